@@ -1,0 +1,1 @@
+"""The ledger, the action gate and the audit."""

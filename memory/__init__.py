@@ -1,0 +1,1 @@
+"""Shared memory that notices contradictions."""

@@ -1,0 +1,1 @@
+"""Keys, canonical JSON, signed envelopes and signed notes."""

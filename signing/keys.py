@@ -1,0 +1,74 @@
+"""Ed25519 keys. This is the only module that calls a signature primitive."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from nacl import bindings as sodium
+from nacl.exceptions import BadSignatureError
+from nacl.utils import random
+
+from cowitness.signing.errors import InvalidInput
+
+KEY_BYTES = 32
+SIGNATURE_BYTES = 64
+KEY_PATTERN = "ed25519:[0-9a-f]{64}"
+
+
+@dataclass(frozen=True, slots=True)
+class PublicKey:
+    """Written as `ed25519:` and 64 lowercase hex digits, so one key has one spelling."""
+
+    raw: bytes
+
+    def __post_init__(self) -> None:
+        if len(self.raw) != KEY_BYTES:
+            raise InvalidInput("bad-key", f"An Ed25519 key has 32 bytes, not {len(self.raw)}.")
+
+    @classmethod
+    def parse(cls, text: str) -> PublicKey:
+        if not re.fullmatch(KEY_PATTERN, text):
+            raise InvalidInput("bad-key", "A key is 'ed25519:' and 64 lowercase hex digits.")
+        return cls(bytes.fromhex(text.removeprefix("ed25519:")))
+
+    def __str__(self) -> str:
+        return f"ed25519:{self.raw.hex()}"
+
+    def is_sound(self) -> bool:
+        """False for points outside the main subgroup, which give one secret several names."""
+        return sodium.crypto_core_ed25519_is_valid_point(self.raw)
+
+    def verifies(self, message: bytes, signature: bytes) -> bool:
+        if len(signature) != SIGNATURE_BYTES:
+            return False
+        try:
+            sodium.crypto_sign_open(signature + message, self.raw)
+        except BadSignatureError:
+            return False
+        return True
+
+
+class PrivateKey:
+    """A signing key. Its `repr` shows the public half only."""
+
+    __slots__ = ("_secret", "public")
+
+    def __init__(self, seed: bytes) -> None:
+        if len(seed) != KEY_BYTES:
+            raise InvalidInput("bad-key", f"An Ed25519 seed has 32 bytes, not {len(seed)}.")
+        public, self._secret = sodium.crypto_sign_seed_keypair(seed)
+        self.public = PublicKey(public)
+
+    @classmethod
+    def generate(cls) -> PrivateKey:
+        return cls(random(KEY_BYTES))
+
+    def __repr__(self) -> str:
+        return f"<PrivateKey for {self.public}>"
+
+    def seed(self) -> bytes:
+        return self._secret[:KEY_BYTES]
+
+    def sign(self, message: bytes) -> bytes:
+        return sodium.crypto_sign(message, self._secret)[:SIGNATURE_BYTES]

@@ -1,0 +1,1 @@
+"""The append-only store, its Merkle tree and its tiles. Nothing here is public."""
