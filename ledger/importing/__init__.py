@@ -1,0 +1,1 @@
+"""Imports testimony from tables."""

@@ -1,0 +1,45 @@
+"""What settles a spelling that can be read two ways, and the two ways in which reading fails."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cowitness.signing.errors import InvalidInput
+
+DateOrder = Literal["dmy", "mdy"]
+DecimalMark = Literal[".", ","]
+Setting = Literal["date_order", "decimal", "zone"]
+
+
+@dataclass(frozen=True, slots=True)
+class Conventions:
+    """How the writer orders dates and marks decimals. `None` means that it is not known."""
+
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+
+    def __post_init__(self) -> None:
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise InvalidInput(
+                "bad-option", f"{self.date_order!r} is not a date order.", "Use dmy or mdy."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise InvalidInput(
+                "bad-option", f"{self.decimal!r} is not a decimal mark.", "Use '.' or ','."
+            )
+
+
+class Unreadable(Exception):
+    """The value holds nothing of the wanted type. `reason` continues a sentence about it."""
+
+    def __init__(self, reason: str = "", hint: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.hint = hint
+
+
+class Ambiguous(Unreadable):
+    """The value has several readings. `setting` names what would choose one, if anything would."""
+
+    def __init__(self, reason: str, hint: str = "", setting: Setting | None = None) -> None:
+        super().__init__(reason, hint)
+        self.setting = setting
