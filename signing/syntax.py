@@ -1,0 +1,66 @@
+"""Strict readers for the pieces that notes, checkpoints and proofs are made of.
+
+Python's own `int` and `b64decode` accept many spellings of one value. These accept one.
+"""
+
+import base64
+import codecs
+import re
+
+from cowitness.signing.errors import InvalidInput
+
+HASH_BYTES = 32
+MAX_DECIMAL = 2**63 - 1
+
+_DECIMAL = re.compile("0|[1-9][0-9]{0,18}")
+_MAX_QUOTED = 80
+
+
+def quoted(text: str) -> str:
+    """Untrusted text as it may stand in a message: short, with control characters escaped."""
+    return repr(text[:_MAX_QUOTED]) + ("…" if len(text) > _MAX_QUOTED else "")
+
+
+def to_base64(data: bytes) -> str:
+    return base64.b64encode(data).decode("ascii")
+
+
+def parse_base64(text: str, code: str, what: str) -> bytes:
+    try:
+        data = base64.b64decode(text, validate=True)
+    except ValueError:
+        data = None
+    if data is None or to_base64(data) != text:
+        raise InvalidInput(code, f"{what} is not standard, padded base64: {quoted(text)}.")
+    return data
+
+
+def parse_hash(text: str, code: str, what: str) -> bytes:
+    data = parse_base64(text, code, what)
+    if len(data) != HASH_BYTES:
+        raise InvalidInput(code, f"{what} has {len(data)} bytes, not {HASH_BYTES}.")
+    return data
+
+
+def parse_decimal(text: str, code: str, what: str) -> int:
+    if not _DECIMAL.fullmatch(text) or int(text) > MAX_DECIMAL:
+        raise InvalidInput(code, f"{what} is not a plain decimal below 2^63: {quoted(text)}.")
+    return int(text)
+
+
+def parse_utf8(data: bytes, code: str, what: str) -> str:
+    try:
+        return data.decode("utf-8")
+    except UnicodeDecodeError as error:
+        raise InvalidInput(code, f"{what} is not UTF-8 at byte {error.start}.") from None
+
+
+def saved_text(data: bytes | str, code: str, what: str) -> str:
+    """Unsigned text as editors and shells save it: with a BOM, with CRLF, or in UTF-16."""
+    if isinstance(data, bytes):
+        utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        try:
+            data = data.decode("utf-16" if utf16 else "utf-8")
+        except UnicodeDecodeError:
+            raise InvalidInput(code, f"{what} is not text in UTF-8 or UTF-16.") from None
+    return data.removeprefix("\ufeff").replace("\r\n", "\n")

@@ -1,0 +1,177 @@
+"""Whom a verifier trusts: the keys of logs, and a quorum of cosigners (c2sp.org/tlog-policy)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cowitness.signing.errors import InvalidInput, VerificationFailed
+from cowitness.signing.notes import Note, VerifierKey
+from cowitness.signing.syntax import parse_decimal, quoted, saved_text
+
+MAX_TRUST_BYTES = 1 << 18
+
+_CODE = "bad-trust"
+_USAGE = {
+    "log": "log VKEY [URL]",
+    "witness": "witness NAME VKEY [URL]",
+    "group": "group NAME all|any|COUNT MEMBER...",
+    "quorum": "quorum NAME|none",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Group:
+    """Met when `needs` members are. A member is a cosigner, or the place of an earlier group."""
+
+    needs: int
+    members: tuple[VerifierKey | int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Trust:
+    """Made by `parse` or `of`. It always names at least one log."""
+
+    logs: tuple[VerifierKey, ...]
+    cosigners: tuple[VerifierKey, ...] = ()
+    _groups: tuple[_Group, ...] = ()  # the last is the quorum; with none, no cosigner is needed
+
+    def __post_init__(self) -> None:
+        if not self.logs:
+            raise InvalidInput(
+                _CODE,
+                "There is no log's key to trust.",
+                hint="A ledger prints its own with: cowitness key show",
+            )
+        for vkeys in (self.logs, self.cosigners):
+            seen = set()
+            for vkey in vkeys:
+                if vkey.key in seen:
+                    raise InvalidInput(_CODE, f"The key of {quoted(vkey.name)} is listed twice.")
+                seen.add(vkey.key)
+
+    @classmethod
+    def of(cls, *vkeys: VerifierKey) -> Trust:
+        """Trusts these keys. Every cosigner among them must sign."""
+        unique = dict.fromkeys(vkeys)
+        logs = tuple(vkey for vkey in unique if not vkey.cosigner)
+        cosigners = tuple(vkey for vkey in unique if vkey.cosigner)
+        return cls(logs, cosigners, (_Group(len(cosigners), cosigners),) if cosigners else ())
+
+    @classmethod
+    def parse(cls, text: bytes | str) -> Trust:
+        """Reads verifier keys, one a line, or a tlog-policy file."""
+        if len(text) > MAX_TRUST_BYTES:
+            raise InvalidInput(_CODE, f"A trust file has at most {MAX_TRUST_BYTES:,} bytes.")
+        lines = enumerate(saved_text(text, _CODE, "The trust file").split("\n"), start=1)
+        split = [(number, line.split()) for number, line in lines]
+        rows = [(number, words) for number, words in split if words and words[0][0] != "#"]
+        is_policy = any(words[0] in _USAGE for _, words in rows)
+        policy, vkeys = _Policy(), []
+        for number, words in rows:
+            try:
+                if is_policy:
+                    policy.read(words)
+                else:
+                    vkeys.append(VerifierKey.parse(" ".join(words)))
+            except InvalidInput as error:
+                message = f"Line {number} of the trust file: {error.message}"
+                raise InvalidInput(_CODE, message, error.hint) from None
+        return policy.finish() if is_policy else cls.of(*vkeys)
+
+    def check_quorum(self, note: bytes) -> list[str]:
+        """The key names of the cosigners who signed. The log's own signature is not checked here."""
+        signers = Note.parse(note).signers(*self.cosigners)
+        met: set[VerifierKey | int] = set(signers)
+        for place, group in enumerate(self._groups):
+            if len(met.intersection(group.members)) >= group.needs:
+                met.add(place)
+        if self._groups and len(self._groups) - 1 not in met:
+            silent = [vkey for vkey in self.cosigners if vkey not in met]
+            raise VerificationFailed(
+                "no-quorum",
+                f"Too few cosigners signed the checkpoint. Signed: {_names(signers)}. "
+                f"Not signed: {_names(silent)}.",
+                hint="Ask for a checkpoint that has been cosigned.",
+            )
+        return [vkey.name for vkey in signers]
+
+
+def _names(vkeys: Sequence[VerifierKey]) -> str:
+    return ", ".join(quoted(vkey.name) for vkey in vkeys) or "none"
+
+
+class _Policy:
+    """A tlog-policy file, as far as it has been read."""
+
+    def __init__(self) -> None:
+        self._logs: list[VerifierKey] = []
+        self._cosigners: list[VerifierKey] = []
+        self._groups: list[_Group] = []
+        self._defined: dict[str, VerifierKey | int] = {}
+        self._grouped: set[str] = set()
+        self._quorum: str | None = None
+
+    def read(self, words: list[str]) -> None:
+        match words:
+            case ["log", vkey, *url] if len(url) <= 1:
+                self._logs.append(_parse_key(vkey, cosigner=False))
+            case ["witness", name, vkey, *url] if len(url) <= 1:
+                self._cosigners.append(_parse_key(vkey, cosigner=True))
+                self._define(name, self._cosigners[-1])
+            case ["group", name, count, *members] if members:
+                needs = _parse_threshold(count, len(members))
+                self._groups.append(_Group(needs, tuple(map(self._member, members))))
+                self._define(name, len(self._groups) - 1)
+            case ["quorum", name]:
+                if self._quorum is not None:
+                    raise InvalidInput(_CODE, "A policy has only one quorum line.")
+                if name != "none":
+                    self._look_up(name)
+                self._quorum = name
+            case _:
+                expected = _USAGE.get(words[0], "log, witness, group or quorum")
+                raise InvalidInput(_CODE, f"Expected: {expected}.")
+
+    def finish(self) -> Trust:
+        if self._quorum is None:
+            raise InvalidInput(
+                _CODE,
+                "The policy has no quorum line.",
+                hint="Add 'quorum NAME', or 'quorum none' to need no cosigner.",
+            )
+        groups: tuple[_Group, ...] = ()
+        if self._quorum != "none":
+            groups = (*self._groups, _Group(1, (self._defined[self._quorum],)))
+        return Trust(tuple(self._logs), tuple(self._cosigners), groups)
+
+    def _define(self, name: str, meaning: VerifierKey | int) -> None:
+        if name == "none" or name in self._defined:
+            raise InvalidInput(_CODE, f"The name {quoted(name)} is taken.")
+        self._defined[name] = meaning
+
+    def _look_up(self, name: str) -> VerifierKey | int:
+        if name not in self._defined:
+            raise InvalidInput(_CODE, f"{quoted(name)} is not defined on an earlier line.")
+        return self._defined[name]
+
+    def _member(self, name: str) -> VerifierKey | int:
+        if name in self._grouped:
+            raise InvalidInput(_CODE, f"{quoted(name)} is already a member of a group.")
+        self._grouped.add(name)
+        return self._look_up(name)
+
+
+def _parse_key(text: str, *, cosigner: bool) -> VerifierKey:
+    vkey = VerifierKey.parse(text)
+    if vkey.cosigner != cosigner:
+        wanted = "a cosigner's" if cosigner else "a log's"
+        raise InvalidInput(_CODE, f"The key of {quoted(vkey.name)} is not {wanted} key.")
+    return vkey
+
+
+def _parse_threshold(text: str, members: int) -> int:
+    needs = {"all": members, "any": 1}.get(text) or parse_decimal(text, _CODE, "The group's count")
+    if not 1 <= needs <= members:
+        raise InvalidInput(_CODE, f"A group of {members} cannot need {needs}.")
+    return needs
