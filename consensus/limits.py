@@ -1,0 +1,24 @@
+"""Every ceiling that the rules enforce. They are part of the format: auditors apply them too."""
+
+MIB = 1024 * 1024
+
+ENTRY_BYTES = 65_535
+PAYLOAD_BYTES = 65_000  # leaves room for an entry's header
+NAME_BYTES = 100
+ID_BYTES = 200
+WITNESSES = 1024
+ORACLES = 16
+FIELDS = 256
+CLAIM_BYTES = 2 * MIB  # also arguments, results and reasons
+EVIDENCE_BYTES = 32 * MIB
+EVIDENCE_ITEMS = 64
+CONTENT_BYTES = 2 * CLAIM_BYTES + EVIDENCE_BYTES  # all that one statement brings
+WEIGHT = 1_000_000
+TIMEOUT_SECONDS = 10 * 366 * 86_400
+
+# Per event. They bound what a principal can make the ledger write, and every reader fold.
+AMENDMENTS = 8
+STATEMENTS_PER_SPEAKER = 16
+RULINGS = 64
+AUTHORISATIONS = 4096
+REFUSALS = 4096

@@ -1,0 +1,55 @@
+"""Records about actions that rely on a verdict."""
+
+from typing import Literal
+
+from cowitness.consensus.model import Code, Digest, Name, Nonce
+from cowitness.consensus.records.events import EventRecord
+
+Scope = Literal["shared", "local", "reversible"]
+
+
+class Authorisation(EventRecord, kind="authorisation"):
+    """Relies on a `receipt` or, outside the shared scope, on the actor's own `recollection`.
+
+    `claim` is the digest of what the actor will act on, and `content` of the arguments.
+    """
+
+    action: Name
+    policy: Name
+    receipt: Digest | None = None
+    recollection: Digest | None = None
+    claim: Digest | None = None
+    content: Digest | None = None
+    scope: Scope = "shared"
+    allow_single: bool = False
+    idempotent: bool = False
+    nonce: Nonce
+
+    def digests(self) -> tuple[str, ...]:
+        return (self.content,) if self.content else ()
+
+
+class Outcome(EventRecord, kind="outcome"):
+    authorisation: Digest
+    result: Literal["done", "failed"]
+    content: Digest | None = None
+
+    def digests(self) -> tuple[str, ...]:
+        return (self.content,) if self.content else ()
+
+
+class Refusal(EventRecord, kind="refusal"):
+    actor: Name
+    action: Name
+    cause: Code
+
+
+class Release(EventRecord, kind="release"):
+    """A person lets an action be authorised once more. It names the action's latest attempt."""
+
+    action: Name
+    authorisation: Digest
+    content: Digest
+
+    def digests(self) -> tuple[str, ...]:
+        return (self.content,)

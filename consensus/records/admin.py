@@ -1,0 +1,67 @@
+"""Records about the ledger itself: its start, principals, keys and policies."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field
+
+from cowitness.consensus.model import Count, Digest, Key, Name, Nonce, Origin
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.records.base import Explained, Record
+from cowitness.signing.canonical import canonical_plain
+from cowitness.signing.envelope import pre_authentication
+
+Role = Literal["witness", "opener", "oracle", "verifier", "resolver", "actor", "auditor", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+class Genesis(Record, kind="genesis"):
+    """Entry 0. The key that signs it is the ledger's first."""
+
+    rules: Literal[1]
+    admin: Name
+    admin_key: Key
+
+
+class Enrolment(Record, kind="enrolment"):
+    """A new principal or, where it `replaces` the last statement about one, new terms for it."""
+
+    name: Name
+    key: Key
+    roles: Annotated[tuple[Role, ...], Field(min_length=1, max_length=len(ROLES))]
+    org: Name | None = None
+    group: Name | None = None
+    human: bool = False
+    replaces: Digest | None = None
+    nonce: Nonce
+
+
+class Rotation(Record, kind="rotation"):
+    """Signed by the old key. `proof` is the new key's signature of `rotation_consent`."""
+
+    key: Key
+    proof: Annotated[str, Field(pattern="^[0-9a-f]{128}$")]
+
+
+def rotation_consent(origin: str, name: str, old: str, new: str) -> bytes:
+    terms = canonical_plain({"origin": origin, "by": name, "old": old, "key": new})
+    return pre_authentication("application/vnd.cowitness.rotation-consent.v1+json", terms)
+
+
+class Revocation(Explained, kind="revocation"):
+    """Ends a principal's key. What the principal signed from entry `since` on stops counting."""
+
+    name: Name
+    since: Count | None = None
+
+
+class Enactment(Record, kind="policy"):
+    policy: ConsensusPolicy
+    nonce: Nonce
+
+
+class Successor(Explained, kind="successor"):
+    """The log goes on under a new origin, because the old one's signed tail is lost."""
+
+    new_origin: Origin
+    lost_size: Count
+    lost_root: Digest

@@ -1,0 +1,172 @@
+"""Records about one event: its terms, what was said of it, and the verdicts."""
+
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cowitness.consensus import limits
+from cowitness.consensus.model import Code, Count, Digest, Id, Name
+from cowitness.consensus.records.base import Explained, Record
+
+EVENT = "event:"
+
+Fields = Annotated[dict[Name, Digest], Field(max_length=limits.FIELDS)]
+Method = Literal["human", "single", "oracle", "verifier", "unanimous", "majority", "weighted"]
+FindingResult = Literal["upheld", "equal", "neither", "unable"]
+
+
+class ConsensusVerdict(StrEnum):
+    CONSENSUS_REACHED = "CONSENSUS_REACHED"
+    SINGLE_WITNESS = "SINGLE_WITNESS"
+    PENDING = "PENDING"
+    DIVERGENCE_ESCALATED = "DIVERGENCE_ESCALATED"
+    CONSENSUS_FAILED = "CONSENSUS_FAILED"
+
+    @property
+    def proceeds(self) -> bool:
+        return self in (self.CONSENSUS_REACHED, self.SINGLE_WITNESS)
+
+    @property
+    def halts(self) -> bool:
+        return self in (self.DIVERGENCE_ESCALATED, self.CONSENSUS_FAILED)
+
+
+class EventRecord(Record):
+    event: Id
+
+    def subjects(self) -> tuple[str, ...]:
+        return (EVENT + self.event,)
+
+
+class Manifest(EventRecord, kind="manifest"):
+    """`timeout` is in microseconds from this entry's time, so only the ledger's clock matters."""
+
+    policy: Name
+    witnesses: Annotated[tuple[Name, ...], Field(min_length=1, max_length=limits.WITNESSES)]
+    oracles: Annotated[tuple[Name, ...], Field(max_length=limits.ORACLES)] = ()
+    orgs: Annotated[tuple[Name, ...], Field(max_length=limits.WITNESSES)] = ()
+    timeout: Annotated[int, Field(gt=0, le=limits.TIMEOUT_SECONDS * 10**6)] | None = None
+    imported: bool = False
+    salt: Digest
+
+    def own_salt(self) -> str:
+        return self.salt
+
+
+class ManifestReceipt(EventRecord, kind="manifest-receipt"):
+    """Fixes what the manifest leaves to the ledger. `groups` holds places in its witnesses."""
+
+    manifest: Digest
+    policy: Digest
+    groups: tuple[tuple[Count, ...], ...] = ()
+    deadline: Count | None = None
+
+
+class Testimony(EventRecord):
+    """A claim as field digests or, with no fields, an abstention. `evidence` counts its items."""
+
+    manifest: Digest
+    fields: Fields = {}
+    content: Digest | None = None
+    evidence: Annotated[int, Field(ge=0, le=limits.EVIDENCE_ITEMS)] = 0
+    files: Annotated[tuple[Digest, ...], Field(max_length=limits.EVIDENCE_ITEMS)] = ()
+    amends: Digest | None = None
+    imported: bool = False
+
+    @model_validator(mode="after")
+    def _has_its_content(self) -> Self:
+        if (self.fields or self.evidence) and self.content is None:
+            raise ValueError("a claim or evidence needs content")
+        if len(self.files) > self.evidence:
+            raise ValueError("every file is an item of evidence")
+        return self
+
+    def digests(self) -> tuple[str, ...]:
+        return (self.content, *self.files) if self.content else ()
+
+
+class Recollection(Testimony, kind="recollection"):
+    """A witness's testimony."""
+
+
+class Attestation(Testimony, kind="attestation"):
+    """An oracle's testimony."""
+
+
+class Brief(EventRecord, kind="brief"):
+    """`exhibits` is the digest of the sorted pairs of claim and content digests to be judged."""
+
+    exhibits: Digest
+    salt: Digest
+    supersedes: Digest | None = None
+
+
+class Finding(EventRecord, kind="finding"):
+    brief: Digest
+    result: FindingResult
+    claim: Digest | None = None
+    content: Digest
+
+    @model_validator(mode="after")
+    def _names_what_it_upholds(self) -> Self:
+        if (self.result == "upheld") != (self.claim is not None):
+            raise ValueError("a finding names a claim exactly when it upholds one")
+        return self
+
+    def digests(self) -> tuple[str, ...]:
+        return (self.content,)
+
+
+class Resolution(EventRecord, kind="resolution"):
+    """Accepts a statement's claim, states another in `fields`, or with neither voids the event.
+
+    `seen` is the digest of the testimony that the resolver had before them.
+    """
+
+    manifest: Digest
+    seen: Digest
+    accepts: Digest | None = None
+    fields: Fields = {}
+    replaces: Digest | None = None
+    content: Digest
+
+    def digests(self) -> tuple[str, ...]:
+        return (self.content,)
+
+
+class Deadline(EventRecord, kind="deadline"):
+    manifest: Digest
+
+
+class VerifierTimeout(EventRecord, kind="verifier-timeout"):
+    brief: Digest
+
+
+class VerdictReceipt(EventRecord):
+    """`dissenters` holds places in the manifest. `composite`: no one signed the claim whole."""
+
+    verdict: ConsensusVerdict
+    method: Method | None = None
+    reason: Code | None = None
+    claim: Digest | None = None
+    composite: bool = False
+    dissenters: tuple[Count, ...] = ()
+    inputs: Digest
+    tally: Digest
+    supersedes: Digest | None = None
+
+
+class Reconciliation(VerdictReceipt, kind="reconciliation"):
+    """A verdict that waits for no person."""
+
+
+class Escalation(VerdictReceipt, kind="escalation"):
+    """A halt. Without `resolvers`, any human resolver may rule."""
+
+    resolvers: tuple[Name, ...] | None = None
+
+
+class Erasure(Explained, EventRecord, kind="erasure"):
+    def erases(self) -> str:
+        return EVENT + self.event

@@ -1,0 +1,85 @@
+"""DSSE envelopes with one signature. The key travels along, so checking needs no state."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from typing import Any, NewType
+
+from cowitness.signing.errors import InvalidInput, VerificationFailed
+from cowitness.signing.keys import PrivateKey, PublicKey
+
+_STANDARD_ALPHABET = str.maketrans("-_", "+/")
+
+
+def pre_authentication(payload_type: str, payload: bytes) -> bytes:
+    kind = payload_type.encode()
+    return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    payload_type: str
+    payload: bytes
+    key: PublicKey
+    signature: bytes
+
+    @staticmethod
+    def sign(payload_type: str, payload: bytes, key: PrivateKey) -> Verified:
+        signature = key.sign(pre_authentication(payload_type, payload))
+        return Verified(Envelope(payload_type, payload, key.public, signature))
+
+    def verify(self) -> Verified:
+        """Shows that `key` signed it. Whose key that is, the registry says."""
+        signed = pre_authentication(self.payload_type, self.payload)
+        if not self.key.verifies(signed, self.signature):
+            raise VerificationFailed("bad-signature", "The signature does not match the statement.")
+        return Verified(self)
+
+    def digest(self) -> str:
+        """Names who said what. It leaves the signature out, which a signer can vary at will."""
+        signed = pre_authentication(self.payload_type, self.payload)
+        return hashlib.sha256(self.key.raw + signed).hexdigest()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "payloadType": self.payload_type,
+            "payload": encode_base64(self.payload),
+            "signatures": [{"keyid": str(self.key), "sig": encode_base64(self.signature)}],
+        }
+
+    @classmethod
+    def from_json(cls, value: object) -> Envelope:
+        match value:
+            case {
+                "payloadType": str(payload_type),
+                "payload": str(payload),
+                "signatures": [{"keyid": str(key), "sig": str(signature)}],
+            } if payload_type.isascii():
+                return cls(
+                    payload_type,
+                    decode_base64(payload),
+                    PublicKey.parse(key),
+                    decode_base64(signature),
+                )
+        raise InvalidInput(
+            "bad-envelope",
+            "An envelope has a payloadType, a payload and one signature with a keyid and a sig.",
+        )
+
+
+Verified = NewType("Verified", Envelope)
+"""An envelope whose signature holds."""
+
+
+def encode_base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def decode_base64(text: str) -> bytes:
+    """Takes either alphabet, as DSSE asks."""
+    try:
+        return base64.b64decode(text.translate(_STANDARD_ALPHABET), validate=True)
+    except ValueError:
+        raise InvalidInput("bad-envelope", "A value in the envelope is not base64.") from None

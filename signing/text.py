@@ -1,0 +1,30 @@
+"""Users' text: one spelling for comparing it, and a harmless one for showing it."""
+
+import re
+import unicodedata
+
+# Controls, line separators, and the invisible characters that hide or reorder text.
+HIDDEN = "\x00-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff"
+_UNPRINTABLE = re.compile(f"[{HIDDEN}\ud800-\udfff]")
+
+
+def nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def fold(name: str) -> str:
+    """Equal for names that differ only by case or Unicode form."""
+    if name.isascii():
+        return name.lower()
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+
+
+def printable(text: str) -> str:
+    """One line that cannot move a terminal's cursor or change the order of what is around it."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def quoted(text: object, limit: int = 80) -> str:
+    """Untrusted text as an error message cites it."""
+    whole = str(text)
+    return f"'{printable(whole[:limit])}{'…' if len(whole) > limit else ''}'"
