@@ -23,8 +23,8 @@ _CLOCKS = [
         rf"(?:(?<=/\d{{4}}):|{_START}){_HOUR}:{_MINUTE}(?::{_SECOND})?{_END}{_UNIT}",  # 15:30
         rf"(?<![\d:.]){_HOUR} ?h ?{_MINUTE}?(?![\w:])",  # 15h30
         rf"(?<![\d:.]){_HOUR}(?:\.{_MINUTE})? ?(?:{_HALF}|uhr)(?![a-z])",  # 3pm, 3.30 pm
-        rf"(?:^|(?<=\d{{4}} ))(?!0\.){_HOUR}\.{_MINUTE}(?:\.(?P<second>\d\d))?$(?<!^\d\d\.\d\d\.\d\d)"
-        r"(?<!^\d\.\d\d\.\d\d)",  # 15.30, but 15.03.26 is a date
+        rf"^(?!0\.){_HOUR}\.{_MINUTE}$",  # 15.30, but 0.25 may be a fraction of a day
+        rf"(?<=\d{{4}} ){_HOUR}\.{_MINUTE}(?:\.(?P<second>\d\d))?$",  # 4.3.2026 15.30.10
         r"\b(?P<half>noon|midnight)\b",
     )
 ]

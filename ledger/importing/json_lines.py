@@ -1,0 +1,36 @@
+"""One JSON object a line, whose keys are the columns."""
+
+from collections.abc import Iterator
+
+from cowitness.ledger.importing.cells import Place, Row, column_name, unpad
+from cowitness.ledger.importing.grids import check_distinct
+from cowitness.signing.canonical import parse_json
+from cowitness.signing.errors import InvalidInput
+
+_ONE_A_LINE = "Write one JSON object a line. `jq -c '.[]'` turns an array into that."
+
+
+def read_json_lines(lines: Iterator[tuple[int, str]], file: str) -> Iterator[Row]:
+    keys: list[str] = []
+    names: list[str] = []
+    for number, line in lines:
+        text = unpad(line)
+        if not text:
+            continue
+        place = Place(file, number)
+        if not (text.startswith("{") and text.endswith("}")):
+            raise InvalidInput("malformed-table", f"{place} is not a JSON object.", _ONE_A_LINE)
+        try:
+            record = parse_json(text)
+        except InvalidInput as error:
+            raise InvalidInput(error.code, f"{place}: {error.message}", error.hint) from None
+        if list(record) != keys:
+            keys = list(record)
+            names = [column_name(key) for key in keys]
+            check_distinct(names, place)
+            if "" in names:
+                raise InvalidInput("malformed-table", f"{place} has a blank key.", "Name it.")
+        values = (unpad(value) if isinstance(value, str) else value for value in record.values())
+        cells = {n: v for n, v in zip(names, values, strict=True) if v is not None and v != ""}
+        if cells:
+            yield Row(place, cells)

@@ -1,0 +1,37 @@
+"""What the user can say about files that do not explain themselves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from cowitness.ledger.spelling import Conventions
+from cowitness.signing.errors import InvalidInput
+
+Progress = Callable[[str, int, int | None], None]
+"""Called with the stage, how much of it is done, and its total if that is known."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ImportOptions:
+    event_column: str = "event"
+    agent_column: str = "agent"
+    ignore: tuple[str, ...] = ()
+    """Columns that are no part of the claim."""
+    sheet: str | None = None
+    encoding: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+    skip_unreadable: bool = False
+    """Treat an ambiguous or unreadable cell as blank, and count it."""
+
+    def __post_init__(self) -> None:
+        Conventions(self.date_order, self.decimal)
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise InvalidInput(
+                    "bad-option",
+                    f"There is no text encoding named {self.encoding!r}.",
+                    "Use a name such as utf-8, cp1251 or shift_jis.",
+                ) from None
