@@ -1,0 +1,217 @@
+"""Turns a sentence into what the rules compare: its words, names and values, and its subject.
+
+There is no parser here. The subject is whatever stands before the first word that looks like a verb.
+"""
+
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
+
+from cowitness.memory.detection import lexicon
+from cowitness.memory.detection.amounts import read_amount
+from cowitness.memory.detection.dates import read_date
+from cowitness.memory.detection.values import Value
+
+Role = Literal["function", "negator", "word", "name", "label", "value", "mark"]
+
+_TYPOGRAPHY = str.maketrans(
+    {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-", "\u2212": "-"}
+)
+_CONTRACTIONS = {"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not"}
+_CONTRACTION = re.compile(r"\b(?:can't|cannot|won't)\b|n't\b", re.IGNORECASE | re.ASCII)
+_CHUNK = re.compile(r"#?\w+(?:(?:[-./@+]|://)\w+)*[+#]*|\S")
+_HYPHENATED = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)+")
+_AS_OF = re.compile(r"\bas (?:of|at) (?:the )?(?:end of )?$", re.IGNORECASE)
+_REPLACED = re.compile(
+    r"\b(?:(?:moved|changed|rescheduled|postponed|pushed|slipped|raised|lowered|increased|reduced"
+    r"|decreased|cut|extended|upgraded)(?: \w+)? from|instead of|rather than|, not) $",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    text: str
+    start: int
+    role: Role
+    """A label is an identifier such as db-1 or "room 4"; a name is a capitalised word."""
+    key: str
+    """What is compared: a word's stem, or a label in lower case."""
+    value: Value | None = None
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    @property
+    def lower(self) -> str:
+        return self.text.lower()
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    text: str
+    tokens: tuple[Token, ...]
+    terms: tuple[Token, ...]
+    """The words, names and labels."""
+    values: tuple[Token, ...]
+    """The dates and amounts that it asserts."""
+    scope: tuple[Token, ...]
+    """The dates that say when it holds: "as of 1 May", "Q1 revenue"."""
+    verb: int
+    """Where in the text the subject ends; 0 if no verb was found."""
+
+    @property
+    def subject(self) -> tuple[Token, ...]:
+        return tuple(term for term in self.terms if term.start < self.verb)
+
+    def has(self, words: frozenset[str]) -> bool:
+        return any(token.lower in words and not token.value for token in self.tokens)
+
+    def quote(self, tokens: list[Token] | tuple[Token, ...]) -> str:
+        return f'"{self.text[tokens[0].start : tokens[-1].end]}"'
+
+
+def tidy(text: str) -> str:
+    """Evens out Unicode forms, typography, spacing and contractions."""
+    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    text = " ".join(text.split())
+    text = "".join(c for c in text if unicodedata.category(c) not in ("Cc", "Cf", "Cs"))
+    return _CONTRACTION.sub(lambda match: _CONTRACTIONS[match[0].lower()], text)
+
+
+def tokenize(text: str) -> list[Token]:
+    """Expects tidy text."""
+    tokens: list[Token] = []
+    position = 0
+    while chunk := _CHUNK.search(text, position):
+        start = chunk.start()
+        if found := read_date(text, start) or read_amount(text, start):
+            value, position = found
+            tokens.append(Token(text[start:position], start, "value", "", value))
+        elif _HYPHENATED.fullmatch(chunk[0]) and not re.search(r"-\w$", chunk[0]):
+            first = chunk[0].partition("-")[0]
+            tokens.append(_word(first, start))
+            position = start + len(first) + 1
+        else:
+            tokens.append(_word(chunk[0], start))
+            position = chunk.end()
+    return _in_context(_join_phrases(text, tokens))
+
+
+def _word(text: str, start: int) -> Token:
+    lower = text.casefold()
+    if len(text) == 1 and not text.isalnum():
+        return Token(text, start, "mark", text)
+    if not text.isalpha():
+        return Token(text, start, "label", re.sub(r"^#|(?<=[a-z])[-_](?=\d)", "", lower))
+    if lower in lexicon.NEGATORS:
+        return Token(text, start, "negator", "not")
+    if lower in lexicon.FUNCTION_WORDS and text not in ("US", "IT"):
+        return Token(text, start, "function", lower)
+    return Token(text, start, "word" if text == lower else "name", lexicon.stem(lower))
+
+
+def _join_phrases(text: str, tokens: list[Token]) -> list[Token]:
+    joined: list[Token] = []
+    for token in tokens:
+        joined.append(token)
+        for size in (3, 2):
+            run = joined[-size:]
+            key = "_".join(part.key for part in run)
+            if len(run) == size and (key in lexicon.phrases() or run[0].key == "non"):
+                joined[-size:] = [Token(text[run[0].start : token.end], run[0].start, "word", key)]
+                break
+    return joined
+
+
+def _in_context(tokens: list[Token]) -> list[Token]:
+    """Settles the roles that depend on a token's neighbours."""
+    edge = Token("", 0, "mark", "")
+    padded = [edge, *tokens, edge]
+    return [_between(*padded[i : i + 3]) for i in range(len(tokens))]
+
+
+def _between(before: Token, token: Token, after: Token) -> Token:
+    follows_noun = before.role in ("word", "name")
+    if token.value and token.text.isdigit():
+        if token.text.startswith("0") and len(token.text) > 1:
+            return replace(token, role="label", key=token.text, value=None)
+        if before.lower in lexicon.NUMBERED:
+            return replace(token, role="label", key=token.text, value=None)
+        counts = after.role == "word" and after.lower.endswith("s")
+        if 1500 <= int(token.text) <= 2100 and not counts:
+            year = {"year": (int(token.text),) * 2, **token.value.readings[0]}
+            return replace(token, value=Value("date", (year,)))
+        if follows_noun and after.lower in lexicon.AUXILIARIES:
+            return replace(token, role="label", key=token.text, value=None)
+    if len(token.text) == 1 and token.text.isupper() and token.text != "I":
+        if follows_noun or after.role == "mark" or token.role == "name":
+            return replace(token, role="label", key=token.lower)
+    elif token.lower == "on" and (after.role == "mark" or after.lower in ("for", "in", "by")):
+        return replace(token, role="word")
+    elif token.lower == "one" and (before.role == "negator" or after.lower == "of"):
+        return replace(token, role="function", key="one", value=None)
+    elif token.role == "negator" and after.lower in ("only", "just"):
+        return replace(token, role="function")
+    elif token.role == "name" and not before.text and _is_common(token, after):
+        return replace(token, role="word")
+    return token
+
+
+def _is_common(first: Token, after: Token) -> bool:
+    """Whether the first word of a sentence owes its capital to its place alone."""
+    if after.role == "name" or not first.text.istitle():
+        return False
+    return first.lower.endswith(("s", "ing", "tion", "ment")) or first.lower in lexicon.NUMBERED
+
+
+def _find_verb(tokens: list[Token]) -> int:
+    likely = 0
+    for before, token, after in zip(tokens, tokens[1:], [*tokens[2:], None], strict=False):
+        if token.lower in lexicon.AUXILIARIES and not token.value:
+            return likely or token.start
+        if likely or token.role != "word" or before.role in ("mark", "negator"):
+            if likely and (token.role != "word" or token.lower in ("that", "which")):
+                return likely
+            continue
+        if before.role == "function" and before.lower not in ("it", "we", "they", "he", "she", "i"):
+            continue
+        verb = token.lower.split()[0]
+        plural_subject = before.lower.endswith("s") and before.role == "word"
+        looks_right = re.search(r"(?:ed|[^su]s)$", verb) or verb in lexicon.IRREGULAR_VERBS
+        if (looks_right or plural_subject) and not (after and after.lower in lexicon.AUXILIARIES):
+            likely = token.start
+    return likely
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Claim:
+    """Expects one tidy sentence."""
+    tokens = tokenize(text)
+    verb = _find_verb(tokens)
+    values, scope = [], []
+    for token, after in zip(tokens, [*tokens[1:], None], strict=False):
+        if not token.value or _REPLACED.search(text, 0, token.start):
+            continue
+        ordinal = "place" in token.value.readings[0]
+        in_subject = token.start < verb and (token.value.kind != "amount" or ordinal)
+        is_subject = token.start == 0 and after and after.lower in lexicon.COPULAS
+        if _AS_OF.search(text, 0, token.start) or (in_subject and not is_subject):
+            scope.append(token)
+        else:
+            values.append(token)
+    terms = tuple(
+        token
+        for token in tokens
+        if token.role in ("word", "name", "label") and not _is_rate(text, token)
+    )
+    return Claim(text, tuple(tokens), terms, tuple(values), tuple(scope), verb)
+
+
+def _is_rate(text: str, token: Token) -> bool:
+    """The "minute" of "60 requests per minute" belongs to the number."""
+    units = ("second", "minute", "hour", "day", "week", "month", "year")
+    return token.lower in units and text.endswith("per ", 0, token.start)

@@ -1,0 +1,65 @@
+"""Chooses the judge and the embedder for this installation. Nothing is loaded until it is used."""
+
+import os
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+
+from cowitness.memory.detection.models import MiniLMEmbedder
+from cowitness.memory.detection.protocols import Embedder, Judge
+from cowitness.memory.detection.rules import RuleJudge
+from cowitness.memory.detection.semantic import SemanticJudge
+from cowitness.signing.errors import InvalidInput, missing_extra
+
+_EXTRA = ("huggingface_hub", "numpy", "safetensors", "tokenizers")
+_HINT = "Set COWITNESS_DETECTOR to rules, semantic or module:attribute."
+
+
+def default_judge() -> Judge:
+    """The judge that COWITNESS_DETECTOR names; else semantic with the extra, and rules without."""
+    match _choice():
+        case "rules":
+            return RuleJudge()
+        case "semantic":
+            if not _has_extra():
+                raise missing_extra("semantic", "COWITNESS_DETECTOR=semantic")
+            return SemanticJudge()
+        case path:
+            return _plugged_in(path)
+
+
+def default_embedder() -> Embedder | None:
+    """None without the extra, and with COWITNESS_DETECTOR=rules, which loads no model at all."""
+    return MiniLMEmbedder() if _has_extra() and _choice() != "rules" else None
+
+
+def _choice() -> str:
+    return os.environ.get("COWITNESS_DETECTOR") or ("semantic" if _has_extra() else "rules")
+
+
+def _has_extra() -> bool:
+    return all(find_spec(module) for module in _EXTRA)
+
+
+@cache
+def _plugged_in(path: str) -> Judge:
+    module, _, attribute = path.partition(":")
+    if not module or not attribute:
+        raise InvalidInput("bad-detector", f"There is no detector {path!r}.", _HINT)
+    try:
+        judge = getattr(import_module(module), attribute)
+        if isinstance(judge, type) or (callable(judge) and not isinstance(judge, Judge)):
+            judge = judge()
+    except Exception as error:
+        raise InvalidInput(
+            "bad-detector", f"The detector {path!r} could not be loaded: {error!r}.", _HINT
+        ) from error
+    if not isinstance(judge, Judge) or not all(
+        isinstance(field, str) for field in (judge.name, judge.version)
+    ):
+        raise InvalidInput(
+            "bad-detector",
+            f"The detector {path!r} is not a judge.",
+            "A judge has the strings name and version, and the method compare(a, b).",
+        )
+    return judge

@@ -1,0 +1,268 @@
+"""The English that the rules know. Words are matched by stem; an underscore joins a phrase."""
+
+from collections import defaultdict
+from functools import cache, lru_cache
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+COPULAS = _words("is are was were am be been being remains remain became becomes")
+AUXILIARIES = COPULAS | _words(
+    "has have had do does did will would shall should must can could may might"
+)
+ARTICLES = _words("a an the")
+PREPOSITIONS = _words("of in on at to for by with from as into onto per via within across through")
+FUNCTION_WORDS = (
+    AUXILIARIES
+    | ARTICLES
+    | PREPOSITIONS
+    | _words(
+        """and or but that which who whom whose this these those it its they their them we our us
+        i my you your he his him she her there here than then so also too very just still yet now
+        already currently any anymore ever again longer about around please each every both all
+        only exactly fully actually really successfully s"""
+    )
+)
+NEGATORS = _words("not no never none nobody nothing neither nor without")
+# A sentence with one of these does not assert what it says.
+HEDGES = _words("may might could if unless whether maybe perhaps possibly sometimes some")
+FORMERLY = _words("previously formerly originally initially")
+BOUNDS = _words("before after until till since")
+IRREGULAR_VERBS = _words(
+    """went ran took made got gave came began won lost wrote built sent left met held led paid
+    sold bought kept grew rose fell broke found chose said told saw spent cost hit shut"""
+)
+# Nouns whose number names one of several, as in "room 4".
+NUMBERED = _words(
+    """room floor building gate dock bay rack node server host shard replica cluster zone region
+    site line lane phase stage step sprint wave tier level ticket issue incident case order
+    invoice contract batch lot build release job pr port flight route store unit warehouse plant
+    customer account tenant user team group section chapter clause article item option week day
+    season episode track platform terminal machine pump truck sev severity priority"""
+)
+
+# Words that carry a value without changing what it is the value of.
+_LIGHT = """schedule plan set expect due confirm agree move reschedule postpone push change update
+    total stand come amount take took get got go went happen occur held hold date time number count
+    value figure status state current new latest official final configure fix_at report show note
+    said say says measure reach hit run ran use make made long work_out take_place took_place
+    people person overall team decide turn switch mark keep kept"""
+
+# What follows one of these has a single value, so that another value contradicts it.
+_SINGLE_VALUED = """own lead led manage head chair assign host locate base headquarter run ran store
+    written wrote write built build cause held hold born found direct point listen default
+    report_to belong live sit move pin choose chose select pick won win award price bill set
+    take_place took_place responsible on_call in_charge maintain"""
+# Nouns and verbs that ask for one answer, even if it is not a name.
+_ATTRIBUTES = """owner lead cause root_cause reason status priority severity colour color format
+    language currency method mode type default location venue region algorithm protocol
+    assign own written store locate"""
+# Only one subject can do these to a given object.
+_SOLE_ROLES = "own lead led manage head chair command found direct wrote won cause"
+# Several objects of these can hold at once.
+_MANY_VALUED = """support include contain offer sell accept speak visit attend like enjoy know join
+    integrate cover ship_to serve meet met review mention need depend call send sent read expose
+    affect hire invite star appear feature"""
+
+_SYNONYMS = """
+    launch go_live goes_live went_live release ship rollout roll_out start begin began kick_off kickoff
+    end finish conclude expire expiry expiration run_out
+    deadline due
+    cost price fee charge pay
+    employee staff headcount employ worker people
+    customer client
+    vendor supplier provider
+    contract agreement deal
+    meeting call sync meet
+    limit cap maximum max ceiling allow
+    minimum min
+    retain retention keep kept store
+    timeout time_out
+    database db
+    production prod
+    development dev
+    configuration config
+    repository repo
+    application app
+    authentication auth
+    certificate cert
+    backup back_up
+    deploy deployment rollout
+    deliver delivery arrive arrival
+    last duration take took
+    own owner responsible belong maintain maintainer
+    lead led leader head manage manager in_charge
+    locate base headquarter host
+    affect impact
+    cause root_cause reason
+    buy bought purchase
+    need require
+    weigh weight
+    revenue sales turnover
+    outage downtime
+    bug defect
+    big large huge
+    small little tiny
+    quick fast rapid
+"""
+
+# Each line is one question, and its answers exclude each other.
+_STATES = """
+    true correct right accurate yes | false wrong incorrect
+    up online healthy operational running reachable available live working responding | down offline unhealthy unreachable unavailable broken dead stopped crashed
+    enabled on active activated | disabled off inactive deactivated
+    open opened reopened | closed shut
+    open reopened ongoing outstanding unresolved persists | resolved fixed closed mitigated solved
+    passed succeeded success successful green completed | failed failure failing red
+    approved accepted granted signed_off authorized authorised | rejected denied declined refused vetoed | pending
+    allowed permitted | forbidden prohibited banned blocked denied
+    required mandatory compulsory obligatory need | optional voluntary
+    complete finished done | in_progress unfinished pending ongoing underway
+    paid settled | overdue outstanding unpaid
+    confirmed go_ahead going_ahead goes_ahead proceeding on | cancelled canceled called_off scrapped off
+    renewed extended | terminated cancelled canceled
+    valid | expired revoked invalid
+    supported | deprecated discontinued dropped
+    on_track on_schedule on_time | delayed late behind behind_schedule slipped | early ahead_of_schedule
+    under_budget within_budget | over_budget
+    in_stock available | out_of_stock sold_out
+    increased rose risen rise grew grown up raised higher climbed gained | decreased fell fallen fall dropped declined down lowered reduced shrank cut | flat unchanged
+    improved better | worsened worse degraded
+    public | private confidential internal
+    encrypted | plaintext plain_text cleartext
+    safe secure patched | vulnerable dangerous compromised
+    present | absent missing
+    included | excluded
+    added | removed deleted
+    kept retained | deleted purged discarded
+    won win | lost lose
+    profit profitable surplus | loss deficit
+    free free_of_charge | paid chargeable
+    full | empty
+    alive | dead
+    hired joined | fired left resigned
+    manual manually | automatic automatically automated
+    read_only | writable read_write
+    permanent | temporary
+    remote remotely virtual | on_site onsite in_person
+    positive | negative
+    satisfied happy pleased | dissatisfied unhappy
+    high | medium moderate | low
+    critical major | minor trivial
+    fast quick | slow
+    faster | slower
+    cheap | expensive
+    cheaper | more_expensive
+    large big | small
+    larger bigger | smaller
+    strong | weak
+    hot | cold
+    good | bad poor
+    above | below
+    more | less fewer
+    before | after
+    inside indoors | outside outdoors
+    red | amber yellow | orange | green | blue | purple | black | white | grey gray
+    north | south | east | west
+"""
+
+# Each line is a family of things that are easily taken for one another.
+_SIBLINGS = """
+    production prod | staging | development dev | test qa | sandbox | canary
+    primary | secondary replica standby
+    inbound ingress incoming | outbound egress outgoing
+    upload | download
+    import | export
+    read | write
+    minimum min | maximum max | average mean | median
+    gross | net
+    internal | external
+    frontend | backend
+    weekday | weekend
+    old legacy | new
+    start begin open launch | end finish close expire
+    arrive arrival | depart departure leave
+"""
+
+
+@lru_cache(maxsize=2**16)
+def stem(word: str) -> str:
+    import snowballstemmer
+
+    # A stemmer keeps state while it works, so threads cannot share one.
+    stemmer = snowballstemmer.stemmer("english")
+    return "_".join(stemmer.stemWord(part) for part in word.split("_"))
+
+
+@cache
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(map(stem, text.replace("|", " ").split()))
+
+
+@cache
+def _index(table: str) -> dict[str, set[tuple[int, int]]]:
+    """For each stem, the lines that hold it and its side on each."""
+    places = defaultdict(set)
+    for number, line in enumerate(table.splitlines()):
+        for side, words in enumerate(line.split("|")):
+            for word in words.split():
+                places[stem(word)].add((number, side))
+    return dict(places)
+
+
+def _same_side(table: str, a: str, b: str) -> bool:
+    index = _index(table)
+    return a in index and b in index and not index[a].isdisjoint(index[b])
+
+
+def _other_side(table: str, a: str, b: str) -> bool:
+    index = _index(table)
+    return any(x[0] == y[0] and x != y for x in index.get(a, ()) for y in index.get(b, ()))
+
+
+@cache
+def phrases() -> frozenset[str]:
+    tables = (_LIGHT, _SINGLE_VALUED, _MANY_VALUED, _SYNONYMS, _STATES)
+    return frozenset(entry for table in tables for entry in _stems(table) if "_" in entry)
+
+
+def is_light(word: str) -> bool:
+    return word in _stems(_LIGHT)
+
+
+def is_state(word: str) -> bool:
+    return word in _stems(_STATES)
+
+
+def is_single_valued(word: str) -> bool:
+    return word in _stems(_SINGLE_VALUED)
+
+
+def is_attribute(word: str) -> bool:
+    return word in _stems(_ATTRIBUTES)
+
+
+def is_sole_role(word: str) -> bool:
+    return word in _stems(_SOLE_ROLES)
+
+
+def is_many_valued(word: str) -> bool:
+    return word in _stems(_MANY_VALUED)
+
+
+def synonyms(a: str, b: str) -> bool:
+    return a == b or _same_side(_SYNONYMS, a, b) or _same_side(_STATES, a, b)
+
+
+def opposites(a: str, b: str) -> bool:
+    short, long = sorted((a, b), key=len)
+    prefix = long.removesuffix(short)
+    if prefix in ("un", "non", "non_", "dis") and len(short) >= 4:
+        return True
+    return (prefix in ("in", "im", "ir", "il") and len(short) >= 5) or _other_side(_STATES, a, b)
+
+
+def siblings(a: str, b: str) -> bool:
+    return _other_side(_SIBLINGS, a, b)

@@ -1,0 +1,92 @@
+"""The two models of the `semantic` extra. Each is loaded once in a process, on first use."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+from cowitness.memory.detection import weights
+from cowitness.signing.errors import missing_extra
+
+if TYPE_CHECKING:
+    from cowitness.memory.detection.networks import Floats, Ids
+
+MAX_TOKENS = 256
+_BATCH_TOKENS = 1024
+_MAX_CHARACTERS = 16 * MAX_TOKENS
+
+_loaded: dict[tuple[weights.Pin, Path | None], tuple[Any, Any]] = {}
+_loading = Lock()
+
+
+def _load(pin: weights.Pin, folder: Path | None, architecture: str) -> tuple[Any, Any]:
+    with _loading:
+        if (pin, folder) not in _loaded:
+            try:
+                from tokenizers import Tokenizer
+
+                from cowitness.memory.detection import networks
+
+                files = {file: weights.fetch(pin, file, folder) for file in pin.sha256}
+            except ImportError as error:
+                raise missing_extra("semantic", "Judging by meaning") from error
+            tokenizer = Tokenizer.from_file(str(files["tokenizer.json"]))
+            tokenizer.no_padding()
+            tokenizer.enable_truncation(MAX_TOKENS)
+            network = getattr(networks, architecture)(files["model.safetensors"])
+            _loaded[pin, folder] = tokenizer, network
+        return _loaded[pin, folder]
+
+
+def _run(forward: Callable[["Ids"], "Floats"], sequences: list[list[int]]) -> list[list[float]]:
+    import numpy as np
+
+    by_length = defaultdict(list)
+    for index, sequence in enumerate(sequences):
+        by_length[len(sequence)].append(index)
+    rows: dict[int, list[float]] = {}
+    for length, indices in by_length.items():
+        size = _BATCH_TOKENS // length
+        for start in range(0, len(indices), size):
+            batch = indices[start : start + size]
+            output = forward(np.array([sequences[index] for index in batch]))
+            rows.update(zip(batch, output.tolist(), strict=True))
+    return [rows[index] for index in range(len(sequences))]
+
+
+def _encodable(text: str) -> str:
+    return text[:_MAX_CHARACTERS].encode(errors="replace").decode()
+
+
+class MiniLMEmbedder:
+    """all-MiniLM-L6-v2. It reads the first 256 tokens of a text, about 200 words.
+
+    `folder` holds the models, and defaults to COWITNESS_MODELS; with neither they are downloaded.
+    """
+
+    name = weights.EMBEDDING.name
+    dimensions = 384
+    floor = 0.35
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self._folder = weights.models_folder(folder)
+
+    def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        tokenizer, network = _load(weights.EMBEDDING, self._folder, "Bert")
+        return _run(network.embed, [tokenizer.encode(_encodable(text)).ids for text in texts])
+
+
+class InferenceModel:
+    name = weights.INFERENCE.name
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self._folder = weights.models_folder(folder)
+
+    def contradiction(self, a: str, b: str) -> tuple[float, float]:
+        """The probability that `a` contradicts `b`, and that `b` contradicts `a`."""
+        tokenizer, network = _load(weights.INFERENCE, self._folder, "Deberta")
+        sequences = [tokenizer.encode(a, b).ids, tokenizer.encode(b, a).ids]
+        forward, backward = _run(network.classify, sequences)
+        return forward[2], backward[2]

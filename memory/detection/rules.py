@@ -1,0 +1,141 @@
+"""The judge that needs no model."""
+
+from cowitness.memory.detection import lexicon, sentences
+from cowitness.memory.detection.alignment import Alignment, align, fits
+from cowitness.memory.detection.claims import Claim, Token, tidy, tokenize
+from cowitness.memory.detection.protocols import Judgement
+from cowitness.memory.detection.vetoes import fills_one_place, veto
+
+MAX_PAIRS = 512
+NOTHING_FOUND = Judgement(False, 0.0, "no rule found a conflict")
+
+
+class RuleJudge:
+    """Finds changed dates, times and amounts, negation, opposite states and changed attributes.
+
+    Two sentences conflict when they say the same thing but for one such difference.
+    """
+
+    name = "rules"
+    version = "1"
+
+    def compare(self, a: str, b: str) -> Judgement:
+        first, second = (sentences.read(text) for text in sorted((a, b)))
+        pairs = related_pairs(first, second)
+        judgements = [judge(align(x, y)) for x, y in pairs[:MAX_PAIRS]]
+        best = max(judgements, key=lambda judgement: judgement.score, default=NOTHING_FOUND)
+        return sentences.with_caveat(best, first.cut or second.cut or len(pairs) > MAX_PAIRS)
+
+
+def related_pairs(a: sentences.Passage, b: sentences.Passage) -> list[tuple[Claim, Claim]]:
+    keys = {claim.text: {term.key for term in claim.terms} for claim in (*a.claims, *b.claims)}
+
+    def overlap(x: Claim, y: Claim) -> float:
+        ours, theirs = keys[x.text], keys[y.text]
+        return len(ours & theirs) / (len(ours | theirs) or 1)
+
+    # Two lone sentences are always compared, as they may share nothing but synonyms.
+    lone = len(a.claims) == len(b.claims) == 1
+    return sentences.closest_pairs(a, b, overlap, 0 if lone else 0.15)
+
+
+def judge(pair: Alignment) -> Judgement:
+    if reason := veto(pair):
+        return Judgement(False, 0.0, reason)
+    if not pair.shared or any(side.claim.has(lexicon.HEDGES) for side in pair.sides):
+        return NOTHING_FOUND
+    if reason := _changed_attribute(pair):
+        return Judgement(True, 0.8, reason)
+    if _same_subject(pair) and (reason := _changed_value(pair) or _reversal(pair)):
+        exact = not pair.a.rest and not pair.b.rest
+        return Judgement(True, 0.95 if exact else 0.7, reason)
+    return NOTHING_FOUND
+
+
+def _same_subject(pair: Alignment) -> bool:
+    """Whether the words left over are too few to change what the claims are about."""
+    fewer, more = sorted(len(side.rest) for side in pair.sides)
+    shared = len(pair.shared) + len(pair.opposed) + len(pair.equal_values)
+    if not fewer:
+        return more <= shared + 1
+    if pair.a.own_subject and pair.b.own_subject:
+        return False
+    return fewer == 1 and shared >= more + 2 and not _substituted(pair)
+
+
+def _substituted(pair: Alignment) -> bool:
+    """Whether a leftover word stands where the other claim has another."""
+    places = []
+    for side in pair.sides:
+        line = sorted((*side.claim.terms, *side.claim.values), key=lambda token: token.start)
+        keys = ["^", *(token.key for token in line), "$"]
+        at = [i for i, token in enumerate(line) if token in side.rest]
+        places.append({("after", keys[i]) for i in at} | {("before", keys[i + 2]) for i in at})
+    return not places[0].isdisjoint(places[1])
+
+
+def _changed_value(pair: Alignment) -> str | None:
+    if not pair.changed_values or pair.opposed or pair.a.negated or pair.b.negated:
+        return None
+    if any(term.lower in lexicon.BOUNDS for side in pair.sides for term in side.rest):
+        if any(x.value and x.value.kind != "amount" for x, _ in pair.changed_values):
+            return None  # "before June" and "in May"
+    x, y = pair.changed_values[0]
+    kind = x.value.kind if x.value else "value"
+    return f'the {kind} differs: "{x.text}" against "{y.text}"'
+
+
+def _reversal(pair: Alignment) -> str | None:
+    if pair.denied and not pair.opposed and not pair.changed_values:
+        denial, other = pair.sides if pair.a.negated else pair.sides[::-1]
+        # "Not deployed to Europe" leaves room for "deployed"; "not deployed" leaves none.
+        narrower = any(term.role != "word" for term in denial.rest) or denial.spare_values
+        if not narrower and not (denial.rest and other.rest):
+            return f'one denies the other: "{denial.claim.text}"'
+    if len(pair.opposed) == 1 and not pair.a.negated and not pair.b.negated:
+        x, y = pair.opposed[0]
+        if x.start >= pair.a.claim.verb or y.start >= pair.b.claim.verb:
+            return f'opposite states: "{x.text}" against "{y.text}"'
+    return None
+
+
+def _changed_attribute(pair: Alignment) -> str | None:
+    if pair.changed_values or pair.opposed or pair.a.negated or pair.b.negated:
+        return None
+    if not all(fills_one_place(side) for side in pair.sides):
+        return None
+    named = all(any(term.role != "word" for term in side.rest) for side in pair.sides)
+    if named or any(lexicon.is_attribute(x.key) for x, _ in pair.shared):
+        x, y = (side.claim.quote(side.rest) for side in pair.sides)
+        return f"one attribute has two values: {x} against {y}"
+    return None
+
+
+_FILLER = lexicon.ARTICLES | {"is", "are", "on", "at", "of", ".", ",", ";", ":", "!", '"', "'"}
+
+
+def values_differ(a: str, b: str) -> bool:
+    """Whether two values stored under one key differ by more than their spelling.
+
+    The key already says that they describe one thing, so every other difference counts.
+    """
+    ours, theirs = (_essentials(text) for text in (a, b))
+    return len(ours) != len(theirs) or not all(map(_alike, ours, theirs))
+
+
+def _essentials(text: str) -> list[Token]:
+    tokens = tokenize(tidy(text))
+    return [
+        token
+        for token in tokens
+        if token.role not in ("function", "mark") or token.lower not in _FILLER
+    ] or tokens
+
+
+def _alike(x: Token, y: Token) -> bool:
+    if x.lower == y.lower:
+        return True
+    if x.value or y.value:
+        return fits(x, y) is True
+    # Stems would make one name of Robert and Roberts.
+    return x.key == y.key and "name" not in (x.role, y.role)

@@ -1,0 +1,76 @@
+"""The judge that asks a natural language inference model, within the bounds the rules set."""
+
+import os
+
+from cowitness.memory.detection import rules, sentences
+from cowitness.memory.detection.alignment import Alignment, align, fits
+from cowitness.memory.detection.claims import Claim
+from cowitness.memory.detection.models import InferenceModel, MiniLMEmbedder
+from cowitness.memory.detection.protocols import Judgement
+from cowitness.memory.detection.vetoes import veto
+
+MAX_MODEL_PAIRS = 8
+THRESHOLD = 0.9
+
+
+class SemanticJudge:
+    """Needs the `semantic` extra. The first comparison loads the models, or raises.
+
+    `folder` holds the models, and defaults to COWITNESS_MODELS; with neither they are downloaded.
+    """
+
+    name = "semantic"
+    version = f"1+{InferenceModel.name}"
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self._embedder = MiniLMEmbedder(folder)
+        self._model = InferenceModel(folder)
+
+    def compare(self, a: str, b: str) -> Judgement:
+        first, second = (sentences.read(text) for text in sorted((a, b)))
+        pairs = self._related_pairs(first, second)
+        best = Judgement(False, 0.0, "no two different sentences are on one subject")
+        asked = 0
+        for x, y in pairs[: rules.MAX_PAIRS]:
+            pair = align(x, y)
+            if reason := veto(pair):
+                judgement = Judgement(False, 0.0, reason)
+            elif (asked := asked + 1) <= MAX_MODEL_PAIRS:
+                judgement = self._ask(pair)
+            else:
+                judgement = rules.judge(pair)
+            if judgement.conflict:
+                return judgement
+            best = max(judgement, best, key=lambda candidate: candidate.score)
+        partial = first.cut or second.cut or asked > MAX_MODEL_PAIRS or len(pairs) > rules.MAX_PAIRS
+        return sentences.with_caveat(best, partial)
+
+    def _related_pairs(
+        self, a: sentences.Passage, b: sentences.Passage
+    ) -> list[tuple[Claim, Claim]]:
+        texts = [claim.text for claim in (*a.claims, *b.claims)]
+        embedded = self._embedder.embed(texts)
+        import numpy as np
+
+        vectors = dict(zip(texts, np.array(embedded), strict=True))
+        return sentences.closest_pairs(
+            a, b, lambda x, y: float(vectors[x.text] @ vectors[y.text]), self._embedder.floor
+        )
+
+    def _ask(self, pair: Alignment) -> Judgement:
+        a, b = pair.a.claim, pair.b.claim
+        score = sum(self._model.contradiction(a.text, _respelled(b, like=a))) / 2
+        if score < THRESHOLD:
+            return Judgement(False, score, "the model found no contradiction")
+        by_rule = rules.judge(pair)
+        reason = by_rule.reason if by_rule.conflict else f'"{a.text}" contradicts "{b.text}"'
+        return Judgement(True, score, reason)
+
+
+def _respelled(claim: Claim, like: Claim) -> str:
+    """Spells equal values as `like` does, because the model takes 14:00 and 2pm for two times."""
+    text = claim.text
+    for token in reversed(claim.tokens):
+        if twin := next((other for other in like.tokens if fits(token, other)), None):
+            text = text[: token.start] + twin.text + text[token.end :]
+    return text

@@ -1,0 +1,82 @@
+"""Splits texts into sentences, and bounds the work that a long one can cause."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from cowitness.memory.detection.claims import Claim, parse, tidy
+from cowitness.memory.detection.protocols import Judgement
+
+MAX_CHARACTERS = 65_536
+MAX_SENTENCES = 256
+MAX_SENTENCE_CHARACTERS = 500
+
+_BOUNDARY = re.compile(r"(?<=[.!?]) (?=[^a-z]|[a-z]+[-_]?\d)|(?<=[a-z]{4}[.!?]) |; |(?<=\u3002)")
+_ABBREVIATION = re.compile(
+    r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Inc|Ltd|Co|Corp|No|vs|approx|Jan|Feb|Mar|Apr|Jun|Jul|Aug"
+    r"|Sept?|Oct|Nov|Dec)|\.[A-Za-z]|\b[A-Z][a-z]+ [A-Z](?=\.$))\.$"
+)
+# A line break ends a sentence unless the next line carries on in lower case.
+_LINE_BREAK = re.compile(r"\n(?![a-z]+ )|(?<=[.!?])\n")
+_BULLET = re.compile(r"^(?:[-*\u2022>]|#{1,6}|\d\d?[.)]) ")
+_PRONOUN = re.compile(r"^(?:It|They|He|She)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    claims: tuple[Claim, ...]
+    cut: bool
+    """Whether the text goes on past the limits."""
+
+
+def _split(text: str) -> Iterator[str]:
+    for line in _LINE_BREAK.split(text):
+        sentence = ""
+        for piece in _BOUNDARY.split(_BULLET.sub("", tidy(line))):
+            sentence = f"{sentence} {piece}".strip()
+            if not _ABBREVIATION.search(sentence[-40:]):
+                yield from textwrap.wrap(sentence, MAX_SENTENCE_CHARACTERS)
+                sentence = ""
+        yield from textwrap.wrap(sentence, MAX_SENTENCE_CHARACTERS)
+
+
+def read(text: str) -> Passage:
+    sentences = list(islice(_split(text[:MAX_CHARACTERS]), MAX_SENTENCES + 1))
+    claims: dict[str, Claim] = {}
+    subject = ""
+    for sentence in sentences[:MAX_SENTENCES]:
+        # Taken alone, "It is down" would contradict "It is up" in a text on any other subject.
+        if subject and (pronoun := _PRONOUN.match(sentence)):
+            sentence = subject + sentence[pronoun.end() :]
+        claim = claims[sentence] = parse(sentence)
+        subject = sentence[: claim.verb].strip() if claim.verb < 80 else ""
+    cut = len(text) > MAX_CHARACTERS or len(sentences) > MAX_SENTENCES
+    return Passage(tuple(claims.values()), cut)
+
+
+def closest_pairs(
+    a: Passage, b: Passage, closeness: Callable[[Claim, Claim], float], floor: float
+) -> list[tuple[Claim, Claim]]:
+    """The pairs of sentences that are at least `floor` close, the closest first.
+
+    Two sentences that both texts contain are no disagreement between the texts.
+    """
+    common = {claim.text for claim in a.claims} & {claim.text for claim in b.claims}
+    scored = [
+        (score, x, y)
+        for x in a.claims
+        for y in b.claims
+        if not (x.text in common and y.text in common) and (score := closeness(x, y)) >= floor
+    ]
+    scored.sort(key=lambda entry: -entry[0])
+    return [(x, y) for _, x, y in scored]
+
+
+def with_caveat(judgement: Judgement, partial: bool) -> Judgement:
+    if judgement.conflict or not partial:
+        return judgement
+    return replace(
+        judgement, reason=f"{judgement.reason}; the texts were too long to check in full"
+    )

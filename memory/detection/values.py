@@ -1,0 +1,63 @@
+"""A date, time or amount, apart from its spelling, and how two of them compare."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+Number = int | float | Fraction
+# One way to understand a spelling: the range it allows on each scale that it speaks of.
+# "Q1 2026" is {"year": (2026, 2026), "month": (1, 3)}.
+Reading = Mapping[str, tuple[Number, Number]]
+Kind = Literal["date", "time", "period", "amount", "version"]
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    kind: Kind
+    readings: tuple[Reading, ...]
+    """More than one where the spelling is ambiguous, as in 03/04/2026 or 1 GB."""
+    plain: tuple[Reading, ...] = ()
+    """Without the time zone or the "per month", for comparing with a value that states none."""
+    unit: str = ""
+    slack: float = 0
+    """The relative error that "about" allows."""
+    rounding: float = 0
+    """The relative error allowed against another unit: 5 miles is 8 km."""
+    limit: Literal["", "floor", "ceiling"] = ""
+    """Set by "at least" and "at most"."""
+
+
+def agree(a: Value, b: Value) -> bool | None:
+    """Whether any reading of `a` fits any of `b`, or None if they measure different things."""
+    slack = max(a.slack, b.slack)
+    if a.unit != b.unit:
+        slack = max(slack, a.rounding, b.rounding)
+    # Two statements of one limit must name the same figure, though their ranges overlap.
+    limits = (a.limit, b.limit) if a.limit != b.limit else ("", "")
+    for ours, theirs in ((a.readings, b.readings), (a.plain, b.readings), (a.readings, b.plain)):
+        fits = [
+            all(
+                _overlap(_widen(x[scale], limits[0]), _widen(y[scale], limits[1]), slack)
+                for scale in scales
+            )
+            for x in ours
+            for y in theirs
+            if (scales := x.keys() & y.keys())
+        ]
+        if fits:
+            return any(fits)
+    return None
+
+
+def _widen(span: tuple[Number, Number], limit: str) -> tuple[Number, Number]:
+    low, high = span
+    return (
+        float("-inf") if limit == "ceiling" else low,
+        float("inf") if limit == "floor" else high,
+    )
+
+
+def _overlap(x: tuple[Number, Number], y: tuple[Number, Number], slack: float) -> bool:
+    start, end = max(x[0], y[0]), min(x[1], y[1])
+    return start <= end or start - end <= slack * max(abs(start), abs(end))
