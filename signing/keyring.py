@@ -150,7 +150,9 @@ def _folder_name(name: str) -> str:
 
 def _dated_files(folder: Path) -> list[tuple[int, str]]:
     paths = folder.iterdir() if folder.is_dir() else ()
-    return [(path.stat().st_mtime_ns, path.name) for path in paths if _KEY_FILE.fullmatch(path.name)]
+    return [
+        (path.stat().st_mtime_ns, path.name) for path in paths if _KEY_FILE.fullmatch(path.name)
+    ]
 
 
 def _make_folder(folder: Path) -> None:

@@ -80,7 +80,7 @@ class Trust:
         return policy.finish() if is_policy else cls.of(*vkeys)
 
     def check_quorum(self, note: bytes) -> list[str]:
-        """The key names of the cosigners who signed. The log's own signature is not checked here."""
+        """The key names of the cosigners who signed. The log's own signature is not checked."""
         signers = Note.parse(note).signers(*self.cosigners)
         met: set[VerifierKey | int] = set(signers)
         for place, group in enumerate(self._groups):

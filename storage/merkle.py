@@ -161,7 +161,7 @@ def _joins(old: int, new: int, proof: Sequence[bytes], old_root: bytes, new_root
 def _inconsistent(old_size: int, new_size: int) -> VerificationFailed:
     return VerificationFailed(
         "inconsistent",
-        f"The proof does not show that the tree of size {new_size} extends that of size {old_size}.",
+        f"The proof does not show that the tree of size {new_size} extends size {old_size}.",
     )
 
 
