@@ -1,0 +1,108 @@
+"""A cosigner signs a log's checkpoint only if it extends the last one that it signed."""
+
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from cowitness.ledger.cosigning.protocol import Submission, WrongOldSize, origin_hash
+from cowitness.ledger.cosigning.state import Conflict, transaction
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import InvalidInput, NotFound, VerificationFailed
+from cowitness.signing.keyring import Keyring
+from cowitness.signing.keys import PrivateKey
+from cowitness.signing.notes import Note, VerifierKey, cosign
+from cowitness.signing.syntax import quoted
+from cowitness.storage.merkle import EMPTY_ROOT, verify_extension
+
+
+class Cosigner:
+    """Keeps its key and its memory in `folder`, which any number of processes may share.
+
+    `logs` are the keys that it accepts, each for the origin that is its name. An origin may have
+    several, so that a log can change keys.
+    """
+
+    def __init__(self, name: str, folder: Path, logs: Iterable[VerifierKey] = ()) -> None:
+        self.folder = Path(folder)
+        self._logs: dict[str, list[VerifierKey]] = {}
+        for vkey in logs:
+            if vkey.cosigner:
+                raise InvalidInput("bad-key", f"{quoted(vkey.name)} is a cosigner, not a log.")
+            self._logs.setdefault(vkey.name, []).append(vkey)
+        self.vkey, self._key = _identity(name, self.folder)
+        self._writing = threading.Lock()  # SQLite's own lock would have threads poll for it
+
+    def add_checkpoint(self, body: bytes) -> bytes:
+        """Answers a request with a cosignature line, once the checkpoint is durably stored."""
+        request = Submission.parse(body)
+        note, offered = self._authenticate(request.checkpoint)
+        if request.old > offered.size:
+            raise InvalidInput("bad-request", "The old size is above the checkpoint's size.")
+
+        with self._writing, transaction(self.folder, write=True) as state:
+            now = int(time.time())
+            last = state.latest(origin_hash(offered.origin))
+            held = Checkpoint.peek(last) if last else Checkpoint(offered.origin, 0, EMPTY_ROOT)
+            current = request.old == held.size
+            accepted = current and _extends(held, offered, request)
+            forked = offered.size == held.size and offered.root != held.root
+            bad_proof = current and not accepted and 0 < held.size < offered.size
+            if accepted:
+                line = cosign(note.text, self.vkey.name, self._key, now)
+                state.set_latest(offered.origin, bytes(note.merge(line)))
+            elif last and (forked or bad_proof):
+                state.add_conflict(Conflict(offered.origin, now, forked, last, bytes(note)))
+
+        # Refusals are raised only now, so that their evidence is committed.
+        if not current:
+            raise WrongOldSize(held.size)
+        if not accepted:
+            raise VerificationFailed(
+                "split-view",
+                f"The checkpoint of {quoted(offered.origin)} at size {offered.size} is not shown "
+                f"to extend the one cosigned at size {held.size}.",
+            )
+        return line
+
+    def latest(self, log: str) -> bytes | None:
+        """The note last cosigned for a log, which is named by its origin's SHA-256 in hex."""
+        with transaction(self.folder) as state:
+            return state.latest(log)
+
+    def _authenticate(self, data: bytes) -> tuple[Note, Checkpoint]:
+        """The note without strangers' signature lines, and what it says."""
+        origin = Checkpoint.peek(data).origin
+        if origin not in self._logs:
+            raise NotFound("unknown-log", f"This cosigner does not follow {quoted(origin)}.")
+        vkeys = self._logs[origin]
+        return Note.parse(data).only(*vkeys), Checkpoint.open(data, *vkeys)
+
+
+def _extends(held: Checkpoint, offered: Checkpoint, request: Submission) -> bool:
+    try:
+        verify_extension(held.size, offered.size, request.proof, held.root, offered.root)
+    except VerificationFailed:
+        return False
+    return True
+
+
+def _identity(name: str, folder: Path) -> tuple[VerifierKey, PrivateKey]:
+    """A new memory always gets a new key: a key that forgot what it signed could sign a fork."""
+    key = PrivateKey.generate()
+    fresh = VerifierKey(name, key.public, cosigner=True)
+    keyring = Keyring(folder / "keys")
+    with transaction(folder, write=True, create=True) as state:
+        state.create_tables()
+        vkey = state.identity()
+        if vkey is None:
+            keyring.add(name, key)
+            state.set_identity(fresh)
+            return fresh, key
+    if vkey.name != name:
+        raise InvalidInput(
+            "wrong-cosigner",
+            f"{folder} belongs to the cosigner {quoted(vkey.name)}.",
+            hint="Use that name, or another folder.",
+        )
+    return vkey, keyring.get(name, vkey.key)
