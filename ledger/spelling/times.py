@@ -28,9 +28,9 @@ _CLOCKS = [
         r"\b(?P<half>noon|midnight)\b",
     )
 ]
-_OFFSET = re.compile(
-    r" ?\(?(?P<base>UTC|GMT)? ?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?\)?"
-    r"(?![\d:/.-])",
+_OFFSET = re.compile(  # "-1:00" is one only after UTC or GMT, since 11:30-1:00 is a span
+    r" ?\(?(?P<base>UTC|GMT)? ?(?P<sign>[+-])(?P<hours>\d\d|(?(base)\d|(?<=\+)\d))"
+    r"(?::?(?P<minutes>[0-5]\d))?\)?(?![\d:/.-])",
     _FLAGS,
 )
 _ZONE = re.compile(
@@ -53,13 +53,14 @@ class _Written:
     offset: timedelta | None
     zone: str | None
     rest: str
+    has_remark: bool
 
 
 def read_time(text: str) -> str:
     written = _take_apart(text)
     if written is None:
         raise Unreadable("it holds no time of day")
-    if not could_be_date(written.rest):
+    if text.startswith("-") or not could_be_date(written.rest):
         raise Unreadable("what stands beside the time is not a date or a zone")
     minutes, second = divmod(written.since_midnight.seconds, 60)
     return f"{minutes // 60:02}:{minutes % 60:02}:{second:02}{written.fraction}"
@@ -78,6 +79,8 @@ def read_instant(text: str, order: DateOrder | None, zone: str | None) -> str:
     if not written.rest.strip():
         raise Unreadable("it holds no date")
     day = read_date(written.rest, order)
+    if written.has_remark and written.offset is None and written.zone is None:
+        raise Ambiguous("its remark may name a zone, as in (Tokyo time)")
     try:
         wall = datetime.combine(day, time()) + written.since_midnight
         instant = to_utc(wall, written.offset, written.zone, zone)
@@ -112,8 +115,9 @@ def _take_apart(text: str) -> _Written | None:
     zone = _ZONE.search(rest)
     if zone:
         rest = f"{rest[: zone.start()]} {rest[zone.end() :]}"
-    rest = _REMARK.sub(_drop_remark, rest.strip())
-    return _Written(since_midnight, fraction and f".{fraction}", offset, zone and zone[1], rest)
+    rest, remarks = _REMARK.subn(_drop_remark, rest.strip())
+    fraction = fraction and f".{fraction}"
+    return _Written(since_midnight, fraction, offset, zone and zone[1], rest, remarks > 0)
 
 
 def _since_midnight(parts: dict[str, str | None]) -> timedelta:

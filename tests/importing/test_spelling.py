@@ -95,7 +95,8 @@ UNREADABLE = {
             "3:30 (pm)",
             "2026-03-04",
         ),
-        *("15:30:00.1234567891", "14:00-16:00", "3:30 (afternoon)", date(2026, 3, 4)),
+        *("15:30:00.1234567891", "14:00-16:00", "11:30-1:00", "-1:30"),
+        *("3:30 (afternoon)", date(2026, 3, 4)),
     ],
     "datetime": ["2026-03-04", "15:30Z", "Mar 4 15:30Z", 1772634600, "0001-01-01T00:00+01:00"],
 }
@@ -140,6 +141,7 @@ def test_a_zone_gives_the_offset_except_where_its_clocks_change():
     zone = "America/Chicago"
     assert normalise("datetime", "2026-07-01 12:00", zone=zone) == "2026-07-01T17:00:00Z"
     assert normalise("datetime", "2026-07-01 12:00Z", zone=zone) == "2026-07-01T12:00:00Z"
+    assert refusal("datetime", "2026-07-01 12:00 (Tokyo time)", zone=zone) == "ambiguous-value"
     assert refusal("datetime", "2026-03-08 02:30", zone=zone) == "ambiguous-value"
     assert refusal("datetime", "2026-11-01 01:30", zone=zone) == "ambiguous-value"
     assert normalise("datetime", "2026-11-01 01:30 CDT", zone=zone) == "2026-11-01T06:30:00Z"
