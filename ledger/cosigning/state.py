@@ -72,7 +72,9 @@ class State:
         rows = self._execute(
             "SELECT origin, time, proven, cosigned, refused FROM conflicts ORDER BY rowid"
         )
-        return [Conflict(origin, time, bool(proven), *notes) for origin, time, proven, *notes in rows]
+        return [
+            Conflict(origin, time, bool(proven), *notes) for origin, time, proven, *notes in rows
+        ]
 
     def add_conflict(self, conflict: Conflict) -> None:
         refused = Checkpoint.peek(conflict.refused)

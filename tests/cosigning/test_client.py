@@ -118,7 +118,9 @@ def test_unusable_urls_send_nothing():
     assert paths == []
 
 
-@pytest.mark.parametrize("note", [CHECKPOINT, TEXT.encode() + b"\n" + LINE], ids=["log", "cosigner"])
+@pytest.mark.parametrize(
+    "note", [CHECKPOINT, TEXT.encode() + b"\n" + LINE], ids=["log", "cosigner"]
+)
 def test_a_monitored_checkpoint_needs_both_signatures(note):
     with answering(200, note) as (url, _), fails("unknown-key"):
         latest_cosigned(url, COSIGNER, LOG)

@@ -16,7 +16,12 @@ from cowitness.signing.notes import VerifierKey
 from tests.cosigning.logs import Log
 from tests.formats.example import COSIGNER, LOG, ORIGIN, fails
 
-SCRIPT = "import typer; from cowitness.interfaces.cli.cosigner import cosigner; typer.run(cosigner)"
+SCRIPT = """
+import signal, typer
+from cowitness.interfaces.cli.cosigner import cosigner
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+typer.run(cosigner)
+"""
 
 
 def invoke(folder, *arguments):
