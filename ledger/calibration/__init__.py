@@ -1,0 +1,19 @@
+"""Fits a weighted policy to past claims and truths. Fitting needs the `calibrate` extra."""
+
+from cowitness.ledger.calibration.case import Case, History
+from cowitness.ledger.calibration.entry import calibrate, write_plot
+from cowitness.ledger.calibration.report import Calibration, Report, TargetUnmet
+from cowitness.ledger.calibration.sources import cases_from_files
+from cowitness.ledger.calibration.text import describe
+
+__all__ = [
+    "Calibration",
+    "Case",
+    "History",
+    "Report",
+    "TargetUnmet",
+    "calibrate",
+    "cases_from_files",
+    "describe",
+    "write_plot",
+]

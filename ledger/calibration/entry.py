@@ -1,0 +1,103 @@
+"""The two calls that need the extra. Each checks what it is asked before it loads any numerics."""
+
+import os
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+
+from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
+from cowitness.ledger.calibration.case import Case
+from cowitness.ledger.calibration.report import Calibration, Report
+from cowitness.signing.errors import InvalidInput, missing_extra
+from cowitness.signing.text import fold, quoted
+
+_PLOT_FORMATS = (".png", ".svg", ".pdf")
+_OLD_RULE = {"consensus_threshold", "default_weight", "weights", "field_weights"}
+
+
+def calibrate(
+    cases: Iterable[Case],
+    *,
+    name: str,
+    base: ConsensusPolicy = BUILT_IN["majority"],
+    escalate: float | None = None,
+    max_error: float | None = None,
+) -> Calibration:
+    """Replaces the vote rule of `base` with fitted weights and a margin, and keeps the rest.
+
+    With `escalate`, the margin comes as near as it can to escalating that share of events. With
+    `max_error`, it is the smallest whose error stays under that share at the top of its 95%
+    interval; if there is none, this raises `TargetUnmet`.
+    """
+    draft = check_request(name, base, escalate, max_error)
+    from threadpoolctl import threadpool_limits
+
+    from cowitness.ledger.calibration.procedure import run
+
+    # The vectors are short: more threads only wait for each other, and change the order of sums.
+    with threadpool_limits(1):
+        return run(cases, draft, escalate, max_error)
+
+
+def write_plot(report: Report, file: str | os.PathLike[str]) -> None:
+    """Error against escalation, and the witnesses' records. The suffix chooses the format."""
+    path = check_plot(file)
+    from cowitness.ledger.calibration.plot import draw
+
+    try:
+        path.write_bytes(draw(report, path.suffix[1:].lower()))
+    except OSError as error:
+        raise InvalidInput(
+            "unwritable", f"The plot cannot be written to {quoted(path, 200)}: {error.strerror}."
+        ) from error
+
+
+def check_request(
+    name: str, base: ConsensusPolicy, escalate: float | None, max_error: float | None
+) -> ConsensusPolicy:
+    """Returns the policy to be, in all but its weights and margin."""
+    if (escalate is None) == (max_error is None):
+        raise InvalidInput(
+            "bad-target",
+            "Calibration needs one target: a rate of escalation or a maximum error.",
+            "Pass either --escalate 0.3 or --max-error 0.05.",
+        )
+    if escalate is not None and not 0 <= escalate < 1:
+        raise _not_a_share("rate of escalation must be at least 0", escalate)
+    if max_error is not None and not 0 < max_error < 1:
+        raise _not_a_share("maximum error must be above 0", max_error)
+    if base.require_oracle:
+        raise InvalidInput(
+            "bad-policy",
+            f"The base policy {quoted(base.name)} requires an oracle, so no vote would decide.",
+            "Start from a policy without require_oracle.",
+        )
+    kept = base.model_dump(exclude_defaults=True, exclude=_OLD_RULE)
+    draft = ConsensusPolicy(**kept | {"name": name, "rule": "weighted", "margin": 1})
+    if fold(draft.name) in BUILT_IN:
+        raise InvalidInput(
+            "bad-policy", f"{quoted(name)} is a built-in policy.", "Choose another name."
+        )
+    _require("Calibration", "numpy", "scipy", "threadpoolctl")
+    return draft
+
+
+def check_plot(file: str | os.PathLike[str]) -> Path:
+    path = Path(file)
+    if path.suffix.lower() not in _PLOT_FORMATS:
+        raise InvalidInput(
+            "bad-option",
+            f"{quoted(path, 200)} names no format for the plot.",
+            f"End the name in one of: {', '.join(_PLOT_FORMATS)}.",
+        )
+    _require("The plot", "matplotlib")
+    return path
+
+
+def _not_a_share(rule: str, value: float) -> InvalidInput:
+    return InvalidInput("bad-target", f"The {rule} and below 1, not {value:g}.", "5% is 0.05.")
+
+
+def _require(purpose: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise missing_extra("calibrate", purpose)

@@ -1,0 +1,128 @@
+"""Fits weights, in two steps.
+
+A conditional logit gives each witness the log-odds that its word adds to an answer, given all the
+others: copiers share one weight between them. The vote, though, looks only at the smallest lead
+of an event, so a second step moves the weights to where that lead best sorts right from wrong.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+from scipy.special import expit, log_expit
+
+from cowitness.ledger.calibration.rounding import UNIT, Weights, rounded
+from cowitness.ledger.calibration.table import NOBODY, Floats, Table, total
+
+_WEAK_PRIOR = 0.1
+_ESCALATION_RATES = (0.1, 0.3, 0.5, 0.7)
+
+
+class Recipe(NamedTuple):
+    shrink: float
+    """The precision of the prior that a witness is like the others."""
+    tether: float | None
+    """How firmly the second step is held to the first. None leaves that step out."""
+
+
+RECIPES = (Recipe(4, 10), Recipe(0.5, None), Recipe(4, 2), Recipe(4, 0.4))
+"""The first is cautious, and stands unless cross-validation clearly prefers another."""
+
+
+def fit(table: Table, room: int) -> list[Weights]:
+    """The weights by each recipe, in at most `room` bytes of policy."""
+    table = table.select(table.per_event(table.question_known) > 0)
+    logits = {shrink: _logit(table, shrink) for shrink in {recipe.shrink for recipe in RECIPES}}
+    judged = table.select(table.judged & table.quorate)
+    fitted = [
+        logits[shrink] if tether is None else _sharpen(judged, logits[shrink], tether)
+        for shrink, tether in RECIPES
+    ]
+    return [rounded(table, weights, room) for weights in fitted]
+
+
+def _logit(table: Table, shrink: float) -> Floats:
+    """The truth is one of the options, or none of them: an outcome with a score per column."""
+    witnesses, columns = table.shape
+    cells, owner = witnesses * columns, table.option_question
+    known = table.question_known
+    unanswered = table.per_question(table.option_right) == 0
+
+    def loss(guess: Floats) -> tuple[float, Floats]:
+        weights, bias = guess[:cells], guess[cells:]
+        backing, against = table.count(weights)
+        none = bias[table.question_column]
+        of_all, share, none_share = _softmax(table, backing, none)
+        of_true, true_share, _ = _softmax(
+            table,
+            np.where(table.option_right, backing, -np.inf),
+            np.where(unanswered, none, -np.inf),
+        )
+        by_weight = table.slope(weights, known[owner] * (share - true_share), 0 * against)
+        by_bias = total(table.question_column, known * (none_share - unanswered), columns)
+
+        grid = weights.reshape(witnesses, columns)
+        general, average = grid.mean(axis=1, keepdims=True), grid.mean()
+        # A witness may be good at one field and poor at the next, so fields are held more loosely.
+        pull = shrink * ((grid - general) / 4 + general - average)
+        pull += _WEAK_PRIOR * (average - 1) / cells
+        prior = (pull * (grid - 1)).sum() + _WEAK_PRIOR * (bias**2).sum()
+        return (
+            (of_all - of_true)[known].sum() + prior / 2,
+            np.concatenate([by_weight + pull.ravel(), by_bias + _WEAK_PRIOR * bias]),
+        )
+
+    start = np.concatenate([np.full(cells, 0.3), np.zeros(columns)])
+    floor = np.concatenate([np.zeros(cells), np.full(columns, -np.inf)])
+    return _minimise(loss, start, floor, steps=200)[:cells]
+
+
+def _softmax(table: Table, scores: Floats, none: Floats) -> tuple[Floats, Floats, Floats]:
+    """Per question the log of the summed odds; the share of each option; the share of none."""
+    owner = table.option_question
+    peak = np.maximum(np.maximum.reduceat(scores, table.first_option), none)
+    odds, none_odds = np.exp(scores - peak[owner]), np.exp(none - peak)
+    summed = table.per_question(odds) + none_odds
+    return np.log(summed) + peak, odds / summed[owner], none_odds / summed
+
+
+def _sharpen(table: Table, start: Floats, tether: float) -> Floats:
+    """Minimises a smoothed count of the wrong events that clear each of a few margins."""
+    if not len(table.judged):
+        return start
+    lead, wrong = table.outcome(start)
+    softness = float(lead.std()) / 4
+    if softness < 1 / UNIT:
+        return start
+    margins = np.quantile(lead, _ESCALATION_RATES)[:, None]
+    # Escalating costs what proceeding does at that margin, so moving all leads gains nothing.
+    near = np.exp(-(((lead - margins) / (2 * softness)) ** 2) / 2)
+    costs = wrong - np.average(np.broadcast_to(wrong, near.shape), 1, near, keepdims=True)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        race = table.race(weights)
+        clearance = (race.lead - margins) / softness
+        proceeds = np.exp([table.per_event(row) for row in log_expit(clearance)])
+        risk = costs * proceeds / len(margins)
+        by_lead = (risk[:, table.question_event] * expit(-clearance)).sum(axis=0) / softness
+        by_backing = np.zeros(len(table.option_question))
+        by_backing[race.first] = by_lead
+        contested = race.second != NOBODY
+        by_backing[race.second[contested]] = -by_lead[contested]
+        drift = weights - start
+        return (
+            risk.sum() + tether * (drift**2).sum() / 2,
+            table.slope(weights, by_backing, -by_lead) + tether * drift,
+        )
+
+    return _minimise(loss, start, np.zeros(len(start)), steps=40)
+
+
+def _minimise(
+    loss: Callable[[Floats], tuple[float, Floats]], start: Floats, floor: Floats, steps: int
+) -> Floats:
+    options = {"maxiter": steps, "ftol": 1e-7}
+    bounds = Bounds(floor, np.inf)
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return np.asarray(found.x, dtype=np.float64)

@@ -1,0 +1,159 @@
+"""From cases and a target to a policy and its report."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.ledger.calibration import caveats, witnesses
+from cowitness.ledger.calibration.case import Case, History
+from cowitness.ledger.calibration.curve import Trial
+from cowitness.ledger.calibration.report import (
+    Calibration,
+    Caveat,
+    Point,
+    Rate,
+    Report,
+    TargetUnmet,
+)
+from cowitness.ledger.calibration.rounding import room_beside
+from cowitness.ledger.calibration.table import Flags, Outcome, Table
+from cowitness.ledger.calibration.tabulate import tabulate
+from cowitness.signing.errors import InvalidInput
+from cowitness.signing.text import quoted
+
+FEWEST_JUDGED = 30
+
+
+def run(
+    cases: Iterable[Case], draft: ConsensusPolicy, escalate: float | None, max_error: float | None
+) -> Calibration:
+    """`draft` is the policy in all but its weights and margin. Expects exactly one target."""
+    every = _shuffled(cases)
+    voted = [case for case in every if len(case.claims) + len(case.silent) != 1]
+    table = tabulate(voted, draft)
+    _require_truths(table, len(every) - len(voted))
+
+    trial = Trial(table, room_beside(draft, table))
+    weights = trial.weights()
+    settings = draft.model_dump(exclude_defaults=True) | weights.settings(table)
+    fitted = table.outcome(weights.cells)
+    curve = trial.curve(fitted.lead)
+    report = Report(
+        events=len(voted),
+        judged=int(table.judged.sum()),
+        escalate=escalate,
+        max_error=max_error,
+        chosen=_choose(curve, table, fitted, escalate, max_error),
+        curve=curve,
+        baselines=_baselines(table),
+        witnesses=witnesses.records(table, ConsensusPolicy(**settings)),
+        blocs=witnesses.blocs(table),
+        caveats=(),
+    )
+    notes = cases.notes if isinstance(cases, History) else ()
+    found = [
+        *caveats.of_result(report, weights),
+        *caveats.of_cases(every, table),
+        *(Caveat("input", note) for note in notes),
+    ]
+    report = replace(report, caveats=found)
+    if report.chosen is None:
+        raise _unmet(report)
+    return Calibration(ConsensusPolicy(**settings | {"margin": report.chosen.margin}), report)
+
+
+def _shuffled(cases: Iterable[Case]) -> list[Case]:
+    """By the hash of the event, so that the order of rows and files changes nothing."""
+    by_event: dict[str, Case] = {}
+    for case in cases:
+        if case.event in by_event:
+            raise InvalidInput("bad-case", f"Event {quoted(case.event)} is given twice.")
+        by_event[case.event] = case
+    order = sorted(by_event, key=lambda event: hashlib.sha256(event.encode()).digest())
+    return [by_event[event] for event in order]
+
+
+def _require_truths(table: Table, single: int) -> None:
+    judged = int(table.judged.sum())
+    if judged < FEWEST_JUDGED:
+        alone = f" Another {single:,} have a single witness, and so no vote." if single else ""
+        raise InvalidInput(
+            "too-little-data",
+            f"Too little data: the truth of every field is known for {judged:,} of "
+            f"{len(table.judged):,} events, and calibration needs at least {FEWEST_JUDGED}.{alone}",
+            "Gather a few hundred, and check that the truths name events and fields as the "
+            "claims do.",
+        )
+    if not table.option_right.any():
+        raise InvalidInput(
+            "truth-mismatch",
+            f"No witness agrees with the truth in any of {judged:,} events.",
+            "If claims and truths spell values differently, give the base policy field types.",
+        )
+
+
+def _choose(
+    curve: Sequence[Point],
+    table: Table,
+    fitted: Outcome,
+    escalate: float | None,
+    max_error: float | None,
+) -> Point | None:
+    def as_fitted(point: Point) -> Point:
+        return _point(table, fitted.lead >= (point.margin or 0), fitted.wrong)
+
+    def distance(point: Point) -> float:
+        return abs((point.escalated.value or 0) - (escalate or 0))
+
+    if max_error is None:
+        return min(curve, key=lambda p: (distance(p), distance(as_fitted(p))), default=None)
+    # The folds' weights are not quite the final ones, which must therefore pass as well.
+    return next(
+        (p for p in curve if p.error.high <= max_error and as_fitted(p).error.high <= max_error),
+        None,
+    )
+
+
+def _baselines(table: Table) -> dict[str, Point]:
+    agreement, wrong = table.agreement()
+    return {
+        "majority": _point(table, agreement > 0.5, wrong),
+        "unanimous": _point(table, agreement == 1, wrong),
+    }
+
+
+def _point(table: Table, proceeds: Flags, wrong: Flags) -> Point:
+    judged = proceeds & table.judged
+    return Point(
+        None,
+        Rate.of(int(np.sum(~proceeds)), len(proceeds)),
+        Rate.of(int(np.sum(judged & wrong)), int(np.sum(judged))),
+    )
+
+
+def _unmet(report: Report) -> TargetUnmet:
+    measured = [point for point in report.curve if point.error.total]
+    if report.max_error is None or not measured:
+        return TargetUnmet(
+            "target-unmet",
+            "The target cannot be met: no margin lets an event proceed.",
+            "Check the witnesses' records, and the base policy's min_witnesses.",
+            report,
+        )
+    best = min(measured, key=lambda point: point.error.high)
+    goal = f"The target of at most {100 * report.max_error:g}% error cannot be met"
+    closest = (
+        f"The closest margin escalates {best.escalated.value:.1%} and is wrong on "
+        f"{best.error.count:,} of {best.error.total:,} events, which allows an error of up to "
+        f"{best.error.high:.1%}."
+    )
+    if (best.error.value or 0) < report.max_error:
+        message = f"{goal} with so little data. {closest}"
+        hint = "Gather more events with their truth, or allow more error."
+    else:
+        message = f"{goal} by these witnesses. {closest}"
+        hint = "Allow more error, add witnesses that err differently, or ask an oracle."
+    return TargetUnmet("target-unmet", message, hint, report)

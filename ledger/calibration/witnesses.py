@@ -1,0 +1,119 @@
+"""Each witness's record, and who errs together."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, triu
+from scipy.stats import hypergeom
+
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.ledger.calibration.report import Bloc, Rate, WitnessRecord
+from cowitness.ledger.calibration.table import Ints, Table
+
+_SIGNIFICANCE = 0.01
+_LIKENESS = 0.8
+"""Every pair in a bloc shares errors at least this fraction as often as its closest pair."""
+
+
+def records(table: Table, policy: ConsensusPolicy) -> list[WitnessRecord]:
+    """The heaviest first."""
+    witness, question, option = _checked_answers(table)
+    answers, right = np.zeros((2, *table.shape), dtype=np.intp)
+    cell = witness, table.question_column[question]
+    np.add.at(answers, cell, 1)
+    np.add.at(right, cell, table.option_right[option])
+    found = [
+        WitnessRecord(
+            name,
+            policy.weight(name),
+            Rate.of(int(right[at].sum()), int(answers[at].sum())),
+            {
+                field: Rate.of(int(right[at, column]), int(answers[at, column]))
+                for column, field in enumerate(table.columns)
+                if field is not None and answers[at, column]
+            },
+        )
+        for at, name in enumerate(table.witnesses)
+    ]
+    return sorted(found, key=lambda record: -record.weight)
+
+
+def blocs(table: Table) -> list[Bloc]:
+    """Sets in which every pair is wrong at the same time more often than chance explains."""
+    pairs = _suspect_pairs(table)
+    partners: dict[int, list[int]] = defaultdict(list)
+    for a, b in pairs:
+        partners[a].append(b)
+        partners[b].append(a)
+
+    def pair(a: int, b: int) -> Bloc | None:
+        return pairs.get((min(a, b), max(a, b)))
+
+    found, placed = [], set[int]()
+    for seed, closest in pairs.items():
+        if not placed.isdisjoint(seed):
+            continue
+        members, links = [*seed], [closest]
+        for other in partners[seed[0]]:
+            if other in placed:
+                continue
+            close = [
+                link
+                for member in members
+                if (link := pair(member, other)) and _share(link) >= _LIKENESS * _share(closest)
+            ]
+            if len(close) == len(members):
+                members.append(other)
+                links += close
+        placed.update(members)
+        loosest = min(links, key=_share)
+        names = tuple(table.witnesses[at] for at in sorted(members))
+        found.append(replace(loosest, witnesses=names))
+    return found
+
+
+def _share(bloc: Bloc) -> float:
+    """How often they give the same wrong answer, when either is wrong."""
+    return bloc.alike.count / bloc.together.total
+
+
+def _suspect_pairs(table: Table) -> dict[tuple[int, int], Bloc]:
+    """The closest first. Fisher's exact test, corrected for the number of pairs that ever met."""
+    witness, question, option = _checked_answers(table)
+    wrong = ~table.option_right[option]
+
+    def marks(rows: Ints, columns: Ints) -> Any:
+        shape = len(table.witnesses), len(table.option_question)
+        return csr_array((np.ones(len(rows), dtype=np.intp), (rows, columns)), shape=shape)
+
+    spoke, erred = marks(witness, question), marks(witness[wrong], question[wrong])
+    backed = marks(witness[wrong], option[wrong])
+    alike = triu(backed @ backed.T, k=1, format="coo")
+    if not alike.nnz:
+        return {}
+    a, b, same = alike.row, alike.col, alike.data
+    meetings, errors = spoke @ spoke.T, erred @ spoke.T
+    met, of_a, of_b = meetings[a, b], errors[a, b], errors[b, a]
+    both = (erred @ erred.T)[a, b]
+    either = of_a + of_b - both
+    chance = of_a * of_b / met
+    tested = triu(meetings, k=1).nnz
+    suspect = np.flatnonzero(hypergeom.sf(both - 1, met, of_a, of_b) * tested < _SIGNIFICANCE)
+    return {
+        (int(a[at]), int(b[at])): Bloc(
+            (table.witnesses[a[at]], table.witnesses[b[at]]),
+            Rate.of(int(both[at]), int(either[at])),
+            float(chance[at] / (of_a[at] + of_b[at] - chance[at])),
+            Rate.of(int(same[at]), int(both[at])),
+        )
+        for at in sorted(suspect, key=lambda at: (-same[at] / either[at], a[at], b[at]))
+    }
+
+
+def _checked_answers(table: Table) -> tuple[Ints, Ints, Ints]:
+    """The witness, question and option of every answer whose truth is known."""
+    question = table.option_question[table.answer_option]
+    known = table.question_known[question]
+    return table.answer_witness[known], question[known], table.answer_option[known]
