@@ -1,6 +1,6 @@
 """Turns a sentence into what the rules compare: its words, names and values, and its subject.
 
-There is no parser here. The subject is whatever stands before the first word that looks like a verb.
+There is no parser here. The subject is whatever precedes the first word that looks like a verb.
 """
 
 import re
@@ -154,6 +154,8 @@ def _between(before: Token, token: Token, after: Token) -> Token:
         return replace(token, role="word")
     elif token.lower == "one" and (before.role == "negator" or after.lower == "of"):
         return replace(token, role="function", key="one", value=None)
+    elif token.lower == "zero" and after.role == "word":
+        return replace(token, role="negator", key="not", value=None)
     elif token.role == "negator" and after.lower in ("only", "just"):
         return replace(token, role="function")
     elif token.role == "name" and not before.text and _is_common(token, after):
@@ -165,7 +167,9 @@ def _is_common(first: Token, after: Token) -> bool:
     """Whether the first word of a sentence owes its capital to its place alone."""
     if after.role == "name" or not first.text.istitle():
         return False
-    return first.lower.endswith(("s", "ing", "tion", "ment")) or first.lower in lexicon.NUMBERED
+    if first.lower.endswith("s"):  # "Backups run", but "James runs"
+        return not after.lower.endswith("s") and not first.lower.endswith(("us", "is", "as", "os"))
+    return first.lower.endswith(("ing", "tion", "ment")) or first.lower in lexicon.NUMBERED
 
 
 def _find_verb(tokens: list[Token]) -> int:

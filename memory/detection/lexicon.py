@@ -34,6 +34,11 @@ IRREGULAR_VERBS = _words(
     """went ran took made got gave came began won lost wrote built sent left met held led paid
     sold bought kept grew rose fell broke found chose said told saw spent cost hit shut"""
 )
+# With one of these, a figure measures something other than it would without.
+QUALIFIERS = _words(
+    """spent remaining left used extra additional more overtime average peak target forecast
+    estimated minimum first last next"""
+)
 # Nouns whose number names one of several, as in "room 4".
 NUMBERED = _words(
     """room floor building gate dock bay rack node server host shard replica cluster zone region
@@ -48,7 +53,7 @@ _LIGHT = """schedule plan set expect due confirm agree move reschedule postpone 
     total stand come amount take took get got go went happen occur held hold date time number count
     value figure status state current new latest official final configure fix_at report show note
     said say says measure reach hit run ran use make made long work_out take_place took_place
-    people person overall team decide turn switch mark keep kept"""
+    period people person overall team decide turn switch mark keep kept"""
 
 # What follows one of these has a single value, so that another value contradicts it.
 _SINGLE_VALUED = """own lead led manage head chair assign host locate base headquarter run ran store
@@ -68,7 +73,11 @@ _MANY_VALUED = """support include contain offer sell accept speak visit attend l
 
 _SYNONYMS = """
     launch go_live goes_live went_live release ship rollout roll_out start begin began kick_off kickoff
-    end finish conclude expire expiry expiration run_out
+    end finish conclude expire expiry expiration run_out valid_until
+    guarantee promise commit
+    worth value
+    capacity hold
+    complete finish
     deadline due
     cost price fee charge pay
     employee staff headcount employ worker people
@@ -91,7 +100,7 @@ _SYNONYMS = """
     backup back_up
     deploy deployment rollout
     deliver delivery arrive arrival
-    last duration take took
+    last duration take took period term
     own owner responsible belong maintain maintainer
     lead led leader head manage manager in_charge
     locate base headquarter host
@@ -116,7 +125,7 @@ _STATES = """
     open opened reopened | closed shut
     open reopened ongoing outstanding unresolved persists | resolved fixed closed mitigated solved
     passed succeeded success successful green completed | failed failure failing red
-    approved accepted granted signed_off authorized authorised | rejected denied declined refused vetoed | pending
+    approved accepted agreed_to granted signed_off authorized authorised | rejected denied declined refused vetoed turned_down | pending
     allowed permitted | forbidden prohibited banned blocked denied
     required mandatory compulsory obligatory need | optional voluntary
     complete finished done | in_progress unfinished pending ongoing underway
@@ -189,7 +198,7 @@ _SIBLINGS = """
 
 @lru_cache(maxsize=2**16)
 def stem(word: str) -> str:
-    import snowballstemmer
+    import snowballstemmer  # type: ignore[import-untyped]
 
     # A stemmer keeps state while it works, so threads cannot share one.
     stemmer = snowballstemmer.stemmer("english")

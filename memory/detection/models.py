@@ -1,5 +1,6 @@
 """The two models of the `semantic` extra. Each is loaded once in a process, on first use."""
 
+import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -25,24 +26,31 @@ def _load(pin: weights.Pin, folder: Path | None, architecture: str) -> tuple[Any
     with _loading:
         if (pin, folder) not in _loaded:
             try:
-                from tokenizers import Tokenizer
-
                 from cowitness.memory.detection import networks
 
                 files = {file: weights.fetch(pin, file, folder) for file in pin.sha256}
+                tokenizer = _tokenizer(files["tokenizer.json"])
             except ImportError as error:
                 raise missing_extra("semantic", "Judging by meaning") from error
-            tokenizer = Tokenizer.from_file(str(files["tokenizer.json"]))
-            tokenizer.no_padding()
-            tokenizer.enable_truncation(MAX_TOKENS)
             network = getattr(networks, architecture)(files["model.safetensors"])
             _loaded[pin, folder] = tokenizer, network
         return _loaded[pin, folder]
 
 
-def _run(forward: Callable[["Ids"], "Floats"], sequences: list[list[int]]) -> list[list[float]]:
+def _tokenizer(path: Path) -> Any:
+    """Works before and after tokenizers 1.0, as other packages in the environment may pin either."""
+    from tokenizers import Tokenizer
+
+    truncation = {"max_length": MAX_TOKENS, "strategy": "LongestFirst", "stride": 0}
+    settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": truncation}
+    tokenizer = Tokenizer.from_str(json.dumps(settings))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def _run(forward: Callable[["Ids"], "Floats"], encodings: list[Any]) -> list[list[float]]:
     import numpy as np
 
+    sequences = [encoding.ids for encoding in encodings]
     by_length = defaultdict(list)
     for index, sequence in enumerate(sequences):
         by_length[len(sequence)].append(index)
@@ -75,7 +83,7 @@ class MiniLMEmbedder:
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
         tokenizer, network = _load(weights.EMBEDDING, self._folder, "Bert")
-        return _run(network.embed, [tokenizer.encode(_encodable(text)).ids for text in texts])
+        return _run(network.embed, tokenizer.encode_batch([_encodable(text) for text in texts]))
 
 
 class InferenceModel:
@@ -87,6 +95,5 @@ class InferenceModel:
     def contradiction(self, a: str, b: str) -> tuple[float, float]:
         """The probability that `a` contradicts `b`, and that `b` contradicts `a`."""
         tokenizer, network = _load(weights.INFERENCE, self._folder, "Deberta")
-        sequences = [tokenizer.encode(a, b).ids, tokenizer.encode(b, a).ids]
-        forward, backward = _run(network.classify, sequences)
+        forward, backward = _run(network.classify, tokenizer.encode_batch([(a, b), (b, a)]))
         return forward[2], backward[2]

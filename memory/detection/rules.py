@@ -77,11 +77,12 @@ def _substituted(pair: Alignment) -> bool:
 def _changed_value(pair: Alignment) -> str | None:
     if not pair.changed_values or pair.opposed or pair.a.negated or pair.b.negated:
         return None
-    if any(term.lower in lexicon.BOUNDS for side in pair.sides for term in side.rest):
-        if any(x.value and x.value.kind != "amount" for x, _ in pair.changed_values):
-            return None  # "before June" and "in May"
     x, y = pair.changed_values[0]
     kind = x.value.kind if x.value else "value"
+    # "Before June" allows May, and "spent $5" says nothing against "the budget is $9".
+    qualifiers = lexicon.QUALIFIERS if kind == "amount" else lexicon.BOUNDS
+    if any(term.lower in qualifiers for side in pair.sides for term in side.rest):
+        return None
     return f'the {kind} differs: "{x.text}" against "{y.text}"'
 
 
@@ -104,11 +105,22 @@ def _changed_attribute(pair: Alignment) -> str | None:
         return None
     if not all(fills_one_place(side) for side in pair.sides):
         return None
+    if _abbreviates(pair.a.rest, pair.b.rest) or _abbreviates(pair.b.rest, pair.a.rest):
+        return None
     named = all(any(term.role != "word" for term in side.rest) for side in pair.sides)
     if named or any(lexicon.is_attribute(x.key) for x, _ in pair.shared):
         x, y = (side.claim.quote(side.rest) for side in pair.sides)
         return f"one attribute has two values: {x} against {y}"
     return None
+
+
+def _abbreviates(short: tuple[Token, ...], long: tuple[Token, ...]) -> bool:
+    """As US does United States, and Postgres does PostgreSQL."""
+    word = short[0].lower
+    if len(short) > 1 or short[0].role == "label":
+        return False
+    initials = "".join(term.lower[0] for term in long)
+    return word == initials or (len(word) > 3 and long[0].lower.startswith(word))
 
 
 _FILLER = lexicon.ARTICLES | {"is", "are", "on", "at", "of", ".", ",", ";", ":", "!", '"', "'"}

@@ -60,4 +60,4 @@ def _widen(span: tuple[Number, Number], limit: str) -> tuple[Number, Number]:
 
 def _overlap(x: tuple[Number, Number], y: tuple[Number, Number], slack: float) -> bool:
     start, end = max(x[0], y[0]), min(x[1], y[1])
-    return start <= end or start - end <= slack * max(abs(start), abs(end))
+    return start <= end or start - end <= slack * max(abs(float(start)), abs(float(end)))

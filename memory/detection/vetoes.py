@@ -16,6 +16,10 @@ def _is_temporal(token: Token) -> bool:
     return token.value is not None and token.value.kind in ("date", "time")
 
 
+def _differ_otherwise(pair: Alignment) -> bool:
+    return bool(pair.changed_values or pair.opposed or pair.denied)
+
+
 def _other_occasion(pair: Alignment) -> str | None:
     a, b = pair.a.claim, pair.b.claim
     for ours, theirs in ((a, b), (b, a)):
@@ -23,7 +27,7 @@ def _other_occasion(pair: Alignment) -> str | None:
             others = [(fits(x, y), y) for y in (*theirs.scope, *theirs.values)]
             if not any(fit for fit, _ in others):
                 for fit, y in others:
-                    if fit is False and y in theirs.scope:
+                    if fit is False and (y in theirs.scope or _differ_otherwise(pair)):
                         return f'they hold for different times: "{x.text}" and "{y.text}"'
     if a.has(lexicon.FORMERLY) != b.has(lexicon.FORMERLY):
         return "one of them describes an earlier state"
@@ -80,10 +84,16 @@ def _other_entity(pair: Alignment) -> str | None:
     if all(labels):
         return _different(labels[0][0].text, labels[1][0].text)
     names = [[t for t in side.own_subject if t.role != "word"] for side in pair.sides]
-    if pair.changed_values or pair.opposed or pair.denied:
+    if _differ_otherwise(pair):
         names = [[t for t in side.rest if t.role != "word"] for side in pair.sides]
     if all(names):
         return _different(names[0][0].text, names[1][0].text)
+    # "The billing service" and "the search service": one noun, narrowed in two ways.
+    a, b = pair.sides
+    one_noun = any(x.start < a.claim.verb and y.start < b.claim.verb for x, y in pair.shared)
+    definite = not any(side.claim.tokens[0].lower in ("a", "an") for side in pair.sides)
+    if a.own_subject and b.own_subject and one_noun and definite:
+        return _different(a.own_subject[0].text, b.own_subject[0].text)
     return None
 
 
@@ -92,7 +102,7 @@ def _different(x: str, y: str) -> str:
 
 
 def _is_reassignment(pair: Alignment) -> bool:
-    if pair.changed_values or pair.opposed or pair.denied or not pair.shared:
+    if _differ_otherwise(pair) or not pair.shared:
         return False
     # "db-1 is the primary" has one holder; "db-1 runs Linux" does not.
     return all(fills_one_place(side) for side in pair.sides)
@@ -114,7 +124,7 @@ def _same_statement(pair: Alignment) -> str | None:
 def _both_can_hold(pair: Alignment) -> str | None:
     if any(side.claim.text.endswith("?") for side in pair.sides):
         return "a question asserts nothing"
-    if pair.changed_values or pair.opposed or pair.denied:
+    if _differ_otherwise(pair):
         return None
     if any(side.claim.has(lexicon.NEGATORS | {"only"}) or not side.rest for side in pair.sides):
         return None
