@@ -77,14 +77,21 @@ def _is_substantial(token: Token) -> bool:
     )
 
 
+def _is_light(claim: Claim, term: Token) -> bool:
+    if term.start == 0:
+        return lexicon.is_light(term.key)
+    # "Reports" is light as a verb, but not in "for reports".
+    before = claim.tokens[claim.tokens.index(term) - 1]
+    is_plural_noun = term.lower.endswith("s") and before.lower in lexicon.PREPOSITIONS
+    return not _is_substantial(term) and not is_plural_noun
+
+
 def _side(claim: Claim, rest: list[Token], spare: list[Token], matched: list[Token]) -> Side:
     seen = {token.key for token in matched}
     rest = [
         term
         for term in rest
-        if term.key not in seen
-        and _is_substantial(term)
-        and not (term.start == 0 and lexicon.is_light(term.key))
+        if term.key not in seen and not _is_light(claim, term)
     ]
     return Side(claim, tuple(rest), tuple(spare), _negated(claim, matched))
 

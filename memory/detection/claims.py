@@ -154,7 +154,9 @@ def _between(before: Token, token: Token, after: Token) -> Token:
         return replace(token, role="word")
     elif token.lower == "one" and (before.role == "negator" or after.lower == "of"):
         return replace(token, role="function", key="one", value=None)
-    elif token.lower == "zero" and after.role == "word":
+    elif (token.lower == "zero" and after.role == "word") or (
+        token.key == "fail" and after.lower == "to"
+    ):
         return replace(token, role="negator", key="not", value=None)
     elif token.role == "negator" and after.lower in ("only", "just"):
         return replace(token, role="function")

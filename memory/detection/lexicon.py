@@ -49,7 +49,7 @@ NUMBERED = _words(
 )
 
 # Words that carry a value without changing what it is the value of.
-_LIGHT = """schedule plan set expect due confirm agree move reschedule postpone push change update
+_LIGHT = """schedule plan set expect size length level confirm agree move reschedule postpone push change update
     total stand come amount take took get got go went happen occur held hold date time number count
     value figure status state current new latest official final configure fix_at report show note
     said say says measure reach hit run ran use make made long work_out take_place took_place
@@ -59,11 +59,15 @@ _LIGHT = """schedule plan set expect due confirm agree move reschedule postpone 
 _SINGLE_VALUED = """own lead led manage head chair assign host locate base headquarter run ran store
     written wrote write built build cause held hold born found direct point listen default
     report_to belong live sit move pin choose chose select pick won win award price bill set
-    take_place took_place responsible on_call in_charge maintain"""
+    take_place took_place responsible on_call in_charge maintain ships_from
+    goes_by"""
 # Nouns and verbs that ask for one answer, even if it is not a name.
 _ATTRIBUTES = """owner lead cause root_cause reason status priority severity colour color format
     language currency method mode type default location venue region algorithm protocol
-    assign own written store locate"""
+    assign own written store locate goes_by"""
+# States that come and go.
+_TRANSIENT = """up down online offline healthy unhealthy available unavailable reachable unreachable
+    working broken running stopped open closed enabled disabled slow fast full empty"""
 # Only one subject can do these to a given object.
 _SOLE_ROLES = "own lead led manage head chair command found direct wrote won cause"
 # Several objects of these can hold at once.
@@ -154,8 +158,9 @@ _STATES = """
     hired joined | fired left resigned
     manual manually | automatic automatically automated
     read_only | writable read_write
+    in_sync | lagging out_of_sync
     permanent | temporary
-    remote remotely virtual | on_site onsite in_person
+    remote remotely virtual online | on_site onsite in_person
     positive | negative
     satisfied happy pleased | dissatisfied unhappy
     high | medium moderate | low
@@ -241,8 +246,8 @@ def is_light(word: str) -> bool:
     return word in _stems(_LIGHT)
 
 
-def is_state(word: str) -> bool:
-    return word in _stems(_STATES)
+def is_transient(word: str) -> bool:
+    return word in _stems(_TRANSIENT)
 
 
 def is_single_valued(word: str) -> bool:

@@ -1,12 +1,14 @@
 """The judge that needs no model."""
 
 from cowitness.memory.detection import lexicon, sentences
-from cowitness.memory.detection.alignment import Alignment, align, fits
+from cowitness.memory.detection.alignment import Alignment, Side, align, fits
 from cowitness.memory.detection.claims import Claim, Token, tidy, tokenize
 from cowitness.memory.detection.protocols import Judgement
 from cowitness.memory.detection.vetoes import fills_one_place, veto
 
 MAX_PAIRS = 512
+# The score of a conflict between sentences that differ in nothing else.
+EXACT = 0.95
 NOTHING_FOUND = Judgement(False, 0.0, "no rule found a conflict")
 
 
@@ -48,7 +50,7 @@ def judge(pair: Alignment) -> Judgement:
         return Judgement(True, 0.8, reason)
     if _same_subject(pair) and (reason := _changed_value(pair) or _reversal(pair)):
         exact = not pair.a.rest and not pair.b.rest
-        return Judgement(True, 0.95 if exact else 0.7, reason)
+        return Judgement(True, EXACT if exact else 0.7, reason)
     return NOTHING_FOUND
 
 
@@ -57,10 +59,18 @@ def _same_subject(pair: Alignment) -> bool:
     fewer, more = sorted(len(side.rest) for side in pair.sides)
     shared = len(pair.shared) + len(pair.opposed) + len(pair.equal_values)
     if not fewer:
-        return more <= shared + 1
+        return more <= shared + 1 and not any(map(_has_own_head, pair.sides))
     if pair.a.own_subject and pair.b.own_subject:
         return False
     return fewer == 1 and shared >= more + 2 and not _substituted(pair)
+
+
+def _has_own_head(side: Side) -> bool:
+    """Whether a leftover word heads the subject: "the laptop warranty" is not a laptop."""
+    claim = side.claim
+    end = next((t.start for t in claim.tokens[1:] if t.lower in lexicon.PREPOSITIONS), claim.verb)
+    phrase = [term for term in claim.subject if term.start < end]
+    return len(claim.subject) > 1 and bool(phrase) and phrase[-1] in side.rest
 
 
 def _substituted(pair: Alignment) -> bool:
@@ -95,6 +105,8 @@ def _reversal(pair: Alignment) -> str | None:
             return f'one denies the other: "{denial.claim.text}"'
     if len(pair.opposed) == 1 and not pair.a.negated and not pair.b.negated:
         x, y = pair.opposed[0]
+        if pair.changed_values and x.lower in lexicon.BOUNDS:
+            return None  # "$100 before tax" and "$120 after tax"
         if x.start >= pair.a.claim.verb or y.start >= pair.b.claim.verb:
             return f'opposite states: "{x.text}" against "{y.text}"'
     return None
@@ -108,7 +120,9 @@ def _changed_attribute(pair: Alignment) -> str | None:
     if _abbreviates(pair.a.rest, pair.b.rest) or _abbreviates(pair.b.rest, pair.a.rest):
         return None
     named = all(any(term.role != "word" for term in side.rest) for side in pair.sides)
-    if named or any(lexicon.is_attribute(x.key) for x, _ in pair.shared):
+    # "A bad config" and "a faulty config" may be one answer in two wordings.
+    whole = all(x.start < pair.a.rest[-1].start for x, _ in pair.shared)
+    if named or (whole and any(lexicon.is_attribute(x.key) for x, _ in pair.shared)):
         x, y = (side.claim.quote(side.rest) for side in pair.sides)
         return f"one attribute has two values: {x} against {y}"
     return None

@@ -10,7 +10,8 @@ from cowitness.memory.detection.protocols import Judgement
 from cowitness.memory.detection.vetoes import veto
 
 MAX_MODEL_PAIRS = 8
-THRESHOLD = 0.9
+# For the mean of both directions, so that certainty in one alone is not enough.
+THRESHOLD = 0.6
 
 
 class SemanticJudge:
@@ -33,12 +34,11 @@ class SemanticJudge:
         asked = 0
         for x, y in pairs[: rules.MAX_PAIRS]:
             pair = align(x, y)
-            if reason := veto(pair):
-                judgement = Judgement(False, 0.0, reason)
-            elif (asked := asked + 1) <= MAX_MODEL_PAIRS:
-                judgement = self._ask(pair)
-            else:
-                judgement = rules.judge(pair)
+            judgement = rules.judge(pair)
+            if judgement.score < rules.EXACT and not veto(pair):
+                asked += 1
+                if asked <= MAX_MODEL_PAIRS:
+                    judgement = self._ask(pair, judgement)
             if judgement.conflict:
                 return judgement
             best = max(judgement, best, key=lambda candidate: candidate.score)
@@ -57,12 +57,11 @@ class SemanticJudge:
             a, b, lambda x, y: float(vectors[x.text] @ vectors[y.text]), self._embedder.floor
         )
 
-    def _ask(self, pair: Alignment) -> Judgement:
+    def _ask(self, pair: Alignment, by_rule: Judgement) -> Judgement:
         a, b = pair.a.claim, pair.b.claim
         score = sum(self._model.contradiction(a.text, _respelled(b, like=a))) / 2
         if score < THRESHOLD:
             return Judgement(False, score, "the model found no contradiction")
-        by_rule = rules.judge(pair)
         reason = by_rule.reason if by_rule.conflict else f'"{a.text}" contradicts "{b.text}"'
         return Judgement(True, score, reason)
 

@@ -4,6 +4,9 @@ from cowitness.memory.detection import lexicon
 from cowitness.memory.detection.alignment import Alignment, Side, fits
 from cowitness.memory.detection.claims import Token
 
+_WAS = frozenset(("was", "were"))
+_IS = frozenset(("is", "are"))
+
 
 def veto(pair: Alignment) -> str | None:
     for check in (_other_occasion, _other_entity, _same_statement, _both_can_hold):
@@ -31,6 +34,11 @@ def _other_occasion(pair: Alignment) -> str | None:
                         return f'they hold for different times: "{x.text}" and "{y.text}"'
     if a.has(lexicon.FORMERLY) != b.has(lexicon.FORMERLY):
         return "one of them describes an earlier state"
+    for past, present in (pair.sides, pair.sides[::-1]):
+        dated = past.claim.has(_WAS) and any(map(_is_temporal, past.spare_values))
+        current = present.claim.has(_IS) and not any(map(_is_temporal, present.claim.values))
+        if dated and current and any(lexicon.is_transient(x.key) for x, _ in pair.opposed):
+            return "one of them describes an earlier state"
     # "Passed on Monday" and "failed on Tuesday": where more than the date differs, the date says
     # which occasion is meant.
     dates = [(x, y) for x, y in pair.changed_values if _is_temporal(x) and _is_temporal(y)]
@@ -63,8 +71,14 @@ def fills_one_place(side: Side) -> bool:
                 "respons",
             )
         return lexicon.is_sole_role(after[0].key)
+    after = [token for token in claim.tokens if token.start > rest[-1].start]
     between = [token for token in claim.tokens if claim.verb <= token.start < rest[0].start]
     words = [t for t in between if t.role in ("word", "name") and t.lower not in lexicon.NUMBERED]
+    if words and after:
+        # "Wants it in PDF format", "picked Kafka as the queue", "uses OAuth for sign-in".
+        purpose = after[0].lower == "as" or (words[-1].key == "use" and after[0].lower == "for")
+        if purpose or lexicon.is_attribute(after[0].key):
+            return True
     if words:
         return lexicon.is_single_valued(words[-1].key)
     return any(token.lower in lexicon.COPULAS for token in between)
