@@ -14,7 +14,7 @@ from cowitness.signing.text import quoted
 
 _ENOUGH_EVENTS = 200
 _ENOUGH_ANSWERS = 20
-_NEAR_TARGET = 0.02
+NEAR_TARGET = 0.02
 _UNLIKE = 0.1
 """The gap between two distributions of agreement from which one does not stand for the other."""
 
@@ -23,7 +23,7 @@ def of_result(report: Report, weights: Weights) -> Iterator[Caveat]:
     if report.chosen and report.escalate is not None:
         rates = [point.escalated.value or 0 for point in report.curve]
         reached = report.chosen.escalated.value or 0
-        if abs(reached - report.escalate) > _NEAR_TARGET:
+        if abs(reached - report.escalate) > NEAR_TARGET:
             beyond = [r for r in rates if (r > report.escalate) != (reached > report.escalate)]
             other = min(beyond, key=lambda rate: abs(rate - reached), default=None)
             yield Caveat(

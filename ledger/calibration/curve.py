@@ -1,5 +1,6 @@
 """Error against escalation, measured on events that the weights were not fitted to."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,64 +10,73 @@ from cowitness.ledger.calibration.report import Point, Rate
 from cowitness.ledger.calibration.rounding import Weights
 from cowitness.ledger.calibration.table import Flags, Floats, Ints, Outcome, Table
 
-FOLDS = 10
+_FOLDS = 10
 _POINTS = 200
 _MOST_ESCALATED = 0.8
-"""Recipes are compared at every escalation rate up to this."""
+"""Recipes are compared at every rate of escalation up to this."""
+_NEARLY_AS_GOOD = 1.2
 
 
-class _Fold(NamedTuple):
-    held_out: Flags
-    outcomes: list[Outcome]
-    """Of every event, by each recipe as fitted without the held-out ones."""
+class Candidate(NamedTuple):
+    weights: Weights
+    fitted: Outcome
+    """Of the very events that the weights were fitted to, so too kind to them."""
+    curve: list[Point]
 
 
-class Trial:
-    """Cross-validates the whole procedure: the fit, the choice of recipe and the margin."""
+def candidates(table: Table, room: int) -> Iterator[Candidate]:
+    """The best weights, then any that are nearly as good, whose leads may tie elsewhere.
 
-    def __init__(self, table: Table, room: int) -> None:
-        """Expects the events in an order that has nothing to do with their content."""
-        self._table, self._room = table, room
-        dealt = np.where(table.judged, np.cumsum(table.judged), np.cumsum(~table.judged)) % FOLDS
-        self._folds = [
-            _Fold(dealt == k, [table.outcome(w.cells) for w in fit(table.select(dealt != k), room)])
-            for k in range(FOLDS)
-        ]
-        self._costs = [_costs(fold, table.judged) for fold in self._folds]
+    Expects the events in an order that has nothing to do with their content.
+    """
+    dealt = np.where(table.judged, np.cumsum(table.judged), np.cumsum(~table.judged)) % _FOLDS
+    folds = [dealt == k for k in range(_FOLDS)]
+    outcomes = [[table.outcome(w.cells) for w in fit(table.select(~out), room)] for out in folds]
+    costs = [_costs(found, out & table.judged) for found, out in zip(outcomes, folds, strict=True)]
+    final = fit(table, room)
 
-    def weights(self) -> Weights:
-        return fit(self._table, self._room)[_best_recipe(self._costs)]
+    def candidate(recipe: int, by_fold: Sequence[int]) -> Candidate:
+        fitted = table.outcome(final[recipe].cells)
+        trials = [(folds[k], outcomes[k][chosen]) for k, chosen in enumerate(by_fold)]
+        return Candidate(final[recipe], fitted, _curve(fitted.lead, trials, table.judged))
 
-    def curve(self, lead: Floats) -> list[Point]:
-        """`lead` is every event's under the final weights. Its values are the margins on offer."""
-        possible = lead[lead >= 1]
-        if not len(possible):
-            return []
-        margins = np.unique(np.quantile(possible, np.linspace(0, 1, _POINTS + 1), method="lower"))
-        shares = _share_below(lead, margins)
-        counts = sum(self._held_out_counts(k, shares) for k in range(FOLDS))
-        events = len(lead)
-        return [
-            Point(int(margin), Rate.of(events - proceeded, events), Rate.of(wrong, judged))
-            for margin, (proceeded, judged, wrong) in zip(
-                margins, np.transpose(counts).tolist(), strict=True
-            )
-        ]
+    # Choosing a recipe is part of the fit, so each fold is judged by the other folds' choice.
+    best = _best_recipe(costs)
+    yield candidate(best, [_best_recipe(costs[:k] + costs[k + 1 :]) for k in range(_FOLDS)])
+    cost = np.concatenate(costs, axis=1).mean(axis=1)
+    for recipe in np.argsort(cost, kind="stable").tolist():
+        if recipe != best and cost[recipe] <= _NEARLY_AS_GOOD * cost[best]:
+            yield candidate(recipe, [recipe] * _FOLDS)
 
-    def _held_out_counts(self, k: int, shares: Floats) -> Ints:
-        """How many proceed, are judged, and are wrong, at each share of escalation.
 
-        Each fold has weights of its own, and leads come in clumps, so the final margins mean
-        nothing here. The fold takes its margin that escalates as much of its own fitting events.
-        """
-        held_out, outcomes = self._folds[k]
-        lead, wrong = outcomes[_best_recipe(self._costs[:k] + self._costs[k + 1 :])]
-        own = np.unique(lead[~held_out].clip(1))
-        nearest = np.abs(_share_below(lead[~held_out], own) - shares[:, None]).argmin(axis=1)
-        judged = held_out & self._table.judged
-        return np.array(
-            [_reaching(lead[which], own[nearest]) for which in (held_out, judged, judged & wrong)]
-        )
+def _curve(lead: Floats, trials: list[tuple[Flags, Outcome]], judged: Flags) -> list[Point]:
+    """The margins on offer are the leads seen under the final weights.
+
+    Leads come in clumps, which lie elsewhere under each fold's weights. So a fold takes its own
+    margin that escalates the same share of its fitting events. It tells the error there, and how
+    many more of its held-out events escalate than that share.
+    """
+    possible = lead[lead >= 1]
+    if not len(possible):
+        return []
+    margins = np.unique(np.quantile(possible, np.linspace(0, 1, _POINTS + 1), method="lower"))
+    shares = _share_below(lead, margins)
+    escalated = shares * len(lead)
+    proceeded, wrong = np.zeros((2, len(margins)), dtype=np.intp)
+    for held_out, trial in trials:
+        offered = np.unique(trial.lead[~held_out].clip(1))
+        own_shares = _share_below(trial.lead[~held_out], offered)
+        nearest = np.abs(own_shares - shares[:, None]).argmin(axis=1)
+        own = offered[nearest]
+        surplus = _share_below(trial.lead[held_out], own) - own_shares[nearest]
+        escalated += surplus * held_out.sum()
+        proceeded += _reaching(trial.lead[held_out & judged], own)
+        wrong += _reaching(trial.lead[held_out & judged & trial.wrong], own)
+    escalated = np.rint(escalated).clip(0, len(lead))
+    return [
+        Point(int(margin), Rate.of(int(halted), len(lead)), Rate.of(int(erred), int(passed)))
+        for margin, halted, erred, passed in zip(margins, escalated, wrong, proceeded, strict=True)
+    ]
 
 
 def _reaching(leads: Floats, margins: Floats) -> Ints:
@@ -77,13 +87,13 @@ def _share_below(leads: Floats, margins: Floats) -> Floats:
     return 1 - _reaching(leads, margins) / len(leads)
 
 
-def _costs(fold: _Fold, judged: Flags) -> Floats:
-    """Per recipe and held-out event: what it adds to the area under the curve of error."""
-    which, rows = fold.held_out & judged, []
-    for lead, wrong in fold.outcomes:
-        lead = lead[which]
+def _costs(by_recipe: list[Outcome], events: Flags) -> Floats:
+    """Per recipe and event: what it adds to the area under the curve of error."""
+    rows = []
+    for lead, wrong in by_recipe:
+        lead = lead[events]
         rank = (_share_below(lead, lead) + _share_below(lead, lead + 1)) / 2
-        rows.append(wrong[which] * -np.log1p(-rank.clip(max=_MOST_ESCALATED)))
+        rows.append(wrong[events] * -np.log1p(-rank.clip(max=_MOST_ESCALATED)))
     return np.array(rows)
 
 

@@ -13,7 +13,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import expit, log_expit
 
 from cowitness.ledger.calibration.rounding import UNIT, Weights, rounded
-from cowitness.ledger.calibration.table import NOBODY, Floats, Table, total
+from cowitness.ledger.calibration.table import NOBODY, Floats, Table
 
 _WEAK_PRIOR = 0.1
 _ESCALATION_RATES = (0.1, 0.3, 0.5, 0.7)
@@ -43,48 +43,35 @@ def fit(table: Table, room: int) -> list[Weights]:
 
 
 def _logit(table: Table, shrink: float) -> Floats:
-    """The truth is one of the options, or none of them: an outcome with a score per column."""
-    witnesses, columns = table.shape
-    cells, owner = witnesses * columns, table.option_question
-    known = table.question_known
-    unanswered = table.per_question(table.option_right) == 0
+    """Learns from the questions that someone got right. The others tell no witness from another."""
+    owner, cells = table.option_question, int(np.prod(table.shape))
+    answered = table.per_question(table.option_right) > 0
 
-    def loss(guess: Floats) -> tuple[float, Floats]:
-        weights, bias = guess[:cells], guess[cells:]
+    def loss(weights: Floats) -> tuple[float, Floats]:
         backing, against = table.count(weights)
-        none = bias[table.question_column]
-        of_all, share, none_share = _softmax(table, backing, none)
-        of_true, true_share, _ = _softmax(
-            table,
-            np.where(table.option_right, backing, -np.inf),
-            np.where(unanswered, none, -np.inf),
-        )
-        by_weight = table.slope(weights, known[owner] * (share - true_share), 0 * against)
-        by_bias = total(table.question_column, known * (none_share - unanswered), columns)
+        of_all, share = _softmax(table, backing)
+        is_true = table.option_right | ~answered[owner]
+        of_true, true_share = _softmax(table, np.where(is_true, backing, -np.inf))
 
-        grid = weights.reshape(witnesses, columns)
+        grid = weights.reshape(table.shape)
         general, average = grid.mean(axis=1, keepdims=True), grid.mean()
         # A witness may be good at one field and poor at the next, so fields are held more loosely.
         pull = shrink * ((grid - general) / 4 + general - average)
         pull += _WEAK_PRIOR * (average - 1) / cells
-        prior = (pull * (grid - 1)).sum() + _WEAK_PRIOR * (bias**2).sum()
         return (
-            (of_all - of_true)[known].sum() + prior / 2,
-            np.concatenate([by_weight + pull.ravel(), by_bias + _WEAK_PRIOR * bias]),
+            (of_all - of_true).sum() + (pull * (grid - 1)).sum() / 2,
+            table.slope(weights, share - true_share, np.zeros_like(against)) + pull.ravel(),
         )
 
-    start = np.concatenate([np.full(cells, 0.3), np.zeros(columns)])
-    floor = np.concatenate([np.zeros(cells), np.full(columns, -np.inf)])
-    return _minimise(loss, start, floor, steps=200)[:cells]
+    return _minimise(loss, np.full(cells, 0.3), steps=200)
 
 
-def _softmax(table: Table, scores: Floats, none: Floats) -> tuple[Floats, Floats, Floats]:
-    """Per question the log of the summed odds; the share of each option; the share of none."""
-    owner = table.option_question
-    peak = np.maximum(np.maximum.reduceat(scores, table.first_option), none)
-    odds, none_odds = np.exp(scores - peak[owner]), np.exp(none - peak)
-    summed = table.per_question(odds) + none_odds
-    return np.log(summed) + peak, odds / summed[owner], none_odds / summed
+def _softmax(table: Table, scores: Floats) -> tuple[Floats, Floats]:
+    """The log of each question's summed odds, and each option's share of them."""
+    peak = np.maximum.reduceat(scores, table.first_option)
+    odds = np.exp(scores - peak[table.option_question])
+    summed = table.per_question(odds)
+    return np.log(summed) + peak, odds / summed[table.option_question]
 
 
 def _sharpen(table: Table, start: Floats, tether: float) -> Floats:
@@ -116,13 +103,11 @@ def _sharpen(table: Table, start: Floats, tether: float) -> Floats:
             table.slope(weights, by_backing, -by_lead) + tether * drift,
         )
 
-    return _minimise(loss, start, np.zeros(len(start)), steps=40)
+    return _minimise(loss, start, steps=40)
 
 
-def _minimise(
-    loss: Callable[[Floats], tuple[float, Floats]], start: Floats, floor: Floats, steps: int
-) -> Floats:
+def _minimise(loss: Callable[[Floats], tuple[float, Floats]], start: Floats, steps: int) -> Floats:
     options = {"maxiter": steps, "ftol": 1e-7}
-    bounds = Bounds(floor, np.inf)
+    bounds = Bounds(0, np.inf)
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return np.asarray(found.x, dtype=np.float64)

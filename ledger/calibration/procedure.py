@@ -1,7 +1,7 @@
 """From cases and a target to a policy and its report."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.calibration import caveats, witnesses
 from cowitness.ledger.calibration.case import Case, History
-from cowitness.ledger.calibration.curve import Trial
+from cowitness.ledger.calibration.curve import Candidate, candidates
 from cowitness.ledger.calibration.report import (
     Calibration,
     Caveat,
@@ -19,7 +19,7 @@ from cowitness.ledger.calibration.report import (
     TargetUnmet,
 )
 from cowitness.ledger.calibration.rounding import room_beside
-from cowitness.ledger.calibration.table import Flags, Outcome, Table
+from cowitness.ledger.calibration.table import Flags, Table
 from cowitness.ledger.calibration.tabulate import tabulate
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import quoted
@@ -36,18 +36,20 @@ def run(
     table = tabulate(voted, draft)
     _require_truths(table, len(every) - len(voted))
 
-    trial = Trial(table, room_beside(draft, table))
-    weights = trial.weights()
-    settings = draft.model_dump(exclude_defaults=True) | weights.settings(table)
-    fitted = table.outcome(weights.cells)
-    curve = trial.curve(fitted.lead)
+    offers = candidates(table, room_beside(draft, table))
+    if max_error is None:
+        candidate, chosen = _nearest(offers, escalate or 0)
+    else:
+        candidate = next(offers)
+        chosen = _most_lenient(candidate, table, max_error)
+    settings = draft.model_dump(exclude_defaults=True) | candidate.weights.settings(table)
     report = Report(
         events=len(voted),
         judged=int(table.judged.sum()),
         escalate=escalate,
         max_error=max_error,
-        chosen=_choose(curve, table, fitted, escalate, max_error),
-        curve=curve,
+        chosen=chosen,
+        curve=candidate.curve,
         baselines=_baselines(table),
         witnesses=witnesses.records(table, ConsensusPolicy(**settings)),
         blocs=witnesses.blocs(table),
@@ -55,7 +57,7 @@ def run(
     )
     notes = cases.notes if isinstance(cases, History) else ()
     found = [
-        *caveats.of_result(report, weights),
+        *caveats.of_result(report, candidate.weights),
         *caveats.of_cases(every, table),
         *(Caveat("input", note) for note in notes),
     ]
@@ -95,26 +97,24 @@ def _require_truths(table: Table, single: int) -> None:
         )
 
 
-def _choose(
-    curve: Sequence[Point],
-    table: Table,
-    fitted: Outcome,
-    escalate: float | None,
-    max_error: float | None,
-) -> Point | None:
-    def as_fitted(point: Point) -> Point:
-        return _point(table, fitted.lead >= (point.margin or 0), fitted.wrong)
+def _nearest(offers: Iterable[Candidate], escalate: float) -> tuple[Candidate, Point | None]:
+    """The first candidate that comes near the target, or else the one that comes nearest."""
 
-    def distance(point: Point) -> float:
-        return abs((point.escalated.value or 0) - (escalate or 0))
+    def miss(point: Point | None) -> float:
+        return abs((point.escalated.value or 0) - escalate) if point else 1
 
-    if max_error is None:
-        return min(curve, key=lambda p: (distance(p), distance(as_fitted(p))), default=None)
-    # The folds' weights are not quite the final ones, which must therefore pass as well.
-    return next(
-        (p for p in curve if p.error.high <= max_error and as_fitted(p).error.high <= max_error),
-        None,
-    )
+    found = [(offer, min(offer.curve, key=miss, default=None)) for offer in offers]
+    return min(found, key=lambda pair: max(miss(pair[1]), caveats.NEAR_TARGET))
+
+
+def _most_lenient(candidate: Candidate, table: Table, max_error: float) -> Point | None:
+    lead, wrong = candidate.fitted
+    for point in candidate.curve:
+        # The folds' weights are not quite the final ones, which must therefore pass as well.
+        as_fitted = _point(table, lead >= (point.margin or 0), wrong)
+        if max(point.error.high, as_fitted.error.high) <= max_error:
+            return point
+    return None
 
 
 def _baselines(table: Table) -> dict[str, Point]:

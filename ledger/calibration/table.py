@@ -80,19 +80,19 @@ class Table:
     def count(self, weights: Floats) -> tuple[Floats, Floats]:
         """The weight behind each option, and the weight against each question's leader."""
         options = len(self.option_question)
-        sums = total(self._seat_pile, weights[self._seat_cell(weights)], self._piles)
+        sums = _total(self._seat_pile, weights[self._seat_cell(weights)], self._piles)
         return sums[:options], sums[options:]
 
     def slope(self, weights: Floats, by_backing: Floats, by_against: Floats) -> Floats:
         """Carries a gradient back through `count`."""
         by_seat = np.concatenate([by_backing, by_against])[self._seat_pile]
-        return total(self._seat_cell(weights), by_seat, len(weights))
+        return _total(self._seat_cell(weights), by_seat, len(weights))
 
     def per_event(self, by_question: Floats | Flags) -> Floats:
-        return total(self.question_event, by_question, len(self.judged))
+        return _total(self.question_event, by_question, len(self.judged))
 
     def per_question(self, by_option: Floats | Flags) -> Floats:
-        return total(self.option_question, by_option, len(self.question_event))
+        return _total(self.option_question, by_option, len(self.question_event))
 
     def select(self, events: Flags) -> "Table":
         questions = events[self.question_event]
@@ -151,7 +151,7 @@ class Table:
         return _largest(backing, self.option_question, self.first_option)
 
 
-def total(owner: Ints, values: Floats | Flags, owners: int) -> Floats:
+def _total(owner: Ints, values: Floats | Flags, owners: int) -> Floats:
     return np.bincount(owner, values, owners).astype(np.float64, copy=False)
 
 

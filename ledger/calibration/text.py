@@ -68,13 +68,15 @@ def _blocs(report: Report) -> Iterator[str]:
     if not report.blocs:
         yield "No witnesses were found to err together more than chance explains."
         return
-    yield "Who errs together (each set by its least alike pair)"
-    for bloc in report.blocs[:_BLOCS]:
-        yield _wrapped(f"  {', '.join(bloc.witnesses)}", indent=2)
-        yield (
-            f"    both wrong {bloc.together} of the times that either is, "
-            f"{bloc.by_chance:.0%} by chance; {bloc.alike.value:.0%} of those alike"
-        )
+    shown = report.blocs[:_BLOCS]
+    heading, *rows = _columns(
+        ["both wrong", "by chance", "same answer"],
+        *([str(b.together), f"{b.by_chance:.0%}", f"{b.alike.value:.0%}"] for b in shown),
+    )
+    yield "Who errs together: how often, when one of a pair is wrong, both are"
+    yield f"{heading}  witnesses, rated by their least alike pair"
+    for row, bloc in zip(rows, shown, strict=True):
+        yield _wrapped(f"{row}  {', '.join(bloc.witnesses)}", indent=len(row) + 2)
     if len(report.blocs) > _BLOCS:
         yield f"  and {len(report.blocs) - _BLOCS:,} looser sets, which the JSON report lists"
 
