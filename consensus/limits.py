@@ -8,6 +8,7 @@ NAME_BYTES = 100
 ID_BYTES = 200
 WITNESSES = 1024
 ORACLES = 16
+RESOLVERS = 128  # an escalation receipt names them, and must fit in an entry
 FIELDS = 256
 CLAIM_BYTES = 2 * MIB  # also arguments, results and reasons
 EVIDENCE_BYTES = 32 * MIB

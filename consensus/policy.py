@@ -92,6 +92,8 @@ class ConsensusPolicy(Model):
             raise ValueError('field_weights need compare = "fields"')
         if self.panel == ():
             raise ValueError("a fixed panel needs a witness")
+        if self.resolvers is not None and not 0 < len(self.resolvers) <= limits.RESOLVERS:
+            raise ValueError(f"resolvers takes 1 to {limits.RESOLVERS} names")
         if self.require_oracle and (self.oracles == () or (self.panel and not self.oracles)):
             raise ValueError("require_oracle needs a name in oracles")
         for names in (self.panel or (), self.weights, *self.field_weights.values()):

@@ -1,1 +1,5 @@
-"""Keys, canonical JSON, signed envelopes and signed notes."""
+"""Keys, canonical JSON, envelopes and signed notes."""
+
+from cowitness.signing.keys import PrivateKey, PublicKey
+
+__all__ = ["PrivateKey", "PublicKey"]

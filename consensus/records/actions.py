@@ -45,10 +45,13 @@ class Refusal(EventRecord, kind="refusal"):
 
 
 class Release(EventRecord, kind="release"):
-    """A person lets an action be authorised once more. It names the action's latest attempt."""
+    """A person lets an action be authorised once more. It names the attempt that holds it.
+
+    After a loss of entries no attempt may be on record, and it names none.
+    """
 
     action: Name
-    authorisation: Digest
+    authorisation: Digest | None = None
     content: Digest
 
     def digests(self) -> tuple[str, ...]:

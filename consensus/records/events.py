@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from cowitness.consensus import limits
 from cowitness.consensus.model import Code, Count, Digest, Id, Name
 from cowitness.consensus.records.base import Explained, Record
+from cowitness.signing.text import fold
 
 EVENT = "event:"
 
@@ -52,6 +53,9 @@ class Manifest(EventRecord, kind="manifest"):
 
     def own_salt(self) -> str:
         return self.salt
+
+    def admits(self, org: str | None) -> bool:
+        return not self.orgs or (org is not None and fold(org) in map(fold, self.orgs))
 
 
 class ManifestReceipt(EventRecord, kind="manifest-receipt"):

@@ -1,0 +1,73 @@
+"""The ledger's state is a set of files, each the fold of the entries about one subject."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from cowitness.consensus.content import check_document
+from cowitness.consensus.entries import Entry
+from cowitness.consensus.records.base import Record
+
+if TYPE_CHECKING:
+    from cowitness.consensus.registry import Principal, Registry
+
+
+class Files(Protocol):
+    """What the rules may look at."""
+
+    @property
+    def registry(self) -> Registry: ...
+
+    def get(self, subject: str) -> File:
+        """The subject's file, which is empty if the log says nothing of it."""
+
+    def touched_by(self, name: str, since: int) -> Sequence[str]:
+        """The sorted subjects of what a principal signed from an entry on."""
+
+
+class File(ABC):
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
+        self.entries: dict[str, Entry[Record]] = {}
+        """By statement id, in the log's order."""
+        self.salt: str | None = None
+        """The digest of the salt under which this subject's content is kept."""
+        self.erased = False
+
+    @abstractmethod
+    def check(self, entry: Entry[Record], files: Files) -> None:
+        """Raises unless a principal's statement may come next. Changes nothing."""
+
+    def add(self, entry: Entry[Record], registry: Registry) -> None:
+        self.entries[entry.id] = entry
+        self._apply(entry, registry)
+
+    @abstractmethod
+    def _apply(self, entry: Entry[Record], registry: Registry) -> None: ...
+
+    def check_content(self, record: Record, salt: bytes, blobs: Mapping[str, bytes]) -> None:
+        """Raises unless content that matches its digests also says what the record says."""
+        for digest in record.digests():
+            check_document(record, blobs[digest])
+
+    def owed(self, entry: Entry[Record], registry: Registry) -> list[Record]:
+        """What the ledger must write straight after `entry`, which has been added."""
+        return []
+
+    def overdue(self, time: int, registry: Registry) -> Record | None:
+        """What the ledger must write before anything else goes into this file at `time`."""
+        return None
+
+    def confirm(self, registry: Registry, size: int) -> None:
+        """Raises unless the standing receipts are what the rules give for a log of `size`."""
+        return
+
+    def marks(self) -> Mapping[str, int]:
+        """The lists in which this subject appears, each with its position there."""
+        return {}
+
+    @abstractmethod
+    def shown_to(self, reader: Principal, files: Files) -> list[Entry[Record]]:
+        """The entries that a principal may read, and with them their content."""

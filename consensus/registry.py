@@ -1,0 +1,251 @@
+"""Who is who: principals, their keys over time, and the policies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from cowitness.consensus.entries import Entry
+from cowitness.consensus.files import File, Files
+from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
+from cowitness.consensus.records.admin import (
+    Enactment,
+    Enrolment,
+    Genesis,
+    Revocation,
+    Role,
+    Rotation,
+    Successor,
+    rotation_consent,
+)
+from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
+from cowitness.signing.errors import NotFound, Refused
+from cowitness.signing.keys import PublicKey
+from cowitness.signing.notes import VerifierKey
+from cowitness.signing.text import fold, quoted
+
+FOUNDING_ROLES: tuple[Role, ...] = ("admin", "auditor", "opener")
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    name: str
+    key: PublicKey
+    roles: tuple[Role, ...]
+    org: str | None = None
+    group: str | None = None
+    human: bool = False
+    revoked: bool = False
+    statement: str = ""
+    """The id of the last statement about it."""
+    replaced_at: int = -1
+    """The entry at which an admin last gave it a new key without the old key's consent."""
+
+    def holds(self, role: Role) -> bool:
+        return role in self.roles and not self.revoked
+
+
+@dataclass(slots=True)
+class _Term:
+    """The stretch of the log in which a key speaks for a name, both ends included."""
+
+    name: str
+    first: int
+    last: int | None = None
+
+
+class Registry(File):
+    def __init__(self) -> None:
+        super().__init__(REGISTRY)
+        self.origin = ""
+        self.founder = ""
+        self.policies: dict[str, ConsensusPolicy] = dict(BUILT_IN)
+        self.ledger_keys: list[VerifierKey] = []
+        """Every key and origin under which the ledger has signed, the current one last."""
+        self.succeeded_at = -1
+        self.last_index = -1
+        self._principals: dict[str, Principal] = {}
+        self._terms: dict[bytes, _Term] = {}
+        self._compromises: dict[str, list[range]] = {}
+
+    def principals(self) -> list[Principal]:
+        return [each for each in list(self._principals.values()) if each.name != LEDGER]
+
+    def find(self, name: str) -> Principal | None:
+        return self._principals.get(fold(name))
+
+    def principal(self, name: str) -> Principal:
+        found = self.find(name)
+        if found is None:
+            raise NotFound(
+                "unknown-principal", f"No one is enrolled as {quoted(name)}.", "Enroll it first."
+            )
+        return found
+
+    def require(self, name: str, role: Role) -> Principal:
+        principal = self.principal(name)
+        if principal.name != name:
+            raise Refused("bad-record", f"{quoted(name)} is spelled {quoted(principal.name)}.")
+        if principal.revoked:
+            raise Refused("revoked", f"{quoted(name)} has been revoked.")
+        if role not in principal.roles:
+            raise Refused(
+                "missing-role",
+                f"{quoted(name)} does not hold the role {role}.",
+                hint=f"An admin can grant it with: enroll --update --role {role}",
+            )
+        return principal
+
+    def policy(self, name: str) -> ConsensusPolicy:
+        found = self.policies.get(fold(name))
+        if found is None:
+            raise NotFound(
+                "unknown-policy",
+                f"There is no policy {quoted(name)}.",
+                hint="List them with: cowitness policy list",
+            )
+        return found
+
+    def check_signer(self, entry: Entry[Record]) -> None:
+        """Raises unless the entry's key spoke for its signer at that place in the log."""
+        by = entry.record.by
+        if not self.ledger_keys:
+            if isinstance(entry.record, Genesis) and by == LEDGER and entry.index == 0:
+                return
+            raise Refused("no-genesis", "A log begins with the ledger's genesis.")
+        term = self._terms.get(entry.envelope.key.raw)
+        if term is None or term.name != by or entry.index < term.first:
+            raise Refused("unknown-key", f"The signing key is not enrolled for {quoted(by)}.")
+        if term.last is not None and entry.index > term.last:
+            raise Refused(
+                "revoked" if self.principal(by).revoked else "retired-key",
+                f"This key of {quoted(by)} was withdrawn at entry {term.last}.",
+            )
+
+    def discounts(self, entry: Entry[Record], size: int) -> bool:
+        """Whether, in a log of `size`, the entry's key is known to have been compromised."""
+        spans = self._compromises.get(entry.record.by, ())
+        return any(entry.index in span and span.stop < size for span in spans)
+
+    def check(self, entry: Entry[Record], files: Files) -> None:
+        record = entry.record
+        if isinstance(record, Genesis):
+            if self.ledger_keys:
+                raise Refused("ledger-exists", "The ledger has its genesis.")
+            self._check_new_key(record.admin_key, taken=entry.envelope.key)
+            self._check_not_reserved(record.admin)
+            return
+        if isinstance(record, Rotation):
+            self._check_rotation(record, entry.envelope.key)
+            return
+        self.require(record.by, "admin")
+        match record:
+            case Enrolment():
+                self._check_enrolment(record)
+            case Revocation():
+                self._check_revocation(record, entry.index)
+            case Enactment(policy=policy) if fold(policy.name) in self.policies:
+                raise Refused(
+                    "policy-exists",
+                    f"There is a policy {quoted(policy.name)}, and policies never change.",
+                    hint="Give the new one another name.",
+                )
+            case Successor() if any(key.name == record.new_origin for key in self.ledger_keys):
+                raise Refused("origin-used", "A successor needs an origin that is new.")
+
+    def _check_enrolment(self, record: Enrolment) -> None:
+        self._check_not_reserved(record.name)
+        known = self.find(record.name)
+        if known and (record.replaces is None or known.name != record.name):
+            raise Refused(
+                "name-taken",
+                f"{quoted(known.name)} is already enrolled.",
+                hint="To change its roles or key, enroll it with --update.",
+            )
+        if record.replaces != (known and known.statement):
+            raise Refused("stale", f"{quoted(record.name)} changed meanwhile.", "Try again.")
+        if known is None or known.revoked or str(known.key) != record.key:
+            self._check_new_key(record.key)
+        if known and "admin" not in record.roles:
+            self._check_not_last_admin(known)
+
+    def _check_rotation(self, record: Rotation, old: PublicKey) -> None:
+        self._check_new_key(record.key)
+        consent = rotation_consent(record.origin, record.by, str(old), record.key)
+        if not PublicKey.parse(record.key).verifies(consent, bytes.fromhex(record.proof)):
+            raise Refused("bad-signature", "The new key did not sign the rotation.")
+
+    def _check_revocation(self, record: Revocation, index: int) -> None:
+        self._check_not_reserved(record.name)
+        known = self.principal(record.name)
+        if known.revoked and record.since is None:
+            raise Refused("revoked", f"{quoted(known.name)} has been revoked.")
+        if record.since is not None and record.since > index:
+            raise Refused("no-such-entry", f"The log has no entry {record.since}.")
+        self._check_not_last_admin(known)
+
+    def _check_new_key(self, text: str, taken: PublicKey | None = None) -> None:
+        key = PublicKey.parse(text)
+        if not key.is_sound():
+            raise Refused("bad-key", "That is not a sound Ed25519 public key.")
+        if key == taken or key.raw in self._terms:
+            owner = self._terms[key.raw].name if key != taken else LEDGER
+            raise Refused(
+                "key-taken",
+                f"That key is or was {quoted(owner)}'s, and one key is one principal.",
+                hint="Use a new key.",
+            )
+
+    def _check_not_reserved(self, name: str) -> None:
+        if fold(name) == LEDGER:
+            raise Refused("name-taken", "The name 'ledger' is the ledger's own.")
+
+    def _check_not_last_admin(self, leaving: Principal) -> None:
+        admins = [each for each in self._principals.values() if each.holds("admin")]
+        if admins == [leaving]:
+            raise Refused("last-admin", "That would leave no admin.", "Enroll another first.")
+
+    def _apply(self, entry: Entry[Record], registry: Registry) -> None:
+        record = entry.record
+        match record:
+            case Genesis():
+                self.origin, self.founder = record.origin, record.admin
+                key = PublicKey.parse(record.admin_key)
+                self._put(Principal(LEDGER, entry.envelope.key, ()), entry)
+                self._put(Principal(record.admin, key, FOUNDING_ROLES), entry)
+            case Enrolment():
+                key, known = PublicKey.parse(record.key), self.find(record.name)
+                new = Principal(
+                    record.name, key, record.roles, record.org, record.group, record.human
+                )
+                if known:
+                    at = known.replaced_at if known.key == key else entry.index
+                    new = replace(new, replaced_at=at)
+                self._put(new, entry)
+            case Rotation():
+                key = PublicKey.parse(record.key)
+                self._put(replace(self.principal(record.by), key=key), entry)
+            case Revocation():
+                known = self.principal(record.name)
+                self._put(replace(known, revoked=True), entry)
+                if record.since is not None:
+                    span = range(record.since, entry.index)
+                    self._compromises.setdefault(known.name, []).append(span)
+            case Enactment():
+                self.policies[fold(record.policy.name)] = record.policy
+            case Successor():
+                self.origin, self.succeeded_at = record.new_origin, entry.index
+        current = VerifierKey(self.origin, self.principal(LEDGER).key)
+        if current not in self.ledger_keys:
+            self.ledger_keys.append(current)
+        self.last_index = entry.index
+
+    def _put(self, principal: Principal, entry: Entry[Record]) -> None:
+        known = self.find(principal.name)
+        if known and not known.revoked and (principal.revoked or known.key != principal.key):
+            self._terms[known.key.raw].last = entry.index
+        self._terms.setdefault(principal.key.raw, _Term(principal.name, entry.index))
+        self._principals[fold(principal.name)] = replace(principal, statement=entry.id)
+
+    def shown_to(self, reader: Principal, files: Files) -> list[Entry[Record]]:
+        """Every principal needs these to check anything else."""
+        return list(self.entries.values())
