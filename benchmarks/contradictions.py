@@ -46,7 +46,9 @@ def load_sets(data):
         for name in ("published-table", "public", "work-notes")
     }
     notes = lines(data / "consistent-room.txt")
-    sets["consistent-room"] = [{"a": a, "b": b, "label": "agree"} for a, b in combinations(notes, 2)]
+    sets["consistent-room"] = [
+        {"a": a, "b": b, "label": "agree"} for a, b in combinations(notes, 2)
+    ]
     return sets | {name: pairs.load(name) for name in ("development", "held-out")}
 
 
@@ -90,7 +92,9 @@ def main():
         parser.error(f"there is no folder {options.data}")
     detectors = ["rules"] if options.rules_only else ["cosine", "rules", "semantic"]
 
-    print("| Set | Detector | Right | False alarms | Precision | Recall | F1 | ms a pair | Target |")
+    print(
+        "| Set | Detector | Right | False alarms | Precision | Recall | F1 | ms a pair | Target |"
+    )
     print("|---" * 9 + "|")
     for name, rows in load_sets(options.data).items():
         for detector in detectors:

@@ -44,11 +44,15 @@ def _pairs(file: Path) -> Iterator[tuple[str, str]]:
     piped = str(file) == "-"
     try:
         with nullcontext(sys.stdin.buffer) if piped else file.open("rb") as stream:
-            for number, line in enumerate(iter(partial(stream.readline, MAX_LINE_BYTES + 1), b""), 1):
-                if line.strip():
+            for number, line in enumerate(
+                iter(partial(stream.readline, MAX_LINE_BYTES + 1), b""), 1
+            ):
+                if line.strip() or len(line) > MAX_LINE_BYTES:
                     yield _pair(line, f"Line {number} of {'standard input' if piped else file}")
     except OSError as error:
-        raise InvalidInput("unreadable-file", f"{file} cannot be read: {error.strerror}.") from error
+        raise InvalidInput(
+            "unreadable-file", f"{file} cannot be read: {error.strerror}."
+        ) from error
 
 
 def _pair(line: bytes, where: str) -> tuple[str, str]:

@@ -88,11 +88,7 @@ def _is_light(claim: Claim, term: Token) -> bool:
 
 def _side(claim: Claim, rest: list[Token], spare: list[Token], matched: list[Token]) -> Side:
     seen = {token.key for token in matched}
-    rest = [
-        term
-        for term in rest
-        if term.key not in seen and not _is_light(claim, term)
-    ]
+    rest = [term for term in rest if term.key not in seen and not _is_light(claim, term)]
     return Side(claim, tuple(rest), tuple(spare), _negated(claim, matched))
 
 

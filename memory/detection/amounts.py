@@ -1,6 +1,7 @@
 """Reads numbers with their units, currencies, rates and bounds. Pint converts the units."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -53,6 +54,8 @@ _UNITS: dict[str, tuple[str, ...]] = {
     for prefix in ("kilo", "mega", "giga", "tera", "peta")
     for spelling in (f"{prefix}byte", f"{prefix[0]}b")
 } | {"m": ("meter", "minute"), "ton": ("tonne", "ton"), "per cent": ("percent",)}  # fmt: skip
+# Otherwise case is ignored, as people write "5 gb".
+_CASED = {"Kb": "kilobit", "Mb": "megabit", "Gb": "gigabit", "mW": "milliwatt"}
 _INEXACT = {
     "month", "year", "inch", "foot", "yard", "mile", "ounce", "lb", "ton", "gallon", "acre",
     "psi", "mph",
@@ -62,10 +65,11 @@ _PERIODS = {
     "weekly": (1, "week"), "fortnightly": (2, "week"), "monthly": (1, "month"),
     "quarterly": (3, "month"), "quarter": (3, "month"), "yearly": (1, "year"),
     "annual": (1, "year"), "annually": (1, "year"),
-} | {unit: (1, unit) for unit in ("second", "minute", "hour", "day", "week", "month", "year")}  # fmt: skip
+    **{unit: (1, unit) for unit in ("second", "minute", "hour", "day", "week", "month", "year")},
+}  # fmt: skip
 
 
-def _any(words: Any) -> str:
+def _any(words: Iterable[str]) -> str:
     return "|".join(re.escape(word) for word in sorted(words, key=len, reverse=True))
 
 
@@ -88,15 +92,17 @@ _AMOUNT = _compile(
     r"|(?P<above>more than|greater than|over|above|>) ?"
     r"|(?P<below>less than|fewer than|under|below|<) ?|(?P<between>between) )?"
     rf"(?:(?P<currency>{_any(_CURRENCIES)}) ?)?"
-    rf"(?P<number>{_NUMBER}|(?:half )?an?(?= (?:minute|hour|day|week|fortnight|month|year|decade)\b))"
+    rf"(?P<number>{_NUMBER}"
+    r"|(?:half )?an?(?= (?:minute|hour|day|week|fortnight|month|year|decade)\b))"
     rf"(?:(?(between) and |-)[$€£]?(?P<upper>{_DIGITS}))?"
     rf"(?P<suffix>(?:k|bn|mn|(?-i:M|B)|(?(currency)[mb]|k))\b)?"
     rf"(?:(?: degrees?)?[ -]?(?:(?P<unit>{_any([*_UNITS, 'pound'])})s?"
     rf"|(?P<trailing>{_any(_CURRENCIES)})))?"
-    rf"(?:(?: per | an? | each |/)(?P<per>{_TIME_UNIT}))?(?![\w]|[.,:]\d)"
+    rf"(?:(?: per | an? | each |/)(?P<per>{_TIME_UNIT}))?"
+    r"(?:(?!\w|[.,:]\d)|(?<=[hm])(?=\d\d?(?:m|min|s)\b))"
 )
 _RATE = _compile(rf"(?: [a-z]+){{1,2}}?(?P<rate>(?: per | an? |/)(?P<per>{_TIME_UNIT}))")
-_NEXT_PART = _compile(r"(?: and | )(?=\d|[a-z]+ (?:minute|second|hour|day|month))")
+_NEXT_PART = _compile(r"(?: and | )?(?=\d|[a-z]+ (?:minute|second|hour|day|month))")
 _PERIOD = _compile(
     rf"(?:(?:every|each|once an?|once per) (?P<noun>{_any(_PERIODS)})"
     rf"|(?P<adverb>{_any(p for p in _PERIODS if p.endswith(('ly', 'al')))}))\b"
@@ -148,6 +154,8 @@ def _scales(match: re.Match[str]) -> list[tuple[str, Fraction, Fraction]]:
         return [("gbp", Fraction(1), Fraction(0)), _conversion("lb")]
     if not unit:
         return [("count", Fraction(1), Fraction(0))]
+    if match["unit"] in _CASED:
+        return [_conversion(_CASED[match["unit"]])]
     scales = [_conversion(name) for name in _UNITS[unit]]
     if unit == "m":
         scales.append(("count", Fraction(10**6), Fraction(0)))
@@ -196,8 +204,9 @@ def _amount(match: re.Match[str], per: str | None) -> Value:
 def _with_smaller_part(value: Value, text: str, end: int) -> tuple[Value, int]:
     """Adds the minutes of "1 hour 30 minutes"."""
     gap = _NEXT_PART.match(text, end)
-    if gap and "second" in value.readings[0] and (match := _AMOUNT.match(text, gap.end())):
-        low, high = value.readings[0]["second"]
+    duration = next((reading["second"] for reading in value.readings if "second" in reading), None)
+    if gap and duration and (match := _AMOUNT.match(text, gap.end())):
+        low, high = duration
         for part in _amount(match, match["per"]).readings:
             if "second" in part and (extra := part["second"][1]) < low:
                 total = {"second": (low + extra, high + extra)}
@@ -207,6 +216,12 @@ def _with_smaller_part(value: Value, text: str, end: int) -> tuple[Value, int]:
 
 def _point(scale: str, number: Number) -> tuple[Reading, ...]:
     return ({scale: (number, number)},)
+
+
+def rate_of(text: str, end: int) -> range:
+    """Where "per second" stands in "100 requests per second", given the end of the number."""
+    match = _RATE.match(text, end)
+    return range(*match.span("rate")) if match else range(0)
 
 
 def read_amount(text: str, start: int) -> tuple[Value, int] | None:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Literal
 
 from cowitness.memory.detection import lexicon
-from cowitness.memory.detection.amounts import read_amount
+from cowitness.memory.detection.amounts import rate_of, read_amount
 from cowitness.memory.detection.dates import read_date
 from cowitness.memory.detection.values import Value
 
@@ -21,7 +21,7 @@ _TYPOGRAPHY = str.maketrans(
 )
 _CONTRACTIONS = {"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not"}
 _CONTRACTION = re.compile(r"\b(?:can't|cannot|won't)\b|n't\b", re.IGNORECASE | re.ASCII)
-_CHUNK = re.compile(r"#?\w+(?:(?:[-./@+]|://)\w+)*[+#]*|\S")
+_CHUNK = re.compile(r"#?\w+(?:(?:[-./@+]|://)\w+){0,32}[+#]*|\S")
 _HYPHENATED = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)+")
 _AS_OF = re.compile(r"\bas (?:of|at) (?:the )?(?:end of )?$", re.IGNORECASE)
 _REPLACED = re.compile(
@@ -85,11 +85,15 @@ def tidy(text: str) -> str:
 def tokenize(text: str) -> list[Token]:
     """Expects tidy text."""
     tokens: list[Token] = []
-    position = 0
+    position, rate = 0, range(0)
     while chunk := _CHUNK.search(text, position):
         start = chunk.start()
-        if found := read_date(text, start) or read_amount(text, start):
+        if start in rate:
+            position = rate.stop
+        elif found := read_date(text, start) or read_amount(text, start):
             value, position = found
+            if value.kind == "amount" and value.plain:
+                rate = rate_of(text, position)
             tokens.append(Token(text[start:position], start, "value", "", value))
         elif _HYPHENATED.fullmatch(chunk[0]) and not re.search(r"-\w$", chunk[0]):
             first = chunk[0].partition("-")[0]
@@ -209,15 +213,5 @@ def parse(text: str) -> Claim:
             scope.append(token)
         else:
             values.append(token)
-    terms = tuple(
-        token
-        for token in tokens
-        if token.role in ("word", "name", "label") and not _is_rate(text, token)
-    )
+    terms = tuple(token for token in tokens if token.role in ("word", "name", "label"))
     return Claim(text, tuple(tokens), terms, tuple(values), tuple(scope), verb)
-
-
-def _is_rate(text: str, token: Token) -> bool:
-    """The "minute" of "60 requests per minute" belongs to the number."""
-    units = ("second", "minute", "hour", "day", "week", "month", "year")
-    return token.lower in units and text.endswith("per ", 0, token.start)

@@ -49,18 +49,17 @@ NUMBERED = _words(
 )
 
 # Words that carry a value without changing what it is the value of.
-_LIGHT = """schedule plan set expect size length level confirm agree move reschedule postpone push change update
-    total stand come amount take took get got go went happen occur held hold date time number count
-    value figure status state current new latest official final configure fix_at report show note
-    said say says measure reach hit run ran use make made long work_out take_place took_place
-    period people person overall team decide turn switch mark keep kept"""
+_LIGHT = """schedule plan set expect size length level confirm agree move reschedule postpone push
+    change update total stand come amount take took get got go went happen occur held hold date
+    time number count value figure status state current new latest official final configure fix_at
+    report show note said say says measure reach hit run ran use make made long work_out
+    take_place took_place period people person overall team decide turn switch mark keep kept"""
 
 # What follows one of these has a single value, so that another value contradicts it.
-_SINGLE_VALUED = """own lead led manage head chair assign host locate base headquarter run ran store
-    written wrote write built build cause held hold born found direct point listen default
+_SINGLE_VALUED = """own lead led manage head chair assign host locate base headquarter run ran
+    store written wrote write built build cause held hold born found direct point listen default
     report_to belong live sit move pin choose chose select pick won win award price bill set
-    take_place took_place responsible on_call in_charge maintain ships_from
-    goes_by"""
+    take_place took_place responsible on_call in_charge maintain ships_from goes_by"""
 # Nouns and verbs that ask for one answer, even if it is not a name.
 _ATTRIBUTES = """owner lead cause root_cause reason status priority severity colour color format
     language currency method mode type default location venue region algorithm protocol
@@ -76,7 +75,8 @@ _MANY_VALUED = """support include contain offer sell accept speak visit attend l
     affect hire invite star appear feature"""
 
 _SYNONYMS = """
-    launch go_live goes_live went_live release ship rollout roll_out start begin began kick_off kickoff
+    launch go_live goes_live went_live release ship rollout roll_out start begin began kick_off
+    kickoff kick_off start
     end finish conclude expire expiry expiration run_out valid_until
     guarantee promise commit
     worth value
@@ -121,27 +121,34 @@ _SYNONYMS = """
     quick fast rapid
 """
 
-# Each line is one question, and its answers exclude each other.
+# Each line, with those indented under it, is one question. Its answers exclude each other.
 _STATES = """
     true correct right accurate yes | false wrong incorrect
-    up online healthy operational running reachable available live working responding | down offline unhealthy unreachable unavailable broken dead stopped crashed
+    up online healthy operational running reachable available live working responding
+        | down offline unhealthy unreachable unavailable broken dead stopped crashed
     enabled on active activated | disabled off inactive deactivated
     open opened reopened | closed shut
-    open reopened ongoing outstanding unresolved persists | resolved fixed closed mitigated solved
+    open reopened ongoing outstanding unresolved persists
+        | resolved fixed closed mitigated solved
     passed succeeded success successful green completed | failed failure failing red
-    approved accepted agreed_to granted signed_off authorized authorised | rejected denied declined refused vetoed turned_down | pending
+    approved accepted agreed_to granted signed_off authorized authorised
+        | rejected denied declined refused vetoed turned_down | pending
     allowed permitted | forbidden prohibited banned blocked denied
     required mandatory compulsory obligatory need | optional voluntary
     complete finished done | in_progress unfinished pending ongoing underway
     paid settled | overdue outstanding unpaid
-    confirmed go_ahead going_ahead goes_ahead proceeding on | cancelled canceled called_off scrapped off
+    confirmed go_ahead going_ahead goes_ahead proceeding on
+        | cancelled canceled called_off scrapped off
     renewed extended | terminated cancelled canceled
     valid | expired revoked invalid
     supported | deprecated discontinued dropped
-    on_track on_schedule on_time | delayed late behind behind_schedule slipped | early ahead_of_schedule
+    on_track on_schedule on_time | delayed late behind behind_schedule slipped
+        | early ahead_of_schedule
     under_budget within_budget | over_budget
     in_stock available | out_of_stock sold_out
-    increased rose risen rise grew grown up raised higher climbed gained | decreased fell fallen fall dropped declined down lowered reduced shrank cut | flat unchanged
+    increased rose risen rise grew grown up raised higher climbed gained
+        | decreased fell fallen fall dropped declined down lowered reduced shrank cut
+        | flat unchanged
     improved better | worsened worse degraded
     public | private confidential internal
     encrypted | plaintext plain_text cleartext
@@ -219,7 +226,7 @@ def _stems(text: str) -> frozenset[str]:
 def _index(table: str) -> dict[str, set[tuple[int, int]]]:
     """For each stem, the lines that hold it and its side on each."""
     places = defaultdict(set)
-    for number, line in enumerate(table.splitlines()):
+    for number, line in enumerate(table.replace("\n        |", " |").splitlines()):
         for side, words in enumerate(line.split("|")):
             for word in words.split():
                 places[stem(word)].add((number, side))

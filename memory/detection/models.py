@@ -38,7 +38,7 @@ def _load(pin: weights.Pin, folder: Path | None, architecture: str) -> tuple[Any
 
 
 def _tokenizer(path: Path) -> Any:
-    """Works before and after tokenizers 1.0, as other packages in the environment may pin either."""
+    """Works before and after tokenizers 1.0, as the user's other packages may pin either."""
     from tokenizers import Tokenizer
 
     truncation = {"max_length": MAX_TOKENS, "strategy": "LongestFirst", "stride": 0}

@@ -14,9 +14,9 @@ Ids = NDArray[np.int64]
 
 
 def _softmax(x: Floats) -> Floats:
-    x = np.exp(x - x.max(-1, keepdims=True))
-    x /= x.sum(-1, keepdims=True)
-    return x
+    powers: Floats = np.exp(x - x.max(-1, keepdims=True))
+    powers /= powers.sum(-1, keepdims=True)
+    return powers
 
 
 def _gelu(x: Floats) -> Floats:
@@ -29,8 +29,7 @@ def _gelu(x: Floats) -> Floats:
         tail *= t
     tail *= np.exp(-0.5 * np.minimum(x * x, 100))
     tail *= 0.3989422804 * size
-    result: Floats = np.maximum(x, 0) - tail
-    return result
+    return np.asarray(np.maximum(x, 0) - tail, dtype=np.float32)
 
 
 class _Encoder:
@@ -56,15 +55,15 @@ class _Encoder:
 
     def _linear(self, name: str, x: Floats) -> Floats:
         rows = x.reshape(-1, x.shape[-1])
-        y = (self._weights[f"{name}.weight"] @ rows.T).T + self._weights[f"{name}.bias"]
+        y: Floats = (self._weights[f"{name}.weight"] @ rows.T).T + self._weights[f"{name}.bias"]
         return y.reshape(*x.shape[:-1], -1)
 
     def _norm(self, name: str, x: Floats) -> Floats:
         x = x - x.mean(-1, keepdims=True)
         x /= np.sqrt((x * x).mean(-1, keepdims=True) + self.epsilon)
-        return (
-            x * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]
-        )
+        x *= self._weights[f"{name}.LayerNorm.weight"]
+        x += self._weights[f"{name}.LayerNorm.bias"]
+        return x
 
     def _heads(self, name: str, x: Floats) -> Floats:
         """Projects (batch, token, width) to (batch, head, token, head size)."""

@@ -6,7 +6,6 @@ from cowitness.memory.detection.claims import Claim, Token, tidy, tokenize
 from cowitness.memory.detection.protocols import Judgement
 from cowitness.memory.detection.vetoes import fills_one_place, veto
 
-MAX_PAIRS = 512
 # The score of a conflict between sentences that differ in nothing else.
 EXACT = 0.95
 NOTHING_FOUND = Judgement(False, 0.0, "no rule found a conflict")
@@ -23,13 +22,13 @@ class RuleJudge:
 
     def compare(self, a: str, b: str) -> Judgement:
         first, second = (sentences.read(text) for text in sorted((a, b)))
-        pairs = related_pairs(first, second)
-        judgements = [judge(align(x, y)) for x, y in pairs[:MAX_PAIRS]]
+        pairs, partial = _related_pairs(first, second)
+        judgements = [judge(align(x, y)) for x, y in pairs]
         best = max(judgements, key=lambda judgement: judgement.score, default=NOTHING_FOUND)
-        return sentences.with_caveat(best, first.cut or second.cut or len(pairs) > MAX_PAIRS)
+        return sentences.with_caveat(best, partial)
 
 
-def related_pairs(a: sentences.Passage, b: sentences.Passage) -> list[tuple[Claim, Claim]]:
+def _related_pairs(a: sentences.Passage, b: sentences.Passage) -> sentences.Selection:
     keys = {claim.text: {term.key for term in claim.terms} for claim in (*a.claims, *b.claims)}
 
     def overlap(x: Claim, y: Claim) -> float:
@@ -159,9 +158,13 @@ def _essentials(text: str) -> list[Token]:
 
 
 def _alike(x: Token, y: Token) -> bool:
+    if x.value or y.value:
+        return fits(x, y) is True or x.text == y.text
     if x.lower == y.lower:
         return True
-    if x.value or y.value:
-        return fits(x, y) is True
-    # Stems would make one name of Robert and Roberts.
-    return x.key == y.key and "name" not in (x.role, y.role)
+    if x.role == y.role == "label":
+        return x.key == y.key
+    # Stems would make one thing of Robert and Roberts, or of product and production.
+    short, long = sorted((x.lower, y.lower), key=len)
+    inflected = long.removeprefix(short) in ("s", "es", "d", "ed")
+    return x.role == y.role == "word" and x.key == y.key and inflected

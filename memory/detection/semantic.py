@@ -3,10 +3,11 @@
 import os
 
 from cowitness.memory.detection import rules, sentences
-from cowitness.memory.detection.alignment import Alignment, align, fits
+from cowitness.memory.detection.alignment import Alignment, align
 from cowitness.memory.detection.claims import Claim
 from cowitness.memory.detection.models import InferenceModel, MiniLMEmbedder
 from cowitness.memory.detection.protocols import Judgement
+from cowitness.memory.detection.values import interchangeable
 from cowitness.memory.detection.vetoes import veto
 
 MAX_MODEL_PAIRS = 8
@@ -29,10 +30,10 @@ class SemanticJudge:
 
     def compare(self, a: str, b: str) -> Judgement:
         first, second = (sentences.read(text) for text in sorted((a, b)))
-        pairs = self._related_pairs(first, second)
+        pairs, partial = self._related_pairs(first, second)
         best = Judgement(False, 0.0, "no two different sentences are on one subject")
         asked = 0
-        for x, y in pairs[: rules.MAX_PAIRS]:
+        for x, y in pairs:
             pair = align(x, y)
             judgement = rules.judge(pair)
             if judgement.score < rules.EXACT and not veto(pair):
@@ -42,12 +43,9 @@ class SemanticJudge:
             if judgement.conflict:
                 return judgement
             best = max(judgement, best, key=lambda candidate: candidate.score)
-        partial = first.cut or second.cut or asked > MAX_MODEL_PAIRS or len(pairs) > rules.MAX_PAIRS
-        return sentences.with_caveat(best, partial)
+        return sentences.with_caveat(best, partial or asked > MAX_MODEL_PAIRS)
 
-    def _related_pairs(
-        self, a: sentences.Passage, b: sentences.Passage
-    ) -> list[tuple[Claim, Claim]]:
+    def _related_pairs(self, a: sentences.Passage, b: sentences.Passage) -> sentences.Selection:
         texts = [claim.text for claim in (*a.claims, *b.claims)]
         embedded = self._embedder.embed(texts)
         import numpy as np
@@ -70,6 +68,8 @@ def _respelled(claim: Claim, like: Claim) -> str:
     """Spells equal values as `like` does, because the model takes 14:00 and 2pm for two times."""
     text = claim.text
     for token in reversed(claim.tokens):
-        if twin := next((other for other in like.tokens if fits(token, other)), None):
-            text = text[: token.start] + twin.text + text[token.end :]
+        for twin in like.tokens:
+            if token.value and twin.value and interchangeable(token.value, twin.value):
+                text = text[: token.start] + twin.text + text[token.end :]
+                break
     return text

@@ -4,7 +4,8 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
+from typing import NamedTuple
 
 from cowitness.memory.detection.claims import Claim, parse, tidy
 from cowitness.memory.detection.protocols import Judgement
@@ -12,6 +13,9 @@ from cowitness.memory.detection.protocols import Judgement
 MAX_CHARACTERS = 65_536
 MAX_SENTENCES = 256
 MAX_SENTENCE_CHARACTERS = 500
+# Lining up two sentences costs about the product of their lengths. This allows some 1,000 pairs
+# of ordinary ones.
+MAX_TOKEN_PAIRS = 200_000
 
 _BOUNDARY = re.compile(r"(?<=[.!?]) (?=[^a-z]|[a-z]+[-_]?\d)|(?<=[a-z]{4}[.!?]) |; |(?<=\u3002)")
 _ABBREVIATION = re.compile(
@@ -29,6 +33,12 @@ class Passage:
     claims: tuple[Claim, ...]
     cut: bool
     """Whether the text goes on past the limits."""
+
+
+class Selection(NamedTuple):
+    pairs: list[tuple[Claim, Claim]]
+    partial: bool
+    """Whether a limit left something out."""
 
 
 def _split(text: str) -> Iterator[str]:
@@ -58,7 +68,7 @@ def read(text: str) -> Passage:
 
 def closest_pairs(
     a: Passage, b: Passage, closeness: Callable[[Claim, Claim], float], floor: float
-) -> list[tuple[Claim, Claim]]:
+) -> Selection:
     """The pairs of sentences that are at least `floor` close, the closest first.
 
     Two sentences that both texts contain are no disagreement between the texts.
@@ -71,7 +81,11 @@ def closest_pairs(
         if not (x.text in common and y.text in common) and (score := closeness(x, y)) >= floor
     ]
     scored.sort(key=lambda entry: -entry[0])
-    return [(x, y) for _, x, y in scored]
+    costs = accumulate(max(len(x.tokens) * len(y.tokens), 100) for _, x, y in scored)
+    pairs = [
+        (x, y) for (_, x, y), cost in zip(scored, costs, strict=True) if cost <= MAX_TOKEN_PAIRS
+    ]
+    return Selection(pairs, a.cut or b.cut or len(pairs) < len(scored))
 
 
 def with_caveat(judgement: Judgement, partial: bool) -> Judgement:

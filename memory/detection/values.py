@@ -50,6 +50,16 @@ def agree(a: Value, b: Value) -> bool | None:
     return None
 
 
+def interchangeable(a: Value, b: Value) -> bool:
+    """Whether they agree and are equally precise: 14:00 and 2pm, but not May and 3 May."""
+    shapes = [
+        (v.slack, v.limit, {scale: low == high for scale, (low, high) in v.readings[0].items()})
+        for v in (a, b)
+    ]
+    exact = a.readings == b.readings or all(shapes[0][2].values())
+    return exact and shapes[0] == shapes[1] and agree(a, b) is True
+
+
 def _widen(span: tuple[Number, Number], limit: str) -> tuple[Number, Number]:
     low, high = span
     return (
@@ -59,5 +69,6 @@ def _widen(span: tuple[Number, Number], limit: str) -> tuple[Number, Number]:
 
 
 def _overlap(x: tuple[Number, Number], y: tuple[Number, Number], slack: float) -> bool:
-    start, end = max(x[0], y[0]), min(x[1], y[1])
+    start = x[0] if x[0] > y[0] else y[0]
+    end = x[1] if x[1] < y[1] else y[1]
     return start <= end or start - end <= slack * max(abs(float(start)), abs(float(end)))

@@ -1,0 +1,113 @@
+import math
+
+import pytest
+
+from cowitness.memory.detection import RuleJudge, weights
+from cowitness.memory.detection.models import InferenceModel
+from cowitness.memory.detection.semantic import MAX_MODEL_PAIRS, SemanticJudge
+from cowitness.signing.errors import Unavailable, VerificationFailed
+
+SENTENCE = (
+    "The replica in Oslo fell behind the primary during the night, "
+    "and the team restarted it twice. "
+)
+
+
+# The expected figures in the next two tests are those of transformers 5.27 on PyTorch.
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        (
+            "The office is closed on Fridays.",
+            "The office is open every weekday.",
+            (0.477188, 0.808084),
+        ),
+        # Past 128 tokens, distances are bucketed.
+        (SENTENCE * 9, "The replica was restarted at dawn.", (0.491327, 0.01621)),
+    ],
+    ids=["short", "long"],
+)
+def test_inference_matches_the_reference_implementation(semantic, a, b, expected):
+    assert InferenceModel().contradiction(a, b) == pytest.approx(expected, abs=1e-4)
+
+
+def test_embedding_matches_the_reference_implementation(embedder):
+    [vector] = embedder.embed(["The pilot launches on 12 March."])
+    assert vector[:4] == pytest.approx([0.0512352, 0.0244298, -0.0545744, -0.0331258], abs=1e-5)
+
+
+def test_any_text_has_a_unit_vector_whatever_its_batch(embedder):
+    texts = ["one two", "", "word " * 5000, "six ten", "\ud800"]
+    vectors = embedder.embed(texts)
+    for text, vector in zip(texts, vectors, strict=True):
+        assert len(vector) == embedder.dimensions
+        assert math.hypot(*vector) == pytest.approx(1, abs=1e-5)
+        assert vector == pytest.approx(embedder.embed([text])[0], abs=1e-5)
+    assert embedder.embed([]) == []
+
+
+def test_finds_a_reworded_conflict_that_the_rules_miss(semantic):
+    a, b = (
+        "Lunch was good. The vendor delivered on time.",
+        "The vendor missed the delivery deadline.",
+    )
+    assert not RuleJudge().compare(a, b).conflict
+    judgement = semantic.compare(a, b)
+    assert judgement.conflict
+    assert "Lunch" not in judgement.reason
+    assert semantic.compare(b, a) == judgement
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "conflict"),
+    [
+        ("X is true as of 2026-04-20.", "X is false as of 2026-04-20.", True),
+        ("X is true as of 2026-04-20.", "X is false as of 2026-05-02.", False),
+        ("db-1 is down.", "db-2 is up.", False),
+        ("The fix went out at 4:30 pm.", "The fix was deployed at 16:30.", False),
+        ("The data is stored in Germany.", "The data is stored in Frankfurt.", False),
+        ("", "The gateway is up.", False),
+    ],
+)
+def test_rules_and_model_correct_each_other(semantic, a, b, conflict):
+    assert semantic.compare(a, b).conflict == conflict
+
+
+def test_the_model_sees_equal_values_in_one_spelling(semantic, monkeypatch):
+    asked = []
+    monkeypatch.setattr(InferenceModel, "contradiction", lambda _, *p: asked.append(p) or (0, 0))
+    semantic.compare("The call begins at 14:00 in May.", "We dial into the call at 2pm on 3 May.")
+    assert asked == [
+        ("The call begins at 14:00 in May.", "We dial into the call at 14:00 on 3 May.")
+    ]
+
+
+def test_long_texts_cost_a_bounded_number_of_model_calls(semantic, monkeypatch):
+    asked = []
+    monkeypatch.setattr(InferenceModel, "contradiction", lambda _, *p: asked.append(p) or (0, 0))
+    a = " ".join(f"The vendor packed {n} crates carefully." for n in range(2, 30))
+    b = " ".join(f"The vendor labelled {n} boxes quickly." for n in range(2, 30))
+    assert "too long to check in full" in semantic.compare(a, b).reason
+    assert len(asked) == MAX_MODEL_PAIRS
+
+
+def test_a_folder_is_read_checked_and_never_passed_over(embedder, tmp_path, monkeypatch):
+    pin = weights.EMBEDDING
+    sources = {file: weights.fetch(pin, file, weights.models_folder(None)) for file in pin.sha256}
+    monkeypatch.setenv("COWITNESS_MODELS", str(tmp_path))
+    judge, pair = SemanticJudge(), ("The gateway is up.", "The gateway is down.")
+    with pytest.raises(Unavailable, match=f"hf download {pin.repository}"):
+        judge.compare(*pair)
+
+    folder = tmp_path / pin.repository
+    folder.mkdir(parents=True)
+    (folder / "tokenizer.json").write_text("{}")
+    with pytest.raises(VerificationFailed, match=pin.revision):
+        judge.compare(*pair)
+
+    (folder / "tokenizer.json").unlink()
+    for file, source in sources.items():
+        (folder / file).symlink_to(source)
+    assert judge.compare(*pair).conflict
+    with pytest.raises(Unavailable, match=weights.INFERENCE.repository):
+        judge.compare("The vendor was punctual.", "The vendor missed the deadline.")
