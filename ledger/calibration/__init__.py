@@ -2,8 +2,8 @@
 
 from cowitness.ledger.calibration.case import Case, History
 from cowitness.ledger.calibration.entry import calibrate, write_plot
+from cowitness.ledger.calibration.files import cases_from_files
 from cowitness.ledger.calibration.report import Calibration, Report, TargetUnmet
-from cowitness.ledger.calibration.sources import cases_from_files
 from cowitness.ledger.calibration.text import describe
 
 __all__ = [

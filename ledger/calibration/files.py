@@ -1,6 +1,6 @@
 """Cases from files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.ledger.calibration.case import Case, History
@@ -8,6 +8,7 @@ from cowitness.ledger.importing.cells import column_key
 from cowitness.ledger.importing.options import ImportOptions, Progress
 from cowitness.ledger.importing.tables import File
 from cowitness.ledger.importing.testimony import read_testimony, read_truths
+from cowitness.signing.text import fold
 
 
 def cases_from_files(
@@ -15,10 +16,14 @@ def cases_from_files(
     *,
     truth: File,
     base: ConsensusPolicy = BUILT_IN["majority"],
+    groups: Mapping[str, str] | None = None,
     options: ImportOptions = ImportOptions(),  # noqa: B008 (frozen)
     progress: Progress | None = None,
 ) -> History:
-    """Reads the claims as an import under `base` would. `truth` has one row per event."""
+    """Reads the claims as an import under `base` would. `truth` has one row per event.
+
+    `groups` maps witnesses to the groups that they are enrolled in.
+    """
     truths = read_truths(truth, fields=base.fields, zone=base.zone, options=options)
     with read_testimony(
         files, fields=base.fields, zone=base.zone, options=options, progress=progress
@@ -29,6 +34,9 @@ def cases_from_files(
             notes.append(f"Unreadable cells taken as abstentions: {testimony.unreadable:,}.")
     if unused := len(truths.keys() - said.keys()):
         notes.append(f"Truths left unused because their events have no claims: {unused:,}.")
+    if base.groups_count_once and not groups:
+        notes.append("The policy counts groups once, but no witness is known to be in one.")
+    group_of = {fold(name): fold(group) for name, group in (groups or {}).items()}
 
     # The two files may write one header in different case.
     stated = {field for claims in said.values() for c in claims.values() for field in c or ()}
@@ -38,7 +46,16 @@ def cases_from_files(
             event,
             claims,
             {spelling.get(column_key(k), k): v for k, v in truths.get(event, {}).items()} or None,
+            groups=_groups(claims, group_of),
         )
         for event, claims in said.items()
     ]
     return History(cases, notes)
+
+
+def _groups(panel: Iterable[str], group_of: Mapping[str, str]) -> tuple[list[str], ...]:
+    members: dict[str, list[str]] = {}
+    for name in panel:
+        if group := group_of.get(fold(name)):
+            members.setdefault(group, []).append(name)
+    return tuple(members.values())
