@@ -21,7 +21,7 @@ class Side:
 
     @property
     def own_subject(self) -> tuple[Token, ...]:
-        return tuple(term for term in self.rest if term.start < self.claim.verb)
+        return tuple(term for term in self.rest if term in self.claim.subject)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +40,17 @@ class Alignment:
     @property
     def denied(self) -> bool:
         return self.a.negated != self.b.negated
+
+    @property
+    def swaps_names(self) -> bool:
+        """As "Ada owes Ben" and "Ben owes Ada" do."""
+        places = {
+            (x in self.a.claim.subject, y in self.b.claim.subject)
+            for x, y in self.shared
+            if "word" not in (x.role, y.role)
+        }
+        passive = any(side.claim.has(frozenset(("by",))) for side in self.sides)
+        return places >= {(True, False), (False, True)} and not passive
 
 
 def fits(x: Token, y: Token) -> bool | None:
@@ -81,7 +92,7 @@ def _is_light(claim: Claim, term: Token) -> bool:
     if term.start == 0:
         return lexicon.is_light(term.key)
     # "Reports" is light as a verb, but not in "for reports".
-    before = claim.tokens[claim.tokens.index(term) - 1]
+    before, _ = claim.neighbours(term)
     is_plural_noun = term.lower.endswith("s") and before.lower in lexicon.PREPOSITIONS
     return not _is_substantial(term) and not is_plural_noun
 

@@ -77,7 +77,8 @@ def _compile(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE | re.ASCII)
 
 
-_DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,6}|\d{1,18})(?:\.\d{1,18})?"
+_DECIMAL_COMMA = r",(?=\d\d?(?![\d,]))"
+_DIGITS = rf"(?:\d{{1,3}}(?:,\d{{3}}){{1,6}}|\d{{1,18}})(?:(?:\.|{_DECIMAL_COMMA})\d{{1,18}})?"
 _BELOW_100 = rf"(?:(?:{_any(_TENS)})(?:[ -](?:{_any(_SMALL[1:10])}))?|{_any(_SMALL)})\b"
 _SCALE = rf"(?:{_any(_SCALES)})\b"
 _NUMBER = (
@@ -133,7 +134,7 @@ def _conversion(unit: str) -> tuple[str, Fraction, Fraction]:
 
 def _number(text: str) -> Fraction:
     total, group = Fraction(0), Fraction(0)
-    text = text.lower().replace("and a half", "0.5").replace(",", "")
+    text = re.sub(_DECIMAL_COMMA, ".", text.lower()).replace("and a half", "0.5").replace(",", "")
     for word in re.findall(r"-?[\d.]+|half an?|[a-z]+", text):
         if word in _SCALES:
             group *= _SCALES[word]

@@ -50,6 +50,9 @@ class Token:
         return self.text.lower()
 
 
+_EDGE = Token("", 0, "mark", "")
+
+
 @dataclass(frozen=True, slots=True)
 class Claim:
     text: str
@@ -62,10 +65,13 @@ class Claim:
     """The dates that say when it holds: "as of 1 May", "Q1 revenue"."""
     verb: int
     """Where in the text the subject ends; 0 if no verb was found."""
+    subject: tuple[Token, ...]
+    """The terms before the verb, without an opening phrase or an aside."""
 
-    @property
-    def subject(self) -> tuple[Token, ...]:
-        return tuple(term for term in self.terms if term.start < self.verb)
+    def neighbours(self, token: Token) -> tuple[Token, Token]:
+        padded = (_EDGE, *self.tokens, _EDGE)
+        index = padded.index(token)
+        return padded[index - 1], padded[index + 1]
 
     def has(self, words: frozenset[str]) -> bool:
         return any(token.lower in words and not token.value for token in self.tokens)
@@ -133,8 +139,7 @@ def _join_phrases(text: str, tokens: list[Token]) -> list[Token]:
 
 def _in_context(tokens: list[Token]) -> list[Token]:
     """Settles the roles that depend on a token's neighbours."""
-    edge = Token("", 0, "mark", "")
-    padded = [edge, *tokens, edge]
+    padded = [_EDGE, *tokens, _EDGE]
     return [_between(*padded[i : i + 3]) for i in range(len(tokens))]
 
 
@@ -151,6 +156,10 @@ def _between(before: Token, token: Token, after: Token) -> Token:
             return replace(token, value=Value("date", (year,)))
         if follows_noun and after.lower in lexicon.AUXILIARIES:
             return replace(token, role="label", key=token.text, value=None)
+    if token.value and before.role == "name" and re.fullmatch(r"\d+\.\d+", token.text):
+        minor = int(token.text.partition(".")[2])  # Python 3.10 is not Python 3.1.
+        reading = {**token.value.readings[0], "minor": (minor, minor)}
+        return replace(token, value=replace(token.value, readings=(reading,)))
     if len(token.text) == 1 and token.text.isupper() and token.text != "I":
         if follows_noun or after.role == "mark" or token.role == "name":
             return replace(token, role="label", key=token.lower)
@@ -179,6 +188,13 @@ def _is_common(first: Token, after: Token) -> bool:
 
 
 def _find_verb(tokens: list[Token]) -> int:
+    signs = [token.start for token in tokens[1:4] if token.text in (":", "=")]
+    if (
+        signs
+        and not any(token.lower in lexicon.AUXILIARIES for token in tokens)
+        and len(tokens) < 9
+    ):
+        return signs[0]  # "Owner: Ada"
     likely = 0
     for before, token, after in zip(tokens, tokens[1:], [*tokens[2:], None], strict=False):
         if token.lower in lexicon.AUXILIARIES and not token.value:
@@ -195,6 +211,19 @@ def _find_verb(tokens: list[Token]) -> int:
         if (looks_right or plural_subject) and not (after and after.lower in lexicon.AUXILIARIES):
             likely = token.start
     return likely
+
+
+def _subject_span(tokens: list[Token], verb: int) -> range:
+    """In "Founded in 1921, the club, a charity, has" it is "the club"."""
+    breaks = [token.start for token in tokens if token.text in (",", "(") and token.start < verb]
+    if not breaks:
+        return range(verb)
+    first, second = tokens[0].lower, tokens[min(1, len(tokens) - 1)].lower
+    participle = first.endswith(("ed", "ing", "ly")) or first == "born"
+    opens = first in lexicon.PREPOSITIONS | lexicon.BOUNDS or (
+        participle and second in lexicon.PREPOSITIONS | lexicon.ARTICLES | {","}
+    )
+    return range(*[*breaks, verb][:2]) if opens else range(breaks[0])
 
 
 @lru_cache(maxsize=4096)
@@ -214,4 +243,6 @@ def parse(text: str) -> Claim:
         else:
             values.append(token)
     terms = tuple(token for token in tokens if token.role in ("word", "name", "label"))
-    return Claim(text, tuple(tokens), terms, tuple(values), tuple(scope), verb)
+    span = _subject_span(tokens, verb)
+    subject = tuple(term for term in terms if term.start in span)
+    return Claim(text, tuple(tokens), terms, tuple(values), tuple(scope), verb, subject)

@@ -68,7 +68,8 @@ _ATTRIBUTES = """owner lead cause root_cause reason status priority severity col
 _TRANSIENT = """up down online offline healthy unhealthy available unavailable reachable unreachable
     working broken running stopped open closed enabled disabled slow fast full empty"""
 # Only one subject can do these to a given object.
-_SOLE_ROLES = "own lead led manage head chair command found direct wrote won cause"
+_SOLE_ROLES = """own lead led manage head chair command found direct wrote won cause on_call
+    in_charge responsible"""
 # Several objects of these can hold at once.
 _MANY_VALUED = """support include contain offer sell accept speak visit attend like enjoy know join
     integrate cover ship_to serve meet met review mention need depend call send sent read expose

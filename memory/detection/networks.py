@@ -59,11 +59,11 @@ class _Encoder:
         return y.reshape(*x.shape[:-1], -1)
 
     def _norm(self, name: str, x: Floats) -> Floats:
-        x = x - x.mean(-1, keepdims=True)
-        x /= np.sqrt((x * x).mean(-1, keepdims=True) + self.epsilon)
-        x *= self._weights[f"{name}.LayerNorm.weight"]
-        x += self._weights[f"{name}.LayerNorm.bias"]
-        return x
+        y: Floats = x - x.mean(-1, keepdims=True)
+        y /= np.sqrt((y * y).mean(-1, keepdims=True) + self.epsilon)
+        y *= self._weights[f"{name}.LayerNorm.weight"]
+        y += self._weights[f"{name}.LayerNorm.bias"]
+        return y
 
     def _heads(self, name: str, x: Floats) -> Floats:
         """Projects (batch, token, width) to (batch, head, token, head size)."""

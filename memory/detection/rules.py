@@ -4,7 +4,7 @@ from cowitness.memory.detection import lexicon, sentences
 from cowitness.memory.detection.alignment import Alignment, Side, align, fits
 from cowitness.memory.detection.claims import Claim, Token, tidy, tokenize
 from cowitness.memory.detection.protocols import Judgement
-from cowitness.memory.detection.vetoes import fills_one_place, veto
+from cowitness.memory.detection.vetoes import is_reassignment, veto
 
 # The score of a conflict between sentences that differ in nothing else.
 EXACT = 0.95
@@ -55,6 +55,8 @@ def judge(pair: Alignment) -> Judgement:
 
 def _same_subject(pair: Alignment) -> bool:
     """Whether the words left over are too few to change what the claims are about."""
+    if pair.swaps_names:
+        return False
     fewer, more = sorted(len(side.rest) for side in pair.sides)
     shared = len(pair.shared) + len(pair.opposed) + len(pair.equal_values)
     if not fewer:
@@ -87,7 +89,7 @@ def _changed_value(pair: Alignment) -> str | None:
     if not pair.changed_values or pair.opposed or pair.a.negated or pair.b.negated:
         return None
     x, y = pair.changed_values[0]
-    kind = x.value.kind if x.value else "value"
+    kind = x.value.kind if x.value and y.value and x.value.kind == y.value.kind else "amount"
     # "Before June" allows May, and "spent $5" says nothing against "the budget is $9".
     qualifiers = lexicon.QUALIFIERS if kind == "amount" else lexicon.BOUNDS
     if any(term.lower in qualifiers for side in pair.sides for term in side.rest):
@@ -112,9 +114,7 @@ def _reversal(pair: Alignment) -> str | None:
 
 
 def _changed_attribute(pair: Alignment) -> str | None:
-    if pair.changed_values or pair.opposed or pair.a.negated or pair.b.negated:
-        return None
-    if not all(fills_one_place(side) for side in pair.sides):
+    if not is_reassignment(pair) or pair.a.negated:
         return None
     if _abbreviates(pair.a.rest, pair.b.rest) or _abbreviates(pair.b.rest, pair.a.rest):
         return None

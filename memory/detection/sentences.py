@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 from typing import NamedTuple
 
+from cowitness.memory.detection import lexicon
 from cowitness.memory.detection.claims import Claim, parse, tidy
 from cowitness.memory.detection.protocols import Judgement
 
@@ -25,6 +26,8 @@ _ABBREVIATION = re.compile(
 # A line break ends a sentence unless the next line carries on in lower case.
 _LINE_BREAK = re.compile(r"\n(?![a-z]+ )|(?<=[.!?])\n")
 _BULLET = re.compile(r"^(?:[-*\u2022>]|#{1,6}|\d\d?[.)]) ")
+_FINITE = r" (?:is|are|was|were|has|have|will) "
+_NEXT_CLAUSE = re.compile(rf",? (?:and|but|while|whereas) (?=(?:the|our)(?: \S+){{1,3}}{_FINITE})")
 _PRONOUN = re.compile(r"^(?:It|They|He|She)\b")
 
 
@@ -41,15 +44,23 @@ class Selection(NamedTuple):
     """Whether a limit left something out."""
 
 
+def _clauses(sentence: str) -> Iterator[str]:
+    """Parts "the API is up and the site is down", but not "the API and the site are down"."""
+    for part in textwrap.wrap(sentence, MAX_SENTENCE_CHARACTERS):
+        clauses = _NEXT_CLAUSE.split(part)
+        whole = all(re.search(_FINITE, clause) for clause in clauses) and not part.endswith("?")
+        yield from clauses if whole and not parse(part).has(lexicon.HEDGES) else [part]
+
+
 def _split(text: str) -> Iterator[str]:
     for line in _LINE_BREAK.split(text):
         sentence = ""
         for piece in _BOUNDARY.split(_BULLET.sub("", tidy(line))):
             sentence = f"{sentence} {piece}".strip()
             if not _ABBREVIATION.search(sentence[-40:]):
-                yield from textwrap.wrap(sentence, MAX_SENTENCE_CHARACTERS)
+                yield from _clauses(sentence)
                 sentence = ""
-        yield from textwrap.wrap(sentence, MAX_SENTENCE_CHARACTERS)
+        yield from _clauses(sentence)
 
 
 def read(text: str) -> Passage:

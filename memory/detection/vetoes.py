@@ -1,15 +1,18 @@
 """Reasons why two claims cannot conflict, however alike they look. They bind the model too."""
 
+from collections.abc import Iterator
+from itertools import product
+
 from cowitness.memory.detection import lexicon
-from cowitness.memory.detection.alignment import Alignment, Side, fits
-from cowitness.memory.detection.claims import Token
+from cowitness.memory.detection.alignment import Alignment, Pair, Side, fits
+from cowitness.memory.detection.claims import Claim, Token
 
 _WAS = frozenset(("was", "were"))
 _IS = frozenset(("is", "are"))
 
 
 def veto(pair: Alignment) -> str | None:
-    for check in (_other_occasion, _other_entity, _same_statement, _both_can_hold):
+    for check in (_other_occasion, _earlier_state, _other_entity, _same_statement, _both_can_hold):
         if reason := check(pair):
             return reason
     return None
@@ -27,99 +30,134 @@ def _other_occasion(pair: Alignment) -> str | None:
     a, b = pair.a.claim, pair.b.claim
     for ours, theirs in ((a, b), (b, a)):
         for x in ours.scope:
-            others = [(fits(x, y), y) for y in (*theirs.scope, *theirs.values)]
-            if not any(fit for fit, _ in others):
-                for fit, y in others:
-                    if fit is False and (y in theirs.scope or _differ_otherwise(pair)):
-                        return f'they hold for different times: "{x.text}" and "{y.text}"'
-    if a.has(lexicon.FORMERLY) != b.has(lexicon.FORMERLY):
-        return "one of them describes an earlier state"
-    for past, present in (pair.sides, pair.sides[::-1]):
-        dated = past.claim.has(_WAS) and any(map(_is_temporal, past.spare_values))
-        current = present.claim.has(_IS) and not any(map(_is_temporal, present.claim.values))
-        if dated and current and any(lexicon.is_transient(x.key) for x, _ in pair.opposed):
-            return "one of them describes an earlier state"
+            others = [*theirs.scope, *filter(_is_temporal, theirs.values)]
+            if any(fits(x, y) for y in others):
+                continue
+            for y in others:
+                if fits(x, y) is False and (y in theirs.scope or _differ_otherwise(pair)):
+                    return _different_times(x, y)
     # "Passed on Monday" and "failed on Tuesday": where more than the date differs, the date says
     # which occasion is meant.
     dates = [(x, y) for x, y in pair.changed_values if _is_temporal(x) and _is_temporal(y)]
     if dates and (pair.opposed or pair.denied or len(dates) < len(pair.changed_values)):
-        x, y = dates[0]
-        return f'they hold for different times: "{x.text}" and "{y.text}"'
+        return _different_times(*dates[0])
     return None
 
 
-def fills_one_place(side: Side) -> bool:
-    """Whether the leftover terms are the value of something that has only one.
+def _different_times(x: Token, y: Token) -> str:
+    return f'they hold for different times: "{x.text}" and "{y.text}"'
 
-    So are the names in "the owner is Ada", "it is hosted in Oslo" and "Ada leads the project".
+
+def _earlier_state(pair: Alignment) -> str | None:
+    transient = any(lexicon.is_transient(x.key) for x, _ in pair.opposed)
+    for past, present in (pair.sides, pair.sides[::-1]):
+        dated = past.claim.has(_WAS) and any(map(_is_temporal, past.spare_values))
+        current = present.claim.has(_IS) and not any(map(_is_temporal, present.claim.values))
+        former = _looks_back(past.claim) and not _looks_back(present.claim)
+        if former or (transient and dated and current):
+            return "one of them describes an earlier state"
+    return None
+
+
+def _looks_back(claim: Claim) -> bool:
+    """True of "it was formerly in Oslo", but not of the aside in "Corvid, formerly Crow, is"."""
+    for term in claim.terms:
+        if term.lower in lexicon.FORMERLY:
+            before, after = claim.neighbours(term)
+            if before.text not in (",", "(") and after.lower not in ("a", "an"):
+                return True
+    return False
+
+
+def is_reassignment(pair: Alignment) -> bool:
+    """Whether the claims fill one place, which holds only one thing, in two ways.
+
+    So do the names in "the owner is Ada", "it is hosted in Oslo" and "Ada leads the project".
     """
-    claim, rest = side.claim, side.rest
-    if (
-        not rest
-        or not claim.verb
-        or any(rest[0].start < t.start < rest[-1].start and t not in rest for t in claim.terms)
-    ):
+    if _differ_otherwise(pair) or not pair.shared or not all(map(_is_one_phrase, pair.sides)):
         return False
-    if rest[-1].start < claim.verb:
-        if len(rest) < len(claim.subject):
-            return False
-        after = [token for token in claim.tokens if token.start >= claim.verb]
-        if after[0].lower in lexicon.COPULAS and len(after) > 1:
-            return after[1].lower in ("the", "our") or after[1].key in (
-                "on_call",
-                "in_charg",
-                "respons",
-            )
-        return lexicon.is_sole_role(after[0].key)
-    after = [token for token in claim.tokens if token.start > rest[-1].start]
-    between = [token for token in claim.tokens if claim.verb <= token.start < rest[0].start]
+    in_subject = [side.rest[-1].start < side.claim.verb for side in pair.sides]
+    if any(in_subject) and not all(side.claim.subject for side in pair.sides):
+        return False
+    return all(
+        _holds_sole_role(side) if leads else _is_sole_value(side)
+        for side, leads in zip(pair.sides, in_subject, strict=True)
+    )
+
+
+def _is_one_phrase(side: Side) -> bool:
+    if not side.rest or not side.claim.verb:
+        return False
+    first = side.claim.terms.index(side.rest[0])
+    return side.claim.terms[first : first + len(side.rest)] == side.rest
+
+
+def _holds_sole_role(side: Side) -> bool:
+    """One thing "is the primary", but any number "run Linux"."""
+    if len(side.rest) < len(side.claim.subject):
+        return False
+    verb, *complement = (token for token in side.claim.tokens if token.start >= side.claim.verb)
+    if verb.lower in lexicon.COPULAS and complement:
+        return complement[0].lower in ("the", "our") or lexicon.is_sole_role(complement[0].key)
+    return lexicon.is_sole_role(verb.key)
+
+
+def _is_sole_value(side: Side) -> bool:
+    claim = side.claim
+    between = [token for token in claim.tokens if claim.verb <= token.start < side.rest[0].start]
     words = [t for t in between if t.role in ("word", "name") and t.lower not in lexicon.NUMBERED]
-    if words and after:
-        # "Wants it in PDF format", "picked Kafka as the queue", "uses OAuth for sign-in".
-        purpose = after[0].lower == "as" or (words[-1].key == "use" and after[0].lower == "for")
-        if purpose or lexicon.is_attribute(after[0].key):
-            return True
-    if words:
-        return lexicon.is_single_valued(words[-1].key)
-    return any(token.lower in lexicon.COPULAS for token in between)
+    if not words:
+        return any(token.lower in lexicon.COPULAS | {":", "="} for token in between)
+    # "Wants it in PDF format", "picked Kafka as the queue", "uses OAuth for sign-in".
+    _, after = claim.neighbours(side.rest[-1])
+    purpose = after.lower == "as" or (words[-1].key == "use" and after.lower == "for")
+    return purpose or lexicon.is_attribute(after.key) or lexicon.is_single_valued(words[-1].key)
 
 
 def _other_entity(pair: Alignment) -> str | None:
-    for x, y in pair.opposed:
-        if x.start < pair.a.claim.verb and y.start < pair.b.claim.verb and len(pair.opposed) > 1:
-            return _different(x.text, y.text)
-    for x in pair.a.rest:
-        for y in pair.b.rest:
-            if lexicon.siblings(x.key, y.key) and not _is_reassignment(pair):
-                return _different(x.text, y.text)
-    if _is_reassignment(pair):
+    if is_reassignment(pair):
         return None
-    labels = [[t for t in side.rest if t.role == "label"] for side in pair.sides]
-    if all(labels):
-        return _different(labels[0][0].text, labels[1][0].text)
-    names = [[t for t in side.own_subject if t.role != "word"] for side in pair.sides]
-    if _differ_otherwise(pair):
-        names = [[t for t in side.rest if t.role != "word"] for side in pair.sides]
-    if all(names):
-        return _different(names[0][0].text, names[1][0].text)
-    # "The billing service" and "the search service": one noun, narrowed in two ways.
-    a, b = pair.sides
-    one_noun = any(x.start < a.claim.verb and y.start < b.claim.verb for x, y in pair.shared)
-    definite = not any(side.claim.tokens[0].lower in ("a", "an") for side in pair.sides)
-    if a.own_subject and b.own_subject and one_noun and definite:
-        return _different(a.own_subject[0].text, b.own_subject[0].text)
+    for x, y in _distinguishing(pair):
+        return f'they are about different things: "{x.text}" and "{y.text}"'
     return None
 
 
-def _different(x: str, y: str) -> str:
-    return f'they are about different things: "{x}" and "{y}"'
+def _distinguishing(pair: Alignment) -> Iterator[Pair]:
+    """The pairs of terms that show the claims to be about two things."""
+    a, b = pair.sides
+    if len(pair.opposed) > 1:  # "The public site is up" and "the private site is down".
+        yield from ((x, y) for x, y in pair.opposed if _in_subjects(pair, x, y))
+    # "The billing service" and "the search service": one noun, narrowed in two ways.
+    one_noun = any(_in_subjects(pair, x, y) for x, y in pair.shared)
+    definite = not any(side.claim.text.lower().startswith(("a ", "an ")) for side in pair.sides)
+    for x, y in product(a.rest, b.rest):
+        named = "word" not in (x.role, y.role)
+        if (
+            x.role == y.role == "label"
+            or lexicon.siblings(x.key, y.key)
+            or (_in_subjects(pair, x, y) and (named or (one_noun and definite)))
+            # "Rose in France" and "fell in Italy".
+            or (named and _differ_otherwise(pair) and _in_same_place(pair, x, y))
+        ):
+            yield x, y
 
 
-def _is_reassignment(pair: Alignment) -> bool:
-    if _differ_otherwise(pair) or not pair.shared:
-        return False
-    # "db-1 is the primary" has one holder; "db-1 runs Linux" does not.
-    return all(fills_one_place(side) for side in pair.sides)
+def _in_subjects(pair: Alignment, x: Token, y: Token) -> bool:
+    return x in pair.a.claim.subject and y in pair.b.claim.subject
+
+
+def _in_same_place(pair: Alignment, x: Token, y: Token) -> bool:
+    """Whether both follow one preposition or word, or stand before one noun."""
+    ours, theirs = pair.a.claim.neighbours(x), pair.b.claim.neighbours(y)
+    return (
+        (ours[0].lower in lexicon.PREPOSITIONS and ours[0].key == theirs[0].key)
+        or any(
+            neighbours in pair.shared + pair.opposed
+            for neighbours in zip(ours, theirs, strict=True)
+        )
+        # "Acme's SSO is on" and "SSO is off for Brandt" have nothing else to tell them apart.
+        or all(len(side.rest) == 1 for side in pair.sides)
+    )
 
 
 def _same_statement(pair: Alignment) -> str | None:
@@ -129,10 +167,7 @@ def _same_statement(pair: Alignment) -> str | None:
         return "one denies the opposite of the other"
     if not pair.equal_values or pair.denied or pair.opposed:
         return None
-    names = [(x.start, y.start) for x, y in pair.shared if x.role != "word"]
-    if [y for _, y in sorted(names)] != sorted(y for _, y in names):
-        return None  # "Ada owes Ben $5" is not "Ben owes Ada $5".
-    return "they state the same values"
+    return None if pair.swaps_names else "they state the same values"
 
 
 def _both_can_hold(pair: Alignment) -> str | None:

@@ -10,7 +10,7 @@ SAME = """
 15:00 CET = 14:00 UTC = 9am EST = 19:30 UTC+5:30
 2026-03-12T14:00:00Z = 12 March 2026 at 2pm UTC = 2026-03-12T15:00:00+01:00
 midnight = 12am = 00:00 = 24:00
-1.5 km = 1500 metres = 1,500 m = 150000cm
+1.5 km = 1,5 km = 1500 metres = 1,500 m = 150000cm
 $1.2M = 1.2 million dollars = USD 1,200,000 = $1200k
 90 minutes = 1.5 hours = 1 hour 30 minutes = 5400s = 1h30m = one and a half hours
 half an hour = 30 min
