@@ -4,6 +4,7 @@ from cowitness.ledger.calibration.case import Case, History
 from cowitness.ledger.calibration.entry import calibrate, write_plot
 from cowitness.ledger.calibration.files import cases_from_files
 from cowitness.ledger.calibration.report import Calibration, Report, TargetUnmet
+from cowitness.ledger.calibration.rulings import cases_from_ledger
 from cowitness.ledger.calibration.text import describe
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "TargetUnmet",
     "calibrate",
     "cases_from_files",
+    "cases_from_ledger",
     "describe",
     "write_plot",
 ]

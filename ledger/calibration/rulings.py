@@ -1,0 +1,72 @@
+"""Cases from a ledger, whose oracles and people gave the truths."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import cast
+
+from cowitness.consensus.decision import Decision, decide
+from cowitness.consensus.dossier import EVENTS, Dossier
+from cowitness.consensus.hearing import Hearing
+from cowitness.consensus.records.events import ConsensusVerdict
+from cowitness.consensus.vote import Blank
+from cowitness.ledger.calibration.case import Case, History
+from cowitness.ledger.ledger import Ledger
+from cowitness.signing.text import quoted
+
+_AGAINST = (Blank.SILENT, Blank.SPOILED)
+
+
+def cases_from_ledger(
+    ledger: Ledger, *, under: Iterable[str] = (), by: str | None = None
+) -> History:
+    """Every event that the reader may see, or those opened `under` the named policies.
+
+    It writes nothing and reads only digests, so erased events count.
+    """
+    names = [under] if isinstance(under, str) else under
+    wanted = {ledger.policy(name, by=by).name for name in names}
+    cases, policies, left_out = [], Counter[str](), 0
+    for dossier, hearing in _hearings(ledger, by):
+        if wanted and dossier.policy.name not in wanted:
+            continue
+        decision = decide(hearing, dossier.policy)
+        if decision.reason == "void" or _is_unfinished(hearing, decision):
+            left_out += 1
+            continue
+        cases.append(_case(dossier.event, hearing, decision))
+        policies[dossier.policy.name] += 1
+
+    notes = []
+    if left_out:
+        notes.append(f"Events left out as void, or as still waiting for witnesses: {left_out:,}.")
+    if len(policies) > 1 and not wanted:
+        mix = ", ".join(
+            f"{count:,} under {quoted(name)}" for name, count in policies.most_common(5)
+        )
+        notes.append(f"Events of several policies are mixed ({mix}). --under picks among them.")
+    return History(cases, notes)
+
+
+def _hearings(ledger: Ledger, by: str | None) -> Iterator[tuple[Dossier, Hearing]]:
+    for page in ledger._pages(EVENTS, by):
+        for file in page.files.values():
+            if not file.partial:
+                dossier = cast(Dossier, file)
+                yield dossier, dossier.hearing(page.registry, page.size)
+
+
+def _is_unfinished(hearing: Hearing, decision: Decision) -> bool:
+    silent = any(held.ballot is Blank.SILENT for held in hearing.witnesses.values())
+    return silent and decision.verdict is ConsensusVerdict.PENDING
+
+
+def _case(event: str, hearing: Hearing, decision: Decision) -> Case:
+    stances, names = hearing.witnesses, list(hearing.witnesses)
+    return Case(
+        event,
+        {name: s.fields or None for name, s in stances.items() if s.ballot not in _AGAINST},
+        decision.fields if decision.method in ("oracle", "human") else None,
+        silent=[name for name, stance in stances.items() if stance.ballot in _AGAINST],
+        groups=[[names[place] for place in group] for group in hearing.groups],
+        truth_is_whole=True,
+    )
