@@ -2,7 +2,7 @@
 
 A conditional logit gives each witness the log-odds that its word adds to an answer, given all the
 others: copiers share one weight between them. The vote, though, looks only at the smallest lead
-of an event, so a second step moves the weights to where that lead best sorts right from wrong.
+of an event, so a second step can move the weights to where that lead sorts right from wrong.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Recipe(NamedTuple):
     """How firmly the second step is held to the first. None leaves that step out."""
 
 
-RECIPES = (Recipe(4, 10), Recipe(0.5, None), Recipe(4, 2), Recipe(4, 0.4))
+RECIPES = (Recipe(4, None), Recipe(0.5, None), Recipe(4, 2), Recipe(4, 0.4))
 """The first is cautious, and stands unless cross-validation clearly prefers another."""
 
 
