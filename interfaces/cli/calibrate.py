@@ -1,0 +1,137 @@
+"""`cowitness calibrate`: prints a fitted policy, and reports on it to standard error."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
+from cowitness.interfaces.cli.options import AsOption, KeysOption, LedgerOption
+from cowitness.interfaces.cli.output import progress, say, say_bytes, say_json
+from cowitness.ledger import InvalidInput, Ledger, NotFound, calibration
+from cowitness.ledger.calibration.entry import check_plot, check_request
+from cowitness.ledger.importing.options import ImportOptions
+from cowitness.ledger.verbs.admin import read_policy
+from cowitness.signing.text import fold
+
+_reading = partial(Option, rich_help_panel="Reading files")
+
+
+def calibrate(
+    name: Annotated[str, Option("--name", metavar="NAME", help="The new policy's name.")],
+    files: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[FILE]...",
+            help="Past claims, as for import. Without any, the ledger's events are used, and its "
+            "oracles' and people's rulings are the truths.",
+        ),
+    ] = None,
+    truth: Annotated[
+        Path | None, Option(metavar="FILE", help="One row per event, with its true fields.")
+    ] = None,
+    policy: Annotated[
+        str,
+        Option(metavar="NAME|FILE", help="The policy to keep everything from but the vote rule."),
+    ] = "majority",
+    escalate: Annotated[
+        float | None, Option(metavar="0.3", help="Escalate about this share of events.")
+    ] = None,
+    max_error: Annotated[
+        float | None,
+        Option(metavar="0.05", help="Be wrong on at most this share of what proceeds."),
+    ] = None,
+    under: Annotated[
+        list[str] | None,
+        Option(metavar="POLICY", help="From the ledger, only events opened under this policy."),
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the report as .png, .svg or .pdf.")
+    ] = None,
+    event_column: Annotated[str, _reading(metavar="NAME", help="Names the event.")] = "event",
+    agent_column: Annotated[str, _reading(metavar="NAME", help="Names the witness.")] = "agent",
+    ignore: Annotated[
+        list[str] | None, _reading(metavar="COLUMN", help="No part of the claim. Repeatable.")
+    ] = None,
+    sheet: Annotated[str | None, _reading(metavar="NAME", help="A workbook's sheet.")] = None,
+    encoding: Annotated[str | None, _reading(metavar="NAME", help="Such as cp1251.")] = None,
+    date_order: Annotated[Literal["dmy", "mdy"] | None, _reading(help="For 03/04/2026.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, _reading(help="The decimal mark.")] = None,
+    skip_unreadable: Annotated[
+        bool, _reading("--skip-unreadable", help="Treat an unreadable cell as blank.")
+    ] = False,
+    by: AsOption = None,
+    as_json: Annotated[
+        bool, Option("--json", help="Print one object: the report, and the policy as 'toml'.")
+    ] = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Fit witnesses' weights and a winning margin to past claims and truths."""
+    if bool(files) != bool(truth) or (files and under):
+        raise InvalidInput(
+            "bad-option",
+            "Files of claims and --truth go together, and without --under.",
+            "Give both, or neither to calibrate from the ledger's rulings.",
+        )
+    open_ledger = partial(Ledger, location, keys=keys, by=by)
+    base = _base(policy, open_ledger)
+    check_request(name, base, escalate, max_error)
+    if plot:
+        check_plot(plot)
+
+    def show(report: calibration.Report, toml: str | None) -> None:
+        if plot:
+            calibration.write_plot(report, plot)
+        if as_json:
+            say_json({"toml": toml, **report.to_json()})
+        else:
+            say_bytes((toml or "").encode())
+            say(*calibration.describe(report).splitlines(), err=True)
+
+    try:
+        with progress("Calibrating"):
+            if files and truth:
+                options = ImportOptions(
+                    event_column=event_column,
+                    agent_column=agent_column,
+                    ignore=tuple(ignore or ()),
+                    sheet=sheet,
+                    encoding=encoding,
+                    date_order=date_order,
+                    decimal=decimal,
+                    skip_unreadable=skip_unreadable,
+                )
+                groups = _groups(open_ledger) if base.groups_count_once else {}
+                cases = calibration.cases_from_files(
+                    files, truth=truth, base=base, groups=groups, options=options
+                )
+            else:
+                with open_ledger() as ledger:
+                    cases = calibration.cases_from_ledger(ledger, under=under or ())
+            result = calibration.calibrate(
+                cases, name=name, base=base, escalate=escalate, max_error=max_error
+            )
+    except calibration.TargetUnmet as unmet:
+        show(unmet.report, None)
+        raise
+    show(result.report, result.policy.to_toml())
+
+
+def _base(policy: str, open_ledger: Callable[[], Ledger]) -> ConsensusPolicy:
+    if fold(policy) in BUILT_IN:
+        return BUILT_IN[fold(policy)]
+    if policy.lower().endswith(".toml") or Path(policy).is_file():
+        return read_policy(policy)
+    with open_ledger() as ledger:
+        return ledger.policy(policy)
+
+
+def _groups(open_ledger: Callable[[], Ledger]) -> dict[str, str]:
+    try:
+        with open_ledger() as ledger:
+            return {each.name: each.group for each in ledger.principals() if each.group}
+    except NotFound:  # files need no ledger, and the report says that no groups were known
+        return {}
