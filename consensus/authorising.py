@@ -23,8 +23,14 @@ if TYPE_CHECKING:
 
 def check_authorisation(dossier: Dossier, entry: Entry[Authorisation], files: Files) -> None:
     """What this raises as `ActionRefused` goes on record as a refusal."""
-    request, registry = entry.record, files.registry
-    check_actor(dossier, request.by, registry)
+    check_actor(dossier, entry.record.by, files.registry)
+    check_grounds(dossier, entry, files.registry)
+    _check_cleared_after_loss(dossier, entry.record, files.registry)
+
+
+def check_grounds(dossier: Dossier, entry: Entry[Authorisation], registry: Registry) -> None:
+    """The part that rests on the event's own entries, which the actor can check for itself."""
+    request = entry.record
     if dossier.erased:
         raise ActionRefused("erased", f"The content of {quoted(dossier.event)} was erased.")
     if dossier.is_blind_to(request.by):
@@ -43,7 +49,6 @@ def check_authorisation(dossier: Dossier, entry: Entry[Authorisation], files: Fi
         _check_verdict(dossier, request)
     else:
         _check_own_recollection(dossier, request, dossier.hearing(registry, entry.index))
-    _check_cleared_after_loss(dossier, request, registry)
     if len(dossier.attempts) >= limits.AUTHORISATIONS:
         raise ActionRefused("too-many", f"An event allows {limits.AUTHORISATIONS} authorisations.")
 

@@ -139,6 +139,13 @@ class Dossier(File):
             self.policy.blind and name not in self.words and name in self.manifest.record.witnesses
         )
 
+    def awaits_finding(self, verifier: str, registry: Registry, size: int) -> bool:
+        if self.brief is None or self.erased:
+            return False
+        answered = {(each.record.by, each.record.brief) for each in self.findings}
+        needed = decide(self.hearing(registry, size), self.policy).needs_verifier
+        return needed and (verifier, self.brief.id) not in answered
+
     def check(self, entry: Entry[Record], files: Files) -> None:
         admission.check(self, entry, files)
 

@@ -35,6 +35,8 @@ class File(ABC):
         self.salt: str | None = None
         """The digest of the salt under which this subject's content is kept."""
         self.erased = False
+        self.partial = False
+        """Set when a reader was shown only some of the entries."""
 
     @abstractmethod
     def check(self, entry: Entry[Record], files: Files) -> None:

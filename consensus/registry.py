@@ -91,7 +91,7 @@ class Registry(File):
             raise Refused(
                 "missing-role",
                 f"{quoted(name)} does not hold the role {role}.",
-                hint=f"An admin can grant it with: enroll --update --role {role}",
+                hint="An admin can list its roles anew: cowitness enroll NAME --update --role …",
             )
         return principal
 

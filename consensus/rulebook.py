@@ -94,7 +94,8 @@ def fold(file: File, entries: Iterable[Entry[Record]], registry: Registry, size:
             cause = Refused("missing-entry", "It builds on an entry that is not there.")
             raise failure(entry.index, cause) from None
     try:
-        file.confirm(registry, size)
+        if not file.partial:
+            file.confirm(registry, size)
     except VerificationFailed:
         raise
     except CowitnessError as error:

@@ -1,1 +1,35 @@
-"""The ledger, the action gate and the audit."""
+"""The ledger, its action gate and its audit."""
+
+from cowitness.ledger.briefs import Brief, BriefClaim
+from cowitness.ledger.evidence import Evidence
+from cowitness.ledger.ledger import Ledger
+from cowitness.ledger.verbs.actions import Permit
+from cowitness.ledger.verbs.gating import current_permit
+from cowitness.ledger.views import Receipt, Status
+from cowitness.signing.errors import (
+    ActionRefused,
+    CowitnessError,
+    InvalidInput,
+    NotFound,
+    Refused,
+    Unavailable,
+    VerificationFailed,
+)
+
+__all__ = [
+    "ActionRefused",
+    "Brief",
+    "BriefClaim",
+    "CowitnessError",
+    "Evidence",
+    "InvalidInput",
+    "Ledger",
+    "NotFound",
+    "Permit",
+    "Receipt",
+    "Refused",
+    "Status",
+    "Unavailable",
+    "VerificationFailed",
+    "current_permit",
+]

@@ -1,7 +1,12 @@
+import shlex
+
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import LONG, ROOT, absent
+from cowitness.interfaces.cli import main
+from cowitness.ledger import Ledger
+from tests.postgres import Postgres
+from tests.support import LONG, ROOT, Printed, absent, enroll_cast
 
 settings.register_profile(
     "seeded",
@@ -21,3 +26,47 @@ def shared():
     if not data.is_dir():
         absent("the public test data is not in ../shared/data")
     return data
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_ledger(monkeypatch):
+    """No test may reach the developer's own ledger or keys."""
+    for name in ("LEDGER", "KEYS", "PASSPHRASE", "TRUST"):
+        monkeypatch.delenv(f"COWITNESS_{name}", raising=False)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres().create().start()
+    yield server
+    server.destroy()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    """Where no ledger is yet, on each kind of database."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database()
+    return str(tmp_path / "ledger")
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    """A ledger on SQLite with the usual cast. Its keys are in `ledger-keys` beside it."""
+    with enroll_cast(Ledger.init(tmp_path / "ledger")) as made:
+        yield made
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfd):
+    """Runs `cowitness` in this process, in an empty folder: `cli("status e --json").json`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *more, code=0):
+        capfd.readouterr()
+        got = main([*shlex.split(line), *map(str, more)])
+        result = Printed(got, *capfd.readouterr())
+        assert code in (got, None), result
+        return result
+
+    return run

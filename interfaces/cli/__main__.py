@@ -1,0 +1,5 @@
+import sys
+
+from cowitness.interfaces.cli import main
+
+sys.exit(main())

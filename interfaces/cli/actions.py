@@ -1,0 +1,148 @@
+"""Commands that gate a user's command, and look after actions."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from cowitness.interfaces.cli.app import NOT_STARTED, CommandExit
+from cowitness.interfaces.cli.options import (
+    AsOption,
+    EventArgument,
+    JsonOption,
+    KeysOption,
+    LedgerOption,
+    ReasonOption,
+    SignerOption,
+    duration,
+    json_value,
+)
+from cowitness.interfaces.cli.output import report, report_each, say
+from cowitness.interfaces.cli.status_text import action_line
+from cowitness.ledger import CowitnessError, InvalidInput, Ledger, Permit
+from cowitness.signing.text import quoted
+
+ActionOption = Annotated[str, Option(metavar="NAME", help="It runs at most once for each event.")]
+
+_CLAIM_IN_ENVIRONMENT = 64 * 1024
+
+
+def run(
+    event: EventArgument,
+    command: Annotated[list[str], Argument(metavar="-- COMMAND…")],
+    by: SignerOption,
+    policy: Annotated[str, Option(metavar="NAME", help="The policy the event must be under.")],
+    action: ActionOption,
+    expect: Annotated[
+        str | None, Option(metavar="JSON", help="Refuse unless this is the reconciled claim.")
+    ] = None,
+    wait: Annotated[str, Option(metavar="5m", help="Wait this long for a PROCEED.")] = "0s",
+    allow_single: Annotated[
+        bool, Option("--allow-single", help="Accept a verdict that rests on one witness.")
+    ] = False,
+    idempotent: Annotated[
+        bool, Option("--idempotent", help="It may run again after a failure, with the same key.")
+    ] = False,
+    scope: Annotated[
+        Literal["shared", "local", "reversible"],
+        Option(help="A local or reversible action may rest on your own recollection."),
+    ] = "shared",
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Run a command once, and only on a standing PROCEED.
+
+    It gets COWITNESS_CLAIM (or, if that is large, only COWITNESS_CLAIM_FILE), COWITNESS_EVENT and
+    COWITNESS_IDEMPOTENCY_KEY. The exit code is the command's, or 125 if it was not started.
+    """
+    if shutil.which(command[0]) is None:  # before it costs the one authorisation
+        raise InvalidInput("no-such-command", f"There is no command {quoted(command[0])}.")
+    with Ledger(location, keys=keys, by=by) as ledger:
+        permit = ledger.authorise(
+            event,
+            action=action,
+            arguments={"command": command},
+            expect=None if expect is None else json_value(expect),
+            policy=policy,
+            wait=duration(wait),
+            allow_single=allow_single,
+            idempotent=idempotent,
+            scope=scope,
+        )
+        try:
+            code = _execute(command, permit)
+            result: dict[str, object] = {"exit_code": code}
+        except OSError as error:
+            say(f"error: cannot start {quoted(command[0])}: {error.strerror}.", err=True)
+            code, result = NOT_STARTED, {"error": error.strerror}
+        try:
+            ledger.finish(event, permit.authorisation, failed=code != 0, result=result)
+        except CowitnessError as error:
+            say(f"warning: the outcome is not on record, so it stays in doubt: {error}", err=True)
+    raise CommandExit(code)
+
+
+def actions(
+    in_doubt: Annotated[
+        bool, Option("--in-doubt", help="Only those running, dead or failed, and not released.")
+    ] = False,
+    superseded: Annotated[
+        bool, Option("--superseded", help="Only those whose verdict no longer stands.")
+    ] = False,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """List the authorised actions."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        found = ledger.actions(in_doubt=in_doubt, superseded=superseded)
+        report_each(found, as_json, lambda each: f"{each.event}: {action_line(each)}", "None.")
+
+
+def release(
+    event: EventArgument,
+    by: SignerOption,
+    action: ActionOption,
+    reason: ReasonOption,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """As a person who has checked what happened, let an action run once more."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        receipt = ledger.release(event, action, reason=reason)
+    report(receipt, as_json, f"Released {action} at entry {receipt.index}.")
+
+
+def _execute(command: list[str], permit: Permit) -> int:
+    claim = json.dumps(permit.claim)
+    with tempfile.NamedTemporaryFile("w", prefix="cowitness-claim-", suffix=".json") as file:
+        file.write(claim)
+        file.flush()
+        inherited = os.environ.keys() - {"COWITNESS_CLAIM", "COWITNESS_PASSPHRASE"}
+        environment = {name: os.environ[name] for name in inherited} | {
+            "COWITNESS_EVENT": permit.event,
+            "COWITNESS_CLAIM_FILE": file.name,
+            "COWITNESS_IDEMPOTENCY_KEY": permit.idempotency_key,
+        }
+        if len(claim) <= _CLAIM_IN_ENVIRONMENT:
+            environment["COWITNESS_CLAIM"] = claim
+        code = _wait(subprocess.Popen(command, env=environment))
+    return code if code >= 0 else 128 - code
+
+
+def _wait(process: subprocess.Popen[bytes]) -> int:
+    """Passes signals on rather than dying of them, so that the outcome is still recorded."""
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = [signal.signal(each, lambda got, _: process.send_signal(got)) for each in signals]
+    try:
+        return process.wait()
+    finally:
+        for each, handler in zip(signals, before, strict=True):
+            signal.signal(each, handler)

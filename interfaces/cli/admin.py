@@ -1,0 +1,240 @@
+"""Commands that make a ledger and keep its principals, keys and policies."""
+
+import sys
+from getpass import getpass
+from pathlib import Path
+from typing import Annotated, cast
+
+from typer import Argument, Option
+
+from cowitness.consensus.records.admin import ROLES, Role
+from cowitness.interfaces.cli.options import (
+    AsOption,
+    EventArgument,
+    JsonOption,
+    KeysOption,
+    LedgerOption,
+    ReasonOption,
+)
+from cowitness.interfaces.cli.output import report, report_each, say, say_json
+from cowitness.interfaces.cli.status_text import action_line
+from cowitness.ledger import CowitnessError, InvalidInput, Ledger
+from cowitness.ledger.client import locate
+from cowitness.ledger.views import PrincipalInfo
+from cowitness.signing.keyfiles import read_public_key
+from cowitness.signing.keyring import Keyring
+from cowitness.signing.keys import PrivateKey
+
+NameArgument = Annotated[str, Argument(metavar="NAME")]
+PrivateKeyOption = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Your own PEM or OpenSSH key, which is copied to the keyring."),
+]
+
+
+def init(
+    origin: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The ledger's unique name, like example.com/ledger."),
+    ] = None,
+    admin: Annotated[str, Option(metavar="NAME", help="The first admin's name.")] = "admin",
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Make a ledger, its key and its first admin."""
+    with Ledger.init(location, keys=keys, origin=origin, admin=admin) as ledger:
+        key, where = ledger.key(), ledger._local("init").store.name
+    folder = locate(location, keys)[1]
+    if as_json:
+        return say_json({"ledger": where, "keys": str(folder), "admin": admin, "key": key})
+    return say(
+        f"Made a ledger at {where}. Its private keys are in {folder}.",
+        f"Auditors will need its public key: {key}",
+        "Next: cowitness enroll NAME…",
+    )
+
+
+def enroll(
+    names: Annotated[list[str], Argument(metavar="NAME…")],
+    role: Annotated[
+        list[str] | None,
+        Option("--role", metavar="ROLE", help=f"Repeatable: {', '.join(ROLES)}. Default: witness."),
+    ] = None,
+    org: Annotated[str | None, Option("--org", metavar="ORG", help="Its organisation.")] = None,
+    group: Annotated[
+        str | None,
+        Option("--group", metavar="GROUP", help="Those who share its model or its feed."),
+    ] = None,
+    human: Annotated[
+        bool | None, Option("--human/--agent", help="Only a person can resolve a dispute.")
+    ] = None,
+    public_key: Annotated[
+        Path | None, Option(metavar="FILE", help="The private key then stays with its owner.")
+    ] = None,
+    private_key: PrivateKeyOption = None,
+    update: Annotated[
+        bool, Option("--update", help="Change an enrolled principal; --role lists all its roles.")
+    ] = False,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Enrol agents or people. Without a key file, each gets a new key in the keyring."""
+    if private_key and (public_key or len(names) > 1):
+        raise InvalidInput("bad-key", "--private-key goes with one name, and no --public-key.")
+    with Ledger(location, keys=keys, by=by) as ledger:
+        key = read_public_key(public_key) if public_key else None
+        if private_key:
+            key = _adopt(ledger._keyring, names[0], private_key).public
+        enrolled = ledger.enroll(
+            *names,
+            roles=cast(list[Role] | None, role or None),
+            org=org,
+            group=group,
+            human=human,
+            key=key,
+            update=update,
+        )
+    report_each(enrolled, as_json, lambda each: f"Enrolled {_principal(each)}", "")
+
+
+def principals(
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """List who is enrolled."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        report_each(ledger.principals(), as_json, _principal, "")
+
+
+def policy_add(
+    file: Annotated[Path, Argument(metavar="FILE", help="The policy, in TOML.")],
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Sign a policy. It never changes; a new version takes a new name."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        policy = ledger.add_policy(file)
+    if as_json:
+        return say_json(policy.model_dump())
+    return say(f"Added the policy {policy.name}.")
+
+
+def policy_list(
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """List the policies, the built-in ones first."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        for policy in ledger.policies():
+            if as_json:
+                say_json(policy.model_dump())
+            else:
+                settings = policy.to_toml().partition("\n\n")[0].splitlines()[1:]
+                say(f"{policy.name}: {', '.join(settings)}")
+
+
+def policy_show(
+    name: NameArgument,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Print a policy as TOML."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        policy = ledger.policy(name)
+    return say_json(policy.model_dump()) if as_json else say(*policy.to_toml().splitlines())
+
+
+def key_new(
+    name: NameArgument,
+    private_key: PrivateKeyOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Put a key in your keyring and print its public half, for an admin's `enroll --public-key`."""
+    keyring = Keyring(locate(location, keys)[1])
+    key = _adopt(keyring, name, private_key) if private_key else keyring.create(name)
+    return say_json({"name": name, "key": str(key.public)}) if as_json else say(str(key.public))
+
+
+def key_rotate(
+    name: Annotated[str, Argument(metavar="NAME", help="A principal, or: ledger")],
+    private_key: PrivateKeyOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Move to a new key. The old one signs the change, and its old entries stay valid."""
+    with Ledger(location, keys=keys) as ledger:
+        key = _adopt(ledger._keyring, name, private_key) if private_key else None
+        receipt = ledger.rotate(name, key=key)
+    report(receipt, as_json, f"Rotated the key of {name} at entry {receipt.index}.")
+
+
+def key_revoke(
+    name: NameArgument,
+    reason: ReasonOption,
+    since: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="Compromised since entry N: decide its events again."),
+    ] = None,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """End a principal's key."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        done = ledger.revoke(name, reason=reason, since=since)
+    report(
+        done,
+        as_json,
+        f"Revoked {name} at entry {done.index}.",
+        *(f"Verdict changed: {event}" for event in done.changed),
+        *(f"Check: {each.event}, {action_line(each)}" for each in done.actions),
+    )
+
+
+def erase(
+    event: EventArgument,
+    reason: ReasonOption,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Destroy an event's claims, evidence and salt. Its verdicts can still be audited."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        receipt = ledger.erase(event, reason=reason)
+    report(
+        receipt,
+        as_json,
+        f"Erased the content of {event} at entry {receipt.index}.",
+        "Earlier backups and exports still hold it, as does PostgreSQL until it is vacuumed.",
+    )
+
+
+def _principal(each: PrincipalInfo) -> str:
+    facts = ["human" if each.human else "agent", *each.roles]
+    facts += [f"{label} {value}" for label in ("org", "group") if (value := getattr(each, label))]
+    return f"{each.name} ({', '.join(facts)}){' REVOKED' * each.revoked} {each.key[:24]}…"
+
+
+def _adopt(keyring: Keyring, name: str, file: Path) -> PrivateKey:
+    try:
+        return keyring.add_file(name, file)
+    except CowitnessError as error:
+        if "passphrase" not in error.code or not sys.stdin.isatty():
+            raise
+    return keyring.add_file(name, file, getpass("Passphrase: "))

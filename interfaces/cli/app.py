@@ -1,0 +1,154 @@
+"""The table of commands, and how errors become exit codes. A command loads only when asked for."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from cowitness.signing.errors import CowitnessError, VerificationFailed
+from cowitness.signing.text import printable
+
+# Heading in --help, then the words that name a command, then its module and function.
+COMMANDS = {
+    "Set up": {
+        "init": "admin:init",
+        "enroll": "admin:enroll",
+        "principals": "admin:principals",
+        "policy add": "admin:policy_add",
+        "policy list": "admin:policy_list",
+        "policy show": "admin:policy_show",
+        "calibrate": "calibrate:calibrate",
+    },
+    "Witness": {
+        "open": "events:open_event",
+        "attest": "events:attest",
+        "abstain": "events:abstain",
+        "status": "events:status",
+        "events": "events:events",
+        "evidence": "events:evidence",
+        "import": "importing:import_tables",
+    },
+    "Act and settle": {
+        "run": "actions:run",
+        "actions": "actions:actions",
+        "release": "actions:release",
+    },
+    "Audit": {
+        "log": "log:log",
+        "checkpoint": "log:checkpoint",
+        "key show": "log:key_show",
+        "cosigner": "cosigner:cosigner",
+    },
+    "Operate": {
+        "key new": "admin:key_new",
+        "key rotate": "admin:key_rotate",
+        "key revoke": "admin:key_revoke",
+        "erase": "admin:erase",
+    },
+    "Shared memory": {
+        "memory compare": "compare:compare",
+    },
+}
+GROUPS = {
+    "policy": "Add and read policies.",
+    "key": "Show, rotate and revoke keys.",
+    "memory": "Shared memory that notices contradictions.",
+}
+NOT_STARTED = 125
+
+_ANYWHERE = ("--ledger", "--keys")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words, name = _arrange(list(sys.argv[1:] if arguments is None else arguments))
+    # `run` passes its command's code on, so its own failures must not look like one.
+    try:
+        try:
+            _build(name)(words, prog_name="cowitness")
+        finally:
+            sys.stdout.flush()
+    except SystemExit as done:
+        usage_error = done.code == 2 and not isinstance(done, CommandExit)
+        return NOT_STARTED if name == "run" and usage_error else int(done.code or 0)
+    except CowitnessError as error:
+        own = words[: words.index("--")] if "--" in words else words
+        _report(error, as_json="--json" in own)
+        return NOT_STARTED if name == "run" else 1 if isinstance(error, VerificationFailed) else 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        _report(CowitnessError("io-error", f"{error}."), as_json=False)
+        return NOT_STARTED if name == "run" else 2
+    return 0
+
+
+class CommandExit(SystemExit):
+    """The exit code of a user's own command."""
+
+
+def _arrange(words: list[str]) -> tuple[list[str], str | None]:
+    """Finds the command, and moves behind it the options that may also stand before it."""
+    leading: list[str] = []
+    while words and words[0].partition("=")[0] in _ANYWHERE:
+        taken = 1 if "=" in words[0] else 2
+        leading, words = leading + words[:taken], words[taken:]
+    for length in (2, 1):
+        name = " ".join(words[:length])
+        if any(name in section for section in COMMANDS.values()):
+            return words[:length] + leading + words[length:], name
+    return words, None
+
+
+def _build(only: str | None) -> Callable[..., object]:
+    app = _typer("A signed consensus ledger for events that AI agents witness.")
+    app.callback()(_options)
+    groups: dict[str, typer.Typer] = {}
+    for heading, section in COMMANDS.items():
+        for name, target in section.items():
+            if only not in (None, name):
+                continue
+            module, function = target.split(":")
+            command = getattr(import_module(f"{__package__}.{module}"), function)
+            group, _, verb = name.rpartition(" ")
+            if group and group not in groups:
+                groups[group] = _typer(GROUPS[group])
+                app.add_typer(groups[group], name=group, rich_help_panel=heading)
+            parent = groups[group] if group else app
+            parent.command(verb, rich_help_panel=None if group else heading)(command)
+    return typer.main.get_command(app).main
+
+
+def _typer(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"cowitness {version('cowitness')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
+
+
+def _report(error: CowitnessError, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"error": error.to_json()}), file=sys.stderr)
+        return
+    print(f"error ({error.code}): {printable(error.message)}", file=sys.stderr)
+    if error.hint:
+        print(f"  {printable(error.hint)}", file=sys.stderr)

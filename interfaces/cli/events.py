@@ -1,0 +1,171 @@
+"""Commands that open events, give testimony and read verdicts."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from cowitness.consensus import ConsensusVerdict
+from cowitness.interfaces.cli import status_text
+from cowitness.interfaces.cli.options import (
+    AsOption,
+    EventArgument,
+    JsonOption,
+    KeysOption,
+    LedgerOption,
+    SignerOption,
+    duration,
+    json_value,
+)
+from cowitness.interfaces.cli.output import report, report_each, say, say_bytes, when
+from cowitness.ledger import Evidence, Ledger, Receipt
+from cowitness.ledger.evidence import is_uri
+
+HALTED, PENDING = 3, 4
+
+AmendOption = Annotated[bool, Option("--amend", help="Replace your earlier claim, on the record.")]
+
+_LINES = re.compile(r"(.+)#L([0-9]+)(?:-L?([0-9]+))?")
+
+
+def open_event(
+    event: EventArgument,
+    witness: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Repeat it for each witness.")
+    ] = None,
+    policy: Annotated[str, Option(metavar="NAME", help="How it is decided.")] = "majority",
+    oracle: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A system of record, which overrules a vote.")
+    ] = None,
+    deadline: Annotated[
+        str | None, Option(metavar="10m", help="Testimony after this is kept, but not counted.")
+    ] = None,
+    org: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Limit the event to these organisations.")
+    ] = None,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Name an event's witnesses and its policy."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        terms = ledger.open(
+            event,
+            witness or (),
+            policy=policy,
+            oracles=oracle or (),
+            deadline=None if deadline is None else duration(deadline),
+            orgs=org or (),
+        )
+    opened = f"{terms.event} was already open" if terms.repeated else f"Opened {terms.event}"
+    due = f", by {when(terms.deadline)}" if terms.deadline else ""
+    report(terms, as_json, f"{opened} under {terms.policy}: {terms.needs}{due}.")
+
+
+def attest(
+    event: EventArgument,
+    by: SignerOption,
+    claim: Annotated[str, Option(metavar="JSON", help="An object; @FILE or - to read one.")],
+    evidence: Annotated[
+        list[str] | None,
+        Option(metavar="FILE|URI", help="A file is stored. FILE#L10-20 points at lines."),
+    ] = None,
+    output: Annotated[
+        str | None, Option(metavar="TEXT", help="A tool's output, as evidence.")
+    ] = None,
+    step: Annotated[str | None, Option(metavar="TEXT", help="How you got the evidence.")] = None,
+    amend: AmendOption = False,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Sign what you recall of an event, as a witness or an oracle."""
+    cited = [_evidence(each, step) for each in evidence or ()]
+    if output is not None or (step and not cited):
+        cited.append(Evidence(output=output, step=step))
+    with Ledger(location, keys=keys, by=by) as ledger:
+        receipt = ledger.attest(event, json_value(claim), evidence=cited, amend=amend)
+        report_receipt(ledger, event, receipt, as_json)
+
+
+def abstain(
+    event: EventArgument,
+    by: SignerOption,
+    amend: AmendOption = False,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Sign that you have nothing to say, which takes you out of the vote."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        report_receipt(ledger, event, ledger.abstain(event, amend=amend), as_json)
+
+
+def status(
+    event: EventArgument,
+    wait: Annotated[
+        str | None, Option(metavar="5m", help="Wait this long while it is pending.")
+    ] = None,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Show the claims, the verdict and why. Exits 3 for a halt and 4 while pending."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        found = ledger.status(event) if wait is None else ledger.wait(event, duration(wait))
+    report(found, as_json, *status_text.full(found))
+    if not found.verdict.proceeds:
+        raise Exit(HALTED if found.verdict.halts else PENDING)
+
+
+def events(
+    verdict: Annotated[
+        ConsensusVerdict | None, Option(case_sensitive=False, help="Only those with this verdict.")
+    ] = None,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """List the events with their verdicts, oldest first."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        found = (each for each in ledger.events() if verdict in (None, each.verdict))
+        report_each(found, as_json, status_text.summary, "No events.")
+
+
+def evidence(
+    event: EventArgument,
+    digest: Annotated[str, Argument(help="The file's digest, from `explain` or `status --json`.")],
+    by: AsOption = None,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Write a stored evidence file to standard output."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        data = ledger.evidence(event, digest)
+    if sys.stdout.isatty():
+        say(*data.decode(errors="backslashreplace").expandtabs().splitlines())
+    else:
+        say_bytes(data)
+
+
+def report_receipt(ledger: Ledger, event: str, receipt: Receipt, as_json: bool) -> None:
+    """For a person, also where the event now stands."""
+    if as_json:
+        return report(receipt, as_json)
+    now = ledger.status(event)
+    recorded = "Already on record" if receipt.repeated else "Recorded"
+    return say(f"{recorded} as entry {receipt.index}.", status_text.headline(now), now.directive)
+
+
+def _evidence(text: str, step: str | None) -> Evidence:
+    if is_uri(text) and not Path(text[:200]).is_file():
+        return Evidence(uri=text, step=step)
+    pointed = None if Path(text).is_file() else _LINES.fullmatch(text)
+    if pointed is None:
+        return Evidence.file(text, step=step)
+    return Evidence.file(pointed[1], lines="-".join(filter(None, pointed.groups()[1:])), step=step)

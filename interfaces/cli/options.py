@@ -1,0 +1,72 @@
+"""Options that many commands share, and readers for their values."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from cowitness.consensus import limits
+from cowitness.consensus.content import too_large
+from cowitness.signing.canonical import parse_json
+from cowitness.signing.errors import InvalidInput
+from cowitness.signing.text import quoted
+
+LedgerOption = Annotated[
+    str | None,
+    Option(
+        "--ledger",
+        metavar="FOLDER|URL",
+        help="A folder, a PostgreSQL URL or a server's URL. Default: $COWITNESS_LEDGER, or "
+        ".cowitness",
+    ),
+]
+KeysOption = Annotated[
+    Path | None,
+    Option(
+        "--keys",
+        metavar="FOLDER",
+        help="The keyring. Default: $COWITNESS_KEYS, or the ledger's folder with -keys added.",
+    ),
+]
+AsOption = Annotated[
+    str | None, Option("--as", metavar="NAME", help="Who is asking. Default: the first admin.")
+]
+SignerOption = Annotated[str, Option("--as", metavar="NAME", help="Who signs.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON; for a list, one object a line.")]
+ReasonOption = Annotated[
+    str, Option("--reason", metavar="TEXT", help="Why. It is signed and kept.")
+]
+EventArgument = Annotated[str, Argument(metavar="EVENT", help="The event's id.")]
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,6})?)(ms|s|m|h|d)")
+_JSON_TEXT_BYTES = 8 * limits.CLAIM_BYTES  # escapes and indentation take room
+
+
+def duration(text: str) -> float:
+    """The seconds in "90s", "10m" or "1h30m"."""
+    if not text or _PART.sub("", text):
+        raise InvalidInput(
+            "bad-duration", f"{quoted(text)} is not a duration.", "Write it like 30s, 10m or 1h30m."
+        )
+    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+
+
+def json_value(text: str) -> Any:
+    """JSON given in place, in a file as @FILE, or on standard input as -."""
+    if text != "-" and not text.startswith("@"):
+        return parse_json(text)
+    if text == "-":
+        data = sys.stdin.buffer.read(_JSON_TEXT_BYTES + 1)
+    else:
+        with Path(text[1:]).open("rb") as file:
+            data = file.read(_JSON_TEXT_BYTES + 1)
+    if len(data) > _JSON_TEXT_BYTES:
+        raise too_large("A claim", limits.CLAIM_BYTES)
+    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    try:
+        return parse_json(data.decode("utf-16" if wide else "utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InvalidInput("bad-json", f"{quoted(text)} is not UTF-8 or UTF-16 text.") from None

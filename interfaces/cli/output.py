@@ -1,0 +1,94 @@
+"""Printing. Every line passes through `printable`, so users' text cannot drive the terminal."""
+
+import json
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, Protocol, TypeVar
+
+from cowitness.signing.text import printable
+
+
+class HasJson(Protocol):
+    def to_json(self) -> dict[str, Any]: ...
+
+
+V = TypeVar("V", bound=HasJson)
+
+
+def say(*lines: str, err: bool = False) -> None:
+    stream = sys.stderr if err else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    for line in lines:
+        print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def say_json(value: object) -> None:
+    """ASCII only, which is as safe on a terminal as in a pipe."""
+    print(json.dumps(value).replace("\x7f", "\\u007f"))
+
+
+def say_bytes(data: bytes) -> None:
+    """For signed notes and files, whose bytes must not pass through any encoding."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(data)
+
+
+def report(view: HasJson, as_json: bool, *lines: str) -> None:
+    if as_json:
+        say_json(view.to_json())
+    else:
+        say(*lines)
+
+
+def report_each(views: Iterable[V], as_json: bool, line: Callable[[V], str], none: str) -> None:
+    """Prints as it goes, so a long list needs no memory."""
+    empty = True
+    for view in views:
+        empty = False
+        report(view, as_json, "" if as_json else line(view))
+    if empty and not as_json:
+        say(none, err=True)
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    padded = (
+        (cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        for row in cells
+    )
+    return [(indent + "  ".join(row)).rstrip() for row in padded]
+
+
+def shown(value: object, limit: int = 60) -> str:
+    """A JSON value in one line. Text keeps its quotes, so "1" and 1 do not look alike."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def when(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
+    """A bar on standard error, if that is a terminal. Call it with the work done and in all."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    visible = (character for character in text if not unicodedata.combining(character))
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in visible)

@@ -1,0 +1,94 @@
+"""A status as a person reads it."""
+
+from cowitness.interfaces.cli.output import shown, table, when
+from cowitness.ledger.views import Action, Count, Speaker, Status
+
+_FIELD_COLUMNS = 5
+_STATES = {
+    "abstained": "abstained",
+    "silent": "silent",
+    "equivocated": "EQUIVOCATED, counts for neither",
+    "revoked": "key revoked, not counted",
+    "late": "after the deadline, not counted",
+}
+
+
+def headline(status: Status) -> str:
+    method = f" ({status.method})" if status.method else ""
+    return f"{status.event}: {status.verdict}{method}"
+
+
+def summary(status: Status) -> str:
+    notes = [f"dissent: {', '.join(status.dissenters)}"] if status.dissenters else []
+    notes += [word for word in ("imported", "erased") if getattr(status, word)]
+    claim = [shown(status.claim)] if status.claim else []
+    return "  ".join([headline(status), *claim, *notes])
+
+
+def full(status: Status) -> list[str]:
+    lines = [headline(status), status.directive, "", *claims(status), ""]
+    facts = [("Policy", f"{status.policy}, {status.needs}")]
+    if status.claim:
+        assembled = " (field by field; no one witness signed it whole)" if status.composite else ""
+        facts.append(("Claim", shown(status.claim, 400) + assembled))
+    facts += [("Tally", _tally(count)) for count in status.tally]
+    if status.deadline:
+        facts.append(("Deadline", when(status.deadline) + (", passed" * status.deadline_passed)))
+    for finding in status.findings:
+        facts.append(("Finding", f"{finding.by}, {finding.result}: {finding.reason or 'erased'}"))
+    if ruling := status.ruling:
+        how = f"accepted the claim of {ruling.accepts}" if ruling.accepts else "stated the claim"
+        how = "voided the event" if ruling.void else how
+        facts.append(("Ruling", f"{ruling.by} {how}: {ruling.reason or 'reason erased'}"))
+    if receipt := status.receipt:
+        earlier = f", supersedes entry {receipt.supersedes}" if receipt.supersedes else ""
+        facts.append(("Receipt", f"entry {receipt.index}, {when(receipt.time)}{earlier}"))
+    facts += [("Action", action_line(action)) for action in status.actions]
+    if status.imported:
+        facts.append(("Imported", "the importer held the keys, so the agents did not sign this"))
+    if status.erased:
+        facts.append(("Erased", "the content is gone; the verdict rests on its digests"))
+    return lines + table(facts)
+
+
+def claims(status: Status) -> list[str]:
+    """A row for each claim and a column for each field, the differing ones first and starred."""
+    rows = [row for each in status.witnesses for row in _rows(each, "")]
+    rows += [row for each in status.oracles for row in _rows(each, "oracle")]
+    differing = status.differing_fields if not status.erased else []
+    names = [*differing, *sorted({n for _, claim, _ in rows for n in claim} - set(differing))]
+    names, more = names[:_FIELD_COLUMNS], len(names) - _FIELD_COLUMNS
+    limit = max(18, 64 // max(len(names), 1))
+    grid = [["", *(f"{name} *" if name in differing else name for name in names), ""]]
+    for speaker, claim, note in rows:
+        values = (shown(claim[name], limit) if name in claim else "-" for name in names)
+        grid.append([speaker, *values, note])
+    notes = ["* the claims differ here"] * bool(differing)
+    notes += [f"{more} more fields: see --json"] * (more > 0)
+    return table(grid if names else grid[1:], "  ") + [f"  {note}" for note in notes]
+
+
+def action_line(action: Action) -> str:
+    state = "running or in doubt" if action.state == "in-doubt" else action.state
+    basis = f"on receipt {action.receipt}" if action.receipt else "on its own recollection"
+    warning = ", WHICH IS SUPERSEDED" if action.superseded else ""
+    return f"{action.action} by {action.by} at entry {action.index}: {state}, {basis}{warning}"
+
+
+def _rows(speaker: Speaker, role: str) -> list[tuple[str, dict[str, object], str]]:
+    notes = [role, _STATES.get(speaker.state, "")]
+    notes.append("dissents" if speaker.dissents and speaker.state != "equivocated" else "")
+    notes.append("amended" if any(s.standing == "amended" for s in speaker.statements) else "")
+    note = ", ".join(filter(None, notes))
+    if speaker.state in ("equivocated", "revoked"):
+        return [(speaker.name, said.claim or {}, note) for said in speaker.statements]
+    late = [s for s in speaker.statements if s.standing == "late" and speaker.state != "late"]
+    rows = [(speaker.name, said.claim or {}, _STATES["late"]) for said in late]
+    return [(speaker.name, speaker.claim or {}, note), *rows]
+
+
+def _tally(count: Count) -> str:
+    parts = [" to ".join(map(str, count.votes)) or "no votes"]
+    parts += [f"{count.silent} silent"] * bool(count.silent)
+    parts += [f"{count.spoiled} spoiled"] * bool(count.spoiled)
+    return (f"{count.field}: " if count.field else "") + ", ".join(parts)

@@ -1,0 +1,130 @@
+"""Checkpoints kept beside the ledger's key, where restoring the database does not reach."""
+
+import fcntl
+import hashlib
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import FileIO
+from pathlib import Path
+
+from cowitness.consensus.registry import Registry
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import CowitnessError, Unavailable, VerificationFailed
+from cowitness.storage.merkle import ReadNodes, root_at
+
+_FOLDER = "@checkpoints"  # no principal's folder has an '@'
+_MOST_BYTES = 64 * 1024
+
+
+class Rollback(VerificationFailed):
+    """The database does not hold a tree that the ledger has signed."""
+
+    def __init__(self, lost: Checkpoint, size: int, source: str) -> None:
+        state = f"has only {size} entries" if size < lost.size else "holds another history"
+        super().__init__(
+            "rollback",
+            f"Rollback: the ledger signed {lost.size} entries ({source}), but the database "
+            f"{state}. Actions in the lost tail may have run.",
+            hint="Restore the rest of the log, or go on with: cowitness successor --reason TEXT",
+        )
+        self.lost = lost
+
+
+def require_extends(held: Checkpoint, size: int, hashes: ReadNodes, source: str) -> None:
+    if held.size > size or root_at(held.size, hashes) != held.root:
+        raise Rollback(held, size, source)
+
+
+class Anchor:
+    """Two files for each origin: a recent checkpoint, and one that someone reported as lost.
+
+    The first is not synced on every commit: after a power cut it may be old, but never wrong.
+    """
+
+    def __init__(self, keyring_folder: Path) -> None:
+        self._folder = keyring_folder / _FOLDER
+        self._warned = False
+
+    def held(self, registry: Registry) -> Iterator[tuple[Path, bytes]]:
+        for suffix in ("reported", "latest"):
+            path = self._path(registry, suffix)
+            try:
+                with _locked(path) as file:
+                    note = _read(file)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                raise Unavailable("keyring-unavailable", f"Cannot read {path}: {error}.") from None
+            if note:  # a power cut can leave a new file empty
+                yield path, note
+
+    def check(self, registry: Registry, size: int, head: bytes, hashes: ReadNodes) -> None:
+        """Needs the writers' lock, or the files may be ahead of `size` in good faith."""
+        for path, note in self.held(registry):
+            if note != head:
+                require_extends(_peek(path, note), size, hashes, f"see {path}")
+
+    def advance(self, registry: Registry, note: bytes) -> None:
+        """The commit is durable by now, so a failure here must not be reported as its failure."""
+        try:
+            with _locked(self._path(registry, "latest"), create=True) as file:
+                _keep_larger(file, note)
+        except (OSError, ValueError, IndexError) as error:
+            if not self._warned:
+                self._warned = True
+                logging.getLogger("cowitness").warning(
+                    "No checkpoint is kept beside the key, so a restore may go unnoticed: %s", error
+                )
+
+    def report(self, registry: Registry, note: bytes) -> None:
+        """Keeps a verified checkpoint that the database contradicts, which stops all writers."""
+        try:
+            with _locked(self._path(registry, "reported"), create=True) as file:
+                _keep_larger(file, note)
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise Unavailable("keyring-unavailable", f"Cannot keep it: {error}.") from None
+
+    def _path(self, registry: Registry, suffix: str) -> Path:
+        genesis = next(iter(registry.entries))
+        name = hashlib.sha256(f"{genesis} {registry.origin}".encode()).hexdigest()[:32]
+        return self._folder / f"{name}.{suffix}"
+
+
+@contextmanager
+def _locked(path: Path, *, create: bool = False) -> Iterator[FileIO]:
+    """Notes are far shorter than a disk sector, so one written in place is whole or absent."""
+    if create and not path.parent.is_dir():
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+    flags = os.O_RDWR | os.O_CREAT if create else os.O_RDONLY
+    with FileIO(os.open(path, flags, 0o600), "r+" if create else "r") as file:
+        fcntl.flock(file, fcntl.LOCK_EX if create else fcntl.LOCK_SH)
+        yield file
+
+
+def _keep_larger(file: FileIO, note: bytes) -> None:
+    kept = _read(file)
+    if not kept or _size(kept) < _size(note):
+        file.seek(0)
+        file.write(note.ljust(len(kept), b"\0"))
+
+
+def _read(file: FileIO) -> bytes:
+    return file.read(_MOST_BYTES).rstrip(b"\0")
+
+
+def _size(note: bytes) -> int:
+    return int(note.split(b"\n", 2)[1])
+
+
+def _peek(path: Path, note: bytes) -> Checkpoint:
+    try:
+        return Checkpoint.peek(note)
+    except CowitnessError as error:
+        raise VerificationFailed(
+            "bad-checkpoint",
+            f"{path} is damaged: {error.message}",
+            hint="Audit the ledger against a checkpoint from elsewhere, then delete the file.",
+        ) from None

@@ -1,0 +1,74 @@
+"""A brief as a verifier reads it, checked against the entry that the ledger signed."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from cowitness.consensus import content
+from cowitness.consensus.digests import claim_digest, content_digest, field_digests, salt_digest
+from cowitness.consensus.hearing import exhibits_digest
+from cowitness.consensus.records.base import LEDGER
+from cowitness.consensus.registry import Registry
+from cowitness.ledger.backend import BriefFile
+from cowitness.ledger.evidence import Evidence
+from cowitness.signing.errors import InvalidInput, VerificationFailed
+from cowitness.signing.text import quoted
+
+
+@dataclass(frozen=True, kw_only=True)
+class BriefClaim:
+    """`label` is "A", "B" and so on, in the order of the salted digests, which means nothing."""
+
+    label: str
+    digest: str
+    claim: dict[str, Any]
+    evidence: list[Evidence]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    event: str
+    statement: str
+    claims: list[BriefClaim]
+    _salt: bytes = field(repr=False)
+
+    def _find(self, claim: BriefClaim | str) -> BriefClaim:
+        for each in self.claims:
+            if claim in (each, each.label, each.digest):
+                return each
+        labels = ", ".join(each.label for each in self.claims)
+        raise InvalidInput("not-in-brief", f"The brief has claims {labels}, not {quoted(claim)}.")
+
+
+def open_brief(event: str, file: BriefFile, registry: Registry) -> Brief:
+    record, blobs = file.entry.record, file.content
+    registry.check_signer(file.entry)
+    salt = blobs.get(record.salt, b"")
+    _require((record.by, record.event, record.salt) == (LEDGER, event, salt_digest(salt)))
+    _require(exhibits_digest(file.exhibits) == record.exhibits)
+    _require(all(n == record.salt or content_digest(salt, b) == n for n, b in blobs.items()))
+    claims: dict[str, BriefClaim] = {}
+    for digest, name in sorted(file.exhibits):
+        _require(name in blobs)
+        document = content.read_document(record, blobs[name])
+        claim = document.get("claim", {})
+        _require(claim_digest(field_digests(salt, claim)) == digest)
+        new = BriefClaim(label=_label(len(claims)), digest=digest, claim=claim, evidence=[])
+        evidence = claims.setdefault(digest, new).evidence
+        for item in document.get("evidence", []):
+            citation = content.Citation(**item)
+            _require(citation.file is None or citation.file in blobs)
+            if (cited := Evidence.cited(citation, blobs)) not in evidence:
+                evidence.append(cited)
+    return Brief(event=event, statement=file.entry.id, claims=list(claims.values()), _salt=salt)
+
+
+def _label(place: int) -> str:
+    more, letter = divmod(place, 26)
+    return (_label(more - 1) if more else "") + chr(ord("A") + letter)
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise VerificationFailed(
+            "wrong-content", "The brief is not the one that the ledger signed."
+        )

@@ -1,0 +1,167 @@
+"""What every verb of a `Ledger` builds on: a backend, a keyring, and who is asking."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, cast
+
+from cowitness.consensus.dossier import Dossier
+from cowitness.consensus.entries import Statement
+from cowitness.consensus.hearing import Hearing
+from cowitness.consensus.records.base import Record
+from cowitness.consensus.records.events import EVENT
+from cowitness.consensus.registry import Registry
+from cowitness.ledger.backend import Backend, Reading, Submission
+from cowitness.ledger.contents import Contents
+from cowitness.ledger.local import LocalBackend, now
+from cowitness.ledger.views import Receipt
+from cowitness.signing.canonical import normal
+from cowitness.signing.errors import InvalidInput, NotFound, VerificationFailed
+from cowitness.signing.keyring import Keyring
+from cowitness.signing.notes import VerifierKey
+from cowitness.signing.text import quoted
+from cowitness.storage.store import Store
+
+Location = str | os.PathLike[str]
+
+DEFAULT_LEDGER = ".cowitness"
+PAGE = 100
+
+
+def locate(location: Location | None, keys: Location | None) -> tuple[str, Path]:
+    """Keys default to a folder beside the ledger's, so that a copy of the ledger holds none."""
+    where = os.fspath(location or os.environ.get("COWITNESS_LEDGER") or DEFAULT_LEDGER)
+    beside = DEFAULT_LEDGER if "://" in where else os.path.abspath(where)  # noqa: PTH100
+    return where, Path(keys or os.environ.get("COWITNESS_KEYS") or f"{beside}-keys").absolute()
+
+
+def is_server(location: str) -> bool:
+    return location.startswith(("http://", "https://"))
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One event as one reader found it."""
+
+    dossier: Dossier
+    registry: Registry
+    size: int
+    reader: str | None
+
+    def hearing(self) -> Hearing:
+        return self.dossier.hearing(self.registry, self.size)
+
+
+class Client:
+    def __init__(
+        self,
+        location: Location | None = None,
+        *,
+        keys: Location | None = None,
+        by: str | None = None,
+        trust: str | None = None,
+    ) -> None:
+        """Opens a ledger: a folder, a PostgreSQL URL or a server's URL.
+
+        `by` is the principal for calls that name none; without it they are the first admin's.
+        `trust` is the ledger's verifier key, and any other ledger is then refused.
+        """
+        where, folder = locate(location, keys)
+        self._keyring = Keyring(folder)
+        self._by = by
+        self._trust = None if trust is None else VerifierKey.parse(trust.strip())
+        self._backend: Backend = LocalBackend(Store.open(where), self._keyring)
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _local(self, purpose: str) -> LocalBackend:
+        if not isinstance(self._backend, LocalBackend):
+            raise InvalidInput(
+                "needs-database",
+                f"{purpose} needs the database itself, not a server's URL.",
+                hint="Name the ledger's folder or its PostgreSQL URL.",
+            )
+        return self._backend
+
+    def _read(self, subjects: list[str], by: str | None = None) -> Reading:
+        return self._trusted(self._backend.read(subjects, by or self._by))
+
+    def _registry(self, by: str | None = None) -> Registry:
+        return self._read([], by).registry
+
+    def _case(self, event: str, by: str | None = None, *, sweep: bool = False) -> Case:
+        """With `sweep`, a deadline that has passed is put on record first (invariant 7)."""
+        subject, reader = subject_of(event), by or self._by
+        reading = self._read([subject], reader)
+        if sweep and reading.files[subject].overdue(now(), reading.registry):
+            self._backend.sweep([subject], reader)
+            reading = self._read([subject], reader)
+        dossier = cast(Dossier, reading.files[subject])
+        if not dossier.entries:
+            raise unknown_event(event, reader)
+        return Case(dossier, reading.registry, reading.size, reader)
+
+    def _pages(self, mark: str, by: str | None = None, start: int = 0) -> Iterator[Reading]:
+        position: int | None = start
+        while position is not None:
+            reading, position = self._backend.listed(mark, position, PAGE, by or self._by)
+            yield self._trusted(reading)
+
+    def _contents(self, case: Case, *, documents: bool = True) -> Contents:
+        return Contents.fetch(self._backend, [case.dossier], case.reader, documents=documents)
+
+    def _salt(self, case: Case) -> bytes:
+        return self._contents(case, documents=False).salt(case.dossier)
+
+    def _name(self, registry: Registry, by: str | None) -> str:
+        """Who signs, as the registry spells it."""
+        return registry.principal(by or self._by or registry.founder).name
+
+    def _draft(
+        self,
+        kind: type[Record],
+        registry: Registry,
+        by: str | None,
+        blobs: Mapping[str, bytes] | None = None,
+        /,
+        **fields: Any,
+    ) -> Submission:
+        signer = registry.principal(self._name(registry, by))
+        record = kind(origin=registry.origin, by=signer.name, **fields)
+        key = self._keyring.get(signer.name, signer.key)
+        return Submission(Statement.sign(record, key), blobs or {})
+
+    def _send(self, submission: Submission) -> Receipt:
+        return Receipt.of(self._backend.submit([submission])[0])
+
+    def _trusted(self, reading: Reading) -> Reading:
+        if self._trust and self._trust not in reading.registry.ledger_keys:
+            raise VerificationFailed(
+                "unknown-key", f"This is not the ledger with the key {self._trust}."
+            )
+        return reading
+
+
+def subject_of(event: str) -> str:
+    if not isinstance(event, str) or "\0" in event:
+        raise InvalidInput("bad-record", f"{quoted(event)} cannot be an event's id.")
+    return f"{EVENT}{normal(event)}"
+
+
+def unknown_event(event: str, reader: str | None) -> NotFound:
+    """The same answer whether the event is absent or hidden."""
+    if reader is None:
+        return NotFound("unknown-event", f"There is no event {quoted(event)}.", "Open it first.")
+    return NotFound(
+        "unknown-event",
+        f"There is no event {quoted(event)} that {quoted(reader)} takes part in.",
+        hint="Its witnesses and oracles are named when it is opened.",
+    )

@@ -1,0 +1,91 @@
+"""What a claim rests on."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cowitness.consensus import limits
+from cowitness.consensus.content import Citation, too_large
+from cowitness.consensus.digests import content_digest
+from cowitness.signing.errors import InvalidInput
+from cowitness.signing.text import quoted
+
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:\S+")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """A file's `data`, which is stored with the event, a `uri`, which is never fetched, or a
+    tool's `output`. `lines` is "12" or "12-20"; `step` says how the agent got it.
+    """
+
+    uri: str | None = None
+    data: bytes | None = field(default=None, repr=False)
+    name: str | None = None
+    lines: str | None = None
+    output: str | None = None
+    step: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.data is None and not self.uri and not self.output:
+            raise InvalidInput("bad-evidence", "Evidence needs a file, a URI or a tool's output.")
+        if self.uri is not None and not is_uri(self.uri):
+            raise InvalidInput(
+                "bad-evidence",
+                f"{quoted(self.uri)} is not a URI.",
+                hint="To attach a file, use Evidence.file(path).",
+            )
+
+    @classmethod
+    def file(
+        cls, path: str | Path, *, lines: str | None = None, step: str | None = None
+    ) -> Evidence:
+        try:
+            with Path(path).open("rb") as file:
+                data = file.read(limits.EVIDENCE_BYTES + 1)
+        except OSError as error:
+            raise InvalidInput(
+                "bad-evidence", f"Cannot read the evidence {quoted(path, 200)}: {error.strerror}."
+            ) from None
+        if len(data) > limits.EVIDENCE_BYTES:
+            raise too_large("A claim's evidence", limits.EVIDENCE_BYTES)
+        return cls(data=data, name=Path(path).name, lines=lines, step=step)
+
+    @classmethod
+    def cited(cls, citation: Citation, files: Mapping[str, bytes]) -> Evidence:
+        values = citation.model_dump(exclude={"file", "size"})
+        return cls(**values, data=files[citation.file] if citation.file else None)
+
+
+def is_uri(text: str) -> bool:
+    return _URI.fullmatch(text) is not None
+
+
+def cite(
+    salt: bytes, evidence: Iterable[Evidence | Path | str]
+) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
+    """The evidence as a document lists it, and its files by digest.
+
+    A string is always a URI: text that an agent wrote must never make this process read a file.
+    """
+    citations: list[dict[str, Any]] = []
+    files: dict[str, bytes] = {}
+    size = 0
+    for given in evidence:
+        item = Evidence.file(given) if isinstance(given, Path) else given
+        item = Evidence(uri=item) if isinstance(item, str) else item
+        if len(citations) == limits.EVIDENCE_ITEMS:
+            raise InvalidInput("too-large", f"A claim cites at most {limits.EVIDENCE_ITEMS} items.")
+        size += sum(len(part) for part in vars(item).values() if part)
+        if size > limits.EVIDENCE_BYTES:
+            raise too_large("A claim's evidence", limits.EVIDENCE_BYTES)
+        values: dict[str, Any] = {k: v for k, v in vars(item).items() if k != "data"}
+        if item.data is not None:
+            values |= {"file": content_digest(salt, item.data), "size": len(item.data)}
+            files[values["file"]] = item.data
+        citations.append(Citation(**values).model_dump(exclude_defaults=True))
+    return citations, files

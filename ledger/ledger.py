@@ -1,0 +1,9 @@
+"""The ledger as a program sees it."""
+
+from cowitness.ledger.verbs.admin import Administration
+from cowitness.ledger.verbs.disputes import Disputes
+from cowitness.ledger.verbs.gating import Gating
+
+
+class Ledger(Administration, Disputes, Gating):
+    """One handle serves any number of threads. Every write is durable when its call returns."""

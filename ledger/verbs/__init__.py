@@ -1,0 +1,1 @@
+"""The verbs of `Ledger`, one group to a file."""

@@ -1,0 +1,150 @@
+"""Opening events, giving testimony and reading verdicts."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, cast
+
+from cowitness.consensus.dossier import EVENTS, Dossier
+from cowitness.consensus.records.events import ConsensusVerdict, Manifest
+from cowitness.ledger import describing, drafting
+from cowitness.ledger.batch import Batch, Cited
+from cowitness.ledger.client import Case, Client
+from cowitness.ledger.contents import Contents
+from cowitness.ledger.drafting import Claim, Duration
+from cowitness.ledger.views import LogEntry, Receipt, Status, Terms, moment
+from cowitness.signing.errors import NotFound, Refused
+from cowitness.signing.text import quoted
+
+LOOK_AGAIN_SECONDS = 0.5
+"""A deadline passes without a write, so even a quiet log is read again this often."""
+
+
+class Events(Client):
+    def batch(self) -> Batch:
+        """`open`, `attest` and `abstain`, sharing one commit."""
+        return Batch(self)
+
+    def open(
+        self,
+        event: str,
+        witnesses: Iterable[str] = (),
+        *,
+        policy: str = "majority",
+        oracles: Iterable[str] = (),
+        deadline: Duration | None = None,
+        orgs: Iterable[str] = (),
+        by: str | None = None,
+    ) -> Terms:
+        """Fixes an event's witnesses and policy. Opening it again on the same terms is no error.
+
+        `deadline` runs from now. `orgs` limits the event to those organisations' principals.
+        """
+        try:
+            with self.batch() as batch:
+                batch.open(
+                    event,
+                    witnesses,
+                    policy=policy,
+                    oracles=oracles,
+                    deadline=deadline,
+                    orgs=orgs,
+                    by=by,
+                )
+                wanted = batch._event(event, by).manifest.record
+        except Refused as refusal:
+            if refusal.code != "event-exists":
+                raise
+            try:
+                dossier = self._case(event, by).dossier
+            except NotFound:
+                raise refusal from None
+            if _terms_of(dossier.manifest.record) != _terms_of(wanted):
+                raise
+        else:
+            dossier = self._case(event, by).dossier
+        manifest, due = dossier.manifest, dossier.terms.deadline if dossier.terms else None
+        return Terms(
+            event=dossier.event,
+            policy=dossier.policy.name,
+            witnesses=list(manifest.record.witnesses),
+            oracles=list(manifest.record.oracles),
+            needs=describing.needs(dossier),
+            deadline=None if due is None else moment(due),
+            index=manifest.index,
+            repeated=not batch.receipts,
+        )
+
+    def attest(
+        self,
+        event: str,
+        claim: Claim,
+        *,
+        by: str | None = None,
+        evidence: Cited | Iterable[Cited] = (),
+        amend: bool = False,
+    ) -> Receipt:
+        """Signs a witness's or an oracle's claim. Changing an earlier claim takes `amend`."""
+        with self.batch() as batch:
+            batch.attest(event, claim, by=by, evidence=evidence, amend=amend)
+        return batch.receipts[0]
+
+    def abstain(self, event: str, *, by: str | None = None, amend: bool = False) -> Receipt:
+        """Leaves the vote. Silence does not: a silent witness stays in the denominator."""
+        with self.batch() as batch:
+            batch.abstain(event, by=by, amend=amend)
+        return batch.receipts[0]
+
+    def status(self, event: str, *, by: str | None = None) -> Status:
+        """The verdict, recomputed from the signed statements and checked against its receipt."""
+        case = self._case(event, by, sweep=True)
+        return describing.status(case, self._contents(case))
+
+    def wait(self, event: str, timeout: Duration, *, by: str | None = None) -> Status:
+        """The status once it is no longer PENDING, or when the time is up."""
+        end = time.monotonic() + drafting.seconds(timeout, "A timeout")
+        while True:
+            case = self._case(event, by, sweep=True)
+            describing.require_whole(case)
+            left = end - time.monotonic()
+            if case.dossier.verdict is not ConsensusVerdict.PENDING or left <= 0:
+                return describing.status(case, self._contents(case))
+            self._backend.wait(case.size, min(left, LOOK_AGAIN_SECONDS))
+
+    def events(self, *, start: int = 0, by: str | None = None) -> Iterator[Status]:
+        """Every event that the reader may see, in the order of opening, from entry `start` on."""
+        self._backend.sweep(None, by or self._by)
+        return (describing.status(*found) for found in self._listed(EVENTS, by, start))
+
+    def history(self, event: str, *, by: str | None = None) -> list[LogEntry]:
+        """An event's entries in order, each with its content."""
+        case = self._case(event, by, sweep=True)
+        describing.require_whole(case)
+        contents, dossier = self._contents(case), case.dossier
+        return [
+            LogEntry.of(entry, contents.document(dossier, entry))
+            for entry in dossier.entries.values()
+        ]
+
+    def evidence(self, event: str, digest: str, *, by: str | None = None) -> bytes:
+        """A stored file, by the digest under which a status lists it."""
+        case = self._case(event, by)
+        dossier = case.dossier
+        if all(digest not in w.record.files for spoken in dossier.words.values() for w in spoken):
+            raise NotFound("unknown-evidence", f"{quoted(event)} has no file {quoted(digest)}.")
+        wanted = [(dossier.subject, name) for name in (digest, dossier.manifest.record.salt)]
+        contents = Contents(self._backend.content(wanted, case.reader))
+        contents.salt(dossier)  # says so if it was erased
+        return contents.blob(dossier, digest)
+
+    def _listed(self, mark: str, by: str | None, start: int = 0) -> Iterator[tuple[Case, Contents]]:
+        reader = by or self._by
+        for page in self._pages(mark, reader, start):
+            dossiers = [cast(Dossier, file) for file in page.files.values() if not file.partial]
+            contents = Contents.fetch(self._backend, dossiers, reader)
+            for dossier in dossiers:
+                yield Case(dossier, page.registry, page.size, reader), contents
+
+
+def _terms_of(manifest: Manifest) -> tuple[Any, ...]:
+    sets = (manifest.witnesses, manifest.oracles, manifest.orgs)
+    return (manifest.policy, manifest.timeout, *map(sorted, sets))

@@ -1,0 +1,171 @@
+"""The gate around a block or a function: authorise, run, record the outcome."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar, Token
+from typing import Any, ParamSpec, TypeVar, Unpack, cast
+
+from cowitness.consensus import limits
+from cowitness.ledger.drafting import Claim
+from cowitness.ledger.verbs.actions import Actions, Conditions, Permit, wait_until
+from cowitness.signing.canonical import canonical, normal
+from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, Unavailable
+from cowitness.signing.text import printable, quoted
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_PERMIT: ContextVar[Permit] = ContextVar("permit")
+
+
+def current_permit() -> Permit:
+    """Inside a gated function or block: its permit, with the reconciled claim."""
+    permit = _PERMIT.get(None)
+    if permit is None:
+        raise Refused("not-authorised", "This code is not running inside a gate.")
+    return permit
+
+
+class Gate:
+    """For `with` and `async with`. An exception in the block is recorded as a failure."""
+
+    def __init__(self, ledger: Actions, event: str, request: dict[str, Any], terms: Conditions):
+        self._ledger, self._event, self._request, self._terms = ledger, event, request, terms
+        self._held: tuple[Permit, Token[Permit]] | None = None
+
+    def __enter__(self) -> Permit:
+        return self._hold(self._ledger.authorise(self._event, **self._request, **self._terms))
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._record(self._let_go(), error)
+
+    async def __aenter__(self) -> Permit:
+        import asyncio
+
+        ledger, event, action = self._ledger, self._event, self._request["action"]
+        end = wait_until(self._terms)
+        # Short waits, so that a cancelled task leaves no thread behind to authorise later.
+        while await asyncio.to_thread(ledger._wait_a_little, event, action, self._terms, end):
+            pass
+        at_once = self._terms.copy()
+        at_once["wait"] = 0
+        authorise = functools.partial(ledger.authorise, event, **self._request, **at_once)
+        return self._hold(await asyncio.to_thread(authorise))
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        import asyncio
+
+        await asyncio.shield(asyncio.to_thread(self._record, self._let_go(), error))
+
+    def _hold(self, permit: Permit) -> Permit:
+        self._held = permit, _PERMIT.set(permit)
+        return permit
+
+    def _let_go(self) -> Permit:
+        permit, token = cast(tuple[Permit, Token[Permit]], self._held)
+        _PERMIT.reset(token)
+        return permit
+
+    def _record(self, permit: Permit, error: BaseException | None) -> None:
+        result = permit.result
+        if error is not None and result is None:
+            result = {"error": printable(f"{type(error).__name__}: {error}"[:1000])}
+        try:
+            self._ledger.finish(
+                permit.event,
+                permit.authorisation,
+                failed=error is not None,
+                result=_recordable(result),
+                by=permit.by,
+            )
+        except CowitnessError as cause:
+            message = f"{quoted(permit.action)} ran, but its outcome is not on record: {cause}"
+            if error is not None:
+                return error.add_note(message)
+            hint = "Do not run it again. It stays in doubt until `finish` or `release`."
+            raise Unavailable("outcome-unrecorded", message, hint) from cause
+        return None
+
+
+class Gating(Actions):
+    def gate(
+        self,
+        event: str,
+        *,
+        action: str,
+        arguments: Any = None,
+        expect: Claim | None = None,
+        **conditions: Unpack[Conditions],
+    ) -> Gate:
+        """Runs a block at most once, and only on a standing PROCEED. See `authorise`."""
+        request = {"action": action, "arguments": arguments, "expect": expect}
+        return Gate(self, event, request, conditions)
+
+    def gated(
+        self,
+        event: str | Callable[..., str],
+        *,
+        action: str | None = None,
+        arguments: Callable[..., Any] | None = None,
+        expect: Claim | Callable[..., Claim] | None = None,
+        **conditions: Unpack[Conditions],
+    ) -> Callable[[Callable[P, T]], Callable[P, T]]:
+        """`gate` as a decorator, for plain and async functions.
+
+        `event`, `arguments` and `expect` may be functions; each is called with those of the
+        call's arguments that it names. By default the action has the function's name, and binds
+        all its arguments, which must then be JSON.
+        """
+        wait_until(conditions)
+
+        def decorate(function: Callable[P, T]) -> Callable[P, T]:
+            if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+                raise InvalidInput("bad-record", "A generator would run after its gate has closed.")
+            signature = inspect.signature(function)
+
+            def gate(*args: Any, **kwargs: Any) -> Gate:
+                call = signature.bind(*args, **kwargs)
+                call.apply_defaults()
+                given = call.arguments
+                own = {name: value for name, value in given.items() if name not in ("self", "cls")}
+                return self.gate(
+                    _derive(event, given),
+                    action=action or function.__name__,
+                    arguments=_derive(arguments, given) if arguments else own,
+                    expect=_derive(expect, given),
+                    **conditions,
+                )
+
+            @functools.wraps(function)
+            def plain(*args: P.args, **kwargs: P.kwargs) -> T:
+                with gate(*args, **kwargs):
+                    return function(*args, **kwargs)
+
+            @functools.wraps(function)
+            async def awaited(*args: P.args, **kwargs: P.kwargs) -> Any:
+                async with gate(*args, **kwargs):
+                    return await cast(Any, function(*args, **kwargs))
+
+            return cast(Callable[P, T], awaited) if inspect.iscoroutinefunction(function) else plain
+
+        return decorate
+
+
+def _derive(source: Any, given: dict[str, Any]) -> Any:
+    if not callable(source):
+        return source
+    parameters = inspect.signature(source).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return source(**given)
+    return source(**{name: given[name] for name in parameters if name in given})
+
+
+def _recordable(result: Any) -> Any:
+    """A result that cannot be stored must not cost the outcome its record."""
+    try:
+        if len(canonical(normal({"result": result}))) <= limits.CLAIM_BYTES:
+            return result
+    except InvalidInput as error:
+        return {"unrecorded": error.message}
+    return {"unrecorded": "The result is too large."}

@@ -1,0 +1,58 @@
+"""The tables. `entries` is the log, `content` lies beside it, and the rest is derived."""
+
+from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, Table, Text
+
+REVISION = "0001"
+"""The migration after which a database looks like this."""
+
+STORED_HEIGHT = 4
+"""Tree nodes below this height are hashed anew from their entries."""
+
+metadata = MetaData()
+
+_Index = BigInteger().with_variant(Integer(), "sqlite")
+_Key = Text().with_variant(Text(collation="C"), "postgresql")  # one order on both databases
+
+entries = Table(
+    "entries",
+    metadata,
+    Column("idx", _Index, primary_key=True, autoincrement=False),
+    Column("entry", LargeBinary, nullable=False),
+)
+head = Table(
+    "head",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("size", _Index, nullable=False),
+    Column("checkpoint", LargeBinary, nullable=False),
+)
+content = Table(
+    "content",
+    metadata,
+    Column("subject", _Key, primary_key=True),
+    Column("digest", _Key, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+filing = Table(
+    "filing",
+    metadata,
+    Column("subject", _Key, primary_key=True),
+    Column("idx", _Index, primary_key=True),
+)
+marks = Table(
+    "marks",
+    metadata,
+    Column("mark", _Key, primary_key=True),
+    Column("position", _Index, primary_key=True),
+    Column("subject", _Key, primary_key=True),
+)
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("height", Integer, primary_key=True),
+    Column("idx", _Index, primary_key=True),
+    Column("hash", LargeBinary, nullable=False),
+)
+
+INDEXES = (filing, marks, nodes)
+"""The tables that a replay of the log remakes, row for row."""

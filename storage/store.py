@@ -1,0 +1,163 @@
+"""The one store, on SQLite or PostgreSQL. It keeps bytes and knows no rule."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, inspect
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from cowitness.signing.errors import InvalidInput, NotFound, Unavailable
+from cowitness.signing.text import printable, quoted
+from cowitness.storage.engines import (
+    DATABASE_FILE,
+    is_postgres,
+    postgres_engine,
+    sqlite_engine,
+    sync_file,
+)
+from cowitness.storage.schema import REVISION
+from cowitness.storage.transaction import Transaction
+
+_MIGRATION_LOCK = 0x636F_7769_746E
+
+
+class Store:
+    def __init__(self, engine: Engine, path: Path | None) -> None:
+        self._engine = engine
+        self._process = os.getpid()
+        self.path = path
+        """The database's file, on SQLite."""
+        self.name = str(path.parent) if path else engine.url.set(query={}).render_as_string()
+        """Where it is, without any password."""
+
+    @classmethod
+    def open(cls, location: str, *, create: bool = False, durable: bool = True) -> Store:
+        """`location` is a folder or a PostgreSQL URL. Only scratch copies are not `durable`."""
+        if is_postgres(location):
+            store = cls(postgres_engine(location), None)
+        elif "://" in location:
+            raise InvalidInput(
+                "bad-location",
+                f"A ledger cannot be at a {quoted(location.partition('://')[0])} URL.",
+                hint="Name a folder, a postgresql:// URL or a server's http(s):// URL.",
+            )
+        else:
+            path = Path(location) / DATABASE_FILE
+            store = cls(sqlite_engine(path, durable=durable), path)
+        try:
+            store._prepare(create)
+        except BaseException:
+            store.close()
+            raise
+        return store
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self, *, snapshot: bool = False) -> Iterator[Transaction]:
+        """The log only grows, so most readers need no `snapshot`: they stop at the head's size."""
+        with self._connect() as connection:
+            if snapshot and self.path:
+                connection.exec_driver_sql("BEGIN")
+            elif snapshot:
+                connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            yield Transaction(connection, locks_head=False)
+
+    @contextmanager
+    def writing(self) -> Iterator[Transaction]:
+        """One writer at a time, from `head()` on. It is durable once the block has ended."""
+        with self._connect() as connection:
+            begin = "BEGIN IMMEDIATE" if self.path else "BEGIN ISOLATION LEVEL READ COMMITTED"
+            connection.exec_driver_sql(begin)
+            yield Transaction(connection, locks_head=True)
+            connection.exec_driver_sql("COMMIT")
+
+    def scrub(self) -> None:
+        """Leaves no trace of deleted content in SQLite's files. PostgreSQL needs its operator."""
+        if self.path is None:
+            return
+        with self._connect() as connection:
+            # secure_delete misses the copies that moving rows between pages leaves behind.
+            connection.exec_driver_sql("VACUUM")
+            busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+        if busy:
+            raise Unavailable(
+                "scrub-incomplete",
+                "The erasure is on record, but a long reader keeps the old pages on disk.",
+                hint="Erase again when it has finished.",
+            )
+
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        if self._process != os.getpid():  # a forked child must not share its parent's sockets
+            self._engine.dispose(close=False)
+            self._process = os.getpid()
+        try:
+            # Closing rolls back whatever was not committed.
+            with self._engine.connect() as connection:
+                yield connection
+        except (SQLAlchemyError, sqlite3.Error) as error:
+            raise self._failed(error.orig if isinstance(error, DBAPIError) else error) from None
+
+    def _prepare(self, create: bool) -> None:
+        try:
+            if self.path and not self.path.is_file():
+                if not create:
+                    raise self.absent()
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    self.path.touch(mode=0o600, exist_ok=False)
+                sync_file(self.path.absolute().parent.parent)
+            with self._connect() as connection:
+                revision = _revision(connection)
+            if self.path:
+                # A writer that died before its sync leaves a commit that can be read, yet lost.
+                sync_file(self.path.with_name(f"{self.path.name}-wal"))
+        except OSError as error:
+            raise self._failed(error) from None
+        if revision is None and not create:
+            raise self.absent()
+        if revision != REVISION:
+            self._migrate()
+
+    def _migrate(self) -> None:
+        from cowitness.storage.migrations import upgrade
+
+        with self._connect() as connection:
+            if self.path:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql("BEGIN")
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+            upgrade(connection)
+            connection.exec_driver_sql("COMMIT")
+
+    def absent(self) -> NotFound:
+        return NotFound(
+            "no-ledger",
+            f"There is no ledger at {printable(self.name)}.",
+            hint="Make one with `cowitness init`, or name one with --ledger or COWITNESS_LEDGER.",
+        )
+
+    def _failed(self, cause: BaseException | None) -> Unavailable:
+        first_line = str(cause).partition("\n")[0]
+        return Unavailable(
+            "database-unavailable", printable(f"The database at {self.name} failed: {first_line}.")
+        )
+
+
+def _revision(connection: Connection) -> str | None:
+    try:
+        return connection.exec_driver_sql("SELECT version_num FROM cowitness_version").scalar()
+    except DBAPIError:
+        if inspect(connection).has_table("cowitness_version"):
+            raise
+        return None

@@ -1,0 +1,192 @@
+"""Every query. Each takes many keys at once, so no caller needs a query per row."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Table, and_, bindparam, or_, select, tuple_
+
+from cowitness.signing.errors import VerificationFailed
+from cowitness.storage.merkle import Node, leaf_hash, subtree_root
+from cowitness.storage.schema import STORED_HEIGHT, content, entries, filing, head, marks, nodes
+
+T = TypeVar("T")
+
+END = 2**63 - 1
+_KEYS_PER_QUERY = 500
+
+_HEAD = select(head.c.size, head.c.checkpoint)
+_LOCKED_HEAD = _HEAD.with_for_update()
+_SET_HEAD = head.update().values(size=bindparam("new_size"), checkpoint=bindparam("note"))
+_ENTRIES = (
+    select(entries.c.idx, entries.c.entry)
+    .where(entries.c.idx >= bindparam("start"), entries.c.idx < bindparam("stop"))
+    .order_by(entries.c.idx)
+)
+_ENTRIES_AT = select(entries.c.idx, entries.c.entry).where(
+    entries.c.idx.in_(bindparam("indexes", expanding=True))
+)
+_FILED = (
+    select(filing.c.subject, entries.c.entry)
+    .join(entries, entries.c.idx == filing.c.idx)
+    .where(filing.c.subject.in_(bindparam("subjects", expanding=True)))
+    .where(filing.c.idx >= bindparam("start"), filing.c.idx < bindparam("stop"))
+    .order_by(filing.c.subject, filing.c.idx)
+)
+# SQLite scans the table for `(a, b) IN (…)`, and probes every pair for `a IN … AND b IN …`.
+# Joining the two columns makes the second test a filter on the rows that the first selects.
+_CONTENT = select(content.c.digest, content.c.data).where(
+    content.c.subject.in_(bindparam("subjects", expanding=True)),
+    (content.c.digest + content.c.subject).in_(bindparam("keys", expanding=True)),
+)
+_MARKED = (
+    select(marks.c.position, marks.c.subject)
+    .where(marks.c.mark == bindparam("mark"))
+    .where(marks.c.position >= bindparam("start"), marks.c.position < bindparam("stop"))
+    .order_by(marks.c.position, marks.c.subject)
+    .limit(bindparam("most"))
+)
+_UNMARK = marks.delete().where(*(column == bindparam(f"old_{column.name}") for column in marks.c))
+_ERASE = content.delete().where(content.c.subject == bindparam("erased"))
+
+
+@dataclass(slots=True)
+class Changes:
+    """What one commit writes. Each row is a tuple in the order of its table's columns."""
+
+    entries: list[tuple[int, bytes]] = field(default_factory=list)
+    filing: list[tuple[str, int]] = field(default_factory=list)
+    nodes: list[tuple[int, int, bytes]] = field(default_factory=list)
+    content: list[tuple[str, str, bytes]] = field(default_factory=list)
+    marked: list[tuple[str, int, str]] = field(default_factory=list)
+    unmarked: list[tuple[str, int, str]] = field(default_factory=list)
+    erased: list[str] = field(default_factory=list)
+
+
+class Transaction:
+    def __init__(self, connection: Connection, *, locks_head: bool) -> None:
+        self.connection = connection
+        self._locks_head = locks_head
+
+    def head(self) -> tuple[int, bytes]:
+        """The log's size and its checkpoint. In a write, this takes the writers' lock."""
+        row = self.connection.execute(_LOCKED_HEAD if self._locks_head else _HEAD).first()
+        if row is None or not isinstance(row[0], int) or not isinstance(row[1], bytes):
+            raise VerificationFailed("bad-head", "The database has lost the head of its log.")
+        return row[0], row[1]
+
+    def entries(self, start: int, stop: int) -> list[bytes]:
+        """Every entry from `start` up to `stop`, which must all be there."""
+        found = dict(self.connection.execute(_ENTRIES, {"start": start, "stop": stop}).all())
+        return _all_of(found, range(start, stop))
+
+    def filed(
+        self, subjects: Collection[str], start: int = 0, stop: int = END
+    ) -> dict[str, list[bytes]]:
+        """Each subject's entries within a stretch of the log, in order."""
+        found: dict[str, list[bytes]] = {subject: [] for subject in subjects}
+        for some in _chunks(list(found)):
+            values = {"subjects": some, "start": start, "stop": stop}
+            for subject, entry in self.connection.execute(_FILED, values).all():
+                found[subject].append(_as_bytes(entry))
+        return found
+
+    def content(self, wanted: Collection[tuple[str, str]]) -> dict[str, bytes]:
+        """By digest, those of the pairs of subject and digest that are there."""
+        found = {}
+        for some in _chunks(sorted(wanted)):
+            values = {
+                "subjects": list({subject for subject, _ in some}),
+                "keys": [digest + subject for subject, digest in some],
+            }
+            rows = self.connection.execute(_CONTENT, values)
+            found.update({digest: _as_bytes(data) for digest, data in rows.all()})
+        return found
+
+    def marked(
+        self, mark: str, start: int = 0, stop: int = END, most: int = END
+    ) -> list[tuple[int, str]]:
+        """The positions and subjects on one list, in order."""
+        values = {"mark": mark, "start": start, "stop": stop, "most": min(most, 2**31 - 1)}
+        return [(at, subject) for at, subject in self.connection.execute(_MARKED, values).all()]
+
+    def hashes(self, wanted: list[Node]) -> list[bytes]:
+        """Tree nodes, for the functions in `merkle`."""
+        high: dict[int, list[int]] = {}
+        leaves: set[int] = set()
+        for height, index in wanted:
+            if height >= STORED_HEIGHT:
+                high.setdefault(height, []).append(index)
+            else:
+                leaves.update(range(index << height, (index + 1) << height))
+        stored: dict[Node, bytes] = {}
+        if high:
+            rows = [and_(nodes.c.height == h, nodes.c.idx.in_(at)) for h, at in high.items()]
+            for height, index, digest in self.connection.execute(select(nodes).where(or_(*rows))):
+                stored[height, index] = _as_bytes(digest)
+        raw = {}
+        for some in _chunks(sorted(leaves)):
+            raw.update(dict(self.connection.execute(_ENTRIES_AT, {"indexes": some}).all()))
+
+        def node(height: int, index: int) -> bytes:
+            if height < STORED_HEIGHT:
+                below = _all_of(raw, range(index << height, (index + 1) << height))
+                return subtree_root([leaf_hash(entry) for entry in below])
+            if (height, index) not in stored:
+                raise VerificationFailed(
+                    "bad-index", "The tree's index lacks a node.", "Run: cowitness rebuild"
+                )
+            return stored[height, index]
+
+        return [node(height, index) for height, index in wanted]
+
+    def rows(self, table: Table, *columns: str) -> Iterator[tuple[Any, ...]]:
+        """A whole table in the order of its key, a page at a time."""
+        key = list(table.primary_key)
+        shown = [table.c[name] for name in columns] or list(table.c)
+        query = select(*shown).order_by(*key).limit(10_000)
+        page = self.connection.execute(query).all()
+        while page:
+            yield from map(tuple, page)
+            after = tuple_(*key) > tuple_(*page[-1][: len(key)])
+            page = self.connection.execute(query.where(after)).all()
+
+    def write(self, changes: Changes, size: int, checkpoint: bytes) -> None:
+        execute = self.connection.execute
+        if changes.unmarked:
+            names = [f"old_{column.name}" for column in marks.c]
+            execute(_UNMARK, [dict(zip(names, row, strict=True)) for row in changes.unmarked])
+        self.insert(entries, changes.entries)
+        self.insert(filing, changes.filing)
+        self.insert(nodes, changes.nodes)
+        self.insert(marks, changes.marked)
+        self.insert(content, changes.content, on_conflict=" ON CONFLICT DO NOTHING")
+        if changes.erased:
+            execute(_ERASE, [{"erased": subject} for subject in changes.erased])
+        execute(_SET_HEAD, {"new_size": size, "note": checkpoint})
+
+    def insert(self, table: Table, rows: Sequence[tuple[Any, ...]], on_conflict: str = "") -> None:
+        """Hands the rows to the driver as they are, which is several times faster than dicts."""
+        if rows:
+            mark = "?" if self.connection.dialect.paramstyle == "qmark" else "%s"
+            places = ", ".join([mark] * len(table.c))
+            sql = f"INSERT INTO {table.name} VALUES ({places}){on_conflict}"  # noqa: S608
+            self.connection.exec_driver_sql(sql, list(rows))
+
+
+def _all_of(found: dict[int, Any], indexes: range) -> list[bytes]:
+    for index in indexes:
+        if index not in found:
+            raise VerificationFailed(
+                "missing-entry", f"Entry {index}: It is not in the database.", index=index
+            )
+    return [_as_bytes(found[index]) for index in indexes]
+
+
+def _as_bytes(value: object) -> bytes:
+    """SQLite lets anyone with the file put text or a number in any column."""
+    return value if isinstance(value, bytes) else str(value).encode()
+
+
+def _chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[at : at + _KEYS_PER_QUERY] for at in range(0, len(items), _KEYS_PER_QUERY))

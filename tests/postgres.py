@@ -1,0 +1,68 @@
+"""A throwaway PostgreSQL on loopback, from the binaries of Debian's package or the PATH."""
+
+import importlib.util
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+from tests.support import absent
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Postgres:
+    def __init__(self):
+        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        initdb = found[-1] if found else shutil.which("initdb")
+        if not initdb:
+            absent("PostgreSQL is not installed")
+        if not importlib.util.find_spec("psycopg"):
+            absent("the postgres extra is not installed")
+        self.bin = Path(initdb).parent
+        self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        self.folder = Path(tempfile.mkdtemp(prefix="cowitness-pg-"))
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self.data = self.folder / "data"
+        self.port = free_port()
+
+    def run(self, program, *arguments, check=True):
+        command = [self.bin / program, *map(str, arguments)]
+        done = subprocess.run(command, user=self.user, cwd="/", capture_output=True, text=True)
+        assert done.returncode == 0 or not check, done.stderr
+
+    def create(self):
+        self.run("initdb", "-D", self.data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N")
+        return self
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -N 200"
+        self.run("pg_ctl", "-D", self.data, "-l", self.folder / "log", "-o", options, "-w", "start")
+        return self
+
+    def url(self, database="postgres"):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def execute(self, sql, database="postgres"):
+        import psycopg
+
+        with psycopg.connect(self.url(database), autocommit=True) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    def new_database(self):
+        name = f"ledger_{uuid.uuid4().hex}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def destroy(self):
+        self.run("pg_ctl", "-D", self.data, "-m", "immediate", "stop", check=False)
+        shutil.rmtree(self.folder)
