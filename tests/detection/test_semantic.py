@@ -1,4 +1,7 @@
 import math
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -111,3 +114,14 @@ def test_a_folder_is_read_checked_and_never_passed_over(embedder, tmp_path, monk
     assert judge.compare(*pair).conflict
     with pytest.raises(Unavailable, match=weights.INFERENCE.repository):
         judge.compare("The vendor was punctual.", "The vendor missed the deadline.")
+
+
+def test_a_failed_download_is_an_error_and_not_a_downgrade(embedder, tmp_path):
+    script = "from cowitness.memory.detection import *; default_judge().compare('up', 'down')"
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    environment = {**os.environ, **offline, "COWITNESS_MODELS": "", "COWITNESS_DETECTOR": ""}
+    result = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
+    )
+    assert "Unavailable: tokenizer.json of sentence-transformers/" in result.stderr
+    assert "COWITNESS_MODELS" in result.stderr
