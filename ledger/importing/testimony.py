@@ -34,6 +34,8 @@ class ImportedRow:
     spelled: dict[str, Any]
     """The values as first written, where they differ from the claim's."""
     place: Place
+    size: int
+    """Of the claim and its spellings, in bytes of compact JSON."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,12 +67,12 @@ class Testimony:
             " FROM events CROSS JOIN said USING (event) ORDER BY events.first, said.rowid"
         )
         for event, group in groupby(found, key=itemgetter(0)):
-            rows = (
-                ImportedRow(
-                    agent, _decode(claim) or None, _decode(spelled), Place(files[file], line)
+            rows = []
+            for _, agent, claim, spelled, file, line in group:
+                place, size = Place(files[file], line), len(claim) + len(spelled)
+                rows.append(
+                    ImportedRow(agent, _decode(claim) or None, _decode(spelled), place, size)
                 )
-                for _, agent, claim, spelled, file, line in group
-            )
             yield ImportedEvent(event, tuple(rows))
 
     def _load(self, files: Iterable[File], reader: ClaimReader, progress: Progress | None) -> None:

@@ -1,0 +1,149 @@
+"""Writes testimony from files into a ledger: read everything, check everything, then write."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import TYPE_CHECKING
+
+from cowitness.consensus.decision import decide
+from cowitness.consensus.hearing import Hearing, stance
+from cowitness.consensus.registry import Registry
+from cowitness.ledger.batch import Batch
+from cowitness.ledger.importing.options import ImportOptions, Progress
+from cowitness.ledger.importing.preflight import Preflight
+from cowitness.ledger.importing.tables import File
+from cowitness.ledger.importing.testimony import ImportedEvent, read_testimony
+from cowitness.ledger.views import View
+from cowitness.signing.errors import Refused
+from cowitness.signing.text import fold
+
+if TYPE_CHECKING:
+    from cowitness.ledger.ledger import Ledger
+
+_BATCH_ROWS = 1000
+_BATCH_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportReport(View):
+    """`events` and `rows` count what the files hold, and the `new_` ones what was written."""
+
+    policy: str
+    events: int
+    rows: int
+    new_events: int
+    new_rows: int
+    enrolled: list[str]
+    repeated_rows: int
+    unreadable: int
+    verdicts: dict[str, int]
+    """How many of the files' events stand at each verdict."""
+    notes: list[str]
+    """What was assumed in order to read the files."""
+
+
+def import_files(
+    ledger: Ledger,
+    files: File | Iterable[File],
+    *,
+    policy: str = "majority",
+    options: ImportOptions = ImportOptions(),  # noqa: B008 (frozen)
+    progress: Progress | None = None,
+    by: str | None = None,
+) -> ImportReport:
+    """A fault in a file, or a conflict with the ledger, is raised before anything is written.
+
+    An event is committed whole or not at all, so calling again finishes an interrupted import.
+    """
+    report = progress or (lambda stage, done, total: None)
+    preflight = Preflight(ledger, policy, by)
+    rules = preflight.policy
+    verdicts: Counter[str] = Counter()
+    with read_testimony(
+        files, fields=rules.fields, zone=rules.zone, options=options, progress=progress
+    ) as testimony:
+        is_new, erased = bytearray(), 0
+        for events in _batches(testimony):
+            present = preflight.present(events)
+            is_new.extend(each.event not in present for each in events)
+            verdicts.update(dossier.verdict.value for dossier in present.values())
+            erased += sum(dossier.erased for dossier in present.values())
+            report("Checking events", len(is_new), testimony.events)
+
+        if preflight.newcomers:
+            ledger.enroll(*preflight.newcomers, by=by)
+        new_events, new_rows, total = 0, 0, sum(is_new)
+        for events in _batches(compress(testimony, is_new) if total else ()):
+            verdicts.update(_write(ledger, events, rules.name, by))
+            new_events += len(events)
+            new_rows += sum(len(each.rows) for each in events)
+            report("Writing events", new_events, total)
+
+    notes = list(testimony.notes)
+    if erased:
+        notes.append(f"Events that were erased, and stay so: {erased:,}.")
+    return ImportReport(
+        policy=rules.name,
+        events=testimony.events,
+        rows=testimony.rows,
+        new_events=new_events,
+        new_rows=new_rows,
+        enrolled=preflight.newcomers,
+        repeated_rows=testimony.repeated,
+        unreadable=testimony.unreadable,
+        verdicts=dict(sorted(verdicts.items())),
+        notes=notes,
+    )
+
+
+def _write(
+    ledger: Ledger, events: Sequence[ImportedEvent], policy: str, by: str | None
+) -> list[str]:
+    """Commits the events together, and returns their verdicts."""
+    registry = ledger._registry(by)
+    try:
+        with Batch(ledger, imported=True) as batch:
+            for each in events:
+                batch.open(each.event, [row.agent for row in each.rows], policy=policy, by=by)
+                for row in each.rows:
+                    batch._testify(each.event, row.claim or {}, row.spelled, row.agent, (), False)
+            verdicts = [_verdict(batch, each.event, registry) for each in events]
+    except Refused as refusal:
+        if refusal.code != "event-exists":
+            raise
+        raise Refused(
+            "import-conflict",
+            "Someone else opened one of these events while the import ran.",
+            "Run the import again. It goes on from where it stopped.",
+        ) from refusal
+    return verdicts
+
+
+def _verdict(batch: Batch, event: str, registry: Registry) -> str:
+    """What the ledger will decide. Reading it back would check every signature a second time."""
+    drafted = batch._event(event, None)
+    witnesses = drafted.manifest.record.witnesses
+    groups: dict[str, list[int]] = {}
+    for place, name in enumerate(witnesses):
+        if group := registry.principal(name).group:
+            groups.setdefault(fold(group), []).append(place)
+    stances = {name: stance(drafted.words[name]) for name in witnesses}
+    shared = [places for places in groups.values() if len(places) > 1]
+    return decide(Hearing(drafted.manifest.id, stances, {}, shared), drafted.policy).verdict.value
+
+
+def _batches(events: Iterable[ImportedEvent]) -> Iterator[list[ImportedEvent]]:
+    batch: list[ImportedEvent] = []
+    rows = size = 0
+    for event in events:
+        batch.append(event)
+        rows += len(event.rows)
+        size += sum(row.size for row in event.rows)
+        if rows >= _BATCH_ROWS or size >= _BATCH_BYTES:
+            yield batch
+            batch, rows, size = [], 0, 0
+    if batch:
+        yield batch

@@ -1,0 +1,180 @@
+"""Finds whatever the ledger would refuse partway through an import, before any of it is written."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import cast
+
+from pydantic import TypeAdapter, ValidationError
+
+from cowitness.consensus import limits
+from cowitness.consensus.content import too_large
+from cowitness.consensus.digests import field_digests
+from cowitness.consensus.dossier import Dossier
+from cowitness.consensus.model import Id, Name
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.records.base import LEDGER
+from cowitness.ledger.client import Client, subject_of
+from cowitness.ledger.contents import Contents
+from cowitness.ledger.importing.cells import Place, listing
+from cowitness.ledger.importing.testimony import ImportedEvent, ImportedRow
+from cowitness.signing.canonical import canonical
+from cowitness.signing.errors import CowitnessError, InvalidInput, Refused
+from cowitness.signing.text import fold, quoted
+
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
+_ID: TypeAdapter[str] = TypeAdapter(Id)
+_ROOM_FOR_NAMES = limits.PAYLOAD_BYTES - 2000  # the rest of a statement takes less than this
+_ANY_DIGEST = "0" * 64
+_NEW_ID = "Give the event another id, or import into another ledger."
+
+
+class Preflight:
+    def __init__(self, client: Client, policy: str, by: str | None) -> None:
+        self._client, self._by = client, by
+        self._registry = client._registry(by)
+        self.policy: ConsensusPolicy = self._registry.policy(policy)
+        self.newcomers: list[str] = []
+        """The agents that must be enrolled."""
+        self._agents: dict[str, str] = {}
+        self._field_sets: set[tuple[str, ...]] = set()
+        self._check_policy()
+
+    def present(self, events: Sequence[ImportedEvent]) -> dict[str, Dossier]:
+        """Those of the events that the ledger holds already. The others are fit to be written."""
+        for each in events:
+            with _at(each.rows[0].place):
+                _check_label(_ID, each.event, "The event's id")
+        client = self._client
+        files = client._read([subject_of(each.event) for each in events], self._by).files
+        held = {
+            file.event: file for file in cast(Mapping[str, Dossier], files).values() if file.entries
+        }
+        reader = self._by or client._by
+        contents = Contents.fetch(client._backend, held.values(), reader, documents=False)
+        for each in events:
+            if each.event in held:
+                self._check_same(each, held[each.event], contents)
+            else:
+                self._check_new(each)
+        return held
+
+    def _check_policy(self) -> None:
+        policy = self.policy
+        if policy.require_oracle or policy.require_evidence:
+            raise Refused(
+                "oracle-required" if policy.require_oracle else "evidence-required",
+                f"The policy {quoted(policy.name)} needs "
+                f"{'an oracle' if policy.require_oracle else 'evidence'}, which a table lacks.",
+                "Import under another policy.",
+            )
+        opener = self._registry.require(self._client._name(self._registry, self._by), "opener")
+        if not policy.permits("opener", opener.name):
+            raise Refused(
+                "not-permitted",
+                f"The policy {quoted(policy.name)} does not let {quoted(opener.name)} open events.",
+                "Name one of its openers with --as.",
+            )
+
+    def _check_same(self, event: ImportedEvent, dossier: Dossier, contents: Contents) -> None:
+        def conflict(row: ImportedRow, how: str, hint: str = _NEW_ID) -> Refused:
+            message = f"{row.place}: The ledger already has the event {quoted(event.event)}, {how}."
+            return Refused("import-conflict", message, hint)
+
+        manifest, first = dossier.manifest.record, event.rows[0]
+        if manifest.policy != self.policy.name:
+            raise conflict(first, f"under the policy {quoted(manifest.policy)}")
+        witnesses = {fold(name): name for name in manifest.witnesses}
+        if others := sorted(witnesses.keys() ^ {fold(row.agent) for row in event.rows}):
+            raise conflict(
+                first,
+                f"with other witnesses (on one side only: {listing(others)})",
+                f"All files with rows for an event must be imported together. {_NEW_ID}",
+            )
+        for row in event.rows:
+            words = dossier.words.get(witnesses[fold(row.agent)])
+            if not words:
+                hint = "An import does not speak in an open event. Use: cowitness attest"
+                raise conflict(row, f"and waits for {quoted(row.agent)}", hint)
+            if dossier.erased:  # without its salt there is nothing to compare
+                continue
+            fields = field_digests(contents.salt(dossier), row.claim or {})
+            if all(word.record.fields != fields for word in words):
+                hint = "To change a claim on the record, use: cowitness attest --amend"
+                raise conflict(row, f"with another claim by {quoted(row.agent)}", hint)
+
+    def _check_new(self, event: ImportedEvent) -> None:
+        for row in event.rows:
+            with _at(row.place):
+                if row.agent not in self._agents:
+                    self._agents[row.agent] = self._check_agent(row.agent)
+                self._check_claim(row)
+        names, panel = [self._agents[row.agent] for row in event.rows], self.policy.panel
+        with _at(event.rows[0].place):
+            if len(names) > limits.WITNESSES or len(canonical(names)) > _ROOM_FOR_NAMES:
+                raise InvalidInput(
+                    "too-large",
+                    f"The event {quoted(event.event)} has {len(names):,} witnesses. The limit is "
+                    f"{limits.WITNESSES:,}, with {_ROOM_FOR_NAMES:,} bytes for their names.",
+                    "Check that --event-column and --agent-column name the right columns.",
+                )
+            if panel and set(map(fold, panel)) != set(map(fold, names)):
+                raise Refused(
+                    "wrong-panel",
+                    f"The event {quoted(event.event)} has rows from {listing(names)}, but the "
+                    f"policy fixes the witnesses: {listing(panel)}.",
+                    "Give each of them a row. A row of blanks abstains.",
+                )
+
+    def _check_agent(self, name: str) -> str:
+        """Returns the name as the ledger spells it."""
+        _check_label(_NAME, name, "The agent's name")
+        if fold(name) == LEDGER:
+            raise Refused(
+                "name-taken", "The name 'ledger' is the ledger's own.", "Rename the agent."
+            )
+        if not self.policy.permits("witness", name):
+            message = f"The policy {quoted(self.policy.name)} does not permit {quoted(name)}."
+            raise Refused("not-permitted", message, "Remove its rows, or use another policy.")
+        known = self._registry.find(name)
+        if known is None:
+            self.newcomers.append(name)
+            return name
+        self._registry.require(known.name, "witness")
+        self._client._keyring.get(known.name, known.key)
+        return known.name
+
+    def _check_claim(self, row: ImportedRow) -> None:
+        if row.claim is None:
+            return
+        names = tuple(row.claim)
+        if names not in self._field_sets:
+            if len(names) > limits.FIELDS or (
+                len(canonical(dict.fromkeys(names, _ANY_DIGEST))) > _ROOM_FOR_NAMES
+            ):
+                message = f"A claim may have at most {limits.FIELDS} fields, with short names."
+                raise InvalidInput("too-large", message, "Leave columns out with --ignore.")
+            for name in names:
+                _check_label(_NAME, name, "The column's name")
+            if len(self._field_sets) < 1000:  # sparse tables have no end of them
+                self._field_sets.add(names)
+        # Canonical JSON is less than five times as long as Python's: 1e+20 grows to 21 digits.
+        if row.size * 5 > limits.CLAIM_BYTES and any(
+            len(canonical(part)) > limits.CLAIM_BYTES for part in (row.claim, row.spelled)
+        ):
+            raise too_large("A claim", limits.CLAIM_BYTES)
+
+
+def _check_label(rule: TypeAdapter[str], text: str, what: str) -> None:
+    try:
+        rule.validate_python(text)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InvalidInput("bad-name", f"{what} {cause}.", "Change it in the file.") from None
+
+
+@contextmanager
+def _at(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except CowitnessError as error:
+        raise type(error)(error.code, f"{place}: {error.message}", error.hint) from None
