@@ -50,8 +50,9 @@ def test_typed_fields_agree_across_spellings_and_keep_them(ledger, load):
 def test_the_reported_verdicts_are_the_ledgers(ledger, load):
     ledger.enroll("twin1", "twin2", group="one model")
     table = TABLE + "alone,a,x\ntwins,twin1,x\ntwins,twin2,x\nmute,a,\nmute,b,\n"
-    written = load(table).verdicts
-    assert written == Counter(each.verdict for each in ledger.events()) == load(table).verdicts
+    ledger.add_policy(ConsensusPolicy(name="grouped", groups_count_once=True))
+    written, found = (load(table, policy="grouped").verdicts for _ in range(2))
+    assert written == found == Counter(each.verdict for each in ledger.events())
     assert (len(written), written["CONSENSUS_FAILED"]) == (4, 2)
 
 

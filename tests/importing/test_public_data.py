@@ -1,0 +1,56 @@
+"""The expected counts were made by a separate script, and come with the data."""
+
+import csv
+from collections import Counter
+
+import pytest
+
+from cowitness.consensus import ConsensusPolicy
+from cowitness.ledger import Ledger
+from cowitness.ledger.importing import ImportOptions, import_files
+from tests.support import LONG
+
+long_only = pytest.mark.skipif(not LONG, reason="runs with COWITNESS_LONG=1")
+
+
+def files_of(folder):
+    return [folder / "fit.csv", folder / "test.csv"]
+
+
+@pytest.mark.parametrize(
+    ("name", "policy", "proceed", "true", "escalated"),
+    [
+        ("products", "majority", 8315, 7455, 0),
+        pytest.param("products", "unanimous", 4891, 4742, 3424, marks=long_only),
+        pytest.param("llm-answers", "majority", 3446, 2800, 1576, marks=long_only),
+        pytest.param("llm-answers", "unanimous", 878, 829, 4144, marks=long_only),
+    ],
+)
+def test_verdicts_match_the_published_counts(
+    shared, tmp_path, name, policy, proceed, true, escalated
+):
+    folder = shared / "witnesses" / name
+    with (folder / "truth.csv").open(newline="") as file:
+        truths = {row.pop("event"): row for row in csv.DictReader(file)}
+    verdicts, right = Counter(), 0
+    with Ledger.init(tmp_path / "ledger") as ledger:
+        report = import_files(ledger, files_of(folder), policy=policy)
+        for status in ledger.events():
+            verdicts[status.verdict] += 1
+            right += status.claim == truths[status.event]
+    assert verdicts == Counter(CONSENSUS_REACHED=proceed, DIVERGENCE_ESCALATED=escalated)
+    assert (right, report.verdicts) == (true, verdicts)
+
+
+@long_only
+def test_flights_imports_with_its_times_typed(shared, tmp_path):
+    times = dict.fromkeys(("sched_dep", "act_dep", "sched_arr", "act_arr"), "time")
+    with Ledger.init(tmp_path / "ledger") as ledger:
+        ledger.add_policy(ConsensusPolicy(name="flight-times", compare="fields", fields=times))
+        report = import_files(
+            ledger,
+            files_of(shared / "witnesses" / "flights"),
+            policy="flight-times",
+            options=ImportOptions(skip_unreadable=True),
+        )
+    assert (report.new_events, report.unreadable) == (1384, 1368)
