@@ -2,6 +2,7 @@
 
 from cowitness.ledger.briefs import Brief, BriefClaim
 from cowitness.ledger.evidence import Evidence
+from cowitness.ledger.explaining import Step
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.verbs.actions import Permit
 from cowitness.ledger.verbs.gating import current_permit
@@ -29,6 +30,7 @@ __all__ = [
     "Receipt",
     "Refused",
     "Status",
+    "Step",
     "Unavailable",
     "VerificationFailed",
     "current_permit",

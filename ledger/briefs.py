@@ -1,11 +1,12 @@
 """A brief as a verifier reads it, checked against the entry that the ledger signed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from cowitness.consensus import content
 from cowitness.consensus.digests import claim_digest, content_digest, field_digests, salt_digest
-from cowitness.consensus.hearing import exhibits_digest
+from cowitness.consensus.hearing import Exhibit, exhibits_digest
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import BriefFile
@@ -23,6 +24,9 @@ class BriefClaim:
     claim: dict[str, Any]
     evidence: list[Evidence]
 
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"evidence": [item.to_json() for item in self.evidence]}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Brief:
@@ -30,6 +34,10 @@ class Brief:
     statement: str
     claims: list[BriefClaim]
     _salt: bytes = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        claims = [each.to_json() for each in self.claims]
+        return {"event": self.event, "statement": self.statement, "claims": claims}
 
     def _find(self, claim: BriefClaim | str) -> BriefClaim:
         for each in self.claims:
@@ -47,12 +55,13 @@ def open_brief(event: str, file: BriefFile, registry: Registry) -> Brief:
     _require(exhibits_digest(file.exhibits) == record.exhibits)
     _require(all(n == record.salt or content_digest(salt, b) == n for n, b in blobs.items()))
     claims: dict[str, BriefClaim] = {}
+    label = labels(file.exhibits)
     for digest, name in sorted(file.exhibits):
         _require(name in blobs)
         document = content.read_document(record, blobs[name])
         claim = document.get("claim", {})
         _require(claim_digest(field_digests(salt, claim)) == digest)
-        new = BriefClaim(label=_label(len(claims)), digest=digest, claim=claim, evidence=[])
+        new = BriefClaim(label=label[digest], digest=digest, claim=claim, evidence=[])
         evidence = claims.setdefault(digest, new).evidence
         for item in document.get("evidence", []):
             citation = content.Citation(**item)
@@ -60,6 +69,12 @@ def open_brief(event: str, file: BriefFile, registry: Registry) -> Brief:
             if (cited := Evidence.cited(citation, blobs)) not in evidence:
                 evidence.append(cited)
     return Brief(event=event, statement=file.entry.id, claims=list(claims.values()), _salt=salt)
+
+
+def labels(exhibits: Iterable[Exhibit]) -> dict[str, str]:
+    """By the claim's digest."""
+    digests = sorted({digest for digest, _ in exhibits})
+    return {digest: _label(place) for place, digest in enumerate(digests)}
 
 
 def _label(place: int) -> str:

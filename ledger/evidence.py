@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -59,6 +60,16 @@ class Evidence:
     def cited(cls, citation: Citation, files: Mapping[str, bytes]) -> Evidence:
         values = citation.model_dump(exclude={"file", "size"})
         return cls(**values, data=files[citation.file] if citation.file else None)
+
+    def to_json(self) -> dict[str, Any]:
+        """A file comes as `text` if it is UTF-8, and otherwise as `base64`."""
+        values = {k: v for k, v in vars(self).items() if k != "data" and v is not None}
+        if self.data is None:
+            return values
+        try:
+            return values | {"text": self.data.decode()}
+        except UnicodeDecodeError:
+            return values | {"base64": base64.b64encode(self.data).decode()}
 
 
 def is_uri(text: str) -> bool:

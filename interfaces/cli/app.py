@@ -36,6 +36,11 @@ COMMANDS = {
         "run": "actions:run",
         "actions": "actions:actions",
         "release": "actions:release",
+        "disputes": "disputes:disputes",
+        "explain": "disputes:explain",
+        "resolve": "disputes:resolve",
+        "brief": "disputes:brief",
+        "finding": "disputes:finding",
     },
     "Audit": {
         "log": "log:log",

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from cowitness.consensus.digests import field_digests
 from cowitness.consensus.dossier import HALTED
 from cowitness.consensus.records.events import Finding, FindingResult, Resolution
-from cowitness.ledger import describing, drafting
+from cowitness.ledger import describing, drafting, explaining
 from cowitness.ledger.briefs import Brief, BriefClaim, open_brief
 from cowitness.ledger.client import Case, subject_of
 from cowitness.ledger.drafting import Claim
+from cowitness.ledger.explaining import Step
 from cowitness.ledger.verbs.events import Events
 from cowitness.ledger.views import Receipt, Status
 from cowitness.signing.errors import InvalidInput, Refused
@@ -21,6 +22,11 @@ class Disputes(Events):
         self._backend.sweep(None, by or self._by)
         halted = (describing.status(*found) for found in self._listed(HALTED, by))
         return (status for status in halted if not status.closed)
+
+    def explain(self, event: str, *, by: str | None = None) -> list[Step]:
+        """The whole story in order: claims, evidence, brief, finding, rule or ruling, actions."""
+        case = self._case(event, by, sweep=True)
+        return explaining.explain(case, self._contents(case))
 
     def resolve(
         self,
@@ -73,11 +79,18 @@ class Disputes(Events):
         """The events whose brief this verifier may answer and has not."""
         return self._backend.briefed(self._name(self._registry(by), by))
 
-    def brief(self, event: str, *, by: str | None = None) -> Brief:
-        """The conflicting claims and their evidence, without names, counts or order of arrival."""
+    def brief(self, event: str, *, seen: str | None = None, by: str | None = None) -> Brief:
+        """The conflicting claims and their evidence, without names, counts or order of arrival.
+
+        Labels belong to one brief. To answer one that was read earlier, give its `statement`, or
+        the start of that, as `seen`: a brief that has changed since is refused.
+        """
         registry = self._registry(by)
         event = subject_of(event).partition(":")[2]
-        return open_brief(event, self._backend.brief(event, self._name(registry, by)), registry)
+        brief = open_brief(event, self._backend.brief(event, self._name(registry, by)), registry)
+        if not brief.statement.startswith(seen or ""):
+            raise Refused("stale", "That is not the event's current brief.", "Read it again.")
+        return brief
 
     def file_finding(
         self,
