@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -12,7 +12,7 @@ from cowitness.interfaces.cli.options import AsOption, KeysOption, LedgerOption
 from cowitness.interfaces.cli.output import progress, say, say_bytes, say_json
 from cowitness.ledger import InvalidInput, Ledger, NotFound, calibration
 from cowitness.ledger.calibration.entry import check_plot, check_request
-from cowitness.ledger.importing.options import ImportOptions
+from cowitness.ledger.importing import ImportOptions
 from cowitness.ledger.verbs.admin import read_policy
 from cowitness.signing.text import fold
 
@@ -24,7 +24,7 @@ def calibrate(
     files: Annotated[
         list[Path] | None,
         Argument(
-            metavar="[FILE]...",
+            metavar="FILE",
             help="Past claims, as for import. Without any, the ledger's events are used, and its "
             "oracles' and people's rulings are the truths.",
         ),
@@ -57,8 +57,8 @@ def calibrate(
     ] = None,
     sheet: Annotated[str | None, _reading(metavar="NAME", help="A workbook's sheet.")] = None,
     encoding: Annotated[str | None, _reading(metavar="NAME", help="Such as cp1251.")] = None,
-    date_order: Annotated[Literal["dmy", "mdy"] | None, _reading(help="For 03/04/2026.")] = None,
-    decimal: Annotated[Literal[".", ","] | None, _reading(help="The decimal mark.")] = None,
+    date_order: Annotated[str | None, _reading(metavar="dmy|mdy", help="For 03/04/2026.")] = None,
+    decimal: Annotated[str | None, _reading(metavar=".|,", help="The decimal mark.")] = None,
     skip_unreadable: Annotated[
         bool, _reading("--skip-unreadable", help="Treat an unreadable cell as blank.")
     ] = False,
@@ -100,8 +100,8 @@ def calibrate(
                     ignore=tuple(ignore or ()),
                     sheet=sheet,
                     encoding=encoding,
-                    date_order=date_order,
-                    decimal=decimal,
+                    date_order=cast(Any, date_order and date_order.lower()),  # it checks both
+                    decimal=cast(Any, decimal),
                     skip_unreadable=skip_unreadable,
                 )
                 groups = _groups(open_ledger) if base.groups_count_once else {}

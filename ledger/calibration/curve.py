@@ -59,12 +59,12 @@ def _curve(lead: Floats, trials: list[tuple[Flags, Outcome]], judged: Flags) -> 
     possible = lead[lead >= 1]
     if not len(possible):
         return []
-    margins = np.unique(np.quantile(possible, np.linspace(0, 1, _POINTS + 1), method="lower"))
+    margins = _spread(possible, _POINTS)
     shares = _share_below(lead, margins)
     escalated = shares * len(lead)
     proceeded, wrong = np.zeros((2, len(margins)), dtype=np.intp)
     for held_out, trial in trials:
-        offered = np.unique(trial.lead[~held_out].clip(1))
+        offered = _spread(trial.lead[~held_out].clip(1), 10 * _POINTS)
         own_shares = _share_below(trial.lead[~held_out], offered)
         nearest = np.abs(own_shares - shares[:, None]).argmin(axis=1)
         own = offered[nearest]
@@ -77,6 +77,10 @@ def _curve(lead: Floats, trials: list[tuple[Flags, Outcome]], judged: Flags) -> 
         Point(int(margin), Rate.of(int(halted), len(lead)), Rate.of(int(erred), int(passed)))
         for margin, halted, erred, passed in zip(margins, escalated, wrong, proceeded, strict=True)
     ]
+
+
+def _spread(leads: Floats, steps: int) -> Floats:
+    return np.unique(np.quantile(leads, np.linspace(0, 1, steps + 1), method="lower"))
 
 
 def _reaching(leads: Floats, margins: Floats) -> Ints:

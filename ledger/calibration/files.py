@@ -1,10 +1,12 @@
 """Cases from files."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.ledger.calibration.case import Case, History
 from cowitness.ledger.importing.cells import column_key
+from cowitness.ledger.importing.claims import ClaimReader
 from cowitness.ledger.importing.options import ImportOptions, Progress
 from cowitness.ledger.importing.tables import File
 from cowitness.ledger.importing.testimony import read_testimony, read_truths
@@ -32,6 +34,8 @@ def cases_from_files(
         notes = list(testimony.notes)
         if testimony.unreadable:
             notes.append(f"Unreadable cells taken as abstentions: {testimony.unreadable:,}.")
+    if options.skip_unreadable and (lost := _unreadable_truths(truth, base, options)):
+        notes.append(f"Unreadable cells of the truth file taken as unknown: {lost:,}.")
     if unused := len(truths.keys() - said.keys()):
         notes.append(f"Truths left unused because their events have no claims: {unused:,}.")
     if base.groups_count_once and not groups:
@@ -51,6 +55,15 @@ def cases_from_files(
         for event, claims in said.items()
     ]
     return History(cases, notes)
+
+
+def _unreadable_truths(truth: File, base: ConsensusPolicy, options: ImportOptions) -> int:
+    if not Path(truth).is_file():  # a pipe cannot be read again
+        return 0
+    reader = ClaimReader((options.event_column,), base.fields, base.zone, options)
+    for _ in reader.read(truth):
+        pass
+    return reader.unreadable
 
 
 def _groups(panel: Iterable[str], group_of: Mapping[str, str]) -> tuple[list[str], ...]:

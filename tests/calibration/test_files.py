@@ -1,6 +1,7 @@
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.ledger.calibration import Case, cases_from_files
+from cowitness.ledger.calibration import Case, calibrate, cases_from_files
 from cowitness.ledger.importing.options import ImportOptions
+from tests.calibration.simulation import simulate
 
 
 def test_claims_and_truths_are_read_as_an_import_would(tmp_path):
@@ -11,7 +12,7 @@ def test_claims_and_truths_are_read_as_an_import_would(tmp_path):
         "2,ada,09:00,C\n"
         "3,ada,10:00,D\n"
     )
-    truth.write_text("Flight;At;GATE\n1;15:04;A\n2;;C\n4;11:00;E\n")
+    truth.write_text("Flight;At;GATE\n1;15:04;A\n2;;C\n4;late;E\n")
     history = cases_from_files(
         claims,
         truth=truth,
@@ -26,5 +27,23 @@ def test_claims_and_truths_are_read_as_an_import_would(tmp_path):
     ]
     assert history.notes == [
         "Unreadable cells taken as abstentions: 1.",
+        "Unreadable cells of the truth file taken as unknown: 1.",
         "Truths left unused because their events have no claims: 1.",
     ]
+
+
+def test_fields_that_cannot_be_judged_are_named():
+    cases = [
+        Case(
+            case.event,
+            {name: claim | {"remark": "", "code": 1} for name, claim in case.claims.items()},
+            case.truth | {"source": "", "code": "1"},
+        )
+        for case in simulate({"ada": 0.9, "ben": 0.8}, 30)
+    ]
+    base = ConsensusPolicy(compare="fields")
+    report = calibrate(cases, base=base, name="fitted", escalate=0).report
+    found = {caveat.code: caveat.message.rpartition(": ")[2] for caveat in report.caveats}
+    assert found["unjudged-fields"] == "'remark'."
+    assert found["unclaimed-fields"] == "'source'."
+    assert found["truth-mismatch"] == "'code'."
