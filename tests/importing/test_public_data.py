@@ -8,7 +8,10 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Ledger
 from cowitness.ledger.importing import ImportOptions, import_files
+from cowitness.ledger.importing.testimony import read_testimony
 from tests.support import LONG
+
+TIMES = dict.fromkeys(("sched_dep", "act_dep", "sched_arr", "act_arr"), "time")
 
 long_only = pytest.mark.skipif(not LONG, reason="runs with COWITNESS_LONG=1")
 
@@ -42,11 +45,16 @@ def test_verdicts_match_the_published_counts(
     assert (right, report.verdicts) == (true, verdicts)
 
 
+def test_flights_has_1368_cells_that_hold_no_time(shared):
+    files, options = files_of(shared / "witnesses" / "flights"), ImportOptions(skip_unreadable=True)
+    with read_testimony(files, fields=TIMES, options=options) as testimony:
+        assert (testimony.events, testimony.unreadable) == (1384, 1368)
+
+
 @long_only
 def test_flights_imports_with_its_times_typed(shared, tmp_path):
-    times = dict.fromkeys(("sched_dep", "act_dep", "sched_arr", "act_arr"), "time")
     with Ledger.init(tmp_path / "ledger") as ledger:
-        ledger.add_policy(ConsensusPolicy(name="flight-times", compare="fields", fields=times))
+        ledger.add_policy(ConsensusPolicy(name="flight-times", compare="fields", fields=TIMES))
         report = import_files(
             ledger,
             files_of(shared / "witnesses" / "flights"),
