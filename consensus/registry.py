@@ -61,6 +61,8 @@ class Registry(File):
         self.policies: dict[str, ConsensusPolicy] = dict(BUILT_IN)
         self.ledger_keys: list[VerifierKey] = []
         """Every key and origin under which the ledger has signed, the current one last."""
+        self.closed_origins: set[str] = set()
+        """Those under which a successor has owned up to a loss."""
         self.succeeded_at = -1
         self.last_index = -1
         self._principals: dict[str, Principal] = {}
@@ -149,7 +151,11 @@ class Registry(File):
                     f"There is a policy {quoted(policy.name)}, and policies never change.",
                     hint="Give the new one another name.",
                 )
-            case Successor() if any(key.name == record.new_origin for key in self.ledger_keys):
+            case Successor() if record.new_origin in {
+                self.origin,
+                record.lost_origin,
+                *self.closed_origins,
+            }:
                 raise Refused("origin-used", "A successor needs an origin that is new.")
 
     def _check_enrolment(self, record: Enrolment) -> None:
@@ -233,6 +239,7 @@ class Registry(File):
             case Enactment():
                 self.policies[fold(record.policy.name)] = record.policy
             case Successor():
+                self.closed_origins |= {self.origin, record.lost_origin or self.origin}
                 self.origin, self.succeeded_at = record.new_origin, entry.index
         current = VerifierKey(self.origin, self.principal(LEDGER).key)
         if current not in self.ledger_keys:

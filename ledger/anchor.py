@@ -1,7 +1,6 @@
 """Checkpoints kept beside the ledger's key, where restoring the database does not reach."""
 
 import fcntl
-import hashlib
 import logging
 import os
 from collections.abc import Iterator
@@ -38,7 +37,7 @@ def require_extends(held: Checkpoint, size: int, hashes: ReadNodes, source: str)
 
 
 class Anchor:
-    """Two files for each origin: a recent checkpoint, and one that someone reported as lost.
+    """Two files for each ledger: a recent checkpoint, and the last that was found to be lost.
 
     The first is not synced on every commit: after a power cut it may be old, but never wrong.
     """
@@ -48,6 +47,7 @@ class Anchor:
         self._warned = False
 
     def held(self, registry: Registry) -> Iterator[tuple[Path, bytes]]:
+        """The checkpoints that the log must extend: not those that a successor has given up."""
         for suffix in ("reported", "latest"):
             path = self._path(registry, suffix)
             try:
@@ -57,7 +57,8 @@ class Anchor:
                 continue
             except OSError as error:
                 raise Unavailable("keyring-unavailable", f"Cannot read {path}: {error}.") from None
-            if note:  # a power cut can leave a new file empty
+            # A power cut can leave a new file empty.
+            if note and _peek(path, note).origin not in registry.closed_origins:
                 yield path, note
 
     def check(self, registry: Registry, size: int, head: bytes, hashes: ReadNodes) -> None:
@@ -68,29 +69,36 @@ class Anchor:
 
     def advance(self, registry: Registry, note: bytes) -> None:
         """The commit is durable by now, so a failure here must not be reported as its failure."""
+        with self._warning(), _locked(self._path(registry, "latest"), create=True) as file:
+            kept = _read(file)
+            if not kept or _supersedes(note, kept, registry):
+                _overwrite(file, kept, note)
+
+    def report(self, registry: Registry, note: bytes) -> None:
+        """Keeps a checkpoint that the database contradicts, where no further restore drops it."""
+        with self._warning(), _locked(self._path(registry, "reported"), create=True) as file:
+            if (kept := _read(file)) != note:
+                _overwrite(file, kept, note)
+                os.fsync(file.fileno())
+
+    @contextmanager
+    def _warning(self) -> Iterator[None]:
         try:
-            with _locked(self._path(registry, "latest"), create=True) as file:
-                _keep_larger(file, note)
-        except (OSError, ValueError, IndexError) as error:
+            yield
+        except (OSError, ValueError) as error:
             if not self._warned:
                 self._warned = True
                 logging.getLogger("cowitness").warning(
                     "No checkpoint is kept beside the key, so a restore may go unnoticed: %s", error
                 )
 
-    def report(self, registry: Registry, note: bytes) -> None:
-        """Keeps a verified checkpoint that the database contradicts, which stops all writers."""
-        try:
-            with _locked(self._path(registry, "reported"), create=True) as file:
-                _keep_larger(file, note)
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise Unavailable("keyring-unavailable", f"Cannot keep it: {error}.") from None
-
     def _path(self, registry: Registry, suffix: str) -> Path:
-        genesis = next(iter(registry.entries))
-        name = hashlib.sha256(f"{genesis} {registry.origin}".encode()).hexdigest()[:32]
-        return self._folder / f"{name}.{suffix}"
+        return self._folder / f"{genesis_of(registry)[:32]}.{suffix}"
+
+
+def genesis_of(registry: Registry) -> str:
+    """What names a ledger through all its keys and origins: the id of its first statement."""
+    return next(iter(registry.entries))
 
 
 @contextmanager
@@ -104,19 +112,21 @@ def _locked(path: Path, *, create: bool = False) -> Iterator[FileIO]:
         yield file
 
 
-def _keep_larger(file: FileIO, note: bytes) -> None:
-    kept = _read(file)
-    if not kept or _size(kept) < _size(note):
-        file.seek(0)
-        file.write(note.ljust(len(kept), b"\0"))
+def _supersedes(note: bytes, kept: bytes, registry: Registry) -> bool:
+    """Writers get here out of order, and perhaps on either side of a successor's start."""
+    origin, size, _ = kept.split(b"\n", 2)
+    if origin.decode() == registry.origin:
+        return int(size) < int(note.split(b"\n", 2)[1])
+    return origin.decode() in registry.closed_origins
+
+
+def _overwrite(file: FileIO, kept: bytes, note: bytes) -> None:
+    file.seek(0)
+    file.write(note.ljust(len(kept), b"\0"))
 
 
 def _read(file: FileIO) -> bytes:
     return file.read(_MOST_BYTES).rstrip(b"\0")
-
-
-def _size(note: bytes) -> int:
-    return int(note.split(b"\n", 2)[1])
 
 
 def _peek(path: Path, note: bytes) -> Checkpoint:

@@ -81,6 +81,9 @@ class Backend(Protocol):
 
     def prove_consistency(self, old: int, new: int) -> list[bytes]: ...
 
+    def cosigned(self) -> list[bytes]:
+        """Checkpoints with cosigners' signatures, newest first. Public, and unchecked."""
+
     def wait(self, size: int, timeout: float) -> None:
         """Returns when the log has grown past `size`, or at the latest after `timeout` seconds."""
 

@@ -3,7 +3,8 @@
 from cowitness.ledger.verbs.admin import Administration
 from cowitness.ledger.verbs.disputes import Disputes
 from cowitness.ledger.verbs.gating import Gating
+from cowitness.ledger.verbs.operations import Operations
 
 
-class Ledger(Administration, Disputes, Gating):
+class Ledger(Administration, Disputes, Gating, Operations):
     """One handle serves any number of threads. Every write is durable when its call returns."""

@@ -15,8 +15,9 @@ from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger.backend import Ack, BriefFile, Reading, Submission
 from cowitness.ledger.mirror import Mirror, fold_file
 from cowitness.ledger.stored import open_stored
-from cowitness.signing.errors import InvalidInput, NotFound, Refused
+from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, Refused
 from cowitness.signing.keyring import Keyring
+from cowitness.signing.notes import VerifierKey
 from cowitness.signing.text import quoted
 from cowitness.storage import merkle
 from cowitness.storage.store import Store
@@ -130,6 +131,20 @@ class LocalBackend:
         with self.store.reading() as transaction:
             _check_within(transaction, old, new)
             return merkle.consistency_proof(old, new, transaction.hashes) if old else []
+
+    def cosigned(self) -> list[bytes]:
+        with self.store.reading() as transaction:
+            return transaction.cosigned()
+
+    def own_keys(self, origin: str) -> list[VerifierKey]:
+        """The keys whose checkpoints under `origin` are this ledger's, lost entries or not."""
+        known = self.read([], None).registry.ledger_keys
+        keys = {each.key for each in known}
+        # A lost rotation leaves its key in the keyring, but so does any ledger that shares it.
+        if any(each.name == origin for each in known):
+            with suppress(CowitnessError):  # such as a passphrase that this process lacks
+                keys.update(key.public for key in self.keyring.all(LEDGER))
+        return [VerifierKey(origin, key) for key in keys]
 
     def wait(self, size: int, timeout: float) -> None:
         end = time.monotonic() + timeout

@@ -248,3 +248,22 @@ class Terms(View):
     deadline: datetime | None
     index: int
     repeated: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class CosignerFailure(View):
+    cosigner: str
+    code: str
+    message: str
+    hint: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cosigning(View):
+    """One round: `checkpoint` carries the signatures of `cosigners`."""
+
+    size: int
+    cosigners: list[str]
+    failures: list[CosignerFailure]
+    quorum: bool
+    checkpoint: str

@@ -11,9 +11,10 @@ from cowitness.consensus.entries import Entry, Statement, holds
 from cowitness.consensus.records.actions import Authorisation
 from cowitness.consensus.records.admin import Successor
 from cowitness.consensus.records.base import LEDGER, Record
-from cowitness.ledger.anchor import Anchor, Rollback, require_extends
+from cowitness.ledger.anchor import Anchor, Rollback, genesis_of, require_extends
 from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.book import Book
+from cowitness.ledger.rollback import find_rollback
 from cowitness.ledger.stored import open_checkpoint
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import (
@@ -26,15 +27,17 @@ from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey
 from cowitness.signing.notes import VerifierKey
 from cowitness.storage.store import Store
-from cowitness.storage.transaction import Transaction
+from cowitness.storage.transaction import Head, Transaction
 
 _OVERLAPPING_KEYS = 4
+_SEEN_HERE = "as this process saw"
 
 
 @dataclass(eq=False, slots=True)
 class _Job:
     submissions: Sequence[Submission] = ()
     sweep: Sequence[str] = ()
+    shown: Mapping[bytes, str] = field(default_factory=dict)
     placed: list[tuple[Entry[Record], bool]] = field(default_factory=list)
     checkpoint: bytes = b""
     error: Exception | None = None
@@ -51,6 +54,7 @@ class Writer:
         self.anchor = Anchor(keyring.folder)
         self._book = Book()
         self._head = b""  # the last checkpoint that this writer made or checked
+        self._genesis = ""
         self._keys: tuple[VerifierKey | None, list[PrivateKey]] = (None, [])
         self._turn = Condition()
         self._queue: list[_Job] = []
@@ -62,6 +66,10 @@ class Writer:
 
     def sweep(self, subjects: Sequence[str]) -> None:
         self._run(_Job(sweep=subjects))
+
+    def review(self, shown: Mapping[bytes, str]) -> None:
+        """Raises any `Rollback`. `shown` has verified notes, each with where it came from."""
+        self._run(_Job(shown=shown))
 
     def _run(self, job: _Job) -> _Job:
         """Whoever finds the writer idle commits for everyone in the queue."""
@@ -106,8 +114,10 @@ class Writer:
         for job in jobs:
             job.placed, job.error = [], None
         with self._store.writing() as transaction:
-            size, note = transaction.head()
-            rollback = self._resume(transaction, size, note)
+            found = transaction.full_head()
+            size, note = found.size, found.checkpoint
+            shown = {seen: source for job in jobs for seen, source in job.shown.items()}
+            rollback = self._resume(transaction, found, shown)
             book = self._book
             time = max(self._clock(), book.time)
             self._preload(jobs)
@@ -124,40 +134,45 @@ class Writer:
                 book.trim()
         # Only now is the commit durable, so only now may its checkpoint leave.
         if book.size > size:
-            self._head = note
+            self._head, self._genesis = note, genesis_of(book.registry)
             self.anchor.advance(book.registry, note)
+        elif rollback:
+            self._book = Book()  # the database is about to be mended, in whatever way
         for job in jobs:
             job.checkpoint = note
 
-    def _resume(self, transaction: Transaction, size: int, note: bytes) -> Rollback | None:
+    def _resume(
+        self, transaction: Transaction, head: Head, shown: dict[bytes, str]
+    ) -> Rollback | None:
         """Catches up with other writers, and signs nothing on top of a tree it cannot vouch for."""
+        size, note, _ = head
         moved = note != self._head or size != self._book.size
-        rollback = None
+        lost = None
         if moved and self._head:
             try:
-                seen = Checkpoint.peek(self._head)
-                require_extends(seen, size, transaction.hashes, "as this process saw")
+                require_extends(Checkpoint.peek(self._head), size, transaction.hashes, _SEEN_HERE)
             except Rollback as error:
-                rollback, self._book = error, Book()
+                lost, self._book = error, Book()
+                shown.setdefault(self._head, _SEEN_HERE)
         book = self._book
         book.resume(transaction, size)
-        if size == 0:
-            return rollback
-        if moved and open_checkpoint(note, book.registry, size).root != book.frontier.root():
+        if (
+            moved
+            and size
+            and open_checkpoint(note, book.registry, size).root != book.frontier.root()
+        ):
             raise VerificationFailed(
                 "bad-head",
                 "The stored tree is not the one that the ledger signed.",
                 hint="Audit the ledger with: cowitness verify",
             )
-        former = {key.name for key in book.registry.ledger_keys} - {book.registry.origin}
-        if rollback and rollback.lost.origin in former:
-            rollback = None  # a successor has owned up to the loss
-        try:
-            self.anchor.check(book.registry, size, note, transaction.hashes)
-        except Rollback as error:
-            rollback = error
+        if lost and (size == 0 or genesis_of(book.registry) != self._genesis):
+            raise lost  # whatever is there now is another ledger, and not to blame
+        if size == 0:
+            return None
+        rollback = find_rollback(transaction, head, book.registry, self.anchor, shown)
         if rollback is None:
-            self._head = note
+            self._head, self._genesis = note, genesis_of(book.registry)
         return rollback
 
     def _preload(self, jobs: list[_Job]) -> None:
@@ -249,6 +264,7 @@ def _starts_successor(job: _Job, rollback: Rollback) -> bool:
     return (
         len(records) == 1
         and isinstance(records[0], Successor)
+        and (records[0].lost_origin or records[0].origin) == rollback.lost.origin
         and (records[0].lost_size, records[0].lost_root)
         == (rollback.lost.size, rollback.lost.root.hex())
     )

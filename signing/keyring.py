@@ -66,6 +66,12 @@ class Keyring:
             files = _dated_files(self.folder / folder)
         return self._load((folder, max(files)[1])) if files else None
 
+    def all(self, name: str) -> list[PrivateKey]:
+        folder = _folder_name(name)
+        with self._disk():
+            files = _dated_files(self.folder / folder)
+        return [self._load((folder, file)) for _, file in sorted(files)]
+
     def create(self, name: str) -> PrivateKey:
         key = PrivateKey.generate()
         self.add(name, key)

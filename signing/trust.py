@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from cowitness.signing.errors import InvalidInput, VerificationFailed
 from cowitness.signing.notes import Note, VerifierKey
@@ -35,6 +35,8 @@ class Trust:
     logs: tuple[VerifierKey, ...]
     cosigners: tuple[VerifierKey, ...] = ()
     _groups: tuple[_Group, ...] = ()  # the last is the quorum; with none, no cosigner is needed
+    urls: Mapping[VerifierKey, str] = field(default_factory=dict, compare=False)
+    """Where cosigners listen, for those whose line says so."""
 
     def __post_init__(self) -> None:
         if not self.logs:
@@ -107,6 +109,7 @@ class _Policy:
     def __init__(self) -> None:
         self._logs: list[VerifierKey] = []
         self._cosigners: list[VerifierKey] = []
+        self._urls: dict[VerifierKey, str] = {}
         self._groups: list[_Group] = []
         self._defined: dict[str, VerifierKey | int] = {}
         self._grouped: set[str] = set()
@@ -119,6 +122,8 @@ class _Policy:
             case ["witness", name, vkey, *url] if len(url) <= 1:
                 self._cosigners.append(_parse_key(vkey, cosigner=True))
                 self._define(name, self._cosigners[-1])
+                if url:
+                    self._urls[self._cosigners[-1]] = url[0]
             case ["group", name, count, *members] if members:
                 needs = _parse_threshold(count, len(members))
                 self._groups.append(_Group(needs, tuple(map(self._member, members))))
@@ -143,7 +148,7 @@ class _Policy:
         groups: tuple[_Group, ...] = ()
         if self._quorum != "none":
             groups = (*self._groups, _Group(1, (self._defined[self._quorum],)))
-        return Trust(tuple(self._logs), tuple(self._cosigners), groups)
+        return Trust(tuple(self._logs), tuple(self._cosigners), groups, self._urls)
 
     def _define(self, name: str, meaning: VerifierKey | int) -> None:
         if name == "none" or name in self._defined:

@@ -1,6 +1,6 @@
-"""The tables. `entries` is the log, `content` lies beside it, and the rest is derived."""
+"""The tables. `entries` is the log, `INDEXES` are derived from it, and the rest lies beside it."""
 
-from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, MetaData, Table, Text
 
 REVISION = "0001"
 """The migration after which a database looks like this."""
@@ -25,6 +25,22 @@ head = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("size", _Index, nullable=False),
     Column("checkpoint", LargeBinary, nullable=False),
+    Column("contested", Boolean, nullable=False),  # whether writers must look at `conflicts`
+)
+cosigned = Table(
+    "cosigned",
+    metadata,
+    Column("size", _Index, primary_key=True, autoincrement=False),
+    Column("note", LargeBinary, nullable=False),
+)
+conflicts = Table(
+    "conflicts",
+    metadata,
+    Column("origin", _Key, primary_key=True),
+    Column("size", _Index, primary_key=True),
+    Column("root", LargeBinary, primary_key=True),
+    Column("lost", LargeBinary, nullable=False),  # a checkpoint that the log contradicted
+    Column("found", LargeBinary, nullable=False),  # the log's own at the time
 )
 content = Table(
     "content",

@@ -2,20 +2,31 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Table, and_, bindparam, or_, select, tuple_
 
+from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import VerificationFailed
 from cowitness.storage.merkle import Node, leaf_hash, subtree_root
-from cowitness.storage.schema import STORED_HEIGHT, content, entries, filing, head, marks, nodes
+from cowitness.storage.schema import (
+    STORED_HEIGHT,
+    conflicts,
+    content,
+    cosigned,
+    entries,
+    filing,
+    head,
+    marks,
+    nodes,
+)
 
 T = TypeVar("T")
 
 END = 2**63 - 1
 _KEYS_PER_QUERY = 500
 
-_HEAD = select(head.c.size, head.c.checkpoint)
+_HEAD = select(head.c.size, head.c.checkpoint, head.c.contested)
 _LOCKED_HEAD = _HEAD.with_for_update()
 _SET_HEAD = head.update().values(size=bindparam("new_size"), checkpoint=bindparam("note"))
 _ENTRIES = (
@@ -50,6 +61,12 @@ _UNMARK = marks.delete().where(*(column == bindparam(f"old_{column.name}") for c
 _ERASE = content.delete().where(content.c.subject == bindparam("erased"))
 
 
+class Head(NamedTuple):
+    size: int
+    checkpoint: bytes
+    contested: bool
+
+
 @dataclass(slots=True)
 class Changes:
     """What one commit writes. Each row is a tuple in the order of its table's columns."""
@@ -70,10 +87,13 @@ class Transaction:
 
     def head(self) -> tuple[int, bytes]:
         """The log's size and its checkpoint. In a write, this takes the writers' lock."""
+        return self.full_head()[:2]
+
+    def full_head(self) -> Head:
         row = self.connection.execute(_LOCKED_HEAD if self._locks_head else _HEAD).first()
         if row is None or not isinstance(row[0], int) or not isinstance(row[1], bytes):
             raise VerificationFailed("bad-head", "The database has lost the head of its log.")
-        return row[0], row[1]
+        return Head(*row)
 
     def entries(self, start: int, stop: int) -> list[bytes]:
         """Every entry from `start` up to `stop`, which must all be there."""
@@ -139,6 +159,26 @@ class Transaction:
             return stored[height, index]
 
         return [node(height, index) for height, index in wanted]
+
+    def cosigned(self) -> list[bytes]:
+        """Cosigned checkpoints, newest first."""
+        query = select(cosigned.c.note).order_by(cosigned.c.size.desc())
+        return [_as_bytes(note) for note in self.connection.scalars(query)]
+
+    def set_cosigned(self, notes: Sequence[tuple[int, bytes]]) -> None:
+        self.connection.execute(cosigned.delete())
+        self.insert(cosigned, notes)
+
+    def conflicts(self) -> list[tuple[bytes, bytes]]:
+        """Each checkpoint that the log was found to contradict, with its own at the time."""
+        return [(_as_bytes(lost), _as_bytes(found)) for *_, lost, found in self.rows(conflicts)]
+
+    def keep_conflict(self, lost: Checkpoint, note: bytes, found: bytes) -> None:
+        row = (lost.origin, lost.size, lost.root, note, found)
+        self.insert(conflicts, [row], on_conflict=" ON CONFLICT DO NOTHING")
+
+    def contest(self, contested: bool) -> None:
+        self.connection.execute(head.update().values(contested=contested))
 
     def rows(self, table: Table, *columns: str) -> Iterator[tuple[Any, ...]]:
         """A whole table in the order of its key, a page at a time."""

@@ -60,8 +60,12 @@ class Enactment(Record, kind="policy"):
 
 
 class Successor(Explained, kind="successor"):
-    """The log goes on under a new origin, because the old one's signed tail is lost."""
+    """The log goes on under a new origin, because the old one's signed tail is lost.
+
+    `lost_origin` is given if the lost checkpoint is of an earlier successor, itself lost.
+    """
 
     new_origin: Origin
     lost_size: Count
     lost_root: Digest
+    lost_origin: Origin | None = None

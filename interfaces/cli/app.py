@@ -53,6 +53,7 @@ COMMANDS = {
         "key rotate": "admin:key_rotate",
         "key revoke": "admin:key_revoke",
         "erase": "admin:erase",
+        "cosign": "operations:cosign",
     },
     "Shared memory": {
         "memory compare": "compare:compare",

@@ -41,7 +41,21 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("size", index, nullable=False),
         sa.Column("checkpoint", sa.LargeBinary, nullable=False),
+        sa.Column("contested", sa.Boolean, nullable=False),
         sa.CheckConstraint("id = 1", name="one_head"),
+    )
+    op.create_table(
+        "cosigned",
+        sa.Column("size", index, primary_key=True, autoincrement=False),
+        sa.Column("note", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "conflicts",
+        sa.Column("origin", key, primary_key=True),
+        sa.Column("size", index, primary_key=True),
+        sa.Column("root", sa.LargeBinary, primary_key=True),
+        sa.Column("lost", sa.LargeBinary, nullable=False),
+        sa.Column("found", sa.LargeBinary, nullable=False),
     )
     op.create_table(
         "content",
@@ -69,6 +83,6 @@ def upgrade() -> None:
         sa.Column("hash", sa.LargeBinary, nullable=False),
         sqlite_with_rowid=False,
     )
-    op.bulk_insert(head, [{"id": 1, "size": 0, "checkpoint": b""}])
+    op.bulk_insert(head, [{"id": 1, "size": 0, "checkpoint": b"", "contested": False}])
     for trigger in _TRIGGERS[op.get_bind().dialect.name]:
         op.execute(trigger)

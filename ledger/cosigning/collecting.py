@@ -1,0 +1,197 @@
+"""The ledger's side: asking a policy's cosigners, and keeping what they sign."""
+
+import logging
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cowitness.ledger.backend import Reading
+from cowitness.ledger.cosigning.client import latest_cosigned, request_cosignature
+from cowitness.ledger.local import LocalBackend
+from cowitness.ledger.views import CosignerFailure, Cosigning
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import CowitnessError, InvalidInput, VerificationFailed
+from cowitness.signing.notes import Note, VerifierKey
+from cowitness.signing.text import printable, quoted
+from cowitness.signing.trust import MAX_TRUST_BYTES, Trust
+from cowitness.storage.transaction import Transaction
+
+_KEPT_NOTES = 64
+_PARALLEL = 32
+_COSIGNATURE_BYTES = 72  # a time and a signature; the ledger's own lines have no time
+
+_log = logging.getLogger("cowitness.cosigning")
+
+
+def read_cosigners(policy: Trust | Path | str) -> Trust:
+    """A tlog-policy, or the file of one, with at least one cosigner to ask."""
+    if not isinstance(policy, Trust):
+        try:
+            with Path(policy).open("rb") as file:
+                policy = Trust.parse(file.read(MAX_TRUST_BYTES + 1))
+        except OSError as error:
+            message = f"Cannot read the policy {quoted(policy, 200)}: {error.strerror}."
+            raise InvalidInput("bad-trust", message) from None
+    if not policy.urls:
+        raise InvalidInput(
+            "no-cosigners",
+            "The policy gives no cosigner's URL.",
+            hint="Add a line for each cosigner: witness NAME VKEY URL",
+        )
+    return policy
+
+
+def check_policy(policy: Trust, reading: Reading) -> None:
+    if set(policy.logs).isdisjoint(reading.registry.ledger_keys):
+        raise InvalidInput(
+            "wrong-ledger",
+            "No log line of the policy has a key of this ledger.",
+            hint="The line is 'log', then the output of: cowitness key show",
+        )
+
+
+def collect(backend: LocalBackend, policy: Trust, timeout: float) -> Cosigning:
+    """One round. No lock is held while a cosigner is awaited."""
+    reading = backend.read([], None)
+    check_policy(policy, reading)
+    backend.writer.review({})
+    stored = backend.cosigned()
+    request = _Round(backend, reading, [Note.parse(note) for note in stored], timeout)
+    with ThreadPoolExecutor(_PARALLEL) as pool:
+        answers = dict(zip(policy.urls, pool.map(request.ask, policy.urls.items()), strict=True))
+    note, failures = Note.parse(reading.checkpoint), []
+    for cosigner, answer in answers.items():
+        if isinstance(answer, CowitnessError):
+            failures.append(CosignerFailure(cosigner=cosigner.name, **_described(answer)))
+        else:
+            note = note.merge(answer)
+    if request.shown:
+        backend.writer.review(request.shown)
+    if len(failures) < len(answers):
+        with backend.store.writing() as transaction:
+            keep(transaction, [bytes(note)])
+    return Cosigning(
+        size=reading.size,
+        cosigners=[each.name for each in note.signers(*policy.cosigners)],
+        failures=failures,
+        quorum=_has_quorum(policy, note),
+        checkpoint=bytes(note).decode(),
+    )
+
+
+def keep(transaction: Transaction, notes: Iterable[bytes]) -> None:
+    """A quorum needs its cosignatures on one checkpoint, so a note is dropped only once a later
+    one has all its cosigners. Then the newest note that meets any quorum is still there.
+    """
+    size = transaction.head()[0]
+    by_text: dict[str, Note] = {}
+    for note in map(Note.parse, [*transaction.cosigned(), *notes]):
+        lines = b"".join(map(bytes, note.signatures))
+        by_text[note.text] = by_text.get(note.text, note).merge(lines)
+    kept: dict[int, Note] = {}
+    for note in sorted(by_text.values(), key=_size, reverse=True):
+        outdone = any(_cosigners(note) <= _cosigners(later) for later in kept.values())
+        if not outdone and _size(note) <= size and len(kept) < _KEPT_NOTES:
+            kept.setdefault(_size(note), note)
+    transaction.set_cosigned([(at, bytes(note)) for at, note in kept.items()])
+
+
+@contextmanager
+def collecting(
+    backend: LocalBackend, policy: Trust, every: float, timeout: float
+) -> Iterator[None]:
+    """Collects in the background while the block runs, and logs each trouble when it begins."""
+    check_policy(policy, backend.read([], None))
+    stop = threading.Event()
+
+    def run() -> None:
+        known: set[str] = set()
+        while not stop.is_set():
+            try:
+                troubles = {each.message for each in collect(backend, policy, timeout).failures}
+            except CowitnessError as error:
+                troubles = {str(error)}
+            for trouble in sorted(troubles - known):
+                _log.warning("%s", printable(trouble))
+            known = troubles
+            stop.wait(every)
+
+    thread = threading.Thread(target=run, name="cowitness-cosigning", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+@dataclass
+class _Round:
+    backend: LocalBackend
+    reading: Reading
+    stored: list[Note]
+    timeout: float
+
+    def __post_init__(self) -> None:
+        self.shown: dict[bytes, str] = {}
+        """What cosigners that objected have signed, each with who showed it."""
+
+    def ask(self, address: tuple[VerifierKey, str]) -> bytes | CowitnessError:
+        cosigner, url = address
+        signed = (n for n in self.stored if any(line.names(cosigner) for line in n.signatures))
+        old = max(map(_size, signed), default=0)
+        prove = self.backend.prove_consistency
+        try:
+            return request_cosignature(
+                url, cosigner, self.reading.checkpoint, prove, old, self.timeout
+            )
+        except CowitnessError as error:
+            if error.code in ("rollback", "split-view"):
+                return self._seek_evidence(cosigner, url, error)
+            return error
+
+    def _seek_evidence(
+        self, cosigner: VerifierKey, url: str, objection: CowitnessError
+    ) -> CowitnessError:
+        """An objection is unsigned. Only a checkpoint that the ledger signed may stop it."""
+        origin = Checkpoint.peek(self.reading.checkpoint).origin
+        try:
+            keys = self.backend.own_keys(origin)
+            note = latest_cosigned(url, cosigner, *keys, timeout=self.timeout)
+        except CowitnessError:
+            note = None
+        if note is None:
+            finding = "It shows no checkpoint that this ledger signed, so writing goes on."
+            return VerificationFailed(
+                "unproven-objection", f"{objection.message} {finding}", "Ask its operator."
+            )
+        evidence = bytes(Note.parse(note).only(*keys, cosigner))
+        self.shown[evidence] = f"as the cosigner {quoted(cosigner.name)} shows"
+        return CowitnessError(
+            "overtaken",
+            f"The cosigner {quoted(cosigner.name)} holds another checkpoint of this same history.",
+            hint="Another collector was quicker. Try again.",
+        )
+
+
+def _described(error: CowitnessError) -> dict[str, str]:
+    return {"code": error.code, "message": error.message, "hint": error.hint}
+
+
+def _has_quorum(policy: Trust, note: Note) -> bool:
+    try:
+        policy.check_quorum(bytes(note))
+    except VerificationFailed:
+        return False
+    return True
+
+
+def _size(note: Note) -> int:
+    return Checkpoint.peek(bytes(note)).size
+
+
+def _cosigners(note: Note) -> set[tuple[str, bytes]]:
+    return {(s.name, s.key_id) for s in note.signatures if len(s.value) == _COSIGNATURE_BYTES}

@@ -1,0 +1,51 @@
+"""Checkpoints from outside the database, held against it. One that it contradicts stops it."""
+
+from collections.abc import Iterable, Mapping
+
+from cowitness.consensus.registry import Registry
+from cowitness.ledger.anchor import Anchor, Rollback, require_extends
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.storage.transaction import Head, Transaction
+
+
+def find_rollback(
+    transaction: Transaction,
+    head: Head,
+    registry: Registry,
+    anchor: Anchor,
+    shown: Mapping[bytes, str],
+) -> Rollback | None:
+    """The gravest loss that stands, put on record for every writer, whichever its keyring.
+
+    `shown` has verified notes, each with where it came from. This needs the writers' lock.
+    """
+    held = {note: f"see {path}" for path, note in anchor.held(registry)}
+    if head.contested:
+        held |= {note: "see: cowitness rollbacks" for note, _ in transaction.conflicts()}
+    held |= shown
+    held.pop(head.checkpoint, None)
+    lost = _contradicted(held.items(), head.size, registry, transaction)
+    if head.contested != bool(lost):
+        transaction.contest(bool(lost))
+    if not lost:
+        return None
+    for note, rollback in lost.items():
+        transaction.keep_conflict(rollback.lost, note, head.checkpoint)
+    # Another origin is a successor's, which came later than anything under this one.
+    gravest = max(lost, key=lambda n: (lost[n].lost.origin != registry.origin, lost[n].lost.size))
+    anchor.report(registry, gravest)
+    return lost[gravest]
+
+
+def _contradicted(
+    held: Iterable[tuple[bytes, str]], size: int, registry: Registry, transaction: Transaction
+) -> dict[bytes, Rollback]:
+    lost = {}
+    for note, source in held:
+        checkpoint = Checkpoint.peek(note)
+        if checkpoint.origin not in registry.closed_origins:
+            try:
+                require_extends(checkpoint, size, transaction.hashes, source)
+            except Rollback as rollback:
+                lost[note] = rollback
+    return lost
