@@ -1,7 +1,6 @@
 """Strict JSON in, canonical JSON (RFC 8785) out. Nothing is ever rounded or dropped."""
 
 import json
-import math
 import re
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
@@ -99,9 +98,9 @@ def _with_doubles(value: object) -> Any:
 
 def _number(literal: str) -> int | float:
     """A number is exact when its canonical spelling has the value that was written."""
-    double = float(literal)
-    if not math.isfinite(double) and not literal[-1].isdigit():
+    if not literal.lstrip("-")[0].isdigit():
         _not_a_number(literal)
+    double = float(literal)
     shortest = Decimal(repr(double))
     try:
         exact = shortest == Decimal(literal)

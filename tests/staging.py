@@ -1,0 +1,55 @@
+"""Witnesses with real keys who can do what the library would stop an honest one from doing."""
+
+from types import SimpleNamespace
+
+from cowitness.consensus.records.events import Attestation, Recollection
+from cowitness.ledger import local
+from cowitness.ledger.local import LocalBackend
+from cowitness.storage.store import Store
+
+
+def heedless(ledger, event, claim, by):
+    """A signed claim that pays no heed to what its signer said before."""
+    batch = ledger.batch()
+    batch._event(event, None).words.clear()
+    batch.attest(event, claim, by=by) if claim else batch.abstain(event, by=by)
+    return batch._submissions[0]
+
+
+def equivocate(ledger, event, claim, by):
+    return ledger._send(heedless(ledger, event, claim, by))
+
+
+def resigned(ledger, submission, key=None, **changes):
+    """The same statement with some fields changed, and a good signature."""
+    record = submission.statement.record.model_copy(update=changes)
+    key = key or ledger._keyring.newest(record.by)
+    return type(submission)(type(submission.statement).sign(record, key), submission.content)
+
+
+def as_attestation(ledger, submission, by):
+    values = dict(submission.statement.record) | {"by": by}
+    assert isinstance(submission.statement.record, Recollection)
+    statement = type(submission.statement).sign(Attestation(**values), ledger._keyring.newest(by))
+    return type(submission)(statement, submission.content)
+
+
+def without_syncs(ledger):
+    """For tests that make thousands of commits and are not about durability."""
+    folder = ledger._backend.store.name
+    ledger.close()
+    ledger._backend = LocalBackend(Store.open(folder, durable=False), ledger._keyring)
+    return ledger
+
+
+class Clock:
+    """Moves the ledger's clock forward, so that no test sleeps through a deadline."""
+
+    def __init__(self, monkeypatch):
+        real, self.offset = local.time, 0
+        shifted = SimpleNamespace(**vars(real))
+        shifted.time_ns = lambda: real.time_ns() + self.offset
+        monkeypatch.setattr(local, "time", shifted)
+
+    def advance(self, seconds):
+        self.offset += int(seconds * 10**9)
