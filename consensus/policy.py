@@ -22,6 +22,7 @@ from cowitness.consensus.fields import FieldType
 from cowitness.consensus.model import Model, Name
 from cowitness.signing.canonical import canonical_plain
 from cowitness.signing.errors import InvalidInput
+from cowitness.signing.syntax import saved_text
 from cowitness.signing.text import fold
 
 _FRACTION = re.compile(r"[0-9]{1,9}(/[1-9][0-9]{0,8}|\.[0-9]{1,18})?")
@@ -105,11 +106,9 @@ class ConsensusPolicy(Model):
     def from_toml(cls, document: str | bytes) -> Self:
         if len(document) > _DOCUMENT_BYTES:
             raise InvalidInput("too-large", "A policy file may have at most 1 MiB.")
+        text = saved_text(document, "bad-policy", "The policy")
         try:
-            if isinstance(document, bytes):
-                wide = document.startswith((b"\xff\xfe", b"\xfe\xff"))
-                document = document.decode("utf-16" if wide else "utf-8")
-            settings = tomllib.loads(document.removeprefix("\ufeff"), parse_float=Decimal)
+            settings = tomllib.loads(text, parse_float=Decimal)
         except (ValueError, ArithmeticError, RecursionError) as error:
             raise InvalidInput("bad-policy", f"The policy is not TOML: {error}.") from None
         if "name" not in settings:

@@ -14,7 +14,7 @@ from cowitness.ledger.cosigning import Cosigner
 from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, SIZE_CONTENT_TYPE, WrongOldSize
 from cowitness.ledger.cosigning.transport import hang_up_after
 from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable
-from cowitness.signing.syntax import quoted
+from cowitness.signing.text import quoted
 
 MAX_CONNECTIONS = 64
 REQUEST_SECONDS = 15.0

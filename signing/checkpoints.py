@@ -7,14 +7,8 @@ from dataclasses import dataclass
 from cowitness.signing.errors import InvalidInput, VerificationFailed
 from cowitness.signing.keys import PrivateKey
 from cowitness.signing.notes import Note, VerifierKey, sign_note
-from cowitness.signing.syntax import (
-    HASH_BYTES,
-    MAX_DECIMAL,
-    parse_decimal,
-    parse_hash,
-    quoted,
-    to_base64,
-)
+from cowitness.signing.syntax import HASH_BYTES, MAX_DECIMAL, parse_decimal, parse_hash, to_base64
+from cowitness.signing.text import quoted
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,6 @@ import os
 import re
 import tempfile
 import time
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +18,7 @@ from cowitness.signing.keyfiles import (
     read_private_key,
 )
 from cowitness.signing.keys import PrivateKey, PublicKey
-from cowitness.signing.syntax import quoted
+from cowitness.signing.text import fold, quoted
 
 _MAX_FOLDER_NAME = 128
 _KEY_FILE = re.compile(r"[0-9a-f]{16}\.pem")
@@ -144,8 +143,7 @@ def _folder_name(name: str) -> str:
     """One harmless path component for each name, whatever its case or Unicode form."""
     if not name:
         raise InvalidInput("bad-name", "A key's owner needs a name.")
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
-    text = re.sub(r"^\.|\.$", "%2E", quote(folded, safe="", errors="surrogatepass"))
+    text = re.sub(r"^\.|\.$", "%2E", quote(fold(name), safe="", errors="surrogatepass"))
     if _WINDOWS_DEVICE.match(text):
         text = f"%{ord(text[0]):02X}{text[1:]}"
     if len(text) > _MAX_FOLDER_NAME:

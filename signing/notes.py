@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from cowitness.signing.errors import InvalidInput, VerificationFailed
 from cowitness.signing.keys import KEY_BYTES, PrivateKey, PublicKey
-from cowitness.signing.syntax import MAX_DECIMAL, parse_base64, parse_utf8, quoted, to_base64
+from cowitness.signing.syntax import MAX_DECIMAL, parse_base64, parse_utf8, to_base64
+from cowitness.signing.text import quoted
 
 MAX_NOTE_BYTES = 1 << 20
 MAX_SIGNATURES = 100

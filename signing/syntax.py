@@ -8,17 +8,12 @@ import codecs
 import re
 
 from cowitness.signing.errors import InvalidInput
+from cowitness.signing.text import quoted
 
 HASH_BYTES = 32
 MAX_DECIMAL = 2**63 - 1
 
 _DECIMAL = re.compile("0|[1-9][0-9]{0,18}")
-_MAX_QUOTED = 80
-
-
-def quoted(text: str) -> str:
-    """Untrusted text as it may stand in a message: short, with control characters escaped."""
-    return repr(text[:_MAX_QUOTED]) + ("…" if len(text) > _MAX_QUOTED else "")
 
 
 def to_base64(data: bytes) -> str:

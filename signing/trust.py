@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from cowitness.signing.errors import InvalidInput, VerificationFailed
 from cowitness.signing.notes import Note, VerifierKey
-from cowitness.signing.syntax import parse_decimal, quoted, saved_text
+from cowitness.signing.syntax import parse_decimal, saved_text
+from cowitness.signing.text import quoted
 
 MAX_TRUST_BYTES = 1 << 18
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cowitness.signing.errors import InvalidInput, Unavailable, VerificationFailed
-from cowitness.signing.syntax import HASH_BYTES, MAX_DECIMAL, quoted
+from cowitness.signing.syntax import HASH_BYTES, MAX_DECIMAL
+from cowitness.signing.text import quoted
 from cowitness.storage.merkle import Node
 
 TILE_HEIGHT = 8

@@ -11,6 +11,7 @@ from cowitness.consensus import limits
 from cowitness.consensus.content import too_large
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.errors import InvalidInput
+from cowitness.signing.syntax import saved_text
 from cowitness.signing.text import quoted
 
 LedgerOption = Annotated[
@@ -65,8 +66,4 @@ def json_value(text: str) -> Any:
             data = file.read(_JSON_TEXT_BYTES + 1)
     if len(data) > _JSON_TEXT_BYTES:
         raise too_large("A claim", limits.CLAIM_BYTES)
-    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    try:
-        return parse_json(data.decode("utf-16" if wide else "utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InvalidInput("bad-json", f"{quoted(text)} is not UTF-8 or UTF-16 text.") from None
+    return parse_json(saved_text(data, "bad-json", quoted(text)))

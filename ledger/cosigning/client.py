@@ -15,7 +15,7 @@ from cowitness.signing.errors import (
     VerificationFailed,
 )
 from cowitness.signing.notes import Note, VerifierKey
-from cowitness.signing.syntax import quoted
+from cowitness.signing.text import quoted
 
 MAX_ATTEMPTS = 4
 DEFAULT_TIMEOUT_SECONDS = 10.0

@@ -12,7 +12,7 @@ from cowitness.signing.errors import InvalidInput, NotFound, VerificationFailed
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey
 from cowitness.signing.notes import Note, VerifierKey, cosign
-from cowitness.signing.syntax import quoted
+from cowitness.signing.text import quoted
 from cowitness.storage.merkle import EMPTY_ROOT, verify_extension
 
 

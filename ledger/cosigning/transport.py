@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES
 from cowitness.signing.errors import InvalidInput, Unavailable
-from cowitness.signing.syntax import quoted
+from cowitness.signing.text import quoted
 
 _URL = re.compile(r"https?://[^\x00-\x20\x7f-\U0010ffff@?#]+")
 
