@@ -1,10 +1,12 @@
 """The ledger, its action gate and its audit."""
 
+from cowitness.ledger.audit.findings import AuditReport
 from cowitness.ledger.briefs import Brief, BriefClaim
 from cowitness.ledger.evidence import Evidence
 from cowitness.ledger.explaining import Step
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.verbs.actions import Permit
+from cowitness.ledger.verbs.auditing import verify_export
 from cowitness.ledger.verbs.gating import current_permit
 from cowitness.ledger.views import Receipt, Status
 from cowitness.signing.errors import (
@@ -19,6 +21,7 @@ from cowitness.signing.errors import (
 
 __all__ = [
     "ActionRefused",
+    "AuditReport",
     "Brief",
     "BriefClaim",
     "CowitnessError",
@@ -34,4 +37,5 @@ __all__ = [
     "Unavailable",
     "VerificationFailed",
     "current_permit",
+    "verify_export",
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cowitness.signing.errors import InvalidInput, VerificationFailed
@@ -82,15 +82,18 @@ class Trust:
                 raise InvalidInput(_CODE, message, error.hint) from None
         return policy.finish() if is_policy else cls.of(*vkeys)
 
-    def check_quorum(self, note: bytes) -> list[str]:
-        """The key names of the cosigners who signed. The log's own signature is not checked."""
-        signers = Note.parse(note).signers(*self.cosigners)
+    def is_quorum(self, signers: Iterable[VerifierKey]) -> bool:
         met: set[VerifierKey | int] = set(signers)
         for place, group in enumerate(self._groups):
             if len(met.intersection(group.members)) >= group.needs:
                 met.add(place)
-        if self._groups and len(self._groups) - 1 not in met:
-            silent = [vkey for vkey in self.cosigners if vkey not in met]
+        return not self._groups or len(self._groups) - 1 in met
+
+    def check_quorum(self, note: bytes) -> list[str]:
+        """The key names of the cosigners who signed. The log's own signature is not checked."""
+        signers = Note.parse(note).signers(*self.cosigners)
+        if not self.is_quorum(signers):
+            silent = [vkey for vkey in self.cosigners if vkey not in signers]
             raise VerificationFailed(
                 "no-quorum",
                 f"Too few cosigners signed the checkpoint. Signed: {_names(signers)}. "

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Connection, Table, and_, bindparam, or_, select, tuple_
+from sqlalchemy import Connection, Table, and_, bindparam, case, func, or_, select, tuple_
 
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import VerificationFailed
@@ -19,6 +19,9 @@ from cowitness.storage.schema import (
     head,
     marks,
     nodes,
+    search_items,
+    search_terms,
+    search_vectors,
 )
 
 T = TypeVar("T")
@@ -50,6 +53,11 @@ _CONTENT = select(content.c.digest, content.c.data).where(
     content.c.subject.in_(bindparam("subjects", expanding=True)),
     (content.c.digest + content.c.subject).in_(bindparam("keys", expanding=True)),
 )
+_SMALL_CONTENT = _CONTENT.with_only_columns(
+    content.c.subject,
+    content.c.digest,
+    case((func.length(content.c.data) <= bindparam("most"), content.c.data)),
+)
 _MARKED = (
     select(marks.c.position, marks.c.subject)
     .where(marks.c.mark == bindparam("mark"))
@@ -59,6 +67,11 @@ _MARKED = (
 )
 _UNMARK = marks.delete().where(*(column == bindparam(f"old_{column.name}") for column in marks.c))
 _ERASE = content.delete().where(content.c.subject == bindparam("erased"))
+_SEARCHED = select(search_items.c.idx).where(search_items.c.subject == bindparam("gone"))
+_FORGET = [
+    table.delete().where(table.c.idx.in_(_SEARCHED.correlate(None)))
+    for table in (search_terms, search_vectors, search_items)
+]
 
 
 class Head(NamedTuple):
@@ -114,14 +127,22 @@ class Transaction:
     def content(self, wanted: Collection[tuple[str, str]]) -> dict[str, bytes]:
         """By digest, those of the pairs of subject and digest that are there."""
         found = {}
-        for some in _chunks(sorted(wanted)):
-            values = {
-                "subjects": list({subject for subject, _ in some}),
-                "keys": [digest + subject for subject, digest in some],
-            }
+        for values in _content_keys(wanted):
             rows = self.connection.execute(_CONTENT, values)
             found.update({digest: _as_bytes(data) for digest, data in rows.all()})
         return found
+
+    def small_content(
+        self, wanted: Collection[tuple[str, str]], most: int
+    ) -> dict[tuple[str, str], bytes | None]:
+        """The pairs that are there, with None in place of data longer than `most` bytes."""
+        return {
+            (subject, digest): None if data is None else _as_bytes(data)
+            for values in _content_keys(wanted)
+            for subject, digest, data in self.connection.execute(
+                _SMALL_CONTENT, {**values, "most": most}
+            ).all()
+        }
 
     def marked(
         self, mark: str, start: int = 0, stop: int = END, most: int = END
@@ -180,11 +201,13 @@ class Transaction:
     def contest(self, contested: bool) -> None:
         self.connection.execute(head.update().values(contested=contested))
 
-    def rows(self, table: Table, *columns: str) -> Iterator[tuple[Any, ...]]:
+    def rows(
+        self, table: Table, *columns: str, page_size: int = 10_000
+    ) -> Iterator[tuple[Any, ...]]:
         """A whole table in the order of its key, a page at a time."""
         key = list(table.primary_key)
         shown = [table.c[name] for name in columns] or list(table.c)
-        query = select(*shown).order_by(*key).limit(10_000)
+        query = select(*shown).order_by(*key).limit(page_size)
         page = self.connection.execute(query).all()
         while page:
             yield from map(tuple, page)
@@ -203,7 +226,13 @@ class Transaction:
         self.insert(content, changes.content, on_conflict=" ON CONFLICT DO NOTHING")
         if changes.erased:
             execute(_ERASE, [{"erased": subject} for subject in changes.erased])
+            self.forget(changes.erased)
         execute(_SET_HEAD, {"new_size": size, "note": checkpoint})
+
+    def forget(self, subjects: Sequence[str]) -> None:
+        """Takes subjects out of the search tables."""
+        for statement in _FORGET if subjects else ():
+            self.connection.execute(statement, [{"gone": subject} for subject in subjects])
 
     def insert(self, table: Table, rows: Sequence[tuple[Any, ...]], on_conflict: str = "") -> None:
         """Hands the rows to the driver as they are, which is several times faster than dicts."""
@@ -212,6 +241,14 @@ class Transaction:
             places = ", ".join([mark] * len(table.c))
             sql = f"INSERT INTO {table.name} VALUES ({places}){on_conflict}"  # noqa: S608
             self.connection.exec_driver_sql(sql, list(rows))
+
+
+def _content_keys(wanted: Collection[tuple[str, str]]) -> Iterator[dict[str, list[str]]]:
+    for some in _chunks(sorted(wanted)):
+        yield {
+            "subjects": list({subject for subject, _ in some}),
+            "keys": [digest + subject for subject, digest in some],
+        }
 
 
 def _all_of(found: dict[int, Any], indexes: range) -> list[bytes]:

@@ -1,0 +1,127 @@
+"""Commands for auditors."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cowitness.interfaces.cli.options import AsOption, JsonOption, KeysOption, LedgerOption
+from cowitness.interfaces.cli.output import progress, say, say_json, shown
+from cowitness.ledger import AuditReport, Ledger, verify_export
+from cowitness.ledger.audit.findings import ProvenEvent
+from cowitness.signing.checkpoints import Checkpoint
+
+RedactOption = Annotated[bool, Option("--redact", help="Leave out all content and salts.")]
+
+
+def export(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or an empty folder.")],
+    redact: RedactOption = False,
+    disclose: Annotated[
+        list[str] | None,
+        Option(metavar="EVENT", help="Leave out all content but this event's. May be repeated."),
+    ] = None,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Copy the log and its content to a folder that verifies without the ledger."""
+    with Ledger(location, keys=keys, by=by) as ledger, progress("Exporting") as advance:
+        note = ledger.export(folder, redact=redact, disclose=disclose or (), progress=advance)
+    size, redacted = Checkpoint.peek(note.encode()).size, bool(redact or disclose)
+    if as_json:
+        return say_json(
+            {"folder": str(folder), "size": size, "redacted": redacted, "checkpoint": note}
+        )
+    content = f"the content of {', '.join(disclose)} only" if disclose else "no content"
+    return say(f"Exported {size:,} entries to {folder}, with {content if redacted else 'content'}.")
+
+
+def verify(
+    path: Annotated[
+        Path | None,
+        Argument(metavar="[EXPORT]", help="An export or a proof. Default: the ledger itself."),
+    ] = None,
+    trust: Annotated[
+        str | None,
+        Option(
+            metavar="KEYFILE",
+            help="The ledger's key, or a file with it or with a tlog-policy. "
+            "Default: $COWITNESS_TRUST",
+        ),
+    ] = None,
+    since: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="A checkpoint or a --json receipt from earlier. May be repeated."
+        ),
+    ] = None,
+    state: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Keep what was checked here, and next time check what is new."),
+    ] = None,
+    require_content: Annotated[
+        bool, Option("--require-content", help="Fail if the export or proof is redacted.")
+    ] = False,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Check every signature, hash and verdict, and say what that does and does not show."""
+    with progress("Verifying") as advance:
+        if path is None:
+            with Ledger(location, keys=keys, by=by) as ledger:
+                report = ledger.verify(trust=trust, since=since, state=state, progress=advance)
+        else:
+            report = verify_export(
+                path,
+                trust=trust,
+                since=since,
+                state=state,
+                require_content=require_content,
+                progress=advance,
+            )
+    return say_json(report.to_json()) if as_json else say(*report_lines(report))
+
+
+def rebuild(
+    as_json: JsonOption = False, location: LedgerOption = None, keys: KeysOption = None
+) -> None:
+    """Remake every index from the log, provided that the log audits."""
+    with Ledger(location, keys=keys) as ledger, progress("Replaying") as advance:
+        size = ledger.rebuild(progress=advance)
+    if as_json:
+        return say_json({"size": size})
+    return say(f"Remade every index from {size:,} entries. Restart whatever has the ledger open.")
+
+
+def report_lines(report: AuditReport) -> list[str]:
+    what = f"{'redacted ' if report.redacted else ''}{report.scope}"
+    lines = [f"No fault found in this {what} of {report.origin}, at {report.size:,} entries."]
+    lines.append(f"Key: {report.key}")
+    if report.event:
+        lines += ["", *_event_lines(report.event)]
+    elif report.verdicts:
+        lines.append(f"Verdicts: {', '.join(f'{n:,} {v}' for v, n in report.verdicts.items())}")
+    sections = {"Checked": report.checked, "Not checked": report.not_checked, "Note": report.notes}
+    for heading, section in sections.items():
+        if section:
+            lines += ["", f"{heading}:", *(f"  - {line}" for line in section)]
+    return lines
+
+
+def _event_lines(event: ProvenEvent) -> list[str]:
+    method = f" ({event.method})" if event.method else ""
+    where = "" if event.receipt is None else f", at entry {event.receipt}"
+    lines = [
+        f"{event.event}: {event.verdict}{method}{where}",
+        f"  Policy: {event.policy}",
+        f"  Witnesses: {', '.join(event.witnesses)}",
+    ]
+    if event.claim is not None:
+        lines.append(f"  Claim: {shown(event.claim, 2000)}")
+    elif event.claim_digest:
+        lines.append(f"  Claim: not shown; its digest is {event.claim_digest}")
+    return lines + ([f"  Dissenters: {', '.join(event.dissenters)}"] if event.dissenters else [])

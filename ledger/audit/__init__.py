@@ -1,0 +1,1 @@
+"""Exports, proofs and the audit. Import the module you need: most commands need none of them."""

@@ -1,0 +1,140 @@
+"""The audit of a whole log, in the order of its checks. The first that fails raises."""
+
+from pathlib import Path
+
+from cowitness.consensus.entries import Entry
+from cowitness.ledger.audit import database
+from cowitness.ledger.audit.expectations import Expectations, Kept
+from cowitness.ledger.audit.findings import AuditReport
+from cowitness.ledger.audit.folder import Export
+from cowitness.ledger.audit.history import History
+from cowitness.ledger.audit.live import Snapshot
+from cowitness.ledger.audit.replica import Observer, Replica, open_replica
+from cowitness.ledger.audit.source import Progress, Source
+from cowitness.ledger.audit.wording import Conclusions, count, entries
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import VerificationFailed
+from cowitness.storage.merkle import leaf_hash, root_at
+
+
+def audit(
+    source: Source,
+    expected: Expectations,
+    state: Path | None = None,
+    progress: Progress | None = None,
+    observer: Observer | None = None,
+) -> AuditReport:
+    with open_replica(state) as replica:
+        start = replica.book.size
+        if start and not _continues(source, replica):
+            # Whether that is damage, a rollback or a fork takes a whole audit to tell.
+            with open_replica(None) as scratch:
+                scratch.follow(source, progress=progress)
+                _history(scratch, expected).require(replica.checkpoint, "your saved state")
+
+        # 1. The log in itself: signatures, chain, rules, content, tree and checkpoint.
+        replica.follow(source, progress=progress, observer=observer)
+        said = Conclusions(
+            source.scope, replica.book.registry, source.checkpoint, source.redacted, start
+        )
+        _say_replayed(said, replica, source.size - start)
+        require_content(expected, said, replica.tally.withheld)
+
+        # 2. The log against what the auditor knows from elsewhere.
+        said.check_trust(expected.trust)
+        history = _history(replica, expected)
+        for kept in expected.kept:
+            _check_kept(said, history, replica, kept)
+        if isinstance(source, Snapshot):
+            database.check_head(source)
+            if database.check_anchor(source, replica):
+                said.checked.append("The log extends the checkpoint kept beside the ledger's key.")
+        if not expected.kept and not start:
+            said.not_checked.append(
+                "A rollback to an earlier checkpoint, or a history rewritten with the ledger's "
+                "key, cannot be ruled out. Give a checkpoint that you kept with --since."
+            )
+        size, names = history.vouched([source.checkpoint, *source.cosigned])
+        said.cosigned(size, names, source.size - (size or 0))
+
+        # 3. What lies beside the log and must follow from it.
+        _check_derived(said, source, replica)
+        report = said.report(replica.tally)
+        if observer:
+            observer.finished(replica, report)
+    return report
+
+
+def require_content(expected: Expectations, said: Conclusions, withheld: int) -> None:
+    if expected.require_content and (said.redacted or withheld):
+        what = (
+            f"This {said.scope} is"
+            if said.redacted
+            else "The saved state was made from one that was"
+        )
+        raise VerificationFailed(
+            "redacted",
+            f"{what} redacted: the content of {entries(withheld)} is withheld.",
+            hint="Ask for one that is made without --redact.",
+        )
+
+
+def _continues(source: Source, replica: Replica) -> bool:
+    """The chain makes the last entry stand for all before it."""
+    size = replica.book.size
+    last = source.entries(range(size - 1, size)) if source.size >= size else []
+    return list(map(leaf_hash, last)) == [replica.book.previous]
+
+
+def _history(replica: Replica, expected: Expectations) -> History:
+    def extends(earlier: Checkpoint) -> bool:
+        return root_at(earlier.size, replica.transaction.hashes) == earlier.root
+
+    return History(replica.book.registry, replica.book.size, extends, expected.trust)
+
+
+def _say_replayed(said: Conclusions, replica: Replica, new: int) -> None:
+    events = count(replica.tally.verdicts.total(), "event")
+    said.checked += [
+        f"{entries(new)}: each one's signature, signer's role, place in the hash chain and time.",
+        f"Every verdict and authorisation {'in them' if said.resumed_at else f'of {events}'}, "
+        "recomputed from the signed statements: none is wrong and none is missing.",
+        "The Merkle tree, and the ledger's signature on its checkpoint.",
+    ]
+    said.content(replica.contents_checked, replica.tally.withheld)
+    if said.resumed_at:
+        known = entries(said.resumed_at)
+        said.checked.append(f"The log extends the {known} in your saved state.")
+        said.not_checked.append(
+            f"The first {known} and their content were not read again: damage to the stored "
+            "copies, or an erasure left undone, shows only in an audit without --state."
+        )
+
+
+def _check_kept(said: Conclusions, history: History, replica: Replica, kept: Kept) -> None:
+    what = "your receipt" if kept.statement else "your checkpoint"
+    size = history.require(kept.note, what).size
+    said.checked.append(f"The log extends {what} of {entries(size)}.")
+    if kept.statement:
+        index, statement = kept.statement
+        found = replica.transaction.entries(index, index + 1) if 0 <= index < size else []
+        if [Entry.parse(raw, verified=True).id for raw in found] != [statement]:
+            raise VerificationFailed(
+                "not-included",
+                f"Entry {index}: It is not the statement that your receipt names.",
+                index=index,
+            )
+
+
+def _check_derived(said: Conclusions, source: Source, replica: Replica) -> None:
+    if isinstance(source, Snapshot) and not said.resumed_at:
+        database.check_tables(source, replica)
+        said.checked.append("Every row of every index, and that no content is stray or unerased.")
+        return
+    if isinstance(source, Export):
+        source.check_rest(said.resumed_at, replica.transaction.hashes)
+        said.checked.append(f"The hash tiles{' of the new entries' if said.resumed_at else ''}.")
+    said.not_checked.append(
+        "The database's indexes, and that it holds no erased content: "
+        "that takes a whole audit of the database itself."
+    )

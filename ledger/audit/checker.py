@@ -1,0 +1,104 @@
+"""The checks on each entry that a whole log and a proof of one event have in common."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cowitness.consensus import rulebook
+from cowitness.consensus.dossier import dossier_of
+from cowitness.consensus.entries import Entry, holds
+from cowitness.consensus.files import Files
+from cowitness.consensus.records.base import Record
+from cowitness.consensus.records.events import ConsensusVerdict, Manifest, VerdictReceipt
+from cowitness.ledger.audit.source import Need
+from cowitness.signing.errors import CowitnessError, Refused, Unavailable, VerificationFailed
+
+_NONE_DUE, _ABSENT, _INCOMPLETE, _PRESENT = range(4)
+
+
+@dataclass(slots=True)
+class Tally:
+    """What a log holds. It is saved with an auditor's state, and counts on from there."""
+
+    kinds: Counter[str] = field(default_factory=Counter)
+    verdicts: Counter[str] = field(default_factory=Counter)
+    imported: int = 0
+    erasures: int = 0
+    withheld: int = 0
+
+    def count(self, files: Files, entry: Entry[Record]) -> None:
+        """Before the entry is added to its files."""
+        record = entry.record
+        self.kinds[record.kind] += 1
+        self.imported += record.__dict__.get("imported", False)
+        self.erasures += record.erases() is not None
+        if holds(entry, VerdictReceipt):
+            self.verdicts[dossier_of(files, entry.record.event).verdict.value] -= 1
+            self.verdicts[entry.record.verdict.value] += 1
+        elif holds(entry, Manifest):
+            self.verdicts[ConsensusVerdict.PENDING.value] += 1
+
+
+class ContentCheck:
+    """Whether content may be absent, or present, is known only when the log has ended.
+
+    Until then this keeps one byte for each entry, in the order in which they were met.
+    """
+
+    def __init__(self, files: Files, places: range | list[int]) -> None:
+        self._files, self._places = files, places
+        self._states = bytearray(len(places))
+
+    def meet(self, entry: Entry[Record], need: Need, blobs: Mapping[str, bytes]) -> None:
+        if not blobs:
+            state = _ABSENT
+        elif len(blobs) < len({need.salt, *need.digests}):
+            state = _INCOMPLETE
+        else:
+            rulebook.check_content(self._files, entry.record, blobs)
+            state = _PRESENT
+        self._states[self._places.index(entry.index)] = state
+
+    def erase(self, shelf: str, at: int) -> None:
+        for entry in self._files.get(shelf).entries.values():
+            if entry.index in self._places and entry.record.shelf() == shelf:
+                place = self._places.index(entry.index)
+                if self._states[place] in (_PRESENT, _INCOMPLETE):
+                    cause = Refused(
+                        "not-erased", f"Entry {at} erased its content; it is still here."
+                    )
+                    raise rulebook.failure(entry.index, cause)
+                self._states[place] = _NONE_DUE
+
+    def finish(self, *, redacted: bool) -> tuple[int, int]:
+        """How many entries' content was checked, and how many entries' was withheld."""
+        faults = [_INCOMPLETE] if redacted else [_INCOMPLETE, _ABSENT]
+        places = [self._states.find(state) for state in faults]
+        if max(places) >= 0:
+            first = self._places[min(place for place in places if place >= 0)]
+            cause = Refused("missing-content", "Its content is missing, with no erasure on record.")
+            raise rulebook.failure(first, cause)
+        return self._states.count(_PRESENT), self._states.count(_ABSENT)
+
+
+def check_time(entry: Entry[Record], earlier: int) -> None:
+    if entry.time < earlier:
+        raise Refused("time-reversed", "Its time is before that of an earlier entry.")
+
+
+def check_link(entry: Entry[Record], previous: bytes) -> None:
+    if entry.previous != previous:
+        raise Refused(
+            "broken-chain", "It does not follow from the entry before it: one of the two changed."
+        )
+
+
+def check_place(entry: Entry[Record], index: int) -> None:
+    if entry.index != index:
+        raise Refused("out-of-place", f"It says that it is entry {entry.index}.")
+
+
+def blame(index: int, error: CowitnessError) -> CowitnessError:
+    """A fault in the log names its entry. One in the auditor's own machine stays what it is."""
+    named = isinstance(error, VerificationFailed) and error.index is not None
+    return error if named or isinstance(error, Unavailable) else rulebook.failure(index, error)

@@ -1,0 +1,113 @@
+"""What only a database has to be checked for: its indexes, and rows that the log does not name."""
+
+from collections.abc import Iterable
+from itertools import zip_longest
+from typing import Any
+
+from sqlalchemy import func, or_, select
+
+from cowitness.ledger.anchor import Anchor, require_extends
+from cowitness.ledger.audit.live import Snapshot
+from cowitness.ledger.audit.replica import Replica, open_replica
+from cowitness.ledger.audit.source import Progress
+from cowitness.ledger.audit.untrusted import blaming
+from cowitness.ledger.local import LocalBackend
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import Unavailable, VerificationFailed
+from cowitness.signing.text import quoted
+from cowitness.storage.schema import INDEXES, content, entries, filing
+
+Row = tuple[Any, ...]
+
+_ROWS_PER_INSERT = 10_000
+
+
+def check_head(live: Snapshot) -> None:
+    outside = or_(entries.c.idx < 0, entries.c.idx >= live.size)
+    index = live.transaction.connection.scalar(select(func.min(entries.c.idx)).where(outside))
+    if index is not None:
+        raise VerificationFailed(
+            "beyond-head",
+            f"Entry {index}: It is in the database, but the checkpoint covers only {live.size:,} "
+            "entries. It was slipped in, or the head was set back.",
+            index=index,
+        )
+
+
+def check_anchor(live: Snapshot, replica: Replica) -> bool:
+    """Whether there was any checkpoint beside the ledger's key to check."""
+    try:
+        held = list(Anchor(live.backend.keyring.folder).held(replica.book.registry))
+    except Unavailable:  # an auditor need not be able to read the keyring
+        return False
+    for path, note in held:
+        with blaming(str(path)):
+            kept = Checkpoint.peek(note)
+        if kept.size <= live.size:
+            require_extends(kept, live.size, replica.transaction.hashes, f"see {path}")
+            continue
+        with live.backend.store.reading() as now:  # writers have gone on since the snapshot
+            require_extends(kept, now.head()[0], now.hashes, f"see {path}")
+    return bool(held)
+
+
+def check_tables(live: Snapshot, replica: Replica) -> None:
+    for table in INDEXES:
+        if differing := _first_difference(
+            replica.transaction.rows(table), live.transaction.rows(table)
+        ):
+            missing, row = differing
+            index = row[1] if table is filing and isinstance(row[1], int) else None
+            fault = "lacks the row" if missing else "has a row that the log does not give:"
+            raise VerificationFailed(
+                "bad-index",
+                f"{'' if index is None else f'Entry {index}: '}The index '{table.name}' {fault} "
+                f"{_shown(row)}.",
+                hint="The log itself is sound. Find out who changed it, then: cowitness rebuild",
+                index=index,
+            )
+    keys = (
+        each.rows(content, "subject", "digest") for each in (replica.transaction, live.transaction)
+    )
+    if differing := _first_difference(*keys):
+        raise VerificationFailed(
+            "stray-content", f"No entry names the content {_shown(differing[1])}."
+        )
+
+
+def rebuild(backend: LocalBackend, progress: Progress | None) -> int:
+    """Replays most of the log before it takes the writers' lock, and the rest under it."""
+    with open_replica(None) as replica:
+        with backend.store.reading(snapshot=True) as transaction:
+            replica.follow(Snapshot(backend, transaction), with_content=False, progress=progress)
+        with backend.store.writing() as transaction:
+            live = Snapshot(backend, transaction)
+            replica.follow(live, with_content=False)
+            check_head(live)
+            for table in INDEXES:
+                table.create(transaction.connection, checkfirst=True)
+                transaction.connection.execute(table.delete())
+                page: list[Row] = []
+                for row in replica.transaction.rows(table):
+                    page.append(row)
+                    if len(page) == _ROWS_PER_INSERT:
+                        transaction.insert(table, page)
+                        page = []
+                transaction.insert(table, page)
+    return live.size
+
+
+def _first_difference(expected: Iterable[Row], found: Iterable[Row]) -> tuple[bool, Row] | None:
+    """A row that only one side has, and whether it is the expected side. Both are in order."""
+    for want, have in zip_longest(expected, found):
+        if want != have:
+            try:
+                missing = have is None or (want is not None and want < have)
+            except TypeError:  # SQLite lets any column hold any type
+                missing = False
+            return missing, want if missing else have
+    return None
+
+
+def _shown(row: Row) -> str:
+    return f"({', '.join(quoted(v.hex() if isinstance(v, bytes) else v) for v in row)})"

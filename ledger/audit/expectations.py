@@ -1,0 +1,95 @@
+"""What the auditor brings to an audit: whom they trust, and checkpoints that they kept."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cowitness.ledger.views import Receipt
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import InvalidInput
+from cowitness.signing.notes import MAX_NOTE_BYTES
+from cowitness.signing.syntax import saved_text
+from cowitness.signing.text import quoted
+from cowitness.signing.trust import Trust
+
+Given = str | bytes | os.PathLike[str]
+"""The text itself, or the path of a file that holds it."""
+
+Since = Given | Receipt | Iterable[Given | Receipt]
+
+_IN_PLACE = re.compile(r"\n|^\s*\{|^\s*\S+\+[0-9a-f]{8}\+\S+\s*$|PRIVATE\+KEY\+")
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """A checkpoint from earlier. A receipt also says which statement stands at which index."""
+
+    note: bytes
+    statement: tuple[int, str] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Expectations:
+    trust: Trust | None = None
+    kept: tuple[Kept, ...] = ()
+    require_content: bool = False
+
+    @classmethod
+    def of(
+        cls, trust: Given | Trust | None, since: Since | None, require_content: bool = False
+    ) -> "Expectations":
+        if trust is None:
+            trust = os.environ.get("COWITNESS_TRUST") or None
+        if trust is not None and not isinstance(trust, Trust):
+            trust = Trust.parse(_text(trust, "bad-trust", "the trust file"))
+        if isinstance(since, str | bytes | os.PathLike | Receipt):
+            since = [since]
+        return cls(trust, tuple(map(_kept, since or ())), require_content)
+
+
+def _kept(given: Given | Receipt) -> Kept:
+    if isinstance(given, Receipt):
+        return Kept(given.checkpoint.encode(), (given.index, given.statement))
+    text = _text(given, "bad-checkpoint", "the checkpoint")
+    kept = _from_json(text) if text.lstrip().startswith("{") else Kept(_note(text))
+    try:
+        Checkpoint.peek(kept.note)
+    except InvalidInput as error:
+        message = f"The earlier checkpoint is unreadable. {error.message}"
+        raise InvalidInput("bad-checkpoint", message, _HOW_TO_KEEP) from None
+    return kept
+
+
+_HOW_TO_KEEP = "Give what `cowitness checkpoint` printed, or a receipt printed with --json."
+
+
+def _from_json(text: str) -> Kept:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    match value:
+        case {"checkpoint": str(note), "index": int(index), "statement": str(statement)}:
+            return Kept(_note(note), (index, statement))
+        case {"checkpoint": str(note)} | {"note": str(note)}:
+            return Kept(_note(note))
+    raise InvalidInput("bad-checkpoint", "That JSON holds no checkpoint.", _HOW_TO_KEEP)
+
+
+def _note(text: str) -> bytes:
+    """Shells and editors drop or add a last newline, which no signature covers."""
+    return text.strip("\n").encode(errors="replace") + b"\n"
+
+
+def _text(given: Given, code: str, what: str) -> str:
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and not _IN_PLACE.search(given)):
+        try:
+            with Path(given).open("rb") as file:
+                given = file.read(MAX_NOTE_BYTES + 1)
+        except (OSError, ValueError) as error:
+            why = error.strerror if isinstance(error, OSError) else "That is no path"
+            raise InvalidInput(code, f"Cannot read {what} {quoted(given, 200)}: {why}.") from None
+    return saved_text(given, code, what.capitalize())

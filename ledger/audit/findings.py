@@ -1,0 +1,59 @@
+"""What an audit that passed has shown, and what it has not."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cowitness.consensus.records.events import ConsensusVerdict, Method
+from cowitness.ledger.audit.source import Scope
+from cowitness.ledger.views import View
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProvenEvent(View):
+    """The last verdict in a proof. `claim` is None without a verdict or without its content."""
+
+    event: str
+    policy: str
+    witnesses: list[str]
+    verdict: ConsensusVerdict
+    method: Method | None
+    claim: dict[str, Any] | None
+    claim_digest: str | None
+    dissenters: list[str]
+    receipt: int | None
+    """The index of the receipt that gives the verdict."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditReport(View):
+    """An audit passed. Read `not_checked` before you rely on that.
+
+    Keep `checkpoint`: the next audit's `since` then fails for any history that departs from this.
+    """
+
+    scope: Scope
+    origin: str
+    size: int
+    checkpoint: str
+    key: str
+    """The ledger's current key."""
+    trusted_key: str | None
+    """The one among the ledger's keys that the auditor trusts. None if they named none."""
+    cosigned: int | None
+    """How many entries a quorum vouches for. None if the auditor asked for no quorum."""
+    resumed_at: int
+    """The entries before this one were not read again."""
+    kinds: dict[str, int]
+    verdicts: dict[str, int]
+    """Events, by their standing verdict."""
+    imported: int
+    erasures: int
+    successors: int
+    redacted: bool
+    withheld: int
+    """Entries whose content was neither shown nor erased."""
+    checked: list[str]
+    not_checked: list[str]
+    notes: list[str]
+    event: ProvenEvent | None = None
+    """What a proof is about."""

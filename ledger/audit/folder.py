@@ -1,0 +1,158 @@
+"""An export, as a source. `specs/export.md` describes the files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from cowitness.consensus import limits
+from cowitness.consensus.content import too_large
+from cowitness.ledger.audit.source import Blobs, Need, Source
+from cowitness.ledger.audit.untrusted import Line, blaming, list_folder, parse_line, read_file
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import NotFound, VerificationFailed
+from cowitness.signing.notes import MAX_NOTE_BYTES
+from cowitness.signing.syntax import HASH_BYTES
+from cowitness.signing.text import quoted
+from cowitness.storage.merkle import ReadNodes, leaf_hash
+from cowitness.storage.tiles import (
+    TILE_HEIGHT,
+    TILE_WIDTH,
+    Tile,
+    read_tile,
+    tile_nodes,
+    tiles_at,
+    unpack_entries,
+)
+
+CHECKPOINT, REDACTED, COSIGNED, CONTENT = "checkpoint", "redacted", "cosigned", "content"
+INLINE_BYTES = 16 * 1024
+MOST_COSIGNED = 256
+
+_LINE_BYTES = 128 * 1024
+_CONTENT_NAME = re.compile(r"(0|[1-9][0-9]{0,14})(\.jsonl)?")
+
+Hex = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+class ContentLine(Line):
+    """One entry's content, by digest: `text` in place, and `files` beside it."""
+
+    index: int
+    salt: Hex | None = None
+    text: dict[Hex, str] = {}
+    files: tuple[Hex, ...] = ()
+
+
+class Export(Source):
+    scope = "export"
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        note = read_file(folder, CHECKPOINT, MAX_NOTE_BYTES)
+        if note is None and next(list_folder(folder, "tile"), None) is None:
+            raise NotFound(
+                "no-export",
+                f"{quoted(folder, 200)} holds no export.",
+                hint="To audit a ledger's own folder, name it with --ledger.",
+            )
+        if note is None:
+            raise VerificationFailed(
+                "bad-export", "The export has no checkpoint.", "Ask for a complete export."
+            )
+        with blaming(CHECKPOINT):
+            self.size, self.checkpoint = Checkpoint.peek(note).size, note
+        self.redacted = read_file(folder, REDACTED, INLINE_BYTES) is not None
+        self.cosigned = self._read_cosigned()
+
+    def entries(self, stretch: range) -> list[bytes]:
+        tile, skip = _bundle(stretch), stretch.start % TILE_WIDTH
+        with blaming(""):
+            return unpack_entries(read_tile(self._folder, tile), tile.width)[skip:]
+
+    def content(self, stretch: range, wanted: Sequence[Need]) -> Iterator[Blobs]:
+        name = f"{CONTENT}/{stretch.start // TILE_WIDTH}"
+        lines = self._read_lines(f"{name}.jsonl", stretch)
+        filed = {digest for line in lines.values() for digest in line.files}
+        for stray in (each for each in list_folder(self._folder, name) if each not in filed):
+            raise _stray(f"{name}/{stray}")
+        for index in sorted(lines.keys() - {need.index for need in wanted}):
+            if index in stretch:
+                raise _stray(f"{name}.jsonl", index)
+        return (self._blobs(name, need, lines.get(need.index)) for need in wanted)
+
+    def check_rest(self, start: int, hashes: ReadNodes) -> None:
+        """Compares the hash tiles from entry `start` on, and looks for content past the end."""
+        for tile in tiles_at(self.size):
+            if tile.level is None or (tile.index + 1) << TILE_HEIGHT * (tile.level + 1) <= start:
+                continue
+            with blaming(""):
+                found = read_tile(self._folder, tile)
+            nodes = tile_nodes(tile)
+            if tile.level == 0:  # quicker than the replica, which keeps no leaf hashes
+                first = nodes[0][1]
+                expected = list(map(leaf_hash, self.entries(range(first, first + tile.width))))
+            else:
+                expected = hashes(nodes)
+            if found != b"".join(expected):
+                at = next(i for i, h in enumerate(expected) if h != found[i * HASH_BYTES :][:32])
+                raise VerificationFailed(
+                    "bad-tile",
+                    f"{tile.path}: Hash {at} is not what the entries give.",
+                    index=nodes[at][1] << nodes[at][0],
+                )
+        for name in list_folder(self._folder, CONTENT):
+            match = _CONTENT_NAME.fullmatch(name)
+            if match is None or int(match[1]) * TILE_WIDTH >= self.size:
+                raise _stray(f"{CONTENT}/{name}")
+
+    def _read_cosigned(self) -> list[bytes]:
+        names = sorted(islice(list_folder(self._folder, COSIGNED), MOST_COSIGNED + 1))
+        if len(names) > MOST_COSIGNED or not all(name.isdecimal() for name in names):
+            raise VerificationFailed(
+                "bad-export", f"{COSIGNED} may hold only {MOST_COSIGNED} numbered checkpoints."
+            )
+        return [read_file(self._folder, f"{COSIGNED}/{n}", MAX_NOTE_BYTES) or b"" for n in names]
+
+    def _read_lines(self, name: str, stretch: range) -> dict[int, ContentLine]:
+        data = read_file(self._folder, name, TILE_WIDTH * _LINE_BYTES) or b""
+        lines: dict[int, ContentLine] = {}
+        start, least = 0, stretch.start - stretch.start % TILE_WIDTH
+        while start < len(data):
+            end = data.find(b"\n", start, start + _LINE_BYTES) + 1 or start + _LINE_BYTES
+            with blaming(f"{name}, line {len(lines) + 1}"):
+                line = parse_line(ContentLine, data[start:end], "bad-export")
+            if not least <= line.index < stretch.stop:
+                raise _stray(f"{name}, line {len(lines) + 1}")
+            lines[line.index], start, least = line, end, line.index + 1
+        return lines
+
+    def _blobs(self, name: str, need: Need, line: ContentLine | None) -> Blobs:
+        if line is None:
+            return {}
+        given = [*line.text, *line.files]
+        if sorted(given) != sorted(set(given).intersection(need.digests)):
+            raise _stray(f"{name}.jsonl", need.index)
+        blobs = {digest: text.encode() for digest, text in line.text.items()}
+        for digest in line.files:
+            data = read_file(self._folder, f"{name}/{digest}", limits.CONTENT_BYTES)
+            if data is not None:
+                blobs[digest] = data
+            if sum(map(len, blobs.values())) > limits.CONTENT_BYTES:
+                raise too_large("A statement's content", limits.CONTENT_BYTES)
+        return blobs | ({need.salt: bytes.fromhex(line.salt)} if line.salt else {})
+
+
+def _bundle(stretch: range) -> Tile:
+    number = stretch.start // TILE_WIDTH
+    return Tile(None, number, stretch.stop - number * TILE_WIDTH)
+
+
+def _stray(place: str, index: int | None = None) -> VerificationFailed:
+    if index is None:
+        return VerificationFailed("stray-content", f"No entry names {quoted(place, 200)}.")
+    message = f"Entry {index}: {place} holds content for it that it does not name."
+    return VerificationFailed("stray-content", message, index=index)

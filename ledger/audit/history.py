@@ -1,0 +1,133 @@
+"""Ties a log that is sound in itself to the world outside: keys, older checkpoints, cosigners."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from cowitness.consensus.entries import Entry, holds
+from cowitness.consensus.records.admin import Successor
+from cowitness.consensus.registry import Registry
+from cowitness.ledger.audit.untrusted import blaming
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import VerificationFailed
+from cowitness.signing.notes import Note, VerifierKey
+from cowitness.signing.text import quoted
+from cowitness.signing.trust import Trust
+
+
+def trusted_key(registry: Registry, trust: Trust) -> VerifierKey:
+    """The old and the new key both sign a rotation, so trust runs along the chain either way."""
+    for key in reversed(registry.ledger_keys):
+        if key in trust.logs:
+            return key
+    raise VerificationFailed(
+        "unknown-key",
+        f"The log is sound in itself, but no key that you trust ever signed for it. "
+        f"Its key is {registry.ledger_keys[-1]}.",
+        hint="Check that you hold this ledger's key, and that this is the ledger you meant.",
+    )
+
+
+def successors(registry: Registry) -> list[Entry[Successor]]:
+    return [entry for entry in registry.entries.values() if holds(entry, Successor)]
+
+
+class History:
+    """`extends` says whether the log, of `size`, begins with a tree that is no larger."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        size: int,
+        extends: Callable[[Checkpoint], bool],
+        trust: Trust | None,
+    ) -> None:
+        self._registry, self._size, self._extends, self._trust = registry, size, extends, trust
+
+    def require(self, note: bytes, what: str) -> Checkpoint:
+        """Raises unless the ledger signed the note, and the log begins with its tree."""
+        earlier = self._open(note, what)
+        if not self._holds(earlier):
+            raise self._conflict(earlier, what)
+        return earlier
+
+    def vouched(self, notes: Iterable[bytes]) -> tuple[int | None, list[str]]:
+        """The longest prefix that a quorum has cosigned, if one is asked for, and by whom.
+
+        Whoever cosigned a tree vouches for every prefix of it, so their notes may differ in size.
+        """
+        trust, what = self._trust, "a cosigned checkpoint"
+        reach: dict[VerifierKey, int] = {}
+        for note in notes:
+            earlier = self._open(note, what)
+            if self._holds(earlier):
+                for key in _signers(note, trust.cosigners if trust else ()):
+                    reach[key] = max(reach.get(key, 0), earlier.size)
+            elif self._owned_up(earlier) is None:
+                raise self._conflict(earlier, what)
+        if trust is None or trust.is_quorum(()):
+            return None, []
+        for size in sorted(set(reach.values()) - {0}, reverse=True):
+            if trust.is_quorum(signers := [key for key in reach if reach[key] >= size]):
+                return size, sorted(key.name for key in signers)
+        names = ", ".join(quoted(key.name) for key in reach) or "none of them"
+        raise VerificationFailed(
+            "no-quorum",
+            f"No part of the log has the quorum of cosigners that you ask for. Signed: {names}.",
+            hint="Ask the operator to collect cosignatures first.",
+        )
+
+    def _holds(self, earlier: Checkpoint) -> bool:
+        return earlier.size <= self._size and self._extends(earlier)
+
+    def _open(self, note: bytes, what: str) -> Checkpoint:
+        keys = (*self._registry.ledger_keys, *(self._trust.logs if self._trust else ()))
+        with blaming(what.capitalize()):
+            origin = Checkpoint.peek(note).origin
+        ours = {key.name for key in self._registry.ledger_keys}
+        try:
+            return Checkpoint.open(note, *(key for key in keys if key.name == origin in ours))
+        except VerificationFailed as error:
+            if error.code != "unknown-key":
+                raise VerificationFailed(error.code, f"In {what}: {error.message}") from None
+        raise VerificationFailed(
+            "unknown-key",
+            f"No key that this log has had signed {what}, which is of {quoted(origin)}. It is "
+            "another ledger's, or this log was replaced, or cut back to before a change of key.",
+        )
+
+    def _owned_up(self, earlier: Checkpoint) -> Entry[Successor] | None:
+        for entry in successors(self._registry):
+            lost = entry.record
+            in_tail = entry.index < earlier.size < lost.lost_size
+            same = (earlier.size, earlier.root.hex()) == (lost.lost_size, lost.lost_root)
+            if lost.origin == earlier.origin and (in_tail or same):
+                return entry
+        return None
+
+    def _conflict(self, earlier: Checkpoint, what: str) -> VerificationFailed:
+        signed = f"the ledger signed {earlier.size:,} entries in {what}"
+        if entry := self._owned_up(earlier):
+            return VerificationFailed(
+                "lost-history",
+                f"Lost history: {signed}, and the successor at entry {entry.index} owns up to "
+                "losing them. Actions in the lost tail may have run.",
+                hint="Having noted the loss, audit since a checkpoint from after the successor.",
+                index=entry.index,
+            )
+        if earlier.size > self._size:
+            return VerificationFailed(
+                "rollback",
+                f"Rollback: {signed}, but this log has only {self._size:,}. "
+                "Actions in the lost tail may have run.",
+                hint="Unless this copy is older than that checkpoint, its tail was cut off.",
+                index=self._size,
+            )
+        return VerificationFailed(
+            "split-view",
+            f"Split view: {signed}, and has signed this log, whose first {earlier.size:,} entries "
+            "are others. Its history was rewritten.",
+            hint="Keep both checkpoints and this log: together they prove it to anyone.",
+        )
+
+
+def _signers(note: bytes, keys: Sequence[VerifierKey]) -> list[VerifierKey]:
+    return Note.parse(note).signers(*keys)

@@ -1,0 +1,197 @@
+"""The auditor's own copy of a ledger, made by replaying the log under the rulebook."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Protocol
+
+from sqlalchemy import Column, MetaData, Table, Text, select
+
+from cowitness.consensus import rulebook
+from cowitness.consensus.entries import Entry
+from cowitness.consensus.files import Files
+from cowitness.consensus.records.base import Record
+from cowitness.ledger.audit.checker import (
+    ContentCheck,
+    Tally,
+    blame,
+    check_link,
+    check_place,
+    check_time,
+)
+from cowitness.ledger.audit.findings import AuditReport
+from cowitness.ledger.audit.signatures import Signed, signed_stretches
+from cowitness.ledger.audit.source import Progress, Source, needs
+from cowitness.ledger.book import Book
+from cowitness.ledger.stored import open_checkpoint
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import CowitnessError, InvalidInput, VerificationFailed
+from cowitness.signing.text import quoted
+from cowitness.storage.store import Store
+from cowitness.storage.transaction import Transaction
+
+_FOLDER = "replica"
+_ENTRIES_PER_FLUSH = 2048
+_TALLY = Table("audit", MetaData(), Column("tally", Text, nullable=False))
+
+
+class Observer(Protocol):
+    """Follows an audit. Nothing that it sees is vouched for until `finished` is called."""
+
+    def entry(self, entry: Entry[Record], files: Files) -> None:
+        """A checked entry, now in its files. A resumed audit shows only the new ones."""
+
+    def finished(self, replica: "Replica", report: AuditReport) -> None:
+        """The audit has passed. The replica holds the whole log until this returns."""
+
+
+@contextmanager
+def open_replica(state: Path | None) -> Iterator["Replica"]:
+    """The one saved in `state`, or a scratch one. An exception leaves it as it was."""
+    with ExitStack() as stack:
+        folder = state or Path(stack.enter_context(TemporaryDirectory(prefix="cowitness-audit-")))
+        unused = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+        if not unused and not (folder / _FOLDER).is_dir():
+            raise _not_a_state(folder)
+        location = str(folder.absolute() / _FOLDER)
+        store = stack.enter_context(closing(Store.open(location, create=True, durable=bool(state))))
+        with store.writing() as transaction:
+            replica = Replica(transaction, folder)
+            yield replica
+            replica.save()
+
+
+class Replica:
+    """It holds the log and its indexes and, of content, only the digests."""
+
+    def __init__(self, transaction: Transaction, folder: Path) -> None:
+        self.transaction = transaction
+        size, self.checkpoint = transaction.head()
+        _TALLY.create(transaction.connection, checkfirst=True)
+        saved = transaction.connection.scalar(select(_TALLY))
+        if size and saved is None:
+            raise _not_a_state(folder)
+        self.tally = _read_tally(saved) if saved else Tally()
+        self.book = Book(verified=True)
+        self.book.resume(transaction, size)
+        self.contents_checked = 0
+
+    def save(self) -> None:
+        counts = {name: getattr(self.tally, name) for name in Tally.__slots__}
+        self.transaction.connection.execute(_TALLY.delete())
+        self.transaction.insert(_TALLY, [(json.dumps(counts),)])
+
+    def follow(
+        self,
+        source: Source,
+        *,
+        with_content: bool = True,
+        progress: Progress | None = None,
+        observer: Observer | None = None,
+    ) -> Checkpoint:
+        """Checks and takes in what the source has beyond the replica, up to its checkpoint."""
+        if source.size <= 0:
+            raise VerificationFailed(
+                "no-genesis", "The log is empty, though a ledger never is.", index=0
+            )
+        book = self.book
+        run = _Run(self, source if with_content else None, source.size, observer)
+        with closing(signed_stretches(source, book.size)) as stretches:
+            for signed in stretches:
+                run.take(signed)
+                if progress:
+                    progress(book.size, source.size)
+        try:
+            run.replay.finish()
+        except CowitnessError as error:
+            raise blame(book.size, error) from None
+        head = open_checkpoint(source.checkpoint, book.registry, book.size)
+        if head.root != book.frontier.root():
+            raise VerificationFailed(
+                "bad-root",
+                f"Entry {book.size - 1}: The entries up to it are not those that the ledger "
+                "signed in its checkpoint.",
+                index=book.size - 1,
+            )
+        try:
+            self.contents_checked, withheld = run.contents.finish(redacted=source.redacted)
+        except VerificationFailed:
+            source.confirm_unchanged()
+            raise
+        self.tally.withheld += withheld
+        self.checkpoint = source.checkpoint
+        book.flush(source.checkpoint)
+        return head
+
+
+class _Run:
+    """One pass over the entries that are new to a replica (invariant 8)."""
+
+    def __init__(
+        self, replica: Replica, content: Source | None, size: int, observer: Observer | None
+    ) -> None:
+        self._book, self._tally = replica.book, replica.tally
+        self._content, self._observer = content, observer
+        self._flushed = self._book.size
+        self.replay = rulebook.Replay(self._book)
+        self.contents = ContentCheck(self._book, range(self._book.size, size))
+
+    def take(self, signed: Signed) -> None:
+        book, replay = self._book, self.replay
+        entries, fault = _parse(signed)
+        book.preload({subject for entry in entries for subject in entry.record.subjects()})
+        wanted = needs(entries, lambda shelf: book.get(shelf).salt) if self._content else []
+        # Past a fault the entries are unknown, and so is what content they name.
+        source = None if fault else self._content
+        blobs = source.content(signed.stretch, wanted) if source else iter(())
+        by_index = {need.index: need for need in wanted} if source else {}
+        for entry in entries:
+            try:
+                check_link(entry, book.previous)
+                check_time(entry, book.time)
+                replay.check(entry)
+                held = {}
+                if need := by_index.get(entry.index):
+                    self.contents.meet(entry, need, held := next(blobs))
+                if erased := entry.record.erases():
+                    self.contents.erase(erased, entry.index)
+                self._tally.count(book, entry)
+                replay.owes(book.append(entry, dict.fromkeys(held, b"")))
+            except CowitnessError as error:
+                raise blame(entry.index, error) from None
+            if self._observer:
+                self._observer.entry(entry, book)
+            if entry.index - self._flushed >= _ENTRIES_PER_FLUSH and replay.settled:
+                book.flush(b"")
+                self._flushed = entry.index
+        if fault:
+            raise fault
+
+
+def _parse(signed: Signed) -> tuple[list[Entry[Record]], CowitnessError | None]:
+    """The entries before the first fault, which are checked before it is reported."""
+    entries: list[Entry[Record]] = []
+    for index, raw in enumerate(signed.raws, signed.stretch.start):
+        try:
+            entry = Entry.parse(raw, verified=True)
+            check_place(entry, index)
+        except CowitnessError as error:
+            return entries, blame(index, error)
+        entries.append(entry)
+    return entries, signed.fault
+
+
+def _read_tally(text: str) -> Tally:
+    counts = json.loads(text)
+    return Tally(**counts | {name: Counter(counts[name]) for name in ("kinds", "verdicts")})
+
+
+def _not_a_state(folder: Path) -> InvalidInput:
+    return InvalidInput(
+        "bad-state",
+        f"{quoted(folder, 200)} holds something other than an audit's saved state.",
+        hint="Name a new or an empty folder.",
+    )

@@ -1,0 +1,68 @@
+"""What an audit or an export reads: a log and its content, of which nothing is trusted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from cowitness.consensus.entries import Entry
+from cowitness.consensus.records.base import REGISTRY, Record
+from cowitness.storage.tiles import TILE_WIDTH
+
+Scope = Literal["database", "server", "export", "proof"]
+Blobs = dict[str, bytes]
+Progress = Callable[[int, int], None]
+"""Called with the entries done, and the entries in all."""
+
+
+@dataclass(slots=True)
+class Need:
+    """The content that one entry names."""
+
+    index: int
+    shelf: str
+    salt: str
+    digests: tuple[str, ...]
+
+
+def needs(entries: Iterable[Entry[Record]], salt_of: Callable[[str], str | None]) -> list[Need]:
+    """`salt_of` gives the digest of a shelf's salt, as it stood before these entries."""
+    found, salts = [], {}
+    for entry in entries:
+        record = entry.record
+        own, digests = record.own_salt(), record.digests()
+        if own or digests:
+            shelf = record.shelf()
+            if own and shelf != REGISTRY:
+                salts[shelf] = own
+            salt = own or salts.get(shelf) or salt_of(shelf) or ""
+            found.append(Need(entry.index, shelf, salt, digests))
+    return found
+
+
+def stretches(start: int, stop: int) -> Iterator[range]:
+    """A part of the log, cut where one entry bundle ends and the next begins."""
+    for first in range(start - start % TILE_WIDTH, stop, TILE_WIDTH):
+        if stretch := range(max(first, start), min(first + TILE_WIDTH, stop)):
+            yield stretch
+
+
+class Source(ABC):
+    """A log as of one checkpoint. It is read by `stretches`, in order."""
+
+    scope: ClassVar[Scope]
+    size: int
+    checkpoint: bytes
+    cosigned: Sequence[bytes] = ()
+    redacted = False
+
+    @abstractmethod
+    def entries(self, stretch: range) -> list[bytes]: ...
+
+    @abstractmethod
+    def content(self, stretch: range, wanted: Sequence[Need]) -> Iterator[Blobs]:
+        """For each need in turn, what there is of it. Large blobs are read one at a time."""
+
+    def confirm_unchanged(self) -> None:
+        """Raises if an erasure has taken content away since the checkpoint."""
+        return

@@ -1,0 +1,115 @@
+"""An audit's conclusions in words. A line is written where, and only if, its check was made."""
+
+from dataclasses import dataclass, field
+
+from cowitness.consensus.registry import Registry
+from cowitness.ledger.audit.checker import Tally
+from cowitness.ledger.audit.findings import AuditReport, ProvenEvent
+from cowitness.ledger.audit.history import successors, trusted_key
+from cowitness.ledger.audit.source import Scope
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.trust import Trust
+
+
+def count(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def entries(number: int) -> str:
+    return count(number, "entry", "entries")
+
+
+@dataclass(slots=True)
+class Conclusions:
+    scope: Scope
+    registry: Registry
+    checkpoint: bytes
+    redacted: bool
+    resumed_at: int = 0
+    checked: list[str] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    _trusted_key: str | None = None
+    _cosigned: int | None = None
+
+    def check_trust(self, trust: Trust | None) -> None:
+        if trust is None:
+            self.not_checked.append(
+                "Whose ledger this is: the key came from the ledger itself. "
+                "Give the key that you got from its operator with --trust."
+            )
+            return
+        key = trusted_key(self.registry, trust)
+        self._trusted_key = str(key)
+        since = len(self.registry.ledger_keys) - 1 - self.registry.ledger_keys.index(key)
+        chain = f"leads to the current one by {count(since, 'recorded change')}"
+        self.checked.append(
+            f"The key that you trust {chain if since else 'signed the checkpoint'}."
+        )
+
+    def cosigned(self, size: int | None, names: list[str], uncovered: int) -> None:
+        self._cosigned = size
+        if size is None:
+            self.not_checked.append(
+                "That others are shown this same history: that takes cosigners, named in --trust."
+            )
+            return
+        self.checked.append(f"A quorum ({', '.join(names)}) cosigned the first {entries(size)}.")
+        if uncovered:
+            self.not_checked.append(
+                f"The last {entries(uncovered)}: not yet cosigned by a quorum, so only the "
+                "ledger's key vouches for them."
+            )
+
+    def content(self, checked: int, withheld: int) -> None:
+        if checked:
+            self.checked.append(f"The content of {entries(checked)}, against its signed digests.")
+        if self.redacted or withheld:
+            why = f"this {self.scope} is redacted" if self.redacted else "it was withheld earlier"
+            self.not_checked.append(
+                f"The content of {entries(withheld)}: {why}. "
+                "Whether the ledger still holds it is unknown."
+            )
+
+    def report(self, tally: Tally, event: ProvenEvent | None = None) -> AuditReport:
+        head = Checkpoint.peek(self.checkpoint)
+        return AuditReport(
+            scope=self.scope,
+            origin=head.origin,
+            size=head.size,
+            checkpoint=self.checkpoint.decode(),
+            key=str(self.registry.ledger_keys[-1]),
+            trusted_key=self._trusted_key,
+            cosigned=self._cosigned,
+            resumed_at=self.resumed_at,
+            kinds=dict(sorted(tally.kinds.items())),
+            verdicts=dict(sorted((+tally.verdicts).items())),
+            imported=tally.imported,
+            erasures=tally.erasures,
+            successors=len(successors(self.registry)),
+            redacted=self.redacted,
+            withheld=tally.withheld,
+            checked=self.checked,
+            not_checked=self.not_checked,
+            notes=self._notes(tally),
+            event=event,
+        )
+
+    def _notes(self, tally: Tally) -> list[str]:
+        notes = []
+        if tally.imported:
+            notes.append(
+                f"{count(tally.imported, 'record')} imported: signed by the importer, "
+                "who held the keys, not by the agents themselves."
+            )
+        if tally.erasures:
+            notes.append(
+                f"{count(tally.erasures, 'erasure')} on record: that content is gone, "
+                "and its verdicts were recomputed from digests."
+            )
+        notes += [
+            f"A successor at entry {entry.index} admits that the ledger had signed "
+            f"{entries(entry.record.lost_size)} as {entry.record.origin} and lost some of them. "
+            "Actions in the lost tail may have run."
+            for entry in successors(self.registry)
+        ]
+        return notes

@@ -1,0 +1,106 @@
+"""Exports, proofs and audits. What does the work is imported only when it is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cowitness.ledger.audit.findings import AuditReport
+from cowitness.ledger.client import Client, Location
+from cowitness.signing.errors import NotFound
+from cowitness.signing.text import quoted
+
+if TYPE_CHECKING:
+    from cowitness.ledger.audit.expectations import Given, Since
+    from cowitness.ledger.audit.source import Progress, Source
+
+
+class Auditing(Client):
+    def export(
+        self,
+        folder: Location,
+        *,
+        redact: bool = False,
+        disclose: Iterable[str] = (),
+        progress: Progress | None = None,
+        by: str | None = None,
+    ) -> str:
+        """Copies the log and its content to a new or empty folder. Returns its checkpoint.
+
+        `redact` leaves out all content and salts; `disclose` all but those of the events named.
+        """
+        from cowitness.ledger.audit.exporting import write_export
+
+        events = [disclose] if isinstance(disclose, str) else list(disclose)
+        subjects = {self._case(event, by).dossier.subject for event in events}
+        if self._trust:
+            self._registry(by)
+        with self._source(by) as source:
+            write_export(
+                source,
+                Path(folder),
+                lambda shelves: self._read(shelves, by).files,
+                subjects if redact or subjects else None,
+                progress,
+            )
+        return source.checkpoint.decode()
+
+    def verify(
+        self,
+        *,
+        trust: Given | None = None,
+        since: Since | None = None,
+        state: Location | None = None,
+        progress: Progress | None = None,
+        by: str | None = None,
+    ) -> AuditReport:
+        """Audits the ledger without writing to it. Raises `VerificationFailed` at the first fault.
+
+        `trust` is a verifier key or a tlog-policy, and `since` one or more checkpoints or receipts
+        from earlier; each is text or a path. `state` is the auditor's own folder, from which the
+        next audit resumes.
+        """
+        from cowitness.ledger.audit.audit import audit
+        from cowitness.ledger.audit.expectations import Expectations
+
+        if trust is None and self._trust:
+            trust = str(self._trust)
+        expected = Expectations.of(trust, since)
+        with self._source(by) as source:
+            return audit(source, expected, None if state is None else Path(state), progress)
+
+    def rebuild(self, *, progress: Progress | None = None) -> int:
+        """Remakes every index from the log, provided that the log audits. Returns its size."""
+        from cowitness.ledger.audit.database import rebuild
+
+        return rebuild(self._local("Rebuilding the indexes"), progress)
+
+    def _source(self, by: str | None) -> AbstractContextManager[Source]:
+        from cowitness.ledger.audit.live import open_live
+
+        return open_live(self._backend, by or self._by, self._backend.cosigned())
+
+
+def verify_export(
+    path: Location,
+    *,
+    trust: Given | None = None,
+    since: Since | None = None,
+    state: Location | None = None,
+    require_content: bool = False,
+    progress: Progress | None = None,
+) -> AuditReport:
+    """Audits an export's folder or a proof's file, as `Ledger.verify` does a ledger.
+
+    With `require_content`, one that is redacted fails.
+    """
+    from cowitness.ledger.audit.audit import audit
+    from cowitness.ledger.audit.expectations import Expectations
+    from cowitness.ledger.audit.folder import Export
+
+    expected, path = Expectations.of(trust, since, require_content), Path(path)
+    if not path.exists():
+        raise NotFound("no-export", f"There is no export or proof at {quoted(path, 200)}.")
+    return audit(Export(path), expected, None if state is None else Path(state), progress)
