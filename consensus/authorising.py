@@ -10,6 +10,7 @@ from cowitness.consensus.decision import REASONS
 from cowitness.consensus.entries import Entry
 from cowitness.consensus.files import Files
 from cowitness.consensus.hearing import Hearing
+from cowitness.consensus.memory.memories import MemoryFile, memory_of
 from cowitness.consensus.records.actions import Authorisation, Outcome, Refusal, Release
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.events import ConsensusVerdict
@@ -26,6 +27,17 @@ def check_authorisation(dossier: Dossier, entry: Entry[Authorisation], files: Fi
     check_actor(dossier, entry.record.by, files.registry)
     check_grounds(dossier, entry, files.registry)
     _check_cleared_after_loss(dossier, entry.record, files.registry)
+    actor = files.registry.principal(entry.record.by)
+    for name in entry.record.memories:
+        memory = memory_of(files, name)
+        if not memory.is_open_to(actor, files):
+            raise _unsound(name, f"is not one that {quoted(actor.name)} may read")
+        check_memory(memory, files.registry, entry.index)
+
+
+def check_memory(memory: MemoryFile, registry: Registry, size: int) -> None:
+    if doubt := memory.doubt(registry, size):
+        raise _unsound(memory.id, doubt)
 
 
 def check_grounds(dossier: Dossier, entry: Entry[Authorisation], registry: Registry) -> None:
@@ -44,7 +56,7 @@ def check_grounds(dossier: Dossier, entry: Entry[Authorisation], registry: Regis
         )
     last = dossier.latest.get(fold(request.action))
     if last and not last.release:
-        _check_repeat(last, request)
+        _check_repeat(_deciding(dossier, last), request)
     if request.recollection is None:
         _check_verdict(dossier, request)
     else:
@@ -98,6 +110,14 @@ def check_release(dossier: Dossier, release: Release, registry: Registry) -> Non
 
 def _acts_as_witness(dossier: Dossier, name: str, registry: Registry) -> bool:
     return name in dossier.manifest.record.witnesses and registry.principal(name).holds("witness")
+
+
+def _deciding(dossier: Dossier, last: Attempt) -> Attempt:
+    """Idempotent attempts may overlap. Once any of them is done, the action is."""
+    overlapping = (
+        a for a in dossier.attempts.values() if a.idempotency_key == last.idempotency_key
+    )
+    return next((attempt for attempt in overlapping if attempt.state == "done"), last)
 
 
 def _check_repeat(last: Attempt, request: Authorisation) -> None:
@@ -169,6 +189,13 @@ def _check_cleared_after_loss(dossier: Dossier, request: Authorisation, registry
 def _may_be_lost(dossier: Dossier, action: str, registry: Registry) -> bool:
     cleared = dossier.released.get(fold(action), -1)
     return max(dossier.manifest.index, cleared) < registry.succeeded_at
+
+
+def _unsound(memory: str, why: str) -> ActionRefused:
+    """One code for every cause, since the refusal is on record for readers outside the room."""
+    return ActionRefused(
+        "unsound-memory", f"The memory {memory} {why}.", f"See: cowitness memory show {memory}"
+    )
 
 
 def _divergent(message: str) -> ActionRefused:

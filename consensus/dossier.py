@@ -149,9 +149,11 @@ class Dossier(File):
     def check(self, entry: Entry[Record], files: Files) -> None:
         admission.check(self, entry, files)
 
-    def check_content(self, record: Record, salt: bytes, blobs: Mapping[str, bytes]) -> None:
+    def check_content(
+        self, record: Record, salt: bytes, blobs: Mapping[str, bytes], files: Files
+    ) -> None:
         if not isinstance(record, Testimony):
-            super().check_content(record, salt, blobs)
+            super().check_content(record, salt, blobs, files)
         if isinstance(record, Testimony | Resolution):
             content.check_claim(record, self.policy, salt, blobs)
 
@@ -190,7 +192,10 @@ class Dossier(File):
             key = last.idempotency_key if last and not last.release else entry.id
             self.attempts[entry.id] = self.latest[action] = Attempt(entry, key)
         elif holds(entry, Outcome):
-            self.attempts[entry.record.authorisation].outcome = entry
+            attempt = self.attempts[entry.record.authorisation]
+            attempt.outcome = entry
+            if entry.record.result == "done":
+                attempt.release = None  # whoever released it took it for dead
         elif holds(entry, Release):
             self.released[fold(entry.record.action)] = entry.index
             if entry.record.authorisation:

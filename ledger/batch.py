@@ -124,9 +124,9 @@ class Batch:
         amends, depth = _place_among(spoken, fields, name, amend)
         citations, blobs = cite(known.salt, evidence)
         files, content = sorted(blobs), None
-        if claim:
+        if claim or citations:
             content, data = drafting.document(
-                known.salt, claim=claim, spelled=spelled or None, evidence=citations or None
+                known.salt, claim=claim or None, spelled=spelled or None, evidence=citations or None
             )
             blobs[content] = data
         submission = self._client._draft(

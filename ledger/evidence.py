@@ -34,6 +34,8 @@ class Evidence:
     def __post_init__(self) -> None:
         if self.data is None and not self.uri and not self.output:
             raise InvalidInput("bad-evidence", "Evidence needs a file, a URI or a tool's output.")
+        if not isinstance(self.data, bytes | None):
+            raise InvalidInput("bad-evidence", "A file's data is bytes.", "Pass text as output.")
         if self.uri is not None and not is_uri(self.uri):
             raise InvalidInput(
                 "bad-evidence",

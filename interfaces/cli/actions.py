@@ -3,13 +3,15 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
-import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import NOT_STARTED, CommandExit
 from cowitness.interfaces.cli.options import (
     AsOption,
@@ -24,7 +26,8 @@ from cowitness.interfaces.cli.options import (
 )
 from cowitness.interfaces.cli.output import report, report_each, say
 from cowitness.interfaces.cli.status_text import action_line
-from cowitness.ledger import CowitnessError, InvalidInput, Ledger, Permit
+from cowitness.ledger import ActionRefused, CowitnessError, InvalidInput, Ledger, Permit
+from cowitness.ledger.verbs.actions import required_claim
 from cowitness.signing.text import quoted
 
 ActionOption = Annotated[str, Option(metavar="NAME", help="It runs at most once for each event.")]
@@ -62,26 +65,37 @@ def run(
     """
     if shutil.which(command[0]) is None:  # before it costs the one authorisation
         raise InvalidInput("no-such-command", f"There is no command {quoted(command[0])}.")
-    with Ledger(location, keys=keys, by=by) as ledger:
-        permit = ledger.authorise(
-            event,
-            action=action,
-            arguments={"command": command},
-            expect=None if expect is None else json_value(expect),
-            policy=policy,
-            wait=duration(wait),
-            allow_single=allow_single,
-            idempotent=idempotent,
-            scope=scope,
-        )
+    relay = signals.Relay()
+    with ExitStack() as stack:
         try:
-            code = _execute(command, permit)
-            result: dict[str, object] = {"exit_code": code}
+            stack.enter_context(signals.handled(relay))
+            folder = TemporaryDirectory(prefix="cowitness-", ignore_cleanup_errors=True)
+            claim_file = Path(stack.enter_context(folder), "claim.json")
+            ledger = stack.enter_context(Ledger(location, keys=keys, by=by))
+            permit = ledger.authorise(
+                event,
+                action=action,
+                arguments={"command": command},
+                expect=None if expect is None else required_claim(json_value(expect)),
+                policy=policy,
+                wait=duration(wait),
+                allow_single=allow_single,
+                idempotent=idempotent,
+                scope=scope,
+            )
+            relay.hold()
+        except KeyboardInterrupt:
+            raise ActionRefused("interrupted", "The command was not started.") from None
+        try:
+            process = subprocess.Popen(command, env=_environment(permit, claim_file))
         except OSError as error:
             say(f"error: cannot start {quoted(command[0])}: {error.strerror}.", err=True)
-            code, result = NOT_STARTED, {"error": error.strerror}
+            code, permit.result = NOT_STARTED, {"error": error.strerror}
+        else:
+            code = relay.wait_for(process)
+            permit.result = {"exit_code": code}
         try:
-            ledger.finish(event, permit.authorisation, failed=code != 0, result=result)
+            ledger.finish(event, permit.authorisation, failed=code != 0, result=permit.result)
         except CowitnessError as error:
             say(f"warning: the outcome is not on record, so it stays in doubt: {error}", err=True)
     raise CommandExit(code)
@@ -120,29 +134,15 @@ def release(
     report(receipt, as_json, f"Released {action} at entry {receipt.index}.")
 
 
-def _execute(command: list[str], permit: Permit) -> int:
+def _environment(permit: Permit, claim_file: Path) -> dict[str, str]:
     claim = json.dumps(permit.claim)
-    with tempfile.NamedTemporaryFile("w", prefix="cowitness-claim-", suffix=".json") as file:
-        file.write(claim)
-        file.flush()
-        inherited = os.environ.keys() - {"COWITNESS_CLAIM", "COWITNESS_PASSPHRASE"}
-        environment = {name: os.environ[name] for name in inherited} | {
-            "COWITNESS_EVENT": permit.event,
-            "COWITNESS_CLAIM_FILE": file.name,
-            "COWITNESS_IDEMPOTENCY_KEY": permit.idempotency_key,
-        }
-        if len(claim) <= _CLAIM_IN_ENVIRONMENT:
-            environment["COWITNESS_CLAIM"] = claim
-        code = _wait(subprocess.Popen(command, env=environment))
-    return code if code >= 0 else 128 - code
-
-
-def _wait(process: subprocess.Popen[bytes]) -> int:
-    """Passes signals on rather than dying of them, so that the outcome is still recorded."""
-    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    before = [signal.signal(each, lambda got, _: process.send_signal(got)) for each in signals]
-    try:
-        return process.wait()
-    finally:
-        for each, handler in zip(signals, before, strict=True):
-            signal.signal(each, handler)
+    claim_file.write_text(claim)
+    inherited = os.environ.keys() - {"COWITNESS_CLAIM", "COWITNESS_PASSPHRASE"}
+    environment = {name: os.environ[name] for name in inherited} | {
+        "COWITNESS_EVENT": permit.event,
+        "COWITNESS_CLAIM_FILE": str(claim_file),
+        "COWITNESS_IDEMPOTENCY_KEY": permit.idempotency_key,
+    }
+    if len(claim) <= _CLAIM_IN_ENVIRONMENT:
+        environment["COWITNESS_CLAIM"] = claim
+    return environment

@@ -47,6 +47,7 @@ COMMANDS = {
     "Audit": {
         "verify": "audit:verify",
         "export": "audit:export",
+        "prove": "audit:prove",
         "log": "log:log",
         "checkpoint": "log:checkpoint",
         "key show": "log:key_show",

@@ -19,6 +19,7 @@ from cowitness.interfaces.cli.options import (
 )
 from cowitness.interfaces.cli.output import report, say, say_json, when
 from cowitness.ledger import InvalidInput, Ledger
+from cowitness.ledger.verbs.actions import required_claim
 
 _STATEMENT_SHOWN = 12
 
@@ -86,7 +87,7 @@ def resolve(
             event,
             reason=reason,
             accept=accept,
-            claim=None if claim is None else json_value(claim),
+            claim=None if claim is None else required_claim(json_value(claim)),
             void=void,
             replace=replace,
             seen=seen,

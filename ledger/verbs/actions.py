@@ -146,12 +146,18 @@ class Actions(Events):
                 if (action.needs_person or not in_doubt) and (action.superseded or not superseded):
                     yield action
 
+    def _case_to_act_on(self, event: str, conditions: Conditions) -> Case:
+        try:
+            return self._case(event, conditions.get("by"), sweep=True)
+        except (NotFound, Refused) as error:
+            raise ActionRefused(error.code, error.message, error.hint) from None
+
     def _wait_a_little(self, event: str, action: str, conditions: Conditions, end: float) -> bool:
         """Whether there is still something to wait for. The ledger alone decides what follows."""
         left = min(end - time.monotonic(), LOOK_AGAIN_SECONDS)
         if left <= 0:
             return False
-        case = self._case(event, conditions.get("by"), sweep=True)
+        case = self._case_to_act_on(event, conditions)
         dossier, last = case.dossier, case.dossier.latest.get(fold(action))
         if dossier.partial or dossier.erased or (last and not last.release):
             return False
@@ -167,10 +173,7 @@ class Actions(Events):
         self, event: str, action: str, arguments: Any, expect: Claim | None, conditions: Conditions
     ) -> Permit:
         by, scope = conditions.get("by"), conditions.get("scope", "shared")
-        try:
-            case = self._case(event, by, sweep=True)
-        except NotFound as error:
-            raise ActionRefused(error.code, error.message, error.hint) from None
+        case = self._case_to_act_on(event, conditions)
         dossier, name = case.dossier, self._name(case.registry, by)
         contents, hearing = self._contents(case), case.hearing()
         own = hearing.witnesses.get(name, SILENT)
@@ -239,6 +242,13 @@ def wait_until(conditions: Conditions) -> float:
         wrong = f"has no condition {min(unknown)}" if unknown else "needs a policy"
         raise InvalidInput("bad-record", f"The gate {wrong}.")
     return time.monotonic() + drafting.seconds(conditions.get("wait", 0), "A wait")
+
+
+def required_claim(claim: Claim | None) -> Claim:
+    """For a claim that was looked up or parsed: a None would silently turn its check off."""
+    if claim is None:
+        raise InvalidInput("bad-claim", "A claim is a JSON object with at least one field.")
+    return claim
 
 
 def _passes(case: Case, conditions: Conditions) -> bool:

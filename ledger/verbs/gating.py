@@ -3,12 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar, Token
 from typing import Any, ParamSpec, TypeVar, Unpack, cast
 
 from cowitness.consensus import limits
 from cowitness.ledger.drafting import Claim
-from cowitness.ledger.verbs.actions import Actions, Conditions, Permit, wait_until
+from cowitness.ledger.verbs.actions import Actions, Conditions, Permit, required_claim, wait_until
 from cowitness.signing.canonical import canonical, normal
 from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, Unavailable
 from cowitness.signing.text import printable, quoted
@@ -51,7 +52,15 @@ class Gate:
         at_once = self._terms.copy()
         at_once["wait"] = 0
         authorise = functools.partial(ledger.authorise, event, **self._request, **at_once)
-        return self._hold(await asyncio.to_thread(authorise))
+        asking = asyncio.ensure_future(asyncio.to_thread(authorise))
+        try:
+            return self._hold(await asyncio.shield(asking))
+        except asyncio.CancelledError as cancelled:
+            with suppress(CowitnessError):  # a request under way cannot be called back
+                permit = await asking
+                permit.result = {"error": "It was cancelled before it started."}
+                await asyncio.shield(asyncio.to_thread(self._record, permit, cancelled))
+            raise
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         import asyncio
@@ -64,7 +73,8 @@ class Gate:
 
     def _let_go(self) -> Permit:
         permit, token = cast(tuple[Permit, Token[Permit]], self._held)
-        _PERMIT.reset(token)
+        with suppress(ValueError):  # it was entered in another context, as an exit stack may
+            _PERMIT.reset(token)
         return permit
 
     def _record(self, permit: Permit, error: BaseException | None) -> None:
@@ -133,14 +143,14 @@ class Gating(Actions):
                     _derive(event, given),
                     action=action or function.__name__,
                     arguments=_derive(arguments, given) if arguments else own,
-                    expect=_derive(expect, given),
+                    expect=None if expect is None else required_claim(_derive(expect, given)),
                     **conditions,
                 )
 
             @functools.wraps(function)
             def plain(*args: P.args, **kwargs: P.kwargs) -> T:
                 with gate(*args, **kwargs):
-                    return function(*args, **kwargs)
+                    return _finished(function(*args, **kwargs))
 
             @functools.wraps(function)
             async def awaited(*args: P.args, **kwargs: P.kwargs) -> Any:
@@ -150,6 +160,18 @@ class Gating(Actions):
             return cast(Callable[P, T], awaited) if inspect.iscoroutinefunction(function) else plain
 
         return decorate
+
+
+def _finished(value: T) -> T:
+    """A plain wrapper can hide an async function or a generator, whose work is yet to come."""
+    if inspect.iscoroutine(value) or inspect.isasyncgen(value) or inspect.isgenerator(value):
+        getattr(value, "close", lambda: None)()
+        raise InvalidInput(
+            "bad-record",
+            "The function returned work that would run after its gate has closed.",
+            hint="Put `gated` directly on the function that does the work.",
+        )
+    return value
 
 
 def _derive(source: Any, given: dict[str, Any]) -> Any:

@@ -1,0 +1,135 @@
+"""A user's program as a verifier or an oracle: JSON on its standard input, JSON on its output."""
+
+import json
+import os
+import re
+import selectors
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, cast
+
+from cowitness.consensus import limits
+from cowitness.ledger.briefs import Brief
+from cowitness.ledger.evidence import Evidence
+from cowitness.ledger.judging.interface import Answer, Finding, NoAnswer, Question
+from cowitness.signing.canonical import parse_json
+from cowitness.signing.errors import InvalidInput
+from cowitness.signing.text import quoted
+
+OUTPUT_BYTES = 2 * limits.CLAIM_BYTES
+
+_POLL_SECONDS = 0.02
+_SUFFIX = re.compile(r"\.[A-Za-z0-9]{1,10}\Z")
+_CITED = {"uri", "output", "name", "lines", "step"}
+
+
+class Command:
+    """`Command("python", "check.py")`, for `Ledger.judge` and `Ledger.consult`.
+
+    It runs without a shell and without any COWITNESS_ variable, but as the same user: this is no
+    sandbox. Its process group is ended when it exits or its time is up.
+    """
+
+    def __init__(self, program: str | os.PathLike[str], *arguments: str | os.PathLike[str]) -> None:
+        self._words = [os.fspath(word) for word in (program, *arguments)]
+        if shutil.which(self._words[0]) is None:
+            raise InvalidInput("no-such-command", f"There is no command {quoted(self._words[0])}.")
+
+    def _judge(self, brief: Brief, seconds: float) -> Finding:
+        with tempfile.TemporaryDirectory(prefix="cowitness-", ignore_cleanup_errors=True) as folder:
+            claims = [
+                {
+                    "label": each.label,
+                    "claim": each.claim,
+                    "evidence": [
+                        _laid_out(item, Path(folder, f"{each.label}-{number}"))
+                        for number, item in enumerate(each.evidence, 1)
+                    ],
+                }
+                for each in brief.claims
+            ]
+            said = self._exchange({"event": brief.event, "claims": claims}, seconds)
+        if not {"result", "reason"} <= said.keys() <= {"result", "reason", "claim"}:
+            raise NoAnswer.readable('It takes "result", "reason" and, to uphold one, "claim".')
+        return Finding(**said)
+
+    def _consult(self, question: Question, seconds: float) -> Answer | None:
+        said = self._exchange(vars(question), seconds)
+        cited = said.get("evidence", [])
+        if not {"claim"} <= said.keys() <= {"claim", "evidence"}:
+            raise NoAnswer.readable('It takes "claim", and perhaps "evidence".')
+        if not isinstance(cited, list) or not all(map(_is_citation, cited)):
+            raise NoAnswer.readable('Evidence is a list of objects with a "uri" or an "output".')
+        if said["claim"] is None:
+            return None
+        return Answer(said["claim"], [Evidence(**item) for item in cited])
+
+    def _exchange(self, request: dict[str, Any], seconds: float) -> dict[str, Any]:
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("COWITNESS_")}
+        with tempfile.TemporaryFile() as given:  # a pipe would block on a command that never reads
+            given.write(json.dumps(request | {"budget": seconds}).encode() + b"\n")
+            given.seek(0)
+            try:
+                process = subprocess.Popen(
+                    self._words,
+                    stdin=given,
+                    stdout=subprocess.PIPE,
+                    env=environment,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise NoAnswer(f"It could not be started: {error.strerror}.") from None
+        with process:
+            try:
+                output = _output(process, seconds)
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        if code := process.returncode:
+            raise NoAnswer(f"It exited with {code}." if code > 0 else f"Signal {-code} ended it.")
+        said = parse_json(output)
+        if not isinstance(said, dict):
+            raise NoAnswer.readable("It is not a JSON object.")
+        return said
+
+
+def _output(process: subprocess.Popen[bytes], seconds: float) -> bytes:
+    """All that it wrote before it exited, even if a child of its own holds the pipe open."""
+    end, output = time.monotonic() + seconds, bytearray()
+    pipe = cast(IO[bytes], process.stdout).fileno()
+    with selectors.DefaultSelector() as selector:
+        selector.register(pipe, selectors.EVENT_READ)
+        while time.monotonic() < end:
+            exited = process.poll() is not None
+            if selector.select(0 if exited else _POLL_SECONDS):
+                output += (more := os.read(pipe, 65_536))
+                if not more:
+                    selector.unregister(pipe)
+                if len(output) > OUTPUT_BYTES:
+                    raise NoAnswer.readable(f"It is over {OUTPUT_BYTES // limits.MIB} MiB long.")
+            elif exited:
+                return bytes(output)
+    raise NoAnswer.in_time(seconds)
+
+
+def _laid_out(item: Evidence, stem: Path) -> dict[str, Any]:
+    """A witness chose the file's name, so only a plain suffix of it reaches the disk."""
+    values = {name: value for name, value in vars(item).items() if name in _CITED and value}
+    if item.data is not None:
+        suffix = _SUFFIX.search(item.name or "")
+        path = stem.with_suffix(suffix[0] if suffix else "")
+        path.touch(mode=0o600, exist_ok=False)
+        path.write_bytes(item.data)
+        values["path"] = str(path)
+    return values
+
+
+def _is_citation(item: object) -> bool:
+    return isinstance(item, dict) and all(
+        name in _CITED and isinstance(value, str) for name, value in item.items()
+    )
