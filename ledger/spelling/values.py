@@ -37,6 +37,8 @@ _PLAIN = {
     **dict.fromkeys((0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF)),
     0x2019: ord("'"),
 }
+# Words after a gap or on a second line, as a board shows a status, are a remark.
+_SET_APART = re.compile(r"(?:\s\s|[\t\n])\s*([A-Za-z]+(?: [A-Za-z]+)*)\s*$")
 _SHOWN = 60
 
 
@@ -61,7 +63,12 @@ def read(kind: FieldType, value: object, zone: str | None, conventions: Conventi
     if isinstance(value, str):
         if kind == "text":
             return unicodedata.normalize("NFC", value)
-        return _from_text(kind, _tidy(value), zone, conventions)
+        try:
+            return _from_text(kind, _tidy(value), zone, conventions)
+        except Unreadable:
+            if kind != "time" or len(value) > MAX_SPELLING or not _SET_APART.search(value):
+                raise
+        return read_time(_tidy(_SET_APART.sub(r" (\1)", value)))
     if isinstance(value, Integral | float | Decimal) and not isinstance(value, bool):
         return _from_number(kind, value)
     if isinstance(value, date | time) and kind in ("date", "time", "datetime"):

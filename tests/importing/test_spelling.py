@@ -218,3 +218,12 @@ def test_only_the_flights_cells_with_no_clock_time_are_refused(shared):
             assert is_normal("time", normalise("time", cell))
         else:
             assert refusal("time", cell) == "unreadable-value"
+
+
+def test_words_set_apart_from_a_time_are_a_remark_unless_they_change_it():
+    assert normalise("time", "Thu, Dec 1 9:16 PM   Delayed") == "21:16:00"
+    assert normalise("time", "9:16\nOn Time") == "09:16:00"
+    assert normalise("time", "9:16  PM") == "21:16:00"
+    for text in ("9:16   or later", "9:16   in the evening", "9:16 Delayed", "soon   Delayed"):
+        with pytest.raises(InvalidInput):
+            normalise("time", text)
