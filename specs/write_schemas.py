@@ -1,0 +1,33 @@
+"""Writes specs/schemas/ from the record models. A test fails when the two differ."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cowitness.consensus.records.base import KINDS
+
+FOLDER = Path(__file__).parent / "schemas"
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        f"{model.kind}.json": dialect | _bare(model.model_json_schema()) | {"title": payload_type}
+        for payload_type, model in KINDS.items()
+    }
+
+
+def _bare(value: Any) -> Any:
+    """Without titles and docstrings, which are not part of the format."""
+    if isinstance(value, list):
+        return [_bare(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    prose = {key for key in ("title", "description") if isinstance(value.get(key), str)}
+    return {key: _bare(item) for key, item in value.items() if key not in prose}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for name, schema in schemas().items():
+        (FOLDER / name).write_text(json.dumps(schema, indent=1, sort_keys=True) + "\n")
