@@ -12,6 +12,7 @@ from cowitness.consensus.model import Count, Digest, Model
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import Resolution, Testimony
+from cowitness.consensus.records.memory import Memory
 from cowitness.signing.canonical import MAX_DEPTH, canonical, parse_json
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import quoted
@@ -36,6 +37,7 @@ _PARTS: Mapping[str, type] = {
     "reason": str,
     "arguments": object,
     "result": object,
+    "memory": dict,
 }
 
 
@@ -98,14 +100,16 @@ def check_claim(
                 "not-normal", f"The field {quoted(name)} is not a {kind} in its normal form."
             )
     if isinstance(record, Testimony):
-        _check_evidence(record, document.get("evidence", []), blobs)
+        check_evidence(record, document.get("evidence", []), blobs)
 
 
 def too_large(what: str, limit: int) -> InvalidInput:
     return InvalidInput("too-large", f"{what} may have at most {limit // limits.MIB} MiB.")
 
 
-def _check_evidence(record: Testimony, items: list[Any], blobs: Mapping[str, bytes]) -> None:
+def check_evidence(
+    record: Testimony | Memory, items: list[Any], blobs: Mapping[str, bytes]
+) -> None:
     if len(items) != record.evidence or not all(isinstance(item, dict) for item in items):
         raise _wrong(record, "its evidence is not what the record counts")
     citations = [Citation(**item) for item in items]

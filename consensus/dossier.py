@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, cast
 
 from cowitness.consensus import admission, content
@@ -41,12 +42,13 @@ from cowitness.consensus.records.events import (
     VerifierTimeout,
 )
 from cowitness.consensus.registry import Principal, Registry
-from cowitness.signing.errors import NotFound, VerificationFailed
+from cowitness.signing.errors import NotFound, Refused, VerificationFailed
 from cowitness.signing.text import fold, quoted
 
 # The lists that an event can appear in.
 EVENTS, HALTED, DUE = "events", "halted", "due"
 BRIEFED, IN_DOUBT, SUPERSEDED = "briefed", "in-doubt", "superseded"
+READABLE_LISTS = (EVENTS, HALTED, IN_DOUBT, SUPERSEDED)  # the other two are the ledger's own
 
 _NOT_FOR_A_VERDICT = (Authorisation, Outcome, Refusal, Release, Erasure, Brief, VerdictReceipt)
 
@@ -266,6 +268,14 @@ class Dossier(File):
     def is_superseded(self, attempt: Attempt) -> bool:
         relied_on = attempt.authorisation.record.receipt
         return relied_on is not None and relied_on != (self.receipt and self.receipt.id)
+
+    def known_to(self, principal: Principal, files: Files) -> bool:
+        """A verifier learns of an event from its brief."""
+        if self.brief:
+            with suppress(Refused):
+                admission.check_verifier(self, principal.name, files.registry)
+                return True
+        return super().known_to(principal, files)
 
     def shown_to(self, reader: Principal, files: Files) -> list[Entry[Record]]:
         if self._manifest is None or reader.revoked:

@@ -49,7 +49,9 @@ class File(ABC):
     @abstractmethod
     def _apply(self, entry: Entry[Record], registry: Registry) -> None: ...
 
-    def check_content(self, record: Record, salt: bytes, blobs: Mapping[str, bytes]) -> None:
+    def check_content(
+        self, record: Record, salt: bytes, blobs: Mapping[str, bytes], files: Files
+    ) -> None:
         """Raises unless content that matches its digests also says what the record says."""
         for digest in record.digests():
             check_document(record, blobs[digest])
@@ -69,6 +71,10 @@ class File(ABC):
     def marks(self) -> Mapping[str, int]:
         """The lists in which this subject appears, each with its position there."""
         return {}
+
+    def known_to(self, principal: Principal, files: Files) -> bool:
+        """Whether a refusal may tell the principal that this subject exists."""
+        return principal.holds("admin") or bool(self.shown_to(principal, files))
 
     @abstractmethod
     def shown_to(self, reader: Principal, files: Files) -> list[Entry[Record]]:

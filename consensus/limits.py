@@ -17,6 +17,15 @@ CONTENT_BYTES = 2 * CLAIM_BYTES + EVIDENCE_BYTES  # all that one statement bring
 WEIGHT = 1_000_000
 TIMEOUT_SECONDS = 10 * 366 * 86_400
 
+MEMORY_CHARACTERS = 65_536
+METADATA_BYTES = 65_536
+TAGS = 32
+LINKS = 1024  # per memory
+MEMORIES_PER_ACTION = 64
+MEMBERS = 512  # named in a room's terms; an organisation counts once
+OWNED_KEYS = 256
+ROOM_TERMS = 4096
+
 # Per event. They bound what a principal can make the ledger write, and every reader fold.
 AMENDMENTS = 8
 STATEMENTS_PER_SPEAKER = 16

@@ -30,6 +30,7 @@ Name = Annotated[str, AfterValidator(_label(limits.NAME_BYTES))]
 Id = Annotated[str, AfterValidator(_label(limits.ID_BYTES))]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Key = Annotated[str, Field(pattern=f"^{KEY_PATTERN}$")]
+MemoryId = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 Nonce = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 Origin = Annotated[str, Field(pattern=r"^[!-*,-~]{1,200}$")]  # printable ASCII but '+'
 Code = Annotated[str, Field(pattern="^[a-z][a-z-]{0,39}$")]

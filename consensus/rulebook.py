@@ -4,18 +4,29 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 
 from cowitness.consensus import authorising, content
-from cowitness.consensus.dossier import Dossier, dossier_of
+from cowitness.consensus.dossier import READABLE_LISTS, Dossier, dossier_of
 from cowitness.consensus.entries import Entry, holds
 from cowitness.consensus.files import File, Files
+from cowitness.consensus.memory import lists
+from cowitness.consensus.memory.memories import MemoryFile
+from cowitness.consensus.memory.pairs import PairFile
+from cowitness.consensus.memory.rooms import ROOMS, RoomFile
 from cowitness.consensus.records.actions import Refusal
 from cowitness.consensus.records.admin import Genesis, Revocation, Rotation
-from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
+from cowitness.consensus.records.base import LEDGER, REGISTRY, Observation, Record
 from cowitness.consensus.records.events import EVENT
+from cowitness.consensus.records.memory import MEMORY, PAIR, ROOM
 from cowitness.consensus.registry import Registry
 from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
 from cowitness.signing.text import quoted
 
-_FILES: Mapping[str, Callable[[str], File]] = {EVENT: Dossier}
+_FILES: Mapping[str, Callable[[str], File]] = {
+    EVENT: Dossier,
+    ROOM: RoomFile,
+    MEMORY: MemoryFile,
+    PAIR: PairFile,
+}
+_UNASKED = (Genesis, Rotation, Observation)  # what the ledger signs without the rules asking
 
 
 def new_file(subject: str) -> File:
@@ -25,6 +36,22 @@ def new_file(subject: str) -> File:
         if subject.startswith(prefix):
             return kind(subject)
     raise InvalidInput("bad-subject", f"There is no such kind of subject: {quoted(subject)}.")
+
+
+def check_list(mark: str) -> None:
+    """Raises unless readers may page through such a list."""
+    if mark not in (*READABLE_LISTS, ROOMS) and not mark.startswith(lists.PREFIX) or "\0" in mark:
+        raise InvalidInput("unknown-list", f"There is no list {quoted(mark)}.")
+
+
+def check_as_if_absent(files: Files, entry: Entry[Record]) -> None:
+    """For a refused statement about a subject hidden from its signer: raises what the rules
+    would if there were no such subject, so that no one finds one by writing to it.
+    """
+    check_signer(files.registry, entry)
+    subject = entry.record.subjects()[0]
+    if not files.get(subject).known_to(files.registry.principal(entry.record.by), files):
+        new_file(subject).check(entry, files)
 
 
 def check_signer(registry: Registry, entry: Entry[Record]) -> None:
@@ -39,7 +66,7 @@ def check_signer(registry: Registry, entry: Entry[Record]) -> None:
 def check(files: Files, entry: Entry[Record]) -> None:
     """Raises unless a submitted statement may be the next entry."""
     check_signer(files.registry, entry)
-    if entry.record.by == LEDGER and not isinstance(entry.record, Genesis | Rotation):
+    if entry.record.by == LEDGER and not isinstance(entry.record, _UNASKED):
         raise Refused("ledger-only", "The ledger writes its own records when the rules ask.")
     files.get(entry.record.subjects()[0]).check(entry, files)
 
@@ -55,7 +82,7 @@ def check_content(files: Files, record: Record, blobs: Mapping[str, bytes]) -> d
     if own is None and not record.digests():
         return {}
     salt, named = content.check_digests(record, salt_name(files, record), blobs)
-    files.get(record.subjects()[0]).check_content(record, salt, named)
+    files.get(record.subjects()[0]).check_content(record, salt, named, files)
     return {own: salt, **named} if own else named
 
 
@@ -141,7 +168,7 @@ class Replay:
             authorising.check_actor(dossier, entry.record.actor, files.registry)
             if not authorising.is_new_refusal(dossier, entry.record):
                 raise Refused("repeated", "The event has such a refusal.")
-        elif record.by == LEDGER and not isinstance(record, Genesis | Rotation):
+        elif record.by == LEDGER and not isinstance(record, _UNASKED):
             raise Refused("unearned-receipt", f"Nothing in the log calls for this {record.kind}.")
         else:
             check(files, entry)

@@ -1,21 +1,26 @@
 """The backend on a database. A server is this, behind HTTP."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, cast
 
 from cowitness.consensus import admission, rulebook
+from cowitness.consensus.content import too_large
 from cowitness.consensus.dossier import BRIEFED, DUE, Dossier
+from cowitness.consensus.entries import Entry
 from cowitness.consensus.files import File
-from cowitness.consensus.records.base import LEDGER, REGISTRY
+from cowitness.consensus.memory.lists import may_list
+from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
 from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.registry import Principal, Registry
+from cowitness.ledger.anchor import Rollback
 from cowitness.ledger.backend import Ack, BriefFile, Reading, Submission
 from cowitness.ledger.mirror import Mirror, fold_file
 from cowitness.ledger.stored import open_stored
-from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, Refused
+from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, Refused, Unavailable
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.text import quoted
@@ -46,11 +51,26 @@ class LocalBackend:
 
         return Writer(self.store, self.keyring, self._clock)
 
+    def head(self) -> tuple[Sequence[VerifierKey], bytes]:
+        reading = self.read([], None)
+        return reading.registry.ledger_keys, reading.checkpoint
+
     def submit(self, submissions: Sequence[Submission]) -> list[Ack]:
         acks = self.writer.submit(submissions)
         if any(ack.entry.record.erases() for ack in acks):
             self.store.scrub()
         return acks
+
+    def submit_each(self, batches: Sequence[Sequence[Submission]]) -> list[list[Ack] | Exception]:
+        """For a server: each batch's outcome. No refusal tells of a subject hidden from its signer."""
+        outcomes = self.writer.submit_each(batches)
+        for place, acks in enumerate(outcomes):
+            if isinstance(acks, list) and any(ack.entry.record.erases() for ack in acks):
+                try:
+                    self.store.scrub()
+                except Unavailable as error:
+                    outcomes[place] = error
+        return outcomes
 
     def sweep(self, subjects: Sequence[str] | None, reader: str | None) -> None:
         with self.store.reading() as transaction:
@@ -59,8 +79,9 @@ class LocalBackend:
                 subjects = [due for _, due in transaction.marked(DUE, stop=self._clock() + 1)]
         # Someone who may only read sees the verdict that stands, and leaves the log as it is.
         if subjects and self.keyring.has(LEDGER, registry.ledger_keys[-1].key):
-            for start in range(0, len(subjects), _PAGE):
-                self.writer.sweep(subjects[start : start + _PAGE])
+            with suppress(Rollback):  # and so does everyone while the ledger signs nothing
+                for start in range(0, len(subjects), _PAGE):
+                    self.writer.sweep(subjects[start : start + _PAGE])
 
     def read(self, subjects: Sequence[str], reader: str | None) -> Reading:
         with self.store.reading() as transaction:
@@ -69,18 +90,36 @@ class LocalBackend:
     def listed(
         self, mark: str, start: int, most: int, reader: str | None
     ) -> tuple[Reading, int | None]:
+        """Pages are filled with what is shown, so that neither length nor cursor tells of more."""
+        rulebook.check_list(mark)
         with self.store.reading() as transaction:
-            page = transaction.marked(mark, start, most=most + 1)
-            found = self._look(transaction).reading([at[1] for at in page[:most]], reader)
-        # A file that is withheld in part is on a list only if what is shown puts it there.
-        files = {subject: file for subject, file in found.files.items() if mark in file.marks()}
-        following = page[most][0] if len(page) > most else None
-        return Reading(found.size, found.checkpoint, found.registry, files), following
+            look = self._look(transaction)
+            shown = []
+            if reader is None or may_list(mark, look.principal(reader), look):
+                shown = list(islice(look.listed(mark, start, most + 1, reader), most + 1))
+        files = {file.subject: file for file in shown[:most]}
+        following = shown[most].marks()[mark] if len(shown) > most else None
+        return Reading(look.size, look.checkpoint, look.registry, files), following
 
-    def content(self, wanted: Collection[tuple[str, str]], reader: str | None) -> dict[str, bytes]:
+    def shown(self, start: int, most: int, reader: str) -> tuple[list[Entry[Record]], int]:
+        """Of the next `most` entries, those that the reader may see, and where they end."""
+        with self.store.reading() as transaction:
+            look = self._look(transaction)
+            stop = min(start + most, look.size)
+            entries = list(map(open_stored, transaction.entries(start, stop) if start < stop else ()))
+            subjects = {subject for entry in entries for subject in entry.record.subjects()}
+            files = look.reading(list(subjects), reader).files
+        shown = [e for e in entries if any(e.id in files[s].entries for s in e.record.subjects())]
+        return shown, max(start, stop)
+
+    def content(
+        self, wanted: Collection[tuple[str, str]], reader: str | None, most_bytes: int = 0
+    ) -> dict[str, bytes]:
         with self.store.reading() as transaction:
             if reader is not None:
                 wanted = self._look(transaction).readable(wanted, reader)
+            if most_bytes and len(wanted) > 1 and transaction.content_bytes(wanted) > most_bytes:
+                raise too_large("The content asked for at one time", most_bytes)
             return transaction.content(wanted)
 
     def brief(self, event: str, verifier: str) -> BriefFile:
@@ -88,9 +127,11 @@ class LocalBackend:
             look = self._look(transaction)
             look.registry.require(verifier, "verifier")
             dossier = cast(Dossier, look.get(EVENT + event))
-            if dossier.brief is None or dossier.erased:
+            known = dossier.entries and dossier.known_to(look.principal(verifier), look)
+            if known:  # first, or a blind witness would learn whether there is a dispute
+                admission.check_verifier(dossier, verifier, look.registry)
+            if not known or dossier.brief is None or dossier.erased:
                 raise NotFound("no-brief", f"There is no brief for {quoted(event)}.")
-            admission.check_verifier(dossier, verifier, look.registry)
             exhibits = sorted(dossier.briefs[dossier.brief.id])
             documents = {document for _, document in exhibits}
             digests = {dossier.brief.record.salt}
@@ -196,12 +237,24 @@ class _Look:
     def reading(self, subjects: Sequence[str], reader: str | None) -> Reading:
         files = self.load(subjects)
         if reader is not None:
-            principal = self._principal(reader)
+            principal = self.principal(reader)
             files = [self._as_shown(file, principal) for file in files]
         return Reading(self.size, self.checkpoint, self.registry, {f.subject: f for f in files})
 
+    def listed(self, mark: str, start: int, step: int, reader: str | None) -> Iterator[File]:
+        while True:
+            page = self._transaction.marked(mark, start, most=step + 1)
+            # A look of its own for each step, so that hidden files do not pile up in memory.
+            look = _Look(self._transaction, self.size, self.checkpoint, self.registry)
+            files = look.reading([subject for _, subject in page[:step]], reader).files
+            # A file that is withheld in part is on a list only if what is shown puts it there.
+            yield from (file for file in files.values() if mark in file.marks())
+            if len(page) <= step:
+                return
+            start, step = page[step][0], _PAGE
+
     def readable(self, wanted: Collection[tuple[str, str]], reader: str) -> set[tuple[str, str]]:
-        principal = self._principal(reader)
+        principal = self.principal(reader)
         allowed = {
             (file.subject, digest)
             for file in self.load(list({shelf for shelf, _ in wanted} - {REGISTRY}))
@@ -211,7 +264,7 @@ class _Look:
         admin_notes = principal.holds("auditor") or principal.holds("admin")
         return {pair for pair in wanted if pair in allowed or (pair[0] == REGISTRY and admin_notes)}
 
-    def _principal(self, reader: str) -> Principal:
+    def principal(self, reader: str) -> Principal:
         principal = self.registry.principal(reader)
         if principal.revoked:
             raise Refused("revoked", f"{quoted(principal.name)} has been revoked.")

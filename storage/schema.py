@@ -1,6 +1,16 @@
 """The tables. `entries` is the log, `INDEXES` are derived from it, and the rest lies beside it."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 REVISION = "0001"
 """The migration after which a database looks like this."""
@@ -72,3 +82,36 @@ nodes = Table(
 
 INDEXES = (filing, marks, nodes)
 """The tables that a replay of the log remakes, row for row."""
+
+search_items = Table(
+    "search_items",
+    metadata,
+    Column("idx", _Index, primary_key=True, autoincrement=False),
+    Column("subject", _Key, nullable=False),
+    Index("search_items_by_subject", "subject"),
+)
+search_terms = Table(
+    "search_terms",
+    metadata,
+    Column("term", _Index, primary_key=True),
+    Column("idx", _Index, primary_key=True),
+    Column("weight", Integer, nullable=False),
+    Index("search_terms_by_item", "idx"),
+)
+search_vectors = Table(
+    "search_vectors",
+    metadata,
+    Column("space", _Index, primary_key=True),
+    Column("idx", _Index, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+    Index("search_vectors_by_item", "idx"),
+)
+search_cursors = Table(
+    "search_cursors",
+    metadata,
+    Column("name", _Key, primary_key=True),
+    Column("position", _Index, nullable=False),
+)
+
+SEARCH = (search_items, search_terms, search_vectors, search_cursors)
+"""A cache that is derived from content. Emptied together, the tables fill again on demand."""

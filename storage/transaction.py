@@ -58,6 +58,7 @@ _SMALL_CONTENT = _CONTENT.with_only_columns(
     content.c.digest,
     case((func.length(content.c.data) <= bindparam("most"), content.c.data)),
 )
+_CONTENT_BYTES = _CONTENT.with_only_columns(func.sum(func.length(content.c.data)))
 _MARKED = (
     select(marks.c.position, marks.c.subject)
     .where(marks.c.mark == bindparam("mark"))
@@ -143,6 +144,10 @@ class Transaction:
                 _SMALL_CONTENT, {**values, "most": most}
             ).all()
         }
+
+    def content_bytes(self, wanted: Collection[tuple[str, str]]) -> int:
+        """How much `content` would return."""
+        return sum(self.connection.scalar(_CONTENT_BYTES, v) or 0 for v in _content_keys(wanted))
 
     def marked(
         self, mark: str, start: int = 0, stop: int = END, most: int = END

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from cowitness.interfaces.cli import main
 from cowitness.ledger import Ledger
 from tests.postgres import Postgres
+from tests.serving import Serving
 from tests.support import LONG, ROOT, Printed, absent, enroll_cast
 
 settings.register_profile(
@@ -31,8 +32,9 @@ def shared():
 @pytest.fixture(autouse=True)
 def no_ambient_ledger(monkeypatch):
     """No test may reach the developer's own ledger or keys."""
-    for name in ("LEDGER", "KEYS", "PASSPHRASE", "TRUST"):
+    for name in ("LEDGER", "KEYS", "PASSPHRASE", "TRUST", "CA_FILE", "ALLOW_HTTP"):
         monkeypatch.delenv(f"COWITNESS_{name}", raising=False)
+    monkeypatch.setenv("COWITNESS_DETECTOR", "rules")  # and none loads a model unless it asks
 
 
 @pytest.fixture(scope="session")
@@ -55,6 +57,13 @@ def ledger(tmp_path):
     """A ledger on SQLite with the usual cast. Its keys are in `ledger-keys` beside it."""
     with enroll_cast(Ledger.init(tmp_path / "ledger")) as made:
         yield made
+
+
+@pytest.fixture
+def server(ledger, tmp_path):
+    """`ledger` behind HTTP: `server.url`, and `server.client("a")` with that one key."""
+    with Serving(tmp_path / "ledger", tmp_path / "ledger-keys") as serving:
+        yield serving
 
 
 @pytest.fixture

@@ -1,8 +1,11 @@
 """Records about actions that rely on a verdict."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from cowitness.consensus.model import Code, Digest, Name, Nonce
+from pydantic import Field
+
+from cowitness.consensus import limits
+from cowitness.consensus.model import Code, Digest, MemoryId, Name, Nonce
 from cowitness.consensus.records.events import EventRecord
 
 Scope = Literal["shared", "local", "reversible"]
@@ -12,6 +15,7 @@ class Authorisation(EventRecord, kind="authorisation"):
     """Relies on a `receipt` or, outside the shared scope, on the actor's own `recollection`.
 
     `claim` is the digest of what the actor will act on, and `content` of the arguments.
+    Each of its `memories` must be live, checked and uncontested.
     """
 
     action: Name
@@ -23,6 +27,7 @@ class Authorisation(EventRecord, kind="authorisation"):
     scope: Scope = "shared"
     allow_single: bool = False
     idempotent: bool = False
+    memories: Annotated[tuple[MemoryId, ...], Field(max_length=limits.MEMORIES_PER_ACTION)] = ()
     nonce: Nonce
 
     def digests(self) -> tuple[str, ...]:

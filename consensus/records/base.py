@@ -1,6 +1,6 @@
 """What every record has: a kind, a ledger, a signer, and a place in the files."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from cowitness.consensus.model import Digest, Model, Name, Origin
 from cowitness.signing.canonical import canonical_plain
@@ -53,6 +53,15 @@ class Record(Model):
     def erases(self) -> str | None:
         """The subject whose content it destroys."""
         return None
+
+
+class Observation(Record):
+    """The ledger's own word on something that no replay can recompute, such as a judgement.
+
+    The rules never ask for one. They say when it is admissible, as they do for a principal's.
+    """
+
+    by: Literal["ledger"]
 
 
 class Explained(Record):

@@ -1,6 +1,7 @@
 """Alembic migrations. A released one is never edited; a change is a new revision."""
 
 from pathlib import Path
+from threading import Lock
 
 from alembic import command
 from alembic.config import Config
@@ -9,13 +10,16 @@ from sqlalchemy import Connection
 
 from cowitness.signing.errors import Refused
 
+_ALEMBIC = Lock()  # its context is global
+
 
 def upgrade(connection: Connection) -> None:
     """Runs inside the caller's transaction."""
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     try:
-        command.upgrade(config, "head")
+        with _ALEMBIC:
+            command.upgrade(config, "head")
     except CommandError as error:
         raise Refused(
             "newer-ledger", f"This release cannot open the ledger: {error}.", "Upgrade cowitness."

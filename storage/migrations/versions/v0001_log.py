@@ -83,6 +83,32 @@ def upgrade() -> None:
         sa.Column("hash", sa.LargeBinary, nullable=False),
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "search_items",
+        sa.Column("idx", index, primary_key=True, autoincrement=False),
+        sa.Column("subject", key, nullable=False),
+        sa.Index("search_items_by_subject", "subject"),
+    )
+    op.create_table(
+        "search_terms",
+        sa.Column("term", index, primary_key=True),
+        sa.Column("idx", index, primary_key=True),
+        sa.Column("weight", sa.Integer, nullable=False),
+        sa.Index("search_terms_by_item", "idx"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "search_vectors",
+        sa.Column("space", index, primary_key=True),
+        sa.Column("idx", index, primary_key=True),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+        sa.Index("search_vectors_by_item", "idx"),
+    )
+    op.create_table(
+        "search_cursors",
+        sa.Column("name", key, primary_key=True),
+        sa.Column("position", index, nullable=False),
+    )
     op.bulk_insert(head, [{"id": 1, "size": 0, "checkpoint": b"", "contested": False}])
     for trigger in _TRIGGERS[op.get_bind().dialect.name]:
         op.execute(trigger)

@@ -1,0 +1,48 @@
+"""What a memory says. All of it is content, and none of it stands in the log."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from cowitness.consensus import content, limits
+from cowitness.consensus.model import Id, Model, Name
+from cowitness.consensus.records.memory import Memory
+from cowitness.signing.canonical import canonical
+from cowitness.signing.errors import InvalidInput
+
+
+class Note(Model):
+    text: str
+    title: Id | None = None
+    key: Id | None = None
+    tags: Annotated[tuple[Name, ...], Field(max_length=limits.TAGS)] = ()
+    metadata: dict[str, Any] = {}
+
+    @field_validator("text")
+    @classmethod
+    def _says_something(cls, text: str) -> str:
+        if not text.strip():
+            raise ValueError("a memory needs some text")
+        return text
+
+    def check_size(self) -> None:
+        if len(self.text) > limits.MEMORY_CHARACTERS:
+            raise InvalidInput(
+                "too-large",
+                f"A memory's text may have at most {limits.MEMORY_CHARACTERS:,} characters.",
+                hint="Store the facts as memories, and attach the document as evidence.",
+            )
+        if len(canonical(self.metadata)) > limits.METADATA_BYTES:
+            raise InvalidInput(
+                "too-large",
+                f"A memory's metadata may have at most {limits.METADATA_BYTES:,} bytes.",
+            )
+
+
+def check_note(record: Memory, blobs: Mapping[str, bytes]) -> Note:
+    document = content.read_document(record, blobs[record.content])
+    content.check_evidence(record, document.get("evidence", []), blobs)
+    note = Note(**document.get("memory", {}))
+    note.check_size()
+    return note

@@ -1,0 +1,125 @@
+"""Queries on the search tables: a cache of the live memories, kept in the ledger's own database.
+
+So every server shares it, and the commit that erases a subject also erases what was derived from
+it. A term is a number whose meaning is the caller's, and an item is the index of an entry.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import bindparam, func, select
+
+from cowitness.storage.schema import (
+    SEARCH,
+    marks,
+    search_cursors,
+    search_items,
+    search_terms,
+    search_vectors,
+)
+from cowitness.storage.transaction import END, Transaction
+
+_CURSOR = select(search_cursors.c.position).where(search_cursors.c.name == bindparam("name"))
+_MOVE = " ON CONFLICT (name) DO UPDATE SET position = excluded.position"
+_ITEMS = select(search_items).where(search_items.c.idx.in_(bindparam("items", expanding=True)))
+_ITEMS_FROM = (
+    select(search_items)
+    .where(search_items.c.idx >= bindparam("start"))
+    .order_by(search_items.c.idx)
+    .limit(bindparam("most"))
+)
+_VECTORS = (
+    select(search_vectors.c.idx, search_vectors.c.data)
+    .where(search_vectors.c.space == bindparam("space"), search_vectors.c.idx >= bindparam("start"))
+    .order_by(search_vectors.c.idx)
+)
+_MARKED = select(func.count()).where(marks.c.mark == bindparam("mark"))
+_HAS = "EXISTS (SELECT 1 FROM search_terms f WHERE f.term = {} AND f.idx = p.idx)"
+
+
+class Search:
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._execute = transaction.connection.execute
+
+    def cursor(self, name: str) -> int:
+        """The entry up to which a follower of the log has come."""
+        return self._execute(_CURSOR, {"name": name}).scalar() or 0
+
+    def move(self, name: str, position: int) -> None:
+        self._transaction.insert(search_cursors, [(name, position)], on_conflict=_MOVE)
+
+    def add(self, items: Sequence[tuple[int, str]], terms: Sequence[tuple[int, int, int]]) -> None:
+        self._transaction.insert(search_items, items)
+        self._transaction.insert(search_terms, terms)
+
+    def add_vectors(self, rows: Sequence[tuple[int, int, bytes]]) -> None:
+        self._transaction.insert(search_vectors, rows, on_conflict=" ON CONFLICT DO NOTHING")
+
+    def clear(self) -> None:
+        for table in SEARCH:
+            self._execute(table.delete())
+
+    def subjects(self, items: Collection[int]) -> dict[int, str]:
+        return dict(self._execute(_ITEMS, {"items": list(items)}).all()) if items else {}
+
+    def items(self, start: int, most: int) -> dict[int, str]:
+        return dict(self._execute(_ITEMS_FROM, {"start": start, "most": most}).all())
+
+    def vectors(self, space: int, start: int) -> list[tuple[int, bytes]]:
+        rows = self._execute(_VECTORS, {"space": space, "start": start})
+        return [(item, data) for item, data in rows.all()]
+
+    def length(self, mark: str) -> int:
+        """Of one of the ledger's lists."""
+        return self._execute(_MARKED, {"mark": mark}).scalar_one()
+
+    def frequencies(self, terms: Collection[int], most: int) -> dict[int, int]:
+        """How many items have each term, counting no further than `most`."""
+        found: dict[int, int] = {}
+        ordered = list(terms)
+        for at in range(0, len(ordered), 256):
+            wanted = ", ".join(f"({term:d})" for term in ordered[at : at + 256])
+            found.update(
+                self._rows(
+                    f"WITH wanted (term) AS (VALUES {wanted}) SELECT term, (SELECT count(*) FROM "  # noqa: S608
+                    f"(SELECT 1 FROM search_terms p WHERE p.term = wanted.term LIMIT {most:d}) c) "
+                    "FROM wanted"
+                )
+            )
+        return found
+
+    def rank(
+        self,
+        weights: Mapping[int, int],
+        depths: Mapping[int, int],
+        most: int,
+        *,
+        before: int = END,
+        having: Collection[int] = (),
+        lacking: Collection[int] = (),
+    ) -> list[tuple[int, int]]:
+        """Items and their scores, best and then newest first.
+
+        Only the newest items of each term in `depths` are scored, which bounds the work. Every
+        value is formatted as an integer, so nothing else can enter the statement.
+        """
+        tests = [f"p.idx < {before:d}", *(_HAS.format(f"{term:d}") for term in having)]
+        tests += ["NOT " + _HAS.format(f"{term:d}") for term in lacking]
+        candidates = " UNION ".join(
+            f"SELECT idx FROM (SELECT p.idx FROM search_terms p WHERE p.term = {term:d} "  # noqa: S608
+            f"AND {' AND '.join(tests)} ORDER BY p.idx DESC LIMIT {depth:d}) n"
+            for term, depth in depths.items()
+        )
+        score = " + ".join(
+            f"{weight:d} * coalesce((SELECT t.weight FROM search_terms t "  # noqa: S608
+            f"WHERE t.term = {term:d} AND t.idx = c.idx), 0)"
+            for term, weight in weights.items()
+        )
+        return self._rows(
+            f"SELECT c.idx, {score or 0} AS score FROM ({candidates}) c "  # noqa: S608
+            f"ORDER BY score DESC, c.idx DESC LIMIT {most:d}"
+        )
+
+    def _rows(self, sql: str) -> list[tuple[Any, Any]]:
+        return [(key, value) for key, value in self._transaction.connection.exec_driver_sql(sql)]
