@@ -1,0 +1,3 @@
+from tests.gate.conftest import ledger
+
+__all__ = ["ledger"]

@@ -1,0 +1,50 @@
+"""Events in the states that an action can meet."""
+
+import time
+
+from cowitness.ledger import ActionRefused
+from tests.support import raises
+
+GOOD, BAD = {"version": "v41"}, {"version": "v40"}
+ROLLBACK = {"action": "rollback", "policy": "majority", "by": "actor"}
+
+
+def stage(ledger, *claims, event="e", witnesses="abc", **terms):
+    """The witnesses give the claims in turn; any others stay silent."""
+    with ledger.batch() as batch:
+        batch.open(event, list(witnesses), **terms)
+        for name, claim in zip(witnesses, claims, strict=False):
+            batch.attest(event, claim, by=name)
+
+
+def agreed(ledger, event="e"):
+    stage(ledger, GOOD, GOOD, event=event)
+
+
+def halted(ledger, event="e"):
+    stage(ledger, GOOD, BAD, event=event, witnesses="ab")
+
+
+def authorise(ledger, event="e", **changes):
+    return ledger.authorise(event, **ROLLBACK | changes)
+
+
+def refused(ledger, code, event="e", **changes):
+    with raises(code, ActionRefused) as caught, ledger.gate(event, **ROLLBACK | changes):
+        raise AssertionError("the action ran")
+    return caught.value
+
+
+def states(ledger, event="e"):
+    return [action.state for action in ledger.status(event).actions]
+
+
+def records(ledger, kind, event="e"):
+    return [entry for entry in ledger.history(event) if entry.kind == kind]
+
+
+def eventually(condition):
+    end = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < end, "it never happened"
+        time.sleep(0.01)
