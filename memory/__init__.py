@@ -1,1 +1,6 @@
 """Shared memory that notices contradictions."""
+
+from cowitness.memory.shared import SharedMemory
+from cowitness.memory.views import Checked, Conflict, Ending, Memory, Recall, Room
+
+__all__ = ["Checked", "Conflict", "Ending", "Memory", "Recall", "Room", "SharedMemory"]

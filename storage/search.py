@@ -34,7 +34,7 @@ _VECTORS = (
     .order_by(search_vectors.c.idx)
 )
 _MARKED = select(func.count()).where(marks.c.mark == bindparam("mark"))
-_HAS = "EXISTS (SELECT 1 FROM search_terms f WHERE f.term = {} AND f.idx = p.idx)"
+_HAS = "EXISTS (SELECT 1 FROM search_terms f WHERE f.term = {:d} AND f.idx = p.idx)"
 
 
 class Search:
@@ -104,8 +104,7 @@ class Search:
         Only the newest items of each term in `depths` are scored, which bounds the work. Every
         value is formatted as an integer, so nothing else can enter the statement.
         """
-        tests = [f"p.idx < {before:d}", *(_HAS.format(f"{term:d}") for term in having)]
-        tests += ["NOT " + _HAS.format(f"{term:d}") for term in lacking]
+        tests = [f"p.idx < {before:d}", *_tests(having, lacking)]
         candidates = " UNION ".join(
             f"SELECT idx FROM (SELECT p.idx FROM search_terms p WHERE p.term = {term:d} "  # noqa: S608
             f"AND {' AND '.join(tests)} ORDER BY p.idx DESC LIMIT {depth:d}) n"
@@ -121,5 +120,20 @@ class Search:
             f"ORDER BY score DESC, c.idx DESC LIMIT {most:d}"
         )
 
+    def sift(
+        self, items: Collection[int], having: Collection[int], lacking: Collection[int]
+    ) -> set[int]:
+        """Those of the items that are still there, and have and lack these terms."""
+        if not items:
+            return set()
+        listed = ", ".join(f"{item:d}" for item in items)
+        tests = " AND ".join([f"p.idx IN ({listed})", *_tests(having, lacking)])
+        rows = self._rows(f"SELECT p.idx, p.subject FROM search_items p WHERE {tests}")  # noqa: S608
+        return {item for item, _ in rows}
+
     def _rows(self, sql: str) -> list[tuple[Any, Any]]:
         return [(key, value) for key, value in self._transaction.connection.exec_driver_sql(sql)]
+
+
+def _tests(having: Collection[int], lacking: Collection[int]) -> list[str]:
+    return [*map(_HAS.format, having), *("NOT " + _HAS.format(term) for term in lacking)]

@@ -1,0 +1,194 @@
+"""Checking a memory: a bounded number of candidates, a judgement of each, and signed links.
+
+A memory is compared with those before it in the log, so of two that arrive together the second
+meets the first. Its links are written before its check, so a crash leaves it unchecked, and the
+rules refuse a second link or check, so two checkers do no harm.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice, zip_longest
+from typing import TYPE_CHECKING, Any, cast
+
+from cowitness.consensus.entries import Statement
+from cowitness.consensus.memory.memories import MemoryFile
+from cowitness.consensus.memory.notes import Note
+from cowitness.consensus.memory.pairs import check_pairable
+from cowitness.consensus.memory.rooms import RoomFile
+from cowitness.consensus.records.base import LEDGER
+from cowitness.consensus.records.memory import FULL_SCORE, Check, Link, Room, pair_id, room_subject
+from cowitness.ledger import drafting
+from cowitness.ledger.backend import Submission
+from cowitness.ledger.local import LocalBackend
+from cowitness.memory import index, terms
+from cowitness.memory.detection import (
+    Judge,
+    Judgement,
+    RuleJudge,
+    SemanticJudge,
+    sentences,
+    values_differ,
+)
+from cowitness.memory.detection.rules import EXACT
+from cowitness.memory.index import Among, WordIndex
+from cowitness.memory.library import Library
+from cowitness.memory.terms import Audience
+from cowitness.signing.errors import InvalidInput, Refused
+from cowitness.signing.text import fold, quoted
+
+if TYPE_CHECKING:
+    from cowitness.memory.vectors import VectorIndex
+
+CANDIDATES = 24
+CANDIDATES_PER_SENTENCE = 4
+MOST_CANDIDATES = 256
+SAME_KEY = 64
+_SAME_TITLE = 8
+_REASON_CHARACTERS = 2000
+_OVERTAKEN = ("already-linked", "needs-no-check", "not-live", "not-a-pair")
+
+
+class KeyJudge:
+    """For two memories under one key, which says that they are about one thing."""
+
+    name, version = "key", "1"
+
+    def compare(self, a: str, b: str) -> Judgement:
+        if not values_differ(a, b):
+            return Judgement(False, 0, "one key has one value")
+        return Judgement(True, 1, f"one key has two values: {quoted(a, 200)} and {quoted(b, 200)}")
+
+
+@dataclass(frozen=True)
+class Checker:
+    """With a `judge` of None only keys are compared. Conflicts below `least` are left alone."""
+
+    backend: LocalBackend
+    judge: Judge | None
+    vectors: "VectorIndex | None" = None
+    least: float = 0
+    final: bool = True
+    """Whether a memory counts as checked afterwards."""
+
+    def without_models(self) -> "Checker":
+        """It links only what the full check is sure to link."""
+        if type(self.judge) is RuleJudge and self.vectors is None:
+            return self
+        rules = RuleJudge() if type(self.judge) in (RuleJudge, SemanticJudge) else None
+        return replace(self, judge=rules, vectors=None, least=EXACT, final=False)
+
+    def check(self, memory: str) -> list[str]:
+        """The pairs that it linked. The indexes must hold every earlier memory."""
+        library = Library(self.backend, None)
+        (file,) = library.memories([memory])
+        note = library.notes([file]).get(memory)
+        if note is None or file.ended or file.written.record.private:
+            return []
+        room = self._room(file)
+        others = library.memories(self._candidates(file, note, room))
+        linked = self._link_all(file, others, room, library)
+        if self.final and self.judge and not file.checked:
+            self._sign(Check, self.judge, {}, memory=memory, candidates=len(others))
+        return linked
+
+    def compare(self, a: MemoryFile, b: MemoryFile) -> None:
+        room = self._room(a)
+        check_pairable(a, b, room)
+        library = Library(self.backend, None)
+        (file,), others = library.memories([a.id]), library.memories([b.id])
+        self._link_all(file, others, room, library)
+
+    def _room(self, file: MemoryFile) -> Room:
+        subject = room_subject(file.written.record.room)
+        return cast(RoomFile, self.backend.read([subject], None).files[subject]).terms
+
+    def _candidates(self, file: MemoryFile, note: Note, room: Room) -> list[str]:
+        audience = Audience.of(file)
+        own = () if room.within_orgs else [audience.term("party", file.party)]
+        among = Among(audience, before=file.written.index, lacking=own)
+        texts = [claim.text for claim in sentences.read(note.text).claims] if self.judge else []
+        most = min(CANDIDATES + CANDIDATES_PER_SENTENCE * (len(texts) - 1), MOST_CANDIDATES)
+        depth = max(most // (len(texts) or 1), CANDIDATES_PER_SENTENCE)
+        rankings: list[list[int]] = []
+        if self.vectors and texts:
+            nearest = self.vectors.nearest(self.vectors.embed(texts), among, depth)
+            rankings += [[item for item, _ in ranking] for ranking in nearest]
+        with WordIndex(self.backend).reading() as search:
+            items = []
+            if note.key:
+                items += index.newest(search, audience.term("key", note.key), among, SAME_KEY)
+            if self.judge:
+                if note.title:
+                    title = audience.term("title", note.title)
+                    items += index.newest(search, title, among, _SAME_TITLE)
+                for text in texts:
+                    ranking = index.by_words(search, terms.words(text), among, depth)
+                    rankings.append([item for item, _ in ranking])
+                # The newest take any places that are left: a conflict need share no word.
+                spare = index.newest(search, audience.term("any"), among, CANDIDATES)
+                items += islice(dict.fromkeys(chain(_in_turn(rankings), spare)), most)
+            return index.ids_of(search, items)
+
+    def _link_all(
+        self, file: MemoryFile, others: list[MemoryFile], room: Room, library: Library
+    ) -> list[str]:
+        others = [each for each in others if _may_pair(file, each, room)]
+        notes = library.notes([file, *others])
+        return [
+            pair_id(file.id, other.id)
+            for other in others
+            if notes.keys() >= {file.id, other.id}
+            and self._link(file.id, other.id, notes[other.id], notes[file.id], room)
+        ]
+
+    def _link(self, a: str, b: str, first: Note, second: Note, room: Room) -> bool:
+        same_key = first.key and second.key and fold(first.key) == fold(second.key)
+        judge = KeyJudge() if same_key else self.judge
+        if judge is None:
+            return False
+        judgement = judge.compare(first.text, second.text)
+        if not isinstance(judgement, Judgement):
+            raise InvalidInput("bad-judgement", "A judge's compare must return a Judgement.")
+        if not judgement.conflict or judgement.score < self.least:
+            return False
+        reason = judgement.reason[:_REASON_CHARACTERS].encode(errors="replace").decode()
+        fields, blobs = drafting.explanation(reason.strip() or "the judge gave no reason")
+        return self._sign(
+            Link,
+            judge,
+            blobs,
+            memories=sorted((a, b)),
+            relation="contradicts",
+            room=room.room,
+            score=round(judgement.score * FULL_SCORE),
+            **fields,
+        )
+
+    def _sign(
+        self, kind: type[Link | Check], judge: Judge, blobs: dict[str, bytes], /, **fields: Any
+    ) -> bool:
+        """Whether it is new to the log, and not overtaken by another checker or a member."""
+        current = self.backend.read([], None).registry.ledger_keys[-1]
+        record = kind(
+            origin=current.name, by=LEDGER, detector=judge.name, version=judge.version, **fields
+        )
+        statement = Statement.sign(record, self.backend.keyring.get(LEDGER, current.key))
+        try:
+            return not self.backend.submit([Submission(statement, blobs)])[0].repeated
+        except Refused as refusal:
+            if refusal.code not in _OVERTAKEN:
+                raise
+            return False
+
+
+def _may_pair(a: MemoryFile, b: MemoryFile, room: Room) -> bool:
+    try:
+        check_pairable(a, b, room)
+    except Refused:
+        return False
+    return pair_id(a.id, b.id) not in a.links
+
+
+def _in_turn(rankings: Iterable[list[int]]) -> Iterator[int]:
+    """Every ranking's first, then every ranking's second, so that each sentence has its say."""
+    return (item for item in chain.from_iterable(zip_longest(*rankings)) if item is not None)

@@ -1,0 +1,67 @@
+"""What every verb of `SharedMemory` builds on: a ledger, a curator, and who is asking."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from cowitness.consensus.memory.memories import MemoryFile, unknown_memory
+from cowitness.ledger import Ledger
+from cowitness.ledger.local import LocalBackend
+from cowitness.memory.curator import Curator
+from cowitness.memory.library import Library
+from cowitness.memory.local import LocalCurator
+from cowitness.signing.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from cowitness.memory.detection import Embedder, Judge
+
+_MEMORY_ID = re.compile("[0-9a-f]{16}")
+
+
+class Client:
+    def __init__(
+        self, ledger: Ledger, *, judge: "Judge | None" = None, embedder: "Embedder | None" = None
+    ) -> None:
+        """The judge and the embedder default to the installation's. A server uses its own."""
+        self._ledger, self._backend = ledger, ledger._backend
+        self._curator: Curator
+        if isinstance(self._backend, LocalBackend):
+            self._curator = LocalCurator(self._backend, judge, embedder)
+        elif judge or embedder:
+            raise InvalidInput(
+                "needs-database",
+                "A server checks memories with its own detector.",
+                hint="Set COWITNESS_DETECTOR where the server runs.",
+            )
+        else:
+            from cowitness.memory.remote import RemoteCurator
+
+            self._curator = RemoteCurator(self._backend)
+
+    def _reader(self, by: str | None) -> str | None:
+        return by or self._ledger._by
+
+    def _library(self, by: str | None) -> Library:
+        return Library(self._backend, self._reader(by), self._ledger._trusted)
+
+    def _pages(self, mark: str, by: str | None) -> Iterator[tuple[Library, list[Any]]]:
+        for page in self._ledger._pages(mark, by):
+            library = self._library(by)
+            library.take(page)
+            yield library, list(page.files.values())
+
+
+def memory_in(library: Library, memory: str) -> MemoryFile:
+    for file in library.memories([checked_id(memory)]):
+        return file
+    raise unknown_memory(memory)
+
+
+def checked_id(memory: str) -> str:
+    if not is_id(memory):
+        raise unknown_memory(memory)
+    return memory
+
+
+def is_id(text: object) -> bool:
+    return isinstance(text, str) and _MEMORY_ID.fullmatch(text) is not None

@@ -1,0 +1,119 @@
+"""The search by words. The index follows the log, and only ever suggests: whatever it names is
+read from the ledger, under the reader's name, before anyone sees it.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from cowitness.consensus.memory import lists
+from cowitness.consensus.records.memory import MEMORY
+from cowitness.ledger.local import LocalBackend
+from cowitness.memory import terms
+from cowitness.memory.library import Library
+from cowitness.memory.terms import Audience
+from cowitness.storage.search import Search
+from cowitness.storage.transaction import END
+
+CURSOR = "words"
+PAGE = 256
+QUERY_WORDS = 16
+DEPTH = 1024
+"""How many memories a query scores. They are taken from its rarest words first."""
+_LEAST_DEPTH = 16
+_COUNTED = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Among:
+    """The memories that a search considers: `having` and `lacking` hold terms."""
+
+    audience: Audience
+    before: int = END
+    having: Collection[int] = ()
+    lacking: Collection[int] = ()
+
+
+class WordIndex:
+    def __init__(self, backend: LocalBackend) -> None:
+        self._backend, self._store = backend, backend.store
+
+    @contextmanager
+    def reading(self) -> Iterator[Search]:
+        with self._store.reading() as transaction:
+            yield Search(transaction)
+
+    def follow(self) -> None:
+        """Catches up with the log. Any number of processes may do so at once."""
+        while True:
+            with self._store.reading() as transaction:
+                start, stop = Search(transaction).cursor(CURSOR), transaction.head()[0]
+                written = transaction.marked(lists.WRITTEN, start, stop, PAGE)
+                full = len(written) == PAGE
+                stop = written[-1][0] + 1 if full else stop
+                retired = transaction.marked(lists.RETIRED, start, stop)
+            if not written and not retired:
+                return
+            new = [subject.removeprefix(MEMORY) for _, subject in written]
+            if self._advance(start, stop, new, [subject for _, subject in retired]) and not full:
+                return
+
+    def clear(self) -> None:
+        with self._store.writing() as transaction:
+            transaction.head()
+            Search(transaction).clear()
+
+    def _advance(self, start: int, stop: int, new: list[str], retired: list[str]) -> bool:
+        library = Library(self._backend, None)
+        live = [file for file in library.memories(new) if not file.ended]
+        notes = library.notes(live)
+        found = {file: terms.weights(file, notes[file.id]) for file in live if file.id in notes}
+        with self._store.writing() as transaction:
+            transaction.head()  # takes the writers' lock, so no erasure comes between
+            search = Search(transaction)
+            if search.cursor(CURSOR) != start:
+                return False
+            salts = transaction.content([(f.subject, f.written.record.salt) for f in found])
+            kept = {f.written.index: f for f in found if f.written.record.salt in salts}
+            search.add(
+                [(item, file.subject) for item, file in kept.items()],
+                sorted(
+                    (term, item, weight)
+                    for item, file in kept.items()
+                    for term, weight in found[file].items()
+                ),
+            )
+            transaction.forget(retired)
+            search.move(CURSOR, stop)
+        return True
+
+
+def by_words(
+    search: Search, words: Sequence[str], among: Among, most: int
+) -> list[tuple[int, int]]:
+    """Items and their BM25 scores, best first. The work does not grow with the room."""
+    counts = search.frequencies({among.audience.term("word", word) for word in words}, _COUNTED)
+    rarest = sorted((count, term) for term, count in counts.items() if count)[:QUERY_WORDS]
+    weights, depths, left = {}, {}, DEPTH
+    for count, term in rarest:
+        weights[term] = round(100 * math.log(1 + _COUNTED / count))
+        depths[term] = max(min(count, left), _LEAST_DEPTH)
+        left -= depths[term]
+    if not rarest:
+        return []
+    return search.rank(
+        weights, depths, most, before=among.before, having=among.having, lacking=among.lacking
+    )
+
+
+def newest(search: Search, term: int, among: Among, most: int) -> list[int]:
+    ranked = search.rank(
+        {}, {term: most}, most, before=among.before, having=among.having, lacking=among.lacking
+    )
+    return [item for item, _ in ranked]
+
+
+def ids_of(search: Search, items: Sequence[int]) -> list[str]:
+    subjects = search.subjects(items)
+    return [subjects[item].removeprefix(MEMORY) for item in items if item in subjects]

@@ -1,0 +1,73 @@
+"""The curator on a server. Its answers are only ids and counts, and are not taken on trust."""
+
+from collections.abc import Sequence
+from typing import Annotated, TypeVar, cast
+
+from pydantic import BaseModel, Field, ValidationError
+
+from cowitness.consensus.model import Count, MemoryId, Name
+from cowitness.ledger.backend import Backend
+from cowitness.ledger.client import PAGE
+from cowitness.ledger.remote.backend import RemoteBackend
+from cowitness.memory.curator import Matches, Progress, Query, Tally
+from cowitness.signing.errors import Unavailable
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class RoomsWanted(BaseModel):
+    rooms: Annotated[list[Name], Field(max_length=PAGE)]
+
+
+class Tallies(BaseModel):
+    tallies: list[Tally]
+
+
+class GlanceWanted(BaseModel):
+    memory: MemoryId
+
+
+class CheckWanted(BaseModel):
+    """`again` includes the memories that were checked. `start` is the last answer's `next`."""
+
+    room: Name
+    again: bool = False
+    start: Count = 0
+
+
+class PairWanted(BaseModel):
+    a: MemoryId
+    b: MemoryId
+
+
+class RemoteCurator:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = cast(RemoteBackend, backend)
+
+    def search(self, query: Query, reader: str | None) -> Matches:
+        return _parse(Matches, self._call("search", query, reader))
+
+    def tally(self, rooms: Sequence[str], reader: str | None) -> list[Tally]:
+        return _parse(Tallies, self._call("tally", RoomsWanted(rooms=list(rooms)), reader)).tallies
+
+    def glance(self, memory: str, reader: str | None) -> None:
+        self._call("glance", GlanceWanted(memory=memory), reader)
+
+    def examine(self, room: str | None, again: bool, start: int, reader: str | None) -> Progress:
+        wanted = CheckWanted(room=room or "", again=again, start=start)
+        return _parse(Progress, self._call("check", wanted, reader))
+
+    def compare(self, a: str, b: str, reader: str | None) -> None:
+        self._call("compare", PairWanted(a=a, b=b), reader)
+
+    def _call(self, verb: str, body: BaseModel, reader: str | None) -> bytes:
+        return self._backend.call(f"memory/{verb}", {}, body.model_dump(), reader)
+
+
+def _parse(kind: type[M], answer: bytes) -> M:
+    try:
+        return kind.model_validate_json(answer)
+    except ValidationError:
+        raise Unavailable(
+            "bad-answer", "The server's answer is malformed.", "Check the URL, and any proxy."
+        ) from None

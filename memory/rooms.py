@@ -1,0 +1,148 @@
+"""Making rooms, changing their terms, and listing them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
+
+from cowitness.consensus.memory.rooms import ROOMS, RoomFile, unknown_room
+from cowitness.consensus.records import memory as records
+from cowitness.consensus.registry import Registry
+from cowitness.ledger import drafting
+from cowitness.ledger.backend import Submission
+from cowitness.memory.client import Client
+from cowitness.memory.curator import Query, Tally
+from cowitness.memory.views import Room
+from cowitness.signing.text import fold
+
+
+class Rooms(Client):
+    def create_room(
+        self,
+        name: str,
+        *,
+        members: Iterable[str] = (),
+        orgs: Iterable[str | None] = (),
+        everyone: bool = False,
+        within_orgs: bool = True,
+        owners: Mapping[str, str] | None = None,
+        host: str | None = None,
+        by: str | None = None,
+    ) -> Room:
+        """Admits the host, `members` by name, all of `orgs`, or `everyone` who is enrolled.
+
+        `within_orgs=False` leaves pairs within one organisation unchecked. `owners` maps a key, or
+        a prefix ending in `*`, to the organisation that settles its facts; these stand in the log.
+        The signer is the host, unless an admin names another.
+        """
+        registry = self._ledger._registry(by)
+        terms = {
+            "room": name,
+            "host": host or self._ledger._name(registry, by),
+            "members": members,
+            "orgs": orgs,
+            "everyone": everyone,
+            "within_orgs": within_orgs,
+            "owners": owners or {},
+        }
+        return self._set_terms(registry, by, terms)
+
+    def update_room(
+        self,
+        name: str,
+        *,
+        members: Iterable[str] | None = None,
+        orgs: Iterable[str | None] | None = None,
+        everyone: bool | None = None,
+        within_orgs: bool | None = None,
+        owners: Mapping[str, str] | None = None,
+        host: str | None = None,
+        by: str | None = None,
+    ) -> Room:
+        """As the host or an admin, sets what is given anew and keeps the rest.
+
+        Members read the room's whole history. `owners` binds the memories written from now on.
+        """
+        file, registry = self._room_file(name, by)
+        if not file.history:
+            raise unknown_room(name, self._reader(by))
+        given = {
+            "host": host,
+            "members": members,
+            "orgs": orgs,
+            "everyone": everyone,
+            "within_orgs": within_orgs,
+            "owners": owners,
+            "replaces": file.history[-1].id,
+        }
+        terms = file.terms.model_dump(exclude={"origin", "by", "nonce"})
+        return self._set_terms(
+            registry, by, terms | {k: v for k, v in given.items() if v is not None}
+        )
+
+    def room(self, name: str, *, by: str | None = None) -> Room:
+        file, registry = self._room_file(name, by)
+        for view in self._describe_rooms([file], registry, by):
+            return view
+        raise unknown_room(name, self._reader(by))
+
+    def rooms(self, *, by: str | None = None) -> list[Room]:
+        """Those that the reader may read, each with its number of open conflicts."""
+        return [
+            view
+            for page in self._ledger._pages(ROOMS, by)
+            for view in self._describe_rooms(page.files.values(), page.registry, by)
+        ]
+
+    def _room_file(self, name: str, by: str | None) -> tuple[RoomFile, Registry]:
+        subject = records.room_subject(Query(room=name).room or "")
+        reading = self._ledger._read([subject], by)
+        return cast(RoomFile, reading.files[subject]), reading.registry
+
+    def _describe_rooms(
+        self, files: Iterable[Any], registry: Registry, by: str | None
+    ) -> list[Room]:
+        reader = self._reader(by)
+        rooms = [
+            file.terms
+            for file in files
+            if file.history and (reader is None or file.is_open_to(registry.principal(reader)))
+        ]
+        tallies = self._curator.tally([terms.room for terms in rooms], reader) if rooms else []
+        return [_view(terms, tally) for terms, tally in zip(rooms, tallies, strict=False)]
+
+    def _draft_room(self, registry: Registry, by: str | None, terms: dict[str, Any]) -> Submission:
+        names = {registry.principal(name).name for name in several(terms.get("members", ()))}
+        orgs = {org and fold(org): org for org in several(terms.get("orgs", ()))}
+        terms = terms | {
+            "host": registry.principal(terms["host"]).name,
+            "members": sorted(names),
+            "orgs": sorted(orgs.values(), key=lambda org: org or ""),
+        }
+        return self._ledger._draft(records.Room, registry, by, nonce=drafting.new_nonce(), **terms)
+
+    def _set_terms(self, registry: Registry, by: str | None, terms: dict[str, Any]) -> Room:
+        submission = self._draft_room(registry, by, terms)
+        self._ledger._send(submission)
+        record = cast(records.Room, submission.statement.record)
+        # A host who hands the room over may no longer read it, and is then told no count.
+        file, registry = self._room_file(record.room, by)
+        unseen = _view(record, Tally(open_conflicts=0, unchecked=0))
+        return next(iter(self._describe_rooms([file], registry, by)), unseen)
+
+
+def several(values: Iterable[Any]) -> list[Any]:
+    """A lone string is one value, not its letters."""
+    return [values] if isinstance(values, str) else list(values)
+
+
+def _view(terms: records.Room, tally: Tally) -> Room:
+    return Room(
+        name=terms.room,
+        host=terms.host,
+        members=list(terms.members),
+        orgs=list(terms.orgs),
+        everyone=terms.everyone,
+        within_orgs=terms.within_orgs,
+        owners=dict(terms.owners),
+        open_conflicts=tally.open_conflicts,
+        unchecked=tally.unchecked,
+    )

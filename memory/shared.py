@@ -1,0 +1,216 @@
+"""Shared memory as a program sees it."""
+
+import heapq
+import logging
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from cowitness.consensus.memory import lists
+from cowitness.consensus.memory.notes import Note
+from cowitness.consensus.memory.rooms import party, unknown_room
+from cowitness.consensus.records import memory as records
+from cowitness.ledger import Evidence, Receipt, drafting
+from cowitness.ledger.backend import Submission
+from cowitness.ledger.contents import Contents
+from cowitness.ledger.evidence import cite
+from cowitness.ledger.local import LocalBackend
+from cowitness.memory.client import checked_id, memory_in
+from cowitness.memory.conflicts import Conflicts
+from cowitness.memory.curator import Query
+from cowitness.memory.local import LocalCurator, describe
+from cowitness.memory.rooms import several
+from cowitness.memory.views import Memory, Recall
+from cowitness.signing.canonical import normal
+from cowitness.signing.errors import NotFound, Refused
+from cowitness.signing.text import fold, printable, quoted
+
+_log = logging.getLogger("cowitness.memory")
+
+
+class SharedMemory(Conflicts):
+    """The rooms of one ledger. One handle serves any number of threads, and closes with it.
+
+    `by` names who signs or reads, and defaults to the ledger's own default.
+    """
+
+    def add(
+        self,
+        text: str,
+        *,
+        room: str,
+        title: str | None = None,
+        key: str | None = None,
+        tags: Iterable[str] = (),
+        metadata: Mapping[str, Any] | None = None,
+        evidence: Iterable[Evidence | Path | str] = (),
+        private: bool = False,
+        replaces: str | None = None,
+        by: str | None = None,
+    ) -> Memory:
+        """Signs a memory into a room. A new room is made, for the author's organisation alone.
+
+        It is durable on return, and checked as far as that takes no model. `replaces` retires
+        one of the author's own memories in the same entry, so that the two are never a conflict.
+        """
+        note = Note(text=text, title=title, key=key, tags=several(tags), metadata=metadata or {})
+        said = normal(note.model_dump(exclude_defaults=True))
+        note.check_size()
+        salt_name, salt = drafting.new_salt()
+        citations, files = cite(salt, [evidence] if isinstance(evidence, str) else evidence)
+        digest, data = drafting.document(salt, memory=said, evidence=citations or None)
+        fields: dict[str, Any] = {
+            "memory": secrets.token_hex(8),
+            "private": private,
+            "replaces": None if replaces is None else checked_id(replaces),
+            "salt": salt_name,
+            "content": digest,
+            "evidence": len(citations),
+            "files": sorted(files),
+        }
+        self._store(room, note.key, fields, {salt_name: salt, digest: data, **files}, by)
+        try:
+            self._curator.glance(fields["memory"], self._reader(by))
+        except Exception as error:  # noqa: BLE001 (the write stands, and says it is unchecked)
+            _log.warning("The memory %s stays unchecked. %s", fields["memory"], describe(error))
+        return self.get(fields["memory"], by=by)
+
+    def recall(
+        self,
+        query: str = "",
+        *,
+        room: str | None = None,
+        key: str | None = None,
+        tags: Iterable[str] = (),
+        limit: int = 10,
+        by: str | None = None,
+    ) -> Recall:
+        """Up to `limit` live memories that match, and with each the other side of its conflicts.
+
+        An empty query matches the newest. Only memories with that `key` and all `tags` match.
+        """
+        asked = Query(query=normal(query), room=room, key=key, tags=several(tags), limit=limit)
+        library = self._library(by)
+        matches = self._curator.search(asked, library.reader)
+        found = [
+            each for each in library.describe(library.memories(matches.ids)) if _fits(each, asked)
+        ]
+        pairs = library.pairs(pair for memory in found for pair in memory.conflicts)
+        conflicts = {each.id: each for each in library.describe_pairs(pairs)}
+        memories: dict[str, Memory] = {}
+        for memory in found:
+            # A conflict that closed since the match was read may have been its end.
+            linked = [conflicts[pair] for pair in memory.conflicts if pair in conflicts]
+            if any(each.state != "open" for each in linked):
+                return self.recall(query, room=room, key=key, tags=asked.tags, limit=limit, by=by)
+            for each in (memory, *(side for conflict in linked for side in conflict.memories)):
+                memories.setdefault(each.id, each)
+        return Recall(
+            memories=list(memories.values()),
+            matched=[memory.id for memory in found],
+            conflicts=list(conflicts.values()),
+            unchecked=[each.id for each in memories.values() if not (each.checked or each.private)],
+            by_meaning=matches.by_meaning,
+            warning=matches.warning and printable(matches.warning),
+        )
+
+    def get(self, memory: str, *, by: str | None = None) -> Memory:
+        """One memory, whatever has become of it."""
+        library = self._library(by)
+        return library.describe([memory_in(library, memory)])[0]
+
+    def history(self, room: str, *, by: str | None = None) -> Iterator[Memory]:
+        """All that was written in a room and that the reader shares, live or not, oldest first."""
+        name, registry = self.room(room, by=by).name, self._ledger._registry(by)
+        reader = registry.principal(self._ledger._name(registry, by))
+
+        def listed(private_to: str | None) -> Iterator[Memory]:
+            for library, files in self._pages(lists.in_room("memories", name, private_to), by):
+                yield from library.describe(files)
+
+        own = party(reader.name, reader.org)
+        return heapq.merge(listed(None), listed(own), key=lambda memory: memory.index)
+
+    def evidence(self, memory: str, digest: str, *, by: str | None = None) -> bytes:
+        """A stored file, by the digest under which the memory's evidence lists it."""
+        library = self._library(by)
+        file = memory_in(library, memory)
+        if digest not in file.written.record.files:
+            raise NotFound("unknown-evidence", f"The memory {memory} has no file {quoted(digest)}.")
+        wanted = [(file.subject, name) for name in (digest, file.written.record.salt)]
+        contents = Contents(self._backend.content(wanted, library.reader))
+        contents.salt(file)  # says so if it was erased
+        return contents.blob(file, digest)
+
+    def deprecate(self, memory: str, *, reason: str | None = None, by: str | None = None) -> Memory:
+        """As the author's organisation or the room's host, takes a memory out of recall."""
+        library = self._library(by)
+        file = memory_in(library, memory)
+        blobs = dict([drafting.document(library.salt(file), reason=reason)]) if reason else {}
+        registry, content = self._ledger._registry(by), next(iter(blobs), None)
+        self._ledger._send(
+            self._ledger._draft(
+                records.Deprecation, registry, by, blobs, memory=file.id, content=content
+            )
+        )
+        return self.get(memory, by=by)
+
+    def erase(self, memory: str, *, reason: str, by: str | None = None) -> Receipt:
+        """As an admin, destroys a memory's content, its links' reasons and its place in search."""
+        fields, blobs = drafting.explanation(reason)
+        registry, memory = self._ledger._registry(by), checked_id(memory)
+        submission = self._ledger._draft(
+            records.MemoryErasure, registry, by, blobs, memory=memory, **fields
+        )
+        try:
+            return self._ledger._send(submission)
+        except Refused as refusal:
+            if refusal.code == "erased" and isinstance(self._backend, LocalBackend):
+                self._backend.store.scrub()  # finishes an erasure that was interrupted
+            raise
+
+    def reindex(self) -> None:
+        """Makes the search index anew from the log. Embeddings follow as they are needed."""
+        LocalCurator(self._ledger._local("Rebuilding the search index")).reindex()
+
+    def _store(
+        self,
+        room: str,
+        key: str | None,
+        fields: dict[str, Any],
+        blobs: dict[str, bytes],
+        by: str | None,
+        *,
+        retry: bool = True,
+    ) -> None:
+        file, registry = self._room_file(room, by)
+        author = registry.principal(self._ledger._name(registry, by))
+        batch: list[Submission] = []
+        if file.history:
+            terms = file.terms
+        else:
+            first = {"room": room, "host": author.name, "orgs": [author.org]}
+            batch.append(self._draft_room(registry, by, first))
+            terms = cast(records.Room, batch[0].statement.record)
+        place = {"room": terms.room, "org": author.org, "owner": terms.owner_of(key)}
+        batch.append(self._ledger._draft(records.Memory, registry, by, blobs, **fields, **place))
+        try:
+            self._backend.submit(batch)
+        except Refused as refusal:
+            if retry and refusal.code in ("room-exists", "wrong-owner"):  # the terms just changed
+                self._store(room, key, fields, blobs, by, retry=False)
+            elif refusal.code == "room-exists":
+                raise unknown_room(room, author.name) from None
+            else:
+                raise
+
+
+def _fits(memory: Memory, query: Query) -> bool:
+    """Neither the index nor a server has the last word on what is returned."""
+    return (
+        memory.state == "live"
+        and (query.room is None or fold(query.room) == fold(memory.room))
+        and (query.key is None or fold(query.key) == fold(memory.key or ""))
+        and set(map(fold, query.tags)) <= set(map(fold, memory.tags))
+    )

@@ -1,0 +1,175 @@
+"""The search by meaning: a vector for each sentence in the database, and USearch in memory."""
+
+from collections.abc import Sequence
+from threading import Lock
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from usearch import MetricKind
+from usearch.index import Index
+from usearch.index import search as exact_search
+
+from cowitness.consensus.memory import lists
+from cowitness.consensus.records.memory import MEMORY
+from cowitness.ledger.local import LocalBackend
+from cowitness.memory.detection import Embedder, sentences
+from cowitness.memory.index import CURSOR, Among
+from cowitness.memory.library import Library
+from cowitness.memory.terms import Audience
+from cowitness.signing.errors import InvalidInput
+from cowitness.storage.search import Search
+
+Vectors = NDArray[np.int8]
+
+_PAGE = 32
+_SLOTS = sentences.MAX_SENTENCES  # a key is an item and the place of a sentence in it
+_LOOSE = 2048  # up to this many, comparing with each is as quick as a graph
+_GROWTH = 256
+_SPARE = 4  # neighbours fetched for each one wanted, since filters come afterwards
+
+
+class _Space:
+    """One audience's vectors. A graph takes long to build, so a process that searches only once
+    compares with every vector, and one that stays moves them into the graph a few at a time.
+    """
+
+    def __init__(self, dimensions: int) -> None:
+        self.following = 0
+        self.searched = False
+        self._graph = Index(ndim=dimensions, metric=MetricKind.Cos, dtype="i8")
+        self._keys = np.empty(0, np.uint64)
+        self._loose: Vectors = np.empty((0, dimensions), np.int8)
+
+    def add(self, rows: Sequence[tuple[int, bytes]]) -> None:
+        if not rows:
+            return
+        width = self._loose.shape[1]
+        keys = [item * _SLOTS + at for item, data in rows for at in range(len(data) // width)]
+        vectors = np.frombuffer(b"".join(data for _, data in rows), np.int8).reshape(-1, width)
+        self._keys = np.concatenate([self._keys, np.array(keys, np.uint64)])
+        self._loose = np.concatenate([self._loose, vectors])
+        self.following = rows[-1][0] + 1
+
+    def remove(self, item: int) -> None:
+        if (gone := self._keys // _SLOTS == item).any():
+            self._keys, self._loose = self._keys[~gone], self._loose[~gone]
+        if len(self._graph):
+            self._graph.remove(np.arange(item * _SLOTS, (item + 1) * _SLOTS, dtype=np.uint64))
+
+    def grow(self) -> bool:
+        """Whether there was something to move into the graph."""
+        if len(self._keys) <= (_GROWTH if len(self._graph) else _LOOSE):
+            return False
+        self._graph.add(self._keys[:_GROWTH], self._loose[:_GROWTH], threads=1)
+        self._keys, self._loose = self._keys[_GROWTH:], self._loose[_GROWTH:]
+        return True
+
+    def nearest(self, vector: Vectors, most: int) -> list[tuple[float, int]]:
+        """Cosines and items, the closest first."""
+        found: list[Any] = []
+        if len(self._graph):
+            found += self._graph.search(vector, most, threads=1).to_list()
+        if count := min(most, len(self._keys)):
+            loose = exact_search(self._loose, vector, count, MetricKind.Cos, exact=True, threads=1)
+            found += [(int(self._keys[row]), distance) for row, distance in loose.to_list()]
+        return sorted(((1 - distance, key // _SLOTS) for key, distance in found), reverse=True)
+
+
+class VectorIndex:
+    """It follows the word index, which the caller brings up to date first."""
+
+    def __init__(self, backend: LocalBackend, embedder: Embedder) -> None:
+        self._backend, self._store, self._embedder = backend, backend.store, embedder
+        self._cursor = f"vectors {embedder.name}"
+        self._spaces: dict[int, _Space] = {}
+        self._retired = 0
+        self._lock = Lock()
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        vectors = np.array(self._embedder.embed(texts), np.float32)
+        if vectors.shape != (len(texts), self._embedder.dimensions):
+            raise InvalidInput("bad-detector", "The embedder's vectors have the wrong shape.")
+        # A cosine ignores length, so each vector may use the whole range of a byte.
+        peaks = np.abs(vectors).max(axis=1, keepdims=True).clip(min=1e-9)
+        return cast(Vectors, np.round(vectors / peaks * 127).astype(np.int8))
+
+    def step(self) -> bool:
+        """Embeds the next few memories, and says whether there were any."""
+        with self._store.reading() as transaction:
+            start = Search(transaction).cursor(self._cursor)
+            items = Search(transaction).items(start, _PAGE)
+        if not items:
+            return False
+        library = Library(self._backend, None)
+        files = library.memories(subject.removeprefix(MEMORY) for subject in items.values())
+        notes = library.notes(files)
+        rows = [
+            (self._name(Audience.of(file)), file.written.index, self.embed(texts).tobytes())
+            for file in files
+            if file.id in notes
+            and (texts := [c.text for c in sentences.read(notes[file.id].text).claims])
+        ]
+        with self._store.writing() as transaction:
+            transaction.head()  # takes the writers' lock, so no erasure comes between
+            search = Search(transaction)
+            if search.cursor(self._cursor) == start:
+                still_there = search.subjects(items)
+                search.add_vectors([row for row in rows if row[1] in still_there])
+                search.move(self._cursor, max(items) + 1)
+        return True
+
+    def lags(self, search: Search, audience: Audience) -> bool:
+        """Whether some memory of this audience has no vectors yet."""
+        term = audience.term("any")
+        return any(at >= search.cursor(self._cursor) for at, _ in search.rank({}, {term: 1}, 1))
+
+    def tidy(self) -> bool:
+        """Drops what was retired or erased, builds a little, and says whether more is to do."""
+        with self._lock:
+            self._drop_retired()
+            return any(space.grow() for space in self._spaces.values())
+
+    def nearest(self, vectors: Vectors, among: Among, most: int) -> list[list[tuple[int, float]]]:
+        """For each vector, items and their cosines, the closest first."""
+        name = self._name(among.audience)
+        with self._lock:
+            self._drop_retired()
+            if name not in self._spaces:
+                self._spaces[name] = _Space(self._embedder.dimensions)
+            space = self._spaces[name]
+            with self._store.reading() as transaction:
+                space.add(Search(transaction).vectors(name, space.following))
+            if space.searched:
+                space.grow()
+            space.searched = True
+            found = [space.nearest(vector, most * _SPARE) for vector in vectors]
+        close = {
+            item
+            for neighbours in found
+            for cosine, item in neighbours
+            if cosine >= self._embedder.floor and item < among.before
+        }
+        with self._store.reading() as transaction:
+            close = Search(transaction).sift(close, among.having, among.lacking)
+        ranked = []
+        for neighbours in found:
+            best: dict[int, float] = {}
+            for cosine, item in neighbours:
+                if item in close and cosine >= self._embedder.floor:
+                    best.setdefault(item, cosine)
+            ranked.append(list(best.items())[:most])
+        return ranked
+
+    def _drop_retired(self) -> None:
+        with self._store.reading() as transaction:
+            stop = Search(transaction).cursor(CURSOR)
+            retired = transaction.marked(lists.RETIRED, self._retired, stop) if self._spaces else []
+        ids = (subject.removeprefix(MEMORY) for _, subject in retired)
+        for file in Library(self._backend, None).memories(ids):
+            if space := self._spaces.get(self._name(Audience.of(file))):
+                space.remove(file.written.index)
+        self._retired = stop
+
+    def _name(self, audience: Audience) -> int:
+        return audience.term("vectors", self._embedder.name)

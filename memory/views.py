@@ -1,0 +1,109 @@
+"""What callers get back. `to_json()` is the form that the command line, HTTP and MCP share."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from cowitness.consensus.memory.memories import MemoryState
+from cowitness.consensus.memory.pairs import PairState
+from cowitness.ledger.views import View
+
+
+@dataclass(frozen=True, kw_only=True)
+class Room(View):
+    """None among `orgs` admits the principals that have no organisation."""
+
+    name: str
+    host: str
+    members: list[str]
+    orgs: list[str | None]
+    everyone: bool
+    within_orgs: bool
+    owners: dict[str, str]
+    open_conflicts: int
+    unchecked: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending(View):
+    """Who ended a memory's life or closed a conflict, and the memory that `stands` instead."""
+
+    by: str
+    time: datetime
+    index: int
+    reason: str | None
+    stands: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory(View):
+    """After erasure `text` is None, and the title, key, tags, metadata and evidence are empty."""
+
+    id: str
+    room: str
+    text: str | None
+    title: str | None
+    key: str | None
+    tags: list[str]
+    metadata: dict[str, Any]
+    """The author's own. Nothing in it is vouched for: the signer is `author`."""
+    evidence: list[dict[str, Any]]
+    author: str
+    org: str | None
+    time: datetime
+    index: int
+    private: bool
+    owner: str | None
+    """The organisation that owned its key when it was written."""
+    replaces: str | None
+    state: MemoryState
+    ended: Ending | None
+    checked: bool
+    """Never true of a private memory."""
+    checked_by: str | None
+    compromised: bool
+    """A key that was revoked since wrote it, or settled one of its conflicts."""
+    conflicts: list[str]
+    """The ids of its open conflicts."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conflict(View):
+    """A signed link with both its sides, the older first. `reason` dies with either side."""
+
+    id: str
+    relation: Literal["contradicts"]
+    room: str
+    state: PairState
+    memories: list[Memory]
+    detector: str
+    version: str
+    score: float
+    reason: str | None
+    time: datetime
+    index: int
+    owners: list[str]
+    """The organisations whose people may settle it. Empty if any human member may."""
+    closed: Ending | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recall(View):
+    """`memories` holds the matches, best first, each followed by whatever contradicts it."""
+
+    memories: list[Memory]
+    matched: list[str]
+    conflicts: list[Conflict]
+    unchecked: list[str]
+    """The shared ones among `memories` that may have conflicts which are not found yet."""
+    by_meaning: bool
+    warning: str | None
+    """Why the search by meaning failed or was incomplete."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked(View):
+    """How many memories were examined, and the conflicts that this was the first to find."""
+
+    examined: int
+    conflicts: list[Conflict]
