@@ -1,5 +1,6 @@
 """What every format's reader yields, and how rows and columns are named."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +14,9 @@ MAX_ROW = 4 * 2**20
 MAX_COLUMNS = 16_384
 HEADER_WITHIN = 100
 """The header must be among this many rows from the top."""
+
+FENCE = re.compile(r"```[a-z]*\s*")
+"""The line above or below a table that was copied from a chat or a README."""
 
 _INVISIBLE = "\ufeff\u200b\0"
 

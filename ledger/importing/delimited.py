@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from cowitness.ledger.importing.cells import (
+    FENCE,
     HEADER_WITHIN,
     MAX_COLUMNS,
     MAX_ROW,
@@ -66,5 +67,7 @@ def _records(lines: Lines, file: str, separator: str) -> Grid:
                 f"{Place(file, start)} has a quotation mark that does not close at its cell's end.",
                 'Quote the whole cell, and double each mark inside it: "a ""b"" c".',
             )
+        is_fence = FENCE.fullmatch(record[0])
         record.clear()
-        yield start, cells
+        if not is_fence:
+            yield start, cells

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cowitness.ledger.importing.cells import Place, Row, column_name, unpad
+from cowitness.ledger.importing.cells import FENCE, Place, Row, column_name, unpad
 from cowitness.ledger.importing.grids import check_distinct
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.errors import InvalidInput
@@ -15,7 +15,7 @@ def read_json_lines(lines: Iterator[tuple[int, str]], file: str) -> Iterator[Row
     names: list[str] = []
     for number, line in lines:
         text = unpad(line)
-        if not text:
+        if not text or FENCE.fullmatch(text):
             continue
         place = Place(file, number)
         if not (text.startswith("{") and text.endswith("}")):

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from cowitness.consensus import ConsensusPolicy
-from cowitness.ledger import Ledger
+from cowitness.ledger import Ledger, verify_export
 from cowitness.ledger.importing import ImportOptions, import_files
 from cowitness.ledger.importing.testimony import read_testimony
 from tests.support import LONG
@@ -18,6 +18,13 @@ long_only = pytest.mark.skipif(not LONG, reason="runs with COWITNESS_LONG=1")
 
 def files_of(folder):
     return [folder / "fit.csv", folder / "test.csv"]
+
+
+def assert_export_verifies(ledger, report, folder):
+    ledger.export(folder)
+    audit = verify_export(folder, trust=ledger.key())
+    assert Counter(audit.verdicts) == Counter(report.verdicts)
+    assert audit.imported >= report.events
 
 
 @pytest.mark.parametrize(
@@ -38,6 +45,7 @@ def test_verdicts_match_the_published_counts(
     verdicts, right = Counter(), 0
     with Ledger.init(tmp_path / "ledger") as ledger:
         report = import_files(ledger, files_of(folder), policy=policy)
+        assert_export_verifies(ledger, report, tmp_path / "export")
         for status in ledger.events():
             verdicts[status.verdict] += 1
             right += status.claim == truths[status.event]
@@ -61,4 +69,5 @@ def test_flights_imports_with_its_times_typed(shared, tmp_path):
             policy="flight-times",
             options=ImportOptions(skip_unreadable=True),
         )
+        assert_export_verifies(ledger, report, tmp_path / "export")
     assert (report.new_events, report.unreadable) == (1384, 1368)

@@ -40,6 +40,7 @@ SAVED = {
     "header case": CLEAN.replace("event,agent,note", "Event,AGENT , Note"),
     "blank rows": CLEAN.replace("\n", "\n\n,,\n   \n"),
     "title": 'Report, "draft\nExported:,today\n\n' + CLEAN,
+    "code fence": f"```csv\n{CLEAN}```\n",
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "pandas index": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     "joined files": CLEAN.replace("e2", "\ufeffevent,agent,note\ne2"),
