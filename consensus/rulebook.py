@@ -40,7 +40,7 @@ def new_file(subject: str) -> File:
 
 def check_list(mark: str) -> None:
     """Raises unless readers may page through such a list."""
-    if mark not in (*READABLE_LISTS, ROOMS) and not mark.startswith(lists.PREFIX) or "\0" in mark:
+    if (mark not in (*READABLE_LISTS, ROOMS) and not mark.startswith(lists.PREFIX)) or "\0" in mark:
         raise InvalidInput("unknown-list", f"There is no list {quoted(mark)}.")
 
 

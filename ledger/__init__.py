@@ -1,5 +1,6 @@
 """The ledger, its action gate and its audit."""
 
+from cowitness.ledger.asynchronous import AsyncLedger
 from cowitness.ledger.audit.findings import AuditReport
 from cowitness.ledger.briefs import Brief, BriefClaim
 from cowitness.ledger.evidence import Evidence
@@ -21,6 +22,7 @@ from cowitness.signing.errors import (
 
 __all__ = [
     "ActionRefused",
+    "AsyncLedger",
     "AuditReport",
     "Brief",
     "BriefClaim",

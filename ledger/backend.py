@@ -14,6 +14,7 @@ from cowitness.consensus.hearing import Exhibit
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import Brief
 from cowitness.consensus.registry import Registry
+from cowitness.signing.notes import VerifierKey
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,11 @@ class Submission:
 
     statement: Statement[Record]
     content: Mapping[str, bytes] = field(default_factory=dict)
+    spoken: int | None = None
+    """For testimony: refuse it unless its signer has made just so many statements on the event.
+
+    With it, two processes that share a key cannot equivocate by accident (invariant 3).
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,11 @@ class Reading:
     registry: Registry
     files: Mapping[str, File]
 
+    def registry_entries(self, start: int = 0) -> list[Entry[Record]]:
+        """Those from `start` up to `size`: the registry itself may have moved on since."""
+        entries = list(self.registry.entries.values()) if start <= self.registry.last_index else []
+        return [entry for entry in entries if start <= entry.index < self.size]
+
 
 @dataclass(frozen=True, slots=True)
 class BriefFile:
@@ -53,6 +64,9 @@ class BriefFile:
 
 
 class Backend(Protocol):
+    def head(self) -> tuple[Sequence[VerifierKey], bytes]:
+        """Every key of the ledger, the current one last, and its checkpoint. Both are public."""
+
     def submit(self, submissions: Sequence[Submission]) -> list[Ack]:
         """Appends all, with the receipts they cause, or none. Durable on return (invariant 9)."""
 
@@ -64,7 +78,7 @@ class Backend(Protocol):
     def listed(
         self, mark: str, start: int, most: int, reader: str | None
     ) -> tuple[Reading, int | None]:
-        """The readable files among the next `most` on a list, and where the next page starts."""
+        """The next `most` files on a list that the reader sees, and the place of the one after."""
 
     def content(self, wanted: Collection[tuple[str, str]], reader: str | None) -> dict[str, bytes]:
         """By digest, the pairs of shelf and digest that exist and may be read. Unchecked."""

@@ -1,7 +1,7 @@
 """What every verb of a `Ledger` builds on: a backend, a keyring, and who is asking."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, cast
@@ -60,18 +60,33 @@ class Client:
         *,
         keys: Location | None = None,
         by: str | None = None,
-        trust: str | None = None,
+        trust: Location | None = None,
+        ca_file: Location | None = None,
+        allow_http: bool = False,
     ) -> None:
         """Opens a ledger: a folder, a PostgreSQL URL or a server's URL.
 
         `by` is the principal for calls that name none; without it they are the first admin's.
-        `trust` is the ledger's verifier key, and any other ledger is then refused.
+        `trust` is the ledger's verifier key or a file with it, and any other ledger is refused. For
+        a server it defaults to COWITNESS_TRUST, and then to the key that the URL showed first.
+        `ca_file` holds the authorities for TLS; `allow_http` permits plain HTTP beyond loopback.
         """
         where, folder = locate(location, keys)
         self._keyring = Keyring(folder)
         self._by = by
-        self._trust = None if trust is None else VerifierKey.parse(trust.strip())
-        self._backend: Backend = LocalBackend(Store.open(where), self._keyring)
+        if trust is None and is_server(where):
+            trust = os.environ.get("COWITNESS_TRUST") or None
+        self._trust = trust
+        self._pinned = () if trust is None else _keys_in(trust)
+        self._backend: Backend
+        if is_server(where):
+            from cowitness.ledger.remote.backend import RemoteBackend
+            from cowitness.ledger.remote.transport import Transport
+
+            transport = Transport(where, ca_file=ca_file, allow_http=allow_http)
+            self._backend = RemoteBackend(transport, self._keyring, self._pinned)
+        else:
+            self._backend = LocalBackend(Store.open(where), self._keyring)
 
     def close(self) -> None:
         self._backend.close()
@@ -90,6 +105,12 @@ class Client:
                 hint="Name the ledger's folder or its PostgreSQL URL.",
             )
         return self._backend
+
+    def _head(self) -> tuple[Sequence[VerifierKey], bytes]:
+        """What needs no principal: the ledger's keys and its checkpoint."""
+        keys, checkpoint = self._backend.head()
+        self._require_pinned(keys)
+        return keys, checkpoint
 
     def _read(self, subjects: list[str], by: str | None = None) -> Reading:
         return self._trusted(self._backend.read(subjects, by or self._by))
@@ -143,11 +164,20 @@ class Client:
         return Receipt.of(self._backend.submit([submission])[0])
 
     def _trusted(self, reading: Reading) -> Reading:
-        if self._trust and self._trust not in reading.registry.ledger_keys:
-            raise VerificationFailed(
-                "unknown-key", f"This is not the ledger with the key {self._trust}."
-            )
+        self._require_pinned(reading.registry.ledger_keys)
         return reading
+
+    def _require_pinned(self, keys: Sequence[VerifierKey]) -> None:
+        if self._pinned and not any(key in keys for key in self._pinned):
+            raise VerificationFailed(
+                "unknown-key", f"This is not the ledger with the key {self._pinned[0]}."
+            )
+
+
+def _keys_in(trust: Location) -> Sequence[VerifierKey]:
+    from cowitness.ledger.audit.expectations import read_trust
+
+    return read_trust(trust).logs
 
 
 def subject_of(event: str) -> str:

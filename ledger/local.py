@@ -62,7 +62,7 @@ class LocalBackend:
         return acks
 
     def submit_each(self, batches: Sequence[Sequence[Submission]]) -> list[list[Ack] | Exception]:
-        """For a server: each batch's outcome. No refusal tells of a subject hidden from its signer."""
+        """Each batch's outcome. No refusal tells of a subject that is hidden from its signer."""
         outcomes = self.writer.submit_each(batches)
         for place, acks in enumerate(outcomes):
             if isinstance(acks, list) and any(ack.entry.record.erases() for ack in acks):
@@ -106,7 +106,9 @@ class LocalBackend:
         with self.store.reading() as transaction:
             look = self._look(transaction)
             stop = min(start + most, look.size)
-            entries = list(map(open_stored, transaction.entries(start, stop) if start < stop else ()))
+            entries = list(
+                map(open_stored, transaction.entries(start, stop) if start < stop else ())
+            )
             subjects = {subject for entry in entries for subject in entry.record.subjects()}
             files = look.reading(list(subjects), reader).files
         shown = [e for e in entries if any(e.id in files[s].entries for s in e.record.subjects())]

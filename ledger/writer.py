@@ -11,6 +11,7 @@ from cowitness.consensus.entries import Entry, Statement, holds
 from cowitness.consensus.records.actions import Authorisation
 from cowitness.consensus.records.admin import Successor
 from cowitness.consensus.records.base import LEDGER, Record
+from cowitness.consensus.records.events import Testimony
 from cowitness.ledger.anchor import Anchor, Rollback, genesis_of, require_extends
 from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.book import Book
@@ -20,6 +21,9 @@ from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import (
     ActionRefused,
     CowitnessError,
+    InvalidInput,
+    NotFound,
+    Refused,
     Unavailable,
     VerificationFailed,
 )
@@ -38,6 +42,7 @@ class _Job:
     submissions: Sequence[Submission] = ()
     sweep: Sequence[str] = ()
     shown: Mapping[bytes, str] = field(default_factory=dict)
+    discreet: bool = False
     placed: list[tuple[Entry[Record], bool]] = field(default_factory=list)
     checkpoint: bytes = b""
     error: Exception | None = None
@@ -64,6 +69,15 @@ class Writer:
         job = self._run(_Job(submissions))
         return [Ack(entry, job.checkpoint, repeated) for entry, repeated in job.placed]
 
+    def submit_each(self, batches: Sequence[Sequence[Submission]]) -> list[list[Ack] | Exception]:
+        """One commit for strangers' batches, each of which stands or falls alone."""
+        jobs = [_Job(batch, discreet=True) for batch in batches]
+        self._run_together(jobs)
+        return [
+            _failure(job) or [Ack(entry, job.checkpoint, again) for entry, again in job.placed]
+            for job in jobs
+        ]
+
     def sweep(self, subjects: Sequence[str]) -> None:
         self._run(_Job(sweep=subjects))
 
@@ -72,9 +86,16 @@ class Writer:
         self._run(_Job(shown=shown))
 
     def _run(self, job: _Job) -> _Job:
+        self._run_together([job])
+        if error := _failure(job):
+            raise error
+        return job
+
+    def _run_together(self, own: Sequence[_Job]) -> None:
         """Whoever finds the writer idle commits for everyone in the queue."""
+        job = own[0]
         with self._turn:
-            self._queue.append(job)
+            self._queue += own
             self._turn.wait_for(lambda: job.done or not self._busy)
             jobs: list[_Job] = []
             if not job.done:
@@ -88,11 +109,6 @@ class Writer:
                         each.done = True
                     self._busy = False
                     self._turn.notify_all()
-        if job.error:
-            raise job.error
-        if not job.checkpoint:
-            raise Unavailable("interrupted", "The commit was interrupted.", "Send it again.")
-        return job
 
     def _commit_all(self, jobs: list[_Job]) -> None:
         while jobs:
@@ -199,7 +215,7 @@ class Writer:
                     continue
                 self._write_overdue(subject, time)
                 whole = position == 0
-                entry, content = self._admit(submission, time)
+                entry, content = self._admit(submission, time, job.discreet)
                 whole = False
                 self._append(entry, content)
                 job.placed.append((entry, False))
@@ -212,18 +228,28 @@ class Writer:
             if not whole:
                 raise _Undo(job) from None
 
-    def _admit(self, submission: Submission, time: int) -> tuple[Entry[Record], dict[str, bytes]]:
+    def _admit(
+        self, submission: Submission, time: int, discreet: bool
+    ) -> tuple[Entry[Record], dict[str, bytes]]:
         book = self._book
         entry = Entry.place(submission.statement, book.size, time, book.previous)
         try:
             rulebook.check(book, entry)
-        except ActionRefused as error:
-            if holds(entry, Authorisation):
+        except (InvalidInput, NotFound, Refused) as error:
+            if discreet:
+                rulebook.check_as_if_absent(book, entry)
+            if isinstance(error, ActionRefused) and holds(entry, Authorisation):
                 dossier = dossier_of(book, entry.record.event)
                 if refusal := authorising.refusal(dossier, entry.record, error.code):
                     self._append(self._signed(refusal, time), {})
             raise
         record, blobs = entry.record, submission.content
+        if submission.spoken is not None and holds(entry, Testimony):
+            words = dossier_of(book, entry.record.event).words.get(record.by, ())
+            if len(words) != submission.spoken:
+                raise Refused(
+                    "stale", "Its signer has spoken meanwhile.", "Read it, and try again."
+                )
         if record.digests() and not record.own_salt():
             blobs = {**blobs, **book.salts([record.shelf()])}
         return entry, rulebook.check_content(book, record, blobs)
@@ -257,6 +283,12 @@ class Writer:
             keys = [keyring.get(LEDGER, key) for key in (current.key, *held)[:_OVERLAPPING_KEYS]]
             self._keys = (current, keys)
         return self._keys[1]
+
+
+def _failure(job: _Job) -> Exception | None:
+    if job.error or job.checkpoint:
+        return job.error
+    return Unavailable("interrupted", "The commit was interrupted.", "Send it again.")
 
 
 def _starts_successor(job: _Job, rollback: Rollback) -> bool:

@@ -87,20 +87,38 @@ def root_at(size: int, read: ReadNodes) -> bytes:
 
 def inclusion_proof(index: int, size: int, read: ReadNodes) -> list[bytes]:
     """The hashes that lead from a leaf to the root at `size`, the leaf's sibling first."""
+    return _hash_spans(_inclusion_spans(index, size), read)
+
+
+def inclusion_nodes(index: int, size: int) -> list[Node]:
+    """What `inclusion_proof` reads, so that many proofs can share one query."""
+    return [node for span in _inclusion_spans(index, size) for node in _cover(*span)]
+
+
+def _inclusion_spans(index: int, size: int) -> list[_Span]:
     if not 0 <= index < size:
         raise InvalidInput("bad-range", f"A tree of {size} entries has no entry {index}.")
-    return _hash_spans(_siblings((index, index + 1), size), read)
+    return _siblings((index, index + 1), size)
 
 
 def consistency_proof(old: int, new: int, read: ReadNodes) -> list[bytes]:
     """Shows that the tree at size `new` extends that at `old`. From size 0 it is empty."""
+    return _hash_spans(_consistency_spans(old, new), read)
+
+
+def consistency_nodes(old: int, new: int) -> list[Node]:
+    """What `consistency_proof` reads."""
+    return [node for span in _consistency_spans(old, new) for node in _cover(*span)]
+
+
+def _consistency_spans(old: int, new: int) -> list[_Span]:
     if not 0 <= old <= new:
         raise InvalidInput("bad-range", f"A tree cannot grow from {old} entries to {new}.")
     if old in (0, new):
         return []
     seed = _last_peak(old)
     # If that peak is the whole old tree, the verifier has its hash already.
-    return _hash_spans(([seed] if seed[0] else []) + _siblings(seed, new), read)
+    return ([seed] if seed[0] else []) + _siblings(seed, new)
 
 
 def verify_inclusion(

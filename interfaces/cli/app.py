@@ -54,6 +54,8 @@ COMMANDS = {
         "cosigner": "cosigner:cosigner",
     },
     "Operate": {
+        "serve": "serve:serve",
+        "token": "serve:token",
         "key new": "admin:key_new",
         "key rotate": "admin:key_rotate",
         "key revoke": "admin:key_revoke",

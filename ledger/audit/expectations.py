@@ -44,10 +44,14 @@ class Expectations:
         if trust is None:
             trust = os.environ.get("COWITNESS_TRUST") or None
         if trust is not None and not isinstance(trust, Trust):
-            trust = Trust.parse(_text(trust, "bad-trust", "the trust file"))
+            trust = read_trust(trust)
         if isinstance(since, str | bytes | os.PathLike | Receipt):
             since = [since]
         return cls(trust, tuple(map(_kept, since or ())), require_content)
+
+
+def read_trust(given: Given) -> Trust:
+    return Trust.parse(_text(given, "bad-trust", "the trust file"))
 
 
 def _kept(given: Given | Receipt) -> Kept:

@@ -140,11 +140,22 @@ class Actions(Events):
         self, *, in_doubt: bool = False, superseded: bool = False, by: str | None = None
     ) -> Iterator[Action]:
         """Every action; or those that wait for a person; or those whose verdict was superseded."""
+        for _, actions in self._actions_by_event(in_doubt, superseded, by):
+            yield from actions
+
+    def _actions_by_event(
+        self, in_doubt: bool, superseded: bool, by: str | None, start: int = 0
+    ) -> Iterator[tuple[int, list[Action]]]:
+        """With each event's actions, the entry that opened it."""
         mark = IN_DOUBT if in_doubt else SUPERSEDED if superseded else EVENTS
-        for case, contents in self._listed(mark, by):
-            for action in describing.actions(case.dossier, contents):
-                if (action.needs_person or not in_doubt) and (action.superseded or not superseded):
-                    yield action
+        for case, contents in self._listed(mark, by, start):
+            actions = [
+                action
+                for action in describing.actions(case.dossier, contents)
+                if (action.needs_person or not in_doubt) and (action.superseded or not superseded)
+            ]
+            if actions:
+                yield case.dossier.manifest.index, actions
 
     def _case_to_act_on(self, event: str, conditions: Conditions) -> Case:
         try:

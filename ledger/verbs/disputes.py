@@ -17,10 +17,10 @@ from cowitness.signing.text import fold, quoted
 
 
 class Disputes(Events):
-    def disputes(self, *, by: str | None = None) -> Iterator[Status]:
-        """The halted events that wait for a person, oldest first."""
+    def disputes(self, *, start: int = 0, by: str | None = None) -> Iterator[Status]:
+        """The halted events that wait for a person, oldest first, opened from entry `start` on."""
         self._backend.sweep(None, by or self._by)
-        halted = (describing.status(*found) for found in self._listed(HALTED, by))
+        halted = (describing.status(*found) for found in self._listed(HALTED, by, start))
         return (status for status in halted if not status.closed)
 
     def explain(self, event: str, *, by: str | None = None) -> list[Step]:

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from cowitness.ledger import drafting, tokens
 from cowitness.ledger.client import Client
+from cowitness.ledger.drafting import Duration
 from cowitness.ledger.stored import open_stored
 from cowitness.ledger.views import LogEntry, Receipt
 from cowitness.ledger.wire import read_submission
+from cowitness.signing.errors import InvalidInput
 
 _PAGE = 256
 
@@ -14,11 +17,21 @@ _PAGE = 256
 class Log(Client):
     def key(self) -> str:
         """The ledger's current verifier key: the one line that an auditor must get from you."""
-        return str(self._registry().ledger_keys[-1])
+        return str(self._head()[0][-1])
 
     def checkpoint(self) -> str:
         """The signed note over the whole log."""
-        return self._read([]).checkpoint.decode()
+        return self._head()[1].decode()
+
+    def token(self, *, lifetime: Duration = tokens.DEFAULT_SECONDS, by: str | None = None) -> str:
+        """A bearer token with which any HTTP client reads from a server as this principal."""
+        seconds = drafting.seconds(lifetime, "A token's lifetime")
+        if not 1 <= seconds <= tokens.LONGEST_SECONDS:
+            raise InvalidInput("bad-duration", "A token lasts from a second to an hour.")
+        registry = self._registry(by)
+        reader = registry.principal(self._name(registry, by))
+        key = self._keyring.get(reader.name, reader.key)
+        return tokens.sign_token(registry.origin, reader.name, key, seconds)
 
     def log(self, *, start: int = 0, by: str | None = None) -> Iterator[LogEntry]:
         """The entries from `start` to the present head, for auditors."""

@@ -1,0 +1,89 @@
+"""Commands for a ledger behind HTTP."""
+
+import logging
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cowitness.interfaces.cli.options import (
+    AsOption,
+    JsonOption,
+    KeysOption,
+    LedgerOption,
+    duration,
+)
+from cowitness.interfaces.cli.output import say, say_json
+from cowitness.ledger import Ledger
+from cowitness.signing.errors import InvalidInput, missing_extra
+from cowitness.signing.text import quoted
+
+
+def serve(
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8462,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    tls_cert: Annotated[
+        Path | None, Option(metavar="FILE", help="Serve HTTPS with this PEM chain.")
+    ] = None,
+    tls_key: Annotated[
+        Path | None, Option(metavar="FILE", help="Its key, unless the same file holds it.")
+    ] = None,
+    proxy: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ADDRESS",
+            help="A proxy, or a network of them, that ends TLS and sets X-Forwarded-For.",
+        ),
+    ] = None,
+    rate: Annotated[
+        int, Option(metavar="N", min=0, help="Requests a second from one address; 0 for any.")
+    ] = 2000,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Serve the ledger over HTTP. The keyring needs the ledger's key and no other."""
+    from cowitness.ledger.remote.transport import is_loopback
+
+    try:
+        from cowitness.interfaces.http.admission import Limits
+        from cowitness.interfaces.http.server import Server
+    except ModuleNotFoundError:
+        raise missing_extra("server", "Serving") from None
+    if tls_key and not tls_cert:
+        raise InvalidInput("bad-certificate", "--tls-key goes with --tls-cert.")
+    if not (tls_cert or proxy or is_loopback(host)):
+        raise InvalidInput(
+            "insecure-url",
+            f"Plain HTTP on {quoted(host)} would expose tokens and claims.",
+            hint="Give --tls-cert, or name with --proxy what ends TLS in front of the server.",
+        )
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    with Ledger(location, keys=keys) as ledger:
+        server = Server(
+            ledger, host, port, Limits(rate), tls_cert=tls_cert, tls_key=tls_key, proxies=proxy
+        )
+        if as_json:
+            say_json({"url": server.url, "key": str(server.key)})
+        else:
+            say(
+                f"Serving at {server.url}", f"Clients pin this key as COWITNESS_TRUST: {server.key}"
+            )
+        sys.stdout.flush()
+        with suppress(KeyboardInterrupt):
+            server.run()
+
+
+def token(
+    by: AsOption = None,
+    lifetime: Annotated[str, Option(metavar="DURATION", help="An hour at most.")] = "10m",
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Print a token with which curl, or any HTTP client, reads as you."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        text = ledger.token(lifetime=duration(lifetime))
+    return say_json({"token": text}) if as_json else say(text)

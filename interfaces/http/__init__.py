@@ -1,0 +1,1 @@
+"""The ledger behind HTTP. It holds the ledger's key and no principal's."""

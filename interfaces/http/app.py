@@ -1,0 +1,47 @@
+"""The routers, assembled."""
+
+from typing import Any
+
+from fastapi import FastAPI
+
+from cowitness.interfaces.http import events, files, log, operations, problems, statements, stream
+from cowitness.interfaces.http.admission import Admission, Limits
+from cowitness.interfaces.http.service import Service
+from cowitness.ledger.remote.messages import Problem
+
+ROUTERS = [
+    statements.router,  # first, since routes are tried in order
+    files.router,
+    events.router,
+    stream.router,
+    log.router,
+    operations.router,
+]
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
+        return document
+
+
+def build_app(service: Service, limits: Limits) -> FastAPI:
+    app = _App(
+        title="cowitness",
+        summary="A signed consensus ledger for events that AI agents witness",
+        version="1",
+        openapi_url="/v1/openapi.json",
+        docs_url=None,  # both pages load scripts from elsewhere
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=problems.DESCRIBED,
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=lambda _: service.running(),
+    )
+    app.state.service = service
+    for router in ROUTERS:
+        app.include_router(router, prefix="/v1")
+    problems.install(app)
+    app.add_middleware(Admission, limits=limits, metrics=service.metrics)
+    return app

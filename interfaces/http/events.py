@@ -1,0 +1,94 @@
+"""Verdicts as plain JSON, the same as `--json` prints, for clients that take the server's word."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel
+
+from cowitness.consensus.records.events import ConsensusVerdict
+from cowitness.interfaces.http.service import EventId, Position, Reader, Served, Wait
+from cowitness.ledger.client import PAGE
+from cowitness.ledger.views import Action, LogEntry, Status, View
+
+router = APIRouter(tags=["Read as JSON"])
+
+Limit = Annotated[int, Query(ge=1, le=PAGE, description="The most events on a page.")]
+
+_REST_SECONDS = 0.1  # between looks, so that a busy log does not keep every waiter reading
+
+
+class Statuses(BaseModel):
+    """`next` is the following page's `start`, or null on the last."""
+
+    items: list[Status]
+    next: int | None
+
+
+class Actions(BaseModel):
+    items: list[Action]
+    next: int | None
+
+
+class History(BaseModel):
+    items: list[LogEntry]
+
+
+@router.get("/status", response_model=Status)
+async def status(service: Served, reader: Reader, event: EventId, wait: Wait = 0) -> Response:
+    """An event as it stands; with `wait`, once it is no longer PENDING or the time is up."""
+    end = time.monotonic() + wait
+    while True:
+        size = await asyncio.to_thread(service.head.size) if wait else 0
+        found = await asyncio.to_thread(service.ledger.status, event, by=reader)
+        left = end - time.monotonic()
+        if found.verdict is not ConsensusVerdict.PENDING or left <= 0 or service.head.closing:
+            return plain(found.to_json())
+        await asyncio.gather(service.head.wait(size, left), asyncio.sleep(min(left, _REST_SECONDS)))
+
+
+@router.get("/history", response_model=History)
+def history(service: Served, reader: Reader, event: EventId) -> Response:
+    """An event's entries in order, each with its content."""
+    return plain({"items": [each.to_json() for each in service.ledger.history(event, by=reader)]})
+
+
+@router.get("/events", response_model=Statuses)
+def events(service: Served, reader: Reader, start: Position = 0, limit: Limit = PAGE) -> Response:
+    """The events that you may see, in the order of opening."""
+    found = service.ledger.events(start=start, by=reader)
+    return _page(((each.index, [each]) for each in found), limit)
+
+
+@router.get("/disputes", response_model=Statuses)
+def disputes(service: Served, reader: Reader, start: Position = 0, limit: Limit = PAGE) -> Response:
+    """The halted events that wait for a person, oldest first."""
+    found = service.ledger.disputes(start=start, by=reader)
+    return _page(((each.index, [each]) for each in found), limit)
+
+
+@router.get("/actions", response_model=Actions)
+def actions(
+    service: Served,
+    reader: Reader,
+    in_doubt: bool = False,
+    superseded: bool = False,
+    start: Position = 0,
+    limit: Limit = PAGE,
+) -> Response:
+    """Every action; or those that wait for a person; or those whose verdict was superseded."""
+    return _page(service.ledger._actions_by_event(in_doubt, superseded, reader, start), limit)
+
+
+def plain(value: Any) -> Response:
+    return Response(orjson.dumps(value), media_type="application/json")
+
+
+def _page(by_event: Iterable[tuple[int, Sequence[View]]], limit: int) -> Response:
+    page = list(islice(by_event, limit + 1))
+    items = [view.to_json() for _, views in page[:limit] for view in views]
+    return plain({"items": items, "next": page[limit][0] if len(page) > limit else None})

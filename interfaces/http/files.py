@@ -1,0 +1,132 @@
+"""Signed entries with their proofs, for clients that recompute every verdict themselves."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from cowitness.consensus.records.base import REGISTRY
+from cowitness.interfaces.http.proofs import Proofs
+from cowitness.interfaces.http.service import (
+    EventId,
+    Position,
+    Reader,
+    Served,
+    Service,
+    Since,
+    as_json,
+)
+from cowitness.ledger.backend import Reading
+from cowitness.ledger.client import PAGE, subject_of
+from cowitness.ledger.remote import messages
+from cowitness.signing.errors import InvalidInput
+
+router = APIRouter(tags=["Read and check"])
+
+
+@router.post("/files/read", response_model=messages.Files)
+def read_files(
+    service: Served,
+    reader: Reader,
+    wanted: messages.FilesWanted,
+    since: Since = 0,
+    registry_from: Position = 0,
+) -> Response:
+    """Each subject's entries. A file that you may not see is empty, like one that is absent."""
+    reading = service.backend.read(wanted.subjects, reader)
+    return files_answer(service, reading, since, registry_from)
+
+
+@router.get("/files", response_model=messages.Files)
+def list_files(
+    service: Served,
+    reader: Reader,
+    mark: Annotated[str, Query(alias="list", max_length=1000, examples=["events", "halted"])],
+    start: Position = 0,
+    limit: Annotated[int, Query(ge=1, le=messages.SUBJECTS)] = PAGE,
+    since: Since = 0,
+    registry_from: Position = 0,
+) -> Response:
+    """A page of the files on a list that you may see. `next` is the following page's `start`."""
+    reading, following = service.backend.listed(mark, start, limit, reader)
+    return files_answer(service, reading, since, registry_from, following)
+
+
+@router.post("/content/read", response_model=messages.Blobs)
+def read_content(service: Served, reader: Reader, asked: messages.ContentWanted) -> Response:
+    """Salts, documents and evidence by digest. What is absent or not yours is left out."""
+    found = service.backend.content(asked.wanted, reader, most_bytes=messages.CONTENT_BYTES)
+    return as_json(messages.Blobs(content=found))
+
+
+@router.post("/sweep")
+def sweep(service: Served, reader: Reader, wanted: messages.SweepWanted) -> dict[str, str]:
+    """Records the deadlines that have passed, sooner than the server would by itself."""
+    service.backend.sweep(wanted.subjects, reader)
+    return {}
+
+
+@router.get("/briefs")
+def briefs(service: Served, reader: Reader) -> messages.Briefed:
+    """The events whose brief you may answer as a verifier, and have not."""
+    return messages.Briefed(events=service.backend.briefed(reader))
+
+
+@router.get("/brief", response_model=messages.ShownBrief)
+def brief(service: Served, reader: Reader, event: EventId, since: Since = 0) -> Response:
+    """The claims and evidence that a verifier is to judge, without names or counts."""
+    file = service.backend.brief(subject_of(event).partition(":")[2], reader)
+    head = service.backend.read([], reader)
+    proofs = Proofs(service.backend.store, head.size, [file.entry.index], [since])
+    answer = messages.ShownBrief(
+        checkpoint=head.checkpoint.decode(),
+        consistency=proofs.consistency(since),
+        brief=proofs.proven([file.entry])[0],
+        exhibits=list(file.exhibits),
+        content=dict(file.content),
+    )
+    return as_json(answer)
+
+
+@router.get("/entries", response_model=messages.Stretch)
+def entries(
+    service: Served, reader: Reader, start: Position, stop: Position, since: Since = 0
+) -> Response:
+    """For auditors: the entries from `start` up to, but not including, `stop`."""
+    if not 0 < stop - start <= messages.ENTRIES:
+        raise InvalidInput("bad-range", f"Ask for 1 to {messages.ENTRIES} entries at a time.")
+    stretch = service.backend.entries(start, stop, reader)
+    head = service.backend.read([], reader)
+    proofs = Proofs(service.backend.store, head.size, [stop - 1], [since])
+    answer = messages.Stretch(
+        checkpoint=head.checkpoint.decode(),
+        consistency=proofs.consistency(since),
+        entries=stretch,
+        proof=proofs.inclusion(stop - 1),
+    )
+    return as_json(answer)
+
+
+def files_answer(
+    service: Service, reading: Reading, since: int, registry_from: int, following: int | None = None
+) -> Response:
+    """For every route whose answer `RemoteBackend.files` is to check."""
+    news = reading.registry_entries(registry_from)
+    shown = {
+        subject: [] if subject == REGISTRY else list(file.entries.values())
+        for subject, file in reading.files.items()
+    }
+    indexes = (entry.index for some in (news, *shown.values()) for entry in some)
+    proofs = Proofs(service.backend.store, reading.size, indexes, [since])
+    answer = messages.Files(
+        checkpoint=reading.checkpoint.decode(),
+        consistency=proofs.consistency(since),
+        registry=proofs.proven(news),
+        files=[
+            messages.ShownFile(
+                subject=subject, partial=reading.files[subject].partial, entries=proofs.proven(some)
+            )
+            for subject, some in shown.items()
+        ],
+        next=following,
+    )
+    return as_json(answer)

@@ -1,0 +1,31 @@
+"""For load balancers and monitoring."""
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+
+from cowitness.interfaces.http.service import Served
+from cowitness.signing.errors import CowitnessError
+
+router = APIRouter(tags=["Operate"])
+
+
+class Health(BaseModel):
+    entries: int
+
+
+@router.get("/health")
+def health(service: Served) -> Health:
+    """Succeeds if the database answers with a checkpoint that the ledger's key signed."""
+    return Health(entries=service.backend.read([], None).size)
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(service: Served) -> Response:
+    """In Prometheus's text format."""
+    try:
+        service.metrics.entries.set(service.head.size())
+        service.metrics.database_up.set(1)
+    except CowitnessError:
+        service.metrics.database_up.set(0)
+    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,118 @@
+"""Every error as application/problem+json, with the code that Python and the command line use."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from cowitness.ledger.remote.messages import KINDS, Problem
+from cowitness.signing.errors import (
+    CowitnessError,
+    InvalidInput,
+    NotFound,
+    Refused,
+    Unavailable,
+    VerificationFailed,
+)
+from cowitness.signing.text import printable, quoted
+
+MEDIA_TYPE = "application/problem+json"
+DESCRIBED: dict[int | str, dict[str, Any]] = {
+    "default": {
+        "description": "A problem. Its `code` is stable.",
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
+}
+
+_FORBIDDEN = {
+    "blind",
+    "ledger-only",
+    "missing-role",
+    "not-human",
+    "not-permitted",
+    "retired-key",
+    "revoked",
+    "unknown-key",
+    "wrong-organisation",
+}
+_SERVER_S_OWN = {"no-private-key", "exposed-key", "no-ledger"}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
+
+
+class Rejected(Exception):
+    """A fault of the request, whose status does not follow from the error's class."""
+
+    def __init__(self, status: int, error: CowitnessError) -> None:
+        self.status, self.error = status, error
+
+
+def problem(
+    status: int, error: CowitnessError, headers: Mapping[str, str] | None = None
+) -> Response:
+    body = Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=printable(error.message),
+        code=error.code,
+        kind=next((name for name, kind in KINDS.items() if isinstance(error, kind)), "unavailable"),
+        hint=printable(error.hint),
+        index=getattr(error, "index", None),
+    )
+    headers = {**_HEADERS.get(status, {}), **(headers or {})}
+    return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+
+
+def answer_for(error: Exception) -> Response:
+    match error:
+        case Rejected():
+            return problem(error.status, error.error)
+        case CowitnessError() if error.code in _SERVER_S_OWN:
+            return _server_fault(Unavailable("server-unavailable", error.message, error.hint))
+        case Unavailable() | VerificationFailed():
+            return _server_fault(error)
+        case NotFound():
+            return problem(404, error)
+        case Refused():
+            return problem(403 if error.code in _FORBIDDEN else 409, error)
+        case CowitnessError():
+            return problem(413 if error.code == "too-large" else 400, error)
+        case RequestValidationError():
+            first = error.errors()[0]
+            place = quoted(".".join(map(str, first["loc"])))
+            return problem(400, InvalidInput("bad-request", f"At {place}: {first['msg']}."))
+        case HTTPException():
+            return problem(error.status_code, _routing_error(error), error.headers)
+    return problem(500, Unavailable("internal-error", "The server failed.", "Its log says why."))
+
+
+def install(app: FastAPI) -> None:
+    async def handle(request: Request, error: Exception) -> Response:
+        return answer_for(error)
+
+    for kind in (Rejected, CowitnessError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, handle)
+
+
+def _server_fault(error: Unavailable | VerificationFailed) -> Response:
+    """The cause may name a host, a path or a hidden event, so only the operator reads it."""
+    logging.getLogger("cowitness").error("%s: %s", error.code, printable(str(error)))
+    hint = "The server's log has the cause."
+    if isinstance(error, Unavailable):
+        return problem(503, Unavailable(error.code, "The server cannot do that now.", hint))
+    message = f"The server's own check of its ledger failed ({error.code})."
+    return problem(500, VerificationFailed(error.code, message, hint, error.index))
+
+
+def _routing_error(error: HTTPException) -> CowitnessError:
+    if error.status_code == 404:
+        return NotFound("unknown-route", "There is no such route.", "See /v1/openapi.json.")
+    code = "wrong-method" if error.status_code == 405 else "bad-request"
+    return InvalidInput(code, f"{error.detail}.")

@@ -1,0 +1,1 @@
+"""A ledger behind a server, which is trusted for nothing."""

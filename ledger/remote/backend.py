@@ -1,0 +1,276 @@
+"""The backend on a server. Nothing it returns rests on the server's word."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
+from threading import Lock
+from typing import Any, TypeVar
+
+import orjson
+
+from cowitness.consensus import rulebook
+from cowitness.consensus.entries import Entry, holds, split_entry
+from cowitness.consensus.files import File
+from cowitness.consensus.records.base import REGISTRY, Record
+from cowitness.consensus.records.events import Brief
+from cowitness.consensus.registry import Registry
+from cowitness.ledger import tokens
+from cowitness.ledger.backend import Ack, BriefFile, Reading, Submission
+from cowitness.ledger.mirror import Mirror, fold_file
+from cowitness.ledger.remote import messages
+from cowitness.ledger.remote.follower import Follower, Head
+from cowitness.ledger.remote.transport import Transport, Unauthorised, bad_answer
+from cowitness.ledger.wire import write_submission
+from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, VerificationFailed
+from cowitness.signing.keyring import Keyring
+from cowitness.signing.notes import VerifierKey
+from cowitness.signing.text import quoted
+from cowitness.storage.merkle import leaf_hash
+
+T = TypeVar("T")
+H = TypeVar("H", bound=messages.Headed)
+
+_REMEMBERED_FILES = 10_000
+
+
+class RemoteBackend:
+    def __init__(
+        self, transport: Transport, keyring: Keyring, trust: Sequence[VerifierKey]
+    ) -> None:
+        self._transport, self._keyring = transport, keyring
+        self._follower = Follower(transport, keyring.folder, trust)
+        self._mirror = Mirror()
+        self._tokens: dict[str, str] = {}
+        self._latest = _Latest()
+
+    def head(self) -> tuple[Sequence[VerifierKey], bytes]:
+        _, head = self._follower.ask(
+            messages.Identity, lambda since: self._send("ledger", {"since": since})
+        )
+        return self._follower.lineage.keys, head.note
+
+    def submit(self, submissions: Sequence[Submission]) -> list[Ack]:
+        body = orjson.dumps({"statements": [write_submission(each) for each in submissions]})
+        if len(body) > messages.WRITE_BYTES or len(submissions) > messages.STATEMENTS:
+            raise messages.batch_too_large()
+        answer, head = self._follower.ask(
+            messages.Acknowledgements,
+            lambda since: self._send("statements", {"since": since}, body),
+        )
+        entries = [head.open(each) for each in answer.acks]
+        if [entry.id for entry in entries] != [each.statement.id for each in submissions]:
+            raise VerificationFailed(
+                "missing-entry", "The server acknowledged other statements than those sent."
+            )
+        for entry in entries:
+            self._latest.note(entry.record.subjects()[0], entry, head)
+        return [Ack(e, head.note, a.repeated) for e, a in zip(entries, answer.acks, strict=True)]
+
+    def sweep(self, subjects: Sequence[str] | None, reader: str | None) -> None:
+        for some in [None] if subjects is None else _chunks(subjects, messages.SUBJECTS):
+            self.call("sweep", {}, {"subjects": some}, reader)
+
+    def read(self, subjects: Sequence[str], reader: str | None) -> Reading:
+        """Past the server's limit on subjects, earlier files are as of an earlier size."""
+        files: dict[str, File] = {}
+        for some in list(_chunks(subjects, messages.SUBJECTS)) or [[]]:
+            reading, _ = self.files("files/read", {}, {"subjects": some}, reader)
+            if reading.files.keys() != set(some):
+                raise bad_answer(self._transport.url, "it holds other files than were asked for")
+            files.update(reading.files)
+        return Reading(reading.size, reading.checkpoint, reading.registry, files)
+
+    def listed(
+        self, mark: str, start: int, most: int, reader: str | None
+    ) -> tuple[Reading, int | None]:
+        start = max(start, 0)
+        query = {"list": mark, "start": start, "limit": min(most, messages.SUBJECTS)}
+        reading, following = self.files("files", query, None, reader)
+        places = [file.marks().get(mark, -1) for file in reading.files.values()]
+        # Each page must bring something new, or a server could keep its client turning pages.
+        stalls = following is not None and not (places and following > max(places))
+        if stalls or any(place < start for place in places):
+            raise bad_answer(self._transport.url, "the page is not part of that list")
+        return reading, following
+
+    def content(self, wanted: Collection[tuple[str, str]], reader: str | None) -> dict[str, bytes]:
+        found: dict[str, bytes] = {}
+        requests = list(_chunks(sorted(wanted), messages.DIGESTS))
+        while requests:
+            some = requests.pop()
+            try:
+                answer = self.call("content/read", {}, {"wanted": some}, reader)
+            except InvalidInput as error:
+                if error.code != "too-large" or len(some) == 1:
+                    raise
+                requests += [some[: len(some) // 2], some[len(some) // 2 :]]
+            else:
+                found.update(self._follower.parse(messages.Blobs, answer).content)
+        return found
+
+    def brief(self, event: str, verifier: str) -> BriefFile:
+        answer, head = self._ask(messages.ShownBrief, "brief", {"event": event}, None, verifier)
+        entry = head.open(answer.brief)
+        if not holds(entry, Brief):
+            raise VerificationFailed("wrong-content", f"Entry {entry.index} is not a brief.")
+        return BriefFile(entry, answer.exhibits, answer.content)
+
+    def briefed(self, verifier: str) -> list[str]:
+        answer = self.call("briefs", {}, None, verifier)
+        return self._follower.parse(messages.Briefed, answer).events
+
+    def entries(self, start: int, stop: int, reader: str | None) -> list[bytes]:
+        found: list[bytes] = []
+        for first in range(start, stop, messages.ENTRIES):
+            end = min(first + messages.ENTRIES, stop)
+            query = {"start": first, "stop": end}
+            answer, head = self._ask(messages.Stretch, "entries", query, None, reader)
+            if len(answer.entries) != end - first:
+                raise VerificationFailed("missing-entry", "The server left entries out.")
+            head.require(answer.entries[-1], end - 1, answer.proof)
+            _require_chain(answer.entries, first)
+            found += answer.entries
+        return found
+
+    def prove_inclusion(self, index: int, size: int, reader: str | None) -> list[bytes]:
+        query = {"index": index, "size": size}
+        answer = self._follower.public(messages.Proof, "proofs/inclusion", query)
+        return messages.split_hashes(answer.proof)
+
+    def prove_consistency(self, old: int, new: int) -> list[bytes]:
+        return messages.split_hashes(self._follower.consistency(old, new))
+
+    def cosigned(self) -> list[bytes]:
+        answer = self._follower.public(messages.Cosigned, "cosigned", {})
+        return [note.encode() for note in answer.checkpoints]
+
+    def wait(self, size: int, timeout: float) -> None:
+        seconds = min(max(timeout, 0), messages.WAIT_SECONDS)
+        self._send("checkpoint", {"after": size, "wait": f"{seconds:.3f}"})
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def files(
+        self, path: str, query: Mapping[str, Any], body: object, reader: str | None
+    ) -> tuple[Reading, int | None]:
+        """Calls a route that answers with files, and checks and folds them."""
+        mirror = self._mirror
+        while True:
+            with mirror.lock:
+                known, start = mirror.registry, mirror.size
+            asked = {**query, "registry_from": start}
+            answer, head = self._ask(messages.Files, path, asked, body, reader)
+            new = _in_order([head.open(each) for each in answer.registry])
+            with mirror.lock:
+                if start and mirror.registry is not known:
+                    continue
+                if mirror.size and mirror.registry.origin != head.key.name:
+                    mirror.clear()  # a successor may have lost entries that the mirror holds
+                    continue
+                if head.size > mirror.size:
+                    unseen = [entry.raw for entry in new if entry.index >= mirror.size]
+                    mirror.advance(head.size, head.note, unseen)
+                registry = mirror.registry
+            self._latest.require(registry, head)
+            files = {each.subject: self._fold(each, registry, head) for each in answer.files}
+            return Reading(head.size, head.note, registry, files), answer.next
+
+    def call(self, path: str, query: Mapping[str, Any], body: object, reader: str | None) -> bytes:
+        """Calls a route as a principal. The answer is unchecked."""
+        data = None if body is None else orjson.dumps(body)
+        name = reader or self._follower.lineage.founder
+        refusal: CowitnessError = NotFound(
+            "no-private-key",
+            f"The keyring at {self._keyring.folder} has no private key for {quoted(name)}, "
+            "and a server shows nothing without one.",
+            hint="Say who you are with --as, and where your key is with --keys.",
+        )
+        for token in self._tokens_of(name):
+            try:
+                answer = self._transport.call(path, query, data, token)
+            except Unauthorised as unauthorised:
+                self._tokens.pop(name, None)
+                if refusal.code != "revoked":
+                    refusal = unauthorised.error
+            else:
+                self._tokens[name] = token
+                return answer
+        raise refusal
+
+    def _tokens_of(self, name: str) -> Iterator[str]:
+        """The one that worked last, then one for each key: only the server knows the current."""
+        if last := self._tokens.get(name):
+            if tokens.open_token(last).expires > time.time() + tokens.DEFAULT_SECONDS / 2:
+                yield last
+            self._follower.identify()  # a successor has another origin
+        for key in reversed(self._keyring.all(name)):
+            yield tokens.sign_token(self._follower.lineage.origin, name, key)
+
+    def _send(self, path: str, query: Mapping[str, Any], body: bytes | None = None) -> bytes:
+        try:
+            return self._transport.call(path, query, body)
+        except Unauthorised as unauthorised:
+            raise unauthorised.error from None
+
+    def _ask(
+        self, kind: type[H], path: str, query: Mapping[str, Any], body: object, reader: str | None
+    ) -> tuple[H, Head]:
+        return self._follower.ask(
+            kind, lambda since: self.call(path, {**query, "since": since}, body, reader)
+        )
+
+    def _fold(self, shown: messages.ShownFile, registry: Registry, head: Head) -> File:
+        if shown.subject == REGISTRY:
+            return registry
+        entries = _in_order([head.open(each) for each in shown.entries])
+        file = fold_file(shown.subject, entries, registry, head.size, partial=shown.partial)
+        if entries and not file.partial:
+            self._latest.require(file, head)
+            self._latest.note(file.subject, entries[-1], head)
+        return file
+
+
+class _Latest:
+    """The last entry seen of each recent file. No proof shows that a file is whole, but a server
+    cannot go back on what it has shown or acknowledged.
+    """
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._seen: OrderedDict[tuple[str, str], tuple[int, str]] = OrderedDict()
+
+    def note(self, subject: str, entry: Entry[Record], head: Head) -> None:
+        place, seen = (head.key.name, subject), (entry.index, entry.id)
+        with self._lock:
+            self._seen[place] = max(self._seen.pop(place, seen), seen)
+            if len(self._seen) > _REMEMBERED_FILES:
+                self._seen.popitem(last=False)
+
+    def require(self, file: File, head: Head) -> None:
+        with self._lock:
+            index, statement = self._seen.get((head.key.name, file.subject), (head.size, ""))
+        if index < head.size and statement not in file.entries:
+            raise VerificationFailed(
+                "missing-entry", f"The server now hides entry {index}.", index=index
+            )
+
+
+def _in_order(entries: list[Entry[Record]]) -> list[Entry[Record]]:
+    if any(one.index >= other.index for one, other in pairwise(entries)):
+        raise VerificationFailed("misfiled", "The server gave entries out of order.")
+    return entries
+
+
+def _require_chain(entries: Sequence[bytes], first: int) -> None:
+    for index, (before, entry) in enumerate(pairwise(entries), first + 1):
+        try:
+            if split_entry(entry)[2] != leaf_hash(before):
+                raise InvalidInput("broken-chain", "It does not follow the entry before it.")
+        except InvalidInput as error:
+            raise rulebook.failure(index, error) from None
+
+
+def _chunks(items: Sequence[T], most: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + most] for start in range(0, len(items), most))

@@ -1,0 +1,224 @@
+"""Follows one server's log: whose key signs it, and that it only ever grows."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from cowitness.consensus.entries import Entry
+from cowitness.consensus.records.base import Record
+from cowitness.ledger.remote import messages
+from cowitness.ledger.remote.lineage import Lineage
+from cowitness.ledger.remote.pins import Conflict, Slot
+from cowitness.ledger.remote.transport import Transport, Unauthorised, bad_answer
+from cowitness.ledger.stored import open_stored
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import CowitnessError, InvalidInput, VerificationFailed
+from cowitness.signing.notes import VerifierKey
+from cowitness.storage import merkle
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+H = TypeVar("H", bound=messages.Headed)
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    """A checkpoint whose signature holds, with the key that made it."""
+
+    key: VerifierKey
+    note: bytes
+    checkpoint: Checkpoint
+
+    @property
+    def size(self) -> int:
+        return self.checkpoint.size
+
+    def __bytes__(self) -> bytes:
+        return f"{self.key}\n".encode() + self.note
+
+    def require(self, raw: bytes, index: int, proof: bytes) -> None:
+        try:
+            hashes, root = messages.split_hashes(proof), self.checkpoint.root
+            merkle.verify_inclusion(merkle.leaf_hash(raw), index, self.size, hashes, root)
+        except VerificationFailed:
+            message = f"The server gave an entry {index} that its checkpoint does not cover."
+            raise VerificationFailed("not-included", message, index=index) from None
+
+    def open(self, proven: messages.Proven) -> Entry[Record]:
+        entry = open_stored(proven.entry)
+        self.require(entry.raw, entry.index, proven.proof)
+        return entry
+
+
+class Follower:
+    def __init__(self, transport: Transport, folder: Path, trust: Sequence[VerifierKey]) -> None:
+        self._transport, self._folder, self._trust = transport, folder, trust
+        self._pin = Slot(folder, transport.url, "key")
+        self._known: tuple[Lineage, Slot] | None = None
+
+    @property
+    def lineage(self) -> Lineage:
+        return (self._known or self.identify())[0]
+
+    def identify(self) -> tuple[Lineage, Slot]:
+        """Asks who the server is, and accepts it only as the pinned ledger or its continuation."""
+        identity = self.public(messages.Identity, "ledger", {})
+        lineage = Lineage([open_stored(each.entry) for each in identity.lineage])
+        head = _open(lineage, identity.checkpoint.encode())
+        for each in identity.lineage:
+            head.open(each)
+        while True:
+            pinned = self._pin.get()
+            if self._known:
+                self._require_key(lineage, self._known[0].keys[-1], "that it had before")
+            if self._trust:
+                key = next((key for key in self._trust if key in lineage.keys), self._trust[0])
+                self._require_key(lineage, key, "that you trust")
+            elif pinned:
+                key = _kept(
+                    self._pin, pinned, lambda data: VerifierKey.parse(data.decode().strip())
+                )
+                self._require_key(lineage, key, f"remembered in {self._pin.path}")
+            current = f"{lineage.keys[-1]}\n".encode()
+            if pinned == current or self._pin.swap(pinned, current):
+                break
+        last = self._known[1] if self._known else Slot(self._folder, lineage.genesis, "checkpoint")
+        self._known = lineage, last
+        return self._known
+
+    def public(self, kind: type[M], path: str, query: Mapping[str, Any]) -> M:
+        try:
+            return self.parse(kind, self._transport.call(path, query))
+        except Unauthorised as refusal:
+            raise refusal.error from None
+
+    def parse(self, kind: type[M], answer: bytes) -> M:
+        try:
+            return kind.model_validate_json(answer)
+        except ValidationError:
+            raise bad_answer(self._transport.url, "it is malformed") from None
+
+    def ask(self, kind: type[H], send: Callable[[int], bytes]) -> tuple[H, Head]:
+        """An answer whose checkpoint extends all seen before. `send` takes the size last seen."""
+        last = (self._known or self.identify())[1]
+        floor = self._held(last)
+        answer = self.parse(kind, send(floor.size if floor else 0))
+        note = answer.checkpoint.encode()
+        try:
+            head = _open(self.lineage, note)
+        except VerificationFailed:
+            head = _open(self.identify()[0], note)  # the key may have been rotated
+        if floor:
+            if floor.key not in self.lineage.keys:
+                self._require_key(self.identify()[0], floor.key, f"remembered in {last.path}")
+            self._require_growth(floor, head, answer.consistency, last)
+        # Other threads and processes may have moved on meanwhile, so join theirs as well.
+        held = floor
+        while held is None or self._is_later(head, held):
+            if last.swap(bytes(held or b""), bytes(head)):
+                break
+            if held := self._held(last):
+                self._require_joined(held, head, last)
+        return answer, head
+
+    def consistency(self, old: int, new: int) -> bytes:
+        return self.public(messages.Proof, "proofs/consistency", {"old": old, "new": new}).proof
+
+    def _is_later(self, one: Head, other: Head) -> bool:
+        if one.key.name == other.key.name:
+            return one.size > other.size
+        keys = self.lineage.keys  # a key that is not among them is newer than all
+        return other.key in keys and (
+            one.key not in keys or other.key in keys[: keys.index(one.key)]
+        )
+
+    def _require_joined(self, held: Head, head: Head, last: Slot) -> None:
+        if held.key.name == head.key.name:
+            old, new = sorted((held, head), key=lambda each: each.size)
+            try:
+                proof = self.consistency(old.size, new.size) if old.size < new.size else b""
+            except InvalidInput:  # it denies having the larger tree
+                proof = b""
+            if not _extends(old, new, proof):
+                raise _split_view(held, head, last)
+
+    def _require_growth(self, floor: Head, head: Head, proof: bytes, last: Slot) -> None:
+        if floor.key.name != head.key.name and self._is_later(head, floor):
+            if not _extends(floor, head, proof):
+                logging.getLogger("cowitness").warning(
+                    "The ledger lost entries that you had seen, and goes on as a successor. %s",
+                    Conflict(floor.note, head.note).keep(last.path),
+                )
+        elif head.size < floor.size or floor.key.name != head.key.name:
+            raise VerificationFailed(
+                "rollback",
+                f"Rollback: the ledger signed {floor.size} entries, but now shows {head.size}. "
+                "Actions in the lost tail may have run.",
+                hint=Conflict(floor.note, head.note).keep(last.path),
+            )
+        elif not _extends(floor, head, proof):
+            raise _split_view(floor, head, last)
+
+    def _require_key(self, lineage: Lineage, key: VerifierKey, source: str) -> None:
+        if key not in lineage.keys:
+            raise VerificationFailed(
+                "unknown-key",
+                f"{self._transport.url} is not the ledger with the key {source}, {key}.",
+                hint="If it was meant to change, get the new key from its operator and set "
+                "COWITNESS_TRUST.",
+            )
+
+    def _held(self, last: Slot) -> Head | None:
+        data = last.get()
+        return _kept(last, data, _parse_head) if data else None
+
+
+def _kept(slot: Slot, data: bytes, parse: Callable[[bytes], T]) -> T:
+    try:
+        return parse(data)
+    except (CowitnessError, ValueError):
+        raise VerificationFailed(
+            "bad-pin",
+            f"{slot.path} is damaged.",
+            hint="Check the ledger's key with its operator, then delete the file.",
+        ) from None
+
+
+@lru_cache(maxsize=64)
+def _parse_head(data: bytes) -> Head:
+    line, _, note = data.partition(b"\n")
+    return Head(VerifierKey.parse(line.decode()), note, Checkpoint.peek(note))
+
+
+@lru_cache(maxsize=64)
+def _open(lineage: Lineage, note: bytes) -> Head:
+    try:
+        checkpoint = lineage.open(note)
+    except CowitnessError as error:
+        raise VerificationFailed(error.code, f"The server's checkpoint: {error.message}") from None
+    return Head(lineage.key_at(checkpoint.size), note, checkpoint)
+
+
+def _extends(old: Head, new: Head, proof: bytes) -> bool:
+    hashes = messages.split_hashes(proof)
+    try:
+        merkle.verify_extension(
+            old.size, new.size, hashes, old.checkpoint.root, new.checkpoint.root
+        )
+    except CowitnessError:
+        return False
+    return True
+
+
+def _split_view(held: Head, head: Head, last: Slot) -> VerificationFailed:
+    return VerificationFailed(
+        "split-view",
+        f"The ledger has shown two histories: its tree of {head.size} entries does not join "
+        f"the one of {held.size} that it signed before.",
+        hint=Conflict(held.note, head.note).keep(last.path),
+    )

@@ -1,0 +1,61 @@
+"""The ledger's keys over time, from entries that anyone may read and check."""
+
+from collections.abc import Sequence
+
+from cowitness.consensus.entries import Entry
+from cowitness.consensus.records.admin import Genesis, Rotation, Successor, rotation_consent
+from cowitness.consensus.records.base import LEDGER, Record
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import VerificationFailed
+from cowitness.signing.keys import PublicKey
+from cowitness.signing.notes import VerifierKey
+
+
+def in_lineage(record: Record) -> bool:
+    return record.by == LEDGER or isinstance(record, Successor)
+
+
+class Lineage:
+    """Each key is tied to the next by both their signatures, so pinning any one pins them all.
+
+    Whether a successor's signer was an admin takes the registry, which every keyed read checks.
+    """
+
+    def __init__(self, entries: Sequence[Entry[Record]]) -> None:
+        if not entries or entries[0].index or not isinstance(entries[0].record, Genesis):
+            raise VerificationFailed("no-genesis", "The ledger's first entry is missing.")
+        first = entries[0]
+        self.genesis, self.founder = first.id, entries[0].record.admin
+        self.keys = [VerifierKey(first.record.origin, first.envelope.key)]
+        self._since = [0]
+        for entry in entries[1:]:
+            self.keys.append(self._next_key(entry))
+            self._since.append(entry.index)
+
+    @property
+    def origin(self) -> str:
+        return self.keys[-1].name
+
+    def key_at(self, size: int) -> VerifierKey:
+        return self.keys[sum(index < size for index in self._since[1:])]
+
+    def open(self, note: bytes) -> Checkpoint:
+        """A retired key cannot sign for a tree that holds its retirement."""
+        return Checkpoint.open(note, self.key_at(Checkpoint.peek(note).size))
+
+    def _next_key(self, entry: Entry[Record]) -> VerifierKey:
+        record, old = entry.record, self.keys[-1]
+        if entry.index > self._since[-1] and record.origin == old.name:
+            if isinstance(record, Successor):
+                if all(key.name != record.new_origin for key in self.keys):
+                    return VerifierKey(record.new_origin, old.key)
+            elif isinstance(record, Rotation) and entry.envelope.key == old.key:
+                new = PublicKey.parse(record.key)
+                consent = rotation_consent(old.name, LEDGER, str(old.key), record.key)
+                if new.verifies(consent, bytes.fromhex(record.proof)):
+                    return VerifierKey(old.name, new)
+        raise VerificationFailed(
+            "unknown-key",
+            f"Entry {entry.index} does not hand over from the ledger's key.",
+            index=entry.index,
+        )

@@ -1,0 +1,177 @@
+"""What client and server say to each other, and how much of it at a time."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, WithJsonSchema
+
+from cowitness.consensus.limits import MIB
+from cowitness.signing import errors
+from cowitness.signing.envelope import decode_base64, encode_base64
+from cowitness.signing.text import printable
+
+WRITE_BYTES = 64 * MIB  # room for the largest statement's content, in base64
+QUERY_BYTES = 1 * MIB
+CONTENT_BYTES = 48 * MIB  # in one answer, before base64
+ANSWER_BYTES = 256 * MIB
+STATEMENTS = 10_000
+SUBJECTS = 500
+DIGESTS = 1000
+ENTRIES = 256
+WAIT_SECONDS = 60
+
+
+def _from_base64(value: object) -> object:
+    try:
+        return decode_base64(value) if isinstance(value, str) else value
+    except errors.InvalidInput:
+        raise ValueError("it is not base64") from None
+
+
+Binary = Annotated[
+    bytes,
+    BeforeValidator(_from_base64),
+    PlainSerializer(encode_base64, return_type=str),
+    WithJsonSchema({"type": "string", "contentEncoding": "base64"}),
+]
+Subject = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+class Proven(BaseModel):
+    """An entry, and the hashes of its RFC 6962 inclusion proof back to back."""
+
+    entry: Binary
+    proof: Binary
+
+
+class Acknowledged(Proven):
+    """`repeated` says that the statement was in the log already."""
+
+    repeated: bool
+
+
+class Headed(BaseModel):
+    """The checkpoint that all proofs lead to, and the proof that it extends the size `since`."""
+
+    checkpoint: str
+    consistency: Binary
+
+
+class Identity(Headed):
+    """The verifier key, and the genesis, rotations and successors that lead to it."""
+
+    key: str
+    lineage: list[Proven]
+
+
+class Acknowledgements(Headed):
+    acks: list[Acknowledged]
+
+
+class ShownFile(BaseModel):
+    """`partial` says that entries are withheld, as from a blind witness."""
+
+    subject: str
+    partial: bool
+    entries: list[Proven]
+
+
+class Files(Headed):
+    """`registry` holds the registry's entries from `registry_from` on."""
+
+    registry: list[Proven]
+    files: list[ShownFile]
+    next: int | None = None
+
+
+class Stretch(Headed):
+    """`proof` is for the last entry. Each entry holds the hash of the one before it."""
+
+    entries: list[Binary]
+    proof: Binary
+
+
+class Blobs(BaseModel):
+    content: dict[str, Binary]
+
+
+class ShownBrief(Headed):
+    """Each exhibit is the digest of a claim and that of a document which states it."""
+
+    brief: Proven
+    exhibits: list[tuple[str, str]]
+    content: dict[str, Binary]
+
+
+class Briefed(BaseModel):
+    events: list[str]
+
+
+class Cosigned(BaseModel):
+    checkpoints: list[str]
+
+
+class Proof(BaseModel):
+    proof: Binary
+
+
+class FilesWanted(BaseModel):
+    subjects: Annotated[list[Subject], Field(max_length=SUBJECTS)]
+
+
+class SweepWanted(BaseModel):
+    """Without `subjects`, every deadline that has passed."""
+
+    subjects: Annotated[list[Subject], Field(max_length=SUBJECTS)] | None = None
+
+
+class ContentWanted(BaseModel):
+    """Pairs of a subject and a digest."""
+
+    wanted: Annotated[list[tuple[Subject, Digest]], Field(max_length=DIGESTS)]
+
+
+Kind = Literal[
+    "invalid-input", "not-found", "action-refused", "refused", "verification-failed", "unavailable"
+]
+KINDS: dict[Kind, type[errors.CowitnessError]] = {
+    "invalid-input": errors.InvalidInput,
+    "not-found": errors.NotFound,
+    "action-refused": errors.ActionRefused,  # before its base class
+    "refused": errors.Refused,
+    "verification-failed": errors.VerificationFailed,
+    "unavailable": errors.Unavailable,
+}
+
+
+class Problem(BaseModel):
+    """RFC 9457. `code` is stable; `kind` is its family; `hint` is the way out."""
+
+    title: str
+    status: int
+    detail: str
+    code: Annotated[str, Field(pattern="^[a-z0-9-]{1,60}$")]
+    kind: Kind
+    hint: str = ""
+    index: int | None = None
+
+    def error(self) -> errors.CowitnessError:
+        error = KINDS[self.kind](
+            self.code, printable(self.detail[:4000]), printable(self.hint[:4000])
+        )
+        if isinstance(error, errors.VerificationFailed):
+            error.index = self.index
+        return error
+
+
+def batch_too_large() -> errors.InvalidInput:
+    return errors.InvalidInput(
+        "too-large",
+        f"A server takes at most {STATEMENTS:,} statements and "
+        f"{WRITE_BYTES // 2**20} MiB at a time.",
+        hint="Send smaller batches.",
+    )
+
+
+def split_hashes(data: bytes) -> list[bytes]:
+    return [data[start : start + 32] for start in range(0, len(data), 32)]

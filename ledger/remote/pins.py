@@ -1,0 +1,103 @@
+"""What a client remembers beside its keys: each server's key, and each ledger's last checkpoint."""
+
+import fcntl
+import hashlib
+import logging
+import os
+from dataclasses import dataclass
+from io import FileIO
+from pathlib import Path
+from threading import Lock
+
+from cowitness.signing.errors import Unavailable
+
+FOLDER = "@servers"  # no principal's folder has an '@'
+_MOST_BYTES = 64 * 1024
+
+
+class Slot:
+    """A short value that threads and processes share. On a read-only keyring it lives in memory.
+
+    It is shorter than a disk sector, so after a power cut it may be old, but is never wrong.
+    """
+
+    def __init__(self, keyring_folder: Path, name: str, suffix: str) -> None:
+        stem = hashlib.sha256(name.encode()).hexdigest()[:32]
+        self.path = keyring_folder / FOLDER / f"{stem}.{suffix}"
+        self._lock = Lock()
+        self._last = b""
+        self._on_disk = True
+
+    def get(self) -> bytes:
+        with self._lock:
+            try:
+                if self._on_disk:
+                    with FileIO(self.path) as file:
+                        fcntl.flock(file, fcntl.LOCK_SH)
+                        self._last = _read(file) or self._last
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            except OSError as error:
+                message = f"Cannot read {self.path}: {error.strerror}."
+                raise Unavailable("keyring-unavailable", message) from None
+            return self._last
+
+    def swap(self, old: bytes, new: bytes) -> bool:
+        """Sets the value, unless someone has changed it from `old`."""
+        with self._lock:
+            try:
+                if self._on_disk:
+                    with _create(self.path) as file:
+                        fcntl.flock(file, fcntl.LOCK_EX)
+                        kept = _read(file)
+                        if kept not in (old, b""):
+                            return False
+                        os.pwrite(file.fileno(), new.ljust(len(kept), b"\0"), 0)
+                        self._last = old
+            except OSError as error:
+                self._on_disk = False
+                logging.getLogger("cowitness").warning(
+                    "What this process learns of the server will not outlive it: %s", error
+                )
+            if self._last != old:
+                return False
+            self._last = new
+            return True
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """Two checkpoints that the ledger signed, and that no proof was found to join."""
+
+    held: bytes
+    offered: bytes
+
+    def keep(self, beside: Path) -> str:
+        """Writes both where nothing overwrites them, and says where that is."""
+        name = hashlib.sha256(self.held).hexdigest()[:16]
+        folder = beside.with_name(f"conflict-{name}")
+        try:
+            for label, note in (("held", self.held), ("offered", self.offered)):
+                with _create(folder / label) as file:
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                    if not _read(file):
+                        file.write(note)
+                        os.fsync(file.fileno())
+        except OSError as error:
+            return f"They could not be kept ({error.strerror}): {self.held!r} {self.offered!r}"
+        return f"Both signed checkpoints are kept in {folder}."
+
+
+def _create(path: Path) -> FileIO:
+    flags = os.O_RDWR | os.O_CREAT
+    try:
+        return FileIO(os.open(path, flags, 0o600), "r+")
+    except FileNotFoundError:
+        for folder in reversed(path.parents):
+            if not folder.is_dir():
+                folder.mkdir(mode=0o700, exist_ok=True)
+        return FileIO(os.open(path, flags, 0o600), "r+")
+
+
+def _read(file: FileIO) -> bytes:
+    return file.read(_MOST_BYTES).rstrip(b"\0")
