@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -24,6 +25,8 @@ from cowitness.signing.text import quoted
 
 Cited = Evidence | Path | str
 
+_RECENT_EVENTS = 1024
+
 
 @dataclass(slots=True)
 class _Event:
@@ -35,12 +38,36 @@ class _Event:
     words: dict[str, list[Word]] = field(default_factory=dict)
 
 
+class Recent:
+    """What a handle knew when it last wrote, which lets it try a write without reading first.
+
+    The ledger refuses whatever rests on a part of this that is no longer true.
+    """
+
+    def __init__(self) -> None:
+        self.registry: Registry | None = None
+        self.events: dict[str, _Event] = {}
+
+    def keep(self, registry: Registry | None, events: Mapping[str, _Event]) -> None:
+        if len(self.events) > _RECENT_EVENTS:
+            self.events = {}
+        self.registry = registry
+        self.events.update(islice(events.items(), _RECENT_EVENTS))
+
+    def event(self, subject: str) -> _Event | None:
+        """As if no one had spoken."""
+        known = self.events.get(subject)
+        return known and _Event(known.manifest, known.policy, known.salt)
+
+
 class Batch:
     """Commits when its `with` block ends without an error: every statement, or none."""
 
-    def __init__(self, client: Client, *, imported: bool = False) -> None:
-        self._client, self._imported = client, imported
-        self._registry: Registry | None = None
+    def __init__(
+        self, client: Client, *, imported: bool = False, recent: Recent | None = None
+    ) -> None:
+        self._client, self._imported, self._recent = client, imported, recent
+        self._registry = recent.registry if recent else None
         self._events: dict[str, _Event] = {}
         self._submissions: list[Submission] = []
         self.receipts: list[Receipt] = []
@@ -50,9 +77,15 @@ class Batch:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        submissions, self._submissions, self._events = self._submissions, [], {}
-        if kind is None and submissions:
-            self.receipts = [Receipt.of(ack) for ack in self._client._backend.submit(submissions)]
+        submissions, self._submissions = self._submissions, []
+        try:
+            if kind is None and submissions:
+                acks = self._client._backend.submit(submissions)
+                self.receipts = [Receipt.of(ack) for ack in acks]
+                if self._recent:
+                    self._recent.keep(self._registry, self._events)
+        finally:
+            self._events = {}
 
     def open(
         self,
@@ -67,7 +100,7 @@ class Batch:
     ) -> None:
         registry = self._registry = self._registry or self._client._registry(by)
         rules = registry.policy(policy)
-        panel = [registry.principal(name).name for name in _listed(witnesses) or rules.panel or ()]
+        panel = [registry.principal(name).name for name in listed(witnesses) or rules.panel or ()]
         if not panel:
             raise InvalidInput("no-witnesses", "An event needs a witness.", "Name at least one.")
         timeout = None if deadline is None else drafting.seconds(deadline, "A deadline")
@@ -80,8 +113,8 @@ class Batch:
             event=event,
             policy=rules.name,
             witnesses=panel,
-            oracles=[registry.principal(name).name for name in _listed(oracles)],
-            orgs=_listed(orgs),
+            oracles=[registry.principal(name).name for name in listed(oracles)],
+            orgs=listed(orgs),
             timeout=None if timeout is None else max(1, round(timeout * 10**6)),
             imported=self._imported,
             salt=digest,
@@ -143,12 +176,18 @@ class Batch:
             amends=amends,
             imported=self._imported,
         )
-        spoken.append(Word.of(cast(Statement[Testimony], submission.statement), depth))
-        self._submissions.append(submission)
+        statement = cast(Statement[Testimony], submission.statement)
+        self._submissions.append(Submission(statement, blobs, len(spoken)))
+        if all(word.id != statement.id for word in spoken):
+            spoken.append(Word.of(statement, depth))
 
     def _event(self, event: str, by: str | None) -> _Event:
         subject = subject_of(event)
-        if subject not in self._events:
+        if subject in self._events:
+            return self._events[subject]
+        if self._recent and (known := self._recent.event(subject)):
+            self._events[subject] = known
+        else:
             self._load([subject], by)
         if subject not in self._events:
             raise unknown_event(event, by or self._client._by)
@@ -190,5 +229,5 @@ def _place_among(
     return last.id, last.depth + 1
 
 
-def _listed(names: Iterable[str]) -> list[str]:
+def listed(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)

@@ -11,10 +11,11 @@ from cowitness.signing.errors import InvalidInput
 
 
 def write_submission(submission: Submission) -> dict[str, Any]:
-    return {
+    value: dict[str, Any] = {
         "envelope": submission.statement.envelope.to_json(),
         "content": {name: encode_base64(data) for name, data in submission.content.items()},
     }
+    return value if submission.spoken is None else value | {"spoken": submission.spoken}
 
 
 def read_submission(value: object) -> Submission:
@@ -25,8 +26,10 @@ def read_submission(value: object) -> Submission:
         raise InvalidInput("bad-envelope", "Content maps each digest to base64 text.")
     if sum(map(len, content.values())) * 3 // 4 > limits.CONTENT_BYTES:
         raise too_large("A statement's content", limits.CONTENT_BYTES)
+    spoken = given.get("spoken")
+    if spoken is not None and type(spoken) is not int:
+        raise InvalidInput("bad-envelope", "`spoken` is a number of statements.")
     statement = Statement.open(Envelope.from_json(given.get("envelope")).verify())
     named = (statement.record.own_salt(), *statement.record.digests())
-    return Submission(
-        statement, {n: decode_base64(content[n]) for n in named if n and n in content}
-    )
+    blobs = {name: decode_base64(content[name]) for name in named if name and name in content}
+    return Submission(statement, blobs, spoken)

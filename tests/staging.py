@@ -1,5 +1,6 @@
 """Witnesses with real keys who can do what the library would stop an honest one from doing."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 from cowitness.consensus.records.events import Attestation, Recollection
@@ -13,7 +14,7 @@ def heedless(ledger, event, claim, by):
     batch = ledger.batch()
     batch._event(event, None).words.clear()
     batch.attest(event, claim, by=by) if claim else batch.abstain(event, by=by)
-    return batch._submissions[0]
+    return replace(batch._submissions[0], spoken=None)
 
 
 def equivocate(ledger, event, claim, by):

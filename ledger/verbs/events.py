@@ -1,13 +1,15 @@
 """Opening events, giving testimony and reading verdicts."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, cast
 
 from cowitness.consensus.dossier import EVENTS, Dossier
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest
 from cowitness.ledger import describing, drafting
-from cowitness.ledger.batch import Batch, Cited
+from cowitness.ledger.batch import Batch, Cited, Recent, listed
 from cowitness.ledger.client import Case, Client
 from cowitness.ledger.contents import Contents
 from cowitness.ledger.drafting import Claim, Duration
@@ -17,6 +19,8 @@ from cowitness.signing.text import quoted
 
 LOOK_AGAIN_SECONDS = 0.5
 """A deadline passes without a write, so even a quiet log is read again this often."""
+
+_RETRIES = 2
 
 
 class Events(Client):
@@ -39,26 +43,32 @@ class Events(Client):
 
         `deadline` runs from now. `orgs` limits the event to those organisations' principals.
         """
+        witnesses, oracles, orgs = map(listed, (witnesses, oracles, orgs))
+        wanted: list[Manifest] = []
+
+        def draft(batch: Batch) -> None:
+            batch.open(
+                event,
+                witnesses,
+                policy=policy,
+                oracles=oracles,
+                deadline=deadline,
+                orgs=orgs,
+                by=by,
+            )
+            wanted.append(batch._event(event, by).manifest.record)
+
+        repeated = False
         try:
-            with self.batch() as batch:
-                batch.open(
-                    event,
-                    witnesses,
-                    policy=policy,
-                    oracles=oracles,
-                    deadline=deadline,
-                    orgs=orgs,
-                    by=by,
-                )
-                wanted = batch._event(event, by).manifest.record
+            self._write(draft)
         except Refused as refusal:
             if refusal.code != "event-exists":
                 raise
             try:
-                dossier = self._case(event, by).dossier
+                dossier, repeated = self._case(event, by).dossier, True
             except NotFound:
                 raise refusal from None
-            if _terms_of(dossier.manifest.record) != _terms_of(wanted):
+            if _terms_of(dossier.manifest.record) != _terms_of(wanted[-1]):
                 raise
         else:
             dossier = self._case(event, by).dossier
@@ -71,7 +81,7 @@ class Events(Client):
             needs=describing.needs(dossier),
             deadline=None if due is None else moment(due),
             index=manifest.index,
-            repeated=not batch.receipts,
+            repeated=repeated,
         )
 
     def attest(
@@ -84,15 +94,12 @@ class Events(Client):
         amend: bool = False,
     ) -> Receipt:
         """Signs a witness's or an oracle's claim. Changing an earlier claim takes `amend`."""
-        with self.batch() as batch:
-            batch.attest(event, claim, by=by, evidence=evidence, amend=amend)
-        return batch.receipts[0]
+        cited = evidence if isinstance(evidence, Cited) else list(evidence)
+        return self._write(lambda new: new.attest(event, claim, by=by, evidence=cited, amend=amend))
 
     def abstain(self, event: str, *, by: str | None = None, amend: bool = False) -> Receipt:
         """Leaves the vote. Silence does not: a silent witness stays in the denominator."""
-        with self.batch() as batch:
-            batch.abstain(event, by=by, amend=amend)
-        return batch.receipts[0]
+        return self._write(lambda new: new.abstain(event, by=by, amend=amend))
 
     def status(self, event: str, *, by: str | None = None) -> Status:
         """The verdict, recomputed from the signed statements and checked against its receipt."""
@@ -135,6 +142,35 @@ class Events(Client):
         contents = Contents(self._backend.content(wanted, case.reader))
         contents.salt(dossier)  # says so if it was erased
         return contents.blob(dossier, digest)
+
+    def _write(self, draft: Callable[[Batch], None]) -> Receipt:
+        """One statement: first on what the handle remembers, and failing that on a fresh read."""
+
+        def attempt(recent: Recent) -> Receipt:
+            with Batch(self, recent=recent) as batch:
+                draft(batch)
+            return batch.receipts[0]
+
+        if self._recent.registry:
+            with suppress(NotFound, Refused):
+                # A repeat may be of a claim that has been amended since.
+                if not (receipt := attempt(self._recent)).repeated:
+                    return receipt
+        retries = _RETRIES
+        while True:
+            try:
+                receipt = attempt(fresh := Recent())
+            except Refused as refusal:
+                if refusal.code != "stale" or not retries:
+                    raise
+                retries -= 1
+            else:
+                self._recent.keep(fresh.registry, fresh.events)
+                return receipt
+
+    @cached_property
+    def _recent(self) -> Recent:
+        return Recent()
 
     def _listed(self, mark: str, by: str | None, start: int = 0) -> Iterator[tuple[Case, Contents]]:
         reader = by or self._by

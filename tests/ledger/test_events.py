@@ -181,8 +181,35 @@ def test_a_blind_witness_learns_nothing_until_it_speaks(ledger):
 def test_a_handle_can_pin_the_ledger(ledger, tmp_path):
     with (
         Ledger.init(tmp_path / "other") as other,
-        Ledger(tmp_path / "ledger", trust=other.key()) as it,raises("unknown-key")
+        Ledger(tmp_path / "ledger", trust=other.key()) as it,
+        raises("unknown-key"),
     ):
         it.checkpoint()
     with Ledger(tmp_path / "ledger", trust=ledger.key()) as it:
         assert it.checkpoint() == ledger.checkpoint()
+
+
+def test_two_handles_with_one_key_cannot_equivocate_by_accident(ledger, tmp_path):
+    ledger.open("e", ["a", "b"])
+    with Ledger(tmp_path / "ledger") as twin:
+        with raises("stale"), ledger.batch() as drafted:
+            drafted.attest("e", DOWN, by="a")
+            twin.attest("e", UP, by="a")
+        with raises("changed-claim"):
+            ledger.attest("e", DOWN, by="a")
+        twin.attest("e", DOWN, by="a", amend=True)
+        with raises("changed-claim"):
+            ledger.attest("e", UP, by="a")
+    assert ledger.status("e").witnesses[0].claim == DOWN
+
+
+def test_a_handle_follows_what_others_change(ledger, tmp_path):
+    ledger.open("e", ["a", "b"])
+    with Ledger(tmp_path / "ledger") as other:
+        other.rotate("a")
+        assert not ledger.attest("e", UP, by="a").repeated
+        other.enroll("new")
+        assert ledger.open("f", ["new"]).witnesses == ["new"]
+        other.erase("e", reason="Asked to.")
+        with raises("erased"):
+            ledger.attest("e", UP, by="b")
