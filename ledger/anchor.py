@@ -26,13 +26,18 @@ class Rollback(VerificationFailed):
             "rollback",
             f"Rollback: the ledger signed {lost.size} entries ({source}), but the database "
             f"{state}. Actions in the lost tail may have run.",
-            hint="Restore the rest of the log, or go on with: cowitness successor --reason TEXT",
+            hint="Nothing more is signed until you run `cowitness restore` with a newer backup, "
+            "or give the tail up with: cowitness successor --reason TEXT",
         )
         self.lost = lost
 
 
+def extends(held: Checkpoint, size: int, hashes: ReadNodes) -> bool:
+    return held.size <= size and root_at(held.size, hashes) == held.root
+
+
 def require_extends(held: Checkpoint, size: int, hashes: ReadNodes, source: str) -> None:
-    if held.size > size or root_at(held.size, hashes) != held.root:
+    if not extends(held, size, hashes):
         raise Rollback(held, size, source)
 
 

@@ -74,9 +74,13 @@ class LocalBackend:
 
     def sweep(self, subjects: Sequence[str] | None, reader: str | None) -> None:
         with self.store.reading() as transaction:
-            registry = self._look(transaction).registry
+            look = self._look(transaction)
+            registry = look.registry
             if subjects is None:
                 subjects = [due for _, due in transaction.marked(DUE, stop=self._clock() + 1)]
+            elif reader is not None:  # no reader gets to take the writers' lock for nothing
+                files = look.load(subjects)
+                subjects = [f.subject for f in files if f.overdue(self._clock(), registry)]
         # Someone who may only read sees the verdict that stands, and leaves the log as it is.
         if subjects and self.keyring.has(LEDGER, registry.ledger_keys[-1].key):
             with suppress(Rollback):  # and so does everyone while the ledger signs nothing

@@ -267,3 +267,46 @@ class Cosigning(View):
     failures: list[CosignerFailure]
     quorum: bool
     checkpoint: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backup(View):
+    folder: str
+    size: int
+    checkpoint: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restored(View):
+    """`rollback` says what is still missing, if anything is known to be: then nothing is signed."""
+
+    size: int
+    added: int
+    key: str
+    rollback: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(View):
+    """If the log has not `included` the checkpoint, a successor has put that loss on record."""
+
+    origin: str
+    size: int
+    included: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss(View):
+    """Two checkpoints that the ledger signed: one that was `lost`, and the one `found` instead."""
+
+    state: Literal["open", "restored", "succeeded"]
+    size: int
+    lost: str
+    found: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Succession(Receipt):
+    """`key` is the verifier key under the new origin, which cosigners must be given."""
+
+    key: str

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from weakref import WeakSet
 
 from sqlalchemy import Connection, Engine, inspect
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
@@ -15,21 +17,38 @@ from cowitness.signing.errors import InvalidInput, NotFound, Unavailable
 from cowitness.signing.text import printable, quoted
 from cowitness.storage.engines import (
     DATABASE_FILE,
+    LOCK_WAIT_SECONDS,
     is_postgres,
     postgres_engine,
     sqlite_engine,
     sync_file,
 )
-from cowitness.storage.schema import REVISION
+from cowitness.storage.schema import REVISION, head, metadata
 from cowitness.storage.transaction import Transaction
 
 _MIGRATION_LOCK = 0x636F_7769_746E
+
+_on_sqlite: WeakSet[Engine] = WeakSet()
+
+
+def _close_idle_connections() -> None:
+    """A child that inherits a SQLite connection believes that it holds its parent's locks, on
+    new connections too. Its commits are then lost when the parent closes the database.
+    """
+    for engine in list(_on_sqlite):
+        engine.dispose()
+
+
+os.register_at_fork(before=_close_idle_connections)
 
 
 class Store:
     def __init__(self, engine: Engine, path: Path | None) -> None:
         self._engine = engine
         self._process = os.getpid()
+        self._journal_set = False
+        if path:
+            _on_sqlite.add(engine)
         self.path = path
         """The database's file, on SQLite."""
         self.name = str(path.parent) if path else engine.url.set(query={}).render_as_string()
@@ -56,6 +75,18 @@ class Store:
             raise
         return store
 
+    @classmethod
+    def scratch(cls, folder: Path) -> Store:
+        """An empty store for one process to throw away: no migration, no triggers, no syncs."""
+        path = folder / DATABASE_FILE
+        path.touch(mode=0o600, exist_ok=False)
+        store = cls(sqlite_engine(path, durable=False), path)
+        store._journal_set = True  # a write-ahead log would hold every page a second time
+        with store.writing() as transaction:
+            metadata.create_all(transaction.connection, checkfirst=False)
+            transaction.insert(head, [(1, 0, b"", False)])
+        return store
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -74,8 +105,7 @@ class Store:
     def writing(self) -> Iterator[Transaction]:
         """One writer at a time, from `head()` on. It is durable once the block has ended."""
         with self._connect() as connection:
-            begin = "BEGIN IMMEDIATE" if self.path else "BEGIN ISOLATION LEVEL READ COMMITTED"
-            connection.exec_driver_sql(begin)
+            self._begin_writing(connection)
             yield Transaction(connection, locks_head=True)
             connection.exec_driver_sql("COMMIT")
 
@@ -93,6 +123,13 @@ class Store:
                 "The erasure is on record, but a long reader keeps the old pages on disk.",
                 hint="Erase again when it has finished.",
             )
+
+    def _begin_writing(self, connection: Connection) -> None:
+        if self.path and not self._journal_set:  # a backup that is put to use has no WAL yet
+            _use_write_ahead_log(connection)
+            self._journal_set = True
+        begin = "BEGIN IMMEDIATE" if self.path else "BEGIN ISOLATION LEVEL READ COMMITTED"
+        connection.exec_driver_sql(begin)
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:
@@ -131,11 +168,8 @@ class Store:
         from cowitness.storage.migrations import upgrade
 
         with self._connect() as connection:
-            if self.path:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                connection.exec_driver_sql("BEGIN")
+            self._begin_writing(connection)
+            if not self.path:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             upgrade(connection)
             connection.exec_driver_sql("COMMIT")
@@ -154,10 +188,24 @@ class Store:
         )
 
 
+def _use_write_ahead_log(connection: Connection) -> None:
+    """Of two connections that switch at once, SQLite fails one without waiting."""
+    end = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL").all()
+            return
+        except DBAPIError as error:
+            busy = getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+            if not busy or time.monotonic() > end:
+                raise
+        time.sleep(0.01)
+
+
 def _revision(connection: Connection) -> str | None:
-    try:
-        return connection.exec_driver_sql("SELECT version_num FROM cowitness_version").scalar()
-    except DBAPIError:
-        if inspect(connection).has_table("cowitness_version"):
-            raise
+    query = "SELECT version_num FROM cowitness_version"
+    with suppress(DBAPIError):
+        return connection.exec_driver_sql(query).scalar()
+    if not inspect(connection).has_table("cowitness_version"):
         return None
+    return connection.exec_driver_sql(query).scalar()  # another process has just made it

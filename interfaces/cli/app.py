@@ -15,6 +15,7 @@ from cowitness.signing.text import printable
 # Heading in --help, then the words that name a command, then its module and function.
 COMMANDS = {
     "Set up": {
+        "demo": "demo:demo",
         "init": "admin:init",
         "enroll": "admin:enroll",
         "principals": "admin:principals",
@@ -39,6 +40,7 @@ COMMANDS = {
         "disputes": "disputes:disputes",
         "explain": "disputes:explain",
         "resolve": "disputes:resolve",
+        "console": "console:console",
         "brief": "disputes:brief",
         "finding": "disputes:finding",
         "judge": "judging:judge",
@@ -56,6 +58,9 @@ COMMANDS = {
     "Operate": {
         "serve": "serve:serve",
         "token": "serve:token",
+        "mcp": "mcp:mcp",
+        "notify": "notify:notify",
+        "alerts": "notify:alerts",
         "key new": "admin:key_new",
         "key rotate": "admin:key_rotate",
         "key revoke": "admin:key_revoke",
@@ -69,6 +74,21 @@ COMMANDS = {
         "successor": "operations:successor",
     },
     "Shared memory": {
+        "memory add": "memory:add",
+        "memory recall": "memory:recall",
+        "memory show": "memory:show",
+        "memory history": "memory:history",
+        "memory evidence": "memory:evidence",
+        "memory conflicts": "memory:conflicts",
+        "memory resolve": "memory:resolve",
+        "memory dismiss": "memory:dismiss",
+        "memory deprecate": "memory:deprecate",
+        "memory erase": "memory:erase",
+        "memory rooms": "rooms:rooms",
+        "memory room": "rooms:room",
+        "memory check": "memory:check",
+        "memory scan": "memory:scan",
+        "memory reindex": "memory:reindex",
         "memory compare": "compare:compare",
     },
 }

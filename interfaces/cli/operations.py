@@ -8,10 +8,26 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from cowitness.interfaces.cli.options import JsonOption, KeysOption, LedgerOption, duration
-from cowitness.interfaces.cli.output import report, say
+from cowitness.interfaces.cli.options import (
+    AsOption,
+    JsonOption,
+    KeysOption,
+    LedgerOption,
+    ReasonOption,
+    duration,
+)
+from cowitness.interfaces.cli.output import progress, report, report_each, say
 from cowitness.ledger import InvalidInput, Ledger, Unavailable
-from cowitness.ledger.views import Cosigning
+from cowitness.ledger.views import Cosigning, Loss
+from cowitness.signing.canonical import parse_json
+from cowitness.signing.notes import MAX_NOTE_BYTES
+from cowitness.signing.text import quoted
+
+_FATES = {
+    "open": "missing, so the ledger signs nothing",
+    "restored": "restored since",
+    "succeeded": "given up by a successor",
+}
 
 
 def cosign(
@@ -42,6 +58,115 @@ def cosign(
                     say(f"warning ({error.code}): {error}", err=True)
                 sys.stdout.flush()
                 time.sleep(pause)
+
+
+def backup(
+    folder: Annotated[str, Argument(metavar="DEST", help="A new folder.")],
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Copy the database while it is in use. The keyring needs a backup of its own."""
+    with Ledger(location, keys=keys) as ledger:
+        made = ledger.backup(folder)
+    report(made, as_json, f"Backed up {made.size} entries and their content to {made.folder}.")
+
+
+def restore(
+    source: Annotated[
+        str, Argument(metavar="SOURCE", help="A backup, or another copy's folder or URL.")
+    ],
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Check a backup, and load it into an empty database or append the tail that one lacks."""
+    with progress("Restoring") as advance:
+        done = Ledger.restore(source, location, keys=keys, progress=advance)
+    lines = [
+        f"Checked and added {done.added} entries. The log has {done.size}.",
+        f"Key: {done.key}",
+    ]
+    if not done.rollback:
+        lines.append(
+            "No checkpoint kept here is newer. Rule out a rollback with one from elsewhere: "
+            "cowitness compare-checkpoint FILE"
+        )
+    report(done, as_json, *lines)
+    if done.rollback:
+        say(f"warning (rollback): {done.rollback}", err=True)
+
+
+def compare_checkpoint(
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A checkpoint, a receipt in JSON or a tlog-proof.")
+    ],
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Hold a checkpoint from elsewhere against the log. If it shows a rollback, writing stops."""
+    with Ledger(location, keys=keys) as ledger:
+        result = ledger.compare_checkpoint(_read_checkpoint(file))
+    finding = (
+        "The log holds all of them."
+        if result.included
+        else "Some are lost, and a successor has put that on record."
+    )
+    report(result, as_json, f"The ledger signed these {result.size} entries. {finding}")
+
+
+def rollbacks(
+    as_json: JsonOption = False, location: LedgerOption = None, keys: KeysOption = None
+) -> None:
+    """List the checkpoints that the log was found to lack. --json gives the signed evidence."""
+    with Ledger(location, keys=keys) as ledger:
+        report_each(ledger.rollbacks(), as_json, _loss_line, "No rollback is known.")
+
+
+def successor(
+    reason: ReasonOption,
+    origin: Annotated[
+        str | None, Option(metavar="NAME", help="One never used. Default: the first, extended.")
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Entries were lost, but no checkpoint is left to show it.")
+    ] = False,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """After a rollback, give up the lost tail on the record and go on under a new origin."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        done = ledger.start_successor(reason=reason, origin=origin, force=force)
+    report(
+        done,
+        as_json,
+        f"Started a successor at entry {done.index}.",
+        f"Give its key to cosigners and auditors: {done.key}",
+        "Actions in the lost tail may have run, so those on earlier events need: cowitness release",
+        "Repeat any erasure, revocation or key rotation that was in the lost tail.",
+    )
+
+
+def _read_checkpoint(path: Path) -> bytes | str:
+    with path.open("rb") as file:
+        data = file.read(MAX_NOTE_BYTES + 1)
+    if data.startswith(b"c2sp.org/tlog-proof@"):
+        return data.partition(b"\n\n")[2]
+    if not data.rstrip().endswith(b"}"):  # a note ends in base64
+        return data
+    saved = parse_json(data)
+    note = saved.get("checkpoint", saved.get("note")) if isinstance(saved, dict) else None
+    if not isinstance(note, str):
+        raise InvalidInput("bad-checkpoint", f"{quoted(path, 200)} has no field 'checkpoint'.")
+    return note
+
+
+def _loss_line(loss: Loss) -> str:
+    origin = loss.lost.partition("\n")[0]
+    return f"{origin} at {loss.size} entries: {_FATES[loss.state]}"
 
 
 def _report_cosigning(result: Cosigning, as_json: bool) -> None:

@@ -62,13 +62,18 @@ class Administration(Events, Log):
             admin_key=str(admin_key.public),
         )
         store = Store.open(where, create=True)
+        exists = Refused("ledger-exists", f"There is a ledger at {printable(store.name)}.")
         try:
             with store.reading() as transaction:
                 if transaction.head()[0]:
-                    raise Refused("ledger-exists", f"There is a ledger at {printable(store.name)}.")
+                    raise exists
             keyring.add(LEDGER, key)
             keyring.add(admin, admin_key)
             LocalBackend(store, keyring).submit([Submission(Statement.sign(genesis, key))])
+        except Refused as refusal:
+            if refusal.code in ("wrong-ledger", "unknown-key"):  # another `init` was quicker
+                raise exists from None
+            raise
         finally:
             store.close()
         return cls(where, keys=folder)

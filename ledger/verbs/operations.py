@@ -1,13 +1,31 @@
 """Running a ledger: cosigners, backups, and what follows when entries are lost."""
 
-from contextlib import AbstractContextManager
+import os
+import secrets
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
+from cowitness.consensus.records.admin import Successor
 from cowitness.ledger import drafting
-from cowitness.ledger.client import Client
+from cowitness.ledger.anchor import Rollback, extends
+from cowitness.ledger.client import Client, Location, is_server, locate
 from cowitness.ledger.drafting import Duration
-from cowitness.ledger.views import Cosigning
+from cowitness.ledger.local import LocalBackend
+from cowitness.ledger.views import (
+    Backup,
+    Comparison,
+    Cosigning,
+    Loss,
+    Restored,
+    Succession,
+)
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import InvalidInput, Refused
+from cowitness.signing.keyring import Keyring
+from cowitness.signing.notes import Note
 from cowitness.signing.trust import Trust
+from cowitness.storage.store import Store
 
 COSIGN_EVERY_SECONDS = 60.0
 COSIGN_TIMEOUT_SECONDS = 10.0
@@ -27,6 +45,117 @@ class Operations(Client):
         self._registry()
         return collect(backend, cosigners, drafting.seconds(timeout, "A timeout"))
 
+    def backup(self, folder: Location) -> Backup:
+        """Copies the database, but no key, into a new SQLite ledger folder. Writers go on."""
+        from cowitness.storage.backup import back_up
+
+        store = self._local("A backup").store
+        if "://" in os.fspath(folder):
+            raise InvalidInput("bad-location", "A backup goes into a folder, not to a URL.")
+        self._registry()
+        note = back_up(store, Path(folder))
+        size = Checkpoint.peek(note).size
+        return Backup(folder=os.fspath(folder), size=size, checkpoint=note.decode())
+
+    @staticmethod
+    def restore(
+        source: Location,
+        location: Location | None = None,
+        *,
+        keys: Location | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Restored:
+        """Loads a backup into an empty database, or appends the tail that a ledger lacks.
+
+        Every entry and its content is checked, and if one fails nothing is loaded.
+        """
+        from cowitness.ledger.restoring import load
+
+        where, folder = locate(location, keys)
+        if is_server(where) or is_server(os.fspath(source)):
+            raise InvalidInput("needs-database", "A restore needs folders or PostgreSQL URLs.")
+        keyring = Keyring(folder)
+        with (
+            closing(LocalBackend(Store.open(os.fspath(source)), keyring)) as backup,
+            closing(LocalBackend(Store.open(where, create=True), keyring)) as backend,
+        ):
+            added = load(backup, backend.store, progress)
+            rollback, reading = _standing(backend), backend.read([], None)
+        return Restored(
+            size=reading.size,
+            added=added,
+            key=str(reading.registry.ledger_keys[-1]),
+            rollback=str(rollback) if rollback else None,
+        )
+
+    def compare_checkpoint(self, checkpoint: str | bytes) -> Comparison:
+        """Holds a checkpoint from elsewhere, such as a receipt's, against the log.
+
+        If the ledger signed it and the log lacks it, this raises `rollback` and stops the ledger.
+        """
+        backend = self._local("Comparing a checkpoint")
+        self._registry()
+        note = checkpoint.encode() if isinstance(checkpoint, str) else checkpoint
+        keys = backend.own_keys(Checkpoint.peek(note).origin)
+        held = Checkpoint.open(note, *keys)
+        backend.writer.review({bytes(Note.parse(note).only(*keys)): "as a checkpoint shows"})
+        with backend.store.reading() as transaction:
+            included = extends(held, transaction.head()[0], transaction.hashes)
+        return Comparison(origin=held.origin, size=held.size, included=included)
+
+    def rollbacks(self) -> list[Loss]:
+        """Every signed checkpoint that the log was found to lack, and what has become of it."""
+        backend = self._local("Listing rollbacks")
+        _standing(backend)
+        reading, losses = self._read([]), []
+        with backend.store.reading() as transaction:
+            for lost, found in transaction.conflicts():
+                held = Checkpoint.peek(lost)
+                restored = extends(held, reading.size, transaction.hashes)
+                closed = held.origin in reading.registry.closed_origins
+                losses.append(
+                    Loss(
+                        state="restored" if restored else "succeeded" if closed else "open",
+                        size=held.size,
+                        lost=lost.decode(),
+                        found=found.decode(),
+                    )
+                )
+        return losses
+
+    def start_successor(
+        self, *, reason: str, origin: str | None = None, force: bool = False, by: str | None = None
+    ) -> Succession:
+        """Gives up a lost tail on the record, and goes on under a new origin.
+
+        Actions on earlier events then need a person's release, since they may have run. `force`
+        is for a loss of which no checkpoint is left.
+        """
+        rollback = _standing(self._local("Starting a successor"))
+        if rollback is None and not force:
+            raise Refused(
+                "no-rollback",
+                "No checkpoint shows that entries were lost.",
+                hint="Hand one to `cowitness compare-checkpoint`. If none is left, use --force.",
+            )
+        reading = self._read([], by)
+        registry = reading.registry
+        lost = rollback.lost if rollback else Checkpoint.peek(reading.checkpoint)
+        fields, blobs = drafting.explanation(reason)
+        submission = self._draft(
+            Successor,
+            registry,
+            by,
+            blobs,
+            new_origin=origin or f"{registry.ledger_keys[0].name[:180]}/{secrets.token_hex(4)}",
+            lost_size=lost.size,
+            lost_root=lost.root.hex(),
+            lost_origin=None if lost.origin == registry.origin else lost.origin,
+            **fields,
+        )
+        receipt = self._send(submission)
+        return Succession(**vars(receipt), key=str(self._registry(by).ledger_keys[-1]))
+
     def _cosigning(
         self, policy: Trust | Path | str, every: float = COSIGN_EVERY_SECONDS
     ) -> AbstractContextManager[None]:
@@ -39,3 +168,11 @@ class Operations(Client):
     def _cosigned(self) -> list[bytes]:
         """Cosigned checkpoints, newest first and unchecked. Any quorum's newest is among them."""
         return self._backend.cosigned()
+
+
+def _standing(backend: LocalBackend) -> Rollback | None:
+    try:
+        backend.writer.review({})
+    except Rollback as rollback:
+        return rollback
+    return None

@@ -1,0 +1,184 @@
+"""A ledger with real cosigners on loopback."""
+
+import shutil
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+from cowitness.interfaces.cosigner import CosignerServer
+from cowitness.ledger import Ledger
+from cowitness.ledger.cosigning import Cosigner, read_conflicts
+from cowitness.ledger.cosigning.protocol import WrongOldSize
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import NotFound
+from cowitness.signing.notes import VerifierKey
+from cowitness.signing.trust import Trust
+from tests.cosigning.logs import running
+from tests.operations.scenes import agree, copy_keys, size, start
+from tests.support import raises
+
+
+@pytest.fixture
+def cosigners(tmp_path):
+    """Starts cosigners that follow a ledger, and writes the policy that names them."""
+    with ExitStack() as stack:
+
+        def follow(ledger, count=1, needs="all"):
+            names, log = [f"w{n}" for n in range(count)], VerifierKey.parse(ledger.key())
+            parties = [Cosigner(name, tmp_path / name, [log]) for name in names]
+            lines = [f"log {log}"]
+            for name, party in zip(names, parties, strict=True):
+                server = stack.enter_context(running(CosignerServer(party)))
+                lines.append(f"witness {name} {party.vkey} {server.url}")
+            lines += [f"group team {needs} {' '.join(names)}", "quorum team"]
+            (tmp_path / "policy").write_text("\n".join(lines))
+            return tmp_path / "policy", *parties
+
+        yield follow
+
+
+def refuse(body):
+    raise NotFound("unknown-log", "Not today.")
+
+
+def test_cosignatures_are_collected_and_kept(database, tmp_path, cosigners):
+    with start(database, tmp_path / "keys") as ledger:
+        policy, *_ = cosigners(ledger, 2)
+        for event in "xyz":
+            agree(ledger, event)
+            result = ledger.cosign(policy)
+        assert (result.size, result.cosigners, result.quorum) == (size(ledger), ["w0", "w1"], True)
+        assert ledger._cosigned() == [result.checkpoint.encode()]
+        assert Trust.parse(policy.read_text()).check_quorum(ledger._cosigned()[0]) == ["w0", "w1"]
+
+
+def test_the_last_quorum_outlives_any_number_of_rounds_without_one(ledger, cosigners):
+    policy, _, second = cosigners(ledger, 2)
+    whole = ledger.cosign(policy)
+    second.add_checkpoint = refuse
+    for n in range(4):
+        ledger.enroll(f"p{n}")
+        partial = ledger.cosign(policy)
+    assert not partial.quorum
+    assert [(each.cosigner, each.code) for each in partial.failures] == [("w1", "unknown-log")]
+    assert ledger._cosigned() == [partial.checkpoint.encode(), whole.checkpoint.encode()]
+
+
+def test_cosignatures_from_separate_rounds_join(ledger, cosigners):
+    policy, first, second = cosigners(ledger, 2)
+    first.add_checkpoint = refuse
+    ledger.cosign(policy)
+    del first.add_checkpoint
+    second.add_checkpoint = refuse
+    ledger.cosign(policy)
+    (note,) = ledger._cosigned()
+    assert sorted(Trust.parse(policy.read_text()).check_quorum(note)) == ["w0", "w1"]
+
+
+def test_cosigners_are_asked_at_once_and_writes_go_on_meanwhile(ledger, cosigners):
+    policy, *parties = cosigners(ledger, 2)
+    asked, written = threading.Barrier(3, timeout=20), threading.Event()
+    for party in parties:
+
+        def slowly(body, answer=party.add_checkpoint):
+            asked.wait()
+            written.wait(20)
+            return answer(body)
+
+        party.add_checkpoint = slowly
+    with ThreadPoolExecutor() as pool:
+        round_ = pool.submit(ledger.cosign, policy, timeout=30)
+        asked.wait()
+        agree(ledger, "x")
+        assert not round_.done()
+        written.set()
+        assert round_.result().quorum
+
+
+def test_it_goes_on_after_the_ledgers_key_is_rotated(ledger, cosigners):
+    policy, _ = cosigners(ledger)
+    ledger.cosign(policy)
+    ledger.rotate("ledger")
+    agree(ledger, "x")
+    result = ledger.cosign(policy)
+    assert result.quorum
+    head = Checkpoint.open(result.checkpoint.encode(), VerifierKey.parse(ledger.key()))
+    assert head.size == size(ledger)
+
+
+@pytest.mark.parametrize("events", [0, 1, 2], ids=["shorter", "as long", "longer"])
+def test_a_second_history_is_caught_and_both_checkpoints_kept(tmp_path, cosigners, events):
+    start(tmp_path / "one", tmp_path / "keys").close()
+    shutil.copytree(tmp_path / "one", tmp_path / "two")
+    with (
+        Ledger(tmp_path / "one", keys=tmp_path / "keys") as one,
+        Ledger(tmp_path / "two", keys=copy_keys(tmp_path / "keys", tmp_path / "other")) as two,
+    ):
+        policy, cosigner = cosigners(one)
+        agree(one, "x")
+        first = one.cosign(policy).checkpoint
+        for n in range(events):
+            agree(two, f"y{n}")
+        with raises("rollback") as caught:
+            two.cosign(policy)
+        assert "cosigner 'w0'" in caught.value.message.replace('"', "'")
+        with raises("rollback"):
+            two.enroll("z")
+        (kept,) = two.rollbacks()
+        assert (kept.lost, kept.found) == (first, two.checkpoint())
+        assert len(read_conflicts(cosigner.folder)) == min(events, 1)
+
+
+def test_an_unsigned_objection_stops_nothing(ledger, cosigners):
+    policy, cosigner = cosigners(ledger)
+
+    def boast(body):
+        raise WrongOldSize(10**6)
+
+    cosigner.add_checkpoint = boast
+    assert [each.code for each in ledger.cosign(policy).failures] == ["unproven-objection"]
+    agree(ledger, "x")
+
+
+def test_a_quicker_collector_is_no_rollback(ledger, cosigners):
+    policy, cosigner = cosigners(ledger)
+
+    def overtaken(body):
+        del cosigner.add_checkpoint
+        agree(ledger, "x")
+        ledger.cosign(policy)
+        return cosigner.add_checkpoint(body)
+
+    cosigner.add_checkpoint = overtaken
+    assert [each.code for each in ledger.cosign(policy).failures] == ["overtaken"]
+    assert ledger.cosign(policy).quorum
+
+
+def test_the_background_collector_follows_the_log(ledger, cosigners):
+    policy, _ = cosigners(ledger)
+    with ledger._cosigning(policy, every=0.01):
+        agree(ledger, "x")
+        end = time.monotonic() + 20
+        while not any(note.startswith(ledger.checkpoint().encode()) for note in ledger._cosigned()):
+            assert time.monotonic() < end
+            time.sleep(0.01)
+
+
+def test_policies_that_cannot_serve_are_refused(ledger, tmp_path, cosigners):
+    with raises("bad-trust"):
+        ledger.cosign(tmp_path / "absent")
+    with raises("no-cosigners"):
+        ledger.cosign(Trust.parse(ledger.key()))
+    with Ledger.init(tmp_path / "other") as other, raises("wrong-ledger"):
+        other.cosign(cosigners(ledger)[0])
+
+
+def test_the_command_fails_without_a_quorum(ledger, cosigners, cli):
+    policy, _, second = cosigners(ledger, 2)
+    assert cli("cosign --ledger ledger --json", policy).json["cosigners"] == ["w0", "w1"]
+    second.add_checkpoint = refuse
+    assert "does not follow this log" in cli("cosign --ledger ledger", policy, code=1).out
+    assert "bad-duration" in cli("cosign --ledger ledger --every 0s", policy, code=2).err

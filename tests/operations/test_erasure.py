@@ -1,0 +1,67 @@
+
+from cowitness.ledger import Evidence, Ledger
+from tests.operations.scenes import agree, files_holding, start
+from tests.support import raises
+
+SECRET = "the-patient-is-jane-roe"
+
+
+def test_an_erased_event_is_audited_but_not_read_or_acted_on(database, tmp_path):
+    with (
+        start(database, tmp_path / "keys") as ledger,
+        Ledger(database, keys=tmp_path / "keys") as other,
+    ):
+        ledger.open("x", ["a", "b", "c"])
+        for name in "ab":
+            other.attest("x", {"who": SECRET}, by=name)
+        agree(ledger, "kept")
+        ledger.erase("x", reason="Asked to.")
+        status = other.status("x")
+        assert (status.erased, status.claim, status.verdict) == (True, None, "CONSENSUS_REACHED")
+        with raises("erased"):
+            other.authorise("x", action="page", policy="majority", by="a")
+        with raises("erased"):
+            other.attest("x", {"who": SECRET}, by="c")
+        assert other.status("kept").claim == {"status": "down"}
+        ledger.verify()
+        ledger.backup(tmp_path / "backup")
+    assert not files_holding(tmp_path / "backup", SECRET)
+
+
+def test_the_text_and_the_salt_are_in_no_file_while_other_handles_are_open(ledger, tmp_path):
+    folder = tmp_path / "ledger"
+    with Ledger(folder) as other:
+        ledger.open("x", ["a", "b"])
+        for name in "ab":  # among other rows, so that pages are split and moved
+            for n in range(8):
+                agree(other, f"{name}{n}", "filler " * 80)
+            large = Evidence(name="notes", data=SECRET.encode() * 5000)
+            other.attest("x", {"who": SECRET}, by=name, evidence=large)
+        other.authorise("x", action="page", arguments=[SECRET], policy="majority", by="a")
+        salt = ledger._salt(ledger._case("x"))
+        assert files_holding(folder, SECRET) and files_holding(folder, salt)
+        ledger.erase("x", reason="Asked to.")
+        assert not files_holding(folder, SECRET) and not files_holding(folder, salt)
+        agree(other, "later")
+        other.verify()
+
+
+def test_erasing_again_finishes_one_that_a_reader_held_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("cowitness.storage.engines.LOCK_WAIT_SECONDS", 0.05)
+    with start(tmp_path / "ledger", tmp_path / "keys") as ledger:
+        agree(ledger, "x", SECRET)
+        with ledger._backend.store.reading(snapshot=True) as reader:
+            reader.head()
+            with raises("scrub-incomplete"):
+                ledger.erase("x", reason="Asked to.")
+        assert ledger.status("x").erased and files_holding(tmp_path, SECRET)
+        with raises("erased"):
+            ledger.erase("x", reason="Asked to.")
+        assert not files_holding(tmp_path, SECRET)
+
+
+def test_only_an_admin_erases(ledger):
+    agree(ledger, "x")
+    with raises("missing-role"):
+        ledger.erase("x", reason="I regret it.", by="a")
+    assert ledger.status("x").claim == {"status": "down"}
