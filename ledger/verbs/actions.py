@@ -1,7 +1,7 @@
 """Authorising actions, closing them, and finding those that need a second look."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Required, TypedDict, Unpack, cast
 
@@ -12,8 +12,10 @@ from cowitness.consensus.digests import claim_digest, field_digests
 from cowitness.consensus.dossier import EVENTS, IN_DOUBT, SUPERSEDED, Dossier
 from cowitness.consensus.entries import holds
 from cowitness.consensus.hearing import SILENT
+from cowitness.consensus.memory.memories import MemoryFile
 from cowitness.consensus.records.actions import Authorisation, Outcome, Release, Scope
 from cowitness.consensus.records.events import ConsensusVerdict
+from cowitness.consensus.records.memory import MEMORY, is_memory_id
 from cowitness.ledger import describing, drafting
 from cowitness.ledger.client import Case
 from cowitness.ledger.drafting import Claim, Duration
@@ -27,7 +29,7 @@ from cowitness.signing.errors import (
     Refused,
     VerificationFailed,
 )
-from cowitness.signing.text import fold
+from cowitness.signing.text import fold, quoted
 
 _RETRIES = 2  # when the verdict changes between reading it and asking
 
@@ -45,6 +47,8 @@ class Conditions(TypedDict, total=False):
     """After a failure or a crash it may run again, with the same `idempotency_key`."""
     scope: Scope
     """A "local" or "reversible" action may go ahead on the actor's own recollection."""
+    memories: Sequence[str]
+    """Ids of shared memories that must be live, checked and uncontested. `wait` covers them."""
 
 
 @dataclass(kw_only=True)
@@ -117,12 +121,26 @@ class Actions(Events):
         )
         return self._send(submission)
 
-    def release(self, event: str, action: str, *, reason: str, by: str | None = None) -> Receipt:
-        """A person, having checked what happened, lets an action be authorised once more."""
+    def release(
+        self,
+        event: str,
+        action: str,
+        *,
+        reason: str,
+        seen: str | None = None,
+        by: str | None = None,
+    ) -> Receipt:
+        """A person, having checked what happened, lets an action be authorised once more.
+
+        `seen` is the `authorisation` of the attempt that they checked. The release is refused if
+        that attempt has since ended well, or is no longer the latest.
+        """
         registry = self._registry(by)
         registry.require(self._name(registry, by), "resolver")
         case = self._case(event, by)
         last = case.dossier.latest.get(fold(action))
+        if seen is not None and not (last and last.needs_person and last.authorisation.id == seen):
+            raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
         digest, data = drafting.document(self._salt(case), reason=reason)
         submission = self._draft(
             Release,
@@ -172,10 +190,13 @@ class Actions(Events):
         dossier, last = case.dossier, case.dossier.latest.get(fold(action))
         if dossier.partial or dossier.erased or (last and not last.release):
             return False
-        ruling = case.hearing().ruling
-        if ruling or fold(conditions["policy"]) != fold(dossier.policy.name):
+        if fold(conditions["policy"]) != fold(dossier.policy.name):
             return False
         if _passes(case, conditions):
+            memories = self._memories(_memory_ids(conditions), conditions.get("by"))
+            if not _may_become_sound(memories):
+                return False
+        elif case.hearing().ruling:
             return False
         self._backend.wait(case.size, left)
         return True
@@ -213,6 +234,7 @@ class Actions(Events):
             scope=scope,
             allow_single=conditions.get("allow_single", False),
             idempotent=conditions.get("idempotent", False),
+            memories=_memory_ids(conditions),
             nonce=drafting.new_nonce(),
         )
         try:
@@ -240,11 +262,20 @@ class Actions(Events):
             raise VerificationFailed("missing-entry", "The authorisation is not in the log.")
         before = entries[: entries.index(entry)]
         then = fold_file(case.dossier.subject, before, case.registry, entry.index)
+        memories = self._memories(entry.record.memories, name)
         try:
             authorising.check_grounds(cast(Dossier, then), entry, case.registry)
-        except Refused as error:
+            for now in memories:
+                earlier = [each for each in now.entries.values() if each.index < entry.index]
+                memory = fold_file(now.subject, earlier, case.registry, entry.index)
+                authorising.check_memory(cast(MemoryFile, memory), case.registry, entry.index)
+        except (NotFound, Refused) as error:
             raise rulebook.failure(entry.index, error) from None
         return case.dossier.attempts[authorisation]
+
+    def _memories(self, ids: Sequence[str], by: str | None) -> list[MemoryFile]:
+        files = self._read([MEMORY + each for each in ids], by).files if ids else {}
+        return cast(list[MemoryFile], list(files.values()))
 
 
 def wait_until(conditions: Conditions) -> float:
@@ -252,6 +283,7 @@ def wait_until(conditions: Conditions) -> float:
     if unknown or "policy" not in conditions:
         wrong = f"has no condition {min(unknown)}" if unknown else "needs a policy"
         raise InvalidInput("bad-record", f"The gate {wrong}.")
+    _memory_ids(conditions)  # a malformed id is refused before any waiting
     return time.monotonic() + drafting.seconds(conditions.get("wait", 0), "A wait")
 
 
@@ -260,6 +292,21 @@ def required_claim(claim: Claim | None) -> Claim:
     if claim is None:
         raise InvalidInput("bad-claim", "A claim is a JSON object with at least one field.")
     return claim
+
+
+def _memory_ids(conditions: Conditions) -> list[str]:
+    ids = conditions.get("memories", ())
+    if not isinstance(ids, list | tuple | set) or not all(map(is_memory_id, ids)):
+        raise InvalidInput(
+            "bad-record", "The gate's memories are a list of ids, each of 16 hexadecimal digits."
+        )
+    return sorted(set(ids))
+
+
+def _may_become_sound(memories: Sequence[MemoryFile]) -> bool:
+    """Whether a check or a person's settlement is all that they still lack."""
+    live = all(each.entries and not each.ended for each in memories)
+    return live and any(each.awaits_check or each.conflicts for each in memories)
 
 
 def _passes(case: Case, conditions: Conditions) -> bool:

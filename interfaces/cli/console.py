@@ -1,0 +1,64 @@
+"""`cowitness console`: a web page for the person who settles disputes."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated
+
+from typer import Option
+
+from cowitness.interfaces.cli import signals
+from cowitness.interfaces.cli.options import JsonOption, KeysOption, LedgerOption, SignerOption
+from cowitness.interfaces.cli.output import say, say_json
+from cowitness.ledger import Ledger
+from cowitness.ledger.client import locate
+from cowitness.signing.keyring import Keyring
+from cowitness.signing.keys import PublicKey
+
+
+def console(
+    by: SignerOption,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")] = 0,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Serve a local web page on which a person settles disputes, under their own key."""
+    from cowitness.interfaces.console.desk import Desk
+    from cowitness.interfaces.console.server import ConsoleServer
+
+    with Ledger(location, keys=keys, by=by) as ledger:
+        desk = Desk(ledger, by)
+        person = desk.person()
+        # A missing key or passphrase is better met now than after writing a reason.
+        Keyring(locate(location, keys)[1]).get(person.name, PublicKey.parse(person.key))
+        with ConsoleServer(desk, port) as server:
+
+            def show_link() -> None:
+                link = server.new_link()
+                say_json({"url": link, "as": person.name}) if as_json else say("", link, "")
+                sys.stdout.flush()
+
+            with suppress(KeyboardInterrupt), signals.handled(signals.interrupt):
+                if not as_json:
+                    say(f"Whoever opens this link first can read and sign as {person.name}:")
+                show_link()
+                if not as_json:
+                    say("Enter prints a new link. Ctrl-C stops the console.", err=True)
+                _at_each_enter(show_link)
+                server.serve_forever()
+
+
+def _at_each_enter(call: Callable[[], None]) -> None:
+    def listen() -> None:
+        with suppress(OSError):
+            while os.read(0, 1024):
+                call()
+
+    if os.isatty(0):
+        # A background job that reads its terminal would be stopped; this way the read fails.
+        signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+        threading.Thread(target=listen, daemon=True).start()

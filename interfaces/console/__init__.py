@@ -1,0 +1,1 @@
+"""A local web page on which one person settles what the agents could not."""

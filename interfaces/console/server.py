@@ -1,0 +1,224 @@
+"""The console over HTTP, on loopback, with the standard library alone."""
+
+import json
+import logging
+import re
+import socketserver
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from importlib.resources import files
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import parse_qsl
+
+from pydantic import ConfigDict, ValidationError, validate_call
+
+from cowitness.consensus import limits
+from cowitness.interfaces.console.access import Access
+from cowitness.interfaces.console.desk import Desk
+from cowitness.signing.canonical import parse_json
+from cowitness.signing.errors import (
+    CowitnessError,
+    InvalidInput,
+    NotFound,
+    Unavailable,
+)
+from cowitness.signing.text import quoted
+
+MAX_BODY_BYTES = 4 * limits.CLAIM_BYTES
+_MAX_TOKEN_BODY_BYTES = 1024
+
+_JSON = "application/json"
+_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".svg": "image/svg+xml",
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_STATUS = {
+    InvalidInput: HTTPStatus.BAD_REQUEST,
+    NotFound: HTTPStatus.NOT_FOUND,
+    Unavailable: HTTPStatus.SERVICE_UNAVAILABLE,
+}
+_NEW_LINK = "Press Enter in the console's terminal for a new link, or start the console again."
+
+_log = logging.getLogger("cowitness.console")
+
+
+class ConsoleServer(socketserver.ThreadingTCPServer):
+    """Listens from the moment it is made, and answers during `serve_forever`."""
+
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, desk: Desk, port: int = 0) -> None:
+        self.access = Access()
+        self.pages = {
+            f"/{file.name}": (kind, file.read_bytes())
+            for file in (files(__package__) / "static").iterdir()
+            if (kind := _TYPES.get(PurePath(file.name).suffix))
+        }
+        self.pages["/"] = self.pages.pop("/index.html")
+        offered: dict[str, list[Callable[..., Any]]] = {
+            "GET": [desk.head, desk.overview, desk.event, desk.evidence, desk.memory_evidence],
+            "POST": [desk.resolve, desk.release, desk.keep, desk.dismiss, desk.audit],
+        }
+        self.routes = {
+            (method, f"/api/{call.__name__}"): validate_call(config=ConfigDict(strict=True))(call)
+            for method, calls in offered.items()
+            for call in calls
+        }
+        try:
+            super().__init__(("127.0.0.1", port), _Handler)
+        except OSError as error:
+            raise Unavailable(
+                "cannot-listen",
+                f"Cannot listen on port {port}: {error.strerror}.",
+                hint="Choose another --port, or leave it out.",
+            ) from error
+        port = self.server_address[1]
+        self.url = f"http://127.0.0.1:{port}"
+        self.hosts = {f"127.0.0.1:{port}", f"localhost:{port}"}
+
+    def new_link(self) -> str:
+        """The token is in the fragment, which a browser sends to no server and no proxy."""
+        return f"{self.url}/#token={self.access.new_token()}"
+
+
+class _Turned(CowitnessError):
+    """The request is turned away before it reaches the ledger."""
+
+    def __init__(self, status: HTTPStatus, code: str, message: str, hint: str = "") -> None:
+        super().__init__(code, message, hint)
+        self.status = status
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ConsoleServer
+    timeout = 30
+    error_content_type = "text/plain; charset=utf-8"
+    error_message_format = "%(explain)s\n"
+
+    def version_string(self) -> str:
+        return "cowitness"
+
+    def log_message(self, format: str, *args: Any) -> None:  # noqa: A002 (the base class's name)
+        _log.debug("%r", format % args)
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            super().handle()
+
+    def end_headers(self) -> None:
+        for name, value in _HEADERS.items():
+            self.send_header(name, value)
+        super().end_headers()
+
+    def do_GET(self) -> None:
+        try:
+            self._send(HTTPStatus.OK, *self._answer())
+        except CowitnessError as error:
+            status = _STATUS.get(type(error), HTTPStatus.CONFLICT)
+            status = error.status if isinstance(error, _Turned) else status
+            self._send(status, _JSON, json.dumps({"error": error.to_json()}).encode())
+
+    def do_POST(self) -> None:
+        self.do_GET()
+
+    def _answer(self) -> tuple[str, bytes]:
+        path, _, query = self.path.partition("?")
+        host = self._own_host()
+        if self.command == "GET" and path in self.server.pages:
+            return self.server.pages[path]  # the same for everyone: they hold nothing of a ledger
+        self._require_own_page(host)
+        if (self.command, path) == ("POST", "/api/session"):
+            return _JSON, json.dumps({"secret": self._exchange()}).encode()
+        self._require_secret()
+        call = self.server.routes.get((self.command, path))
+        if call is None:
+            raise NotFound("unknown-route", f"There is nothing at {quoted(path)}.")
+        given = self._body(MAX_BODY_BYTES) if self.command == "POST" else dict(parse_qsl(query))
+        try:
+            result = call(**given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = quoted(".".join(map(str, fault["loc"])))
+            raise InvalidInput("bad-request", f"{where}: {fault['msg']}.") from None
+        if isinstance(result, bytes):
+            return "application/octet-stream", result
+        return _JSON, json.dumps(result).encode()
+
+    def _own_host(self) -> str:
+        """Another name that resolves to this address would be an origin of someone else's."""
+        host = self._header("Host")
+        if host not in self.server.hosts:
+            raise _Turned(
+                HTTPStatus.MISDIRECTED_REQUEST, "wrong-host", f"Use {self.server.url} instead."
+            )
+        return host
+
+    def _require_own_page(self, host: str) -> None:
+        """A browser says where a request comes from. Any other client has only the secret."""
+        origin, site = self._header("Origin"), self._header("Sec-Fetch-Site")
+        if origin not in ("", f"http://{host}") or site not in ("", "same-origin"):
+            raise _Turned(HTTPStatus.FORBIDDEN, "cross-site", "Only the console's page may ask.")
+
+    def _exchange(self) -> str:
+        token = self._body(_MAX_TOKEN_BODY_BYTES).get("token")
+        secret = self.server.access.exchange(token) if isinstance(token, str) else None
+        if secret is None:
+            raise _Turned(
+                HTTPStatus.UNAUTHORIZED,
+                "bad-token",
+                "This link was used already, or is not this console's.",
+                hint=f"{_NEW_LINK} If someone else may have used it, stop the console.",
+            )
+        return secret
+
+    def _require_secret(self) -> None:
+        scheme, _, secret = self._header("Authorization").partition(" ")
+        if scheme != "Bearer" or not self.server.access.admits(secret):
+            raise _Turned(
+                HTTPStatus.UNAUTHORIZED,
+                "no-session",
+                "This browser has not followed the console's link.",
+                hint=_NEW_LINK,
+            )
+
+    def _body(self, most: int) -> dict[str, Any]:
+        length = self._header("Content-Length")
+        if self._header("Content-Type").partition(";")[0] != _JSON:
+            raise _Turned(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "bad-request", f"Send {_JSON}.")
+        if not re.fullmatch("[0-9]{1,19}", length):
+            raise _Turned(HTTPStatus.LENGTH_REQUIRED, "bad-request", "Send one Content-Length.")
+        if int(length) > most:
+            limit = f"This request may have at most {most:,} bytes."
+            raise _Turned(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too-large", limit)
+        body = parse_json(self.rfile.read(int(length)))
+        if not isinstance(body, dict):
+            raise InvalidInput("bad-request", "The body is a JSON object.")
+        return body
+
+    def _header(self, name: str) -> str:
+        """A header that is sent twice matches nothing."""
+        return ",".join(self.headers.get_all(name, []))
+
+    def _send(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
