@@ -13,7 +13,7 @@ from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import Resolution, Testimony
 from cowitness.consensus.records.memory import Memory
-from cowitness.signing.canonical import MAX_DEPTH, canonical, parse_json
+from cowitness.signing.canonical import MAX_DEPTH, canonical, parse_canonical
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import quoted
 
@@ -64,9 +64,9 @@ def check_digests(
 
 def read_document(record: Record, data: bytes) -> dict[str, Any]:
     """The JSON object that a record's `content` names."""
-    document = parse_json(data, depth=MAX_DEPTH + 1)
-    if not isinstance(document, dict) or canonical(document) != data:
-        raise _wrong(record, "it is not a canonical JSON object")
+    document = parse_canonical(data, depth=MAX_DEPTH + 1)
+    if not isinstance(document, dict):
+        raise _wrong(record, "it is not a JSON object")
     for part, value in document.items():
         if not isinstance(value, _PARTS.get(part, ())):
             raise _wrong(record, f"it has a malformed part {quoted(part)}")

@@ -50,7 +50,7 @@ EVENTS, HALTED, DUE = "events", "halted", "due"
 BRIEFED, IN_DOUBT, SUPERSEDED = "briefed", "in-doubt", "superseded"
 READABLE_LISTS = (EVENTS, HALTED, IN_DOUBT, SUPERSEDED)  # the other two are the ledger's own
 
-_NOT_FOR_A_VERDICT = (Authorisation, Outcome, Refusal, Release, Erasure, Brief, VerdictReceipt)
+_NOT_FOR_A_VERDICT = {Authorisation, Outcome, Refusal, Release, Erasure, Brief, VerdictReceipt}
 
 
 class Dossier(File):
@@ -208,7 +208,7 @@ class Dossier(File):
     def owed(self, entry: Entry[Record], registry: Registry) -> list[Record]:
         if holds(entry, Manifest):
             return [self._manifest_receipt(registry)]
-        if any(holds(entry, kind) for kind in _NOT_FOR_A_VERDICT):
+        if not _NOT_FOR_A_VERDICT.isdisjoint(type(entry.record).__mro__):
             return []
         hearing = self.hearing(registry, entry.index + 1)
         decision = decide(hearing, self.policy)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -16,6 +17,7 @@ _HIDDEN = re.compile(f"[{HIDDEN}]")
 
 
 def _label(limit: int) -> Callable[[str], str]:
+    @lru_cache(maxsize=4096)  # the same few names are in every record
     def check(text: str) -> str:
         if not 0 < len(text.encode()) <= limit:
             raise ValueError(f"{quoted(text)} must have 1 to {limit} bytes")

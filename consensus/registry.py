@@ -125,8 +125,8 @@ class Registry(File):
 
     def discounts(self, entry: Entry[Record], size: int) -> bool:
         """Whether, in a log of `size`, the entry's key is known to have been compromised."""
-        spans = self._compromises.get(entry.record.by, ())
-        return any(entry.index in span and span.stop < size for span in spans)
+        spans = self._compromises.get(entry.record.by)
+        return spans is not None and any(entry.index in s and s.stop < size for s in spans)
 
     def check(self, entry: Entry[Record], files: Files) -> None:
         record = entry.record

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
 
@@ -15,6 +16,8 @@ MAX_DEPTH = 100
 SAFE_INTEGER = 2**53 - 1
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_PERHAPS_FLOAT = re.compile(rb"[0-9][.e]|null")  # orjson prints NaN as null
+_SORTED_AND_SAFE = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
 _ASTRAL = re.compile(b"[\xf0-\xf4]")
 
 
@@ -62,7 +65,20 @@ def normal(value: object, *, depth: int = MAX_DEPTH) -> Any:
 
 def canonical(value: object) -> bytes:
     """The RFC 8785 bytes of a JSON value."""
-    return canonical_plain(value) if _is_plain(value) else _by_the_letter(value)
+    return _quickly(value) or (canonical_plain if _is_plain(value) else _by_the_letter)(value)
+
+
+def parse_canonical(data: bytes, *, depth: int = MAX_DEPTH) -> Any:
+    """The value in `data`, which must be its one spelling: canonical, and in normal form."""
+    if data.count(b"{") + data.count(b"[") <= depth:
+        with suppress(orjson.JSONDecodeError):
+            # ASCII is in NFC, and printing the value shows up duplicate keys and other spellings.
+            if _quickly(value := orjson.loads(data)) == data:
+                return value
+    value = parse_json(data, depth=depth)
+    if canonical(value) != data:
+        raise InvalidInput("not-canonical", "The JSON is not in canonical form.")
+    return value
 
 
 def canonical_plain(value: object) -> bytes:
@@ -70,6 +86,16 @@ def canonical_plain(value: object) -> bytes:
     data = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     # orjson sorts keys by code point and RFC 8785 by UTF-16 unit: they part ways above U+FFFF.
     return data if data.isascii() or not _ASTRAL.search(data) else _by_the_letter(value)
+
+
+def _quickly(value: object) -> bytes | None:
+    """The canonical bytes of the usual value: all ASCII, and with no fraction or huge number."""
+    try:
+        data = orjson.dumps(value, option=_SORTED_AND_SAFE)
+    except orjson.JSONEncodeError:
+        return None
+    usual = data.isascii() and (not _PERHAPS_FLOAT.search(data) or _is_plain(value))
+    return data if usual else None
 
 
 def _is_plain(value: object) -> bool:

@@ -7,7 +7,7 @@ import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cowitness.signing.canonical import MAX_DEPTH, canonical, normal, parse_json
+from cowitness.signing.canonical import MAX_DEPTH, canonical, normal, parse_canonical, parse_json
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import fold, printable
 from tests.support import raises
@@ -52,6 +52,21 @@ def test_what_is_stored_reads_back_the_same(value):
     else:
         assert parse_json(stored) == normal(value)
         assert canonical(parse_json(stored)) == stored
+        assert repr(parse_canonical(stored)) == repr(parse_json(stored))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("1.0", "-0", "1e2", "1E+21", "9007199254740993", "18446744073709551617", " 1"),
+        *('{"b":1,"a":1}', '{"a":1,"a":1}', '"\\u0061"', '"\\/"', '"e\u0301"', '"\\ud800"', ""),
+        "[" * (MAX_DEPTH + 1) + "]" * (MAX_DEPTH + 1),
+    ],
+    ids=lambda text: ascii(text)[:30],
+)
+def test_only_the_canonical_spelling_is_read_as_such(text):
+    with pytest.raises(InvalidInput):
+        parse_canonical(text.encode())
 
 
 @pytest.mark.parametrize(
