@@ -1,15 +1,23 @@
 """Commands for auditors."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from cowitness.interfaces.cli.options import AsOption, JsonOption, KeysOption, LedgerOption
-from cowitness.interfaces.cli.output import progress, say, say_json, shown
+from cowitness.interfaces.cli.options import (
+    AsOption,
+    EventArgument,
+    JsonOption,
+    KeysOption,
+    LedgerOption,
+)
+from cowitness.interfaces.cli.output import progress, say, say_bytes, say_json, shown
 from cowitness.ledger import AuditReport, Ledger, verify_export
 from cowitness.ledger.audit.findings import ProvenEvent
 from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import InvalidInput
 
 RedactOption = Annotated[bool, Option("--redact", help="Leave out all content and salts.")]
 
@@ -84,6 +92,28 @@ def verify(
                 progress=advance,
             )
     return say_json(report.to_json()) if as_json else say(*report_lines(report))
+
+
+def prove(
+    event: EventArgument,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+    ] = None,
+    redact: RedactOption = False,
+    by: AsOption = None,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Write one file with which anyone who has the ledger's key can check an event offline."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        bundle = ledger.prove(event, redact=redact)
+    if output is not None:
+        output.write_bytes(bundle)
+        say(f"Wrote the proof. Check it with: cowitness verify {output} --trust KEYFILE", err=True)
+    elif sys.stdout.isatty():  # claims may hold characters that drive a terminal
+        raise InvalidInput("needs-file", "A proof is a file.", "Name it with -o, or redirect it.")
+    else:
+        say_bytes(bundle)
 
 
 def rebuild(

@@ -38,7 +38,7 @@ def audit(
             source.scope, replica.book.registry, source.checkpoint, source.redacted, start
         )
         _say_replayed(said, replica, source.size - start)
-        require_content(expected, said, replica.tally.withheld)
+        said.require_content(expected.require_content, replica.tally.withheld)
 
         # 2. The log against what the auditor knows from elsewhere.
         said.check_trust(expected.trust)
@@ -49,6 +49,8 @@ def audit(
             database.check_head(source)
             if database.check_anchor(source, replica):
                 said.checked.append("The log extends the checkpoint kept beside the ledger's key.")
+            for note in database.open_conflicts(source, replica.book.registry):
+                history.require(note, "a checkpoint kept as evidence")
         if not expected.kept and not start:
             said.not_checked.append(
                 "A rollback to an earlier checkpoint, or a history rewritten with the ledger's "
@@ -63,20 +65,6 @@ def audit(
         if observer:
             observer.finished(replica, report)
     return report
-
-
-def require_content(expected: Expectations, said: Conclusions, withheld: int) -> None:
-    if expected.require_content and (said.redacted or withheld):
-        what = (
-            f"This {said.scope} is"
-            if said.redacted
-            else "The saved state was made from one that was"
-        )
-        raise VerificationFailed(
-            "redacted",
-            f"{what} redacted: the content of {entries(withheld)} is withheld.",
-            hint="Ask for one that is made without --redact.",
-        )
 
 
 def _continues(source: Source, replica: Replica) -> bool:
@@ -130,6 +118,10 @@ def _check_derived(said: Conclusions, source: Source, replica: Replica) -> None:
     if isinstance(source, Snapshot) and not said.resumed_at:
         database.check_tables(source, replica)
         said.checked.append("Every row of every index, and that no content is stray or unerased.")
+        if database.has_search_cache(source):
+            said.not_checked.append(
+                "The cache by which memories are searched. `cowitness rebuild` discards it."
+            )
         return
     if isinstance(source, Export):
         source.check_rest(said.resumed_at, replica.transaction.hashes)

@@ -1,5 +1,7 @@
 """The checks on each entry that a whole log and a proof of one event have in common."""
 
+from array import array
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +15,7 @@ from cowitness.consensus.records.events import ConsensusVerdict, Manifest, Verdi
 from cowitness.ledger.audit.source import Need
 from cowitness.signing.errors import CowitnessError, Refused, Unavailable, VerificationFailed
 
-_NONE_DUE, _ABSENT, _INCOMPLETE, _PRESENT = range(4)
+_ERASED, _ABSENT, _INCOMPLETE, _PRESENT = range(4)
 
 
 @dataclass(slots=True)
@@ -42,12 +44,12 @@ class Tally:
 class ContentCheck:
     """Whether content may be absent, or present, is known only when the log has ended.
 
-    Until then this keeps one byte for each entry, in the order in which they were met.
+    Until then this keeps nine bytes for each entry that names any.
     """
 
-    def __init__(self, files: Files, places: range | list[int]) -> None:
-        self._files, self._places = files, places
-        self._states = bytearray(len(places))
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._indexes, self._states = array("q"), bytearray()
 
     def meet(self, entry: Entry[Record], need: Need, blobs: Mapping[str, bytes]) -> None:
         if not blobs:
@@ -57,25 +59,25 @@ class ContentCheck:
         else:
             rulebook.check_content(self._files, entry.record, blobs)
             state = _PRESENT
-        self._states[self._places.index(entry.index)] = state
+        self._indexes.append(entry.index)
+        self._states.append(state)
 
     def erase(self, shelf: str, at: int) -> None:
         for entry in self._files.get(shelf).entries.values():
-            if entry.index in self._places and entry.record.shelf() == shelf:
-                place = self._places.index(entry.index)
-                if self._states[place] in (_PRESENT, _INCOMPLETE):
-                    cause = Refused(
-                        "not-erased", f"Entry {at} erased its content; it is still here."
-                    )
-                    raise rulebook.failure(entry.index, cause)
-                self._states[place] = _NONE_DUE
+            place = bisect_left(self._indexes, entry.index)
+            if entry.record.shelf() != shelf or entry.index not in self._indexes[place : place + 1]:
+                continue
+            if self._states[place] in (_PRESENT, _INCOMPLETE):
+                cause = Refused("not-erased", f"Entry {at} erased its content, yet it is here.")
+                raise rulebook.failure(entry.index, cause)
+            self._states[place] = _ERASED
 
     def finish(self, *, redacted: bool) -> tuple[int, int]:
         """How many entries' content was checked, and how many entries' was withheld."""
         faults = [_INCOMPLETE] if redacted else [_INCOMPLETE, _ABSENT]
         places = [self._states.find(state) for state in faults]
         if max(places) >= 0:
-            first = self._places[min(place for place in places if place >= 0)]
+            first = self._indexes[min(place for place in places if place >= 0)]
             cause = Refused("missing-content", "Its content is missing, with no erasure on record.")
             raise rulebook.failure(first, cause)
         return self._states.count(_PRESENT), self._states.count(_ABSENT)

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import func, or_, select
 
+from cowitness.consensus.registry import Registry
 from cowitness.ledger.anchor import Anchor, require_extends
 from cowitness.ledger.audit.live import Snapshot
 from cowitness.ledger.audit.replica import Replica, open_replica
@@ -15,7 +16,7 @@ from cowitness.ledger.local import LocalBackend
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import Unavailable, VerificationFailed
 from cowitness.signing.text import quoted
-from cowitness.storage.schema import INDEXES, content, entries, filing
+from cowitness.storage.schema import INDEXES, SEARCH, content, entries, filing, search_items
 
 Row = tuple[Any, ...]
 
@@ -36,6 +37,11 @@ def check_head(live: Snapshot) -> None:
 
 def check_anchor(live: Snapshot, replica: Replica) -> bool:
     """Whether there was any checkpoint beside the ledger's key to check."""
+    for note, _ in live.transaction.conflicts():  # found by a writer, perhaps with another keyring
+        with blaming("The record of a rollback"):
+            lost = Checkpoint.peek(note)
+        if lost.origin not in replica.book.registry.closed_origins:
+            require_extends(lost, live.size, replica.transaction.hashes, "see: cowitness rollbacks")
     try:
         held = list(Anchor(live.backend.keyring.folder).held(replica.book.registry))
     except Unavailable:  # an auditor need not be able to read the keyring
@@ -49,6 +55,17 @@ def check_anchor(live: Snapshot, replica: Replica) -> bool:
         with live.backend.store.reading() as now:  # writers have gone on since the snapshot
             require_extends(kept, now.head()[0], now.hashes, f"see {path}")
     return bool(held)
+
+
+def open_conflicts(live: Snapshot, registry: Registry) -> list[bytes]:
+    """The checkpoints that were once found to be lost, unless a successor has given them up."""
+    with blaming("A checkpoint kept as evidence"):
+        notes = [lost for lost, _ in live.transaction.conflicts()]
+        return [n for n in notes if Checkpoint.peek(n).origin not in registry.closed_origins]
+
+
+def has_search_cache(live: Snapshot) -> bool:
+    return live.transaction.connection.scalar(select(search_items).limit(1)) is not None
 
 
 def check_tables(live: Snapshot, replica: Replica) -> None:
@@ -84,9 +101,10 @@ def rebuild(backend: LocalBackend, progress: Progress | None) -> int:
             live = Snapshot(backend, transaction)
             replica.follow(live, with_content=False)
             check_head(live)
-            for table in INDEXES:
+            for table in (*INDEXES, *SEARCH):  # the search cache fills again on demand
                 table.create(transaction.connection, checkfirst=True)
                 transaction.connection.execute(table.delete())
+            for table in INDEXES:
                 page: list[Row] = []
                 for row in replica.transaction.rows(table):
                     page.append(row)

@@ -14,9 +14,9 @@ from cowitness.ledger.audit.folder import (
     CHECKPOINT,
     CONTENT,
     COSIGNED,
-    INLINE_BYTES,
     REDACTED,
     ContentLine,
+    inline_text,
 )
 from cowitness.ledger.audit.source import Blobs, Need, Progress, Source, needs, stretches
 from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
@@ -125,17 +125,11 @@ def _shelve(files: Path, need: Need, blobs: Blobs) -> ContentLine:
     if salt is not None and len(salt) != SALT_BYTES:
         message = f"Entry {need.index}: What the ledger holds as its salt is not one."
         raise VerificationFailed("wrong-content", message, index=need.index)
-    text = {}
-    for digest in need.digests[:1]:
-        if digest in blobs and len(blobs[digest]) <= INLINE_BYTES:
-            with suppress(UnicodeDecodeError):
-                text[digest] = blobs[digest].decode()
-                del blobs[digest]
-    for digest, data in blobs.items():
-        _write(files / digest, data)
-    return ContentLine(
-        index=need.index, salt=salt.hex() if salt else None, text=text, files=tuple(blobs)
-    )
+    text = inline_text(need, blobs)
+    filed = tuple(sorted(blobs.keys() - text.keys()))
+    for digest in filed:
+        _write(files / digest, blobs[digest])
+    return ContentLine(index=need.index, salt=salt.hex() if salt else None, text=text, files=filed)
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -45,6 +46,15 @@ class ContentLine(Line):
     salt: Hex | None = None
     text: dict[Hex, str] = {}
     files: tuple[Hex, ...] = ()
+
+
+def inline_text(need: Need, blobs: Blobs) -> dict[str, str]:
+    """An entry's document, if it is short text. Evidence files are never written in place."""
+    for digest in need.digests[:1]:
+        if digest in blobs and len(blobs[digest]) <= INLINE_BYTES:
+            with suppress(UnicodeDecodeError):
+                return {digest: blobs[digest].decode()}
+    return {}
 
 
 class Export(Source):

@@ -1,6 +1,6 @@
 """Ties a log that is sound in itself to the world outside: keys, older checkpoints, cosigners."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from cowitness.consensus.entries import Entry, holds
 from cowitness.consensus.records.admin import Successor
@@ -59,7 +59,7 @@ class History:
         for note in notes:
             earlier = self._open(note, what)
             if self._holds(earlier):
-                for key in _signers(note, trust.cosigners if trust else ()):
+                for key in Note.parse(note).signers(*trust.cosigners) if trust else ():
                     reach[key] = max(reach.get(key, 0), earlier.size)
             elif self._owned_up(earlier) is None:
                 raise self._conflict(earlier, what)
@@ -79,12 +79,12 @@ class History:
         return earlier.size <= self._size and self._extends(earlier)
 
     def _open(self, note: bytes, what: str) -> Checkpoint:
-        keys = (*self._registry.ledger_keys, *(self._trust.logs if self._trust else ()))
         with blaming(what.capitalize()):
             origin = Checkpoint.peek(note).origin
-        ours = {key.name for key in self._registry.ledger_keys}
+            # Under any origin: a log that is cut back may have lost a successor too.
+            keys = [VerifierKey(origin, each.key) for each in self._registry.ledger_keys]
         try:
-            return Checkpoint.open(note, *(key for key in keys if key.name == origin in ours))
+            return Checkpoint.open(note, *keys)
         except VerificationFailed as error:
             if error.code != "unknown-key":
                 raise VerificationFailed(error.code, f"In {what}: {error.message}") from None
@@ -97,19 +97,23 @@ class History:
     def _owned_up(self, earlier: Checkpoint) -> Entry[Successor] | None:
         for entry in successors(self._registry):
             lost = entry.record
-            in_tail = entry.index < earlier.size < lost.lost_size
             same = (earlier.size, earlier.root.hex()) == (lost.lost_size, lost.lost_root)
-            if lost.origin == earlier.origin and (in_tail or same):
+            if earlier.origin == lost.lost_origin or (
+                earlier.origin == lost.origin and (same or earlier.size > entry.index)
+            ):
                 return entry
         return None
 
     def _conflict(self, earlier: Checkpoint, what: str) -> VerificationFailed:
         signed = f"the ledger signed {earlier.size:,} entries in {what}"
         if entry := self._owned_up(earlier):
+            admitted = entry.record.lost_size
+            extent = "" if earlier.size <= admitted else f", though only as far as {admitted:,}"
             return VerificationFailed(
                 "lost-history",
-                f"Lost history: {signed}, and the successor at entry {entry.index} owns up to "
-                "losing them. Actions in the lost tail may have run.",
+                f"Lost history: {signed}, which this log lacks. The successor at entry "
+                f"{entry.index} owns up to the loss{extent}. "
+                "Actions in the lost tail may have run.",
                 hint="Having noted the loss, audit since a checkpoint from after the successor.",
                 index=entry.index,
             )
@@ -127,7 +131,3 @@ class History:
             "are others. Its history was rewritten.",
             hint="Keep both checkpoints and this log: together they prove it to anyone.",
         )
-
-
-def _signers(note: bytes, keys: Sequence[VerifierKey]) -> list[VerifierKey]:
-    return Note.parse(note).signers(*keys)

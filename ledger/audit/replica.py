@@ -52,12 +52,12 @@ class Observer(Protocol):
 def open_replica(state: Path | None) -> Iterator["Replica"]:
     """The one saved in `state`, or a scratch one. An exception leaves it as it was."""
     with ExitStack() as stack:
-        folder = state or Path(stack.enter_context(TemporaryDirectory(prefix="cowitness-audit-")))
-        unused = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-        if not unused and not (folder / _FOLDER).is_dir():
-            raise _not_a_state(folder)
-        location = str(folder.absolute() / _FOLDER)
-        store = stack.enter_context(closing(Store.open(location, create=True, durable=bool(state))))
+        if state is None:
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="cowitness-audit-")))
+            store = Store.scratch(folder)
+        else:
+            folder, store = state, _open_state(state)
+        stack.enter_context(closing(store))
         with store.writing() as transaction:
             replica = Replica(transaction, folder)
             yield replica
@@ -98,7 +98,7 @@ class Replica:
                 "no-genesis", "The log is empty, though a ledger never is.", index=0
             )
         book = self.book
-        run = _Run(self, source if with_content else None, source.size, observer)
+        run = _Run(self, source if with_content else None, observer)
         with closing(signed_stretches(source, book.size)) as stretches:
             for signed in stretches:
                 run.take(signed)
@@ -130,14 +130,12 @@ class Replica:
 class _Run:
     """One pass over the entries that are new to a replica (invariant 8)."""
 
-    def __init__(
-        self, replica: Replica, content: Source | None, size: int, observer: Observer | None
-    ) -> None:
+    def __init__(self, replica: Replica, content: Source | None, observer: Observer | None) -> None:
         self._book, self._tally = replica.book, replica.tally
         self._content, self._observer = content, observer
         self._flushed = self._book.size
         self.replay = rulebook.Replay(self._book)
-        self.contents = ContentCheck(self._book, range(self._book.size, size))
+        self.contents = ContentCheck(self._book)
 
     def take(self, signed: Signed) -> None:
         book, replay = self._book, self.replay
@@ -182,6 +180,13 @@ def _parse(signed: Signed) -> tuple[list[Entry[Record]], CowitnessError | None]:
             return entries, blame(index, error)
         entries.append(entry)
     return entries, signed.fault
+
+
+def _open_state(folder: Path) -> Store:
+    unused = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    if not unused and not (folder / _FOLDER).is_dir():
+        raise _not_a_state(folder)
+    return Store.open(str(folder.absolute() / _FOLDER), create=True)
 
 
 def _read_tally(text: str) -> Tally:

@@ -57,7 +57,9 @@ def read_file(folder: Path, name: str, limit: int) -> bytes | None:
         raise VerificationFailed("bad-export", f"{name} is not a regular file.")
     if status.st_size > limit:
         raise VerificationFailed("bad-export", f"{name} has more than {limit:,} bytes.")
-    with os.fdopen(os.open(folder / name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+    with os.fdopen(
+        os.open(folder / name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb"
+    ) as file:
         return file.read(status.st_size) or b""
 
 

@@ -8,6 +8,7 @@ from cowitness.ledger.audit.findings import AuditReport, ProvenEvent
 from cowitness.ledger.audit.history import successors, trusted_key
 from cowitness.ledger.audit.source import Scope
 from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.trust import Trust
 
 
@@ -56,8 +57,8 @@ class Conclusions:
         self.checked.append(f"A quorum ({', '.join(names)}) cosigned the first {entries(size)}.")
         if uncovered:
             self.not_checked.append(
-                f"The last {entries(uncovered)}: not yet cosigned by a quorum, so only the "
-                "ledger's key vouches for them."
+                f"The last {entries(uncovered)}: not yet cosigned by a quorum, and vouched for "
+                "by the ledger's key alone."
             )
 
     def content(self, checked: int, withheld: int) -> None:
@@ -68,6 +69,15 @@ class Conclusions:
             self.not_checked.append(
                 f"The content of {entries(withheld)}: {why}. "
                 "Whether the ledger still holds it is unknown."
+            )
+
+    def require_content(self, required: bool, withheld: int) -> None:
+        if required and (self.redacted or withheld):
+            what = f"This {self.scope}" if self.redacted else "An export behind the saved state"
+            raise VerificationFailed(
+                "redacted",
+                f"{what} is redacted: the content of {entries(withheld)} is withheld.",
+                hint="Ask for one that is made without --redact.",
             )
 
     def report(self, tally: Tally, event: ProvenEvent | None = None) -> AuditReport:
@@ -108,7 +118,8 @@ class Conclusions:
             )
         notes += [
             f"A successor at entry {entry.index} admits that the ledger had signed "
-            f"{entries(entry.record.lost_size)} as {entry.record.origin} and lost some of them. "
+            f"{entries(entry.record.lost_size)} as "
+            f"{entry.record.lost_origin or entry.record.origin} and lost some of them. "
             "Actions in the lost tail may have run."
             for entry in successors(self.registry)
         ]

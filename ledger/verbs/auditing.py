@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
+from cowitness.consensus.dossier import Dossier
 from cowitness.ledger.audit.findings import AuditReport
-from cowitness.ledger.client import Client, Location
-from cowitness.signing.errors import NotFound
+from cowitness.ledger.client import Case, Client, Location, subject_of, unknown_event
+from cowitness.ledger.describing import require_whole
+from cowitness.signing.errors import InvalidInput, NotFound
 from cowitness.signing.text import quoted
 
 if TYPE_CHECKING:
@@ -71,6 +74,25 @@ class Auditing(Client):
         with self._source(by) as source:
             return audit(source, expected, None if state is None else Path(state), progress)
 
+    def prove(self, event: str, *, redact: bool = False, by: str | None = None) -> bytes:
+        """One file with which anyone who has the ledger's key can check this event offline.
+
+        Whoever may read the event may make one. `redact` leaves out its content and salt.
+        """
+        from cowitness.ledger.audit.bundle import write_bundle
+        from cowitness.ledger.audit.expectations import Expectations
+        from cowitness.ledger.audit.proof import check_proof
+
+        subject, reader = subject_of(event), by or self._by
+        reading = self._read([subject], reader)
+        dossier = cast(Dossier, reading.files[subject])
+        if not dossier.entries:
+            raise unknown_event(event, reader)
+        require_whole(Case(dossier, reading.registry, reading.size, reader))
+        bundle = write_bundle(self._backend, reading, dossier, reader, redact=redact)
+        check_proof(BytesIO(bundle), Expectations())  # no one is handed a proof that fails
+        return bundle
+
     def rebuild(self, *, progress: Progress | None = None) -> int:
         """Remakes every index from the log, provided that the log audits. Returns its size."""
         from cowitness.ledger.audit.database import rebuild
@@ -99,8 +121,16 @@ def verify_export(
     from cowitness.ledger.audit.audit import audit
     from cowitness.ledger.audit.expectations import Expectations
     from cowitness.ledger.audit.folder import Export
+    from cowitness.ledger.audit.proof import check_proof
 
     expected, path = Expectations.of(trust, since, require_content), Path(path)
     if not path.exists():
         raise NotFound("no-export", f"There is no export or proof at {quoted(path, 200)}.")
-    return audit(Export(path), expected, None if state is None else Path(state), progress)
+    if path.is_dir():
+        return audit(Export(path), expected, None if state is None else Path(state), progress)
+    if expected.kept or state is not None:
+        raise InvalidInput(
+            "needs-log", "--since and --state need the whole log, and a proof holds one event."
+        )
+    with path.open("rb") as file:
+        return check_proof(file, expected)

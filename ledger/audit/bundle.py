@@ -1,0 +1,123 @@
+"""One event in one file: its entries, those of the registry behind them, and their proofs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from cowitness.consensus.dossier import Dossier
+from cowitness.consensus.entries import Entry
+from cowitness.consensus.limits import MIB
+from cowitness.consensus.records.actions import Refusal
+from cowitness.consensus.records.admin import Enactment, Enrolment, Revocation, Rotation
+from cowitness.consensus.records.base import LEDGER, Record
+from cowitness.ledger.audit.folder import Hex, inline_text
+from cowitness.ledger.audit.source import Need, needs
+from cowitness.ledger.audit.untrusted import Line
+from cowitness.ledger.backend import Backend, Reading
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import InvalidInput
+from cowitness.signing.syntax import to_base64
+from cowitness.signing.text import fold
+from cowitness.storage.proofs import InclusionProof
+
+FORMAT = "cowitness-proof/1"
+MOST_BYTES = 256 * MIB
+
+
+class Cosigned(Line):
+    """A cosigned checkpoint, and the consistency proof from it to the header's."""
+
+    note: str
+    proof: tuple[Hex, ...] = ()
+
+
+class Header(Line):
+    format: str
+    event: str
+    entries: int
+    checkpoint: str
+    redacted: bool = False
+    cosigned: tuple[Cosigned, ...] = ()
+
+
+class Proven(Line):
+    """An entry with its tlog-proof, and its content by digest: as `text`, or in `base64`."""
+
+    entry: str
+    proof: str
+    salt: Hex | None = None
+    text: dict[Hex, str] = {}
+    base64: dict[Hex, str] = {}
+
+
+def write_bundle(
+    backend: Backend, reading: Reading, dossier: Dossier, reader: str | None, *, redact: bool
+) -> bytes:
+    own = list(dossier.entries.values())
+    entries = sorted([*_behind(reading, dossier), *own], key=lambda entry: entry.index)
+    shown = () if redact or dossier.erased else needs(own, lambda shelf: None)
+    wanted = {need.index: need for need in shown}
+    header = Header(
+        format=FORMAT,
+        event=dossier.event,
+        entries=len(entries),
+        checkpoint=reading.checkpoint.decode(),
+        redacted=redact,
+        cosigned=tuple(_cosigned(backend, reading)),
+    )
+    data = bytearray(bytes(header))
+    for entry in entries:
+        hashes = backend.prove_inclusion(entry.index, reading.size, reader)
+        proof = bytes(InclusionProof(entry.index, hashes, reading.checkpoint))
+        line = Proven(entry=entry.raw.decode(), proof=proof.decode())
+        if need := wanted.get(entry.index):
+            line = _with_content(line, need, backend, reader)
+        data += bytes(line)
+        if len(data) > MOST_BYTES:
+            raise InvalidInput(
+                "too-large",
+                f"A proof may have at most {MOST_BYTES // MIB} MiB.",
+                hint="Use --redact, or: cowitness export DIR --disclose EVENT",
+            )
+    return bytes(data)
+
+
+def _behind(reading: Reading, dossier: Dossier) -> Iterator[Entry[Record]]:
+    """The registry's entries about the ledger, its admins, the event's parties and its policy."""
+    manifest = dossier.manifest.record
+    entries = [
+        each for each in list(reading.registry.entries.values()) if each.index < reading.size
+    ]
+    names = {LEDGER, reading.registry.founder, *manifest.witnesses, *manifest.oracles}
+    for record in (entry.record for entry in dossier.entries.values()):
+        names.add(record.actor if isinstance(record, Refusal) else record.by)
+    for record in (entry.record for entry in entries):
+        if isinstance(record, Enrolment) and "admin" in record.roles:
+            names.add(record.name)
+    parties = set(map(fold, names))
+    for entry in entries:
+        match entry.record:
+            case Enrolment(name=name) | Revocation(name=name) | Rotation(by=name):
+                needed = fold(name) in parties
+            case Enactment(policy=policy):
+                needed = policy.name == manifest.policy
+            case _:
+                needed = True
+        if needed:
+            yield entry
+
+
+def _cosigned(backend: Backend, reading: Reading) -> Iterator[Cosigned]:
+    for note in backend.cosigned():
+        with suppress(InvalidInput):  # whatever is wrong with such a note is an audit's to report
+            earlier = Checkpoint.peek(note)
+            if earlier.size <= reading.size and earlier.origin == reading.registry.origin:
+                proof = backend.prove_consistency(earlier.size, reading.size)
+                yield Cosigned(note=note.decode(), proof=tuple(each.hex() for each in proof))
+
+
+def _with_content(line: Proven, need: Need, backend: Backend, reader: str | None) -> Proven:
+    blobs = backend.content([(need.shelf, each) for each in (need.salt, *need.digests)], reader)
+    salt = blobs.pop(need.salt, b"")
+    text = inline_text(need, blobs)
+    rest = {digest: to_base64(blobs[digest]) for digest in sorted(blobs.keys() - text.keys())}
+    return line.model_copy(update={"salt": salt.hex() or None, "text": text, "base64": rest})

@@ -1,0 +1,192 @@
+"""Checking a proof of one event offline, under the same rulebook as a whole log."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import BinaryIO
+
+from cowitness.consensus import limits, rulebook
+from cowitness.consensus.dossier import Dossier
+from cowitness.consensus.entries import NO_PREVIOUS, Entry, holds
+from cowitness.consensus.files import File
+from cowitness.consensus.records.actions import Authorisation
+from cowitness.consensus.records.base import REGISTRY, Record
+from cowitness.consensus.records.events import EVENT
+from cowitness.consensus.registry import Registry
+from cowitness.ledger import describing
+from cowitness.ledger.audit.bundle import FORMAT, MOST_BYTES, Header, Proven
+from cowitness.ledger.audit.checker import (
+    ContentCheck,
+    Tally,
+    blame,
+    check_link,
+    check_place,
+    check_time,
+)
+from cowitness.ledger.audit.expectations import Expectations
+from cowitness.ledger.audit.findings import AuditReport, ProvenEvent
+from cowitness.ledger.audit.history import History
+from cowitness.ledger.audit.source import Blobs, needs
+from cowitness.ledger.audit.untrusted import blaming, parse_line
+from cowitness.ledger.audit.wording import Conclusions, entries
+from cowitness.ledger.client import Case
+from cowitness.ledger.contents import Contents
+from cowitness.ledger.stored import open_checkpoint
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
+from cowitness.signing.syntax import parse_base64
+from cowitness.signing.text import quoted
+from cowitness.storage.merkle import leaf_hash, verify_extension, verify_inclusion
+from cowitness.storage.proofs import InclusionProof
+
+_CODE = "bad-proof"
+_LINE_BYTES = 2 * limits.CONTENT_BYTES  # base64 and escapes take room
+
+
+def check_proof(file: BinaryIO, expected: Expectations) -> AuditReport:
+    lines = enumerate(_lines(file), start=1)
+    with blaming("This is not a proof that cowitness wrote"):
+        header = parse_line(Header, next(lines, (0, b""))[1], _CODE)
+        if header.format != FORMAT:
+            raise InvalidInput(_CODE, f"Its format is {quoted(header.format)}.", "Try upgrading.")
+        excerpt = _Excerpt(header)
+    for number, data in lines:
+        with blaming(f"Line {number} of the proof"):
+            line = parse_line(Proven, data, _CODE)
+            proof = InclusionProof.parse(line.proof.encode())
+        try:
+            excerpt.add(line, proof)
+        except CowitnessError as error:
+            raise blame(proof.index, error) from None
+    checked = excerpt.finish()
+
+    said = Conclusions("proof", excerpt.registry, excerpt.note, header.redacted)
+    said.checked += [
+        f"{entries(header.entries)}: each one's signature, signer's role and inclusion in the "
+        "checkpoint, which the ledger signed.",
+        "The event's verdicts and authorisations, recomputed from those entries.",
+    ]
+    said.not_checked += [
+        "That nothing later superseded this verdict, and that no entry was left out, such as a "
+        "late dissent or a revocation. Only an audit of the whole log shows that."
+    ]
+    if excerpt.cites_memories:
+        said.not_checked.append("The memories that its authorisations rely on.")
+    said.content(checked, excerpt.tally.withheld)
+    said.require_content(expected.require_content, excerpt.tally.withheld)
+    said.check_trust(expected.trust)
+    size, names = excerpt.history(expected).vouched([excerpt.note, *excerpt.cosigned])
+    own = excerpt.dossier.entries.values()
+    said.cosigned(size, names, sum(entry.index >= (size or 0) for entry in own))
+    return said.report(excerpt.tally, excerpt.event())
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    left = MOST_BYTES
+    while line := file.readline(_LINE_BYTES):
+        if (left := left - len(line)) < 0:
+            raise VerificationFailed(_CODE, f"A proof has at most {MOST_BYTES:,} bytes.")
+        yield line
+
+
+class _Excerpt:
+    """The two files that a proof shows, as the rules see them."""
+
+    def __init__(self, header: Header) -> None:
+        self._header = header
+        self.note = header.checkpoint.encode()
+        self._head = Checkpoint.peek(self.note)
+        self.cosigned = [each.note.encode() for each in header.cosigned]
+        self.registry, self.dossier = Registry(), Dossier(EVENT + header.event)
+        self.tally = Tally()
+        self.cites_memories = False
+        self._replay, self._contents = rulebook.Replay(self), ContentCheck(self)
+        self._documents: Blobs = {}
+        self._next, self._previous, self._time = 0, NO_PREVIOUS, 0
+
+    def get(self, subject: str) -> File:
+        if subject not in (REGISTRY, self.dossier.subject):
+            raise Refused("misfiled", f"It is not about {quoted(self.dossier.event)}.")
+        return self.registry if subject == REGISTRY else self.dossier
+
+    def touched_by(self, name: str, since: int) -> list[str]:
+        signed = (each for each in self.dossier.entries.values() if each.record.by == name)
+        return [self.dossier.subject] if any(each.index >= since for each in signed) else []
+
+    def add(self, line: Proven, proof: InclusionProof) -> None:
+        entry = Entry.parse(line.entry.encode())
+        check_place(entry, proof.index)
+        if entry.index < self._next or proof.checkpoint != self.note or proof.extra is not None:
+            raise Refused(_CODE, "Its proof is out of order, or for another checkpoint.")
+        digest = leaf_hash(entry.raw)
+        verify_inclusion(digest, entry.index, self._head.size, proof.hashes, self._head.root)
+        if entry.index == self._next:
+            check_link(entry, self._previous)
+        check_time(entry, self._time)
+        self._replay.check(self._without_memories(entry))
+        self._check_content(entry, line)
+        self.tally.count(self, entry)
+        self._replay.owes(rulebook.add(self, entry))
+        self._next, self._previous, self._time = entry.index + 1, digest, entry.time
+
+    def finish(self) -> int:
+        """Returns how many entries' content was checked."""
+        if self.tally.kinds.total() != self._header.entries or not self.dossier.entries:
+            raise VerificationFailed(_CODE, "The proof lacks entries that it must have.")
+        try:
+            self._replay.finish()
+        except CowitnessError as error:
+            raise blame(self._next, error) from None
+        open_checkpoint(self.note, self.registry, self._head.size)
+        checked, self.tally.withheld = self._contents.finish(redacted=self._header.redacted)
+        return checked
+
+    def history(self, expected: Expectations) -> History:
+        head, roots = self._head, {self._head.size: self._head.root}
+        for each in self._header.cosigned:
+            with blaming("A cosigned checkpoint"):
+                old = Checkpoint.peek(each.note.encode())
+            proof = list(map(bytes.fromhex, each.proof))
+            verify_extension(old.size, head.size, proof, old.root, head.root)
+            roots[old.size] = old.root
+        return History(self.registry, head.size, lambda c: roots[c.size] == c.root, expected.trust)
+
+    def event(self) -> ProvenEvent:
+        self.dossier.erased |= self._header.redacted  # to a reader, withheld content is as gone
+        case = Case(self.dossier, self.registry, self._head.size, None)
+        status = describing.status(case, Contents(self._documents))
+        return ProvenEvent(
+            event=status.event,
+            policy=status.policy,
+            witnesses=[each.name for each in status.witnesses],
+            verdict=status.verdict,
+            method=status.method,
+            claim=status.claim,
+            claim_digest=status.claim_digest,
+            dissenters=status.dissenters,
+            receipt=status.receipt.index if status.receipt else None,
+        )
+
+    def _without_memories(self, entry: Entry[Record]) -> Entry[Record]:
+        """Memories are other subjects, with readers of their own, so a proof does not show them."""
+        if holds(entry, Authorisation) and entry.record.memories:
+            self.cites_memories = True
+            return replace(entry, record=entry.record.model_copy(update={"memories": ()}))
+        return entry
+
+    def _check_content(self, entry: Entry[Record], line: Proven) -> None:
+        record, given = entry.record, [*line.text, *line.base64]
+        wanted = needs([entry], lambda _: self.dossier.salt) if record.shelf() != REGISTRY else []
+        shown = bool(wanted) and not self._header.redacted
+        named = sorted(set(given).intersection(record.digests()))
+        if sorted(given) != named or ((given or line.salt) and not shown):
+            raise Refused("stray-content", "The proof holds content that does not belong to it.")
+        for need in wanted:
+            blobs = {digest: text.encode() for digest, text in line.text.items()}
+            blobs |= {
+                d: parse_base64(text, _CODE, "Its content") for d, text in line.base64.items()
+            }
+            blobs |= {need.salt: bytes.fromhex(line.salt)} if line.salt else {}
+            self._contents.meet(entry, need, blobs)
+            self._documents |= {d: blobs[d] for d in (need.salt, *need.digests[:1]) if d in blobs}
+        if erased := record.erases():
+            self._contents.erase(erased, entry.index)

@@ -1,0 +1,103 @@
+"""What someone with a ledger's database, and perhaps its key, can make of it."""
+
+from dataclasses import dataclass, replace
+
+from cowitness.consensus.entries import NO_PREVIOUS, Entry, Statement
+from cowitness.ledger import Ledger
+from cowitness.ledger.audit.exporting import write_export
+from cowitness.ledger.audit.source import Source
+from cowitness.ledger.backend import Submission
+from cowitness.ledger.local import LocalBackend
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.keyring import Keyring
+from cowitness.signing.keys import PublicKey
+from cowitness.storage.merkle import Frontier, leaf_hash
+from cowitness.storage.schema import content
+from cowitness.storage.store import Store
+
+
+def sql(ledger, statement, *values):
+    """Runs a statement as the owner of a SQLite file can, without the triggers."""
+    with ledger._backend.store.writing() as transaction:
+        for trigger in ("no_update", "no_delete", "no_replace"):
+            transaction.connection.exec_driver_sql(f"DROP TRIGGER IF EXISTS {trigger}")
+        assert transaction.connection.exec_driver_sql(statement, values).rowcount != 0
+
+
+@dataclass
+class Log(Source):
+    """A log in memory, with the keys of its operator."""
+
+    scope = "export"
+    raws: list
+    blobs: dict
+    checkpoint: bytes
+    keyring: Keyring
+
+    @classmethod
+    def of(cls, ledger):
+        with ledger._backend.store.reading() as transaction:
+            size, note = transaction.head()
+            blobs = {(shelf, digest): data for shelf, digest, data in transaction.rows(content)}
+            return cls(transaction.entries(0, size), blobs, note, ledger._keyring)
+
+    @property
+    def size(self):
+        return len(self.raws)
+
+    def entries(self, stretch):
+        return self.raws[stretch.start : stretch.stop]
+
+    def content(self, stretch, wanted):
+        for need in wanted:
+            keys = [(need.shelf, digest) for digest in (need.salt, *need.digests)]
+            yield {key[1]: self.blobs[key] for key in keys if key in self.blobs}
+
+    def parsed(self):
+        return [Entry.parse(raw, verified=True) for raw in self.raws]
+
+    def find(self, kind, event=None, **fields):
+        wanted = fields | ({"event": event} if event else {})
+        return next(
+            entry
+            for entry in self.parsed()
+            if entry.record.kind == kind
+            and all(getattr(entry.record, name) == value for name, value in wanted.items())
+        )
+
+    def forge(self, entry, key=None, **changes):
+        """The entry with other fields, signed by `key` or by the key that signed it before."""
+        record = entry.record.model_copy(update=changes)
+        key = key or self.keyring.get(entry.record.by, entry.envelope.key)
+        return Entry.place(Statement.sign(record, key), entry.index, entry.time, entry.previous)
+
+    def rewritten(self, entries):
+        """These entries in a sound chain, under a checkpoint that the ledger's keys sign."""
+        raws, tree, previous, time = [], Frontier(), NO_PREVIOUS, 0
+        origin, key = entries[0].record.origin, Entry.parse(self.raws[0]).envelope.key
+        for index, entry in enumerate(entries):
+            time, record = max(time, entry.time), entry.record
+            raws.append(Entry.place(entry, index, time, previous).raw)
+            tree.append(previous := leaf_hash(raws[-1]))
+            origin = getattr(record, "new_origin", origin)
+            if (record.kind, record.by) == ("rotation", "ledger"):
+                key = PublicKey.parse(record.key)
+        note = Checkpoint(origin, len(raws), tree.root()).sign(self.keyring.get("ledger", key))
+        return replace(self, raws=raws, checkpoint=note)
+
+    def export(self, folder):
+        write_export(self, folder, lambda shelves: {}, None, None)
+        return folder
+
+
+def retold(ledger, folder, keep):
+    """Another ledger under the same keys: the statements that pass `keep`, with sound receipts."""
+    log, keyring = Log.of(ledger), Keyring(folder.with_name(f"{folder.name}-keys"))
+    for name in ("ledger", *(each.name for each in ledger.principals())):
+        keyring.add(name, log.keyring.newest(name))
+    blobs = {digest: data for (_, digest), data in log.blobs.items()}
+    said = [e for e in log.parsed() if (e.record.by != "ledger" or e.index == 0) and keep(e)]
+    backend = LocalBackend(Store.open(str(folder), create=True), keyring)
+    backend.submit([Submission(entry, blobs) for entry in said])
+    backend.close()
+    return Ledger(folder)

@@ -1,0 +1,164 @@
+"""Every way of tampering, on every kind of entry; with COWITNESS_LONG, on every entry.
+
+Run with -s for the figures that docs/auditing.md gives.
+"""
+
+import shutil
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from cowitness.consensus.records.base import KINDS
+from cowitness.ledger import Ledger, VerificationFailed, verify_export
+from cowitness.ledger.audit.audit import audit
+from cowitness.ledger.audit.expectations import Expectations
+from cowitness.signing.keys import PrivateKey
+from cowitness.storage.schema import entries as entries_table
+from cowitness.storage.tiles import Tile, pack_entries
+from tests.audit.forging import sql
+from tests.support import LONG
+
+
+def targets(log):
+    entries = log.parsed()
+    return entries if LONG else list({e.record.kind: e for e in reversed(entries)}.values())
+
+
+def caught(check, *arguments, **options):
+    with pytest.raises(VerificationFailed) as failure:
+        check(*arguments, **options)
+    return failure.value
+
+
+def edit(raws, at):
+    return [*raws[:at], raws[at].replace(b'"origin":"c', b'"origin":"k'), *raws[at + 1 :]]
+
+
+def redate(raws, at):
+    """The header is the one part of an entry that its signer did not sign."""
+    format_, index, time, rest = raws[at].split(b" ", 3)
+    changed = b" ".join([format_, index, b"%d" % (int(time) + 1), rest])
+    return [*raws[:at], changed, *raws[at + 1 :]]
+
+
+def drop(items, at):
+    return items[:at] + items[at + 1 :]
+
+
+def insert(items, at):
+    return [*items[: at + 1], *items[at:]]
+
+
+def reorder(items, at):
+    at = min(at, len(items) - 2)
+    return [*items[:at], items[at + 1], items[at], *items[at + 2 :]]
+
+
+def cut(items, at):
+    return items[:at]
+
+
+def test_the_ledger_holds_every_kind_of_record_and_passes(original):
+    report = verify_export(original.export, trust=original.key, since=original.checkpoint)
+    assert set(report.kinds) == {kind.kind for kind in KINDS.values()}
+    print(f"\n{report.size} entries of {len(report.kinds)} kinds")
+
+
+def in_database(original, folder, raws):
+    with Ledger(shutil.copytree(original.home / "ledger", folder)) as ledger:
+        sql(ledger, "DELETE FROM entries")
+        with ledger._backend.store.writing() as transaction:
+            transaction.insert(entries_table, list(enumerate(raws)))
+        return caught(ledger.verify)
+
+
+def in_export(original, folder, raws):
+    """The bundle keeps its width, or it would be refused before any entry is read."""
+    width = original.log.size
+    shutil.copytree(original.export, folder)
+    (folder / Tile(None, 0, width).path).write_bytes(pack_entries((raws + [b""] * width)[:width]))
+    return caught(verify_export, folder)
+
+
+@pytest.mark.parametrize("change", [edit, redate, drop, insert, reorder, cut])
+def test_without_the_key_every_change_is_named_at_its_entry(original, tmp_path, change):
+    raws, codes = original.log.raws, Counter()
+    for number, entry in enumerate(targets(original.log)):
+        changed = change(raws, entry.index)
+        pairs = enumerate(zip([*raws, None], [*changed, None], strict=False))
+        first = next(index for index, (before, after) in pairs if before != after)
+        places = [in_database, in_export]
+        for place in places if LONG else [places[(number + len(change.__name__)) % 2]]:
+            if place is in_export and first == len(raws):
+                continue  # the bundle has no room for it
+            error = place(original, tmp_path / f"{place.__name__}{entry.index}", changed)
+            # A changed header shows where the next entry no longer follows from it.
+            assert error.index in ((first, first + 1) if change is redate else (first,)), error
+            assert error.message.startswith(f"Entry {error.index}: ")
+            codes[error.code] += 1
+    print(f"\n{change.__name__}: {codes.total()} {dict(codes)}")
+
+
+def test_content_that_is_swapped_or_deleted_is_named_at_its_entry(original):
+    log, codes = original.log, Counter()
+    for entry in targets(log):
+        record = entry.record
+        for digest in (record.own_salt(), *record.digests()):
+            if (key := (record.shelf(), digest)) not in log.blobs:
+                continue
+            first = next(e.index for e in log.parsed() if digest.encode() in e.raw)
+            other = next(data for data in log.blobs.values() if data != log.blobs[key])
+            without = {name: data for name, data in log.blobs.items() if name != key}
+            for code, blobs in (
+                ("wrong-content", without | {key: other}),
+                ("missing-content", without),
+            ):
+                error = caught(audit, replace(log, blobs=blobs), Expectations())
+                assert (error.code, error.index) == (code, first)
+                codes[code] += 1
+    print(f"\ncontent: {codes.total()} {dict(codes)}")
+    assert codes.total() > 20
+
+
+def test_an_entry_hidden_from_the_index_is_named(original, full):
+    for entry in targets(original.log):
+        row = (entry.record.subjects()[-1], entry.index)
+        sql(full, "DELETE FROM filing WHERE subject = ? AND idx = ?", *row)
+        error = caught(full.verify)
+        assert (error.code, error.index) == ("bad-index", entry.index)
+        sql(full, "INSERT INTO filing VALUES (?, ?)", *row)
+    full.verify()
+
+
+@pytest.mark.parametrize("change", ["forge", drop, insert, reorder, cut])
+def test_with_the_key_every_change_fails_alone_or_against_a_checkpoint(original, change):
+    log, entries = original.log, original.log.parsed()
+    alone, since, passed = Counter(), Counter(), Counter()
+    for entry in targets(log):
+        if change == "forge":
+            changed = list(entries)
+            changed[entry.index] = log.forge(entry, PrivateKey.generate())
+            forged = log.rewritten(changed)
+        elif changed := change(entries, entry.index):
+            forged = log.rewritten(changed)
+        else:
+            continue
+        try:
+            audit(forged, Expectations())
+        except VerificationFailed as error:
+            # Without its erasure, an earlier entry's content is missing.
+            early = error.index < min(entry.index, len(entries) - 2)
+            assert not early or error.code == "missing-content", error
+            alone[error.code] += 1
+        else:
+            error = caught(audit, forged, Expectations.of(None, original.checkpoint))
+            since[error.code] += 1
+            passed[entry.record.kind] += 1
+    name = getattr(change, "__name__", change)
+    print(f"\n{name}: alone {alone.total()} {dict(alone)}; since {since.total()} {dict(since)}")
+    print(f"  needs a checkpoint: {dict(passed)}")
+    assert set(since) <= {"rollback", "split-view", "unknown-key"}
+    assert not since or change not in ("forge", insert)
+    if change is not cut:
+        assert alone.total() > since.total()

@@ -1,0 +1,113 @@
+"""A small ledger that holds every kind of record."""
+
+import pytest
+
+from cowitness.consensus.entries import Statement
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.records import memory
+from cowitness.ledger import ActionRefused, Evidence, Ledger, drafting
+from cowitness.ledger.backend import Submission
+from tests.staging import Clock
+from tests.support import enroll_cast
+
+UP, DOWN = {"status": "up"}, {"status": "down"}
+ERASED_TEXT = "a customer's home address"
+PICTURE = b"\x89PNG\r\n\x1a\n\xff not text"
+
+
+def build(location, keys=None):
+    """Returns the open ledger. Its events are named after what happens in them."""
+    ledger = enroll_cast(Ledger.init(location, keys=keys))
+    ledger.add_policy(ConsensusPolicy(name="weighted", rule="weighted", margin=2, weights={"a": 5}))
+    ledger.add_policy(ConsensusPolicy(name="hasty", on_dispute="verifier", verifier_timeout=1))
+    _verdicts(ledger)
+    _actions(ledger)
+    _time_outs(ledger)
+    _memories(ledger)
+    _keys(ledger)
+    return ledger
+
+
+def witness(ledger, event, policy="majority", **claims):
+    with ledger.batch() as batch:
+        batch.open(event, list(claims), policy=policy)
+        for name, claim in claims.items():
+            if claim:
+                batch.attest(event, claim, by=name)
+    return batch.receipts[-1]
+
+
+def _verdicts(ledger):
+    witness(ledger, "split", c=UP, a=DOWN, b=DOWN)
+    witness(ledger, "outweighed", "weighted", b=UP, c=UP, a=DOWN)
+
+    ledger.open("overruled", ["a"], oracles=["oracle"])
+    ledger.attest("overruled", UP, by="a")
+    ledger.attest("overruled", DOWN, by="oracle")
+
+    witness(ledger, "resolved", a=UP, b=DOWN)
+    ledger.resolve("resolved", accept="b", reason="The graphs show it.", by="resolver")
+
+    ledger.open("judged", ["a", "b"], policy="evidence")
+    ledger.attest("judged", UP, by="a", evidence=Evidence(output="200 OK"))
+    ledger.attest("judged", DOWN, by="b", evidence=Evidence(data=PICTURE, name="graph.png"))
+    brief = ledger.brief("judged", by="verifier")
+    (down,) = (each for each in brief.claims if each.claim == DOWN)
+    ledger.file_finding(brief, "upheld", claim=down, reason="It is newer.", by="verifier")
+
+    witness(ledger, "erased", a={"who": ERASED_TEXT})
+    ledger.erase("erased", reason="The customer asked.")
+
+
+def _actions(ledger):
+    terms = {"action": "restart", "policy": "majority", "by": "actor"}
+    permit = ledger.authorise("split", arguments={"host": "db1"}, **terms)
+    ledger.finish("split", permit.authorisation, failed=True, result="timed out", by="actor")
+    with pytest.raises(ActionRefused):
+        ledger.authorise("split", **terms)
+    ledger.release("split", action="restart", reason="It never started.", by="resolver")
+
+
+def _time_outs(ledger):
+    ledger.open("late", ["a", "b"], deadline=0.000_001)
+    ledger.status("late")
+    witness(ledger, "unjudged", "hasty", a=UP, b=DOWN)
+    with pytest.MonkeyPatch.context() as patch:
+        Clock(patch).advance(1)
+        list(ledger.events())
+
+
+def _memories(ledger):
+    def send(kind, by, blobs=None, **fields):
+        record = kind(origin=ledger._registry().origin, by=by, **fields)
+        signed = Statement.sign(record, ledger._keyring.newest(by))
+        return ledger._send(Submission(signed, blobs or {}))
+
+    def link(*memories):
+        fields, blobs = drafting.explanation("They name different days.")
+        terms = {"relation": "contradicts", "room": "ops", "score": 900, **detector}
+        return send(memory.Link, "ledger", blobs, memories=memories, **terms, **fields)
+
+    detector = {"detector": "rules", "version": "1"}
+    send(memory.Room, "a", room="ops", host="a", everyone=True, nonce=drafting.new_nonce())
+    first, second, third = ids = [digit * 16 for digit in "123"]
+    for each, text in zip(ids, ["Ship on Monday.", "Ship on Friday.", ERASED_TEXT], strict=True):
+        name, salt = drafting.new_salt()
+        digest, data = drafting.document(salt, memory={"text": text})
+        blobs = {name: salt, digest: data}
+        send(memory.Memory, "a", blobs, memory=each, room="ops", salt=name, content=digest)
+    settled, _ = link(first, second), link(first, third)
+    send(memory.Check, "ledger", memory=first, candidates=2, **detector)
+    send(memory.Settlement, "resolver", memories=(first, second), link=settled.statement)
+    fields, blobs = drafting.explanation("It was personal.")
+    send(memory.MemoryErasure, "admin", blobs, memory=third, **fields)
+    send(memory.Deprecation, "a", memory=second)
+
+
+def _keys(ledger):
+    ledger.rotate("a")
+    ledger.rotate("ledger")
+    stolen_at = witness(ledger, "swayed", d=UP, e=UP).index
+    ledger.revoke("e", reason="Its key leaked.", since=stolen_at)
+    ledger.start_successor(reason="A disk was lost.", force=True)
+    witness(ledger, "afterwards", a=UP, b=UP)
