@@ -1,10 +1,10 @@
 """What every verb of `SharedMemory` builds on: a ledger, a curator, and who is asking."""
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from cowitness.consensus.memory.memories import MemoryFile, unknown_memory
+from cowitness.consensus.records.memory import is_memory_id
 from cowitness.ledger import Ledger
 from cowitness.ledger.local import LocalBackend
 from cowitness.memory.curator import Curator
@@ -14,8 +14,6 @@ from cowitness.signing.errors import InvalidInput
 
 if TYPE_CHECKING:
     from cowitness.memory.detection import Embedder, Judge
-
-_MEMORY_ID = re.compile("[0-9a-f]{16}")
 
 
 class Client:
@@ -44,8 +42,8 @@ class Client:
     def _library(self, by: str | None) -> Library:
         return Library(self._backend, self._reader(by), self._ledger._trusted)
 
-    def _pages(self, mark: str, by: str | None) -> Iterator[tuple[Library, list[Any]]]:
-        for page in self._ledger._pages(mark, by):
+    def _pages(self, mark: str, by: str | None, start: int) -> Iterator[tuple[Library, list[Any]]]:
+        for page in self._ledger._pages(mark, by, start):
             library = self._library(by)
             library.take(page)
             yield library, list(page.files.values())
@@ -58,10 +56,6 @@ def memory_in(library: Library, memory: str) -> MemoryFile:
 
 
 def checked_id(memory: str) -> str:
-    if not is_id(memory):
+    if not is_memory_id(memory):
         raise unknown_memory(memory)
     return memory
-
-
-def is_id(text: object) -> bool:
-    return isinstance(text, str) and _MEMORY_ID.fullmatch(text) is not None

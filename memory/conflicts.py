@@ -1,13 +1,14 @@
 """Finding, listing and settling conflicts."""
 
+import heapq
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.pairs import PairFile, unknown_conflict
-from cowitness.consensus.records.memory import Settlement, pair_id
+from cowitness.consensus.records.memory import Settlement, is_memory_id, pair_id
 from cowitness.ledger import drafting
-from cowitness.memory.client import is_id, memory_in
+from cowitness.memory.client import memory_in
 from cowitness.memory.library import Library
 from cowitness.memory.local import LocalCurator
 from cowitness.memory.rooms import Rooms
@@ -19,13 +20,24 @@ from cowitness.signing.text import printable, quoted
 
 class Conflicts(Rooms):
     def conflicts(
-        self, room: str | None = None, *, closed: bool = False, by: str | None = None
+        self,
+        room: str | None = None,
+        *,
+        closed: bool = False,
+        start: int = 0,
+        by: str | None = None,
     ) -> Iterator[Conflict]:
-        """The open ones, oldest first, in one room or in all. `closed` adds all the others."""
-        for name in self._room_names(room, by):
+        """The open ones, oldest first, in one room or in all. `closed` adds all the others.
+
+        `start` leaves out those linked before that entry.
+        """
+
+        def listed(name: str) -> Iterator[Conflict]:
             mark = lists.in_room("links" if closed else "conflicts", name)
-            for library, pairs in self._pages(mark, by):
+            for library, pairs in self._pages(mark, by, start):
                 yield from library.describe_pairs(pairs)
+
+        return heapq.merge(*map(listed, self._room_names(room, by)), key=lambda each: each.index)
 
     def conflict(self, conflict: str, *, by: str | None = None) -> Conflict:
         library = self._library(by)
@@ -136,6 +148,6 @@ class Conflicts(Rooms):
 def _pair_in(library: Library, conflict: str) -> PairFile:
     """A conflict's id is its two memories' ids with a hyphen between, in either order."""
     a, _, b = str(conflict).partition("-")
-    for pair in library.pairs([pair_id(a, b)] if is_id(a) and is_id(b) else []):
+    for pair in library.pairs([pair_id(a, b)] if is_memory_id(a) and is_memory_id(b) else []):
         return pair
     raise unknown_conflict(conflict)

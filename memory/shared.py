@@ -120,13 +120,15 @@ class SharedMemory(Conflicts):
         library = self._library(by)
         return library.describe([memory_in(library, memory)])[0]
 
-    def history(self, room: str, *, by: str | None = None) -> Iterator[Memory]:
+    def history(self, room: str, *, start: int = 0, by: str | None = None) -> Iterator[Memory]:
         """All that was written in a room and that the reader shares, live or not, oldest first."""
         name, registry = self.room(room, by=by).name, self._ledger._registry(by)
         reader = registry.principal(self._ledger._name(registry, by))
 
         def listed(private_to: str | None) -> Iterator[Memory]:
-            for library, files in self._pages(lists.in_room("memories", name, private_to), by):
+            for library, files in self._pages(
+                lists.in_room("memories", name, private_to), by, start
+            ):
                 yield from library.describe(files)
 
         own = party(reader.name, reader.org)

@@ -10,7 +10,7 @@ from collections import Counter
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-import snowballstemmer
+import snowballstemmer  # type: ignore[import-untyped]
 
 from cowitness.consensus.memory.memories import MemoryFile
 from cowitness.consensus.memory.notes import Note

@@ -6,8 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from usearch import MetricKind
-from usearch.index import Index
+from usearch.index import Index, MetricKind  # type: ignore[attr-defined]
 from usearch.index import search as exact_search
 
 from cowitness.consensus.memory import lists

@@ -83,5 +83,5 @@ def unknown_room(name: str, reader: str | None) -> NotFound:
     return NotFound(
         "unknown-room",
         f"There is no room {quoted(name)}" + (f" that admits {quoted(reader)}." if reader else "."),
-        hint="Its host can admit others: cowitness memory room ROOM --add NAME --add-org ORG",
+        hint="Its host can admit others: cowitness memory room ROOM --member NAME --org ORG",
     )

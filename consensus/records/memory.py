@@ -1,5 +1,6 @@
 """Records of shared memory: rooms, memories, and the pairs that contradict each other."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -16,6 +17,10 @@ FULL_SCORE = 1000
 
 def room_subject(name: str) -> str:
     return ROOM + fold(name)
+
+
+def is_memory_id(text: object) -> bool:
+    return isinstance(text, str) and re.fullmatch("[0-9a-f]{16}", text) is not None
 
 
 def pair_id(a: str, b: str) -> str:

@@ -55,6 +55,10 @@ def run(
         Literal["shared", "local", "reversible"],
         Option(help="A local or reversible action may rest on your own recollection."),
     ] = "shared",
+    memory: Annotated[
+        list[str] | None,
+        Option(metavar="ID", help="A memory that must be live, checked and uncontested."),
+    ] = None,
     location: LedgerOption = None,
     keys: KeysOption = None,
 ) -> None:
@@ -82,6 +86,7 @@ def run(
                 allow_single=allow_single,
                 idempotent=idempotent,
                 scope=scope,
+                memories=memory or [],
             )
             relay.hold()
         except KeyboardInterrupt:

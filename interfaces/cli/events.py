@@ -1,7 +1,6 @@
 """Commands that open events, give testimony and read verdicts."""
 
 import re
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +18,7 @@ from cowitness.interfaces.cli.options import (
     duration,
     json_value,
 )
-from cowitness.interfaces.cli.output import report, report_each, say, say_bytes, when
+from cowitness.interfaces.cli.output import report, report_each, say, say_file, when
 from cowitness.ledger import Evidence, Ledger, Receipt
 from cowitness.ledger.evidence import is_uri
 
@@ -83,7 +82,7 @@ def attest(
     keys: KeysOption = None,
 ) -> None:
     """Sign what you recall of an event, as a witness or an oracle."""
-    cited = [_evidence(each, step) for each in evidence or ()]
+    cited = [named_evidence(each, step) for each in evidence or ()]
     if output is not None or (step and not cited):
         cited.append(Evidence(output=output, step=step))
     with Ledger(location, keys=keys, by=by) as ledger:
@@ -147,10 +146,7 @@ def evidence(
     """Write a stored evidence file to standard output."""
     with Ledger(location, keys=keys, by=by) as ledger:
         data = ledger.evidence(event, digest)
-    if sys.stdout.isatty():
-        say(*data.decode(errors="backslashreplace").expandtabs().splitlines())
-    else:
-        say_bytes(data)
+    say_file(data)
 
 
 def report_receipt(ledger: Ledger, event: str, receipt: Receipt, as_json: bool) -> None:
@@ -162,7 +158,7 @@ def report_receipt(ledger: Ledger, event: str, receipt: Receipt, as_json: bool) 
     return say(f"{recorded} as entry {receipt.index}.", status_text.headline(now), now.directive)
 
 
-def _evidence(text: str, step: str | None) -> Evidence:
+def named_evidence(text: str, step: str | None) -> Evidence:
     if is_uri(text) and not Path(text[:200]).is_file():
         return Evidence(uri=text, step=step)
     pointed = None if Path(text).is_file() else _LINES.fullmatch(text)

@@ -36,6 +36,14 @@ def say_bytes(data: bytes) -> None:
     sys.stdout.buffer.write(data)
 
 
+def say_file(data: bytes) -> None:
+    """A user's file: as it is into a pipe, and as harmless text to a terminal."""
+    if sys.stdout.isatty():
+        say(*data.decode(errors="backslashreplace").expandtabs().splitlines())
+    else:
+        say_bytes(data)
+
+
 def report(view: HasJson, as_json: bool, *lines: str) -> None:
     if as_json:
         say_json(view.to_json())

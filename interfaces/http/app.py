@@ -4,7 +4,16 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from cowitness.interfaces.http import events, files, log, operations, problems, statements, stream
+from cowitness.interfaces.http import (
+    events,
+    files,
+    log,
+    memory,
+    operations,
+    problems,
+    statements,
+    stream,
+)
 from cowitness.interfaces.http.admission import Admission, Limits
 from cowitness.interfaces.http.service import Service
 from cowitness.ledger.remote.messages import Problem
@@ -13,6 +22,7 @@ ROUTERS = [
     statements.router,  # first, since routes are tried in order
     files.router,
     events.router,
+    memory.router,
     stream.router,
     log.router,
     operations.router,

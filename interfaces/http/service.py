@@ -17,6 +17,7 @@ from cowitness.interfaces.http.problems import Rejected
 from cowitness.ledger import Ledger
 from cowitness.ledger.remote.messages import WAIT_SECONDS
 from cowitness.ledger.tokens import Token, open_token
+from cowitness.memory import SharedMemory
 from cowitness.signing.errors import CowitnessError, Refused
 from cowitness.signing.text import printable
 
@@ -28,6 +29,7 @@ class Service:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.backend = ledger._local("Serving")
+        self.memory = SharedMemory(ledger)
         self.metrics = Metrics()
         self.head = HeadWatch(self.backend.store)
         self.commits = Commits(self.backend, self.head, self.metrics)
@@ -37,7 +39,8 @@ class Service:
         async with asyncio.TaskGroup() as group:
             work = (self.commits.run(), self.head.run(), self._sweep())
             tasks = [group.create_task(each) for each in work]
-            yield
+            with self.memory.watching():
+                yield
             for task in tasks:
                 task.cancel()
 

@@ -1,0 +1,294 @@
+"""Commands that write, recall and settle shared memories."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cowitness.consensus import limits
+from cowitness.interfaces.cli import memory_text as text_of
+from cowitness.interfaces.cli.events import named_evidence
+from cowitness.interfaces.cli.options import (
+    AsOption,
+    JsonOption,
+    KeysOption,
+    LedgerOption,
+    ReasonOption,
+    SignerOption,
+    json_value,
+)
+from cowitness.interfaces.cli.output import V, progress, report, say, say_file
+from cowitness.ledger import InvalidInput, Ledger
+from cowitness.memory import Checked, SharedMemory
+from cowitness.signing.syntax import saved_text
+
+MemoryArgument = Annotated[str, Argument(metavar="ID", help="The memory's id.")]
+ConflictArgument = Annotated[str, Argument(metavar="CONFLICT", help="The conflict's id.")]
+RoomOption = Annotated[str, Option("--room", metavar="ROOM", help="The room's name.")]
+AnyRoomOption = Annotated[
+    str | None, Option("--room", metavar="ROOM", help="Default: every room that you may read.")
+]
+RemarkOption = Annotated[
+    str | None, Option("--reason", metavar="TEXT", help="Why. It is signed and kept.")
+]
+
+
+@contextmanager
+def opened(location: str | None, keys: Path | None, by: str | None) -> Iterator[SharedMemory]:
+    with Ledger(location, keys=keys, by=by) as ledger:
+        yield SharedMemory(ledger)
+
+
+def report_all(
+    views: Iterable[V], as_json: bool, lines: Callable[[V], list[str]], none: str
+) -> None:
+    empty = True
+    for view in views:
+        empty = False
+        report(view, as_json, *lines(view))
+    if empty and not as_json:
+        say(none, err=True)
+
+
+def add(
+    text: Annotated[str, Argument(metavar="TEXT", help="What to remember; - to read it.")],
+    by: SignerOption,
+    room: RoomOption,
+    title: Annotated[str | None, Option("--title", metavar="TEXT", help="A heading.")] = None,
+    key: Annotated[
+        str | None, Option("--key", metavar="KEY", help="Two values under one key conflict.")
+    ] = None,
+    tag: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Repeatable.")] = None,
+    evidence: Annotated[
+        list[str] | None, Option(metavar="FILE|URI", help="A file is stored with the memory.")
+    ] = None,
+    metadata: Annotated[str | None, Option(metavar="JSON", help="An object of your own.")] = None,
+    private: Annotated[
+        bool, Option("--private", help="For your organisation alone, and never checked.")
+    ] = False,
+    replaces: Annotated[
+        str | None, Option(metavar="ID", help="Retire this memory of your own.")
+    ] = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Sign a memory into a room. A new room is made for your own organisation."""
+    with opened(location, keys, by) as shared:
+        memory = shared.add(
+            _piped() if text == "-" else text,
+            room=room,
+            title=title,
+            key=key,
+            tags=tag or (),
+            metadata=None if metadata is None else json_value(metadata),
+            evidence=[named_evidence(each, None) for each in evidence or ()],
+            private=private,
+            replaces=replaces,
+        )
+        if as_json:
+            return report(memory, as_json)
+        readers = text_of.audience(shared.room(memory.room))
+        whose = f"private to {memory.org or memory.author}" if private else f"shared with {readers}"
+        say(f"Added {memory.id} to {memory.room}, {whose}.")
+        for conflict in shared.links(memory.id):
+            say(*text_of.conflict_lines(conflict))
+    if not (memory.checked or private):
+        say("Not fully checked yet. A server does that, or: cowitness memory check", err=True)
+    return None
+
+
+def recall(
+    query: Annotated[str, Argument(metavar="QUERY", help="Without one, the newest.")] = "",
+    room: AnyRoomOption = None,
+    key: Annotated[str | None, Option("--key", metavar="KEY", help="Only with this key.")] = None,
+    tag: Annotated[
+        list[str] | None, Option("--tag", metavar="TAG", help="Only with all of these.")
+    ] = None,
+    limit: Annotated[int, Option(metavar="N", help="The most matches, up to 100.")] = 10,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Search the live memories. A contested one comes with the other side."""
+    with opened(location, keys, by) as shared:
+        found = shared.recall(query, room=room, key=key, tags=tag or (), limit=limit)
+    lines = [line for memory in found.memories for line in text_of.memory_lines(memory)]
+    lines += [line for conflict in found.conflicts for line in text_of.conflict_summary(conflict)]
+    report(found, as_json, *lines)
+    if not (found.memories or as_json):
+        say("Nothing matches.", err=True)
+    if found.warning and not as_json:
+        say(f"warning: {found.warning}", err=True)
+
+
+def show(
+    memory: MemoryArgument,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Show one memory, live or not, and its links."""
+    with opened(location, keys, by) as shared:
+        found = shared.get(memory)
+        report(found, as_json, *text_of.memory_lines(found), *text_of.details(found))
+        for conflict in () if as_json else shared.links(memory):
+            say(*text_of.conflict_summary(conflict))
+
+
+def history(
+    room: RoomOption,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """List all that was written in a room, oldest first, and what became of it."""
+    with opened(location, keys, by) as shared:
+        report_all(
+            shared.history(room),
+            as_json,
+            lambda memory: [*text_of.memory_lines(memory), *text_of.details(memory)],
+            "None.",
+        )
+
+
+def evidence(
+    memory: MemoryArgument,
+    digest: Annotated[str, Argument(metavar="DIGEST", help="As `memory show` lists it.")],
+    by: AsOption = None,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Write a memory's stored file to standard output."""
+    with opened(location, keys, by) as shared:
+        say_file(shared.evidence(memory, digest))
+
+
+def conflicts(
+    room: AnyRoomOption = None,
+    closed: Annotated[bool, Option("--closed", help="Also those that are closed.")] = False,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """List the open conflicts, oldest first."""
+    with opened(location, keys, by) as shared:
+        found = shared.conflicts(room, closed=closed)
+        report_all(found, as_json, text_of.conflict_lines, "No conflict was found.")
+        rooms = shared.rooms() if room is None else [shared.room(room)]
+    if unchecked := sum(each.unchecked for each in rooms):
+        say(f"warning: {unchecked} still unchecked; see: cowitness memory check", err=True)
+
+
+def resolve(
+    conflict: ConflictArgument,
+    by: SignerOption,
+    keep: Annotated[str, Option(metavar="ID", help="The memory that stands.")],
+    reason: RemarkOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """As a person, say which memory stands. The other is superseded."""
+    with opened(location, keys, by) as shared:
+        settled = shared.resolve(conflict, keep=keep, reason=reason)
+    report(settled, as_json, *text_of.conflict_lines(settled))
+
+
+def dismiss(
+    conflict: ConflictArgument,
+    by: SignerOption,
+    reason: RemarkOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """As a person, close for good a pair that agrees."""
+    with opened(location, keys, by) as shared:
+        settled = shared.dismiss(conflict, reason=reason)
+    report(settled, as_json, *text_of.conflict_lines(settled))
+
+
+def deprecate(
+    memory: MemoryArgument,
+    by: SignerOption,
+    reason: RemarkOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """As its author's organisation or the host, take a memory out of recall."""
+    with opened(location, keys, by) as shared:
+        report(shared.deprecate(memory, reason=reason), as_json, f"Deprecated {memory}.")
+
+
+def erase(
+    memory: MemoryArgument,
+    reason: ReasonOption,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """As an admin, destroy a memory's content for good."""
+    with opened(location, keys, by) as shared:
+        receipt = shared.erase(memory, reason=reason)
+    report(receipt, as_json, f"Erased {memory} at entry {receipt.index}.")
+
+
+def check(
+    room: AnyRoomOption = None,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Check the memories that are still unchecked."""
+    with opened(location, keys, by) as shared, progress("Checking") as advance:
+        done = shared.check(room, progress=lambda count: advance(count, None))
+    _report_checked(done, as_json)
+
+
+def scan(
+    room: RoomOption,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Check all of a room's live shared memories again."""
+    with opened(location, keys, by) as shared, progress("Scanning") as advance:
+        done = shared.scan(room, progress=lambda count: advance(count, None))
+    _report_checked(done, as_json)
+
+
+def reindex(location: LedgerOption = None, keys: KeysOption = None) -> None:
+    """Make the search index anew from the log."""
+    with opened(location, keys, None) as shared:
+        shared.reindex()
+    say("The search index is rebuilt.")
+
+
+def _report_checked(done: Checked, as_json: bool) -> None:
+    lines = [line for conflict in done.conflicts for line in text_of.conflict_lines(conflict)]
+    report(
+        done, as_json, *lines, f"Examined {done.examined}; new conflicts: {len(done.conflicts)}."
+    )
+
+
+def _piped() -> str:
+    most = 4 * limits.MEMORY_CHARACTERS
+    data = sys.stdin.buffer.read(most + 1)
+    if len(data) > most:
+        raise InvalidInput(
+            "too-large",
+            f"A memory's text may have at most {limits.MEMORY_CHARACTERS:,} characters.",
+        )
+    return saved_text(data, "bad-record", "Standard input").rstrip("\n")

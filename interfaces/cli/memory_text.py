@@ -1,0 +1,78 @@
+"""Memories, conflicts and rooms as a person reads them."""
+
+from cowitness.interfaces.cli.output import shown, when
+from cowitness.memory import Conflict, Ending, Memory, Room
+
+_MARGIN = "  | "  # before every line that an author wrote, so none can pass for one of ours
+
+
+def memory_lines(memory: Memory, indent: str = "") -> list[str]:
+    author = f"{memory.author} ({memory.org})" if memory.org else memory.author
+    flags = "".join(f" [{flag}]" for flag in _flags(memory))
+    lines = [f"{memory.id}  {memory.room}  {author}  {when(memory.time)}{flags}"]
+    labels = {"title": memory.title, "key": memory.key, "tags": memory.tags}
+    if said := [f"{name} {shown(value, 220)}" for name, value in labels.items() if value]:
+        lines.append("  " + ", ".join(said))
+    lines += [_MARGIN + line for line in (memory.text or "").splitlines()]
+    return [indent + line for line in lines]
+
+
+def details(memory: Memory) -> list[str]:
+    lines = [f"  evidence: {shown(item, 400)}" for item in memory.evidence]
+    if memory.metadata:
+        lines.append(f"  metadata: {shown(memory.metadata, 400)}")
+    if memory.replaces:
+        lines.append(f"  replaces {memory.replaces}")
+    if memory.checked_by:
+        lines.append(f"  checked by {memory.checked_by}")
+    if memory.ended:
+        lines.append(f"  ended {_ending(memory.ended)}")
+    return lines
+
+
+def conflict_summary(conflict: Conflict) -> list[str]:
+    owners = f", for {' or '.join(conflict.owners)} to settle" if conflict.owners else ""
+    state = f"{conflict.state} {_ending(conflict.closed)}" if conflict.closed else f"open{owners}"
+    found = f"{conflict.detector}/{conflict.version}, score {conflict.score:.2f}"
+    return [
+        f"Conflict {conflict.id} in {conflict.room}: {state}",
+        f"  {conflict.reason or 'the reason was erased'} ({found})",
+    ]
+
+
+def conflict_lines(conflict: Conflict) -> list[str]:
+    sides = [line for side in conflict.memories for line in memory_lines(side, "  ")]
+    return [*conflict_summary(conflict), *sides]
+
+
+def audience(room: Room) -> str:
+    if room.everyone:
+        return "everyone enrolled"
+    orgs = [f"all of {org}" if org else "all without an organisation" for org in room.orgs]
+    return ", ".join([*dict.fromkeys([room.host, *room.members]), *orgs])
+
+
+def room_lines(room: Room) -> list[str]:
+    counts = f"open conflicts: {room.open_conflicts}, unchecked: {room.unchecked}"
+    lines = [f"{room.name}  {counts}", f"  host {room.host}; admits {audience(room)}"]
+    if not room.within_orgs:
+        lines.append("  pairs within one organisation are not checked")
+    return lines + [f"  {org} owns {shown(key, 220)}" for key, org in room.owners.items()]
+
+
+def _flags(memory: Memory) -> list[str]:
+    live = memory.state == "live"
+    flags = {
+        memory.state: not live,
+        "private": memory.private,
+        "contested": bool(memory.conflicts),
+        "unchecked": live and not (memory.checked or memory.private),
+        "revoked key": memory.compromised,
+    }
+    return [flag for flag, raised in flags.items() if raised]
+
+
+def _ending(ending: Ending) -> str:
+    stands = f"; {ending.stands} stands" if ending.stands else ""
+    reason = f": {shown(ending.reason, 400)}" if ending.reason else ""
+    return f"by {ending.by} at {when(ending.time)}{stands}{reason}"

@@ -1,0 +1,94 @@
+"""Commands that list rooms and set their terms."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cowitness.interfaces.cli.memory import opened, report_all
+from cowitness.interfaces.cli.memory_text import room_lines
+from cowitness.interfaces.cli.options import AsOption, JsonOption, KeysOption, LedgerOption
+from cowitness.interfaces.cli.output import report, say
+from cowitness.ledger import InvalidInput, NotFound
+from cowitness.signing.text import fold, quoted
+
+Names = list[str] | None
+
+
+def rooms(
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """List your rooms, each with its number of open conflicts."""
+    with opened(location, keys, by) as shared:
+        report_all(shared.rooms(), as_json, room_lines, "None.")
+
+
+def room(
+    name: Annotated[str, Argument(metavar="ROOM", help="The room's name.")],
+    member: Annotated[Names, Option(metavar="NAME", help="Admit a principal.")] = None,
+    org: Annotated[
+        Names, Option("--org", metavar="ORG", help="Admit an organisation; '' is all without one.")
+    ] = None,
+    remove_member: Annotated[Names, Option(metavar="NAME", help="Undo --member.")] = None,
+    remove_org: Annotated[Names, Option(metavar="ORG", help="Undo --org.")] = None,
+    everyone: Annotated[bool | None, Option(help="Admit every principal.")] = None,
+    within_orgs: Annotated[bool | None, Option(help="Check pairs within one organisation.")] = None,
+    owner: Annotated[
+        Names, Option(metavar="KEY=ORG", help="Who settles a key, or PREFIX*. KEY= undoes it.")
+    ] = None,
+    host: Annotated[str | None, Option(metavar="NAME", help="Hand the room over.")] = None,
+    by: AsOption = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Show a room. With options, make it or, as its host or an admin, change it."""
+    options = (member, org, remove_member, remove_org, everyone, within_orgs, owner, host)
+    with opened(location, keys, by) as shared:
+        if all(each is None for each in options):
+            found = shared.room(name)
+            return report(found, as_json, *room_lines(found))
+        try:
+            old = shared.room(name)
+        except NotFound as error:
+            if error.code != "unknown-room":
+                raise
+            old = None
+        members = _changed(old.members if old else [], member, remove_member)
+        orgs = _changed(old.orgs if old else [], org, remove_org)
+        owners = _owners(old.owners if old else {}, owner or [])
+        new = (shared.update_room if old else shared.create_room)(
+            name,
+            members=members,
+            orgs=[each or None for each in orgs],
+            everyone=bool(old and old.everyone) if everyone is None else everyone,
+            within_orgs=(not old or old.within_orgs) if within_orgs is None else within_orgs,
+            owners=owners,
+            host=host,
+        )
+    report(new, as_json, *room_lines(new))
+    if old and owner and not as_json:
+        say("Owners bind the memories that are written from now on.", err=True)
+    return None
+
+
+def _changed(names: Iterable[str | None], added: Names, removed: Names) -> list[str]:
+    kept = {fold(name or ""): name or "" for name in (*names, *(added or ()))}
+    for name in removed or ():
+        if fold(name) not in kept:
+            raise InvalidInput("not-listed", f"The room's terms do not list {quoted(name)}.")
+        del kept[fold(name)]
+    return list(kept.values())
+
+
+def _owners(owners: Mapping[str, str], rules: Iterable[str]) -> dict[str, str]:
+    by_key = {fold(key): (key, org) for key, org in owners.items()}
+    for rule in rules:
+        key, equals, org = rule.rpartition("=")
+        if not equals:
+            raise InvalidInput("bad-record", f"{quoted(rule)} is not KEY=ORG.")
+        by_key[fold(key)] = key, org
+    return {key: org for key, org in by_key.values() if org}
