@@ -313,16 +313,12 @@ class Dossier(File):
 
     def _manifest_receipt(self, registry: Registry) -> ManifestReceipt:
         manifest = self.manifest
-        groups: dict[str, list[int]] = {}
-        for place, name in enumerate(manifest.record.witnesses):
-            if group := registry.principal(name).group:
-                groups.setdefault(fold(group), []).append(place)
         timeout = manifest.record.timeout
         return ManifestReceipt(
             **self._header(registry),
             manifest=manifest.id,
             policy=self.policy.digest,
-            groups=[places for places in groups.values() if len(places) > 1],
+            groups=registry.groups(manifest.record.witnesses),
             deadline=None if timeout is None else manifest.time + timeout,
         )
 

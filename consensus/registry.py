@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cowitness.consensus.entries import Entry
@@ -96,6 +97,14 @@ class Registry(File):
                 hint="An admin can list its roles anew: cowitness enroll NAME --update --role …",
             )
         return principal
+
+    def groups(self, witnesses: Sequence[str]) -> list[list[int]]:
+        """The places of those witnesses who share a group."""
+        groups: dict[str, list[int]] = {}
+        for place, name in enumerate(witnesses):
+            if group := self.principal(name).group:
+                groups.setdefault(fold(group), []).append(place)
+        return [places for places in groups.values() if len(places) > 1]
 
     def policy(self, name: str) -> ConsensusPolicy:
         found = self.policies.get(fold(name))

@@ -64,7 +64,7 @@ def claims(status: Status) -> list[str]:
         values = (shown(claim[name], limit) if name in claim else "-" for name in names)
         grid.append([speaker, *values, note])
     notes = ["* the claims differ here"] * bool(differing)
-    notes += [f"{more} more fields: see --json"] * (more > 0)
+    notes += [f"fields not shown: {more}; see --json"] * (more > 0)
     return table(grid if names else grid[1:], "  ") + [f"  {note}" for note in notes]
 
 

@@ -18,7 +18,6 @@ from cowitness.ledger.importing.tables import File
 from cowitness.ledger.importing.testimony import ImportedEvent, read_testimony
 from cowitness.ledger.views import View
 from cowitness.signing.errors import Refused
-from cowitness.signing.text import fold
 
 if TYPE_CHECKING:
     from cowitness.ledger.ledger import Ledger
@@ -126,12 +125,8 @@ def _verdict(batch: Batch, event: str, registry: Registry) -> str:
     """What the ledger will decide. Reading it back would check every signature a second time."""
     drafted = batch._event(event, None)
     witnesses = drafted.manifest.record.witnesses
-    groups: dict[str, list[int]] = {}
-    for place, name in enumerate(witnesses):
-        if group := registry.principal(name).group:
-            groups.setdefault(fold(group), []).append(place)
     stances = {name: stance(drafted.words[name]) for name in witnesses}
-    shared = [places for places in groups.values() if len(places) > 1]
+    shared = registry.groups(witnesses)
     return decide(Hearing(drafted.manifest.id, stances, {}, shared), drafted.policy).verdict.value
 
 

@@ -9,11 +9,8 @@ from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Ledger, verify_export
 from cowitness.ledger.importing import ImportOptions, import_files
 from cowitness.ledger.importing.testimony import read_testimony
-from tests.support import LONG
 
 TIMES = dict.fromkeys(("sched_dep", "act_dep", "sched_arr", "act_arr"), "time")
-
-long_only = pytest.mark.skipif(not LONG, reason="runs with COWITNESS_LONG=1")
 
 
 def files_of(folder):
@@ -27,13 +24,14 @@ def assert_export_verifies(ledger, report, folder):
     assert audit.imported >= report.events
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "policy", "proceed", "true", "escalated"),
     [
         ("products", "majority", 8315, 7455, 0),
-        pytest.param("products", "unanimous", 4891, 4742, 3424, marks=long_only),
-        pytest.param("llm-answers", "majority", 3446, 2800, 1576, marks=long_only),
-        pytest.param("llm-answers", "unanimous", 878, 829, 4144, marks=long_only),
+        ("products", "unanimous", 4891, 4742, 3424),
+        ("llm-answers", "majority", 3446, 2800, 1576),
+        ("llm-answers", "unanimous", 878, 829, 4144),
     ],
 )
 def test_verdicts_match_the_published_counts(
@@ -59,7 +57,7 @@ def test_flights_has_1368_cells_that_hold_no_time(shared):
         assert (testimony.events, testimony.unreadable) == (1384, 1368)
 
 
-@long_only
+@pytest.mark.slow
 def test_flights_imports_with_its_times_typed(shared, tmp_path):
     with Ledger.init(tmp_path / "ledger") as ledger:
         ledger.add_policy(ConsensusPolicy(name="flight-times", compare="fields", fields=TIMES))
