@@ -201,6 +201,12 @@ class LocalBackend:
                     return
             time.sleep(min(left, _POLL_SECONDS))
 
+    def forget(self) -> None:
+        """Drops every file that was read through the indexes, once those have been remade."""
+        with self._mirror.lock:
+            self._mirror.clear()
+        vars(self).pop("writer", None)
+
     def close(self) -> None:
         self.store.close()
 
@@ -280,7 +286,7 @@ class _Look:
         shown = file.shown_to(reader, self)
         if not shown:
             return rulebook.new_file(file.subject)
-        if len(shown) == len(file.entries):
+        if len(shown) == len(file.entries) and not file.is_blind_to(reader.name):
             return file
         return fold_file(file.subject, shown, self.registry, self.size, partial=True)
 

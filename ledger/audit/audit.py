@@ -83,12 +83,13 @@ def _history(replica: Replica, expected: Expectations) -> History:
 
 def _say_replayed(said: Conclusions, replica: Replica, new: int) -> None:
     events = count(replica.tally.verdicts.total(), "event")
-    said.checked += [
-        f"{entries(new)}: each one's signature, signer's role, place in the hash chain and time.",
-        f"Every verdict and authorisation {'in them' if said.resumed_at else f'of {events}'}, "
-        "recomputed from the signed statements: none is wrong and none is missing.",
-        "The Merkle tree, and the ledger's signature on its checkpoint.",
-    ]
+    if new:
+        said.checked += [
+            f"{entries(new)}: each one's signature, signer's role, place in the chain and time.",
+            f"Every verdict and authorisation {'in them' if said.resumed_at else f'of {events}'}, "
+            "recomputed from the signed statements: none is wrong and none is missing.",
+        ]
+    said.checked.append("The Merkle tree, and the ledger's signature on its checkpoint.")
     said.content(replica.contents_checked, replica.tally.withheld)
     if said.resumed_at:
         known = entries(said.resumed_at)

@@ -112,6 +112,7 @@ def rebuild(backend: LocalBackend, progress: Progress | None) -> int:
                         transaction.insert(table, page)
                         page = []
                 transaction.insert(table, page)
+    backend.forget()
     return live.size
 
 

@@ -21,7 +21,6 @@ from cowitness.ledger.audit.folder import (
 from cowitness.ledger.audit.source import Blobs, Need, Progress, Source, needs, stretches
 from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
 from cowitness.signing.text import quoted
-from cowitness.storage.engines import sync_file
 from cowitness.storage.merkle import leaf_hash, subtree_root
 from cowitness.storage.tiles import TILE_WIDTH, Tile, pack_entries
 
@@ -65,7 +64,6 @@ def write_export(
         for number, note in enumerate(source.cosigned):
             _write(folder / COSIGNED / str(number), note)
         _write(folder / CHECKPOINT, source.checkpoint)
-        sync_file(folder / CHECKPOINT)
 
 
 class _HashTiles:

@@ -1,11 +1,12 @@
 """What an audit that passed has shown, and what it has not."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from cowitness.consensus.records.events import ConsensusVerdict, Method
-from cowitness.ledger.audit.source import Scope
 from cowitness.ledger.views import View
+
+Scope = Literal["database", "server", "export", "proof"]
 
 
 @dataclass(frozen=True, kw_only=True)

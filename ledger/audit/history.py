@@ -114,7 +114,7 @@ class History:
                 f"Lost history: {signed}, which this log lacks. The successor at entry "
                 f"{entry.index} owns up to the loss{extent}. "
                 "Actions in the lost tail may have run.",
-                hint="Having noted the loss, audit since a checkpoint from after the successor.",
+                hint="Put the loss on file, and go on from a checkpoint or a state made after it.",
                 index=entry.index,
             )
         if earlier.size > self._size:

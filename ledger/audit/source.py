@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from cowitness.consensus.entries import Entry
 from cowitness.consensus.records.base import REGISTRY, Record
+from cowitness.ledger.audit.findings import Scope
 from cowitness.storage.tiles import TILE_WIDTH
 
-Scope = Literal["database", "server", "export", "proof"]
 Blobs = dict[str, bytes]
 Progress = Callable[[int, int], None]
 """Called with the entries done, and the entries in all."""

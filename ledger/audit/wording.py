@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.checker import Tally
-from cowitness.ledger.audit.findings import AuditReport, ProvenEvent
+from cowitness.ledger.audit.findings import AuditReport, ProvenEvent, Scope
 from cowitness.ledger.audit.history import successors, trusted_key
-from cowitness.ledger.audit.source import Scope
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.trust import Trust

@@ -31,3 +31,19 @@ def full(original, tmp_path):
     shutil.copytree(original.home / "ledger-keys", tmp_path / "full-keys")
     with Ledger(shutil.copytree(original.home / "ledger", tmp_path / "full")) as ledger:
         yield ledger
+
+
+@pytest.fixture(scope="session")
+def long(tmp_path_factory):
+    """A ledger of three entry bundles, whose events are opened long before they are witnessed."""
+    home, events = tmp_path_factory.mktemp("long"), [f"e{number}" for number in range(105)]
+    with Ledger.init(home / "ledger") as ledger:
+        ledger.enroll("a", "b")
+        with ledger.batch() as batch:
+            for event in events:
+                batch.open(event, ["a", "b"])
+            for name in "ab":
+                for event in events:
+                    batch.attest(event, {"event": event}, by=name)
+        ledger.export(home / "export")
+        yield SimpleNamespace(ledger=ledger, export=home / "export")

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from hypothesis import strategies as st
+
 from cowitness.consensus.entries import NO_PREVIOUS, Entry, Statement
 from cowitness.ledger import Ledger
 from cowitness.ledger.audit.exporting import write_export
@@ -11,9 +13,23 @@ from cowitness.ledger.local import LocalBackend
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PublicKey
-from cowitness.storage.merkle import Frontier, leaf_hash
+from cowitness.storage.merkle import Frontier, inclusion_proof, leaf_hash, subtree_root
+from cowitness.storage.proofs import InclusionProof
 from cowitness.storage.schema import content
 from cowitness.storage.store import Store
+
+damages = st.tuples(
+    st.integers(0, 2**20).map(lambda number: number * 7919),
+    st.sampled_from([0, 1, 1, 1, 64, 2**20]),
+    st.binary(max_size=3) | st.sampled_from([b"\n", b'"', b"\\u0000", b"9" * 5000, b"[" * 5000]),
+)
+
+
+def damaged(data, damage):
+    """`data` with some bytes replaced. It always differs."""
+    at, length, new = damage[0] % len(data), *damage[1:]
+    changed = data[:at] + new + data[at + length :]
+    return changed if changed != data else data[:-1]
 
 
 def sql(ledger, statement, *values):
@@ -84,6 +100,15 @@ class Log(Source):
                 key = PublicKey.parse(record.key)
         note = Checkpoint(origin, len(raws), tree.root()).sign(self.keyring.get("ledger", key))
         return replace(self, raws=raws, checkpoint=note)
+
+    def proof(self, index):
+        leaves = list(map(leaf_hash, self.raws))
+        hashes = inclusion_proof(
+            index,
+            self.size,
+            lambda nodes: [subtree_root(leaves[i << h :][: 1 << h]) for h, i in nodes],
+        )
+        return bytes(InclusionProof(index, hashes, self.checkpoint)).decode()
 
     def export(self, folder):
         write_export(self, folder, lambda shelves: {}, None, None)

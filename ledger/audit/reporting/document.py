@@ -1,0 +1,91 @@
+"""What a report says, in whichever format it is written."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from typing import IO, Any, Literal
+
+from cowitness.ledger.audit.findings import AuditReport
+from cowitness.ledger.views import moment
+from cowitness.signing.errors import CowitnessError
+
+Row = dict[str, Any]
+Result = Literal["passed", "failed", "unfinished"]
+
+
+def timestamp(microseconds: int) -> str:
+    return f"{moment(microseconds):%Y-%m-%dT%H:%M:%SZ}"
+
+
+class Table:
+    """Its rows are kept in a file, so a table of any length takes no memory.
+
+    `columns` maps each key of a row to its heading. All rows are added before any is read.
+    """
+
+    def __init__(self, title: str, about: str, columns: Mapping[str, str], file: IO[str]) -> None:
+        self.title, self.about, self.columns = title, about, columns
+        self.count, self._file = 0, file
+
+    def add(self, **row: object) -> None:
+        self._file.write(json.dumps({key: row[key] for key in self.columns}) + "\n")
+        self.count += 1
+
+    def __iter__(self) -> Iterator[Row]:
+        self._file.seek(0)
+        return map(json.loads, self._file)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    """Only one that passed has an `audit` and `tables`: a failed audit vouches for no figure."""
+
+    result: Result
+    source: str
+    origin: str | None = None
+    error: CowitnessError | None = None
+    audit: AuditReport | None = None
+    period: tuple[str, str] | None = None
+    trusted_cosigners: Sequence[str] = ()
+    tables: Mapping[str, Table] = field(default_factory=dict)
+    made: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
+
+    @property
+    def headline(self) -> str:
+        if self.result == "failed":
+            return "The audit FAILED. Do not rely on this ledger."
+        if self.audit is None:
+            return "The audit did NOT FINISH. Nothing is vouched for."
+        if self.audit.trusted_key is None:
+            return "No fault found, but whose ledger this is was not checked."
+        return "No fault found."
+
+    @property
+    def tool(self) -> str:
+        try:
+            return f"cowitness {version('cowitness')}"
+        except PackageNotFoundError:
+            return "cowitness"
+
+    def facts(self) -> Row:
+        """All but the tables, the result first."""
+        first, last = self.period or (None, None)
+        passed = self.audit and {
+            **self.audit.to_json(),
+            "first_entry_time": first,
+            "last_entry_time": last,
+            "trusted_cosigners": list(self.trusted_cosigners),
+        }
+        return {
+            "result": self.result,
+            "headline": self.headline,
+            "error": self.error and self.error.to_json(),
+            "format": 1,
+            "made": self.made,
+            "tool": self.tool,
+            "source": self.source,
+            "origin": self.origin,
+            **(passed or {}),
+        }

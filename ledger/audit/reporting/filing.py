@@ -1,0 +1,134 @@
+"""Puts reports in their files. From the start of an audit, no file there says that one passed."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+from cowitness.consensus.entries import Entry
+from cowitness.consensus.files import Files
+from cowitness.consensus.records.base import Record
+from cowitness.ledger.audit.findings import AuditReport
+from cowitness.ledger.audit.replica import Replica
+from cowitness.ledger.audit.reporting.data import write_csv, write_json
+from cowitness.ledger.audit.reporting.document import Document, Result
+from cowitness.ledger.audit.reporting.gathering import Gatherer
+from cowitness.ledger.audit.reporting.page import write_html
+from cowitness.ledger.audit.reporting.tables import empty_tables
+from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
+from cowitness.signing.text import quoted
+from cowitness.signing.trust import Trust
+
+Place = str | os.PathLike[str]
+Reports = Place | Iterable[Place]
+
+_WRITERS: dict[str, Callable[[Document, TextIO], None]] = {
+    ".html": write_html,
+    ".json": write_json,
+    ".csv": write_csv,
+}
+
+
+class Filing:
+    """An audit's observer. Set `trust` once the auditor's keys have been read."""
+
+    def __init__(self, paths: list[Path], source: str) -> None:
+        self._paths, self._source = paths, source
+        self._origin: str | None = None
+        self.trust: Trust | None = None
+
+    def entry(self, entry: Entry[Record], files: Files) -> None:
+        self._origin = entry.record.origin
+
+    def finished(self, replica: Replica, report: AuditReport) -> None:
+        if not self._paths:
+            return
+        with ExitStack() as stack:
+            tables = empty_tables(stack)
+            gatherer = Gatherer(replica, tables)
+            gatherer.gather(report)
+            document = Document(
+                result="passed",
+                source=self._source,
+                origin=report.origin,
+                audit=report,
+                period=gatherer.period(),
+                trusted_cosigners=sorted(map(str, self.trust.cosigners)) if self.trust else (),
+                tables=tables,
+            )
+            self._write(document)
+
+    def not_passed(self, result: Result, error: CowitnessError | None = None) -> None:
+        self._write(Document(result=result, source=self._source, origin=self._origin, error=error))
+
+    def _write(self, document: Document) -> None:
+        """Tries every file, and then raises for the first that could not be written."""
+        faults = []
+        for path in self._paths:
+            try:
+                _replace(path, document)
+            except OSError as error:
+                faults.append(f"Cannot write the report {quoted(path, 200)}: {error.strerror}.")
+                with suppress(OSError):
+                    path.unlink()  # on a full disk, no report is better than the last one
+        if faults:
+            raise Unavailable("io-error", faults[0])
+
+
+@contextmanager
+def filing(reports: Reports | None, source: str, inputs: Iterable[object] = ()) -> Iterator[Filing]:
+    """The reports say "unfinished" until the audit in the block has passed or failed.
+
+    `inputs` is what the audit will read. Those that are paths must not be overwritten.
+    """
+    given = [reports] if isinstance(reports, str | os.PathLike) else reports or ()
+    paths = list(map(Path, given))
+    _check(paths, inputs)
+    filed = Filing(paths, source)
+    filed.not_passed("unfinished")
+    try:
+        yield filed
+    except BaseException as error:
+        known = error if isinstance(error, CowitnessError) else None
+        with suppress(Unavailable):  # the audit's own error matters more
+            filed.not_passed(
+                "failed" if isinstance(error, VerificationFailed) else "unfinished", known
+            )
+        raise
+
+
+def _check(paths: list[Path], inputs: Iterable[object]) -> None:
+    places = [each for each in inputs if isinstance(each, str | os.PathLike)]
+    for path in paths:
+        if path.suffix.lower() not in _WRITERS:
+            raise InvalidInput(
+                "bad-report",
+                f"{quoted(path, 200)} names no format of report.",
+                hint="End it in .html, .json or .csv.",
+            )
+        for place in places:
+            with suppress(OSError, ValueError):  # it is the text itself, or is not there
+                if path.samefile(place):
+                    raise InvalidInput(
+                        "bad-report",
+                        f"The report would overwrite {quoted(path, 200)}, which the audit reads.",
+                        hint="Give the report another name.",
+                    )
+
+
+def _replace(path: Path, document: Document) -> None:
+    """Whole or not at all, and through a link to the file that it names."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".report-{os.urandom(8).hex()}")
+    try:
+        with draft.open("x", encoding="utf-8", newline="") as out:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            _WRITERS[path.suffix.lower()](document, out)
+            out.flush()
+            os.fsync(out.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,168 @@
+"""Fills the tables from the auditor's own replica, so they hold only what the audit checked.
+
+Files are read a page at a time. Only the counts per day, witness and importer stay in memory.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import cast
+
+from cowitness.consensus.decision import REASONS, Decision, decide, differs, dissenters
+from cowitness.consensus.dossier import EVENTS, Dossier
+from cowitness.consensus.entries import Entry, holds
+from cowitness.consensus.files import File
+from cowitness.consensus.hearing import Hearing
+from cowitness.consensus.memory import lists
+from cowitness.consensus.memory.pairs import PairFile
+from cowitness.consensus.memory.rooms import ROOMS, RoomFile
+from cowitness.consensus.records.admin import Revocation
+from cowitness.consensus.records.base import Record
+from cowitness.consensus.records.events import Escalation
+from cowitness.consensus.vote import Blank
+from cowitness.ledger.audit.findings import AuditReport
+from cowitness.ledger.audit.replica import Replica
+from cowitness.ledger.audit.reporting.document import Row, Table, timestamp
+from cowitness.ledger.audit.source import stretches
+from cowitness.ledger.mirror import fold_file
+from cowitness.signing.text import fold
+
+_PAGE = 64
+
+
+class Gatherer:
+    def __init__(self, replica: Replica, tables: Mapping[str, Table]) -> None:
+        self._transaction, self._tables = replica.transaction, tables
+        self._registry, self._size = replica.book.registry, replica.book.size
+        self._days: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._witnesses: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._imports: dict[tuple[str, str], Row] = {}
+
+    def period(self) -> tuple[str, str]:
+        first, last = (self._entries(at, at + 1)[0].time for at in (0, self._size - 1))
+        return timestamp(first), timestamp(last)
+
+    def gather(self, audit: AuditReport) -> None:
+        for dossier in self._listed(EVENTS):
+            self._event(cast(Dossier, dossier))
+        self._counts("verdicts_over_time", "day", self._days)
+        self._counts("witnesses", "witness", self._witnesses)
+        for row in self._imports.values():
+            self._tables["imports"].add(**row)
+        self._keys(audit)
+        self._conflicts()
+        self._erasures(audit.erasures)
+
+    def _event(self, dossier: Dossier) -> None:
+        hearing = dossier.hearing(self._registry, self._size)
+        decision = decide(hearing, dossier.policy)
+        outcome = _outcome(decision)
+        day = self._days[timestamp(dossier.manifest.time)[:10]]
+        day.update(["events", outcome])
+        day["ever_halted"] += any(
+            holds(entry, Escalation) and entry.record.reason != "void"
+            for entry in dossier.entries.values()
+        )
+        if outcome == "halted" and dossier.receipt and not dossier.erased:
+            self._tables["open_escalations"].add(
+                event=dossier.event,
+                policy=dossier.policy.name,
+                reason=REASONS[decision.reason or ""],
+                **_place(dossier.receipt),
+            )
+        self._testimony(dossier, hearing, decision)
+        self._actions(dossier)
+        self._imported(dossier)
+
+    def _testimony(self, dossier: Dossier, hearing: Hearing, decision: Decision) -> None:
+        differing = set(dissenters(hearing, dossier.policy, decision))
+        for name, held in hearing.witnesses.items():
+            late = [word for word in dossier.words.get(name, []) if dossier.is_late(word)]
+            claims = [word.record.fields for word in late if word.claim]
+            counts = self._witnesses[name]
+            counts["events"] += 1
+            counts["silent"] += name not in dossier.words
+            counts["abstained"] += held.ballot is Blank.ABSTAINED
+            counts["late"] += bool(late)
+            counts["equivocated"] += held.equivocated
+            if decision.fields and (held.fields or held.equivocated or claims):
+                counts["compared"] += 1
+                counts["dissented"] += name in differing or any(
+                    differs(dossier.policy, claim, decision.fields) for claim in claims
+                )
+
+    def _actions(self, dossier: Dossier) -> None:
+        for attempt in dossier.attempts.values():
+            record = attempt.authorisation.record
+            row = {"event": dossier.event, "action": record.action, "by": record.by}
+            row |= {"state": attempt.state, **_place(attempt.authorisation)}
+            if attempt.needs_person and dossier.latest[fold(record.action)] is attempt:
+                self._tables["actions_in_doubt"].add(**row)
+            if record.receipt and dossier.is_superseded(attempt):
+                relied_on = dossier.entries[record.receipt].index
+                self._tables["actions_superseded"].add(**row, relied_on=relied_on)
+
+    def _imported(self, dossier: Dossier) -> None:
+        entries = dossier.entries.values()
+        found = [entry.index for entry in entries if getattr(entry.record, "imported", False)]
+        if not found:
+            return
+        by, policy = dossier.manifest.record.by, dossier.policy.name
+        row = self._imports.setdefault((by, policy), {"by": by, "policy": policy})
+        row["events"] = row.get("events", 0) + 1
+        row["records"] = row.get("records", 0) + len(found)
+        row["first_entry"] = min(row.get("first_entry", found[0]), found[0])
+        row["last_entry"] = max(row.get("last_entry", 0), found[-1])
+
+    def _counts(self, key: str, column: str, counts: Mapping[str, Counter[str]]) -> None:
+        table = self._tables[key]
+        for name in sorted(counts):
+            table.add(**{each: counts[name][each] for each in table.columns} | {column: name})
+
+    def _keys(self, audit: AuditReport) -> None:
+        for key in map(str, self._registry.ledger_keys):
+            self._tables["ledger_keys"].add(key=key, trusted=key == audit.trusted_key)
+        for entry in self._registry.entries.values():
+            if holds(entry, Revocation):
+                record = entry.record
+                self._tables["revocations"].add(
+                    principal=record.name, by=record.by, since=record.since, **_place(entry)
+                )
+
+    def _conflicts(self) -> None:
+        for room in (cast(RoomFile, file).terms.room for file in self._listed(ROOMS)):
+            for file in self._listed(lists.in_room("conflicts", room)):
+                pair = cast(PairFile, file)
+                self._tables["open_conflicts"].add(room=room, conflict=pair.id, **_place(pair.link))
+
+    def _erasures(self, on_record: int) -> None:
+        table = self._tables["erasures"]
+        for stretch in stretches(0, self._size):
+            if table.count == on_record:
+                return
+            for entry in self._entries(stretch.start, stretch.stop):
+                if subject := entry.record.erases():
+                    table.add(subject=subject, by=entry.record.by, **_place(entry))
+
+    def _entries(self, start: int, stop: int) -> list[Entry[Record]]:
+        return [Entry.parse(raw, verified=True) for raw in self._transaction.entries(start, stop)]
+
+    def _listed(self, mark: str) -> Iterator[File]:
+        start = 0
+        while page := self._transaction.marked(mark, start, most=_PAGE):
+            filed = self._transaction.filed([subject for _, subject in page], stop=self._size)
+            for _, subject in page:
+                entries = (Entry.parse(raw, verified=True) for raw in filed[subject])
+                yield fold_file(subject, entries, self._registry, self._size)
+            start = page[-1][0] + 1
+
+
+def _outcome(decision: Decision) -> str:
+    if decision.method == "human":
+        return "ruled" if decision.fields else "void"
+    if decision.verdict.proceeds:
+        return "single" if decision.method == "single" else "agreed"
+    return "halted" if decision.verdict.halts else "pending"
+
+
+def _place(entry: Entry[Record]) -> Row:
+    return {"entry": entry.index, "time": timestamp(entry.time)}

@@ -1,0 +1,219 @@
+"""A report as one printable page, with no script and nothing from elsewhere."""
+
+import base64
+import hashlib
+import html
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from itertools import islice
+from typing import TextIO
+
+from cowitness.ledger.audit.findings import AuditReport
+from cowitness.ledger.audit.reporting.document import Document, Row, Table
+from cowitness.ledger.audit.reporting.tables import OUTCOMES
+from cowitness.ledger.audit.wording import count, entries
+from cowitness.signing.text import printable
+
+MOST_ROWS = 100
+MOST_DAYS = 45
+
+_ATTENTION = ("open_escalations", "open_conflicts", "actions_in_doubt", "actions_superseded")
+_TEXT_COLUMNS = {
+    *("action", "by", "conflict", "day", "event", "key", "policy", "principal", "reason"),
+    *("room", "state", "subject", "time", "trusted", "witness"),
+}
+_SCOPES = {"database": "The database itself", "server": "The log as a server gave it"}
+_KEYS = "ledger_keys"
+
+
+class Markup(str):
+    """Made by `_tag` alone. Any other string is escaped on its way into the page."""
+
+
+def _tag(name: str, /, *children: object, **attributes: object) -> Markup:
+    spelled = "".join(f' {k.rstrip("_")}="{html.escape(str(v))}"' for k, v in attributes.items())
+    inner = (
+        child if isinstance(child, Markup) else html.escape(printable(str(child)))
+        for child in children
+        if child is not None
+    )
+    return Markup(f"<{name}{spelled}>{''.join(inner)}</{name}>")
+
+
+def write_html(document: Document, out: TextIO) -> None:
+    style = (files(__package__) / "page.css").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    title = _tag("title", f"{document.headline} Audit of {document.origin or document.source}")
+    out.write(
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+        '<meta http-equiv="Content-Security-Policy" '
+        f"content=\"default-src 'none'; style-src 'sha256-{digest}'\">\n"
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"{title}\n<style>{style}</style>\n<main>\n"
+    )
+    body = _passed(document, document.audit) if document.audit else _not_passed(document)
+    out.writelines(f"{part}\n" for part in (_heading(document), *body))
+    out.write("</main>\n</html>\n")
+
+
+def _heading(document: Document) -> Markup:
+    tone = "failed" if document.audit is None else "passed"
+    if document.audit and (document.audit.trusted_key is None or document.audit.successors):
+        tone = "qualified"
+    about = f"Audit of {document.origin or document.source}, {_when(document.made)} UTC"
+    return _tag("header", _tag("h1", document.headline), _tag("p", about), class_=tone)
+
+
+def _not_passed(document: Document) -> Iterator[Markup]:
+    error = document.error
+    yield _facts(
+        {
+            "Fault" if document.result == "failed" else "Cause": error.message
+            if error
+            else "It is still running, or was stopped before it ended.",
+            "Code": error and _tag("code", error.code),
+            "Next": error and (error.hint or None),
+            "Read from": document.source,
+            "Made by": document.tool,
+        }
+    )
+    yield _tag(
+        "p",
+        "An audit stops at its first fault, so there may be more. " * (document.result == "failed"),
+        "This report gives no figures, because none can be vouched for.",
+    )
+
+
+def _passed(document: Document, audit: AuditReport) -> Iterator[Markup]:
+    tables = document.tables
+    yield _tag("ul", *(_attention(key, tables[key]) for key in _ATTENTION), class_="attention")
+    yield from (_tag("p", note, class_="note") for note in audit.notes)
+    yield _tag("h2", "Scope")
+    yield _facts(_scope(document, audit))
+    yield from _section(_KEYS, tables[_KEYS])
+    if document.trusted_cosigners:
+        keys = (_tag("code", key) for key in document.trusted_cosigners)
+        yield from (_tag("p", "Cosigners that the auditor trusts:"), _list(keys))
+    yield from (_tag("h2", "Checks made"), _list(audit.checked))
+    yield from (_tag("h2", "Checks not made"), _list([*audit.not_checked, _NEVER_CHECKED]))
+    for key, table in tables.items():
+        if key != _KEYS:
+            yield from _section(key, table)
+    yield _tag(
+        "section",
+        _tag("h2", "Checkpoint"),
+        _tag(
+            "p",
+            "The ledger's signature over all that was audited. Give it to the next audit with "
+            "--since, which then fails for any history that departs from this one.",
+        ),
+        _tag("pre", *(Markup(f"{_tag('span', line)}\n") for line in audit.checkpoint.splitlines())),
+        _tag("p", f"Made by {document.tool}. This page is not signed; an audit can be repeated."),
+        class_="whole",
+    )
+
+
+_NEVER_CHECKED = (
+    "Whether any claim is true, or an action did what its actor said. "
+    "Times are the ledger's own, and are checked only for their order."
+)
+
+
+def _attention(key: str, table: Table) -> Markup:
+    link = _tag("a", _tag("b", f"{table.count:,}"), " ", table.title, href=f"#{key}")
+    return _tag("li", link, class_="some" if table.count else "none")
+
+
+def _scope(document: Document, audit: AuditReport) -> dict[str, object]:
+    first, last = map(_when, document.period or ("", ""))
+    content = f"Withheld for {entries(audit.withheld)}" if audit.withheld else None
+    return {
+        "Ledger": audit.origin,
+        "Read from": _SCOPES.get(audit.scope, document.source),
+        "Log": f"{entries(audit.size)}, {count(sum(audit.verdicts.values()), 'event')}",
+        "Period": f"{first} to {last} UTC",
+        "Resumed": f"At entry {audit.resumed_at:,}, from saved state" if audit.resumed_at else None,
+        "Redacted": content or ("Yes" if audit.redacted else "No"),
+    }
+
+
+def _section(key: str, table: Table) -> Iterator[Markup]:
+    if not table.count:
+        yield _tag("h2", table.title, _tag("small", " None."), id=key)
+        return
+    yield _tag("h2", table.title, id=key)
+    yield _tag("p", table.about, class_="about")
+    if key == "verdicts_over_time":
+        yield from _over_time(table)
+        return
+    rows = list(islice(table, MOST_ROWS))
+    columns = dict(table.columns)
+    if key == "witnesses":
+        columns["rate"] = "Dissent rate"
+        rows = sorted(table, key=lambda row: -row["dissented"])[:MOST_ROWS]
+        for row in rows:
+            row["rate"] = f"{row['dissented'] / row['compared']:.1%}" if row["compared"] else None
+    yield _table(columns, rows)
+    if table.count > MOST_ROWS:
+        shown = f"These are the first {MOST_ROWS} of {table.count:,}."
+        yield _tag("p", shown, " The JSON and CSV reports list all.", class_="note")
+
+
+def _over_time(table: Table) -> Iterator[Markup]:
+    """By day, or by month where there are too many days for one sheet."""
+    periods: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for row in table:
+        day = row.pop("day")
+        periods[day if table.count <= MOST_DAYS else day[:7]].update(row)
+    most = max(counts["events"] for counts in periods.values())
+    rows: list[Row] = [
+        {**counts, "day": period, "bar": _bar(counts, most)} for period, counts in periods.items()
+    ]
+    if len(rows) > 1:
+        rows.append({"day": _tag("b", "All"), **sum(periods.values(), Counter[str]())})
+    columns: dict[str, object] = {**table.columns, "bar": ""}
+    for outcome, heading in OUTCOMES.items():
+        columns[outcome] = _tag("span", heading, class_=f"key {outcome}")
+    yield _table(columns, [dict.fromkeys(table.columns, 0) | row for row in rows])
+
+
+def _bar(counts: Counter[str], most: int) -> Markup:
+    parts, start = [], 0
+    for outcome in OUTCOMES:
+        parts.append(_tag("rect", x=start, width=counts[outcome], height=1, class_=outcome))
+        start += counts[outcome]
+    shape = {"viewBox": f"0 0 {most} 1", "preserveAspectRatio": "none", "aria-hidden": "true"}
+    return _tag("svg", *parts, **shape)
+
+
+def _table(columns: Row, rows: Iterable[Row]) -> Markup:
+    kinds = {key: key if key in _TEXT_COLUMNS else "number" for key in columns}
+    head = (_tag("th", columns[key], scope="col", class_=kind) for key, kind in kinds.items())
+    body = (
+        _tag("tr", *(_tag("td", _cell(k, row.get(k)), class_=kind) for k, kind in kinds.items()))
+        for row in rows
+    )
+    table = _tag("table", _tag("thead", _tag("tr", *head)), _tag("tbody", *body))
+    return _tag("div", table, class_="wide")
+
+
+def _cell(key: str, value: object) -> object:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return _when(str(value)) if key == "time" else value
+
+
+def _when(timestamp: str) -> str:
+    return timestamp.replace("T", " ").removesuffix("Z")
+
+
+def _facts(facts: Row) -> Markup:
+    given = ((term, value) for term, value in facts.items() if value is not None)
+    return _tag("dl", *(part for t, v in given for part in (_tag("dt", t), _tag("dd", v))))
+
+
+def _list(items: Iterable[object]) -> Markup:
+    return _tag("ul", *(_tag("li", item) for item in items))

@@ -1,0 +1,99 @@
+"""The report's tables: their keys and columns, which programs depend on, and their words."""
+
+from contextlib import ExitStack
+from tempfile import TemporaryFile
+
+from cowitness.ledger.audit.reporting.document import Table
+
+OUTCOMES = {
+    "agreed": "Agreed",
+    "ruled": "Ruled",
+    "single": "Single",
+    "pending": "Pending",
+    "halted": "Halted",
+    "void": "Void",
+}
+_ENTRY = {"entry": "Entry", "time": "Time (UTC)"}
+_ACTION = {"event": "Event", "action": "Action", "by": "By", "state": "State", **_ENTRY}
+
+_TABLES = {
+    "ledger_keys": (
+        "Keys trusted",
+        "Every key under which the ledger has signed, the current one last. The old key and the "
+        "new both sign a change, so trust in one carries to the others.",
+        {"key": "The ledger's key", "trusted": "Trusted by the auditor"},
+    ),
+    "verdicts_over_time": (
+        "Verdicts over time",
+        "Events by when they were opened (UTC) and how they stand now. Agreed: by vote, oracle or "
+        "verifier. Ruled and void: by a person. Single: on one witness's word. Ever halted: "
+        "escalated at some time, settled since or not.",
+        {"day": "Opened", "events": "Events", **OUTCOMES, "ever_halted": "Ever halted"},
+    ),
+    "witnesses": (
+        "Dissent per witness",
+        "In events. Compared: the witness gave a claim, and a claim stands. Dissented: of those, "
+        "it differed from what stands or signed two claims. Dissent shows disagreement, not error.",
+        {
+            "witness": "Witness",
+            "events": "Named",
+            "compared": "Compared",
+            "dissented": "Dissented",
+            "silent": "Silent",
+            "abstained": "Abstained",
+            "late": "Late",
+            "equivocated": "Two claims",
+        },
+    ),
+    "open_escalations": (
+        "Open escalations",
+        "Halted events that wait for a person, with the entry that halted each.",
+        {"event": "Event", "policy": "Policy", "reason": "Why", **_ENTRY},
+    ),
+    "open_conflicts": (
+        "Open memory conflicts",
+        "Pairs of shared memories that a detector found to contradict, and no one has settled.",
+        {"room": "Room", "conflict": "Conflict", **_ENTRY},
+    ),
+    "actions_in_doubt": (
+        "Actions in doubt",
+        "Authorised, with no outcome or a failure on record, and not released. One that was still "
+        "running at the checkpoint is among them.",
+        _ACTION,
+    ),
+    "actions_superseded": (
+        "Actions on superseded verdicts",
+        "The verdict that each relied on was later replaced.",
+        {**_ACTION, "relied_on": "Relied on entry"},
+    ),
+    "revocations": (
+        "Revoked keys",
+        "Where a key was compromised, what it signed from that entry on no longer counts.",
+        {"principal": "Principal", "by": "By", **_ENTRY, "since": "Compromised since"},
+    ),
+    "erasures": (
+        "Erasures",
+        "That content is gone. Its verdicts were recomputed from digests.",
+        {"subject": "Of", "by": "By", **_ENTRY},
+    ),
+    "imports": (
+        "Imported records",
+        "The importer held the keys, so the agents did not sign these themselves. They are "
+        "counted in the tables above.",
+        {
+            "by": "Opened by",
+            "policy": "Policy",
+            "events": "Events",
+            "records": "Records",
+            "first_entry": "First entry",
+            "last_entry": "Last entry",
+        },
+    ),
+}
+
+
+def empty_tables(stack: ExitStack) -> dict[str, Table]:
+    return {
+        key: Table(*words, stack.enter_context(TemporaryFile("w+", encoding="ascii")))  # noqa: SIM115
+        for key, words in _TABLES.items()
+    }

@@ -1,0 +1,176 @@
+"""What only a database can get wrong, and `rebuild`."""
+
+import shutil
+from threading import Thread
+
+import pytest
+
+from cowitness.ledger import Evidence, Ledger, VerificationFailed, drafting, verify_export
+from cowitness.ledger.audit.audit import audit
+from cowitness.ledger.audit.expectations import Expectations
+from cowitness.ledger.batch import Batch
+from cowitness.storage.schema import metadata
+from tests import every_record
+from tests.audit.forging import Log, sql
+from tests.every_record import UP, witness
+from tests.support import raises
+
+DAMAGED_INDEXES = [
+    "DELETE FROM marks WHERE mark = 'halted'",
+    "UPDATE marks SET position = position + 1 WHERE mark = 'events'",
+    "INSERT INTO marks VALUES ('halted', 1, 'event:split')",
+    "UPDATE filing SET subject = 'event:other' WHERE idx = 14",
+    "DELETE FROM filing WHERE subject = ''",
+    "UPDATE nodes SET hash = (SELECT checkpoint FROM head) WHERE height = 5",
+    "DELETE FROM nodes",
+]
+
+
+def dump(ledger):
+    with ledger._backend.store.reading() as transaction:
+        return {name: list(transaction.rows(table)) for name, table in metadata.tables.items()}
+
+
+def test_a_damaged_index_fails_until_it_is_rebuilt(database, tmp_path):
+    with every_record.build(database, tmp_path / "keys") as ledger:
+        sound = dump(ledger)
+        for damage in DAMAGED_INDEXES:
+            with ledger._backend.store.writing() as transaction:
+                assert transaction.connection.exec_driver_sql(damage).rowcount
+            with raises("bad-index", VerificationFailed):
+                ledger.verify()
+            ledger.rebuild()
+            assert dump(ledger) == sound
+        ledger.export(tmp_path / "export")
+        assert verify_export(tmp_path / "export").kinds == ledger.verify().kinds
+
+
+def test_rebuild_brings_back_a_dropped_table(full):
+    sound = dump(full)
+    sql(full, "DROP TABLE filing")
+    full.rebuild()
+    assert dump(full) == sound
+
+
+def test_after_a_rebuild_the_same_handle_sees_what_was_hidden(ledger, tmp_path):
+    revoked = ledger.revoke("a", reason="It left.")
+    sql(ledger, "DELETE FROM filing WHERE idx = ?", revoked.index)
+    with Ledger(tmp_path / "ledger") as misled:
+        witness(misled, "e", b=UP)
+        misled.rebuild()
+        with raises("revoked"):
+            witness(misled, "other", a=UP)
+
+
+def test_rebuild_refuses_a_log_that_does_not_audit(full):
+    sql(full, "DELETE FROM entries WHERE idx = 20")
+    damaged = dump(full)
+    with raises("missing-entry"):
+        full.rebuild()
+    assert dump(full) == damaged
+
+
+@pytest.mark.parametrize(
+    ("damage", "code"),
+    [
+        ("INSERT INTO entries SELECT 1000, entry FROM entries WHERE idx = 5", "beyond-head"),
+        ("INSERT INTO entries SELECT -1, entry FROM entries WHERE idx = 5", "beyond-head"),
+        ("UPDATE entries SET entry = 7 WHERE idx = 5", "bad-entry"),
+        ("UPDATE entries SET entry = zeroblob(70000) WHERE idx = 5", "bad-entry"),
+        ("UPDATE head SET size = 10", "unknown-key"),
+        ("UPDATE head SET size = 1 << 62", "missing-entry"),
+        ("UPDATE head SET checkpoint = x'00'", "bad-note"),
+        ("DELETE FROM head", "bad-head"),
+        ("UPDATE filing SET idx = 'x' WHERE idx = 14", "bad-index"),
+        ("INSERT INTO content VALUES ('event:split', 'abc', x'00')", "stray-content"),
+        ("INSERT INTO content SELECT 'event:erased', digest, data FROM content", "stray-content"),
+        ("DELETE FROM content WHERE subject = 'event:split'", "missing-content"),
+        ("INSERT INTO cosigned VALUES (3, x'00')", "bad-note"),
+    ],
+)
+def test_other_damage_is_named(full, damage, code):
+    sql(full, damage)
+    with raises(code, VerificationFailed):
+        full.verify()
+
+
+@pytest.mark.parametrize("rows", [slice(0, 1), slice(1, 2), slice(0, 2)])
+def test_content_that_outlives_its_erasure_fails(ledger, rows):
+    witness(ledger, "e", a=UP)
+    kept = list(Log.of(ledger).blobs.items())
+    ledger.erase("e", reason="It was asked for.")
+    for key, data in kept[rows]:
+        sql(ledger, "INSERT INTO content VALUES (?, ?, ?)", *key, data)
+    with raises("not-erased"):
+        ledger.verify()
+
+
+def test_an_opener_who_reuses_a_salt_cannot_fail_the_audit(ledger, monkeypatch, tmp_path):
+    salt = drafting.new_salt()
+    with monkeypatch.context() as patch:
+        patch.setattr(drafting, "new_salt", lambda: salt)
+        witness(ledger, "one", a=UP)
+        witness(ledger, "two", a=UP)
+    ledger.erase("one", reason="It was asked for.")
+    ledger.export(tmp_path / "export")
+    assert ledger.verify().erasures == verify_export(tmp_path / "export").erasures == 1
+
+
+def test_an_audit_needs_no_key_and_writes_nothing(ledger, tmp_path):
+    ledger.open("overdue", ["a"], deadline=0.000_001)
+    witness(ledger, "e", a=None)
+    ledger.attest("e", UP, by="a", evidence=Evidence(data=b"x" * 100_000))
+    before = dump(ledger)
+    ledger.export(tmp_path / "export", disclose=["overdue"])
+    ledger.prove("overdue")
+    assert ledger.verify().verdicts == {"PENDING": 1, "SINGLE_WITNESS": 1}
+    shutil.rmtree(tmp_path / "ledger-keys")
+    with Ledger(tmp_path / "ledger") as keyless:
+        keyless.verify()
+        keyless.export(tmp_path / "again")
+        assert dump(keyless) == before
+    assert not (tmp_path / "ledger-keys").exists()
+
+
+def test_imported_records_are_mentioned(ledger):
+    with Batch(ledger, imported=True) as batch:
+        batch.open("e", ["a"])
+        batch.attest("e", UP, by="a")
+    report = ledger.verify()
+    assert report.imported == 2 and "signed by the importer" in report.notes[0]
+
+
+def test_only_an_auditor_may_audit(ledger, tmp_path):
+    with raises("missing-role"):
+        ledger.verify(by="a")
+    with raises("missing-role"):
+        ledger.export(tmp_path / "export", by="a")
+
+
+def test_writes_during_an_audit_do_not_disturb_it(database, tmp_path):
+    with Ledger.init(database, keys=tmp_path / "keys") as ledger:
+        ledger.enroll("a")
+        size = Log.of(ledger).size
+
+        def write(done, total):
+            writer = Thread(target=witness, args=(ledger, f"e{total}"), kwargs={"a": UP})
+            writer.start()
+            writer.join()
+
+        assert ledger.verify(progress=write).size == size
+        assert ledger.rebuild(progress=write) == size + 8
+        assert ledger.verify().verdicts == {"SINGLE_WITNESS": 2}
+
+
+def test_an_observer_sees_every_entry_and_then_the_files(original):
+    seen = []
+
+    class Observer:
+        def entry(self, entry, files):
+            seen.append(entry.raw)
+
+        def finished(self, replica, report):
+            seen.append(replica.book.get("event:split").verdict)
+
+    audit(original.log, Expectations(), observer=Observer())
+    assert seen == [*original.log.raws, "CONSENSUS_REACHED"]
