@@ -1,0 +1,164 @@
+"""What the demo plays. It runs in the demo's own folder."""
+
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from cowitness.interfaces.cli.demo.stage import Stage
+from cowitness.ledger import Brief, Evidence
+from cowitness.ledger.judging import Finding
+
+_MONITORS = ("metrics", "logs", "traces")
+_HALTED, _FAULT_FOUND = 3, 1
+
+_ORDER = "PURCHASE ORDER 7731\nItem: 2 TB drive\nOrdered: 500\n"
+_NOTE = "DELIVERY NOTE for order 7731\nItem: 2 TB drive\nCounted at the dock: 480\n"
+_ROLLBACK = (
+    "run last-good --as deployer --policy unanimous --action rollback \\\n"
+    "    -- sh -c 'echo \"$COWITNESS_CLAIM\" >> rollbacks.log'"
+)
+
+NEXT = (
+    "cowitness events",
+    "cowitness explain last-good",
+    "cowitness disputes",
+    "cowitness resolve first-error --as on-call --accept logs --reason 'read the raw log'",
+    "cowitness run first-error --as deployer --policy majority --action report -- echo sent",
+    "cowitness verify --trust ledger.key --since export/checkpoint",
+    "cowitness --help",
+)
+
+
+def cast(stage: Stage) -> None:
+    ledger = stage.ledger
+    ledger.enroll(*_MONITORS, "buyer", "warehouse")
+    ledger.enroll("database", roles=["oracle"])
+    ledger.enroll("deployer", roles=["actor"])
+    ledger.enroll("checker", roles=["verifier"])
+    ledger.enroll("on-call", roles=["resolver"], human=True)
+    stage.tell(
+        "A shop's checkout is failing. Three agents watch it: metrics, logs and traces. Each signs "
+        "what it recalls with a key of its own. The agents are scripted; the signatures, verdicts "
+        "and commands are not."
+    )
+
+
+def _agreement(stage: Stage) -> None:
+    stage.tell("Is checkout down? All three say so. The ledger signs a receipt for the verdict.")
+    _testify(stage, "outage", "state", "down", "down", "down")
+    stage.run("status outage")
+    stage.expect_verdict("outage", "unanimous", {"state": "down"})
+
+
+def _split(stage: Stage) -> None:
+    stage.tell("Which region? The majority decides, and the dissent stays on record.")
+    _testify(stage, "region", "region", "eu-west", "us-east", "eu-west")
+    stage.run("status region")
+    stage.expect_verdict("region", "majority", {"region": "eu-west"}, "logs")
+
+
+def _oracle(stage: Stage) -> None:
+    stage.tell(
+        "How many orders were lost? Two agents read the same stale cache, and outvote the third. "
+        "Then the database, named as this event's oracle, answers. A new receipt supersedes theirs."
+    )
+    _testify(stage, "lost-orders", "orders", 0, 0, 37, oracles=["database"])
+    stage.expect_verdict("lost-orders", "majority", {"orders": 0}, "traces")
+    stage.ledger.attest("lost-orders", {"orders": 37}, by="database")
+    stage.run("status lost-orders")
+    stage.expect_verdict("lost-orders", "oracle", {"orders": 37}, "metrics", "logs")
+
+
+def _escalation(stage: Stage) -> None:
+    stage.tell(
+        "When was the first error? Three agents, three answers. Nothing is averaged, and the first "
+        "to speak does not win: the event halts and waits for a person."
+    )
+    _testify(stage, "first-error", "at", "14:02", "14:07", "13:55")
+    stage.run("status first-error", code=_HALTED)
+    stage.expect([each.event for each in stage.ledger.disputes()], ["first-error"])
+
+
+def _rollback(stage: Stage) -> None:
+    stage.tell("Which release was the last good one? A rollback needs all three, and they differ.")
+    _testify(stage, "last-good", "release", "v42", "v42", "v41", policy="unanimous")
+    stage.run("status last-good", code=_HALTED)
+    stage.tell("So the gate does not let the rollback start.")
+    stage.expect_refusal(_ROLLBACK, "halted")
+    stage.expect(Path("rollbacks.log").exists(), False)
+    stage.tell("The person on call looks into it, and rules.")
+    stage.run("resolve last-good --as on-call --accept traces --reason 'v42 has the bug too'")
+    stage.tell("Now the rollback runs, and is handed the claim that stands. A retry is refused.")
+    stage.run(_ROLLBACK)
+    stage.expect_refusal(_ROLLBACK, "already-done")
+    ran = Path("rollbacks.log").read_text().splitlines()
+    stage.expect(ran, ['{"release": "v41"}'])
+    stage.tell(f"rollbacks.log has one line: {ran[0]}")
+
+
+def _delivery(stage: Stage) -> None:
+    stage.tell(
+        "Elsewhere, the buyer's agent says that 500 drives arrived, and the warehouse's says 480. "
+        "Under the evidence policy each cites a document, and a verifier gets a brief with no "
+        "names, no counts and no hint of who spoke first."
+    )
+    ledger = stage.ledger
+    ledger.open("delivery", ["buyer", "warehouse"], policy="evidence")
+    for name, drives, file, text in (
+        ("buyer", 500, Path("order.txt"), _ORDER),
+        ("warehouse", 480, Path("delivery-note.txt"), _NOTE),
+    ):
+        file.write_text(text)
+        ledger.attest("delivery", {"received": drives}, by=name, evidence=Evidence.file(file))
+    stage.run("brief delivery --as checker")
+    stage.tell("The verifier, here a few lines of Python, reads both and signs its finding.")
+    ledger.judge("delivery", _read_the_documents, by="checker")
+    stage.run("status delivery")
+    stage.expect_verdict("delivery", "verifier", {"received": 480}, "buyer")
+
+
+def _audit(stage: Stage) -> None:
+    stage.tell("An auditor gets an export and one public key, and recomputes every verdict.")
+    Path("ledger.key").write_text(f"{stage.ledger.key()}\n")
+    stage.run("export export")
+    stage.run("verify export --trust ledger.key")
+    halt = stage.ledger.status("first-error").receipt
+    index = halt.index if halt else None
+    stage.tell(f"In a copy, someone edits the halt of scene 4, entry {index}, into a consensus.")
+    shutil.copytree("export", "damaged")
+    told, forged = b"DIVERGENCE_ESCALATED", b"CONSENSUS_REACHED"
+    for tile in Path("damaged", "tile", "entries").rglob("*"):
+        if tile.is_file():
+            tile.write_bytes(tile.read_bytes().replace(told, forged.ljust(len(told)), 1))
+    printed = stage.run("verify damaged --trust ledger.key", code=_FAULT_FOUND)
+    stage.expect(re.findall("Entry ([0-9]+)", printed)[:1], [str(index)])
+
+
+def _testify(stage: Stage, event: str, field: str, *values: object, **terms: Any) -> None:
+    stage.ledger.open(event, _MONITORS, **terms)
+    for monitor, value in zip(_MONITORS, values, strict=True):
+        stage.ledger.attest(event, {field: value}, by=monitor)
+
+
+def _read_the_documents(brief: Brief) -> Finding:
+    counted = [
+        each
+        for each in brief.claims
+        for item in each.evidence
+        if f"Counted at the dock: {each.claim['received']}\n".encode() in (item.data or b"")
+    ]
+    if len(counted) != 1:
+        return Finding("equal" if counted else "neither", "no one count settles it")
+    return Finding("upheld", "only one document counts what arrived", counted[0])
+
+
+SCENES = {
+    "Agreement": _agreement,
+    "Two to one": _split,
+    "An oracle overrules a majority": _oracle,
+    "An escalation": _escalation,
+    "A rollback: blocked, resolved, run once": _rollback,
+    "A short delivery, settled on evidence": _delivery,
+    "The audit": _audit,
+}
