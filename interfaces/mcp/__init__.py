@@ -1,0 +1,1 @@
+"""The ledger as tools for an MCP host, on behalf of one principal."""

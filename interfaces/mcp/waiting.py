@@ -1,0 +1,36 @@
+"""Waiting in short steps, so that other calls go on and a cancelled one leaves nothing behind."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from anyio import CapacityLimiter, WouldBlock, to_thread
+from pydantic import Field
+
+from cowitness.signing.errors import Unavailable
+
+LONGEST_SECONDS = 50
+"""Hosts commonly give up on a call after a minute."""
+AT_ONCE = 64
+
+Seconds = Annotated[
+    float, Field(ge=0, le=LONGEST_SECONDS, description=f"Seconds, at most {LONGEST_SECONDS}.")
+]
+
+
+class Waits:
+    def __init__(self) -> None:
+        self._places = CapacityLimiter(AT_ONCE)
+        self._threads = CapacityLimiter(AT_ONCE)  # apart from those that the other tools run on
+
+    async def while_true(self, step: Callable[[], bool]) -> None:
+        try:
+            self._places.acquire_nowait()
+        except WouldBlock:
+            raise Unavailable(
+                "too-many-waits", f"{AT_ONCE} calls are waiting already.", "Try again later."
+            ) from None
+        try:
+            while await to_thread.run_sync(step, limiter=self._threads):
+                pass
+        finally:
+            self._places.release()
