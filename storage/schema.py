@@ -52,6 +52,16 @@ conflicts = Table(
     Column("lost", LargeBinary, nullable=False),  # a checkpoint that the log contradicted
     Column("found", LargeBinary, nullable=False),  # the log's own at the time
 )
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("destination", _Key, primary_key=True),
+    Column("since", _Index, nullable=False),  # the log's size when the destination was first used
+    Column("position", _Index, nullable=False),  # the first entry that it has yet to hear of
+    Column("failures", Integer, nullable=False),
+    Column("sending", Boolean, nullable=False),
+    Column("not_before", BigInteger, nullable=False),  # the end of a lease or of a back-off
+)
 content = Table(
     "content",
     metadata,
@@ -96,7 +106,8 @@ search_terms = Table(
     Column("term", _Index, primary_key=True),
     Column("idx", _Index, primary_key=True),
     Column("weight", Integer, nullable=False),
-    Index("search_terms_by_item", "idx"),
+    # Unordered, so that PostgreSQL never walks it in search of a rare term's newest items.
+    Index("search_terms_by_item", "idx", postgresql_using="hash"),
 )
 search_vectors = Table(
     "search_vectors",
@@ -104,7 +115,7 @@ search_vectors = Table(
     Column("space", _Index, primary_key=True),
     Column("idx", _Index, primary_key=True),
     Column("data", LargeBinary, nullable=False),
-    Index("search_vectors_by_item", "idx"),
+    Index("search_vectors_by_item", "idx", postgresql_using="hash"),
 )
 search_cursors = Table(
     "search_cursors",

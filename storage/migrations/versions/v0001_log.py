@@ -58,6 +58,15 @@ def upgrade() -> None:
         sa.Column("found", sa.LargeBinary, nullable=False),
     )
     op.create_table(
+        "deliveries",
+        sa.Column("destination", key, primary_key=True),
+        sa.Column("since", index, nullable=False),
+        sa.Column("position", index, nullable=False),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("sending", sa.Boolean, nullable=False),
+        sa.Column("not_before", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
         "content",
         sa.Column("subject", key, primary_key=True),
         sa.Column("digest", key, primary_key=True),
@@ -94,7 +103,7 @@ def upgrade() -> None:
         sa.Column("term", index, primary_key=True),
         sa.Column("idx", index, primary_key=True),
         sa.Column("weight", sa.Integer, nullable=False),
-        sa.Index("search_terms_by_item", "idx"),
+        sa.Index("search_terms_by_item", "idx", postgresql_using="hash"),
         sqlite_with_rowid=False,
     )
     op.create_table(
@@ -102,7 +111,7 @@ def upgrade() -> None:
         sa.Column("space", index, primary_key=True),
         sa.Column("idx", index, primary_key=True),
         sa.Column("data", sa.LargeBinary, nullable=False),
-        sa.Index("search_vectors_by_item", "idx"),
+        sa.Index("search_vectors_by_item", "idx", postgresql_using="hash"),
     )
     op.create_table(
         "search_cursors",

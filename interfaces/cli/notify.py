@@ -1,0 +1,159 @@
+"""Commands that tell people of escalations, and that let alerts open events."""
+
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from cowitness.interfaces.cli import signals
+from cowitness.interfaces.cli.options import (
+    JsonOption,
+    KeysOption,
+    LedgerOption,
+    SignerOption,
+    duration,
+)
+from cowitness.interfaces.cli.output import report, say, say_json
+from cowitness.ledger import Ledger
+from cowitness.signing.errors import InvalidInput, missing_extra
+from cowitness.signing.text import quoted
+
+NOT_DELIVERED = 2
+_SECRET = re.compile(r"[!-~]{16,1024}")
+
+
+def notify(
+    config: Annotated[Path, Argument(metavar="CONFIG", help="A TOML file of destinations.")],
+    once: Annotated[bool, Option("--once", help="Send what is due, and stop.")] = False,
+    skip: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Give up the message that this destination keeps refusing."),
+    ] = None,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Send escalations and memory conflicts to webhooks, chat, pagers or mail."""
+    from cowitness.interfaces.notify.notifier import Notifier
+
+    with Ledger(location, keys=keys) as ledger:
+        notifier = Notifier(ledger, config)
+        if skip is not None:
+            index = notifier.skip(skip)
+            said = "No message is failing." if index is None else f"Skipped entry {index}."
+            return say_json({"destination": skip, "skipped": index}) if as_json else say(said)
+        if not once:
+            names = ", ".join(courier.name for courier in notifier.couriers)
+            with _as_a_service(), notifier.running():
+                say(f"Sending to {names}. Ctrl-C stops.", err=True)
+                threading.Event().wait()
+            return None
+        rounds = notifier.once()
+    for each in rounds:
+        waiting = " Another process is sending the rest." if each.behind else ""
+        rest = f" Then: {each.error['message']}" if each.error else waiting
+        report(each, as_json, f"{each.destination}: Sent {each.sent}.{rest}")
+    if any(each.error for each in rounds):
+        raise Exit(NOT_DELIVERED)
+    return None
+
+
+def alerts(
+    by: SignerOption,
+    witness: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Repeat it for each witness.")
+    ] = None,
+    policy: Annotated[str, Option(metavar="NAME", help="How events are decided.")] = "majority",
+    oracle: Annotated[list[str] | None, Option(metavar="NAME", help="A system of record.")] = None,
+    deadline: Annotated[
+        str | None, Option(metavar="10m", help="From when an event is opened.")
+    ] = None,
+    org: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Limit events to these organisations.")
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Put this label's value in the id, which is kept for good."),
+    ] = None,
+    secret_file: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The bearer secret. Default: $COWITNESS_ALERTS_SECRET"),
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8463,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Receive Alertmanager's webhook, and open one event for each firing of an alert."""
+    from cowitness.ledger.remote.transport import is_loopback
+
+    try:
+        import uvicorn
+
+        from cowitness.interfaces.http.server import listen
+        from cowitness.interfaces.notify.alerts import AlertReceiver
+    except ModuleNotFoundError:
+        raise missing_extra("server", "Receiving alerts") from None
+    secret = _bearer_secret(secret_file)
+    if not (is_loopback(host) or (host and os.environ.get("COWITNESS_ALLOW_HTTP") == "1")):
+        raise InvalidInput(
+            "insecure-url",
+            f"Plain HTTP on {quoted(host)} would expose the bearer secret.",
+            hint="Run it beside Alertmanager, or on a trusted network set COWITNESS_ALLOW_HTTP=1.",
+        )
+    timeout = None if deadline is None else duration(deadline)
+    terms: dict[str, Any] = {"witnesses": witness or (), "policy": policy, "deadline": timeout}
+    terms |= {"oracles": oracle or (), "orgs": org or ()}
+    with Ledger(location, keys=keys, by=by) as ledger:
+        # Drafted and never sent, so that a wrong name or a missing key fails now.
+        ledger.batch().open("alert", **terms)
+        ledger._registry().require(by, "opener")
+        app = AlertReceiver(partial(ledger.open, **terms), secret, label or ()).app
+        settings = uvicorn.Config(app, ws="none", log_config=None, access_log=False)
+        with listen(host, port) as listener, _as_a_service():
+            url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+            say_json({"url": url}) if as_json else say(f"Receiving alerts at {url}")
+            sys.stdout.flush()
+            uvicorn.Server(settings).run([listener])
+
+
+@contextmanager
+def notifying(ledger: Ledger, config: Path) -> Iterator[None]:
+    """Sends in the background. A signal lets a message under way finish, and frees its lease."""
+    from cowitness.interfaces.notify.notifier import Notifier
+
+    notifier = Notifier(ledger, config)
+    with _as_a_service(), notifier.running():
+        yield
+
+
+def _bearer_secret(path: Path | None) -> str:
+    secret = os.environ.get("COWITNESS_ALERTS_SECRET", "")
+    if path:
+        with path.open("rb") as file:
+            secret = file.read(2048).decode("utf-8-sig", "replace")
+    if not _SECRET.fullmatch(secret.strip()):
+        raise InvalidInput(
+            "bad-secret",
+            "The bearer secret must be 16 to 1,024 ASCII characters, with no spaces.",
+            hint="Make one with `openssl rand -hex 32`, and name its file with --secret-file.",
+        )
+    return secret.strip()
+
+
+@contextmanager
+def _as_a_service() -> Iterator[None]:
+    """Logs what it does, and ends in good order on a signal."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("cowitness").setLevel(logging.INFO)
+    with suppress(KeyboardInterrupt), signals.handled(signals.interrupt):
+        yield

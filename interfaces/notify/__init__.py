@@ -1,0 +1,1 @@
+"""Telling people of escalations and memory conflicts, from the log."""

@@ -1,0 +1,123 @@
+"""From an entry of the log to what a destination is told of it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+from cowitness.consensus import rulebook
+from cowitness.consensus.decision import REASONS
+from cowitness.consensus.dossier import Dossier
+from cowitness.consensus.entries import Entry, holds
+from cowitness.consensus.memory.memories import MemoryFile
+from cowitness.consensus.memory.pairs import PairFile
+from cowitness.consensus.records.base import LEDGER, Record
+from cowitness.consensus.records.events import Escalation
+from cowitness.consensus.records.memory import Link
+from cowitness.ledger import describing
+from cowitness.ledger.backend import Backend, Reading
+from cowitness.ledger.client import Case
+from cowitness.ledger.contents import Contents
+from cowitness.ledger.views import LogEntry
+from cowitness.signing.errors import CowitnessError, Refused
+
+TOPICS: dict[str, type[Record]] = {"escalation": Escalation, "conflict": Link}
+SEND_SECONDS = 15.0
+CONTENT_CHARACTERS = 16_000
+"""Beyond this a message goes without its content, lest a receiver refuse it for ever."""
+
+
+@dataclass(frozen=True)
+class Audience:
+    """With a `reader`, a destination is told only of what that principal may read."""
+
+    topics: tuple[str, ...]
+    reader: str | None
+    content: bool
+
+
+@dataclass(frozen=True)
+class Notice:
+    """`id` is the same at every attempt, from every server. `data["open"]` is as of now."""
+
+    id: str
+    type: str
+    timestamp: str
+    data: dict[str, Any]
+
+
+Sender = Callable[[Notice], None]
+"""Raises `Unavailable` unless the message was accepted, and never names a URL."""
+
+
+def notice_of(entry: Entry[Record], backend: Backend, audience: Audience) -> Notice | None:
+    """None if it is not for this audience."""
+    reading = backend.read(entry.record.subjects(), audience.reader)
+    try:
+        reading.registry.check_signer(entry)
+        if entry.record.by != LEDGER:
+            raise Refused("ledger-only", f"Only the ledger writes a {entry.record.kind}.")
+    except CowitnessError as error:
+        raise rulebook.failure(entry.index, error) from None
+    if entry.id not in reading.files[entry.record.subjects()[0]].entries:
+        return None
+    contents = None
+    if audience.content:
+        contents = Contents.fetch(backend, reading.files.values(), audience.reader)
+    if holds(entry, Escalation):
+        if cast(Dossier, reading.files[entry.record.subjects()[0]]).manifest.record.imported:
+            return None  # an import of history would bury today's pages
+        kind, data = "event.escalated", _escalation(entry, reading, contents)
+    else:
+        kind, data = "memory.conflict", _conflict(cast(Entry[Link], entry), reading, contents)
+    if len(json.dumps(data.get("content"))) > CONTENT_CHARACTERS:
+        data["content"] = None
+    place = {"origin": entry.record.origin, "index": entry.index, "statement": entry.id}
+    return Notice(f"msg_{entry.id}", kind, LogEntry.of(entry).to_json()["time"], place | data)
+
+
+def _escalation(
+    entry: Entry[Escalation], reading: Reading, contents: Contents | None
+) -> dict[str, Any]:
+    record = entry.record
+    dossier = cast(Dossier, reading.files[record.subjects()[0]])
+    data: dict[str, Any] = {
+        "open": dossier.receipt is not None
+        and dossier.receipt.id == entry.id
+        and not dossier.erased,
+        "event": record.event,
+        "verdict": str(record.verdict),
+        "reason": record.reason,
+        "directive": f"HALT: {REASONS[record.reason or '']}",
+        "policy": dossier.policy.name,
+        "witnesses": list(dossier.manifest.record.witnesses),
+        "resolvers": None if record.resolvers is None else list(record.resolvers),
+    }
+    if contents:
+        status = describing.status(Case(dossier, reading.registry, reading.size, None), contents)
+        speakers = (*status.witnesses, *status.oracles)
+        data["content"] = {each.name: each.claim for each in speakers if each.claim}
+    return data
+
+
+def _conflict(entry: Entry[Link], reading: Reading, contents: Contents | None) -> dict[str, Any]:
+    link = entry.record
+    pair, *sides = (reading.files[subject] for subject in link.subjects())
+    memories = cast(list[MemoryFile], sides)
+    data: dict[str, Any] = {
+        "open": cast(PairFile, pair).state == "open",
+        "conflict": link.pair,
+        "room": link.room,
+        "memories": [
+            {"id": each.id, "by": each.written.record.by, "org": each.written.record.org}
+            for each in memories
+        ],
+        "detector": link.detector,
+    }
+    if contents:
+        data["content"] = {
+            each.id: contents.document(each, each.written)["memory"]["text"]
+            for each in memories
+            if not each.erased
+        }
+    return data

@@ -1,0 +1,85 @@
+"""Every destination on a thread of its own, so that a dead one holds up no other."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from cowitness.interfaces.notify.config import read_destinations
+from cowitness.interfaces.notify.courier import Courier, Round
+from cowitness.ledger import Ledger
+from cowitness.signing.errors import CowitnessError, NotFound
+from cowitness.signing.text import printable, quoted
+
+POLL_SECONDS = 0.5
+_AFTER_FAULT_SECONDS = 5
+
+_log = logging.getLogger("cowitness.notify")
+
+
+class Notifier:
+    def __init__(self, ledger: Ledger, config: Path) -> None:
+        self._backend = ledger._local("Sending notifications")
+        self.couriers = [Courier(self._backend, each) for each in read_destinations(config)]
+
+    def once(self) -> list[Round]:
+        try:
+            self._sweep()
+        except CowitnessError as error:  # what is in the log can still be sent
+            _log.warning("Deadlines: %s", printable(str(error)))
+        with ThreadPoolExecutor(len(self.couriers)) as pool:
+            return list(pool.map(Courier.deliver, self.couriers))
+
+    def skip(self, name: str) -> int | None:
+        for courier in self.couriers:
+            if courier.name == name:
+                return courier.skip()
+        raise NotFound("unknown-destination", f"The file has no destination {quoted(name)}.")
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Sends in the background while the block lasts, and lets a message under way finish."""
+        stop = threading.Event()
+        jobs = {f"Destination {quoted(c.name)}": partial(_deliver, c, stop) for c in self.couriers}
+        threads = [
+            threading.Thread(target=_repeat, args=(what, job, stop), daemon=True)
+            for what, job in {"Deadlines": self._sweep, **jobs}.items()
+        ]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            for thread in threads:
+                thread.join()
+
+    def _sweep(self) -> None:
+        """When every witness is silent, nothing else would put the deadline's halt in the log."""
+        self._backend.sweep(None, None)
+
+
+def _deliver(courier: Courier, stop: threading.Event) -> None:
+    done = courier.deliver(stop)
+    if done.sent:
+        _log.info("Destination %s: Sent %d.", quoted(courier.name), done.sent)
+    if done.error:
+        raise CowitnessError(done.error["code"], done.error["message"], done.error["hint"])
+
+
+def _repeat(what: str, job: Callable[[], None], stop: threading.Event) -> None:
+    pause = 0.0
+    while not stop.wait(pause):
+        pause = POLL_SECONDS
+        try:
+            job()
+        except CowitnessError as error:
+            _log.warning("%s: %s It will be tried again.", what, printable(str(error)))
+            if error.code != "not-delivered":  # which has a back-off of its own
+                pause = _AFTER_FAULT_SECONDS
+        except Exception as error:  # noqa: BLE001 (the thread must live, and the text may hold a URL)
+            _log.error("%s: Failed with %s. It will be tried again.", what, type(error).__name__)
+            pause = _AFTER_FAULT_SECONDS

@@ -1,0 +1,94 @@
+"""Standard Webhooks: one signed POST, bounded in time, with no redirects or proxies."""
+
+import base64
+import hmac
+import http.client
+import json
+import os
+import re
+import ssl
+import time
+from contextlib import closing, suppress
+from urllib.parse import SplitResult, urlsplit
+
+from cowitness.interfaces.notify.notices import SEND_SECONDS, Notice
+from cowitness.ledger.cosigning.transport import hang_up_after
+from cowitness.ledger.remote.transport import is_loopback
+from cowitness.signing.errors import InvalidInput, Unavailable
+
+_URL = re.compile(r"https?://[!-~]+")
+_SECRET_BYTES = range(24, 65)
+
+
+class Webhook:
+    def __init__(self, url: str, secret: str) -> None:
+        self._url, self._key = _split(url), _key(secret)
+
+    def __call__(self, notice: Notice) -> None:
+        message = {"type": notice.type, "timestamp": notice.timestamp, "data": notice.data}
+        body, sent = json.dumps(message).encode(), str(int(time.time()))
+        signature = hmac.digest(self._key, f"{notice.id}.{sent}.".encode() + body, "sha256")
+        headers = {
+            "Content-Type": "application/json",
+            "User-Agent": "cowitness",
+            "webhook-id": notice.id,
+            "webhook-timestamp": sent,
+            "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+        }
+        try:
+            status = self._post(body, headers)
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise Unavailable("not-delivered", f"No answer: {_cause(error)}.") from None
+        if not 200 <= status < 300:
+            moved = ", and redirects are not followed" if 300 <= status < 400 else ""
+            raise Unavailable("not-delivered", f"It answered with HTTP status {status}{moved}.")
+
+    def _post(self, body: bytes, headers: dict[str, str]) -> int:
+        url = self._url
+        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+        target = (url.path or "/") + (f"?{url.query}" if url.query else "")
+        with closing(kind(url.netloc, timeout=SEND_SECONDS)) as connection:
+            connection.connect()
+            with hang_up_after(SEND_SECONDS, connection.sock):
+                connection.request("POST", target, body, headers)
+                with connection.getresponse() as response:
+                    return response.status
+
+
+def _cause(error: Exception) -> str:
+    """An error's own text may repeat the URL, or what the receiver echoed of it."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "its certificate is not trusted"
+    return getattr(error, "strerror", None) or type(error).__name__
+
+
+def _split(url: str) -> SplitResult:
+    parts = None
+    with suppress(ValueError):
+        found = urlsplit(url)
+        if _URL.fullmatch(url) and found.hostname and found.port != 0 and "@" not in found.netloc:
+            parts = found
+    if parts is None:
+        raise InvalidInput(
+            "bad-config", "A webhook's URL is http:// or https://, in ASCII, with no password."
+        )
+    trusted = os.environ.get("COWITNESS_ALLOW_HTTP") == "1" or is_loopback(parts.hostname or "")
+    if parts.scheme == "http" and not trusted:
+        raise InvalidInput(
+            "insecure-url",
+            "Plain HTTP would expose its messages.",
+            hint="Use https://, or on a network you trust set COWITNESS_ALLOW_HTTP=1.",
+        )
+    return parts
+
+
+def _key(secret: str) -> bytes:
+    with suppress(ValueError):
+        key = base64.b64decode(secret.removeprefix("whsec_"), validate=True)
+        if secret.startswith("whsec_") and len(key) in _SECRET_BYTES:
+            return key
+    raise InvalidInput(
+        "bad-config",
+        "A webhook's secret is whsec_ and then 24 to 64 random bytes in base64.",
+        hint='Make one with: echo "whsec_$(openssl rand -base64 32)"',
+    )
