@@ -102,7 +102,7 @@ def _read(source: Source, stretch: range) -> Signed:
     try:
         raws = source.entries(stretch)
     except VerificationFailed as fault:
-        before = range(stretch.start, fault.index or 0)
+        before = range(stretch.start, min(fault.index or 0, stretch.stop - 1))
         return Signed(stretch, source.entries(before) if before else [], fault)
     if len(raws) != len(stretch):
         message = f"{len(raws)} entries came for the {len(stretch)} from {stretch.start} on."

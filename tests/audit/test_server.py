@@ -1,0 +1,59 @@
+"""An auditor who has only a server's URL."""
+
+import shutil
+
+import pytest
+
+from cowitness.ledger import Ledger, VerificationFailed, drafting, verify_export
+from tests.audit.forging import sql
+from tests.audit.test_export import files
+from tests.every_record import UP, witness
+from tests.support import raises
+
+
+@pytest.fixture
+def ledger(original, tmp_path):
+    """What the `server` fixture serves."""
+    shutil.copytree(original.home / "ledger-keys", tmp_path / "ledger-keys")
+    with Ledger(shutil.copytree(original.home / "ledger", tmp_path / "ledger")) as made:
+        yield made
+
+
+def test_a_server_gives_the_same_audit_export_and_proof(server, ledger, original, tmp_path):
+    remote = server.client("admin")
+    report = remote.verify(trust=original.key, since=original.checkpoint)
+    assert (report.scope, report.verdicts) == ("server", ledger.verify().verdicts)
+    assert any("indexes" in line for line in report.not_checked)
+    remote.export(tmp_path / "export")
+    assert files(tmp_path / "export") == files(original.export)
+    assert server.client("b").prove("judged") == ledger.prove("judged")
+    with raises("needs-database"):
+        remote.rebuild()
+    with raises("missing-role"):
+        server.client("b").verify()
+
+    sql(ledger, "UPDATE content SET data = x'00' WHERE subject = 'event:judged'")
+    with raises("wrong-content", VerificationFailed) as caught:
+        remote.verify()
+    assert caught.value.index == original.log.find("manifest", "judged").index
+
+
+def test_an_erasure_during_the_audit_is_not_called_tampering(server, ledger, monkeypatch, tmp_path):
+    salt = drafting.new_salt()
+    with monkeypatch.context() as patch:
+        patch.setattr(drafting, "new_salt", lambda: salt)
+        witness(ledger, "one", a=UP)
+        witness(ledger, "two", a=UP)
+    remote = server.client("admin")
+    entries = remote._backend.entries
+
+    def erase_first(*arguments):
+        monkeypatch.setattr(remote._backend, "entries", entries)
+        ledger.erase("one", reason="It was asked for.")
+        return entries(*arguments)
+
+    monkeypatch.setattr(remote._backend, "entries", erase_first)
+    with raises("erased-meanwhile"):
+        remote.verify()
+    remote.export(tmp_path / "export")  # with no trace of "one", though "two" shares its salt
+    assert verify_export(tmp_path / "export").erasures == remote.verify().erasures
