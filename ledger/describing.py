@@ -135,6 +135,7 @@ def actions(dossier: Dossier, contents: Contents) -> list[views.Action]:
                 superseded=dossier.is_superseded(attempt),
                 scope=record.scope,
                 idempotent=record.idempotent,
+                memories=list(record.memories),
                 arguments=contents.document(dossier, entry).get("arguments"),
                 result=contents.document(dossier, outcome).get("result") if outcome else None,
             )

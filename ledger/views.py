@@ -189,6 +189,7 @@ class Action(View):
     superseded: bool
     scope: Scope
     idempotent: bool
+    memories: list[str]
     arguments: Any
     result: Any
 

@@ -6,7 +6,7 @@ A curator answers with ids and counts. What they stand for is read from the log 
 from collections.abc import Sequence
 from typing import Annotated, Protocol
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from cowitness.consensus import limits
 from cowitness.consensus.model import Id, MemoryId, Model, Name
@@ -19,6 +19,8 @@ PairId = Annotated[str, Field(pattern="^[0-9a-f]{16}-[0-9a-f]{16}$")]
 
 class Query(Model):
     """Without words it asks for the newest memories; without a room, in all the reader's."""
+
+    model_config = ConfigDict(defer_build=False)
 
     query: Annotated[str, Field(max_length=QUERY_CHARACTERS)] = ""
     room: Name | None = None

@@ -63,9 +63,12 @@ class LocalCurator:
 
     def search(self, query: Query, reader: str | None) -> Matches:
         audiences = self._audiences(query.room, reader)
-        self._words.follow()
         places = [_among(audience, query) for audience in audiences]
         matches, rankings = Matches(ids=[]), []
+        try:
+            self._words.follow()
+        except Unavailable as error:  # as for someone who may only read the database
+            matches.warning = f"The newest memories may be missing. {describe(error)}"
         if query.query.strip() and places:
             try:
                 rankings.append(self._by_meaning(query, places, matches))

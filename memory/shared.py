@@ -18,14 +18,16 @@ from cowitness.ledger.evidence import cite
 from cowitness.ledger.local import LocalBackend
 from cowitness.memory.client import checked_id, memory_in
 from cowitness.memory.conflicts import Conflicts
-from cowitness.memory.curator import Query
+from cowitness.memory.curator import Matches, Query
+from cowitness.memory.library import Library
 from cowitness.memory.local import LocalCurator, describe
 from cowitness.memory.rooms import several
 from cowitness.memory.views import Memory, Recall
 from cowitness.signing.canonical import normal
-from cowitness.signing.errors import NotFound, Refused
+from cowitness.signing.errors import NotFound, Refused, Unavailable
 from cowitness.signing.text import fold, printable, quoted
 
+_READINGS = 4
 _log = logging.getLogger("cowitness.memory")
 
 
@@ -91,29 +93,11 @@ class SharedMemory(Conflicts):
         An empty query matches the newest. Only memories with that `key` and all `tags` match.
         """
         asked = Query(query=normal(query), room=room, key=key, tags=several(tags), limit=limit)
-        library = self._library(by)
-        matches = self._curator.search(asked, library.reader)
-        found = [
-            each for each in library.describe(library.memories(matches.ids)) if _fits(each, asked)
-        ]
-        pairs = library.pairs(pair for memory in found for pair in memory.conflicts)
-        conflicts = {each.id: each for each in library.describe_pairs(pairs)}
-        memories: dict[str, Memory] = {}
-        for memory in found:
-            # A conflict that closed since the match was read may have been its end.
-            linked = [conflicts[pair] for pair in memory.conflicts if pair in conflicts]
-            if any(each.state != "open" for each in linked):
-                return self.recall(query, room=room, key=key, tags=asked.tags, limit=limit, by=by)
-            for each in (memory, *(side for conflict in linked for side in conflict.memories)):
-                memories.setdefault(each.id, each)
-        return Recall(
-            memories=list(memories.values()),
-            matched=[memory.id for memory in found],
-            conflicts=list(conflicts.values()),
-            unchecked=[each.id for each in memories.values() if not (each.checked or each.private)],
-            by_meaning=matches.by_meaning,
-            warning=matches.warning and printable(matches.warning),
-        )
+        matches = self._curator.search(asked, self._reader(by))
+        for _ in range(_READINGS):
+            if recalled := _gather(self._library(by), matches, asked):
+                return recalled
+        raise Unavailable("stale", "Conflicts kept closing during the recall.", "Try again.")
 
     def get(self, memory: str, *, by: str | None = None) -> Memory:
         """One memory, whatever has become of it."""
@@ -206,6 +190,28 @@ class SharedMemory(Conflicts):
                 raise unknown_room(room, author.name) from None
             else:
                 raise
+
+
+def _gather(library: Library, matches: Matches, query: Query) -> Recall | None:
+    """None if a conflict closed while it was being read, since a match may have ended with it."""
+    found = [each for each in library.describe(library.memories(matches.ids)) if _fits(each, query)]
+    pairs = library.pairs(pair for memory in found for pair in memory.conflicts)
+    conflicts = {each.id: each for each in library.describe_pairs(pairs)}
+    memories: dict[str, Memory] = {}
+    for memory in found:
+        memories.setdefault(memory.id, memory)
+        for pair in memory.conflicts:
+            if pair not in conflicts or conflicts[pair].state != "open":
+                return None
+            memories.update({side.id: side for side in conflicts[pair].memories})
+    return Recall(
+        memories=list(memories.values()),
+        matched=[memory.id for memory in found],
+        conflicts=list(conflicts.values()),
+        unchecked=[each.id for each in memories.values() if not (each.checked or each.private)],
+        by_meaning=matches.by_meaning,
+        warning=matches.warning and printable(matches.warning),
+    )
 
 
 def _fits(memory: Memory, query: Query) -> bool:

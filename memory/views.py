@@ -98,7 +98,7 @@ class Recall(View):
     """The shared ones among `memories` that may have conflicts which are not found yet."""
     by_meaning: bool
     warning: str | None
-    """Why the search by meaning failed or was incomplete."""
+    """Why the search may have missed something, such as a model that did not load."""
 
 
 @dataclass(frozen=True, kw_only=True)

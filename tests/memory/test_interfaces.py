@@ -1,0 +1,117 @@
+import json
+import sys
+import time
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+import pytest
+
+from cowitness.consensus.records.memory import Check
+from cowitness.memory import SharedMemory
+from tests.memory.company import NINETEENTH, THIRTIETH, TWELFTH, ids
+from tests.serving import Serving
+from tests.support import raises
+
+
+def test_the_command_line(cli):
+    cli("init")
+    cli("enroll alice --org acme")
+    cli("enroll bob --org globex")
+    cli("enroll gus --org globex --human")
+    assert "shared with alice, all of acme" in cli("memory add --as alice --room r", TWELFTH).out
+    assert "--org ORG" in cli("memory add --as bob --room r", NINETEENTH, code=2).err
+    room = cli("memory room r --as alice --org globex --owner 'launch*=globex' --json").json
+    assert (room["orgs"], room["owners"]) == (["acme", "globex"], {"launch*": "globex"})
+
+    assert "the date differs" in cli("memory add --as bob --room r", NINETEENTH).out
+    (conflict,) = cli("memory conflicts --as gus --json").lines
+    first, second = (each["id"] for each in conflict["memories"])
+    assert "open conflicts: 1" in cli("memory rooms --as bob").out
+    recalled = cli("memory recall 12 --as bob").out
+    assert recalled.count("[contested]") == 2 and NINETEENTH in recalled
+
+    cli("open go --witness alice")
+    cli("""attest go --as alice --claim '{"ok": 1}'""")
+    run = f"run go --as alice --policy majority --action a --allow-single --memory {first} --"
+    assert "contested" in cli(run, sys.executable, "-V", code=125).err
+    assert "resolved by gus" in cli(f"memory resolve {conflict['id']} --keep {first} --as gus").out
+    cli(run, sys.executable, "-V")
+
+    assert "[superseded]" in cli(f"memory show {second}").out
+    third = cli("memory add --as bob --room r --json", THIRTIETH).json
+    cli(f"memory dismiss {third['conflicts'][0]} --as gus --reason 'Two pilots.'")
+    cli(f"memory deprecate {third['id']} --as gus")
+    cli(f"memory erase {second} --reason Asked.")
+    states = [each["state"] for each in cli("memory history --room r --json").lines]
+    assert states == ["live", "erased", "deprecated"]
+    assert cli("memory scan --room r --json").json == {"examined": 1, "conflicts": []}
+    cli("memory reindex")
+    cli("verify")
+
+    cli("memory add --as bob --room r", "Hi\x1b[2J\nConflict 1 in r: open")
+    assert "  | Hi\\x1b[2J\n  | Conflict 1" in cli("memory recall hi").out
+
+
+@pytest.fixture
+def served(ledger, memory, tmp_path):
+    with Serving(tmp_path / "ledger", tmp_path / "ledger-keys") as server:
+        yield server
+
+
+def test_clients_with_only_their_own_keys(ledger, served):
+    alice, bob, gus, olga = (
+        SharedMemory(served.client(n)) for n in ("alice", "bob", "gus", "olga")
+    )
+    first = alice.add(TWELFTH, room="pilot")
+    second = bob.add(NINETEENTH, room="pilot")
+
+    found = gus.recall("12")
+    assert (ids(found.memories), ids(found.conflicts)) == (ids([first, second]), second.conflicts)
+    assert found.to_json() == SharedMemory(ledger).recall("12", by="gus").to_json()
+    assert (gus.room("pilot").open_conflicts, gus.scan("pilot").examined) == (1, 2)
+    assert olga.rooms() == olga.recall("pilot").memories == list(olga.conflicts()) == []
+    with raises("unknown-room"):
+        olga.add("Hello.", room="pilot")
+    with raises("unknown-memory"):
+        olga.compare(first.id, second.id)
+
+    gus.resolve(gus.compare(first.id, second.id).id, keep=second.id, reason="Agreed.")
+    assert [each.state for each in alice.history("pilot")] == ["superseded", "live"]
+    SharedMemory(served.client()).erase(first.id, reason="Asked.")
+    assert bob.links(second.id)[0].reason is None
+    ledger.verify()
+
+
+def test_the_server_checks_what_no_client_asks_it_to_and_answers_in_json(ledger, served):
+    bob = SharedMemory(served.client("bob"))
+    bob._curator.glance = lambda *_: None
+    made = [bob.add(text, room="pilot").id for text in (TWELFTH, NINETEENTH, THIRTIETH)]
+    end = time.monotonic() + 30
+    while bob.room("pilot").unchecked and time.monotonic() < end:
+        time.sleep(0.02)
+
+    def ask(path, body=None, by="bea"):
+        headers = {
+            "Authorization": f"Bearer {served.token(by)}",
+            "Content-Type": "application/json",
+        }
+        data = body and json.dumps(body).encode()
+        try:
+            with urlopen(Request(f"{served.url}/v1/memory/{path}", data, headers)) as answer:
+                return json.load(answer)
+        except HTTPError as error:
+            with error:
+                return error.code, json.load(error)["code"]
+
+    assert ask("recall", {"query": "12"}) == bob.recall("12").to_json()
+    assert ask("rooms")["items"][0]["open_conflicts"] == 3
+    page = ask("conflicts?limit=2")
+    assert len(page["items"] + ask(f"conflicts?start={page['next']}")["items"]) == 3
+    assert [each["id"] for each in ask("history?room=pilot")["items"]] == made
+    assert len(ask(f"links?memory={made[0]}")["items"]) == 2
+    assert ask(f"show?memory={made[0]}", by="olga") == (404, "unknown-memory")
+    assert ask("recall", {"limit": 0})[0] in (400, 422)
+
+    fields = {"memory": made[0], "detector": "mine", "version": "1", "candidates": 0}
+    with raises("ledger-only"):
+        served.client()._send(ledger._draft(Check, ledger._registry(), "ledger", **fields))

@@ -1,0 +1,123 @@
+import pytest
+
+from cowitness.consensus.memory import lists
+from tests.memory.company import TWELFTH, disagree, ids
+from tests.support import raises
+
+
+def test_a_new_room_admits_the_authors_organisation_alone(memory):
+    added = memory.add("Lunch is at noon.", room="Canteen", by="bob")
+
+    assert ids(memory.recall("lunch", room="canteen", by="bea").memories) == [added.id]
+    assert memory.room("canteen", by="bea").host == "bob"
+    with raises("unknown-room"):
+        memory.add("Lunch is at one.", room="canteen", by="alice")
+
+
+def test_principals_without_an_organisation_share_rooms_but_not_private_memories(ledger, memory):
+    ledger.enroll("x", "y")
+    shared = memory.add("The door is red.", room="loose", by="x")
+    memory.add("The door code is 1234.", room="loose", private=True, by="x")
+
+    assert ids(memory.recall("door", by="y").memories) == [shared.id]
+    assert memory.recall("door", by="alice").memories == []
+
+
+def test_the_host_or_an_admin_sets_the_terms(memory):
+    added = memory.add(TWELFTH, room="pilot", by="bob")
+    with raises("not-host"):
+        memory.update_room("pilot", everyone=True, by="bob")
+    with raises("not-host"):
+        memory.create_room("other", host="alice", by="bob")
+    with raises("room-exists"):
+        memory.create_room("PILOT", by="olga")
+
+    memory.update_room("pilot", members=["OLGA"], orgs=["acme"], by="alice")
+    assert memory.get(added.id, by="olga").text == TWELFTH
+    with raises("unknown-memory"):
+        memory.get(added.id, by="bob")
+
+    room = memory.update_room("pilot", host="bob", by="admin")
+    assert (room.host, room.members, room.orgs) == ("bob", ["olga"], ["acme"])
+
+
+def test_an_outsider_learns_nothing_not_even_a_count(ledger, memory):
+    first, second, conflict = disagree(memory)
+    disagree(memory)
+
+    assert memory.rooms(by="olga") == list(memory.conflicts(by="olga")) == []
+    assert memory.recall("pilot", by="olga").to_json() == memory.recall("xyz", by="olga").to_json()
+    for code, ask in [
+        ("unknown-room", lambda: memory.room("pilot", by="olga")),
+        ("unknown-room", lambda: memory.recall("pilot", room="pilot", by="olga")),
+        ("unknown-room", lambda: memory._curator.tally(["pilot"], "olga")),
+        ("unknown-room", lambda: memory._curator.examine("pilot", True, 0, "olga")),
+        ("unknown-room", lambda: memory.history("pilot", by="olga")),
+        ("unknown-memory", lambda: memory.links(first, by="olga")),
+        ("unknown-memory", lambda: memory._curator.compare(first, second, "olga")),
+        ("unknown-conflict", lambda: memory.conflict(conflict, by="olga")),
+        ("unknown-conflict", lambda: memory.dismiss(conflict, by="olga")),
+    ]:
+        with raises(code):
+            ask()
+    for mark in (lists.in_room("conflicts", "pilot"), lists.WRITTEN):
+        assert ledger._backend.listed(mark, 0, 1, "admin")[1] is not None
+        assert ledger._backend.listed(mark, 0, 1, "olga")[1] is None
+
+
+def test_a_private_memory_stays_in_its_organisation_and_is_never_paired(ledger, memory):
+    public = memory.add(TWELFTH, room="pilot", by="alice")
+    secret = memory.add("The pilot launches on 2 April.", room="pilot", private=True, by="bob")
+    memory.add("Our margin is 40%.", room="pilot", private=True, by="bob")
+
+    assert memory.scan("pilot").conflicts == []
+    assert set(ids(memory.recall("pilot", by="bea").memories)) == {public.id, secret.id}
+    assert memory.recall("pilot", by="bea").unchecked == []
+    assert ids(memory.recall("pilot", by="alice").memories) == [public.id]
+    assert ids(memory.history("pilot", by="alice")) == [public.id]
+    assert len(list(memory.history("pilot", by="gus"))) == 3
+    assert (
+        ledger._backend.listed(lists.in_room("memories", "pilot", "org globex"), 0, 1, "alice")[1]
+        is None
+    )
+    with raises("not-a-pair"):
+        memory.compare(public.id, secret.id, by="bob")
+    with raises("unknown-memory"):
+        memory.deprecate(secret.id, by="alice")
+
+
+def test_private_memories_sway_no_one_elses_ranking(memory):
+    for text in ("walrus report", "heron report", "heron notes"):
+        memory.add(text, room="pilot", by="alice")
+    before = memory.recall("walrus heron", by="alice").matched
+    for number in range(5):
+        memory.add(f"walrus {number}", room="pilot", private=True, by="bob")
+
+    assert memory.get(before[0]).text == "walrus report"
+    assert memory.recall("walrus heron", by="alice").matched == before
+
+
+def test_a_rooms_file_does_not_grow_with_its_memories(ledger, memory):
+    disagree(memory)
+    assert len(ledger._read(["room:pilot"]).files["room:pilot"].entries) == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "options"),
+    [
+        ("bad-record", {"text": " \n"}),
+        ("bad-record", {"text": None}),
+        ("too-large", {"text": "x" * 65_537}),
+        ("too-large", {"tags": [str(n) for n in range(33)]}),
+        ("too-large", {"metadata": {"a": "x" * 70_000}}),
+        ("bad-record", {"title": "two\nlines"}),
+        ("bad-record", {"room": "a\tb"}),
+        ("bad-record", {"room": None}),
+        ("unknown-memory", {"replaces": "0" * 16}),
+    ],
+)
+def test_bad_input_writes_nothing_not_even_the_room(ledger, memory, code, options):
+    before = ledger.checkpoint()
+    with raises(code):
+        memory.add(**{"text": "Fine.", "room": "new", "by": "alice", **options})
+    assert ledger.checkpoint() == before
