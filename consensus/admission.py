@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from cowitness.consensus import authorising, limits
 from cowitness.consensus.entries import Entry, holds
@@ -65,6 +65,26 @@ def check(dossier: Dossier, entry: Entry[Record], files: Files) -> None:
         _require_resolver(dossier, signer, registry)
         return _check_resolution(dossier, entry, registry)
     raise Refused("ledger-only", f"Only the ledger writes a {entry.record.kind}.")
+
+
+class Blindfolds:
+    """A batch can be made to fail, so within one a blind witness stays blind. Otherwise it could
+    try out a claim, read the verdict off a refusal, and have said nothing.
+    """
+
+    def __init__(self) -> None:
+        self._spoken: set[tuple[str, str]] = set()
+
+    def note(self, record: Record, files: Files) -> None:
+        """For an admitted record, before it is added."""
+        if isinstance(record, Testimony):
+            dossier = cast("Dossier", files.get(record.subjects()[0]))
+            if dossier.is_blind_to(record.by):
+                self._spoken.add((dossier.subject, record.by))
+
+    def check(self, record: Record) -> None:
+        if not isinstance(record, Testimony) and (record.subjects()[0], record.by) in self._spoken:
+            raise Refused("blind", "Blind testimony is committed before its signer goes on.")
 
 
 def check_evidence(record: Testimony, policy: ConsensusPolicy) -> None:

@@ -72,6 +72,10 @@ class File(ABC):
         """The lists in which this subject appears, each with its position there."""
         return {}
 
+    def is_blind_to(self, name: str) -> bool:
+        """Whether a reader may not even learn if there is more than it is shown."""
+        return False
+
     def known_to(self, principal: Principal, files: Files) -> bool:
         """Whether a refusal may tell the principal that this subject exists."""
         return principal.holds("admin") or bool(self.shown_to(principal, files))

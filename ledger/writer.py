@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from threading import Condition
 
-from cowitness.consensus import authorising, rulebook
+from cowitness.consensus import admission, authorising, rulebook
 from cowitness.consensus.dossier import dossier_of
 from cowitness.consensus.entries import Entry, Statement, holds
 from cowitness.consensus.records.actions import Authorisation
@@ -204,6 +204,7 @@ class Writer:
 
     def _perform(self, job: _Job, time: int) -> None:
         whole = False  # whether the book is as it should be if the job stops here
+        blindfolds = admission.Blindfolds()
         try:
             for subject in job.sweep:
                 self._write_overdue(subject, time)
@@ -215,8 +216,11 @@ class Writer:
                     continue
                 self._write_overdue(subject, time)
                 whole = position == 0
+                blindfolds.check(statement.record)
                 entry, content = self._admit(submission, time, job.discreet)
                 whole = False
+                if job.discreet:
+                    blindfolds.note(entry.record, self._book)
                 self._append(entry, content)
                 job.placed.append((entry, False))
         except Unavailable:

@@ -53,10 +53,11 @@ class Serving:
             return ledger.token(by=name)
 
     def stop(self):
+        for client in self._ledgers[1:]:
+            client.close()
         self._server.should_exit = True
         self._thread.join()
-        for ledger in self._ledgers:
-            ledger.close()
+        self._ledgers[0].close()
 
     def __enter__(self):
         return self

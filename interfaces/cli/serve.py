@@ -2,12 +2,13 @@
 
 import logging
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from cowitness.interfaces.cli.notify import notifying
 from cowitness.interfaces.cli.options import (
     AsOption,
     JsonOption,
@@ -40,6 +41,13 @@ def serve(
     rate: Annotated[
         int, Option(metavar="N", min=0, help="Requests a second from one address; 0 for any.")
     ] = 2000,
+    cosigners: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A tlog-policy whose cosigners are asked every minute."),
+    ] = None,
+    notify: Annotated[
+        Path | None, Option(metavar="CONFIG", help="Also do what `cowitness notify` does.")
+    ] = None,
     as_json: JsonOption = False,
     location: LedgerOption = None,
     keys: KeysOption = None,
@@ -61,7 +69,11 @@ def serve(
             hint="Give --tls-cert, or name with --proxy what ends TLS in front of the server.",
         )
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    with Ledger(location, keys=keys) as ledger:
+    with (
+        Ledger(location, keys=keys) as ledger,
+        ledger._cosigning(cosigners) if cosigners else nullcontext(),
+        notifying(ledger, notify) if notify else nullcontext(),
+    ):
         server = Server(
             ledger, host, port, Limits(rate), tls_cert=tls_cert, tls_key=tls_key, proxies=proxy
         )

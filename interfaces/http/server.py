@@ -8,6 +8,7 @@ import uvicorn
 from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.http.admission import Limits
 from cowitness.interfaces.http.app import build_app
+from cowitness.interfaces.http.protocol import Protocol
 from cowitness.interfaces.http.service import Service
 from cowitness.ledger import Ledger
 from cowitness.signing.errors import InvalidInput, Unavailable
@@ -15,7 +16,6 @@ from cowitness.signing.text import printable, quoted
 
 _KEEP_ALIVE_SECONDS = 75  # longer than the usual proxies', so that they are the ones to hang up
 _SHUTDOWN_SECONDS = 10
-_HEADER_BYTES = 64 * 1024
 
 
 class Server(uvicorn.Server):
@@ -38,6 +38,7 @@ class Server(uvicorn.Server):
         backend.keyring.get(LEDGER, self.key.key)  # fails now, rather than at the first write
         config = uvicorn.Config(
             build_app(self.service, limits),
+            http=Protocol,
             ws="none",
             lifespan="on",
             log_config=None,
@@ -47,7 +48,6 @@ class Server(uvicorn.Server):
             forwarded_allow_ips=proxies or [],
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-            h11_max_incomplete_event_size=_HEADER_BYTES,
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
         )
@@ -57,7 +57,7 @@ class Server(uvicorn.Server):
             message = f"Cannot use the TLS certificate and its key: {error.strerror}."
             raise InvalidInput("bad-certificate", printable(message)) from None
         super().__init__(config)
-        self._socket = _listen(host, port)
+        self._socket = listen(host, port)
         shown = f"[{host}]" if ":" in host else host
         self.url = f"http{'s' if tls_cert else ''}://{shown}:{self._socket.getsockname()[1]}"
 
@@ -70,7 +70,7 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)

@@ -36,7 +36,10 @@ _ENVELOPE = _object(
     signatures=_array(_SIGNATURE, 1),
 )
 _STATEMENT = _object(
-    ["envelope"], envelope=_ENVELOPE, content={"type": "object", "additionalProperties": _BASE64}
+    ["envelope"],
+    envelope=_ENVELOPE,
+    content={"type": "object", "additionalProperties": _BASE64},
+    spoken={"type": "integer", "description": "How often the signer has testified on the event."},
 )
 _BATCH = _object(["statements"], statements=_array(_STATEMENT, STATEMENTS))
 _BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": _BATCH}}}}

@@ -8,7 +8,7 @@ from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.keys import PublicKey
-from cowitness.signing.notes import VerifierKey
+from cowitness.signing.notes import Note, VerifierKey
 
 
 def in_lineage(record: Record) -> bool:
@@ -40,7 +40,11 @@ class Lineage:
         return self.keys[sum(index < size for index in self._since[1:])]
 
     def open(self, note: bytes) -> Checkpoint:
-        """A retired key cannot sign for a tree that holds its retirement."""
+        """A retired key cannot sign alone for a tree that holds its retirement."""
+        for line in Note.parse(note).signatures:
+            # The old key signs on beside the new, which must not let a rotation go unnoticed.
+            if line.name == self.origin and not any(map(line.names, self.keys)):
+                raise VerificationFailed("unknown-key", "A key that is not the ledger's signed it.")
         return Checkpoint.open(note, self.key_at(Checkpoint.peek(note).size))
 
     def _next_key(self, entry: Entry[Record]) -> VerifierKey:
