@@ -21,10 +21,10 @@ class Rollback(VerificationFailed):
     """The database does not hold a tree that the ledger has signed."""
 
     def __init__(self, lost: Checkpoint, size: int, source: str) -> None:
-        state = f"has only {size} entries" if size < lost.size else "holds another history"
+        state = f"has only {size:,}" if size < lost.size else "holds another history"
         super().__init__(
             "rollback",
-            f"Rollback: the ledger signed {lost.size} entries ({source}), but the database "
+            f"Rollback: the ledger signed {lost.size:,} entries ({source}), but the database "
             f"{state}. Actions in the lost tail may have run.",
             hint="Nothing more is signed until you run `cowitness restore` with a newer backup, "
             "or give the tail up with: cowitness successor --reason TEXT",

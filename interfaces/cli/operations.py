@@ -18,6 +18,7 @@ from cowitness.interfaces.cli.options import (
 )
 from cowitness.interfaces.cli.output import progress, report, report_each, say
 from cowitness.ledger import InvalidInput, Ledger, Unavailable
+from cowitness.ledger.audit.wording import entries
 from cowitness.ledger.views import Cosigning, Loss
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.notes import MAX_NOTE_BYTES
@@ -69,7 +70,7 @@ def backup(
     """Copy the database while it is in use. The keyring needs a backup of its own."""
     with Ledger(location, keys=keys) as ledger:
         made = ledger.backup(folder)
-    report(made, as_json, f"Backed up {made.size} entries and their content to {made.folder}.")
+    report(made, as_json, f"Backed up {entries(made.size)}, with content, to {made.folder}.")
 
 
 def restore(
@@ -84,7 +85,7 @@ def restore(
     with progress("Restoring") as advance:
         done = Ledger.restore(source, location, keys=keys, progress=advance)
     lines = [
-        f"Checked and added {done.added} entries. The log has {done.size}.",
+        f"Checked and added {entries(done.added)}. The log has {done.size:,}.",
         f"Key: {done.key}",
     ]
     if not done.rollback:
@@ -94,7 +95,7 @@ def restore(
         )
     report(done, as_json, *lines)
     if done.rollback:
-        say(f"warning (rollback): {done.rollback}", err=True)
+        say(f"warning: {done.rollback}", err=True)
 
 
 def compare_checkpoint(
@@ -109,11 +110,13 @@ def compare_checkpoint(
     with Ledger(location, keys=keys) as ledger:
         result = ledger.compare_checkpoint(_read_checkpoint(file))
     finding = (
-        "The log holds all of them."
+        "The log holds all that it covers."
         if result.included
-        else "Some are lost, and a successor has put that on record."
+        else "Entries are lost, and a successor has put that on record."
     )
-    report(result, as_json, f"The ledger signed these {result.size} entries. {finding}")
+    report(
+        result, as_json, f"The ledger signed this checkpoint of {entries(result.size)}. {finding}"
+    )
 
 
 def rollbacks(
@@ -166,14 +169,14 @@ def _read_checkpoint(path: Path) -> bytes | str:
 
 def _loss_line(loss: Loss) -> str:
     origin = loss.lost.partition("\n")[0]
-    return f"{origin} at {loss.size} entries: {_FATES[loss.state]}"
+    return f"{origin} at {entries(loss.size)}: {_FATES[loss.state]}"
 
 
 def _report_cosigning(result: Cosigning, as_json: bool) -> None:
     report(
         result,
         as_json,
-        f"{result.size} entries, cosigned by {', '.join(result.cosigners) or 'no one'}. "
+        f"{entries(result.size)}, cosigned by {', '.join(result.cosigners) or 'no one'}. "
         f"The quorum is {'met' if result.quorum else 'NOT met'}.",
         *(f"  {each.cosigner}: {each.message} {each.hint}".rstrip() for each in result.failures),
     )

@@ -37,11 +37,6 @@ def check_head(live: Snapshot) -> None:
 
 def check_anchor(live: Snapshot, replica: Replica) -> bool:
     """Whether there was any checkpoint beside the ledger's key to check."""
-    for note, _ in live.transaction.conflicts():  # found by a writer, perhaps with another keyring
-        with blaming("The record of a rollback"):
-            lost = Checkpoint.peek(note)
-        if lost.origin not in replica.book.registry.closed_origins:
-            require_extends(lost, live.size, replica.transaction.hashes, "see: cowitness rollbacks")
     try:
         held = list(Anchor(live.backend.keyring.folder).held(replica.book.registry))
     except Unavailable:  # an auditor need not be able to read the keyring

@@ -5,41 +5,22 @@ from contextlib import closing
 
 import pytest
 
-from cowitness.ledger import Evidence, Ledger
+from cowitness.ledger import Ledger
+from tests import every_record
 from tests.operations.scenes import agree, copy_keys, files_holding, size, start
-from tests.support import enroll_cast, raises
+from tests.support import raises
 
 SECRET = "the-patient-is-jane-roe"
-
-
-def live_a_life(ledger):
-    """Entries of many kinds, and more than one page of them."""
-    with ledger.batch() as batch:
-        for n in range(30):
-            batch.open(f"e{n}", ["a", "b", "c"])
-            for name in "ab":
-                batch.attest(f"e{n}", {"n": n}, by=name)
-    ledger.open("split", ["a", "b"], policy="evidence")
-    for name in "ab":
-        ledger.attest(
-            "split", {"seen": name}, by=name, evidence=Evidence(name="log", data=name.encode())
-        )
-    ledger.resolve("split", accept="a", reason="Checked.", by="resolver")
-    with ledger.gate("e1", action="page", policy="majority", by="actor"):
-        pass
-    ledger.erase("e2", reason="Asked to.")
-    ledger.rotate("ledger")
-    ledger.revoke("b", reason="Leaked.", since=size(ledger) - 30)
 
 
 def state(ledger):
     return ledger.checkpoint(), [status.to_json() for status in ledger.events()]
 
 
-def test_a_backup_restores_to_the_same_ledger(database, tmp_path):
+def test_a_backup_restores_to_the_same_ledger(database, tmp_path, monkeypatch):
     keys = tmp_path / "keys"
-    with enroll_cast(Ledger.init(database, keys=keys)) as ledger:
-        live_a_life(ledger)
+    monkeypatch.setattr("cowitness.ledger.restoring._PAGE", 7)
+    with every_record.build(database, keys) as ledger:
         made, before = ledger.backup(tmp_path / "backup"), state(ledger)
     assert made.checkpoint == before[0]
     assert [path.name for path in (tmp_path / "backup").iterdir()] == ["ledger.sqlite"]

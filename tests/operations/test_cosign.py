@@ -18,6 +18,7 @@ from cowitness.signing.notes import VerifierKey
 from cowitness.signing.trust import Trust
 from tests.cosigning.logs import running
 from tests.operations.scenes import agree, copy_keys, size, start
+from tests.serving import ServerProcess
 from tests.support import raises
 
 
@@ -165,6 +166,19 @@ def test_the_background_collector_follows_the_log(ledger, cosigners):
         while not any(note.startswith(ledger.checkpoint().encode()) for note in ledger._cosigned()):
             assert time.monotonic() < end
             time.sleep(0.01)
+
+
+def test_a_server_collects_cosignatures_and_shows_them_to_auditors(ledger, cosigners, tmp_path):
+    policy, _ = cosigners(ledger)
+    keys, end = tmp_path / "ledger-keys", time.monotonic() + 20
+    with (
+        ServerProcess(tmp_path / "ledger", keys, "--cosigners", policy) as server,
+        Ledger(server.url, keys=keys) as remote,
+    ):
+        while not remote._cosigned():
+            assert time.monotonic() < end
+            time.sleep(0.01)
+        remote.verify(trust=policy)
 
 
 def test_policies_that_cannot_serve_are_refused(ledger, tmp_path, cosigners):

@@ -1,4 +1,3 @@
-
 from cowitness.ledger import Evidence, Ledger
 from tests.operations.scenes import agree, files_holding, start
 from tests.support import raises

@@ -116,8 +116,11 @@ def test_a_key_that_an_admin_replaced_counts_only_in_later_events(ledger):
     ledger.open("earlier", ["a", "b"])
     ledger.enroll("a", key=PrivateKey.generate(), update=True)
     ledger.rotate("a")  # which must not launder it
-    with raises("key-too-new"):
+    with raises("unknown-event"):
         ledger.attest("earlier", UP, by="a")
+    with raises("key-too-new"), ledger.batch() as batch:
+        batch.attest("earlier", UP, by="b")  # which shows it the event all the same
+        batch.attest("earlier", UP, by="a")
     agree(ledger, "later")
     assert ledger.status("later").claim == DOWN
     ledger.verify()

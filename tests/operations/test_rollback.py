@@ -12,6 +12,7 @@ from cowitness.ledger import Ledger
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey
 from tests.operations.scenes import agree, copy_keys, size
+from tests.serving import Serving
 from tests.support import enroll_cast, raises
 
 ACTION = {"action": "refund", "policy": "majority", "by": "actor"}
@@ -85,9 +86,10 @@ def test_writers_with_other_keyrings_stop_and_go_on_together(database, tmp_path,
         with raises("rollback") as caught:
             one.compare_checkpoint(receipt.checkpoint)
         assert "another history" in caught.value.message
-        for attempt in (other.verify, lambda: agree(other, "y")):
-            with raises("rollback"):
-                attempt()
+        with raises("split-view"):
+            other.verify()
+        with raises("rollback"):
+            agree(other, "y")
         one.start_successor(reason="Restored by mistake.")
         agree(other, "y")
     with Ledger(database, keys=keys) as third:
@@ -197,11 +199,30 @@ def test_a_successor_needs_an_admin_and_a_cause(ledger):
     ledger.verify()
 
 
+def test_a_server_stops_and_then_follows_a_successor(ledger, backup, keys, tmp_path):
+    receipt = agree(ledger, "y")
+    Ledger.restore(backup.folder, tmp_path / "served")
+    with (
+        Serving(tmp_path / "served", keys) as server,
+        Ledger(tmp_path / "served", keys=keys) as own,
+    ):
+        client = server.client(trust=ledger.key())
+        assert client.status("x").verdict.proceeds
+        with raises("rollback"):
+            own.compare_checkpoint(receipt.checkpoint)
+        with raises("rollback"):
+            client.open("z", ["a"])
+        own.start_successor(reason="The disk died.")
+        client.open("z", ["a"])
+        with raises("needs-database"):
+            client.backup(tmp_path / "remote")
+
+
 def test_the_commands(ledger, cli, keys, tmp_path, monkeypatch):
     assert cli("backup backup --ledger ledger --json").json["size"] == size(ledger)
     (tmp_path / "receipt.json").write_text(json.dumps(agree(ledger, "x").to_json()))
     assert "holds all" in cli("compare-checkpoint receipt.json --ledger ledger").out
-    assert "warning (rollback)" in cli("restore backup --ledger known --keys ledger-keys").err
+    assert "warning: Rollback" in cli("restore backup --ledger known --keys ledger-keys").err
 
     monkeypatch.setenv("COWITNESS_KEYS", str(copy_keys(keys, tmp_path / "other")))
     assert "compare-checkpoint" in cli("restore backup").out

@@ -74,7 +74,8 @@ def append(location, keys, acknowledge):
         with suppress(Unavailable), Ledger(location, keys=keys) as ledger:
             for _ in range(2):
                 with suppress(Unavailable):
-                    return acknowledge(ledger.attest("x", {"status": "down"}, by="b"))
+                    acknowledge(ledger.attest("x", {"status": "down"}, by="b"))
+                    return
 
 
 class Bench:
