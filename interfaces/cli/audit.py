@@ -72,16 +72,31 @@ def verify(
     require_content: Annotated[
         bool, Option("--require-content", help="Fail if the export or proof is redacted.")
     ] = False,
+    reports: Annotated[
+        list[Path] | None,
+        Option(
+            "--report",
+            metavar="FILE",
+            help="Write the result, pass or fail, as .html, .json or .csv. May be repeated.",
+        ),
+    ] = None,
     by: AsOption = None,
     as_json: JsonOption = False,
     location: LedgerOption = None,
     keys: KeysOption = None,
 ) -> None:
     """Check every signature, hash and verdict, and say what that does and does not show."""
+    from cowitness.ledger.audit.reporting.filing import filing
+
     with progress("Verifying") as advance:
         if path is None:
-            with Ledger(location, keys=keys, by=by) as ledger:
-                report = ledger.verify(trust=trust, since=since, state=state, progress=advance)
+            # A ledger that cannot even be opened must not leave an older report standing.
+            with filing(reports, None, [trust, *(since or ())]):
+                ledger = Ledger(location, keys=keys, by=by)
+            with ledger:
+                report = ledger.verify(
+                    trust=trust, since=since, state=state, report=reports, progress=advance
+                )
         else:
             report = verify_export(
                 path,
@@ -89,6 +104,7 @@ def verify(
                 since=since,
                 state=state,
                 require_content=require_content,
+                report=reports,
                 progress=advance,
             )
     return say_json(report.to_json()) if as_json else say(*report_lines(report))

@@ -45,9 +45,11 @@ class Expectations:
             trust = os.environ.get("COWITNESS_TRUST") or None
         if trust is not None and not isinstance(trust, Trust):
             trust = read_trust(trust)
-        if isinstance(since, str | bytes | os.PathLike | Receipt):
-            since = [since]
-        return cls(trust, tuple(map(_kept, since or ())), require_content)
+        return cls(trust, tuple(map(_kept, each_of(since))), require_content)
+
+
+def each_of(since: Since | None) -> list[Given | Receipt]:
+    return [since] if isinstance(since, str | bytes | os.PathLike | Receipt) else list(since or ())
 
 
 def read_trust(given: Given) -> Trust:

@@ -17,6 +17,7 @@ from cowitness.signing.text import quoted
 
 if TYPE_CHECKING:
     from cowitness.ledger.audit.expectations import Given, Since
+    from cowitness.ledger.audit.reporting.filing import Reports
     from cowitness.ledger.audit.source import Progress, Source
 
 
@@ -56,6 +57,7 @@ class Auditing(Client):
         trust: Given | None = None,
         since: Since | None = None,
         state: Location | None = None,
+        report: Reports | None = None,
         progress: Progress | None = None,
         by: str | None = None,
     ) -> AuditReport:
@@ -63,16 +65,20 @@ class Auditing(Client):
 
         `trust` is a verifier key or a tlog-policy, and `since` one or more checkpoints or receipts
         from earlier; each is text or a path. `state` is the auditor's own folder, from which the
-        next audit resumes.
+        next audit resumes. `report` is one or more .html, .json or .csv files, which are written
+        whether it passes or not.
         """
         from cowitness.ledger.audit.audit import audit
-        from cowitness.ledger.audit.expectations import Expectations
+        from cowitness.ledger.audit.expectations import Expectations, each_of
+        from cowitness.ledger.audit.reporting.filing import filing
 
         if trust is None and self._trust:
             trust = str(self._trust)
-        expected = Expectations.of(trust, since)
-        with self._source(by) as source:
-            return audit(source, expected, None if state is None else Path(state), progress)
+        since, saved = each_of(since), None if state is None else Path(state)
+        with filing(report, None, [trust, *since]) as filed:
+            expected = Expectations.of(trust, since)
+            with self._source(by) as source:
+                return audit(source, expected, saved, progress, filed.observer(expected))
 
     def prove(self, event: str, *, redact: bool = False, by: str | None = None) -> bytes:
         """One file with which anyone who has the ledger's key can check this event offline.
@@ -112,6 +118,7 @@ def verify_export(
     since: Since | None = None,
     state: Location | None = None,
     require_content: bool = False,
+    report: Reports | None = None,
     progress: Progress | None = None,
 ) -> AuditReport:
     """Audits an export's folder or a proof's file, as `Ledger.verify` does a ledger.
@@ -119,18 +126,22 @@ def verify_export(
     With `require_content`, one that is redacted fails.
     """
     from cowitness.ledger.audit.audit import audit
-    from cowitness.ledger.audit.expectations import Expectations
+    from cowitness.ledger.audit.expectations import Expectations, each_of
     from cowitness.ledger.audit.folder import Export
     from cowitness.ledger.audit.proof import check_proof
+    from cowitness.ledger.audit.reporting.filing import filing
 
-    expected, path = Expectations.of(trust, since, require_content), Path(path)
-    if not path.exists():
-        raise NotFound("no-export", f"There is no export or proof at {quoted(path, 200)}.")
-    if path.is_dir():
-        return audit(Export(path), expected, None if state is None else Path(state), progress)
-    if expected.kept or state is not None:
-        raise InvalidInput(
-            "needs-log", "--since and --state need the whole log, and a proof holds one event."
-        )
-    with path.open("rb") as file:
-        return check_proof(file, expected)
+    path, since, saved = Path(path), each_of(since), None if state is None else Path(state)
+    with filing(report, path, [path, trust, *since]) as filed:
+        expected = Expectations.of(trust, since, require_content)
+        if not path.exists():
+            raise NotFound("no-export", f"There is no export or proof at {quoted(path, 200)}.")
+        if path.is_dir():
+            return audit(Export(path), expected, saved, progress, filed.observer(expected))
+        if expected.kept or saved or report:
+            raise InvalidInput(
+                "needs-log",
+                "--since, --state and --report need the whole log, and a proof holds one event.",
+            )
+        with path.open("rb") as file:
+            return check_proof(file, expected)

@@ -10,8 +10,9 @@ from typing import TextIO
 from cowitness.consensus.entries import Entry
 from cowitness.consensus.files import Files
 from cowitness.consensus.records.base import Record
+from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.audit.findings import AuditReport
-from cowitness.ledger.audit.replica import Replica
+from cowitness.ledger.audit.replica import Observer, Replica
 from cowitness.ledger.audit.reporting.data import write_csv, write_json
 from cowitness.ledger.audit.reporting.document import Document, Result
 from cowitness.ledger.audit.reporting.gathering import Gatherer
@@ -19,7 +20,6 @@ from cowitness.ledger.audit.reporting.page import write_html
 from cowitness.ledger.audit.reporting.tables import empty_tables
 from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
 from cowitness.signing.text import quoted
-from cowitness.signing.trust import Trust
 
 Place = str | os.PathLike[str]
 Reports = Place | Iterable[Place]
@@ -32,19 +32,20 @@ _WRITERS: dict[str, Callable[[Document, TextIO], None]] = {
 
 
 class Filing:
-    """An audit's observer. Set `trust` once the auditor's keys have been read."""
-
     def __init__(self, paths: list[Path], source: str) -> None:
         self._paths, self._source = paths, source
         self._origin: str | None = None
-        self.trust: Trust | None = None
+        self._cosigners: list[str] = []
+
+    def observer(self, expected: Expectations) -> Observer | None:
+        if expected.trust:
+            self._cosigners = sorted(map(str, expected.trust.cosigners))
+        return self if self._paths else None
 
     def entry(self, entry: Entry[Record], files: Files) -> None:
         self._origin = entry.record.origin
 
     def finished(self, replica: Replica, report: AuditReport) -> None:
-        if not self._paths:
-            return
         with ExitStack() as stack:
             tables = empty_tables(stack)
             gatherer = Gatherer(replica, tables)
@@ -55,7 +56,7 @@ class Filing:
                 origin=report.origin,
                 audit=report,
                 period=gatherer.period(),
-                trusted_cosigners=sorted(map(str, self.trust.cosigners)) if self.trust else (),
+                trusted_cosigners=self._cosigners,
                 tables=tables,
             )
             self._write(document)
@@ -78,7 +79,9 @@ class Filing:
 
 
 @contextmanager
-def filing(reports: Reports | None, source: str, inputs: Iterable[object] = ()) -> Iterator[Filing]:
+def filing(
+    reports: Reports | None, export: Path | None, inputs: Iterable[object]
+) -> Iterator[Filing]:
     """The reports say "unfinished" until the audit in the block has passed or failed.
 
     `inputs` is what the audit will read. Those that are paths must not be overwritten.
@@ -86,7 +89,7 @@ def filing(reports: Reports | None, source: str, inputs: Iterable[object] = ()) 
     given = [reports] if isinstance(reports, str | os.PathLike) else reports or ()
     paths = list(map(Path, given))
     _check(paths, inputs)
-    filed = Filing(paths, source)
+    filed = Filing(paths, f"the export {export}" if export else "the live ledger")
     filed.not_passed("unfinished")
     try:
         yield filed

@@ -23,7 +23,7 @@ _TEXT_COLUMNS = {
     *("action", "by", "conflict", "day", "event", "key", "policy", "principal", "reason"),
     *("room", "state", "subject", "time", "trusted", "witness"),
 }
-_SCOPES = {"database": "The database itself", "server": "The log as a server gave it"}
+_SCOPES = {"database": "the database itself", "server": "a server, and not its database"}
 _KEYS = "ledger_keys"
 
 

@@ -94,6 +94,6 @@ _TABLES = {
 
 def empty_tables(stack: ExitStack) -> dict[str, Table]:
     return {
-        key: Table(*words, stack.enter_context(TemporaryFile("w+", encoding="ascii")))  # noqa: SIM115
+        key: Table(*words, stack.enter_context(TemporaryFile("w+", encoding="ascii")))
         for key, words in _TABLES.items()
     }

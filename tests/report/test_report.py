@@ -1,0 +1,205 @@
+import csv
+import json
+import re
+import shutil
+import stat
+from datetime import datetime
+
+import pytest
+
+from cowitness.ledger import Ledger, VerificationFailed, verify_export
+from cowitness.ledger.audit.reporting import gathering, page
+from cowitness.ledger.importing import import_files
+from cowitness.memory import SharedMemory
+from tests.support import enroll_cast, raises
+
+FORMATS = ("html", "json", "csv")
+
+
+def say(ledger, event, policy="majority", **claims):
+    ledger.open(event, ["a", "b", "c"], policy=policy)
+    for name, value in claims.items():
+        ledger.attest(event, {"secret": f"hush-{value}"}, by=name)
+
+
+@pytest.fixture(scope="module")
+def story(tmp_path_factory):
+    """One of everything that a report tells."""
+    folder = tmp_path_factory.mktemp("story")
+    with enroll_cast(Ledger.init(folder / "ledger")) as ledger, pytest.MonkeyPatch.context() as env:
+        env.setenv("COWITNESS_DETECTOR", "rules")
+        ledger.first_key = ledger.key()
+        say(ledger, "agreed", a=1, b=1, c=2)
+        ledger.authorise("agreed", action="hangs", policy="majority", by="actor")
+        say(ledger, "open", a=1, b=2, c=3)
+        say(ledger, "pending", a=1)
+        ledger.abstain("pending", by="b")
+        say(ledger, "ruled", a=1, b=1, c=2)
+        with ledger.gate("ruled", action="ran", policy="majority", by="actor"):
+            pass
+        ledger.resolve("ruled", accept="c", reason="hush", by="resolver")
+        say(ledger, "void", "human", a=1, b=2)
+        ledger.resolve("void", void=True, reason="hush", by="resolver")
+        say(ledger, "erased", "human", a=1, b=2)
+        ledger.erase("erased", reason="hush")
+        (folder / "old.csv").write_text("event,agent,secret\nimported,d,hush\n")
+        import_files(ledger, folder / "old.csv")
+        memory = SharedMemory(ledger)
+        for day in (12, 19):
+            memory.add(f"The pilot launches on {day} March.", room="pilot", by="a")
+        memory.erase(memory.add("hush", room="pilot", by="a").id, reason="hush")
+        ledger.revoke("e", reason="hush")
+        ledger.rotate("ledger")
+        yield ledger
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def columns(rows, *keys):
+    return [tuple(row[key] for key in keys) for row in rows]
+
+
+def sheet(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_tables_tell_what_happened(story, tmp_path, monkeypatch):
+    monkeypatch.setattr(gathering, "_PAGE", 2)
+    story.verify(trust=story.first_key, report=tmp_path / "r.json")
+    report = read(tmp_path / "r.json")
+    tables = report["tables"]
+    assert (report["result"], report["headline"]) == ("passed", "No fault found.")
+    assert columns(tables["ledger_keys"], "key", "trusted") == [
+        (story.first_key, True),
+        (story.key(), False),
+    ]
+    days = tables["verdicts_over_time"]
+    assert {key: sum(day[key] for day in days) for key in days[0] if key != "day"} == {
+        "events": 7,
+        "agreed": 1,
+        "ruled": 1,
+        "single": 1,
+        "pending": 1,
+        "halted": 2,
+        "void": 1,
+        "ever_halted": 3,
+    }
+    counted = ("witness", "events", "compared", "dissented", "silent", "abstained")
+    assert columns(tables["witnesses"], *counted) == [
+        ("a", 6, 2, 1, 0, 0),
+        ("b", 6, 2, 1, 0, 1),
+        ("c", 6, 2, 1, 3, 0),
+        ("d", 1, 1, 0, 0, 0),
+    ]
+    assert columns(tables["open_escalations"], "event", "entry") == [
+        ("open", story.status("open").receipt.index)
+    ]
+    assert columns(tables["actions_in_doubt"], "event", "action") == [("agreed", "hangs")]
+    assert columns(tables["actions_superseded"], "action", "state") == [("ran", "done")]
+    assert [row["subject"].partition(":")[0] for row in tables["erasures"]] == ["event", "memory"]
+    assert columns(tables["imports"], "events", "records") == [(1, report["imported"])]
+    assert columns(tables["open_conflicts"], "room") == [("pilot",)]
+    assert columns(tables["revocations"], "principal", "since") == [("e", None)]
+
+
+def test_every_source_gives_the_same_tables_and_none_any_content(story, tmp_path):
+    story.export(tmp_path / "whole")
+    story.export(tmp_path / "redacted", redact=True)
+    story.verify(state=tmp_path / "state")
+
+    def files(name):
+        return [tmp_path / f"{name}.{suffix}" for suffix in FORMATS]
+
+    story.verify(report=files("live"))
+    story.verify(state=tmp_path / "state", report=files("resumed"))
+    for name in ("whole", "redacted"):
+        verify_export(tmp_path / name, report=files(name))
+    live = read(tmp_path / "live.json")
+    assert "whose ledger this is was not checked" in live["headline"]
+    for name in ("live", "resumed", "whole", "redacted"):
+        html, data, table = files(name)
+        assert read(data)["tables"] == live["tables"]
+        assert not any("hush" in file.read_text() for file in files(name))
+        assert ("Withheld for" in html.read_text()) == (name == "redacted")
+        sections = [row["section"] for row in sheet(table)]
+        assert all(sections.count(key) == len(rows) for key, rows in live["tables"].items())
+
+
+def test_a_failure_comes_first_and_replaces_the_last_report(story, tmp_path, cli):
+    story.export(tmp_path / "export")
+    options = " ".join(f"--report r.{suffix}" for suffix in FORMATS)
+    cli(f"verify export {options}")
+    (tmp_path / "r.html").chmod(0o640)
+    shutil.rmtree(tmp_path / "export/content")
+    cli(f"verify export {options}", code=1)
+    report, html = read(tmp_path / "r.json"), (tmp_path / "r.html").read_text()
+    assert (next(iter(report.items())), report["tables"]) == (("result", "failed"), {})
+    assert report["error"]["code"] == "missing-content"
+    assert sheet(tmp_path / "r.csv")[0] == {"section": "audit", "name": "result", "value": "failed"}
+    assert '<main>\n<header class="failed"><h1>The audit FAILED.' in html
+    assert "No fault" not in html
+    assert stat.S_IMODE((tmp_path / "r.html").stat().st_mode) == 0o640
+
+
+@pytest.mark.parametrize(
+    "line", ["--ledger absent", "absent", "--trust absent", "--as a", "proof", "--since absent"]
+)
+def test_an_audit_that_cannot_be_made_leaves_no_passing_report(ledger, cli, tmp_path, line):
+    say(ledger, "e")
+    (tmp_path / "proof").write_bytes(ledger.prove("e"))
+    ledger.verify(report=tmp_path / "r.json")
+    cli(f"verify --ledger ledger --report r.json {line}", code=2)
+    report = read(tmp_path / "r.json")
+    assert report["result"] == "unfinished"
+    assert report["error"]["message"]
+
+
+def test_the_last_report_is_gone_before_the_audit_starts(ledger, tmp_path):
+    path, seen = tmp_path / "r.json", []
+    ledger.verify(report=path)
+    ledger.verify(report=path, progress=lambda *_: seen.append(read(path)["result"]))
+    assert (set(seen), read(path)["result"]) == ({"unfinished"}, "passed")
+    with raises("unknown-key", VerificationFailed), Ledger.init(tmp_path / "other") as other:
+        ledger.verify(trust=other.key(), report=path)
+    assert read(path)["result"] == "failed"
+
+
+def test_a_report_serves_as_the_next_checkpoint_and_is_not_lost_as_one(ledger, cli, tmp_path):
+    cli("verify --ledger ledger --report first.json")
+    assert "extends your checkpoint" in cli("verify --ledger ledger --since first.json").out
+    for line, code in [
+        ("--since first.json --report ./first.json", "bad-report"),
+        ("--report r.pdf", "bad-report"),
+        ("--report absent/r.html", "io-error"),
+    ]:
+        assert code in cli(f"verify --ledger ledger {line}", code=2).err
+    assert read(tmp_path / "first.json")["result"] == "passed"
+
+
+def test_names_stay_text_in_a_spreadsheet_and_a_long_list_is_whole(ledger, tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "MOST_ROWS", 2)
+    guarded = ["<b>&", "=1+1", "+1", "-1", "@SUM(A1)", "＝1", "007", "TRUE", "MAR1", "'x"]
+    cells = {name: f"'{name}" for name in guarded} | {'é,"q"': 'é,"q"', "a;=1": "a;'=1"}
+    for event in cells:
+        say(ledger, event, "human", a=1, b=2)
+    ledger.verify(report=[tmp_path / "r.csv", tmp_path / "r.html"])
+    listed = [row for row in sheet(tmp_path / "r.csv") if row["section"] == "open_escalations"]
+    assert [row["event"] for row in listed] == list(cells.values())
+    html = (tmp_path / "r.html").read_text()
+    assert "&lt;b&gt;&amp;" in html
+    assert "These are the first 2 of 12." in html
+    assert "@SUM" not in html
+
+
+def test_many_days_are_shown_by_month(ledger, tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "MOST_DAYS", 2)
+    for day in ("2090-01-30", "2090-01-31", "2090-02-01"):
+        time = int(datetime.fromisoformat(f"{day}T23:59:59Z").timestamp()) * 10**6
+        monkeypatch.setattr(ledger._backend.writer, "_clock", lambda time=time: time)
+        say(ledger, day)
+    ledger.verify(report=tmp_path / "r.html")
+    rows = re.findall(r'"day">([-\d]+)</td><td[^>]*>(\d+)', (tmp_path / "r.html").read_text())
+    assert rows == [("2090-01", "2"), ("2090-02", "1")]
