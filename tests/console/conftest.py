@@ -1,0 +1,113 @@
+import json
+import shutil
+import threading
+from contextlib import ExitStack
+from http.client import HTTPConnection
+from importlib.util import find_spec
+
+import pytest
+
+from cowitness.interfaces.console.desk import Desk
+from cowitness.interfaces.console.server import ConsoleServer
+from tests.support import absent
+
+WAIT_MS = 15_000
+QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="package")
+def browser():
+    """Not for the whole session: Playwright holds this thread's event loop while it is open."""
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not (program and find_spec("playwright")):
+        absent("Chromium is not on PATH, or Playwright is not installed")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=WAIT_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def expect(browser):
+    from playwright.sync_api import expect
+
+    return expect
+
+
+@pytest.fixture(autouse=True)
+def no_models(monkeypatch):
+    monkeypatch.setenv("COWITNESS_DETECTOR", "rules")
+
+
+@pytest.fixture
+def serve(ledger):
+    """Starts a console, by default the resolver's."""
+    with ExitStack() as stack:
+
+        def start(name="resolver", of=ledger):
+            server = stack.enter_context(ConsoleServer(Desk(of, name)))
+            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+            stack.callback(server.shutdown)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """Follows a console's link. Any script error, or request to elsewhere, fails the test."""
+    faults, contexts = [], []
+
+    def follow(event=None, *, server=None, link=None, **settings):
+        server = server or serve()
+        contexts.append(context := browser.new_context(**settings))
+        context.set_default_timeout(WAIT_MS)
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("request", lambda asked: server.url in asked.url or faults.append(asked.url))
+        page = context.new_page()
+        page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
+        page.goto(link or server.new_link())
+        if event:
+            page.get_by_label("Open any event").fill(event)
+            page.keyboard.press("Enter")
+            page.get_by_role("heading", name="Timeline").wait_for()
+        return page
+
+    yield follow
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def dispute(ledger, event="e", *claims, **evidence):
+    """Witnesses a and b differ, and c is silent."""
+    ledger.open(event, ["a", "b", "c"], policy="human")
+    for name, claim in zip("ab", claims or ({"state": "up"}, {"state": "down"}), strict=True):
+        ledger.attest(event, claim, by=name, evidence=evidence.get(name, ()))
+
+
+class Caller:
+    """A client that is no browser."""
+
+    def __init__(self, link):
+        address, _, self.token = link.removeprefix("http://").partition("/#token=")
+        self.address, self.headers = address, {}
+
+    def sign_in(self):
+        secret = self.ask("/api/session", {"token": self.token}).json["secret"]
+        self.headers = {"Authorization": f"Bearer {secret}"}
+        return self
+
+    def ask(self, path, body=None, headers=()):
+        connection = HTTPConnection(self.address, timeout=20)
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body)
+        sent = {"Content-Type": "application/json", **self.headers, **dict(headers)}
+        connection.request("GET" if body is None else "POST", path, data, sent)
+        answer = connection.getresponse()
+        answer.data = answer.read()
+        connection.close()
+        if answer.headers["Content-Type"] == "application/json":
+            answer.json = json.loads(answer.data)
+            answer.refusal = answer.status, answer.json.get("error", {}).get("code")
+        return answer

@@ -1,0 +1,234 @@
+"""The console in Chromium, found by the roles and labels that a screen reader would use."""
+
+import sqlite3
+from contextlib import closing
+
+from cowitness.ledger import Evidence
+from cowitness.memory import SharedMemory
+from tests.console.conftest import dispute
+
+SCRIPT = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+
+
+def poll(page):
+    """Saves waiting for the page's next poll."""
+    page.evaluate("dispatchEvent(new Event('refresh'))")
+
+
+def sign(page):
+    return page.get_by_role("button", name="Sign as")
+
+
+def test_a_dispute_arrives_live_and_is_resolved_by_keyboard(ledger, visit, expect):
+    page = visit()
+    expect(page.get_by_role("heading", name="No dispute is open")).to_be_visible()
+    assert "token" not in page.url
+    assert page.context.cookies() == []
+    dispute(ledger, "older")
+    dispute(ledger, "a/b #1+%", {"db": "db-1.eu", "n": 1}, {"db": "db-2.eu", "n": 1})
+    expect(page).to_have_title("(2) Disputes · cowitness")
+
+    page.get_by_role("link", name="older").focus()
+    page.keyboard.press("ArrowUp")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="a/b #1+%")).to_be_focused()
+    expect(page.locator("mark")).to_have_text(["1", "2"])
+    expect(page.get_by_role("radio", checked=True)).to_have_count(0)
+    for key in ("Tab", "ArrowDown", "Tab", *"ok", "Tab", "Enter"):
+        page.keyboard.press(key)
+
+    expect(page.get_by_text("Your ruling is recorded")).to_be_visible()
+    expect(page.get_by_text("resolver, a person, accepted the claim of b.")).to_be_visible()
+    expect(page.get_by_role("link", name="Disputes 1")).to_be_visible()
+    ruling = ledger.status("a/b #1+%").ruling
+    assert (ruling.by, ruling.accepts, ruling.reason) == ("resolver", "b", "ok")
+
+
+def test_new_testimony_changes_neither_what_is_signed_nor_what_is_typed(ledger, visit, expect):
+    dispute(ledger)
+    page = visit("e")
+    page.get_by_label("Accept Claim A").check()
+    page.get_by_label("Reason").fill("half a thou")
+    ledger.attest("e", {"state": "swapped"}, by="a", amend=True)
+
+    # As if the click had come just before the page heard of the amendment.
+    page.get_by_role("form", name="Ruling").evaluate("form => form.requestSubmit()")
+    expect(page.get_by_text("Not recorded. The testimony changed")).to_be_visible()
+    expect(page.get_by_text("changed while you were reading")).to_be_visible()
+    expect(sign(page)).to_be_disabled()
+    expect(page.get_by_label("Reason")).to_be_focused()
+    expect(page.get_by_role("region", name="Claim A")).to_contain_text('"up"')
+    assert ledger.status("e").ruling is None
+
+    page.get_by_role("button", name="as it stands now").click()
+    expect(page.get_by_role("region", name="Claim A")).to_contain_text("new")
+    expect(page.get_by_role("radio", checked=True)).to_have_count(0)
+    expect(page.get_by_label("Reason")).to_have_value("half a thou")
+    page.get_by_label("Accept Claim A").check()
+    sign(page).click()
+    expect(page.get_by_text("Your ruling is recorded")).to_be_visible()
+    assert ledger.status("e").claim == {"state": "swapped"}
+
+
+def test_stating_a_claim_and_voiding_at_phone_width(ledger, visit, expect):
+    dispute(ledger, "v" * 200, {"f" * 100: "x" * 5000 + " a"}, {"f" * 100: "x" * 5000 + " b"})
+    dispute(ledger)
+    page = visit("e", viewport={"width": 320, "height": 640}, color_scheme="dark")
+    page.get_by_label("State another claim").check()
+    page.get_by_label("Reason").fill("measured")
+    page.get_by_label("The claim, as").fill('{"n": 9007199254740993}')
+    sign(page).click()
+    expect(page.get_by_text("Not recorded.")).to_be_visible()
+    page.get_by_label("The claim, as").fill('{"state": "degraded"}')
+    sign(page).click()
+    page.get_by_role("link", name="Next dispute").click()
+
+    expect(page.locator("mark")).to_have_text(["a", "b"])
+    expect(page.get_by_role("button", name="more characters").first).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    page.get_by_label("Void the event").check()
+    page.get_by_label("Reason").fill("a drill")
+    page.get_by_role("button", name="void the event for good").click()
+    expect(page.get_by_text("No other dispute is open")).to_be_visible()
+    assert ledger.status("e").claim == {"state": "degraded"}
+    assert ledger.status("v" * 200).ruling.void
+
+
+def test_users_text_stays_text_and_files_are_never_rendered(ledger, visit, expect):
+    page_file = f"first\n{SCRIPT}\nlast\n".encode()
+    evidence = [
+        Evidence(data=page_file, name="page.html", lines="2"),
+        Evidence(data=b"\x89PNG\0\xff", name="shot.png"),
+        Evidence(uri="javascript:alert(3)", output=SCRIPT, step=SCRIPT),
+    ]
+    claims = {SCRIPT: "pay\u202eevil\u200b", "__proto__": 1}, {SCRIPT: "payevil\U000e0041\xa0"}
+    dispute(ledger, SCRIPT, *claims, a=evidence)
+    page = visit(SCRIPT)
+    first, second = (page.get_by_role("region", name=f"Claim {each}") for each in "AB")
+    expect(page.get_by_role("heading", level=1)).to_have_text(SCRIPT)
+    expect(first).to_contain_text('"payU+202EevilU+200B"')
+    expect(second).to_contain_text('"payevilU+E0041U+00A0"')
+    expect(second.locator("dl", has_text="__proto__")).to_contain_text("not stated")
+    expect(page.get_by_role("group", name="page.html")).to_have_text(SCRIPT)
+    page.get_by_role("button", name="Show it whole: page.html").click()
+    expect(page.get_by_role("group", name="page.html")).to_have_text(page_file.decode())
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download: shot.png").click()
+    assert download.value.path().read_bytes() == b"\x89PNG\0\xff"
+    assert page.locator("body :is(img, script, iframe), a:not([href^='#/'])").count() == 0
+    assert not set(page.locator("body").inner_text()) & set("\u202e\u200b\U000e0041")
+
+
+def test_the_marks_fall_on_what_differs(visit):
+    cases = [
+        ("a b c d", ["a x c y"], ["b", "d"]),
+        ("a b", ["b a"], ["a b"]),
+        ("a a", ["a a a"], [""]),
+        ("paypal", ["p\u0430ypal"], ["paypal"]),
+        ("x 1 1", ["x 1 2", "x 2 1"], ["1"]),
+        ("same", ["same"], []),
+    ]
+    marks = """async (cases) => {
+        const [{ marked }, { h }] = [await import("/diff.js"), await import("/dom.js")];
+        return cases.map(([text, others]) => h("p", {}, marked(text, others))).map((p) =>
+            [p.textContent, [...p.querySelectorAll("mark")].map((mark) => mark.textContent)]);
+    }"""
+    assert visit().evaluate(marks, cases) == [[text, found] for text, _, found in cases]
+
+
+def test_actions_are_released_and_a_typed_reason_outlives_its_action(ledger, visit, expect):
+    ledger.open("e", ["a", "b", "c"])
+    for name in "ab":
+        ledger.attest("e", {"n": 1}, by=name)
+    slow, _ = (
+        ledger.authorise("e", action=each, policy="majority", by="actor")
+        for each in ("slow", "dead")
+    )
+    ledger.attest("e", {"n": 2}, by="b", amend=True)
+    page = visit()
+    page.get_by_role("link", name="Actions 2").click()
+    rows = page.locator("section", has_text="In doubt or failed").get_by_role("listitem")
+    expect(page.locator("section", has_text="On superseded").locator("li")).to_have_count(2)
+    for action in ("slow", "dead"):
+        rows.filter(has_text=action).get_by_text("Release…").click()
+        rows.filter(has_text=action).get_by_label("What you checked").fill("no trace")
+    ledger.finish("e", slow.authorisation, by="actor")
+    poll(page)
+    expect(sign(rows.filter(has_text="slow"))).to_be_disabled()
+    expect(rows.filter(has_text="slow").get_by_role("textbox")).to_have_value("no trace")
+    sign(rows.filter(has_text="dead")).click()
+    expect(rows).to_have_count(1)
+    assert [each.state for each in ledger.status("e").actions] == ["done", "released"]
+
+
+def test_memory_conflicts_are_resolved_and_dismissed(ledger, visit, expect):
+    memory = SharedMemory(ledger)
+    for room in ("first", "second"):
+        memory.add("The pilot launches on 12 March.", room=room, by="a")
+        memory.add("The pilot launches on 19 March.", room=room, by="b")
+    page = visit()
+    page.get_by_role("link", name="Memory 2").click()
+    for room, choice in (("first", "Memory B stands"), ("second", "Dismiss")):
+        row = page.get_by_role("listitem").filter(has_text=f"In {room}")
+        expect(row.locator("mark")).to_have_text(["12", "19"])
+        row.get_by_text("Settle…").click()
+        row.get_by_label(choice).check()
+        row.get_by_label("Reason").fill("asked")
+        sign(row).click()
+        expect(row).to_have_count(0)
+    assert [each.author for each in memory.recall(room="first").memories] == ["b"]
+    assert [each.state for each in memory.conflicts("second", closed=True)] == ["dismissed"]
+
+
+def test_the_audit_says_what_it_covers_and_when_it_fails(ledger, serve, visit, expect, tmp_path):
+    dispute(ledger)
+    page = visit("e", server=serve("admin"))
+    expect(page.get_by_text("you do not hold the resolver role")).to_be_visible()
+    page.get_by_role("link", name="Audit not run").click()
+    page.get_by_role("button", name="Audit the whole log").click()
+    expect(page.get_by_role("link", name="Audit passed")).to_be_visible()
+    expect(page.get_by_text("Whose ledger this is")).to_be_visible()
+    ledger.enroll("f")
+    poll(page)
+    expect(page.get_by_text("Not audited: the 1 entry since.")).to_be_visible()
+    expect(page.get_by_role("link", name="Audit behind")).to_be_visible()
+
+    with closing(sqlite3.connect(tmp_path / "ledger/ledger.sqlite")) as database, database:
+        database.execute("DELETE FROM content")
+    page.reload()  # the inbox can no longer be listed, and the audit must still work
+    expect(page.get_by_text("Not live.")).to_be_visible()
+    page.get_by_role("button", name="Audit the whole log").click()
+    expect(page.get_by_text("The audit failed.")).to_be_visible()
+    expect(page.get_by_text("No fault found")).to_have_count(0)
+
+
+def test_a_used_link_a_missing_role_and_a_stopped_console_are_named(serve, visit, expect):
+    server = serve()
+    link = server.new_link()
+    page = visit(server=server, link=link)
+    page.get_by_role("link", name="Audit").click()
+    expect(page.get_by_text("this console cannot vouch for the ledger")).to_be_visible()
+    expect(visit(server=server, link=link).get_by_text("was used already")).to_be_visible()
+    page.goto(link)
+    expect(page.get_by_role("heading", name="No dispute is open")).to_be_visible()
+    server.shutdown()
+    server.server_close()
+    poll(page)
+    expect(page.get_by_text("Not live. The console does not answer.")).to_be_visible()
+
+
+def test_the_report_page_loads_nothing_runs_nothing_and_fits_a_sheet(ledger, browser, tmp_path):
+    """Here, to share the browser."""
+    dispute(ledger, SCRIPT)
+    dispute(ledger, "w" * 200)
+    ledger.verify(report=tmp_path / "report.html")
+    with browser.new_context(viewport={"width": 688, "height": 900}) as context:  # A4, less margins
+        page, heard = context.new_page(), []
+        page.on("request", lambda request: heard.append(request.url))
+        page.on("console", lambda message: heard.append(message.text))
+        page.emulate_media(media="print")
+        page.goto(url := (tmp_path / "report.html").as_uri())
+        assert page.get_by_role("cell", name=SCRIPT).count() == 1
+        assert page.locator("img, script").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 688
+        assert heard == [url]

@@ -1,0 +1,151 @@
+import json
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from cowitness.interfaces.console import desk
+from cowitness.ledger import Evidence
+from tests.console.conftest import Caller, dispute
+from tests.support import COWITNESS
+
+
+@pytest.fixture
+def caller(serve):
+    return Caller(serve().new_link()).sign_in()
+
+
+def ruling(ledger, **changes):
+    return {"event": "e", "seen": ledger.status("e").seen, "reason": "why", **changes}
+
+
+def test_a_link_works_once_and_a_new_one_cancels_it(serve):
+    server = serve()
+    cancelled, first = Caller(server.new_link()), Caller(server.new_link()).sign_in()
+    for token in (cancelled.token, first.token, "", None, ["x"]):
+        assert first.ask("/api/session", {"token": token}).refusal == (401, "bad-token")
+    second = Caller(server.new_link()).sign_in()
+    assert first.ask("/api/head").status == second.ask("/api/head").status == 200
+
+
+def test_every_route_needs_the_secret_the_host_and_the_origin(ledger, serve):
+    server = serve()
+    caller, unused = Caller(server.new_link()).sign_in(), Caller(server.new_link())
+    port = server.server_address[1]
+    wrong = [
+        ("Authorization", "", "no-session"),
+        ("Authorization", f"Bearer {unused.token}", "no-session"),
+        ("Host", f"rebound.example:{port}", "wrong-host"),
+        ("Origin", f"http://127.0.0.1:{port + 1}", "cross-site"),
+        ("Origin", "null", "cross-site"),
+        ("Sec-Fetch-Site", "same-site", "cross-site"),
+    ]
+    for method, path in server.routes:
+        for header, value, code in wrong:
+            answer = caller.ask(path, {} if method == "POST" else None, {header: value})
+            assert answer.refusal[1] == code, (path, header)
+    assert caller.ask("/", None, {"Host": "rebound.example"}).status == 421
+    foreign = unused.ask("/api/session", {"token": unused.token}, {"Origin": "http://a.example"})
+    assert foreign.status == 403
+    assert unused.sign_in().ask("/api/head").json["person"]["name"] == "resolver"
+
+
+def test_evidence_is_never_served_as_a_page(ledger, caller):
+    dispute(ledger, a=[Evidence(data=b"<script>alert(1)</script>", name="x.html")])
+    digest = ledger.status("e").witnesses[0].statements[0].evidence[0]["file"]
+    answer = caller.ask(f"/api/evidence?event=e&digest={digest}")
+    assert answer.data == b"<script>alert(1)</script>"
+    assert answer.headers["Content-Type"] == "application/octet-stream"
+    for each in (answer, caller.ask("/"), caller.ask("/../desk.py")):
+        assert each.headers["Content-Security-Policy"].startswith("default-src 'none';")
+        assert each.headers["X-Content-Type-Options"] == "nosniff"
+        assert "Set-Cookie" not in each.headers
+    assert each.status == 404
+
+
+def test_bad_rulings_write_nothing(ledger, caller):
+    dispute(ledger)
+    before = ledger.checkpoint()
+    for body, code in [
+        (ruling(ledger), "bad-ruling"),
+        (ruling(ledger, accept="a", seen="0" * 64), "stale"),
+        (ruling(ledger, accept="a", seen=""), "bad-request"),
+        (ruling(ledger, accept="a", by="admin"), "bad-request"),
+        (ruling(ledger, void="no"), "bad-request"),
+        (ruling(ledger, claim="null"), "bad-claim"),
+        (ruling(ledger, claim='{"n": 1, "n": 2}'), "duplicate-key"),
+        ([], "bad-request"),
+        (b"{", "bad-json"),
+    ]:
+        assert caller.ask("/api/resolve", body).refusal[1] == code, body
+    form = caller.ask("/api/resolve", b"", {"Content-Type": "text/plain"})
+    huge = caller.ask("/api/resolve", b"", {"Content-Length": str(10**10)})
+    assert (form.status, huge.status) == (415, 413)
+    assert ledger.checkpoint() == before
+
+
+def test_a_release_is_of_the_attempt_that_was_seen(ledger, caller):
+    ledger.open("e", "a")
+    ledger.attest("e", {"n": 1}, by="a")
+
+    def start():
+        terms = {"policy": "majority", "allow_single": True, "by": "actor"}
+        return ledger.authorise("e", action="go", **terms).authorisation
+
+    def release(seen):
+        return caller.ask("/api/release", ruling(ledger, action="go", seen=seen)).refusal
+
+    first = start()
+    assert release(first) == (200, None)
+    second = start()
+    assert release(first) == (409, "stale")
+    ledger.finish("e", second, by="actor")
+    assert release(second) == (409, "stale")
+
+
+def test_a_long_list_is_cut_to_its_newest_and_counted_whole(ledger, caller, monkeypatch):
+    monkeypatch.setattr(desk, "LISTED", 2)
+    for event in "xyz":
+        dispute(ledger, event)
+    listed = caller.ask("/api/overview").json["disputes"]
+    assert (listed["count"], [each["event"] for each in listed["items"]]) == (3, ["z", "y"])
+
+
+def test_it_shows_only_what_the_person_may_read(ledger, caller):
+    ledger.enroll("x", "y", org="other")
+    ledger.enroll("opener", roles=["opener"], org="other")
+    ledger.open("theirs", ["x", "y"], orgs=["other"], by="opener")
+    ledger.attest("theirs", {"n": 1}, by="x")
+    ledger.attest("theirs", {"n": 2}, by="y")
+    assert len(list(ledger.disputes())) == 1
+    assert caller.ask("/api/overview").json["disputes"]["count"] == 0
+    assert caller.ask("/api/event?event=theirs").refusal == (404, "unknown-event")
+
+
+def test_the_command_fails_early_without_the_person_or_their_key(ledger, cli):
+    assert "unknown-principal" in cli("console --as nobody --ledger ledger", code=2).err
+    assert "no-private-key" in cli("console --as resolver --ledger ledger --keys k", code=2).err
+
+
+def test_the_command_on_a_server_with_only_the_persons_key(ledger, tmp_path):
+    dispute(ledger)
+    shutil.copytree(tmp_path / "ledger-keys/resolver", tmp_path / "own/resolver")
+    with started("serve", "--port", "0", "--ledger", tmp_path / "ledger") as server:
+        where = ["--ledger", server["url"], "--keys", tmp_path / "own"]
+        with started("console", "--as", "resolver", *where) as console:
+            caller = Caller(console["url"]).sign_in()
+            assert caller.ask("/api/overview").json["disputes"]["count"] == 1
+            seen = caller.ask("/api/event?event=e").json["status"]["seen"]
+            assert caller.ask("/api/resolve", ruling(ledger, seen=seen, accept="b")).status == 200
+    assert ledger.status("e").ruling.by == "resolver"
+    assert ledger.status("e").claim == {"state": "down"}
+
+
+@contextmanager
+def started(*words):
+    with subprocess.Popen([*COWITNESS, *words, "--json"], stdout=subprocess.PIPE) as process:
+        try:
+            yield json.loads(process.stdout.readline())
+        finally:
+            process.terminate()
