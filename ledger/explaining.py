@@ -50,6 +50,8 @@ _CAUSES = {
     "in-doubt": "the action was running or in doubt",
     "changed-arguments": "an idempotent action repeats only unchanged",
     "maybe-ran": "the action may have run in entries that were lost",
+    "unsound-memory": "a memory that it relied on was in doubt",
+    "too-many": "the event allows no more authorisations",
     "erased": "the event was erased",
     "blind": "it had yet to give its own testimony",
 }
@@ -186,6 +188,8 @@ class _Teller:
             basis = f"on the verdict at entry {self._index(record.receipt)}"
         if now.is_superseded(attempt):
             basis += ", which has since been superseded"
+        if record.memories:
+            basis += f"; it also relied on the memories {_listed(record.memories)}"
         if attempt.state == "in-doubt":
             basis += "; no outcome is on record"
         return f"{record.by} was authorised to run {record.action} {basis}."
@@ -240,7 +244,7 @@ class _Teller:
             return f"{finding.record.by} upheld another claim{self._because(finding)}"
         if decision.method == "oracle":
             oracles = [name for name, held in hearing.oracles.items() if held.fields]
-            return f"the oracle {_listed(oracles)} gave another claim"
+            return f"the oracle ({_listed(oracles)}) gave another claim"
         for seat in seats(tuple(hearing.witnesses), hearing.groups, then.policy):
             said = {held.ballot for name in seat if (held := hearing.witnesses[name]).fields}
             if word.record.by in seat and len(said) > 1 and then.policy.compare == "whole":

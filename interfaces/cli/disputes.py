@@ -111,7 +111,9 @@ def brief(
     with Ledger(location, keys=keys, by=by) as ledger:
         if event is not None:
             found = ledger.brief(event)
-            pin = f"Answer with: cowitness finding --brief {found.statement[:_STATEMENT_SHOWN]} …"
+            pin = (
+                f"To answer this brief, give `finding` --brief {found.statement[:_STATEMENT_SHOWN]}"
+            )
             return report(found, as_json, *story_text.brief(found), "", pin)
         waiting = ledger.briefs()
     for each in waiting:

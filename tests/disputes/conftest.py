@@ -1,3 +1,3 @@
-from tests.gate.conftest import ledger
+from tests.gate.conftest import enrolled, ledger
 
-__all__ = ["ledger"]
+__all__ = ["enrolled", "ledger"]

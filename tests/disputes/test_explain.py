@@ -3,6 +3,7 @@
 from cowitness.consensus import ConsensusPolicy
 from tests.disputes.scenes import ORDERED, RECEIVED, disputed, find, losers
 from tests.gate.scenes import authorise, refused, stage
+from tests.staging import equivocate
 from tests.support import raises
 
 
@@ -75,7 +76,7 @@ def test_why_a_claim_lost_to_an_oracle_or_a_verifier(ledger):
     stage(ledger, ORDERED, ORDERED, RECEIVED, oracles=["oracle"], event="o")
     ledger.attest("o", RECEIVED, by="oracle")
     last = ledger.explain("o")[-1].details["lost"]
-    why = "the oracle oracle gave another claim"
+    why = "the oracle (oracle) gave another claim"
     assert [(each["by"], each["why"]) for each in last] == [("a", why), ("b", why)]
     disputed(ledger)
     find(ledger, "upheld", RECEIVED)
@@ -94,9 +95,8 @@ def test_why_a_claim_did_not_count(ledger):
     assert losers(ledger, "late") == {"a": "it came after the deadline"}
 
     stage(ledger, event="twice")
-    with ledger.batch() as one, ledger.batch() as other:  # neither knows of the other's claim
-        one.attest("twice", {"units": 1}, by="c")
-        other.attest("twice", RECEIVED, by="c")
+    ledger.attest("twice", {"units": 1}, by="c")
+    equivocate(ledger, "twice", RECEIVED, "c")
     with raises("ambiguous-claim"):
         ledger.resolve("twice", accept="c", reason="which?", by="resolver")
     assert "counts for neither" in ledger.explain("twice")[-1].sentence

@@ -202,3 +202,10 @@ def test_an_oracle_may_answer_after_failing_but_a_failure_withdraws_nothing(ledg
     assert standing(ledger) == ("CONSENSUS_REACHED", "oracle", RECEIVED)
     cli("consult e --as oracle --amend -- echo", changed)
     assert standing(ledger)[2] == ORDERED
+
+
+def test_a_verifier_and_an_oracle_work_through_a_server_with_one_key_each(ledger, server):
+    disputed(ledger, oracles=["oracle"])
+    assert server.client("oracle").consult("e", Command("false")).result == "abstained"
+    assert server.client("verifier").judge("e", reads_notes).claim == RECEIVED
+    assert server.client("resolver").explain("e") == ledger.explain("e")
