@@ -107,7 +107,7 @@ def _memories(ledger):
 def _keys(ledger):
     ledger.rotate("a")
     ledger.rotate("ledger")
-    stolen_at = witness(ledger, "swayed", d=UP, e=UP).index
-    ledger.revoke("e", reason="Its key leaked.", since=stolen_at)
+    witness(ledger, "swayed", d=UP, e=UP)
+    ledger.revoke("e", reason="Its key leaked.", since=0)
     ledger.start_successor(reason="A disk was lost.", force=True)
     witness(ledger, "afterwards", a=UP, b=UP)
