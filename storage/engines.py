@@ -45,7 +45,7 @@ def postgres_engine(location: str) -> Engine:
         engine = create_engine(
             url,
             isolation_level="AUTOCOMMIT",
-            pool_size=8,
+            pool_size=16,
             max_overflow=8,
             pool_timeout=LOCK_WAIT_SECONDS,
             connect_args={} if "connect_timeout" in url.query else {"connect_timeout": 10},

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cowitness.consensus.content import too_large
+from cowitness.interfaces.http import statements
 from cowitness.interfaces.http.metrics import Metrics
 from cowitness.interfaces.http.problems import Rejected, answer_for
 from cowitness.ledger.remote.messages import QUERY_BYTES, WRITE_BYTES
@@ -120,7 +121,7 @@ def _declared_length(scope: Scope) -> int:
     headers = dict(scope["headers"])
     if b"transfer-encoding" in headers:
         return QUERY_BYTES
-    most = WRITE_BYTES if scope["path"].endswith("/v1/statements") else QUERY_BYTES
+    most = WRITE_BYTES if scope["path"] == statements.PATH else QUERY_BYTES
     length = int(headers.get(b"content-length", 0))
     if length > most:
         raise Rejected(413, too_large("This request", most))

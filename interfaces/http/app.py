@@ -3,6 +3,8 @@
 from typing import Any
 
 from fastapi import FastAPI
+from pydantic.json_schema import models_json_schema
+from starlette.types import ASGIApp
 
 from cowitness.interfaces.http import (
     events,
@@ -16,10 +18,9 @@ from cowitness.interfaces.http import (
 )
 from cowitness.interfaces.http.admission import Admission, Limits
 from cowitness.interfaces.http.service import Service
-from cowitness.ledger.remote.messages import Problem
+from cowitness.ledger.remote.messages import Acknowledgements, Problem
 
 ROUTERS = [
-    statements.router,  # first, since routes are tried in order
     files.router,
     events.router,
     memory.router,
@@ -32,11 +33,16 @@ ROUTERS = [
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
-        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
+        document["paths"][statements.PATH] = {"post": statements.OPERATION}
+        _, schemas = models_json_schema(
+            [(Acknowledgements, "serialization"), (Problem, "validation")],
+            ref_template="#/components/schemas/{model}",
+        )
+        document["components"]["schemas"].update(schemas["$defs"])
         return document
 
 
-def build_app(service: Service, limits: Limits) -> FastAPI:
+def build_app(service: Service, limits: Limits) -> ASGIApp:
     app = _App(
         title="cowitness",
         summary="A signed consensus ledger for events that AI agents witness",
@@ -53,5 +59,4 @@ def build_app(service: Service, limits: Limits) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router, prefix="/v1")
     problems.install(app)
-    app.add_middleware(Admission, limits=limits, metrics=service.metrics)
-    return app
+    return Admission(statements.Statements(app, service.commits), limits, service.metrics)

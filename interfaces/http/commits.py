@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 from cowitness.interfaces.http.head import HeadWatch
 from cowitness.interfaces.http.metrics import Metrics
-from cowitness.interfaces.http.proofs import Proofs
+from cowitness.interfaces.http.proofs import Proofs, Prover
 from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.local import LocalBackend
 from cowitness.ledger.remote.messages import STATEMENTS, Acknowledged, Acknowledgements
-from cowitness.signing.checkpoints import Checkpoint
 
 
 @dataclass(slots=True)
@@ -24,6 +23,7 @@ class _Request:
 class Commits:
     def __init__(self, backend: LocalBackend, head: HeadWatch, metrics: Metrics) -> None:
         self._backend, self._head, self._metrics = backend, head, metrics
+        self._prover = Prover(backend.store)
         self._queue: asyncio.Queue[_Request] = asyncio.Queue()
 
     async def submit(self, submissions: Sequence[Submission], since: int) -> Acknowledgements:
@@ -64,10 +64,11 @@ class Commits:
             outcomes = self._backend.submit_each([each.submissions for each in group])
         acks = [ack for each in outcomes if not isinstance(each, Exception) for ack in each]
         self._metrics.statements.inc(sum(not ack.repeated for ack in acks))
-        size = Checkpoint.peek(acks[0].checkpoint).size if acks else 0
+        if not acks:
+            return 0, [each for each in outcomes if isinstance(each, Exception)]
         indexes = (ack.entry.index for ack in acks)
-        proofs = Proofs(self._backend.store, size, indexes, (each.since for each in group))
-        return size, [
+        proofs = self._prover.prove(acks[0].checkpoint, indexes, (each.since for each in group))
+        return proofs.size, [
             outcome if isinstance(outcome, Exception) else _answer(outcome, each.since, proofs)
             for each, outcome in zip(group, outcomes, strict=True)
         ]

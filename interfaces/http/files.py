@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from cowitness.consensus.records.base import REGISTRY
-from cowitness.interfaces.http.proofs import Proofs
 from cowitness.interfaces.http.service import (
     EventId,
     Position,
@@ -76,7 +75,7 @@ def brief(service: Served, reader: Reader, event: EventId, since: Since = 0) -> 
     """The claims and evidence that a verifier is to judge, without names or counts."""
     file = service.backend.brief(subject_of(event).partition(":")[2], reader)
     head = service.backend.read([], reader)
-    proofs = Proofs(service.backend.store, head.size, [file.entry.index], [since])
+    proofs = service.prover.prove(head.checkpoint, [file.entry.index], [since])
     answer = messages.ShownBrief(
         checkpoint=head.checkpoint.decode(),
         consistency=proofs.consistency(since),
@@ -96,7 +95,7 @@ def entries(
         raise InvalidInput("bad-range", f"Ask for 1 to {messages.ENTRIES} entries at a time.")
     stretch = service.backend.entries(start, stop, reader)
     head = service.backend.read([], reader)
-    proofs = Proofs(service.backend.store, head.size, [stop - 1], [since])
+    proofs = service.prover.prove(head.checkpoint, [stop - 1], [since])
     answer = messages.Stretch(
         checkpoint=head.checkpoint.decode(),
         consistency=proofs.consistency(since),
@@ -116,7 +115,7 @@ def files_answer(
         for subject, file in reading.files.items()
     }
     indexes = (entry.index for some in (news, *shown.values()) for entry in some)
-    proofs = Proofs(service.backend.store, reading.size, indexes, [since])
+    proofs = service.prover.prove(reading.checkpoint, indexes, [since])
     answer = messages.Files(
         checkpoint=reading.checkpoint.decode(),
         consistency=proofs.consistency(since),

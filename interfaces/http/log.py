@@ -5,7 +5,6 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from cowitness.interfaces.http.proofs import Proofs
 from cowitness.interfaces.http.service import Position, Reader, Served, Since, Wait, as_json
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.lineage import in_lineage
@@ -27,7 +26,7 @@ def identity(service: Served, since: Since = 0) -> Response:
     """The ledger's verifier key, and the entries that tie it to every key it had before."""
     reading = service.backend.read([], None)
     lineage = [each for each in reading.registry_entries() if in_lineage(each.record)]
-    proofs = Proofs(service.backend.store, reading.size, (e.index for e in lineage), [since])
+    proofs = service.prover.prove(reading.checkpoint, (e.index for e in lineage), [since])
     answer = messages.Identity(
         checkpoint=reading.checkpoint.decode(),
         consistency=proofs.consistency(since),

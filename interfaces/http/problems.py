@@ -90,6 +90,7 @@ def answer_for(error: Exception) -> Response:
             return problem(400, InvalidInput("bad-request", f"At {place}: {first['msg']}."))
         case HTTPException():
             return problem(error.status_code, _routing_error(error), error.headers)
+    logging.getLogger("cowitness").error("A request failed.", exc_info=error)
     return problem(500, Unavailable("internal-error", "The server failed.", "Its log says why."))
 
 

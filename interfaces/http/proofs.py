@@ -1,40 +1,89 @@
-"""All the proofs for an answer, or for a whole commit, from one visit to the database."""
+"""All the proofs for an answer, or for a whole commit, from at most one visit to the database."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from threading import Lock
 
 from cowitness.consensus.entries import Entry
 from cowitness.consensus.records.base import Record
 from cowitness.ledger.remote.messages import Proven
+from cowitness.signing.checkpoints import Checkpoint
+from cowitness.signing.errors import VerificationFailed
 from cowitness.storage import merkle
 from cowitness.storage.store import Store
 
+_KEPT_NODES = 100_000
+_KEPT_SECONDS = 60  # so that a rebuilt index takes effect
 
+_peek = lru_cache(maxsize=16)(Checkpoint.peek)
+
+
+@dataclass(frozen=True, slots=True)
 class Proofs:
-    """For the tree of `size`: that it holds `indexes`, and that it extends each size in `since`."""
-
-    def __init__(
-        self, store: Store, size: int, indexes: Iterable[int], since: Iterable[int]
-    ) -> None:
-        self._size = size
-        self._hashes: dict[merkle.Node, bytes] = {}
-        wanted = {node for index in indexes for node in merkle.inclusion_nodes(index, size)}
-        for old in set(since):
-            wanted.update(merkle.consistency_nodes(old, size) if old < size else ())
-        if nodes := list(wanted):
-            with store.reading() as transaction:
-                self._hashes = dict(zip(nodes, transaction.hashes(nodes), strict=True))
+    size: int
+    _hashes: Mapping[merkle.Node, bytes]
 
     def inclusion(self, index: int) -> bytes:
-        return b"".join(merkle.inclusion_proof(index, self._size, self._read))
+        return b"".join(merkle.inclusion_proof(index, self.size, self.read))
 
     def consistency(self, since: int) -> bytes:
         """Empty for a client that is ahead, which will know what to make of that."""
-        if since >= self._size:
+        if since >= self.size:
             return b""
-        return b"".join(merkle.consistency_proof(since, self._size, self._read))
+        return b"".join(merkle.consistency_proof(since, self.size, self.read))
 
     def proven(self, entries: Iterable[Entry[Record]]) -> list[Proven]:
         return [Proven(entry=each.raw, proof=self.inclusion(each.index)) for each in entries]
 
-    def _read(self, nodes: list[merkle.Node]) -> list[bytes]:
+    def read(self, nodes: list[merkle.Node]) -> list[bytes]:
         return [self._hashes[node] for node in nodes]
+
+
+class Prover:
+    """Keeps the nodes that it has read, for as long as each checkpoint joins the largest so far."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = Lock()
+        self._until = 0.0
+        self._largest: Checkpoint | None = None
+        self._hashes: dict[merkle.Node, bytes] = {}
+
+    def prove(self, checkpoint: bytes, indexes: Iterable[int], since: Iterable[int]) -> Proofs:
+        """That the checkpoint's tree holds `indexes`, and extends each size in `since`."""
+        head = _peek(checkpoint)
+        wanted = {node for index in indexes for node in merkle.inclusion_nodes(index, head.size)}
+        for old in set(since):
+            wanted.update(merkle.consistency_nodes(old, head.size) if old < head.size else ())
+        with self._lock:
+            now = time.monotonic()
+            if (
+                len(self._hashes) > _KEPT_NODES
+                or now > self._until
+                or not self._joins(head, wanted)
+            ):
+                self._until = now + _KEPT_SECONDS
+                self._largest, self._hashes = head, {}
+                self._fetch(wanted)
+            return Proofs(head.size, self._hashes)
+
+    def _joins(self, head: Checkpoint, wanted: set[merkle.Node]) -> bool:
+        """Fetches what is wanted on the way. After a restore, the answer is no."""
+        if self._largest is None:
+            return False
+        old, new = sorted((self._largest, head), key=lambda each: each.size)
+        try:
+            self._fetch(wanted.union(merkle.consistency_nodes(old.size, new.size)))
+            proof = merkle.consistency_proof(old.size, new.size, Proofs(0, self._hashes).read)
+            merkle.verify_consistency(old.size, new.size, proof, old.root, new.root)
+        except VerificationFailed:
+            return False
+        self._largest = new
+        return True
+
+    def _fetch(self, wanted: set[merkle.Node]) -> None:
+        if missing := [node for node in wanted if node not in self._hashes]:
+            with self._store.reading() as transaction:
+                self._hashes.update(zip(missing, transaction.hashes(missing), strict=True))

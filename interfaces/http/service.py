@@ -14,6 +14,7 @@ from cowitness.interfaces.http.commits import Commits
 from cowitness.interfaces.http.head import HeadWatch
 from cowitness.interfaces.http.metrics import Metrics
 from cowitness.interfaces.http.problems import Rejected
+from cowitness.interfaces.http.proofs import Prover
 from cowitness.ledger import Ledger
 from cowitness.ledger.remote.messages import WAIT_SECONDS
 from cowitness.ledger.tokens import Token, open_token
@@ -32,6 +33,7 @@ class Service:
         self.memory = SharedMemory(ledger)
         self.metrics = Metrics()
         self.head = HeadWatch(self.backend.store)
+        self.prover = Prover(self.backend.store)
         self.commits = Commits(self.backend, self.head, self.metrics)
 
     @asynccontextmanager

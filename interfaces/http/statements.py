@@ -1,21 +1,25 @@
 """Writing. A statement's signature is its authority, so no token is needed."""
 
 import asyncio
+import re
 from typing import Any
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import HTTPException, Request, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cowitness.consensus.records.base import LEDGER
-from cowitness.interfaces.http.problems import Rejected
-from cowitness.interfaces.http.service import Since, as_json, service_of
+from cowitness.interfaces.http import problems
+from cowitness.interfaces.http.commits import Commits
+from cowitness.interfaces.http.service import as_json
 from cowitness.ledger.backend import Submission
-from cowitness.ledger.remote.messages import STATEMENTS, Acknowledgements, batch_too_large
+from cowitness.ledger.remote.messages import STATEMENTS, batch_too_large
 from cowitness.ledger.wire import read_submission
 from cowitness.signing.errors import InvalidInput, Refused, VerificationFailed
 
-router = APIRouter(tags=["Write"])
+PATH = "/v1/statements"
 
+_SIZE = re.compile("[0-9]{1,20}")
 _QUICK_BYTES = 16 * 1024  # checked sooner than a thread could be handed the work
 
 
@@ -42,15 +46,45 @@ _STATEMENT = _object(
     spoken={"type": "integer", "description": "How often the signer has testified on the event."},
 )
 _BATCH = _object(["statements"], statements=_array(_STATEMENT, STATEMENTS))
-_BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": _BATCH}}}}
+_ANSWER = {"$ref": "#/components/schemas/Acknowledgements"}
+OPERATION = {
+    "operationId": "submit",
+    "tags": ["Write"],
+    "summary": "Submit",
+    "description": "Appends all the statements or none, durably. Sending the same again is safe.",
+    "parameters": [{"name": "since", "in": "query", "schema": {"type": "integer", "minimum": 0}}],
+    "requestBody": {"required": True, "content": {"application/json": {"schema": _BATCH}}},
+    "responses": {
+        "200": {"description": "Durable.", "content": {"application/json": {"schema": _ANSWER}}},
+        **problems.DESCRIBED,
+    },
+}
 
 
-@router.post("/statements", response_model=Acknowledgements, openapi_extra=_BODY)
-async def submit(request: Request, since: Since = 0) -> Response:
-    """Appends all the statements or none, durably. Sending the same again is safe."""
-    service, body = await service_of(request), await request.body()
-    submissions = _read(body) if len(body) <= _QUICK_BYTES else await asyncio.to_thread(_read, body)
-    return as_json(await service.commits.submit(submissions, since))
+class Statements:
+    """Answers `PATH` ahead of the framework, which would cost more than the commit does."""
+
+    def __init__(self, app: ASGIApp, commits: Commits) -> None:
+        self._app, self._commits = app, commits
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") != PATH:
+            return await self._app(scope, receive, send)
+        try:
+            answer = await self._submit(Request(scope, receive))
+        except Exception as error:  # noqa: BLE001 (each becomes a problem)
+            answer = problems.answer_for(error)
+        return await answer(scope, receive, send)
+
+    async def _submit(self, request: Request) -> Response:
+        if request.method != "POST":
+            raise HTTPException(405, headers={"Allow": "POST"})
+        since = request.query_params.get("since", "0")
+        if not _SIZE.fullmatch(since):
+            raise InvalidInput("bad-request", "`since` is the size of a checkpoint.")
+        body = await request.body()
+        batch = _read(body) if len(body) <= _QUICK_BYTES else await asyncio.to_thread(_read, body)
+        return as_json(await self._commits.submit(batch, int(since)))
 
 
 def _read(body: bytes) -> list[Submission]:
@@ -66,7 +100,7 @@ def _read(body: bytes) -> list[Submission]:
     try:
         submissions = [read_submission(each) for each in statements]
     except VerificationFailed as error:
-        raise Rejected(400, error) from None
+        raise problems.Rejected(400, error) from None
     if any(each.statement.record.by == LEDGER for each in submissions):
         raise Refused(
             "ledger-only",

@@ -2,12 +2,14 @@
 
 import base64
 import json
+import shutil
 import time
 from itertools import islice
 from threading import Timer
 
+from cowitness.consensus import limits
 from cowitness.consensus.entries import Statement
-from cowitness.ledger import tokens
+from cowitness.ledger import Evidence, Ledger, tokens
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.wire import write_submission
 from cowitness.signing.checkpoints import Checkpoint
@@ -166,6 +168,30 @@ def test_tiles_hash_up_to_the_checkpoint(ledger, server):
             if tile.index == 0:
                 assert call(server, "tile/1/000.p/1").body == frontier.root()
     assert frontier.root() == head.root
+
+
+def test_proofs_follow_a_database_that_was_swapped(ledger, server, tmp_path):
+    """The server keeps tree nodes between requests, and must not serve them for another tree."""
+    ledger.backup(tmp_path / "copy")
+    shutil.copytree(server.keys, tmp_path / "copy-keys")
+    prover = server.service.prover
+    with Ledger(tmp_path / "copy") as copy:
+        for each, events in (ledger, "abc"), (copy, "de"), (ledger, "f"), (copy, "gh"):
+            for event in events:
+                each.open(event, ["a"])
+            reading, prover._store = each._read([]), each._backend.store
+            proofs = prover.prove(reading.checkpoint, range(reading.size), [3])
+            for index in range(reading.size):
+                expected = each._backend.prove_inclusion(index, reading.size, None)
+                assert proofs.inclusion(index) == b"".join(expected)
+
+
+def test_the_largest_evidence_fits(server):
+    client, data = server.client(), bytes(limits.EVIDENCE_BYTES - 1000)
+    client.open("e", ["a"])
+    client.attest("e", UP, by="a", evidence=Evidence(name="dump", data=data))
+    (cited,) = client.status("e").witnesses[0].statements[0].evidence
+    assert client.evidence("e", cited["file"]) == data
 
 
 def test_waiting_ends_with_a_verdict_from_any_writer(ledger, server):
