@@ -24,6 +24,7 @@ from cowitness.signing.errors import (
     InvalidInput,
     NotFound,
     Unavailable,
+    VerificationFailed,
 )
 from cowitness.signing.text import quoted
 
@@ -51,6 +52,7 @@ _STATUS = {
     InvalidInput: HTTPStatus.BAD_REQUEST,
     NotFound: HTTPStatus.NOT_FOUND,
     Unavailable: HTTPStatus.SERVICE_UNAVAILABLE,
+    VerificationFailed: HTTPStatus.BAD_GATEWAY,
 }
 _NEW_LINK = "Press Enter in the console's terminal for a new link, or start the console again."
 
@@ -129,11 +131,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         try:
-            self._send(HTTPStatus.OK, *self._answer())
+            content_type, body = self._answer()
+        except _Turned as error:
+            self._refuse(error.status, error)
         except CowitnessError as error:
-            status = _STATUS.get(type(error), HTTPStatus.CONFLICT)
-            status = error.status if isinstance(error, _Turned) else status
-            self._send(status, _JSON, json.dumps({"error": error.to_json()}).encode())
+            self._refuse(_STATUS.get(type(error), HTTPStatus.CONFLICT), error)
+        except Exception:  # noqa: BLE001 (it is logged, and the page is told)
+            _log.exception("The console could not answer a request.")
+            fault = Unavailable("console-error", "The console met an error.", "See its terminal.")
+            self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, fault)
+        else:
+            self._send(HTTPStatus.OK, content_type, body)
 
     def do_POST(self) -> None:
         self.do_GET()
@@ -215,6 +223,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _header(self, name: str) -> str:
         """A header that is sent twice matches nothing."""
         return ",".join(self.headers.get_all(name, []))
+
+    def _refuse(self, status: HTTPStatus, error: CowitnessError) -> None:
+        self._send(status, _JSON, json.dumps({"error": error.to_json()}).encode())
 
     def _send(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
         self.send_response(status)

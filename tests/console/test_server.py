@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
-import subprocess
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -130,22 +132,32 @@ def test_the_command_fails_early_without_the_person_or_their_key(ledger, cli):
 
 def test_the_command_on_a_server_with_only_the_persons_key(ledger, tmp_path):
     dispute(ledger)
-    shutil.copytree(tmp_path / "ledger-keys/resolver", tmp_path / "own/resolver")
-    with started("serve", "--port", "0", "--ledger", tmp_path / "ledger") as server:
-        where = ["--ledger", server["url"], "--keys", tmp_path / "own"]
-        with started("console", "--as", "resolver", *where) as console:
-            caller = Caller(console["url"]).sign_in()
-            assert caller.ask("/api/overview").json["disputes"]["count"] == 1
-            seen = caller.ask("/api/event?event=e").json["status"]["seen"]
-            assert caller.ask("/api/resolve", ruling(ledger, seen=seen, accept="b")).status == 200
-    assert ledger.status("e").ruling.by == "resolver"
-    assert ledger.status("e").claim == {"state": "down"}
+    ledger.enroll("on-call", roles=["resolver", "auditor"], human=True)
+    shutil.copytree(tmp_path / "ledger-keys/on-call", tmp_path / "own/on-call")
+    keyboard, terminal = os.openpty()
+    with ExitStack() as stack:
 
+        def start(*words, **options):
+            command = [*COWITNESS, *words, "--json"]
+            process = stack.enter_context(Popen(command, stdout=PIPE, **options))
+            stack.callback(process.terminate)
+            return (json.loads(line)["url"] for line in process.stdout)
 
-@contextmanager
-def started(*words):
-    with subprocess.Popen([*COWITNESS, *words, "--json"], stdout=subprocess.PIPE) as process:
-        try:
-            yield json.loads(process.stdout.readline())
-        finally:
-            process.terminate()
+        for descriptor in (keyboard, terminal):
+            stack.callback(os.close, descriptor)
+        url = next(start("serve", "--port", "0", "--ledger", tmp_path / "ledger"))
+        where = ["--ledger", url, "--keys", tmp_path / "own"]
+        links = start("console", "--as", "on-call", *where, stdin=terminal)
+        Caller(next(links)).sign_in()
+        os.write(keyboard, b"\n")
+        caller = Caller(next(links)).sign_in()
+        assert caller.ask("/api/overview").json["disputes"]["count"] == 1
+        seen = caller.ask("/api/event?event=e").json["status"]["seen"]
+        assert caller.ask("/api/resolve", ruling(ledger, seen=seen, accept="b")).status == 200
+        caller.ask("/api/audit", {})
+        while (head := caller.ask("/api/head").json)["audit"]["running"]:
+            time.sleep(0.05)
+        report = head["audit"]["last"]["report"]
+        assert (report["scope"], report["size"]) == ("server", head["size"])
+    status = ledger.status("e")
+    assert (status.ruling.by, status.claim) == ("on-call", {"state": "down"})

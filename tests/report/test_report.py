@@ -3,12 +3,14 @@ import json
 import re
 import shutil
 import stat
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
 
 from cowitness.ledger import Ledger, VerificationFailed, verify_export
 from cowitness.ledger.audit.reporting import gathering, page
+from cowitness.ledger.audit.reporting.document import Document
 from cowitness.ledger.importing import import_files
 from cowitness.memory import SharedMemory
 from tests.support import enroll_cast, raises
@@ -105,6 +107,12 @@ def test_the_tables_tell_what_happened(story, tmp_path, monkeypatch):
     assert columns(tables["revocations"], "principal", "since") == [("e", None)]
 
 
+def test_the_headline_owns_up_to_lost_entries(story):
+    audit = replace(story.verify(trust=story.key()), successors=1)
+    headline = Document(result="passed", source="", audit=audit).headline
+    assert headline == "No fault found, but the ledger admits that it lost entries."
+
+
 def test_every_source_gives_the_same_tables_and_none_any_content(story, tmp_path):
     story.export(tmp_path / "whole")
     story.export(tmp_path / "redacted", redact=True)
@@ -123,7 +131,7 @@ def test_every_source_gives_the_same_tables_and_none_any_content(story, tmp_path
         html, data, table = files(name)
         assert read(data)["tables"] == live["tables"]
         assert not any("hush" in file.read_text() for file in files(name))
-        assert ("Withheld for" in html.read_text()) == (name == "redacted")
+        assert ("content is withheld for" in html.read_text()) == (name == "redacted")
         sections = [row["section"] for row in sheet(table)]
         assert all(sections.count(key) == len(rows) for key, rows in live["tables"].items())
 

@@ -20,7 +20,9 @@ function releaseForm({ event, action, authorisation, state }, person) {
   const warning = h(
     "p",
     {},
-    state === "in-doubt" ? "It may still be running, or have taken effect. " : "It may have partly taken effect. ",
+    state === "in-doubt"
+      ? "It may still be running, or have taken effect. "
+      : "It may have partly taken effect. ",
     "Check first: a release lets it run once more.",
   );
   const button = h("button", { class: "primary" }, "Sign as ", name(person.name), ": release");
@@ -53,15 +55,22 @@ function card(action, person, { linked, releasable = true }) {
       action.arguments !== null && ["Arguments", json(action.arguments)],
       action.result !== null && ["Result", json(action.result)],
     ]),
-    releasable && action.needs_person && (readOnly
-      ? h("p", { class: "quiet" }, `You cannot release it: ${readOnly}.`)
-      : releaseForm(action, person)),
+    releasable &&
+      action.needs_person &&
+      (readOnly
+        ? h("p", { class: "quiet" }, `You cannot release it: ${readOnly}.`)
+        : releaseForm(action, person)),
   );
   return lockWhenGone(row, "This action changed while you were writing. Look at it again.");
 }
 
 export function drawActions(list, actions, person, options) {
-  reconcile(list, actions, (action) => [action, person], (action) => card(action, person, options));
+  reconcile(
+    list,
+    actions,
+    (action) => [action, person],
+    (action) => card(action, person, options),
+  );
 }
 
 export function actionsView() {
@@ -75,12 +84,27 @@ export function actionsView() {
     return { update, element: h("section", {}, h("h2", {}, title), h("p", {}, text), list, note) };
   };
   const parts = [
-    part("In doubt or failed", "Each stays blocked until it ends well or a person releases it.", "in_doubt", true),
-    part("On superseded verdicts", "The verdict changed after these were authorised. Check whether they need undoing.", "superseded", false),
+    part(
+      "In doubt or failed",
+      "Each stays blocked until it ends well or a person releases it.",
+      "in_doubt",
+      true,
+    ),
+    part(
+      "On superseded verdicts",
+      "The verdict changed after these were authorised. Check whether they need undoing.",
+      "superseded",
+      false,
+    ),
   ];
   return {
     title: "Actions",
-    element: h("article", {}, h("h1", { tabindex: "-1" }, "Actions"), parts.map((each) => each.element)),
-    update: (overview) => parts.forEach((each) => each.update(overview)),
+    element: h(
+      "article",
+      {},
+      h("h1", { tabindex: "-1" }, "Actions"),
+      parts.map((each) => each.element),
+    ),
+    showLists: (overview) => parts.forEach((each) => each.update(overview)),
   };
 }

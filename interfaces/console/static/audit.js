@@ -25,7 +25,12 @@ function result(last) {
   const when = [ago(time), ` (${utc(time)})`];
   if (failure) {
     return [
-      h("p", { class: "notice bad" }, h("b", {}, "The audit failed. "), "Do not rely on this ledger."),
+      h(
+        "p",
+        { class: "notice bad" },
+        h("b", {}, "The audit failed. "),
+        "Do not rely on this ledger.",
+      ),
       facts([
         ["Fault", failure.message],
         failure.hint && ["Next", failure.hint],
@@ -35,8 +40,16 @@ function result(last) {
     ];
   }
   return [
-    h("p", { class: "notice good" }, h("b", {}, "No fault found"), ` in the first ${entries(report.size)}.`),
-    facts([["Run", when], ["Ledger's key", h("code", {}, report.key)]]),
+    h(
+      "p",
+      { class: "notice good" },
+      h("b", {}, "No fault found"),
+      ` in the first ${entries(report.size)}.`,
+    ),
+    facts([
+      ["Run", when],
+      ["Ledger's key", h("code", {}, report.key)],
+    ]),
   ];
 }
 
@@ -50,18 +63,25 @@ function since(report, size) {
 function status({ running, trouble }) {
   if (trouble) return h("span", { class: "problem" }, `The audit could not be made. ${trouble}`);
   if (!running) return null;
-  return running.total ? `Auditing: ${number(running.done)} of ${entries(running.total)}…` : "Auditing…";
+  return running.total
+    ? `Auditing: ${number(running.done)} of ${entries(running.total)}…`
+    : "Auditing…";
 }
 
 export function auditView() {
-  const [outcome, behind, control, detail] = [h("div", { role: "status" }), h("div"), h("p"), h("div")];
+  const [outcome, behind, control, detail] = [
+    h("div", { role: "status" }),
+    h("div"),
+    h("p"),
+    h("div"),
+  ];
   const progress = h("p");
   const onclick = () =>
     post("audit").then(
       () => dispatchEvent(new Event("refresh")),
       (error) => fill(progress, error.message),
     );
-  const updateHead = ({ audit, size, person }) => {
+  const showHead = ({ audit, size, person }) => {
     const report = audit.last?.report;
     redraw(outcome, audit.last, result);
     redraw(behind, [report?.size, size], () => since(report, size));
@@ -77,14 +97,17 @@ export function auditView() {
           ],
     );
     redraw(progress, audit, status);
-    redraw(detail, report, () =>
-      report && [
-        list("Checked", report.checked),
-        list("Not checked", report.not_checked),
-        list("Notes", report.notes),
-      ],
+    redraw(
+      detail,
+      report,
+      () =>
+        report && [
+          list("Checked", report.checked),
+          list("Not checked", report.not_checked),
+          list("Notes", report.notes),
+        ],
     );
   };
   const parts = [h("h1", { tabindex: "-1" }, "Audit"), outcome, behind, control, progress, detail];
-  return { title: "Audit", element: h("article", { class: "spaced audit" }, parts), updateHead };
+  return { title: "Audit", element: h("article", { class: "spaced audit" }, parts), showHead };
 }

@@ -57,13 +57,30 @@ export function claimCards(status, claims, { load, texts, known }) {
         "header",
         {},
         h("h3", {}, claim.label, claim.digest === status.claim_digest && tag("stands", "good")),
-        h("ul", {}, claim.backers.map((each) => backer(each, known))),
+        h(
+          "ul",
+          {},
+          claim.backers.map((each) => backer(each, known)),
+        ),
       ),
       fields.map((field) => fieldRow(field, at)),
-      h("div", { class: "evidence" }, claim.backers.map(({ speaker, said }) => [
-        h("h4", {}, said.evidence.length ? "Evidence from " : "No evidence from ", name(speaker.name)),
-        h("ul", {}, said.evidence.map((item) => evidenceItem(load, item, others, texts))),
-      ])),
+      h(
+        "div",
+        { class: "evidence" },
+        claim.backers.map(({ speaker, said }) => [
+          h(
+            "h4",
+            {},
+            said.evidence.length ? "Evidence from " : "No evidence from ",
+            name(speaker.name),
+          ),
+          h(
+            "ul",
+            {},
+            said.evidence.map((item) => evidenceItem(load, item, others, texts)),
+          ),
+        ]),
+      ),
     );
     card.style.gridRow = `span ${fields.length + 2}`;
     return card;

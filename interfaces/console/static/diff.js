@@ -5,6 +5,7 @@ import { number } from "./words.js";
 
 const TOKEN = /[\p{L}\p{N}\p{M}_]+|[^]/gu;
 const MOST_TOKENS = 4000;
+const MOST_RIVALS = 16;
 const CONTEXT = 200;
 
 const tokens = (text) => text.match(TOKEN) ?? [];
@@ -12,7 +13,8 @@ const tokens = (text) => text.match(TOKEN) ?? [];
 /** `text`, with the words marked that not all of `others` share. */
 export function marked(text, others) {
   const own = tokens(text);
-  const rivals = others.filter((other) => other !== text).map(tokens);
+  const unlike = new Set(others.filter((other) => other !== text));
+  const rivals = [...unlike].slice(0, MOST_RIVALS).map(tokens);
   if (!rivals.length) return folded(text);
 
   const shortest = Math.min(own.length, ...rivals.map((rival) => rival.length));

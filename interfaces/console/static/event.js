@@ -31,7 +31,8 @@ export function eventView(event) {
   const timeline = h("ol", { class: "timeline" });
   const timelineSection = h("section", { hidden: true }, h("h2", {}, "Timeline"), timeline);
   let shown = null;
-  let overview = null;
+  let person = null;
+  let next = null;
   let recorded = null;
 
   async function show(status) {
@@ -48,7 +49,7 @@ export function eventView(event) {
       claims.length === 0 &&
         h("p", {}, status.erased ? "They were erased." : "No one has given a claim."),
       claimCards(status, claims, { load, texts, known }),
-      ruling(status, claims, overview.person, signed),
+      ruling(status, claims, person, signed),
     );
   }
 
@@ -65,16 +66,26 @@ export function eventView(event) {
     scrollTo(0, 0);
   }
 
+  function showLists({ disputes }) {
+    next = disputes.items.findLast((each) => each.event !== event)?.event ?? "";
+    drawOutcome();
+  }
+
   function drawOutcome() {
-    const next = overview.disputes.items.findLast((each) => each.event !== event)?.event;
-    redraw(outcome, { recorded, next }, () =>
-      recorded &&
-      h(
-        "p",
-        { class: "notice good" },
-        `Your ruling is recorded as entry ${recorded.index}. `,
-        next ? h("a", { href: eventHref(next) }, "Next dispute") : "No other dispute is open.",
-      ),
+    const superseded = shown?.actions.some((action) => action.superseded);
+    redraw(
+      outcome,
+      { recorded, next, superseded },
+      () =>
+        recorded &&
+        h(
+          "p",
+          { class: "notice good" },
+          `Your ruling is recorded as entry ${recorded.index}. `,
+          superseded && h("b", {}, "An action relied on an earlier verdict: see below. "),
+          next && h("a", { href: eventHref(next) }, "Next dispute"),
+          next === "" && "No other dispute is open.",
+        ),
     );
   }
 
@@ -90,24 +101,24 @@ export function eventView(event) {
     ]);
   }
 
-  async function update(latest) {
-    overview = latest;
+  async function read(head) {
+    person = head.person;
     const before = shown;
     let found;
     try {
       found = await get("event", { event });
     } catch (error) {
-      if (shown || ![400, 404, 409].includes(error.status)) throw error;
+      if (shown || error.status === 401 || !(error.status < 500)) throw error;
       return redraw(body, error.message, (text) => h("p", { class: "notice bad" }, text));
     }
     const { status, steps } = found;
     if (shown !== before || body.querySelector("form[aria-busy]")) return;
     if (!shown || weighed(status) !== weighed(shown)) {
-      const ruling = body.querySelector("form:not(details:not([open]) form)");
-      await (ruling ? offer(status) : show(status));
+      const mayRule = body.querySelector("form:not(details:not([open]) form)");
+      await (mayRule ? offer(status) : show(status));
     }
     drawOutcome();
-    drawActions(actions, status.actions, overview.person, { linked: false });
+    drawActions(actions, status.actions, person, { linked: false });
     drawTimeline(timeline, steps);
     actionsSection.hidden = actions.children.length === 0;
     timelineSection.hidden = false;
@@ -115,7 +126,7 @@ export function eventView(event) {
 
   const back = h("a", { class: "back", href: "#/disputes" }, "All disputes");
   const parts = [back, outcome, heading, body, actionsSection, timelineSection, changed];
-  return { title: event, element: h("article", {}, parts), update };
+  return { title: event, element: h("article", {}, parts), read, showLists };
 }
 
 function statementsOf({ witnesses, oracles }) {
@@ -145,12 +156,20 @@ function summary(status) {
     facts([
       ["Policy", name(status.policy), `, ${status.needs}`],
       status.deadline && ["Deadline", utc(status.deadline), status.deadline_passed && ", passed"],
-      ...status.findings.map((each) => ["Finding", name(each.by), `, ${each.result}`, because(each.reason)]),
+      ...status.findings.map((each) => [
+        "Finding",
+        name(each.by),
+        `, ${each.result}`,
+        because(each.reason),
+      ]),
       ruling && ["Ruling", name(ruling.by), because(ruling.reason)],
       status.claim && ["Stands", h("code", {}, folded(JSON.stringify(status.claim)))],
       status.actions.length > 0 && ["Acted on", names(acted), ": see Actions below"],
       status.composite && ["Note", "Decided field by field: no one witness signed it whole."],
-      status.imported && ["Imported", "The importer held the keys, so the agents did not sign this."],
+      status.imported && [
+        "Imported",
+        "The importer held the keys, so the agents did not sign this.",
+      ],
       status.erased && ["Erased", "The content is gone. The verdict rests on its digests."],
     ]),
   ];

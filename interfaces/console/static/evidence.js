@@ -31,7 +31,10 @@ function excerpt(item, texts) {
   const text = texts.get(item.file);
   if (!text || !item.lines) return text;
   const [first, last = first] = item.lines.split("-").map(Number);
-  return text.split("\n").slice(Math.max(first - 1, 0), last).join("\n");
+  return text
+    .split("\n")
+    .slice(Math.max(first - 1, 0), last)
+    .join("\n");
 }
 
 function block(label, content) {

@@ -37,8 +37,8 @@ export function signingForm(label, children, button, sign) {
     try {
       await sign(new FormData(form).get("choice"));
     } catch (error) {
-      const unknown = error.code === "unreachable" || error.status === 503;
-      fill(problem, unknown ? "This may not be recorded. " : "Not recorded. ", error.message);
+      const refused = error.status < 500;
+      fill(problem, refused ? "Not recorded. " : "It may or may not be recorded. ", error.message);
     } finally {
       form.ariaBusy = null;
       dispatchEvent(new Event("refresh"));

@@ -37,15 +37,17 @@ export function markCurrent() {
 export function inboxView() {
   const heading = h("h1", { tabindex: "-1" }, "Disputes");
   const hint = h("p", { class: "quiet" });
-  const update = ({ disputes: { count } }) => {
+  const showLists = ({ disputes: { count } }) => {
     redraw(heading, count, () =>
-      count ? `${counted(count, "dispute waits", "disputes wait")} for a person` : "No dispute is open",
+      count
+        ? `${counted(count, "dispute waits", "disputes wait")} for a person`
+        : "No dispute is open",
     );
     redraw(hint, count > 0, (any) =>
       any ? "Choose one to compare its claims." : "New ones appear here as they come.",
     );
   };
-  return { title: "Disputes", element: h("article", { class: "idle" }, heading, hint), update };
+  return { title: "Disputes", element: h("article", { class: "idle" }, heading, hint), showLists };
 }
 
 list.addEventListener("keydown", (event) => {

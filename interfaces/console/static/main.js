@@ -6,12 +6,12 @@ import { auditBadge, auditView } from "./audit.js";
 import { announce, fill, h, plain, redraw } from "./dom.js";
 import { eventView } from "./event.js";
 import { drawInbox, inboxView, markCurrent } from "./inbox.js";
+import { Watch } from "./live.js";
 import { memoryView } from "./memory.js";
-import { name, number, refreshTimes, utc } from "./words.js";
+import { name, number, refreshTimes } from "./words.js";
 
-const POLL_MS = 1000;
-// A deadline passes without a write, so even a quiet log is read again this often.
-const REREAD_MS = 10_000;
+// A view has a `title` and an `element`, and any of: `showHead(head)`, `showLists(overview)`,
+// and `read(head)` for what it fetches itself.
 const VIEWS = new Map([
   ["disputes", inboxView],
   ["event", eventView],
@@ -22,11 +22,16 @@ const VIEWS = new Map([
 
 const byId = (id) => document.getElementById(id);
 let view = null;
+let head = null;
 let overview = null;
-let readAt = 0;
-let contact = null;
-let wake = () => {};
-let wanted = false;
+
+// The lists have a watch of their own: a long inbox must not hold up the event on screen.
+const listWatch = new Watch(async () => {
+  overview = await get("overview");
+  drawLists();
+});
+const viewWatch = new Watch(() => view.read?.(head));
+const headWatch = new Watch(readHead, { always: true });
 
 function route() {
   const [, place, id = ""] = location.hash.split("/");
@@ -45,7 +50,9 @@ function route() {
   fill(byId("view"), view.element);
   if (!first) view.element.querySelector("h1").focus({ preventScroll: true });
   scrollTo(0, 0);
-  refresh();
+  if (head) drawHead();
+  if (overview) drawLists();
+  (head ? viewWatch : headWatch).now();
 }
 
 function count(id, value, tone) {
@@ -53,7 +60,7 @@ function count(id, value, tone) {
   redraw(byId(id), value, String);
 }
 
-function drawHead(head) {
+function drawHead() {
   const { person, origin } = head;
   count("audit-count", ...auditBadge(head));
   redraw(byId("identity"), [person.name, origin], () => [
@@ -61,6 +68,7 @@ function drawHead(head) {
     " on ",
     name(origin),
   ]);
+  view.showHead?.(head);
 }
 
 function drawLists() {
@@ -73,53 +81,33 @@ function drawLists() {
   const waiting = disputes.count ? `(${disputes.count}) ` : "";
   document.title = plain(`${waiting}${view.title} · cowitness`);
   drawInbox(overview);
+  view.showLists?.({ ...overview, person: head.person });
 }
 
-async function update(asked) {
-  const head = await get("head");
-  drawHead(head);
-  view.updateHead?.(head); // the audit must work on a ledger too damaged to be listed
-  const stale = head.size !== overview?.size || Date.now() - readAt > REREAD_MS;
-  if (!stale && !asked) return;
-  overview = { ...(stale ? await get("overview") : overview), ...head };
-  drawLists();
-  await view.update?.(overview);
-  if (stale) readAt = Date.now();
-}
-
-function drawTrouble(error) {
-  const asOf = contact ? ` What you see is as of ${utc(contact.toISOString())}.` : "";
-  redraw(byId("trouble"), error ? `Not live. ${error.message}${asOf}` : "", String);
-}
-
-/** One update at a time, so that an older answer never overwrites a newer one. */
-async function keepUpToDate() {
-  for (;;) {
-    const asked = wanted;
-    wanted = false;
-    try {
-      await update(asked);
-      contact = new Date();
-      drawTrouble(null);
-    } catch (error) {
-      readAt = 0;
-      drawTrouble(error);
-    }
-    refreshTimes();
-    if (!wanted) await new Promise((resume) => setTimeout((wake = resume), POLL_MS));
+async function readHead() {
+  const before = head;
+  head = await get("head");
+  drawHead();
+  refreshTimes();
+  if (!before) refresh();
+  if (before && before.size !== head.size) {
+    viewWatch.now();
+    listWatch.soon();
   }
 }
 
 function refresh() {
-  wanted = true;
-  wake();
+  if (!view) return;
+  for (const watch of head ? [headWatch, viewWatch, listWatch] : [headWatch]) watch.now();
 }
 
 function lockOut(error) {
   byId("sections").hidden = byId("inbox").hidden = true;
   document.body.dataset.view = "locked";
-  drawTrouble(null);
-  fill(byId("view"), h("article", { class: "idle" }, h("h1", {}, "Locked"), h("p", {}, error.message)));
+  fill(
+    byId("view"),
+    h("article", { class: "idle" }, h("h1", {}, "Locked"), h("p", {}, error.message)),
+  );
 }
 
 async function arrive() {
@@ -130,9 +118,8 @@ async function arrive() {
   } catch (error) {
     if (error.status === 401) return lockOut(error);
   }
-  const first = view === null;
   route();
-  if (first) keepUpToDate();
+  if (token) refresh();
 }
 
 addEventListener("hashchange", arrive);

@@ -19,14 +19,25 @@ function side(memory, other, label) {
       "header",
       {},
       h("h3", {}, label, memory.compromised && tag("key revoked", "bad")),
-      h("p", {}, name(memory.author), memory.org && [" of ", name(memory.org)], ", ", ago(memory.time)),
+      h(
+        "p",
+        {},
+        name(memory.author),
+        memory.org && [" of ", name(memory.org)],
+        ", ",
+        ago(memory.time),
+      ),
     ),
     h(
       "div",
       {},
       about.length > 0 && h("p", { class: "quiet" }, names(about)),
       h("p", { class: "text", dir: "auto" }, marked(memory.text ?? "", [other.text ?? ""])),
-      h("ul", { class: "evidence" }, memory.evidence.map((item) => evidenceItem(load, item, other.evidence, new Map()))),
+      h(
+        "ul",
+        { class: "evidence" },
+        memory.evidence.map((item) => evidenceItem(load, item, other.evidence, new Map())),
+      ),
     ),
   );
 }
@@ -38,7 +49,11 @@ function settlingForm({ id, memories }, person) {
     {},
     h("legend", { class: "unseen" }, "What stands"),
     memories.map((memory, at) =>
-      option(memory.id, h("b", {}, `${LABELS[at]} stands`), `: agents no longer read ${LABELS[1 - at]}`),
+      option(
+        memory.id,
+        h("b", {}, `${LABELS[at]} stands`),
+        `: agents no longer read ${LABELS[1 - at]}`,
+      ),
     ),
     option("dismiss", h("b", {}, "Dismiss"), ": they agree, and are never paired again"),
   );
@@ -62,8 +77,13 @@ function card(conflict, person) {
     {},
     h("h2", {}, "In ", name(room)),
     h("p", {}, reason, h("span", { class: "quiet" }, ` (${detector}, score ${score.toFixed(2)})`)),
-    h("div", { class: "claims" }, memories.map((each, at) => side(each, memories[1 - at], LABELS[at]))),
-    owners.length > 0 && h("p", { class: "quiet" }, "Only people of ", names(owners), " may settle this."),
+    h(
+      "div",
+      { class: "claims" },
+      memories.map((each, at) => side(each, memories[1 - at], LABELS[at])),
+    ),
+    owners.length > 0 &&
+      h("p", { class: "quiet" }, "Only people of ", names(owners), " may settle this."),
     person.human
       ? settlingForm(conflict, person)
       : h("p", { class: "quiet" }, "You are enrolled as an agent, and settling takes a person."),
@@ -74,11 +94,21 @@ function card(conflict, person) {
 export function memoryView() {
   const list = h("ul", { class: "cards" });
   const note = h("p", { class: "quiet" });
-  const update = ({ conflicts, person }) => {
-    const none = "None is open in the rooms that you may read. The detector misses some, so this is no proof of agreement.";
-    reconcile(list, conflicts.items, (each) => each.id, (each) => card(each, person));
+  const showLists = ({ conflicts, person }) => {
+    const none =
+      "None is open in the rooms that you may read. The detector misses some, so this is no proof of agreement.";
+    reconcile(
+      list,
+      conflicts.items,
+      (each) => each.id,
+      (each) => card(each, person),
+    );
     redraw(note, conflicts.count ? more(conflicts) : none, String);
   };
   const heading = h("h1", { tabindex: "-1" }, "Memory conflicts");
-  return { title: "Memory", element: h("article", { class: "spaced" }, heading, list, note), update };
+  return {
+    title: "Memory",
+    element: h("article", { class: "spaced" }, heading, list, note),
+    showLists,
+  };
 }

@@ -28,7 +28,8 @@ export function rulingForm(status, claims, person, signed) {
   });
   const choices = new Map(
     claims.map((claim, at) => {
-      const { said } = claim.backers.find((by) => by.said.standing === "counted") ?? claim.backers[0];
+      const { said } =
+        claim.backers.find((by) => by.said.standing === "counted") ?? claim.backers[0];
       const label = [
         h("b", {}, `Accept ${claim.label}`),
         [" from ", names(backerNames(claim))],
@@ -56,17 +57,22 @@ export function rulingForm(status, claims, person, signed) {
     h("legend", { class: "unseen" }, "What stands"),
     [...choices].map(([value, { label }]) => option(value, label)),
   );
-  return signingForm("Ruling", [options, stated.element, reason.element], button, async (choice) => {
-    const receipt = await post("resolve", {
-      event,
-      seen,
-      reason: reason.box.value,
-      accept: choices.get(choice).accept,
-      claim: choice === "state" ? stated.box.value : null,
-      void: choice === "void",
-    });
-    reason.clear();
-    stated.clear();
-    await signed(receipt);
-  });
+  return signingForm(
+    "Ruling",
+    [options, stated.element, reason.element],
+    button,
+    async (choice) => {
+      const receipt = await post("resolve", {
+        event,
+        seen,
+        reason: reason.box.value,
+        accept: choices.get(choice).accept,
+        claim: choice === "state" ? stated.box.value : null,
+        void: choice === "void",
+      });
+      reason.clear();
+      stated.clear();
+      await signed(receipt);
+    },
+  );
 }

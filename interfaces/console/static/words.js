@@ -2,7 +2,11 @@
 
 import { fill, h } from "./dom.js";
 
-const UNITS = [["day", 86_400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["day", 86_400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 
 export const number = (count) => count.toLocaleString("en");
 export const counted = (count, one, many = `${one}s`) =>

@@ -55,12 +55,21 @@ class Document:
     @property
     def headline(self) -> str:
         if self.result == "failed":
-            return "The audit FAILED. Do not rely on this ledger."
+            return "The audit FAILED. Do not rely on what was audited."
         if self.audit is None:
             return "The audit did NOT FINISH. Nothing is vouched for."
-        if self.audit.trusted_key is None:
-            return "No fault found, but whose ledger this is was not checked."
-        return "No fault found."
+        but = f", but {' and '.join(self.caveats)}" if self.caveats else ""
+        return f"No fault found{but}."
+
+    @property
+    def caveats(self) -> list[str]:
+        """What no reader of a pass may overlook."""
+        audit, found = self.audit, []
+        if audit and audit.successors:
+            found.append("the ledger admits that it lost entries")
+        if audit and audit.trusted_key is None:
+            found.append("whose ledger this is was not checked")
+        return found
 
     @property
     def tool(self) -> str:

@@ -58,9 +58,7 @@ def write_html(document: Document, out: TextIO) -> None:
 
 
 def _heading(document: Document) -> Markup:
-    tone = "failed" if document.audit is None else "passed"
-    if document.audit and (document.audit.trusted_key is None or document.audit.successors):
-        tone = "qualified"
+    tone = "failed" if document.audit is None else "qualified" if document.caveats else "passed"
     about = f"Audit of {document.origin or document.source}, {_when(document.made)} UTC"
     return _tag("header", _tag("h1", document.headline), _tag("p", about), class_=tone)
 
@@ -127,7 +125,7 @@ def _attention(key: str, table: Table) -> Markup:
 
 def _scope(document: Document, audit: AuditReport) -> dict[str, object]:
     first, last = map(_when, document.period or ("", ""))
-    content = f"Withheld for {entries(audit.withheld)}" if audit.withheld else None
+    content = f"Yes: content is withheld for {entries(audit.withheld)}" if audit.withheld else None
     return {
         "Ledger": audit.origin,
         "Read from": _SCOPES.get(audit.scope, document.source),

@@ -57,7 +57,7 @@ _TABLES = {
     ),
     "actions_in_doubt": (
         "Actions in doubt",
-        "Authorised, with no outcome or a failure on record, and not released. One that was still "
+        "Each failed or has no outcome on record, and no one has released it. One that was still "
         "running at the checkpoint is among them.",
         _ACTION,
     ),
@@ -69,7 +69,7 @@ _TABLES = {
     "revocations": (
         "Revoked keys",
         "Where a key was compromised, what it signed from that entry on no longer counts.",
-        {"principal": "Principal", "by": "By", **_ENTRY, "since": "Compromised since"},
+        {"principal": "Principal", "by": "By", **_ENTRY, "since": "Compromised since entry"},
     ),
     "erasures": (
         "Erasures",

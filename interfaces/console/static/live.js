@@ -1,0 +1,66 @@
+// Reading the ledger again when it has changed, and saying so when that fails.
+
+import { redraw } from "./dom.js";
+import { utc } from "./words.js";
+
+const POLL_MS = 1000;
+// A deadline passes without a write, so even a quiet log is read again this often.
+const REREAD_MS = 10_000;
+
+const watches = [];
+
+/** Runs `read` one at a time, so that an older answer never overwrites a newer one. */
+export class Watch {
+  error = null;
+  readAt = null;
+  #read;
+  #wanted = false;
+  #wake = null;
+
+  /** With `always` it reads at every poll, and otherwise when it is asked to. */
+  constructor(read, { always = false } = {}) {
+    this.#read = read;
+    watches.push(this);
+    this.#loop(always);
+  }
+
+  /** At the next poll. */
+  soon() {
+    this.#wanted = true;
+  }
+
+  now() {
+    this.soon();
+    this.#wake?.();
+  }
+
+  async #loop(always) {
+    for (;;) {
+      await new Promise((resume) => setTimeout((this.#wake = resume), POLL_MS));
+      const old = this.readAt && (always || Date.now() - this.readAt > REREAD_MS);
+      if (this.#wanted || this.error || old) await this.#attempt();
+    }
+  }
+
+  async #attempt() {
+    let again = true;
+    this.#wake = () => (again = true);
+    while (again) {
+      again = this.#wanted = false;
+      try {
+        await this.#read();
+        [this.error, this.readAt] = [null, new Date()];
+      } catch (error) {
+        this.error = error;
+      }
+      drawTrouble();
+    }
+  }
+}
+
+function drawTrouble() {
+  const { error, readAt } = watches.find((watch) => watch.error) ?? {};
+  const asOf = readAt ? ` Last read at ${utc(readAt.toISOString())}.` : "";
+  const text = error ? `Not live. ${error.message}${asOf}` : "";
+  redraw(document.getElementById("trouble"), text, String);
+}
