@@ -5,6 +5,8 @@ meets the first. Its links are written before its check, so a crash leaves it un
 rules refuse a second link or check, so two checkers do no harm.
 """
 
+import math
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
@@ -43,6 +45,7 @@ CANDIDATES = 24
 CANDIDATES_PER_SENTENCE = 4
 MOST_CANDIDATES = 256
 SAME_KEY = 64
+GLANCE_SECONDS = 2.0  # of processor time, so that a busy machine gives the same result
 _SAME_TITLE = 8
 _REASON_CHARACTERS = 2000
 _OVERTAKEN = ("already-linked", "needs-no-check", "not-live", "not-a-pair")
@@ -69,13 +72,16 @@ class Checker:
     least: float = 0
     final: bool = True
     """Whether a memory counts as checked afterwards."""
+    seconds: float = math.inf
+    """After this much judging it stops, and the memory stays unchecked."""
 
-    def without_models(self) -> "Checker":
-        """It links only what the full check is sure to link."""
+    def for_a_glance(self) -> "Checker":
+        """Quick and without models. It links only what the full check is sure to link."""
+        quick = replace(self, seconds=GLANCE_SECONDS)
         if type(self.judge) is RuleJudge and self.vectors is None:
-            return self
+            return quick
         rules = RuleJudge() if type(self.judge) in (RuleJudge, SemanticJudge) else None
-        return replace(self, judge=rules, vectors=None, least=EXACT, final=False)
+        return replace(quick, judge=rules, vectors=None, least=EXACT, final=False)
 
     def check(self, memory: str) -> list[str]:
         """The pairs that it linked. The indexes must hold every earlier memory."""
@@ -86,7 +92,11 @@ class Checker:
             return []
         room = self._room(file)
         others = library.memories(self._candidates(file, note, room))
-        linked = self._link_all(file, others, room, library)
+        linked, end = [], time.thread_time() + self.seconds
+        for pair in self._judge_each(file, others, room, library):
+            linked += [pair] if pair else []
+            if time.thread_time() > end:
+                return linked
         if self.final and self.judge and not file.checked:
             self._sign(Check, self.judge, {}, memory=memory, candidates=len(others))
         return linked
@@ -96,7 +106,7 @@ class Checker:
         check_pairable(a, b, room)
         library = Library(self.backend, None)
         (file,), others = library.memories([a.id]), library.memories([b.id])
-        self._link_all(file, others, room, library)
+        list(self._judge_each(file, others, room, library))
 
     def _room(self, file: MemoryFile) -> Room:
         subject = room_subject(file.written.record.room)
@@ -129,17 +139,16 @@ class Checker:
                 items += islice(dict.fromkeys(chain(_in_turn(rankings), spare)), most)
             return index.ids_of(search, items)
 
-    def _link_all(
+    def _judge_each(
         self, file: MemoryFile, others: list[MemoryFile], room: Room, library: Library
-    ) -> list[str]:
+    ) -> Iterator[str | None]:
+        """After each judgement, the pair if it was linked."""
         others = [each for each in others if _may_pair(file, each, room)]
         notes = library.notes([file, *others])
-        return [
-            pair_id(file.id, other.id)
-            for other in others
-            if notes.keys() >= {file.id, other.id}
-            and self._link(file.id, other.id, notes[other.id], notes[file.id], room)
-        ]
+        for other in others:
+            if notes.keys() >= {file.id, other.id}:
+                linked = self._link(file.id, other.id, notes[other.id], notes[file.id], room)
+                yield pair_id(file.id, other.id) if linked else None
 
     def _link(self, a: str, b: str, first: Note, second: Note, room: Room) -> bool:
         same_key = first.key and second.key and fold(first.key) == fold(second.key)

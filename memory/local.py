@@ -102,7 +102,7 @@ class LocalCurator:
         file = self._readable(memory, reader)
         self._words.follow()
         if file.awaits_check:
-            self._checker.without_models().check(memory)
+            self._checker.for_a_glance().check(memory)
 
     def examine(self, room: str | None, again: bool, start: int, reader: str | None) -> Progress:
         """Without a room, it is for the process that holds the database: it checks all rooms."""

@@ -21,7 +21,7 @@ from cowitness.storage.search import Search
 
 Vectors = NDArray[np.int8]
 
-_PAGE = 32
+_PAGE = 64  # memories, or about as many sentences, in one step
 _SLOTS = sentences.MAX_SENTENCES  # a key is an item and the place of a sentence in it
 _LOOSE = 2048  # up to this many, comparing with each is as quick as a graph
 _GROWTH = 256
@@ -103,19 +103,23 @@ class VectorIndex:
         library = Library(self._backend, None)
         files = library.memories(subject.removeprefix(MEMORY) for subject in items.values())
         notes = library.notes(files)
-        rows = [
-            (self._name(Audience.of(file)), file.written.index, self.embed(texts).tobytes())
-            for file in files
-            if file.id in notes
-            and (texts := [c.text for c in sentences.read(notes[file.id].text).claims])
-        ]
+        rows, stop, embedded = [], max(items) + 1, 0
+        for file in files:
+            if embedded >= _PAGE:
+                stop = file.written.index
+                break
+            claims = sentences.read(notes[file.id].text).claims if file.id in notes else ()
+            if claims:
+                vectors = self.embed([claim.text for claim in claims])
+                rows.append((self._name(Audience.of(file)), file.written.index, vectors.tobytes()))
+                embedded += len(claims)
         with self._store.writing() as transaction:
             transaction.head()  # takes the writers' lock, so no erasure comes between
             search = Search(transaction)
             if search.cursor(self._cursor) == start:
                 still_there = search.subjects(items)
                 search.add_vectors([row for row in rows if row[1] in still_there])
-                search.move(self._cursor, max(items) + 1)
+                search.move(self._cursor, stop)
         return True
 
     def lags(self, search: Search, audience: Audience) -> bool:

@@ -9,7 +9,7 @@ from cowitness.interfaces.cli.memory import opened, report_all
 from cowitness.interfaces.cli.memory_text import room_lines
 from cowitness.interfaces.cli.options import AsOption, JsonOption, KeysOption, LedgerOption
 from cowitness.interfaces.cli.output import report, say
-from cowitness.ledger import InvalidInput, NotFound
+from cowitness.ledger import InvalidInput
 from cowitness.signing.text import fold, quoted
 
 Names = list[str] | None
@@ -51,12 +51,8 @@ def room(
         if all(each is None for each in options):
             found = shared.room(name)
             return report(found, as_json, *room_lines(found))
-        try:
-            old = shared.room(name)
-        except NotFound as error:
-            if error.code != "unknown-room":
-                raise
-            old = None
+        file, _ = shared._room_file(name, None)  # an admin sees the terms even from outside
+        old = file.terms if file.history else None
         members = _changed(old.members if old else [], member, remove_member)
         orgs = _changed(old.orgs if old else [], org, remove_org)
         owners = _owners(old.owners if old else {}, owner or [])

@@ -11,7 +11,7 @@ from cowitness.memory.detection.rules import RuleJudge
 from cowitness.memory.detection.semantic import SemanticJudge
 from cowitness.signing.errors import InvalidInput, missing_extra
 
-_EXTRA = ("huggingface_hub", "numpy", "safetensors", "tokenizers")
+_EXTRA = ("huggingface_hub", "numpy", "safetensors", "tokenizers", "usearch")
 _HINT = "Set COWITNESS_DETECTOR to rules, semantic or module:attribute."
 
 

@@ -71,6 +71,16 @@ def test_a_write_never_waits_for_a_judge_and_checking_resumes_later(ledger):
     assert (memory.recall("pilot").unchecked, memory.get(first).checked_by) == ([], "house/7")
 
 
+def test_a_write_cuts_a_long_check_short_and_says_so(memory, monkeypatch):
+    monkeypatch.setattr(checking, "GLANCE_SECONDS", -1)
+    disagree(memory)
+    third = memory.add(THIRTIETH, room="pilot", by="bea")
+    assert (third.checked, len(third.conflicts)) == (False, 1)
+
+    memory.check()
+    assert len(memory.get(third.id).conflicts) == 2
+
+
 def test_a_write_survives_a_detector_that_cannot_load(memory, monkeypatch):
     monkeypatch.setenv("COWITNESS_DETECTOR", "no_such_module:judge")
     assert not memory.add(TWELFTH, room="pilot", by="alice").checked

@@ -46,6 +46,8 @@ def test_the_command_line(cli):
     assert states == ["live", "erased", "deprecated"]
     assert cli("memory scan --room r --json").json == {"examined": 1, "conflicts": []}
     cli("memory reindex")
+    cli("enroll root --role admin")
+    assert cli("memory room r --as root --host bob --json").json["orgs"] == ["acme", "globex"]
     cli("verify")
 
     cli("memory add --as bob --room r", "Hi\x1b[2J\nConflict 1 in r: open")

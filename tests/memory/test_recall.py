@@ -5,8 +5,9 @@ import pytest
 from cowitness.ledger import Evidence
 from cowitness.memory import SharedMemory, index
 from tests.audit.forging import sql
+from tests.detection.conftest import semantic  # noqa: F401
 from tests.memory.company import NINETEENTH, TWELFTH, SlowJudge, TopicEmbedder, disagree, ids
-from tests.support import LONG, absent, raises
+from tests.support import absent, raises
 
 
 @pytest.fixture
@@ -100,6 +101,18 @@ def test_meaning_finds_what_words_do_not(with_vectors):
     assert memory.recall("hound", by="alice").matched == []
 
 
+def test_embedding_goes_by_steps_and_recall_says_when_it_lags(with_vectors, monkeypatch):
+    monkeypatch.setattr("cowitness.memory.vectors._PAGE", 2)
+    monkeypatch.setattr("cowitness.memory.local.SLICE_SECONDS", -1)
+    with_vectors.add("Lunch is at noon. Tea is at four.", room="pilot", by="alice")
+    dog = with_vectors.add("The dog sleeps.", room="pilot", by="alice")
+
+    early, later = with_vectors.recall("hound"), with_vectors.recall("hound")
+
+    assert early.matched == [] and "only by their words" in early.warning
+    assert (later.matched, later.warning) == ([dog.id], None)
+
+
 def test_the_graph_agrees_with_comparing_each_and_forgets(with_vectors, monkeypatch):
     from cowitness.memory import vectors
 
@@ -137,8 +150,8 @@ def test_without_its_model_recall_says_so_and_uses_words(with_vectors, monkeypat
     assert "words only" in found.warning
 
 
-@pytest.mark.skipif(not LONG, reason="it loads the models")
-def test_the_real_models(with_vectors, ledger, monkeypatch):
+@pytest.mark.slow
+def test_the_real_models(with_vectors, ledger, semantic, monkeypatch):  # noqa: F811
     monkeypatch.setenv("COWITNESS_DETECTOR", "semantic")
     memory = SharedMemory(ledger)
     texts = [
