@@ -162,7 +162,7 @@ def test_a_huge_dissent_does_not_hide_the_verdict(ledger, connect):
     assert (status["claim"], status["dissenters"], status["omitted"]) == (UP, ["c"], ["witnesses"])
 
 
-def test_lists_and_files_come_in_pages(ledger, connect):
+def test_lists_and_files_come_in_pages(ledger, connect, monkeypatch):
     names, text = [f"e{n}" for n in range(51)], "é" * 30_001
     with ledger.batch() as batch:
         for name in names:
@@ -173,6 +173,8 @@ def test_lists_and_files_come_in_pages(ledger, connect):
     last = a("events", start=first["next"])
     assert [each["event"] for each in first["events"] + last["events"]] == names
     assert last["next"] is None
+    monkeypatch.setattr("cowitness.interfaces.mcp.events._EVENTS_READ_PER_PAGE", 50)
+    assert a("events", verdict="CONSENSUS_FAILED") == {"events": [], "next": first["next"]}
     file = {"digest": ledger.status("e0").witnesses[1].statements[0].evidence[0]["file"]}
     page = a("evidence", event="e0", **file)
     assert page["text"] + a("evidence", event="e0", **file, start=page["next"])["text"] == text
