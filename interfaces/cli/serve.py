@@ -1,5 +1,6 @@
 """Commands for a ledger behind HTTP."""
 
+import gc
 import logging
 import sys
 from contextlib import nullcontext, suppress
@@ -84,6 +85,7 @@ def serve(
                 f"Serving at {server.url}", f"Clients pin this key as COWITNESS_TRUST: {server.key}"
             )
         sys.stdout.flush()
+        gc.freeze()  # so that no collection during a commit walks through every module
         with suppress(KeyboardInterrupt):
             server.run()
 

@@ -89,7 +89,7 @@ class RemoteBackend:
         reading, following = self.files("files", query, None, reader)
         places = [file.marks().get(mark, -1) for file in reading.files.values()]
         # Each page must bring something new, or a server could keep its client turning pages.
-        stalls = following is not None and not (places and following > max(places))
+        stalls = following is not None and not (places and following > start)
         if stalls or any(place < start for place in places):
             raise bad_answer(self._transport.url, "the page is not part of that list")
         return reading, following

@@ -118,8 +118,10 @@ def test_the_primary_is_killed_and_its_synchronous_standby_promoted(tmp_path):
         standby.start()
         primary.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
         primary.execute("SELECT pg_reload_conf()")
-        while primary.execute("SELECT sync_state FROM pg_stat_replication") != [("sync",)]:
-            pass
+        states = (
+            primary.execute("SELECT sync_state FROM pg_stat_replication") for _ in range(9999)
+        )
+        assert [("sync",)] in states
 
         def fail_over(acknowledged):
             primary.run("pg_ctl", "-D", primary.data, "-m", "immediate", "stop")

@@ -2,9 +2,11 @@
 
 import datetime
 import ipaddress
+import signal
 import socket
 from contextlib import ExitStack, closing
 from functools import partial
+from urllib.parse import urlsplit
 
 import pytest
 from cryptography import x509
@@ -14,8 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cowitness.ledger import InvalidInput, Ledger, Unavailable
 from cowitness.ledger.remote import transport
 from cowitness.ledger.remote.messages import QUERY_BYTES, WRITE_BYTES
-from tests.http.calling import call, opened
-from tests.serving import Serving, keyring_of, require_server
+from tests.http.calling import call, opened, server_sent
+from tests.serving import ServerProcess, Serving, keyring_of, require_server
 from tests.support import raises
 
 
@@ -122,6 +124,16 @@ def test_a_client_reconnects_and_then_gives_up(server, serve, tmp_path, monkeypa
     monkeypatch.setattr(transport, "RETRY_SECONDS", 0.1)
     with raises("server-unavailable", Unavailable):
         client.key()
+
+
+def test_sigterm_ends_streams_in_good_order(ledger, tmp_path):
+    with ServerProcess(tmp_path / "ledger", tmp_path / "ledger-keys") as server:
+        server.port = urlsplit(server.url).port
+        with opened(server, "stream", ledger.token()) as stream:
+            server.process.terminate()
+            assert list(server_sent(stream)) == []
+            assert stream.read() == b""  # raises for a stream that was cut off
+        assert server.process.wait(60) in (0, -signal.SIGTERM)
 
 
 def test_serve_says_why_it_cannot_start(server, cli, tmp_path):

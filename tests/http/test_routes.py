@@ -99,6 +99,15 @@ def test_no_statement_is_taken_in_the_ledger_s_name(ledger, server):
     assert real(*sent).kind == "rotation"
 
 
+def test_a_server_takes_up_a_rotated_key_without_a_restart(ledger, server):
+    ledger.rotate("ledger")
+    batch = ledger.batch()
+    batch.open("e", ["a"])
+    assert submit(server, *batch._submissions).problem == (503, "server-unavailable")
+    shutil.copytree(server.keys / "ledger", server.own_keys / "ledger", dirs_exist_ok=True)
+    assert submit(server, *batch._submissions).status == 200
+
+
 def test_every_error_is_a_problem(ledger, server, monkeypatch):
     batch = ledger.batch()
     batch.open("e", ["a"])
@@ -109,6 +118,7 @@ def test_every_error_is_a_problem(ledger, server, monkeypatch):
     for answer, expected in [
         (call(server, "nothing"), (404, "unknown-route")),
         (call(server, "statements"), (405, "wrong-method")),
+        (call(server, "statements", body=b"{}", since=-1), (400, "bad-request")),
         (call(server, "statements", body=b"{"), (400, "bad-json")),
         (call(server, "statements", body=b"[" * 100_000), (400, "bad-json")),
         (call(server, "statements", body={"statements": []}), (400, "bad-request")),
