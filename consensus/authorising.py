@@ -100,9 +100,8 @@ def check_outcome(dossier: Dossier, outcome: Outcome) -> None:
 
 
 def check_release(dossier: Dossier, release: Release, registry: Registry) -> None:
-    last = dossier.latest.get(fold(release.action))
-    held = last.authorisation.id if last and not last.release else None
-    if release.authorisation != held:
+    held, outcome = dossier.holder(release.action)
+    if (release.authorisation, release.outcome) != (held, outcome):
         raise Refused("stale", f"{quoted(release.action)} changed meanwhile.", "Read the status.")
     if held is None and not _may_be_lost(dossier, release.action, registry):
         raise Refused("nothing-to-release", f"No one holds the action {quoted(release.action)}.")

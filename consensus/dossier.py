@@ -135,6 +135,13 @@ class Dossier(File):
         spoken = self.words.get(entry.record.by, ()) if entry else ()
         return next((word for word in spoken if word.id == statement), None)
 
+    def holder(self, action: str) -> tuple[str | None, str | None]:
+        """The ids of the authorisation that holds an action, and of its outcome."""
+        last = self.latest.get(fold(action))
+        if last is None or last.release:
+            return None, None
+        return last.authorisation.id, last.outcome.id if last.outcome else None
+
     def is_blind_to(self, name: str) -> bool:
         """Whether a witness must still speak before it may learn anything."""
         return (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from binascii import unhexlify
 from dataclasses import dataclass
 from typing import Generic, TypeGuard, TypeVar
 
@@ -24,7 +25,7 @@ NO_PREVIOUS = bytes(32)
 _ENTRY = re.compile(
     rb"cowitness/1 (0|[1-9][0-9]{0,14}) (0|[1-9][0-9]{0,15}) ([0-9a-f]{64})\n"
     rb"([!-~]{1,100})\n"
-    rb"ed25519:([0-9a-f]{64}) ([0-9a-f]{128})\n"
+    rb"(ed25519:[0-9a-f]{64}) ([0-9a-f]{128})\n"
 )
 
 
@@ -45,26 +46,7 @@ class Statement(Generic[R_co]):
 
     @staticmethod
     def open(envelope: Verified) -> Statement[Record]:
-        _check_size(envelope.payload)
-        kind = KINDS.get(envelope.payload_type)
-        if kind is None:
-            raise InvalidInput(
-                "unknown-kind",
-                f"There is no record of type {quoted(envelope.payload_type)}.",
-                hint="If a later release wrote it, upgrade cowitness.",
-            )
-        try:
-            record = kind.model_validate_json(envelope.payload, strict=True)
-        except ValidationError as error:
-            raise invalid(kind, error) from None
-        # One comparison rules out duplicate keys, other spellings and text that is not in NFC.
-        if record.payload() != envelope.payload:
-            raise InvalidInput(
-                "not-canonical",
-                f"The {kind.kind} is not in canonical form.",
-                hint="Sign RFC 8785 JSON with text in NFC, leaving out fields at their default.",
-            )
-        return Statement(envelope, record, envelope.digest())
+        return Statement(envelope, _read_record(envelope), envelope.digest())
 
 
 @dataclass(frozen=True)
@@ -91,8 +73,8 @@ class Entry(Statement[R_co]):
     def parse(raw: bytes, *, verified: bool = False) -> Entry[Record]:
         """`verified` says that the caller has checked the signature in these very bytes."""
         index, time, previous, envelope = split_entry(raw)
-        said = Statement.open(Verified(envelope) if verified else envelope.verify())
-        return Entry(said.envelope, said.record, said.id, index, time, previous, raw)
+        signed = Verified(envelope) if verified else envelope.verify()
+        return Entry(signed, _read_record(signed), signed.digest(), index, time, previous, raw)
 
 
 def split_entry(raw: bytes) -> tuple[int, int, bytes, Envelope]:
@@ -100,16 +82,42 @@ def split_entry(raw: bytes) -> tuple[int, int, bytes, Envelope]:
     header = _ENTRY.match(raw)
     if header is None or len(raw) > limits.ENTRY_BYTES:
         raise InvalidInput("bad-entry", "The entry is not in format cowitness/1.")
-    index, time, previous, payload_type, key, signature = map(bytes.decode, header.groups())
+    index, time, previous, payload_type, key, signature = header.groups()
     envelope = Envelope(
-        payload_type, raw[header.end() :], PublicKey(bytes.fromhex(key)), bytes.fromhex(signature)
+        payload_type.decode(),
+        raw[header.end() :],
+        PublicKey.parse(key.decode()),
+        unhexlify(signature),
     )
-    return int(index), int(time), bytes.fromhex(previous), envelope
+    return int(index), int(time), unhexlify(previous), envelope
 
 
 def holds(entry: Entry[Record], kind: type[R]) -> TypeGuard[Entry[R]]:
     # Quicker than `isinstance`, which pydantic's metaclass sends through Python.
     return kind in type(entry.record).__mro__
+
+
+def _read_record(envelope: Verified) -> Record:
+    _check_size(envelope.payload)
+    kind = KINDS.get(envelope.payload_type)
+    if kind is None:
+        raise InvalidInput(
+            "unknown-kind",
+            f"There is no record of type {quoted(envelope.payload_type)}.",
+            hint="If a later release wrote it, upgrade cowitness.",
+        )
+    try:
+        record = kind.model_validate_json(envelope.payload, strict=True)
+    except ValidationError as error:
+        raise invalid(kind, error) from None
+    # One comparison rules out duplicate keys, other spellings and text that is not in NFC.
+    if record.payload() != envelope.payload:
+        raise InvalidInput(
+            "not-canonical",
+            f"The {kind.kind} is not in canonical form.",
+            hint="Sign RFC 8785 JSON with text in NFC, leaving out fields at their default.",
+        )
+    return record
 
 
 def _check_size(payload: bytes) -> None:

@@ -155,6 +155,7 @@ class AsyncLedger:
     verify = _awaited(Ledger.verify)
     actions = _iterated(Ledger.actions)
     disputes = _iterated(Ledger.disputes)
+    awaiting = _iterated(Ledger.awaiting)
     events = _iterated(Ledger.events)
     log = _iterated(Ledger.log)
 

@@ -101,6 +101,19 @@ def claim_of(case: Case, contents: Contents, fields: Mapping[str, str]) -> dict[
     return {name: claim[name] for name in fields}
 
 
+def terms(dossier: Dossier) -> views.Terms:
+    manifest, due = dossier.manifest, dossier.terms.deadline if dossier.terms else None
+    return views.Terms(
+        event=dossier.event,
+        policy=dossier.policy.name,
+        witnesses=list(manifest.record.witnesses),
+        oracles=list(manifest.record.oracles),
+        needs=needs(dossier),
+        deadline=None if due is None else moment(due),
+        index=manifest.index,
+    )
+
+
 def needs(dossier: Dossier) -> str:
     policy, manifest = dossier.policy, dossier.manifest.record
     if policy.require_oracle:

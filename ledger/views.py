@@ -239,7 +239,7 @@ class Status(View):
 
 @dataclass(frozen=True, kw_only=True)
 class Terms(View):
-    """What `open` settled. `needs` says what a verdict will take."""
+    """An event as it was opened. `needs` says what a verdict will take."""
 
     event: str
     policy: str
@@ -248,6 +248,12 @@ class Terms(View):
     needs: str
     deadline: datetime | None
     index: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Opened(Terms):
+    """`repeated` says that it was open already."""
+
     repeated: bool
 
 

@@ -1,12 +1,14 @@
 """A submission in JSON: a DSSE envelope, and its content in base64 by digest."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from cowitness.consensus import limits
 from cowitness.consensus.content import too_large
 from cowitness.consensus.entries import Statement
 from cowitness.ledger.backend import Submission
-from cowitness.signing.envelope import Envelope, decode_base64, encode_base64
+from cowitness.ledger.bulk import verify_all
+from cowitness.signing.envelope import Envelope, Verified, decode_base64, encode_base64
 from cowitness.signing.errors import InvalidInput
 
 
@@ -18,9 +20,14 @@ def write_submission(submission: Submission) -> dict[str, Any]:
     return value if submission.spoken is None else value | {"spoken": submission.spoken}
 
 
-def read_submission(value: object) -> Submission:
-    """Checks the signature, and keeps only the content that the statement names."""
-    given = value if isinstance(value, dict) else {}
+def read_submissions(values: Iterable[object]) -> list[Submission]:
+    """Checks every signature, and keeps only the content that each statement names."""
+    given = [value if isinstance(value, dict) else {} for value in values]
+    verified = verify_all([Envelope.from_json(each.get("envelope")) for each in given])
+    return list(map(_submission, verified, given))
+
+
+def _submission(envelope: Verified, given: dict[str, Any]) -> Submission:
     content = given.get("content", {})
     if not isinstance(content, dict) or not all(isinstance(v, str) for v in content.values()):
         raise InvalidInput("bad-envelope", "Content maps each digest to base64 text.")
@@ -29,7 +36,7 @@ def read_submission(value: object) -> Submission:
     spoken = given.get("spoken")
     if spoken is not None and type(spoken) is not int:
         raise InvalidInput("bad-envelope", "`spoken` is a number of statements.")
-    statement = Statement.open(Envelope.from_json(given.get("envelope")).verify())
+    statement = Statement.open(envelope)
     named = (statement.record.own_salt(), *statement.record.digests())
     blobs = {name: decode_base64(content[name]) for name in named if name and name in content}
     return Submission(statement, blobs, spoken)

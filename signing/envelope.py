@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import base64
+import binascii
 import hashlib
 from dataclasses import dataclass
 from typing import Any, NewType
 
 from cowitness.signing.errors import InvalidInput, VerificationFailed
 from cowitness.signing.keys import PrivateKey, PublicKey
-
-_STANDARD_ALPHABET = str.maketrans("-_", "+/")
 
 
 def pre_authentication(payload_type: str, payload: bytes) -> bytes:
@@ -80,6 +79,6 @@ def encode_base64(data: bytes) -> str:
 def decode_base64(text: str) -> bytes:
     """Takes either alphabet, as DSSE asks."""
     try:
-        return base64.b64decode(text.translate(_STANDARD_ALPHABET), validate=True)
+        return binascii.a2b_base64(text.replace("-", "+").replace("_", "/"), strict_mode=True)
     except ValueError:
         raise InvalidInput("bad-envelope", "A value in the envelope is not base64.") from None

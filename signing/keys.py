@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from nacl import bindings as sodium
 from nacl.exceptions import BadSignatureError
@@ -26,11 +27,12 @@ class PublicKey:
         if len(self.raw) != KEY_BYTES:
             raise InvalidInput("bad-key", f"An Ed25519 key has 32 bytes, not {len(self.raw)}.")
 
-    @classmethod
-    def parse(cls, text: str) -> PublicKey:
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def parse(text: str) -> PublicKey:
         if not re.fullmatch(KEY_PATTERN, text):
             raise InvalidInput("bad-key", "A key is 'ed25519:' and 64 lowercase hex digits.")
-        return cls(bytes.fromhex(text.removeprefix("ed25519:")))
+        return PublicKey(bytes.fromhex(text.removeprefix("ed25519:")))
 
     def __str__(self) -> str:
         return f"ed25519:{self.raw.hex()}"

@@ -106,8 +106,9 @@ search_terms = Table(
     Column("term", _Index, primary_key=True),
     Column("idx", _Index, primary_key=True),
     Column("weight", Integer, nullable=False),
-    # Unordered, so that PostgreSQL never walks it in search of a rare term's newest items.
-    Index("search_terms_by_item", "idx", postgresql_using="hash"),
+    # The migration makes these two unordered, so that PostgreSQL never walks one in search of a
+    # rare term's newest items. Saying so here would load its dialect for every SQLite command.
+    Index("search_terms_by_item", "idx"),
 )
 search_vectors = Table(
     "search_vectors",
@@ -115,7 +116,7 @@ search_vectors = Table(
     Column("space", _Index, primary_key=True),
     Column("idx", _Index, primary_key=True),
     Column("data", LargeBinary, nullable=False),
-    Index("search_vectors_by_item", "idx", postgresql_using="hash"),
+    Index("search_vectors_by_item", "idx"),
 )
 search_cursors = Table(
     "search_cursors",

@@ -20,6 +20,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "semantic" in item.fixturenames:  # it downloads and loads a model of 1 GB
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The public test data, which is kept beside the checkout."""

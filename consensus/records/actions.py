@@ -50,13 +50,15 @@ class Refusal(EventRecord, kind="refusal"):
 
 
 class Release(EventRecord, kind="release"):
-    """A person lets an action be authorised once more. It names the attempt that holds it.
+    """A person lets an action be authorised once more. It names the attempt that holds it,
+    and that attempt's `outcome` if it has one.
 
     After a loss of entries no attempt may be on record, and it names none.
     """
 
     action: Name
     authorisation: Digest | None = None
+    outcome: Digest | None = None
     content: Digest
 
     def digests(self) -> tuple[str, ...]:

@@ -129,13 +129,17 @@ def release(
     by: SignerOption,
     action: ActionOption,
     reason: ReasonOption,
+    seen: Annotated[
+        str | None,
+        Option(metavar="ID", help="The authorisation you checked. Refuse if it has moved on."),
+    ] = None,
     as_json: JsonOption = False,
     location: LedgerOption = None,
     keys: KeysOption = None,
 ) -> None:
     """As a person who has checked what happened, let an action run once more."""
     with Ledger(location, keys=keys, by=by) as ledger:
-        receipt = ledger.release(event, action, reason=reason)
+        receipt = ledger.release(event, action, reason=reason, seen=seen)
     report(receipt, as_json, f"Released {action} at entry {receipt.index}.")
 
 

@@ -26,6 +26,7 @@ COMMANDS = {
     },
     "Witness": {
         "open": "events:open_event",
+        "awaiting": "events:awaiting",
         "attest": "events:attest",
         "abstain": "events:abstain",
         "status": "events:status",

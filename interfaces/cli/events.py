@@ -21,6 +21,7 @@ from cowitness.interfaces.cli.options import (
 from cowitness.interfaces.cli.output import report, report_each, say, say_file, when
 from cowitness.ledger import Evidence, Ledger, Receipt
 from cowitness.ledger.evidence import is_uri
+from cowitness.ledger.views import Terms
 
 HALTED, PENDING = 3, 4
 
@@ -60,8 +61,20 @@ def open_event(
             orgs=org or (),
         )
     opened = f"{terms.event} was already open" if terms.repeated else f"Opened {terms.event}"
-    due = f", by {when(terms.deadline)}" if terms.deadline else ""
-    report(terms, as_json, f"{opened} under {terms.policy}: {terms.needs}{due}.")
+    report(terms, as_json, f"{opened} under {terms.policy}: {_needs(terms)}.")
+
+
+def awaiting(
+    by: SignerOption,
+    start: Annotated[int, Option("--from", metavar="N", min=0, help="Begin at this entry.")] = 0,
+    as_json: JsonOption = False,
+    location: LedgerOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """List the events that name you, and on which you have not spoken."""
+    with Ledger(location, keys=keys, by=by) as ledger:
+        found = ledger.awaiting(start=start)
+        report_each(found, as_json, lambda each: f"{each.event}: {_needs(each)}", "None.")
 
 
 def attest(
@@ -156,6 +169,10 @@ def report_receipt(ledger: Ledger, event: str, receipt: Receipt, as_json: bool) 
     now = ledger.status(event)
     recorded = "Already on record" if receipt.repeated else "Recorded"
     return say(f"{recorded} as entry {receipt.index}.", status_text.headline(now), now.directive)
+
+
+def _needs(terms: Terms) -> str:
+    return terms.needs + (f", by {when(terms.deadline)}" if terms.deadline else "")
 
 
 def named_evidence(text: str, step: str | None) -> Evidence:

@@ -14,7 +14,7 @@ from cowitness.interfaces.http.commits import Commits
 from cowitness.interfaces.http.service import as_json
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.remote.messages import STATEMENTS, batch_too_large
-from cowitness.ledger.wire import read_submission
+from cowitness.ledger.wire import read_submissions
 from cowitness.signing.errors import InvalidInput, Refused, VerificationFailed
 
 PATH = "/v1/statements"
@@ -98,7 +98,7 @@ def _read(body: bytes) -> list[Submission]:
     if len(statements) > STATEMENTS:
         raise batch_too_large()
     try:
-        submissions = [read_submission(each) for each in statements]
+        submissions = read_submissions(statements)
     except VerificationFailed as error:
         raise problems.Rejected(400, error) from None
     if any(each.statement.record.by == LEDGER for each in submissions):

@@ -12,6 +12,7 @@ from cowitness.ledger.audit.live import Snapshot
 from cowitness.ledger.audit.replica import Observer, Replica, open_replica
 from cowitness.ledger.audit.source import Progress, Source
 from cowitness.ledger.audit.wording import Conclusions, count, entries
+from cowitness.ledger.bulk import rare_collections
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import VerificationFailed
 from cowitness.storage.merkle import leaf_hash, root_at
@@ -24,7 +25,7 @@ def audit(
     progress: Progress | None = None,
     observer: Observer | None = None,
 ) -> AuditReport:
-    with open_replica(state) as replica:
+    with rare_collections(), open_replica(state) as replica:
         start = replica.book.size
         if start and not _continues(source, replica):
             # Whether that is damage, a rollback or a fork takes a whole audit to tell.

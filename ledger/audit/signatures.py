@@ -4,7 +4,6 @@ Other cores do that in processes of their own. A thread would wait for the inter
 after every signature, and `multiprocessing` would run the caller's script again.
 """
 
-import os
 import subprocess
 import sys
 from collections import deque
@@ -19,6 +18,7 @@ from cowitness.consensus.entries import split_entry
 from cowitness.ledger.audit import signature_worker
 from cowitness.ledger.audit.signature_worker import ANSWER_BYTES, HEADER, approval
 from cowitness.ledger.audit.source import Source, stretches
+from cowitness.ledger.bulk import cores
 from cowitness.signing.errors import CowitnessError, InvalidInput, VerificationFailed
 from cowitness.storage.tiles import pack_entries
 
@@ -90,8 +90,7 @@ class _Worker:
 def _spare_cores() -> int:
     if not sys.executable or getattr(sys, "frozen", False):
         return 0  # there is no interpreter to start
-    known = hasattr(os, "sched_getaffinity")
-    return (len(os.sched_getaffinity(0)) if known else os.cpu_count() or 1) - 1
+    return cores() - 1
 
 
 def _collect(worker: _Worker, read: Signed) -> Signed:

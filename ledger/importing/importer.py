@@ -12,6 +12,7 @@ from cowitness.consensus.decision import decide
 from cowitness.consensus.hearing import Hearing, stance
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.batch import Batch
+from cowitness.ledger.bulk import rare_collections
 from cowitness.ledger.importing.options import ImportOptions, Progress
 from cowitness.ledger.importing.preflight import Preflight
 from cowitness.ledger.importing.tables import File
@@ -61,9 +62,10 @@ def import_files(
     preflight = Preflight(ledger, policy, by)
     rules = preflight.policy
     verdicts: Counter[str] = Counter()
-    with read_testimony(
+    reading = read_testimony(
         files, fields=rules.fields, zone=rules.zone, options=options, progress=progress
-    ) as testimony:
+    )
+    with rare_collections(), reading as testimony:
         is_new, erased = bytearray(), 0
         for events in _batches(testimony):
             present = preflight.present(events)

@@ -142,6 +142,7 @@ class Actions(Events):
         if seen is not None and not (last and last.needs_person and last.authorisation.id == seen):
             raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
         digest, data = drafting.document(self._salt(case), reason=reason)
+        held, outcome = case.dossier.holder(action)
         submission = self._draft(
             Release,
             case.registry,
@@ -149,7 +150,8 @@ class Actions(Events):
             {digest: data},
             event=case.dossier.event,
             action=action,
-            authorisation=last.authorisation.id if last and not last.release else None,
+            authorisation=held,
+            outcome=outcome,
             content=digest,
         )
         return self._send(submission)

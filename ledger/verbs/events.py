@@ -13,7 +13,7 @@ from cowitness.ledger.batch import Batch, Cited, Recent, listed
 from cowitness.ledger.client import Case, Client
 from cowitness.ledger.contents import Contents
 from cowitness.ledger.drafting import Claim, Duration
-from cowitness.ledger.views import LogEntry, Receipt, Status, Terms, moment
+from cowitness.ledger.views import LogEntry, Opened, Receipt, Status, Terms
 from cowitness.signing.errors import NotFound, Refused
 from cowitness.signing.text import quoted
 
@@ -38,7 +38,7 @@ class Events(Client):
         deadline: Duration | None = None,
         orgs: Iterable[str] = (),
         by: str | None = None,
-    ) -> Terms:
+    ) -> Opened:
         """Fixes an event's witnesses and policy. Opening it again on the same terms is no error.
 
         `deadline` runs from now. `orgs` limits the event to those organisations' principals.
@@ -72,17 +72,7 @@ class Events(Client):
                 raise
         else:
             dossier = self._case(event, by).dossier
-        manifest, due = dossier.manifest, dossier.terms.deadline if dossier.terms else None
-        return Terms(
-            event=dossier.event,
-            policy=dossier.policy.name,
-            witnesses=list(manifest.record.witnesses),
-            oracles=list(manifest.record.oracles),
-            needs=describing.needs(dossier),
-            deadline=None if due is None else moment(due),
-            index=manifest.index,
-            repeated=repeated,
-        )
+        return Opened(**vars(describing.terms(dossier)), repeated=repeated)
 
     def attest(
         self,
@@ -121,6 +111,22 @@ class Events(Client):
         """Every event that the reader may see, in the order of opening, from entry `start` on."""
         self._backend.sweep(None, by or self._by)
         return (describing.status(*found) for found in self._listed(EVENTS, by, start))
+
+    def awaiting(self, *, start: int = 0, by: str | None = None) -> Iterator[Terms]:
+        """The events that name this witness or oracle, and on which it has not spoken.
+
+        It shows their terms alone, so blind events are among them.
+        """
+        for page in self._pages(EVENTS, by, start):
+            name = self._name(page.registry, by)
+            for dossier in cast(Iterable[Dossier], page.files.values()):
+                manifest = dossier.manifest.record
+                named = name in manifest.witnesses or name in manifest.oracles
+                if not named or name in dossier.words or dossier.erased:
+                    continue
+                ruling = dossier.hearing(page.registry, page.size).ruling
+                if ruling is None or ruling.fields:
+                    yield describing.terms(dossier)
 
     def history(self, event: str, *, by: str | None = None) -> list[LogEntry]:
         """An event's entries in order, each with its content."""

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from cowitness.ledger import drafting, tokens
+from cowitness.ledger.bulk import rare_collections
 from cowitness.ledger.client import Client
 from cowitness.ledger.drafting import Duration
 from cowitness.ledger.stored import open_stored
 from cowitness.ledger.views import LogEntry, Receipt
-from cowitness.ledger.wire import read_submission
+from cowitness.ledger.wire import read_submissions
 from cowitness.signing.errors import InvalidInput
 
 _PAGE = 256
@@ -42,5 +43,6 @@ class Log(Client):
 
     def submit(self, statements: Iterable[Mapping[str, Any]]) -> list[Receipt]:
         """Appends statements that were signed elsewhere, all or none, in their JSON form."""
-        submissions = [read_submission(each) for each in statements]
-        return [Receipt.of(ack) for ack in self._backend.submit(submissions)] if submissions else []
+        with rare_collections():
+            submissions = read_submissions(statements)
+            return list(map(Receipt.of, self._backend.submit(submissions) if submissions else ()))

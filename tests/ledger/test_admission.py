@@ -1,5 +1,6 @@
 """What the ledger refuses, and that a refusal writes nothing."""
 
+import gc
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from cowitness.consensus.records.base import KINDS
 from cowitness.consensus.records.events import Reconciliation
 from cowitness.ledger import CowitnessError, Evidence, Ledger
 from cowitness.ledger.backend import Submission
-from cowitness.ledger.wire import read_submission, write_submission
+from cowitness.ledger.wire import read_submissions, write_submission
 from cowitness.signing import PrivateKey, PublicKey
 from cowitness.signing.envelope import Envelope
 from tests.staging import as_attestation, heedless, resigned
@@ -224,7 +225,7 @@ JSON = st.recursive(
 @given(JSON)
 def test_junk_is_not_a_submission(value):
     with pytest.raises(CowitnessError):
-        read_submission(value)
+        read_submissions([value])
 
 
 @settings(suppress_health_check=list(HealthCheck))
@@ -246,3 +247,19 @@ def test_a_damaged_entry_or_payload_gives_a_clear_error(ledger, data):
             assert error.code in ("bad-record", "not-canonical")
     else:
         assert entry.id == Entry.parse(raw).id  # only the unsigned header changed
+
+
+@pytest.mark.parametrize("place", [0, 70, 127])
+def test_every_signature_in_a_large_batch_is_checked(ledger, refused, place):
+    batch = ledger.batch()
+    for number in range(128):
+        batch.open(f"event-{number}", ["a"])
+    statements = [write_submission(each) for each in batch._submissions]
+    signatures = [each["envelope"]["signatures"] for each in statements]
+    statements[place]["envelope"]["signatures"] = signatures[place - 1]
+    with refused("bad-signature"):
+        ledger.submit(statements)
+    statements[place]["envelope"]["signatures"] = signatures[place]
+    thresholds = gc.get_threshold()
+    assert len({receipt.index for receipt in ledger.submit(statements)}) == 128
+    assert gc.get_threshold() == thresholds

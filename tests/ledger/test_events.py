@@ -174,7 +174,9 @@ def test_a_blind_witness_learns_nothing_until_it_speaks(ledger):
         with raises("blind"):
             look("e", by="c")
     assert list(ledger.events(by="c")) == []
+    assert [terms.event for terms in ledger.awaiting(by="c")] == ["e"]
     ledger.abstain("e", by="c")
+    assert list(ledger.awaiting(by="c")) == []
     assert ledger.status("e", by="c").claim == UP
 
 
@@ -213,3 +215,16 @@ def test_a_handle_follows_what_others_change(ledger, tmp_path):
         other.erase("e", reason="Asked to.")
         with raises("erased"):
             ledger.attest("e", UP, by="b")
+
+
+def test_a_release_is_stale_once_the_action_has_ended(ledger, monkeypatch):
+    ledger.open("e", ["a"])
+    ledger.attest("e", UP, by="a")
+    permit = ledger.authorise("e", action="go", policy="majority", allow_single=True, by="a")
+    drafted = []
+    with monkeypatch.context() as patch:
+        patch.setattr(ledger, "_send", drafted.append)
+        ledger.release("e", "go", reason="It looks dead.", by="resolver")
+    ledger.finish("e", permit.authorisation, by="a")
+    with raises("stale"):
+        ledger._send(*drafted)

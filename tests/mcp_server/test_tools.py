@@ -21,6 +21,7 @@ def test_an_agent_with_only_its_own_key_works_over_stdio_on_a_server(ledger, con
         a = connect("a", server.url, keyring_of(keys, "a", tmp_path), stdio=True)
         assert '"a"' in a.client.instructions
         assert a("open", event="e", witnesses=["a", "b"])["needs"] == "needs 2 of 2"
+        assert len(a("awaiting")["events"]) == 1
         assert a("events", verdict="PENDING")["events"][0]["silent"] == ["a", "b"]
         a("attest", event="e", claim=DOWN, evidence=[{"text": "refused ✗", "name": "db.log"}])
         ledger.attest("e", UP, by="b")
@@ -46,7 +47,7 @@ def test_tools_are_the_python_verbs_and_none_is_a_persons(ledger, connect):
     tools = connect("a").tools()
     verbs = {name for name in tools if not name.startswith("memory_")}
     assert verbs == {
-        *("open", "attest", "abstain", "status", "wait", "events", "evidence"),
+        *("open", "attest", "abstain", "status", "wait", "events", "awaiting", "evidence"),
         *("authorise", "finish", "briefs", "brief", "file_finding"),
     }
     from cowitness.ledger.verbs.actions import Conditions

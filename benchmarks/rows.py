@@ -1,0 +1,31 @@
+"""One line of the results."""
+
+from statistics import median
+
+
+def rate(value):
+    return f"{value:,.0f}/s"
+
+
+def milliseconds(value):
+    return f"{value * 1000:,.2f} ms" if value < 0.1 else f"{value * 1000:,.0f} ms"
+
+
+def compared(work, ours, reference, theirs, *, unit=rate, least=None, most=None):
+    """`ours` and `theirs` hold a figure for each repeat."""
+    ratio = median(one / other for one, other in zip(ours, theirs, strict=True))
+    target = ""
+    if least or most:
+        met = ratio >= least if least else ratio <= most
+        target = f"{'at least' if least else 'at most'} {least or most}: {verdict(met)}"
+    return row(
+        work, unit(median(ours)), f"{reference}, {unit(median(theirs))}", f"{ratio:.2f}", target
+    )
+
+
+def verdict(met):
+    return "met" if met else "**missed**"
+
+
+def row(work, ours, reference="", ratio="", target=""):
+    return f"| {work} | {ours} | {reference} | {ratio} | {target} |"

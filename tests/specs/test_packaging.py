@@ -1,0 +1,59 @@
+import json
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import jsonschema
+import pytest
+
+from specs.write_schemas import FOLDER, schemas
+from tests.support import ROOT, absent
+
+SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+
+
+def run(*command, cwd):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_every_package_is_shipped():
+    folders = {
+        path.parent
+        for top in SETTINGS["package-dir"].values()
+        for path in (ROOT / top).rglob("*.py")
+    }
+    names = {".".join(("cowitness", *folder.relative_to(ROOT).parts)) for folder in folders}
+    assert names == set(SETTINGS["packages"])
+
+
+def test_the_published_schemas_are_the_models():
+    published = {path.name: json.loads(path.read_text()) for path in FOLDER.iterdir()}
+    assert published == schemas()
+    for schema in published.values():
+        jsonschema.Draft202012Validator.check_schema(schema)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_a_clean_install_runs_the_demo_outside_the_checkout(source, tmp_path):
+    if not shutil.which("git") or not (ROOT / ".git").exists():
+        absent("this is not a git checkout")
+    run("git", "clone", "--quiet", ROOT, "clone", cwd=tmp_path)
+    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    pip, cowitness = (tmp_path / "venv/bin" / name for name in ("pip", "cowitness"))
+    target = f"git+{(tmp_path / 'clone').as_uri()}"
+    if source == "wheel":
+        run(pip, "wheel", "--no-deps", "./clone", cwd=tmp_path)
+        (target,) = tmp_path.glob("*.whl")
+    run(pip, "install", target, cwd=tmp_path)
+    shutil.rmtree(tmp_path / "clone")
+
+    assert "DIVERGENCE_ESCALATED" in run(cowitness, "demo", cwd=tmp_path)
+    assert "memory" in run(cowitness, "--help", cwd=tmp_path)
+    run(cowitness, "init", cwd=tmp_path)
+    for command in (["serve"], ["mcp", "--as", "admin"]):
+        done = subprocess.run([cowitness, *command], cwd=tmp_path, capture_output=True, timeout=60)
+        assert (done.returncode, b'pip install ".[' in done.stderr) == (2, True), done.stderr
