@@ -56,7 +56,8 @@ class SharedMemory(Conflicts):
         It is durable on return, and checked as far as that takes no model. `replaces` retires
         one of the author's own memories in the same entry, so that the two are never a conflict.
         """
-        note = Note(text=text, title=title, key=key, tags=several(tags), metadata=metadata or {})
+        metadata = {} if metadata is None else metadata
+        note = Note(text=text, title=title, key=key, tags=several(tags), metadata=metadata)
         said = normal(note.model_dump(exclude_defaults=True))
         note.check_size()
         salt_name, salt = drafting.new_salt()

@@ -113,6 +113,7 @@ def test_a_rooms_file_does_not_grow_with_its_memories(ledger, memory):
         ("bad-record", {"title": "two\nlines"}),
         ("bad-record", {"room": "a\tb"}),
         ("bad-record", {"room": None}),
+        ("bad-record", {"metadata": []}),
         ("unknown-memory", {"replaces": "0" * 16}),
     ],
 )
