@@ -10,7 +10,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from cowitness.ledger.cosigning import Cosigner
+from cowitness.ledger.cosigning.cosigner import Cosigner
 from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, SIZE_CONTENT_TYPE, WrongOldSize
 from cowitness.ledger.cosigning.transport import hang_up_after
 from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable

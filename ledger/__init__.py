@@ -1,15 +1,32 @@
 """The ledger, its action gate and its audit."""
 
-from cowitness.ledger.asynchronous import AsyncLedger
+from cowitness.ledger.asynchronous import AsyncBatch, AsyncLedger
 from cowitness.ledger.audit.findings import AuditReport
+from cowitness.ledger.batch import Batch
 from cowitness.ledger.briefs import Brief, BriefClaim
 from cowitness.ledger.evidence import Evidence
 from cowitness.ledger.explaining import Step
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.verbs.actions import Permit
 from cowitness.ledger.verbs.auditing import verify_export
-from cowitness.ledger.verbs.gating import current_permit
-from cowitness.ledger.views import Receipt, Status
+from cowitness.ledger.verbs.gating import Gate, current_permit
+from cowitness.ledger.verbs.judging import Answered
+from cowitness.ledger.views import (
+    Action,
+    Backup,
+    Comparison,
+    Cosigning,
+    LogEntry,
+    Loss,
+    Opened,
+    PrincipalInfo,
+    Receipt,
+    Restored,
+    Revoked,
+    Status,
+    Succession,
+    Terms,
+)
 from cowitness.signing.errors import (
     ActionRefused,
     CowitnessError,
@@ -21,21 +38,37 @@ from cowitness.signing.errors import (
 )
 
 __all__ = [
+    "Action",
     "ActionRefused",
+    "Answered",
+    "AsyncBatch",
     "AsyncLedger",
     "AuditReport",
+    "Backup",
+    "Batch",
     "Brief",
     "BriefClaim",
+    "Comparison",
+    "Cosigning",
     "CowitnessError",
     "Evidence",
+    "Gate",
     "InvalidInput",
     "Ledger",
+    "LogEntry",
+    "Loss",
     "NotFound",
+    "Opened",
     "Permit",
+    "PrincipalInfo",
     "Receipt",
     "Refused",
+    "Restored",
+    "Revoked",
     "Status",
     "Step",
+    "Succession",
+    "Terms",
     "Unavailable",
     "VerificationFailed",
     "current_permit",

@@ -210,6 +210,8 @@ def _drafted(
 
 
 class AsyncBatch:
+    """Made by `AsyncLedger.batch`: a `Batch` whose calls are awaited."""
+
     def __init__(self, ledger: AsyncLedger, batch: Batch) -> None:
         self._ledger, self._batch = ledger, batch
         self._turn = asyncio.Lock()

@@ -19,7 +19,7 @@ from cowitness.ledger.client import Client, subject_of, unknown_event
 from cowitness.ledger.contents import Contents
 from cowitness.ledger.drafting import Claim, Duration
 from cowitness.ledger.evidence import Evidence, cite
-from cowitness.ledger.views import Receipt
+from cowitness.ledger.views import Receipt, as_receipt
 from cowitness.signing.errors import InvalidInput, Refused
 from cowitness.signing.text import quoted
 
@@ -61,7 +61,9 @@ class Recent:
 
 
 class Batch:
-    """Commits when its `with` block ends without an error: every statement, or none."""
+    """Made by `Ledger.batch`. It commits when its `with` block ends without an error: every
+    statement, or none.
+    """
 
     def __init__(
         self, client: Client, *, imported: bool = False, recent: Recent | None = None
@@ -81,7 +83,7 @@ class Batch:
         try:
             if kind is None and submissions:
                 acks = self._client._backend.submit(submissions)
-                self.receipts = [Receipt.of(ack) for ack in acks]
+                self.receipts = [as_receipt(ack) for ack in acks]
                 if self._recent:
                     self._recent.keep(self._registry, self._events)
         finally:

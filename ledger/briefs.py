@@ -10,7 +10,7 @@ from cowitness.consensus.hearing import Exhibit, exhibits_digest
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import BriefFile
-from cowitness.ledger.evidence import Evidence
+from cowitness.ledger.evidence import Evidence, from_citation
 from cowitness.signing.errors import InvalidInput, VerificationFailed
 from cowitness.signing.text import quoted
 
@@ -66,7 +66,7 @@ def open_brief(event: str, file: BriefFile, registry: Registry) -> Brief:
         for item in document.get("evidence", []):
             citation = content.Citation(**item)
             _require(citation.file is None or citation.file in blobs)
-            if (cited := Evidence.cited(citation, blobs)) not in evidence:
+            if (cited := from_citation(citation, blobs)) not in evidence:
                 evidence.append(cited)
     return Brief(event=event, statement=file.entry.id, claims=list(claims.values()), _salt=salt)
 

@@ -15,7 +15,7 @@ from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Backend, Reading, Submission
 from cowitness.ledger.contents import Contents
 from cowitness.ledger.local import LocalBackend, now
-from cowitness.ledger.views import Receipt
+from cowitness.ledger.views import Receipt, as_receipt
 from cowitness.signing.canonical import normal
 from cowitness.signing.errors import InvalidInput, NotFound, VerificationFailed
 from cowitness.signing.keyring import Keyring
@@ -161,7 +161,7 @@ class Client:
         return Submission(Statement.sign(record, key), blobs or {})
 
     def _send(self, submission: Submission) -> Receipt:
-        return Receipt.of(self._backend.submit([submission])[0])
+        return as_receipt(self._backend.submit([submission])[0])
 
     def _trusted(self, reading: Reading) -> Reading:
         self._require_pinned(reading.registry.ledger_keys)

@@ -49,7 +49,7 @@ def normal_claim(claim: Claim, policy: ConsensusPolicy) -> tuple[dict[str, Any],
     typed, spelled = dict(claim), {}
     for name, value in claim.items() if policy.fields else ():
         if isinstance(name, str) and (kind := policy.fields.get(nfc(name))):
-            from cowitness.ledger.spelling import normalise
+            from cowitness.ledger.spelling.values import normalise
 
             try:
                 typed[name] = normalise(kind, value, zone=policy.zone)

@@ -58,11 +58,6 @@ class Evidence:
             raise too_large("A claim's evidence", limits.EVIDENCE_BYTES)
         return cls(data=data, name=Path(path).name, lines=lines, step=step)
 
-    @classmethod
-    def cited(cls, citation: Citation, files: Mapping[str, bytes]) -> Evidence:
-        values = citation.model_dump(exclude={"file", "size"})
-        return cls(**values, data=files[citation.file] if citation.file else None)
-
     def to_json(self) -> dict[str, Any]:
         """A file comes as `text` if it is UTF-8, and otherwise as `base64`."""
         values = {k: v for k, v in vars(self).items() if k != "data" and v is not None}
@@ -102,3 +97,8 @@ def cite(
             files[values["file"]] = item.data
         citations.append(Citation(**values).model_dump(exclude_defaults=True))
     return citations, files
+
+
+def from_citation(citation: Citation, files: Mapping[str, bytes]) -> Evidence:
+    values = citation.model_dump(exclude={"file", "size"})
+    return Evidence(**values, data=files[citation.file] if citation.file else None)

@@ -55,18 +55,6 @@ class Receipt(View):
     repeated: bool
     checkpoint: str
 
-    @classmethod
-    def of(cls, ack: Ack) -> Receipt:
-        entry = ack.entry
-        return cls(
-            index=entry.index,
-            time=moment(entry.time),
-            kind=entry.record.kind,
-            statement=entry.id,
-            repeated=ack.repeated,
-            checkpoint=ack.checkpoint.decode(),
-        )
-
 
 @dataclass(frozen=True, kw_only=True)
 class LogEntry(View):
@@ -79,18 +67,6 @@ class LogEntry(View):
     statement: str
     record: Mapping[str, Any]
     content: Mapping[str, Any] | None = None
-
-    @classmethod
-    def of(cls, entry: Entry[Record], content: Mapping[str, Any] | None = None) -> LogEntry:
-        return cls(
-            index=entry.index,
-            time=moment(entry.time),
-            kind=entry.record.kind,
-            by=entry.record.by,
-            statement=entry.id,
-            record=entry.record.model_dump(mode="json", exclude_defaults=True),
-            content=content or None,
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -317,3 +293,27 @@ class Succession(Receipt):
     """`key` is the verifier key under the new origin, which cosigners must be given."""
 
     key: str
+
+
+def as_receipt(ack: Ack) -> Receipt:
+    entry = ack.entry
+    return Receipt(
+        index=entry.index,
+        time=moment(entry.time),
+        kind=entry.record.kind,
+        statement=entry.id,
+        repeated=ack.repeated,
+        checkpoint=ack.checkpoint.decode(),
+    )
+
+
+def as_log_entry(entry: Entry[Record], content: Mapping[str, Any] | None = None) -> LogEntry:
+    return LogEntry(
+        index=entry.index,
+        time=moment(entry.time),
+        kind=entry.record.kind,
+        by=entry.record.by,
+        statement=entry.id,
+        record=entry.record.model_dump(mode="json", exclude_defaults=True),
+        content=content or None,
+    )

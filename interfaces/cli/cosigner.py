@@ -13,7 +13,7 @@ import typer
 from cowitness.signing.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from cowitness.ledger.cosigning import Conflict
+    from cowitness.ledger.cosigning.state import Conflict
     from cowitness.signing.notes import VerifierKey
 
 
@@ -42,7 +42,8 @@ def cosigner(
 ) -> None:
     """Run a cosigner, which signs a ledger's checkpoints as long as they tell one history."""
     from cowitness.interfaces.cosigner import CosignerServer
-    from cowitness.ledger.cosigning import Cosigner, read_conflicts
+    from cowitness.ledger.cosigning.cosigner import Cosigner
+    from cowitness.ledger.cosigning.state import read_conflicts
 
     if evidence:
         _print_conflicts(read_conflicts(state), as_json)

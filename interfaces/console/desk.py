@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 
 from cowitness.consensus.model import Digest
 from cowitness.interfaces.console.auditing import Auditing
-from cowitness.ledger import Ledger, NotFound, Status
+from cowitness.ledger import Action, Ledger, NotFound, PrincipalInfo, Status
 from cowitness.ledger.verbs.actions import required_claim
-from cowitness.ledger.views import Action, PrincipalInfo
 from cowitness.memory import Conflict, SharedMemory
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.checkpoints import Checkpoint

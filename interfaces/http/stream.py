@@ -13,7 +13,7 @@ from cowitness.interfaces.http.problems import Rejected, answer_for
 from cowitness.interfaces.http.service import Bearer, Reader, Served, Service
 from cowitness.ledger.remote.messages import ENTRIES
 from cowitness.ledger.tokens import Token
-from cowitness.ledger.views import LogEntry
+from cowitness.ledger.views import as_log_entry
 from cowitness.signing.errors import CowitnessError
 
 router = APIRouter(tags=["Read as JSON"])
@@ -62,7 +62,7 @@ async def _events(service: Service, token: Token, start: int) -> AsyncIterator[b
 def _next_stretch(service: Service, token: Token, start: int) -> tuple[bytes, int]:
     entries, stop = service.backend.shown(start, ENTRIES, service.reader(token))
     lines = (
-        b"id: %d\ndata: %b\n\n" % (each.index, orjson.dumps(LogEntry.of(each).to_json()))
+        b"id: %d\ndata: %b\n\n" % (each.index, orjson.dumps(as_log_entry(each).to_json()))
         for each in entries
     )
     return b"".join(lines), stop

@@ -18,7 +18,7 @@ from cowitness.ledger import describing
 from cowitness.ledger.backend import Backend, Reading
 from cowitness.ledger.client import Case
 from cowitness.ledger.contents import Contents
-from cowitness.ledger.views import LogEntry
+from cowitness.ledger.views import as_log_entry
 from cowitness.signing.errors import CowitnessError, Refused
 
 TOPICS: dict[str, type[Record]] = {"escalation": Escalation, "conflict": Link}
@@ -73,7 +73,7 @@ def notice_of(entry: Entry[Record], backend: Backend, audience: Audience) -> Not
     if len(json.dumps(data.get("content"))) > CONTENT_CHARACTERS:
         data["content"] = None
     place = {"origin": entry.record.origin, "index": entry.index, "statement": entry.id}
-    return Notice(f"msg_{entry.id}", kind, LogEntry.of(entry).to_json()["time"], place | data)
+    return Notice(f"msg_{entry.id}", kind, as_log_entry(entry).to_json()["time"], place | data)
 
 
 def _escalation(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cowitness.ledger.calibration.fitting import fit
-from cowitness.ledger.calibration.report import Point, Rate
+from cowitness.ledger.calibration.report import Point, as_rate
 from cowitness.ledger.calibration.rounding import Weights
 from cowitness.ledger.calibration.table import Flags, Floats, Ints, Outcome, Table
 
@@ -74,7 +74,7 @@ def _curve(lead: Floats, trials: list[tuple[Flags, Outcome]], judged: Flags) -> 
         wrong += _reaching(trial.lead[held_out & judged & trial.wrong], own)
     escalated = np.rint(escalated).clip(0, len(lead))
     return [
-        Point(int(margin), Rate.of(int(halted), len(lead)), Rate.of(int(erred), int(passed)))
+        Point(int(margin), as_rate(int(halted), len(lead)), as_rate(int(erred), int(passed)))
         for margin, halted, erred, passed in zip(margins, escalated, wrong, proceeded, strict=True)
     ]
 

@@ -14,9 +14,9 @@ from cowitness.ledger.calibration.report import (
     Calibration,
     Caveat,
     Point,
-    Rate,
     Report,
     TargetUnmet,
+    as_rate,
 )
 from cowitness.ledger.calibration.rounding import room_beside
 from cowitness.ledger.calibration.table import Flags, Table
@@ -129,8 +129,8 @@ def _point(table: Table, proceeds: Flags, wrong: Flags) -> Point:
     judged = proceeds & table.judged
     return Point(
         None,
-        Rate.of(int(np.sum(~proceeds)), len(proceeds)),
-        Rate.of(int(np.sum(judged & wrong)), int(np.sum(judged))),
+        as_rate(int(np.sum(~proceeds)), len(proceeds)),
+        as_rate(int(np.sum(judged & wrong)), int(np.sum(judged))),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any
 
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.signing.errors import Refused
@@ -20,19 +20,19 @@ class Rate:
     low: float
     high: float
 
-    @classmethod
-    def of(cls, count: int, total: int) -> Self:
-        from scipy.special import betaincinv
-
-        rest = total - count
-        low = float(betaincinv(count, rest + 1, _TAIL)) if count else 0.0
-        high = float(betaincinv(count + 1, rest, 1 - _TAIL)) if rest else 1.0
-        return cls(count, total, count / total if total else None, low, high)
-
     def __str__(self) -> str:
         if self.value is None:
             return "unknown"
         return f"{self.value:.1%} ({100 * self.low:.1f} to {100 * self.high:.1f})"
+
+
+def as_rate(count: int, total: int) -> Rate:
+    from scipy.special import betaincinv
+
+    rest = total - count
+    low = float(betaincinv(count, rest + 1, _TAIL)) if count else 0.0
+    high = float(betaincinv(count + 1, rest, 1 - _TAIL)) if rest else 1.0
+    return Rate(count, total, count / total if total else None, low, high)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, triu
 from scipy.stats import hypergeom
 
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.ledger.calibration.report import Bloc, Rate, WitnessRecord
+from cowitness.ledger.calibration.report import Bloc, WitnessRecord, as_rate
 from cowitness.ledger.calibration.table import Ints, Table
 
 _SIGNIFICANCE = 0.01
@@ -28,9 +28,9 @@ def records(table: Table, policy: ConsensusPolicy) -> list[WitnessRecord]:
         WitnessRecord(
             name,
             policy.weight(name),
-            Rate.of(int(right[at].sum()), int(answers[at].sum())),
+            as_rate(int(right[at].sum()), int(answers[at].sum())),
             {
-                field: Rate.of(int(right[at, column]), int(answers[at, column]))
+                field: as_rate(int(right[at, column]), int(answers[at, column]))
                 for column, field in enumerate(table.columns)
                 if field is not None and answers[at, column]
             },
@@ -104,9 +104,9 @@ def _suspect_pairs(table: Table) -> dict[tuple[int, int], Bloc]:
     return {
         (int(a[at]), int(b[at])): Bloc(
             (table.witnesses[a[at]], table.witnesses[b[at]]),
-            Rate.of(int(both[at]), int(either[at])),
+            as_rate(int(both[at]), int(either[at])),
             float(chance[at] / (of_a[at] + of_b[at] - chance[at])),
-            Rate.of(int(same[at]), int(both[at])),
+            as_rate(int(same[at]), int(both[at])),
         )
         for at in sorted(suspect, key=lambda at: (-same[at] / either[at], a[at], b[at]))
     }

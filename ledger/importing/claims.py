@@ -9,8 +9,7 @@ from cowitness.consensus.fields import FieldType
 from cowitness.ledger.importing.cells import Broken, Place, column_key, empty_file, listing
 from cowitness.ledger.importing.options import ImportOptions
 from cowitness.ledger.importing.tables import File, Table, read_table
-from cowitness.ledger.spelling import Conventions
-from cowitness.ledger.spelling.conventions import Ambiguous, Unreadable
+from cowitness.ledger.spelling.conventions import Ambiguous, Conventions, Unreadable
 from cowitness.ledger.spelling.values import MAX_SPELLING, explain, read
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import nfc, printable

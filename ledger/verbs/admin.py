@@ -27,7 +27,7 @@ from cowitness.ledger.client import Location, is_server, locate
 from cowitness.ledger.local import LocalBackend
 from cowitness.ledger.verbs.events import Events
 from cowitness.ledger.verbs.log import Log
-from cowitness.ledger.views import PrincipalInfo, Receipt, Revoked
+from cowitness.ledger.views import PrincipalInfo, Receipt, Revoked, as_receipt
 from cowitness.signing.errors import InvalidInput, Refused
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey, PublicKey
@@ -185,7 +185,7 @@ class Administration(Events, Log):
             for action in self.status(event, by=by).actions
             if action.superseded
         ]
-        return Revoked(**vars(Receipt.of(ack)), changed=changed, actions=actions)
+        return Revoked(**vars(as_receipt(ack)), changed=changed, actions=actions)
 
     def _decided_again(self, ack: Ack, by: str | None) -> list[str]:
         """The events in the run of receipts after a revocation, if the admin may read the log."""

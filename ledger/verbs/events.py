@@ -13,7 +13,7 @@ from cowitness.ledger.batch import Batch, Cited, Recent, listed
 from cowitness.ledger.client import Case, Client
 from cowitness.ledger.contents import Contents
 from cowitness.ledger.drafting import Claim, Duration
-from cowitness.ledger.views import LogEntry, Opened, Receipt, Status, Terms
+from cowitness.ledger.views import LogEntry, Opened, Receipt, Status, Terms, as_log_entry
 from cowitness.signing.errors import NotFound, Refused
 from cowitness.signing.text import quoted
 
@@ -134,7 +134,7 @@ class Events(Client):
         describing.require_whole(case)
         contents, dossier = self._contents(case), case.dossier
         return [
-            LogEntry.of(entry, contents.document(dossier, entry))
+            as_log_entry(entry, contents.document(dossier, entry))
             for entry in dossier.entries.values()
         ]
 

@@ -29,7 +29,7 @@ def current_permit() -> Permit:
 
 
 class Gate:
-    """For `with` and `async with`. An exception in the block is recorded as a failure."""
+    """Made by `Ledger.gate`, for `with` or `async with`. An exception is recorded as a failure."""
 
     def __init__(self, ledger: Actions, event: str, request: dict[str, Any], terms: Conditions):
         self._ledger, self._event, self._request, self._terms = ledger, event, request, terms

@@ -8,7 +8,7 @@ from cowitness.ledger.bulk import rare_collections
 from cowitness.ledger.client import Client
 from cowitness.ledger.drafting import Duration
 from cowitness.ledger.stored import open_stored
-from cowitness.ledger.views import LogEntry, Receipt
+from cowitness.ledger.views import LogEntry, Receipt, as_log_entry, as_receipt
 from cowitness.ledger.wire import read_submissions
 from cowitness.signing.errors import InvalidInput
 
@@ -39,10 +39,10 @@ class Log(Client):
         size = self._read([], by).size
         for first in range(max(start, 0), size, _PAGE):
             for raw in self._backend.entries(first, min(first + _PAGE, size), by or self._by):
-                yield LogEntry.of(open_stored(raw))
+                yield as_log_entry(open_stored(raw))
 
     def submit(self, statements: Iterable[Mapping[str, Any]]) -> list[Receipt]:
         """Appends statements that were signed elsewhere, all or none, in their JSON form."""
         with rare_collections():
             submissions = read_submissions(statements)
-            return list(map(Receipt.of, self._backend.submit(submissions) if submissions else ()))
+            return list(map(as_receipt, self._backend.submit(submissions) if submissions else ()))

@@ -11,7 +11,7 @@ import pytest
 from cowitness.consensus import limits
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.ledger.calibration import Case, TargetUnmet, calibrate, describe, write_plot
-from cowitness.ledger.calibration.report import Rate
+from cowitness.ledger.calibration.report import as_rate
 from cowitness.signing.canonical import canonical
 from cowitness.signing.errors import InvalidInput
 from tests.calibration.simulation import score, simulate
@@ -212,10 +212,10 @@ def test_a_missing_extra_is_named(past, result, monkeypatch):
 
 
 def test_intervals_are_clopper_pearson():
-    assert Rate.of(0, 30).high == pytest.approx(1 - 0.025 ** (1 / 30))
-    assert Rate.of(30, 30).low == pytest.approx(0.025 ** (1 / 30))
-    assert str(Rate.of(5, 10)) == "50.0% (18.7 to 81.3)"
-    assert str(Rate.of(0, 0)) == "unknown"
+    assert as_rate(0, 30).high == pytest.approx(1 - 0.025 ** (1 / 30))
+    assert as_rate(30, 30).low == pytest.approx(0.025 ** (1 / 30))
+    assert str(as_rate(5, 10)) == "50.0% (18.7 to 81.3)"
+    assert str(as_rate(0, 0)) == "unknown"
 
 
 def test_names_stay_text_in_the_report_and_the_plot(result, tmp_path):

@@ -3,7 +3,7 @@
 import threading
 from contextlib import contextmanager
 
-from cowitness.ledger.cosigning import request_cosignature
+from cowitness.ledger.cosigning.client import request_cosignature
 from cowitness.ledger.cosigning.protocol import Submission
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.storage import merkle

@@ -8,8 +8,7 @@ from socketserver import TCPServer
 
 import pytest
 
-from cowitness.ledger.cosigning import latest_cosigned, request_cosignature
-from cowitness.ledger.cosigning.client import MAX_ATTEMPTS
+from cowitness.ledger.cosigning.client import MAX_ATTEMPTS, latest_cosigned, request_cosignature
 from cowitness.signing.notes import Note, cosign
 from tests.cosigning.logs import Log, running
 from tests.formats.example import COSIGNER, COSIGNER_KEY, LOG, fails, key

@@ -10,7 +10,8 @@ import typer
 from typer.testing import CliRunner
 
 from cowitness.interfaces.cli.cosigner import cosigner
-from cowitness.ledger.cosigning import Cosigner, request_cosignature
+from cowitness.ledger.cosigning.client import request_cosignature
+from cowitness.ledger.cosigning.cosigner import Cosigner
 from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.notes import VerifierKey
 from tests.cosigning.logs import Log

@@ -11,8 +11,10 @@ from hypothesis import given
 
 from cowitness.interfaces import cosigner as serving
 from cowitness.interfaces.cosigner import CosignerServer
-from cowitness.ledger.cosigning import Cosigner, latest_cosigned, read_conflicts
+from cowitness.ledger.cosigning.client import latest_cosigned
+from cowitness.ledger.cosigning.cosigner import Cosigner
 from cowitness.ledger.cosigning.protocol import Submission
+from cowitness.ledger.cosigning.state import read_conflicts
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import CowitnessError
 from cowitness.signing.notes import Note, VerifierKey

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cowitness.consensus.fields import FieldType, is_normal
-from cowitness.ledger.spelling import Conventions, normalise
+from cowitness.ledger.spelling.conventions import Conventions
+from cowitness.ledger.spelling.values import normalise
 from cowitness.signing.canonical import canonical, parse_json
 from cowitness.signing.errors import InvalidInput
 

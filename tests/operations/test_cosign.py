@@ -10,8 +10,9 @@ import pytest
 
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger import Ledger
-from cowitness.ledger.cosigning import Cosigner, read_conflicts
+from cowitness.ledger.cosigning.cosigner import Cosigner
 from cowitness.ledger.cosigning.protocol import WrongOldSize
+from cowitness.ledger.cosigning.state import read_conflicts
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import NotFound
 from cowitness.signing.notes import VerifierKey
