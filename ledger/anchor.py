@@ -3,9 +3,7 @@
 import fcntl
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from io import FileIO
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from cowitness.consensus.registry import Registry
@@ -14,7 +12,7 @@ from cowitness.signing.errors import CowitnessError, Unavailable, VerificationFa
 from cowitness.storage.merkle import ReadNodes, root_at
 
 _FOLDER = "@checkpoints"  # no principal's folder has an '@'
-_MOST_BYTES = 64 * 1024
+_MOST_BYTES = 8192
 
 
 class Rollback(VerificationFailed):
@@ -48,48 +46,34 @@ class Anchor:
     """
 
     def __init__(self, keyring_folder: Path) -> None:
-        self._folder = keyring_folder / _FOLDER
+        self._folder = str(keyring_folder / _FOLDER)  # text, since every commit builds on it
         self._warned = False
 
-    def held(self, registry: Registry) -> Iterator[tuple[Path, bytes]]:
+    def held(self, registry: Registry, but: bytes = b"") -> Iterator[tuple[str, bytes]]:
         """The checkpoints that the log must extend: not those that a successor has given up."""
         for suffix in ("reported", "latest"):
             path = self._path(registry, suffix)
             try:
-                with _locked(path) as file:
-                    note = _read(file)
-            except (FileNotFoundError, NotADirectoryError):
-                continue
+                note = _read_locked(path)
             except OSError as error:
                 raise Unavailable("keyring-unavailable", f"Cannot read {path}: {error}.") from None
             # A power cut can leave a new file empty.
-            if note and _peek(path, note).origin not in registry.closed_origins:
+            if note not in (b"", but) and _peek(path, note).origin not in registry.closed_origins:
                 yield path, note
-
-    def check(self, registry: Registry, size: int, head: bytes, hashes: ReadNodes) -> None:
-        """Needs the writers' lock, or the files may be ahead of `size` in good faith."""
-        for path, note in self.held(registry):
-            if note != head:
-                require_extends(_peek(path, note), size, hashes, f"see {path}")
 
     def advance(self, registry: Registry, note: bytes) -> None:
         """The commit is durable by now, so a failure here must not be reported as its failure."""
-        with self._warning(), _locked(self._path(registry, "latest"), create=True) as file:
-            kept = _read(file)
-            if not kept or _supersedes(note, kept, registry):
-                _overwrite(file, kept, note)
+        self._keep(registry, "latest", note, lambda kept: _supersedes(note, kept, registry))
 
     def report(self, registry: Registry, note: bytes) -> None:
         """Keeps a checkpoint that the database contradicts, where no further restore drops it."""
-        with self._warning(), _locked(self._path(registry, "reported"), create=True) as file:
-            if (kept := _read(file)) != note:
-                _overwrite(file, kept, note)
-                os.fsync(file.fileno())
+        self._keep(registry, "reported", note, lambda kept: kept != note)
 
-    @contextmanager
-    def _warning(self) -> Iterator[None]:
+    def _keep(
+        self, registry: Registry, suffix: str, note: bytes, wanted: Callable[[bytes], bool]
+    ) -> None:
         try:
-            yield
+            _rewrite(self._path(registry, suffix), note, wanted, sync=suffix == "reported")
         except (OSError, ValueError) as error:
             if not self._warned:
                 self._warned = True
@@ -97,8 +81,8 @@ class Anchor:
                     "No checkpoint is kept beside the key, so a restore may go unnoticed: %s", error
                 )
 
-    def _path(self, registry: Registry, suffix: str) -> Path:
-        return self._folder / f"{genesis_of(registry)[:32]}.{suffix}"
+    def _path(self, registry: Registry, suffix: str) -> str:
+        return f"{self._folder}/{genesis_of(registry)[:32]}.{suffix}"
 
 
 def genesis_of(registry: Registry) -> str:
@@ -106,15 +90,34 @@ def genesis_of(registry: Registry) -> str:
     return next(iter(registry.entries))
 
 
-@contextmanager
-def _locked(path: Path, *, create: bool = False) -> Iterator[FileIO]:
+def _read_locked(path: str) -> bytes:
+    try:
+        file = os.open(path, os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        return _read(file)
+    finally:
+        os.close(file)
+
+
+def _rewrite(path: str, note: bytes, wanted: Callable[[bytes], bool], *, sync: bool) -> None:
     """Notes are far shorter than a disk sector, so one written in place is whole or absent."""
-    if create and not path.parent.is_dir():
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-    flags = os.O_RDWR | os.O_CREAT if create else os.O_RDONLY
-    with FileIO(os.open(path, flags, 0o600), "r+" if create else "r") as file:
-        fcntl.flock(file, fcntl.LOCK_EX if create else fcntl.LOCK_SH)
-        yield file
+    try:
+        file = os.open(path, os.O_RDWR)
+    except FileNotFoundError:
+        Path(path).parent.mkdir(mode=0o700, exist_ok=True)
+        file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        kept = _read(file)
+        if not kept or wanted(kept):
+            os.pwrite(file, note.ljust(len(kept), b"\0"), 0)
+            if sync:
+                os.fsync(file)
+    finally:
+        os.close(file)
 
 
 def _supersedes(note: bytes, kept: bytes, registry: Registry) -> bool:
@@ -125,16 +128,11 @@ def _supersedes(note: bytes, kept: bytes, registry: Registry) -> bool:
     return origin.decode() in registry.closed_origins
 
 
-def _overwrite(file: FileIO, kept: bytes, note: bytes) -> None:
-    file.seek(0)
-    file.write(note.ljust(len(kept), b"\0"))
+def _read(file: int) -> bytes:
+    return os.pread(file, _MOST_BYTES, 0).rstrip(b"\0")
 
 
-def _read(file: FileIO) -> bytes:
-    return file.read(_MOST_BYTES).rstrip(b"\0")
-
-
-def _peek(path: Path, note: bytes) -> Checkpoint:
+def _peek(path: str, note: bytes) -> Checkpoint:
     try:
         return Checkpoint.peek(note)
     except CowitnessError as error:

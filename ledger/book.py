@@ -15,7 +15,7 @@ from cowitness.storage.merkle import Frontier, leaf_hash
 from cowitness.storage.schema import STORED_HEIGHT
 from cowitness.storage.transaction import Changes, Transaction
 
-_CACHED_ENTRIES = 20_000
+_CACHED_ENTRIES = 8192
 _SCAN_PAGE = 2048
 
 

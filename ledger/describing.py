@@ -1,11 +1,14 @@
 """From an event's file to its status."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from cowitness.consensus.decision import Decision, decide, differs, dissenters
 from cowitness.consensus.dossier import Dossier
 from cowitness.consensus.hearing import REVOKED, Hearing, Stance, Word
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.records.events import Manifest
 from cowitness.consensus.vote import Blank, needed, seats
 from cowitness.ledger import views
 from cowitness.ledger.client import Case
@@ -13,6 +16,8 @@ from cowitness.ledger.contents import Contents
 from cowitness.ledger.views import moment
 from cowitness.signing.errors import Refused
 from cowitness.signing.text import fold, quoted
+
+Groups = Sequence[Sequence[int]]
 
 
 def status(case: Case, contents: Contents) -> views.Status:
@@ -102,25 +107,34 @@ def claim_of(case: Case, contents: Contents, fields: Mapping[str, str]) -> dict[
 
 
 def terms(dossier: Dossier) -> views.Terms:
-    manifest, due = dossier.manifest, dossier.terms.deadline if dossier.terms else None
+    entry, groups = dossier.manifest, dossier.terms.groups if dossier.terms else ()
+    return terms_of(entry.record, dossier.policy, groups, entry.index, moment(entry.time))
+
+
+def terms_of(
+    manifest: Manifest, policy: ConsensusPolicy, groups: Groups, index: int, opened: datetime
+) -> views.Terms:
     return views.Terms(
-        event=dossier.event,
-        policy=dossier.policy.name,
-        witnesses=list(manifest.record.witnesses),
-        oracles=list(manifest.record.oracles),
-        needs=needs(dossier),
-        deadline=None if due is None else moment(due),
-        index=manifest.index,
+        event=manifest.event,
+        policy=policy.name,
+        witnesses=list(manifest.witnesses),
+        oracles=list(manifest.oracles),
+        needs=_needs(manifest, policy, groups),
+        deadline=opened + timedelta(microseconds=manifest.timeout) if manifest.timeout else None,
+        index=index,
     )
 
 
 def needs(dossier: Dossier) -> str:
-    policy, manifest = dossier.policy, dossier.manifest.record
+    return terms(dossier).needs
+
+
+def _needs(manifest: Manifest, policy: ConsensusPolicy, groups: Groups) -> str:
     if policy.require_oracle:
         return "needs the oracle"
     if len(manifest.witnesses) == 1:
         return "needs its one witness"
-    total = len(seats(manifest.witnesses, dossier.terms.groups if dossier.terms else (), policy))
+    total = len(seats(manifest.witnesses, groups, policy))
     each = " on each field" if policy.compare == "fields" else ""
     if policy.margin is not None:
         return f"needs a lead of {policy.margin} in weight{each}"

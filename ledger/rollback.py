@@ -19,7 +19,7 @@ def find_rollback(
 
     `shown` has verified notes, each with where it came from. This needs the writers' lock.
     """
-    held = {note: f"see {path}" for path, note in anchor.held(registry)}
+    held = {note: f"see {path}" for path, note in anchor.held(registry, head.checkpoint)}
     if head.contested:
         held |= {note: "see: cowitness rollbacks" for note, _ in transaction.conflicts()}
     held |= shown

@@ -13,6 +13,10 @@ from cowitness.signing.errors import InvalidInput, missing_extra
 LOCK_WAIT_SECONDS = 60
 DATABASE_FILE = "ledger.sqlite"
 
+# A negative cache size is in KiB. A connection takes only as much of it as it needs.
+_DURABLE = """PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+    PRAGMA cache_size = -16384;"""
+_SCRATCH = "PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF; PRAGMA cache_size = -65536;"
 _POSTGRES = ("postgresql://", "postgres://", "postgresql+psycopg://")
 
 
@@ -28,11 +32,7 @@ def sqlite_engine(path: Path, *, durable: bool) -> Engine:
             timeout=LOCK_WAIT_SECONDS,
             check_same_thread=False,
         )
-        connection.executescript(
-            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
-            if durable
-            else "PRAGMA synchronous = OFF;"
-        )
+        connection.executescript(_DURABLE if durable else _SCRATCH)
         return connection
 
     url = URL.create("sqlite", database=str(path))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -106,8 +105,8 @@ class Store:
         """One writer at a time, from `head()` on. It is durable once the block has ended."""
         with self._connect() as connection:
             self._begin_writing(connection)
-            yield Transaction(connection, locks_head=True)
-            connection.exec_driver_sql("COMMIT")
+            yield (transaction := Transaction(connection, locks_head=True))
+            transaction.directly("COMMIT")
 
     def scrub(self) -> None:
         """Leaves no trace of deleted content in SQLite's files. PostgreSQL needs its operator."""
@@ -136,11 +135,17 @@ class Store:
         if self._process != os.getpid():  # a forked child must not share its parent's sockets
             self._engine.dispose(close=False)
             self._process = os.getpid()
+        driver_error = self._engine.dialect.loaded_dbapi.Error
         try:
             # Closing rolls back whatever was not committed.
             with self._engine.connect() as connection:
-                yield connection
-        except (SQLAlchemyError, sqlite3.Error) as error:
+                try:
+                    yield connection
+                except driver_error:
+                    if not self.path:  # SQLAlchemy has not seen it, and the link may be dead
+                        connection.invalidate()
+                    raise
+        except (SQLAlchemyError, driver_error) as error:
             raise self._failed(error.orig if isinstance(error, DBAPIError) else error) from None
 
     def _prepare(self, create: bool) -> None:

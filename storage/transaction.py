@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Table, and_, bindparam, case, func, or_, select, tuple_
@@ -29,9 +30,8 @@ T = TypeVar("T")
 END = 2**63 - 1
 _KEYS_PER_QUERY = 500
 
-_HEAD = select(head.c.size, head.c.checkpoint, head.c.contested)
-_LOCKED_HEAD = _HEAD.with_for_update()
-_SET_HEAD = head.update().values(size=bindparam("new_size"), checkpoint=bindparam("note"))
+_HEAD = "SELECT size, checkpoint, contested FROM head"
+_SET_HEAD = "UPDATE head SET size = ?, checkpoint = ?"
 _ENTRIES = (
     select(entries.c.idx, entries.c.entry)
     .where(entries.c.idx >= bindparam("start"), entries.c.idx < bindparam("stop"))
@@ -97,17 +97,18 @@ class Changes:
 class Transaction:
     def __init__(self, connection: Connection, *, locks_head: bool) -> None:
         self.connection = connection
-        self._locks_head = locks_head
+        self._on_sqlite = connection.dialect.name == "sqlite"
+        self._head = f"{_HEAD} FOR UPDATE" if locks_head and not self._on_sqlite else _HEAD
 
     def head(self) -> tuple[int, bytes]:
         """The log's size and its checkpoint. In a write, this takes the writers' lock."""
         return self.full_head()[:2]
 
     def full_head(self) -> Head:
-        row = self.connection.execute(_LOCKED_HEAD if self._locks_head else _HEAD).first()
+        row = next(iter(self.directly(self._head)), None)
         if row is None or not isinstance(row[0], int) or not isinstance(row[1], bytes):
             raise VerificationFailed("bad-head", "The database has lost the head of its log.")
-        return Head(*row)
+        return Head(row[0], row[1], bool(row[2]))
 
     def entries(self, start: int, stop: int) -> list[bytes]:
         """Every entry from `start` up to `stop`, which must all be there."""
@@ -232,7 +233,7 @@ class Transaction:
         if changes.erased:
             execute(_ERASE, [{"erased": subject} for subject in changes.erased])
             self.forget(changes.erased)
-        execute(_SET_HEAD, {"new_size": size, "note": checkpoint})
+        self.directly(_SET_HEAD, [(size, checkpoint)])
 
     def forget(self, subjects: Sequence[str]) -> None:
         """Takes subjects out of the search tables."""
@@ -240,12 +241,26 @@ class Transaction:
             self.connection.execute(statement, [{"gone": subject} for subject in subjects])
 
     def insert(self, table: Table, rows: Sequence[tuple[Any, ...]], on_conflict: str = "") -> None:
-        """Hands the rows to the driver as they are, which is several times faster than dicts."""
         if rows:
-            mark = "?" if self.connection.dialect.paramstyle == "qmark" else "%s"
-            places = ", ".join([mark] * len(table.c))
-            sql = f"INSERT INTO {table.name} VALUES ({places}){on_conflict}"  # noqa: S608
-            self.connection.exec_driver_sql(sql, list(rows))
+            self.directly(_insertion(table) + on_conflict, rows)
+
+    def directly(self, sql: str, rows: Sequence[tuple[Any, ...]] = ((),)) -> Sequence[Any]:
+        """For what every commit runs: straight on the driver, without a cost for each call."""
+        cursor = self.connection.connection.cursor()
+        try:
+            sql = sql if self._on_sqlite else sql.replace("?", "%s")
+            if len(rows) == 1:
+                cursor.execute(sql, rows[0])
+            else:
+                cursor.executemany(sql, rows)
+            return cursor.fetchall() if cursor.description else ()
+        finally:
+            cursor.close()
+
+
+@cache
+def _insertion(table: Table) -> str:
+    return f"INSERT INTO {table.name} VALUES ({', '.join('?' * len(table.c))})"  # noqa: S608
 
 
 def _content_keys(wanted: Collection[tuple[str, str]]) -> Iterator[dict[str, list[str]]]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, cast
 
 from cowitness.consensus.dossier import EVENTS, Dossier
+from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest
 from cowitness.ledger import describing, drafting
 from cowitness.ledger.batch import Batch, Cited, Recent, listed
@@ -44,7 +45,7 @@ class Events(Client):
         `deadline` runs from now. `orgs` limits the event to those organisations' principals.
         """
         witnesses, oracles, orgs = map(listed, (witnesses, oracles, orgs))
-        wanted: list[Manifest] = []
+        drafts: list[tuple[Manifest, ConsensusPolicy]] = []
 
         def draft(batch: Batch) -> None:
             batch.open(
@@ -56,23 +57,27 @@ class Events(Client):
                 orgs=orgs,
                 by=by,
             )
-            wanted.append(batch._event(event, by).manifest.record)
+            drafted = batch._event(event, by)
+            drafts.append((drafted.manifest.record, drafted.policy))
 
-        repeated = False
         try:
-            self._write(draft)
+            receipt = self._write(draft)
         except Refused as refusal:
             if refusal.code != "event-exists":
                 raise
             try:
-                dossier, repeated = self._case(event, by).dossier, True
+                dossier = self._case(event, by).dossier
             except NotFound:
                 raise refusal from None
-            if _terms_of(dossier.manifest.record) != _terms_of(wanted[-1]):
+            if _terms_of(dossier.manifest.record) != _terms_of(drafts[-1][0]):
                 raise
+            return Opened(**vars(describing.terms(dossier)), repeated=True)
+        manifest, rules = drafts[-1]
+        if rules.groups_count_once:  # it is the ledger that fixes the groups
+            terms = describing.terms(self._case(event, by).dossier)
         else:
-            dossier = self._case(event, by).dossier
-        return Opened(**vars(describing.terms(dossier)), repeated=repeated)
+            terms = describing.terms_of(manifest, rules, (), receipt.index, receipt.time)
+        return Opened(**vars(terms), repeated=False)
 
     def attest(
         self,

@@ -156,7 +156,7 @@ def test_the_trace_shows_a_writer_that_does_not_sync(tmp_path, monkeypatch):
     location, keys = Bench(str(tmp_path / "ledger"), tmp_path, None).copy()
     monkeypatch.setattr(Store, "open", partial(Store.open, durable=False))
     _, calls = traced(partial(append, location, keys), tmp_path / "trace")
-    assert [name for name, _ in premature(calls)] == ["write", "writev"]
+    assert [name for name, _ in premature(calls)] == ["pwrite64", "writev"]
 
 
 def write_until(stop, location, keys, prefix, acknowledge):

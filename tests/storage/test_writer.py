@@ -3,6 +3,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 from sqlalchemy import Engine, event
@@ -36,9 +37,14 @@ def queries():
     def note(connection, cursor, statement, *rest):
         seen.append(statement)
 
+    def directly(transaction, sql, *rows, run=Transaction.directly):
+        seen.append(sql)
+        return run(transaction, sql, *rows)
+
     event.listen(Engine, "before_cursor_execute", note)
     try:
-        yield seen
+        with patch.object(Transaction, "directly", directly):
+            yield seen
     finally:
         event.remove(Engine, "before_cursor_execute", note)
 
