@@ -94,7 +94,7 @@ def alerts(
     keys: KeysOption = None,
 ) -> None:
     """Receive Alertmanager's webhook, and open one event for each firing of an alert."""
-    from cowitness.ledger.remote.transport import is_loopback
+    from cowitness.ledger.network import allows_plain_http
 
     try:
         import uvicorn
@@ -104,7 +104,7 @@ def alerts(
     except ModuleNotFoundError:
         raise missing_extra("server", "Receiving alerts") from None
     secret = _bearer_secret(secret_file)
-    if not (is_loopback(host) or (host and os.environ.get("COWITNESS_ALLOW_HTTP") == "1")):
+    if not (host and allows_plain_http(host)):
         raise InvalidInput(
             "insecure-url",
             f"Plain HTTP on {quoted(host)} would expose the bearer secret.",

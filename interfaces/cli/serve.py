@@ -54,7 +54,7 @@ def serve(
     keys: KeysOption = None,
 ) -> None:
     """Serve the ledger over HTTP. The keyring needs the ledger's key and no other."""
-    from cowitness.ledger.remote.transport import is_loopback
+    from cowitness.ledger.network import is_loopback
 
     try:
         from cowitness.interfaces.http.admission import Limits

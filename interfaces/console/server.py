@@ -2,12 +2,8 @@
 
 import json
 import logging
-import re
-import socketserver
 from collections.abc import Callable
-from contextlib import suppress
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Any
@@ -18,6 +14,7 @@ from pydantic import ConfigDict, ValidationError, validate_call
 from cowitness.consensus import limits
 from cowitness.interfaces.console.access import Access
 from cowitness.interfaces.console.desk import Desk
+from cowitness.interfaces.listening import Handler, Server
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.errors import (
     CowitnessError,
@@ -39,14 +36,13 @@ _TYPES = {
     ".svg": "image/svg+xml",
 }
 _HEADERS = {
+    **Handler.always,
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
-    "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
 }
 _STATUS = {
     InvalidInput: HTTPStatus.BAD_REQUEST,
@@ -59,13 +55,7 @@ _NEW_LINK = "Press Enter in the console's terminal for a new link, or start the 
 _log = logging.getLogger("cowitness.console")
 
 
-class ConsoleServer(socketserver.ThreadingTCPServer):
-    """Listens from the moment it is made, and answers during `serve_forever`."""
-
-    allow_reuse_address = True
-    daemon_threads = True
-    request_queue_size = 64
-
+class ConsoleServer(Server):
     def __init__(self, desk: Desk, port: int = 0) -> None:
         self.access = Access()
         self.pages = {
@@ -108,26 +98,13 @@ class _Turned(CowitnessError):
         self.status = status
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     server: ConsoleServer
     timeout = 30
-    error_content_type = "text/plain; charset=utf-8"
-    error_message_format = "%(explain)s\n"
-
-    def version_string(self) -> str:
-        return "cowitness"
+    always = _HEADERS
 
     def log_message(self, format: str, *args: Any) -> None:  # noqa: A002 (the base class's name)
         _log.debug("%r", format % args)
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):
-            super().handle()
-
-    def end_headers(self) -> None:
-        for name, value in _HEADERS.items():
-            self.send_header(name, value)
-        super().end_headers()
 
     def do_GET(self) -> None:
         try:
@@ -141,7 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
             fault = Unavailable("console-error", "The console met an error.", "See its terminal.")
             self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, fault)
         else:
-            self._send(HTTPStatus.OK, content_type, body)
+            self.send(HTTPStatus.OK, body, content_type)
 
     def do_POST(self) -> None:
         self.do_GET()
@@ -171,7 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _own_host(self) -> str:
         """Another name that resolves to this address would be an origin of someone else's."""
-        host = self._header("Host")
+        host = self.header("Host")
         if host not in self.server.hosts:
             raise _Turned(
                 HTTPStatus.MISDIRECTED_REQUEST, "wrong-host", f"Use {self.server.url} instead."
@@ -180,7 +157,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _require_own_page(self, host: str) -> None:
         """A browser says where a request comes from. Any other client has only the secret."""
-        origin, site = self._header("Origin"), self._header("Sec-Fetch-Site")
+        origin, site = self.header("Origin"), self.header("Sec-Fetch-Site")
         if origin not in ("", f"http://{host}") or site not in ("", "same-origin"):
             raise _Turned(HTTPStatus.FORBIDDEN, "cross-site", "Only the console's page may ask.")
 
@@ -197,7 +174,7 @@ class _Handler(BaseHTTPRequestHandler):
         return secret
 
     def _require_secret(self) -> None:
-        scheme, _, secret = self._header("Authorization").partition(" ")
+        scheme, _, secret = self.header("Authorization").partition(" ")
         if scheme != "Bearer" or not self.server.access.admits(secret):
             raise _Turned(
                 HTTPStatus.UNAUTHORIZED,
@@ -207,29 +184,18 @@ class _Handler(BaseHTTPRequestHandler):
             )
 
     def _body(self, most: int) -> dict[str, Any]:
-        length = self._header("Content-Length")
-        if self._header("Content-Type").partition(";")[0] != _JSON:
+        length = self.body_length()
+        if self.header("Content-Type").partition(";")[0] != _JSON:
             raise _Turned(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "bad-request", f"Send {_JSON}.")
-        if not re.fullmatch("[0-9]{1,19}", length):
+        if length is None:
             raise _Turned(HTTPStatus.LENGTH_REQUIRED, "bad-request", "Send one Content-Length.")
-        if int(length) > most:
+        if length > most:
             limit = f"This request may have at most {most:,} bytes."
             raise _Turned(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too-large", limit)
-        body = parse_json(self.rfile.read(int(length)))
+        body = parse_json(self.rfile.read(length))
         if not isinstance(body, dict):
             raise InvalidInput("bad-request", "The body is a JSON object.")
         return body
 
-    def _header(self, name: str) -> str:
-        """A header that is sent twice matches nothing."""
-        return ",".join(self.headers.get_all(name, []))
-
     def _refuse(self, status: HTTPStatus, error: CowitnessError) -> None:
-        self._send(status, _JSON, json.dumps({"error": error.to_json()}).encode())
-
-    def _send(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
+        self.send(status, json.dumps({"error": error.to_json()}).encode(), _JSON)

@@ -4,7 +4,6 @@ import base64
 import hmac
 import http.client
 import json
-import os
 import re
 import ssl
 import time
@@ -12,8 +11,7 @@ from contextlib import closing, suppress
 from urllib.parse import SplitResult, urlsplit
 
 from cowitness.interfaces.notify.notices import SEND_SECONDS, Notice
-from cowitness.ledger.cosigning.transport import hang_up_after
-from cowitness.ledger.remote.transport import is_loopback
+from cowitness.ledger.network import USE_HTTPS, allows_plain_http, hang_up_after
 from cowitness.signing.errors import InvalidInput, Unavailable
 
 _URL = re.compile(r"https?://[!-~]+")
@@ -72,13 +70,8 @@ def _split(url: str) -> SplitResult:
         raise InvalidInput(
             "bad-config", "A webhook's URL is http:// or https://, in ASCII, with no password."
         )
-    trusted = os.environ.get("COWITNESS_ALLOW_HTTP") == "1" or is_loopback(parts.hostname or "")
-    if parts.scheme == "http" and not trusted:
-        raise InvalidInput(
-            "insecure-url",
-            "Plain HTTP would expose its messages.",
-            hint="Use https://, or on a network you trust set COWITNESS_ALLOW_HTTP=1.",
-        )
+    if parts.scheme == "http" and not allows_plain_http(parts.hostname or ""):
+        raise InvalidInput("insecure-url", "Plain HTTP would expose its messages.", USE_HTTPS)
     return parts
 
 

@@ -1,19 +1,13 @@
 """One HTTP exchange with a cosigner, bounded in time and size, with no redirects or proxies."""
 
 import http.client
-import re
-import socket
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from urllib.parse import urlsplit
+from contextlib import closing, suppress
 
 from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES
+from cowitness.ledger.network import BASE_URL, hang_up_after, split_base_url
 from cowitness.signing.errors import InvalidInput, Unavailable
 from cowitness.signing.text import quoted
-
-_URL = re.compile(r"https?://[^\x00-\x20\x7f-\U0010ffff@?#]+")
 
 
 def exchange(url: str, path: str, body: bytes | None, deadline: float) -> tuple[int, bytes]:
@@ -38,36 +32,13 @@ def exchange(url: str, path: str, body: bytes | None, deadline: float) -> tuple[
     return response.status, answer
 
 
-@contextmanager
-def hang_up_after(seconds: float, connection: socket.socket) -> Iterator[None]:
-    """A socket's own timeout starts afresh with every byte, so a slow peer could stay for ever."""
-
-    def hang_up() -> None:
-        with suppress(OSError):
-            # The base method, because TLS's own would drop state that a reader is still using.
-            socket.socket.shutdown(connection, socket.SHUT_RDWR)
-
-    timer = threading.Timer(seconds, hang_up)
-    timer.daemon = True
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-
-
 def _connection(url: str, timeout: float) -> tuple[http.client.HTTPConnection, str]:
-    with suppress(ValueError, http.client.InvalidURL):
-        parts = urlsplit(url)
-        if _URL.fullmatch(url) and parts.hostname and parts.port != 0:
-            secure = parts.scheme == "https"
-            connect = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+    if parts := split_base_url(url):
+        secure = parts.scheme == "https"
+        connect = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+        with suppress(ValueError, http.client.InvalidURL):
             return connect(parts.netloc, timeout=timeout), parts.path.rstrip("/")
-    raise InvalidInput(
-        "bad-url",
-        "A cosigner's URL is http:// or https://, a host and an optional path, "
-        "in ASCII, with no password or query.",
-    )
+    raise InvalidInput("bad-url", f"A cosigner's URL is {BASE_URL}.")
 
 
 def _unavailable(url: str, cause: str) -> Unavailable:

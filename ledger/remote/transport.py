@@ -2,10 +2,8 @@
 
 import http.client
 import io
-import ipaddress
 import os
 import random
-import re
 import socket
 import ssl
 import time
@@ -13,10 +11,11 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 from pydantic import ValidationError
 
+from cowitness.ledger.network import BASE_URL, USE_HTTPS, allows_plain_http, split_base_url
 from cowitness.ledger.remote import messages
 from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.signing.text import quoted
@@ -28,7 +27,6 @@ ANSWER_SECONDS = 90.0  # longer than a server waits for the writers' lock
 _CONNECT_SECONDS = 10.0
 _IDLE_CONNECTIONS = 64
 _TRANSIENT = (408, 429, 502, 503, 504)
-_URL = re.compile(r"https?://[^\x00-\x20\x7f-\U0010ffff@?#]+")
 
 
 class Unauthorised(Exception):
@@ -43,15 +41,14 @@ class Transport:
         self, url: str, *, ca_file: str | os.PathLike[str] | None, allow_http: bool
     ) -> None:
         ca_file = os.fspath(ca_file or os.environ.get("COWITNESS_CA_FILE", "")) or None
-        allow_http = allow_http or os.environ.get("COWITNESS_ALLOW_HTTP") == "1"
         self.url = url.rstrip("/")
         self._host, self._port, self._prefix = _split(self.url)
         self._tls = _tls(ca_file) if url.startswith("https://") else None
-        if not (self._tls or allow_http or is_loopback(self._host)):
+        if not (self._tls or allow_http or allows_plain_http(self._host)):
             raise InvalidInput(
                 "insecure-url",
                 f"Plain HTTP to {self._host} would expose tokens and claims.",
-                hint="Use https://, or on a network you trust set COWITNESS_ALLOW_HTTP=1.",
+                hint=USE_HTTPS,
             )
         self._idle: deque[http.client.HTTPConnection] = deque()
         self._process = os.getpid()
@@ -189,13 +186,6 @@ class _UntilDeadline(io.RawIOBase):
         super().close()
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def bad_answer(url: str, why: str) -> Unavailable:
     return Unavailable(
         "bad-answer",
@@ -205,16 +195,11 @@ def bad_answer(url: str, why: str) -> Unavailable:
 
 
 def _split(url: str) -> tuple[str, int, str]:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if _URL.fullmatch(url) and parts.hostname and parts.port != 0:
-            usual = 443 if parts.scheme == "https" else 80
-            return parts.hostname, parts.port or usual, parts.path
-    raise InvalidInput(
-        "bad-location",
-        "A server's URL is http:// or https://, a host and an optional path, "
-        "in ASCII, with no password or query.",
-    )
+    parts = split_base_url(url)
+    if parts is None:
+        raise InvalidInput("bad-location", f"A server's URL is {BASE_URL}.")
+    usual = 443 if parts.scheme == "https" else 80
+    return parts.hostname or "", parts.port or usual, parts.path
 
 
 def _tls(ca_file: str | None) -> ssl.SSLContext:
