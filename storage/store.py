@@ -127,8 +127,10 @@ class Store:
         if self.path and not self._journal_set:  # a backup that is put to use has no WAL yet
             _use_write_ahead_log(connection)
             self._journal_set = True
-        begin = "BEGIN IMMEDIATE" if self.path else "BEGIN ISOLATION LEVEL READ COMMITTED"
-        connection.exec_driver_sql(begin)
+        if self.path:
+            Transaction(connection, locks_head=True).directly("BEGIN IMMEDIATE")
+        else:  # through SQLAlchemy, which renews its whole pool if the server has gone
+            connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:

@@ -40,13 +40,8 @@ _ENTRIES = (
 _ENTRIES_AT = select(entries.c.idx, entries.c.entry).where(
     entries.c.idx.in_(bindparam("indexes", expanding=True))
 )
-_FILED = (
-    select(filing.c.subject, entries.c.entry)
-    .join(entries, entries.c.idx == filing.c.idx)
-    .where(filing.c.subject.in_(bindparam("subjects", expanding=True)))
-    .where(filing.c.idx >= bindparam("start"), filing.c.idx < bindparam("stop"))
-    .order_by(filing.c.subject, filing.c.idx)
-)
+_FILED = """SELECT subject, entry FROM filing JOIN entries USING (idx)
+    WHERE filing.idx >= ? AND filing.idx < ? AND subject IN ({}) ORDER BY subject, filing.idx"""
 # SQLite scans the table for `(a, b) IN (…)`, and probes every pair for `a IN … AND b IN …`.
 # Joining the two columns makes the second test a filter on the rows that the first selects.
 _CONTENT = select(content.c.digest, content.c.data).where(
@@ -121,8 +116,8 @@ class Transaction:
         """Each subject's entries within a stretch of the log, in order."""
         found: dict[str, list[bytes]] = {subject: [] for subject in subjects}
         for some in _chunks(list(found)):
-            values = {"subjects": some, "start": start, "stop": stop}
-            for subject, entry in self.connection.execute(_FILED, values).all():
+            query = _FILED.format(", ".join("?" * len(some)))
+            for subject, entry in self.directly(query, [(start, stop, *some)]):
                 found[subject].append(_as_bytes(entry))
         return found
 

@@ -1,5 +1,6 @@
 """The table of commands, and how errors become exit codes. A command loads only when asked for."""
 
+import gc
 import json
 import os
 import sys
@@ -108,7 +109,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # `run` passes its command's code on, so its own failures must not look like one.
     try:
         try:
-            _build(name)(words, prog_name="cowitness")
+            build = _build_as_a_process if arguments is None else _build
+            build(name)(words, prog_name="cowitness")
         finally:
             sys.stdout.flush()
     except SystemExit as done:
@@ -142,6 +144,16 @@ def _arrange(words: list[str]) -> tuple[list[str], str | None]:
         if any(name in section for section in COMMANDS.values()):
             return words[:length] + leading + words[length:], name
     return words, None
+
+
+def _build_as_a_process(only: str | None) -> Callable[..., object]:
+    """What imports make lives until the exit, so searching it for garbage only delays both ends."""
+    gc.disable()
+    try:
+        return _build(only)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _build(only: str | None) -> Callable[..., object]:
