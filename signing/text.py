@@ -28,3 +28,7 @@ def quoted(text: object, limit: int = 80) -> str:
     """Untrusted text as an error message cites it."""
     whole = str(text)
     return f"'{printable(whole[:limit])}{'…' if len(whole) > limit else ''}'"
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"

@@ -1,7 +1,4 @@
-"""The lists on which memories and pairs appear, and who may page through them.
-
-Paging gives away how long a list is, even to a reader who is shown none of its files.
-"""
+"""The lists on which memories and pairs appear, and who may page through them."""
 
 from typing import Literal
 

@@ -13,6 +13,7 @@ from cowitness.ledger import Ledger
 from cowitness.ledger.importing import ImportOptions, ImportReport, import_files
 from cowitness.ledger.importing.cells import listing
 from cowitness.ledger.importing.options import Progress
+from cowitness.signing.text import counted
 
 
 def import_tables(
@@ -80,23 +81,19 @@ def _stages() -> Iterator[Progress]:
 
 def _summary(done: ImportReport) -> Iterator[str]:
     if done.new_events:
-        written = f"{_count(done.new_events, 'event')} with {_count(done.new_rows, 'row')}"
+        written = f"{counted(done.new_events, 'event')} with {counted(done.new_rows, 'row')}"
         yield f"Imported {written} under {done.policy}."
     if present := done.events - done.new_events:
         lead = "" if done.new_events else "Nothing new. "
-        yield f"{lead}Already in the ledger: {_count(present, 'event')}."
+        yield f"{lead}Already in the ledger: {counted(present, 'event')}."
     yield from table([(name, f"{n:,}") for name, n in done.verdicts.items()], indent="  ")
     if done.enrolled:
-        yield f"Enrolled {_count(len(done.enrolled), 'agent')}: {listing(done.enrolled, 6)}"
+        yield f"Enrolled {counted(len(done.enrolled), 'agent')}: {listing(done.enrolled, 6)}"
     if done.unreadable:
-        yield f"Skipped {_count(done.unreadable, 'unreadable cell')}, as abstentions."
+        yield f"Skipped {counted(done.unreadable, 'unreadable cell')}, as abstentions."
     if done.repeated_rows:
-        yield f"Left out {_count(done.repeated_rows, 'repeated row')}."
+        yield f"Left out {counted(done.repeated_rows, 'repeated row')}."
     yield from (f"Note: {note}" for note in done.notes)
     if done.new_events:
         yield "The records are marked as imported, since you hold the keys that signed them."
         yield "List the verdicts with: cowitness events"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -11,10 +11,11 @@ from cowitness.ledger.audit.history import History
 from cowitness.ledger.audit.live import Snapshot
 from cowitness.ledger.audit.replica import Observer, Replica, open_replica
 from cowitness.ledger.audit.source import Progress, Source
-from cowitness.ledger.audit.wording import Conclusions, count, entries
+from cowitness.ledger.audit.wording import Conclusions, entries
 from cowitness.ledger.bulk import rare_collections
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import VerificationFailed
+from cowitness.signing.text import counted
 from cowitness.storage.merkle import leaf_hash, root_at
 
 
@@ -83,7 +84,7 @@ def _history(replica: Replica, expected: Expectations) -> History:
 
 
 def _say_replayed(said: Conclusions, replica: Replica, new: int) -> None:
-    events = count(replica.tally.verdicts.total(), "event")
+    events = counted(replica.tally.verdicts.total(), "event")
     if new:
         said.checked += [
             f"{entries(new)}: each one's signature, signer's role, place in the chain and time.",

@@ -8,15 +8,12 @@ from cowitness.ledger.audit.findings import AuditReport, ProvenEvent, Scope
 from cowitness.ledger.audit.history import successors, trusted_key
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import VerificationFailed
+from cowitness.signing.text import counted
 from cowitness.signing.trust import Trust
 
 
-def count(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 def entries(number: int) -> str:
-    return count(number, "entry", "entries")
+    return counted(number, "entry", "entries")
 
 
 @dataclass(slots=True)
@@ -41,7 +38,7 @@ class Conclusions:
         key = trusted_key(self.registry, trust)
         self._trusted_key = str(key)
         since = len(self.registry.ledger_keys) - 1 - self.registry.ledger_keys.index(key)
-        chain = f"leads to the current one by {count(since, 'recorded change')}"
+        chain = f"leads to the current one by {counted(since, 'recorded change')}"
         self.checked.append(
             f"The key that you trust {chain if since else 'signed the checkpoint'}."
         )
@@ -107,12 +104,12 @@ class Conclusions:
         notes = []
         if tally.imported:
             notes.append(
-                f"{count(tally.imported, 'record')} imported: signed by the importer, "
+                f"{counted(tally.imported, 'record')} imported: signed by the importer, "
                 "who held the keys, not by the agents themselves."
             )
         if tally.erasures:
             notes.append(
-                f"{count(tally.erasures, 'erasure')} on record: that content is gone, "
+                f"{counted(tally.erasures, 'erasure')} on record: that content is gone, "
                 "and its verdicts were recomputed from digests."
             )
         notes += [

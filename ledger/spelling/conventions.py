@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cowitness.signing.errors import InvalidInput
+from cowitness.signing.text import quoted
 
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]
@@ -20,11 +21,11 @@ class Conventions:
     def __post_init__(self) -> None:
         if self.date_order not in (None, "dmy", "mdy"):
             raise InvalidInput(
-                "bad-option", f"{self.date_order!r} is not a date order.", "Use dmy or mdy."
+                "bad-option", f"{quoted(self.date_order)} is not a date order.", "Use dmy or mdy."
             )
         if self.decimal not in (None, ".", ","):
             raise InvalidInput(
-                "bad-option", f"{self.decimal!r} is not a decimal mark.", "Use '.' or ','."
+                "bad-option", f"{quoted(self.decimal)} is not a decimal mark.", "Use '.' or ','."
             )
 
 

@@ -12,6 +12,7 @@ from cowitness.ledger.spelling.conventions import Ambiguous, Conventions, Unread
 from cowitness.ledger.spelling.numbers import exact, read_number
 from cowitness.ledger.spelling.times import read_day, read_instant, read_time
 from cowitness.signing.errors import InvalidInput
+from cowitness.signing.text import quoted
 
 Value = str | int | float | bool
 
@@ -82,18 +83,18 @@ def explain(kind: FieldType, value: object, failure: Unreadable) -> InvalidInput
     wanted, usual_hint = _WANTED[kind]
     hint = failure.hint or usual_hint
     if isinstance(failure, Ambiguous):
-        message = f"{show(value)} is ambiguous: {failure.reason}."
+        message = f"{_cited(value)} is ambiguous: {failure.reason}."
         return InvalidInput("ambiguous-value", message, hint)
     reason = failure.reason and f": {failure.reason}"
     return InvalidInput(
-        "unreadable-value", f"{show(value)} cannot be read as {wanted}{reason}.", hint
+        "unreadable-value", f"{_cited(value)} cannot be read as {wanted}{reason}.", hint
     )
 
 
-def show(value: object) -> str:
+def _cited(value: object) -> str:
     """A value for a message: short, and with no character that a terminal would obey."""
     if isinstance(value, str):
-        return repr(value if len(value) <= _SHOWN else value[:_SHOWN] + "…")
+        return quoted(value, _SHOWN)
     if isinstance(value, int) and abs(value) >= 10**_SHOWN:
         return f"An integer of {value.bit_length()} bits"
     if value is None or isinstance(value, int | float | Decimal | date | time):

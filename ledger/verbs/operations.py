@@ -2,9 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cowitness.consensus.records.admin import Successor
 from cowitness.ledger import drafting
@@ -26,6 +26,9 @@ from cowitness.signing.keyring import Keyring
 from cowitness.signing.notes import Note
 from cowitness.signing.trust import Trust
 from cowitness.storage.store import Store
+
+if TYPE_CHECKING:
+    from cowitness.ledger.audit.source import Progress
 
 COSIGN_EVERY_SECONDS = 60.0
 COSIGN_TIMEOUT_SECONDS = 10.0
@@ -63,7 +66,7 @@ class Operations(Client):
         location: Location | None = None,
         *,
         keys: Location | None = None,
-        progress: Callable[[int, int], None] | None = None,
+        progress: "Progress | None" = None,
     ) -> Restored:
         """Loads a backup into an empty database, or appends the tail that a ledger lacks.
 

@@ -12,8 +12,8 @@ import pytest
 from cowitness.ledger import Evidence
 from cowitness.ledger.judging import Answer, Command, Finding, Question
 from tests.disputes.scenes import ORDERED, RECEIVED, disputed, standing, waiting
-from tests.gate.scenes import eventually, stage
-from tests.support import raises
+from tests.gate.scenes import stage
+from tests.support import eventually, raises
 
 
 def shell(script):

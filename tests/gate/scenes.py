@@ -1,7 +1,5 @@
 """Events in the states that an action can meet."""
 
-import time
-
 from cowitness.ledger import ActionRefused
 from tests.support import raises
 
@@ -41,10 +39,3 @@ def states(ledger, event="e"):
 
 def records(ledger, kind, event="e"):
     return [entry for entry in ledger.history(event) if entry.kind == kind]
-
-
-def eventually(condition):
-    end = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < end, "it never happened"
-        time.sleep(0.01)

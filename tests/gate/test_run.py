@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.gate.scenes import GOOD, agreed, eventually, halted, stage, states
-from tests.support import COWITNESS
+from tests.gate.scenes import GOOD, agreed, halted, stage, states
+from tests.support import COWITNESS, eventually
 
 RUN = "run e --as actor --policy majority --action rollback"
 

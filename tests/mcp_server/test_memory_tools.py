@@ -3,7 +3,9 @@
 import pytest
 
 from cowitness.memory import SharedMemory
+from tests.memory.company import SlowJudge
 from tests.serving import Serving, keyring_of
+from tests.support import eventually
 
 TRUE, FALSE = "X is true as of 2026-04-20.", "X is false as of 2026-04-20."
 
@@ -120,3 +122,16 @@ def test_long_memories_do_not_crowd_out_a_short_one(ledger, connect):
 @pytest.mark.parametrize("given", [{}, {"id_a": "x"}, {"scope": "ops", "id_a": "x", "id_b": "y"}])
 def test_detection_takes_a_scope_or_a_pair(ledger, connect, given):
     assert connect("a").refused("memory_detect_contradiction", **given)["code"] == "bad-argument"
+
+
+@pytest.mark.usefixtures("connect")
+def test_the_command_checks_what_a_write_left_to_a_model(ledger, cli, monkeypatch):
+    def converse(server):
+        for text in TRUE, FALSE:
+            server.memory.add(text, room="ops")
+        eventually(lambda: not server.memory.room("ops").unchecked)
+
+    monkeypatch.setattr("cowitness.memory.detection.default_judge", SlowJudge)
+    monkeypatch.setattr("cowitness.interfaces.mcp.server.LedgerServer.run", converse)
+    cli("mcp --as a --ledger ledger")
+    assert [each.detector for each in SharedMemory(ledger).conflicts()] == [SlowJudge.name]

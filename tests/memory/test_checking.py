@@ -1,4 +1,3 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,7 +14,7 @@ from tests.memory.company import (
     ids,
     open_pilot,
 )
-from tests.support import raises
+from tests.support import eventually, raises
 
 
 def test_two_agents_disagree_under_one_title_and_a_third_sees_both(ledger):
@@ -155,7 +154,5 @@ def test_a_watcher_checks_in_the_background(ledger):
     memory = open_pilot(SharedMemory(ledger, judge=SlowJudge()))
     with memory.watching():
         _, _, conflict = disagree(memory)
-        end = time.monotonic() + 30
-        while memory.room("pilot").unchecked and time.monotonic() < end:
-            time.sleep(0.02)
+        eventually(lambda: not memory.room("pilot").unchecked)
     assert ids(memory.conflicts()) == [conflict]

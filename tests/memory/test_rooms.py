@@ -1,6 +1,7 @@
 import pytest
 
 from cowitness.consensus.memory import lists
+from cowitness.consensus.memory.rooms import ROOMS
 from tests.memory.company import TWELFTH, disagree, ids
 from tests.support import raises
 
@@ -122,3 +123,14 @@ def test_bad_input_writes_nothing_not_even_the_room(ledger, memory, code, option
     with raises(code):
         memory.add(**{"text": "Fine.", "room": "new", "by": "alice", **options})
     assert ledger.checkpoint() == before
+
+
+def test_paging_through_rooms_tells_nothing_of_those_that_are_hidden(ledger, memory):
+    for name in "second", "third":
+        memory.create_room(name, orgs=["acme"], by="alice")
+
+    def page(reader):
+        reading, following = ledger._backend.listed(ROOMS, 0, 1, reader)
+        return len(reading.files), following is not None
+
+    assert [page(name) for name in ("olga", "bob", "alice")] == [(0, False), (1, False), (1, True)]

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-import time
 import urllib.request
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -14,7 +13,7 @@ import pytest
 
 from cowitness.signing.errors import Unavailable
 from tests.serving import Serving, keyring_of, require_server
-from tests.support import COWITNESS, absent
+from tests.support import COWITNESS, absent, eventually
 
 SECRET = "a-bearer-secret-for-tests"
 ALERT = {
@@ -104,13 +103,6 @@ def running(*command, **pipes):
             yield process
         finally:
             process.terminate()
-
-
-def eventually(condition):
-    end = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < end
-        time.sleep(0.05)
 
 
 def test_the_real_alertmanager_opens_events_on_a_server(ledger, tmp_path):

@@ -12,8 +12,8 @@ from typing import TextIO
 from cowitness.ledger.audit.findings import AuditReport
 from cowitness.ledger.audit.reporting.document import Document, Row, Table
 from cowitness.ledger.audit.reporting.tables import OUTCOMES
-from cowitness.ledger.audit.wording import count, entries
-from cowitness.signing.text import printable
+from cowitness.ledger.audit.wording import entries
+from cowitness.signing.text import counted, printable
 
 MOST_ROWS = 100
 MOST_DAYS = 45
@@ -129,7 +129,7 @@ def _scope(document: Document, audit: AuditReport) -> dict[str, object]:
     return {
         "Ledger": audit.origin,
         "Read from": _SCOPES.get(audit.scope, document.source),
-        "Log": f"{entries(audit.size)}, {count(sum(audit.verdicts.values()), 'event')}",
+        "Log": f"{entries(audit.size)}, {counted(sum(audit.verdicts.values()), 'event')}",
         "Period": f"{first} to {last} UTC",
         "Resumed": f"At entry {audit.resumed_at:,}, from saved state" if audit.resumed_at else None,
         "Redacted": content or ("Yes" if audit.redacted else "No"),
