@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from cowitness.consensus import limits
 from cowitness.interfaces.http.problems import answer_for, problem
-from cowitness.ledger.views import Terms
+from cowitness.ledger import Opened
 from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, Unavailable
 from cowitness.signing.text import nfc, printable, quoted
 
@@ -49,7 +49,7 @@ class AlertReceiver:
     """`open_event` opens an event on the operator's terms. An alert chooses nothing but its id."""
 
     def __init__(
-        self, open_event: Callable[[str], Terms], secret: str, labels: Sequence[str] = ()
+        self, open_event: Callable[[str], Opened], secret: str, labels: Sequence[str] = ()
     ) -> None:
         self._open_event, self._labels = open_event, labels
         self._authorization = f"Bearer {secret}".encode()
