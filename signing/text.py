@@ -5,6 +5,7 @@ import unicodedata
 
 # Controls, line separators, and the invisible characters that hide or reorder text.
 HIDDEN = "\x00-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff"
+HIDDEN += "\U000e0000-\U000e007f"  # tags, which spell out text that only a model sees
 _UNPRINTABLE = re.compile(f"[{HIDDEN}\ud800-\udfff]")
 
 

@@ -64,7 +64,9 @@ def test_one_key_is_one_principal_and_one_name_has_one_spelling(ledger, refused)
         ledger.enroll("weak", key=PublicKey(b"\x01" + bytes(31)))
 
 
-@pytest.mark.parametrize("name", ["", " a", "a\n", "a\x1b[2J", "a\u202eb", "a\u200bb", "x" * 201])
+@pytest.mark.parametrize(
+    "name", ["", " a", "a\n", "a\x1b[2J", "a\u202eb", "a\u200bb", "a\U000e0041", "x" * 201]
+)
 def test_a_name_cannot_hide_or_pose(ledger, refused, name):
     with pytest.raises(CowitnessError):
         ledger.enroll(name)
