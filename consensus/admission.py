@@ -52,7 +52,7 @@ def check(dossier: Dossier, entry: Entry[Record], files: Files) -> None:
     _check_not_erased(dossier)
     if holds(entry, Release):
         _require_resolver(dossier, signer, registry)
-        return authorising.check_release(dossier, entry.record, registry)
+        return authorising.check_release(dossier, entry, registry)
     if dossier.rulings:
         ruling = dossier.hearing(registry, entry.index).ruling
         if ruling and not ruling.fields:

@@ -23,7 +23,3 @@ class Attempt:
         if self.release:
             return "released"
         return self.outcome.record.result if self.outcome else "in-doubt"
-
-    @property
-    def needs_person(self) -> bool:
-        return self.state in ("in-doubt", "failed")

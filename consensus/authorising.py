@@ -54,9 +54,14 @@ def check_grounds(dossier: Dossier, entry: Entry[Authorisation], registry: Regis
             f"not {quoted(request.policy)}.",
             hint="Open a new event under the policy that this action needs.",
         )
-    last = dossier.latest.get(fold(request.action))
-    if last and not last.release:
-        _check_repeat(_deciding(dossier, last), request)
+    if last := dossier.held.get(fold(request.action)):
+        _check_repeat(last, request)
+    elif _release_is_void(dossier, request.action, registry, entry.index):
+        raise ActionRefused(
+            "release-revoked",
+            f"{quoted(request.action)} was released with a key that is now revoked.",
+            hint="A person checks, and then uses: cowitness release",
+        )
     if request.recollection is None:
         _check_verdict(dossier, request)
     else:
@@ -99,11 +104,13 @@ def check_outcome(dossier: Dossier, outcome: Outcome) -> None:
         raise Refused("erased", "An erased event takes an outcome, but no content with it.")
 
 
-def check_release(dossier: Dossier, release: Release, registry: Registry) -> None:
+def check_release(dossier: Dossier, entry: Entry[Release], registry: Registry) -> None:
+    release = entry.record
     held, outcome = dossier.holder(release.action)
     if (release.authorisation, release.outcome) != (held, outcome):
         raise Refused("stale", f"{quoted(release.action)} changed meanwhile.", "Read the status.")
-    if held is None and not _may_be_lost(dossier, release.action, registry):
+    void = _release_is_void(dossier, release.action, registry, entry.index)
+    if not (held or void or _may_be_lost(dossier, release.action, registry)):
         raise Refused("nothing-to-release", f"No one holds the action {quoted(release.action)}.")
 
 
@@ -111,12 +118,9 @@ def _acts_as_witness(dossier: Dossier, name: str, registry: Registry) -> bool:
     return name in dossier.manifest.record.witnesses and registry.principal(name).holds("witness")
 
 
-def _deciding(dossier: Dossier, last: Attempt) -> Attempt:
-    """Idempotent attempts may overlap. Once any of them is done, the action is."""
-    overlapping = (
-        a for a in dossier.attempts.values() if a.idempotency_key == last.idempotency_key
-    )
-    return next((attempt for attempt in overlapping if attempt.state == "done"), last)
+def _release_is_void(dossier: Dossier, action: str, registry: Registry, size: int) -> bool:
+    release = dossier.released.get(fold(action))
+    return release is not None and registry.discounts(release, size)
 
 
 def _check_repeat(last: Attempt, request: Authorisation) -> None:
@@ -186,8 +190,7 @@ def _check_cleared_after_loss(dossier: Dossier, request: Authorisation, registry
 
 
 def _may_be_lost(dossier: Dossier, action: str, registry: Registry) -> bool:
-    cleared = dossier.released.get(fold(action), -1)
-    return max(dossier.manifest.index, cleared) < registry.succeeded_at
+    return dossier.released.get(fold(action), dossier.manifest).index < registry.succeeded_at
 
 
 def _unsound(memory: str, why: str) -> ActionRefused:

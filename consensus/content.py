@@ -17,6 +17,8 @@ from cowitness.signing.canonical import MAX_DEPTH, canonical, parse_canonical
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import quoted
 
+URI_PATTERN = r"[A-Za-z][A-Za-z0-9+.-]+:[^\x00-\x20]+"
+
 
 class Citation(Model):
     """An item of evidence as a document holds it. `file` is the digest of a stored file."""
@@ -24,7 +26,7 @@ class Citation(Model):
     name: str | None = None
     file: Digest | None = None
     size: Count | None = None
-    uri: str | None = None
+    uri: Annotated[str, Field(pattern=f"^{URI_PATTERN}$")] | None = None
     lines: Annotated[str, Field(pattern=r"^[0-9]{1,9}(-[0-9]{1,9})?$")] | None = None
     output: str | None = None
     step: str | None = None
@@ -68,8 +70,8 @@ def read_document(record: Record, data: bytes) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise _wrong(record, "it is not a JSON object")
     for part, value in document.items():
-        if not isinstance(value, _PARTS.get(part, ())):
-            raise _wrong(record, f"it has a malformed part {quoted(part)}")
+        if part not in record.parts or not isinstance(value, _PARTS[part]):
+            raise _wrong(record, f"it has a stray or malformed part {quoted(part)}")
     return document
 
 
@@ -78,7 +80,7 @@ def check_document(record: Record, data: bytes) -> None:
     if len(data) > limits.CLAIM_BYTES:
         raise too_large(f"The content of a {record.kind}", limits.CLAIM_BYTES)
     document = read_document(record, data)
-    if record.kind not in ("authorisation", "outcome") and not document.get("reason", "").strip():
+    if "reason" in record.parts and not document.get("reason", "").strip():
         raise InvalidInput("reason-required", f"A {record.kind} needs a reason.", "Say why.")
 
 

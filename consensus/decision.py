@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cowitness.consensus.digests import claim_digest, digest_of
-from cowitness.consensus.hearing import Hearing, Stance
+from cowitness.consensus.hearing import Exhibit, Hearing, Stance
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import ConsensusVerdict, Method
 from cowitness.consensus.vote import Ballot, Blank, Tally, count, seats
@@ -135,7 +135,7 @@ def _finding(hearing: Hearing) -> Decision | None:
         and all(claim == opinion.claim for claim, _ in exhibits - opinion.exhibits)
     }
     if not found:
-        return None
+        return _escalated("evidence-fails") if _agree_on_rejected(hearing, exhibits) else None
     if len(found) > 1:
         return _escalated("findings-differ")
     ((result, upheld),) = found
@@ -143,6 +143,16 @@ def _finding(hearing: Hearing) -> Decision | None:
         if held.ballot == upheld:
             return _reached("verifier", held.fields)
     return _escalated("evidence-equal" if result == "equal" else "evidence-fails")
+
+
+def _agree_on_rejected(hearing: Hearing, exhibits: frozenset[Exhibit]) -> bool:
+    """Closing ranks behind a claim that a verifier rejected must not spare it a second look."""
+    claims = {claim for claim, _ in exhibits}
+    return len(claims) == 1 and any(
+        opinion.result in ("neither", "upheld")
+        and claims <= {claim for claim, _ in opinion.exhibits} - {opinion.claim}
+        for opinion in hearing.opinions
+    )
 
 
 def _vote(hearing: Hearing, policy: ConsensusPolicy, tallies: list[Tally]) -> Decision | None:

@@ -71,10 +71,11 @@ class Dossier(File):
         self.receipt: Entry[VerdictReceipt] | None = None
         self.attempts: dict[str, Attempt] = {}
         """By the authorisation's id."""
-        self.latest: dict[str, Attempt] = {}
-        """By the action's folded name."""
-        self.released: dict[str, int] = {}
-        """The entry at which each action was last released."""
+        self.held: dict[str, Attempt] = {}
+        """By the action's folded name: since its last release, the attempt that is done, or else
+        the latest."""
+        self.released: dict[str, Entry[Release]] = {}
+        """Each action's last release."""
         self.refusals: set[tuple[str, str, str]] = set()
 
     @property
@@ -137,10 +138,14 @@ class Dossier(File):
 
     def holder(self, action: str) -> tuple[str | None, str | None]:
         """The ids of the authorisation that holds an action, and of its outcome."""
-        last = self.latest.get(fold(action))
-        if last is None or last.release:
+        last = self.held.get(fold(action))
+        if last is None:
             return None, None
         return last.authorisation.id, last.outcome.id if last.outcome else None
+
+    def needs_person(self, attempt: Attempt) -> bool:
+        holds_it = self.held.get(fold(attempt.authorisation.record.action)) is attempt
+        return holds_it and attempt.state != "done"
 
     def is_blind_to(self, name: str) -> bool:
         """Whether a witness must still speak before it may learn anything."""
@@ -197,18 +202,19 @@ class Dossier(File):
     def _apply_action(self, entry: Entry[Record]) -> None:
         if holds(entry, Authorisation):
             action = fold(entry.record.action)
-            last = self.latest.get(action)
-            key = last.idempotency_key if last and not last.release else entry.id
-            self.attempts[entry.id] = self.latest[action] = Attempt(entry, key)
+            last = self.held.get(action)
+            attempt = Attempt(entry, last.idempotency_key if last else entry.id)
+            self.attempts[entry.id] = self.held[action] = attempt
         elif holds(entry, Outcome):
             attempt = self.attempts[entry.record.authorisation]
             attempt.outcome = entry
-            if entry.record.result == "done":
-                attempt.release = None  # whoever released it took it for dead
+            if entry.record.result == "done":  # even if it was taken for dead, or overtaken
+                attempt.release = None
+                self.held[fold(attempt.authorisation.record.action)] = attempt
         elif holds(entry, Release):
-            self.released[fold(entry.record.action)] = entry.index
-            if entry.record.authorisation:
-                self.attempts[entry.record.authorisation].release = entry
+            self.released[fold(entry.record.action)] = entry
+            if freed := self.held.pop(fold(entry.record.action), None):
+                freed.release = entry
         elif holds(entry, Refusal):
             self.refusals.add((entry.record.actor, fold(entry.record.action), entry.record.cause))
 
@@ -266,7 +272,7 @@ class Dossier(File):
             times = [time for time in (self._deadline_due(), self._lapse_due()) if time is not None]
             if times:
                 marks[DUE] = min(times)
-        if any(attempt.needs_person for attempt in self.latest.values()):
+        if any(map(self.needs_person, self.held.values())):
             marks[IN_DOUBT] = opened
         if any(map(self.is_superseded, self.attempts.values())):
             marks[SUPERSEDED] = opened

@@ -5,10 +5,11 @@ The ledger accepts only these forms, so an audit never depends on a parser of da
 
 import re
 import sys
-import unicodedata
 from datetime import date
 from decimal import Decimal
 from typing import Literal
+
+from cowitness.signing.text import nfc
 
 FieldType = Literal["text", "number", "boolean", "date", "time", "datetime"]
 
@@ -29,7 +30,7 @@ def is_normal(kind: FieldType, value: object) -> bool:
     if not isinstance(value, str):
         return False
     if kind == "text":
-        return unicodedata.is_normalized("NFC", value)
+        return nfc(value) == value
     return bool(_SHAPES[kind].fullmatch(value)) and (kind == "time" or _exists(value[:10]))
 
 

@@ -19,11 +19,12 @@ _HIDDEN = re.compile(f"[{HIDDEN}]")
 def _label(limit: int) -> Callable[[str], str]:
     @lru_cache(maxsize=4096)  # the same few names are in every record
     def check(text: str) -> str:
+        text = nfc(text)  # first, since it can make text longer
         if not 0 < len(text.encode()) <= limit:
             raise ValueError(f"{quoted(text)} must have 1 to {limit} bytes")
         if text != text.strip() or _HIDDEN.search(text):
             raise ValueError(f"{quoted(text)} has padding, or a control or invisible character")
-        return nfc(text)
+        return text
 
     return check
 

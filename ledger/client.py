@@ -158,7 +158,8 @@ class Client:
         signer = registry.principal(self._name(registry, by))
         record = kind(origin=registry.origin, by=signer.name, **fields)
         key = self._keyring.get(signer.name, signer.key)
-        return Submission(Statement.sign(record, key), blobs or {})
+        # Read back, so that nothing is ever stored that a reader would refuse.
+        return Submission(Statement.open(Statement.sign(record, key).envelope), blobs or {})
 
     def _send(self, submission: Submission) -> Receipt:
         return as_receipt(self._backend.submit([submission])[0])

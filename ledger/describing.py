@@ -15,7 +15,7 @@ from cowitness.ledger.client import Case
 from cowitness.ledger.contents import Contents
 from cowitness.ledger.views import moment
 from cowitness.signing.errors import Refused
-from cowitness.signing.text import fold, quoted
+from cowitness.signing.text import quoted
 
 Groups = Sequence[Sequence[int]]
 
@@ -153,8 +153,7 @@ def actions(dossier: Dossier, contents: Contents) -> list[views.Action]:
                 action=record.action,
                 by=record.by,
                 state=attempt.state,
-                needs_person=attempt.needs_person
-                and dossier.latest[fold(record.action)] is attempt,
+                needs_person=dossier.needs_person(attempt),
                 index=entry.index,
                 time=moment(entry.time),
                 authorisation=entry.id,

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from cowitness.consensus import limits
-from cowitness.consensus.content import Citation, too_large
+from cowitness.consensus.content import URI_PATTERN, Citation, too_large
 from cowitness.consensus.digests import content_digest
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import quoted
 
-_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:\S+")
+_URI = re.compile(URI_PATTERN)
 
 
 @dataclass(frozen=True, kw_only=True)

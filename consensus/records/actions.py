@@ -18,6 +18,8 @@ class Authorisation(EventRecord, kind="authorisation"):
     Each of its `memories` must be live, checked and uncontested.
     """
 
+    parts = ("arguments",)
+
     action: Name
     policy: Name
     receipt: Digest | None = None
@@ -35,6 +37,8 @@ class Authorisation(EventRecord, kind="authorisation"):
 
 
 class Outcome(EventRecord, kind="outcome"):
+    parts = ("result",)
+
     authorisation: Digest
     result: Literal["done", "failed"]
     content: Digest | None = None

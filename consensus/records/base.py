@@ -20,6 +20,8 @@ class Record(Model):
 
     kind: ClassVar[str]
     payload_type: ClassVar[str]
+    parts: ClassVar[tuple[str, ...]] = ("reason",)
+    """What its document may hold."""
 
     origin: Origin
     by: Name

@@ -70,6 +70,8 @@ class ManifestReceipt(EventRecord, kind="manifest-receipt"):
 class Testimony(EventRecord):
     """A claim as field digests or, with no fields, an abstention. `evidence` counts its items."""
 
+    parts = ("claim", "spelled", "evidence")
+
     manifest: Digest
     fields: Fields = {}
     content: Digest | None = None
@@ -101,6 +103,8 @@ class Attestation(Testimony, kind="attestation"):
 class Brief(EventRecord, kind="brief"):
     """`exhibits` is the digest of the sorted pairs of claim and content digests to be judged."""
 
+    parts = Testimony.parts
+
     exhibits: Digest
     salt: Digest
     supersedes: Digest | None = None
@@ -127,6 +131,8 @@ class Resolution(EventRecord, kind="resolution"):
 
     `seen` is the digest of the testimony that the resolver had before them.
     """
+
+    parts = ("reason", "claim", "spelled")
 
     manifest: Digest
     seen: Digest

@@ -71,6 +71,8 @@ class MemoryRecord(Record):
 class Memory(MemoryRecord, kind="memory"):
     """`org` is the author's. The key is content, so only its `owner` stands in the log."""
 
+    parts = ("memory", "evidence")
+
     room: Name
     org: Name | None = None
     private: bool = False

@@ -2,7 +2,6 @@
 
 import html
 import re
-import unicodedata
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from numbers import Integral
@@ -12,7 +11,7 @@ from cowitness.ledger.spelling.conventions import Ambiguous, Conventions, Unread
 from cowitness.ledger.spelling.numbers import exact, read_number
 from cowitness.ledger.spelling.times import read_day, read_instant, read_time
 from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
+from cowitness.signing.text import nfc, quoted
 
 Value = str | int | float | bool
 
@@ -63,7 +62,7 @@ def read(kind: FieldType, value: object, zone: str | None, conventions: Conventi
         return value
     if isinstance(value, str):
         if kind == "text":
-            return unicodedata.normalize("NFC", value)
+            return nfc(value)
         try:
             return _from_text(kind, _tidy(value), zone, conventions)
         except Unreadable:
@@ -147,6 +146,6 @@ def _tidy(text: str) -> str:
     if "&" in text:
         text = html.unescape(text)
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).translate(_PLAIN)
+        text = nfc(text).translate(_PLAIN)
         text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
     return " ".join(text.split())

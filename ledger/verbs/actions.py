@@ -138,8 +138,10 @@ class Actions(Events):
         registry = self._registry(by)
         registry.require(self._name(registry, by), "resolver")
         case = self._case(event, by)
-        last = case.dossier.latest.get(fold(action))
-        if seen is not None and not (last and last.needs_person and last.authorisation.id == seen):
+        last = case.dossier.held.get(fold(action))
+        if seen is not None and not (
+            last and last.state != "done" and last.authorisation.id == seen
+        ):
             raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
         digest, data = drafting.document(self._salt(case), reason=reason)
         held, outcome = case.dossier.holder(action)
@@ -189,8 +191,8 @@ class Actions(Events):
         if left <= 0:
             return False
         case = self._case_to_act_on(event, conditions)
-        dossier, last = case.dossier, case.dossier.latest.get(fold(action))
-        if dossier.partial or dossier.erased or (last and not last.release):
+        dossier, last = case.dossier, case.dossier.held.get(fold(action))
+        if dossier.partial or dossier.erased or last:
             return False
         if fold(conditions["policy"]) != fold(dossier.policy.name):
             return False

@@ -20,7 +20,7 @@ from cowitness.consensus.records.admin import (
 )
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.events import Erasure
-from cowitness.consensus.registry import Principal
+from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger import drafting
 from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.client import Location, is_server, locate
@@ -178,7 +178,7 @@ class Administration(Events, Log):
         name = registry.principal(name).name
         submission = self._draft(Revocation, registry, by, blobs, name=name, since=since, **fields)
         (ack,) = self._backend.submit([submission])
-        changed = [] if since is None else self._decided_again(ack, by)
+        changed = [] if since is None else self._decided_again(ack, name, registry, by)
         actions = [
             action
             for event in changed
@@ -187,10 +187,12 @@ class Administration(Events, Log):
         ]
         return Revoked(**vars(as_receipt(ack)), changed=changed, actions=actions)
 
-    def _decided_again(self, ack: Ack, by: str | None) -> list[str]:
+    def _decided_again(
+        self, ack: Ack, revoked: str, registry: Registry, by: str | None
+    ) -> list[str]:
         """The events in the run of receipts after a revocation, if the admin may read the log."""
-        registry = self._registry(by)
-        if not registry.principal(self._name(registry, by)).holds("auditor"):
+        signer = registry.principal(ack.entry.record.by)
+        if "auditor" not in signer.roles or signer.name == revoked:
             return []
         following = self.log(start=ack.entry.index + 1, by=by)
         caused = takewhile(lambda e: e.kind in ("reconciliation", "escalation", "brief"), following)

@@ -73,7 +73,14 @@ class Disputes(Events):
             replaces=standing.id if standing and replace else None,
             content=digest,
         )
-        return self._send(submission)
+        receipt = self._send(submission)
+        if receipt.repeated and standing and standing.id != receipt.statement:
+            raise Refused(
+                "stale",
+                f"That ruling was replaced by one of {quoted(standing.record.by)}.",
+                hint="Read the status. To overrule a ruling, resolve with --replace.",
+            )
+        return receipt
 
     def briefs(self, *, by: str | None = None) -> list[str]:
         """The events whose brief this verifier may answer and has not."""

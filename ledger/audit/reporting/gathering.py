@@ -24,7 +24,6 @@ from cowitness.ledger.audit.replica import Replica
 from cowitness.ledger.audit.reporting.document import Row, Table, timestamp
 from cowitness.ledger.audit.source import stretches
 from cowitness.ledger.mirror import fold_file
-from cowitness.signing.text import fold
 
 _PAGE = 64
 
@@ -95,7 +94,7 @@ class Gatherer:
             record = attempt.authorisation.record
             row = {"event": dossier.event, "action": record.action, "by": record.by}
             row |= {"state": attempt.state, **_place(attempt.authorisation)}
-            if attempt.needs_person and dossier.latest[fold(record.action)] is attempt:
+            if dossier.needs_person(attempt):
                 self._tables["actions_in_doubt"].add(**row)
             if record.receipt and dossier.is_superseded(attempt):
                 relied_on = dossier.entries[record.receipt].index
