@@ -24,7 +24,7 @@ from cowitness.interfaces.cli.options import (
     duration,
     json_value,
 )
-from cowitness.interfaces.cli.output import report, report_each, say
+from cowitness.interfaces.cli.output import hinting, report, report_each, say
 from cowitness.interfaces.cli.status_text import action_line
 from cowitness.ledger import ActionRefused, CowitnessError, InvalidInput, Ledger, Permit
 from cowitness.ledger.verbs.actions import required_claim
@@ -33,11 +33,17 @@ from cowitness.signing.text import quoted
 ActionOption = Annotated[str, Option(metavar="NAME", help="It runs at most once for each event.")]
 
 _CLAIM_IN_ENVIRONMENT = 64 * 1024
+_REFUSAL_HINTS = {
+    "pending": "`cowitness status EVENT` shows who is silent, and --wait 5m waits for them.",
+    "already-done": "It runs again only after a person's `cowitness release`.",
+}
 
 
 def run(
     event: EventArgument,
-    command: Annotated[list[str], Argument(metavar="-- COMMAND…")],
+    command: Annotated[
+        list[str], Argument(metavar="-- COMMAND…", help="It is run without a shell.")
+    ],
     by: SignerOption,
     policy: Annotated[str, Option(metavar="NAME", help="The policy the event must be under.")],
     action: ActionOption,
@@ -64,11 +70,14 @@ def run(
 ) -> None:
     """Run a command once, and only on a standing PROCEED.
 
-    It gets COWITNESS_CLAIM (or, if that is large, only COWITNESS_CLAIM_FILE), COWITNESS_EVENT and
-    COWITNESS_IDEMPOTENCY_KEY. The exit code is the command's, or 125 if it was not started.
+    It gets COWITNESS_EVENT, COWITNESS_IDEMPOTENCY_KEY, COWITNESS_CLAIM_FILE
+    and, unless the claim is large, COWITNESS_CLAIM. The exit code is the
+    command's, or 125 if it was not started.
     """
     if shutil.which(command[0]) is None:  # before it costs the one authorisation
-        raise InvalidInput("no-such-command", f"There is no command {quoted(command[0])}.")
+        script = Path(command[0]).is_file()
+        hint = "A script needs a path such as ./NAME, and `chmod +x`." if script else ""
+        raise InvalidInput("no-such-command", f"There is no command {quoted(command[0])}.", hint)
     relay = signals.Relay()
     with ExitStack() as stack:
         try:
@@ -76,6 +85,7 @@ def run(
             folder = TemporaryDirectory(prefix="cowitness-", ignore_cleanup_errors=True)
             claim_file = Path(stack.enter_context(folder), "claim.json")
             ledger = stack.enter_context(Ledger(location, keys=keys, by=by))
+            stack.enter_context(hinting(_REFUSAL_HINTS))
             permit = ledger.authorise(
                 event,
                 action=action,

@@ -1,5 +1,6 @@
 """Commands that make a ledger and keep its principals, keys and policies."""
 
+import shlex
 import sys
 from getpass import getpass
 from pathlib import Path
@@ -24,6 +25,7 @@ from cowitness.ledger.views import PrincipalInfo
 from cowitness.signing.keyfiles import read_public_key
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey
+from cowitness.signing.text import quoted
 
 NameArgument = Annotated[str, Argument(metavar="NAME")]
 PrivateKeyOption = Annotated[
@@ -98,6 +100,12 @@ def enroll(
             update=update,
         )
     report_each(enrolled, as_json, lambda each: f"Enrolled {_principal(each)}", "")
+    for each in enrolled:
+        if "," in each.name:
+            say(f"warning: {quoted(each.name)} is one name. Put spaces between names.", err=True)
+        if "resolver" in each.roles and not each.human:
+            mend = shlex.join(["cowitness", "enroll", each.name, "--update", "--human"])
+            say(f"warning: only a person can resolve. If this is one: {mend}", err=True)
 
 
 def principals(

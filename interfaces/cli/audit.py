@@ -13,13 +13,15 @@ from cowitness.interfaces.cli.options import (
     KeysOption,
     LedgerOption,
 )
-from cowitness.interfaces.cli.output import progress, say, say_bytes, say_json, shown
+from cowitness.interfaces.cli.output import hinting, progress, say, say_bytes, say_json, shown
 from cowitness.ledger import AuditReport, Ledger, verify_export
 from cowitness.ledger.audit.findings import ProvenEvent
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import InvalidInput
 
 RedactOption = Annotated[bool, Option("--redact", help="Leave out all content and salts.")]
+
+_ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z")
 
 
 def export(
@@ -88,7 +90,7 @@ def verify(
     """Check every signature, hash and verdict, and say what that does and does not show."""
     from cowitness.ledger.audit.reporting.filing import filing
 
-    with progress("Verifying") as advance:
+    with progress("Verifying") as advance, hinting(_mistaken_input(path)):
         if path is None:
             # A ledger that cannot even be opened must not leave an older report standing.
             with filing(reports, None, [trust, *(since or ())]):
@@ -108,6 +110,16 @@ def verify(
                 progress=advance,
             )
     return say_json(report.to_json()) if as_json else say(*report_lines(report))
+
+
+def _mistaken_input(path: Path | None) -> dict[str, str]:
+    if path is None:
+        return {"no-ledger": "Name an export's folder or a proof, or a ledger with --ledger."}
+    if path.suffix.lower() in _ARCHIVES:
+        return {"bad-proof": "If it is a packed export, unpack it and name the folder."}
+    if path.name == "checkpoint":
+        return {"bad-proof": "To verify an export, name its folder."}
+    return {}
 
 
 def prove(

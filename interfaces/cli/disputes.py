@@ -8,6 +8,7 @@ from cowitness.consensus.records.events import FindingResult
 from cowitness.interfaces.cli import status_text, story_text
 from cowitness.interfaces.cli.events import report_receipt
 from cowitness.interfaces.cli.options import (
+    PERSON_HINT,
     AsOption,
     EventArgument,
     JsonOption,
@@ -17,11 +18,17 @@ from cowitness.interfaces.cli.options import (
     SignerOption,
     json_value,
 )
-from cowitness.interfaces.cli.output import report, say, say_json, when
+from cowitness.interfaces.cli.output import hinting, report, say, say_json, when
 from cowitness.ledger import InvalidInput, Ledger
 from cowitness.ledger.verbs.actions import required_claim
 
 _STATEMENT_SHOWN = 12
+_RULING_HINTS = {
+    "bad-ruling": "Give --accept WITNESS, --claim JSON or --void.",
+    "no-such-claim": "See who claimed what with: cowitness status EVENT",
+    "not-human": f"{PERSON_HINT} --role resolver",
+    "unknown-event": "List those that wait for you with: cowitness disputes --as NAME",
+}
 
 
 def disputes(
@@ -39,8 +46,12 @@ def disputes(
             heading = [status_text.headline(status) + since, status.directive]
             report(status, as_json, *heading, *status_text.claims(status), "")
     if not as_json:
-        hint = f"{waiting} waiting. Next: cowitness explain EVENT, then cowitness resolve EVENT"
-        say(hint if waiting else "Nothing waits for a person.", err=True)
+        steps = [
+            f"{waiting} waiting. Next:",
+            "  cowitness explain EVENT",
+            "  cowitness resolve EVENT --as NAME --accept WITNESS --reason TEXT",
+        ]
+        say(*(steps if waiting else ["Nothing waits for a person."]), err=True)
 
 
 def explain(
@@ -82,7 +93,7 @@ def resolve(
     keys: KeysOption = None,
 ) -> None:
     """As a person, rule on an event: accept a claim, state another, or void it."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with Ledger(location, keys=keys, by=by) as ledger, hinting(_RULING_HINTS):
         receipt = ledger.resolve(
             event,
             reason=reason,

@@ -18,7 +18,7 @@ from cowitness.interfaces.cli.options import (
     duration,
     json_value,
 )
-from cowitness.interfaces.cli.output import report, report_each, say, say_file, when
+from cowitness.interfaces.cli.output import hinting, report, report_each, say, say_file, when
 from cowitness.ledger import Evidence, Ledger, Receipt
 from cowitness.ledger.evidence import is_uri
 from cowitness.ledger.views import Terms
@@ -51,7 +51,15 @@ def open_event(
     keys: KeysOption = None,
 ) -> None:
     """Name an event's witnesses and its policy."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    listed = any("," in name for name in (*(witness or ()), *(oracle or ())))
+    hints = {
+        "no-witnesses": "Name each with --witness NAME.",
+        "oracle-required": "Name one with --oracle NAME.",
+        "unknown-principal": "Repeat the flag for each name: --witness a --witness b"
+        if listed
+        else "Check the spelling against `cowitness principals`, or enroll it.",
+    }
+    with Ledger(location, keys=keys, by=by) as ledger, hinting(hints):
         terms = ledger.open(
             event,
             witness or (),

@@ -12,6 +12,7 @@ from cowitness.consensus import limits
 from cowitness.interfaces.cli import memory_text as text_of
 from cowitness.interfaces.cli.events import named_evidence
 from cowitness.interfaces.cli.options import (
+    PERSON_HINT,
     AsOption,
     JsonOption,
     KeysOption,
@@ -20,7 +21,7 @@ from cowitness.interfaces.cli.options import (
     SignerOption,
     json_value,
 )
-from cowitness.interfaces.cli.output import V, progress, report, say, say_file
+from cowitness.interfaces.cli.output import V, hinting, progress, report, say, say_file
 from cowitness.ledger import InvalidInput, Ledger
 from cowitness.memory import Checked, SharedMemory
 from cowitness.signing.syntax import saved_text
@@ -38,7 +39,7 @@ RemarkOption = Annotated[
 
 @contextmanager
 def opened(location: str | None, keys: Path | None, by: str | None) -> Iterator[SharedMemory]:
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with Ledger(location, keys=keys, by=by) as ledger, hinting({"not-human": PERSON_HINT}):
         yield SharedMemory(ledger)
 
 

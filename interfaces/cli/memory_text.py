@@ -48,7 +48,7 @@ def conflict_lines(conflict: Conflict) -> list[str]:
 def audience(room: Room) -> str:
     if room.everyone:
         return "everyone enrolled"
-    orgs = [f"all of {org}" if org else "all without an organisation" for org in room.orgs]
+    orgs = [f"all of {org}" if org else "everyone who has no organisation" for org in room.orgs]
     return ", ".join([*dict.fromkeys([room.host, *room.members]), *orgs])
 
 

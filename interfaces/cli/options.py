@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from cowitness.consensus import limits
 from cowitness.consensus.content import too_large
+from cowitness.interfaces.cli.output import hinting
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.syntax import saved_text
@@ -41,6 +42,9 @@ ReasonOption = Annotated[
 ]
 EventArgument = Annotated[str, Argument(metavar="EVENT", help="The event's id.")]
 
+PERSON_HINT = "An admin enrols a person with: cowitness enroll NAME --human"
+
+_JSON_HINT = """Quote it like '{"status": "down"}', or name a file as @FILE."""
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,6})?)(ms|s|m|h|d)")
 _JSON_TEXT_BYTES = 8 * limits.CLAIM_BYTES  # escapes and indentation take room
@@ -58,7 +62,8 @@ def duration(text: str) -> float:
 def json_value(text: str) -> Any:
     """JSON given in place, in a file as @FILE, or on standard input as -."""
     if text != "-" and not text.startswith("@"):
-        return parse_json(text)
+        with hinting({"bad-json": _JSON_HINT}):
+            return parse_json(text)
     if text == "-":
         data = sys.stdin.buffer.read(_JSON_TEXT_BYTES + 1)
     else:

@@ -3,11 +3,12 @@
 import json
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
+from cowitness.signing.errors import CowitnessError
 from cowitness.signing.text import printable
 
 
@@ -93,6 +94,16 @@ def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def hinting(hints: Mapping[str, str | None]) -> Iterator[None]:
+    """Gives errors, by their code, a way out that is put in this command's own flags."""
+    try:
+        yield
+    except CowitnessError as error:
+        error.hint = hints.get(error.code) or error.hint
+        raise
 
 
 def _width(text: str) -> int:
