@@ -80,7 +80,9 @@ class Registry(File):
         found = self.find(name)
         if found is None:
             raise NotFound(
-                "unknown-principal", f"No one is enrolled as {quoted(name)}.", "Enroll it first."
+                "unknown-principal",
+                f"No one is enrolled as {quoted(name)}.",
+                "Check the spelling against `cowitness principals`, or enroll it.",
             )
         return found
 

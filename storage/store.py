@@ -185,7 +185,8 @@ class Store:
         return NotFound(
             "no-ledger",
             f"There is no ledger at {printable(self.name)}.",
-            hint="Make one with `cowitness init`, or name one with --ledger or COWITNESS_LEDGER.",
+            hint="Name its folder or whole URL with --ledger or COWITNESS_LEDGER, or make a new "
+            "one with `cowitness init`.",
         )
 
     def _failed(self, cause: BaseException | None) -> Unavailable:

@@ -101,11 +101,12 @@ GROUPS = {
 }
 NOT_STARTED = 125
 
-_ANYWHERE = ("--ledger", "--keys")
+_ANYWHERE = ("--ledger", "--keys", "--json")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words, name = _arrange(list(sys.argv[1:] if arguments is None else arguments))
+    as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     # `run` passes its command's code on, so its own failures must not look like one.
     try:
         try:
@@ -117,14 +118,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         usage_error = done.code == 2 and not isinstance(done, CommandExit)
         return NOT_STARTED if name == "run" and usage_error else int(done.code or 0)
     except CowitnessError as error:
-        own = words[: words.index("--")] if "--" in words else words
-        _report(error, as_json="--json" in own)
+        _report(error, as_json=as_json)
         return NOT_STARTED if name == "run" else 1 if isinstance(error, VerificationFailed) else 2
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
-        _report(CowitnessError("io-error", f"{error}."), as_json=False)
+        _report(CowitnessError("io-error", f"{error}."), as_json=as_json)
         return NOT_STARTED if name == "run" else 2
     return 0
 
@@ -137,7 +137,7 @@ def _arrange(words: list[str]) -> tuple[list[str], str | None]:
     """Finds the command, and moves behind it the options that may also stand before it."""
     leading: list[str] = []
     while words and words[0].partition("=")[0] in _ANYWHERE:
-        taken = 1 if "=" in words[0] else 2
+        taken = 1 if "=" in words[0] or words[0] == "--json" else 2
         leading, words = leading + words[:taken], words[taken:]
     for length in (2, 1):
         name = " ".join(words[:length])
@@ -177,7 +177,11 @@ def _build(only: str | None) -> Callable[..., object]:
 
 def _typer(summary: str) -> typer.Typer:
     return typer.Typer(
-        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
     )
 
 

@@ -129,6 +129,7 @@ def prove(
     ] = None,
     redact: RedactOption = False,
     by: AsOption = None,
+    as_json: JsonOption = False,
     location: LedgerOption = None,
     keys: KeysOption = None,
 ) -> None:
@@ -137,6 +138,8 @@ def prove(
         bundle = ledger.prove(event, redact=redact)
     if output is not None:
         output.write_bytes(bundle)
+        if as_json:
+            say_json({"file": str(output)})
         say(f"Wrote the proof. Check it with: cowitness verify {output} --trust KEYFILE", err=True)
     elif sys.stdout.isatty():  # claims may hold characters that drive a terminal
         raise InvalidInput("needs-file", "A proof is a file.", "Name it with -o, or redirect it.")

@@ -21,7 +21,7 @@ from cowitness.interfaces.cli.options import (
     SignerOption,
     json_value,
 )
-from cowitness.interfaces.cli.output import V, hinting, progress, report, say, say_file
+from cowitness.interfaces.cli.output import V, hinting, progress, report, say, say_file, say_json
 from cowitness.ledger import InvalidInput, Ledger
 from cowitness.memory import Checked, SharedMemory
 from cowitness.signing.syntax import saved_text
@@ -270,11 +270,13 @@ def scan(
     _report_checked(done, as_json)
 
 
-def reindex(location: LedgerOption = None, keys: KeysOption = None) -> None:
+def reindex(
+    as_json: JsonOption = False, location: LedgerOption = None, keys: KeysOption = None
+) -> None:
     """Make the search index anew from the log."""
     with opened(location, keys, None) as shared:
         shared.reindex()
-    say("The search index is rebuilt.")
+    return say_json({"reindexed": True}) if as_json else say("The search index is rebuilt.")
 
 
 def _report_checked(done: Checked, as_json: bool) -> None:

@@ -155,7 +155,7 @@ class Transport:
         return Unavailable(
             "server-unavailable",
             f"No answer from {self.url}: {cause}.",
-            hint="Check that it is running. A write may have landed: read the status.",
+            hint="Check that it is running. If this was a write, it may have landed.",
         )
 
 

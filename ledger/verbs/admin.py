@@ -62,7 +62,11 @@ class Administration(Events, Log):
             admin_key=str(admin_key.public),
         )
         store = Store.open(where, create=True)
-        exists = Refused("ledger-exists", f"There is a ledger at {printable(store.name)}.")
+        exists = Refused(
+            "ledger-exists",
+            f"There is a ledger at {printable(store.name)}.",
+            "Use it as it is, in Python with Ledger(location), or name another place.",
+        )
         try:
             with store.reading() as transaction:
                 if transaction.head()[0]:
@@ -94,6 +98,8 @@ class Administration(Events, Log):
         Given a public `key`, the ledger never sees the private one. `update` changes an enrolled
         principal and keeps what is not given; an empty `org` or `group` clears it.
         """
+        if not all(isinstance(name, str) for name in names):
+            raise InvalidInput("bad-record", "A name is text.", 'Pass them as enroll("a", "b").')
         if not names or (key and len(names) > 1) or len(set(map(fold, names))) < len(names):
             raise InvalidInput("bad-record", "Give each name once, and one name with a key.")
         granted = None if roles is None else _known_roles(roles)

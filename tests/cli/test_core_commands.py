@@ -58,7 +58,9 @@ def test_an_error_names_its_code_and_the_way_out(cli):
     assert "bad-duration" in cli("open e --witness a --deadline 10", code=2).err
     assert "bad-json" in cli("attest e --as a --claim {up}", code=2).err
     assert "bad-policy" in cli("policy add nowhere.toml", code=2).err
-    assert "io-error" in cli("attest e --as a --claim @nowhere.json", code=2).err
+    printed = cli("--json attest e --as a --claim @nowhere.json", code=2)
+    assert json.loads(printed.err)["error"]["code"] == "io-error"
+    assert cli("status -h").out == cli("status --help").out
     assert "bad-location" in cli("status e --ledger mysql://host/db", code=2).err
 
 

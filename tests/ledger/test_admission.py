@@ -60,6 +60,8 @@ def test_one_key_is_one_principal_and_one_name_has_one_spelling(ledger, refused)
     for owner in ("a", "ledger"):
         with refused("key-taken"):
             ledger.enroll("twin", key=ledger._keyring.newest(owner).public)
+    with refused("bad-record"):
+        ledger.enroll(["x", "y"])
     with refused("bad-key"):
         ledger.enroll("weak", key=PublicKey(b"\x01" + bytes(31)))
 
