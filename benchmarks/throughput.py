@@ -9,7 +9,7 @@ from benchmarks import references, workload
 from benchmarks.references import timed
 from benchmarks.rows import compared, milliseconds
 
-SINGLE_EVENTS = 250
+SINGLE_EVENTS = 500
 BATCHES, BATCH_EVENTS = 24, 250
 
 
@@ -18,7 +18,7 @@ def one_repeat(folder: Path):
     found["peer"], found["peer audit"] = references.peer(folder, 500, wal=False)
     found["peer wal"], _ = references.peer(folder, 500, wal=True)
     with workload.new_ledger(folder / "single") as ledger:
-        event, *_ = workload.play(ledger, 5)
+        event, *_ = workload.play(ledger, 50)  # until the write-ahead log has its size
         took = timed(lambda: workload.play(ledger, SINGLE_EVENTS))
         found["single"] = SINGLE_EVENTS * workload.STATEMENTS / took
     with workload.new_ledger(folder / "batches") as ledger:

@@ -38,7 +38,9 @@ def seats(
     witnesses: Sequence[str], groups: Iterable[Sequence[int]], policy: ConsensusPolicy
 ) -> list[Seat]:
     """`groups` holds places in `witnesses`."""
-    shared = list(groups) if policy.groups_count_once else []
+    if not policy.groups_count_once:
+        return [(name,) for name in witnesses]
+    shared = list(groups)
     grouped = {place for group in shared for place in group}
     alone: list[Seat] = [(name,) for at, name in enumerate(witnesses) if at not in grouped]
     return alone + [[witnesses[place] for place in group] for group in shared]

@@ -10,7 +10,7 @@ from cowitness.consensus.dossier import Dossier
 from cowitness.consensus.entries import Statement
 from cowitness.consensus.hearing import Hearing
 from cowitness.consensus.records.base import Record
-from cowitness.consensus.records.events import EVENT
+from cowitness.consensus.records.events import EVENT, Testimony
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Backend, Reading, Submission
 from cowitness.ledger.contents import Contents
@@ -158,8 +158,12 @@ class Client:
         signer = registry.principal(self._name(registry, by))
         record = kind(origin=registry.origin, by=signer.name, **fields)
         key = self._keyring.get(signer.name, signer.key)
-        # Read back, so that nothing is ever stored that a reader would refuse.
-        return Submission(Statement.open(Statement.sign(record, key).envelope), blobs or {})
+        statement = Statement.sign(record, key)
+        # Read back, so that nothing is stored that a reader would refuse. Testimony is spared
+        # that: it holds only digests, and names that have been through the same check.
+        if Testimony not in kind.__mro__:
+            statement = Statement.open(statement.envelope)
+        return Submission(statement, blobs or {})
 
     def _send(self, submission: Submission) -> Receipt:
         return as_receipt(self._backend.submit([submission])[0])

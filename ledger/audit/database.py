@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import func, select
 
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.anchor import Anchor, require_extends
@@ -24,8 +24,11 @@ _ROWS_PER_INSERT = 10_000
 
 
 def check_head(live: Snapshot) -> None:
-    outside = or_(entries.c.idx < 0, entries.c.idx >= live.size)
-    index = live.transaction.connection.scalar(select(func.min(entries.c.idx)).where(outside))
+    # Two queries: with OR, finding the least index reads the whole log.
+    first, scalar = select(func.min(entries.c.idx)), live.transaction.connection.scalar
+    index = scalar(first.where(entries.c.idx < 0)) or scalar(
+        first.where(entries.c.idx >= live.size)
+    )
     if index is not None:
         raise VerificationFailed(
             "beyond-head",

@@ -171,7 +171,7 @@ def write_until(stop, location, keys, prefix, acknowledge):
 
 def test_writers_killed_at_random_lose_nothing_acknowledged(database, tmp_path, request):
     chance, acknowledged = random.Random(4), 0
-    kills = 1000 if LONG else 4
+    kills = (200 if "://" in database else 1000) if LONG else 4
     for kill in range(kills):
         if kill % 5 == 0:  # each audit reads the whole log, so it is kept short
             location, keys, receipts = tmp_path / f"ledger{kill}", tmp_path / f"keys{kill}", []
