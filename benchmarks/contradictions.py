@@ -45,6 +45,7 @@ def load_sets(data):
         name: [json.loads(line) for line in lines(data / f"{name}.jsonl")]
         for name in ("published-table", "public", "work-notes")
     }
+    sets["public, unread half"] = sets["public"][1::2]
     notes = lines(data / "consistent-room.txt")
     sets["consistent-room"] = [
         {"a": a, "b": b, "label": "agree"} for a, b in combinations(notes, 2)

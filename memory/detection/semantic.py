@@ -13,6 +13,9 @@ from cowitness.memory.detection.vetoes import veto
 MAX_MODEL_PAIRS = 8
 # For the mean of both directions, so that certainty in one alone is not enough.
 THRESHOLD = 0.6
+# Except from a far more detailed sentence to a short one: the model learnt from premises and
+# hypotheses of those shapes, and the other way round it tends to answer "neutral".
+_MORE_DETAILED, _CERTAIN = 1.5, 0.9
 
 
 class SemanticJudge:
@@ -57,11 +60,19 @@ class SemanticJudge:
 
     def _ask(self, pair: Alignment, by_rule: Judgement) -> Judgement:
         a, b = pair.a.claim, pair.b.claim
-        score = sum(self._model.contradiction(a.text, _respelled(b, like=a))) / 2
+        forward, backward = self._model.contradiction(a.text, _respelled(b, like=a))
+        score = (forward + backward) / 2
+        for premise, other, probability in ((a, b, forward), (b, a, backward)):
+            if probability >= _CERTAIN and _length(premise) >= _MORE_DETAILED * _length(other):
+                score = max(score, probability)
         if score < THRESHOLD:
             return Judgement(False, score, "the model found no contradiction")
         reason = by_rule.reason if by_rule.conflict else f'"{a.text}" contradicts "{b.text}"'
         return Judgement(True, score, reason)
+
+
+def _length(claim: Claim) -> int:
+    return len(claim.text.split())
 
 
 def _respelled(claim: Claim, like: Claim) -> str:

@@ -18,10 +18,14 @@ MAX_SENTENCE_CHARACTERS = 500
 # of ordinary ones.
 MAX_TOKEN_PAIRS = 200_000
 
-_BOUNDARY = re.compile(r"(?<=[.!?]) (?=[^a-z]|[a-z]+[-_]?\d)|(?<=[a-z]{4}[.!?]) |; |(?<=\u3002)")
-_ABBREVIATION = re.compile(
+_BOUNDARY = re.compile(
+    r"(?<=[.!?]) (?![A-Z]\. )(?=[^a-z]|[a-z]+[-_]?\d)|(?<=[a-z]{2}[.!?]) (?=[A-Z]\. )"
+    r"|(?<=[a-z]{4}[.!?]) |(?<=;) |(?<=\u3002)"
+)
+# After an abbreviation, an initial, or a semicolon within brackets, the sentence goes on.
+_UNFINISHED = re.compile(
     r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Inc|Ltd|Co|Corp|No|vs|approx|Jan|Feb|Mar|Apr|Jun|Jul|Aug"
-    r"|Sept?|Oct|Nov|Dec)|\.[A-Za-z]|\b[A-Z][a-z]+ [A-Z](?=\.$))\.$"
+    r"|Sept?|Oct|Nov|Dec)|\.[A-Za-z]|\b[A-Z](?:[a-z]+|\.) [A-Z])\.$|\([^()]*;$"
 )
 # A line break ends a sentence unless the next line carries on in lower case.
 _LINE_BREAK = re.compile(r"\n(?![a-z]+ )|(?<=[.!?])\n")
@@ -57,8 +61,8 @@ def _split(text: str) -> Iterator[str]:
         sentence = ""
         for piece in _BOUNDARY.split(_BULLET.sub("", tidy(line))):
             sentence = f"{sentence} {piece}".strip()
-            if not _ABBREVIATION.search(sentence[-40:]):
-                yield from _clauses(sentence)
+            if not _UNFINISHED.search(sentence[-120:]):
+                yield from _clauses(sentence.removesuffix(";"))
                 sentence = ""
         yield from _clauses(sentence)
 

@@ -9,6 +9,7 @@ from cowitness.memory.detection.claims import Claim, Token
 
 _WAS = frozenset(("was", "were"))
 _IS = frozenset(("is", "are"))
+_RELATIVE = frozenset(("that", "which", "who"))
 
 
 def veto(pair: Alignment) -> str | None:
@@ -60,10 +61,14 @@ def _earlier_state(pair: Alignment) -> str | None:
 
 
 def _looks_back(claim: Claim) -> bool:
-    """True of "it was formerly in Oslo", but not of the aside in "Corvid, formerly Crow, is"."""
-    for term in claim.terms:
-        if term.lower in lexicon.FORMERLY:
-            before, after = claim.neighbours(term)
+    """True of "it was formerly in Oslo", but not of the asides in "Corvid, formerly Crow, is"
+    and "it is a tool that was originally free".
+    """
+    for token in claim.tokens:
+        if token.lower in _RELATIVE and claim.has(_IS):
+            return False
+        if token.lower in lexicon.FORMERLY:
+            before, after = claim.neighbours(token)
             if before.text not in (",", "(") and after.lower not in ("a", "an"):
                 return True
     return False

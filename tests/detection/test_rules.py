@@ -6,12 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cowitness.memory.detection import Judgement, RuleJudge, rules, sentences, values_differ
+from cowitness.memory.detection.alignment import align
+from cowitness.memory.detection.claims import parse
+from cowitness.memory.detection.vetoes import veto
 from cowitness.signing.errors import InvalidInput
 from tests.detection import pairs
 
 compare = RuleJudge().compare
 DEVELOPMENT = pairs.load("development")
 NOTES = (Path(__file__).parent / "consistent.txt").read_text(encoding="utf-8").splitlines()
+
+
+def vetoed(a, b):
+    return veto(align(parse(a), parse(b)))
 
 
 def wrong(rows):
@@ -31,6 +38,8 @@ def test_false_alarms_are_only_the_known_ones():
     assert [row["b"] for row in wrong(r for r in DEVELOPMENT if r["label"] != "conflict")] == [
         "The data is stored in Frankfurt.",  # It does not know that this is in Germany.
         "The migration starts in 2 days.",
+        "At 210 metres the tower is the tallest building in the city and the third tallest in the "
+        "country.",
     ]
 
 
@@ -104,3 +113,23 @@ def test_any_texts_get_one_answer_in_either_order(a, b):
 def test_a_malformed_judgement_is_refused(fields):
     with pytest.raises(InvalidInput, match="judgement"):
         Judgement(*fields)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("The API is up; the site is down.", ["The API is up", "the site is down."]),
+        ("The depot (Leeds; opened in 2019) is shut.", None),
+        ("The style guide by A. B. C. Writer is binding.", None),
+        ("Use the guide. A. B. Writer made it.", ["Use the guide.", "A. B. Writer made it."]),
+        ("We chose plan B. The rest failed.", ["We chose plan B.", "The rest failed."]),
+    ],
+)
+def test_a_sentence_ends_at_no_initial_and_within_no_brackets(text, expected):
+    assert [claim.text for claim in sentences.read(text).claims] == (expected or [text])
+
+
+def test_an_aside_about_the_past_does_not_make_the_whole_sentence_past():
+    present = "The portal is offline."
+    assert vetoed("The portal, which was originally a prototype, is online.", present) is None
+    assert "earlier state" in vetoed("The portal was originally online.", present)

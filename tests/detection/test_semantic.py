@@ -85,6 +85,16 @@ def test_the_model_sees_equal_values_in_one_spelling(semantic, monkeypatch):
     ]
 
 
+@pytest.mark.parametrize(("answers", "conflict"), [((0.95, 0), True), ((0, 0.95), False)])
+def test_one_direction_is_enough_only_from_the_detailed_sentence(
+    semantic, monkeypatch, answers, conflict
+):
+    monkeypatch.setattr(InferenceModel, "contradiction", lambda *_: answers)
+    detailed = "The vendor came a week after the agreed day and brought half of the order."
+    assert semantic.compare(detailed, "The vendor delivered on time.").conflict == conflict
+    assert not semantic.compare("The vendor came a bit late.", "The vendor was on time.").conflict
+
+
 def test_long_texts_cost_a_bounded_number_of_model_calls(semantic, monkeypatch):
     asked = []
     monkeypatch.setattr(InferenceModel, "contradiction", lambda _, *p: asked.append(p) or (0, 0))
