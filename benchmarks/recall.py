@@ -11,6 +11,8 @@ import os
 import random
 import secrets
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 import zlib
@@ -27,7 +29,7 @@ from cowitness.memory import SharedMemory
 from cowitness.memory.detection import RuleJudge
 
 ROOM, AUTHOR = "notes", "author"
-QUERIES = 100
+QUERIES, PROCESSES = 100, 7
 TARGET = 5
 
 SYLLABLES = [c + v for c in "bdfgklmnprtvz" for v in "aiou"]
@@ -79,7 +81,7 @@ class Room:
         self.by_meaning = SharedMemory(ledger, embedder=WordEmbedder())
         while self.by_meaning._curator.tidy():
             pass
-        self.first = timed(self.by_meaning, "review")[0]
+        timed(self.by_meaning, "review")
         while self.by_meaning._curator.tidy():  # builds the graph, as a server does when idle
             pass
 
@@ -126,12 +128,36 @@ def compare(rooms, search, kind):
             took, matched = timed(getattr(room, search), query)
             seconds[side].append(took)
             hits[side] += wanted in matched
+    found = f"; found {hits[0]} and {hits[1]} of {QUERIES}" if wanted else ""
+    print(summary(f"{search}, {kind}", seconds) + found)
+
+
+def first_recall(where, keys):
+    with Ledger(where, keys=keys) as ledger:
+        print(timed(SharedMemory(ledger, embedder=WordEmbedder()), "review")[0])
+
+
+def compare_first(places):
+    """A new process has loaded no vectors, and each run of the command line is one."""
+    script = "import sys, benchmarks.recall as r; r.first_recall(*sys.argv[1:])"
+    alone, whole = [[], []], [[], []]
+    for _ in range(PROCESSES):
+        for side, place in enumerate(places):
+            start = time.perf_counter()
+            alone[side].append(
+                float(subprocess.check_output([sys.executable, "-c", script, *place]))
+            )
+            whole[side].append(time.perf_counter() - start)
+    print(summary("a process that recalls once by meaning", whole))
+    print(summary("of that, the recall", alone))
+
+
+def summary(what, seconds):
     small, large = map(statistics.median, seconds)
     verdict = "met" if large <= TARGET * small else "MISSED"
-    found = f"; found {hits[0]} and {hits[1]} of {QUERIES}" if wanted else ""
-    print(
-        f"{search}, {kind}: {small * 1000:.1f} ms and {large * 1000:.1f} ms, "
-        f"ratio {large / small:.2f} (at most {TARGET}: {verdict}){found}"
+    return (
+        f"{what}: {small * 1000:.1f} ms and {large * 1000:.1f} ms, "
+        f"ratio {large / small:.2f} (at most {TARGET}: {verdict})"
     )
 
 
@@ -148,15 +174,17 @@ def main():
             from tests.postgres import Postgres
 
             stack.callback((server := Postgres().create().start()).destroy)
+        places = []
         for name in ("small", "large"):
             where = server.new_database() if arguments.postgres else folder / name
-            ledger = stack.enter_context(Ledger.init(where, keys=folder / f"{name}-keys"))
+            places.append((where, keys := folder / f"{name}-keys"))
+            ledger = stack.enter_context(Ledger.init(where, keys=keys))
             rooms.append(Room(ledger, getattr(arguments, name)))
         print(f"Rooms of {arguments.small:,} and {arguments.large:,} memories; medians.")
         for search in ("by_words", "by_meaning"):
             for kind in ("one memory's words", "commonest words"):
                 compare(rooms, search, kind)
-        print("first recall by meaning: " + " and ".join(f"{r.first * 1000:.0f} ms" for r in rooms))
+        compare_first(places)
         for room in rooms:
             found, most = room.contradict(50)
             print(f"{len(room.ids):,}: {found} of 50 conflicts linked; at most {most} pairs judged")

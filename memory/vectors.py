@@ -11,6 +11,7 @@ from usearch.index import search as exact_search
 
 from cowitness.consensus.memory import lists
 from cowitness.consensus.records.memory import MEMORY
+from cowitness.ledger.bulk import rare_collections
 from cowitness.ledger.local import LocalBackend
 from cowitness.memory.detection import Embedder, sentences
 from cowitness.memory.index import CURSOR, Among
@@ -44,10 +45,13 @@ class _Space:
         if not rows:
             return
         width = self._loose.shape[1]
-        keys = [item * _SLOTS + at for item, data in rows for at in range(len(data) // width)]
-        vectors = np.frombuffer(b"".join(data for _, data in rows), np.int8).reshape(-1, width)
-        self._keys = np.concatenate([self._keys, np.array(keys, np.uint64)])
-        self._loose = np.concatenate([self._loose, vectors])
+        items, blobs = np.array([row[0] for row in rows]), [row[1] for row in rows]
+        vectors = np.frombuffer(b"".join(blobs), np.int8).reshape(-1, width)
+        counts = np.fromiter(map(len, blobs), np.int64) // width
+        firsts = counts.cumsum() - counts
+        keys = np.repeat(items * _SLOTS - firsts, counts) + np.arange(len(vectors))
+        self._keys = np.concatenate([self._keys, keys.astype(np.uint64)])
+        self._loose = np.concatenate([self._loose, vectors]) if len(self._loose) else vectors
         self.following = rows[-1][0] + 1
 
     def remove(self, item: int) -> None:
@@ -141,7 +145,7 @@ class VectorIndex:
             if name not in self._spaces:
                 self._spaces[name] = _Space(self._embedder.dimensions)
             space = self._spaces[name]
-            with self._store.reading() as transaction:
+            with rare_collections(), self._store.reading() as transaction:
                 space.add(Search(transaction).vectors(name, space.following))
             if space.searched:
                 space.grow()

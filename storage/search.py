@@ -28,11 +28,7 @@ _ITEMS_FROM = (
     .order_by(search_items.c.idx)
     .limit(bindparam("most"))
 )
-_VECTORS = (
-    select(search_vectors.c.idx, search_vectors.c.data)
-    .where(search_vectors.c.space == bindparam("space"), search_vectors.c.idx >= bindparam("start"))
-    .order_by(search_vectors.c.idx)
-)
+_VECTORS = "SELECT idx, data FROM search_vectors WHERE space = ? AND idx >= ? ORDER BY idx"
 _MARKED = select(func.count()).where(marks.c.mark == bindparam("mark"))
 _HAS = "EXISTS (SELECT 1 FROM search_terms f WHERE f.term = {:d} AND f.idx = p.idx)"
 
@@ -66,9 +62,8 @@ class Search:
     def items(self, start: int, most: int) -> dict[int, str]:
         return dict(self._execute(_ITEMS_FROM, {"start": start, "most": most}).all())
 
-    def vectors(self, space: int, start: int) -> list[tuple[int, bytes]]:
-        rows = self._execute(_VECTORS, {"space": space, "start": start})
-        return [(item, data) for item, data in rows.all()]
+    def vectors(self, space: int, start: int) -> Sequence[tuple[int, bytes]]:
+        return self._transaction.directly(_VECTORS, [(space, start)])
 
     def length(self, mark: str) -> int:
         """Of one of the ledger's lists."""

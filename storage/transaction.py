@@ -240,7 +240,7 @@ class Transaction:
             self.directly(_insertion(table) + on_conflict, rows)
 
     def directly(self, sql: str, rows: Sequence[tuple[Any, ...]] = ((),)) -> Sequence[Any]:
-        """For what every commit runs: straight on the driver, without a cost for each call."""
+        """Straight on the driver, for what every commit runs and for rows by the thousand."""
         cursor = self.connection.connection.cursor()
         try:
             sql = sql if self._on_sqlite else sql.replace("?", "%s")
