@@ -17,6 +17,9 @@ from cowitness.memory.watching import Watcher
 from cowitness.signing.errors import InvalidInput, Unavailable
 from cowitness.signing.text import printable, quoted
 
+Progress = Callable[[int, int | None], None]
+"""Called with the memories examined, and how many there are if that is known."""
+
 
 class Conflicts(Rooms):
     def conflicts(
@@ -73,13 +76,13 @@ class Conflicts(Rooms):
         room: str | None = None,
         *,
         by: str | None = None,
-        progress: Callable[[int], None] | None = None,
+        progress: Progress | None = None,
     ) -> Checked:
         """Checks the memories that are still unchecked, and waits for the models to do so."""
         return self._examine(self._room_names(room, by), False, by, progress)
 
     def scan(
-        self, room: str, *, by: str | None = None, progress: Callable[[int], None] | None = None
+        self, room: str, *, by: str | None = None, progress: Progress | None = None
     ) -> Checked:
         """Checks every live shared memory of a room again, as after a change of detector."""
         return self._examine([self.room(room, by=by).name], True, by, progress)
@@ -122,7 +125,7 @@ class Conflicts(Rooms):
         return self.conflict(pair.id, by=by)
 
     def _examine(
-        self, rooms: list[str], again: bool, by: str | None, report: Callable[[int], None] | None
+        self, rooms: list[str], again: bool, by: str | None, report: Progress | None
     ) -> Checked:
         examined, linked, failed = 0, list[str](), dict[str, str]()
         for room in rooms:
@@ -133,7 +136,7 @@ class Conflicts(Rooms):
                 linked += step.linked
                 failed |= step.failed
                 if report:
-                    report(examined)
+                    report(examined, None)
         for memory, cause in failed.items():
             raise Unavailable(
                 "check-incomplete",

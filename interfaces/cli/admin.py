@@ -128,10 +128,13 @@ def policy_add(
 ) -> None:
     """Sign a policy. It never changes; a new version takes a new name."""
     with Ledger(location, keys=keys, by=by) as ledger:
+        known = ledger.policies()
         policy = ledger.add_policy(file)
     if as_json:
         return say_json(policy.model_dump())
-    return say(f"Added the policy {policy.name}.")
+    return say(
+        f"{'The ledger already has' if policy in known else 'Added'} the policy {policy.name}."
+    )
 
 
 def policy_list(

@@ -253,7 +253,7 @@ def check(
 ) -> None:
     """Check the memories that are still unchecked."""
     with opened(location, keys, by) as shared, progress("Checking") as advance:
-        done = shared.check(room, progress=lambda count: advance(count, None))
+        done = shared.check(room, progress=advance)
     _report_checked(done, as_json)
 
 
@@ -266,7 +266,7 @@ def scan(
 ) -> None:
     """Check all of a room's live shared memories again."""
     with opened(location, keys, by) as shared, progress("Scanning") as advance:
-        done = shared.scan(room, progress=lambda count: advance(count, None))
+        done = shared.scan(room, progress=advance)
     _report_checked(done, as_json)
 
 

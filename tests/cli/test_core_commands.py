@@ -93,8 +93,8 @@ def test_evidence_and_claims_come_from_files(opened):
 
 def test_a_policy_is_added_shown_and_used(opened):
     Path("p.toml").write_text('name = "strict"\nconsensus_threshold = 0.75\n')
-    opened("policy add p.toml")
-    opened("policy add p.toml")
+    assert "Added" in opened("policy add p.toml").out
+    assert "already has" in opened("policy add p.toml").out
     assert 'consensus_threshold = "3/4"' in opened("policy show strict").out
     assert opened("policy list --json").lines[-1]["name"] == "strict"
     assert (
