@@ -154,6 +154,12 @@ def _check_testimony(dossier: Dossier, record: Testimony, registry: Registry) ->
             "too-many", f"One speaker may make {limits.STATEMENTS_PER_SPEAKER} statements an event."
         )
     if record.amends is not None:
+        if dossier.policy.blind and role == "witness":
+            raise Refused(
+                "blind",
+                "A witness who has spoken has seen the others, so blind testimony is not amended.",
+                hint="If it was wrong, ask a person to rule on the event.",
+            )
         amended = dossier.word(record.amends)
         if amended is None or amended.record.by != record.by:
             raise Refused("nothing-to-amend", "An amendment names its signer's earlier statement.")
@@ -226,6 +232,7 @@ def _check_org(manifest: Manifest, principal: Principal) -> None:
         raise Refused(
             "wrong-organisation",
             f"{quoted(principal.name)} is in none of the organisations this event is limited to.",
+            hint="Everyone who takes part must be in one, the opener too.",
         )
 
 

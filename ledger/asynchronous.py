@@ -5,18 +5,18 @@ from __future__ import annotations
 import asyncio
 import functools
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from itertools import islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.ledger import drafting
 from cowitness.ledger.batch import Batch
-from cowitness.ledger.client import PAGE, Location
+from cowitness.ledger.client import Location
 from cowitness.ledger.drafting import Claim, Duration
 from cowitness.ledger.ledger import Ledger
+from cowitness.ledger.threaded import Threaded, as_is, awaited, iterated
 from cowitness.ledger.verbs.actions import Conditions, Permit, wait_until
 from cowitness.ledger.verbs.events import LOOK_AGAIN_SECONDS
 from cowitness.ledger.views import Receipt, Status
@@ -27,30 +27,7 @@ T = TypeVar("T")
 _THREADS = 64  # they mostly wait, on the network or for a shared commit
 
 
-def _awaited(
-    verb: Callable[Concatenate[Ledger, P], T],
-) -> Callable[Concatenate[AsyncLedger, P], Coroutine[Any, Any, T]]:
-    async def call(self: AsyncLedger, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._run(verb, self._ledger, *args, **kwargs)
-
-    functools.update_wrapper(call, verb)
-    return call
-
-
-def _iterated(
-    verb: Callable[Concatenate[Ledger, P], Iterator[T]],
-) -> Callable[Concatenate[AsyncLedger, P], AsyncIterator[T]]:
-    async def call(self: AsyncLedger, /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
-        items = await self._run(verb, self._ledger, *args, **kwargs)
-        while page := await self._run(lambda: list(islice(items, PAGE))):
-            for item in page:
-                yield item
-
-    functools.update_wrapper(call, verb)
-    return call
-
-
-def _threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+def _in_a_thread(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     @functools.wraps(function)
     async def call(*args: P.args, **kwargs: P.kwargs) -> T:
         return await asyncio.to_thread(function, *args, **kwargs)
@@ -58,17 +35,7 @@ def _threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     return call
 
 
-def _as_is(
-    verb: Callable[Concatenate[Ledger, P], T],
-) -> Callable[Concatenate[AsyncLedger, P], T]:
-    def call(self: AsyncLedger, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return verb(self._ledger, *args, **kwargs)
-
-    functools.update_wrapper(call, verb)
-    return call
-
-
-class AsyncLedger:
+class AsyncLedger(Threaded[Ledger]):
     """`Ledger`, with its work on threads of its own. Lists are read with `async for`.
 
     Cancelling a write does not take it back: it may still be committed.
@@ -88,7 +55,7 @@ class AsyncLedger:
         self._ledger = Ledger(
             location, keys=keys, by=by, trust=trust, ca_file=ca_file, allow_http=allow_http
         )
-        self._threads = ThreadPoolExecutor(_THREADS, "cowitness")
+        super().__init__(self._ledger, ThreadPoolExecutor(_THREADS, "cowitness"))
 
     @classmethod
     async def init(
@@ -114,50 +81,50 @@ class AsyncLedger:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    gate = _as_is(Ledger.gate)
-    gated = _as_is(Ledger.gated)
-    abstain = _awaited(Ledger.abstain)
-    add_policy = _awaited(Ledger.add_policy)
-    attest = _awaited(Ledger.attest)
-    backup = _awaited(Ledger.backup)
-    brief = _awaited(Ledger.brief)
-    briefs = _awaited(Ledger.briefs)
-    checkpoint = _awaited(Ledger.checkpoint)
-    compare_checkpoint = _awaited(Ledger.compare_checkpoint)
-    consult = _awaited(Ledger.consult)
-    cosign = _awaited(Ledger.cosign)
-    enroll = _awaited(Ledger.enroll)
-    erase = _awaited(Ledger.erase)
-    evidence = _awaited(Ledger.evidence)
-    explain = _awaited(Ledger.explain)
-    export = _awaited(Ledger.export)
-    file_finding = _awaited(Ledger.file_finding)
-    finish = _awaited(Ledger.finish)
-    history = _awaited(Ledger.history)
-    judge = _awaited(Ledger.judge)
-    key = _awaited(Ledger.key)
-    open = _awaited(Ledger.open)
-    policies = _awaited(Ledger.policies)
-    policy = _awaited(Ledger.policy)
-    principals = _awaited(Ledger.principals)
-    prove = _awaited(Ledger.prove)
-    rebuild = _awaited(Ledger.rebuild)
-    release = _awaited(Ledger.release)
-    resolve = _awaited(Ledger.resolve)
-    restore = staticmethod(_threaded(Ledger.restore))
-    revoke = _awaited(Ledger.revoke)
-    rollbacks = _awaited(Ledger.rollbacks)
-    rotate = _awaited(Ledger.rotate)
-    start_successor = _awaited(Ledger.start_successor)
-    status = _awaited(Ledger.status)
-    submit = _awaited(Ledger.submit)
-    token = _awaited(Ledger.token)
-    verify = _awaited(Ledger.verify)
-    actions = _iterated(Ledger.actions)
-    disputes = _iterated(Ledger.disputes)
-    awaiting = _iterated(Ledger.awaiting)
-    events = _iterated(Ledger.events)
-    log = _iterated(Ledger.log)
+    gate = as_is(Ledger.gate)
+    gated = as_is(Ledger.gated)
+    abstain = awaited(Ledger.abstain)
+    add_policy = awaited(Ledger.add_policy)
+    attest = awaited(Ledger.attest)
+    backup = awaited(Ledger.backup)
+    brief = awaited(Ledger.brief)
+    briefs = awaited(Ledger.briefs)
+    checkpoint = awaited(Ledger.checkpoint)
+    compare_checkpoint = awaited(Ledger.compare_checkpoint)
+    consult = awaited(Ledger.consult)
+    cosign = awaited(Ledger.cosign)
+    enroll = awaited(Ledger.enroll)
+    erase = awaited(Ledger.erase)
+    evidence = awaited(Ledger.evidence)
+    explain = awaited(Ledger.explain)
+    export = awaited(Ledger.export)
+    file_finding = awaited(Ledger.file_finding)
+    finish = awaited(Ledger.finish)
+    history = awaited(Ledger.history)
+    judge = awaited(Ledger.judge)
+    key = awaited(Ledger.key)
+    open = awaited(Ledger.open)
+    policies = awaited(Ledger.policies)
+    policy = awaited(Ledger.policy)
+    principals = awaited(Ledger.principals)
+    prove = awaited(Ledger.prove)
+    rebuild = awaited(Ledger.rebuild)
+    release = awaited(Ledger.release)
+    resolve = awaited(Ledger.resolve)
+    restore = staticmethod(_in_a_thread(Ledger.restore))
+    revoke = awaited(Ledger.revoke)
+    rollbacks = awaited(Ledger.rollbacks)
+    rotate = awaited(Ledger.rotate)
+    start_successor = awaited(Ledger.start_successor)
+    status = awaited(Ledger.status)
+    submit = awaited(Ledger.submit)
+    token = awaited(Ledger.token)
+    verify = awaited(Ledger.verify)
+    actions = iterated(Ledger.actions)
+    disputes = iterated(Ledger.disputes)
+    awaiting = iterated(Ledger.awaiting)
+    events = iterated(Ledger.events)
+    log = iterated(Ledger.log)
 
     async def wait(self, event: str, timeout: Duration, *, by: str | None = None) -> Status:
         """The status once it is no longer PENDING, or when the time is up."""
@@ -192,10 +159,6 @@ class AsyncLedger:
         batch = self._ledger.batch()
         yield AsyncBatch(self, batch)
         await self._run(batch.__exit__, None)
-
-    async def _run(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        call = functools.partial(work, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(self._threads, call)
 
 
 def _drafted(

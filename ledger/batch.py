@@ -97,7 +97,7 @@ class Batch:
         policy: str = "majority",
         oracles: Iterable[str] = (),
         deadline: Duration | None = None,
-        orgs: Iterable[str] = (),
+        orgs: Iterable[str] | None = None,
         by: str | None = None,
     ) -> None:
         registry = self._registry = self._registry or self._client._registry(by)
@@ -105,6 +105,13 @@ class Batch:
         panel = [registry.principal(name).name for name in listed(witnesses) or rules.panel or ()]
         if not panel:
             raise InvalidInput("no-witnesses", "An event needs a witness.", "Name at least one.")
+        admitted = listed(orgs or ())
+        if orgs is not None and not admitted:  # an empty list must not come to mean everyone
+            raise InvalidInput(
+                "no-organisations",
+                "`orgs` is empty.",
+                "For an event without a limit, leave it out.",
+            )
         timeout = None if deadline is None else drafting.seconds(deadline, "A deadline")
         digest, salt = drafting.new_salt()
         submission = self._client._draft(
@@ -116,7 +123,7 @@ class Batch:
             policy=rules.name,
             witnesses=panel,
             oracles=[registry.principal(name).name for name in listed(oracles)],
-            orgs=listed(orgs),
+            orgs=admitted,
             timeout=None if timeout is None else max(1, round(timeout * 10**6)),
             imported=self._imported,
             salt=digest,
@@ -226,7 +233,7 @@ def _place_among(
         raise Refused(
             "changed-claim",
             f"{quoted(name)} has already signed a different claim.",
-            hint="To change it on the record, attest with --amend.",
+            hint="To change it on the record, attest again as an amendment (--amend, or amend).",
         )
     return last.id, last.depth + 1
 

@@ -1,6 +1,16 @@
 """Shared memory that notices contradictions."""
 
+from cowitness.memory.asynchronous import AsyncSharedMemory
 from cowitness.memory.shared import SharedMemory
 from cowitness.memory.views import Checked, Conflict, Ending, Memory, Recall, Room
 
-__all__ = ["Checked", "Conflict", "Ending", "Memory", "Recall", "Room", "SharedMemory"]
+__all__ = [
+    "AsyncSharedMemory",
+    "Checked",
+    "Conflict",
+    "Ending",
+    "Memory",
+    "Recall",
+    "Room",
+    "SharedMemory",
+]

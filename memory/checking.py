@@ -155,7 +155,9 @@ class Checker:
         judge = KeyJudge() if same_key else self.judge
         if judge is None:
             return False
-        judgement = judge.compare(first.text, second.text)
+        judgement = judge.compare(
+            *(sentences.under_title(None if same_key else n.title, n.text) for n in (first, second))
+        )
         if not isinstance(judgement, Judgement):
             raise InvalidInput("bad-judgement", "A judge's compare must return a Judgement.")
         if not judgement.conflict or judgement.score < self.least:

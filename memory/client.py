@@ -21,6 +21,12 @@ class Client:
         self, ledger: Ledger, *, judge: "Judge | None" = None, embedder: "Embedder | None" = None
     ) -> None:
         """The judge and the embedder default to the installation's. A server uses its own."""
+        if not isinstance(ledger, Ledger):
+            raise InvalidInput(
+                "bad-argument",
+                f"SharedMemory takes a Ledger, not a {type(ledger).__name__}.",
+                hint="For an AsyncLedger, there is AsyncSharedMemory.",
+            )
         self._ledger, self._backend = ledger, ledger._backend
         self._curator: Curator
         if isinstance(self._backend, LocalBackend):

@@ -1,6 +1,7 @@
 """Finding, listing and settling conflicts."""
 
 import heapq
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
@@ -8,6 +9,7 @@ from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.pairs import PairFile, unknown_conflict
 from cowitness.consensus.records.memory import Settlement, is_memory_id, pair_id
 from cowitness.ledger import drafting
+from cowitness.memory import curator
 from cowitness.memory.client import memory_in
 from cowitness.memory.library import Library
 from cowitness.memory.local import LocalCurator
@@ -129,23 +131,41 @@ class Conflicts(Rooms):
     ) -> Checked:
         examined, linked, failed = 0, list[str](), dict[str, str]()
         for room in rooms:
-            start: int | None = 0
-            while start is not None:
-                step = self._curator.examine(room, again, start, self._reader(by))
-                examined, start = examined + step.examined, step.next
+            for step in self._steps(room, again, 0, by):
+                examined += step.examined
                 linked += step.linked
                 failed |= step.failed
                 if report:
                     report(examined, None)
-        for memory, cause in failed.items():
-            raise Unavailable(
-                "check-incomplete",
-                f"{len(failed)} of {len(failed) + examined} memories could not be checked; "
-                f"the first is {memory}. {printable(cause)}",
-                hint="What was found is on record. Check again when the cause is gone.",
-            )
+        _require_none_failed(failed, examined)
         library = self._library(by)
         return Checked(examined=examined, conflicts=library.describe_pairs(library.pairs(linked)))
+
+    def _examine_for(self, seconds: float, room: str, again: bool, start: int) -> int | None:
+        """Where to go on, or None if the room is done."""
+        end = time.monotonic() + seconds
+        for step in self._steps(self.room(room).name, again, start, None):
+            _require_none_failed(step.failed, step.examined)
+            if time.monotonic() > end:
+                return step.next
+        return None
+
+    def _steps(
+        self, room: str, again: bool, start: int | None, by: str | None
+    ) -> Iterator[curator.Progress]:
+        while start is not None:
+            yield (step := self._curator.examine(room, again, start, self._reader(by)))
+            start = step.next
+
+
+def _require_none_failed(failed: dict[str, str], examined: int) -> None:
+    for memory, cause in failed.items():
+        raise Unavailable(
+            "check-incomplete",
+            f"{len(failed)} of {len(failed) + examined} memories could not be checked; "
+            f"the first is {memory}. {printable(cause)}",
+            hint="What was found is on record. Check again when the cause is gone.",
+        )
 
 
 def _pair_in(library: Library, conflict: str) -> PairFile:

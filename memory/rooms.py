@@ -11,7 +11,8 @@ from cowitness.ledger.backend import Submission
 from cowitness.memory.client import Client
 from cowitness.memory.curator import Query, Tally
 from cowitness.memory.views import Room
-from cowitness.signing.text import fold
+from cowitness.signing.errors import NotFound
+from cowitness.signing.text import fold, quoted
 
 
 class Rooms(Client):
@@ -112,6 +113,14 @@ class Rooms(Client):
     def _draft_room(self, registry: Registry, by: str | None, terms: dict[str, Any]) -> Submission:
         names = {registry.principal(name).name for name in several(terms.get("members", ()))}
         orgs = {org and fold(org): org for org in several(terms.get("orgs", ()))}
+        known = {*orgs, *(fold(each.org) for each in registry.principals() if each.org)}
+        for owner in terms.get("owners", {}).values():
+            if fold(str(owner)) not in known:  # its facts could never be settled
+                raise NotFound(
+                    "unknown-organisation",
+                    f"The owner {quoted(owner)} is no principal's organisation, nor the room's.",
+                    hint="Check the spelling against `cowitness principals`.",
+                )
         terms = terms | {
             "host": registry.principal(terms["host"]).name,
             "members": sorted(names),

@@ -95,6 +95,8 @@ class SharedMemory(Conflicts):
         """
         asked = Query(query=normal(query), room=room, key=key, tags=several(tags), limit=limit)
         matches = self._curator.search(asked, self._reader(by))
+        if not matches.ids:  # no file will be read, yet a lost log must not pass for an empty room
+            self._ledger._read([], by)
         for _ in range(_READINGS):
             if recalled := _gather(self._library(by), matches, asked):
                 return recalled

@@ -101,21 +101,31 @@ class MemoryFile(File):
             if not self.awaits_check:
                 raise Refused("needs-no-check", f"The memory {self.id} is private or checked.")
         elif isinstance(record, Deprecation):
-            if not self.is_shared_with(signer, files):
-                raise unknown_memory(self.id)
-            host = room_of(files, self.written.record.room).terms.host
-            if self.party != party(signer.name, signer.org) and signer.name != host:
-                raise Refused(
-                    "not-permitted",
-                    "Only the author's organisation or the room's host deprecates a memory.",
-                )
-            self.require_live()
+            self._check_deprecation(signer, files)
         else:
             files.registry.require(signer.name, "admin")
             if self._written is None:
                 raise unknown_memory(self.id)
             if self.erased:
                 raise Refused("erased", f"The memory {self.id} was erased.")
+
+    def _check_deprecation(self, signer: Principal, files: Files) -> None:
+        if not self.is_shared_with(signer, files):
+            raise unknown_memory(self.id)
+        record = self.written.record
+        if self.party != party(signer.name, signer.org):
+            if signer.name != room_of(files, record.room).terms.host:
+                raise Refused(
+                    "not-permitted",
+                    "Only the author's organisation or the room's host deprecates a memory.",
+                )
+            if self.conflicts and record.owner:  # ending one side would settle it
+                raise Refused(
+                    "not-owner",
+                    f"This fact is contested, and owned by {quoted(record.owner)}.",
+                    hint="A person of that organisation settles it.",
+                )
+        self.require_live()
 
     def _check_memory(self, record: Memory, author: Principal, files: Files) -> None:
         room = room_of(files, record.room)

@@ -53,8 +53,15 @@ class PairFile(File):
 
     def _check_settlement(self, record: Settlement, files: Files) -> None:
         signer = files.registry.principal(record.by)
-        if not room_of(files, self.link.record.room).admits(signer):
+        room = room_of(files, self.link.record.room)
+        if not room.is_open_to(signer):
             raise unknown_conflict(self.id)
+        if not room.admits(signer):
+            raise Refused(
+                "not-a-member",
+                f"{quoted(signer.name)} reads {quoted(room.terms.room)} only as an auditor.",
+                hint="A person who is a member settles its conflicts.",
+            )
         if record.link != self.link.id or record.stands not in (None, *record.memories):
             raise Refused("bad-record", "A settlement names its link, and keeps one of the pair.")
         if self.closed:

@@ -47,6 +47,8 @@ class Room(Record, kind="room"):
     def _has_one_owner_for_a_key(self) -> Self:
         if len(set(map(fold, self.owners))) < len(self.owners):
             raise ValueError("a key is listed twice among the owners")
+        if any("*" in pattern[:-1] for pattern in self.owners):
+            raise ValueError("an owner's pattern may have a * only at its end")
         return self
 
     def subjects(self) -> tuple[str, ...]:

@@ -66,7 +66,7 @@ def open_event(
             policy=policy,
             oracles=oracle or (),
             deadline=None if deadline is None else duration(deadline),
-            orgs=org or (),
+            orgs=org or None,
         )
     opened = f"{terms.event} was already open" if terms.repeated else f"Opened {terms.event}"
     report(terms, as_json, f"{opened} under {terms.policy}: {_needs(terms)}.")

@@ -112,7 +112,7 @@ def alerts(
         )
     timeout = None if deadline is None else duration(deadline)
     terms: dict[str, Any] = {"witnesses": witness or (), "policy": policy, "deadline": timeout}
-    terms |= {"oracles": oracle or (), "orgs": org or ()}
+    terms |= {"oracles": oracle or (), "orgs": org or None}
     with Ledger(location, keys=keys, by=by) as ledger:
         # Drafted and never sent, so that a wrong name or a missing key fails now.
         ledger.batch().open("alert", **terms)

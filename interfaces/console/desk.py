@@ -46,7 +46,11 @@ class Desk:
             "in_doubt": _newest(ledger.actions(in_doubt=True, by=by), Action.to_json),
             "superseded": _newest(ledger.actions(superseded=True, by=by), Action.to_json),
             "conflicts": _newest(self._memory.conflicts(by=by), Conflict.to_json),
+            "rooms": [room.to_json() for room in self._memory.rooms(by=by)],
         }
+
+    def recall(self, query: str = "") -> Json:
+        return self._memory.recall(query, by=self._name).to_json()
 
     def event(self, event: str) -> Json:
         return {

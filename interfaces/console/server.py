@@ -65,7 +65,14 @@ class ConsoleServer(Server):
         }
         self.pages["/"] = self.pages.pop("/index.html")
         offered: dict[str, list[Callable[..., Any]]] = {
-            "GET": [desk.head, desk.overview, desk.event, desk.evidence, desk.memory_evidence],
+            "GET": [
+                desk.head,
+                desk.overview,
+                desk.event,
+                desk.evidence,
+                desk.memory_evidence,
+                desk.recall,
+            ],
             "POST": [desk.resolve, desk.release, desk.keep, desk.dismiss, desk.audit],
         }
         self.routes = {

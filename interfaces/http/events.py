@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.interfaces.http.service import EventId, Position, Reader, Served, Wait
 from cowitness.ledger.client import PAGE
-from cowitness.ledger.views import Action, LogEntry, Status, View
+from cowitness.ledger.views import Action, LogEntry, Status, Terms, View
 
 router = APIRouter(tags=["Read as JSON"])
 
@@ -26,6 +26,11 @@ class Statuses(BaseModel):
     """`next` is the following page's `start`, or null on the last."""
 
     items: list[Status]
+    next: int | None
+
+
+class Awaiting(BaseModel):
+    items: list[Terms]
     next: int | None
 
 
@@ -58,9 +63,22 @@ def history(service: Served, reader: Reader, event: EventId) -> Response:
 
 
 @router.get("/events", response_model=Statuses)
-def events(service: Served, reader: Reader, start: Position = 0, limit: Limit = PAGE) -> Response:
-    """The events that you may see, in the order of opening."""
+def events(
+    service: Served,
+    reader: Reader,
+    verdict: ConsensusVerdict | None = None,
+    start: Position = 0,
+    limit: Limit = PAGE,
+) -> Response:
+    """The events that you may see, in the order of opening. `verdict` filters each page."""
     found = service.ledger.events(start=start, by=reader)
+    return _page(((e.index, [e] if verdict in (None, e.verdict) else []) for e in found), limit)
+
+
+@router.get("/awaiting", response_model=Awaiting)
+def awaiting(service: Served, reader: Reader, start: Position = 0, limit: Limit = PAGE) -> Response:
+    """The terms of the events on which you have yet to speak, blind ones too."""
+    found = service.ledger.awaiting(start=start, by=reader)
     return _page(((each.index, [each]) for each in found), limit)
 
 

@@ -114,6 +114,10 @@ def _server_fault(error: Unavailable | VerificationFailed) -> Response:
 
 def _routing_error(error: HTTPException) -> CowitnessError:
     if error.status_code == 404:
-        return NotFound("unknown-route", "There is no such route.", "See /v1/openapi.json.")
+        return NotFound(
+            "unknown-route",
+            "There is no such route.",
+            hint="See /v1/openapi.json. A ledger's URL is the server's, without /v1.",
+        )
     code = "wrong-method" if error.status_code == 405 else "bad-request"
     return InvalidInput(code, f"{error.detail}.")

@@ -81,7 +81,7 @@ class EventTools:
         same terms is harmless.
         """
         terms = self._ledger.open(
-            event, witnesses, policy=policy, oracles=oracles, deadline=deadline, orgs=orgs
+            event, witnesses, policy=policy, oracles=oracles, deadline=deadline, orgs=orgs or None
         )
         return terms.to_json()
 

@@ -37,14 +37,15 @@ class Events(Client):
         policy: str = "majority",
         oracles: Iterable[str] = (),
         deadline: Duration | None = None,
-        orgs: Iterable[str] = (),
+        orgs: Iterable[str] | None = None,
         by: str | None = None,
     ) -> Opened:
         """Fixes an event's witnesses and policy. Opening it again on the same terms is no error.
 
         `deadline` runs from now. `orgs` limits the event to those organisations' principals.
         """
-        witnesses, oracles, orgs = map(listed, (witnesses, oracles, orgs))
+        witnesses, oracles = map(listed, (witnesses, oracles))
+        orgs = None if orgs is None else listed(orgs)
         drafts: list[tuple[Manifest, ConsensusPolicy]] = []
 
         def draft(batch: Batch) -> None:

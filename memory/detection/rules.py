@@ -1,9 +1,12 @@
 """The judge that needs no model."""
 
+import re
+
 from cowitness.memory.detection import lexicon, sentences
-from cowitness.memory.detection.alignment import Alignment, Side, align, fits
+from cowitness.memory.detection.alignment import Alignment, Side, align
 from cowitness.memory.detection.claims import Claim, Token, tidy, tokenize
 from cowitness.memory.detection.protocols import Judgement
+from cowitness.memory.detection.values import identical
 from cowitness.memory.detection.vetoes import is_reassignment, veto
 
 # The score of a conflict between sentences that differ in nothing else.
@@ -137,6 +140,8 @@ def _abbreviates(short: tuple[Token, ...], long: tuple[Token, ...]) -> bool:
 
 
 _FILLER = lexicon.ARTICLES | {"is", "are", "on", "at", "of", ".", ",", ";", ":", "!", '"', "'"}
+_DOTTED = re.compile(r"\d+\.\d+")
+_MIXED_CASE = re.compile("[a-z].*[A-Z]")
 
 
 def values_differ(a: str, b: str) -> bool:
@@ -159,7 +164,11 @@ def _essentials(text: str) -> list[Token]:
 
 def _alike(x: Token, y: Token) -> bool:
     if x.value or y.value:
-        return fits(x, y) is True or x.text == y.text
+        if all(_DOTTED.fullmatch(each.text) for each in (x, y)):  # 3.10 may be a version
+            return x.text == y.text
+        return x.text == y.text or bool(x.value and y.value and identical(x.value, y.value))
+    if any(each.role == "label" and _MIXED_CASE.search(each.text) for each in (x, y)):
+        return x.text == y.text  # as in a token or a hash
     if x.lower == y.lower:
         return True
     if x.role == y.role == "label":

@@ -17,6 +17,7 @@ MAX_SENTENCE_CHARACTERS = 500
 # Lining up two sentences costs about the product of their lengths. This allows some 1,000 pairs
 # of ordinary ones.
 MAX_TOKEN_PAIRS = 200_000
+_FRAGMENT_CHARACTERS, _FRAGMENT_TERMS = 80, 2
 
 _BOUNDARY = re.compile(
     r"(?<=[.!?]) (?![A-Z]\. )(?=[^a-z]|[a-z]+[-_]?\d)|(?<=[a-z]{2}[.!?]) (?=[A-Z]\. )"
@@ -79,6 +80,15 @@ def read(text: str) -> Passage:
         subject = sentence[: claim.verb].strip() if claim.verb < 80 else ""
     cut = len(text) > MAX_CHARACTERS or len(sentences) > MAX_SENTENCES
     return Passage(tuple(claims.values()), cut)
+
+
+def under_title(title: str | None, text: str) -> str:
+    """A fragment, such as "12 March" or "Status: down", leaves its subject to its title."""
+    if not title or len(text) > _FRAGMENT_CHARACTERS:
+        return text
+    claim = parse(tidy(text))
+    has_verb = claim.verb and claim.text[claim.verb] not in ":="
+    return text if has_verb or len(claim.terms) > _FRAGMENT_TERMS else f"{title}: {text}"
 
 
 def closest_pairs(

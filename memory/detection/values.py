@@ -1,8 +1,10 @@
 """A date, time or amount, apart from its spelling, and how two of them compare."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import zip_longest
 from typing import Literal
 
 Number = int | float | Fraction
@@ -58,6 +60,27 @@ def interchangeable(a: Value, b: Value) -> bool:
     ]
     exact = a.readings == b.readings or all(shapes[0][2].values())
     return exact and shapes[0] == shapes[1] and agree(a, b) is True
+
+
+def identical(a: Value, b: Value) -> bool:
+    """Whether they are one value, with no range, rounding or second reading to help.
+
+    A time or a size is taken in its usual reading. A date such as 03/04/2026 has none.
+    """
+    usual = slice(None if "date" in (a.kind, b.kind) else 1)
+    converted = a.unit != b.unit  # by Pint, in floating point
+
+    def equal(x: Reading, y: Reading) -> bool:
+        ends = (pair for scale in x for pair in zip(x[scale], y[scale], strict=True))
+        return x.keys() == y.keys() and all(
+            ours == theirs or (converted and math.isclose(ours, theirs, rel_tol=1e-12))
+            for ours, theirs in ends
+        )
+
+    pairs = zip_longest(a.readings[usual], b.readings[usual])
+    return (a.slack, a.limit) == (b.slack, b.limit) and all(
+        equal(x or a.readings[0], y or b.readings[0]) for x, y in pairs
+    )
 
 
 def _widen(span: tuple[Number, Number], limit: str) -> tuple[Number, Number]:

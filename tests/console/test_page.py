@@ -180,6 +180,26 @@ def test_memory_conflicts_are_resolved_and_dismissed(ledger, visit, expect):
     assert [each.state for each in memory.conflicts("second", closed=True)] == ["dismissed"]
 
 
+def test_rooms_are_counted_and_searched_and_an_auditor_gets_no_form(ledger, serve, visit, expect):
+    ledger.enroll("reader", org="elsewhere", human=True, roles=["auditor"])
+    memory = SharedMemory(ledger)
+    memory.add("The pilot launches on 12 March.", room="pilot", title="<b>Launch</b>", by="a")
+    memory.add("The pilot launches on 19 March.", room="pilot", by="b")
+    memory.add("The canteen opens at noon.", room="office", by="b")
+    page = visit(server=serve("reader"))
+    page.get_by_role("link", name="Memory 1").click()
+    rooms = page.get_by_role("list", name="Rooms").get_by_role("listitem")
+    expect(rooms).to_have_text(["pilot: 1 open conflict", "office: 0 open conflicts"])
+    expect(page.get_by_text("settling takes a member")).to_be_visible()
+    expect(page.get_by_text("Settle…")).to_have_count(0)
+
+    page.get_by_label("Recall by words").fill("12")
+    page.keyboard.press("Enter")
+    found = page.get_by_role("list", name="Recalled").get_by_role("listitem")
+    expect(found).to_contain_text(["<b>Launch</b>", "19 March"])
+    expect(found.get_by_text("contested")).to_have_count(2)
+
+
 def test_the_audit_says_what_it_covers_and_when_it_fails(ledger, serve, visit, expect, tmp_path):
     dispute(ledger)
     page = visit("e", server=serve("admin"))

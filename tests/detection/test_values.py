@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from cowitness.memory.detection import values_differ
 
 SAME = """
-12 March 2026 = 2026-03-12 = March 12th, 2026 = the twelfth of March 2026 = 12/03/2026 = 12-Mar-2026
-14:00 = 2pm = 2 p.m. = 2:00 PM = two o'clock = 14:00:00
+12 March 2026 = 2026-03-12 = March 12th, 2026 = the twelfth of March 2026 = 12-Mar-2026
+14:00 = 2pm = 2 p.m. = 2:00 PM = 14:00:00
 15:00 CET = 14:00 UTC = 9am EST = 19:30 UTC+5:30
 2026-03-12T14:00:00Z = 12 March 2026 at 2pm UTC = 2026-03-12T15:00:00+01:00
 midnight = 12am = 00:00 = 24:00
@@ -15,7 +15,10 @@ $1.2M = 1.2 million dollars = USD 1,200,000 = $1200k
 90 minutes = 1.5 hours = 1 hour 30 minutes = 5400s = 1h30m = one and a half hours
 half an hour = 30 min
 two hundred and fifty = 250 = 250.0
-1 GB = 1024 MB
+1 GB = 1000 MB
+25/03/2026 = 03/25/2026 = 2026-03-25
+3/4/2026 = 03/04/2026
+about $5k = roughly $5,000
 100 °C = 212 °F = 100 degrees Celsius
 -5 = \u22125
 15% = 15 percent = fifteen per cent
@@ -53,6 +56,17 @@ before 3 May / after 3 May / 3 May
 10.0.0.1 / 10.0.0.2
 東京 / 大阪
 production / product
+3.10 / 3.1
+03/04/2026 / 04/03/2026 / 2026-04-03 / 2026-03-04
+about $100,000 / $100,000 / $109,000
+more than 5 / at least 5 / at most 5 / 5 / 5000 / 5-10 / 10-20
+9:00 / 9pm
+March / 12 March / 12 March 2026
+1 GB / 1 GiB
+5 miles / 8 km
+$10 / $10 per month
+14:00 / 14:00 UTC
+aB3xY / ab3xy
 """
 
 

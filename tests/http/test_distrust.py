@@ -15,6 +15,7 @@ import pytest
 from cowitness.ledger import Ledger, Unavailable, VerificationFailed
 from cowitness.ledger.remote import messages, transport
 from cowitness.ledger.wire import write_submission
+from cowitness.memory import SharedMemory
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey
 from tests.serving import Serving, keyring_of
@@ -99,7 +100,7 @@ def test_another_history_is_caught_by_a_later_process(ledger, copy, liar, events
         agreed(copy, f"other-{number}")
     liar.client().status("e")
     liar.behind = copy.server
-    for verb in Ledger.checkpoint, Ledger.principals:
+    for verb in Ledger.checkpoint, Ledger.principals, lambda it: SharedMemory(it).recall("any"):
         with raises(code, VerificationFailed) as caught:
             verb(liar.client())
         assert evidence(caught.value) == [ledger.checkpoint(), copy.checkpoint()]

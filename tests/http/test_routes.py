@@ -42,6 +42,12 @@ def test_json_is_what_the_command_line_prints(ledger, server, cli):
             page = call(server, route, token, start=start, limit=1).json
             items, start = items + page["items"], page["next"]
         assert (items, start) == (cli(f"{route} --json --ledger ledger", code=None).lines, None)
+    halted = call(server, "events", token, verdict="DIVERGENCE_ESCALATED").json["items"]
+    assert [each["event"] for each in halted] == ["..", "é#"]
+    ledger.open("new", ["a", "b"])
+    assert call(server, "awaiting", token).json["items"] == (
+        cli("awaiting --as a --json --ledger ledger").lines
+    )
 
 
 def test_a_token_is_good_for_one_key_on_one_ledger_for_a_while(ledger, server):

@@ -178,6 +178,13 @@ def test_a_blind_witness_learns_nothing_until_it_speaks(ledger):
     ledger.abstain("e", by="c")
     assert list(ledger.awaiting(by="c")) == []
     assert ledger.status("e", by="c").claim == UP
+    with raises("blind"):  # having looked, it cannot copy
+        ledger.attest("e", UP, by="c", amend=True)
+
+
+def test_an_empty_list_of_organisations_does_not_mean_everyone(ledger):
+    with raises("no-organisations"):
+        ledger.open("e", ["a"], orgs=[])
 
 
 def test_a_handle_can_pin_the_ledger(ledger, tmp_path):

@@ -57,7 +57,7 @@ def test_the_tools_have_exactly_these_arguments(ledger, connect):
     assert offered == {
         "memory_store": ["title", "content", "namespace", "metadata"],
         "memory_recall": ["context", "namespace", "include_links"],
-        "memory_detect_contradiction": ["scope", "id_a", "id_b"],
+        "memory_detect_contradiction": ["scope", "id_a", "id_b", "rescan"],
         "memory_get_links": ["id"],
     }
 
@@ -135,3 +135,18 @@ def test_the_command_checks_what_a_write_left_to_a_model(ledger, cli, monkeypatc
     monkeypatch.setattr("cowitness.interfaces.mcp.server.LedgerServer.run", converse)
     cli("mcp --as a --ledger ledger")
     assert [each.detector for each in SharedMemory(ledger).conflicts()] == [SlowJudge.name]
+
+
+def test_a_rescan_judges_what_was_checked_and_goes_on_where_it_stopped(
+    ledger, connect, monkeypatch
+):
+    memory, agent = SharedMemory(ledger), connect("a")
+    memory.create_room("ops", within_orgs=False, by="a")
+    store(agent, TRUE), store(agent, FALSE)
+    memory.update_room("ops", within_orgs=True, by="a")
+    assert agent("memory_detect_contradiction", scope="ops")["links"] == []
+
+    monkeypatch.setattr("cowitness.interfaces.mcp.memories._CHECK_SECONDS", 0)
+    monkeypatch.setattr("cowitness.memory.local.SLICE_SECONDS", 0)
+    answers = [agent("memory_detect_contradiction", scope="ops", rescan=True) for _ in range(2)]
+    assert [(len(each["links"]), each["finished"]) for each in answers] == [(0, False), (1, True)]

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sys
 import time
@@ -7,7 +8,8 @@ from urllib.request import Request, urlopen
 import pytest
 
 from cowitness.consensus.records.memory import Check
-from cowitness.memory import SharedMemory
+from cowitness.ledger import AsyncLedger
+from cowitness.memory import AsyncSharedMemory, SharedMemory
 from tests.memory.company import NINETEENTH, THIRTIETH, TWELFTH, ids
 from tests.serving import Serving
 from tests.support import raises
@@ -117,3 +119,20 @@ def test_the_server_checks_what_no_client_asks_it_to_and_answers_in_json(ledger,
     fields = {"memory": made[0], "detector": "mine", "version": "1", "candidates": 0}
     with raises("ledger-only"):
         served.client()._send(ledger._draft(Check, ledger._registry(), "ledger", **fields))
+
+
+def test_every_verb_has_an_async_twin(ledger, served):
+    async def disagree_and_recall():
+        async with AsyncLedger(served.url, keys=served.keys) as handle:
+            with raises("bad-argument"):
+                SharedMemory(handle)
+            memory = AsyncSharedMemory(handle)
+            await memory.add(TWELFTH, room="pilot", by="alice")
+            await memory.add(NINETEENTH, room="pilot", by="bob")
+            return await memory.recall("12", by="gus"), [c async for c in memory.conflicts()]
+
+    found, conflicts = asyncio.run(disagree_and_recall())
+    assert (len(found.memories), found.conflicts) == (2, conflicts)
+    with raises("bad-argument"):
+        AsyncSharedMemory(ledger)
+    assert {n for n in set(dir(SharedMemory)) ^ set(dir(AsyncSharedMemory)) if n[0] != "_"} == set()

@@ -134,3 +134,13 @@ def test_paging_through_rooms_tells_nothing_of_those_that_are_hidden(ledger, mem
         return len(reading.files), following is not None
 
     assert [page(name) for name in ("olga", "bob", "alice")] == [(0, False), (1, False), (1, True)]
+
+
+@pytest.mark.parametrize(
+    ("code", "owners"),
+    [("unknown-organisation", {"price": "glbex"}), ("bad-record", {"*.date": "globex"})],
+)
+def test_an_owner_that_could_never_apply_is_refused(memory, code, owners):
+    with raises(code):
+        memory.update_room("pilot", owners=owners, by="alice")
+    assert memory.room("pilot").owners == {}

@@ -105,3 +105,20 @@ def test_an_author_replaces_its_own_fact_without_a_conflict(ledger, memory):
     with raises("not-live"):
         memory.add(THIRTIETH, by="alice", **again)
     ledger.verify()
+
+
+def test_a_host_cannot_win_over_an_owned_fact_by_deprecating(ledger, memory):
+    memory.update_room("pilot", owners={"launch.*": "globex"}, by="alice")
+    first, second, _ = disagree(memory, key="launch.date")
+    with raises("not-owner"):
+        memory.deprecate(second, by="alice")
+    memory.deprecate(first, by="alice")
+    assert memory.deprecate(second, by="alice").state == "deprecated"
+    ledger.verify()
+
+
+def test_an_auditor_reads_a_conflict_and_is_told_why_it_cannot_settle_it(ledger, memory):
+    ledger.enroll("audrey", human=True, roles=["auditor"])
+    *_, conflict = disagree(memory)
+    with raises("not-a-member"):
+        memory.dismiss(conflict, by="audrey")

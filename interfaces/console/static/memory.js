@@ -1,10 +1,11 @@
-// Open conflicts between shared memories.
+// Shared memory: the open conflicts, and below them the rooms.
 
 import { getBytes, post } from "./api.js";
 import { marked } from "./diff.js";
 import { announce, h, reconcile, redraw } from "./dom.js";
 import { evidenceItem } from "./evidence.js";
 import { lockWhenGone, option, signingForm, textBox } from "./forms.js";
+import { roomsSection } from "./rooms.js";
 import { ago, more, name, names, tag } from "./words.js";
 
 const LABELS = ["Memory A", "Memory B"];
@@ -70,7 +71,17 @@ function settlingForm({ id, memories }, person) {
   return h("details", { open: reason.box.value !== "" }, h("summary", {}, "Settle…"), form);
 }
 
-function card(conflict, person) {
+/** The ledger decides; this only spares someone a form that it would refuse. */
+function whyNotSettle(person, room) {
+  if (!person.human) return "You are enrolled as an agent, and settling takes a person.";
+  if (!room || room.everyone || [room.host, ...room.members].includes(person.name)) return null;
+  const folded = (org) => org?.normalize("NFKC").toLowerCase();
+  const admitted = room.orgs.map(folded).includes(folded(person.org));
+  return admitted ? null : "You read this room as an auditor, and settling takes a member.";
+}
+
+function card(conflict, person, terms) {
+  const readOnly = whyNotSettle(person, terms);
   const { room, reason, memories, owners, detector, score } = conflict;
   const row = h(
     "li",
@@ -84,9 +95,7 @@ function card(conflict, person) {
     ),
     owners.length > 0 &&
       h("p", { class: "quiet" }, "Only people of ", names(owners), " may settle this."),
-    person.human
-      ? settlingForm(conflict, person)
-      : h("p", { class: "quiet" }, "You are enrolled as an agent, and settling takes a person."),
+    readOnly ? h("p", { class: "quiet" }, readOnly) : settlingForm(conflict, person),
   );
   return lockWhenGone(row, "This conflict was closed while you were writing.");
 }
@@ -94,21 +103,24 @@ function card(conflict, person) {
 export function memoryView() {
   const list = h("ul", { class: "cards" });
   const note = h("p", { class: "quiet" });
-  const showLists = ({ conflicts, person }) => {
+  const below = roomsSection();
+  const showLists = ({ conflicts, rooms, person }) => {
+    const terms = new Map(rooms.map((room) => [room.name, room]));
+    below.show(rooms);
     const none =
       "None is open in the rooms that you may read. The detector misses some, so this is no proof of agreement.";
     reconcile(
       list,
       conflicts.items,
       (each) => each.id,
-      (each) => card(each, person),
+      (each) => card(each, person, terms.get(each.room)),
     );
     redraw(note, conflicts.count ? more(conflicts) : none, String);
   };
   const heading = h("h1", { tabindex: "-1" }, "Memory conflicts");
   return {
     title: "Memory",
-    element: h("article", { class: "spaced" }, heading, list, note),
+    element: h("article", { class: "spaced" }, heading, list, note, below.element),
     showLists,
   };
 }
