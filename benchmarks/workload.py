@@ -41,6 +41,6 @@ def play(target, events):
 
 def signed(ledger, events):
     """Statements in their JSON form, signed and not yet sent."""
-    batch = ledger.batch()
+    batch = ledger.batch().__enter__()
     play(batch, events)
     return [write_submission(each) for each in batch._submissions]

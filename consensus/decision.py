@@ -20,7 +20,7 @@ REASONS = {
     "findings-differ": "the verifiers' findings differ",
     "evidence-equal": "a verifier found the evidence equal",
     "evidence-fails": "a verifier upheld none of the standing claims",
-    "no-finding": "the claims differ, and no verifier judged them in time",
+    "no-finding": "the claims differ, and no verifier judged them",
     "no-oracle": "the policy requires an oracle, and none gave a claim",
     "too-few": "too few witnesses gave a claim",
     "void": "a person ruled the event void",

@@ -19,7 +19,7 @@ from cowitness.consensus.records.admin import (
     rotation_consent,
 )
 from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
-from cowitness.signing.errors import NotFound, Refused
+from cowitness.signing.errors import InvalidInput, NotFound, Refused
 from cowitness.signing.keys import PublicKey
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.text import fold, quoted
@@ -74,7 +74,7 @@ class Registry(File):
         return [each for each in list(self._principals.values()) if each.name != LEDGER]
 
     def find(self, name: str) -> Principal | None:
-        return self._principals.get(fold(name))
+        return self._principals.get(_folded(name))
 
     def principal(self, name: str) -> Principal:
         found = self.find(name)
@@ -109,7 +109,7 @@ class Registry(File):
         return [places for places in groups.values() if len(places) > 1]
 
     def policy(self, name: str) -> ConsensusPolicy:
-        found = self.policies.get(fold(name))
+        found = self.policies.get(_folded(name))
         if found is None:
             raise NotFound(
                 "unknown-policy",
@@ -267,3 +267,9 @@ class Registry(File):
     def shown_to(self, reader: Principal, files: Files) -> list[Entry[Record]]:
         """Every principal needs these to check anything else."""
         return list(self.entries.values())
+
+
+def _folded(name: object) -> str:
+    if not isinstance(name, str):
+        raise InvalidInput("bad-record", f"A name is text, not a {type(name).__name__}.")
+    return fold(name)

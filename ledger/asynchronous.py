@@ -156,8 +156,12 @@ class AsyncLedger(Threaded[Ledger]):
     @asynccontextmanager
     async def batch(self) -> AsyncIterator[AsyncBatch]:
         """For `async with`: `open`, `attest` and `abstain`, committed as one when it ends."""
-        batch = self._ledger.batch()
-        yield AsyncBatch(self, batch)
+        batch = self._ledger.batch().__enter__()
+        try:
+            yield AsyncBatch(self, batch)
+        except BaseException as error:
+            batch.__exit__(type(error))
+            raise
         await self._run(batch.__exit__, None)
 
 

@@ -72,14 +72,16 @@ class Batch:
         self._registry = recent.registry if recent else None
         self._events: dict[str, _Event] = {}
         self._submissions: list[Submission] = []
+        self._within_block = False
         self.receipts: list[Receipt] = []
         """One for each call, once the batch is committed."""
 
     def __enter__(self) -> Self:
+        self._within_block = True
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        submissions, self._submissions = self._submissions, []
+        submissions, self._submissions, self._within_block = self._submissions, [], False
         try:
             if kind is None and submissions:
                 acks = self._client._backend.submit(submissions)
@@ -130,7 +132,7 @@ class Batch:
         )
         manifest = cast(Statement[Manifest], submission.statement)
         self._events[subject_of(event)] = _Event(manifest, rules, salt)
-        self._submissions.append(submission)
+        self._add(submission)
 
     def attest(
         self,
@@ -186,9 +188,18 @@ class Batch:
             imported=self._imported,
         )
         statement = cast(Statement[Testimony], submission.statement)
-        self._submissions.append(Submission(statement, blobs, len(spoken)))
+        self._add(Submission(statement, blobs, len(spoken)))
         if all(word.id != statement.id for word in spoken):
             spoken.append(Word.of(statement, depth))
+
+    def _add(self, submission: Submission) -> None:
+        if not self._within_block:
+            raise InvalidInput(
+                "closed-batch",
+                "This statement would never be committed.",
+                hint="Use a batch only within its `with` block.",
+            )
+        self._submissions.append(submission)
 
     def _event(self, event: str, by: str | None) -> _Event:
         subject = subject_of(event)

@@ -32,8 +32,10 @@ PAGE = 100
 def locate(location: Location | None, keys: Location | None) -> tuple[str, Path]:
     """Keys default to a folder beside the ledger's, so that a copy of the ledger holds none."""
     where = os.fspath(location or os.environ.get("COWITNESS_LEDGER") or DEFAULT_LEDGER)
+    where = os.path.expanduser(where)  # noqa: PTH111 (it may be a URL)
     beside = DEFAULT_LEDGER if "://" in where else os.path.abspath(where)  # noqa: PTH100
-    return where, Path(keys or os.environ.get("COWITNESS_KEYS") or f"{beside}-keys").absolute()
+    folder = keys or os.environ.get("COWITNESS_KEYS") or f"{beside}-keys"
+    return where, Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 (this never raises)
 
 
 def is_server(location: str) -> bool:

@@ -139,7 +139,8 @@ def _needs(manifest: Manifest, policy: ConsensusPolicy, groups: Groups) -> str:
     if policy.margin is not None:
         return f"needs a lead of {policy.margin} in weight{each}"
     votes = " votes, a group counting once" if total < len(manifest.witnesses) else ""
-    return f"needs {max(needed(policy, total), policy.min_witnesses)} of {total}{votes}{each}"
+    least = max(needed(policy, total), policy.min_witnesses)
+    return f"needs {least} of {total}{votes}{each}" + ", so no vote can decide it" * (least > total)
 
 
 def actions(dossier: Dossier, contents: Contents) -> list[views.Action]:

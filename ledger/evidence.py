@@ -16,6 +16,8 @@ from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import quoted
 
 _URI = re.compile(URI_PATTERN)
+_FILE_AND_LINE = re.compile(r"[^:]+\.\w+:L?[0-9]+([-:]L?[0-9]+)?")
+_LINES = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +88,7 @@ def cite(
     for given in evidence:
         item = Evidence.file(given) if isinstance(given, Path) else given
         item = Evidence(uri=item) if isinstance(item, str) else item
+        _check_new(item)
         if len(citations) == limits.EVIDENCE_ITEMS:
             raise InvalidInput("too-large", f"A claim cites at most {limits.EVIDENCE_ITEMS} items.")
         size += sum(len(part) for part in vars(item).values() if part)
@@ -97,6 +100,26 @@ def cite(
             files[values["file"]] = item.data
         citations.append(Citation(**values).model_dump(exclude_defaults=True))
     return citations, files
+
+
+def _check_new(item: object) -> None:
+    """Slips that are refused when evidence is given, though a log may hold them."""
+    if not isinstance(item, Evidence) or not all(
+        isinstance(value, str | None) for name, value in vars(item).items() if name != "data"
+    ):
+        raise InvalidInput(
+            "bad-evidence", "Evidence is a URI, a Path, or an Evidence whose parts are text."
+        )
+    if item.uri and _FILE_AND_LINE.fullmatch(item.uri):
+        raise InvalidInput(
+            "bad-evidence",
+            f"{quoted(item.uri)} looks like a file and a line, and a URI stores no file.",
+            hint="Write FILE#L120, or use Evidence.file(path, lines='120').",
+        )
+    if span := _LINES.fullmatch(item.lines or ""):
+        first, last = int(span[1]), int(span[2] or span[1])
+        if not 1 <= first <= last or (item.data is not None and last > len(item.data.splitlines())):
+            raise InvalidInput("bad-evidence", f"The evidence has no lines {item.lines}.")
 
 
 def from_citation(citation: Citation, files: Mapping[str, bytes]) -> Evidence:

@@ -37,6 +37,16 @@ def find_rollback(
     return lost[gravest]
 
 
+def known_rollback(transaction: Transaction, registry: Registry, anchor: Anchor) -> Rollback | None:
+    """What `find_rollback` would find, for a reader: it takes no lock and records nothing."""
+    held = [(note, f"see {path}") for path, note in anchor.held(registry)]
+    head = transaction.full_head()  # afterwards, so that no writer has gone beyond it unseen
+    if head.contested:
+        held += [(note, "see: cowitness rollbacks") for note, _ in transaction.conflicts()]
+    others = (each for each in held if each[0] != head.checkpoint)
+    return next(iter(_contradicted(others, head.size, registry, transaction).values()), None)
+
+
 def _contradicted(
     held: Iterable[tuple[bytes, str]], size: int, registry: Registry, transaction: Transaction
 ) -> dict[bytes, Rollback]:

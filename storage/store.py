@@ -27,6 +27,11 @@ from cowitness.storage.transaction import Transaction
 
 _MIGRATION_LOCK = 0x636F_7769_746E
 
+_READ_ONLY_HINT = (
+    "Even to read a ledger in use, SQLite writes in its folder. "
+    "Ask its owner for a backup or an export, which can be read anywhere."
+)
+
 _on_sqlite: WeakSet[Engine] = WeakSet()
 
 
@@ -191,8 +196,11 @@ class Store:
 
     def _failed(self, cause: BaseException | None) -> Unavailable:
         first_line = str(cause).partition("\n")[0]
+        read_only = getattr(cause, "sqlite_errorname", "").startswith("SQLITE_READONLY")
         return Unavailable(
-            "database-unavailable", printable(f"The database at {self.name} failed: {first_line}.")
+            "database-unavailable",
+            printable(f"The database at {self.name} failed: {first_line}."),
+            hint=_READ_ONLY_HINT if read_only else "",
         )
 
 

@@ -11,7 +11,7 @@ from cowitness.storage.store import Store
 
 def heedless(ledger, event, claim, by):
     """A signed claim that pays no heed to what its signer said before."""
-    batch = ledger.batch()
+    batch = ledger.batch().__enter__()
     batch._event(event, None).words.clear()
     batch.attest(event, claim, by=by) if claim else batch.abstain(event, by=by)
     return replace(batch._submissions[0], spoken=None)

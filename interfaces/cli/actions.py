@@ -25,6 +25,7 @@ from cowitness.interfaces.cli.options import (
     json_value,
 )
 from cowitness.interfaces.cli.output import hinting, report, report_each, say
+from cowitness.interfaces.cli.reading import reading
 from cowitness.interfaces.cli.status_text import action_line
 from cowitness.ledger import ActionRefused, CowitnessError, InvalidInput, Ledger, Permit
 from cowitness.ledger.verbs.actions import required_claim
@@ -129,7 +130,7 @@ def actions(
     keys: KeysOption = None,
 ) -> None:
     """List the authorised actions."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         found = ledger.actions(in_doubt=in_doubt, superseded=superseded)
         report_each(found, as_json, lambda each: f"{each.event}: {action_line(each)}", "None.")
 

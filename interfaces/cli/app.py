@@ -6,11 +6,12 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cowitness.signing.errors import CowitnessError, VerificationFailed
+from cowitness.signing.errors import CowitnessError, InvalidInput, VerificationFailed
 from cowitness.signing.text import printable
 
 # Heading in --help, then the words that name a command, then its module and function.
@@ -107,11 +108,13 @@ _ANYWHERE = ("--ledger", "--keys", "--json")
 def main(arguments: Sequence[str] | None = None) -> int:
     words, name = _arrange(list(sys.argv[1:] if arguments is None else arguments))
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
+    if sys.stdout is None:  # it was closed, which must not undo what a command did
+        sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115 (it lasts as long as the process)
     # `run` passes its command's code on, so its own failures must not look like one.
     try:
         try:
             build = _build_as_a_process if arguments is None else _build
-            build(name)(words, prog_name="cowitness")
+            _invoke(build(name), words, as_json=as_json)
         finally:
             sys.stdout.flush()
     except SystemExit as done:
@@ -131,6 +134,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 class CommandExit(SystemExit):
     """The exit code of a user's own command."""
+
+
+def _invoke(command: Callable[..., object], words: list[str], *, as_json: bool) -> None:
+    """Typer would draw a usage error in a box, and give a closed pipe a failed audit's code."""
+    try:
+        if code := command(words, prog_name="cowitness", standalone_mode=not as_json):
+            sys.exit(code if isinstance(code, int) else 0)
+    except SystemExit as done:
+        raise done.__context__ if isinstance(done.__context__, BrokenPipeError) else done from None
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # its class is not public in every Typer
+            raise
+        raise InvalidInput("bad-usage", error.format_message(), "See --help.") from None
 
 
 def _arrange(words: list[str]) -> tuple[list[str], str | None]:

@@ -1,5 +1,6 @@
 """Commands for auditors."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -14,10 +15,12 @@ from cowitness.interfaces.cli.options import (
     LedgerOption,
 )
 from cowitness.interfaces.cli.output import hinting, progress, say, say_bytes, say_json, shown
+from cowitness.interfaces.cli.reading import reading
 from cowitness.ledger import AuditReport, Ledger, verify_export
 from cowitness.ledger.audit.findings import ProvenEvent
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import InvalidInput
+from cowitness.signing.text import quoted
 
 RedactOption = Annotated[bool, Option("--redact", help="Leave out all content and salts.")]
 
@@ -37,7 +40,7 @@ def export(
     keys: KeysOption = None,
 ) -> None:
     """Copy the log and its content to a folder that verifies without the ledger."""
-    with Ledger(location, keys=keys, by=by) as ledger, progress("Exporting") as advance:
+    with reading(location, keys, by) as ledger, progress("Exporting") as advance:
         note = ledger.export(folder, redact=redact, disclose=disclose or (), progress=advance)
     size, redacted = Checkpoint.peek(note.encode()).size, bool(redact or disclose)
     if as_json:
@@ -125,7 +128,8 @@ def _mistaken_input(path: Path | None) -> dict[str, str]:
 def prove(
     event: EventArgument,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="A new file. Default: standard output."),
     ] = None,
     redact: RedactOption = False,
     by: AsOption = None,
@@ -134,13 +138,16 @@ def prove(
     keys: KeysOption = None,
 ) -> None:
     """Write one file with which anyone who has the ledger's key can check an event offline."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         bundle = ledger.prove(event, redact=redact)
     if output is not None:
+        if output.is_file() and output.stat().st_size:
+            raise InvalidInput("file-exists", f"{quoted(output, 200)} exists.", "Name a new file.")
         output.write_bytes(bundle)
         if as_json:
             say_json({"file": str(output)})
-        say(f"Wrote the proof. Check it with: cowitness verify {output} --trust KEYFILE", err=True)
+        check = f"cowitness verify {shlex.quote(str(output))} --trust KEYFILE"
+        say(f"Wrote the proof. Check it with: {check}", err=True)
     elif sys.stdout.isatty():  # claims may hold characters that drive a terminal
         raise InvalidInput("needs-file", "A proof is a file.", "Name it with -o, or redirect it.")
     else:

@@ -19,6 +19,7 @@ from cowitness.interfaces.cli.options import (
     json_value,
 )
 from cowitness.interfaces.cli.output import hinting, report, say, say_json, when
+from cowitness.interfaces.cli.reading import reading
 from cowitness.ledger import InvalidInput, Ledger
 from cowitness.ledger.verbs.actions import required_claim
 
@@ -39,7 +40,7 @@ def disputes(
 ) -> None:
     """List the halted events that wait for a person, oldest first."""
     waiting = 0
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         for status in ledger.disputes():
             waiting += 1
             since = f" since {when(status.receipt.time)}" if status.receipt else ""
@@ -62,7 +63,7 @@ def explain(
     keys: KeysOption = None,
 ) -> None:
     """Tell an event's whole story in order, with why each losing claim lost."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         steps = ledger.explain(event)
         if as_json:
             for step in steps:

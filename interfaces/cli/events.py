@@ -19,6 +19,7 @@ from cowitness.interfaces.cli.options import (
     json_value,
 )
 from cowitness.interfaces.cli.output import hinting, report, report_each, say, say_file, when
+from cowitness.interfaces.cli.reading import reading
 from cowitness.ledger import Evidence, Ledger, Receipt
 from cowitness.ledger.evidence import is_uri
 from cowitness.ledger.views import Terms
@@ -135,7 +136,7 @@ def status(
     keys: KeysOption = None,
 ) -> None:
     """Show the claims, the verdict and why. Exits 3 for a halt and 4 while pending."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         found = ledger.status(event) if wait is None else ledger.wait(event, duration(wait))
     report(found, as_json, *status_text.full(found))
     if not found.verdict.proceeds:
@@ -152,7 +153,7 @@ def events(
     keys: KeysOption = None,
 ) -> None:
     """List the events with their verdicts, oldest first."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         found = (each for each in ledger.events() if verdict in (None, each.verdict))
         report_each(found, as_json, status_text.summary, "No events.")
 
@@ -184,7 +185,7 @@ def _needs(terms: Terms) -> str:
 
 
 def named_evidence(text: str, step: str | None) -> Evidence:
-    if is_uri(text) and not Path(text[:200]).is_file():
+    if is_uri(text) and not any(Path(t[:200]).is_file() for t in (text, text.partition(":")[0])):
         return Evidence(uri=text, step=step)
     pointed = None if Path(text).is_file() else _LINES.fullmatch(text)
     if pointed is None:

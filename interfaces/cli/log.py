@@ -6,6 +6,7 @@ from typer import Option
 
 from cowitness.interfaces.cli.options import AsOption, JsonOption, KeysOption, LedgerOption
 from cowitness.interfaces.cli.output import report_each, say, say_bytes, say_json, when
+from cowitness.interfaces.cli.reading import reading
 from cowitness.ledger import Ledger
 from cowitness.ledger.views import LogEntry
 from cowitness.signing.checkpoints import Checkpoint
@@ -21,7 +22,7 @@ def log(
     keys: KeysOption = None,
 ) -> None:
     """List the entries in order."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         report_each(ledger.log(start=start), as_json, _line, "No entries.")
 
 
@@ -32,7 +33,7 @@ def checkpoint(
     keys: KeysOption = None,
 ) -> None:
     """Print the signed note over the whole log. Keep it, for `verify --since`."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         note = ledger.checkpoint()
     if not as_json:
         return say_bytes(note.encode())

@@ -115,7 +115,7 @@ def alerts(
     terms |= {"oracles": oracle or (), "orgs": org or None}
     with Ledger(location, keys=keys, by=by) as ledger:
         # Drafted and never sent, so that a wrong name or a missing key fails now.
-        ledger.batch().open("alert", **terms)
+        ledger.batch().__enter__().open("alert", **terms)
         ledger._registry().require(by, "opener")
         app = AlertReceiver(partial(ledger.open, **terms), secret, label or ()).app
         settings = uvicorn.Config(app, ws="none", log_config=None, access_log=False)

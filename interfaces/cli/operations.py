@@ -17,6 +17,7 @@ from cowitness.interfaces.cli.options import (
     duration,
 )
 from cowitness.interfaces.cli.output import progress, report, report_each, say
+from cowitness.interfaces.cli.reading import reading
 from cowitness.ledger import InvalidInput, Ledger, Unavailable
 from cowitness.ledger.audit.wording import entries
 from cowitness.ledger.views import Cosigning, Loss
@@ -68,7 +69,7 @@ def backup(
     keys: KeysOption = None,
 ) -> None:
     """Copy the database while it is in use. The keyring needs a backup of its own."""
-    with Ledger(location, keys=keys) as ledger:
+    with reading(location, keys) as ledger:
         made = ledger.backup(folder)
     report(made, as_json, f"Backed up {entries(made.size)}, with content, to {made.folder}.")
 

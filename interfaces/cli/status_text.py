@@ -1,5 +1,7 @@
 """A status as a person reads it."""
 
+import sys
+
 from cowitness.interfaces.cli.output import shown, table, when
 from cowitness.ledger.views import Action, Count, Speaker, Status
 
@@ -60,12 +62,24 @@ def claims(status: Status) -> list[str]:
     names, more = names[:_FIELD_COLUMNS], len(names) - _FIELD_COLUMNS
     limit = max(18, 64 // max(len(names), 1))
     grid = [["", *(f"{name} *" if name in differing else name for name in names), ""]]
-    for speaker, claim, note in rows:
-        values = (shown(claim[name], limit) if name in claim else "-" for name in names)
-        grid.append([speaker, *values, note])
+    whole = [[shown(c[n], sys.maxsize) if n in c else "-" for _, c, _ in rows] for n in names]
+    columns = [_excerpts(column, limit) for column in whole]
+    for at, (speaker, _, note) in enumerate(rows):
+        grid.append([speaker, *(column[at] for column in columns), note])
     notes = ["* the claims differ here"] * bool(differing)
+    notes += ["… long values are cut; see --json"] * (columns != whole)
     notes += [f"fields not shown: {more}; see --json"] * (more > 0)
     return table(grid if names else grid[1:], "  ") + [f"  {note}" for note in notes]
+
+
+def _excerpts(texts: list[str], limit: int) -> list[str]:
+    """Each text within `limit`, from shortly before the place where they part."""
+    stated = {text for text in texts if text != "-"}
+    parting = (at for at, each in enumerate(zip(*stated, strict=False)) if len(set(each)) > 1)
+    shared = next(parting, 0)
+    start = min(shared - limit // 3, max(map(len, texts)) - limit + 1)
+    cut = [f"…{text[start:]}" if start > 1 and text != "-" else text for text in texts]
+    return [text if len(text) <= limit else f"{text[: limit - 1]}…" for text in cut]
 
 
 def action_line(action: Action) -> str:

@@ -91,6 +91,8 @@ def _note(text: str) -> bytes:
 
 
 def _text(given: Given, code: str, what: str) -> str:
+    if not isinstance(given, str | bytes | os.PathLike):
+        raise InvalidInput(code, f"{what.capitalize()} is given as text or as a path.")
     if isinstance(given, os.PathLike) or (isinstance(given, str) and not _IN_PLACE.search(given)):
         try:
             with Path(given).open("rb") as file:

@@ -75,6 +75,13 @@ def check_proof(file: BinaryIO, expected: Expectations) -> AuditReport:
     said.require_content(expected.require_content, excerpt.tally.withheld)
     said.check_trust(expected.trust)
     size, names = excerpt.history(expected).vouched([excerpt.note, *excerpt.cosigned])
+    verdict = excerpt.dossier.receipt or excerpt.dossier.manifest
+    if size is not None and verdict.index >= size:
+        raise VerificationFailed(
+            "no-quorum",
+            f"A quorum cosigned only the first {entries(size)}, and the event's verdict is later.",
+            hint="Ask for a new proof once the ledger has collected cosignatures.",
+        )
     own = excerpt.dossier.entries.values()
     said.cosigned(size, names, sum(entry.index >= (size or 0) for entry in own))
     return said.report(excerpt.tally, excerpt.event())

@@ -26,9 +26,10 @@ def cases_from_files(
 
     `groups` maps witnesses to the groups that they are enrolled in.
     """
+    whole = base.compare == "whole"
     truths = read_truths(truth, fields=base.fields, zone=base.zone, options=options)
     with read_testimony(
-        files, fields=base.fields, zone=base.zone, options=options, progress=progress
+        files, fields=base.fields, zone=base.zone, options=options, progress=progress, whole=whole
     ) as testimony:
         said = {told.event: {row.agent: row.claim for row in told.rows} for told in testimony}
         notes = list(testimony.notes)

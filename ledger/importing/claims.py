@@ -49,7 +49,13 @@ class ClaimReader:
         fields: Mapping[str, FieldType],
         zone: str | None,
         options: ImportOptions,
+        *,
+        whole: bool = False,
     ) -> None:
+        """Where claims are compared `whole`, a row with a skipped cell abstains. Otherwise two
+        rows that lost different values would agree on the rest.
+        """
+        self._whole = whole
         self.unreadable = 0
         self.notes: list[str] = []
         self._keys, self._fields, self._zone, self._options = keys, fields, zone, options
@@ -72,6 +78,7 @@ class ClaimReader:
             roles: dict[str, int | str | None] = {}
             habits: dict[str, Conventions | None] = {}
             for place, cells in table.rows():
+                skipped = self.unreadable
                 reading = Reading([""] * len(self._keys), {}, {}, place)
                 for column, cell in cells.items():
                     if column not in roles:
@@ -89,6 +96,8 @@ class ClaimReader:
                         "Fill it in, or remove the row if it is a total or a remark. "
                         "--event-column and --agent-column name other columns.",
                     )
+                if self._whole and self.unreadable > skipped:
+                    reading = reading._replace(claim={}, spelled={})
                 yield reading
             if not roles:
                 raise empty_file(table.name)

@@ -63,7 +63,12 @@ def import_files(
     rules = preflight.policy
     verdicts: Counter[str] = Counter()
     reading = read_testimony(
-        files, fields=rules.fields, zone=rules.zone, options=options, progress=progress
+        files,
+        fields=rules.fields,
+        zone=rules.zone,
+        options=options,
+        progress=progress,
+        whole=rules.compare == "whole",
     )
     with rare_collections(), reading as testimony:
         is_new, erased = bytearray(), 0

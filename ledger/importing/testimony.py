@@ -152,9 +152,11 @@ def read_testimony(
     zone: str | None = None,
     options: ImportOptions = ImportOptions(),  # noqa: B008 (frozen)
     progress: Progress | None = None,
+    whole: bool = False,
 ) -> Iterator[Testimony]:
     """Every fault in every file is raised on entry, before any event is offered."""
-    reader = ClaimReader((options.event_column, options.agent_column), fields, zone, options)
+    keys = (options.event_column, options.agent_column)
+    reader = ClaimReader(keys, fields, zone, options, whole=whole)
     # With no name, SQLite uses a private file that vanishes even if the process is killed.
     with closing(sqlite3.connect("")) as spill:
         testimony = Testimony(spill)

@@ -1,5 +1,6 @@
 """Making a ledger, and keeping its principals, keys and policies."""
 
+import os
 import secrets
 from collections.abc import Iterable
 from itertools import takewhile
@@ -102,19 +103,27 @@ class Administration(Events, Log):
             raise InvalidInput("bad-record", "A name is text.", 'Pass them as enroll("a", "b").')
         if not names or (key and len(names) > 1) or len(set(map(fold, names))) < len(names):
             raise InvalidInput("bad-record", "Give each name once, and one name with a key.")
+        if LEDGER in map(fold, names):  # before a key is put among the ledger's own
+            raise Refused("name-taken", "The name 'ledger' is the ledger's own.", "Choose another.")
         granted = None if roles is None else _known_roles(roles)
         registry = self._registry(by)
         registry.require(self._name(registry, by), "admin")
         submissions, new_keys = [], []
         for name in names:
             known = registry.principal(name) if update else None
+            if known and known.revoked and key is None:
+                raise Refused(
+                    "revoked",
+                    f"{quoted(known.name)} has been revoked, and an update would reinstate it.",
+                    hint="If you mean to, give it a new key: `cowitness key new` makes one.",
+                )
             if not update and (taken := registry.find(name)):
                 raise Refused(
                     "name-taken",
                     f"{quoted(taken.name)} is already enrolled.",
                     hint="To change its roles or key, enroll it with --update.",
                 )
-            chosen = key or (known.key if known and not known.revoked else PrivateKey.generate())
+            chosen = key or (known.key if known else PrivateKey.generate())
             public = chosen.public if isinstance(chosen, PrivateKey) else chosen
             before = known or Principal(name, public, ("witness",))
             if isinstance(chosen, PrivateKey):
@@ -147,6 +156,8 @@ class Administration(Events, Log):
         self, policy: ConsensusPolicy | Path, *, by: str | None = None
     ) -> ConsensusPolicy:
         """Signs a policy, or a TOML file of one. Adding the same policy again changes nothing."""
+        if not isinstance(policy, ConsensusPolicy | str | os.PathLike):
+            raise InvalidInput("bad-policy", "Give a ConsensusPolicy, or the path of a TOML file.")
         rules = policy if isinstance(policy, ConsensusPolicy) else read_policy(policy)
         _check_zone(rules)
         registry = self._registry(by)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from io import BytesIO
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -131,6 +132,10 @@ def verify_export(
     from cowitness.ledger.audit.proof import check_proof
     from cowitness.ledger.audit.reporting.filing import filing
 
+    if not isinstance(path, str | PathLike):
+        raise InvalidInput(
+            "bad-location", "Name a folder or a file.", "Write a proof to one first."
+        )
     path, since, saved = Path(path), each_of(since), None if state is None else Path(state)
     with filing(report, path, [path, trust, *since]) as filed:
         expected = Expectations.of(trust, since, require_content)

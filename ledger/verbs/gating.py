@@ -2,9 +2,11 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import AsyncContextDecorator, ContextDecorator, suppress
 from contextvars import ContextVar, Token
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, ParamSpec, TypeVar, Unpack, cast
 
 from cowitness.consensus import limits
@@ -17,6 +19,14 @@ from cowitness.signing.text import printable, quoted
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_UNFINISHED = (
+    Awaitable,
+    Future,
+    GeneratorType,
+    AsyncGeneratorType,
+    ContextDecorator,
+    AsyncContextDecorator,
+)
 _PERMIT: ContextVar[Permit] = ContextVar("permit")
 
 
@@ -33,7 +43,7 @@ class Gate:
 
     def __init__(self, ledger: Actions, event: str, request: dict[str, Any], terms: Conditions):
         self._ledger, self._event, self._request, self._terms = ledger, event, request, terms
-        self._held: tuple[Permit, Token[Permit]] | None = None
+        self._held: dict[str, tuple[Permit, Token[Permit]]] = {}  # threads may share a gate
 
     def __enter__(self) -> Permit:
         return self._hold(self._ledger.authorise(self._event, **self._request, **self._terms))
@@ -68,11 +78,13 @@ class Gate:
         await asyncio.shield(asyncio.to_thread(self._record, self._let_go(), error))
 
     def _hold(self, permit: Permit) -> Permit:
-        self._held = permit, _PERMIT.set(permit)
+        self._held[permit.authorisation] = permit, _PERMIT.set(permit)
         return permit
 
     def _let_go(self) -> Permit:
-        permit, token = cast(tuple[Permit, Token[Permit]], self._held)
+        current = _PERMIT.get(None)
+        own = self._held.pop(current.authorisation, None) if current else None
+        permit, token = own or self._held.popitem()[1]
         with suppress(ValueError):  # it was entered in another context, as an exit stack may
             _PERMIT.reset(token)
         return permit
@@ -132,16 +144,19 @@ class Gating(Actions):
         def decorate(function: Callable[P, T]) -> Callable[P, T]:
             if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
                 raise InvalidInput("bad-record", "A generator would run after its gate has closed.")
+            name = action or getattr(function, "__name__", "")
+            if not name:
+                raise InvalidInput("bad-record", "This callable has no name.", "Give action=.")
             signature = inspect.signature(function)
 
             def gate(*args: Any, **kwargs: Any) -> Gate:
                 call = signature.bind(*args, **kwargs)
                 call.apply_defaults()
                 given = call.arguments
-                own = {name: value for name, value in given.items() if name not in ("self", "cls")}
+                own = {key: value for key, value in given.items() if key not in ("self", "cls")}
                 return self.gate(
                     _derive(event, given),
-                    action=action or function.__name__,
+                    action=name,
                     arguments=_derive(arguments, given) if arguments else own,
                     expect=None if expect is None else required_claim(_derive(expect, given)),
                     **conditions,
@@ -155,7 +170,7 @@ class Gating(Actions):
             @functools.wraps(function)
             async def awaited(*args: P.args, **kwargs: P.kwargs) -> Any:
                 async with gate(*args, **kwargs):
-                    return await cast(Any, function(*args, **kwargs))
+                    return _finished(await cast(Any, function(*args, **kwargs)))
 
             return cast(Callable[P, T], awaited) if inspect.iscoroutinefunction(function) else plain
 
@@ -163,8 +178,8 @@ class Gating(Actions):
 
 
 def _finished(value: T) -> T:
-    """A plain wrapper can hide an async function or a generator, whose work is yet to come."""
-    if inspect.iscoroutine(value) or inspect.isasyncgen(value) or inspect.isgenerator(value):
+    """A wrapper can hide a coroutine, a task or a generator, whose work is yet to come."""
+    if isinstance(value, _UNFINISHED):
         getattr(value, "close", lambda: None)()
         raise InvalidInput(
             "bad-record",

@@ -118,10 +118,15 @@ def test_a_quorum_vouches_for_the_prefix_that_it_covers(ledger, tmp_path):
         assert (report.cosigned, report.size) == (14, 18)
         assert says(report.not_checked, "The last 4 entries: not yet cosigned")
 
-    for event, covered in ("first", True), ("second", False):
+    def proven(event):
         (tmp_path / "proof").write_bytes(ledger.prove(event))
-        report = verify_export(tmp_path / "proof", trust=cosigners.policy)
-        assert says(report.not_checked, "not yet cosigned") != covered
+        return verify_export(tmp_path / "proof", trust=cosigners.policy)
+
+    assert not says(proven("first").not_checked, "not yet cosigned")
+    ledger.authorise("first", action="go", policy="majority", allow_single=True, by="a")
+    assert says(proven("first").not_checked, "not yet cosigned")
+    with raises("no-quorum"):
+        proven("second")
 
 
 def test_a_cosigned_fork_is_a_split_view(ledger, tmp_path):

@@ -21,7 +21,7 @@ def test_claims_and_truths_are_read_as_an_import_would(tmp_path):
     )
     first = {"at": "15:04:00", "gate": "A"}
     assert history.cases == [
-        Case("1", {"ada": first, "ben": {"gate": "B"}, "cyd": None}, first),
+        Case("1", {"ada": first, "ben": None, "cyd": None}, first),
         Case("2", {"ada": {"at": "09:00:00", "gate": "C"}}, {"gate": "C"}),
         Case("3", {"ada": {"at": "10:00:00", "gate": "D"}}),
     ]

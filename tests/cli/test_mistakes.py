@@ -2,9 +2,12 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+
+from tests.support import COWITNESS
 
 RUN = "run e --as a --policy majority --action x --"
 
@@ -80,3 +83,45 @@ def test_an_auditor_is_told_what_to_name(opened):
     assert "unpack it" in opened("verify sent.zip", code=1).err
     assert "name its folder" in opened("verify sent/checkpoint", code=1).err
     assert "export's folder" in opened("verify --ledger sent", code=2).err
+
+
+def test_a_proof_overwrites_nothing(opened):
+    assert "file-exists" in opened("prove e -o .cowitness/ledger.sqlite", code=2).err
+    opened("verify")
+
+
+def test_a_file_with_a_line_number_is_not_taken_for_a_uri(opened):
+    Path("Makefile").write_text("all:\n")
+    for cited in "app.log:120", "Makefile:1":
+        assert (
+            "bad-evidence"
+            in opened(f"attest e --as b --evidence {cited} --claim", '{"v": 1}', code=2).err
+        )
+
+
+def test_long_values_are_shown_where_they_differ(opened):
+    opened("open f --witness a --witness b")
+    for name in "ab":
+        image = f"registry.example.com/{'payments/' * 12}api:v4-{name}-{'0' * 99}"
+        opened(f"attest f --as {name} --claim", json.dumps({"image": image}))
+    shown = opened("status f", code=3).out
+    assert all(text in shown for text in ("api:v4-a-", "api:v4-b-", "long values are cut"))
+
+
+def test_a_usage_error_is_json_when_json_is_asked_for(opened):
+    assert json.loads(opened("attest e --json", code=2).err)["error"]["code"] == "bad-usage"
+
+
+@pytest.mark.parametrize(("wiring", "code"), [("> >(:)", 141), (">&-", 0)])
+def test_lost_output_is_not_a_failed_audit(opened, wiring, code):
+    script = f'exec {wiring}; wait $! 2> /dev/null; PYTHONUNBUFFERED=1 "$@" verify'
+    done = subprocess.run(["bash", "-c", script, "-", *COWITNESS], capture_output=True)
+    assert (done.returncode, done.stderr) == (code, b"")
+
+
+@pytest.mark.parametrize("line", ["actions", "status e", "export out", "backup out", "checkpoint"])
+def test_what_reports_or_copies_a_restored_ledger_warns(opened, line):
+    shutil.copytree(".cowitness", "old")
+    opened("attest e --as b --claim", '{"v": 1}')
+    assert "warning" not in opened("actions").err
+    assert "may have run" in opened(f"{line} --ledger old --keys .cowitness-keys", code=None).err

@@ -1,9 +1,11 @@
 """The decorator, and the gate in async code."""
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -162,3 +164,42 @@ def test_a_task_cancelled_during_its_request_says_that_it_never_started(ledger, 
     asyncio.run(scene())
     (action,) = ledger.actions()
     assert action.result == {"error": "It was cancelled before it started."}
+
+
+def test_work_that_is_handed_on_is_not_recorded_as_done(ledger):
+    agreed(ledger)
+
+    @ledger.gated("e", **TERMS)
+    @contextlib.contextmanager
+    def block():
+        yield
+
+    @ledger.gated("e", **TERMS)
+    async def task():
+        return asyncio.create_task(asyncio.sleep(1))
+
+    for call in block, lambda: asyncio.run(task()):
+        with raises("bad-record"):
+            call()
+    assert states(ledger) == ["failed", "failed"]
+
+
+def test_threads_that_share_a_gate_each_close_their_own_attempt(ledger):
+    agreed(ledger)
+    gate, both = ledger.gate("e", idempotent=True, **ROLLBACK), threading.Barrier(2, timeout=60)
+    inside = threading.Event()
+
+    def act(first):
+        assert first or inside.wait(60)
+        with gate as permit:
+            permit.result = permit.authorisation
+            inside.set()
+            both.wait()
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(act, [True, False]))
+    actions = ledger.status("e").actions
+    assert [(each.state, each.result) for each in actions] == [
+        ("done", each.authorisation) for each in actions
+    ]
+    assert len(actions) == 2

@@ -216,7 +216,7 @@ def test_each_lie_about_a_file_is_noticed(ledger, liar):
 
 def test_what_was_acknowledged_cannot_be_hidden_or_swapped(ledger, liar):
     agreed(ledger)
-    client, batch = liar.client(), ledger.batch()
+    client, batch = liar.client(), ledger.batch().__enter__()
     batch.open("something-else", ["a"])
     liar.swapped["statements"] = json.dumps({"statements": [write_submission(*batch._submissions)]})
     with raises("missing-entry", VerificationFailed):

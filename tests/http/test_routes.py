@@ -107,7 +107,7 @@ def test_no_statement_is_taken_in_the_ledger_s_name(ledger, server):
 
 def test_a_server_takes_up_a_rotated_key_without_a_restart(ledger, server):
     ledger.rotate("ledger")
-    batch = ledger.batch()
+    batch = ledger.batch().__enter__()
     batch.open("e", ["a"])
     assert submit(server, *batch._submissions).problem == (503, "server-unavailable")
     shutil.copytree(server.keys / "ledger", server.own_keys / "ledger", dirs_exist_ok=True)
@@ -115,7 +115,7 @@ def test_a_server_takes_up_a_rotated_key_without_a_restart(ledger, server):
 
 
 def test_every_error_is_a_problem(ledger, server, monkeypatch):
-    batch = ledger.batch()
+    batch = ledger.batch().__enter__()
     batch.open("e", ["a"])
     (good,), token = batch._submissions, ledger.token()
     forged = write_submission(good)

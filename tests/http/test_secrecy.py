@@ -117,7 +117,7 @@ def test_to_a_blind_witness_all_states_look_alike(ledger, server, hidden):
 
 def test_a_blind_witness_cannot_try_out_a_claim_in_a_batch_that_fails(ledger, server, hidden):
     def try_out(claim):
-        batch = ledger.batch()
+        batch = ledger.batch().__enter__()
         batch.attest("EV-split", claim, by="mute")
         asking = list(attempts(ledger, "EV-split", "mute"))[1]
         answer = submit(server, *batch._submissions, asking)

@@ -7,7 +7,7 @@ import pytest
 
 from cowitness.consensus import ConsensusPolicy, limits
 from cowitness.ledger import Ledger
-from cowitness.ledger.importing import import_files, importer
+from cowitness.ledger.importing import ImportOptions, import_files, importer
 from cowitness.signing.keys import PrivateKey
 from tests.support import COWITNESS, raises
 
@@ -169,3 +169,11 @@ def test_the_command_names_the_way_out_and_takes_it(cli, tmp_path):
     assert cli("status t1 --json").json["claim"] == {"day": "2026-04-03"}
     again = cli(f"{command} --json").json
     assert (again["events"], again["new_events"], again["unreadable"]) == (1, 0, 1)
+
+
+@pytest.mark.parametrize("compare", ["whole", "fields"])
+def test_rows_that_lost_different_values_do_not_agree_on_the_rest(ledger, load, compare):
+    ledger.add_policy(ConsensusPolicy(name="sums", compare=compare, fields={"sum": "number"}))
+    table = "event,agent,sum,note\ne,a,$500,x\ne,b,$900,x\ne,c,700,x\n"
+    report = load(table, policy="sums", options=ImportOptions(skip_unreadable=True))
+    assert (report.unreadable, report.verdicts) == (2, {"CONSENSUS_FAILED": 1})

@@ -255,7 +255,7 @@ def test_a_damaged_entry_or_payload_gives_a_clear_error(ledger, data):
 
 @pytest.mark.parametrize("place", [0, 70, 127])
 def test_every_signature_in_a_large_batch_is_checked(ledger, refused, place):
-    batch = ledger.batch()
+    batch = ledger.batch().__enter__()
     for number in range(128):
         batch.open(f"event-{number}", ["a"])
     statements = [write_submission(each) for each in batch._submissions]

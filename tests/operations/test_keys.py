@@ -26,7 +26,7 @@ def ledger(database, keys):
 def test_a_rotated_key_carries_on_in_open_events_and_the_old_one_is_dead(ledger):
     ledger.open("x", ["a", "b"])
     ledger.attest("x", UP, by="a")
-    stale = ledger.batch()
+    stale = ledger.batch().__enter__()
     stale.attest("x", UP, by="b")
     for name in ("a", "b", "admin"):
         ledger.rotate(name)
