@@ -113,9 +113,9 @@ class Conclusions:
                 "and its verdicts were recomputed from digests."
             )
         notes += [
-            f"A successor at entry {entry.index} admits that the ledger had signed "
-            f"{entries(entry.record.lost_size)} as "
-            f"{entry.record.lost_origin or entry.record.origin} and lost some of them. "
+            f"A successor at entry {entry.index} admits that the ledger lost entries, after it had "
+            f"signed at least {entries(entry.record.lost_size)} as "
+            f"{entry.record.lost_origin or entry.record.origin}. "
             "Actions in the lost tail may have run."
             for entry in successors(self.registry)
         ]

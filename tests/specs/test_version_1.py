@@ -44,6 +44,11 @@ def test_the_export_and_the_proof_verify():
     assert verify_export(FROZEN / "judged.proof", trust=KEY).event.claim == {"status": "down"}
 
 
+def test_the_corner_cases_verify():
+    report = verify_export(FROZEN / "corners", trust=FROZEN / "corners.vkey", require_content=True)
+    assert report.kinds["manifest"] == 8
+
+
 def test_the_ledger_opens_whole(old):
     assert old.verify(trust=KEY).checkpoint == (FROZEN / "export/checkpoint").read_text("utf-8")
     assert within([status.to_json() for status in old.events()], STATUSES) == STATUSES

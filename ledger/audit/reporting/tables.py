@@ -19,15 +19,16 @@ _ACTION = {"event": "Event", "action": "Action", "by": "By", "state": "State", *
 _TABLES = {
     "ledger_keys": (
         "Keys trusted",
-        "Every key under which the ledger has signed, the current one last. The old key and the "
-        "new both sign a change, so trust in one carries to the others.",
-        {"key": "The ledger's key", "trusted": "Trusted by the auditor"},
+        "Every key and origin under which the ledger has signed, the current one last. Each "
+        "change is signed in the log, so trust in the one given carries to the others.",
+        {"key": "The ledger's key", "trusted": "Given by the auditor"},
     ),
     "verdicts_over_time": (
         "Verdicts over time",
         "Events by when they were opened (UTC) and how they stand now. Agreed: by vote, oracle or "
         "verifier. Ruled and void: by a person. Single: on one witness's word. Ever halted: "
-        "escalated at some time, settled since or not.",
+        "escalated at some time, settled since or not. An event stays pending until its deadline "
+        "is on record, which on a ledger that no one uses can be long after it has passed.",
         {"day": "Opened", "events": "Events", **OUTCOMES, "ever_halted": "Ever halted"},
     ),
     "witnesses": (
@@ -47,7 +48,8 @@ _TABLES = {
     ),
     "open_escalations": (
         "Open escalations",
-        "Halted events that wait for a person, with the entry that halted each.",
+        "Halted events that wait for a person, with the entry that halted each. Erased events are "
+        "left out, since no one can rule on them.",
         {"event": "Event", "policy": "Policy", "reason": "Why", **_ENTRY},
     ),
     "open_conflicts": (
@@ -57,8 +59,8 @@ _TABLES = {
     ),
     "actions_in_doubt": (
         "Actions in doubt",
-        "Each failed or has no outcome on record, and no one has released it. One that was still "
-        "running at the checkpoint is among them.",
+        "Each failed or has no outcome on record, and no one has released it. Any that was still "
+        "running at the checkpoint would be among them.",
         _ACTION,
     ),
     "actions_superseded": (
@@ -68,7 +70,8 @@ _TABLES = {
     ),
     "revocations": (
         "Revoked keys",
-        "Where a key was compromised, what it signed from that entry on no longer counts.",
+        "Where a key was compromised, its testimony, findings, rulings and releases from that "
+        "entry on no longer count. Its manifests, enrolments, policies, erasures and actions stand.",
         {"principal": "Principal", "by": "By", **_ENTRY, "since": "Compromised since entry"},
     ),
     "erasures": (
