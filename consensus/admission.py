@@ -153,13 +153,16 @@ def _check_testimony(dossier: Dossier, record: Testimony, registry: Registry) ->
         raise InvalidInput(
             "too-many", f"One speaker may make {limits.STATEMENTS_PER_SPEAKER} statements an event."
         )
-    if record.amends is not None:
-        if dossier.policy.blind and role == "witness":
+    if dossier.policy.blind and role == "witness":
+        # A second, different claim is let in: it is equivocation, and costs its signer the vote.
+        earlier = [word.record.fields for word in dossier.words.get(record.by, ())]
+        if record.amends is not None or record.fields in earlier:
             raise Refused(
                 "blind",
-                "A witness who has spoken has seen the others, so blind testimony is not amended.",
-                hint="If it was wrong, ask a person to rule on the event.",
+                "A witness who has spoken has seen the others, so its claim and evidence stand.",
+                hint="If they were wrong, ask a person to rule on the event.",
             )
+    if record.amends is not None:
         amended = dossier.word(record.amends)
         if amended is None or amended.record.by != record.by:
             raise Refused("nothing-to-amend", "An amendment names its signer's earlier statement.")

@@ -27,7 +27,7 @@ class Rollback(VerificationFailed):
             hint="Nothing more is signed until you run `cowitness restore` with a newer backup, "
             "or give the tail up with: cowitness successor --reason TEXT",
         )
-        self.lost = lost
+        self.lost, self.size = lost, size
 
 
 def extends(held: Checkpoint, size: int, hashes: ReadNodes) -> bool:

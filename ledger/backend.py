@@ -14,6 +14,7 @@ from cowitness.consensus.hearing import Exhibit
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import Brief
 from cowitness.consensus.registry import Registry
+from cowitness.ledger.anchor import Rollback
 from cowitness.signing.notes import VerifierKey
 
 
@@ -97,6 +98,9 @@ class Backend(Protocol):
 
     def cosigned(self) -> list[bytes]:
         """Checkpoints with cosigners' signatures, newest first. Public, and unchecked."""
+
+    def rollback(self) -> Rollback | None:
+        """A loss that the ledger itself knows of, and for which it signs nothing."""
 
     def wait(self, size: int, timeout: float) -> None:
         """Returns when the log has grown past `size`, or at the latest after `timeout` seconds."""

@@ -16,9 +16,10 @@ from cowitness.consensus.memory.lists import may_list
 from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
 from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.registry import Principal, Registry
-from cowitness.ledger.anchor import Rollback
+from cowitness.ledger.anchor import Anchor, Rollback
 from cowitness.ledger.backend import Ack, BriefFile, Reading, Submission
 from cowitness.ledger.mirror import Mirror, fold_file
+from cowitness.ledger.rollback import known_rollback
 from cowitness.ledger.stored import open_stored
 from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, Refused, Unavailable
 from cowitness.signing.keyring import Keyring
@@ -182,6 +183,11 @@ class LocalBackend:
     def cosigned(self) -> list[bytes]:
         with self.store.reading() as transaction:
             return transaction.cosigned()
+
+    def rollback(self) -> Rollback | None:
+        with self.store.reading() as transaction:
+            registry = self._look(transaction).registry
+            return known_rollback(transaction, registry, Anchor(self.keyring.folder))
 
     def own_keys(self, origin: str) -> list[VerifierKey]:
         """The keys whose checkpoints under `origin` are this ledger's, lost entries or not."""

@@ -44,7 +44,7 @@ class Rooms(Client):
             "within_orgs": within_orgs,
             "owners": owners or {},
         }
-        return self._set_terms(registry, by, terms)
+        return self._set_terms(registry, by, terms, ())
 
     def update_room(
         self,
@@ -75,9 +75,8 @@ class Rooms(Client):
             "replaces": file.history[-1].id,
         }
         terms = file.terms.model_dump(exclude={"origin", "by", "nonce"})
-        return self._set_terms(
-            registry, by, terms | {k: v for k, v in given.items() if v is not None}
-        )
+        terms |= {key: value for key, value in given.items() if value is not None}
+        return self._set_terms(registry, by, terms, file.terms.owners.values())
 
     def room(self, name: str, *, by: str | None = None) -> Room:
         file, registry = self._room_file(name, by)
@@ -113,14 +112,6 @@ class Rooms(Client):
     def _draft_room(self, registry: Registry, by: str | None, terms: dict[str, Any]) -> Submission:
         names = {registry.principal(name).name for name in several(terms.get("members", ()))}
         orgs = {org and fold(org): org for org in several(terms.get("orgs", ()))}
-        known = {*orgs, *(fold(each.org) for each in registry.principals() if each.org)}
-        for owner in terms.get("owners", {}).values():
-            if fold(str(owner)) not in known:  # its facts could never be settled
-                raise NotFound(
-                    "unknown-organisation",
-                    f"The owner {quoted(owner)} is no principal's organisation, nor the room's.",
-                    hint="Check the spelling against `cowitness principals`.",
-                )
         terms = terms | {
             "host": registry.principal(terms["host"]).name,
             "members": sorted(names),
@@ -128,10 +119,13 @@ class Rooms(Client):
         }
         return self._ledger._draft(records.Room, registry, by, nonce=drafting.new_nonce(), **terms)
 
-    def _set_terms(self, registry: Registry, by: str | None, terms: dict[str, Any]) -> Room:
+    def _set_terms(
+        self, registry: Registry, by: str | None, terms: dict[str, Any], past_owners: Iterable[str]
+    ) -> Room:
         submission = self._draft_room(registry, by, terms)
-        self._ledger._send(submission)
         record = cast(records.Room, submission.statement.record)
+        _check_owners(record, registry, past_owners)
+        self._ledger._send(submission)
         # A host who hands the room over may no longer read it, and is then told no count.
         file, registry = self._room_file(record.room, by)
         unseen = _view(record, Tally(open_conflicts=0, unchecked=0))
@@ -141,6 +135,19 @@ class Rooms(Client):
 def several(values: Iterable[Any]) -> list[Any]:
     """A lone string is one value, not its letters."""
     return [values] if isinstance(values, str) else list(values)
+
+
+def _check_owners(terms: records.Room, registry: Registry, past: Iterable[str]) -> None:
+    """No one could settle the facts of an owner that is misspelt."""
+    orgs = (*past, *terms.orgs, *(each.org for each in registry.principals()))
+    known = {fold(org) for org in orgs if org}
+    for owner in terms.owners.values():
+        if fold(owner) not in known:
+            raise NotFound(
+                "unknown-organisation",
+                f"The owner {quoted(owner)} is no principal's organisation, nor the room's.",
+                hint="Check the spelling against `cowitness principals`.",
+            )
 
 
 def _view(terms: records.Room, tally: Tally) -> Room:

@@ -119,10 +119,11 @@ class MemoryFile(File):
                     "not-permitted",
                     "Only the author's organisation or the room's host deprecates a memory.",
                 )
-            if self.conflicts and record.owner:  # ending one side would settle it
+            # Ending the owner's word, or one side of a conflict, would decide the fact.
+            if record.owner and (self.conflicts or self.party == party(record.by, record.owner)):
                 raise Refused(
                     "not-owner",
-                    f"This fact is contested, and owned by {quoted(record.owner)}.",
+                    f"This fact is owned by {quoted(record.owner)}.",
                     hint="A person of that organisation settles it.",
                 )
         self.require_live()

@@ -18,6 +18,7 @@ from cowitness.interfaces.cli.options import (
     ReasonOption,
 )
 from cowitness.interfaces.cli.output import report, report_each, say, say_json
+from cowitness.interfaces.cli.reading import reading
 from cowitness.interfaces.cli.status_text import action_line
 from cowitness.ledger import CowitnessError, InvalidInput, Ledger
 from cowitness.ledger.client import locate
@@ -115,7 +116,7 @@ def principals(
     keys: KeysOption = None,
 ) -> None:
     """List who is enrolled."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         report_each(ledger.principals(), as_json, _principal, "")
 
 
@@ -144,7 +145,7 @@ def policy_list(
     keys: KeysOption = None,
 ) -> None:
     """List the policies, the built-in ones first."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         for policy in ledger.policies():
             if as_json:
                 say_json(policy.model_dump())
@@ -161,7 +162,7 @@ def policy_show(
     keys: KeysOption = None,
 ) -> None:
     """Print a policy as TOML."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         policy = ledger.policy(name)
     return say_json(policy.model_dump()) if as_json else say(*policy.to_toml().splitlines())
 

@@ -158,7 +158,7 @@ def rebuild(
     as_json: JsonOption = False, location: LedgerOption = None, keys: KeysOption = None
 ) -> None:
     """Remake every index from the log, provided that the log audits."""
-    with Ledger(location, keys=keys) as ledger, progress("Replaying") as advance:
+    with reading(location, keys) as ledger, progress("Replaying") as advance:
         size = ledger.rebuild(progress=advance)
     if as_json:
         return say_json({"size": size})

@@ -81,7 +81,7 @@ def awaiting(
     keys: KeysOption = None,
 ) -> None:
     """List the events that name you, and on which you have not spoken."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         found = ledger.awaiting(start=start)
         report_each(found, as_json, lambda each: f"{each.event}: {_needs(each)}", "None.")
 

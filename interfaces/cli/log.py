@@ -7,7 +7,6 @@ from typer import Option
 from cowitness.interfaces.cli.options import AsOption, JsonOption, KeysOption, LedgerOption
 from cowitness.interfaces.cli.output import report_each, say, say_bytes, say_json, when
 from cowitness.interfaces.cli.reading import reading
-from cowitness.ledger import Ledger
 from cowitness.ledger.views import LogEntry
 from cowitness.signing.checkpoints import Checkpoint
 
@@ -50,7 +49,7 @@ def key_show(
     keys: KeysOption = None,
 ) -> None:
     """Print the ledger's verifier key, for `verify --trust`."""
-    with Ledger(location, keys=keys, by=by) as ledger:
+    with reading(location, keys, by) as ledger:
         key = ledger.key()
     return say_json({"key": key}) if as_json else say(key)
 

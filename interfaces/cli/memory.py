@@ -22,7 +22,8 @@ from cowitness.interfaces.cli.options import (
     json_value,
 )
 from cowitness.interfaces.cli.output import V, hinting, progress, report, say, say_file, say_json
-from cowitness.ledger import InvalidInput, Ledger
+from cowitness.interfaces.cli.reading import reading
+from cowitness.ledger import InvalidInput
 from cowitness.memory import Checked, SharedMemory
 from cowitness.signing.syntax import saved_text
 
@@ -39,7 +40,7 @@ RemarkOption = Annotated[
 
 @contextmanager
 def opened(location: str | None, keys: Path | None, by: str | None) -> Iterator[SharedMemory]:
-    with Ledger(location, keys=keys, by=by) as ledger, hinting({"not-human": PERSON_HINT}):
+    with reading(location, keys, by) as ledger, hinting({"not-human": PERSON_HINT}):
         yield SharedMemory(ledger)
 
 

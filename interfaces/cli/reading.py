@@ -14,5 +14,5 @@ def reading(location: str | None, keys: Path | None, by: str | None = None) -> I
     with Ledger(location, keys=keys, by=by) as ledger:
         yield ledger
         with suppress(CowitnessError):  # a reader need not be able to read the keyring
-            if rollback := ledger._known_rollback():
+            if rollback := ledger._backend.rollback():
                 say(f"warning: {rollback.message}", err=True)

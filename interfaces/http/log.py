@@ -51,6 +51,16 @@ def cosigned(service: Served) -> messages.Cosigned:
     return messages.Cosigned(checkpoints=[note.decode() for note in service.backend.cosigned()])
 
 
+@router.get("/rollback")
+def rollback(service: Served) -> messages.Standing:
+    """The loss, if any, for which the ledger has stopped. Until it ends, reads are out of date."""
+    if (known := service.backend.rollback()) is None:
+        return messages.Standing(lost=None)
+    tree = known.lost
+    lost = messages.Lost(origin=tree.origin, size=tree.size, root=tree.root, found=known.size)
+    return messages.Standing(lost=lost)
+
+
 @router.get("/proofs/inclusion")
 def inclusion(service: Served, index: Position, size: Position) -> messages.Proof:
     """The RFC 6962 proof that the tree of `size` holds entry `index`."""

@@ -73,15 +73,15 @@ class EventTools:
             float | None, Field(description="Seconds from now. Later claims are not counted.")
         ] = None,
         orgs: Annotated[
-            tuple[str, ...], Field(description="Limit the event to these organisations.")
-        ] = (),
+            tuple[str, ...] | None, Field(description="Limit the event to these organisations.")
+        ] = None,
     ) -> Answer:
         """Open an event: name who will say what happened, and the policy that decides between
         them. Neither can change afterwards. It takes the opener role. Opening it again on the
         same terms is harmless.
         """
         terms = self._ledger.open(
-            event, witnesses, policy=policy, oracles=oracles, deadline=deadline, orgs=orgs or None
+            event, witnesses, policy=policy, oracles=oracles, deadline=deadline, orgs=orgs
         )
         return terms.to_json()
 

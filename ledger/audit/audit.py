@@ -8,7 +8,7 @@ from cowitness.ledger.audit.expectations import Expectations, Kept
 from cowitness.ledger.audit.findings import AuditReport
 from cowitness.ledger.audit.folder import Export
 from cowitness.ledger.audit.history import History
-from cowitness.ledger.audit.live import Snapshot
+from cowitness.ledger.audit.live import Server, Snapshot
 from cowitness.ledger.audit.replica import Observer, Replica, open_replica
 from cowitness.ledger.audit.source import Progress, Source
 from cowitness.ledger.audit.wording import Conclusions, entries
@@ -53,6 +53,8 @@ def audit(
                 said.checked.append("The log extends the checkpoint kept beside the ledger's key.")
             for note in database.open_conflicts(source, replica.book.registry):
                 history.require(note, "a checkpoint kept as evidence")
+        if isinstance(source, Server):
+            source.require_no_rollback()
         if not expected.kept and not start:
             said.not_checked.append(
                 "A rollback to an earlier checkpoint, or a history rewritten with the ledger's "

@@ -69,6 +69,10 @@ class Server(Source):
                 blobs = {d: found[d] for d in (need.salt, *need.digests[:1]) if d in found}
                 yield blobs | self._fetch({(need.shelf, digest) for digest in need.digests[1:]})
 
+    def require_no_rollback(self) -> None:
+        if rollback := self._backend.rollback():
+            raise rollback
+
     def confirm_unchanged(self) -> None:
         newer = map(self.entries, stretches(self.size, self._backend.read([], self._reader).size))
         if any(open_stored(raw).record.erases() for raw in chain.from_iterable(newer)):

@@ -16,12 +16,14 @@ from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.events import Brief
 from cowitness.consensus.registry import Registry
 from cowitness.ledger import tokens
+from cowitness.ledger.anchor import Rollback
 from cowitness.ledger.backend import Ack, BriefFile, Reading, Submission
 from cowitness.ledger.mirror import Mirror, fold_file
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.follower import Follower, Head
 from cowitness.ledger.remote.transport import Transport, Unauthorised, bad_answer
 from cowitness.ledger.wire import write_submission
+from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, VerificationFailed
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.notes import VerifierKey
@@ -144,6 +146,14 @@ class RemoteBackend:
     def cosigned(self) -> list[bytes]:
         answer = self._follower.public(messages.Cosigned, "cosigned", {})
         return [note.encode() for note in answer.checkpoints]
+
+    def rollback(self) -> Rollback | None:
+        """The one thing taken on the server's word, since it only ever counts against it."""
+        lost = self._follower.public(messages.Standing, "rollback", {}).lost
+        if lost is None:
+            return None
+        tree = Checkpoint(lost.origin, lost.size, lost.root)
+        return Rollback(tree, lost.found, "as the server itself says")
 
     def wait(self, size: int, timeout: float) -> None:
         seconds = min(max(timeout, 0), messages.WAIT_SECONDS)

@@ -113,9 +113,11 @@ class Follower:
             head = _open(self.lineage, note)
         except VerificationFailed:
             head = _open(self.identify()[0], note)  # the key may have been rotated
-        if floor:
-            if floor.key not in self.lineage.keys:
-                self._require_key(self.identify()[0], floor.key, f"remembered in {last.path}")
+        if floor and floor.key not in self.lineage.keys and self._gave_up(floor):
+            _warn_of_loss(floor, head, last)
+            last.swap(bytes(floor), bytes(head))
+        elif floor:
+            self._require_key(self.lineage, floor.key, f"remembered in {last.path}")
             self._require_growth(floor, head, answer.consistency, last)
         # Other threads and processes may have moved on meanwhile, so join theirs as well.
         held = floor
@@ -128,6 +130,17 @@ class Follower:
 
     def consistency(self, old: int, new: int) -> bytes:
         return self.public(messages.Proof, "proofs/consistency", {"old": old, "new": new}).proof
+
+    def _gave_up(self, floor: Head) -> bool:
+        """Whether a successor has lost the rotation to a key that was seen here. A thief of the
+        older key could claim as much, so the successor's own key must have been given as trusted.
+        """
+        keys = self.identify()[0].keys
+        origins = list(dict.fromkeys(key.name for key in keys))
+        if floor.key in keys or floor.key.name not in origins:
+            return False
+        later = origins[origins.index(floor.key.name) + 1 :]
+        return any(key in keys and key.name in later for key in self._trust)
 
     def _is_later(self, one: Head, other: Head) -> bool:
         if one.key.name == other.key.name:
@@ -150,10 +163,7 @@ class Follower:
     def _require_growth(self, floor: Head, head: Head, proof: bytes, last: Slot) -> None:
         if floor.key.name != head.key.name and self._is_later(head, floor):
             if not _extends(floor, head, proof):
-                logging.getLogger("cowitness").warning(
-                    "The ledger lost entries that you had seen, and goes on as a successor. %s",
-                    Conflict(floor.note, head.note).keep(last.path),
-                )
+                _warn_of_loss(floor, head, last)
         elif head.size < floor.size or floor.key.name != head.key.name:
             raise VerificationFailed(
                 "rollback",
@@ -169,8 +179,8 @@ class Follower:
             raise VerificationFailed(
                 "unknown-key",
                 f"{self._transport.url} is not the ledger with the key {source}, {key}.",
-                hint="If it was meant to change, get the new key from its operator and set "
-                "COWITNESS_TRUST.",
+                hint="It is another ledger, or has lost a rotation of its key. If that was meant, "
+                "get its new or its successor's key from the operator and set COWITNESS_TRUST.",
             )
 
     def _held(self, last: Slot) -> Head | None:
@@ -213,6 +223,13 @@ def _extends(old: Head, new: Head, proof: bytes) -> bool:
     except CowitnessError:
         return False
     return True
+
+
+def _warn_of_loss(held: Head, head: Head, last: Slot) -> None:
+    logging.getLogger("cowitness").warning(
+        "The ledger lost entries that you had seen, and goes on as a successor. %s",
+        Conflict(held.note, head.note).keep(last.path),
+    )
 
 
 def _split_view(held: Head, head: Head, last: Slot) -> VerificationFailed:

@@ -111,6 +111,19 @@ class Cosigned(BaseModel):
     checkpoints: list[str]
 
 
+class Lost(BaseModel):
+    """A tree that the ledger signed, and that its database of `found` entries does not hold."""
+
+    origin: str
+    size: int
+    root: Binary
+    found: int
+
+
+class Standing(BaseModel):
+    lost: Lost | None
+
+
 class Proof(BaseModel):
     proof: Binary
 

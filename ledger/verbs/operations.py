@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 
 from cowitness.consensus.records.admin import Successor
 from cowitness.ledger import drafting
-from cowitness.ledger.anchor import Anchor, Rollback, extends
+from cowitness.ledger.anchor import Rollback, extends
 from cowitness.ledger.client import Client, Location, is_server, locate
 from cowitness.ledger.drafting import Duration
 from cowitness.ledger.local import LocalBackend
-from cowitness.ledger.rollback import known_rollback
 from cowitness.ledger.views import (
     Backup,
     Comparison,
@@ -159,14 +158,6 @@ class Operations(Client):
         )
         receipt = self._send(submission)
         return Succession(**vars(receipt), key=str(self._registry(by).ledger_keys[-1]))
-
-    def _known_rollback(self) -> Rollback | None:
-        """A server's client needs none of this: it refuses a checkpoint that has gone back."""
-        if not isinstance(backend := self._backend, LocalBackend):
-            return None
-        registry = self._registry()
-        with backend.store.reading() as transaction:
-            return known_rollback(transaction, registry, Anchor(self._keyring.folder))
 
     def _cosigning(
         self, policy: Trust | Path | str, every: float = COSIGN_EVERY_SECONDS

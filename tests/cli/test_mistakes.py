@@ -119,7 +119,18 @@ def test_lost_output_is_not_a_failed_audit(opened, wiring, code):
     assert (done.returncode, done.stderr) == (code, b"")
 
 
-@pytest.mark.parametrize("line", ["actions", "status e", "export out", "backup out", "checkpoint"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "actions",
+        "status e",
+        "principals",
+        "memory recall x",
+        "export out",
+        "backup out",
+        "checkpoint",
+    ],
+)
 def test_what_reports_or_copies_a_restored_ledger_warns(opened, line):
     shutil.copytree(".cowitness", "old")
     opened("attest e --as b --claim", '{"v": 1}')

@@ -299,3 +299,30 @@ def test_a_damaged_memory_fails_closed_and_a_missing_one_is_no_obstacle(ledger, 
     (liar.keys / "@servers").touch()  # nothing can be written there, even by root
     assert liar.client().checkpoint() == ledger.checkpoint()
     assert "will not outlive" in caplog.text
+
+
+def test_a_server_that_knows_of_a_loss_tells_a_client_that_does_not(ledger, copy, cli, tmp_path):
+    agreed(ledger)
+    with raises("rollback"):
+        copy.compare_checkpoint(ledger.checkpoint())
+    with raises("rollback", VerificationFailed):
+        copy.server.client().verify()
+    assert (
+        "may have run" in cli("actions --ledger", copy.server.url, "--keys", copy.server.keys).err
+    )
+    copy.start_successor(reason="The disk died.")
+    assert copy.server.client().verify().key == copy.key()
+
+
+def test_a_lost_rotation_is_given_up_only_on_the_successor_s_key(ledger, copy, liar, caplog):
+    old = ledger.key()
+    ledger.rotate("ledger")
+    liar.client().principals()
+    copy.start_successor(reason="The disk died.", force=True)
+    liar.behind = copy.server
+    for client in liar.client(), liar.client(trust=old):
+        with raises("unknown-key", VerificationFailed):
+            client.checkpoint()
+    assert liar.client(trust=copy.key()).checkpoint() == copy.checkpoint()
+    assert "lost entries" in caplog.text
+    assert liar.client().checkpoint() == copy.checkpoint()

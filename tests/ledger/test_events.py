@@ -180,6 +180,9 @@ def test_a_blind_witness_learns_nothing_until_it_speaks(ledger):
     assert ledger.status("e", by="c").claim == UP
     with raises("blind"):  # having looked, it cannot copy
         ledger.attest("e", UP, by="c", amend=True)
+    with raises("blind"):
+        ledger.attest("e", UP, by="a", evidence="https://example.com/answer")
+    assert ledger.attest("e", UP, by="a").repeated
 
 
 def test_an_empty_list_of_organisations_does_not_mean_everyone(ledger):

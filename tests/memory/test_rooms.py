@@ -144,3 +144,9 @@ def test_an_owner_that_could_never_apply_is_refused(memory, code, owners):
     with raises(code):
         memory.update_room("pilot", owners=owners, by="alice")
     assert memory.room("pilot").owners == {}
+
+
+def test_an_owner_that_has_gone_blocks_no_other_change(ledger, memory):
+    memory.update_room("pilot", owners={"price": "outside"}, by="alice")
+    ledger.enroll("olga", org="renamed", update=True)
+    assert memory.update_room("pilot", orgs=["acme"], by="alice").orgs == ["acme"]

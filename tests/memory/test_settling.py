@@ -112,8 +112,13 @@ def test_a_host_cannot_win_over_an_owned_fact_by_deprecating(ledger, memory):
     first, second, _ = disagree(memory, key="launch.date")
     with raises("not-owner"):
         memory.deprecate(second, by="alice")
+    memory.update_room("pilot", host="bob", by="alice")
+    with raises("not-owner"):  # nor may the owner's agent
+        memory.deprecate(first, by="bob")
+    memory.update_room("pilot", host="alice", by="bob")
     memory.deprecate(first, by="alice")
-    assert memory.deprecate(second, by="alice").state == "deprecated"
+    with raises("not-owner"):  # uncontested, it is still the owner's word
+        memory.deprecate(second, by="alice")
     ledger.verify()
 
 

@@ -64,3 +64,16 @@ def test_only_an_admin_erases(ledger):
     with raises("missing-role"):
         ledger.erase("x", reason="I regret it.", by="a")
     assert ledger.status("x").claim == {"status": "down"}
+
+
+def test_postgres_keeps_no_content_in_its_statistics(postgres, tmp_path):
+    with start(postgres.new_database(), tmp_path / "keys") as ledger:
+        for number in range(3):
+            ledger.open(f"e{number}", ["a"])
+            ledger.attest(f"e{number}", {"who": SECRET, "n": number}, by="a")
+        with ledger._backend.store.writing() as transaction:
+            transaction.directly("ANALYZE content")
+            sampled = transaction.directly(
+                "SELECT attname FROM pg_stats WHERE tablename = 'content'"
+            )
+    assert sorted(sampled) == [("digest",), ("subject",)]

@@ -211,3 +211,16 @@ def test_many_days_are_shown_by_month(ledger, tmp_path, monkeypatch):
     ledger.verify(report=tmp_path / "r.html")
     rows = re.findall(r'"day">([-\d]+)</td><td[^>]*>(\d+)', (tmp_path / "r.html").read_text())
     assert rows == [("2090-01", "2"), ("2090-02", "1")]
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_only_an_earlier_report_is_replaced(ledger, tmp_path, suffix):
+    path = tmp_path / f"file.{suffix}"
+    with raises("bad-trust"):  # this leaves an unfinished report
+        ledger.verify(report=path, trust="no-such-file")
+    for _ in range(2):
+        ledger.verify(report=path)
+    path.write_text("event,agent\n")
+    with raises("file-exists"):
+        ledger.verify(report=path)
+    assert path.read_text() == "event,agent\n"

@@ -1,6 +1,7 @@
 """Puts reports in their files. From the start of an audit, no file there says that one passed."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -29,6 +30,11 @@ _WRITERS: dict[str, Callable[[Document, TextIO], None]] = {
     ".json": write_json,
     ".csv": write_csv,
 }
+_BEGINS_A_REPORT = re.compile(
+    rb'\s*$|<!doctype html>.*"generator" content="cowitness"|\{\s*"result": "\w+",\s*"headline"'
+    rb"|\xef\xbb\xbfsection,name,value",
+    re.DOTALL,
+)
 
 
 class Filing:
@@ -119,6 +125,22 @@ def _check(paths: list[Path], inputs: Iterable[object]) -> None:
                         f"The report would overwrite {quoted(path, 200)}, which the audit reads.",
                         hint="Give the report another name.",
                     )
+        if not _is_replaceable(path):
+            raise InvalidInput(
+                "file-exists",
+                f"{quoted(path, 200)} exists, and is not an earlier report.",
+                hint="Give the report another name.",
+            )
+
+
+def _is_replaceable(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return True
+        with path.open("rb") as file:
+            return _BEGINS_A_REPORT.match(file.read(256)) is not None
+    except OSError:
+        return False
 
 
 def _replace(path: Path, document: Document) -> None:

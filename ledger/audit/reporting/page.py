@@ -47,6 +47,7 @@ def write_html(document: Document, out: TextIO) -> None:
     title = _tag("title", f"{document.headline} Audit of {document.origin or document.source}")
     out.write(
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+        '<meta name="generator" content="cowitness">\n'
         '<meta http-equiv="Content-Security-Policy" '
         f"content=\"default-src 'none'; style-src 'sha256-{digest}'\">\n"
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'

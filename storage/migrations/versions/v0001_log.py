@@ -121,3 +121,7 @@ def upgrade() -> None:
     op.bulk_insert(head, [{"id": 1, "size": 0, "checkpoint": b"", "contested": False}])
     for trigger in _TRIGGERS[op.get_bind().dialect.name]:
         op.execute(trigger)
+    if op.get_bind().dialect.name == "postgresql":
+        # The planner's statistics hold whole values, and would keep them after an erasure.
+        for table in ("content", "search_vectors"):
+            op.execute(f"ALTER TABLE {table} ALTER COLUMN data SET STATISTICS 0")
