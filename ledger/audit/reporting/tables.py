@@ -71,7 +71,8 @@ _TABLES = {
     "revocations": (
         "Revoked keys",
         "Where a key was compromised, its testimony, findings, rulings and releases from that "
-        "entry on no longer count. Its manifests, enrolments, policies, erasures and actions stand.",
+        "entry on no longer count. Its manifests, enrolments, policies, erasures and actions "
+        "stand.",
         {"principal": "Principal", "by": "By", **_ENTRY, "since": "Compromised since entry"},
     ),
     "erasures": (
