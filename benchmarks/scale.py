@@ -1,6 +1,7 @@
 """A large ledger beside smaller ones: the time of one operation, and of whole-log work."""
 
 import csv
+import os
 import random
 import shutil
 import subprocess
@@ -54,7 +55,7 @@ def build(folder, entries):
 
 
 def operations(location, events):
-    """The median time of each. No event is used twice, so none is in a cache."""
+    """The median time of each. No event is used twice, so the process has cached none."""
 
     def gate():
         action = f"action-{next(_actions)}"
@@ -74,6 +75,22 @@ def operations(location, events):
             "Opening the ledger": reopen,
         }
         return {name: median(timed(each) for _ in range(SAMPLES)) for name, each in work.items()}
+
+
+def into_memory(path):
+    with path.open("rb") as file:
+        while file.read(2**24):
+            pass
+
+
+def out_of_memory(path):
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+# Left alone, the system caches more of the small file than of the large one.
+STATES = {"cached": into_memory} | ({"from disk": out_of_memory} if sys.platform == "linux" else {})
 
 
 def whole_log(folder):
@@ -101,14 +118,16 @@ def measure(folder, options):
             f"under {MOST_MEGABYTES} MB: {verdict(megabytes < MOST_MEGABYTES)}",
         )
 
-    times = {SMALL: [], large: []}
-    for _ in range(options.repeats):
-        for size, found in times.items():
-            found.append(operations(folder / str(size) / "ledger", built[size][0]))
-    for name in times[SMALL][0]:
-        ours, theirs = ([each[name] for each in times[size]] for size in (large, SMALL))
-        work = f"{name} at {large:,} entries"
-        yield compared(work, ours, f"at {SMALL:,}", theirs, unit=milliseconds, most=1.5)
+    for state, prepare in STATES.items():
+        times = {SMALL: [], large: []}
+        for _ in range(options.repeats):
+            for size, found in times.items():
+                prepare(folder / str(size) / "ledger" / "ledger.sqlite")
+                found.append(operations(folder / str(size) / "ledger", built[size][0]))
+        for name in times[SMALL][0]:
+            ours, theirs = ([each[name] for each in times[size]] for size in (large, SMALL))
+            work = f"{name} at {large:,} entries, {state}"
+            yield compared(work, ours, f"at {SMALL:,}", theirs, unit=milliseconds, most=1.5)
 
     with Ledger(folder / str(large) / "ledger") as ledger:
         reports = []
