@@ -81,7 +81,7 @@ class Room:
         self.by_meaning = SharedMemory(ledger, embedder=WordEmbedder())
         while self.by_meaning._curator.tidy():
             pass
-        timed(self.by_meaning, "review")
+        timed(self.by_meaning, "review")  # loads the vectors
         while self.by_meaning._curator.tidy():  # builds the graph, as a server does when idle
             pass
 

@@ -18,6 +18,7 @@ from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import quoted
 
 URI_PATTERN = r"[A-Za-z][A-Za-z0-9+.-]+:[^\x00-\x20]+"
+LINES_PATTERN = r"[0-9]{1,9}(-[0-9]{1,9})?"
 
 
 class Citation(Model):
@@ -27,7 +28,7 @@ class Citation(Model):
     file: Digest | None = None
     size: Count | None = None
     uri: Annotated[str, Field(pattern=f"^{URI_PATTERN}$")] | None = None
-    lines: Annotated[str, Field(pattern=r"^[0-9]{1,9}(-[0-9]{1,9})?$")] | None = None
+    lines: Annotated[str, Field(pattern=f"^{LINES_PATTERN}$")] | None = None
     output: str | None = None
     step: str | None = None
 

@@ -145,7 +145,7 @@ class Registry(File):
             if self.ledger_keys:
                 raise Refused("ledger-exists", "The ledger has its genesis.")
             self._check_new_key(record.admin_key, taken=entry.envelope.key)
-            self._check_not_reserved(record.admin)
+            check_not_reserved(record.admin)
             return
         if isinstance(record, Rotation):
             self._check_rotation(record, entry.envelope.key)
@@ -170,7 +170,7 @@ class Registry(File):
                 raise Refused("origin-used", "A successor needs an origin that is new.")
 
     def _check_enrolment(self, record: Enrolment) -> None:
-        self._check_not_reserved(record.name)
+        check_not_reserved(record.name)
         known = self.find(record.name)
         if known and (record.replaces is None or known.name != record.name):
             raise Refused(
@@ -192,7 +192,7 @@ class Registry(File):
             raise Refused("bad-signature", "The new key did not sign the rotation.")
 
     def _check_revocation(self, record: Revocation, index: int) -> None:
-        self._check_not_reserved(record.name)
+        check_not_reserved(record.name)
         known = self.principal(record.name)
         if known.revoked and record.since is None:
             raise Refused("revoked", f"{quoted(known.name)} has been revoked.")
@@ -211,10 +211,6 @@ class Registry(File):
                 f"That key is or was {quoted(owner)}'s, and one key is one principal.",
                 hint="Use a new key.",
             )
-
-    def _check_not_reserved(self, name: str) -> None:
-        if fold(name) == LEDGER:
-            raise Refused("name-taken", "The name 'ledger' is the ledger's own.")
 
     def _check_not_last_admin(self, leaving: Principal) -> None:
         admins = [each for each in self._principals.values() if each.holds("admin")]
@@ -267,6 +263,11 @@ class Registry(File):
     def shown_to(self, reader: Principal, files: Files) -> list[Entry[Record]]:
         """Every principal needs these to check anything else."""
         return list(self.entries.values())
+
+
+def check_not_reserved(name: str, hint: str = "") -> None:
+    if fold(name) == LEDGER:
+        raise Refused("name-taken", "The name 'ledger' is the ledger's own.", hint)
 
 
 def _folded(name: object) -> str:

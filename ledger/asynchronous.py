@@ -52,10 +52,10 @@ class AsyncLedger(Threaded[Ledger]):
         allow_http: bool = False,
     ) -> None:
         """Takes what `Ledger` takes. A database is opened at once; a server, on first use."""
-        self._ledger = Ledger(
+        ledger = Ledger(
             location, keys=keys, by=by, trust=trust, ca_file=ca_file, allow_http=allow_http
         )
-        super().__init__(self._ledger, ThreadPoolExecutor(_THREADS, "cowitness"))
+        super().__init__(ledger, ThreadPoolExecutor(_THREADS, "cowitness"))
 
     @classmethod
     async def init(
@@ -73,7 +73,7 @@ class AsyncLedger(Threaded[Ledger]):
     async def close(self) -> None:
         """Waits for the calls that are under way."""
         await asyncio.to_thread(self._threads.shutdown)
-        self._ledger.close()
+        self._blocking.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -131,7 +131,7 @@ class AsyncLedger(Threaded[Ledger]):
         end = time.monotonic() + drafting.seconds(timeout, "A timeout")
         while True:  # short waits, so that a cancelled task soon frees its thread
             left = min(max(end - time.monotonic(), 0), LOOK_AGAIN_SECONDS)
-            status = await self._run(self._ledger.wait, event, left, by=by)
+            status = await self._run(self._blocking.wait, event, left, by=by)
             if status.verdict is not ConsensusVerdict.PENDING or time.monotonic() >= end:
                 return status
 
@@ -145,7 +145,7 @@ class AsyncLedger(Threaded[Ledger]):
         **conditions: Unpack[Conditions],
     ) -> Permit:
         """As `Ledger.authorise`. A task that is cancelled while it waits authorises nothing."""
-        ledger, end = self._ledger, wait_until(conditions)
+        ledger, end = self._blocking, wait_until(conditions)
         while await self._run(ledger._wait_a_little, event, action, conditions, end):
             pass
         conditions["wait"] = 0
@@ -156,7 +156,7 @@ class AsyncLedger(Threaded[Ledger]):
     @asynccontextmanager
     async def batch(self) -> AsyncIterator[AsyncBatch]:
         """For `async with`: `open`, `attest` and `abstain`, committed as one when it ends."""
-        batch = self._ledger.batch().__enter__()
+        batch = self._blocking.batch().__enter__()
         try:
             yield AsyncBatch(self, batch)
         except BaseException as error:

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from cowitness.consensus import limits
-from cowitness.consensus.content import URI_PATTERN, Citation, too_large
+from cowitness.consensus.content import LINES_PATTERN, URI_PATTERN, Citation, too_large
 from cowitness.consensus.digests import content_digest
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import quoted
 
 _URI = re.compile(URI_PATTERN)
 _FILE_AND_LINE = re.compile(r"[^:]+\.\w+:L?[0-9]+([-:]L?[0-9]+)?")
-_LINES = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_LINES = re.compile(LINES_PATTERN)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,8 +116,9 @@ def _check_new(item: object) -> None:
             f"{quoted(item.uri)} looks like a file and a line, and a URI stores no file.",
             hint="Write FILE#L120, or use Evidence.file(path, lines='120').",
         )
-    if span := _LINES.fullmatch(item.lines or ""):
-        first, last = int(span[1]), int(span[2] or span[1])
+    if item.lines and _LINES.fullmatch(item.lines):
+        ends = item.lines.split("-")
+        first, last = int(ends[0]), int(ends[-1])
         if not 1 <= first <= last or (item.data is not None and last > len(item.data.splitlines())):
             raise InvalidInput("bad-evidence", f"The evidence has no lines {item.lines}.")
 

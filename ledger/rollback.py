@@ -19,12 +19,7 @@ def find_rollback(
 
     `shown` has verified notes, each with where it came from. This needs the writers' lock.
     """
-    held = {note: f"see {path}" for path, note in anchor.held(registry, head.checkpoint)}
-    if head.contested:
-        held |= {note: "see: cowitness rollbacks" for note, _ in transaction.conflicts()}
-    held |= shown
-    held.pop(head.checkpoint, None)
-    lost = _contradicted(held.items(), head.size, registry, transaction)
+    lost = _contradicted(transaction, head, registry, anchor.held(registry, head.checkpoint), shown)
     if head.contested != bool(lost):
         transaction.contest(bool(lost))
     if not lost:
@@ -38,24 +33,30 @@ def find_rollback(
 
 
 def known_rollback(transaction: Transaction, registry: Registry, anchor: Anchor) -> Rollback | None:
-    """What `find_rollback` would find, for a reader: it takes no lock and records nothing."""
-    held = [(note, f"see {path}") for path, note in anchor.held(registry)]
+    """Any loss that stands, for a reader: this takes no lock and records nothing."""
+    anchored = list(anchor.held(registry))
     head = transaction.full_head()  # afterwards, so that no writer has gone beyond it unseen
-    if head.contested:
-        held += [(note, "see: cowitness rollbacks") for note, _ in transaction.conflicts()]
-    others = (each for each in held if each[0] != head.checkpoint)
-    return next(iter(_contradicted(others, head.size, registry, transaction).values()), None)
+    return next(iter(_contradicted(transaction, head, registry, anchored, {}).values()), None)
 
 
 def _contradicted(
-    held: Iterable[tuple[bytes, str]], size: int, registry: Registry, transaction: Transaction
+    transaction: Transaction,
+    head: Head,
+    registry: Registry,
+    anchored: Iterable[tuple[str, bytes]],
+    shown: Mapping[bytes, str],
 ) -> dict[bytes, Rollback]:
+    held = {note: f"see {path}" for path, note in anchored}
+    if head.contested:
+        held |= {note: "see: cowitness rollbacks" for note, _ in transaction.conflicts()}
+    held |= shown
+    held.pop(head.checkpoint, None)
     lost = {}
-    for note, source in held:
+    for note, source in held.items():
         checkpoint = Checkpoint.peek(note)
         if checkpoint.origin not in registry.closed_origins:
             try:
-                require_extends(checkpoint, size, transaction.hashes, source)
+                require_extends(checkpoint, head.size, transaction.hashes, source)
             except Rollback as rollback:
                 lost[note] = rollback
     return lost

@@ -23,7 +23,7 @@ class AsyncSharedMemory(Threaded[SharedMemory]):
     ) -> None:
         if not isinstance(ledger, AsyncLedger):
             raise InvalidInput("bad-argument", "AsyncSharedMemory takes an AsyncLedger.")
-        memory = SharedMemory(ledger._ledger, judge=judge, embedder=embedder)
+        memory = SharedMemory(ledger._blocking, judge=judge, embedder=embedder)
         super().__init__(memory, ledger._threads)
 
     add = awaited(SharedMemory.add)

@@ -74,7 +74,10 @@ def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
 
 def shown(value: object, limit: int = 60) -> str:
     """A JSON value in one line. Text keeps its quotes, so "1" and 1 do not look alike."""
-    text = json.dumps(value, ensure_ascii=False)
+    return clipped(json.dumps(value, ensure_ascii=False), limit)
+
+
+def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 

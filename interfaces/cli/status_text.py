@@ -2,7 +2,7 @@
 
 import sys
 
-from cowitness.interfaces.cli.output import shown, table, when
+from cowitness.interfaces.cli.output import clipped, shown, table, when
 from cowitness.ledger.views import Action, Count, Speaker, Status
 
 _FIELD_COLUMNS = 5
@@ -79,7 +79,7 @@ def _excerpts(texts: list[str], limit: int) -> list[str]:
     shared = next(parting, 0)
     start = min(shared - limit // 3, max(map(len, texts)) - limit + 1)
     cut = [f"…{text[start:]}" if start > 1 and text != "-" else text for text in texts]
-    return [text if len(text) <= limit else f"{text[: limit - 1]}…" for text in cut]
+    return [clipped(text, limit) for text in cut]
 
 
 def action_line(action: Action) -> str:

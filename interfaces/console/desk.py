@@ -41,12 +41,14 @@ class Desk:
 
     def overview(self) -> Json:
         ledger, by = self._ledger, self._name
+        rooms = self._memory.rooms(by=by)
         return {
             "disputes": _newest(ledger.disputes(by=by), _summary),
             "in_doubt": _newest(ledger.actions(in_doubt=True, by=by), Action.to_json),
             "superseded": _newest(ledger.actions(superseded=True, by=by), Action.to_json),
             "conflicts": _newest(self._memory.conflicts(by=by), Conflict.to_json),
-            "rooms": [room.to_json() for room in self._memory.rooms(by=by)],
+            "rooms": [room.to_json() for room in rooms],
+            "only_audited": [r.name for r in rooms if r.open_conflicts and not self._is_in(r.name)],
         }
 
     def recall(self, query: str = "") -> Json:
@@ -97,6 +99,10 @@ class Desk:
     def audit(self) -> Json:
         self._auditing.start()
         return self._auditing.state
+
+    def _is_in(self, room: str) -> bool:
+        file, registry = self._memory._room_file(room, self._name)
+        return file.admits(registry.principal(self._name))
 
 
 def _newest(views: Iterable[T], shown: Callable[[T], Json]) -> Json:

@@ -113,7 +113,9 @@ class Follower:
             head = _open(self.lineage, note)
         except VerificationFailed:
             head = _open(self.identify()[0], note)  # the key may have been rotated
-        if floor and floor.key not in self.lineage.keys and self._gave_up(floor):
+        if floor and floor.key not in self.lineage.keys:
+            self.identify()  # another process may have seen a rotation
+        if floor and self._gave_up(floor):
             _warn_of_loss(floor, head, last)
             last.swap(bytes(floor), bytes(head))
         elif floor:
@@ -135,10 +137,10 @@ class Follower:
         """Whether a successor has lost the rotation to a key that was seen here. A thief of the
         older key could claim as much, so the successor's own key must have been given as trusted.
         """
-        keys = self.identify()[0].keys
-        origins = list(dict.fromkeys(key.name for key in keys))
-        if floor.key in keys or floor.key.name not in origins:
+        keys = self.lineage.keys
+        if floor.key in keys or all(key.name != floor.key.name for key in keys):
             return False
+        origins = list(dict.fromkeys(key.name for key in keys))
         later = origins[origins.index(floor.key.name) + 1 :]
         return any(key in keys and key.name in later for key in self._trust)
 

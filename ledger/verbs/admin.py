@@ -21,7 +21,7 @@ from cowitness.consensus.records.admin import (
 )
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.events import Erasure
-from cowitness.consensus.registry import Principal, Registry
+from cowitness.consensus.registry import Principal, Registry, check_not_reserved
 from cowitness.ledger import drafting
 from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.client import Location, is_server, locate
@@ -103,8 +103,8 @@ class Administration(Events, Log):
             raise InvalidInput("bad-record", "A name is text.", 'Pass them as enroll("a", "b").')
         if not names or (key and len(names) > 1) or len(set(map(fold, names))) < len(names):
             raise InvalidInput("bad-record", "Give each name once, and one name with a key.")
-        if LEDGER in map(fold, names):  # before a key is put among the ledger's own
-            raise Refused("name-taken", "The name 'ledger' is the ledger's own.", "Choose another.")
+        for name in names:  # before a key is put among the ledger's own
+            check_not_reserved(name, "Choose another.")
         granted = None if roles is None else _known_roles(roles)
         registry = self._registry(by)
         registry.require(self._name(registry, by), "admin")

@@ -72,16 +72,13 @@ function settlingForm({ id, memories }, person) {
 }
 
 /** The ledger decides; this only spares someone a form that it would refuse. */
-function whyNotSettle(person, room) {
+function whyNotSettle(person, onlyAudited) {
   if (!person.human) return "You are enrolled as an agent, and settling takes a person.";
-  if (!room || room.everyone || [room.host, ...room.members].includes(person.name)) return null;
-  const folded = (org) => org?.normalize("NFKC").toLowerCase();
-  const admitted = room.orgs.map(folded).includes(folded(person.org));
-  return admitted ? null : "You read this room as an auditor, and settling takes a member.";
+  return onlyAudited ? "You read this room as an auditor, and settling takes a member." : null;
 }
 
-function card(conflict, person, terms) {
-  const readOnly = whyNotSettle(person, terms);
+function card(conflict, person, onlyAudited) {
+  const readOnly = whyNotSettle(person, onlyAudited);
   const { room, reason, memories, owners, detector, score } = conflict;
   const row = h(
     "li",
@@ -104,8 +101,7 @@ export function memoryView() {
   const list = h("ul", { class: "cards" });
   const note = h("p", { class: "quiet" });
   const below = roomsSection();
-  const showLists = ({ conflicts, rooms, person }) => {
-    const terms = new Map(rooms.map((room) => [room.name, room]));
+  const showLists = ({ conflicts, rooms, only_audited: onlyAudited, person }) => {
     below.show(rooms);
     const none =
       "None is open in the rooms that you may read. The detector misses some, so this is no proof of agreement.";
@@ -113,7 +109,7 @@ export function memoryView() {
       list,
       conflicts.items,
       (each) => each.id,
-      (each) => card(each, person, terms.get(each.room)),
+      (each) => card(each, person, onlyAudited.includes(each.room)),
     );
     redraw(note, conflicts.count ? more(conflicts) : none, String);
   };
