@@ -1,6 +1,7 @@
 """The `demo` command: real commands on a new ledger, each checked against what is told of it."""
 
 import os
+import select
 import shlex
 import shutil
 import sys
@@ -18,6 +19,8 @@ from cowitness.interfaces.cli.output import say
 from cowitness.ledger import InvalidInput, Ledger
 from cowitness.signing.text import quoted
 
+_PAUSE_SECONDS = 60
+
 
 def demo(
     folder: Annotated[
@@ -29,14 +32,26 @@ def demo(
     place = _new_folder(folder)
     with _without_settings() as settings, chdir(place), Ledger.init() as ledger:
         stage = Stage(ledger)
-        stage.tell(f"All of this really happens, on a new ledger in {place}")
+        say(
+            "A shop's checkout is failing, and three agents each sign what they measure.",
+            "The agents are scripted. The signatures, verdicts and commands are real.",
+        )
         scenes.cast(stage)
-        for number, (title, scene) in enumerate(scenes.SCENES.items(), 1):
-            stage.heading(f"{number}. {title}")
-            scene(stage)
+        stage.play(scenes.OPENING)
+        stage.tell("Next come dissent, an oracle, a ruling, evidence and an audit.")
+        _pause()
+        stage.play(scenes.REST)
     stage.heading("Your turn")
     stage.tell("The ledger is still there, and one event still waits for a person. Try:")
     say("", *(f"    {line}" for line in (*_way_there(place, settings), *scenes.NEXT)))
+
+
+def _pause() -> None:
+    """Keeps the opening on the screen, but not for ever: a script may have a terminal too."""
+    if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
+        say("Press Enter to go on, or wait a minute.")
+        if select.select([sys.stdin], [], [], _PAUSE_SECONDS)[0]:
+            sys.stdin.readline()
 
 
 def _new_folder(folder: Path | None) -> Path:

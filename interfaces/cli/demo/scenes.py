@@ -15,18 +15,11 @@ _HALTED, _FAULT_FOUND = 3, 1
 _ORDER = "PURCHASE ORDER 7731\nItem: 2 TB drive\nOrdered: 500\n"
 _NOTE = "DELIVERY NOTE for order 7731\nItem: 2 TB drive\nCounted at the dock: 480\n"
 _POLICY = """name = "outage"
-
-[fields]
-error_rate = { type = "number", within = 0.005 }
-
-[actions.fail-over]
-when = ["error_rate > 0.5"]
-
-[actions.shed-load]
-when = ["error_rate > 0.05"]
-approvals = 1
+fields.error_rate = { type = "number", within = 0.005 }
+actions.fail-over = { when = ["error_rate > 0.5"] }
+actions.shed-load = { when = ["error_rate > 0.05"], approvals = 1 }
 """
-_ACT = "run outage --as deployer --policy outage --action {0} \\\n    -- touch {0}.done"
+_ACT = "run outage --as deployer --policy outage --action {0} -- touch {0}.done"
 _ROLLBACK = (
     "run last-good --as deployer --policy unanimous --action rollback \\\n"
     "    --when \"release in ['v40', 'v41']\" \\\n"
@@ -51,34 +44,29 @@ def cast(stage: Stage) -> None:
     ledger.enroll("deployer", roles=["actor"])
     ledger.enroll("checker", roles=["verifier"])
     ledger.enroll("on-call", roles=["resolver"], human=True)
-    stage.tell(
-        "A shop's checkout is failing. Three agents watch it: metrics, logs and traces. Each signs "
-        "what it recalls with a key of its own. The agents are scripted; the signatures, verdicts "
-        "and commands are not."
-    )
 
 
 def _agreement(stage: Stage) -> None:
-    stage.tell(
-        "How many requests fail? Each agent measures a little differently, and the policy says how "
-        "near is near enough. The result is a value that one of them signed."
-    )
-    Path("outage.toml").write_text(_POLICY)
-    stage.ledger.add_policy(Path("outage.toml"))
+    policy = Path("outage.toml")
+    policy.write_text(_POLICY)
+    stage.ledger.add_policy(policy)
+    stage.show(f"cat {policy}", policy.read_text())
     _testify(stage, "outage", "error_rate", 0.071, 0.07, "7.2%", policy="outage")
     stage.run("status outage")
     stage.expect_verdict("outage", "unanimous", {"error_rate": 0.071})
 
 
-def _permission(stage: Stage) -> None:
-    stage.tell("A PROCEED means only that they agree. Failing over takes a far higher rate.")
+def _condition(stage: Stage) -> None:
     stage.expect_refusal(_ACT.format("fail-over"), "condition-failed")
-    stage.tell("Shedding load is permitted, once a person has approved it.")
+
+
+def _approval(stage: Stage) -> None:
     stage.expect_refusal(_ACT.format("shed-load"), "needs-approval")
     stage.run("approve outage --action shed-load --as on-call --reason 'go ahead'")
     stage.run(_ACT.format("shed-load"))
-    stage.expect([each.name for each in Path().glob("*.done")], ["shed-load.done"])
-    stage.tell("It ran, and the fail-over did not.")
+    done = [each.name for each in Path().glob("*.done")]
+    stage.show("ls *.done", "\n".join(done))
+    stage.expect(done, ["shed-load.done"])
 
 
 def _split(stage: Stage) -> None:
@@ -122,9 +110,9 @@ def _rollback(stage: Stage) -> None:
     stage.tell("Now the rollback runs, and is handed the claim that stands. A retry is refused.")
     stage.run(_ROLLBACK)
     stage.expect_refusal(_ROLLBACK, "already-done")
-    ran = Path("rollbacks.log").read_text().splitlines()
-    stage.expect(ran, ['{"release": "v41"}'])
-    stage.tell(f"rollbacks.log has one line: {ran[0]}")
+    ran = Path("rollbacks.log").read_text()
+    stage.show("cat rollbacks.log", ran)
+    stage.expect(ran, '{"release": "v41"}\n')
 
 
 def _delivery(stage: Stage) -> None:
@@ -155,7 +143,7 @@ def _audit(stage: Stage) -> None:
     stage.run("verify export --trust ledger.key")
     halt = stage.ledger.status("first-error").receipt
     index = halt.index if halt else None
-    stage.tell(f"In a copy, someone edits the halt of scene 5, entry {index}, into a consensus.")
+    stage.tell(f"In a copy, someone edits the halt at entry {index} into a consensus.")
     shutil.copytree("export", "damaged")
     told, forged = b"DIVERGENCE_ESCALATED", b"CONSENSUS_REACHED"
     for tile in Path("damaged", "tile", "entries").rglob("*"):
@@ -183,9 +171,12 @@ def _read_the_documents(brief: Brief) -> Finding:
     return Finding("upheld", "only one document counts what arrived", counted[0])
 
 
-SCENES = {
-    "Near agreement": _agreement,
-    "A verdict permits only what it says": _permission,
+OPENING = {
+    "Near agreement: the policy says how near is near enough": _agreement,
+    "A refused condition: they agree, but on too low a rate to fail over": _condition,
+    "An approval: shedding load waits for a person": _approval,
+}
+REST = {
     "Two to one": _split,
     "An oracle overrules a majority": _oracle,
     "An escalation": _escalation,

@@ -3,32 +3,47 @@
 import io
 import shlex
 import textwrap
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import redirect_stderr, redirect_stdout
+from itertools import chain
 
 from cowitness.interfaces.cli.app import NOT_STARTED, main
 from cowitness.interfaces.cli.output import say
 from cowitness.ledger import Ledger, VerificationFailed
 
-_WIDTH = 80
+_PROSE_COLUMNS, _OUTPUT_COLUMNS = 80, 100
 
 
 class Stage:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
+        self._played = 0
+        self._last = ""
+
+    def play(self, scenes: Mapping[str, Callable[["Stage"], None]]) -> None:
+        for title, scene in scenes.items():
+            self._played += 1
+            self.heading(f"{self._played}. {title}")
+            scene(self)
 
     def heading(self, title: str) -> None:
-        say("", "", title, "=" * len(title))
+        say("", title, "=" * len(title))
+        self._last = "heading"
 
     def tell(self, text: str) -> None:
-        say("", *textwrap.wrap(text, _WIDTH, break_long_words=False, break_on_hyphens=False))
+        self._say("prose", _wrapped(text, _PROSE_COLUMNS))
+
+    def show(self, command: str, printed: str) -> None:
+        lines = textwrap.indent(f"$ {command}\n{printed}", "  ").splitlines()
+        wrapped = (_wrapped(line, _OUTPUT_COLUMNS, " " * 6) for line in lines)
+        self._say("command", chain.from_iterable(wrapped))
 
     def run(self, line: str, *, code: int = 0) -> str:
         """Runs a `cowitness` command line as it is shown, and returns what that printed."""
         printed = io.StringIO()
         with redirect_stdout(printed), redirect_stderr(printed):
             got = main(shlex.split(line.replace("\\\n", "")))
-        shown = f"$ cowitness {line}\n{printed.getvalue()}"
-        say("", *textwrap.indent(shown, "  ").splitlines())
+        self.show(f"cowitness {line}", printed.getvalue())
         self.expect(got, code)
         return printed.getvalue()
 
@@ -48,3 +63,16 @@ class Stage:
         self.expect(
             (status.method, status.claim, status.dissenters), (method, claim, [*dissenters])
         )
+
+    def _say(self, kind: str, lines: Iterable[str]) -> None:
+        """A blank line parts prose from commands."""
+        if self._last not in ("heading", kind):
+            say("")
+        say(*lines)
+        self._last = kind
+
+
+def _wrapped(text: str, columns: int, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        text, columns, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    ) or [""]
