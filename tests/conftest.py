@@ -1,6 +1,7 @@
 import os
 import shlex
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -39,15 +40,25 @@ def shared():
     return data
 
 
-@pytest.fixture(autouse=True)
-def no_ambient_ledger(monkeypatch, tmp_path_factory):
-    """No test may reach the developer's own ledger, keys or saved registries."""
-    for name in ("LEDGER", "KEYS", "PASSPHRASE", "TRUST", "CA_FILE", "ALLOW_HTTP"):
-        monkeypatch.delenv(f"COWITNESS_{name}", raising=False)
+@pytest.fixture(scope="session", autouse=True)
+def no_ambient_ledger(tmp_path_factory):
+    """No test may reach the developer's own ledger, keys, agent or saved registries."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", str(cache / "huggingface")))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
-    monkeypatch.setenv("COWITNESS_DETECTOR", "rules")  # and none loads a model unless it asks
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name == "SSH_AUTH_SOCK" or name.startswith("COWITNESS_"):
+                patch.delenv(name)
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(cache / "huggingface")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+        patch.setenv("COWITNESS_DETECTOR", "rules")  # and none loads a model unless it asks
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_state(monkeypatch, tmp_path_factory):
+    """Tests copy and fork ledgers, so none may meet the checkpoints of another."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / uuid4().hex))
 
 
 @pytest.fixture(autouse=True)
