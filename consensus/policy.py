@@ -166,8 +166,15 @@ class ConsensusPolicy(Model):
             undone = self.action(rule.undoes)
             if undone is None or undone.undoes:
                 raise ValueError(f"undoes: name another listed action, not one like {quoted(name)}")
-        if not rule.approvers and self.resolvers and len(self.resolvers) < (rule.approvals or 0):
-            raise ValueError("approvals: resolvers lists fewer people; add approvers = […]")
+        if rule.approvals and (people := set(map(fold, rule.approvers or self.resolvers or ()))):
+            if len(people) < rule.approvals:
+                raise ValueError("approvals: resolvers lists fewer people; add approvers = […]")
+            actors = set(map(fold, rule.actors or ()))
+            if actors and actors <= people and len(people) == rule.approvals:
+                raise ValueError(
+                    "actors: each is needed as an approver, and no one approves their own run; "
+                    "list another actor or approver"
+                )
 
     @classmethod
     def from_toml(cls, document: str | bytes) -> Self:

@@ -13,7 +13,7 @@ from cowitness.consensus.events.approvals import OpenRequest
 from cowitness.consensus.events.resources import ResourceState
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.events.values import Values, Withheld
-from cowitness.consensus.format.conditions import MISSING, Condition
+from cowitness.consensus.format.conditions import MISSING, Condition, value_at
 from cowitness.consensus.format.durations import in_words, microseconds_in
 from cowitness.consensus.format.permissions import ActionRule, Scope
 from cowitness.consensus.records.base import Record
@@ -155,18 +155,17 @@ class Permission:
                 yield self._contested(ruling)
 
     def bound_fields(self, fields: Mapping[str, str]) -> Refusals:
+        """`fields` are those of the claim that the action runs on."""
         for name, field in self.rule.arguments.items():
-            if field not in fields:
+            if self._agreed(field, fields) is MISSING:
                 message = f"The argument {quoted(name)} must be the claim's {quoted(field)}"
                 yield ActionRefused("wrong-argument", f"{message}, which it lacks.", _DO_NOT)
 
     def arguments(self, given: Any, fields: Mapping[str, str]) -> Refusals:
-        """`fields` are those of the claim that the action runs on."""
         yield from self.bound_fields(fields)
         for name, field in self.rule.arguments.items():
-            if field not in fields:
+            if (agreed := self._agreed(field, fields)) is MISSING:
                 continue
-            agreed = self.values.of({field: fields[field]})[field]
             value = given.get(name, MISSING) if isinstance(given, Mapping) else MISSING
             spec = self.state.policy.form.specs.get(field)
             if value is MISSING or not _same(value, agreed, bool(spec and spec.type == "set")):
@@ -258,12 +257,18 @@ class Permission:
         if needed is None:
             return
         if last := self.state.held.get(fold(self._action)):
-            if sum(not self.registry.discounts(e, self.size) for e in last.approvals) < needed:
+            people = {
+                e.record.by for e in last.approvals if not self.registry.discounts(e, self.size)
+            }
+            if len(people) < needed:
                 yield ActionRefused(
                     "approval-revoked",
                     f"{quoted(self._action)} was approved with a key that is now revoked.",
                     hint="To ask anew, a person checks, and then uses: cowitness release",
                 )
+            elif len(people - {actor}) < needed:
+                message = f"{quoted(actor)} approved {quoted(self._action)}, so another retries it."
+                yield ActionRefused("own-approval", message)
             return
         have = self.approvers(request, actor) if request else []
         if len(have) < needed:
@@ -290,6 +295,12 @@ class Permission:
             hint="Wait until enough people give the same ruling, or that person rules again.",
         )
 
+    def _agreed(self, field: str, fields: Mapping[str, str]) -> Any:
+        """As in a condition, a typed field that is reached by a path must be in normal form."""
+        value = value_at(field, self.values.of(fields))
+        spec = self.state.policy.form.specs.get(field)
+        return MISSING if spec and not spec.is_normal(value) else value
+
     def _failures(self, conditions: Sequence[Condition]) -> dict[str, str]:
         """By name, why a voter's or a deciding oracle's claim fails them."""
         decision = self.decision
@@ -308,7 +319,7 @@ class Permission:
             if not each.holds(values, form):
                 return (
                     f"The condition {printable(str(each)[:300])} fails for {whose}, "
-                    f"where {printable(each.field)} is {_shown(each.subject_in(values))}"
+                    f"where {printable(each.field)} is {_shown(value_at(each.field, values))}"
                 )
         return None
 

@@ -80,16 +80,9 @@ class Condition(Model):
         if problem := self._problem(spec) if spec else self._problem_without_type(form):
             raise ValueError(f"{quoted(self, 200)}: {problem}")
 
-    def subject_in(self, values: Mapping[str, Any]) -> Any:
-        """The field's value, or MISSING. A dotted name that is no field reaches into one."""
-        found: Any = values
-        for key in [self.field] if self.field in values else self.field.split("."):
-            found = found.get(key, MISSING) if isinstance(found, Mapping) else MISSING
-        return found
-
     def holds(self, values: Mapping[str, Any], form: Form) -> bool:
         """A field that is missing, or of another JSON type than the literal, fails."""
-        value, spec = self.subject_in(values), form.specs.get(self.field)
+        value, spec = value_at(self.field, values), form.specs.get(self.field)
         if spec and not spec.is_normal(value):  # a path into a field is signed as it was given
             return False
         literals = [_as_signed(each, spec) for each in self._literals]
@@ -132,6 +125,14 @@ class Condition(Model):
         if self.op in _INEQUALITIES and not is_normal("number", self.literal):
             return "a field with no type is ordered only against a number"
         return None
+
+
+def value_at(field: str, values: Mapping[str, Any]) -> Any:
+    """The field's value, or MISSING. A dotted name that is no field reaches into one."""
+    found: Any = values
+    for key in [field] if field in values else field.split("."):
+        found = found.get(key, MISSING) if isinstance(found, Mapping) else MISSING
+    return found
 
 
 def _literal(text: str) -> Any:

@@ -149,10 +149,16 @@ class Form:
         found: dict[str, Any] = {}
         for key, value in claim.items():
             name = f"{prefix}{key}"
-            inside = name in self.parents and isinstance(value, Mapping)
-            if not inside and name not in self.specs:
+            if name in self.specs:
+                more = {name: value}
+            elif name not in self.parents:
                 raise self._unknown(name)
-            more = self.flat(value, f"{name}.") if inside else {name: value}
+            elif isinstance(value, Mapping | None):  # a model writes null for what it leaves out
+                more = self.flat(value or {}, f"{name}.")
+            else:
+                inner = ", ".join(each for each in self.specs if each.startswith(f"{name}."))
+                message = f"{quoted(name)} must be an object, which holds {quoted(inner, 600)}."
+                raise InvalidInput("bad-claim", message)
             if twice := found.keys() & more.keys():
                 raise InvalidInput("bad-claim", f"The claim gives {quoted(min(twice))} twice.")
             found |= more

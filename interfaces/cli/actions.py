@@ -16,6 +16,7 @@ from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import NOT_STARTED, CommandExit
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson, SignerOnly
 from cowitness.interfaces.cli.filters import NewestFirst, filtered
+from cowitness.interfaces.cli.flags import gathered
 from cowitness.interfaces.cli.options import EventArgument, ReasonOption, duration, json_value
 from cowitness.interfaces.cli.output import hinting, say, shown
 from cowitness.interfaces.cli.status_text import action_line
@@ -35,59 +36,69 @@ _REFUSAL_HINTS = {
 }
 
 
-PolicyOption = Annotated[str, Option(metavar="NAME", help="The policy the event must be under.")]
-ExpectOption = Annotated[
-    str | None, Option(metavar="JSON", help="Refuse unless this is the reconciled claim.")
-]
-WaitOption = Annotated[
-    str, Option(metavar="5m", help="Wait this long for a PROCEED, and for approvals.")
-]
-SingleOption = Annotated[
-    bool, Option("--allow-single", help="Accept a verdict that rests on one witness.")
-]
-IdempotentOption = Annotated[
-    bool, Option("--idempotent", help="It may run again after a failure, with the same key.")
-]
-ScopeOption = Annotated[
-    Scope, Option(help="A local or reversible action may rest on your own recollection.")
-]
-MemoryOption = Annotated[
-    list[str] | None,
-    Option(metavar="ID", help="A memory that must be live, checked and uncontested."),
-]
-WhenOption = Annotated[
-    list[str] | None,
-    Option(metavar="CONDITION", help="The claim must meet it, like 'approve == true'. Repeatable."),
-]
-AgeOption = Annotated[
-    str | None, Option(metavar="10m", help="Refuse a verdict that needs words older than this.")
-]
-ArgumentsOption = Annotated[
-    str | None, Option(metavar="JSON", help="An object, which is bound beside the command.")
-]
-RefOption = Annotated[
-    str | None, Option(metavar="TEXT", help="A deployment's or a trace's id, kept for good.")
-]
+def _terms(
+    policy: Annotated[str, Option(metavar="NAME", help="The policy the event must be under.")],
+    action: ActionOption,
+    when: Annotated[
+        list[str] | None,
+        Option(
+            metavar="CONDITION", help="The claim must meet it, like 'approve == true'. Repeatable."
+        ),
+    ] = None,
+    max_age: Annotated[
+        str | None, Option(metavar="10m", help="Refuse a verdict that needs words older than this.")
+    ] = None,
+    arguments: Annotated[
+        str | None, Option(metavar="JSON", help="An object, which is bound beside the command.")
+    ] = None,
+    ref: Annotated[
+        str | None, Option(metavar="TEXT", help="A deployment's or a trace's id, kept for good.")
+    ] = None,
+    expect: Annotated[
+        str | None, Option(metavar="JSON", help="Refuse unless this is the reconciled claim.")
+    ] = None,
+    wait: Annotated[
+        str, Option(metavar="5m", help="Wait this long for a PROCEED, and for approvals.")
+    ] = "0s",
+    allow_single: Annotated[
+        bool, Option("--allow-single", help="Accept a verdict that rests on one witness.")
+    ] = False,
+    idempotent: Annotated[
+        bool, Option("--idempotent", help="It may run again after a failure, with the same key.")
+    ] = False,
+    scope: Annotated[
+        Scope, Option(help="A local or reversible action may rest on your own recollection.")
+    ] = "shared",
+    memory: Annotated[
+        list[str] | None,
+        Option(metavar="ID", help="A memory that must be live, checked and uncontested."),
+    ] = None,
+) -> dict[str, Any]:
+    """The flags of `run` and `check`, as the gate takes them."""
+    return {
+        "action": action,
+        "arguments": _arguments(arguments),
+        "expect": None if expect is None else required_claim(json_value(expect)),
+        "policy": policy,
+        "when": when or [],
+        "max_age": None if max_age is None else duration(max_age),
+        "ref": ref,
+        "wait": duration(wait),
+        "allow_single": allow_single,
+        "idempotent": idempotent,
+        "scope": scope,
+        "memories": memory or [],
+    }
 
 
+@gathered("terms", _terms)
 def run(
     event: EventArgument,
     command: Annotated[
         list[str], Argument(metavar="-- COMMAND…", help="It is run without a shell.")
     ],
     call: SignerOnly,
-    policy: PolicyOption,
-    action: ActionOption,
-    when: WhenOption = None,
-    max_age: AgeOption = None,
-    arguments: ArgumentsOption = None,
-    ref: RefOption = None,
-    expect: ExpectOption = None,
-    wait: WaitOption = "0s",
-    allow_single: SingleOption = False,
-    idempotent: IdempotentOption = False,
-    scope: ScopeOption = "shared",
-    memory: MemoryOption = None,
+    terms: dict[str, Any],
 ) -> None:
     """Run a command once, and only if the verdict permits it.
 
@@ -101,28 +112,14 @@ def run(
         script = Path(command[0]).is_file()
         hint = "A script needs a path such as ./NAME, and `chmod +x`." if script else ""
         raise InvalidInput("no-such-command", f"There is no command {quoted(command[0])}.", hint)
-    given, relay = _arguments(arguments), signals.Relay()
+    given, relay = terms.pop("arguments"), signals.Relay()
     with ExitStack() as stack:
         try:
             stack.enter_context(signals.handled(relay))
             folder = TemporaryDirectory(prefix="cowitness-", ignore_cleanup_errors=True)
             claim_file = Path(stack.enter_context(folder), "claim.json")
             stack.enter_context(hinting(_REFUSAL_HINTS))
-            permit = call.ledger.authorise(
-                event,
-                action=action,
-                arguments=given | {"command": command},
-                expect=None if expect is None else required_claim(json_value(expect)),
-                policy=policy,
-                when=when or [],
-                max_age=None if max_age is None else duration(max_age),
-                ref=ref,
-                wait=duration(wait),
-                allow_single=allow_single,
-                idempotent=idempotent,
-                scope=scope,
-                memories=memory or [],
-            )
+            permit = call.ledger.authorise(event, arguments=given | {"command": command}, **terms)
             relay.hold()
         except KeyboardInterrupt:
             raise ActionRefused("interrupted", "The command was not started.") from None
@@ -141,47 +138,23 @@ def run(
     raise CommandExit(code)
 
 
+@gathered("terms", _terms)
 def check(
     event: EventArgument,
     call: SignerAndJson,
-    policy: PolicyOption,
-    action: ActionOption,
-    when: WhenOption = None,
-    max_age: AgeOption = None,
-    arguments: ArgumentsOption = None,
-    ref: RefOption = None,
-    expect: ExpectOption = None,
-    wait: WaitOption = "0s",
-    allow_single: SingleOption = False,
-    idempotent: IdempotentOption = False,
-    scope: ScopeOption = "shared",
-    memory: MemoryOption = None,
+    terms: dict[str, Any],
     command: Annotated[
         list[str] | None,
-        Argument(metavar="[-- COMMAND…]", help="Without it, any that awaits approval will do."),
+        Argument(metavar="[-- COMMAND…]", help="Without it, the one that was asked for or tried."),
     ] = None,
 ) -> None:
     """Ask whether `run` would start, and write nothing. Exits 0, or 125."""
-    given = _arguments(arguments)
+    given = terms.pop("arguments")
+    bound = (
+        given | {"command": command} if command else _as_before(call, event, terms["action"], given)
+    )
     with hinting(_REFUSAL_HINTS):
-        bound = (
-            given | {"command": command} if command else _as_requested(call, event, action, given)
-        )
-        allowed = call.ledger.check(
-            event,
-            action=action,
-            arguments=bound,
-            expect=None if expect is None else required_claim(json_value(expect)),
-            policy=policy,
-            when=when or [],
-            max_age=None if max_age is None else duration(max_age),
-            ref=ref,
-            wait=duration(wait),
-            allow_single=allow_single,
-            idempotent=idempotent,
-            scope=scope,
-            memories=memory or [],
-        )
+        allowed = call.ledger.check(event, arguments=bound, **terms)
     call.report(allowed, f"{allowed.action} may run now, on {shown(allowed.claim, 400)}.")
 
 
@@ -236,17 +209,19 @@ def _arguments(text: str | None) -> dict[str, Any]:
     return given
 
 
-def _as_requested(call: Call, event: str, action: str, given: dict[str, Any]) -> Any:
-    """The arguments of the best-approved request that has these, with whatever command."""
+def _as_before(call: Call, event: str, action: str, given: dict[str, Any]) -> Any:
+    """These arguments, with the command of the try to repeat or of the best-approved request."""
     try:
         loaded = session_of(call.ledger).event(event)
     except (NotFound, Refused):
         return given  # the gate says why
-    requests = requests_of(loaded, session_of(call.ledger).contents(loaded))
-    for each in sorted(requests, key=lambda each: -len(each.approvals)):
-        asked = each.arguments if isinstance(each.arguments, dict) else {}
-        if fold(each.action) == fold(action) and asked | {"command": 0} == given | {"command": 0}:
-            return each.arguments
+    contents, held = session_of(call.ledger).contents(loaded), loaded.state.held.get(fold(action))
+    requests = sorted(requests_of(loaded, contents), key=lambda each: -len(each.approvals))
+    earlier = [contents.document(loaded.state, held.authorisation).get("arguments")] if held else []
+    earlier += [each.arguments for each in requests if fold(each.action) == fold(action)]
+    for each in earlier:
+        if isinstance(each, dict) and each | {"command": 0} == given | {"command": 0}:
+            return each
     return given
 
 

@@ -73,7 +73,7 @@ def _lines(request: ApprovalRequest) -> list[str]:
     facts += [("Arguments", shown(request.arguments, _WHOLE))]
     facts += [("Claim", shown(request.claim, _WHOLE))]
     facts += [("Condition", f"{each}, checked again when it runs") for each in request.when]
-    facts += [("Reference", request.ref)] if request.ref else []
+    facts += [("Asked in", f"{request.ref}; the run may have another ref")] if request.ref else []
     facts += [("Retries", "it is idempotent, and may retry unasked")] * request.idempotent
     facts += [("Approved", f"{each.by}: {each.reason}") for each in request.approvals]
     who = ", ".join(request.approvers or ["the event's resolvers"])

@@ -18,7 +18,7 @@ _COPIES = "Earlier backups and exports still hold it, as does PostgreSQL until i
 _KEPT = {
     "legal-hold": "under a legal hold",
     "too-young": "below a minimum age",
-    "in-doubt": "with an action running or in doubt",
+    "in-doubt": "with an action running, failed or in doubt",
 }
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
 from typing import cast
 
+from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.retention import RetentionState, last_word
-from cowitness.consensus.events.state import EVENTS
+from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.events import Erasure
 from cowitness.consensus.records.retention import RETENTION, Retention, RetentionLift
@@ -18,7 +19,7 @@ from cowitness.ledger.results.views import Receipt, moment
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.ledger.verbs.finding import mentions, registry_document
 from cowitness.signing.errors import InvalidInput, NotFound, Refused
-from cowitness.signing.text import quoted
+from cowitness.signing.text import fold, quoted
 
 _ERASURES_PER_COMMIT = 10_000  # each commit rewrites a SQLite file
 
@@ -95,9 +96,9 @@ class Retaining(Verbs):
     ) -> Erased:
         """Erases the events that `where` selects, and on which no one has signed for that long.
 
-        It keeps those that a retention covers, or that have an action running or in doubt. It goes
-        on only if `confirm`, which is shown the dry run, agrees. It takes an admin who is also an
-        auditor. Returns what was erased and kept. Raises as `erase` does.
+        It keeps those that a retention covers, or with an action that runs or needs a person. It
+        goes on only if `confirm`, which is shown the dry run, agrees. It takes an admin who is also
+        an auditor. Returns what was erased and kept. Raises as `erase` does.
         """
         session, search = self._session, Search.of(where, newest_first=False)
         age = than.total_seconds() if isinstance(than, timedelta) else than
@@ -119,7 +120,7 @@ class Retaining(Verbs):
                 except Refused as refusal:
                     kept[state.event] = refusal.code
                     continue
-                if any(each.state == "in-doubt" for each in state.held.values()):
+                if any(_is_unsettled(state, each) for each in state.attempts.values()):
                     kept[state.event] = "in-doubt"
                 else:
                     chosen.append(state.event)
@@ -152,3 +153,10 @@ class Retaining(Verbs):
         if registry.rulebook == 1:  # a server of release 0.1 has no such subject
             return RetentionState(RETENTION)
         return cast(RetentionState, self._session.read([RETENTION], by).states[RETENTION])
+
+
+def _is_unsettled(state: EventState, attempt: Attempt) -> bool:
+    """Under rulebook 1 a release frees only the last try, but its signer has checked them all."""
+    action = attempt.authorisation.record.action
+    checked = state.released.get(fold(action), state.manifest).index > attempt.authorisation.index
+    return state.needs_person(attempt) or (not checked and attempt in state.running(action))

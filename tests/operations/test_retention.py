@@ -109,6 +109,29 @@ def test_old_events_are_erased_in_one_commit_once_that_is_confirmed(cli, monkeyp
     assert b"secret r/1" not in b"".join(each.read_bytes() for each in Path(".cowitness").iterdir())
 
 
+def test_erasing_in_bulk_keeps_each_event_whose_action_runs_or_needs_a_person(ledger):
+    def start(event):
+        terms = {"policy": "majority", "allow_single": True, "idempotent": True}
+        return ledger.authorise(event, action="x", by="a", **terms).authorisation
+
+    for event in ("done", "failed", "overtaken", "released", "retried"):
+        witnessed(ledger, event)
+    ledger.finish("done", start("done"), by="a")
+    ledger.finish("failed", start("failed"), failed=True, by="a")
+    slow = start("overtaken")
+    ledger.release("overtaken", "x", by="resolver", **WHY)
+    start("overtaken")
+    ledger.finish("overtaken", slow, by="a")
+    for event in ("released", "retried"):
+        start(event)
+        ledger.finish(event, start(event), failed=event == "released", by="a")
+    ledger.release("released", "x", by="resolver", **WHY)
+
+    done = ledger.erase_older(0, **WHY)
+    assert done.kept == {"failed": "in-doubt", "overtaken": "in-doubt"}
+    assert done.erased == ["done", "released", "retried"]
+
+
 @pytest.mark.parametrize("through_a_server", [False, True])
 def test_find_lists_every_mention_and_none_after_erasure(ledger, server, through_a_server):
     witnessed(ledger, "claimed", {"who": {"name": "ZOË\n Quux"}})

@@ -24,6 +24,7 @@ rate = { type = "number", within = 0.005 }
 first = { type = "datetime", within = "30s" }
 replica.lag = { type = "number", within = "10%" }
 hosts = { type = "set", optional = true }
+disk.free = { type = "number", optional = true }
 summary = "note"
 """
 CLAIM = {
@@ -46,7 +47,9 @@ def test_three_agents_that_nearly_agree_are_unanimous(stage, event):
     stage.attest(
         event, CLAIM | {"rate": 0.071, "summary": "Bad.", "hosts": ["b", "a", "b"]}, by="a"
     )
-    stage.attest(event, CLAIM | {"region": "EU", "primary": " DB-2", "hosts": None}, by="b")
+    stage.attest(
+        event, CLAIM | {"region": "EU", "primary": " DB-2", "hosts": None, "disk": None}, by="b"
+    )
     flat = {name: value for name, value in CLAIM.items() if name != "replica"}
     later = {
         "rate": "7.2%",
@@ -89,7 +92,8 @@ def test_an_optional_field_joins_the_result_once_it_is_won_and_never_halts(stage
     [
         ({"rte": 1}, "unknown-field", "'rte'"),
         ({"replica": {"lag": 1, "host": "x"}}, "unknown-field", "'replica.host'"),
-        ({"replica": 5}, "unknown-field", "'replica'"),
+        ({"replica": 5}, "bad-claim", "an object, which holds 'replica.lag'"),
+        ({"replica": None}, "missing-field", "'replica.lag'"),
         ({"replica.lag": 5}, "bad-claim", "twice"),
         ({"rate": None}, "missing-field", "'rate' (a JSON number"),
         ({"primary": "db-3"}, "unreadable-value", "'db-1, db-2'"),
@@ -113,6 +117,7 @@ def test_a_claim_that_does_not_fit_is_refused_with_the_reason(stage, event, chan
         (CLAIM | {"hosts": ["b", "a"]}, "not-normal", "sorted"),
         (CLAIM | {"first": "2026-03-04 10:00"}, "not-normal", "2026-03-04T15:30:00Z"),
         (CLAIM | {"primary": True}, "not-normal", "db-1"),
+        (CLAIM | {"disk": None}, "not-normal", "no empty object"),
     ],
 )
 def test_the_ledger_holds_a_client_of_its_own_to_the_form(stage, event, claim, code, hint):
@@ -258,6 +263,9 @@ def test_the_schema_is_the_form():
         ("[actions.go]\nmax_age = 900", "actions.go.max_age: takes a number and one unit"),
         ('[actions.go]\nactors = "a"', "actions.go.actors: it takes a list"),
         ('[actions.go]\napprovals = 2\napprovers = ["a"]', "more people than approvers"),
+        ('[actions.go]\napprovals = 1\napprovers = ["A"]\nactors = ["a"]', "own run"),
+        ('resolvers = ["a", "b"]\n[actions.go]\napprovals = 2\nactors = ["b", "a"]', "own run"),
+        ('resolvers = ["a", "A"]\n[actions.go]\napprovals = 2', "resolvers lists fewer"),
         ('[actions.go]\nonce_per = { label = "s", for = "1m" }', "list the policy's openers"),
         ('[actions.go]\nundoes = "go"', "name another listed action"),
         ("[actions.go]\n[actions.GO]", "listed twice"),

@@ -69,6 +69,21 @@ def test_a_shift_on_the_command_line(cli):
     cli("verify")
 
 
+def test_check_without_a_command_asks_about_the_one_that_would_be_retried(cli):
+    for line in (
+        "init",
+        "enroll a",
+        "open e --witness a",
+        """attest e --as a --claim '{"x": 1}'""",
+    ):
+        cli(line)
+    asked = "e --as a --policy majority --action go --allow-single --idempotent"
+    cli(f"run {asked} -- false", code=1)
+    cli(f"check {asked}")
+    for other in ("-- true", """--arguments '{"n": 1}'"""):
+        assert "changed-arguments" in cli(f"check {asked} {other}", code=125).err
+
+
 @pytest.mark.parametrize("given", ["[1]", '{"command": 1}', "nonsense"])
 def test_arguments_are_an_object_that_leaves_the_command_alone(cli, given):
     cli("init")

@@ -95,6 +95,42 @@ def test_a_retry_needs_the_approvals_to_still_count(stage):
     team.refused("approval-revoked", idempotent=True)
 
 
+def test_no_one_retries_on_their_own_approval(stage):
+    go = {"approvals": 1, "approvers": ["ann", "bob"], "actors": ["ann", "bob"]}
+    team = Team(stage, go).open(0.07, 0.07)
+    team.refused("needs-approval", "go", "bob", idempotent=True)
+    team.approve("ann")
+    team.start("go", "bob", idempotent=True)
+    team.refused("own-approval", "go", "ann", idempotent=True)
+    team.start("go", "bob", idempotent=True)
+
+
+def test_an_approval_serves_one_run_whichever_try_or_permitted_actor_asks(stage):
+    team = Team(stage, {"approvals": 1}).open(0.07, 0.07)
+    team.refused("needs-approval", ref="try-1")
+    team.approve("ann")
+    team.run("go", "bob", ref="try-2")
+    team.refused("already-done", ref="try-1")
+    assert [(each.by, each.ref) for each in team.status.actions] == [("bob", "try-2")]
+
+
+def test_without_a_form_an_argument_is_bound_to_a_path_as_a_condition_is(stage):
+    team = Team(stage, {"arguments": {"on": "db.day"}}, fields={"db.day": "date"})
+
+    def agree(claim):
+        team.open()
+        for name in "ab":
+            stage.attest(team.event, claim, by=name)
+        return [each.code for each in team.status.listed_actions[0].lacks]
+
+    for lacking in ({"db": 1}, {"db": {"day": "4 March"}}):
+        assert agree(lacking) == ["wrong-argument"]
+        assert "lacks" in team.refused("wrong-argument", arguments={"on": "4 March"})
+    assert agree({"db": {"day": "2026-03-04"}}) == []
+    team.refused("wrong-argument", arguments={"on": "2026-03-05"})
+    team.run(arguments={"on": "2026-03-04"})
+
+
 def test_a_late_outcome_hides_no_attempt_that_started_meanwhile(stage):
     team = labelled(Team(stage, ONCE, actions=UNDO))
     slow = team.start()
