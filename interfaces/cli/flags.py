@@ -1,6 +1,6 @@
 """Lets commands share a group of flags, which each takes as one parameter."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import wraps
 from inspect import Signature, signature
 from typing import Any
@@ -8,9 +8,14 @@ from typing import Any
 Command = Callable[..., None]
 
 
-def gathered(name: str, gather: Callable[..., object]) -> Callable[[Command], Command]:
-    """Shows Typer the parameters of `gather` in place of `name`, which gets what that returns."""
-    flags = signature(gather).parameters
+def gathered(
+    name: str, gather: Callable[..., object], only: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """Shows Typer the parameters of `gather` in place of `name`, which gets what that returns.
+
+    With `only`, the other parameters keep their defaults.
+    """
+    flags = {n: each for n, each in signature(gather).parameters.items() if n in only or not only}
 
     def decorate(command: Command) -> Command:
         @wraps(command)

@@ -1,12 +1,12 @@
 """The flags of every command that reads tables, as one parameter: `options`."""
 
-import inspect
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial
 from typing import Annotated, Any, cast
 
 from typer import Option
 
+from cowitness.interfaces.cli.flags import Command, gathered
 from cowitness.ledger.importing import ImportOptions
 
 _flag = partial(Option, rich_help_panel="Reading tables")
@@ -65,22 +65,6 @@ def _options(
     )
 
 
-def reads_tables(*only: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Shows Typer these flags, or all, in place of a command's `options`, and gathers them."""
-    flags = {
-        n: p for n, p in inspect.signature(_options).parameters.items() if n in only or not only
-    }
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @wraps(command)
-        def gathering(**given: Any) -> None:
-            options = _options(**{name: given.pop(name) for name in flags})
-            command(options=options, **given)
-
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-        shown = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *flags.values())]
-        gathering.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
-        gathering.__annotations__ = {each.name: each.annotation for each in shown}
-        return gathering
-
-    return decorate
+def reads_tables(*only: str) -> Callable[[Command], Command]:
+    """Shows Typer these flags, or all, in place of a command's `options`."""
+    return gathered("options", _options, only)
