@@ -55,7 +55,10 @@ Names = Annotated[tuple[Name, ...], Field(max_length=limits.WITNESSES)]
 
 
 class ConsensusPolicy(Model):
-    """A list of names that is left out permits anyone who holds the role."""
+    """How an event is decided, who may take part, and what its verdict permits.
+
+    A list of names that is left out permits anyone who holds the role.
+    """
 
     name: Name = "unnamed"
     rule: Literal["majority", "unanimous", "threshold", "weighted"] = "majority"

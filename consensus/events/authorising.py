@@ -114,7 +114,7 @@ def outlook(asked: Permission, action: str) -> list[ActionRefused]:
         return [ActionRefused("erased", "The event's content was erased.")]
     if last := state.held.get(fold(action)):
         return [_held(last)]
-    lacking = list(asked.undoing() if asked.rule.undoes else _verdict(state, allow_single=False))
+    lacking = list(_grounds(asked, allow_single=False))
     if not lacking:
         lacking += [*asked.independent(None), *asked.conditions(())]
         lacking += [*asked.bound_fields(asked.decision.fields), *asked.age(None)]
@@ -293,6 +293,15 @@ def _check_repeat(state: EventState, last: Attempt, request: Intent) -> None:
         )
 
 
+def _grounds(asked: Permission, allow_single: bool) -> Refusals:
+    """An undoing rests on a void, or on a PROCEED that would do for any other action."""
+    if asked.rule.undoes:
+        lacking = list(asked.undoing())
+        if lacking or asked.state.is_void(asked.registry, asked.size):
+            return iter(lacking)
+    return _verdict(asked.state, allow_single)
+
+
 def _verdict(state: EventState, allow_single: bool) -> Refusals:
     event, receipt = quoted(state.event), state.receipt
     if receipt is None or state.verdict is ConsensusVerdict.PENDING:
@@ -318,7 +327,7 @@ def _check_verdict(
 ) -> Mapping[str, str]:
     """Returns the fields that the action runs on, where the policy has any use for them."""
     state, event = asked.state, quoted(asked.state.event)
-    _raise_first(asked.undoing() if asked.rule.undoes else _verdict(state, intent.allow_single))
+    _raise_first(_grounds(asked, intent.allow_single))
     if state.receipt is None or intent.receipt != state.receipt.id:
         raise ActionRefused("stale", f"The verdict on {event} changed meanwhile.", "Try again.")
     basis = None

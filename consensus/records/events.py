@@ -18,6 +18,8 @@ FindingResult = Literal["upheld", "equal", "neither", "unable"]
 
 
 class ConsensusVerdict(StrEnum):
+    """An event's verdict. `proceeds` says whether an action may rely on it."""
+
     CONSENSUS_REACHED = "CONSENSUS_REACHED"
     SINGLE_WITNESS = "SINGLE_WITNESS"
     PENDING = "PENDING"

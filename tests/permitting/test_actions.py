@@ -16,7 +16,6 @@ from tests.support import eventually, raises
 ABOVE = {"when": ["rate > 0.05"]}
 TWO = {"approvals": 2, "approvers": list(PEOPLE)}
 ONCE = {"once_per": {"label": "service", "for": "30m"}}
-UNDO = {"back": {"undoes": "go"}}
 
 
 def test_a_unanimous_no_does_not_run_the_payment_and_uses_nothing_up(stage):
@@ -316,6 +315,15 @@ def test_undoing_takes_a_closed_action_and_more_than_a_halt(stage, overturn):
     assert team.run("back", **terms).claim == permit.claim
     assert team.event not in [each.event for each in stage.actions(superseded=True)]
     assert [each.undone for each in team.status.actions] == [True, False]
+
+
+def test_one_witness_is_no_more_ground_for_undoing_than_for_doing(stage):
+    team = Team(stage, actions={"back": {"undoes": "go"}}).open(0.2, panel="a")
+    team.say("oracle", 0.07)
+    team.run()
+    stage.abstain(team.event, by="oracle", amend=True)
+    team.refused("single-witness", "back")
+    team.run("back", allow_single=True)
 
 
 def test_no_one_rules_on_their_own_event_or_acts_on_their_own_ruling(stage):
