@@ -24,6 +24,7 @@ from cowitness.consensus.records.base import LATEST_RULEBOOK, LEDGER, Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import Erasure, Escalation, Reconciliation, VerdictReceipt
 from cowitness.consensus.records.memory import Link, MemoryErasure
+from cowitness.consensus.records.retention import Retention, RetentionLift
 from cowitness.consensus.registry import FOUNDING_ROLES
 from cowitness.consensus.verdict.decision import REASONS
 from cowitness.interfaces.notify.notices import Audience, Notice
@@ -226,6 +227,22 @@ def _erasure(source: _Source) -> Iterator[Data]:
     yield {"open": None, "by": record.by} | what
 
 
+def _retention(source: _Source) -> Iterator[Data]:
+    """A lift is told with the terms that it ends."""
+    record = source.entry.record
+    lifted = isinstance(record, RetentionLift)
+    entry: Entry[Any] = source.states[0].entries[record.retention] if lifted else source.entry
+    yield {
+        "open": None,
+        "by": record.by,
+        "lifted": lifted,
+        "retention": entry.index,
+        "event": entry.record.event,
+        "labels": dict(entry.record.labels),
+        "min_age": entry.record.min_age and entry.record.min_age / 10**6,
+    }
+
+
 @dataclass(frozen=True)
 class Topic:
     """`describe` yields the data of each notice that an entry of one of the `kinds` makes."""
@@ -259,6 +276,7 @@ TOPICS = {
         (Enrolment, Rotation, Revocation, Enactment, Upgrade), "privilege.changed", _privilege
     ),
     "erasure": Topic((Erasure, MemoryErasure), "content.erased", _erasure),
+    "retention": Topic((Retention, RetentionLift), "retention.changed", _retention),
 }
 
 

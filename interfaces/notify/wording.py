@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cowitness.consensus import ConsensusVerdict
+from cowitness.consensus.format.durations import in_words
 from cowitness.interfaces.notify.notices import Notice
 from cowitness.interfaces.notify.topics import Data
 from cowitness.signing.text import counted, printable
@@ -95,6 +96,18 @@ def _erasure(data: Data) -> list[str]:
     return [f"{n.capitalize()}: {inert(data[n])}" for n in ("event", "memory", "by") if n in data]
 
 
+def _retention(data: Data) -> list[str]:
+    age = data["min_age"]
+    what = f"minimum age of {in_words(round(age * 10**6))}" if age else "legal hold"
+    labels = _names([f"{key}={value}" for key, value in data["labels"].items()])
+    events = f"Labels: {labels}" if labels else "It is for every event."
+    return [
+        f"{'Lifted' if data['lifted'] else 'Added'}: the {what} of entry {data['retention']}",
+        f"Event: {inert(data['event'])}" if data["event"] else events,
+        f"By: {inert(data['by'])}",
+    ]
+
+
 _WORDING: dict[str, tuple[str, Callable[[Data], list[str]]]] = {
     "event.escalated": ("An event waits for a person", _escalation),
     "memory.conflict": ("Two memories conflict", _conflict),
@@ -104,6 +117,7 @@ _WORDING: dict[str, tuple[str, Callable[[Data], list[str]]]] = {
     "action.in_doubt": ("An action has not reported back", _unfinished),
     "privilege.changed": ("Privileges changed", _privilege),
     "content.erased": ("Content was erased", _erasure),
+    "retention.changed": ("What is kept from erasure changed", _retention),
 }
 
 

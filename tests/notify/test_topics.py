@@ -67,6 +67,8 @@ def test_everything_is_worded_and_a_destination_without_topics_gets_none_of_it(
     ledger.enroll("d", roles=["resolver"], human=True, update=True)
     escalate(ledger, "g")
     ledger.erase("g", reason="Asked to.")
+    ledger.retain(reason="A lawsuit.", labels={"service": "@here"})
+    ledger.lift_retention(ledger.retain(reason="Tax.", min_age=86_400).index, reason="Repealed.")
     assert [each.error for each in notifier.once()] == [None, None]
     assert told(other) == [("event.escalated",)]
     chats = receiver.chats()
@@ -75,6 +77,8 @@ def test_everything_is_worded_and_a_destination_without_topics_gets_none_of_it(
     assert "@" not in str(chats)
     assert "It needs 1 approval from: resolver" in chats[0]["message"]
     assert any("Human: no → yes" in each["message"] for each in chats)
+    assert "Added: the legal hold of entry" in str(chats)
+    assert "Lifted: the minimum age of 24h of entry" in str(chats)
 
 
 def test_a_request_is_sent_once_with_its_arguments_only_if_asked(ledger, config, receiver, other):
@@ -186,6 +190,20 @@ def test_privilege_changes_and_erasures_are_sent_from_now_on(ledger, config, rec
     assert change["before"]["roles"] == ["witness"]
     assert change["after"] == change["before"] | {"roles": ["resolver"], "human": True}
     assert other.requests == []
+
+
+def test_a_legal_hold_and_its_lifting_are_sent_to_whoever_may_know(ledger, config, receiver, other):
+    topics = {"topics": ["retention"], "content": True}
+    path = config(own=receiver.webhook(**topics), party=other.webhook(**topics, reader="a"))
+    notifier = Notifier(ledger, path)
+    agree(ledger)
+    hold = ledger.retain(reason="A confidential lawsuit.", event="e").index
+    ledger.lift_retention(hold, reason="Settled.")
+    notifier.once()
+    assert told(receiver, "lifted", "retention", "event", "min_age", "by") == [
+        ("retention.changed", lifted, hold, "e", None, "admin") for lifted in (False, True)
+    ]
+    assert ("confidential" in str(receiver.requests), other.requests) == (False, [])
 
 
 @pytest.mark.parametrize(
