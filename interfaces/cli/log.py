@@ -18,7 +18,7 @@ from cowitness.ledger.verbs.permits import persistently
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.text import quoted
 
-_Cursor = tuple[int, str]
+_Printed = tuple[int, str]
 """An entry's index, and its statement."""
 
 _LOOK_SECONDS = 5.0
@@ -40,14 +40,13 @@ def log(
     if not (follow or cursor):
         call.report_each(call.reading.log(start=start), _line, "No entries.")
         return
-    ledger, last = call.reading, _read_cursor(cursor)
+    ledger, place = call.reading, _Cursor(cursor)
 
     def print_new() -> None:
-        nonlocal last
-        for entry in _after(ledger, last, start):
+        for entry in _after(ledger, place.last, start):
             call.report(entry, _line(entry))
-            last = entry.index, entry.statement
-        _save_cursor(cursor, last)
+            place.last = entry.index, entry.statement
+        place.save()
 
     with signals.handled(signals.interrupt):
         try:
@@ -55,9 +54,9 @@ def log(
                 persistently(print_new, math.inf if follow else 0)
                 if not follow:
                     break
-                _wait(ledger, last[0] + 1 if last else start)
+                _wait(ledger, place.last[0] + 1 if place.last else start)
         except KeyboardInterrupt:
-            _save_cursor(cursor, last)
+            place.save()
 
 
 def checkpoint(call: AsAndJson) -> None:
@@ -82,7 +81,7 @@ def _line(entry: LogEntry) -> str:
     return f"{entry.index:>6}  {when(entry.time)}  {entry.kind:<16}  {entry.by}  {about}".rstrip()
 
 
-def _after(ledger: Ledger, last: _Cursor | None, start: int) -> Iterator[LogEntry]:
+def _after(ledger: Ledger, last: _Printed | None, start: int) -> Iterator[LogEntry]:
     """The last entry that was printed must still be there, or entries would go by unseen."""
     if last is None:
         return ledger.log(start=start)
@@ -103,18 +102,25 @@ def _wait(ledger: Ledger, size: int) -> None:
     persistently(lambda: session.backend.wait(size, _LOOK_SECONDS), math.inf)
 
 
-def _read_cursor(path: Path | None) -> _Cursor | None:
-    if path is None or not path.exists():
-        return None
+class _Cursor:
+    """The `last` entry that was printed, and the file that keeps it between runs."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self.last = self._saved = _read_cursor(path) if path and path.exists() else None
+
+    def save(self) -> None:
+        """After the lines have left, so that a crash repeats some and skips none."""
+        sys.stdout.flush()
+        if self._path and self.last and self.last != self._saved:
+            draft = self._path.with_name(f"{self._path.name}.new")
+            draft.write_text(f"{self.last[0]} {self.last[1]}\n")
+            draft.replace(self._path)
+            self._saved = self.last
+
+
+def _read_cursor(path: Path) -> _Printed:
     index, _, statement = path.read_text(errors="replace").strip().partition(" ")
     if not (index.isascii() and index.isdecimal() and len(index) < 16 and statement):
         raise InvalidInput("bad-cursor", f"{quoted(path, 200)} is not a cursor that `log` wrote.")
     return int(index), statement
-
-
-def _save_cursor(path: Path | None, last: _Cursor | None) -> None:
-    """After the lines have left, so that a crash repeats some and skips none."""
-    sys.stdout.flush()
-    if path and last and _read_cursor(path) != last:
-        (draft := path.with_name(f"{path.name}.new")).write_text(f"{last[0]} {last[1]}\n")
-        draft.replace(path)
