@@ -20,6 +20,7 @@ from cowitness.interfaces.cli.output import say
 from cowitness.ledger import Ledger
 from cowitness.ledger.verbs.base import session_of
 from cowitness.signing.errors import InvalidInput, missing_extra
+from cowitness.signing.syntax import saved_text
 from cowitness.signing.text import quoted
 
 NOT_DELIVERED = 2
@@ -146,7 +147,7 @@ def _bearer_secret(path: Path | None) -> str:
     secret = os.environ.get("COWITNESS_ALERTS_SECRET", "")
     if path:
         with path.open("rb") as file:
-            secret = file.read(2048).decode("utf-8-sig", "replace")
+            secret = saved_text(file.read(4096), "bad-secret", quoted(path, 200))
     if not _SECRET.fullmatch(secret.strip()):
         raise InvalidInput(
             "bad-secret",

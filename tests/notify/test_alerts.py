@@ -8,6 +8,7 @@ import urllib.request
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -125,6 +126,9 @@ def test_bad_terms_fail_at_the_start(ledger, cli, monkeypatch):
     monkeypatch.setenv("COWITNESS_ALERTS_SECRET", SECRET)
     assert "missing-role" in cli(line, "--as", "a", code=2).err
     assert "unknown-principal" in cli(line, "--as", "admin", "--witness", "x", code=2).err
+    Path("secret").write_text(f"{SECRET}\r\n", "utf-16")  # as PowerShell saves it
+    monkeypatch.delenv("COWITNESS_ALERTS_SECRET")
+    assert "missing-role" in cli(line, "--as", "a", "--secret-file", "secret", code=2).err
     assert opened(ledger) == []
 
 
@@ -137,6 +141,7 @@ def running(*command, **pipes):
             process.terminate()
 
 
+@pytest.mark.slow
 def test_the_real_alertmanager_opens_events_on_a_server(ledger, tmp_path):
     program = shutil.which("prometheus-alertmanager") or absent("Alertmanager is not installed")
     ledger.enroll("monitor", roles=["opener"])
