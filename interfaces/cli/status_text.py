@@ -117,7 +117,11 @@ def action_line(action: Action) -> str:
     basis = f"on receipt {action.receipt}" if action.receipt else "on its own recollection"
     warning = ", WHICH IS SUPERSEDED" if action.superseded else ", since undone" * action.undone
     warning += ", and was reviewed" * action.reviewed
-    warning += f", approved by {', '.join(action.approvers)}" * bool(action.approvers)
+    approvers = [
+        name + " (KEY REVOKED, no longer counts)" * (name in action.discounted_approvers)
+        for name in action.approvers
+    ]
+    warning += f", approved by {', '.join(approvers)}" * bool(approvers)
     warning += f", ref {action.ref}" * bool(action.ref)
     return f"{action.action} by {action.by} at entry {action.index}: {state}, {basis}{warning}"
 

@@ -17,7 +17,18 @@ from cowitness.ledger.results.views import moment
 
 
 def actions_of(state: EventState, contents: Contents) -> list[views.Action]:
-    return [_action(state, contents, attempt) for attempt in state.attempts.values()]
+    return [_action(state, contents, attempt, []) for attempt in state.attempts.values()]
+
+
+def actions_in(loaded: LoadedEvent, contents: Contents) -> list[views.Action]:
+    return [
+        _action(loaded.state, contents, attempt, discounted_approvers(loaded, attempt))
+        for attempt in loaded.state.attempts.values()
+    ]
+
+
+def discounted_approvers(loaded: LoadedEvent, attempt: Attempt) -> list[str]:
+    return [e.record.by for e in attempt.approvals if loaded.registry.discounts(e, loaded.size)]
 
 
 def requests_of(loaded: LoadedEvent, contents: Contents) -> list[views.ApprovalRequest]:
@@ -44,7 +55,9 @@ def conditions_of(state: EventState, intent: Intent, document: dict[str, Any]) -
     return list(map(str, (*(rule.when if rule else ()), *own)))
 
 
-def _action(state: EventState, contents: Contents, attempt: Attempt) -> views.Action:
+def _action(
+    state: EventState, contents: Contents, attempt: Attempt, discounted: list[str]
+) -> views.Action:
     entry, outcome = attempt.authorisation, attempt.outcome
     record, document = entry.record, contents.document(state, entry)
     return views.Action(
@@ -66,6 +79,7 @@ def _action(state: EventState, contents: Contents, attempt: Attempt) -> views.Ac
         when=conditions_of(state, record, document),
         ref=record.ref,
         approvers=[each.record.by for each in attempt.approvals],
+        discounted_approvers=discounted,
         undone=attempt.undone,
         reviewed=state.is_superseded(attempt) and not state.needs_review(attempt),
     )

@@ -45,6 +45,8 @@ class BriefClaim:
 
 @dataclass(frozen=True, kw_only=True)
 class Brief:
+    """What a verifier judges: conflicting claims and their evidence, without names or counts."""
+
     event: str
     statement: str
     claims: list[BriefClaim]
@@ -110,12 +112,13 @@ def open_brief(event: str, stored: StoredBrief, registry: Registry) -> Brief:
 def labels(exhibits: Iterable[Exhibit]) -> dict[str, str]:
     """By the claim's digest."""
     digests = sorted({digest for digest, _ in exhibits})
-    return {digest: _label(place) for place, digest in enumerate(digests)}
+    return {digest: letter(place) for place, digest in enumerate(digests)}
 
 
-def _label(place: int) -> str:
-    more, letter = divmod(place, 26)
-    return (_label(more - 1) if more else "") + chr(ord("A") + letter)
+def letter(place: int) -> str:
+    """A to Z, then AA, AB and so on."""
+    more, last = divmod(place, 26)
+    return (letter(more - 1) if more else "") + chr(ord("A") + last)
 
 
 def _require(holds: bool) -> None:

@@ -36,7 +36,7 @@ from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import VerdictInputs, Word
 from cowitness.consensus.verdict.vote import seats
 from cowitness.ledger.results import briefs
-from cowitness.ledger.results.actions import conditions_of
+from cowitness.ledger.results.actions import conditions_of, discounted_approvers
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.status import needs_of
@@ -78,6 +78,9 @@ _CAUSES = {
     "resource-busy": "it had run, or was running, for the same label",
     "denied": "a person had denied it",
     "needs-approval": "people had yet to approve it",
+    "own-approval": "it would have retried on its own approval",
+    "approval-revoked": "it was approved with a key that was later revoked",
+    "release-revoked": "it was released with a key that was later revoked",
     "nothing-to-undo": "there was nothing to undo",
     "still-running": "what it undoes was running or in doubt",
     "not-superseded": "what it undoes had not been superseded",
@@ -272,6 +275,8 @@ class _Explainer:
             basis += "; it has since been undone"
         if attempt.approvals:
             basis += f"; {_listed([each.record.by for each in attempt.approvals])} had approved"
+        if discounted := discounted_approvers(self._loaded, attempt):
+            basis += f", but the word of {_listed(discounted)} no longer counts (key revoked)"
         if record.ref:
             basis += f"; its reference is {record.ref}"
         if record.memories:

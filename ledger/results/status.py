@@ -17,7 +17,7 @@ from cowitness.consensus.verdict.scale import agreed
 from cowitness.consensus.verdict.vote import needed, seats
 from cowitness.ledger.results import views
 from cowitness.ledger.results.abridged import Abridged
-from cowitness.ledger.results.actions import actions_of, listed_actions, requests_of
+from cowitness.ledger.results.actions import actions_in, listed_actions, requests_of
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment
@@ -89,7 +89,7 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
         ],
         ruling=_ruling(loaded, contents, standing, None) if standing else None,
         receipt=_receipt(state),
-        actions=actions_of(state, contents),
+        actions=actions_in(loaded, contents),
         seen=seen,
         question=contents.document(state, manifest).get("question"),
         labels=dict(manifest.record.labels),

@@ -70,6 +70,8 @@ class LogEntry(View):
 
 @dataclass(frozen=True, kw_only=True)
 class PrincipalInfo(View):
+    """A principal as it is enrolled now, with its public `key`."""
+
     name: str
     key: str
     roles: list[Role]
@@ -182,6 +184,8 @@ class Action(View):
     """The policy's conditions, and the actor's own."""
     ref: str | None = None
     approvers: list[str] = field(default_factory=list)
+    discounted_approvers: list[str] = field(default_factory=list)
+    """Those of `approvers` whose approval no longer counts, since their key was found stolen."""
     undone: bool = False
     reviewed: bool = False
     """It is superseded, and a person has looked at it since."""
@@ -383,6 +387,8 @@ class Cosigning(View):
 
 @dataclass(frozen=True, kw_only=True)
 class Backup(View):
+    """The `folder` that a backup made, and the `size` and `checkpoint` of the log in it."""
+
     folder: str
     size: int
     checkpoint: str
