@@ -22,6 +22,7 @@ from cowitness.ledger.audit.untrusted import (
     digests_below,
     list_folder,
     parse_line,
+    read_entries,
     read_file,
     read_tile,
 )
@@ -31,14 +32,7 @@ from cowitness.signing.notes import MAX_NOTE_BYTES
 from cowitness.signing.syntax import HASH_BYTES, parse_base64, to_base64
 from cowitness.signing.text import quoted
 from cowitness.storage.merkle import ReadNodes, leaf_hash
-from cowitness.storage.tiles import (
-    TILE_HEIGHT,
-    TILE_WIDTH,
-    Tile,
-    tile_nodes,
-    tiles_at,
-    unpack_entries,
-)
+from cowitness.storage.tiles import TILE_HEIGHT, TILE_WIDTH, Tile, tile_nodes, tiles_at
 from cowitness.storage.timestamps import Timestamp
 
 CHECKPOINT, REDACTED, COSIGNED, CONTENT = "checkpoint", "redacted", "cosigned", "content"
@@ -57,7 +51,7 @@ class ContentLine(Line):
 
     index: int
     salt: Hex | None = None
-    text: dict[Hex, str] = {}
+    text: dict[Hex, str] = Field(default_factory=dict)
     files: tuple[Hex, ...] = ()
 
 
@@ -107,8 +101,7 @@ class Export(Source):
 
     def entries(self, stretch: range) -> list[bytes]:
         number, skip = divmod(stretch.start, TILE_WIDTH)
-        tile = Tile(None, number, skip + len(stretch))
-        return unpack_entries(read_tile(self._folder, tile), tile.width)[skip:]
+        return read_entries(self._folder, Tile(None, number, skip + len(stretch)))[skip:]
 
     def content(self, stretch: range, wanted: Sequence[Need]) -> Iterator[Blobs]:
         name = f"{CONTENT}/{stretch.start // TILE_WIDTH}"
@@ -195,21 +188,20 @@ class Export(Source):
     def _read_lines(self, name: str, stretch: range) -> dict[int, ContentLine]:
         data = read_file(self._folder, name, TILE_WIDTH * _LINE_BYTES) or b""
         lines: dict[int, ContentLine] = {}
-        start, least = 0, stretch.start - stretch.start % TILE_WIDTH
-        while start < len(data):
-            end = data.find(b"\n", start, start + _LINE_BYTES) + 1 or start + _LINE_BYTES
-            with blaming(f"{name}, line {len(lines) + 1}"):
-                line = parse_line(ContentLine, data[start:end], "bad-export")
-            if not least <= line.index < stretch.stop:
-                raise _stray(f"{name}, line {len(lines) + 1}")
-            lines[line.index], start, least = line, end, line.index + 1
+        file, least = BytesIO(data), stretch.start - stretch.start % TILE_WIDTH
+        with blaming(lambda: f"{name}, line {len(lines) + 1}"):
+            while text := file.readline(_LINE_BYTES):
+                line = parse_line(ContentLine, text, "bad-export")
+                if not least <= (index := line.index) < stretch.stop:
+                    raise _stray(f"{name}, line {len(lines) + 1}")
+                lines[index], least = line, index + 1
         return lines
 
     def _blobs(self, name: str, need: Need, line: ContentLine | None) -> Blobs:
         if line is None:
             return {}
         given = [*line.text, *line.files]
-        if sorted(given) != sorted(set(given).intersection(need.digests)):
+        if len(set(given).intersection(need.digests)) != len(given):
             raise _stray(f"{name}.jsonl", need.index)
         blobs = {digest: text.encode() for digest, text in line.text.items()}
         for digest in line.files:
@@ -218,7 +210,9 @@ class Export(Source):
                 blobs[digest] = data
             if sum(map(len, blobs.values())) > limits.CONTENT_BYTES:
                 raise too_large("A statement's content", limits.CONTENT_BYTES)
-        return blobs | ({need.salt: bytes.fromhex(line.salt)} if line.salt else {})
+        if line.salt:
+            blobs[need.salt] = bytes.fromhex(line.salt)
+        return blobs
 
 
 def _stray(place: str, index: int | None = None) -> VerificationFailed:

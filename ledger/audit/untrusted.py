@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cowitness.signing.errors import InvalidInput, Unavailable, VerificationFailed
 from cowitness.signing.text import quoted
-from cowitness.storage.tiles import TILE_WIDTH, Tile
+from cowitness.storage.tiles import TILE_WIDTH, Tile, unpack_entries
 
 _CODE = "bad-export"
 _DEEPEST = 16
@@ -45,12 +45,13 @@ def parse_line(kind: type[L], data: bytes, code: str) -> L:
 
 
 @contextmanager
-def blaming(place: str) -> Iterator[None]:
-    """Turns bad input into a failed verification of `place`."""
+def blaming(place: str | Callable[[], str]) -> Iterator[None]:
+    """Turns bad input into a failed verification of a place, or of the one reached by then."""
     try:
         yield
     except InvalidInput as error:
-        raise VerificationFailed(error.code, f"{place}: {error.message}", error.hint) from None
+        message = f"{place() if callable(place) else place}: {error.message}"
+        raise VerificationFailed(error.code, message, error.hint) from None
 
 
 def read_file(folder: Path, name: str, limit: int, code: str = _CODE) -> bytes | None:
@@ -69,7 +70,19 @@ def read_file(folder: Path, name: str, limit: int, code: str = _CODE) -> bytes |
 
 
 def read_tile(folder: Path, tile: Tile) -> bytes:
-    """Cuts it from a wider one if need be, as a log drops the partial tiles that it outgrew."""
+    stored, data = _read_as_stored(folder, tile)
+    with blaming(stored.path):
+        return stored.cut(data, tile.width)
+
+
+def read_entries(folder: Path, bundle: Tile) -> list[bytes]:
+    stored, data = _read_as_stored(folder, bundle)
+    with blaming(stored.path):
+        return unpack_entries(data, stored.width)[: bundle.width]
+
+
+def _read_as_stored(folder: Path, tile: Tile) -> tuple[Tile, bytes]:
+    """It may be a wider one, as a log drops the partial tiles that it outgrew."""
     for width in (tile.width, *range(TILE_WIDTH, tile.width, -1)):
         stored = replace(tile, width=width)
         try:
@@ -78,8 +91,7 @@ def read_tile(folder: Path, tile: Tile) -> bytes:
             message = f"Cannot read {stored.path}: {error.strerror}."
             raise Unavailable("unreadable-tile", message) from error
         if data is not None:
-            with blaming(stored.path):
-                return stored.cut(data, tile.width)
+            return stored, data
     raise VerificationFailed(
         "missing-tile",
         f"{tile.path} is missing, though the checkpoint covers it.",
