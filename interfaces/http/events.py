@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
 
-import orjson
 from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
 from cowitness.consensus.records.actions import Scope
@@ -223,7 +223,7 @@ def form(
 
 
 def plain(value: Any) -> Response:
-    return Response(orjson.dumps(value), media_type="application/json")
+    return JSONResponse(value)  # not orjson, which refuses a claim's 1e20
 
 
 def _page(by_event: Iterable[tuple[int, Sequence[View]]], limit: int) -> Response:
