@@ -46,8 +46,9 @@ class EventWitness:
 
 @dataclass(frozen=True, kw_only=True)
 class SharedEvent:
-    """`panel` and `oracles` name who may speak, and with which key.
+    """An event and its signed testimony, held in memory.
 
+    `panel` and `oracles` name who may speak, and with which key.
     `origin` keeps one deployment's signatures from counting in another. A random `salt` keeps
     short claims from being guessed from their digests.
     """
@@ -98,7 +99,10 @@ class SharedEvent:
 
 @dataclass(frozen=True)
 class ConsensusManifest:
-    """`manifest_digest` binds the inputs, the policy and the outcome."""
+    """The guard's result: a verdict, its directive and its dissenters.
+
+    `manifest_digest` binds the inputs, the policy and the outcome.
+    """
 
     event_id: str
     verdict: ConsensusVerdict
@@ -111,7 +115,7 @@ class ConsensusManifest:
 
 
 class DivergentMemoryGuard:
-    """Pure, and the same gates that a ledger and its auditor run."""
+    """Decides a `SharedEvent` without a ledger, by the rules that a ledger and its auditor run."""
 
     @staticmethod
     def evaluate_event(event: SharedEvent, policy: ConsensusPolicy) -> ConsensusManifest:

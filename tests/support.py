@@ -1,5 +1,6 @@
 """What tests in every folder share."""
 
+import importlib.util
 import json
 import os
 import sys
@@ -65,3 +66,10 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < end, "it never happened"
         time.sleep(0.01)
+
+
+def require(*modules):
+    """For a test that needs an extra."""
+    for name in modules:
+        if not importlib.util.find_spec(name):
+            absent(f"{name} is not installed")

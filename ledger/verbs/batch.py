@@ -11,8 +11,9 @@ from cowitness.signing.errors import InvalidInput
 
 
 class Batch:
-    """Made by `Ledger.batch`. It commits when its `with` block ends without an error: every
-    statement, or none.
+    """Statements that share one commit, made by `Ledger.batch`.
+
+    It commits when its `with` block ends without an error: every statement, or none.
     """
 
     def __init__(self, drafts: Drafts) -> None:
