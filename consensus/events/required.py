@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from cowitness.consensus.events import situations
 from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.actions import (
@@ -41,7 +42,7 @@ from cowitness.consensus.verdict.inputs import exhibits_digest
 
 def required_records(state: EventState, entry: Entry[Record], registry: Registry) -> list[Record]:
     """A placement and a recheck come blank, since only the event's content can fill them in."""
-    record = cast(EventKind | Revocation, entry.record)
+    record = cast("EventKind | Revocation", entry.record)
     match record:
         case Testimony() | Resolution() if state.unplaced:
             return [Placement(**state.header(registry), statement=entry.id)]
@@ -93,6 +94,9 @@ def _is_still_tried(state: EventState, attempt: Attempt) -> bool:
 
 
 def _receipts(state: EventState, registry: Registry, size: int) -> list[Record]:
+    situation = situations.of(state, registry, size)
+    if situation and situations.is_known_to_stand(situation):
+        return []
     decision = state.decision(registry, size)
     required: list[Record] = []
     if not state.stands(decision):  # invariant 6
@@ -109,6 +113,8 @@ def _receipts(state: EventState, registry: Registry, size: int) -> list[Record]:
                 question=state.manifest.record.content,
             )
             required.append(brief)
+    elif situation and not required:
+        situations.stands(situation)
     return required
 
 

@@ -106,6 +106,7 @@ class EventState(SubjectState):
         """By digest, the values that have been read from content to place another."""
         self._standing: Mapping[str, str] = {}
         """The standing receipt's fields, once an action or a request depends on them."""
+        self._checked: tuple[object, ...] = ()
 
     @property
     def manifest(self) -> Entry[Manifest]:
@@ -146,7 +147,7 @@ class EventState(SubjectState):
 
     def ruling(self, registry: Registry, size: int) -> Entry[Resolution] | None:
         """The one with which the standing ruling had enough people."""
-        standing, _ = self.standing_rulings(registry, size)
+        standing = self.rulings and self.standing_rulings(registry, size)[0]
         return standing[-1] if standing else None
 
     def ruled(self, ruling: Entry[Resolution]) -> Mapping[str, str]:
@@ -190,8 +191,9 @@ class EventState(SubjectState):
         return ruling is not None and not self.ruled(ruling)
 
     def word(self, statement: str | None) -> Word | None:
-        entry = self.entries.get(statement or "")
-        spoken = self.words.get(entry.record.by, ()) if entry else ()
+        if (entry := self.entries.get(statement or "")) is None:
+            return None
+        spoken = self.words.get(entry.record.by, ())
         return next((word for word in spoken if word.id == statement), None)
 
     def holder(self, action: str) -> tuple[str | None, str | None]:
@@ -230,9 +232,15 @@ class EventState(SubjectState):
     def check_content(
         self, record: Record, salt: bytes, blobs: Mapping[str, bytes], subjects: Subjects
     ) -> None:
-        if not isinstance(record, Testimony):
-            super().check_content(record, salt, blobs, subjects)
-        if isinstance(record, Testimony | Resolution):
+        if isinstance(record, Testimony):
+            # Witnesses who agree often bring the very same content, which the digests have shown.
+            brought = (record.content, record.fields, record.evidence, record.files)
+            if brought != self._checked:
+                content.check_claim(record, self.policy, salt, blobs)
+                self._checked = brought
+            return
+        super().check_content(record, salt, blobs, subjects)
+        if isinstance(record, Resolution):
             content.check_claim(record, self.policy, salt, blobs)
 
     def _apply(self, entry: Entry[Record], registry: Registry) -> None:
