@@ -111,13 +111,19 @@ def check_content(
 def add(subjects: Subjects, entry: Entry[Record]) -> list[Record]:
     """Puts an admitted entry into its subjects, and returns what the ledger must write next."""
     registry = subjects.registry
-    touched = [subjects.get(subject) for subject in entry.record.subjects()]
+    record, touched = entry.record, list(map(subjects.get, entry.record.subjects()))
     for state in touched:
         state.add(entry, registry)
-    if holds(entry, Revocation) and entry.record.since is not None:
-        name = registry.principal(entry.record.name).name
-        touched = [subjects.get(each) for each in subjects.touched_by(name, entry.record.since)]
-    return [record for state in touched for record in _required(state, entry, registry)]
+    if isinstance(record, Revocation) and record.since is not None:
+        name = registry.principal(record.name).name
+        touched = list(map(subjects.get, subjects.touched_by(name, record.since)))
+    required: list[Record] = []
+    for state in touched:
+        if isinstance(state, EventState):
+            required += required_records(state, entry, registry)
+        else:
+            required += state.required_records(entry, registry)
+    return required
 
 
 def replay_registry(registry: Registry, entries: Iterable[Entry[Record]]) -> None:
@@ -256,12 +262,6 @@ def _admit(
         subjects.registry.check(entry)
     else:
         raise Refused("ledger-only", f"Only the ledger writes a {entry.record.kind}.")
-
-
-def _required(state: SubjectState, entry: Entry[Record], registry: Registry) -> list[Record]:
-    if isinstance(state, EventState):
-        return required_records(state, entry, registry)
-    return state.required_records(entry, registry)
 
 
 def _check_belongs(entry: Entry[Record], subject: str, known: Container[str]) -> None:

@@ -5,9 +5,9 @@ everything, as it would to anyone who can open it, and a server is asked as the 
 """
 
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Final, Protocol
 
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, Statement
@@ -22,28 +22,31 @@ from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.notes import VerifierKey
 from cowitness.storage.timestamps import Timestamp
 
+PAGE = 64
+"""How many statements of a long batch are read, checked and admitted at a time."""
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Submission:
     """A statement with the content that it names, by digest."""
 
-    statement: Statement[Record]
-    content: Mapping[str, bytes] = field(default_factory=dict)
-    spoken: int | None = None
+    statement: Final[Statement[Record]]
+    content: Final[Mapping[str, bytes]] = field(default_factory=dict)
+    spoken: Final[int | None] = None
     """For testimony: refuse it unless its signer has made just so many statements on the event.
 
     With it, two processes that share a key cannot equivocate by accident (invariant 3).
     """
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Ack:
     """A statement's place in the log. `repeated` says that it was there already."""
 
-    entry: Entry[Record]
-    checkpoint: bytes
-    repeated: bool
-    verdict: ConsensusVerdict | None = None
+    entry: Final[Entry[Record]]
+    checkpoint: Final[bytes]
+    repeated: Final[bool]
+    verdict: Final[ConsensusVerdict | None] = None
     """For a manifest, from a database: where its event stood when the batch ended."""
 
     def receipt(self) -> Receipt:
@@ -102,7 +105,7 @@ class Backend(Protocol):
     def head(self) -> tuple[Sequence[VerifierKey], bytes]:
         """Every key of the ledger, the current one last, and its checkpoint. Both are public."""
 
-    def submit(self, submissions: Sequence[Submission]) -> list[Ack]:
+    def submit(self, submissions: Iterable[Submission]) -> list[Ack]:
         """Appends all, with the receipts they cause, or none. Durable on return (invariant 9)."""
 
     def sweep(self, subjects: Sequence[str] | None, reader: str | None) -> None:

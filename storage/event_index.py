@@ -1,6 +1,6 @@
 """The index by which events are searched: a row for each term that an event has.
 
-Release 0.1 neither knows nor keeps these tables. So they have a version of their own, and a
+Writers keep these tables in steps, and release 0.1 not at all. So they have their own version and
 `size`: the rows are right for every event that has no entry from there on. An event's `position`
 is the entry that opened it, as on the lists.
 """
@@ -24,6 +24,7 @@ _MOVE = "UPDATE event_index_head SET size = ? WHERE size = ? AND version = ?"
 _REMOVE = "DELETE FROM event_index WHERE term = ? AND position = ?"
 _CHANGED = """SELECT position FROM marks
     WHERE mark = ? AND subject IN (SELECT subject FROM filing WHERE idx >= ?)"""
+_POSITIONS = "SELECT min(idx), subject FROM filing WHERE subject IN ({}) GROUP BY subject"
 
 _LISTED = "SELECT position FROM marks WHERE mark = ?"
 _WITH_TERM = "SELECT position FROM event_index WHERE term = ?"
@@ -97,6 +98,11 @@ class EventIndex:
     def changed_since(self, list_name: str, start: int) -> set[int]:
         """The positions on a list whose subjects have an entry from `start` on."""
         return {position for (position,) in self._run(_CHANGED, [(list_name, start)])}
+
+    def positions(self, subjects: Collection[str]) -> list[tuple[int, str]]:
+        """Of a few hundred events at most."""
+        query = _POSITIONS.format(", ".join("?" * len(subjects)))
+        return list(map(tuple, self._run(query, [tuple(subjects)]))) if subjects else []
 
     def find(
         self,

@@ -27,6 +27,7 @@ from cowitness.storage.schema import REVISION, head, metadata
 from cowitness.storage.transaction import Transaction
 
 _MIGRATION_LOCK = 0x636F_7769_746E
+_WAL_LOOK_SECONDS = 0.02  # after each stat, Linux dates the next write anew, which slows its sync
 
 _REVISION = "SELECT version_num FROM cowitness_version"
 
@@ -35,15 +36,15 @@ _READ_ONLY_HINT = (
     "Ask its owner for a backup or an export, which can be read anywhere."
 )
 
-_on_sqlite: WeakSet[Engine] = WeakSet()
+_on_sqlite: WeakSet[Store] = WeakSet()
 
 
 def _close_idle_connections() -> None:
     """A child that inherits a SQLite connection believes that it holds its parent's locks, on
     new connections too. Its commits are then lost when the parent closes the database.
     """
-    for engine in list(_on_sqlite):
-        engine.dispose()
+    for store in list(_on_sqlite):
+        store.close()
 
 
 os.register_at_fork(before=_close_idle_connections)
@@ -54,8 +55,10 @@ class Store:
         self._engine = engine
         self._process = os.getpid()
         self._in_use = path is None
+        self._next_look = 0.0
+        self._spare: list[Connection] = []
         if path:
-            _on_sqlite.add(engine)
+            _on_sqlite.add(self)
         self.path = path
         """The database's file, on SQLite."""
         self.name = name
@@ -95,6 +98,9 @@ class Store:
         return store
 
     def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._spare.pop().close()
         self._engine.dispose()
 
     @contextmanager
@@ -114,9 +120,9 @@ class Store:
         On PostgreSQL a writer that falls silent loses its turn: long work calls `keep_alive`, or
         else is `bulk`.
         """
-        with self._connect() as connection:
-            self._begin_writing(connection, bulk=bulk)
-            yield (transaction := Transaction(connection, locks_head=True))
+        with self._connect(keep=self.path is not None) as connection:
+            self._begin_writing(transaction := Transaction(connection, locks_head=True), bulk=bulk)
+            yield transaction
             transaction.directly("COMMIT")
 
     def is_backup(self) -> bool:
@@ -149,14 +155,17 @@ class Store:
                 hint="Erase again when it has finished.",
             )
 
-    def _begin_writing(self, connection: Connection, *, bulk: bool) -> None:
+    def _begin_writing(self, transaction: Transaction, *, bulk: bool) -> None:
+        connection = transaction.connection
         if not self.path:
             _postgres().begin_writing(connection, bulk=bulk)
             return
-        with suppress(OSError):
-            if os.stat(f"{self.path}-wal").st_size > WAL_BYTES:  # noqa: PTH116 (for every commit)
-                self._shorten_wal(connection)
-        Transaction(connection, locks_head=True).directly("BEGIN IMMEDIATE")
+        if (now := time.monotonic()) > self._next_look:
+            self._next_look = now + _WAL_LOOK_SECONDS
+            with suppress(OSError):
+                if Path(f"{self.path}-wal").stat().st_size > WAL_BYTES:
+                    self._shorten_wal(connection)
+        transaction.directly("BEGIN IMMEDIATE")
 
     def _shorten_wal(self, connection: Connection) -> None:
         """Checkpoints the WAL under the writers' lock, which SQLite's own checkpoints do not take.
@@ -170,22 +179,34 @@ class Store:
         connection.exec_driver_sql("ROLLBACK")
 
     @contextmanager
-    def _connect(self) -> Iterator[Connection]:
+    def _connect(self, *, keep: bool = False) -> Iterator[Connection]:
+        """With `keep`, the next to ask so gets the same one: a trip to the pool is not cheap."""
         if self._process != os.getpid():  # a forked child must not share its parent's sockets
             self._engine.dispose(close=False)
             self._process = os.getpid()
         driver_error = self._engine.dialect.loaded_dbapi.Error
         try:
-            # Closing rolls back whatever was not committed.
-            with self._engine.connect() as connection:
-                try:
-                    yield connection
-                except (DBAPIError, driver_error) as error:
-                    if not self.path:
+            connection = self._kept() if keep else self._engine.connect()
+            pool = self._engine.pool
+            try:
+                yield connection
+            except BaseException as error:
+                with connection:  # closing rolls back whatever was not committed
+                    if not self.path and isinstance(error, DBAPIError | driver_error):
                         _postgres().recover(connection, _cause(error))
-                    raise
+                raise
+            if keep and pool is self._engine.pool:  # else the store was closed meanwhile
+                self._spare.append(connection)
+            else:
+                connection.close()
         except (SQLAlchemyError, driver_error) as error:
             raise self._failed(_cause(error)) from None
+
+    def _kept(self) -> Connection:
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return self._engine.connect()
 
     def _prepare(self, create: bool) -> None:
         try:
@@ -216,7 +237,7 @@ class Store:
         self.put_to_use()
         with self._connect() as connection:
             connection.begin()  # or Alembic would commit for itself
-            self._begin_writing(connection, bulk=True)
+            self._begin_writing(Transaction(connection, locks_head=True), bulk=True)
             if not self.path:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             upgrade(connection)

@@ -1,6 +1,5 @@
 """The queries on the log, its indexes and its content. Each takes many keys at once."""
 
-import sqlite3
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -82,9 +81,7 @@ _LISTED = (
     .order_by(list_index.c.position, list_index.c.subject)
     .limit(bindparam("most"))
 )
-_UNLIST = list_index.delete().where(
-    *(each == bindparam(f"old_{each.name}") for each in list_index.c)
-)
+_UNLIST = "DELETE FROM marks WHERE mark = ? AND position = ? AND subject = ?"
 _ERASE = content.delete().where(content.c.subject == bindparam("erased"))
 _SEARCHED = select(search_items.c.idx).where(search_items.c.subject == bindparam("gone"))
 _FORGET = [
@@ -106,7 +103,7 @@ class Changes:
     entries: list[tuple[int, bytes]] = field(default_factory=list)
     subject_index: list[tuple[str, int]] = field(default_factory=list)
     nodes: list[tuple[int, int, bytes]] = field(default_factory=list)
-    content: list[tuple[str, str, bytes]] = field(default_factory=list)
+    content: dict[tuple[str, str], bytes] = field(default_factory=dict)
     listed: list[tuple[str, int, str]] = field(default_factory=list)
     unlisted: list[tuple[str, int, str]] = field(default_factory=list)
     erased: list[str] = field(default_factory=list)
@@ -115,11 +112,10 @@ class Changes:
 class Transaction:
     def __init__(self, connection: Connection, *, locks_head: bool) -> None:
         self.connection = connection
+        self._driver = cast(Any, connection.connection.driver_connection)
         self._on_sqlite = connection.dialect.name == "sqlite"
         self._locks_head = locks_head and not self._on_sqlite
-        self._head = _TIMED_HEAD.format(
-            "NULL" if self._on_sqlite else _NOW, "FOR UPDATE" if self._locks_head else ""
-        )
+        self._head = _timed_head(self._on_sqlite, self._locks_head)
 
     def head(self) -> tuple[int, bytes]:
         """The log's size and its checkpoint. In a write, this takes the writers' lock."""
@@ -198,9 +194,8 @@ class Transaction:
 
     def _blob_start(self, row: int, most: int) -> bytes:
         """SQLite's `substr` would read the whole value."""
-        driver = cast(sqlite3.Connection, self.connection.connection.driver_connection)
-        with driver.blobopen(content.name, "data", row, readonly=True) as blob:
-            return blob.read(most)
+        with self._driver.blobopen(content.name, "data", row, readonly=True) as blob:
+            return cast(bytes, blob.read(most))
 
     def content_bytes(self, wanted: Collection[tuple[str, str]]) -> int:
         """How much `content` would return."""
@@ -279,13 +274,13 @@ class Transaction:
     def write(self, changes: Changes, size: int, checkpoint: bytes) -> None:
         execute = self.connection.execute
         if changes.unlisted:
-            names = [f"old_{each.name}" for each in list_index.c]
-            execute(_UNLIST, [dict(zip(names, row, strict=True)) for row in changes.unlisted])
+            self.directly(_UNLIST, changes.unlisted)
         self.insert(entries, changes.entries)
         self.insert(subject_index, changes.subject_index)
         self.insert(nodes, changes.nodes)
         self.insert(list_index, changes.listed)
-        self.insert(content, changes.content, on_conflict=" ON CONFLICT DO NOTHING")
+        blobs = [(*key, data) for key, data in changes.content.items()]
+        self.insert(content, blobs, on_conflict=" ON CONFLICT DO NOTHING")
         if changes.erased:
             execute(_ERASE, [{"erased": subject} for subject in changes.erased])
             self.forget(changes.erased)
@@ -306,7 +301,7 @@ class Transaction:
 
     def directly(self, sql: str, rows: Sequence[tuple[Any, ...]] = ((),)) -> Sequence[Any]:
         """Straight on the driver, for what every commit runs and for rows by the thousand."""
-        cursor = self.connection.connection.cursor()
+        cursor = self._driver.cursor()
         try:
             sql = sql if self._on_sqlite else sql.replace("?", "%s")
             if len(rows) == 1:
@@ -316,6 +311,11 @@ class Transaction:
             return cursor.fetchall() if cursor.description else ()
         finally:
             cursor.close()
+
+
+@cache
+def _timed_head(on_sqlite: bool, locked: bool) -> str:
+    return _TIMED_HEAD.format("NULL" if on_sqlite else _NOW, "FOR UPDATE" if locked else "")
 
 
 @cache

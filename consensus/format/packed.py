@@ -27,6 +27,9 @@ class Packed(Mapping[K, V]):
             return self._live[key]
         return self._live.setdefault(key, self._unpack(saved))
 
+    def get(self, key: K) -> V | None:  # type: ignore[override]
+        return self._live.get(key) or (self[key] if key in self._saved else None)
+
     def __setitem__(self, key: K, value: V) -> None:
         self._live[key] = value
         self._saved[key] = None

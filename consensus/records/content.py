@@ -61,15 +61,15 @@ def check_digests(
         raise _missing(record, "salt")
     if len(salt) != SALT_BYTES or salt_digest(salt) != salt_name:
         raise _wrong(record, "its salt does not match the digest")
-    named = {}
+    named, size = {}, 0
     for digest in record.digests():
         if digest not in blobs:
             raise _missing(record, "content")
-        named[digest] = blobs[digest]
-    if sum(map(len, named.values())) > limits.CONTENT_BYTES:
-        raise too_large("A statement's content", limits.CONTENT_BYTES)
-    if any(content_digest(salt, blob) != digest for digest, blob in named.items()):
-        raise _wrong(record, "it does not match the digest")
+        named[digest] = blob = blobs[digest]
+        if (size := size + len(blob)) > limits.CONTENT_BYTES:
+            raise too_large("A statement's content", limits.CONTENT_BYTES)
+        if content_digest(salt, blob) != digest:
+            raise _wrong(record, "it does not match the digest")
     return salt, named
 
 

@@ -6,7 +6,7 @@ import re
 from binascii import unhexlify
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Generic, TypeGuard, TypeVar, cast
+from typing import Final, Generic, TypeGuard, TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -34,13 +34,13 @@ _ENTRY = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Statement(Generic[R_co]):
-    """A record whose signature holds."""
+    """A record whose signature holds. Its fields are `Final`, as a frozen class is slow to make."""
 
-    envelope: Verified
-    record: R_co
-    id: str
+    envelope: Final[Verified]
+    record: Final[R_co]  # type: ignore[misc]
+    id: Final[str]
 
     @staticmethod
     def sign(record: R, key: Signer) -> Statement[R]:
@@ -54,14 +54,14 @@ class Statement(Generic[R_co]):
         return Statement(envelope, _read_record(envelope), envelope.digest())
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry(Statement[R_co]):
     """`time` is the ledger's, in microseconds since 1970. `raw` is what is stored and hashed."""
 
-    index: int
-    time: int
-    previous: bytes
-    raw: bytes
+    index: Final[int]
+    time: Final[int]
+    previous: Final[bytes]
+    raw: Final[bytes]
 
     @staticmethod
     def place(statement: Statement[R], index: int, time: int, previous: bytes) -> Entry[R]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Final
 
 from cowitness.consensus.format.digests import claim_digest, digest_of
 from cowitness.consensus.records.entries import Statement
@@ -23,14 +24,14 @@ class Blank(Enum):
     ABSTAINED = "abstained"  # leaves the denominator
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Word:
     """One piece of testimony. `depth` counts the amendments that lead to it."""
 
-    id: str
-    record: Testimony
-    claim: str | None
-    depth: int
+    id: Final[str]
+    record: Final[Testimony]
+    claim: Final[str | None]
+    depth: Final[int]
 
     @classmethod
     def of(cls, statement: Statement[Testimony], depth: int) -> Word:

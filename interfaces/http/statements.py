@@ -99,7 +99,7 @@ def _read(body: bytes) -> list[Submission]:
     if len(statements) > STATEMENTS:
         raise batch_too_large()
     try:
-        submissions = read_submissions(statements)
+        submissions = list(read_submissions(statements))
     except VerificationFailed as error:
         raise Rejected(400, error) from None
     if any(each.statement.record.by == LEDGER for each in submissions):

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
@@ -14,7 +14,6 @@ from cowitness.consensus.memory.lists import may_list
 from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
 from cowitness.consensus.records.content import too_large
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import load_subject
 from cowitness.consensus.subjects import RegistryState, SubjectState
@@ -70,7 +69,7 @@ class LocalBackend:
         reading = self.read([], None)
         return reading.registry.ledger_keys, reading.checkpoint
 
-    def submit(self, submissions: Sequence[Submission]) -> list[Ack]:
+    def submit(self, submissions: Iterable[Submission]) -> list[Ack]:
         self.store.put_to_use()
         acks = self.writer.submit(submissions)
         if any(ack.entry.record.erases() for ack in acks):
@@ -147,14 +146,13 @@ class LocalBackend:
         visibility.check_list(list_name)
         if search and list_name not in READABLE_LISTS:
             raise InvalidInput("bad-filter", "Only lists of events can be searched.")
-        indexed = bool(search and searching.needs_index(list_name, search)) and self._fill_index()
+        if search and searching.needs_index(list_name, search):
+            self._fill_index()
         with self.store.reading() as transaction:
             stored = self._subjects(transaction)
             shown = []
             if reader is None or may_list(list_name, stored.registry.active(reader), stored):
-                find = searching.finder(
-                    transaction, list_name, search, stored.size, indexed=indexed
-                )
+                find = searching.finder(transaction, list_name, search, stored.size)
                 found = stored.listed(list_name, find, start, most + 1, reader)
                 if search:
                     search.check(stored.registry)
@@ -274,30 +272,27 @@ class LocalBackend:
     def close(self) -> None:
         self.store.close()
 
-    def _fill_index(self) -> bool:
-        """Whether the event index now holds all that the log held when this was called.
+    def _fill_index(self) -> None:
+        """The event index is absent or far behind where release 0.1 has written.
 
-        It is absent or behind where release 0.1 has written. Whoever may write mends that, in steps
-        between which others have their turn. Anyone else searches without it.
+        Whoever may write mends that, in steps between which others have their turn. Anyone else
+        searches without it.
         """
         with self.store.reading() as transaction:
             progress = EventIndex(transaction).progress()
-            if progress and progress.indexed >= progress.log:
-                return progress.indexed == progress.log
+            if progress and searching.is_near(progress):
+                return
             stored = self._subjects(transaction)
         key = stored.registry.ledger_keys[-1].key
         with suppress(Unavailable):
             if self.store.is_backup() or not self.signers.has(LEDGER, key):
-                return False
+                return
             done = progress.indexed if progress else self._index(0, 0, [])
             while done is not None and done < stored.size:
                 stop = min(done + _INDEX_STEP, stored.size)
                 with self.store.reading() as transaction:
-                    entries = map(open_stored, transaction.entries(done, stop))
-                    touched = {subject for e in entries for subject in e.record.subjects()}
-                done = self._index(done, stop, [s for s in touched if s.startswith(EVENT)])
-            return done is not None
-        return False
+                    touched = searching.touched(transaction, done, stop)
+                done = self._index(done, stop, list(touched))
 
     def _index(self, start: int, stop: int, touched: Sequence[str]) -> int | None:
         """Indexes anew the events that a stretch touched. Returns how far the index then is."""
@@ -309,7 +304,7 @@ class LocalBackend:
             if not (progress := index.progress(writing=True)) or progress.indexed != start:
                 return progress.indexed if progress else None
             states = self._subjects(transaction).load(touched)
-            index.change(*searching.renewed(states), start, stop)
+            index.change(*searching.renewed(states, start), start, stop)
         return stop
 
     @contextmanager

@@ -1,21 +1,24 @@
 """Loads each subject's state from the database, caches it, and writes back what is appended."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from cowitness.consensus import rulebook
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import NO_PREVIOUS, Entry
+from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import RegistryState, SubjectState
-from cowitness.ledger.local.searching import rows_of
+from cowitness.ledger.local import searching
 from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.contents import Contents
 from cowitness.signing.canonical import canonical_plain
-from cowitness.storage.event_index import EventIndex, Row
+from cowitness.signing.errors import VerificationFailed
+from cowitness.storage.event_index import EventIndex
 from cowitness.storage.merkle import Frontier, leaf_hash
 from cowitness.storage.schema import STORED_HEIGHT
 from cowitness.storage.transaction import Changes, Transaction
@@ -31,8 +34,6 @@ class _Slot:
     """The state holds every entry about its subject below this index."""
     places: Mapping[str, int] = field(default_factory=dict)
     """As they are stored."""
-    rows: Set[Row] = frozenset()
-    """Its rows in the event index, likewise."""
     weight: int = 0
     salt: bytes | None = None
 
@@ -51,8 +52,9 @@ class StateCache:
         self.time = 0
         self._verified = verified
         self._saved = None if verified else SavedRegistry()
-        self._keeps_index = False
+        self._unindexed: set[str] = set()  # the events written since the index's last step
         self._slots: OrderedDict[str, _Slot] = OrderedDict()
+        self._at_hand: dict[str, SubjectState] = {}  # those asked for since the last commit
         self._weight = 0
         self._stored = 0  # the size of the log in the store
         self._foreign = 0  # its size after the last commit that someone else made
@@ -67,6 +69,7 @@ class StateCache:
     def resume(self, transaction: Transaction, size: int) -> None:
         """Goes on in a new transaction, with a log of `size`: no fewer entries than known."""
         self._transaction = transaction
+        self._at_hand.clear()
         if size == self._stored:
             return
         raws = transaction.subject_entries([REGISTRY], self._stored, size)[REGISTRY]
@@ -80,7 +83,11 @@ class StateCache:
         self._stored = self._foreign = size
 
     def get(self, subject: str) -> SubjectState:
-        return RegistryState(self.registry) if subject == REGISTRY else self._slot(subject).state
+        if state := self._at_hand.get(subject):
+            return state
+        if subject == REGISTRY:
+            return RegistryState(self.registry)
+        return self._at_hand.setdefault(subject, self._slot(subject).state)
 
     def preload(self, subjects: Iterable[str]) -> None:
         """Brings many subjects up to date with one query."""
@@ -98,11 +105,7 @@ class StateCache:
             new = [entry for entry in map(self._open, raws) if entry.index >= slot.size]
             if new:
                 rulebook.replay_subject(slot.state, new, self.registry, self._stored)
-            slot.size, slot.places, slot.rows = (
-                self._stored,
-                slot.state.lists(),
-                rows_of(slot.state),
-            )
+            slot.size, slot.places = self._stored, slot.state.lists()
             slot.salt = None if slot.state.erased else slot.salt
             slots[subject] = slot
             self._weigh(slot)
@@ -121,6 +124,13 @@ class StateCache:
                 slot.salt = found.get(digest)
         return {s.state.salt: s.salt for s in slots.values() if s.state.salt and s.salt}
 
+    def salt(self, subject: str) -> dict[str, bytes]:
+        """As `salts`, for one subject."""
+        slot = self._slot(subject) if subject != REGISTRY else None
+        if slot and slot.salt and slot.state.salt:
+            return {slot.state.salt: slot.salt}
+        return self.salts([subject])
+
     def document(self, state: SubjectState, entry: Entry[Record]) -> dict[str, Any]:
         """An appended entry's document, checked."""
         digest = entry.record.digests()[0]
@@ -128,7 +138,7 @@ class StateCache:
             blobs = {digest: self._unwritten[digest]}
         else:
             blobs = self._transaction.content([(state.subject, digest)])
-        return Contents(blobs | self.salts([state.subject])).document(state, entry)
+        return Contents(blobs | self.salt(state.subject)).document(state, entry)
 
     def touched_by(self, name: str, since: int) -> list[str]:
         """Scans the log. Revocations are rare, and an index would slow every other write."""
@@ -161,7 +171,8 @@ class StateCache:
         if content:
             subject = record.content_subject()
             self._unwritten |= content
-            changes.content += [(subject, digest, data) for digest, data in content.items()]
+            for digest, data in content.items():
+                changes.content[subject, digest] = data
             if subject != REGISTRY and (salt := record.own_salt()):
                 self._slots[subject].salt = content.get(salt)
         if erased := record.erases():
@@ -172,7 +183,9 @@ class StateCache:
     def flush(self, checkpoint: bytes) -> None:
         """Writes what was appended into the transaction, which the caller then commits."""
         changes = self._changes
-        self._update_index()
+        self._unindexed.update(each for each in self._dirty if each.startswith(EVENT))
+        if self._verified or searching.ends_step(self._stored, self.size):
+            self._update_index()
         for subject, slot in self._dirty.items():
             before, slot.places = slot.places.items(), slot.state.lists()
             changes.unlisted += [(*place, subject) for place in before - slot.places.items()]
@@ -186,22 +199,22 @@ class StateCache:
 
     def trim(self) -> None:
         """Drops the states used longest ago. Nothing may be waiting for `flush`."""
+        self._at_hand.clear()
         while self._weight > _CACHED_ENTRIES:
             self._forget(next(iter(self._slots)))
 
     def _update_index(self) -> None:
-        removed: list[Row] = []
-        added: list[Row] = []
-        for slot in self._dirty.values():
-            before, slot.rows = slot.rows, rows_of(slot.state)
-            removed += before - slot.rows
-            added += slot.rows - before
-        index = EventIndex(self._transaction)
+        """Takes in all that is new to the index, unless release 0.1 has left it far behind."""
+        index, touched, self._unindexed = EventIndex(self._transaction), self._unindexed, set()
         if not self._stored:
             index.create()
-        self._keeps_index = self._keeps_index or index.progress(writing=True) is not None
-        if self._keeps_index:
-            index.change(removed, added, self._stored, self.size)
+        progress = index.progress(writing=True)
+        if progress and searching.is_near(progress):
+            with suppress(VerificationFailed):  # a damaged event fails no write about another
+                touched |= searching.touched(self._transaction, progress.indexed, self._foreign)
+                self.preload(touched)
+                rows = searching.renewed(map(self.get, touched), progress.indexed)
+                index.change(*rows, progress.indexed, self.size)
 
     def _slot(self, subject: str) -> _Slot:
         slot = self._slots.get(subject)

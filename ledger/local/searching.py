@@ -8,36 +8,60 @@ from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.search import ACTED, Search, passing_terms, terms_in
-from cowitness.storage.event_index import EventIndex, Row
+from cowitness.storage.event_index import EventIndex, Progress, Row
 from cowitness.storage.transaction import Transaction
+
+STEP = 128
+"""Entries. Writers index in steps, so most of an event's passing terms are never stored."""
 
 Find = Callable[[int, int], list[tuple[int, str]]]
 """From a position on, at most so many positions with their subjects. Each may be a match."""
 
 
-def rows_of(state: SubjectState) -> set[Row]:
-    if not (isinstance(state, EventState) and state.entries):
-        return set()
-    return {(term, state.manifest.index) for term in terms_in(state)}
+def ends_step(before: int, after: int) -> bool:
+    return not before or before // STEP != after // STEP
 
 
-def renewed(states: Iterable[SubjectState]) -> tuple[list[Row], list[Row]]:
-    """The rows to remove and to add, whichever earlier states were indexed."""
-    events = [each for each in states if isinstance(each, EventState)]
-    passing = [(term, each.manifest.index) for each in events for term in passing_terms(each)]
-    return passing, [row for each in events for row in rows_of(each)]
+def is_near(progress: Progress) -> bool:
+    """Whether the entries that the index lacks are few enough to be read as they are."""
+    return 0 <= progress.log - progress.indexed <= 2 * STEP
+
+
+def touched(transaction: Transaction, start: int, stop: int) -> set[str]:
+    """The events that a stretch of the log is about."""
+    entries = map(open_stored, transaction.entries(start, stop) if start < stop else ())
+    return {s for entry in entries for s in entry.record.subjects() if s.startswith(EVENT)}
+
+
+def renewed(states: Iterable[SubjectState], indexed: int) -> tuple[list[Row], list[Row]]:
+    """The rows to remove and to add, whichever states were indexed before entry `indexed`."""
+    removed: list[Row] = []
+    added: list[Row] = []
+    for state in states:
+        if isinstance(state, EventState):
+            opened, terms = state.manifest.index, terms_in(state)
+            added += [(term, opened) for term in terms]
+            if opened < indexed:
+                removed += [(term, opened) for term in passing_terms(state) - terms]
+    return removed, added
 
 
 def needs_index(list_name: str, search: Search) -> bool:
     return bool(_terms(list_name, search)) or (search.acted and search.times() != (None, None))
 
 
-def finder(
-    transaction: Transaction, list_name: str, search: Search | None, size: int, *, indexed: bool
-) -> Find:
-    """Unless it is `indexed`, it finds every event of the right id and time."""
+def finder(transaction: Transaction, list_name: str, search: Search | None, size: int) -> Find:
+    """It finds the events that the index has yet to take in, whatever their terms.
+
+    Without an index that is near the log's end, it finds every event of the right id and time.
+    """
     if search is None:
         return lambda start, most: transaction.listed(list_name, start, most=most)
+    index = EventIndex(transaction)
+    progress = index.progress() if needs_index(list_name, search) else None
+    indexed, recent = False, []
+    if progress and is_near(progress):
+        indexed, recent = True, index.positions(touched(transaction, progress.indexed, size))
     since, until = search.times()
     first = 0 if since is None else _first_at(transaction, since, size)
     stop = size if until is None else _first_at(transaction, until, size)
@@ -49,7 +73,7 @@ def finder(
             positions = range(opened.start, min(stop, start + 1) if start > 0 else stop)
         else:
             positions = range(min(max(opened.start, start), stop), stop)
-        return EventIndex(transaction).find(
+        found = index.find(
             list_name,
             positions,
             most,
@@ -58,6 +82,8 @@ def finder(
             terms=_terms(list_name, search) if indexed else (),
             acted=range(first, stop) if timed else None,
         )
+        candidates = {*found, *(each for each in recent if each[0] in positions)}
+        return sorted(candidates, reverse=search.newest_first)[:most]
 
     return find
 

@@ -1,8 +1,9 @@
 """The one path into the log. Threads that write at the same time share a commit."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from threading import Condition
 from typing import Any
 
@@ -16,7 +17,7 @@ from cowitness.consensus.records.content import read_document
 from cowitness.consensus.records.entries import Entry, Statement, holds
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest, Testimony
 from cowitness.consensus.subjects import SubjectState
-from cowitness.ledger.backend import Ack, Rollback, Submission
+from cowitness.ledger.backend import PAGE, Ack, Rollback, Submission
 from cowitness.ledger.local.cache import StateCache
 from cowitness.ledger.local.checkpoint_file import CheckpointFile, genesis_of
 from cowitness.ledger.local.clock import clock_behind, needs_time
@@ -49,7 +50,9 @@ Observer = Callable[
 
 @dataclass(eq=False, slots=True)
 class _Job:
-    submissions: Sequence[Submission] = ()
+    submissions: list[Submission] = field(default_factory=list)
+    unread: Iterator[Submission] = field(default_factory=lambda: iter(()))
+    """The rest of a batch whose signatures are being checked on another core meanwhile."""
     sweep: Sequence[str] = ()
     shown: Mapping[bytes, str] = field(default_factory=dict)
     discreet: bool = False
@@ -82,12 +85,14 @@ class Writer:
         self._queue: list[_Job] = []
         self._busy = False
 
-    def submit(self, submissions: Sequence[Submission]) -> list[Ack]:
-        return self._run(_Job(submissions)).acks()
+    def submit(self, submissions: Iterable[Submission]) -> list[Ack]:
+        if isinstance(submissions, Iterator):
+            return self._run(_Job(list(islice(submissions, PAGE)), submissions)).acks()
+        return self._run(_Job(list(submissions))).acks()
 
     def submit_each(self, batches: Sequence[Sequence[Submission]]) -> list[list[Ack] | Exception]:
         """One commit for strangers' batches, each of which stands or falls alone."""
-        jobs = [_Job(batch, discreet=True) for batch in batches]
+        jobs = [_Job(list(batch), discreet=True) for batch in batches]
         self._run_together(jobs)
         return [_failure(job) or job.acks() for job in jobs]
 
@@ -150,14 +155,15 @@ class Writer:
             cache = self._cache
             clock = transaction.time(self._clock)
             time, behind = max(clock, cache.time), clock_behind(cache.time, clock)
-            self._preload(jobs)
+            self._preload(
+                [each for job in jobs for each in job.submissions],
+                [subject for job in jobs for subject in job.sweep],
+            )
             for job in jobs:
                 if rollback and not _starts_successor(job, rollback):
                     job.error = rollback
-                elif behind and self._needs_time(job):
-                    job.error = behind
                 else:
-                    self._perform(job, time, transaction)
+                    self._perform(job, time, behind, transaction)
             if cache.size > size:
                 head = Checkpoint(cache.registry.origin, cache.size, cache.frontier.root())
                 note = head.sign(*self._signing_keys())
@@ -215,10 +221,16 @@ class Writer:
             for each in job.submissions
         )
 
-    def _preload(self, jobs: list[_Job]) -> None:
-        records = [each.statement.record for job in jobs for each in job.submissions]
-        subjects = {subject for record in records for subject in record.subjects()}
-        subjects.update(subject for job in jobs for subject in job.sweep)
+    def _in_turn(self, job: _Job) -> Iterator[Submission]:
+        yield from job.submissions
+        while page := list(islice(job.unread, PAGE)):
+            job.submissions += page
+            self._preload(page)
+            yield from page
+
+    def _preload(self, submissions: Sequence[Submission], swept: Sequence[str] = ()) -> None:
+        records = [each.statement.record for each in submissions]
+        subjects = {subject for record in records for subject in record.subjects()}.union(swept)
         if len(subjects) > 1:
             try:
                 self._cache.preload(subjects)
@@ -228,13 +240,20 @@ class Writer:
             except VerificationFailed:
                 return  # a damaged subject fails the job that needs it, and no other
 
-    def _perform(self, job: _Job, time: int, transaction: Transaction) -> None:
+    def _perform(
+        self, job: _Job, time: int, behind: Refused | None, transaction: Transaction
+    ) -> None:
         whole = False  # whether the cache is as it should be if the job stops here
         blind_speakers = admission.BlindSpeakers()
         try:
+            if behind:
+                job.submissions += job.unread
+                if self._needs_time(job):
+                    job.error = behind
+                    return
             for subject in job.sweep:
                 self._write_overdue(subject, time)
-            for position, submission in enumerate(job.submissions):
+            for position, submission in enumerate(self._in_turn(job)):
                 statement = submission.statement
                 subject = statement.record.subjects()[0]
                 if first := self._cache.get(subject).entries.get(statement.id):
@@ -260,7 +279,7 @@ class Writer:
             raise
         except CowitnessError as error:
             job.error = error
-            if len(job.submissions) > 1:
+            if max(len(job.placed), 1) < len(job.submissions):
                 error.message = f"Statement {len(job.placed) + 1} of the batch: {error.message}"
             if not whole:
                 raise _Undo(job) from None
@@ -272,19 +291,8 @@ class Writer:
         entry = Entry.place(submission.statement, cache.size, time, cache.previous)
         record = entry.record
 
-        def content() -> dict[str, bytes]:
-            blobs = submission.content
-            if record.digests() and not record.own_salt():
-                blobs = {**blobs, **cache.salts([record.content_subject()])}
-            return rulebook.check_content(cache, record, blobs)
-
-        def document(state: SubjectState, named: Entry[Record]) -> Mapping[str, Any]:
-            if named is not entry:
-                return cache.document(state, named)
-            return read_document(record, content()[record.digests()[0]])
-
         try:
-            rulebook.check(cache, entry, document)
+            rulebook.check(cache, entry, partial(self._document, submission))
         except (InvalidInput, NotFound, Refused) as error:
             if discreet:
                 rulebook.check_as_if_absent(cache, entry)
@@ -299,7 +307,20 @@ class Writer:
                 raise Refused(
                     "stale", "Its signer has spoken meanwhile.", "Read it, and try again."
                 )
-        return entry, content()
+        return entry, self._content(submission)
+
+    def _content(self, submission: Submission) -> dict[str, bytes]:
+        record, blobs = submission.statement.record, submission.content
+        if record.digests() and not record.own_salt():
+            blobs = {**blobs, **self._cache.salt(record.content_subject())}
+        return rulebook.check_content(self._cache, record, blobs)
+
+    def _document(
+        self, arriving: Submission, state: SubjectState, entry: Entry[Record]
+    ) -> Mapping[str, Any]:
+        if entry.id != arriving.statement.id:
+            return self._cache.document(state, entry)
+        return read_document(entry.record, self._content(arriving)[entry.record.digests()[0]])
 
     def _write_overdue(self, subject: str, time: int) -> None:
         state = self._cache.get(subject)
@@ -308,12 +329,10 @@ class Writer:
 
     def _append(self, entry: Entry[Record], content: Mapping[str, bytes]) -> None:
         """An entry, and the receipts that it causes."""
-        required = deque(self._cache.append(entry, content))
-        while required:
-            cache = self._cache
-            record = rulebook.complete(cache, required.popleft(), cache.size, cache.document)
-            receipt = self._signed(record, entry.time)
-            required.extendleft(reversed(self._cache.append(receipt, {})))
+        cache = self._cache
+        for required in cache.append(entry, content):
+            record = rulebook.complete(cache, required, cache.size, cache.document)
+            self._append(self._signed(record, entry.time), {})
 
     def _signed(self, record: Record, time: int) -> Entry[Record]:
         statement = Statement.sign(record, self._signing_keys()[0])

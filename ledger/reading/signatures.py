@@ -24,11 +24,14 @@ _idle: list[subprocess.Popen[bytes]] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def verify_all(envelopes: Sequence[Envelope]) -> list[Verified]:
-    half = len(envelopes) // 2
-    with checking(envelopes[half:], len(envelopes)) as approved:
-        here = [each.verify() for each in envelopes[:half]]
-        return here + list(map(Verified if approved() else Envelope.verify, envelopes[half:]))
+def verified_in_turn(pages: Iterator[Sequence[Envelope]], in_all: int) -> Iterator[Verified]:
+    """Each page is checked while the caller is busy with the one before it."""
+    ready = [each.verify() for each in next(pages, ())]
+    for page in pages:
+        with checking(page, in_all) as approved:
+            yield from ready
+            ready = list(map(Verified if approved() else Envelope.verify, page))
+    yield from ready
 
 
 @contextmanager

@@ -1,13 +1,13 @@
 """A submission in JSON: a DSSE envelope, and its content in base64 by digest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.content import too_large
 from cowitness.consensus.records.entries import Statement
-from cowitness.ledger.backend import Submission
-from cowitness.ledger.reading.signatures import verify_all
+from cowitness.ledger.backend import PAGE, Submission
+from cowitness.ledger.reading.signatures import verified_in_turn
 from cowitness.signing.envelope import Envelope, Verified, decode_base64, encode_base64
 from cowitness.signing.errors import InvalidInput
 
@@ -20,11 +20,14 @@ def write_submission(submission: Submission) -> dict[str, Any]:
     return value if submission.spoken is None else value | {"spoken": submission.spoken}
 
 
-def read_submissions(values: Iterable[object]) -> list[Submission]:
-    """Checks every signature, and keeps only the content that each statement names."""
+def read_submissions(values: Iterable[object]) -> Iterator[Submission]:
+    """Each once its signature holds, and with only the content that it names."""
     given = [value if isinstance(value, dict) else {} for value in values]
-    verified = verify_all([Envelope.from_json(each.get("envelope")) for each in given])
-    return list(map(_submission, verified, given))
+    pages = (
+        [Envelope.from_json(each.get("envelope")) for each in given[start : start + PAGE]]
+        for start in range(0, len(given), PAGE)
+    )
+    return map(_submission, verified_in_turn(pages, len(given)), given)
 
 
 def _submission(envelope: Verified, given: dict[str, Any]) -> Submission:

@@ -53,8 +53,7 @@ class Log(Verbs):
 
         Each is in its JSON form. Raises `bad-envelope`, `bad-signature`, or the rule's own code.
         """
+        given = list(statements)
         with rare_collections():
-            submissions = read_submissions(statements)
-            return list(
-                map(Ack.receipt, self._session.backend.submit(submissions) if submissions else ())
-            )
+            acks = self._session.backend.submit(read_submissions(given)) if given else ()
+            return list(map(Ack.receipt, acks))

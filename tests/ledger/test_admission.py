@@ -232,7 +232,7 @@ JSON = st.recursive(
 @given(JSON)
 def test_junk_is_not_a_submission(value):
     with pytest.raises(CowitnessError):
-        read_submissions([value])
+        list(read_submissions([value]))
 
 
 @settings(suppress_health_check=list(HealthCheck))
@@ -257,7 +257,11 @@ def test_a_damaged_entry_or_payload_gives_a_clear_error(ledger, data):
 
 
 @pytest.mark.parametrize("place", [0, 70, 127])
-def test_every_signature_in_a_large_batch_is_checked(ledger, refused, place):
+@pytest.mark.parametrize("worth_a_process", [1, 500])
+def test_every_signature_in_a_large_batch_is_checked(
+    ledger, refused, monkeypatch, place, worth_a_process
+):
+    monkeypatch.setattr("cowitness.ledger.reading.signatures.WORTH_A_PROCESS", worth_a_process)
     batch = ledger.batch().__enter__()
     for number in range(128):
         batch.open(f"event-{number}", ["a"])

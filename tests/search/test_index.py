@@ -6,6 +6,7 @@ import pytest
 
 from cowitness.ledger import Ledger
 from cowitness.ledger.local import backend as local
+from cowitness.ledger.local import searching
 from cowitness.ledger.local.cache import StateCache
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.verbs.base import session_of
@@ -15,6 +16,11 @@ from cowitness.storage.store import Store
 from tests.search.conftest import UP, ids, say, stage
 from tests.search.test_filters import check_filters
 from tests.support import raises
+
+
+@pytest.fixture(autouse=True)
+def at_every_commit(monkeypatch):
+    monkeypatch.setattr(searching, "STEP", 1)
 
 
 def run(ledger, *statements):
@@ -69,6 +75,33 @@ def test_the_index_catches_up_with_an_older_writer(staged, database, tmp_path):
             assert ids(each.awaiting(by="c", undecided=True)) == ["DB/5", "late", "later"]
             assert ids(each.events(where=EventFilter(verdict="PENDING"))) == ["late", "later"]
     assert is_current(staged)
+    staged.verify()
+
+
+@pytest.mark.parametrize("step", [3, 8, 21, 1000])
+def test_a_search_finds_what_the_index_has_yet_to_take_in(ledger, tmp_path, monkeypatch, step):
+    monkeypatch.setattr(searching, "STEP", step)
+    stage(ledger)
+    before = progress(ledger)
+    check_filters(ledger)
+    assert progress(ledger) == before
+    assert before.log - before.indexed < step
+    ledger.verify()
+
+
+def test_writers_index_each_other_s_entries(staged, database, tmp_path, monkeypatch):
+    monkeypatch.setattr(searching, "STEP", 5)
+    pending, waiting = EventFilter(verdict="PENDING"), ["db%6"]
+    with Ledger(database, keys=tmp_path / "ledger-keys") as other:
+        for number in range(6):
+            staged.open(event := f"new-{number}", ["a", "b"])
+            other.attest(event, UP, by="a")
+            if number % 2:
+                staged.attest(waiting.pop(), UP, by="b")
+            waiting.append(event)
+            assert ids(other.events(where=pending)) == waiting
+            indexed, size = progress(staged)
+            assert size - indexed < 5
     staged.verify()
 
 

@@ -34,7 +34,9 @@ def test_the_wal_is_checkpointed_only_while_no_one_can_commit(tmp_path, monkeypa
         ledger.verify()
 
 
-def test_a_wal_that_a_long_reader_let_grow_shrinks_again(ledger, tmp_path):
+def test_a_wal_that_a_long_reader_let_grow_shrinks_again(ledger, tmp_path, monkeypatch):
+    monkeypatch.setattr("cowitness.storage.store._WAL_LOOK_SECONDS", 0)
+    ledger._session.backend.store._next_look = 0
     wal = tmp_path / "ledger/ledger.sqlite-wal"
     with ledger._session.backend.store.reading(snapshot=True) as reader:
         reader.head()

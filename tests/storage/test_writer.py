@@ -158,7 +158,9 @@ def test_waiting_threads_share_a_commit_and_one_refusal_spoils_no_other(ledger, 
     ledger.verify()
 
 
-def test_no_query_is_made_per_row(ledger):
+def test_no_query_is_made_per_row(ledger, monkeypatch):
+    monkeypatch.setattr("cowitness.ledger.local.searching.STEP", 1)
+
     def cost(events):
         with queries() as seen:
             fill(ledger, events)
