@@ -34,11 +34,12 @@ def new_nonce() -> str:
     return secrets.token_hex(16)
 
 
-def seconds(duration: Duration, what: str) -> float:
+def seconds(duration: Duration, what: str, most: int = limits.TIMEOUT_SECONDS) -> float:
     value = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if not isinstance(value, int | float) or not 0 <= value <= limits.TIMEOUT_SECONDS:
+    if not isinstance(value, int | float) or not 0 <= value <= most:
+        years = most // (366 * 86_400)
         raise InvalidInput(
-            "bad-duration", f"{what} is a timedelta or a number of seconds, up to ten years."
+            "bad-duration", f"{what} is a timedelta or a number of seconds, up to {years} years."
         )
     return value
 

@@ -1,7 +1,6 @@
 """The verbs that keep events from erasure, erase many at once, and find what mentions someone."""
 
 from collections.abc import Callable, Iterator, Mapping
-from datetime import timedelta
 from typing import cast
 
 from cowitness.consensus.events.attempts import Attempt
@@ -40,14 +39,9 @@ class Retaining(Verbs):
         hold until it is lifted. Returns the receipt. Raises `reason-required` or `needs-upgrade`.
         """
         registry, (fields, blobs) = self._session.registry(by), drafting.explanation(reason)
-        seconds = min_age.total_seconds() if isinstance(min_age, timedelta) else min_age
-        if seconds is not None and not (
-            isinstance(seconds, int | float) and 0 < seconds <= limits.RETENTION_SECONDS
-        ):
-            raise InvalidInput("bad-duration", "A minimum age is a duration of up to 100 years.")
+        age = None if min_age is None else _microseconds(min_age, "A minimum age")
         if event is not None:  # a misspelt id must not pass for a hold
             event = self._session.event(event, by).state.event
-        age = None if seconds is None else max(1, round(seconds * 10**6))
         terms = {"event": event, "labels": labels or {}, "min_age": age, **fields}
         return self._session.send(self._session.draft(Retention, registry, by, blobs, **terms))
 
@@ -101,9 +95,7 @@ class Retaining(Verbs):
         an auditor. Returns what was erased and kept. Raises as `erase` does.
         """
         session, search = self._session, Search.of(where, newest_first=False)
-        age = than.total_seconds() if isinstance(than, timedelta) else than
-        if not isinstance(age, int | float) or not 0 <= age <= limits.RETENTION_SECONDS:
-            raise InvalidInput("bad-duration", "An age is a duration of up to 100 years.")
+        age = _microseconds(than, "An age")
         registry, (fields, blobs) = session.registry(by), drafting.explanation(reason)
         for role in ("admin", "auditor"):
             registry.require(session.name(registry, by), role)
@@ -113,7 +105,7 @@ class Retaining(Verbs):
                 each for page in session.event_pages(EVENTS, by, 0, search) for each in page
             ):
                 state, time = loaded.state, loaded.time or 0
-                if state.erased or time - last_word(state) < age * 10**6:
+                if state.erased or time - last_word(state) < age:
                     continue
                 try:
                     retention.check_erasure(state, time)
@@ -153,6 +145,10 @@ class Retaining(Verbs):
         if registry.rulebook == 1:  # a server of release 0.1 has no such subject
             return RetentionState(RETENTION)
         return cast(RetentionState, self._session.read([RETENTION], by).states[RETENTION])
+
+
+def _microseconds(age: Duration, what: str) -> int:
+    return round(drafting.seconds(age, what, limits.RETENTION_SECONDS) * 10**6)
 
 
 def _is_unsettled(state: EventState, attempt: Attempt) -> bool:

@@ -60,6 +60,9 @@ def test_only_admins_and_auditors_learn_of_a_hold(ledger, server):
     for attempt in (lambda: ledger.retain(by="a", **WHY), lambda: server.client("a").retentions()):
         with raises("missing-role"):
             attempt()
+    for age, code in (0, "bad-record"), (101 * 366 * DAY, "bad-duration"), ("1d", "bad-duration"):
+        with raises(code):
+            ledger.retain(min_age=age, **WHY)
     with raises("unknown-event"):
         ledger.retain(event="misspelt", **WHY)
     ledger.retain(event="e", **WHY)
