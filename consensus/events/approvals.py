@@ -1,12 +1,16 @@
 """An event's requests for approval, and what people have answered."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
-from cowitness.consensus.records.actions import Approval, Intent, Request
+from cowitness.consensus.records.actions import Approval, Intent, Release, Request
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.signing.text import fold
+
+R = TypeVar("R", Approval, Release)
 
 
 @dataclass(slots=True, eq=False)
@@ -29,8 +33,7 @@ class Approvals:
         """By id, those whose action has not been authorised since: an approval serves one run."""
         self.filed = 0
         self.answers: list[Entry[Approval]] = []
-        self.lifted: set[str] = set()
-        """The ids of the denials that a release has lifted."""
+        self.releases: list[Entry[Release]] = []
 
     def file(self, entry: Entry[Request], basis: Decision) -> None:
         self.requests[entry.id] = OpenRequest(entry, basis)
@@ -46,19 +49,34 @@ class Approvals:
     def approving(
         self, request: Entry[Request], registry: Registry, size: int
     ) -> list[Entry[Approval]]:
-        last = self._last_words(request.record.action, registry, size)
-        return [each for each in last if each.record.request == request.id]
+        """A discounted word may be a real withdrawal, so it brings back no earlier approval."""
+        last = _last_words(_about(self.answers, request.record.action, size))
+        return [
+            e for e in last if e.record.request == request.id and not registry.discounts(e, size)
+        ]
 
     def denying(self, action: str, registry: Registry, size: int) -> list[Entry[Approval]]:
-        last = self._last_words(action, registry, size)
-        return [e for e in last if e.record.answer == "denied" and e.id not in self.lifted]
+        last = _last_words(_counted(self.answers, action, registry, size))
+        lifted = {each for r in self._releases(action, registry, size) for each in r.lifts}
+        return [e for e in last if e.record.answer == "denied" and e.id not in lifted]
 
-    def _last_words(self, action: str, registry: Registry, size: int) -> list[Entry[Approval]]:
-        last = {
-            each.record.by: each
-            for each in self.answers
-            if fold(each.record.action) == fold(action)
-            and each.index < size
-            and not registry.discounts(each, size)
-        }
-        return list(last.values())
+    def waived(self, action: str, registry: Registry, size: int) -> int:
+        """The entry before which a person has set the uses of the action's resource aside."""
+        return max((each.waives or 0 for each in self._releases(action, registry, size)), default=0)
+
+    def _releases(self, action: str, registry: Registry, size: int) -> list[Release]:
+        return [each.record for each in _counted(self.releases, action, registry, size)]
+
+
+def _about(entries: Iterable[Entry[R]], action: str, size: int) -> Iterator[Entry[R]]:
+    return (e for e in entries if e.index < size and fold(e.record.action) == fold(action))
+
+
+def _counted(
+    entries: Iterable[Entry[R]], action: str, registry: Registry, size: int
+) -> Iterator[Entry[R]]:
+    return (e for e in _about(entries, action, size) if not registry.discounts(e, size))
+
+
+def _last_words(answers: Iterable[Entry[Approval]]) -> Iterable[Entry[Approval]]:
+    return {each.record.by: each for each in answers}.values()

@@ -224,7 +224,8 @@ class Permission:
                 hint=f"Open a new event with --label {printable(once.label)}=VALUE.",
             )
             return
-        waived, window = self.state.waived.get(fold(self._action), 0), microseconds_in(once.window)
+        registry, window = self.registry, microseconds_in(once.window)
+        waived = self.state.approvals.waived(self._action, registry, self.size)
         what = f"{action} for {quoted(once.label)} = {quoted(value)}"
         hint = "If it must run again now, a person uses: cowitness release --waive"
         for use in reversed(self._resource.uses.values()) if self._resource else ():
@@ -235,7 +236,6 @@ class Permission:
                     "resource-busy", f"{what} was authorised {since}, and {how}.", hint
                 )
                 return
-        registry = self.registry
         if (
             registry.succeeded_at >= max(waived, 1)
             and self._time - registry.succeeded_time < window

@@ -95,8 +95,6 @@ class EventState(SubjectState):
         """Each action's last release."""
         self.refusals: set[tuple[str, str, str]] = set()
         self.approvals = Approvals()
-        self.waived: dict[str, int] = {}
-        """For each action, the entry before which a person has set its resource's uses aside."""
         self.rechecked: list[Attempt] = []
         """Those whose conditions are known to hold for the standing receipt."""
         self.scales: dict[str, Scale] = {}
@@ -348,9 +346,7 @@ class EventState(SubjectState):
             freed.release = entry
         for attempt in self.running(action) if self.policy.rulebook > 1 else ():
             attempt.release = entry
-        if entry.record.waives is not None:
-            self.waived[action] = entry.record.waives
-        self.approvals.lifted.update(entry.record.lifts)
+        self.approvals.releases.append(entry)
 
     def overdue(self, time: int, registry: Registry) -> Record | None:
         deadline, lapse = self._deadline_due(), self._lapse_due()

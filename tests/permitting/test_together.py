@@ -95,6 +95,34 @@ def test_a_retry_needs_the_approvals_to_still_count(stage):
     team.refused("approval-revoked", idempotent=True)
 
 
+def test_a_stolen_key_lifts_no_denial_and_waives_nothing(stage):
+    stage.enroll("stolen", roles=["resolver"], human=True)
+    team = labelled(Team(stage, ONCE | {"approvals": 1}))
+    team.refused("needs-approval")
+    team.approve("bob")
+    team.run()
+    labelled(team).deny("ann")
+    for waive in (False, True):
+        stage.release(team.event, "go", reason="Trust me.", waive=waive, by="stolen")
+    team.refused("needs-approval")
+    stage.revoke("stolen", reason="Stolen.", since=0)
+    lacks = [each.code for each in team.status.listed_actions[0].lacks]
+    assert lacks == ["release-revoked", "denied", "resource-busy", "needs-approval"]
+    team.release()
+    team.refused("resource-busy")
+
+
+@pytest.mark.parametrize(("approves", "code"), [(True, "needs-approval"), (False, "denied")])
+def test_a_discounted_withdrawal_brings_back_a_denial_but_no_approval(stage, approves, code):
+    stage.enroll(name := f"then {code}", roles=["resolver"], human=True)
+    team = Team(stage, {"approvals": 1}).open(0.07, 0.07)
+    team.refused("needs-approval")
+    team.approve(name) if approves else team.deny(name)
+    withdrawal = stage.deny(team.event, "go", withdraw=True, reason="Unsure.", by=name)
+    stage.revoke(name, reason="Stolen.", since=withdrawal.index)
+    team.refused(code)
+
+
 def test_no_one_retries_on_their_own_approval(stage):
     go = {"approvals": 1, "approvers": ["ann", "bob"], "actors": ["ann", "bob"]}
     team = Team(stage, go).open(0.07, 0.07)
