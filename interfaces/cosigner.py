@@ -67,4 +67,4 @@ def _refusal(request: Request, error: Exception) -> Response:
                 _log.warning("Refused: %s", error)
             return PlainTextResponse(f"{error}\n", _STATUS.get(error.code, 400))
     _log.error("%s", error)  # it names local paths, so it is for the operator alone
-    return PlainTextResponse("The cosigner's state is unavailable.\n", 503)
+    return PlainTextResponse("The cosigner's state or key is unavailable.\n", 503)

@@ -69,7 +69,7 @@ class AsyncLedger(Threaded[Ledger]):
         trust: Location | None = None,
         ca_file: Location | None = None,
         allow_http: bool = False,
-        signers: Mapping[str, Signer] | None = None,
+        signers: Mapping[str, Signer | str] | None = None,
     ) -> None:
         """Takes what `Ledger` takes. A database is opened at once; a server, on first use."""
         ledger = Ledger(
@@ -92,7 +92,7 @@ class AsyncLedger(Threaded[Ledger]):
         origin: str | None = None,
         admin: str = "admin",
         rules: int = LATEST_RULEBOOK,
-        signers: Mapping[str, Signer] | None = None,
+        signers: Mapping[str, Signer | str] | None = None,
         exist_ok: bool = False,
     ) -> Self:
         made = await asyncio.to_thread(

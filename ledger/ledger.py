@@ -26,6 +26,7 @@ class Ledger(
 
     A verb's `by` is the principal who signs or reads. Beside the codes that it names, any verb may
     raise `unknown-principal`, `missing-role`, `revoked`, `no-private-key`, `bad-record`,
-    `too-large`, `Unavailable` or `VerificationFailed`. One that takes an event raises
-    `unknown-event` if that is absent or hidden, and `erased` if it needs the erased content.
+    `too-large`, `VerificationFailed` or `Unavailable`, which for a signer is `signer-failed`,
+    `signer-timeout` or `wrong-signer`. One that takes an event raises `unknown-event` if that is
+    absent or hidden, and `erased` if it needs the erased content.
     """

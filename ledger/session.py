@@ -67,7 +67,7 @@ class Session:
         trust: Location | None,
         ca_file: Location | None,
         allow_http: bool,
-        signers: Mapping[str, Signer] | None,
+        signers: Mapping[str, Signer | str] | None,
     ) -> None:
         where, folder = locate(location, keys)
         self.keyring = Keyring(folder)

@@ -29,9 +29,12 @@ def read_private_key(path: Path | str, passphrase: str | None = None) -> Private
 
 
 def read_public_key(path: Path | str, passphrase: str | None = None) -> PublicKey:
+    return parse_public_key(read_key_file(path), passphrase, str(path))
+
+
+def parse_public_key(data: bytes, passphrase: str | None, source: str) -> PublicKey:
     """Reads PEM, OpenSSH, an `ed25519:` line or a verifier key, or a private key's public half."""
-    source = str(path)
-    text = saved_text(read_key_file(path), "bad-key", source).strip()
+    text = saved_text(data, "bad-key", source).strip()
     if "PRIVATE KEY-----" in text:
         key = parse_private_key(text.encode(), passphrase, source)[0].public
     elif "\n" in text and "-----BEGIN" not in text:

@@ -30,7 +30,6 @@ from cowitness.signing.text import fold, quoted
 _MAX_FOLDER_NAME = 128
 _KEY_FILE = re.compile(r"[0-9a-f]{16}\.pem")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
-_POSIX = os.name == "posix"
 
 
 class Keyring:
@@ -49,12 +48,15 @@ class Keyring:
 
     def get(self, name: str, public: PublicKey) -> PrivateKey:
         place = _place(name, public)
-        key = self._load(place) if self._holds(place) else next(self._placed(name, public), None)
+        if self._holds(place):
+            key: PrivateKey | None = self._load(place)
+        else:
+            key = next((key for _, key in self._placed(name, public)), None)
         if key is None or key.public != public:
             raise NotFound(
                 "no-private-key",
                 f"The keyring at {self.folder} has no private key {public} for {quoted(name)}.",
-                hint="Name the keyring that holds it with --keys or COWITNESS_KEYS.",
+                hint="Name its keyring with --keys or COWITNESS_KEYS, or its signer with --signer.",
             )
         return key
 
@@ -63,32 +65,37 @@ class Keyring:
         place = _place(name, public)
         if place in self._cache:
             return self._cache[place].public == public
-        if self._holds(place):
-            return True
+        return self.file_of(name, public) is not None
+
+    def file_of(self, name: str, public: PublicKey) -> Path | None:
+        if self._holds(place := _place(name, public)):
+            return self.folder.joinpath(*place)
         with suppress(InvalidInput, Refused):
-            return any(self._placed(name, public))
-        return False
+            return next((path for path, _ in self._placed(name, public)), None)
+        return None
 
     def newest(self, name: str) -> PrivateKey | None:
         """The key added last to the name's folder, going by the files' modification times."""
         if places := self._places(name):
             return self._load(places[-1])
-        return [None, *self._placed(name, loose=False)][-1]
+        return [None, *(key for _, key in self._placed(name, loose=False))][-1]
 
     def all(self, name: str) -> list[PrivateKey]:
         """Every key that may be this name's. The ledger's are trusted, so they are not guessed."""
         stored, placed = list(map(self._load, self._places(name))), []
         with suppress(InvalidInput, Refused) if stored else nullcontext():
-            placed = list(self._placed(name, loose=name != "ledger"))
+            placed = [key for _, key in self._placed(name, loose=name != "ledger")]
         return placed + stored
 
     def _holds(self, place: tuple[str, str]) -> bool:
+        if place in self._cache:
+            return True
         with self._disk():
-            return place in self._cache or self.folder.joinpath(*place).is_file()
+            return self.folder.joinpath(*place).is_file()
 
     def _placed(
         self, name: str, public: PublicKey | None = None, *, loose: bool = True
-    ) -> Iterator[PrivateKey]:
+    ) -> Iterator[tuple[Path, PrivateKey]]:
         """Keys under other file names, oldest first. If none will do, raises any file's fault.
 
         With `loose`, a name that has no folder may use the files in the keyring's own.
@@ -114,7 +121,7 @@ class Keyring:
                 continue
             if public in (None, self._parsed[data].public):
                 found = True
-                yield self._parsed[data]
+                yield path, self._parsed[data]
         if faults and not found:
             raise faults[0]
 
@@ -156,7 +163,7 @@ class Keyring:
         with self._disk():
             status = path.stat()
         mode = status.st_mode & 0o777
-        if _POSIX and mode & (0o077 if mode & 0o200 and status.st_uid == os.geteuid() else 0o037):
+        if mode & (0o077 if mode & 0o200 and status.st_uid == os.geteuid() else 0o037):
             raise Refused(
                 "exposed-key",
                 f"Other users have access to the private key {path} (mode {mode:04o}).",

@@ -1,75 +1,153 @@
-"""Finds the signer for a name: one that the caller supplied, or a key in the keyring."""
+"""Finds the signer for a name's key: one that was named for it, the keyring, or the ssh-agent."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 
-from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable
+from cowitness.signing.checked import Checked, time_limit
+from cowitness.signing.checked import checked as checked
+from cowitness.signing.errors import InvalidInput, NotFound, Unavailable
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
-from cowitness.signing.text import fold, printable, quoted
+from cowitness.signing.named import Named, Settings
+from cowitness.signing.text import fold, quoted
 
 
 class Signers:
-    """A signer that the caller supplied comes before the keyring's keys, and is never stored."""
+    """The ledger says which key a name has. Where a key is kept never decides who signs.
 
-    def __init__(self, keyring: Keyring, supplied: Mapping[str, Signer] | None = None) -> None:
-        self.keyring = keyring
-        self._supplied: dict[str, dict[PublicKey, Signer]] = {}
+    A name may have several signers, as it does during a rotation. Those `supplied` count as newer
+    than those in COWITNESS_SIGNERS, and none is ever stored.
+    """
+
+    def __init__(
+        self, keyring: Keyring, supplied: Mapping[str, Signer | str] | None = None
+    ) -> None:
+        self.keyring, self._settings = keyring, Settings()
+        self._supplied: dict[str, list[Signer | Named]] = {}
+        self._moving: set[str] = set()
         for name, signer in (supplied or {}).items():
-            self._supply(name, signer)
+            given = Named(name, signer) if isinstance(signer, str) else checked(name, signer)
+            self._supplied.setdefault(fold(name), []).append(given)
 
     def get(self, name: str, public: PublicKey) -> Signer:
-        return self._of(name).get(public) or self.keyring.get(name, public)
+        """Raises `no-private-key`, or for a name with a signer of its own, `Unavailable`."""
+        faults: list[Unavailable] = []
+        others = []
+        for signer in self._reachable(name, faults):
+            if signer.public == public:
+                return signer
+            others.append(signer.public)
+        try:
+            return self.keyring.get(name, public)
+        except (NotFound, InvalidInput) as error:  # the agent may hold an encrypted file's key
+            held, why_not = _in_agent(name)
+            if public in held:
+                return held[public]
+            if not isinstance(error, NotFound):
+                raise
+            if faults or others:
+                raise faults[0] if faults else _other_key(name, others[0], public) from None
+            error.message += why_not
+            raise
 
     def has(self, name: str, public: PublicKey) -> bool:
-        return public in self._of(name) or self.keyring.has(name, public)
+        """Whether the key is to be had just now. Nothing is signed, and no passphrase is needed."""
+        return (
+            any(each.public == public for each in self._reachable(name, []))
+            or self.keyring.has(name, public)
+            or public in _in_agent(name)[0]
+        )
 
     def all(self, name: str) -> list[Signer]:
-        """The likeliest to be current comes last."""
-        return [*self.keyring.all(name), *self._of(name).values()]
+        """Those known to be this name's, as the agent's other keys are not."""
+        return [*self._reachable(name, []), *self.keyring.all(name)]
 
-    def supplied(self, name: str) -> Signer | None:
-        """The last one that the caller supplied for a name."""
-        return next(reversed(self._of(name).values()), None)
+    def candidates(self, name: str, likely: str) -> Iterator[Signer]:
+        """For a server's client, which cannot look up a name's key before it has signed with it.
+
+        The agent's keys come last, the `likely` one first among them, and only for a name without a
+        signer of its own. At the end it raises any signer's fault, or `no-private-key` for none.
+        """
+        faults: list[Unavailable] = []
+        yield from self._reachable(name, faults)
+        yield from (stored := self.keyring.all(name)[::-1])
+        named = self._given(name)
+        if not named or fold(name) in self._moving:
+            held, why_not = _in_agent(name)
+            yield from sorted(held.values(), key=lambda each: str(each.public) != likely)
+            if not (named or stored or held):
+                raise NotFound(
+                    "no-private-key",
+                    f"The keyring at {self.keyring.folder} has no private key for {quoted(name)}, "
+                    f"and a server shows nothing without one.{why_not}",
+                    hint="Say who you are with --as, and name your key with --keys or --signer.",
+                )
+        if faults:
+            raise faults[0]
+
+    def expect_move(self, name: str) -> None:
+        """Its named signer may be the next one, so its present key may be any in the agent."""
+        self._moving.add(fold(name))
+
+    def newest(self, name: str) -> Signer | None:
+        """The signer that was named last for this name. It is the one to enrol, or to move to."""
+        given = self._given(name)
+        return _opened(given[-1]) if given else None
 
     def add(self, name: str, signer: Signer) -> None:
         """A new private key goes into the keyring. Any other signer is remembered here."""
-        if not isinstance(signer, PrivateKey):
-            self._supply(name, signer)
-        elif signer.public not in self._of(name):
+        if any(signer.public == each.public for each in self._reachable(name, [])):
+            return
+        if isinstance(signer, PrivateKey):
             self.keyring.add(name, signer)
+        else:
+            self._supplied.setdefault(fold(name), []).append(signer)
 
-    def _of(self, name: str) -> dict[PublicKey, Signer]:
-        return self._supplied.get(fold(name), {})
-
-    def _supply(self, name: str, signer: Signer) -> None:
-        signer = checked(name, signer)
-        self._supplied.setdefault(fold(name), {})[signer.public] = signer
-
-
-def checked(name: str, signer: Signer) -> Signer:
-    """The same signer, none of whose signatures is used until it has been verified."""
-    public, sign = getattr(signer, "public", None), getattr(signer, "sign", None)
-    if not (isinstance(name, str) and isinstance(public, PublicKey) and callable(sign)):
-        raise InvalidInput(
-            "bad-signer",
-            f"The signer for {quoted(name)} needs `public`, a PublicKey, and `sign(message)`.",
-        )
-    return signer if type(signer) in (PrivateKey, _Checked) else _Checked(name, signer)
-
-
-class _Checked:
-    def __init__(self, name: str, signer: Signer) -> None:
-        self._name, self._signer, self.public = name, signer, signer.public
-
-    def sign(self, message: bytes) -> bytes:
+    def _given(self, name: str) -> list[Signer | Named]:
         try:
-            signature = self._signer.sign(message)
-        except Exception as error:
-            cause = error.message if isinstance(error, CowitnessError) else repr(error)
-            raise self._failed("signer-failed", f"failed: {printable(cause[:300])}") from error
-        if not isinstance(signature, bytes) or not self.public.verifies(message, signature):
-            raise self._failed("wrong-signer", f"gave no Ed25519 signature by {self.public}.")
-        return signature
+            named = self._settings.current()
+        except InvalidInput as error:  # it was sound at the start, and is no fault of this call
+            raise Unavailable("signer-failed", error.message, error.hint) from None
+        own = fold(name)
+        return [*(each for each in named if fold(each.name) == own), *self._supplied.get(own, ())]
 
-    def _failed(self, code: str, how: str) -> Unavailable:
-        return Unavailable(code, f"The signer for {quoted(self._name)} {how}")
+    def _reachable(self, name: str, faults: list[Unavailable]) -> Iterator[Signer]:
+        """The name's own signers, newest first. One that is away does not stop the others."""
+        for each in reversed(self._given(name)):
+            try:
+                yield _opened(each)
+            except Unavailable as fault:
+                faults.append(fault)
+
+
+def as_signer(name: str, given: Signer | str) -> Signer:
+    return Named(name, given).open() if isinstance(given, str) else checked(name, given)
+
+
+def _opened(given: Signer | Named) -> Signer:
+    return given.open() if isinstance(given, Named) else given
+
+
+def _other_key(name: str, held: PublicKey, enrolled: PublicKey) -> Unavailable:
+    return Unavailable(
+        "wrong-signer",
+        f"The signer for {quoted(name)} has the key {held}, but the ledger knows it by {enrolled}.",
+        "Name the signer with that key too. A rotation needs both.",
+    )
+
+
+def _in_agent(name: str) -> tuple[dict[PublicKey, Signer], str]:
+    """The agent's keys, and a sentence to add to a message if none of them will do."""
+    if not os.environ.get("SSH_AUTH_SOCK"):
+        return {}, ""
+    from cowitness.signing import agent
+
+    seconds = time_limit(name)
+    try:
+        keys = agent.keys(seconds)
+    except Unavailable as fault:
+        return {}, f" {fault}"
+    except TimeoutError:
+        return {}, f" The ssh-agent gave no answer in {seconds:g} s."
+    held: dict[PublicKey, Signer] = {k.public: Checked(name, k.public, k.sign) for k in keys}
+    return held, " Nor has the ssh-agent."

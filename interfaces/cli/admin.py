@@ -10,19 +10,23 @@ from typing import Annotated, cast
 from typer import Argument, Option, confirm
 
 from cowitness.consensus.records.admin import ROLES, Role
-from cowitness.consensus.records.base import LATEST_RULEBOOK
-from cowitness.interfaces.cli.call import AsAndJson, JsonOnly
+from cowitness.consensus.records.base import LATEST_RULEBOOK, LEDGER
+from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.options import ReasonOption
 from cowitness.interfaces.cli.output import clipped, say, shown
 from cowitness.interfaces.cli.status_text import action_line
 from cowitness.ledger import CowitnessError, InvalidInput, Ledger, Refused
 from cowitness.ledger.results.views import PrincipalInfo
 from cowitness.ledger.session import locate
+from cowitness.ledger.verbs.admin import rotating
 from cowitness.ledger.verbs.base import session_of
+from cowitness.signing.checked import tried
 from cowitness.signing.keyfiles import read_public_key
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey
-from cowitness.signing.text import quoted
+from cowitness.signing.named import names_in
+from cowitness.signing.signers import Signers
+from cowitness.signing.text import fold, quoted
 
 NameArgument = Annotated[str, Argument(metavar="NAME")]
 PrivateKeyOption = Annotated[
@@ -45,17 +49,28 @@ def init(
         bool, Option("--exist-ok", help="Leave a ledger that is there as it is.")
     ] = False,
 ) -> None:
-    """Make a ledger, its key and its first admin."""
+    """Make a ledger, its key and its first admin.
+
+    With --signer ledger=… and --signer admin=…, no private key is written.
+    """
+    _require_named(call, admin)
     with Ledger.init(
         call.location, keys=call.keys, origin=origin, admin=admin, rules=rules, exist_ok=exist_ok
     ) as ledger:
-        key, where = ledger.key(), session_of(ledger).local("init").store.name
-        admin = session_of(ledger).registry().founder
-    folder, done = locate(call.location, call.keys)[1], "There is" if exist_ok else "Made"
+        session = session_of(ledger)
+        key, where, registry = ledger.key(), session.local("init").store.name, session.registry()
+    admin, folder = registry.founder, session.keyring.folder
+    stored = [n for n in (LEDGER, admin) if session.keyring.has(n, registry.principal(n).key)]
+    kept = [
+        "Its private keys are not in the keyring.",
+        f"The private key of {quoted(''.join(stored))} is in {folder}.",
+        f"Its private keys are in {folder}.",
+    ][len(stored)]
     call.report(
         {"ledger": where, "keys": str(folder), "admin": admin, "key": key},
-        f"{done} a ledger at {where}. Its private keys are in {folder}.",
+        f"{'There is' if exist_ok else 'Made'} a ledger at {where}. {kept}",
         f"Auditors will need its public key: {key}",
+        *_reminder(call),
         "Next: cowitness enroll NAME…",
     )
 
@@ -108,12 +123,14 @@ def enroll(
         bool, Option("--exist-ok", help="Leave alone those who are enrolled as described.")
     ] = False,
 ) -> None:
-    """Enrol agents or people. Without a key file, each gets a new key in the keyring."""
+    """Enrol agents or people. One without a key file or a signer gets a new key in the keyring."""
     if private_key and (public_key or len(names) > 1):
         raise InvalidInput("bad-key", "--private-key goes with one name, and no --public-key.")
     key = read_public_key(public_key) if public_key else None
     if private_key:
         key = _adopt(session_of(call.ledger).keyring, names[0], private_key).public
+    if call.signers:
+        _require_named(call, *names, *(each.name for each in call.ledger.principals()))
     enrolled = call.ledger.enroll(
         *names,
         roles=cast(list[Role] | None, role or None),
@@ -173,9 +190,14 @@ def policy_show(
 
 
 def key_new(name: NameArgument, call: JsonOnly, private_key: PrivateKeyOption = None) -> None:
-    """Put a key in your keyring and print its public half, for an admin's `enroll --public-key`."""
+    """Put a key in your keyring and print its public half, for an admin's `enroll --public-key`.
+
+    If a signer is named for NAME, this prints its key and makes none.
+    """
+    _require_named(call, name)
     keyring = Keyring(locate(call.location, call.keys)[1])
-    key = _adopt(keyring, name, private_key) if private_key else keyring.create(name)
+    named = _adopt(keyring, name, private_key) if private_key else Signers(keyring).newest(name)
+    key = tried(named or keyring.create(name))
     call.report({"name": name, "key": str(key.public)}, str(key.public))
 
 
@@ -184,10 +206,26 @@ def key_rotate(
     call: JsonOnly,
     private_key: PrivateKeyOption = None,
 ) -> None:
-    """Move to a new key. The old one signs the change, and its old entries stay valid."""
-    key = _adopt(session_of(call.ledger).keyring, name, private_key) if private_key else None
+    """Move to a new key. The old one signs the change, and its old entries stay valid.
+
+    The new key is that of the signer last named for NAME, or else a new file.
+    """
+    session, own = session_of(call.ledger), fold(name) == LEDGER
+    registry, old = rotating(session, name)
+    _require_named(call, *(each.name for each in registry.principals()))
+    key = _adopt(session.keyring, name, private_key) if private_key else None
     receipt = call.ledger.rotate(name, key=key)
-    call.report(receipt, f"Rotated the key of {name} at entry {receipt.index}.")
+    lines = [f"Rotated the key of {name} at entry {receipt.index}."]
+    if file := session.keyring.file_of(name, old.key):
+        lines += [
+            f"The old key is still in {file}",
+            "It goes on signing checkpoints. Delete it once cosigners have the new key "
+            "(cowitness key show) and no backup that you may restore is older."
+            if own
+            else "The ledger no longer accepts it. Delete it once a backup has this entry.",
+        ]
+    result = {**receipt.to_json(), "old_key_file": file and str(file)}
+    call.report(result, *lines, *_reminder(call))
 
 
 def key_revoke(
@@ -207,6 +245,20 @@ def key_revoke(
         *(f"Verdict changed: {event}" for event in done.changed),
         *(f"Check: {each.event}, {action_line(each)}" for each in done.actions),
     )
+
+
+def _require_named(call: Call, *names: str) -> None:
+    """A slip in a name would otherwise put a new key on disk."""
+    for name in names_in(call.signers or ()):
+        if fold(name) not in (LEDGER, *map(fold, names)):
+            raise InvalidInput(
+                "bad-signer", f"--signer names {quoted(name)}, for whom this signs nothing."
+            )
+
+
+def _reminder(call: Call) -> list[str]:
+    said = "--signer is not remembered: put it in COWITNESS_SIGNERS for whatever signs."
+    return [said] if call.signers else []
 
 
 def _principal(each: PrincipalInfo) -> str:

@@ -1,7 +1,7 @@
 """The flags that most commands share, as one parameter: which ledger, who asks, and how to print.
 
-A command declares `call` with one of the aliases below, which says what it takes besides --ledger
-and --keys. `app.py` turns that parameter into those flags.
+A command declares `call` with one of the aliases below, which says what it takes besides --ledger,
+--keys and --signer. `app.py` turns that parameter into those flags.
 """
 
 from collections.abc import Callable, Iterable
@@ -19,6 +19,7 @@ from cowitness.interfaces.cli.output import Result, report, say
 from cowitness.ledger import CowitnessError, Ledger
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.verbs.base import session_of
+from cowitness.signing.named import also_named
 
 V = TypeVar("V", bound=Result)
 
@@ -29,9 +30,11 @@ class Call:
     keys: Path | None
     by: str | None = None
     as_json: bool = False
+    signers: list[str] | None = None
     _closing: ExitStack = field(default_factory=ExitStack)
 
     def __enter__(self) -> Self:
+        self._closing.enter_context(also_named(self.signers or ()))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -88,9 +91,10 @@ _SIGNER = _flag("by", annotation=options.SignerOption)
 _JSON = _flag("as_json", annotation=options.JsonOption, default=False)
 _LEDGER = _flag("location", annotation=options.LedgerOption, default=None)
 _KEYS = _flag("keys", annotation=options.KeysOption, default=None)
+_SIGNERS = _flag("signers", annotation=options.SignersOption, default=None)
 
-AsAndJson = Annotated[Call, _AS, _JSON, _LEDGER, _KEYS]
-SignerAndJson = Annotated[Call, _SIGNER, _JSON, _LEDGER, _KEYS]
-AsOnly = Annotated[Call, _AS, _LEDGER, _KEYS]
-SignerOnly = Annotated[Call, _SIGNER, _LEDGER, _KEYS]
-JsonOnly = Annotated[Call, _JSON, _LEDGER, _KEYS]
+AsAndJson = Annotated[Call, _AS, _JSON, _LEDGER, _KEYS, _SIGNERS]
+SignerAndJson = Annotated[Call, _SIGNER, _JSON, _LEDGER, _KEYS, _SIGNERS]
+AsOnly = Annotated[Call, _AS, _LEDGER, _KEYS, _SIGNERS]
+SignerOnly = Annotated[Call, _SIGNER, _LEDGER, _KEYS, _SIGNERS]
+JsonOnly = Annotated[Call, _JSON, _LEDGER, _KEYS, _SIGNERS]

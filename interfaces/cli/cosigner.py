@@ -10,7 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cowitness.interfaces.cli.options import SignersOption
+from cowitness.interfaces.cli.output import say
 from cowitness.signing.errors import InvalidInput
+from cowitness.signing.named import also_named, names_in
+from cowitness.signing.text import fold, quoted
 
 if TYPE_CHECKING:
     from cowitness.ledger.cosigning.state import Conflict
@@ -38,6 +42,14 @@ def cosigner(
     evidence: Annotated[
         bool, typer.Option("--evidence", help="Print the conflicting checkpoints kept, and stop.")
     ] = False,
+    signers: SignersOption = None,
+    init: Annotated[
+        bool,
+        typer.Option(
+            "--init",
+            help="Make the folder for a signer's key, which must never have cosigned, and stop.",
+        ),
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
     """Run a cosigner, which signs a ledger's checkpoints as long as they tell one history."""
@@ -54,8 +66,11 @@ def cosigner(
             "A cosigner needs a name.",
             hint="For example: cowitness cosigner audit.example.com/one --log ledger.vkey",
         )
-    if show_key:
-        vkey = str(Cosigner(name, state).vkey)
+    if any(fold(each) != fold(name) for each in names_in(signers or ())):
+        raise InvalidInput("bad-signer", f"--signer must name the cosigner, {quoted(name)}.")
+    if show_key or init:
+        with also_named(signers or ()):
+            vkey = str(Cosigner(name, state, unused_key=init).vkey)
         typer.echo(json.dumps({"vkey": vkey}) if as_json else vkey)
         return
     if not log:
@@ -67,7 +82,8 @@ def cosigner(
 
     logs = [vkey for source in log for vkey in _read_logs(source)]
     origins = sorted({vkey.name for vkey in logs})
-    server = CosignerServer(Cosigner(name, state, logs), host, port)
+    with also_named(signers or ()):
+        server = CosignerServer(Cosigner(name, state, logs), host, port)
     vkey = str(server.cosigner.vkey)
     with suppress(KeyboardInterrupt):
         if as_json:
@@ -108,10 +124,6 @@ def _print_conflicts(conflicts: list[Conflict], as_json: bool) -> None:
             if conflict.proven
             else "came with a proof that failed. It forked, unless it can join these checkpoints."
         )
-        typer.echo(_printable(f"{time} {conflict.origin} {finding}"))
+        say(f"{time} {conflict.origin} {finding}")
         for label, note in notes.items():
-            typer.echo(f"\n{label.capitalize()}:\n{_printable(note)}")
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+            say("", f"{label.capitalize()}:", *note.split("\n"))

@@ -32,6 +32,15 @@ KeysOption = Annotated[
         help="The keyring. Default: $COWITNESS_KEYS, or the ledger's folder with -keys added.",
     ),
 ]
+SignersOption = Annotated[
+    list[str] | None,
+    Option(
+        "--signer",
+        metavar="NAME=SIGNER",
+        help="A key outside the keyring: ssh-agent:FILE.pub, pkcs11:URI or command:PROGRAM. "
+        "Repeatable. It adds to $COWITNESS_SIGNERS.",
+    ),
+]
 AsOption = Annotated[
     str | None, Option("--as", metavar="NAME", help="Who is asking. Default: the first admin.")
 ]

@@ -46,7 +46,7 @@ def serve(
         Path | None, Option(metavar="CONFIG", help="Also do what `cowitness notify` does.")
     ] = None,
 ) -> None:
-    """Serve the ledger over HTTP. The keyring needs the ledger's key and no other."""
+    """Serve the ledger over HTTP. It needs the ledger's key, and signs with no other."""
     from cowitness.ledger.remote.network import is_loopback
 
     try:

@@ -7,30 +7,37 @@ from pathlib import Path
 
 from cowitness.ledger.cosigning.protocol import Submission, WrongOldSize, origin_hash
 from cowitness.ledger.cosigning.state import Conflict, transaction
+from cowitness.signing.checked import tried
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import InvalidInput, NotFound, VerificationFailed
 from cowitness.signing.keyring import Keyring
-from cowitness.signing.keys import PrivateKey
+from cowitness.signing.keys import PrivateKey, Signer
 from cowitness.signing.notes import Note, VerifierKey, cosign
+from cowitness.signing.signers import Signers
 from cowitness.signing.text import quoted
 from cowitness.storage.merkle import EMPTY_ROOT, verify_extension
 
 
 class Cosigner:
-    """Keeps its key and its memory in `folder`, which any number of processes may share.
+    """Keeps its memory in `folder`, which any number of processes may share.
+
+    Its key is there too, unless COWITNESS_SIGNERS has one for `name`. The folder is then made only
+    on the caller's word that this is an `unused_key`.
 
     `logs` are the keys that it accepts, each for the origin that is its name. An origin may have
     several, so that a log can change keys.
     """
 
-    def __init__(self, name: str, folder: Path, logs: Iterable[VerifierKey] = ()) -> None:
+    def __init__(
+        self, name: str, folder: Path, logs: Iterable[VerifierKey] = (), *, unused_key: bool = False
+    ) -> None:
         self.folder = Path(folder)
         self._logs: dict[str, list[VerifierKey]] = {}
         for vkey in logs:
             if vkey.cosigner:
                 raise InvalidInput("bad-key", f"{quoted(vkey.name)} is a cosigner, not a log.")
             self._logs.setdefault(vkey.name, []).append(vkey)
-        self.vkey, self._key = _identity(name, self.folder)
+        self.vkey, self._key = _identity(name, self.folder, unused_key)
         self._writing = threading.Lock()  # SQLite's own lock would have threads poll for it
 
     def add_checkpoint(self, body: bytes) -> bytes:
@@ -87,22 +94,32 @@ def _extends(held: Checkpoint, offered: Checkpoint, request: Submission) -> bool
     return True
 
 
-def _identity(name: str, folder: Path) -> tuple[VerifierKey, PrivateKey]:
-    """A new memory always gets a new key: a key that forgot what it signed could sign a fork."""
-    key = PrivateKey.generate()
+def _identity(name: str, folder: Path, unused_key: bool) -> tuple[VerifierKey, Signer]:
+    """A new memory needs a new key: a key that forgot what it signed could sign a fork."""
+    signers = Signers(Keyring(folder / "keys"))
+    named = signers.newest(name)
+    if unused_key and not named:
+        raise InvalidInput("bad-signer", f"No signer is named for {quoted(name)}.")
+    key = tried(named) if named and unused_key else named or PrivateKey.generate()
     fresh = VerifierKey(name, key.public, cosigner=True)
-    keyring = Keyring(folder / "keys")
     with transaction(folder, write=True, create=True) as state:
         state.create_tables()
         vkey = state.identity()
+        if vkey is None and named and not unused_key:
+            raise NotFound(
+                "no-cosigner",
+                f"{folder} has no record of what this signer has cosigned.",
+                hint="If its key has never cosigned, run this once with --init. If the record is "
+                "lost, take a new key.",
+            )
         if vkey is None:
-            keyring.add(name, key)
+            signers.add(name, key)
             state.set_identity(fresh)
             return fresh, key
-    if vkey.name != name:
+    if vkey.name != name or unused_key or (named and vkey != fresh):
         raise InvalidInput(
             "wrong-cosigner",
-            f"{folder} belongs to the cosigner {quoted(vkey.name)}.",
-            hint="Use that name, or another folder.",
+            f"{folder} already belongs to the cosigner {quoted(vkey, 200)}.",
+            hint="Use that name and key, without --init, or another folder.",
         )
-    return vkey, keyring.get(name, vkey.key)
+    return vkey, signers.get(name, vkey.key)

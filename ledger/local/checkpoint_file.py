@@ -1,34 +1,43 @@
-"""Keeps checkpoints beside the ledger's key, where restoring the database does not reach."""
+"""Keeps checkpoints where restoring the database does not reach."""
 
 import fcntl
 import logging
 import os
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 from cowitness.consensus.registry import Registry
 from cowitness.signing import disk
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import CowitnessError, Unavailable, VerificationFailed
+from cowitness.signing.places import checkpoint_places
 
 _FOLDER = "@checkpoints"  # no principal's folder has an '@'
+_REPORTED, _LATEST = _SUFFIXES = ".reported", ".latest"
 _MOST_BYTES = 8192
+
+_log = logging.getLogger("cowitness")
 
 
 class CheckpointFile:
     """Two files for each ledger: a recent checkpoint, and the last that was found to be lost.
 
     The first is not synced on every commit: after a power cut it may be old, but never wrong.
+    They are kept in the first of `checkpoint_places` that takes them, and in any that has them.
     """
 
     def __init__(self, keyring_folder: Path) -> None:
-        self._folder = str(keyring_folder / _FOLDER)  # text, since every commit builds on it
-        self._warned = False
+        self._folders = [place / _FOLDER for place in checkpoint_places(keyring_folder)]
+        self._genesis = ""
+        self._used: list[str] = []  # paths without their suffix, as text: every commit needs them
+        self._spare: list[str] = []
+        self._none_kept = self._warned = False
 
     def held(self, registry: Registry, but: bytes = b"") -> Iterator[tuple[str, bytes]]:
         """The checkpoints that the log must extend: not those that a successor has given up."""
-        for suffix in ("reported", "latest"):
-            path = self._path(registry, suffix)
+        for stem, suffix in product(self._stems(registry), _SUFFIXES):
+            path = stem + suffix
             try:
                 note = _read_locked(path)
             except OSError as error:
@@ -39,26 +48,50 @@ class CheckpointFile:
 
     def advance(self, registry: Registry, note: bytes) -> None:
         """The commit is durable by now, so a failure here must not be reported as its failure."""
-        self._keep(registry, "latest", note, lambda kept: _supersedes(note, kept, registry))
+        path = self._keep(registry, _LATEST, note, lambda kept: _supersedes(note, kept, registry))
+        if path and self._none_kept:
+            self._none_kept = False
+            if Checkpoint.peek(note).size > 1:
+                _log.warning(
+                    "No checkpoint of this ledger was kept here, so an earlier restore would have "
+                    "gone unnoticed. From now on there is one in %s",
+                    path,
+                )
 
     def report(self, registry: Registry, note: bytes) -> None:
         """Keeps a checkpoint that the database contradicts, where no further restore drops it."""
-        self._keep(registry, "reported", note, lambda kept: kept != note)
+        self._keep(registry, _REPORTED, note, lambda kept: kept != note)
 
     def _keep(
         self, registry: Registry, suffix: str, note: bytes, wanted: Callable[[bytes], bool]
-    ) -> None:
-        try:
-            _rewrite(self._path(registry, suffix), note, wanted, sync=suffix == "reported")
-        except (OSError, ValueError) as error:
-            if not self._warned:
-                self._warned = True
-                logging.getLogger("cowitness").warning(
-                    "No checkpoint is kept beside the key, so a restore may go unnoticed: %s", error
-                )
+    ) -> str | None:
+        """Returns a path that has it, or else warns."""
+        done, faults = None, []
+        for stem in (used := self._stems(registry)):
+            try:
+                _rewrite(stem + suffix, note, wanted, sync=suffix == _REPORTED)
+                done = stem + suffix
+            except (OSError, ValueError) as error:
+                faults.append(str(error))
+                if not done and self._spare:
+                    used.append(self._spare.pop())  # which this loop goes on to
+        if not (done or self._warned):
+            _log.warning(
+                "No checkpoint can be kept, so a restore may go unnoticed: %s. Set XDG_STATE_HOME "
+                "to a folder that can be written.",
+                "; ".join(faults),
+            )
+        self._warned = not done
+        return done
 
-    def _path(self, registry: Registry, suffix: str) -> str:
-        return f"{self._folder}/{genesis_of(registry)[:32]}.{suffix}"
+    def _stems(self, registry: Registry) -> list[str]:
+        if (genesis := genesis_of(registry)) != self._genesis:
+            stems = [f"{folder}/{genesis[:32]}" for folder in self._folders]
+            kept = [s for s in stems if any(os.access(s + end, os.F_OK) for end in _SUFFIXES)]
+            self._used = [stem for stem in stems if stem == stems[0] or stem in kept]
+            self._spare = [stem for stem in stems if stem not in self._used]
+            self._genesis, self._none_kept = genesis, not kept
+        return self._used
 
 
 def genesis_of(registry: Registry) -> str:

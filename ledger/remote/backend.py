@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from threading import Lock
@@ -23,15 +23,22 @@ from cowitness.ledger.reading.registry import VerifiedRegistry
 from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.remote import messages, tokens
 from cowitness.ledger.remote.follower import Follower, Head
+from cowitness.ledger.remote.pins import Slot
 from cowitness.ledger.remote.transport import Transport, Unauthorised, bad_answer
 from cowitness.ledger.remote.wire import write_submission
 from cowitness.ledger.results.briefs import StoredBrief
 from cowitness.ledger.results.search import Search
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, VerificationFailed
+from cowitness.signing.errors import (
+    CowitnessError,
+    InvalidInput,
+    NotFound,
+    Unavailable,
+    VerificationFailed,
+)
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.signers import Signers
-from cowitness.signing.text import quoted
+from cowitness.signing.text import fold
 from cowitness.storage.merkle import leaf_hash
 from cowitness.storage.timestamps import Timestamp
 from cowitness.storage.transaction import END
@@ -58,7 +65,8 @@ class RemoteBackend:
         )
         return self._follower.lineage.keys, head.note
 
-    def submit(self, submissions: Sequence[Submission]) -> list[Ack]:
+    def submit(self, submissions: Iterable[Submission]) -> list[Ack]:
+        submissions = list(submissions)
         body = orjson.dumps({"statements": [write_submission(each) for each in submissions]})
         if len(body) > messages.WRITE_BYTES or len(submissions) > messages.STATEMENTS:
             raise messages.batch_too_large()
@@ -224,23 +232,21 @@ class RemoteBackend:
         """Calls a route as a principal. The answer is unchecked."""
         data = None if body is None else orjson.dumps(body)
         name = reader or self._follower.lineage.founder
-        refusal: CowitnessError = NotFound(
-            "no-private-key",
-            f"The keyring at {self._signers.keyring.folder} has no private key for {quoted(name)}, "
-            "and a server shows nothing without one.",
-            hint="Say who you are with --as, and where your key is with --keys.",
-        )
+        refusal: CowitnessError | None = None
         for token in self._tokens_of(name):
             try:
                 answer = self._transport.call(path, query, data, token)
             except Unauthorised as unauthorised:
                 self._tokens.pop(name, None)
-                if refusal.code != "revoked":
-                    refusal = unauthorised.error
+                if (refusal := unauthorised.error).code == "revoked":
+                    break
             else:
                 self._tokens[name] = token
+                if refusal:  # so that the next process need not sign with other keys first
+                    likely = self._likely_key(name)
+                    likely.swap(likely.get(), str(tokens.open_token(token).key).encode())
                 return answer
-        raise refusal
+        raise cast(CowitnessError, refusal)
 
     def _resume(self, reader: str | None) -> None:
         """Takes up the registry that an earlier process checked, if it is still the server's.
@@ -262,8 +268,20 @@ class RemoteBackend:
             if tokens.open_token(last).expires > time.time() + tokens.DEFAULT_SECONDS / 2:
                 yield last
             self._follower.identify()  # a successor has another origin
-        for key in reversed(self._signers.all(name)):
-            yield tokens.sign_token(self._follower.lineage.origin, name, key)
+        origin, declined = self._follower.lineage.origin, None
+        likely = self._likely_key(name).get().decode(errors="replace")
+        for key in self._signers.candidates(name, likely):
+            try:
+                yield tokens.sign_token(origin, name, key)
+            except Unavailable as error:
+                if error.code != "signer-failed":
+                    raise
+                declined = declined or error  # its owner may know it for the wrong key
+        if declined:
+            raise declined
+
+    def _likely_key(self, name: str) -> Slot:
+        return Slot(self._signers.keyring.folder, f"{self._transport.url} {fold(name)}", "reader")
 
     def _ask(
         self, kind: type[H], path: str, query: Mapping[str, Any], body: object, reader: str | None

@@ -1,4 +1,4 @@
-"""Stores, in a client's keyring, each server's key and each ledger's last seen checkpoint."""
+"""Stores, for a client, each server's key and each ledger's last seen checkpoint."""
 
 import fcntl
 import hashlib
@@ -11,20 +11,26 @@ from threading import Lock
 
 from cowitness.signing.disk import sync
 from cowitness.signing.errors import Unavailable
+from cowitness.signing.places import checkpoint_places
 
 FOLDER = "@servers"  # no principal's folder has an '@'
 _MOST_BYTES = 64 * 1024
 
 
 class Slot:
-    """A short value that threads and processes share. On a read-only keyring it lives in memory.
+    """A short value that threads and processes share. With no place to write, it lives in memory.
 
     It is shorter than a disk sector, so after a power cut it may be old, but is never wrong.
     """
 
     def __init__(self, keyring_folder: Path, name: str, suffix: str) -> None:
-        stem = hashlib.sha256(name.encode()).hexdigest()[:32]
-        self.path = keyring_folder / FOLDER / f"{stem}.{suffix}"
+        file = f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.{suffix}"
+        paths = [place / FOLDER / file for place in checkpoint_places(keyring_folder)]
+        # It stays where it is, and leaves a copy that cannot be written behind.
+        self.path = max(
+            paths, key=lambda path: (os.access(path, os.W_OK), os.access(path, os.F_OK))
+        )
+        self._spare = [path for path in paths if path != self.path]
         self._lock = Lock()
         self._last = b""
         self._on_disk = True
@@ -46,24 +52,31 @@ class Slot:
     def swap(self, old: bytes, new: bytes) -> bool:
         """Sets the value, unless someone has changed it from `old`."""
         with self._lock:
-            try:
-                if self._on_disk:
+            while self._on_disk:
+                try:
                     with _create(self.path) as file:
                         fcntl.flock(file, fcntl.LOCK_EX)
                         kept = _read(file)
                         if kept not in (old, b""):
                             return False
                         os.pwrite(file.fileno(), new.ljust(len(kept), b"\0"), 0)
-                        self._last = old
-            except OSError as error:
-                self._on_disk = False
-                logging.getLogger("cowitness").warning(
-                    "What this process learns of the server will not outlive it: %s", error
-                )
+                    self._last = old
+                    break
+                except OSError as error:
+                    self._move_on(error)
             if self._last != old:
                 return False
             self._last = new
             return True
+
+    def _move_on(self, error: OSError) -> None:
+        if self._spare:
+            self.path = self._spare.pop()
+            return
+        self._on_disk = False
+        logging.getLogger("cowitness").warning(
+            "What this process learns of the server will not outlive it: %s", error
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,14 +28,15 @@ from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.views import PrincipalInfo, Receipt, Revoked, Upgraded
-from cowitness.ledger.session import Location, is_export, is_server, locate
+from cowitness.ledger.session import Location, Session, is_export, is_server, locate
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.events import Events
 from cowitness.ledger.verbs.log import Log
+from cowitness.signing.checked import tried
 from cowitness.signing.errors import InvalidInput, Refused
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
-from cowitness.signing.signers import Signers, checked
+from cowitness.signing.signers import Signers, as_signer
 from cowitness.signing.text import fold, printable, quoted
 from cowitness.storage.store import Store
 
@@ -50,15 +51,16 @@ class Administration(Events, Log):
         origin: str | None = None,
         admin: str = "admin",
         rules: int = LATEST_RULEBOOK,
-        signers: Mapping[str, Signer] | None = None,
+        signers: Mapping[str, Signer | str] | None = None,
         exist_ok: bool = False,
     ) -> Self:
         """Makes a ledger, its key and its first `admin`, who also holds `opener` and `auditor`.
 
         `origin` names this ledger in every signature, and must be no other's. With `rules=1`,
-        release 0.1 can use it too. The other arguments are `Ledger`'s. Returns it, open. With
-        `exist_ok`, a ledger that is there is opened as it is, unless it has another `origin` than
-        the one given. Raises `ledger-exists`, or `needs-database` for a server.
+        release 0.1 can use it too. The other arguments are `Ledger`'s: where a signer is named for
+        "ledger" or the admin, no key file is made. Returns it, open. With `exist_ok`, a ledger that
+        is there is opened as it is, unless it has another `origin` than the one given. Raises
+        `ledger-exists`, or `needs-database` for a server.
         """
         try:
             cls._make(location, keys, origin, admin, rules, signers)
@@ -78,7 +80,7 @@ class Administration(Events, Log):
         origin: str | None,
         admin: str,
         rules: int,
-        signers: Mapping[str, Signer] | None,
+        signers: Mapping[str, Signer | str] | None,
     ) -> None:
         where, folder = locate(location, keys)
         if is_server(where) or is_export(where):
@@ -90,8 +92,8 @@ class Administration(Events, Log):
                 "unsupported-version", f"There are rulebooks 1 to {LATEST_RULEBOOK}."
             )
         held = Signers(Keyring(folder), signers)
-        key = held.supplied(LEDGER) or PrivateKey.generate()
-        admin_key = held.supplied(admin) or held.keyring.newest(admin) or PrivateKey.generate()
+        key = held.newest(LEDGER) or PrivateKey.generate()
+        admin_key = held.newest(admin) or held.keyring.newest(admin) or PrivateKey.generate()
         genesis = Genesis(
             origin=origin or f"cowitness/{secrets.token_hex(8)}",
             by=LEDGER,
@@ -109,8 +111,8 @@ class Administration(Events, Log):
             with store.reading() as transaction:
                 if transaction.head()[0]:
                     raise exists
+            held.add(admin, tried(admin_key))
             held.add(LEDGER, key)
-            held.add(admin, admin_key)
             LocalBackend(store, held).submit([Submission(Statement.sign(genesis, key))])
         except Refused as refusal:
             if refusal.code in ("wrong-ledger", "unknown-key"):  # another `init` was quicker
@@ -139,18 +141,18 @@ class Administration(Events, Log):
         org: str | None = None,
         group: str | None = None,
         human: bool | None = None,
-        key: PublicKey | Signer | None = None,
+        key: PublicKey | Signer | str | None = None,
         update: bool = False,
         exist_ok: bool = False,
         by: str | None = None,
     ) -> list[PrincipalInfo]:
         """Enrols principals with `roles`, by default as witnesses with new keys in the keyring.
 
-        `org`, `group` and `human` describe them. `key` is one name's public key or signer. `update`
-        changes an enrolled principal and keeps what is not given; an empty `org` or `group` clears
-        it. With `exist_ok`, one that is enrolled as described is left as it is; with both, each
-        is enrolled or changed as needed. Returns them. Raises `name-taken`, `key-taken`,
-        `bad-key`, `last-admin` or `stale`.
+        `org`, `group` and `human` describe them. `key` is one name's public key or signer, and by
+        default the signer that is named for it, if any. `update` changes an enrolled principal and
+        keeps what is not given; an empty `org` or `group` clears it. With `exist_ok`, one that is
+        enrolled as described is left as it is; with both, each is enrolled or changed as needed.
+        Returns them. Raises `name-taken`, `key-taken`, `bad-key`, `last-admin` or `stale`.
         """
         if not all(isinstance(name, str) for name in names):
             raise InvalidInput("bad-record", "A name is text.", 'Pass them as enroll("a", "b").')
@@ -158,6 +160,8 @@ class Administration(Events, Log):
             raise InvalidInput("bad-record", "Give each name once, and one name with a key.")
         for name in names:  # before a key is put among the ledger's own
             check_not_reserved(name, "Choose another.")
+        if key is not None and not isinstance(key, PublicKey):
+            key = as_signer(names[0], key)
         granted = None if roles is None else _known_roles(roles)
         registry = self._session.registry(by)
         registry.require(self._session.name(registry, by), "admin")
@@ -181,9 +185,9 @@ class Administration(Events, Log):
                     f"{quoted(taken.name)} is already enrolled{how}.",
                     hint="To change its roles or key, enroll it with --update.",
                 )
-            public = key or (known.key if known else signers.supplied(name))
+            public = key or (known.key if known else signers.newest(name))
             if not isinstance(public, PublicKey):
-                signer = checked(name, public or PrivateKey.generate())
+                signer = tried(public or PrivateKey.generate())
                 new_keys.append((name, signer))
                 public = signer.public
             before = known or Principal(name, public, ("witness",))
@@ -247,22 +251,30 @@ class Administration(Events, Log):
         """Returns every policy, the built-in ones first."""
         return list(self._session.registry(by).policies.values())
 
-    def rotate(self, name: str, *, key: Signer | None = None) -> Receipt:
+    def rotate(self, name: str, *, key: Signer | str | None = None) -> Receipt:
         """Moves a principal, or "ledger", to a new `key`. The old key and the new both sign.
 
-        Without `key`, one is made in the keyring. Returns the receipt. Raises `key-taken`, or
-        `needs-database` for the ledger's key through a server.
+        By default that is the signer last named for it, or else a new key in the keyring. No file
+        is deleted. Returns the receipt. Raises `key-taken`, `no-new-key` rather than put into a
+        file a key that is in none, or `needs-database` for the ledger's key through a server.
         """
-        if fold(name) == LEDGER:
-            self._session.local("Rotating the ledger's key")
-        registry = self._session.registry(None if fold(name) == LEDGER else name)
-        known, new = registry.principal(name), checked(name, key or PrivateKey.generate())
+        registry, known = rotating(self._session, name)
+        signers = self._session.signers
+        new = signers.newest(name) if key is None else as_signer(name, key)
+        if new is None and isinstance(signers.get(known.name, known.key), PrivateKey):
+            new = PrivateKey.generate()
+        if new is None or (key is None and new.public == known.key):
+            raise Refused(
+                "no-new-key",
+                f"{quoted(known.name)} signs outside the keyring, and no newer signer is named.",
+                hint="Name it last, with --signer NAME=SIGNER. For a file, give --private-key.",
+            )
         consent = rotation_consent(registry.origin, known.name, str(known.key), str(new.public))
         proof = new.sign(consent).hex()
         submission = self._session.draft(
             Rotation, registry, known.name, key=str(new.public), proof=proof
         )
-        self._session.signers.add(known.name, new)
+        signers.add(known.name, new)
         return self._session.send(submission)
 
     def revoke(
@@ -318,6 +330,15 @@ class Administration(Events, Log):
             if refusal.code == "erased" and isinstance(self._session.backend, LocalBackend):
                 self._session.backend.store.scrub()  # finishes an erasure that was interrupted
             raise
+
+
+def rotating(session: Session, name: str) -> tuple[Registry, Principal]:
+    """The registry as one who is about to move to a new key may read it, and that principal."""
+    if own := fold(name) == LEDGER:
+        session.local("Rotating the ledger's key")
+    session.signers.expect_move(name)
+    registry = session.registry(None if own else name)
+    return registry, registry.principal(name)
 
 
 def read_policy(path: Location) -> ConsensusPolicy:

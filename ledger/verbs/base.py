@@ -17,13 +17,15 @@ class Verbs:
         trust: Location | None = None,
         ca_file: Location | None = None,
         allow_http: bool = False,
-        signers: Mapping[str, Signer] | None = None,
+        signers: Mapping[str, Signer | str] | None = None,
     ) -> None:
         """Opens a ledger: a folder, a PostgreSQL URL or a server's URL.
 
         An export's folder is verified, and can then be read: a write raises `read-only`.
 
-        `keys` is the keyring's folder. `signers` sign in its place, by name or for "ledger".
+        `keys` is the keyring's folder. `signers` sign in its place, by name or for "ledger": each
+        is a `Signer`, or text as in COWITNESS_SIGNERS, such as "pkcs11:…". A key that is in
+        neither is looked for in the ssh-agent.
         `by` is the principal for calls that name none; without it they are the first admin's.
         `trust` is the ledger's verifier key or a file with it, and any other ledger is refused. For
         a server it defaults to COWITNESS_TRUST, and then to the key that the URL showed first.

@@ -79,7 +79,7 @@ class Operations(Verbs):
         *,
         keys: Location | None = None,
         progress: "Progress | None" = None,
-        signers: Mapping[str, Signer] | None = None,
+        signers: Mapping[str, Signer | str] | None = None,
     ) -> Restored:
         """Loads the backup at `source` into an empty database, or appends what a ledger lacks.
 

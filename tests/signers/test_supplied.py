@@ -1,6 +1,7 @@
-"""Keys that are kept somewhere other than the keyring."""
+"""Signers that a program supplies as objects."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -27,8 +28,8 @@ def signers():
 
 
 @pytest.fixture
-def keyless(database, tmp_path, signers):
-    with Ledger.init(database, keys=tmp_path / "keys", signers=signers) as made:
+def keyless(tmp_path, signers):
+    with Ledger.init(tmp_path / "ledger", keys=tmp_path / "keys", signers=signers) as made:
         made.enroll("a", "b")
         made.open("e", ["a", "b"])
         yield made
@@ -96,3 +97,44 @@ def test_what_is_no_signer_is_refused_at_once(ledger, tmp_path):
         Ledger(tmp_path / "ledger", signers={"a": "key.pem"})
     with raises("bad-signer", InvalidInput):
         ledger.enroll("new", key="key.pem")
+
+
+def test_a_signer_that_hangs_frees_the_write_lock(database, tmp_path, signers, monkeypatch):
+    Ledger.init(database, keys=tmp_path / "keys", signers=signers).close()
+    slow, freed = Elsewhere(), threading.Event()
+    slow.public, slow.sign = signers["ledger"].public, lambda message: freed.wait(60)
+    with monkeypatch.context() as patch:
+        patch.setenv("COWITNESS_SIGNER_SECONDS", "0.05")
+        hanging = {"ledger": slow, "admin": signers["admin"].key}
+        with (
+            Ledger(database, keys=tmp_path / "keys", signers=hanging) as stuck,
+            raises("signer-timeout", Unavailable),
+        ):
+            stuck.enroll("a", key=signers["a"].public)
+    with Ledger(database, keys=tmp_path / "keys", signers=signers) as other:
+        other.enroll("a")
+        other.verify()
+    freed.set()
+
+
+def test_a_new_ledger_key_that_fails_after_its_consent_changes_nothing(ledger):
+    new, before = Elsewhere(), ledger.key()
+    answers = iter([new.key.sign, unplugged])
+    new.sign = lambda message: next(answers)(message)
+    with raises("signer-failed"):
+        ledger.rotate("ledger", key=new)
+    ledger.enroll("f")
+    assert ledger.key() == before
+
+    new.sign = new.key.sign
+    ledger.rotate("ledger", key=new)
+    ledger.verify(trust=before)
+
+
+def test_a_signer_with_another_key_is_told_from_the_enrolled_one(keyless, signers, tmp_path):
+    with (
+        Ledger(tmp_path / "ledger", signers=signers | {"a": signers["b"]}) as mixed_up,
+        raises("wrong-signer", Unavailable) as caught,
+    ):
+        mixed_up.attest("e", {"up": True}, by="a")
+    assert f"has the key {signers['b'].public}" in caught.value.message
