@@ -69,3 +69,8 @@ def test_what_a_client_has_seen_outlasts_it_on_a_read_only_keyring(tmp_path, cap
     assert Slot(tmp_path / "keys", "url", "key").swap(b"", b"seen")
     assert Slot(tmp_path / "keys", "url", "key").get() == b"seen"
     assert not caplog.text
+
+    block(Path(os.environ["XDG_STATE_HOME"], "cowitness/@servers"))
+    assert (slot := Slot(tmp_path / "keys", "url", "key")).swap(b"", b"seen")
+    assert slot.get() == b"seen"
+    assert "will not outlive" in caplog.text
