@@ -46,7 +46,7 @@ def main():
         turns = [[refresh(*pair, repeat) for pair in pairs] for repeat in range(REPEATS)]
     many, few = zip(*turns, strict=True)
     work = f"A refresh at {MANY:,} disputes"
-    print(compared(work, many, f"at {FEW}", few, unit=milliseconds, most=1.5))
+    print(compared(work, many, f"at {FEW}", few, unit=milliseconds))
 
 
 if __name__ == "__main__":

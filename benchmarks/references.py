@@ -1,4 +1,4 @@
-"""What cowitness is measured against, in the same run. Each function returns a rate per second."""
+"""What cowitness is measured against, in the same run. Every figure is a rate per second."""
 
 import time
 from pathlib import Path
@@ -18,6 +18,16 @@ def timed(work):
     return time.perf_counter() - start
 
 
+def measure(folder: Path):
+    shipped, audit = peer(folder, 500, wal=False)
+    return {
+        "the floor": floor(),
+        "the peer as shipped": shipped,
+        "the peer with WAL": peer(folder, 1000, wal=True)[0],
+        "the peer's audit": audit,
+    }
+
+
 def floor(count=5000):
     """PyNaCl verifying 400-byte messages on one core."""
     key = SigningKey.generate()
@@ -31,9 +41,11 @@ def peer(folder: Path, count, *, wal):
     if wal:
         store._conn.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
 
-    def append():
-        previous = None
-        for number in range(1, count + 1):
+    warm, previous = 400 * wal, None  # until the write-ahead log has its size
+
+    def append(numbers):
+        nonlocal previous
+        for number in numbers:
             terms = CreateReceiptInput(
                 issuer=Issuer(id="did:agent:a"),
                 principal=Principal(id="did:user:b"),
@@ -47,8 +59,10 @@ def peer(folder: Path, count, *, wal):
 
     def verify():
         result = verify_stored_chain(store, "chain", keys.public_key)
-        assert (result.valid, result.length) == (True, count)
+        assert (result.valid, result.length) == (True, warm + count)
 
-    rates = count / timed(append), count / timed(verify)
+    append(range(1, warm + 1))
+    took = timed(lambda: append(range(warm + 1, warm + count + 1)))
+    rates = count / took, (warm + count) / timed(verify)
     store.close()
     return rates

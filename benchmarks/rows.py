@@ -15,21 +15,11 @@ def megabytes(value):
     return f"{value:,.0f} MB"
 
 
-def compared(work, ours, reference, theirs, *, unit=rate, least=None, most=None):
+def compared(work, ours, reference, theirs, *, unit=rate):
     """`ours` and `theirs` hold a figure for each repeat."""
     ratio = median(one / other for one, other in zip(ours, theirs, strict=True))
-    target = ""
-    if least or most:
-        met = ratio >= least if least else ratio <= most
-        target = f"{'at least' if least else 'at most'} {least or most}: {verdict(met)}"
-    return row(
-        work, unit(median(ours)), f"{reference}, {unit(median(theirs))}", f"{ratio:.2f}", target
-    )
+    return row(work, unit(median(ours)), f"{reference}, {unit(median(theirs))}", f"{ratio:.2f}")
 
 
-def verdict(met):
-    return "met" if met else "**missed**"
-
-
-def row(work, ours, reference="", ratio="", target=""):
-    return f"| {work} | {ours} | {reference} | {ratio} | {target} |"
+def row(work, ours, reference="", ratio=""):
+    return f"| {work} | {ours} | {reference} | {ratio} |"

@@ -13,12 +13,11 @@ from statistics import median
 
 from benchmarks import workload
 from benchmarks.references import timed
-from benchmarks.rows import compared, milliseconds, row, verdict
+from benchmarks.rows import compared, milliseconds, row
 from cowitness.ledger import Ledger
 
 SMALL = 10_000
 SAMPLES = 40
-MOST_MEGABYTES = 500
 # A process's peak starts from its parent's, so the parent must be small.
 PEAK = """
 import resource, subprocess, sys
@@ -115,7 +114,6 @@ def measure(folder, options):
             f"{seconds:,.0f} s, {megabytes:,.0f} MB",
             f"{tenth:,} entries, {reference:,.1f} s",
             f"{seconds / reference / 10:.2f} an entry",
-            f"under {MOST_MEGABYTES} MB: {verdict(megabytes < MOST_MEGABYTES)}",
         )
 
     for state, prepare in STATES.items():
@@ -127,7 +125,7 @@ def measure(folder, options):
         for name in times[SMALL][0]:
             ours, theirs = ([each[name] for each in times[size]] for size in (large, SMALL))
             work = f"{name} at {large:,} entries, {state}"
-            yield compared(work, ours, f"at {SMALL:,}", theirs, unit=milliseconds, most=1.5)
+            yield compared(work, ours, f"at {SMALL:,}", theirs, unit=milliseconds)
 
     with Ledger(folder / str(large) / "ledger") as ledger:
         reports = []

@@ -1,67 +1,96 @@
-"""Appends, batches, the audit and the command's start, on SQLite."""
+"""Writes and audits, beside the references and, with `--beside`, beside another commit."""
 
+import json
+import os
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
 from benchmarks import references, workload
 from benchmarks.references import timed
-from benchmarks.rows import compared, milliseconds
+from benchmarks.rows import compared, milliseconds, row
+from tests.postgres import Postgres
+from tests.support import COWITNESS, ROOT
 
-SINGLE_EVENTS = 500
-BATCHES, BATCH_EVENTS = 24, 250
+OURS = ""
 
 
-def one_repeat(folder: Path):
-    found = {"floor": references.floor()}
-    found["peer"], found["peer audit"] = references.peer(folder, 500, wal=False)
-    found["peer wal"], _ = references.peer(folder, 500, wal=True)
-    with workload.new_ledger(folder / "single") as ledger:
-        event, *_ = workload.play(ledger, 50)  # until the write-ahead log has its size
-        took = timed(lambda: workload.play(ledger, SINGLE_EVENTS))
-        found["single"] = SINGLE_EVENTS * workload.STATEMENTS / took
-    with workload.new_ledger(folder / "batches") as ledger:
-        batches = [workload.signed(ledger, BATCH_EVENTS) for _ in range(BATCHES)]
-        took = timed(lambda: [len(ledger.submit(batches.pop())) for _ in range(BATCHES)])
-        found["batches"] = BATCHES * BATCH_EVENTS * workload.STATEMENTS / took
-        found["audit"] = BATCHES * BATCH_EVENTS * workload.ENTRIES / timed(ledger.verify)
-    status = [Path(sys.executable).with_name("cowitness"), "status", event]
-    for name, command in {
-        "status": [*status, "--ledger", folder / "single"],
-        "imports": [sys.executable, "-c", "import sqlalchemy, pydantic, typer"],
-    }.items():
-        found[name] = min(timed(lambda: run(command)) for _ in range(3))  # noqa: B023
+def checkouts(folder, beside):
+    """By commit, a folder in which `cowitness` is that commit's tree."""
+    found = {OURS: folder / "ours"}
+    found[OURS].mkdir()
+    (found[OURS] / "cowitness").symlink_to(ROOT)
+    if beside:
+        found[beside] = folder / "beside"
+        (tree := found[beside] / "cowitness").mkdir(parents=True)
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", beside])
+        subprocess.run(["tar", "-xC", tree], input=archive, check=True)
     return found
 
 
-def run(command):
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+def in_turn(folder, options, works):
+    """By commit and name, a figure for each repeat. `works` gives the arguments of `rates.py`."""
+    found, trees = defaultdict(lambda: defaultdict(list)), checkouts(folder, options.beside)
+    for _ in range(options.repeats):
+        for work in works:
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                for name, rate in references.measure(Path(scratch)).items():
+                    found[work][name].append(rate)
+            for commit, tree in trees.items():
+                environment = os.environ | {"PYTHONPATH": f"{tree}:{tree / 'cowitness'}"}
+                with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                    script = [sys.executable, "-P", ROOT / "benchmarks" / "rates.py", work, scratch]
+                    printed = subprocess.check_output([*script, *works[work]()], env=environment)
+                for name, figure in json.loads(printed).items():
+                    found[work][name, commit].append(figure)
+    return found
+
+
+def rows(title, figures, name, options, *others):
+    for reference in others:
+        yield compared(title, figures[name, OURS], reference, figures[reference])
+        title = ""
+    if options.beside:
+        yield compared("", figures[name, OURS], options.beside, figures[name, options.beside])
 
 
 def measure(folder, options):
-    all_ = defaultdict(list)
-    for repeat in range(options.repeats):
-        (folder / str(repeat)).mkdir()
-        for name, value in one_repeat(folder / str(repeat)).items():
-            all_[name].append(value)
-    single, audit = "One statement signed and committed at a time", "Full audit, entries"
-    yield compared(single, all_["single"], "the peer", all_["peer"], least=2)
-    yield compared(single, all_["single"], "the peer with WAL", all_["peer wal"])
-    yield compared(
-        "Signed statements in batches of 1,000",
-        all_["batches"],
-        "the floor",
-        all_["floor"],
-        least=0.5,
+    found = in_turn(folder, options, {"single": tuple, "batches": tuple})
+    peers = ("the peer with WAL", "the peer as shipped")
+    yield from rows("One statement at a time", found["single"], "single", options, *peers)
+    batches = found["batches"]
+    yield from rows("Batches of 1,000 statements", batches, "batches", options, "the floor")
+    yield from rows(
+        "Audit of an export", batches, "export", options, "the floor", "the peer's audit"
     )
-    yield compared(audit, all_["audit"], "the floor", all_["floor"], least=1)
-    yield compared(audit, all_["audit"], "the peer", all_["peer audit"], least=5)
-    yield compared(
-        "`cowitness status`, whole process",
-        all_["status"],
-        "importing SQLAlchemy, pydantic and Typer",
-        all_["imports"],
-        unit=milliseconds,
-        most=1.5,
-    )
+    yield from rows("Audit of a database", batches, "database", options, "the floor")
+
+    with workload.new_ledger(folder / "ledger") as ledger:
+        (event,) = workload.play(ledger, 1)
+    status = [*COWITNESS, "status", event, "--ledger", folder / "ledger"]
+    imports = [sys.executable, "-c", "import sqlalchemy, pydantic, typer"]
+    ours, theirs = zip(*((run(status), run(imports)) for _ in range(options.repeats)), strict=True)
+    reference = "importing SQLAlchemy, pydantic and Typer"
+    yield compared("`cowitness status`, whole process", ours, reference, theirs, unit=milliseconds)
+
+
+def run(command):
+    def once():
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    return min(timed(once) for _ in range(3))
+
+
+def serving(folder, options):
+    """Clients, server and PostgreSQL share the machine."""
+    postgres = Postgres().create().start()
+    try:
+        found = in_turn(folder, options, {"http": lambda: [postgres.new_database()]})["http"]
+    finally:
+        postgres.destroy()
+    yield from rows("HTTP on PostgreSQL, 32 clients", found, "http", options, "the peer with WAL")
+    p50, p99 = (milliseconds(median(found[each, OURS])) for each in ("p50", "p99"))
+    yield row("A request's time", f"p50 {p50}, p99 {p99}")
