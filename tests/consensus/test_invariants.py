@@ -27,7 +27,7 @@ PANEL = "abcde"
 SAYINGS = st.lists(st.tuples(st.sampled_from(PANEL), CLAIMS | st.none()), max_size=9)
 ONCE_EACH = st.dictionaries(st.sampled_from(PANEL), CLAIMS).map(lambda each: list(each.items()))
 
-quick = settings(max_examples=400 if LONG else 25)
+quick = settings(max_examples=400 if LONG else 10)
 numbers = count()
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement, islice, product
 from types import SimpleNamespace
 
 import pytest
@@ -84,13 +84,14 @@ def decided(vote, policy, scale):
 
 
 def panels(rule):
-    """Where seats are alike, their order adds nothing."""
+    """Where seats are alike, their order adds nothing. The quick form samples the largest."""
     alike = set(RULES[rule]) <= {"rule"}
-    for size in range(3, (8 if alike else 6) if LONG else (6 if alike else 5)):
+    largest = (7 if alike else 5) if LONG else (5 if alike else 4)
+    for size in range(3, largest + 1):
         each = (
             combinations_with_replacement(BALLOTS, size) if alike else product(BALLOTS, repeat=size)
         )
-        for said in each:
+        for said in islice(each, 0, None, 1 if LONG or size < largest else 11):
             yield Vote(dict(zip("abcdefg", said, strict=False)), Fraction(10), **RULES[rule])
 
 

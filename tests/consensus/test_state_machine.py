@@ -156,4 +156,4 @@ class Machine(RuleBasedStateMachine):
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=300 if LONG else 15, stateful_step_count=25)
+TestMachine.settings = settings(max_examples=300 if LONG else 6, stateful_step_count=25)

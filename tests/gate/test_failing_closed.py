@@ -1,20 +1,23 @@
 """A ledger that is unreachable, edited or erased lets nothing start."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from cowitness.ledger import Ledger, Unavailable, VerificationFailed
+from cowitness.ledger.verbs import actions
 from tests.gate.scenes import ROLLBACK, agreed, halted, refused, states
 from tests.postgres import free_port
 from tests.support import enroll_cast, raises
 
 
 @pytest.fixture
-def ledger(tmp_path):
+def ledger(enrolled, tmp_path):
     """Without the closing audit, which these ledgers are meant to fail."""
-    with enroll_cast(Ledger.init(tmp_path / "ledger")) as made:
+    shutil.copytree(enrolled, tmp_path, dirs_exist_ok=True)
+    with Ledger(tmp_path / "ledger") as made:
         yield made
 
 
@@ -91,7 +94,8 @@ def test_another_ledger_than_the_trusted_one(ledger, tmp_path):
     assert states(ledger) == []
 
 
-def test_a_database_that_goes_away_before_or_during_the_action(postgres, tmp_path):
+def test_a_database_that_goes_away_before_or_during_the_action(postgres, tmp_path, monkeypatch):
+    monkeypatch.setattr(actions, "OUTCOME_SECONDS", 0.1)
     url = postgres.new_database()
     name = url.rpartition("/")[2]
 

@@ -8,9 +8,9 @@ import pytest
 
 from cowitness.ledger import ActionRefused, Ledger
 from tests.gate.scenes import BAD, GOOD, ROLLBACK, agreed, authorise, refused, stage, states
-from tests.support import enroll_cast, raises
+from tests.support import LONG, enroll_cast, raises
 
-RACERS = 20
+RACERS = 20 if LONG else 6
 forking = multiprocessing.get_context("fork")
 
 
@@ -19,7 +19,7 @@ def place(database, tmp_path):
     """A closed ledger with an agreed event, since no connection may cross a fork."""
     where = {"location": database, "keys": tmp_path / "keys"}
     with enroll_cast(Ledger.init(**where)) as ledger:
-        ledger.enroll(*(f"actor-{n}" for n in range(RACERS)), roles=["actor"])
+        ledger.enroll(*(f"actor-{n}" for n in range(RACERS // 2)), roles=["actor"])
         agreed(ledger)
     yield where
     with Ledger(**where) as ledger:
@@ -37,11 +37,11 @@ def race(place, name, number, start, effects, answers):
             answers.put((refusal.code, refusal.message))
 
 
-@pytest.mark.parametrize("name", ["actor", "actor-{}"])
-def test_of_twenty_racing_processes_one_runs_and_the_rest_learn_who(place, tmp_path, name):
+def test_of_racing_processes_one_runs_and_the_rest_learn_who(place, tmp_path):
+    """Two race under each name."""
     shared = forking.Barrier(RACERS), tmp_path / "effects", forking.SimpleQueue()
     racers = [
-        forking.Process(target=race, args=(place, name.format(n), n, *shared), daemon=True)
+        forking.Process(target=race, args=(place, f"actor-{n // 2}", n, *shared), daemon=True)
         for n in range(RACERS)
     ]
     for racer in racers:

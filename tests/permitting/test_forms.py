@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import jsonschema
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cowitness.consensus import ConsensusPolicy, DivergentMemoryGuard, SharedEvent
@@ -13,7 +13,7 @@ from cowitness.consensus.format.forms import FieldSpec
 from cowitness.ledger import Evidence, InvalidInput
 from cowitness.ledger.verbs.drafts import Drafts
 from tests.permitting.scenes import Team
-from tests.support import raises
+from tests.support import LONG, raises
 
 FORM = """
 name = "form"
@@ -149,6 +149,7 @@ def test_nearness_is_exact(kind, within, a, b, near):
     assert FieldSpec(type=kind, within=within).near(magnitude(kind, a), magnitude(kind, b)) == near
 
 
+@settings(max_examples=120 if LONG else 10)
 @given(st.permutations([0.06, 0.07, 0.071, 0.074, 0.09]))
 def test_the_order_of_near_values_never_matters(stage, rates):
     stage.add_policy(

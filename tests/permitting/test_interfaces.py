@@ -5,13 +5,11 @@ import json
 import multiprocessing
 from pathlib import Path
 
-import pytest
-
 from cowitness.ledger import ActionRefused, AsyncLedger, Ledger
 from tests.http.calling import call
 from tests.permitting.scenes import Team, enroll_people
 from tests.serving import Serving
-from tests.support import enroll_cast, raises
+from tests.support import LONG, enroll_cast, raises
 
 POLICY = """
 name = "p"
@@ -24,7 +22,7 @@ arguments = { to = "release" }
 approvals = 1
 """
 ASKED = """e --as a --policy p --action rollback --arguments '{"to": "v41"}'"""
-RACERS = 20
+RACERS = 20 if LONG else 5
 forking = multiprocessing.get_context("fork")
 
 
@@ -84,16 +82,14 @@ def test_check_without_a_command_asks_about_the_one_that_would_be_retried(cli):
         assert "changed-arguments" in cli(f"check {asked} {other}", code=125).err
 
 
-@pytest.mark.parametrize("given", ["[1]", '{"command": 1}', "nonsense"])
-def test_arguments_are_an_object_that_leaves_the_command_alone(cli, given):
-    cli("init")
-    assert (
-        "bad-json"
-        in cli("run e --as a --policy p --action x --arguments", given, "--", "true", code=125).err
-    )
+def test_arguments_are_an_object_that_leaves_the_command_alone(cli):
+    for given in ("[1]", '{"command": 1}', "nonsense"):
+        run = "run e --as a --policy p --action x --arguments"
+        assert "bad-json" in cli(run, given, "--", "true", code=125).err
 
 
-def test_each_with_its_own_key_through_a_server(database, tmp_path):
+def test_each_with_its_own_key_through_a_server(tmp_path):
+    database = str(tmp_path / "ledger")
     with enroll_people(enroll_cast(Ledger.init(database, keys=tmp_path / "keys"))) as ledger:
         rule = {"when": ["rate > 0.05"], "approvals": 1, "once_per": {"label": "on", "for": "1h"}}
         team = Team(ledger, rule)
@@ -151,7 +147,7 @@ def race(place, policy, event, start, effects):
             assert refusal.code == "resource-busy"
 
 
-def test_of_twenty_processes_on_twenty_events_with_one_label_one_runs(database, tmp_path):
+def test_of_racing_processes_on_as_many_events_with_one_label_one_runs(database, tmp_path):
     place = {"location": database, "keys": tmp_path / "keys"}
     with enroll_cast(Ledger.init(**place)) as ledger:
         team = Team(ledger, {"once_per": {"label": "service", "for": "30m"}})

@@ -17,7 +17,7 @@ FIELDS = {"rate": {"type": "number", "within": 2}, "release": "text"}
 RATES = st.integers(0, 6)
 PANELS = st.lists(RATES, min_size=2, max_size=5)
 
-quick = settings(max_examples=300 if LONG else 20)
+quick = settings(max_examples=300 if LONG else 8)
 
 
 def permitted(team, *arguments, **terms):

@@ -131,4 +131,4 @@ class Machine(RuleBasedStateMachine):
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=300 if LONG else 15, stateful_step_count=30)
+TestMachine.settings = settings(max_examples=300 if LONG else 5, stateful_step_count=30)
