@@ -64,6 +64,12 @@ class WordIndex:
             if self._advance(start, stop, new, [subject for _, subject in retired]) and not full:
                 return
 
+    def lags(self) -> bool:
+        """Whether some memory has no terms yet, or those of another release."""
+        with self._store.reading() as transaction:
+            done = min(map(Search(transaction).cursor, (CURSOR, TERMS)))
+            return bool(transaction.listed(lists.WRITTEN, done, most=1))
+
     def clear(self) -> None:
         with self._store.writing() as transaction:
             transaction.head()

@@ -28,6 +28,8 @@ SLICE_SECONDS = 5.0
 """Long work is done in slices, so that no request outlasts a proxy's patience."""
 _PAGE = 64
 _FUSION = 60  # the constant of reciprocal rank fusion (Cormack et al. 2009)
+_BACKUP_LAGS = "Memories may be missing: a search leaves a backup's index as it is. Restore it."
+_VECTORS_LAG = "The newest memories can be found only by their words so far."
 
 
 class LocalMemoryBackend:
@@ -67,11 +69,7 @@ class LocalMemoryBackend:
     def search(self, query: Query, reader: str | None) -> Matches:
         audiences = self._audiences(query.room, reader)
         places = [_among(audience, query) for audience in audiences]
-        matches, rankings = Matches(ids=[]), []
-        try:
-            self._words.follow()
-        except Unavailable as error:  # as for someone who may only read the database
-            matches.warning = f"The newest memories may be missing. {cause_of(error)}"
+        matches, rankings = Matches(ids=[], warning=self._catch_up()), []
         if query.query.strip() and places:
             try:
                 rankings.append(self._by_meaning(query, places, matches))
@@ -167,6 +165,16 @@ class LocalMemoryBackend:
         except Exception as error:  # noqa: BLE001 (one memory must not hold up the others)
             progress.failed[memory] = cause_of(error)
 
+    def _catch_up(self) -> str | None:
+        """Brings the word index up to date for a search, or says why not."""
+        if self.store.is_backup():
+            return _BACKUP_LAGS if self._words.lags() else None
+        try:
+            self._words.follow()
+        except Unavailable as error:  # as for someone who may only read the database
+            return f"The newest memories may be missing. {cause_of(error)}"
+        return None
+
     def _embed_until(self, end: float) -> bool:
         """Whether every memory has its vectors."""
         while self._vectors and self._vectors.step():
@@ -178,10 +186,10 @@ class LocalMemoryBackend:
         if (vectors := self._vectors) is None:
             return []
         vector = vectors.embed([query.query])
-        if not self._embed_until(time.monotonic() + SLICE_SECONDS):
+        if self.store.is_backup() or not self._embed_until(time.monotonic() + SLICE_SECONDS):
             with self._words.reading() as search:
                 if any(vectors.lags(search, among.audience) for among in places):
-                    matches.warning = "The newest memories can be found only by their words so far."
+                    matches.warning = matches.warning or _VECTORS_LAG
         found = [hit for among in places for hit in vectors.nearest(vector, among, query.limit)[0]]
         matches.by_meaning = True
         return _best(found)

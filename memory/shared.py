@@ -102,8 +102,10 @@ class SharedMemory(Conflicts):
 
         Only those in `room`, with `key` and with all `tags` match. Returns a `Recall` of up to
         `limit` matches (at most 100), each with the other side of its three newest open conflicts.
-        Raises `unknown-room`, or `stale` if conflicts keep closing meanwhile.
+        Raises `unknown-room`, `read-only` for an export, which has no search index, or `stale` if
+        conflicts keep closing meanwhile.
         """
+        self._session.require_live()
         asked = Query(query=normal(query), room=room, key=key, tags=several(tags), limit=limit)
         matches = self._backend.search(asked, self._reader(by))
         if not matches.ids:  # no state will be read, yet a lost log must not pass for an empty room

@@ -42,6 +42,8 @@ class Watcher:
 
     def _work(self, start: int) -> tuple[int, bool]:
         """Where to go on, past any memory that failed, and whether there is more to do now."""
+        if self._backend.store.is_backup():  # a signed check would begin a second history
+            return start, False
         with self._backend.store.reading() as transaction:
             size = transaction.head()[0]
         progress = self._backend.check_slice(None, False, start, None)

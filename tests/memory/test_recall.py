@@ -2,8 +2,9 @@ import importlib.util
 
 import pytest
 
-from cowitness.ledger import Evidence
+from cowitness.ledger import Evidence, Ledger
 from cowitness.memory import SharedMemory, index
+from cowitness.memory.watching import Watcher
 from tests.audit.forging import sql
 from tests.detection.conftest import semantic  # noqa: F401
 from tests.memory.company import NINETEENTH, TWELFTH, SlowJudge, TopicEmbedder, disagree, ids
@@ -94,6 +95,32 @@ def test_embedding_goes_by_steps_and_recall_says_when_it_lags(with_vectors, monk
 
     assert early.matched == [] and "only by their words" in early.warning
     assert (later.matched, later.warning) == ([dog.id], None)
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_a_backup_is_searched_and_watched_without_a_write(ledger, with_vectors, tmp_path, indexed):
+    dog = with_vectors.add("The dog sleeps.", room="pilot", by="alice")
+    if not indexed:
+        with_vectors._backend._words.clear()
+    ledger.backup(tmp_path / "backup")
+    (file,) = (tmp_path / "backup").iterdir()
+    before = file.read_bytes()
+
+    with Ledger(tmp_path / "backup", keys=tmp_path / "ledger-keys") as backup:
+        memory = SharedMemory(backup, embedder=TopicEmbedder())
+        found = memory.recall("dog")
+        Watcher(memory._backend)._work(0)
+
+    assert found.matched == [dog.id] * indexed
+    assert ("only by their words" if indexed else "Restore it") in found.warning
+    assert (list(file.parent.iterdir()), file.read_bytes()) == ([file], before)
+
+
+def test_an_export_is_not_taken_for_an_empty_room(ledger, memory, tmp_path):
+    memory.add(TWELFTH, room="pilot", by="alice")
+    ledger.export(tmp_path / "export")
+    with Ledger(tmp_path / "export") as export, raises("read-only"):
+        SharedMemory(export).recall("pilot")
 
 
 def test_the_graph_agrees_with_comparing_each_and_forgets(with_vectors, monkeypatch):
