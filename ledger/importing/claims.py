@@ -53,7 +53,8 @@ class ClaimReader:
         self.policy, self.options = policy, options
         self.columns = Columns(policy.form, options, truths=truths)
         self.unreadable = 0
-        self._notes: list[str] = []
+        self.assumed: list[str] = []
+        """The encodings, date orders and decimal marks that no option named."""
         self._stated: set[str] = set()
         """The fields that had a cell."""
         self._separators: dict[str, set[str]] = {}
@@ -66,7 +67,7 @@ class ClaimReader:
 
     def read(self, file: File) -> Iterator[ClaimRow]:
         with read_table(file, self.columns.required, self.options) as table:
-            self._notes += table.notes
+            self.assumed += table.notes
             inferred: dict[str, Conventions | None] = {}
             row = None
             for source in map(self.columns.flat, table.rows()):
@@ -85,7 +86,7 @@ class ClaimReader:
 
     def notes(self) -> Iterator[str]:
         """What was assumed, or left out, in all that was read."""
-        yield from self._notes
+        yield from self.assumed
         yield from self.columns.notes(self._stated)
         for name, separators in self._separators.items():
             at_each = " and ".join(map(repr, sorted(separators)))
@@ -146,7 +147,7 @@ class ClaimReader:
                     return None
         for convention, place in shown.items():
             how = choices[convention]
-            self._notes.append(
+            self.assumed.append(
                 f"{table.name}: column {column!r} was read {how}, as in row {place.row}."
             )
         return next(iter(shown), None)

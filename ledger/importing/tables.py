@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from cowitness.ledger.importing.cells import HEADER_WITHIN, Row, unpad
-from cowitness.ledger.importing.decoding import WINDOWS, detect_encoding, read_lines
+from cowitness.ledger.importing.decoding import UNICODE, encoding_of, read_lines
 from cowitness.ledger.importing.delimited import read_delimited
 from cowitness.ledger.importing.grids import name_cells
 from cowitness.ledger.importing.json_lines import read_json_lines
@@ -89,9 +89,9 @@ def _open(path: Path, name: str, required: Sequence[str], options: ImportOptions
             hint = "Convert it to CSV, TSV, JSON Lines or xlsx."
             raise InvalidInput("unknown-format", f"{name} is {what}.", hint)
 
-    encoding = detect_encoding(path, options.encoding)
-    assumed = encoding == WINDOWS and not options.encoding
-    notes = (f"{name} is not UTF-8, and was read as Windows-1252.",) if assumed else ()
+    encoding = encoding_of(path, options.encoding)
+    guess = f"{name} was read as {encoding}. If that is wrong, name its encoding with --encoding."
+    notes = () if options.encoding or encoding in UNICODE else (guess,)
 
     lines = partial(read_lines, path, name, encoding)
     if _is_json(lines()):

@@ -37,7 +37,7 @@ def read_truths(
         )
     if notes is not None:
         unknown = {"Unreadable cells": reader.unreadable, "Conflicting events": len(doubtful)}
-        notes += [
+        notes += reader.assumed + [
             f"{what} of the truth file taken as unknown: {n:,}." for what, n in unknown.items() if n
         ]
     return {event: claim for event, (claim, _) in truths.items() if claim and event not in doubtful}

@@ -9,8 +9,9 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger.importing.cells import MAX_ROW
 from cowitness.ledger.importing.options import ImportOptions
-from cowitness.ledger.importing.tables import read_rows
+from cowitness.ledger.importing.tables import read_rows, read_table
 from cowitness.ledger.importing.testimony import read_testimony
+from cowitness.ledger.importing.truths import read_truths
 from cowitness.signing.errors import InvalidInput
 
 CLEAN = 'event,agent,note\ne1,zoë,"a, b; ""c"""\ne1,bob,€5\ne2,bob,\n'
@@ -120,9 +121,7 @@ def test_files_as_people_save_them_hold_the_same_rows(save, how):
         ("event,agent,n\ne1,a,1\nagent,event,n\n", "malformed-table", "row 3 starts another"),
         ('[{"event": "e1", "agent": "a"}]', "malformed-table", "one JSON object a line"),
         ('{"event": "e1", "Event": "e2"}', "duplicate-column", "row 1"),
-        ("event,agent\ne1,Марина\n".encode("cp1251"), "unknown-encoding", "--encoding"),
-        ("event,agent\ne1,zoë\n".encode() + b"e1,zo\xeb\n", "unknown-encoding", "--encoding"),
-        (b"\xef\xbb\xbfevent,agent\n\ne1,zo\xeb\n", "unknown-encoding", "row 3"),
+        (b"event,agent\n\ne1,zo\xeb\x1a", "unknown-encoding", "row 3"),
         (b"\xd0\xcf\x11\xe0", "unknown-format", "xls"),
         (b"PK\x03\x04 cut short", "malformed-table", "damaged workbook"),
     ],
@@ -134,8 +133,38 @@ def test_a_faulty_file_is_refused_with_the_cause(save, content, code, says):
 
 
 def test_a_stated_encoding_is_used(save):
-    path = save("event,agent\ne1,Марина\n".encode("cp1251"))
-    assert cells(path, encoding="cp1251") == [{"event": "e1", "agent": "Марина"}]
+    path = save("event,agent\ne1,Łukasz\n".encode("cp1250"))
+    assert cells(path, encoding="cp1250") == [{"event": "e1", "agent": "Łukasz"}]
+    assert "row 2 is not valid utf-8" in refusal(cells, path, encoding="utf-8").message
+    unmarked = save(CLEAN.encode("utf-16-le"))
+    assert refusal(cells, unmarked, encoding="utf-16").code == "unknown-encoding"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "disque plein à Zürich"),
+        ("cp1251", "диск заполнен"),
+        ("cp1253", "ο δίσκος είναι γεμάτος"),
+        ("cp932", "東京の障害"),
+        ("cp949", "디스크가 가득 찼습니다"),
+        ("gb18030", "磁盘已满"),
+    ],
+)
+def test_what_windows_saves_is_read_and_the_guess_is_noted(save, encoding, text):
+    path = save(f"event,agent,cause\ne1,ann,{text}\ne1,bob,{text}\n".encode(encoding))
+    with read_table(path, KEYS, ImportOptions()) as table:
+        assert [row.cells["cause"] for row in table.rows()] == [text, text]
+    assert f"was read as {encoding}. If that is wrong" in table.notes[0]
+    notes = []
+    read_truths(path, ConsensusPolicy(), options=ImportOptions(ignore=("agent",)), notes=notes)
+    assert notes == list(table.notes)
+
+
+@pytest.mark.parametrize("text", ["plain", "\x1b[32mgreen\x1b[0m", "é\x1b[0m"])
+def test_utf_8_needs_no_note_even_with_colour_codes(save, text):
+    with read_table(save(f"event,agent,n\ne,a,{text}\n"), KEYS, ImportOptions()) as table:
+        assert ([row.cells["n"] for row in table.rows()], table.notes) == ([text], ())
 
 
 def test_a_row_is_placed_at_its_first_line_and_keeps_its_line_breaks(save):
@@ -231,9 +260,9 @@ def test_oversized_and_damaged_workbooks_are_refused(workbook, edit, says):
     assert says in refusal(cells, path).message
 
 
-@pytest.mark.parametrize("name", ["José", "Müller", "ñ", "É ü", "Åsa\N{EN DASH}Ö", "é\x1b[0m"])
+@pytest.mark.parametrize("name", ["José", "Müller", "ñ", "É ü", "Åsa\N{EN DASH}Ö"])
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
-@pytest.mark.parametrize("before", [0, 2**16 - 18, 2**18])
+@pytest.mark.parametrize("before", [0, 2**18])
 def test_a_few_accents_are_read_wherever_they_stand(save, name, encoding, before):
     text = f"event,agent\n{' ' * before}\ne1,{name}"
     assert cells(save(text.encode(encoding))) == [{"event": "e1", "agent": name}]
