@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from cowitness.consensus.format.forms import Form
@@ -11,7 +11,6 @@ from cowitness.ledger.importing.cells import listing
 from cowitness.signing.text import counted, fold, quoted
 
 _MOSTLY = 0.75
-_ENOUGH_EVENTS = 5
 _LONGEST = 1000
 _QUOTES_AND_DASHES = str.maketrans("‘’‚ʼ“”„«»‐‑‒–—−", '\'\'\'\'"""""------')  # noqa: RUF001
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -32,7 +31,7 @@ _LIKENESSES: dict[str, Callable[[str], str]] = {
 
 
 class Splits:
-    """Is shown each event's claims, and then gives notes."""
+    """Counts how each field's votes split, event by event, and then words the causes."""
 
     def __init__(self, form: Form) -> None:
         self._may_differ = {
@@ -40,45 +39,31 @@ class Splits:
         }
         self._votes: Counter[str] = Counter()
         self._split: Counter[str] = Counter()
-        self._spoke: Counter[str] = Counter()
-        self._agreed: set[str] = set()
         self._alike: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
 
-    def add(self, event: str, claims: Mapping[str, Mapping[str, Any]]) -> None:
-        holders: dict[str, dict[object, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for agent, claim in claims.items():
+    def add(self, event: str, claims: Iterable[Mapping[str, Any]]) -> None:
+        holders: dict[str, Counter[object]] = defaultdict(Counter)
+        for claim in claims:
             for field, value in claim.items():
-                holders[field][repr(value) if isinstance(value, dict | list) else value].append(
-                    agent
-                )
+                holders[field][repr(value) if isinstance(value, dict | list) else value] += 1
         for field, camps in holders.items():
-            sizes = list(map(len, camps.values()))
+            sizes = camps.values()
             if sum(sizes) > 1 and field not in self._may_differ:
                 self._votes[field] += 1
                 self._split[field] += 2 * max(sizes) <= sum(sizes)
-                self._spoke.update(agent for camp in camps.values() for agent in camp)
-                self._agreed.update(*(camp for camp in camps.values() if len(camp) > 1))
                 if len(camps) > 1:
                     self._compare(event, field, camps)
 
-    def notes(self, written: Callable[[str], str], *, wide: bool) -> Iterator[str]:
+    def notes(self, written: Callable[[str], str]) -> Iterator[str]:
         """`written` gives a field's column as its header spells it."""
-        way_out = (
-            "Read the table with --ignore COLUMN, or with --field COLUMN for each one to keep. "
-            "Events that are already imported stay as they are, so that takes another ledger."
-        )
         split = [field for field, n in self._votes.items() if self._split[field] >= _MOSTLY * n]
         if split and len(self._votes) > 1:
             yield (
                 "These columns differ from row to row within most events, as ids and timestamps "
-                f"do, and so escalate them: {listing(map(written, split), 40)}. {way_out}"
-            )
-        alone = [a for a, n in self._spoke.items() if n >= _ENOUGH_EVENTS and a not in self._agreed]
-        if wide and alone:
-            yield (
-                "These columns were read as agents, but never agree with another: "
-                f"{listing(alone)}. {way_out}"
+                f"do, and so escalate them: {listing(map(written, split), 40)}. "
+                "Read the table with --ignore COLUMN, or with --field COLUMN for each one to keep. "
+                "Events that are already imported stay as they are, so that takes another ledger."
             )
         for field, events in self._alike.most_common(5):
             yield (

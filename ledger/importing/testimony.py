@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -25,6 +26,7 @@ from cowitness.signing.errors import InvalidInput, Unavailable
 from cowitness.signing.text import counted, fold, quoted
 
 _REPORT_EVERY = 2000
+_ENOUGH_SHARED = 3
 _encode = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
 
 
@@ -50,8 +52,6 @@ class Testimony:
     """Iterates, as often as wanted, over events in the order in which they first appear."""
 
     def __init__(self, spill: sqlite3.Connection) -> None:
-        self.agents: dict[str, Place] = {}
-        """Each agent as first spelled, and where."""
         self.events = 0
         self.rows = 0
         self.repeated = 0
@@ -95,31 +95,28 @@ class Testimony:
         self.events = spill.execute(
             "INSERT INTO events SELECT min(rowid), event FROM said GROUP BY event ORDER BY 1"
         ).rowcount
-        splits, columns = Splits(reader.policy.form), reader.columns
+        if reader.options.wide and not reader.options.fields:
+            self._check_agents(tolerant=bool(reader.policy.form.tolerant))
+        splits, written = Splits(reader.policy.form), reader.columns.written
         for each in self:
-            splits.add(each.event, {row.agent: row.claim for row in each.rows if row.claim})
+            splits.add(each.event, (row.claim for row in each.rows if row.claim))
         self.unreadable = reader.unreadable
         self.notes = (
             *reader.notes(),
-            *splits.notes(
-                lambda field: columns.written.get(column_key(field), field),
-                wide=bool(reader.options.wide),
-            ),
+            *splits.notes(lambda field: written.get(column_key(field), field)),
         )
 
     def _read(
         self, files: Iterable[File], reader: ClaimReader, progress: Progress | None
     ) -> Iterator[tuple[object, ...]]:
-        first_spelling: dict[str, str] = {}
+        spellings: dict[str, str] = {}
+        first_spelling = cache(lambda name: spellings.setdefault(fold(name), name))
         for file in files:
             for (event, written), claim, spelled, place in reader.read(file):
-                agent = written
-                if written not in self.agents:
-                    agent = first_spelling.setdefault(fold(written), written)
-                    self.agents.setdefault(agent, place)
+                agent = first_spelling(written)
                 number = self._files.setdefault(place.file, len(self._files))
-                spellings = _encode(spelled) if spelled else ""
-                yield event, agent, _encode(claim), spellings, number, place.row
+                as_written = _encode(spelled) if spelled else ""
+                yield event, agent, _encode(claim), as_written, number, place.row
                 self.rows += 1
                 if progress and self.rows % _REPORT_EVERY == 0:
                     progress("Reading rows", self.rows, None)
@@ -149,6 +146,28 @@ class Testimony:
         self.repeated = spill.execute("SELECT count(*) FROM repeats WHERE same").fetchone()[0]
         delete = "DELETE FROM said WHERE rowid IN (SELECT later FROM repeats)"
         self.rows -= spill.execute(delete).rowcount
+
+    def _check_agents(self, *, tolerant: bool) -> None:
+        """In a wide table, a column of remarks would become a witness of every event, for good.
+
+        It shows in having no value that any other column has, while those share theirs.
+        """
+        self._spill.execute(
+            "CREATE TABLE shared AS SELECT claim FROM said WHERE claim NOT IN ('', '{}')"
+            " GROUP BY claim HAVING ? OR count(DISTINCT agent) > 1",
+            (tolerant,),  # then values that agree need not be equal
+        )
+        sharing = self._spill.execute(
+            "SELECT agent, sum(claim IN shared) FROM said GROUP BY agent ORDER BY min(rowid)"
+        ).fetchall()
+        apart = [agent for agent, count in sharing if not count]
+        if apart and any(count >= _ENOUGH_SHARED for _, count in sharing):
+            raise InvalidInput(
+                "bad-option",
+                "With --wide each column is an agent, but these have no value that another has, "
+                f"like remarks: {listing(apart)}.",
+                "Leave them out with --ignore COLUMN, or name every agent with --field COLUMN.",
+            )
 
     def _conflicts(self) -> InvalidInput:
         files, agents, fields, example = list(self._files), Counter[str](), Counter[str](), ""

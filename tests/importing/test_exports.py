@@ -129,14 +129,18 @@ WIDE_JSON = (
 )
 
 
+def agents(events):
+    return [row.agent for row in events[0].rows]
+
+
 @pytest.mark.parametrize("table", [WIDE, WIDE_JSON])
 def test_a_wide_table_is_its_long_form(load, table):
     long = "event,agent,n\ne1,Ann,1.5\ne1,GPT-4,1.5\ne1,cy,2\ne2,Ann,\ne2,GPT-4,3\ne2,cy,4\n"
     fields = {"N": "number"}
     assert said(load(table, wide="n", fields=fields)[1]) == said(load(long, fields=fields)[1])
     assert "--wide FIELD" in refusal(load, table).hint
-    assert list(load(table, wide="n", ignore=("cy",))[0].agents) == ["Ann", "GPT-4"]
-    assert list(load(table, wide="n", fields_kept=("cy",))[0].agents) == ["cy"]
+    assert agents(load(table, wide="n", ignore=("cy",))[1]) == ["Ann", "GPT-4"]
+    assert agents(load(table, wide="n", fields_kept=("cy",))[1]) == ["cy"]
     assert "Leave --wide out" in refusal(load, long, wide="n").hint
 
 
@@ -144,10 +148,19 @@ def test_wide_is_not_suggested_for_a_table_with_a_row_for_each_agent(load):
     assert "--wide" not in refusal(load, "event,worker,n\ne,a,x\ne,b,x\n").hint
 
 
-def test_a_wide_tables_column_of_questions_is_noted(load):
-    table = "event,Text,a,b\n" + "".join(f"e{n},question {n},x,x\n" for n in range(5))
-    (note,) = load(table, wide="label")[0].notes
-    assert "never agree with another: Text." in note
+@pytest.mark.parametrize("remarks", [("", "", ""), ("", "recheck", ""), ("seen",) * 3, "123"])
+def test_a_wide_tables_column_of_remarks_is_no_witness(load, remarks):
+    rows = zip(["cat,cat,dog", "dog,dog,", "cat,cat,"], remarks, strict=True)
+    table = "event,a,b,c,Notes\n" + "".join(f"e{n},{x},{y}\n" for n, (x, y) in enumerate(rows))
+    assert refusal(load, table, wide="label").message.endswith("like remarks: Notes.")
+    assert agents(load(table, wide="label", ignore=("notes",))[1]) == ["a", "b", "c"]
+    assert agents(load(table, wide="label", fields_kept=("a", "notes"))[1]) == ["a", "Notes"]
+
+
+def test_under_a_tolerance_a_wide_tables_agents_need_share_no_value(load):
+    table = "event,a,b,c\n" + "".join(f"e{n},{n},{n},{n}.1\n" for n in range(3))
+    near = {"n": {"type": "number", "within": 1}}
+    assert agents(load(table, wide="n", fields=near)[1]) == ["a", "b", "c"]
 
 
 def test_conflicting_rows_are_all_counted_and_can_abstain(load):

@@ -40,7 +40,6 @@ def test_an_events_rows_are_gathered_from_every_file(load):
         ("a", "Ann", {"x": "007", "y": "b"}),
     ]
     assert (testimony.events, testimony.rows) == (2, 4)
-    assert list(testimony.agents) == ["bob", "Ann", "cy"]
     assert str(events[0].rows[2].place).endswith("b.csv, row 2")
 
 
