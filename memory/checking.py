@@ -19,12 +19,7 @@ from cowitness.consensus.memory.rooms import RoomState
 from cowitness.consensus.records.memory import Check, Link, Room, pair_id, room_subject
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.memory import index, keys
-from cowitness.memory.detection import (
-    Judge,
-    RuleJudge,
-    SemanticJudge,
-    sentences,
-)
+from cowitness.memory.detection import Judge, RuleJudge, SemanticJudge, sentences
 from cowitness.memory.detection.rules import EXACT
 from cowitness.memory.index import Among, WordIndex
 from cowitness.memory.linking import KeyJudge, judged, link_parts, observation

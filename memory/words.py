@@ -69,7 +69,7 @@ def _words(text: str, *, keep_common: bool) -> Iterator[str]:
             is_acronym = word.isupper() and len(word) > 1  # IT, WHO
             is_wanted = keep_common or is_acronym or not _COMMON.fullmatch(word.lower())
             if is_wanted and (plain := _folded(word)[:_LONGEST_WORD]):
-                yield _stem(plain)
+                yield stem(plain)
         if len(names) > 1:
             yield _folded(chunk[0])
 
@@ -97,6 +97,7 @@ def _plain(letter: str) -> str:
 
 
 @lru_cache(maxsize=65_536)
-def _stem(word: str) -> str:
+def stem(word: str) -> str:
+    """Of an English word, or of each one in a phrase that underscores join."""
     stemmer = snowballstemmer.stemmer("english")  # it has state, so threads share none
-    return str(stemmer.stemWord(word))
+    return "_".join(stemmer.stemWords(word.split("_")))

@@ -43,9 +43,8 @@ def room(
     if all(each is None for each in options):
         found = shared.room(name)
         return call.report(found, *room_lines(found))
-    state, _ = load_room(
-        session_of(call.reading), name
-    )  # an admin sees the terms even from outside
+    # Not `shared.room`, since an admin sees the terms even from outside.
+    state, _ = load_room(session_of(call.reading), name)
     old = state.terms if state.history else None
     new = (shared.update_room if old else shared.create_room)(
         name,

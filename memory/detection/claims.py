@@ -14,6 +14,7 @@ from cowitness.memory.detection import lexicon
 from cowitness.memory.detection.amounts import rate_of, read_amount
 from cowitness.memory.detection.dates import read_date
 from cowitness.memory.detection.values import Value
+from cowitness.memory.words import stem
 
 Role = Literal["function", "negator", "word", "name", "label", "value", "mark"]
 
@@ -127,7 +128,7 @@ def _word(text: str, start: int) -> Token:
         return Token(text, start, "negator", "not")
     if lower in lexicon.FUNCTION_WORDS and text not in ("US", "IT"):
         return Token(text, start, "function", lower)
-    return Token(text, start, "word" if text == lower else "name", lexicon.stem(lower))
+    return Token(text, start, "word" if text == lower else "name", stem(lower))
 
 
 def _join_phrases(text: str, tokens: list[Token]) -> list[Token]:

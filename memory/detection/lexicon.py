@@ -1,7 +1,9 @@
 """The English that the rules know. Words are matched by stem; an underscore joins a phrase."""
 
 from collections import defaultdict
-from functools import cache, lru_cache
+from functools import cache
+
+from cowitness.memory.words import stem
 
 
 def _words(text: str) -> frozenset[str]:
@@ -223,15 +225,6 @@ _SIBLINGS = """
     start begin open launch | end finish close expire
     arrive arrival | depart departure leave
 """
-
-
-@lru_cache(maxsize=2**16)
-def stem(word: str) -> str:
-    import snowballstemmer  # type: ignore[import-untyped]
-
-    # A stemmer keeps state while it works, so threads cannot share one.
-    stemmer = snowballstemmer.stemmer("english")
-    return "_".join(stemmer.stemWord(part) for part in word.split("_"))
 
 
 @cache

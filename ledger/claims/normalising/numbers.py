@@ -5,8 +5,7 @@ import re
 from decimal import Decimal
 
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, DecimalMark, Unreadable
-
-_SAFE_INTEGER = 2**53 - 1
+from cowitness.signing.canonical import SAFE_INTEGER
 
 
 def _pattern(decimal: str, other: str) -> re.Pattern[str]:
@@ -51,7 +50,7 @@ def exact(number: Decimal) -> int | float:
             "JSON cannot carry it without rounding",
             "Give the field the type text, or write at most 15 significant digits.",
         )
-    return int(double) if double.is_integer() and abs(double) <= _SAFE_INTEGER else double
+    return int(double) if double.is_integer() and abs(double) <= SAFE_INTEGER else double
 
 
 def _reading(text: str, mark: str) -> Decimal | None:

@@ -45,22 +45,8 @@ _SET_APART = re.compile(r"(?:\s\s|[\t\n])\s*([A-Za-z]+(?: [A-Za-z]+)*)\s*$")
 _SHOWN = 60
 
 
-def normalise(
-    kind: FieldType,
-    value: object,
-    *,
-    zone: str | None = None,
-    conventions: Conventions = Conventions(),  # noqa: B008 (frozen)
-) -> Value:
-    """Raises `ambiguous-value` or `unreadable-value` rather than guess, round or fill in."""
-    try:
-        return read(kind, value, zone, conventions)
-    except Unreadable as failure:
-        raise explain(kind, value, failure) from None
-
-
 def read(kind: FieldType, value: object, zone: str | None, conventions: Conventions) -> Value:
-    """As `normalise`, but raises `Unreadable` or `Ambiguous`, for callers that can do more."""
+    """Raises `Unreadable` or `Ambiguous` rather than guess, round or fill in."""
     if isinstance(value, str | bool) and is_normal(kind, value):
         return value
     if isinstance(value, str):

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cowitness.consensus.format.fields import FieldType, is_normal
-from cowitness.ledger.claims.normalising.conventions import Conventions
-from cowitness.ledger.claims.normalising.values import normalise
+from cowitness.ledger.claims.normalising.conventions import Conventions, Unreadable
+from cowitness.ledger.claims.normalising.values import explain, read
 from cowitness.signing.canonical import canonical, parse_json
 from cowitness.signing.errors import InvalidInput
 
@@ -101,6 +101,13 @@ UNREADABLE = {
     ],
     "datetime": ["2026-03-04", "15:30Z", "Mar 4 15:30Z", 1772634600, "0001-01-01T00:00+01:00"],
 }
+
+
+def normalise(kind, value, *, zone=None, conventions=None):
+    try:
+        return read(kind, value, zone, conventions or Conventions())
+    except Unreadable as failure:
+        raise explain(kind, value, failure) from None
 
 
 def refusal(kind, value, **settings):
