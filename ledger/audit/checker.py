@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import event_state
 from cowitness.consensus.records.base import LEDGER, Record
-from cowitness.consensus.records.entries import Entry, holds
+from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest, VerdictReceipt
 from cowitness.consensus.subjects import Subjects
 from cowitness.ledger.audit.source import Need
@@ -29,18 +29,19 @@ class Tally:
     withheld: int = 0
     on_trust: int = 0
 
-    def count(self, subjects: Subjects, entry: Entry[Record]) -> None:
-        """Before the entry is added to its subjects."""
-        record = entry.record
+    def count(self, subjects: Subjects, record: Record) -> None:
+        """Before its entry is added to its subjects."""
         self.kinds[record.kind] += 1
-        self.imported += record.__dict__.get("imported", False)
+        if isinstance(record, VerdictReceipt):
+            self.verdicts[str(event_state(subjects, record.event).verdict)] -= 1
+            self.verdicts[str(record.verdict)] += 1
+        elif isinstance(record, Manifest):
+            self.verdicts[str(ConsensusVerdict.PENDING)] += 1
         # The ledger's own erasures, of a memory's conflicts, only follow from a person's.
-        self.erasures += record.erases() is not None and record.by != LEDGER
-        if holds(entry, VerdictReceipt):
-            self.verdicts[event_state(subjects, entry.record.event).verdict.value] -= 1
-            self.verdicts[entry.record.verdict.value] += 1
-        elif holds(entry, Manifest):
-            self.verdicts[ConsensusVerdict.PENDING.value] += 1
+        elif record.erases() and record.by != LEDGER:
+            self.erasures += 1
+        if record.__dict__.get("imported"):
+            self.imported += 1
 
 
 class ContentCheck:

@@ -137,7 +137,7 @@ class _Excerpt:
             self._contents.meet(entry, need, blobs)
         if erased := entry.record.erases():
             self._contents.erase(erased, entry.index)
-        self.tally.count(self, entry)
+        self.tally.count(self, entry.record)
         self._replay.require([r for r in rulebook.add(self, entry) if not isinstance(r, Hold)])
         self._next, self._previous, self._time = entry.index + 1, digest, entry.time
 

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sqlalchemy import Column, MetaData, Table, Text, select
 
@@ -34,7 +34,13 @@ _SUBJECTS_PER_PAGE = 64
 _TALLY = Table("audit", MetaData(), Column("tally", Text, nullable=False))
 
 Kinds = tuple[type[Record], ...]
-_Stretch = tuple[range, list[Entry[Record]], CowitnessError | None]
+
+
+class _Stretch(NamedTuple):
+    indexes: range
+    entries: list[Entry[Record]]
+    """Those before the first fault."""
+    fault: CowitnessError | None
 
 
 class Observer(Protocol):
@@ -188,7 +194,7 @@ class _Run:
                     self.contents.meet(entry, need, held)
                 if erased := entry.record.erases():
                     self.contents.erase(erased, entry.index)
-                self._tally.count(cache, entry)
+                self._tally.count(cache, entry.record)
                 replay.require(cache.append(entry, dict.fromkeys(held, b"%d" % entry.index)))
             except CowitnessError as error:
                 raise blame(entry.index, error) from None
@@ -202,26 +208,31 @@ class _Run:
 
 
 def _verified(source: Source, start: int) -> Generator[_Stretch, None, None]:
-    """Each stretch's signatures are checked while the one before it is replayed."""
-    before = None
-    for stretch in stretches(start, source.size):
-        entries, fault = _read(source, stretch)
-        with checking([each.envelope for each in entries], source.size - start) as approved:
+    """A stretch's signatures are checked while the one before is replayed, and the next parsed."""
+    read = (_read(source, stretch) for stretch in stretches(start, source.size))
+    before, now = None, next(read, None)
+    while now:
+        with checking([each.envelope for each in now.entries], source.size - start) as approved:
             if before:
                 yield before
-            for place, entry in enumerate(() if approved() else entries):
-                try:
-                    entry.envelope.verify()
-                except CowitnessError as error:
-                    entries, fault = entries[:place], blame(stretch[place], error)
-                    break
-        before = stretch, entries, fault
+            following = None if now.fault else next(read, None)
+            before = now if approved() else _until_bad_signature(now)
+        now = None if before.fault else following
     if before:
         yield before
 
 
-def _read(source: Source, stretch: range) -> tuple[list[Entry[Record]], CowitnessError | None]:
-    """The entries before the first fault, with no signature checked yet, and that fault."""
+def _until_bad_signature(stretch: _Stretch) -> _Stretch:
+    for place, entry in enumerate(stretch.entries):
+        try:
+            entry.envelope.verify()
+        except CowitnessError as error:
+            return stretch._replace(entries=stretch.entries[:place], fault=blame(entry.index, error))
+    return stretch
+
+
+def _read(source: Source, stretch: range) -> _Stretch:
+    """No signature is checked yet."""
     fault: CowitnessError | None = None
     try:
         raws = source.entries(stretch)
@@ -230,7 +241,7 @@ def _read(source: Source, stretch: range) -> tuple[list[Entry[Record]], Cowitnes
         raws, fault = source.entries(before) if before else [], error
     if not fault and len(raws) != len(stretch):
         message = f"{len(raws)} entries came for the {len(stretch)} from {stretch.start} on."
-        return [], VerificationFailed("missing-entry", message)
+        return _Stretch(stretch, [], VerificationFailed("missing-entry", message))
     entries: list[Entry[Record]] = []
     for index, raw in enumerate(raws, stretch.start):
         try:
@@ -240,8 +251,8 @@ def _read(source: Source, stretch: range) -> tuple[list[Entry[Record]], Cowitnes
                 entry = Entry.parse(raw)  # a bad signature is the graver fault
             check_place(entry, index)
         except CowitnessError as error:
-            return entries[: index - stretch.start], blame(index, error)
-    return entries, fault
+            return _Stretch(stretch, entries[: index - stretch.start], blame(index, error))
+    return _Stretch(stretch, entries, fault)
 
 
 def _of_kinds(kinds: Kinds) -> re.Pattern[bytes]:
