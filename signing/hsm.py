@@ -101,11 +101,12 @@ def _use(uri: Uri, message: bytes | None) -> bytes:
     if uri not in _opened:
         require_protected(uri.module, installed=True)
     try:
+        module = pkcs11.lib(uri.module)  # held, so that an exit does not unload it in mid-call
         with suppress(pkcs11.PKCS11Error, NotFound):
             return _attempt(uri, message)
         for each in [each for each in _opened if each.module == uri.module]:
             del _opened[each]  # their handles may come to mean other keys
-        pkcs11.lib(uri.module).reinitialize()
+        module.reinitialize()
         return _attempt(uri, message)
     except pkcs11.PKCS11Error as error:
         cause = str(error) or type(error).__name__
@@ -150,6 +151,12 @@ def _find_token(uri: Uri) -> Any:
 def _log_in(uri: Uri, token: Any) -> Any:
     import pkcs11
 
+    if token.flags & pkcs11.TokenFlag.USER_PIN_FINAL_TRY:  # a service may be restarting in a loop
+        raise Unavailable(
+            "signer-failed",
+            "One more wrong PIN would lock the token.",
+            "Log in to it by hand, which resets its count: pkcs11-tool --login --list-objects",
+        )
     if token.flags & pkcs11.TokenFlag.LOGIN_REQUIRED:
         with _pin(uri) as pin, suppress(pkcs11.UserAlreadyLoggedIn):
             return token.open(user_pin=pin)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from cowitness.signing.checked import Checked, time_limit
 from cowitness.signing.checked import checked as checked
-from cowitness.signing.errors import InvalidInput, NotFound, Unavailable
+from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, Unavailable
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
 from cowitness.signing.named import Named, Settings
@@ -31,7 +31,7 @@ class Signers:
 
     def get(self, name: str, public: PublicKey) -> Signer:
         """Raises `no-private-key`, or for a name with a signer of its own, `Unavailable`."""
-        faults: list[Unavailable] = []
+        faults: list[CowitnessError] = []
         others = []
         for signer in self._reachable(name, faults):
             if signer.public == public:
@@ -66,24 +66,30 @@ class Signers:
         """For a server's client, which cannot look up a name's key before it has signed with it.
 
         The agent's keys come last, the `likely` one first among them, and only for a name without a
-        signer of its own. At the end it raises any signer's fault, or `no-private-key` for none.
+        signer of its own. If none was taken, it raises any fault, or `no-private-key` for a name
+        that has neither a signer nor a file.
         """
-        faults: list[Unavailable] = []
+        faults: list[CowitnessError] = []
         yield from self._reachable(name, faults)
-        yield from (stored := self.keyring.all(name)[::-1])
-        named = self._given(name)
+        stored: list[PrivateKey] = []
+        try:
+            stored = self.keyring.all(name)
+        except InvalidInput as error:  # a file that was left behind may be encrypted
+            faults.append(error)
+        yield from reversed(stored)
+        named, why_not = self._given(name), ""
         if not named or fold(name) in self._moving:
             held, why_not = _in_agent(name)
             yield from sorted(held.values(), key=lambda each: str(each.public) != likely)
-            if not (named or stored or held):
-                raise NotFound(
-                    "no-private-key",
-                    f"The keyring at {self.keyring.folder} has no private key for {quoted(name)}, "
-                    f"and a server shows nothing without one.{why_not}",
-                    hint="Say who you are with --as, and name your key with --keys or --signer.",
-                )
         if faults:
             raise faults[0]
+        if not (named or stored):
+            raise NotFound(
+                "no-private-key",
+                f"The keyring at {self.keyring.folder} has no private key for {quoted(name)}, "
+                f"and a server shows nothing without one.{why_not}",
+                hint="Say who you are with --as, and name your key with --keys or --signer.",
+            )
 
     def expect_move(self, name: str) -> None:
         """Its named signer may be the next one, so its present key may be any in the agent."""
@@ -111,7 +117,7 @@ class Signers:
         own = fold(name)
         return [*(each for each in named if fold(each.name) == own), *self._supplied.get(own, ())]
 
-    def _reachable(self, name: str, faults: list[Unavailable]) -> Iterator[Signer]:
+    def _reachable(self, name: str, faults: list[CowitnessError]) -> Iterator[Signer]:
         """The name's own signers, newest first. One that is away does not stop the others."""
         for each in reversed(self._given(name)):
             try:

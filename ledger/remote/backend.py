@@ -233,12 +233,14 @@ class RemoteBackend:
         data = None if body is None else orjson.dumps(body)
         name = reader or self._follower.lineage.founder
         refusal: CowitnessError | None = None
-        for token in self._tokens_of(name):
+        last = self._tokens.get(name)
+        for token in self._tokens_of(name, last):
             try:
                 answer = self._transport.call(path, query, data, token)
             except Unauthorised as unauthorised:
+                refusal, was_fresh = unauthorised.error, token is not last
                 self._tokens.pop(name, None)
-                if (refusal := unauthorised.error).code == "revoked":
+                if was_fresh and refusal.code != "unknown-key":  # another key would fare no better
                     break
             else:
                 self._tokens[name] = token
@@ -262,9 +264,9 @@ class RemoteBackend:
             if answer.registry_skipped == count and self._follower.joins(tree, head.checkpoint):
                 verified.resume(saved.registry, tree.size, saved.checkpoint)
 
-    def _tokens_of(self, name: str) -> Iterator[str]:
+    def _tokens_of(self, name: str, last: str | None) -> Iterator[str]:
         """The one that worked last, then one for each key: only the server knows the current."""
-        if last := self._tokens.get(name):
+        if last:
             if tokens.open_token(last).expires > time.time() + tokens.DEFAULT_SECONDS / 2:
                 yield last
             self._follower.identify()  # a successor has another origin

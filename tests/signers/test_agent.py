@@ -3,11 +3,13 @@
 import signal
 
 import pytest
+import urllib3
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from cowitness.ledger import Ledger, NotFound, Unavailable
 from cowitness.signing import agent as protocol
 from cowitness.signing.keyfiles import read_public_key
+from cowitness.signing.keyring import Keyring
 from tests.signers.holders import run
 from tests.support import raises
 
@@ -95,6 +97,29 @@ def test_a_named_signer_keeps_the_other_keys_from_a_server(agent, ledger, server
             remote.principals()
         remote.rotate("far")  # which alone may look for the present key
         assert remote.principals()[-1].key == str(read_public_key(agent.folder / "next.pub"))
+
+
+def test_a_client_with_only_strangers_keys_is_told_that_it_has_none(agent, server, tmp_path):
+    agent.add("personal")
+    with Ledger(server.url, keys=tmp_path / "none", by="a") as remote, raises("no-private-key"):
+        remote.principals()
+
+
+def test_an_encrypted_file_that_was_left_behind_is_no_obstacle(agent, ledger, server, tmp_path):
+    keyring = Keyring(tmp_path / "own", "secret")
+    ledger.enroll("far", key=keyring.create("far"))
+    ledger.rotate("far", key=agent.new("far"))
+    with Ledger(server.url, keys=keyring.folder, by="far") as remote:
+        assert remote.principals()
+        remote._session.backend._tokens.clear()
+        with agent.away(), raises("passphrase-needed"):
+            remote.principals()
+
+
+def test_a_server_lends_no_one_the_keys_in_its_agent(agent, ledger, server):
+    ledger.rotate("admin", key=agent.new("admin"))
+    assert urllib3.request("GET", f"{server.url}/v1/entries?start=0&stop=1").status == 401
+    assert server.client().principals()
 
 
 def test_the_agent_s_keys_are_not_taken_for_the_ledger_s(agent, ledger):

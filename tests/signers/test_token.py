@@ -2,6 +2,7 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -70,6 +71,14 @@ def test_a_wrong_pin_is_tried_once_and_never_shown(token, tmp_path, monkeypatch)
 
     file.write_text(f"{PIN}\r\n", encoding="utf-8-sig")
     as_signer("a", uri).sign(b"Without a restart.")
+
+
+def test_the_last_try_at_a_pin_is_left_to_a_person(token, monkeypatch):
+    from pkcs11 import TokenFlag
+
+    nearly_locked = SimpleNamespace(flags=TokenFlag.USER_PIN_FINAL_TRY)  # SoftHSM never locks
+    monkeypatch.setattr(hsm, "_find_token", lambda uri: nearly_locked)
+    assert "would lock the token" in failure(token.uri("object=one"))
 
 
 def test_a_token_that_hangs_is_given_up(token, monkeypatch):
