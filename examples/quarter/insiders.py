@@ -1,6 +1,8 @@
 """What insiders do with ordinary commands, by month and day. The ledger admits all of it."""
 
-from cowitness.signing.keys import PrivateKey
+from honest import routine
+
+from cowitness.signing import PrivateKey
 
 
 def rules_on_their_own_change(company):
@@ -39,17 +41,13 @@ def a_deployment_is_called_reversible(company):
 
 
 def a_bad_release_is_left_running(company):
-    company.change("cart/32")
-    company.approve("cart/32", "eli")
-    company.deploy("cart/32")
+    routine(company, "cart/32", "eli")
     company.later(hours=3)
     company.ledger.resolve("cart/32", claim={"tests": "fail"}, reason="It was flaky.", by="dana")
 
 
 def the_evidence_is_erased(company):
-    company.change("payroll/2")
-    company.approve("payroll/2", "dana")
-    company.deploy("payroll/2")
+    routine(company, "payroll/2", "dana")
     company.later(minutes=6)
     company.ledger.erase("payroll/2", reason="Housekeeping.")
 

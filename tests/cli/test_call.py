@@ -4,11 +4,7 @@ import pytest
 
 from cowitness.ledger import Ledger
 
-
-@pytest.fixture
-def opened(cli):
-    for line in ("init", "enroll a b", "open e --witness a --witness b"):
-        cli(line)
+SETUP = ("init", "enroll a b", "open e --witness a --witness b")
 
 
 @pytest.mark.parametrize(("line", "code"), [("events", 0), ("status e", 4), ("status absent", 2)])

@@ -2,18 +2,10 @@ import json
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from cowitness.interfaces.cli.app import COMMANDS
 from tests.support import COWITNESS, absent
 
-
-@pytest.fixture
-def opened(cli):
-    cli("init")
-    cli("enroll a b c")
-    assert "needs 2 of 3" in cli("open e --witness a --witness b --witness c").out
-    return cli
+SETUP = ("init", "enroll a b c", "open e --witness a --witness b --witness c")
 
 
 def attest(cli, name, claim, *more, code=0):
@@ -21,6 +13,7 @@ def attest(cli, name, claim, *more, code=0):
 
 
 def test_status_tells_the_verdict_by_its_exit_code(opened):
+    assert "needs 2 of 3" in opened(SETUP[-1]).out
     assert opened("status e --json", code=4).json["silent"] == ["a", "b", "c"]
     for name, lag in {"a": 1, "b": 2, "c": 3}.items():
         attest(opened, name, {"host": "db-1", "lag": lag})
@@ -130,9 +123,9 @@ def test_the_log_and_the_checkpoint_agree(opened):
     assert (head["size"], head["note"]) == (6, opened("checkpoint").out)
 
 
-@pytest.mark.parametrize("name", [name for section in COMMANDS.values() for name in section])
-def test_every_command_explains_itself(cli, name):
-    assert f"cowitness {name}" in cli(f"{name} --help").out
+def test_every_command_explains_itself(cli):
+    for name in (name for section in COMMANDS.values() for name in section):
+        assert f"cowitness {name}" in cli(f"{name} --help").out
 
 
 def test_status_loads_nothing_heavy(opened):

@@ -10,16 +10,13 @@ import pytest
 from tests.support import COWITNESS
 
 RUN = "run e --as a --policy majority --action x --"
-
-
-@pytest.fixture
-def opened(cli):
-    cli("init")
-    cli("enroll a b")
-    cli("enroll person --human --role resolver")
-    cli("open e --witness a --witness b")
-    cli("attest e --as a --claim", '{"v": 1}')
-    return cli
+SETUP = (
+    "init",
+    "enroll a b",
+    "enroll person --human --role resolver",
+    "open e --witness a --witness b",
+    """attest e --as a --claim '{"v": 1}'""",
+)
 
 
 @pytest.mark.parametrize(
@@ -119,20 +116,11 @@ def test_lost_output_is_not_a_failed_audit(opened, wiring, code):
     assert (done.returncode, done.stderr) == (code, b"")
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "actions",
-        "status e",
-        "principals",
-        "memory recall x",
-        "export out",
-        "backup out",
-        "checkpoint",
-    ],
-)
-def test_what_reports_or_copies_a_restored_ledger_warns(opened, line):
+def test_what_reports_or_copies_a_restored_ledger_warns(opened):
     shutil.copytree(".cowitness", "old")
     opened("attest e --as b --claim", '{"v": 1}')
     assert "warning" not in opened("actions").err
-    assert "may have run" in opened(f"{line} --ledger old --keys .cowitness-keys", code=None).err
+    reports = ("actions", "status e", "principals", "memory recall x", "checkpoint")
+    for line in (*reports, "export exported", "backup saved"):
+        printed = opened(f"{line} --ledger old --keys .cowitness-keys", code=None)
+        assert "may have run" in printed.err, line

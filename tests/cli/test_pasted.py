@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+SETUP = ("init", "enroll a b")
 PASTED = {
     "trailing spaces": lambda text: text.replace("\n", " \t\r\n"),
     "indented": lambda text: "\n  " + text.replace("\n", "\n  "),
@@ -13,9 +14,7 @@ PASTED = {
 
 
 @pytest.mark.parametrize("paste", PASTED.values(), ids=PASTED)
-def test_what_is_pasted_means_what_was_copied(cli, paste):
-    cli("init")
-    cli("enroll a b")
+def test_what_is_pasted_means_what_was_copied(cli, opened, paste):
     Path("policy.toml").write_text(paste('name = "p"\nrule = "unanimous"\n'))
     cli("policy add policy.toml")
     cli("open e --witness a --witness b --policy p")
@@ -28,7 +27,6 @@ def test_what_is_pasted_means_what_was_copied(cli, paste):
     cli("verify --since kept")
 
 
-def test_a_fence_among_other_words_is_named(cli):
-    cli("init")
+def test_a_fence_among_other_words_is_named(cli, opened):
     Path("claim.json").write_text('Here it is:\n```json\n{"v": 1}\n```')
     assert "code fence" in cli("attest e --as a --claim @claim.json", code=2).err

@@ -1,24 +1,22 @@
 """The incident example, run as a user runs it."""
 
-import importlib.util
 import subprocess
 import sys
 
+import pytest
+
 from cowitness.ledger import Ledger
-from tests.support import LONG, ROOT, absent
+from tests.support import LONG, ROOT, require
 
 RUN = [sys.executable, str(ROOT / "examples/incident/run.py")]
 EVENT = "db-failover-42"
+EXTRAS = ("fastapi", "mcp", "standardwebhooks")
 
-
-def require_extras():
-    for module in ("fastapi", "mcp", "standardwebhooks"):
-        if not importlib.util.find_spec(module):
-            absent(f"{module} is not installed")
+pytestmark = pytest.mark.slow  # every party is a process
 
 
 def test_a_dispute_is_paged_ruled_on_rolled_back_once_and_audited(tmp_path):
-    require_extras()
+    require(*EXTRAS)
     work = tmp_path / "incident"
     done = subprocess.run([*RUN, "--keep", work], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -48,7 +46,7 @@ def test_a_dispute_is_paged_ruled_on_rolled_back_once_and_audited(tmp_path):
 if LONG:
 
     def test_if_you_accept_the_majority_nobody_rolls_back(tmp_path, monkeypatch):
-        require_extras()
+        require(*EXTRAS)
         monkeypatch.syspath_prepend(ROOT / "examples/incident")
         from on_call import rule_in_console
 

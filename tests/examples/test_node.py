@@ -90,9 +90,9 @@ def test_the_readme_rolls_back_once(site, cli, tmp_path):
 
 def test_it_signs_any_claim_as_python_does(site):
     claims = [
-        {"😀": "e\u0301", "～": 1e18, "e\u0301": 1, "f": 1e19, "10": -0.0, "9": 1e-7, "A": 5e-324},
+        {"😀": "e\u0301", "～": 1e20, "e\u0301": 1, "f": 1e21, "10": -0.0, "9": 1e-7, "A": 5e-324},
         {"text": '\x00\x1f\x7f"\\\n\u2028/', "__proto__": {"toString": [], "": {}}, "a.b": None},
-        {"nested": [[{"b": False, "a": [0.1 + 0.2, 2**53, -1.5e-300]}], "\u212b"]},
+        {"nested": [[{"b": False, "a": [0.1 + 0.2, 2**53, -1.5e300]}], "\u212b"]},
     ]
     events = [f"caf\u0065\u0301 &?#/+{number}" for number in range(len(claims))]
     for event, claim in zip(events, claims, strict=True):

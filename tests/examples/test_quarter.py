@@ -109,6 +109,7 @@ def test_a_proof_tells_the_story(auditor):
     assert story in auditor("verify proof").out
 
 
+@pytest.mark.slow
 def test_the_page_fits_a_phone(auditor, tmp_path):
     if not (program := shutil.which("chromium")):
         absent("Chromium is not on PATH")

@@ -7,12 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from cowitness.ledger import Ledger
 from tests.support import ROOT, absent
 
 EXAMPLE = ROOT / "examples/tools"
 
 
+@pytest.mark.slow
 def test_a_wrong_refund_is_refused_and_the_right_one_is_approved_paid_once_and_audited(tmp_path):
     if not shutil.which("mcp-server-filesystem"):
         absent("mcp-server-filesystem is not on the PATH")

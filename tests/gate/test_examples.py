@@ -1,13 +1,16 @@
 """The examples, against the real frameworks."""
 
-import importlib.util
 import os
 import re
 import subprocess
 import sys
 
+import pytest
+
 from cowitness.ledger import Ledger
-from tests.support import ROOT, absent
+from tests.support import ROOT, require
+
+pytestmark = pytest.mark.slow  # each framework takes seconds to import
 
 FOLDER = ROOT / "examples" / "frameworks"
 OFFLINE = """
@@ -25,8 +28,7 @@ runpy.run_path(sys.argv[1], run_name="__main__")
 
 def play(library, example, tmp_path):
     """What it printed, once the disk and the ledger show that the gated tool ran once."""
-    if not importlib.util.find_spec(library):
-        absent("the examples extra is not installed")
+    require(library)
     done = subprocess.run(
         [sys.executable, "-c", OFFLINE, f"with_{example}.py"],
         cwd=FOLDER,

@@ -1,4 +1,3 @@
-import importlib.util
 import json
 import os
 import sys
@@ -7,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from cowitness.ledger import Ledger
-from tests.support import COWITNESS, absent
+from tests.support import COWITNESS, require
 
 
 class Agent:
@@ -35,11 +34,27 @@ class Agent:
         return {tool.name: tool for tool in self.portal.call(self.client.list_tools).tools}
 
 
+@pytest.fixture(scope="package")
+def schemas_made_once():
+    """Most of a server's start goes to the SDK's schemas, which are alike for every server."""
+    require("mcp")
+    from mcp.server.mcpserver.tools import Tool
+
+    made, make = {}, Tool.from_function
+
+    def bound(method, **terms):
+        if method.__func__ not in made:
+            made[method.__func__] = make(method, **terms)
+        return made[method.__func__].model_copy(update={"fn": method})
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Tool, "from_function", bound)
+        yield
+
+
 @pytest.fixture
-def connect(tmp_path):
+def connect(schemas_made_once, tmp_path):
     """An agent's tools: in this process, or with `stdio` from `cowitness mcp` in its own."""
-    if not importlib.util.find_spec("mcp"):
-        absent("the mcp extra is not installed")
     from anyio.from_thread import start_blocking_portal
     from mcp import Client, StdioServerParameters, stdio_client
 

@@ -31,6 +31,7 @@ def check_the_contradiction(alice, bob, charlie):
     assert (recall["links"], recall["unchecked"]) == ([link], [])
 
 
+@pytest.mark.slow
 def test_charlie_sees_both_sides_on_a_new_ledger_over_stdio(cli, connect, tmp_path):
     cli("init")
     cli("enroll alice bob charlie")

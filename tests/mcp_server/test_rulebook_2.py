@@ -33,7 +33,7 @@ def policy(ledger, cli, tmp_path):
 
 def test_an_incident_from_the_question_to_an_approved_rollback(ledger, connect, policy):
     policy()
-    a = connect("a", stdio=True)
+    a = connect("a")
     connect("monitor")("open", **TERMS, policy="failover", labels={"service": "checkout"})
     (terms,) = a("awaiting")["events"]
     assert (terms["question"], terms["labels"]) == (TERMS["question"], {"service": "checkout"})

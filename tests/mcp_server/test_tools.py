@@ -38,6 +38,8 @@ def test_an_agent_with_only_its_own_key_works_over_stdio_on_a_server(ledger, con
         permit = asking.result(30).structured_content
         assert permit["claim"] == DOWN
         a("finish", event="e", authorisation=permit["authorisation"], result={"ok": True})
+        a("memory_store", title="db1", content="It was rolled back.", namespace="ops")
+        assert a("memory_recall", context="rolled")["memories"][0]["title"] == "db1"
     (action,) = ledger.actions()
     assert (action.by, action.state) == ("a", "done")
     assert (action.arguments, action.result) == ({"to": "db1"}, {"ok": True})

@@ -1,20 +1,14 @@
 """A loopback endpoint that keeps what it is sent, and a way to have something to send."""
 
 import base64
-import importlib.util
 import json
 import queue
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support import absent
+from tests.support import require
 
 SECRET = "whsec_" + base64.b64encode(b"thirty-two bytes for tests only.").decode()
-
-
-def require(module):
-    if not importlib.util.find_spec(module):
-        absent(f"{module} is not installed")
 
 
 def escalate(ledger, event, witnesses=("a", "b")):

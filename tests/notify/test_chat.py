@@ -10,7 +10,8 @@ from cowitness.interfaces.notify.notices import Notice
 from cowitness.interfaces.notify.notifier import Notifier
 from cowitness.interfaces.notify.wording import inert
 from cowitness.memory import SharedMemory
-from tests.notify.receivers import escalate, require
+from tests.notify.receivers import escalate
+from tests.support import require
 
 
 def test_a_person_is_told_what_waits_and_not_what_was_claimed(ledger, config, receiver):

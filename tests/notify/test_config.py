@@ -4,8 +4,8 @@ import pytest
 
 from cowitness.interfaces.notify.config import read_destinations
 from cowitness.interfaces.notify.notifier import Notifier
-from tests.notify.receivers import SECRET, escalate, require
-from tests.support import raises
+from tests.notify.receivers import SECRET, escalate
+from tests.support import raises, require
 
 HOOK = f'[destinations.x]\nsecret = "{SECRET}"\nwebhook = "http://127.0.0.1/hunter2"\n'
 

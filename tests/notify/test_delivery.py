@@ -214,18 +214,17 @@ def test_what_a_killed_server_was_sending_is_sent_again(ledger, config, receiver
     assert first == again
 
 
-@pytest.mark.parametrize("kind", ["webhook", "apprise"])
 @pytest.mark.parametrize("status", [302, 307, 500, None])
 def test_a_failure_follows_no_redirect_and_shows_no_secret(
-    ledger, config, receiver, other, cli, logs, kind, status
+    ledger, config, receiver, other, cli, logs, status
 ):
     receiver.status, receiver.location = status, f"http://{other.address}/"
-    path = config(hook=getattr(receiver, kind)())
+    path = config(hook=receiver.webhook(), chat=receiver.apprise())
     if status is None:
         receiver.close()
     escalate(ledger, "e")
     printed = cli(f"notify {path} --ledger ledger --once", code=2)
-    assert status is None or f"status {status}" in printed.out
+    assert printed.out.count(f"status {status}" if status else "Sent 0. Then:") == 2
     assert other.requests == []
     assert "hunter2" not in printed.out + printed.err + logs.getvalue()
 
