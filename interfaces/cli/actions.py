@@ -228,7 +228,7 @@ def _as_before(call: Call, event: str, action: str, given: dict[str, Any]) -> An
 def _environment(permit: Permit, claim_file: Path, arguments: dict[str, Any]) -> dict[str, str]:
     claim = json.dumps(permit.claim)
     claim_file.write_text(claim)
-    inherited = os.environ.keys() - {"COWITNESS_CLAIM", "COWITNESS_PASSPHRASE"}
+    inherited = os.environ.keys() - {"COWITNESS_CLAIM", "COWITNESS_PASSPHRASE", "COWITNESS_PIN"}
     environment = {name: os.environ[name] for name in inherited} | {
         "COWITNESS_EVENT": permit.event,
         "COWITNESS_ARGUMENTS": json.dumps(arguments),

@@ -8,7 +8,7 @@ from cowitness.consensus.format import limits
 from cowitness.consensus.records.actions import Outcome, Release, Review
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim
-from cowitness.ledger.results.actions import actions_of
+from cowitness.ledger.results.actions import actions_in
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.views import Action, Allowed, Receipt
@@ -195,7 +195,7 @@ def actions_by_event(
     for loaded, contents in session.events(list_name, by, start, search, short=True):
         actions = [
             action
-            for action in actions_of(loaded.state, contents)
+            for action in actions_in(loaded, contents)
             if (action.needs_person or not in_doubt)
             and ((action.superseded and not action.reviewed) or not superseded)
             and search.covers(loaded.state.entries[action.authorisation].time)

@@ -58,14 +58,15 @@ def test_a_program_that_cannot_be_executed_is_on_record(ledger, cli):
 
 def test_the_command_gets_the_claim_and_one_key_but_no_passphrase(ledger, cli, monkeypatch):
     agreed(ledger)
-    monkeypatch.setenv("COWITNESS_PASSPHRASE", "secret")
+    for secret in ("COWITNESS_PASSPHRASE", "COWITNESS_PIN"):
+        monkeypatch.setenv(secret, "secret")
     line = f"{RUN} --idempotent -- sh -c", "env | grep ^COWITNESS_; test -e fixed"
     first = dict(row.split("=", 1) for row in cli(*line, code=1).out.splitlines())
     Path("fixed").touch()
     second = cli(*line).out
     assert (json.loads(first["COWITNESS_CLAIM"]), first["COWITNESS_EVENT"]) == (GOOD, "e")
     assert f"COWITNESS_IDEMPOTENCY_KEY={first['COWITNESS_IDEMPOTENCY_KEY']}" in second
-    assert "COWITNESS_PASSPHRASE" not in first
+    assert "secret" not in first.values()
     assert not Path(first["COWITNESS_CLAIM_FILE"]).exists()
 
 
