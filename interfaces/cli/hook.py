@@ -40,10 +40,12 @@ def hook(
     if not print_config:
         raise Exit(Hook(options).answer())
     rules = Rules.read(options.rules)
-    Gatekeeper(call.ledger, rules).check_rules()
+    for warning in Gatekeeper(call.ledger, rules).check_rules():
+        call.remark(f"warning: {warning}")
     # With -P, no file that the agent writes in its folder can stand in for a module.
     words = [sys.executable, "-P", "-m", str(__package__), "hook", host]
     words += ["--as", options.by, "--rules", options.rules, *_ledger_flags(call)]
+    words += [word for each in call.signers or () for word in ("--signer", each)]
     print(json.dumps(options.host.settings(shlex.join(words)), indent=2))
     call.remark(f"Merge this into {options.host.file}, and trust the hooks if the host asks.")
 

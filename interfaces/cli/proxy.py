@@ -31,12 +31,22 @@ def proxy(
 ) -> None:
     """Stand before an MCP server, and let a gated tool run only if the verdict permits it.
 
-    Give a host this command in place of the server's. The server gets no
-    COWITNESS_ variable. The exit code is the server's.
+    Give a host this command in place of the server's, with whole paths and
+    --ledger. The server gets no COWITNESS_ variable. The exit code is the
+    server's. These rules let a commit run once two witnesses say ok:
+
+    default = "allow"
+    [ tools.git_commit ]
+    policy = "majority"
+    event = "commit/{message}"
+    open = true
+    witnesses = ["ci", "review"]
+    when = ["ok == true"]
     """
     rules = Rules.read(str(rules_file))
     gatekeeper = Gatekeeper(call.ledger, rules)
-    gatekeeper.check_rules()
+    for warning in gatekeeper.check_rules():
+        _remark(warning)
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith("COWITNESS_")
     }
@@ -49,7 +59,8 @@ def proxy(
             )
         except OSError as error:
             message = f"Cannot start {quoted(command[0])}: {error.strerror}."
-            raise InvalidInput("no-such-command", message) from None
+            hint = "Give its arguments as separate words." if " " in command[0] else ""
+            raise InvalidInput("no-such-command", message, hint) from None
         code = Proxy(rules, gatekeeper, client, server, _remark).run()
     raise CommandExit(code if code >= 0 else 128 - code)
 

@@ -1,5 +1,6 @@
 """Takes a gated call to the ledger: joins or opens its event, waits, and records its outcome."""
 
+import shlex
 import time
 from bisect import bisect_left
 from threading import Event
@@ -7,10 +8,20 @@ from typing import Any
 
 from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.registry import Principal
 from cowitness.interfaces.gateway.calls import ToolCall, spelled
-from cowitness.interfaces.gateway.rules import Gated, Rules
+from cowitness.interfaces.gateway.rules import Gated, Rule, Rules, has_wildcards
 from cowitness.interfaces.gateway.templates import ALL, digest
-from cowitness.ledger import Action, ActionRefused, InvalidInput, Ledger, NotFound, Permit, Status
+from cowitness.ledger import (
+    Action,
+    ActionRefused,
+    InvalidInput,
+    Ledger,
+    NotFound,
+    Permit,
+    Refused,
+    Status,
+)
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.conditions import CheckedConditions, Conditions
 from cowitness.ledger.verbs.permits import Asking
@@ -27,19 +38,40 @@ class Gatekeeper:
         self._ledger, self._session, self._rules = ledger, session_of(ledger), rules
         self._name = self._session.name(self._session.registry(), None)
 
-    def check_rules(self) -> None:
-        """Raises now what would otherwise wait for the first call under each rule."""
-        registry = self._session.registry()
+    def check_rules(self) -> list[str]:
+        """Raises now what would otherwise wait for the first call under each rule.
+
+        Returns a warning for each rule that any agreement satisfies.
+        """
+        registry, warnings = self._session.registry(), []
+        caller, roles = registry.active(self._name), set[str]()
         for rule in self._rules.rules:
             if not isinstance(gated := rule.then, Gated):
                 continue
             policy = registry.policy(gated.policy)
-            if gated.action or not set(rule.tool) & set("*?["):
+            if gated.action or not has_wildcards(rule.tool):
                 _check_action(gated, policy, gated.action or rule.tool)
             for name in (*gated.witnesses, *gated.oracles):
                 registry.principal(name)
             CheckedConditions.of({"policy": gated.policy, "when": list(gated.when)})
             _deadline(gated)
+            roles |= _roles_for(rule.tool, gated, policy, caller)
+            if _any_agreement_permits(rule, gated, policy):
+                warnings.append(
+                    f"{printable(rule.tool)} runs whatever the witnesses agree on, even a no. "
+                    'Give its rule a condition, such as when = ["ok == true"].'
+                )
+        if lacking := sorted(roles.difference(caller.roles)):
+            flags = "".join(f" --role {role}" for role in sorted(roles.union(caller.roles)))
+            name = shlex.quote(caller.name)
+            raise Refused(
+                "missing-role",
+                f"Under these rules, {quoted(caller.name)} must also be {' and '.join(lacking)}.",
+                hint=f"An admin can run: cowitness enroll {name} --update{flags}",
+            )
+        if roles:
+            self._session.signers.get(caller.name, caller.key)
+        return warnings
 
     def authorise(
         self, rule: Gated, call: ToolCall, cancelled: Event, ref: str | None = None
@@ -173,6 +205,31 @@ def _check_action(rule: Gated, policy: ConsensusPolicy, action: str) -> None:
         )
     if policy.actions is not None and listed is None:
         raise ActionRefused("unlisted-action", f"The policy {quoted(policy.name)} has no {table}.")
+
+
+def _roles_for(tool: str, rule: Gated, policy: ConsensusPolicy, caller: Principal) -> set[str]:
+    """A witness of an event may act on it, and anyone else needs the role of actor."""
+    if rule.approval_only:
+        return {"opener", "witness"}
+    if not rule.open:
+        return {"witness" if caller.holds("witness") else "actor"}
+    if not (panel := rule.witnesses or policy.panel):
+        raise InvalidInput(
+            "bad-rules",
+            f"The rule for {quoted(tool)} opens events, but no one is named to witness them.",
+            hint='Give it witnesses = ["…"], or its policy a panel.',
+        )
+    return {"opener", "witness" if fold(caller.name) in map(fold, panel) else "actor"}
+
+
+def _any_agreement_permits(rule: Rule, gated: Gated, policy: ConsensusPolicy) -> bool:
+    if gated.when or policy.actions is None:
+        return not gated.when
+    return any(
+        not (terms.when or terms.arguments or terms.approvals or terms.undoes)
+        for action, terms in policy.actions.items()
+        if (fold(action) == fold(gated.action) if gated.action else rule.names(action))
+    )
 
 
 def _deadline(rule: Gated) -> float | None:

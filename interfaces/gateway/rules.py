@@ -1,14 +1,14 @@
 """The rules file, which says of each tool call whether it is allowed, denied or gated."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from cowitness.interfaces.gateway.calls import WAIT_SECONDS, ToolCall, require_distinct
-from cowitness.interfaces.gateway.templates import EventTemplate, Template
+from cowitness.interfaces.gateway.templates import ALL, EventTemplate, Template
 from cowitness.signing.errors import ActionRefused, InvalidInput
 from cowitness.signing.syntax import saved_text
 from cowitness.signing.text import fold, nfc, printable, quoted
@@ -73,6 +73,14 @@ class Rule(NamedTuple):
     def matches(self, call: ToolCall) -> bool:
         return all(self._fits(call, name, patterns) for name, patterns in self.match.items())
 
+    def arguments(self) -> set[str]:
+        """The outermost names of the arguments that it reads."""
+        paths = set(self.match)
+        if isinstance(gated := self.then, Gated):
+            for template in filter(None, (gated.event, gated.question, *gated.labels.values())):
+                paths |= template.arguments - {ALL}
+        return {path.partition(".")[0] for path in paths}
+
     def _fits(self, call: ToolCall, name: str, patterns: list[Pattern]) -> bool:
         value = call.argument(name)
         if value is None:
@@ -120,13 +128,28 @@ class Rules(NamedTuple):
         require_distinct(call.arguments)
         return then
 
-    def gaps(self, tools: list[str]) -> list[str]:
-        """Remarks on the tools that no rule names, and the rules that name no tool."""
+    def gaps(self, tools: Mapping[str, Collection[str] | None]) -> list[str]:
+        """Remarks on where the rules do not fit these tools, each with its arguments if known."""
         free = [tool for tool in tools if not any(rule.names(tool) for rule in self.rules)]
         idle = [rule.tool for rule in self.rules if not any(map(rule.names, tools))]
+        unknown = [
+            f"{name} of {tool}"
+            for rule in self.rules
+            for tool, taken in tools.items()
+            if taken is not None and fold(tool) == fold(rule.tool)
+            for name in sorted(rule.arguments().difference(taken))
+        ]
         fate = "run unchecked" if self.allows_others else "are denied"
-        lists = {f"Tools with no rule, which {fate}": free, "Rules that match no tool": idle}
+        lists = {
+            f"Tools with no rule, which {fate}": free,
+            "Rules that match no tool": idle,
+            "Arguments in the rules that the tool does not take": unknown,
+        }
         return [f"{what}: {', '.join(dict.fromkeys(x))}." for what, x in lists.items() if x]
+
+
+def has_wildcards(tool: str) -> bool:
+    return any(each in tool for each in "*?[")
 
 
 def _rules(settings: dict[str, Any]) -> Rules:
@@ -148,13 +171,16 @@ def _rules(settings: dict[str, Any]) -> Rules:
             raise ValueError(f"tools.{tool}: {error}") from None
         rules += own
     _keep_events_apart(rules)
-    rules.sort(key=lambda rule: any(each in rule.tool for each in "*?["))
+    rules.sort(key=lambda rule: has_wildcards(rule.tool))
     return Rules(rules, settings["default"] == "allow", float(wait), settings.get("secret", ""))
 
 
 def _rule(tool: str, table: object) -> Rule:
     if not isinstance(table, dict):
         raise ValueError("a rule is a table")
+    for name, value in table.items():
+        if _WITNESSED.get(name) is list and isinstance(value, str):
+            table[name] = [value]
     if "allow" in table:
         _check(table, _UNGATED, "a rule with `allow`")
     elif table.get("approval_only") is True:

@@ -19,7 +19,7 @@ class Survey:
         self._rules, self._send, self._remark = rules, send, remark
         self._prefix, self._pages = f"cowitness-{secrets.token_hex(8)}-", 0
         self._params: Message | None = None
-        self._tools: list[str] = []
+        self._tools: dict[str, Message | None] = {}
 
     def begin(self, meta: Message) -> None:
         if self._params is None:
@@ -34,7 +34,10 @@ class Survey:
         if not isinstance(tools := result.get("tools"), list):
             self._remark("The server did not list its tools, so the rules may leave some out.")
             return True
-        self._tools += [str(each.get("name")) for each in tools if isinstance(each, dict)]
+        for tool in tools:
+            if isinstance(tool, dict):
+                arguments = part(part(tool, "inputSchema"), "properties")
+                self._tools[str(tool.get("name"))] = arguments or None
         if result.get("nextCursor") and self._pages < TOOL_PAGES:
             self._ask(self._params | {"cursor": result["nextCursor"]})
         else:

@@ -4,9 +4,10 @@ from threading import Event
 
 import pytest
 
+from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.gateway.calls import ToolCall
 from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
-from cowitness.ledger import Ledger
+from cowitness.ledger import Ledger, Refused
 from tests.gateway.staging import OWED, PUSH, QUESTION, REFUND, agree, approve, read_rules, states
 from tests.support import raises
 
@@ -116,6 +117,44 @@ def test_the_caller_alone_is_never_enough(run, ledger):
     with raises("bad-rules"):
         run(PUSH.replace('"people"', '"majority"'), "shell", {"command": "git push"})
     assert list(ledger.events()) == []
+
+
+@pytest.mark.parametrize(
+    ("tools", "roles"),
+    [
+        (REFUND, "actor opener"),
+        (REFUND + 'witnesses = ["new", "a"]', "opener witness"),
+        (REFUND.partition("open")[0], "actor"),
+        (PUSH, "opener witness"),
+    ],
+)
+def test_all_the_roles_that_the_caller_lacks_are_named_at_once(tools, roles, ledger, cli, tmp_path):
+    ledger.enroll("new", roles=["oracle"])
+    with Ledger(tmp_path / "ledger", by="new") as own:
+        gatekeeper = Gatekeeper(own, read_rules(tmp_path, tools))
+        with pytest.raises(Refused, match=f"also be {roles.replace(' ', ' and ')}[.]") as refusal:
+            gatekeeper.check_rules()
+        cli(refusal.value.hint.partition("cowitness ")[2], "--ledger", "ledger")
+        assert gatekeeper.check_rules() == []
+    assert set(ledger.principals()[-1].roles) == {"oracle", *roles.split()}
+
+
+@pytest.mark.parametrize(
+    ("tool", "settings", "warned"),
+    [
+        ("pay", 'policy = "majority"', True),
+        ("pay", 'policy = "majority"\nwhen = "ok == true"', False),
+        ("pay", 'policy = "mixed"', False),
+        ("pay", 'policy = "mixed"\naction = "Mail"', True),
+        ("m*", 'policy = "mixed"', True),
+    ],
+)
+def test_a_rule_that_an_agreed_no_satisfies_is_warned_of(tool, settings, warned, ledger, tmp_path):
+    actions = {"pay": {"approvals": 1}, "mail": {}}
+    ledger.add_policy(ConsensusPolicy(name="mixed", actions=actions))
+    rules = read_rules(tmp_path, f'[tools."{tool}"]\nevent = "e"\n{settings}')
+    with Ledger(tmp_path / "ledger", by="agent") as own:
+        assert len(Gatekeeper(own, rules).check_rules()) == warned
 
 
 def test_it_works_through_a_server_with_the_callers_key_alone(run, ledger, server):

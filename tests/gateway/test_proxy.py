@@ -405,11 +405,13 @@ def test_the_gaps_in_the_rules_are_named_at_the_start(meta, start):
     for cursor, tool, more in pages:
         request = wires.server.hear()
         assert (request["method"], request["params"]) == ("tools/list", meta | cursor)
-        wires.server.say(id=request["id"], result={"tools": [{"name": tool}], **more})
+        listed = {"name": tool, "inputSchema": {"properties": {"order_id": {}}}}
+        wires.server.say(id=request["id"], result={"tools": [listed], **more})
     wires.nothing_else_came()
     assert wires.remarks == [
         "Tools with no rule, which run unchecked: edit_file.",
         "Rules that match no tool: shell.",
+        "Arguments in the rules that the tool does not take: order of Refund.",
     ]
 
 
@@ -420,6 +422,8 @@ def test_the_gaps_in_the_rules_are_named_at_the_start(meta, start):
         ("tools.refund", "tools.pay", "unlisted-action"),
         ("open = true", 'open = true\ndeadline = "soon"', "bad-rules"),
         ("open = true", 'open = true\nwhen = ["owed"]', "bad-condition"),
+        ('"refunds"', '"majority"', "no one is named to witness"),
+        ('"refunds"', '"majority"\nwitnesses = "a"', "runs whatever the witnesses agree on"),
         ("", "", "no-such-command"),
     ],
 )

@@ -137,7 +137,7 @@ def test_rules_may_keep_apart_or_share_an_event_on_purpose(tmp_path):
         (gated("a", "a") + 'question = "?"', "question goes with open = true"),
         (REFUND + "polcy = 1", "tools.refund: a rule has no setting 'polcy'"),
         (REFUND + "allow = true", "a rule with `allow` has no setting 'policy'"),
-        (REFUND + 'witnesses = "a"', "witnesses takes a list"),
+        (REFUND + "witnesses = 2", "witnesses takes a list"),
         (REFUND + "repeat = true", "no setting 'repeat'"),
         (REFUND + "labels = { n = 1 }", "each label takes text"),
         (REFUND + "match = { a.b = 1 }", "quote a name"),
