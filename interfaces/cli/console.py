@@ -14,8 +14,7 @@ from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import Call, SignerAndJson
 from cowitness.interfaces.cli.output import say
 from cowitness.ledger import Ledger
-from cowitness.ledger.session import locate
-from cowitness.signing.keyring import Keyring
+from cowitness.ledger.verbs.base import session_of
 from cowitness.signing.keys import PublicKey
 
 
@@ -31,7 +30,7 @@ def console(
         ),
     ] = None,
 ) -> None:
-    """Serve a local web page on which a person settles disputes, under their own key."""
+    """Serve a local web page on which a person settles disputes and approves actions."""
     with Ledger(call.location, keys=call.keys, by=call.by, trust=trust) as ledger:
         _serve(call, ledger, port)
 
@@ -43,7 +42,7 @@ def _serve(call: Call, ledger: Ledger, port: int) -> None:
     api = ConsoleApi(ledger, cast(str, call.by))
     person = api.person()
     # A missing key or passphrase is better met now than after writing a reason.
-    Keyring(locate(call.location, call.keys)[1]).get(person.name, PublicKey.parse(person.key))
+    session_of(ledger).signers.get(person.name, PublicKey.parse(person.key))
     server = ConsoleServer(api, port)
 
     def show_link() -> None:
