@@ -50,6 +50,9 @@ def witness(
 
     It reads the event's id, question and form as JSON, and never another's claim. It prints
     {"claim": {…}}. If it fails or is late, the witness abstains.
+
+    For a model on your own server, set OPENAI_BASE_URL and give
+    --model openai-chat:NAME --model-output native.
     """
     verb = partial(call.ledger.witness, amend=amend)
     chosen = _model(model, instructions, output)

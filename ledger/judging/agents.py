@@ -11,20 +11,24 @@ from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
     AgentRunError,
+    ModelAPIError,
     ModelHTTPError,
+    ModelMessage,
     ModelRetry,
     NativeOutput,
     PromptedOutput,
     StructuredDict,
+    ToolCallPart,
     ToolOutput,
+    capture_run_messages,
 )
 
 from cowitness.ledger.claims.drafting import Claim
-from cowitness.ledger.judging.interface import Finding, NoAnswer, Question
+from cowitness.ledger.judging.interface import Finding, NoAnswer, Question, WrongModel
 from cowitness.ledger.judging.passages import Passages
 from cowitness.ledger.results.briefs import Brief
 from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import printable
+from cowitness.signing.text import printable, quoted
 
 if TYPE_CHECKING:
     from cowitness.ledger.judging.model import Model
@@ -32,6 +36,10 @@ if TYPE_CHECKING:
 RETRIES = 2
 
 _CAUSE_CHARACTERS = 500
+_MISTAKES = {
+    401: "Check the provider's key.",
+    404: "Check the model's name and the provider's URL.",
+}
 _TO_A_WITNESS = (
     "You are one of several independent witnesses. Answer the question about the event in the "
     "form that is asked for. Your answer is signed, and an action may depend on it."
@@ -138,12 +146,32 @@ async def _run(
         return said
 
     try:
-        return (await agent.run(json.dumps(prompt, ensure_ascii=False))).output
-    except ModelHTTPError as error:  # its body may repeat a key, and a cause is shown to others
-        raise NoAnswer(f"Its provider answered with the status {error.status_code}.") from error
+        with capture_run_messages() as messages:
+            return (await agent.run(json.dumps(prompt, ensure_ascii=False))).output
+    except ModelHTTPError as error:
+        raise _refusal(model, error.status_code) from error
+    except ModelAPIError as error:
+        raise NoAnswer(f"Its provider could not be reached: {_clipped(error.message)}") from error
     except AgentRunError as error:
         cause = f"{error.message.rstrip('.')}. {error.__cause__ or ''}"
+        if model.output == "tool" and not _has_called_a_tool(messages):
+            cause = 'It calls no tools, so try --model-output native (output="native").'
         raise NoAnswer(f"It gave no answer that can be used: {_clipped(cause)}") from error
+
+
+def _refusal(model: Model, status: int) -> NoAnswer | WrongModel:
+    """Without the provider's words, which may repeat a key: a cause is shown to others."""
+    cause, hint = f"Its provider answered with the status {status}.", ""
+    if status in (400, 404) and type(model.model).__name__ == "OpenAIResponsesModel":
+        hint = "For a server that is compatible with OpenAI's, name the model openai-chat:NAME."
+    if status not in _MISTAKES:
+        return NoAnswer(f"{cause} {hint}".rstrip())
+    message = f"The model {quoted(model.model.model_name)} cannot be used. {cause}"
+    return WrongModel("bad-model", message, f"{_MISTAKES[status]} {hint}".rstrip())
+
+
+def _has_called_a_tool(messages: Sequence[ModelMessage]) -> bool:
+    return any(isinstance(part, ToolCallPart) for each in messages for part in each.parts)
 
 
 def _clipped(text: str) -> str:

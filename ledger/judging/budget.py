@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from threading import Lock, Thread
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from cowitness.ledger.judging.interface import NoAnswer
+from cowitness.ledger.judging.interface import NoAnswer, WrongModel
 from cowitness.signing.text import printable
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def within(seconds: float, function: Callable[[T], object], argument: T) -> obje
 
                 answer = asyncio.run(asyncio.wait_for(answer, seconds))
             ended.put(answer)
-        except NoAnswer as failure:
+        except (NoAnswer, WrongModel) as failure:
             logging.getLogger("cowitness").info("A model gave no answer.", exc_info=True)
             ended.put(failure)
         except BaseException as error:
@@ -56,7 +56,7 @@ def within(seconds: float, function: Callable[[T], object], argument: T) -> obje
         answer = ended.get(timeout=seconds)
     except Empty:
         raise NoAnswer.in_time(seconds) from None
-    if isinstance(answer, NoAnswer):
+    if isinstance(answer, NoAnswer | WrongModel):
         raise answer
     return answer
 

@@ -8,6 +8,7 @@ from cowitness.consensus.records.events import FindingResult
 from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.results.briefs import Brief, BriefClaim
+from cowitness.signing.errors import InvalidInput
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,15 @@ class Answer:
 
 
 Verifier = Callable[[Brief], Finding | Awaitable[Finding]]
+"""A function, plain or async, from a `Brief` to a `Finding`."""
 Oracle = Callable[[Question], Answer | Claim | Awaitable[Answer | Claim | None] | None]
-"""None says that it does not know."""
+"""A function, plain or async, from a `Question` to a claim, an `Answer`, or None for unknown."""
 Witness = Oracle
+"""A function that answers for a witness, as an `Oracle` does for an oracle."""
+
+
+class WrongModel(InvalidInput):
+    """The provider knows no such key or model. That is the caller's mistake, so none abstains."""
 
 
 class NoAnswer(Exception):

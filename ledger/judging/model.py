@@ -45,7 +45,8 @@ class Model:
             raise InvalidInput(
                 "bad-model",
                 f"The model {quoted(model)} cannot be used. {error}",
-                hint="Name it as PROVIDER:MODEL, with the provider's key in the environment.",
+                hint="Name it as PROVIDER:MODEL, with the provider's key in the environment. "
+                "For a server of your own, that is openai-chat:MODEL, with OPENAI_BASE_URL.",
             ) from None
         self.instructions, self.output = instructions, output
 

@@ -28,7 +28,7 @@ def read_answer(text: str, form: Mapping[str, Any] | None) -> Answer | None:
     """Only a closed `form` tells a bare claim from other JSON, such as an error."""
     found = [answer for said in _objects(text) if (answer := _answer(said, form))]
     if not found:
-        raise NoAnswer.readable('It takes "claim", and perhaps "evidence".')
+        raise NoAnswer.readable('Print {"claim": {…}}, and perhaps "evidence" beside it.')
     _require_one([each["claim"] for each in found])
     claim, cited = found[-1]["claim"], found[-1].get("evidence") or []
     if not isinstance(cited, list) or not all(map(_is_citation, cited)):

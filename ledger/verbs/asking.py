@@ -40,7 +40,7 @@ class AskingAll(Judging):
         `witness` and has the `budget` to itself. One that has already spoken is not asked again,
         so the call can be repeated. With `stop_early`, only as many are asked at a time as could
         settle the vote, the heaviest first and otherwise in the order given, and the rest stay
-        silent. The other arguments and the errors are those of `open`.
+        silent. The other arguments and the errors are those of `open`, and `bad-model`.
         """
         if not isinstance(witnesses, Mapping):
             raise InvalidInput("bad-record", "Give the witnesses as {name: function or model}.")

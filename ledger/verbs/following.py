@@ -40,7 +40,7 @@ class Following(Judging):
         `consult` or `judge` does it, oldest first. It then waits for more: for ever, or until it
         has been `idle` that long. The log is its only memory, so a restart misses nothing. It
         waits out an outage, and passes over an event that was closed or answered meanwhile; both
-        are logged as warnings. Raises `missing-role`, `revoked` or `no-private-key`.
+        are logged as warnings. Raises `missing-role`, `revoked`, `no-private-key` or `bad-model`.
         """
         return iter(Follower(self, role, answerer, budget, idle, by))
 

@@ -21,7 +21,7 @@ from cowitness.ledger.judging import (
 )
 from cowitness.ledger.judging.budget import within
 from cowitness.ledger.judging.command import ask_claim, ask_verifier
-from cowitness.ledger.judging.interface import NoAnswer
+from cowitness.ledger.judging.interface import NoAnswer, WrongModel
 from cowitness.ledger.judging.model import claim_by_model, finding_by_model
 from cowitness.ledger.results.briefs import Brief, find_claim
 from cowitness.ledger.results.contents import Contents
@@ -57,7 +57,7 @@ class Judging(Disputes):
 
         If it outlasts its `budget`, crashes or answers nonsense, the finding is "unable", with the
         cause as its reason, and the event goes to a person. Raises what `brief` and `file_finding`
-        do.
+        do, or `bad-model` as `witness` does.
         """
         seconds, brief = budget_of(verifier, budget), self.brief(event, by=by)
         try:
@@ -66,6 +66,8 @@ class Judging(Disputes):
             if isinstance(verifier, Model):
                 return self._file(brief, finding_by_model(verifier, brief, seconds), by)
             return self._file(brief, within(seconds, verifier, brief), by)
+        except WrongModel:
+            raise
         except (NoAnswer, InvalidInput) as failure:
             cause = _cause(failure)
         try:
@@ -102,7 +104,8 @@ class Judging(Disputes):
         """Asks one of the event's witnesses, signs its claim, and returns that.
 
         It is shown nothing that another has said. It abstains, and may be asked again, as in
-        `consult`. Raises `not-a-witness` or `no-answer`.
+        `consult`. Raises `not-a-witness`, `no-answer`, or `bad-model` if a model's provider knows
+        no such key or model.
         """
         return self._claim("witness", event, witness, budget_of(witness, budget), amend, by)
 
@@ -142,6 +145,8 @@ class Judging(Disputes):
                 event, answer.claim, evidence=answer.evidence, amend=amend, by=name
             )
             return Answered(**vars(receipt), event=state.event, result="claimed", claim=claim)
+        except WrongModel:
+            raise
         except (NoAnswer, InvalidInput) as failure:
             cause = _cause(failure)
         if spoken:

@@ -175,7 +175,7 @@ def test_an_oracle_that_fails_abstains_with_the_cause_and_the_event_goes_to_a_pe
         (lambda question: {"units": float("nan")}, "cannot be used"),
         (lambda question: Answer(RECEIVED, [Path(__file__)]), "not a list of Evidence"),
         (says({"claim": None}), "does not know"),
-        (says({"error": "down"}), "It takes"),
+        (says({"error": "down"}), 'Print {"claim"'),
         (says({"claim": {}}), "at least one field"),
         (says({"claim": RECEIVED, "evidence": [{"path": __file__}]}), "Evidence is a list"),
         (Command("sleep", "60"), "within"),

@@ -15,7 +15,7 @@ from tests.disputes.scenes import ORDERED, RECEIVED, disputed, standing
 from tests.support import absent, raises
 
 try:
-    from pydantic_ai.messages import ModelResponse, ToolCallPart
+    from pydantic_ai import ModelAPIError, ModelResponse, TextPart, ToolCallPart
     from pydantic_ai.models.function import FunctionModel
 except ImportError:
     FunctionModel = None
@@ -189,10 +189,34 @@ def test_a_provider_judges_and_answers_a_panel_through_a_server(ledger, cli, pro
 
 
 def test_a_providers_refusal_is_recorded_without_its_text(ledger, provider):
-    provider.status, provider.says = 401, "the key sk-test is wrong"
-    ledger.open("e", ["a"])
+    provider.status, provider.says = 400, "the key sk-test may not ask that"
+    ledger.open("e", ["a", "b"])
     answered = ledger.witness("e", Model("openai-chat:m"), by="a")
-    assert answered.reason == "Its provider answered with the status 401."
+    assert answered.reason == "Its provider answered with the status 400."
+    assert "openai-chat:NAME" in ledger.witness("e", Model("openai:m"), by="b").reason
+
+
+@pytest.mark.parametrize(("status", "hint"), [(401, "provider's key"), (404, "model's name")])
+def test_a_wrong_key_or_name_uses_up_no_event(status, hint, ledger, cli, provider):
+    provider.status, provider.says = status, "the key sk-test is wrong"
+    disputed(ledger)
+    ledger.open("waiting", ["a"])
+    before = ledger.checkpoint()
+    for line in ("witness --follow --as a", "judge e --as verifier"):
+        told = cli(line, "--model", "openai-chat:m", code=2).err
+        assert ("bad-model" in told, hint in told, "sk-test" in told) == (True, True, False)
+    assert ledger.checkpoint() == before
+
+
+def test_a_model_that_calls_no_tools_or_is_out_of_reach_is_told_apart(ledger):
+    def unreachable(messages, info):
+        raise ModelAPIError("m", "Connection error.")
+
+    talks = FunctionModel(lambda *_: ModelResponse([TextPart("Paris")]))
+    ledger.open("e", ["a", "b"])
+    assert "--model-output native" in ledger.witness("e", Model(talks), by="a").reason
+    answered = ledger.witness("e", Model(FunctionModel(unreachable)), by="b")
+    assert answered.reason == "Its provider could not be reached: Connection error."
 
 
 def test_a_model_that_cannot_be_used_signs_nothing(ledger, cli, monkeypatch):
