@@ -8,6 +8,7 @@ is the entry that opened it, as on the lists.
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from cowitness.storage.edits import Edit
 from cowitness.storage.schema import EVENT_INDEX_VERSION, event_index, event_index_head
 from cowitness.storage.transaction import Transaction
 
@@ -21,7 +22,6 @@ _EXISTS = {
 }
 _PROGRESS = "SELECT i.size, h.size FROM event_index_head i, head h WHERE i.version = ?"
 _MOVE = "UPDATE event_index_head SET size = ? WHERE size = ? AND version = ?"
-_REMOVE = "DELETE FROM event_index WHERE term = ? AND position = ?"
 _CHANGED = """SELECT position FROM marks
     WHERE mark = ? AND subject IN (SELECT subject FROM filing WHERE idx >= ?)"""
 _POSITIONS = "SELECT min(idx), subject FROM filing WHERE subject IN ({}) GROUP BY subject"
@@ -90,10 +90,8 @@ class EventIndex:
 
     def change(self, removed: Sequence[Row], added: Sequence[Row], start: int, stop: int) -> None:
         """Takes in the entries from `start` up to `stop`. If it is behind those, it stays so."""
-        if removed:
-            self._run(_REMOVE, removed)
-        self._transaction.insert(event_index, added, on_conflict=" ON CONFLICT DO NOTHING")
-        self._run(_MOVE, [(stop, start, EVENT_INDEX_VERSION)])
+        edits = [Edit("delete", event_index, removed), Edit("insert-if-new", event_index, added)]
+        self._transaction.edit(edits, _MOVE, (stop, start, EVENT_INDEX_VERSION))
 
     def changed_since(self, list_name: str, start: int) -> set[int]:
         """The positions on a list whose subjects have an entry from `start` on."""

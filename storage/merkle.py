@@ -7,7 +7,9 @@ needs and asks for them all in one call, so a root or a proof costs one query.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from hashlib import sha256
+from itertools import chain, islice, starmap
 
 from cowitness.signing.errors import InvalidInput, VerificationFailed
 from cowitness.signing.syntax import HASH_BYTES
@@ -46,7 +48,7 @@ class Frontier:
             raise InvalidInput("bad-range", f"A tree cannot have {size} entries.")
         frontier = cls()
         frontier.size = size
-        frontier._peaks = _read(_cover(0, size), read)
+        frontier._peaks = _read(list(_cover(0, size)), read)
         return frontier
 
     def root(self) -> bytes:
@@ -178,7 +180,7 @@ def _inconsistent(old_size: int, new_size: int) -> VerificationFailed:
 
 
 def _are_hashes(*values: bytes) -> bool:
-    return all(len(value) == HASH_BYTES for value in values)
+    return set(map(len, values)) <= {HASH_BYTES}
 
 
 def _last_peak(size: int) -> _Span:
@@ -201,14 +203,15 @@ def _siblings(subtree: _Span, size: int) -> list[_Span]:
     return siblings[::-1]
 
 
-def _cover(start: int, end: int) -> list[Node]:
+@lru_cache(maxsize=256)  # the proofs for one size share the tree's right edge
+def _cover(start: int, end: int) -> tuple[Node, ...]:
     """The perfect subtrees that make up a span, tallest first."""
     nodes = []
     while start < end:
         height = (end - start).bit_length() - 1
         nodes.append((height, start >> height))
         start += 1 << height
-    return nodes
+    return tuple(nodes)
 
 
 def _join_peaks(peaks: list[bytes]) -> bytes:
@@ -221,9 +224,9 @@ def _join_peaks(peaks: list[bytes]) -> bytes:
 
 
 def _hash_spans(spans: list[_Span], read: ReadNodes) -> list[bytes]:
-    covers = [_cover(*span) for span in spans]
-    hashes = iter(_read([node for cover in covers for node in cover], read))
-    return [_join_peaks([next(hashes) for _ in cover]) for cover in covers]
+    covers = list(starmap(_cover, spans))
+    hashes = iter(_read(list(chain.from_iterable(covers)), read))
+    return [_join_peaks(list(islice(hashes, len(cover)))) for cover in covers]
 
 
 def _read(nodes: list[Node], read: ReadNodes) -> list[bytes]:

@@ -35,11 +35,11 @@ _SHOWN = ("service", "host", "hostaddr", "port", "dbname", "user")
 _LIBPQ_HOSTS = re.compile(r"\w+://([^/]*@)?[^/?@]*[,%][^/?@]*([/?][^@]*)?")
 
 _BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL application_name = '{name}';
-    SET LOCAL lock_timeout = {lock:.0f};
-    SET LOCAL idle_in_transaction_session_timeout = {idle:.0f};
-    SELECT set_config('synchronous_commit', 'on', true)
-    WHERE current_setting('synchronous_commit') = 'off'"""
+    SELECT set_config('application_name', '{name}', true),
+    set_config('lock_timeout', '{lock:.0f}', true),
+    set_config('idle_in_transaction_session_timeout', '{idle:.0f}', true),
+    CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
 _SNAPSHOT = """BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
     SET LOCAL idle_in_transaction_session_timeout = 0"""
 _END_STALLED = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -60,6 +60,10 @@ class _Bounded(psycopg.Connection[Any]):
         except TimeoutError:
             self.pgconn.finish()
             raise psycopg.OperationalError(f"no answer in {self.patience:g} seconds") from None
+
+    def keep_alive(self) -> None:
+        if time.monotonic() - self.heard > IDLE_SECONDS / 4:
+            self.execute("SELECT 1")
 
     def _watched(self, steps: PQGen[T]) -> PQGen[T]:
         """psycopg reports ten times a second, whether or not the socket is ready."""
@@ -102,19 +106,14 @@ def postgres_engine(location: str) -> tuple[Engine, str]:
 def begin_writing(connection: Connection, *, bulk: bool) -> None:
     lock, idle = (BULK_SECONDS, BULK_SECONDS) if bulk else (LOCK_SECONDS, IDLE_SECONDS)
     name = "cowitness bulk write" if bulk else "cowitness write"
-    connection.exec_driver_sql(_BEGIN.format(name=name, lock=lock * 1000, idle=idle * 1000))
-    _driver(connection).patience = lock + ANSWER_SECONDS
+    driver = _driver(connection)
+    driver.execute(_BEGIN.format(name=name, lock=lock * 1000, idle=idle * 1000).encode())
+    driver.patience = lock + ANSWER_SECONDS
 
 
 def begin_snapshot(connection: Connection) -> None:
     connection.exec_driver_sql(_SNAPSHOT)
     _driver(connection).patience = BULK_SECONDS
-
-
-def keep_alive(connection: Connection) -> None:
-    driver = _driver(connection)
-    if time.monotonic() - driver.heard > IDLE_SECONDS / 4:
-        driver.execute("SELECT 1")
 
 
 def recover(connection: Connection, error: BaseException | None) -> None:

@@ -22,6 +22,7 @@ from sqlalchemy import (
 
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import VerificationFailed
+from cowitness.storage.edits import Edit, all_at_once, for_each_row
 from cowitness.storage.merkle import Node, leaf_hash, subtree_root
 from cowitness.storage.schema import (
     STORED_HEIGHT,
@@ -43,6 +44,7 @@ T = TypeVar("T")
 
 END = 2**63 - 1
 _KEYS_PER_QUERY = 500
+_ROWS_AT_ONCE, _BYTES_AT_ONCE = 10_000, 2**24  # an array must stay far below PostgreSQL's 1 GB
 
 _HEAD = "SELECT size, checkpoint, contested FROM head"
 _CLOCK = "@clock"
@@ -81,7 +83,6 @@ _LISTED = (
     .order_by(list_index.c.position, list_index.c.subject)
     .limit(bindparam("most"))
 )
-_UNLIST = "DELETE FROM marks WHERE mark = ? AND position = ? AND subject = ?"
 _ERASE = content.delete().where(content.c.subject == bindparam("erased"))
 _SEARCHED = select(search_items.c.idx).where(search_items.c.subject == bindparam("gone"))
 _FORGET = [
@@ -141,9 +142,7 @@ class Transaction:
     def keep_alive(self) -> None:
         """For long work between queries: it shows PostgreSQL that this writer has not frozen."""
         if self._locks_head:
-            from cowitness.storage.postgres import keep_alive
-
-            keep_alive(self.connection)
+            self._driver.keep_alive()
 
     def entries(self, start: int, stop: int) -> list[bytes]:
         """Every entry from `start` up to `stop`, which must all be there."""
@@ -272,19 +271,33 @@ class Transaction:
             page = self.connection.execute(query.where(after)).all()
 
     def write(self, changes: Changes, size: int, checkpoint: bytes) -> None:
-        execute = self.connection.execute
-        if changes.unlisted:
-            self.directly(_UNLIST, changes.unlisted)
-        self.insert(entries, changes.entries)
-        self.insert(subject_index, changes.subject_index)
-        self.insert(nodes, changes.nodes)
-        self.insert(list_index, changes.listed)
         blobs = [(*key, data) for key, data in changes.content.items()]
-        self.insert(content, blobs, on_conflict=" ON CONFLICT DO NOTHING")
+        edits = [
+            Edit("delete", list_index, changes.unlisted),
+            Edit("insert", entries, changes.entries),
+            Edit("insert", subject_index, changes.subject_index),
+            Edit("insert", nodes, changes.nodes),
+            Edit("insert", list_index, changes.listed),
+            Edit("insert-if-new", content, blobs),
+        ]
+        bulky = sum(map(len, changes.content.values())) > _BYTES_AT_ONCE
+        self.edit(edits, _SET_HEAD, (size, checkpoint), bulky=bulky)
         if changes.erased:
-            execute(_ERASE, [{"erased": subject} for subject in changes.erased])
+            self.connection.execute(_ERASE, [{"erased": subject} for subject in changes.erased])
             self.forget(changes.erased)
-        self.directly(_SET_HEAD, [(size, checkpoint)])
+
+    def edit(
+        self, edits: Sequence[Edit], last: str, values: tuple[Any, ...], *, bulky: bool = False
+    ) -> None:
+        """The edits, and a `last` statement with its values: on PostgreSQL, in one round trip."""
+        edits = [each for each in edits if each.rows]
+        if self._on_sqlite or bulky or not 0 < sum(len(e.rows) for e in edits) <= _ROWS_AT_ONCE:
+            for kind, table, rows in edits:
+                self.directly(for_each_row(kind, table), rows)
+        else:
+            last, arrays = all_at_once(edits, last)
+            values = (*arrays, *values)
+        self.directly(last, [values])
 
     def forget(self, subjects: Sequence[str]) -> None:
         """Takes subjects out of the search tables."""
@@ -293,7 +306,7 @@ class Transaction:
 
     def insert(self, table: Table, rows: Sequence[tuple[Any, ...]], on_conflict: str = "") -> None:
         if rows:
-            self.directly(_insertion(table) + on_conflict, rows)
+            self.directly(for_each_row("insert", table) + on_conflict, rows)
 
     def insert_all(self, table: Table, rows: Iterator[tuple[Any, ...]], page_size: int) -> None:
         while page := list(islice(rows, page_size)):
@@ -316,11 +329,6 @@ class Transaction:
 @cache
 def _timed_head(on_sqlite: bool, locked: bool) -> str:
     return _TIMED_HEAD.format("NULL" if on_sqlite else _NOW, "FOR UPDATE" if locked else "")
-
-
-@cache
-def _insertion(table: Table) -> str:
-    return f"INSERT INTO {table.name} VALUES ({', '.join('?' * len(table.c))})"  # noqa: S608
 
 
 def _content_keys(wanted: Collection[tuple[str, str]]) -> Iterator[dict[str, list[str]]]:
