@@ -48,6 +48,8 @@ class Ack:
     repeated: Final[bool]
     verdict: Final[ConsensusVerdict | None] = None
     """For a manifest, from a database: where its event stood when the batch ended."""
+    leaves: Final[Mapping[int, bytes] | None] = None
+    """From a database: by index, the leaf hashes of the whole commit, from which proofs follow."""
 
     def receipt(self) -> Receipt:
         return Receipt(

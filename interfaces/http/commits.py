@@ -5,19 +5,22 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import orjson
+
 from cowitness.interfaces.http.head import HeadWatch
 from cowitness.interfaces.http.metrics import Metrics
 from cowitness.interfaces.http.proofs import Proofs, Prover
 from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.remote.messages import STATEMENTS, Acknowledged, Acknowledgements
+from cowitness.ledger.remote.messages import STATEMENTS
+from cowitness.signing.envelope import encode_base64
 
 
 @dataclass(slots=True)
 class _Request:
     submissions: Sequence[Submission]
     since: int
-    answer: asyncio.Future[Acknowledgements]
+    answer: asyncio.Future[bytes]
 
 
 class Commits:
@@ -26,7 +29,7 @@ class Commits:
         self._prover = Prover(backend.store)
         self._queue: asyncio.Queue[_Request] = asyncio.Queue()
 
-    async def submit(self, submissions: Sequence[Submission], since: int) -> Acknowledgements:
+    async def submit(self, submissions: Sequence[Submission], since: int) -> bytes:
         request = _Request(submissions, since, asyncio.get_running_loop().create_future())
         self._queue.put_nowait(request)
         return await request.answer
@@ -37,7 +40,7 @@ class Commits:
         with ThreadPoolExecutor(1, "commit") as thread:
             while True:
                 group = await self._next_group()
-                outcomes: Sequence[Acknowledgements | Exception]
+                outcomes: Sequence[bytes | Exception]
                 try:
                     size, outcomes = await loop.run_in_executor(thread, self._commit, group)
                     self._head.reached(size)
@@ -59,29 +62,31 @@ class Commits:
             statements += len(group[-1].submissions)
         return group
 
-    def _commit(self, group: list[_Request]) -> tuple[int, list[Acknowledgements | Exception]]:
+    def _commit(self, group: list[_Request]) -> tuple[int, list[bytes | Exception]]:
         with self._metrics.commit_seconds.time():
             outcomes = self._backend.submit_each([each.submissions for each in group])
         acks = [ack for each in outcomes if not isinstance(each, Exception) for ack in each]
         self._metrics.statements.inc(sum(not ack.repeated for ack in acks))
         if not acks:
             return 0, [each for each in outcomes if isinstance(each, Exception)]
-        indexes = (ack.entry.index for ack in acks)
-        proofs = self._prover.prove(acks[0].checkpoint, indexes, (each.since for each in group))
+        indexes, since = (ack.entry.index for ack in acks), (each.since for each in group)
+        proofs = self._prover.prove(acks[0].checkpoint, indexes, since, acks[0].leaves)
         return proofs.size, [
             outcome if isinstance(outcome, Exception) else _answer(outcome, each.since, proofs)
             for each, outcome in zip(group, outcomes, strict=True)
         ]
 
 
-def _answer(acks: list[Ack], since: int, proofs: Proofs) -> Acknowledgements:
-    return Acknowledgements(
-        checkpoint=acks[0].checkpoint.decode(),
-        consistency=proofs.consistency(since),
-        acks=[
-            Acknowledged(
-                entry=ack.entry.raw, proof=proofs.inclusion(ack.entry.index), repeated=ack.repeated
-            )
-            for ack in acks
-        ],
-    )
+def _answer(acks: list[Ack], since: int, proofs: Proofs) -> bytes:
+    """`Acknowledgements` as JSON. Going through the model would slow every write."""
+    proven = [
+        {
+            "entry": encode_base64(ack.entry.raw),
+            "proof": encode_base64(proofs.inclusion(ack.entry.index)),
+            "repeated": ack.repeated,
+        }
+        for ack in acks
+    ]
+    consistency = encode_base64(proofs.consistency(since))
+    checkpoint = acks[0].checkpoint.decode()
+    return orjson.dumps({"checkpoint": checkpoint, "consistency": consistency, "acks": proven})

@@ -40,7 +40,14 @@ _FORBIDDEN = {
     "unknown-key",
     "wrong-organisation",
 }
-_SERVER_S_OWN = {"no-private-key", "exposed-key", "no-ledger"}
+_SERVER_S_OWN = {
+    "no-private-key",
+    "exposed-key",
+    "no-ledger",
+    "passphrase-needed",
+    "wrong-passphrase",
+    "no-key-file",
+}
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "1"},

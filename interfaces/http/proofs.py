@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from threading import Lock
 
@@ -24,15 +24,17 @@ _peek = lru_cache(maxsize=16)(Checkpoint.peek)
 class Proofs:
     size: int
     _hashes: Mapping[merkle.Node, bytes]
+    _extensions: dict[int, bytes] = field(default_factory=dict)
 
     def inclusion(self, index: int) -> bytes:
         return b"".join(merkle.inclusion_proof(index, self.size, self.read))
 
     def consistency(self, since: int) -> bytes:
         """Empty for a client that is ahead, which will know what to make of that."""
-        if since >= self.size:
-            return b""
-        return b"".join(merkle.consistency_proof(since, self.size, self.read))
+        if since < self.size and since not in self._extensions:
+            hashes = merkle.consistency_proof(since, self.size, self.read)
+            self._extensions[since] = b"".join(hashes)
+        return self._extensions.get(since, b"")
 
     def proven(self, entries: Iterable[Entry[Record]]) -> list[Proven]:
         return [Proven(entry=each.raw, proof=self.inclusion(each.index)) for each in entries]
@@ -51,9 +53,18 @@ class Prover:
         self._largest: Checkpoint | None = None
         self._hashes: dict[merkle.Node, bytes] = {}
 
-    def prove(self, checkpoint: bytes, indexes: Iterable[int], since: Iterable[int]) -> Proofs:
-        """That the checkpoint's tree holds `indexes`, and extends each size in `since`."""
-        head = _peek(checkpoint)
+    def prove(
+        self,
+        checkpoint: bytes,
+        indexes: Iterable[int],
+        since: Iterable[int],
+        leaves: Mapping[int, bytes] | None = None,
+    ) -> Proofs:
+        """That the checkpoint's tree holds `indexes`, and extends each size in `since`.
+
+        With the `leaves` that a commit added to a tree that it knows, it reads nothing.
+        """
+        head, new = _peek(checkpoint), {(0, at): leaf for at, leaf in (leaves or {}).items()}
         wanted = {node for index in indexes for node in merkle.inclusion_nodes(index, head.size)}
         for old in set(since):
             wanted.update(merkle.consistency_nodes(old, head.size) if old < head.size else ())
@@ -62,17 +73,20 @@ class Prover:
             if (
                 len(self._hashes) > _KEPT_NODES
                 or now > self._until
-                or not self._joins(head, wanted)
+                or not self._joins(head, wanted, new)
             ):
                 self._until = now + _KEPT_SECONDS
-                self._largest, self._hashes = head, {}
+                self._largest, self._hashes = head, new
                 self._fetch(wanted)
             return Proofs(head.size, self._hashes)
 
-    def _joins(self, head: Checkpoint, wanted: set[merkle.Node]) -> bool:
+    def _joins(
+        self, head: Checkpoint, wanted: set[merkle.Node], leaves: Mapping[merkle.Node, bytes]
+    ) -> bool:
         """Fetches what is wanted on the way. After a restore, the answer is no."""
-        if self._largest is None:
+        if self._largest is None or any(at < self._largest.size for _, at in leaves):
             return False
+        self._hashes.update(leaves)
         old, new = sorted((self._largest, head), key=lambda each: each.size)
         try:
             self._fetch(wanted.union(merkle.consistency_nodes(old.size, new.size)))
@@ -84,6 +98,15 @@ class Prover:
         return True
 
     def _fetch(self, wanted: set[merkle.Node]) -> None:
-        if missing := [node for node in wanted if node not in self._hashes]:
+        if missing := [node for node in wanted if not self._known(node)]:
             with self._store.reading() as transaction:
                 self._hashes.update(zip(missing, transaction.hashes(missing), strict=True))
+
+    def _known(self, node: merkle.Node) -> bytes | None:
+        """Its hash, if that or the hashes below it are at hand."""
+        height, index = node
+        if node not in self._hashes and height:
+            left = self._known((height - 1, 2 * index))
+            if left and (right := self._known((height - 1, 2 * index + 1))):
+                self._hashes[node] = merkle.node_hash(left, right)
+        return self._hashes.get(node)

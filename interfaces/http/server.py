@@ -10,6 +10,7 @@ from cowitness.interfaces.http.protocol import Protocol
 from cowitness.interfaces.http.service import Service
 from cowitness.interfaces.listening import Listener
 from cowitness.ledger import Ledger
+from cowitness.ledger.reading.bulk import rare_collections
 
 _KEEP_ALIVE_SECONDS = 75  # longer than the usual proxies', so that they are the ones to hang up
 
@@ -42,6 +43,10 @@ class Server(Listener):
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
         )
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        with rare_collections():
+            super().run(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.service.head.close()  # or waits and streams would hold it up

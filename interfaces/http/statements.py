@@ -3,15 +3,15 @@
 import asyncio
 import re
 from typing import Any
+from urllib.parse import parse_qsl
 
 import orjson
-from fastapi import HTTPException, Request, Response
+from fastapi import HTTPException, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.http import problems
 from cowitness.interfaces.http.commits import Commits
-from cowitness.interfaces.http.service import as_json
 from cowitness.interfaces.listening import Rejected
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.remote.messages import STATEMENTS, batch_too_large
@@ -72,20 +72,21 @@ class Statements:
         if scope.get("path") != PATH:
             return await self._app(scope, receive, send)
         try:
-            answer = await self._submit(Request(scope, receive))
+            answer = await self._submit(scope, receive)
         except Exception as error:  # noqa: BLE001 (each becomes a problem)
             answer = problems.answer_for(error)
         return await answer(scope, receive, send)
 
-    async def _submit(self, request: Request) -> Response:
-        if request.method != "POST":
+    async def _submit(self, scope: Scope, receive: Receive) -> Response:
+        if scope["method"] != "POST":
             raise HTTPException(405, headers={"Allow": "POST"})
-        since = request.query_params.get("since", "0")
+        since = dict(parse_qsl(scope["query_string"].decode("latin-1"), True)).get("since", "0")
         if not _SIZE.fullmatch(since):
             raise InvalidInput("bad-request", "`since` is the size of a checkpoint.")
-        body = await request.body()
+        body = (await receive()).get("body", b"")  # `Admission` has made it one message
         batch = _read(body) if len(body) <= _QUICK_BYTES else await asyncio.to_thread(_read, body)
-        return as_json(await self._commits.submit(batch, int(since)))
+        answer = await self._commits.submit(batch, int(since))
+        return Response(answer, media_type="application/json")
 
 
 def _read(body: bytes) -> list[Submission]:

@@ -59,12 +59,15 @@ class _Job:
     placed: list[tuple[Entry[Record], bool]] = field(default_factory=list)
     verdicts: dict[str, ConsensusVerdict] = field(default_factory=dict)
     checkpoint: bytes = b""
+    leaves: Mapping[int, bytes] | None = None
     error: Exception | None = None
     done: bool = False
 
     def acks(self) -> list[Ack]:
-        verdict = self.verdicts.get
-        return [Ack(each, self.checkpoint, again, verdict(each.id)) for each, again in self.placed]
+        return [
+            Ack(entry, self.checkpoint, repeated, self.verdicts.get(entry.id), self.leaves)
+            for entry, repeated in self.placed
+        ]
 
 
 class _Undo(Exception):
@@ -80,6 +83,7 @@ class Writer:
         self._cache = StateCache()
         self._head = b""  # the last checkpoint that this writer made or checked
         self._genesis = ""
+        self._leaves: dict[int, bytes] = {}  # of the commit in hand
         self._keys: tuple[VerifierKey | None, list[Signer]] = (None, [])
         self._turn = Condition()
         self._queue: list[_Job] = []
@@ -134,6 +138,7 @@ class Writer:
                 return self._commit(jobs)
             except BaseException as error:
                 self._cache = StateCache()  # it may hold entries that the database does not
+                self._keys = (None, [])  # a signer may have been replaced, or an old key removed
                 if isinstance(error, _Undo):
                     jobs = [job for job in jobs if job is not error.args[0]]
                 elif isinstance(error, Exception):
@@ -147,6 +152,7 @@ class Writer:
     def _commit(self, jobs: list[_Job]) -> None:
         for job in jobs:
             job.placed, job.error = [], None
+        self._leaves = {}
         with self._store.writing() as transaction:
             found = transaction.full_head()
             size, note = found.size, found.checkpoint
@@ -166,6 +172,7 @@ class Writer:
                     self._perform(job, time, behind, transaction)
             if cache.size > size:
                 head = Checkpoint(cache.registry.origin, cache.size, cache.frontier.root())
+                transaction.keep_alive()
                 note = head.sign(*self._signing_keys())
                 cache.flush(note)
             else:
@@ -177,7 +184,7 @@ class Writer:
         elif rollback:
             self._cache = StateCache()  # the database is about to be mended, in whatever way
         for job in jobs:
-            job.checkpoint = note
+            job.checkpoint, job.leaves = note, self._leaves
 
     def _resume(
         self, transaction: Transaction, head: Head, shown: dict[bytes, str]
@@ -330,7 +337,9 @@ class Writer:
     def _append(self, entry: Entry[Record], content: Mapping[str, bytes]) -> None:
         """An entry, and the receipts that it causes."""
         cache = self._cache
-        for required in cache.append(entry, content):
+        caused = cache.append(entry, content)
+        self._leaves[entry.index] = cache.previous
+        for required in caused:
             record = rulebook.complete(cache, required, cache.size, cache.document)
             self._append(self._signed(record, entry.time), {})
 

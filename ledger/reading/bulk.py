@@ -1,4 +1,4 @@
-"""Collects garbage less often during batches and audits."""
+"""Collects garbage less often during batches and audits, and in a server."""
 
 import gc
 from collections.abc import Iterator
