@@ -203,19 +203,26 @@ def check_review(state: EventState, review: Review) -> None:
 
 
 def check_approval(state: EventState, record: Approval, registry: Registry) -> None:
-    rule, person, action = state.policy.action(record.action), record.by, quoted(record.action)
+    check_approver(state, record.by, record.action, record.request, registry)
+
+
+def check_approver(
+    state: EventState, person: str, name: str, request_id: str | None, registry: Registry
+) -> None:
+    """Whether `person` may answer for the action `name`, whatever their answer."""
+    rule, action = state.policy.action(name), quoted(name)
     if rule is None or not rule.approvals:
         raise Refused("needs-no-approval", f"The event's policy asks no one to approve {action}.")
     if rule.approvers is None:
         parties.require(registry, state.policy, "resolver", person)
     elif fold(person) not in map(fold, rule.approvers):
         raise Refused("not-permitted", f"The policy does not list {quoted(person)} for {action}.")
-    if record.request is not None:
-        request = state.approvals.requests.get(record.request)
+    if request_id is not None:
+        request = state.approvals.requests.get(request_id)
         if request is None or request not in state.requests():
             hint = "The action has run, or the verdict has changed. See: cowitness approvals"
             raise Refused("stale", "That request no longer waits.", hint)
-        if fold(request.entry.record.action) != fold(record.action):
+        if fold(request.entry.record.action) != fold(name):
             raise Refused("bad-record", f"That request is not for {action}.")
         if request.entry.record.by == person:
             raise Refused("own-request", f"{quoted(person)} asked for {action}, so others approve.")

@@ -132,23 +132,7 @@ class Actions(Verbs):
             last and last.state != "done" and last.authorisation.id == seen
         ):
             raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
-        fields, blobs = _reason(self._session, loaded, reason)
-        held, outcome = loaded.state.holder(action)
-        denials = loaded.state.approvals.denying(action, loaded.registry, loaded.size)
-        submission = self._session.draft(
-            Release,
-            loaded.registry,
-            by,
-            blobs,
-            event=loaded.state.event,
-            action=action,
-            authorisation=held,
-            outcome=outcome,
-            lifts=[] if held or waive else [each.id for each in denials[: limits.REQUESTS]],
-            waives=loaded.size if waive else None,
-            **fields,
-        )
-        return self._session.send(submission)
+        return send_release(self._session, loaded, action, reason, by, waive=waive)
 
     def review(self, event: str, action: str, *, reason: str, by: str | None = None) -> Receipt:
         """A person records that they have looked at a superseded action. It does not run again.
@@ -156,11 +140,7 @@ class Actions(Verbs):
         It leaves the superseded list until the verdict changes once more. Returns the receipt.
         Raises `nothing-to-review`, `stale`, `not-human`, `not-permitted` or `needs-upgrade`.
         """
-        loaded = self._session.event(event, by)
-        state, (fields, blobs) = loaded.state, _reason(self._session, loaded, reason)
-        seen = (state.receipt or state.manifest).id
-        terms = {"event": state.event, "action": action, "receipt": seen, **fields}
-        return self._session.send(self._session.draft(Review, loaded.registry, by, blobs, **terms))
+        return send_review(self._session, self._session.event(event, by), action, reason, by)
 
     def actions(
         self,
@@ -202,6 +182,45 @@ def actions_by_event(
         ]
         if actions:
             yield loaded.state.manifest.index, actions[::-1] if newest_first else actions
+
+
+def send_release(
+    session: Session,
+    loaded: LoadedEvent,
+    action: str,
+    reason: str,
+    by: str | None,
+    *,
+    waive: bool = False,
+) -> Receipt:
+    """Of the action as it is in `loaded`: the ledger refuses it if that has changed."""
+    fields, blobs = _reason(session, loaded, reason)
+    held, outcome = loaded.state.holder(action)
+    denials = loaded.state.approvals.denying(action, loaded.registry, loaded.size)
+    submission = session.draft(
+        Release,
+        loaded.registry,
+        by,
+        blobs,
+        event=loaded.state.event,
+        action=action,
+        authorisation=held,
+        outcome=outcome,
+        lifts=[] if held or waive else [each.id for each in denials[: limits.REQUESTS]],
+        waives=loaded.size if waive else None,
+        **fields,
+    )
+    return session.send(submission)
+
+
+def send_review(
+    session: Session, loaded: LoadedEvent, action: str, reason: str, by: str | None
+) -> Receipt:
+    """Under the verdict in `loaded`: the ledger refuses it if that has changed."""
+    state, (fields, blobs) = loaded.state, _reason(session, loaded, reason)
+    seen = (state.receipt or state.manifest).id
+    terms = {"event": state.event, "action": action, "receipt": seen, **fields}
+    return session.send(session.draft(Review, loaded.registry, by, blobs, **terms))
 
 
 def _reason(
