@@ -58,10 +58,10 @@ def check(
             if registry.rulebook > 1:
                 cast(RetentionState, subjects.get(RETENTION)).check_erasure(state, entry.time)
         case Authorisation() | Request():
-            _check_signer(state, record, registry)
+            check_signer(state, record.by, registry)
             authorising.check_intent(state, narrowed(entry, record), subjects, documents)
         case Outcome():
-            _check_signer(state, record, registry)
+            check_signer(state, record.by, registry)
             authorising.check_outcome(state, record)
         case Release():
             _check_inspection(state, record, registry)
@@ -70,9 +70,9 @@ def check(
             _check_inspection(state, record, registry)
             authorising.check_review(state, record)
         case Approval():
-            signer = _check_signer(state, record, registry)
+            signer = check_signer(state, record.by, registry)
             _check_not_erased(state)
-            _require_person(state, signer)
+            require_person(state, signer)
             authorising.check_approval(state, record, registry)
         case Recollection() | Attestation():
             _check_open(state, entry, registry)
@@ -81,7 +81,7 @@ def check(
             _check_open(state, entry, registry)
             _check_finding(state, record, registry)
         case Resolution():
-            _require_resolver(state, _check_open(state, entry, registry), registry)
+            require_resolver(state, _check_open(state, entry, registry), registry)
             _check_resolution(state, narrowed(entry, record), registry)
         case (
             ManifestReceipt()
@@ -129,8 +129,8 @@ def check_evidence(policy: ConsensusPolicy, items: int) -> None:
         )
 
 
-def _check_signer(state: EventState, record: Record, registry: Registry) -> Principal:
-    manifest, signer = state.manifest, registry.principal(record.by)
+def check_signer(state: EventState, name: str, registry: Registry) -> Principal:
+    manifest, signer = state.manifest, registry.principal(name)
     if signer.replaced_at > manifest.index:
         raise Refused(
             "key-too-new",
@@ -142,17 +142,17 @@ def _check_signer(state: EventState, record: Record, registry: Registry) -> Prin
 
 
 def _check_inspection(state: EventState, record: Inspection, registry: Registry) -> None:
-    signer = _check_signer(state, record, registry)
+    signer = check_signer(state, record.by, registry)
     if record.salt is None:
         _check_not_erased(state)
     elif not state.erased:
         raise Refused("bad-record", f"A {record.kind} brings a salt only to an erased event.")
-    _require_resolver(state, signer, registry)
+    require_resolver(state, signer, registry)
 
 
 def _check_open(state: EventState, entry: Entry[Record], registry: Registry) -> Principal:
     """For statements that bear on the verdict. Returns the signer."""
-    signer = _check_signer(state, entry.record, registry)
+    signer = check_signer(state, entry.record.by, registry)
     _check_not_erased(state)
     if state.is_void(registry, entry.index):
         raise Refused("void", f"{quoted(state.event)} was ruled void.", "Open a new event.")
@@ -241,15 +241,7 @@ def _check_resolution(state: EventState, entry: Entry[Resolution], registry: Reg
     record = entry.record
     _check_same_manifest(state, record.manifest)
     policy = state.policy
-    if (
-        policy.rulebook > 1
-        and not policy.parties_may_rule
-        and state.manifest.record.names(record.by)
-    ):
-        raise Refused(
-            "party-to-event",
-            f"{quoted(record.by)} opened this event or speaks in it, so someone else rules on it.",
-        )
+    check_impartial(state, record.by)
     if record.fields:
         policy.form.check_names(record.fields)
     standing = state.ruling(registry, entry.index)
@@ -270,12 +262,21 @@ def _check_resolution(state: EventState, entry: Entry[Resolution], registry: Reg
         raise InvalidInput("too-many", f"An event may have {limits.RULINGS} rulings.")
 
 
-def _require_resolver(state: EventState, signer: Principal, registry: Registry) -> None:
+def check_impartial(state: EventState, name: str) -> None:
+    policy = state.policy
+    if policy.rulebook > 1 and not policy.parties_may_rule and state.manifest.record.names(name):
+        raise Refused(
+            "party-to-event",
+            f"{quoted(name)} opened this event or speaks in it, so someone else rules on it.",
+        )
+
+
+def require_resolver(state: EventState, signer: Principal, registry: Registry) -> None:
     parties.require(registry, state.policy, "resolver", signer.name)
-    _require_person(state, signer)
+    require_person(state, signer)
 
 
-def _require_person(state: EventState, signer: Principal) -> None:
+def require_person(state: EventState, signer: Principal) -> None:
     if not signer.human:
         raise Refused("not-human", f"{quoted(signer.name)} is an agent; this takes a person.")
     if state.is_blind_to(signer.name):
