@@ -54,7 +54,7 @@ def check_as_if_absent(subjects: Subjects, entry: Entry[Record]) -> None:
     would if there were no such subject, so that no one finds one by writing to it.
     """
     check_signer(subjects.registry, entry)
-    subject = entry.record.subjects()[0]
+    subject = entry.subjects[0]
     if not subjects.get(subject).known_to(subjects.registry.principal(entry.record.by), subjects):
         _admit(new_state(subject), entry, subjects, no_documents)
 
@@ -74,7 +74,7 @@ def check(subjects: Subjects, entry: Entry[Record], documents: Documents = no_do
     check_signer(subjects.registry, entry)
     if entry.record.by == LEDGER and not isinstance(entry.record, _UNASKED):
         raise Refused("ledger-only", "The ledger writes its own records when the rules ask.")
-    _admit(subjects.get(entry.record.subjects()[0]), entry, subjects, documents)
+    _admit(subjects.get(entry.subjects[0]), entry, subjects, documents)
 
 
 def complete(subjects: Subjects, record: Record, size: int, documents: Documents) -> Record:
@@ -111,7 +111,7 @@ def check_content(
 def add(subjects: Subjects, entry: Entry[Record]) -> list[Record]:
     """Puts an admitted entry into its subjects, and returns what the ledger must write next."""
     registry = subjects.registry
-    record, touched = entry.record, list(map(subjects.get, entry.record.subjects()))
+    record, touched = entry.record, list(map(subjects.get, entry.subjects))
     for state in touched:
         state.add(entry, registry)
     if isinstance(record, Revocation) and record.since is not None:
@@ -195,19 +195,23 @@ class LogReplay:
         self._required: deque[Record] = deque()
 
     @property
-    def settled(self) -> bool:
-        return not self._required
+    def due(self) -> Record | None:
+        """The record that the ledger must write next."""
+        return self._required[0] if self._required else None
 
     def check(self, entry: Entry[Record]) -> None:
         """Raises the cause. The caller then adds the entry, and passes the result to `require`."""
         subjects, record = self._subjects, entry.record
         if self._required:
             check_signer(subjects.registry, entry)
-            expected = self._completed(self._required.popleft(), entry)
-            if type(record) is not type(expected) or entry.envelope.payload != expected.payload():
-                raise _not_as_required(record, expected)
+            due = self._completed(self._required.popleft(), entry)
+            # It is that very record where `Entry.of` has compared the bytes.
+            if record is not due and (
+                type(record) is not type(due) or entry.envelope.payload != due.payload()
+            ):
+                raise _not_as_required(record, due)
             return
-        state = subjects.get(record.subjects()[0])
+        state = subjects.get(entry.subjects[0])
         if entry.id in state.entries:
             raise Refused("repeated", f"It repeats entry {state.entries[entry.id].index}.")
         overdue = state.overdue(entry.time, subjects.registry)
@@ -245,10 +249,8 @@ class LogReplay:
         self._required.extendleft(reversed(records))
 
     def finish(self) -> None:
-        if self._required:
-            raise Refused(
-                "missing-receipt", f"The log ends without {_describe(self._required[0])}."
-            )
+        if self.due:
+            raise Refused("missing-receipt", f"The log ends without {_describe(self.due)}.")
 
 
 def _admit(
@@ -265,7 +267,7 @@ def _admit(
 
 
 def _check_belongs(entry: Entry[Record], subject: str, known: Container[str]) -> None:
-    if subject not in entry.record.subjects() or entry.id in known:
+    if subject not in entry.subjects or entry.id in known:
         raise Refused("misfiled", "The index lists it under the wrong subject.")
 
 

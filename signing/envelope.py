@@ -6,7 +6,7 @@ import base64
 import binascii
 import hashlib
 from dataclasses import dataclass
-from typing import Any, NewType
+from typing import Any, Final, NewType
 
 from cowitness.signing.errors import InvalidInput, VerificationFailed
 from cowitness.signing.keys import PublicKey, Signer
@@ -17,12 +17,12 @@ def pre_authentication(payload_type: str, payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Envelope:
-    payload_type: str
-    payload: bytes
-    key: PublicKey
-    signature: bytes
+    payload_type: Final[str]
+    payload: Final[bytes]
+    key: Final[PublicKey]
+    signature: Final[bytes]
 
     @staticmethod
     def sign(payload_type: str, payload: bytes, key: Signer) -> Verified:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from binascii import unhexlify
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final, Generic, TypeGuard, TypeVar, cast
 
 from pydantic import ValidationError
@@ -26,6 +26,9 @@ R = TypeVar("R", bound=Record)
 
 NO_PREVIOUS = bytes(32)
 
+Parts = tuple[int, int, bytes, Envelope, bytes]
+"""An entry's index, time, previous hash, unverified envelope and bytes."""
+
 _NAMES_RULES = re.compile(r"application/vnd\.cowitness\.(genesis|upgrade)\.v[0-9]+\+json")
 _ENTRY = re.compile(
     rb"cowitness/1 (0|[1-9][0-9]{0,14}) (0|[1-9][0-9]{0,15}) ([0-9a-f]{64})\n"
@@ -41,6 +44,11 @@ class Statement(Generic[R_co]):
     envelope: Final[Verified]
     record: Final[R_co]  # type: ignore[misc]
     id: Final[str]
+    subjects: tuple[str, ...] = field(init=False)
+    """Its record's, which the rules ask for at every step."""
+
+    def __post_init__(self) -> None:
+        self.subjects = self.record.subjects()
 
     @staticmethod
     def sign(record: R, key: Signer) -> Statement[R]:
@@ -77,13 +85,21 @@ class Entry(Statement[R_co]):
     @staticmethod
     def parse(raw: bytes, *, verified: bool = False) -> Entry[Record]:
         """`verified` says that the caller has checked the signature in these very bytes."""
-        index, time, previous, envelope = split_entry(raw)
-        signed = Verified(envelope) if verified else envelope.verify()
-        return Entry(signed, _read_record(signed), signed.digest(), index, time, previous, raw)
+        parts = split_entry(raw)
+        if not verified:
+            parts[3].verify()
+        return Entry.of(parts)
+
+    @staticmethod
+    def of(parts: Parts, likely: Record | None = None) -> Entry[Record]:
+        """The caller checks the signature. A payload that spells `likely` needs no parsing."""
+        index, time, previous, envelope, raw = parts
+        signed = Verified(envelope)
+        record = likely if likely and _spells(signed, likely) else _read_record(signed)
+        return Entry(signed, record, signed.digest(), index, time, previous, raw)
 
 
-def split_entry(raw: bytes) -> tuple[int, int, bytes, Envelope]:
-    """An entry's index, time, previous hash and unverified envelope."""
+def split_entry(raw: bytes) -> Parts:
     header = _ENTRY.match(raw)
     if header is None or len(raw) > limits.ENTRY_BYTES:
         raise InvalidInput("bad-entry", "The entry is not in format cowitness/1.")
@@ -94,7 +110,7 @@ def split_entry(raw: bytes) -> tuple[int, int, bytes, Envelope]:
         PublicKey.parse(key.decode()),
         unhexlify(signature),
     )
-    return int(index), int(time), unhexlify(previous), envelope
+    return int(index), int(time), unhexlify(previous), envelope, raw
 
 
 def holds(entry: Entry[Record], kind: type[R]) -> TypeGuard[Entry[R]]:
@@ -106,11 +122,17 @@ def narrowed(entry: Entry[Record], record: R) -> Entry[R]:
     return cast("Entry[R]", entry)
 
 
+def _spells(envelope: Envelope, record: Record) -> bool:
+    _check_size(envelope.payload)
+    same_type = envelope.payload_type == record.payload_type(record.rulebook())
+    return same_type and envelope.payload == record.payload()
+
+
 def _read_record(envelope: Verified) -> Record:
     _check_size(envelope.payload)
-    if later := _later_rules(envelope):
-        return later
     kind = KINDS.get(envelope.payload_type)
+    if (kind is None or kind in (Genesis, Upgrade)) and (later := _later_rules(envelope)):
+        return later
     if kind is None:
         message = f"There is no record of type {quoted(envelope.payload_type)}."
         raise InvalidInput("unknown-kind", message)

@@ -34,7 +34,7 @@ def audit(
     progress: Progress | None = None,
     observer: Observer | None = None,
 ) -> AuditReport:
-    with open_replica(state) as replica:
+    with open_replica(state, indexed=isinstance(source, Snapshot)) as replica:
         return audit_into(replica, source, expected, progress, observer)
 
 

@@ -124,7 +124,7 @@ def _check_rows(table: Table, expected: Iterable[Row], found: Iterable[Row]) -> 
 
 def rebuild(backend: LocalBackend, progress: Progress | None) -> int:
     """Replays most of the log before it takes the writers' lock, and the rest under it."""
-    with open_replica(None) as replica:
+    with open_replica(None, indexed=True) as replica:
         with backend.store.reading(snapshot=True) as transaction:
             replica.follow(Snapshot(backend, transaction), with_content=False, progress=progress)
         with backend.store.writing(bulk=True) as transaction:

@@ -3,24 +3,24 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from sqlalchemy import Column, MetaData, Table, Text, select
 
 from cowitness.consensus import rulebook
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.subjects import Subjects, SubjectState
-from cowitness.ledger.audit.checker import ContentCheck, Tally, blame, check_order, check_place
+from cowitness.consensus.subjects import SubjectState
+from cowitness.ledger.audit.checker import ContentCheck, Tally, blame, check_order
 from cowitness.ledger.audit.documents import AuditedDocuments
 from cowitness.ledger.audit.findings import AuditException, AuditReport
-from cowitness.ledger.audit.source import Progress, Source, needs, stretches
+from cowitness.ledger.audit.opening import Stretch, signed_stretches
+from cowitness.ledger.audit.source import Blobs, Need, Progress, Source, needs, stretches
 from cowitness.ledger.local.cache import StateCache
-from cowitness.ledger.reading.signatures import checking
 from cowitness.ledger.reading.stored import open_checkpoint
 from cowitness.signing.canonical import canonical_plain
 from cowitness.signing.errors import CowitnessError, InvalidInput, VerificationFailed
@@ -36,18 +36,11 @@ _TALLY = Table("audit", MetaData(), Column("tally", Text, nullable=False))
 Kinds = tuple[type[Record], ...]
 
 
-class _Stretch(NamedTuple):
-    indexes: range
-    entries: list[Entry[Record]]
-    """Those before the first fault."""
-    fault: CowitnessError | None
-
-
 class Observer(Protocol):
     """Follows an audit. Nothing that it sees is vouched for until `finished` is called."""
 
-    def entry(self, entry: Entry[Record], subjects: Subjects) -> None:
-        """A checked entry, now in its subjects' states. A resumed audit shows only the new ones."""
+    def entry(self, entry: Entry[Record]) -> None:
+        """A checked entry. A resumed audit shows only the new ones."""
 
     def exception(self, found: AuditException) -> None:
         """Each one in the period, where the report lists only the first."""
@@ -57,7 +50,7 @@ class Observer(Protocol):
 
 
 @contextmanager
-def open_replica(state: Path | None) -> Iterator["Replica"]:
+def open_replica(state: Path | None, *, indexed: bool = False) -> Iterator["Replica"]:
     """The one saved in `state`, or a scratch one. An exception leaves it as it was."""
     with ExitStack() as stack:
         if state is None:
@@ -65,30 +58,34 @@ def open_replica(state: Path | None) -> Iterator["Replica"]:
             store = Store.scratch(folder)
         else:
             folder, store = state, _open_state(state)
-        yield stack.enter_context(replica_in(store, folder))
+        yield stack.enter_context(replica_in(store, folder, indexed=indexed))
 
 
 @contextmanager
-def replica_in(store: Store, folder: Path) -> Iterator["Replica"]:
+def replica_in(store: Store, folder: Path, *, indexed: bool) -> Iterator["Replica"]:
     """Closes the store afterwards."""
     with closing(store), store.writing() as transaction:
-        replica = Replica(transaction, folder)
+        replica = Replica(transaction, folder, indexed=indexed)
         yield replica
         replica.save()
 
 
 class Replica:
-    """It holds the log and its indexes and, of content, only which entry brought each digest."""
+    """It holds the log, its subjects and lists, and never any content.
 
-    def __init__(self, transaction: Transaction, folder: Path) -> None:
-        self.transaction = transaction
+    One that is `indexed` also has the event index, and which entry brought each digest: all that
+    it takes to be compared with a database, or to be read as one.
+    """
+
+    def __init__(self, transaction: Transaction, folder: Path, *, indexed: bool) -> None:
+        self.transaction, self.indexed = transaction, indexed
         size, self.checkpoint = transaction.head()
         _TALLY.create(transaction.connection, checkfirst=True)
         saved = transaction.connection.scalar(select(_TALLY))
         if size and saved is None:
             raise _not_a_state(folder)
         self.tally = _read_tally(saved) if saved else Tally()
-        self.cache = StateCache(verified=True)
+        self.cache = StateCache(verified=True, indexed=indexed)
         self.cache.resume(transaction, size)
         self.contents_checked = 0
 
@@ -133,9 +130,9 @@ class Replica:
             )
         cache = self.cache
         run = _Run(self, source if with_content else None, observer)
-        with closing(_verified(source, cache.size)) as verified:
-            for stretch, entries, fault in verified:
-                run.take(stretch, entries, fault)
+        with closing(signed_stretches(source, cache.size)) as signed:
+            for stretch in signed:
+                run.take(stretch)
                 if progress:
                     progress(cache.size, source.size)
         try:
@@ -165,94 +162,48 @@ class _Run:
     """One pass over the entries that are new to a replica (invariant 8)."""
 
     def __init__(self, replica: Replica, content: Source | None, observer: Observer | None) -> None:
-        self._cache, self._tally = replica.cache, replica.tally
+        self._cache, self._tally, self._indexed = replica.cache, replica.tally, replica.indexed
         self._content, self._observer = content, observer
         self._flushed = self._cache.size
         self._documents = AuditedDocuments(content)
         self.replay = rulebook.LogReplay(self._cache, self._documents)
         self.contents = ContentCheck(self._cache)
 
-    def take(
-        self, stretch: range, entries: list[Entry[Record]], fault: CowitnessError | None
-    ) -> None:
-        cache, replay = self._cache, self.replay
-        cache.preload({subject for entry in entries for subject in entry.record.subjects()})
-        wanted = needs(entries, lambda subject: cache.get(subject).salt) if self._content else []
+    def take(self, stretch: Stretch) -> None:
+        cache, replay, parsed = self._cache, self.replay, stretch.parsed
+        cache.preload({subject for entry in parsed.values() for subject in entry.subjects})
+        wanted: list[Need] = []
+        blobs: Iterator[Blobs] = iter(())
         # Past a fault the entries are unknown, and so is what content they name.
-        source = None if fault else self._content
-        blobs = source.content(stretch, wanted) if source else iter(())
-        by_index = {need.index: need for need in wanted} if source else {}
-        for entry in entries:
+        if self._content and not stretch.fault:
+            wanted = needs(parsed.values(), lambda subject: cache.get(subject).salt)
+            blobs = self._content.content(stretch.indexes, wanted)
+        by_index = {need.index: need for need in wanted}
+        for index, parts in enumerate(stretch.parts, stretch.indexes.start):
             try:
+                entry = parsed.get(index) or Entry.of(parts, replay.due)
                 check_order(entry, cache.previous, cache.time)
-                need = by_index.get(entry.index)
+                need = by_index.get(index)
                 held = next(blobs) if need else {}
-                if need and cache.registry.rulebook > 1:
-                    self._documents.remember(entry.index, held)
+                if need and need.digests and cache.registry.rulebook > 1:
+                    self._documents.remember(index, held)
                 replay.check(entry)
                 if need:
                     self.contents.meet(entry, need, held)
                 if erased := entry.record.erases():
-                    self.contents.erase(erased, entry.index)
+                    self.contents.erase(erased, index)
                 self._tally.count(cache, entry.record)
-                replay.require(cache.append(entry, dict.fromkeys(held, b"%d" % entry.index)))
+                places = dict.fromkeys(held, b"%d" % index) if self._indexed else {}
+                replay.require(cache.append(entry, places))
             except CowitnessError as error:
-                raise blame(entry.index, error) from None
+                raise blame(index, error) from None
             if self._observer:
-                self._observer.entry(entry, cache)
-            if entry.index - self._flushed >= _ENTRIES_PER_FLUSH and replay.settled:
+                self._observer.entry(entry)
+            if index - self._flushed >= _ENTRIES_PER_FLUSH and not replay.due:
                 cache.flush(b"")
-                self._flushed = entry.index
-        if fault:
-            raise fault
-
-
-def _verified(source: Source, start: int) -> Generator[_Stretch, None, None]:
-    """A stretch's signatures are checked while the one before is replayed, and the next parsed."""
-    read = (_read(source, stretch) for stretch in stretches(start, source.size))
-    before, now = None, next(read, None)
-    while now:
-        with checking([each.envelope for each in now.entries], source.size - start) as approved:
-            if before:
-                yield before
-            following = None if now.fault else next(read, None)
-            before = now if approved() else _until_bad_signature(now)
-        now = None if before.fault else following
-    if before:
-        yield before
-
-
-def _until_bad_signature(stretch: _Stretch) -> _Stretch:
-    for place, entry in enumerate(stretch.entries):
-        try:
-            entry.envelope.verify()
-        except CowitnessError as error:
-            return stretch._replace(entries=stretch.entries[:place], fault=blame(entry.index, error))
-    return stretch
-
-
-def _read(source: Source, stretch: range) -> _Stretch:
-    """No signature is checked yet."""
-    fault: CowitnessError | None = None
-    try:
-        raws = source.entries(stretch)
-    except VerificationFailed as error:
-        before = range(stretch.start, min(error.index or 0, stretch.stop - 1))
-        raws, fault = source.entries(before) if before else [], error
-    if not fault and len(raws) != len(stretch):
-        message = f"{len(raws)} entries came for the {len(stretch)} from {stretch.start} on."
-        return _Stretch(stretch, [], VerificationFailed("missing-entry", message))
-    entries: list[Entry[Record]] = []
-    for index, raw in enumerate(raws, stretch.start):
-        try:
-            try:
-                entries.append(entry := Entry.parse(raw, verified=True))
-            except CowitnessError:
-                entry = Entry.parse(raw)  # a bad signature is the graver fault
-            check_place(entry, index)
-        except CowitnessError as error:
-            return _Stretch(stretch, entries[: index - stretch.start], blame(index, error))
-    return _Stretch(stretch, entries, fault)
+                self._flushed = index
+        if stretch.fault:
+            raise stretch.fault
 
 
 def _of_kinds(kinds: Kinds) -> re.Pattern[bytes]:

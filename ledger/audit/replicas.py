@@ -56,7 +56,7 @@ def audited_replica(folder: Path) -> Iterator[tuple[Export, Path]]:
 def _audit(export: Export, folder: Path) -> Path:
     if export.size > _SLOW_ENTRIES:
         logging.getLogger("cowitness").warning("Verifying %s entries first.", f"{export.size:,}")
-    with replica_in(Store.scratch(folder), folder) as replica:
+    with replica_in(Store.scratch(folder), folder, indexed=True) as replica:
         audit_into(replica, export, Expectations(exceptions=False))
     return folder / DATABASE_FILE
 

@@ -42,15 +42,15 @@ class StateCache:
     """The writer appends through one, and the auditor replays into another.
 
     After any exception but a rule's refusal, it is thrown away. `verified` is for a store that
-    holds only what this process has checked.
+    holds only what this process has checked. Unless it is `indexed`, the event index stays behind.
     """
 
-    def __init__(self, *, verified: bool = False) -> None:
+    def __init__(self, *, verified: bool = False, indexed: bool = True) -> None:
         self.registry = Registry()
         self.frontier = Frontier()
         self.previous = NO_PREVIOUS
         self.time = 0
-        self._verified = verified
+        self._verified, self._indexed = verified, indexed
         self._saved = None if verified else SavedRegistry()
         self._unindexed: set[str] = set()  # the events written since the index's last step
         self._slots: OrderedDict[str, _Slot] = OrderedDict()
@@ -148,7 +148,7 @@ class StateCache:
         def scan(stretch: Iterable[bytes]) -> None:
             for entry in (self._open(raw) for raw in stretch if signer in raw):
                 if entry.record.by == name and entry.index >= since:
-                    subjects.update(entry.record.subjects())
+                    subjects.update(entry.subjects)
 
         for start in range(since, self._stored, _SCAN_PAGE):
             scan(self._transaction.entries(start, min(start + _SCAN_PAGE, self._stored)))
@@ -164,7 +164,7 @@ class StateCache:
         self.previous, self.time = leaf_hash(entry.raw), entry.time
         changes.entries.append((entry.index, entry.raw))
         changes.nodes += self.frontier.append(self.previous)[STORED_HEIGHT:]
-        for subject in record.subjects():
+        for subject in entry.subjects:
             changes.subject_index.append((subject, entry.index))
             if subject != REGISTRY:
                 self._dirty[subject] = self._slots[subject]
@@ -183,9 +183,10 @@ class StateCache:
     def flush(self, checkpoint: bytes) -> None:
         """Writes what was appended into the transaction, which the caller then commits."""
         changes = self._changes
-        self._unindexed.update(each for each in self._dirty if each.startswith(EVENT))
-        if self._verified or searching.ends_step(self._stored, self.size):
-            self._update_index()
+        if self._indexed:
+            self._unindexed.update(each for each in self._dirty if each.startswith(EVENT))
+            if self._verified or searching.ends_step(self._stored, self.size):
+                self._update_index()
         for subject, slot in self._dirty.items():
             before, slot.places = slot.places.items(), slot.state.lists()
             changes.unlisted += [(*place, subject) for place in before - slot.places.items()]

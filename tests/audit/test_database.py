@@ -168,7 +168,7 @@ def test_an_observer_sees_every_entry_and_then_the_replica(original):
     seen = []
 
     class Observer:
-        def entry(self, entry, files):
+        def entry(self, entry):
             seen.append(entry.raw)
 
         def finished(self, replica, report):

@@ -10,7 +10,6 @@ from typing import TextIO
 
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.subjects import Subjects
 from cowitness.ledger.audit.expectations import Expectations, Period
 from cowitness.ledger.audit.findings import AuditException, AuditReport
 from cowitness.ledger.audit.replica import Observer, Replica
@@ -51,7 +50,7 @@ class ReportWriter:
         self._period = expected.period
         return self if self._paths else None
 
-    def entry(self, entry: Entry[Record], subjects: Subjects) -> None:
+    def entry(self, entry: Entry[Record]) -> None:
         self._origin = entry.record.origin
 
     def exception(self, found: AuditException) -> None:
