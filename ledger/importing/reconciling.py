@@ -44,6 +44,8 @@ class Discrepancy(View):
 
 @dataclass(frozen=True, kw_only=True)
 class Reconciled(View):
+    """How many of a table's `rows` were `matched` in the period, and the `discrepancies`."""
+
     rows: int
     matched: int
     timed: bool
@@ -98,9 +100,10 @@ def reconcile(
     """Matches each row of the table `file` to an authorisation, by `ref` or by event and action.
 
     `columns` gives the table's own names for ref, event, action and time, and `zone` is that of
-    times without one. `actions` are the only ones that the table covers. `since` and `until` are
-    its period, by default from its first time to its last. The two clocks may differ by `skew`, and
-    a run may follow the outcome "done" by `delay`. The reader `by` must be an auditor.
+    times without one. `actions` are those that the table lists in full: no other is `missing`, or
+    matches a row without an action. `since` and `until` are its period, by default from its first
+    time to its last. The two clocks may differ by `skew`, and a run may follow the outcome "done"
+    by `delay`. The reader `by` must be an auditor.
 
     Returns the counts and the discrepancies. Raises `missing-column`, `unreadable-value`,
     `ambiguous-value`, `bad-option`, `bad-filter`, or what an import raises for a file.
@@ -112,14 +115,22 @@ def reconcile(
     leeway, late = (timedelta(seconds=drafting.seconds(each, "A time")) for each in (skew, delay))
     runs = read_runs(file, columns or {}, zone, options or ImportOptions())
     runs.sort(key=lambda run: run.time or _FIRST)
-    authorised = list(_authorisations(ledger, by, leeway, late))
-    if actions:
-        wanted = {fold(each) for each in ([actions] if isinstance(actions, str) else actions)}
-        authorised = [each for each in authorised if fold(each.action) in wanted]
+    every = list(_authorisations(ledger, by, leeway, late))
+    wanted = {fold(each) for each in ([actions] if isinstance(actions, str) else actions)}
+
+    def is_covered(action: str | None) -> bool:
+        return not (wanted and action) or fold(action) in wanted
+
     if runs:
         since, until = since or runs[0].time, until or runs[-1].time
 
-    found = sorted(_match(runs, authorised), key=lambda each: each.row or 0)
+    authorised = [each for each in every if is_covered(each.action)]
+    others = [each for each in every if not is_covered(each.action)]
+    found = [
+        *_match([run for run in runs if is_covered(run.action)], authorised),
+        *_match([run for run in runs if not is_covered(run.action)], others),
+    ]
+    found.sort(key=lambda each: each.row or 0)
     absent = _without_a_run(authorised)
     missing = [each for each in absent if (since or _FIRST) <= each.time <= (until or _LAST)]
     return Reconciled(
