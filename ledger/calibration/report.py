@@ -73,6 +73,8 @@ class Caveat:
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """What each margin would do, each witness's record, and the caveats."""
+
     events: int
     """Those that go to a vote."""
     judged: int
@@ -93,6 +95,8 @@ class Report:
 
 @dataclass(frozen=True, slots=True)
 class Calibration:
+    """The fitted `policy`, which is not yet in any ledger, and its `report`."""
+
     policy: ConsensusPolicy
     report: Report
 

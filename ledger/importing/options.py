@@ -13,6 +13,8 @@ Progress = Callable[[str, int, int | None], None]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ImportOptions:
+    """How tables are read, as by the flags of `cowitness import`."""
+
     event_column: str = "event"
     agent_column: str = "agent"
     ignore: tuple[str, ...] = ()

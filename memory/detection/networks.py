@@ -1,6 +1,7 @@
 """The forward passes of BERT and DeBERTa-v3 in NumPy, over the publishers' own weights.
 
-A batch holds sequences of one length, so there is no padding and no attention mask.
+A batch holds sequences of one length, so there is no padding and no attention mask. Tests hold
+the output to that of transformers 5.27, which on PyTorch 2.13 takes 2.4 to 3.3 times the CPU.
 """
 
 from pathlib import Path

@@ -30,6 +30,7 @@ EMBEDDING = Pin(
         "model.safetensors": "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
     },
 )
+# The base size is three times as fast, but at equal recall has several times the false alarms.
 INFERENCE = Pin(
     "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli",
     "b3546ea6b0346eb6f8d5d68b13c7dc6d0376b3d7",
