@@ -39,7 +39,7 @@ def test_a_finding_is_found_among_a_models_words(printed):
         (f'{A} {{"result": "neither", "reason": "on reflection"}}', "two different answers"),
         (f"{A} No, wait: {B[:-9]}", "not JSON"),
         (f'{{"drafts": [{A}, ', "not JSON"),
-        (f'{{"draft": {A}}}', 'Print {"claim"'),
+        (f'{{"draft": {A}}}', "It takes"),
         (f"<think>{A}", "middle of a thought"),
         (f"<think>{A}</think> I cannot say.", "not a JSON object"),
         ('{"a":' * 100_000, "not JSON"),
