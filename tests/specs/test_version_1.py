@@ -1,18 +1,18 @@
 """specs/vectors/v1 was written by the first release. Every later one must pass this unchanged."""
 
 import json
-import shutil
 
 import jsonschema
 import pytest
 
 from cowitness.ledger import Ledger, verify_export
 from cowitness.memory import SharedMemory
+from tests.specs.frozen import VECTORS, opened, statuses, within
 from tests.support import ROOT
 
-FROZEN = ROOT / "specs/vectors/v1"
+FROZEN = VECTORS / "v1"
 KEY = FROZEN / "ledger.vkey"
-STATUSES = [json.loads(line) for line in (FROZEN / "statuses.jsonl").read_text().splitlines()]
+STATUSES = statuses(FROZEN)
 KINDS = """genesis enrolment rotation revocation policy successor manifest manifest-receipt
     recollection attestation brief finding resolution deadline verifier-timeout reconciliation
     escalation erasure authorisation outcome refusal release room memory memory-check deprecation
@@ -21,21 +21,8 @@ KINDS = """genesis enrolment rotation revocation policy successor manifest manif
 
 @pytest.fixture
 def old(tmp_path):
-    for name in ("ledger", "ledger-keys"):
-        shutil.copytree(FROZEN / name, tmp_path / name)
-    for key in tmp_path.rglob("*.pem"):
-        key.chmod(0o600)  # git does not keep modes
-    with Ledger(tmp_path / "ledger") as ledger:
+    with opened(FROZEN, tmp_path) as ledger:
         yield ledger
-
-
-def within(found, frozen):
-    """What `found` says of the frozen keys: a later release may add others."""
-    if isinstance(frozen, dict) and isinstance(found, dict):
-        return {key: within(found[key], value) for key, value in frozen.items()}
-    if isinstance(frozen, list) and isinstance(found, list):
-        return [within(*pair) for pair in zip(found, frozen, strict=True)]
-    return found
 
 
 def test_the_export_and_the_proof_verify():
