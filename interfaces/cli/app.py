@@ -123,7 +123,8 @@ GROUPS = {
 }
 NOT_STARTED = 125
 
-_ANYWHERE = ("--ledger", "--keys", "--json")
+_ANYWHERE = ("--ledger", "--keys", "--signer", "--json")
+_GUESSES = {"audit": "verify", "ask": "witness"}  # too unlike for Typer to suggest
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -136,6 +137,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # `run` passes its command's code on, so its own failures must not look like one.
     try:
         try:
+            if words and words[0] in _GUESSES:
+                hint = f"See: cowitness {_GUESSES[words[0]]} --help"
+                raise InvalidInput("bad-usage", f"There is no command {words[0]!r}.", hint)
             build = _build_as_a_process if arguments is None else _build
             _invoke(build(name), words, as_json=as_json)
         finally:
@@ -196,7 +200,7 @@ def _build_as_a_process(only: str | None) -> Callable[..., object]:
 
 
 def _build(only: str | None) -> Callable[..., object]:
-    app = _typer("A signed consensus ledger for events that AI agents witness.")
+    app = _typer("A signed consensus ledger for events that AI agents witness.", only)
     app.callback()(_options)
     groups: dict[str, typer.Typer] = {}
     for heading, section in COMMANDS.items():
@@ -207,7 +211,7 @@ def _build(only: str | None) -> Callable[..., object]:
             command = getattr(import_module(f"{__package__}.{module}"), function)
             group, _, verb = name.rpartition(" ")
             if group and group not in groups:
-                groups[group] = _typer(GROUPS[group])
+                groups[group] = _typer(GROUPS[group], only)
                 app.add_typer(groups[group], name=group, rich_help_panel=heading)
             parent = groups[group] if group else app
             parent.command(verb, rich_help_panel=None if group else heading)(_with_flags(command))
@@ -237,11 +241,13 @@ def _with_flags(command: Callable[..., object]) -> Callable[..., object]:
     return gathering
 
 
-def _typer(summary: str) -> typer.Typer:
+def _typer(summary: str, only: str | None) -> typer.Typer:
+    """Boxes give the list of commands its headings, but would squeeze one command's help."""
     return typer.Typer(
         help=summary,
         no_args_is_help=True,
         add_completion=False,
+        rich_markup_mode=None if only else "rich",
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
     )

@@ -1,7 +1,6 @@
 """The flags of every command that reads tables, as one parameter: `options`."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Annotated, Any, cast
 
 from typer import Option
@@ -9,43 +8,41 @@ from typer import Option
 from cowitness.interfaces.cli.flags import Command, gathered
 from cowitness.ledger.importing import ImportOptions
 
-_flag = partial(Option, rich_help_panel="Reading tables")
-
 
 def _options(
-    event_column: Annotated[str, _flag(metavar="NAME", help="The events' column.")] = "event",
-    agent_column: Annotated[str, _flag(metavar="NAME", help="The agents' column.")] = "agent",
+    event_column: Annotated[str, Option(metavar="NAME", help="The events' column.")] = "event",
+    agent_column: Annotated[str, Option(metavar="NAME", help="The agents' column.")] = "agent",
     wide: Annotated[
-        str | None, _flag(metavar="FIELD", help="Each agent has a column, which holds this field.")
+        str | None, Option(metavar="FIELD", help="Each agent has a column, which holds this field.")
     ] = None,
     field: Annotated[
-        list[str] | None, _flag(metavar="COLUMN", help="Keep only these. Repeat it for each.")
+        list[str] | None, Option(metavar="COLUMN", help="Keep only these. Repeat it for each.")
     ] = None,
     ignore: Annotated[
-        list[str] | None, _flag(metavar="COLUMN", help="Leave it out. Repeat it for each.")
+        list[str] | None, Option(metavar="COLUMN", help="Leave it out. Repeat it for each.")
     ] = None,
-    sheet: Annotated[str | None, _flag(metavar="NAME", help="The workbook's sheet.")] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
     encoding: Annotated[
-        str | None, _flag(metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252.")
+        str | None, Option(metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252.")
     ] = None,
     quotes: Annotated[
         bool | None,
-        _flag("--quotes/--no-quotes", help="Quotation marks enclose cells, or are plain text."),
+        Option("--quotes/--no-quotes", help="Quotation marks enclose cells, or are plain text."),
     ] = None,
     date_order: Annotated[
-        str | None, _flag(metavar="dmy|mdy", help="Settles dates such as 03/04/2026.")
+        str | None, Option(metavar="dmy|mdy", help="Settles dates such as 03/04/2026.")
     ] = None,
     decimal: Annotated[
-        str | None, _flag(metavar=".|,", help="The decimal mark. Settles numbers such as 1,234.")
+        str | None, Option(metavar=".|,", help="The decimal mark. Settles numbers such as 1,234.")
     ] = None,
     separator: Annotated[
-        str | None, _flag(metavar="TEXT", help="What parts a set's labels in one cell.")
+        str | None, Option(metavar="TEXT", help="What parts a set's labels in one cell.")
     ] = None,
     skip_unreadable: Annotated[
-        bool, _flag("--skip-unreadable", help="Ambiguous and unreadable cells abstain.")
+        bool, Option("--skip-unreadable", help="Ambiguous and unreadable cells abstain.")
     ] = False,
     skip_conflicting: Annotated[
-        bool, _flag("--skip-conflicting", help="An agent abstains where its own rows differ.")
+        bool, Option("--skip-conflicting", help="An agent abstains where its own rows differ.")
     ] = False,
 ) -> ImportOptions:
     return ImportOptions(

@@ -65,6 +65,7 @@ def test_a_password_is_never_printed(cli):
 def test_the_ledger_is_named_before_or_after_the_verb_or_in_the_environment(cli, monkeypatch):
     key = cli("--ledger books --keys secrets init --json").json["key"]
     assert cli("key show --ledger books").out == cli("--ledger=books key show").out == f"{key}\n"
+    assert cli("--signer a=command:/bin/false key show --ledger books").out == f"{key}\n"
     monkeypatch.setenv("COWITNESS_LEDGER", "books")
     assert "no-private-key" in cli("enroll a", code=2).err
     monkeypatch.setenv("COWITNESS_KEYS", "secrets")
@@ -125,7 +126,9 @@ def test_the_log_and_the_checkpoint_agree(opened):
 
 def test_every_command_explains_itself(cli):
     for name in (name for section in COMMANDS.values() for name in section):
-        assert f"cowitness {name}" in cli(f"{name} --help").out
+        printed = cli(f"{name} --help").out
+        assert (f"cowitness {name}" in printed, "<bool>" in printed) == (True, False), name
+    assert "Act and settle" in cli("--help").out
 
 
 def test_status_loads_nothing_heavy(opened):

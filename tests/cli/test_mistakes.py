@@ -22,6 +22,7 @@ SETUP = (
 @pytest.mark.parametrize(
     ("line", "code", "way_out"),
     [
+        ("audit export", 2, "cowitness verify"),
         ("open f", 2, "--witness NAME"),
         ("open f --witness a,b", 2, "Repeat the flag"),
         ("open f --witness aa", 2, "cowitness principals"),
