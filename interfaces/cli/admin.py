@@ -129,8 +129,9 @@ def enroll(
     key = read_public_key(public_key) if public_key else None
     if private_key:
         key = _adopt(session_of(call.ledger).keyring, names[0], private_key).public
-    if call.signers:
-        _require_named(call, *names, *(each.name for each in call.ledger.principals()))
+    known = call.ledger.principals() if update or call.signers else []
+    before = {each.name: each.roles for each in known}
+    _require_named(call, *names, *before)
     enrolled = call.ledger.enroll(
         *names,
         roles=cast(list[Role] | None, role or None),
@@ -143,6 +144,8 @@ def enroll(
     )
     call.report_each(enrolled, lambda each: f"Enrolled {_principal(each)}")
     for each in enrolled:
+        if lost := [role for role in before.get(each.name, ()) if role not in each.roles]:
+            call.remark(f"{each.name} is no longer: {', '.join(lost)}. --role lists all its roles.")
         if "," in each.name:
             say(f"warning: {quoted(each.name)} is one name. Put spaces between names.", err=True)
         if "resolver" in each.roles and not each.human:

@@ -18,13 +18,14 @@ from cowitness.ledger.cosigning.timestamps import (
     request_timestamp,
 )
 from cowitness.ledger.local.backend import LocalBackend
+from cowitness.ledger.reading.trust import read_trust
 from cowitness.ledger.results.views import CosignerFailure, Cosigning
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
 from cowitness.signing.keys import SIGNATURE_BYTES
 from cowitness.signing.notes import Note, VerifierKey
 from cowitness.signing.text import printable, quoted
-from cowitness.signing.trust import MAX_TRUST_BYTES, Trust
+from cowitness.signing.trust import Trust
 from cowitness.storage.transaction import Transaction
 
 _KEPT_NOTES = 64
@@ -36,12 +37,7 @@ _log = logging.getLogger("cowitness.cosigning")
 def read_cosigners(policy: Trust | Path | str) -> Trust:
     """A tlog-policy, or the file of one, with at least one cosigner or authority to ask."""
     if not isinstance(policy, Trust):
-        try:
-            with Path(policy).open("rb") as file:
-                policy = Trust.parse(file.read(MAX_TRUST_BYTES + 1))
-        except OSError as error:
-            message = f"Cannot read the policy {quoted(policy, 200)}: {error.strerror}."
-            raise InvalidInput("bad-trust", message) from None
+        policy = read_trust(Path(policy))
     if not policy.urls and not policy.authorities:
         raise InvalidInput(
             "no-cosigners",
@@ -53,7 +49,7 @@ def read_cosigners(policy: Trust | Path | str) -> Trust:
     return policy
 
 
-def check_policy(policy: Trust, reading: Reading) -> None:
+def _check_policy(policy: Trust, reading: Reading) -> None:
     if set(policy.logs).isdisjoint(reading.registry.ledger_keys):
         raise InvalidInput(
             "wrong-ledger",
@@ -65,7 +61,7 @@ def check_policy(policy: Trust, reading: Reading) -> None:
 def collect(backend: LocalBackend, policy: Trust, timeout: float) -> Cosigning:
     """One round. No lock is held while a cosigner is awaited."""
     reading = backend.read([], None)
-    check_policy(policy, reading)
+    _check_policy(policy, reading)
     backend.writer.review({})
     stored = backend.cosigned()
     request = _Round(backend, reading, [Note.parse(note) for note in stored], timeout)
@@ -103,11 +99,12 @@ def collect(backend: LocalBackend, policy: Trust, timeout: float) -> Cosigning:
             failures.append(_failure("timestamps", Unavailable("times-not-kept", message, hint)))
             stamped.clear()
     failures += _clocks_apart(backend, policy, stamped)
+    cosigners = note.signers(*policy.cosigners)
     return Cosigning(
         size=reading.size,
-        cosigners=[each.name for each in note.signers(*policy.cosigners)],
+        cosigners=[each.name for each in cosigners],
         failures=failures,
-        quorum=_has_quorum(policy, note),
+        quorum=policy.is_quorum(cosigners),
         checkpoint=bytes(note).decode(),
         timestamped_by=list(stamped),
     )
@@ -150,7 +147,7 @@ def collecting(
     backend: LocalBackend, policy: Trust, every: float, timeout: float
 ) -> Iterator[None]:
     """Collects in the background while the block runs, and logs each trouble when it begins."""
-    check_policy(policy, backend.read([], None))
+    _check_policy(policy, backend.read([], None))
     stop = threading.Event()
 
     def run() -> None:
@@ -246,14 +243,6 @@ class _Round:
             )
         except CowitnessError:
             return False
-
-
-def _has_quorum(policy: Trust, note: Note) -> bool:
-    try:
-        policy.check_quorum(bytes(note))
-    except VerificationFailed:
-        return False
-    return True
 
 
 def _size(note: Note) -> int:

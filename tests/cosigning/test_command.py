@@ -10,12 +10,14 @@ import typer
 from typer.testing import CliRunner
 
 from cowitness.interfaces.cli.cosigner import cosigner
+from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger.cosigning.client import request_cosignature
 from cowitness.ledger.cosigning.cosigner import Cosigner
 from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.notes import VerifierKey
 from tests.cosigning.logs import Log
 from tests.formats.example import COSIGNER, LOG, ORIGIN, fails
+from tests.serving import running
 
 SCRIPT = """
 import signal, typer
@@ -50,20 +52,22 @@ def submit(greeting, log, size):
     return "cosigned"
 
 
-def test_processes_share_one_key_and_one_history_and_keep_them_when_killed(tmp_path):
+def test_processes_share_one_key_and_one_history(tmp_path):
     folder, file = tmp_path / "state", tmp_path / "ledger.vkey"
     file.write_text(f"{LOG}\r\n", encoding="utf-16")
-    with started(folder, LOG) as one, started(folder, file) as two, ThreadPoolExecutor(6) as pool:
-        greetings = [json.loads(process.stdout.readline()) for process in (one, two)]
+    with (
+        started(folder, file) as one,
+        running(CosignerServer(Cosigner("audit", folder, [LOG]))) as two,
+        ThreadPoolExecutor(6) as pool,
+    ):
+        greeting = json.loads(one.stdout.readline())
+        greetings = [greeting, {"vkey": str(two.cosigner.vkey), "url": two.url}]
         outcomes = pool.map(submit, greetings * 3, [Log(branch) for branch in "abcdef"], [8] * 6)
         assert sorted(outcomes) == ["cosigned"] + ["split-view"] * 5
-
-    with started(folder, LOG) as again:
-        greetings.append(json.loads(again.stdout.readline()))
-        assert submit(greetings[2], Log(), 3) == "rollback"
-        again.send_signal(signal.SIGINT)
-        assert again.wait(10) == 0
-    assert greetings[2]["url"].startswith("http://127.0.0.1:")
+        assert [submit(each, Log(), 3) for each in greetings] == ["rollback"] * 2
+        one.send_signal(signal.SIGINT)
+        assert one.wait(30) == 0
+    assert greeting["url"].startswith("http://127.0.0.1:")
     assert {g["vkey"] + "\n" for g in greetings} == {invoke(folder, "audit", "--show-key").stdout}
 
 

@@ -21,7 +21,7 @@ from cowitness.signing.notes import Note, VerifierKey
 from cowitness.signing.trust import Trust
 from tests.cosigning.logs import Log
 from tests.formats.example import LOG, LOG_KEY, ORIGIN, fails, key
-from tests.formats.test_fuzz import mutations
+from tests.formats.test_fuzz import FEWER, mutations
 from tests.serving import running
 
 MAIN, FORK = Log(), Log("fork")
@@ -29,14 +29,25 @@ NEXT = VerifierKey(ORIGIN, key(1).public)
 OTHER = VerifierKey("example.com/other", key(2).public)
 
 
+def cosigner_in(folder):
+    return Cosigner("audit", folder, [LOG, NEXT, OTHER])
+
+
 def serve(folder, **options):
-    return running(CosignerServer(Cosigner("audit", folder, [LOG, NEXT, OTHER]), **options))
+    return running(CosignerServer(cosigner_in(folder), **options))
+
+
+@pytest.fixture(scope="module")
+def listening(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("idle")) as server:
+        yield server
 
 
 @pytest.fixture
-def server(tmp_path):
-    with serve(tmp_path) as server:
-        yield server
+def server(listening, tmp_path):
+    """A new cosigner behind the one server, which is slow to stop."""
+    listening.cosigner = cosigner_in(tmp_path)
+    return listening
 
 
 def send(server, body, path="/add-checkpoint", method="POST", headers=None):
@@ -75,13 +86,13 @@ def test_a_second_history_is_refused_and_kept_as_evidence(server, size, proven):
     MAIN.submit(server, 6)
 
 
-def test_a_rollback_is_named_after_the_cosigner_restarts(tmp_path):
-    with serve(tmp_path) as first:
-        MAIN.submit(first, 9)
-    with serve(tmp_path) as second, fails("rollback") as caught:
-        MAIN.submit(second, 5)
+def test_a_rollback_is_named_after_the_cosigner_restarts(server, tmp_path):
+    MAIN.submit(server, 9)
+    first, server.cosigner = server.cosigner, cosigner_in(tmp_path)
+    with fails("rollback") as caught:
+        MAIN.submit(server, 5)
     assert caught.value.size == 9
-    assert second.cosigner.vkey == first.cosigner.vkey
+    assert server.cosigner.vkey == first.vkey
 
 
 def test_a_new_log_key_continues_the_same_history(server):
@@ -139,11 +150,11 @@ def test_monitors_get_only_verified_lines(server):
     assert send(server, None, "/", "GET")[0] == send(server, b"", path)[0] == 404
 
 
-def test_of_racing_forks_one_is_cosigned(tmp_path):
-    with serve(tmp_path) as one, serve(tmp_path) as two, ThreadPoolExecutor(12) as pool:
-        MAIN.submit(one, 3)
+def test_of_racing_forks_one_is_cosigned(server, tmp_path):
+    with serve(tmp_path) as two, ThreadPoolExecutor(12) as pool:
+        MAIN.submit(server, 3)
         bodies = [Log(f"fork{number}").request(3, 8) for number in range(12)]
-        answers = pool.map(send, [one, two] * 6, bodies)
+        answers = pool.map(send, [server, two] * 6, bodies)
         assert sorted(status for status, *_ in answers) == [200] + [409] * 11
     assert [conflict.proven for conflict in read_conflicts(tmp_path)] == [True] * 11
 
@@ -202,6 +213,7 @@ def at_five(tmp_path_factory):
     return cosigner
 
 
+@FEWER
 @given(mutations(FORK.request(5, 9)))
 def test_no_damage_gets_a_fork_cosigned(at_five, body):
     with pytest.raises(CowitnessError):

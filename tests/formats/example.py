@@ -2,14 +2,12 @@
 
 from contextlib import contextmanager
 
-import pytest
-
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import CowitnessError
 from cowitness.signing.keys import PrivateKey
 from cowitness.signing.notes import VerifierKey
 from cowitness.storage import merkle
 from cowitness.storage.merkle import Frontier, leaf_hash
+from tests.support import raises
 
 ORIGIN = "example.com/ledger"
 LOG_KEY = PrivateKey(bytes(range(32)))
@@ -62,9 +60,9 @@ class Tree:
 
 @contextmanager
 def fails(code, match=None):
-    with pytest.raises(CowitnessError, match=match) as caught:
+    with raises(code) as caught:
         yield caught
-    assert caught.value.code == code
+    assert match is None or caught.match(match)
 
 
 def verify_proof(proof, entry, *vkeys, origin=None):

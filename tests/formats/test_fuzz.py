@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cowitness.signing.checkpoints import Checkpoint
@@ -17,7 +17,9 @@ from cowitness.storage.proofs import InclusionProof
 from cowitness.storage.tiles import Tile, pack_entries, unpack_entries
 from tests.formats.example import COSIGNER, LOG, LOG_KEY, NOTE, PROOF, verify_proof
 from tests.formats.test_trust import POLICY
+from tests.support import LONG
 
+FEWER = settings(max_examples=2000 if LONG else 30)
 SPLICES = st.binary(max_size=4) | st.sampled_from(
     [b"\n", b"\n\n", b" ", b"+", b"=", b"0", b"A", b"z", b"\x1b", b"9" * 5000, "—٣".encode()]
 )
@@ -49,6 +51,7 @@ ROUND_TRIPS = {
 
 
 @pytest.mark.parametrize("kind", ROUND_TRIPS)
+@FEWER
 @given(st.data())
 def test_what_parses_has_one_spelling(kind, source):
     sample, round_trip = ROUND_TRIPS[kind]
@@ -60,6 +63,7 @@ def test_what_parses_has_one_spelling(kind, source):
         assert len(str(error)) < 1200
 
 
+@FEWER
 @given(mutations(PROOF))
 def test_a_damaged_proof_never_proves_something_else(data):
     with suppress(CowitnessError):
@@ -68,6 +72,7 @@ def test_a_damaged_proof_never_proves_something_else(data):
         assert proof.index == 1
 
 
+@FEWER
 @given(mutations(POLICY.encode()) | mutations(POLICY.encode("utf-16")) | st.text())
 def test_a_damaged_policy_never_trusts_another_log(text):
     with suppress(CowitnessError):
@@ -87,6 +92,7 @@ KEY_FILES = {
 
 
 @pytest.mark.parametrize("kind", KEY_FILES)
+@FEWER
 @given(st.data())
 def test_a_damaged_key_file_gives_a_usable_key_or_a_clear_error(tmp_path_factory, kind, source):
     path = tmp_path_factory.getbasetemp() / "damaged-key"

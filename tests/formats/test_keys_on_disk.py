@@ -12,11 +12,6 @@ from tests.support import absent
 SECRET = "corrèct horse"
 
 
-@pytest.fixture(autouse=True)
-def no_passphrase(monkeypatch):
-    monkeypatch.delenv("COWITNESS_PASSPHRASE", raising=False)
-
-
 @pytest.fixture
 def folder(tmp_path):
     return tmp_path / "keys"

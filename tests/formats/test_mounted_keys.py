@@ -10,7 +10,6 @@ from cowitness.ledger import Ledger
 from cowitness.signing.keyfiles import private_key_pem
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey
-from tests.serving import ServerProcess
 from tests.support import raises
 
 KEY, OTHER = PrivateKey(b"1" * 32), PrivateKey(b"2" * 32)
@@ -29,15 +28,12 @@ def mount(folder, mode=0o440, **files):
 
 
 @pytest.mark.parametrize("under", ["alice", "."])
-def test_a_mounted_secret_signs_locally_and_through_a_server(ledger, tmp_path, under):
+def test_a_mounted_secret_signs_locally_and_through_a_server(ledger, server, tmp_path, under):
     pems = {"a": private_key_pem(OTHER), "ssh-privatekey": private_key_pem(KEY)}
     mount(tmp_path / "pod" / under, readme=b"No key.", **pems)
     ledger.enroll("alice", key=KEY.public)
     ledger.open("e", ["alice"])
-    with (
-        ServerProcess(tmp_path / "ledger", tmp_path / "ledger-keys") as server,
-        Ledger(server.url, keys=tmp_path / "pod", by="alice") as alice,
-    ):
+    with Ledger(server.url, keys=tmp_path / "pod", by="alice") as alice:
         alice.attest("e", {"up": True})
         assert alice.status("e").claim == {"up": True}
 

@@ -1,10 +1,10 @@
 """A ledger with real cosigners on loopback."""
 
+import gc
 import shutil
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -20,27 +20,33 @@ from cowitness.signing.notes import VerifierKey
 from cowitness.signing.trust import Trust
 from tests.cosigning.logs import MlDsaCosigner
 from tests.operations.scenes import agree, copy_keys, size, start
-from tests.serving import ServerProcess, running
-from tests.support import raises
+from tests.serving import require_server, running
+from tests.support import eventually, raises
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    """Two that every test gives cosigners of its own, since a server is slow to stop."""
+    idle = Cosigner("idle", tmp_path_factory.mktemp("idle"))
+    with running(CosignerServer(idle)) as one, running(CosignerServer(idle)) as two:
+        yield one, two
 
 
 @pytest.fixture
-def cosigners(tmp_path):
+def cosigners(servers, tmp_path):
     """Starts cosigners that follow a ledger, and writes the policy that names them."""
-    with ExitStack() as stack:
 
-        def follow(ledger, count=1, needs="all"):
-            names, log = [f"w{n}" for n in range(count)], VerifierKey.parse(ledger.key())
-            parties = [Cosigner(name, tmp_path / name, [log]) for name in names]
-            lines = [f"log {log}"]
-            for name, party in zip(names, parties, strict=True):
-                server = stack.enter_context(running(CosignerServer(party)))
-                lines.append(f"witness {name} {party.vkey} {server.url}")
-            lines += [f"group team {needs} {' '.join(names)}", "quorum team"]
-            (tmp_path / "policy").write_text("\n".join(lines))
-            return tmp_path / "policy", *parties
+    def follow(ledger, count=1, needs="all"):
+        names, log = [f"w{n}" for n in range(count)], VerifierKey.parse(ledger.key())
+        lines = [f"log {log}"]
+        for name, server in zip(names, servers, strict=False):
+            server.cosigner = Cosigner(name, tmp_path / name, [log])
+            lines.append(f"witness {name} {server.cosigner.vkey} {server.url}")
+        lines += [f"group team {needs} {' '.join(names)}", "quorum team"]
+        (tmp_path / "policy").write_text("\n".join(lines))
+        return tmp_path / "policy", *(server.cosigner for server in servers[:count])
 
-        yield follow
+    return follow
 
 
 def refuse(body):
@@ -66,11 +72,11 @@ def test_the_last_quorum_outlives_any_number_of_rounds_without_one(ledger, cosig
     second.add_checkpoint = refuse
     for n in range(4):
         ledger.enroll(f"p{n}")
-        partial = ledger.cosign(policy)
-    assert not partial.quorum
-    assert [(each.cosigner, each.code) for each in partial.failures] == [("w1", "unknown-log")]
+        part = ledger.cosign(policy)
+    assert not part.quorum
+    assert [(each.cosigner, each.code) for each in part.failures] == [("w1", "unknown-log")]
     assert ledger._session.backend.cosigned() == [
-        partial.checkpoint.encode(),
+        part.checkpoint.encode(),
         whole.checkpoint.encode(),
     ]
 
@@ -152,8 +158,11 @@ def test_an_unsigned_objection_fails_the_command_and_stops_nothing(ledger, cosig
     agree(ledger, "x")
 
 
-def test_a_quicker_collector_is_no_rollback(ledger, cosigners):
+@pytest.mark.parametrize("serves", [True, False], ids=["its checkpoint", "none"])
+def test_a_quicker_collector_is_no_rollback(ledger, cosigners, serves):
     policy, cosigner = cosigners(ledger)
+    if not serves:
+        serving(cosigner, None)
 
     def overtaken(body):
         del cosigner.add_checkpoint
@@ -170,26 +179,26 @@ def test_the_background_collector_follows_the_log(ledger, cosigners):
     policy, _ = cosigners(ledger)
     with cosigning(ledger._session, policy, every=0.01):
         agree(ledger, "x")
-        end = time.monotonic() + 20
-        while not any(
-            note.startswith(ledger.checkpoint().encode())
-            for note in ledger._session.backend.cosigned()
-        ):
-            assert time.monotonic() < end
-            time.sleep(0.01)
+        now, cosigned = ledger.checkpoint().encode(), ledger._session.backend.cosigned
+        eventually(lambda: any(note.startswith(now) for note in cosigned()))
 
 
-def test_a_server_collects_cosignatures_and_shows_them_to_auditors(ledger, cosigners, tmp_path):
-    policy, _ = cosigners(ledger)
-    keys, end = tmp_path / "ledger-keys", time.monotonic() + 20
-    with (
-        ServerProcess(tmp_path / "ledger", keys, "--cosigners", policy) as server,
-        Ledger(server.url, keys=keys) as remote,
-    ):
-        while not remote._session.backend.cosigned():
-            assert time.monotonic() < end
-            time.sleep(0.01)
-        remote.verify(trust=policy)
+def test_a_server_collects_cosignatures_and_shows_them_to_auditors(
+    ledger, cosigners, cli, tmp_path, monkeypatch
+):
+    require_server()
+    from cowitness.interfaces.http.server import Server
+
+    def audit(server):
+        server.run = partial(run, server)
+        with running(server), Ledger(server.url, keys=tmp_path / "ledger-keys") as remote:
+            eventually(remote._session.backend.cosigned)
+            assert remote.verify(trust=policy).cosigned == size(ledger)
+
+    (policy, _), run = cosigners(ledger), Server.run
+    monkeypatch.setattr(Server, "run", audit)
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    cli("serve --ledger ledger --port 0 --cosigners", policy)
 
 
 def test_policies_that_cannot_serve_are_refused(ledger, tmp_path, cosigners):
@@ -235,20 +244,6 @@ def test_a_rollback_stays_suspected_however_the_log_grows(tmp_path, cosigners, s
         serving(cosigner, last)
         with raises("rollback"):
             two.cosign(policy)
-
-
-def test_a_quicker_collector_is_recognised_without_a_served_checkpoint(ledger, cosigners):
-    policy, cosigner = cosigners(ledger)
-    serving(cosigner, None)
-
-    def overtaken(body):
-        del cosigner.add_checkpoint
-        agree(ledger, "x")
-        ledger.cosign(policy)
-        return cosigner.add_checkpoint(body)
-
-    cosigner.add_checkpoint = overtaken
-    assert [each.code for each in ledger.cosign(policy).failures] == ["overtaken"]
 
 
 def test_an_ml_dsa_cosigner_counts_in_rounds_audits_and_exports(ledger, cosigners, tmp_path):

@@ -108,19 +108,23 @@ def racing(request, ledger, monkeypatch):
     return reader
 
 
+READS = {
+    "status": lambda reader: [reader.status("x")],
+    "wait": lambda reader: [reader.wait("x", 1)],
+    "events": lambda reader: reader.events(),
+    "history": lambda reader: reader.history("x"),
+    "explain": lambda reader: reader.explain("x"),
+}
+locally = pytest.mark.parametrize("racing", ["local"], indirect=True)
+
+
 @pytest.mark.parametrize(
-    "read",
-    [
-        lambda reader: [reader.status("x")],
-        lambda reader: [reader.wait("x", 1)],
-        lambda reader: reader.events(),
-        lambda reader: reader.history("x"),
-        lambda reader: reader.explain("x"),
-    ],
-    ids=["status", "wait", "events", "history", "explain"],
+    ("racing", "read"),
+    [("remote", "events"), *(("local", each) for each in READS)],
+    indirect=["racing"],
 )
 def test_a_read_that_races_an_erasure_gives_what_a_later_one_does(racing, read):
-    assert list(read(racing)) == list(read(racing))
+    assert list(READS[read](racing)) == list(READS[read](racing))
     assert racing.status("x").erased
 
 
@@ -129,18 +133,21 @@ def test_the_gate_refuses_what_is_erased_under_it(racing):
         racing.authorise("x", action="page", arguments=[1], policy="majority", by="actor")
 
 
+@locally
 def test_evidence_that_is_erased_while_it_is_read_is_not_called_missing(racing):
     (digest,) = racing._session.event("x").state.words["a"][0].record.files
     with raises("erased"):
         racing.evidence("x", digest)
 
 
+@locally
 def test_a_proof_that_races_an_erasure_can_be_made_again(racing):
     with raises("erased-meanwhile"):
         racing.prove("x")
     assert SECRET.encode() not in racing.prove("x")
 
 
+@locally
 def test_testimony_that_races_an_erasure_is_refused_as_erased(racing):
     with raises("erased"), racing.batch() as batch:
         batch.attest("x", {"who": SECRET}, by="c")

@@ -1,26 +1,13 @@
 import shutil
 
-import pytest
-
 from cowitness.ledger import Ledger
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey
 from cowitness.signing.notes import Note, VerifierKey
-from tests.operations.scenes import agree, copy_keys, size, start
+from tests.operations.scenes import agree, copy_keys, size
 from tests.support import raises
 
 UP, DOWN = {"status": "up"}, {"status": "down"}
-
-
-@pytest.fixture
-def keys(tmp_path):
-    return tmp_path / "keys"
-
-
-@pytest.fixture
-def ledger(database, keys):
-    with start(database, keys) as made:
-        yield made
 
 
 def test_a_rotated_key_carries_on_in_open_events_and_the_old_one_is_dead(ledger):
@@ -39,9 +26,9 @@ def test_a_rotated_key_carries_on_in_open_events_and_the_old_one_is_dead(ledger)
     ledger.verify()
 
 
-def test_the_ledgers_first_key_vouches_for_all_that_follow(ledger, database, keys):
+def test_the_ledgers_first_key_vouches_for_all_that_follow(ledger, keys, tmp_path):
     first, before = ledger.key(), agree(ledger, "x")
-    with Ledger(database, keys=keys) as other:
+    with Ledger(tmp_path / "ledger", keys=keys) as other:
         agree(other, "y")
         ledger.rotate("ledger")
         both = agree(other, "z").checkpoint.encode()
@@ -49,15 +36,13 @@ def test_the_ledgers_first_key_vouches_for_all_that_follow(ledger, database, key
         assert Checkpoint.open(both, VerifierKey.parse(key)).size == size(ledger)
 
     (keys / "ledger" / f"{VerifierKey.parse(first).key.raw[:8].hex()}.pem").unlink()
-    with Ledger(database, keys=keys) as later:
+    with Ledger(tmp_path / "ledger", keys=keys) as later:
         assert len(Note.parse(agree(later, "w").checkpoint.encode()).signatures) == 1
         later.verify(trust=first, since=before.checkpoint)
 
 
-def test_a_server_without_the_new_key_writes_nothing_until_it_has_it(
-    ledger, database, keys, tmp_path
-):
-    with Ledger(database, keys=copy_keys(keys, tmp_path / "other")) as other:
+def test_a_server_without_the_new_key_writes_nothing_until_it_has_it(ledger, keys, tmp_path):
+    with Ledger(tmp_path / "ledger", keys=copy_keys(keys, tmp_path / "other")) as other:
         agree(other, "x")
         ledger.rotate("ledger")
         with raises("no-private-key"):
@@ -103,10 +88,10 @@ def test_a_compromise_undoes_the_verdicts_that_the_key_swayed(ledger):
 
 def test_manifests_and_enrolments_by_a_compromised_key_stand(ledger):
     ledger.enroll("deputy", roles=["admin", "opener"])
-    ledger.enroll("d", by="deputy")
-    ledger.open("x", ["a", "d"], by="deputy")
+    ledger.enroll("f", by="deputy")
+    ledger.open("x", ["a", "f"], by="deputy")
     ledger.revoke("deputy", reason="Leaked.", since=0)
-    for name in "ad":
+    for name in "af":
         ledger.attest("x", UP, by=name)
     assert ledger.status("x").claim == UP
     ledger.verify()
@@ -124,3 +109,8 @@ def test_a_key_that_an_admin_replaced_counts_only_in_later_events(ledger):
     agree(ledger, "later")
     assert ledger.status("later").claim == DOWN
     ledger.verify()
+
+
+def test_an_update_says_which_roles_it_took_away(ledger, cli):
+    assert "a is no longer: witness." in cli("enroll a --update --role opener --ledger ledger").err
+    assert not cli("enroll a --update --role opener --role actor --ledger ledger").err

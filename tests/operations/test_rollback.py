@@ -19,11 +19,6 @@ ACTION = {"action": "refund", "policy": "majority", "by": "actor"}
 
 
 @pytest.fixture
-def keys(tmp_path):
-    return tmp_path / "ledger-keys"
-
-
-@pytest.fixture
 def reopen(tmp_path, keys):
     """Opens a copy of a backup, as if its file had been put back by hand."""
     places = (tmp_path / f"copy{n}" for n in count())

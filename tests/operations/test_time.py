@@ -21,12 +21,8 @@ def clock(monkeypatch):
 
 
 @pytest.fixture
-def keys(tmp_path):
-    return tmp_path / "keys"
-
-
-@pytest.fixture
-def ledger(database, keys):
+def either(database, keys):
+    """A ledger on each kind of database, for what they do differently."""
     with start(database, keys) as made:
         yield made
 
@@ -87,8 +83,8 @@ def test_the_time_stands_still_for_a_small_lead_and_a_larger_one_is_waited_out(l
     assert not ledger.verify().notes
 
 
-def test_accepting_the_logs_time_makes_deadlines_work_again(ledger, clock, cli, database, keys):
-    where = ("--ledger", database, "--keys", keys)
+def test_accepting_the_logs_time_makes_deadlines_work_again(either, clock, cli, database, keys):
+    ledger, where = either, ("--ledger", database, "--keys", keys)
     agree(ledger, "acted")
     ledger.authorise("acted", action="page", policy="majority", by="a")
     assert not cli("clock --accept --json", *where).json["accepted"]
@@ -167,26 +163,26 @@ def test_a_backup_and_a_successor_bring_back_true_dates(ledger, clock, keys, tmp
         assert agree(restored, "x").time < datetime.now(UTC) + timedelta(minutes=1)
 
 
-def test_a_server_says_that_its_clock_is_behind(ledger, clock, database, keys, caplog):
+def test_a_server_says_that_its_clock_is_behind(ledger, clock, keys, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("cowitness.interfaces.http.service._SWEEP_SECONDS", 0.01)
     write_ahead(ledger, clock)
-    with Serving(database, keys) as server:
+    with Serving(tmp_path / "ledger", keys) as server:
         with raises("clock-behind"):
             server.client().open("x", ["a"])
         eventually(lambda: "after the ledger's clock" in caplog.text)
 
 
-def test_reading_a_settled_event_writes_nothing(ledger, clock, database, keys):
+def test_reading_a_settled_event_writes_nothing(ledger, clock, server):
     ledger.open("x", ["a", "b", "c"], deadline=60)
     for name in "ab":
         ledger.attest("x", DOWN, by=name)
     before = ledger.checkpoint()
     assert not ledger.status("x").deadline_passed
     clock.advance(61)
-    with Serving(database, keys) as server:
-        for reader in (ledger, server.client()):
-            assert reader.status("x").deadline_passed
-            reader.history("x"), reader.explain("x"), reader.wait("x", 0)
-            list(reader.events()), list(reader.disputes())
+    for reader in (ledger, server.client()):
+        assert reader.status("x").deadline_passed
+        reader.history("x"), reader.explain("x"), reader.wait("x", 0)
+        list(reader.events()), list(reader.disputes())
     assert ledger.checkpoint() == before
     ledger.attest("x", {"status": "up"}, by="c")
     assert ledger.status("x").witnesses[2].state == "late"
@@ -205,7 +201,8 @@ def test_no_read_writes_into_a_backup(ledger, clock, cli, keys, tmp_path):
     assert ledger.rollbacks() == []
 
 
-def test_a_read_answers_when_nothing_can_be_written(ledger, clock, caplog):
+def test_a_read_answers_when_nothing_can_be_written(either, clock, caplog):
+    ledger = either
     ledger.open("x", ["a", "b"], deadline=60)
     store = ledger._session.backend.store
     with store.writing() as transaction:

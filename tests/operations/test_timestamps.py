@@ -20,10 +20,11 @@ from cowitness.signing.notes import VerifierKey
 from cowitness.signing.trust import Trust
 from cowitness.storage import timestamps
 from cowitness.storage.timestamps import Label, Timestamps
+from tests.formats.example import LOG
 from tests.operations.authority import Authority
 from tests.operations.scenes import agree, copy_keys, size, start
 from tests.serving import running
-from tests.support import raises
+from tests.support import LONG, raises
 
 MINUTE = 60 * 10**6
 HOUR, DAY = 60 * MINUTE, 1440 * MINUTE
@@ -272,15 +273,16 @@ def test_an_idle_log_keeps_its_first_and_last():
 
 
 def test_years_of_timestamps_stay_few_and_no_bound_loosens_by_over_a_period():
+    days = 3 * 365 if LONG else 200
     chance, every, kept, entries = random.Random(1), [], set(), 1
-    for step in range(3 * 365 * 48):
+    for step in range(days * 48):
         entries += chance.random() < 0.7
         every.append(Label(step * 30 * MINUTE + chance.randrange(MINUTE), entries, "a"))
     for first in range(0, len(every), 2000):
         kept.update(some := every[first : first + 2000])
         kept -= needless(kept, end := some[-1].time)
-    assert len(kept) <= 2 * (48 + 100 * 24 + 3 * 365)
-    for label in chance.sample(every, 200):
+    assert len(kept) <= 2 * (48 + 100 * 24 + days)
+    for label in chance.sample(every, 200 if LONG else 50):
         age = end - label.time
         period = MINUTE if age < DAY else HOUR if age < 100 * DAY else DAY
         assert any(k.size >= label.size and k.time <= label.time + period for k in kept)
@@ -298,9 +300,9 @@ def test_years_of_timestamps_stay_few_and_no_bound_loosens_by_over_a_period():
         ("-----BEGIN CERTIFICATE-----\nAAAA", "whole certificate"),
     ],
 )
-def test_a_trust_file_that_is_wrong_about_time_says_how(ledger, more, why):
+def test_a_trust_file_that_is_wrong_about_time_says_how(more, why):
     with raises("bad-trust") as refused:
-        Trust.parse(f"{ledger.key()}\n{more}")
+        Trust.parse(f"{LOG}\n{more}")
     assert why in refused.value.message
 
 

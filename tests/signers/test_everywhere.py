@@ -4,7 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cowitness.ledger import Ledger, Unavailable
+from cowitness.ledger import Unavailable
 from cowitness.ledger.cosigning.cosigner import Cosigner
 from cowitness.ledger.remote import transport
 from cowitness.signing import PrivateKey
@@ -68,7 +68,8 @@ def test_a_server_follows_a_rotation_answers_503_and_recovers(
     with Serving(tmp_path / "ledger", tmp_path / "ledger-keys") as server:
         settings(f"ledger={holder.new('ledger')}")
         ledger.rotate("ledger")
-        client = server.client()
+        ledger.rotate("a", key=(own := holder.new("a")))
+        client = server.client(signers={"a": own})
         client.attest("e", {"up": True}, by="a")
         before = ledger.checkpoint()
 
@@ -83,17 +84,8 @@ def test_a_server_follows_a_rotation_answers_503_and_recovers(
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda name: client.attest("e", {"up": True}, by=name), "bcde"))
-        assert client.status("e").claim == {"up": True}
+        assert client.status("e", by="a").claim == {"up": True}
     ledger.verify()
-
-
-def test_a_client_signs_through_a_server(holder, ledger, server, tmp_path):
-    signer = holder.new("far")
-    ledger.enroll("far", key=signer)
-    ledger.open("e", ["far"])
-    with Ledger(server.url, keys=tmp_path / "none", by="far", signers={"far": signer}) as remote:
-        remote.attest("e", {"up": True})
-        assert remote.status("e").claim == {"up": True}
 
 
 def test_a_cosigner_s_key_gets_a_memory_only_once(holder, cli, settings, tmp_path):

@@ -56,22 +56,19 @@ def unplugged(message):
 
 
 @pytest.mark.parametrize("name", ["ledger", "a"])
-@pytest.mark.parametrize(
-    ("sign", "code"),
-    [
+def test_a_signer_that_fails_or_lies_writes_nothing(keyless, signers, name):
+    before = keyless.checkpoint()
+    for sign, code in [
         (unplugged, "signer-failed"),
         (PrivateKey.generate().sign, "wrong-signer"),
         (lambda message: "text", "wrong-signer"),
         (lambda message: b"", "wrong-signer"),
-    ],
-)
-def test_a_signer_that_fails_or_lies_writes_nothing(keyless, signers, name, sign, code):
-    before = keyless.checkpoint()
-    signers[name].sign = sign
-    with raises(code, Unavailable) as caught:
-        keyless.attest("e", {"up": True}, by="a")
-    assert f"'{name}'" in caught.value.message
-    assert keyless.checkpoint() == before
+    ]:
+        signers[name].sign = sign
+        with raises(code, Unavailable) as caught:
+            keyless.attest("e", {"up": True}, by="a")
+        assert f"'{name}'" in caught.value.message
+        assert keyless.checkpoint() == before
 
     signers[name].sign = signers[name].key.sign
     assert not keyless.attest("e", {"up": True}, by="a").repeated
