@@ -11,6 +11,7 @@ from cowitness.ledger import Ledger
 from tests.examples.systemd import Machine
 from tests.notify.receivers import SECRET, Receiver, escalate
 from tests.serving import Serving, require_server
+from tests.signers.holders import Token
 from tests.support import absent, raises
 
 
@@ -103,6 +104,23 @@ def test_the_server_signs_with_its_credential_and_notices_a_restored_database(si
     assert list(site.state.glob("cowitness-server/**/*.latest"))
 
 
+@pytest.mark.slow
+def test_the_server_signs_with_a_token_whose_pin_is_a_credential(machine, tmp_path, monkeypatch):
+    require_server()
+    signer, keys = Token(tmp_path, monkeypatch).new("ledger"), tmp_path / "keys"
+    Ledger.init(machine.state / "cowitness/ledger", keys=keys, signers={"ledger": signer}).close()
+    machine.put("server/pin", os.environ["COWITNESS_PIN"])
+    pin = machine.root / "run/credentials/cowitness-server.service/secret_pin"
+    settings = f"SOFTHSM2_CONF={os.environ['SOFTHSM2_CONF']}\nOPTIONS=--port 0"
+    machine.put("server.env", f"COWITNESS_SIGNERS=ledger={signer}&pin-source={pin}\n{settings}")
+    with machine.started("cowitness-server") as server:
+        with Ledger(server.logged(r"Serving at (\S+)\n")[1], keys=keys) as client:
+            client.enroll("a")
+            assert client.verify().size == 2
+        server.stop()
+    assert not list(keys.glob("ledger/*.pem"))
+
+
 def test_the_notifier_sends_with_no_key_from_a_database_that_a_credential_names(
     machine, postgres, receiver, tmp_path
 ):
@@ -145,6 +163,7 @@ def test_a_witness_answers_and_when_stopped_halfway_signs_nothing(site, tmp_path
     assert list(site.state.glob("private/cowitness-witness-a/**/@servers/*"))
 
 
+@pytest.mark.slow
 def test_the_audit_passes_then_fails_on_a_rollback_and_someone_is_told(site, receiver, tmp_path):
     def audit():
         with Serving(site.database, tmp_path / "operator") as server:
@@ -157,6 +176,15 @@ def test_the_audit_passes_then_fails_on_a_rollback_and_someone_is_told(site, rec
         ledger.open("e", ["a"])
     code, journal = audit()
     assert (code, journal.startswith("No fault found")) == (0, True), journal
+
+    receiver.gate.clear()  # as a server that hangs
+    site.put("audit.env", f"COWITNESS_LEDGER=http://{receiver.address}\nOPTIONS=--as auditor")
+    with site.started("cowitness-audit") as hung:
+        hung.until(lambda: receiver.requests)
+        hung.process.terminate()
+        assert hung.process.wait(60), "an audit that is stopped has not passed"
+    receiver.requests.clear()
+    receiver.gate.set()
 
     roll_back(site, tmp_path / "backup")
     code, journal = audit()
