@@ -43,7 +43,7 @@ function form({ event, action, authorisation, state, releasable, review }, perso
 
 export function actionCard(action, person, { linked = true } = {}) {
   const basis = action.receipt ? `the verdict at entry ${action.receipt}` : "its own recollection";
-  const { barred, releasable, review } = action;
+  const { barred, releasable, review, discounted_approvers: discounted } = action;
   return h(
     "li",
     {},
@@ -59,12 +59,13 @@ export function actionCard(action, person, { linked = true } = {}) {
       linked && ["Event", eventLink(action.event)],
       ["Started", ago(action.time), " by ", name(action.by), `, on ${basis}`],
       action.approvers.length > 0 && ["Approved by", names(action.approvers)],
+      discounted.length > 0 && ["Key revoked", names(discounted), ", whose approval is void"],
       action.ref && ["Reference", name(action.ref)],
       action.arguments !== null && ["Arguments", json(action.arguments)],
       action.result !== null && ["Result", json(action.result)],
     ]),
     (releasable || review) &&
-      (barred ? quiet(`You cannot sign for it: ${barred}.`) : form(action, person)),
+      (barred ? quiet(`You cannot sign for it. ${barred}`) : form(action, person)),
     action.needs_upgrade &&
       quiet(
         "It stays listed: marking it as reviewed needs ",

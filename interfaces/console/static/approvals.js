@@ -16,7 +16,7 @@ function form({ event, action, request, needed, approvals, denials }, person) {
   const then = last ? "it may start at once" : "it still waits for others";
   return cardForm({
     key: request,
-    summary: among([...approvals, ...denials]) ? "Change your answer…" : "Answer…",
+    summary: among([...approvals, ...denials]) ? "Change your answer…" : "Approve or deny…",
     label: `Answer to ${action} on ${event}`,
     person,
     options: [
@@ -24,7 +24,10 @@ function form({ event, action, request, needed, approvals, denials }, person) {
       !among(denials) && option("deny", h("b", {}, "Deny"), ": blocked, whatever its arguments"),
       among([...approvals, ...denials]) && option("withdraw", h("b", {}, "Withdraw your answer")),
     ],
-    sign: (answer, reason) => post("answer", { event, action, request, answer, reason }),
+    sign: async (answer, reason) => ({
+      ...(await post("answer", { event, action, request, answer, reason })),
+      note: { approve: `You approved it: ${then}.`, deny: "You denied it." }[answer],
+    }),
   });
 }
 
@@ -47,13 +50,13 @@ export function requestCard(request, person, { linked = true } = {}) {
       ["Arguments", request.arguments === null ? "None" : json(request.arguments)],
       ["On the claim", json(request.claim)],
       request.when.length > 0 && ["Conditions", h("code", {}, request.when.join(" and "))],
-      request.ref && ["Reference", name(request.ref)],
+      request.ref && ["Asked in", name(request.ref), "; the run may have another ref"],
       request.idempotent && ["Retries", "It may be tried again until it is done."],
       ["May answer", approvers ? names(approvers) : "The event's resolvers"],
       ...approvals.map(answer("Approved")),
       ...denials.map(answer("Denied")),
     ]),
-    barred ? quiet(`You cannot answer it: ${barred}.`) : form(request, person),
+    barred ? quiet(`You cannot answer it. ${barred}`) : form(request, person),
   );
 }
 

@@ -141,7 +141,7 @@ function whatChanged(before, now) {
 
 function ruling({ status, comparison, barred }, person, signed) {
   if (status.closed) return null;
-  if (barred) return halted(status) && quiet(`You cannot rule on this: ${barred}.`);
+  if (barred) return halted(status) && quiet(`You cannot rule on this. ${barred}`);
   const form = rulingForm(status, comparison, person, signed);
   const folded = (text) => h("details", {}, h("summary", {}, text), form);
   if (status.unfinished_rulings.some((each) => each.current && each.by === person.name)) {

@@ -13,6 +13,11 @@ const SHOWN = [
   ["Pending events", { show: "all", verdict: "PENDING" }],
   ["All events", { show: "all" }],
 ];
+const ELSEWHERE = [
+  ["approvals", "#/approvals", "Answer the requests that wait for approval"],
+  ["actions", "#/actions", "Check the actions that need a second look"],
+  ["conflicts", "#/memory", "Settle the conflicts in shared memory"],
+];
 
 function row({ event, opened, directive, fields, half_ruled: halfRuled }) {
   const rest = fields.length > FIELDS_NAMED && ` and ${fields.length - FIELDS_NAMED} more`;
@@ -62,7 +67,8 @@ export function markCurrent() {
 export function inboxView() {
   const heading = h("h1", { tabindex: "-1" }, "Disputes");
   const hint = h("p", { class: "quiet" });
-  const showOverview = ({ disputes: { count, more } }) => {
+  const others = h("ul");
+  const showOverview = ({ disputes: { count, more }, ...overview }) => {
     redraw(heading, [count, more], () => {
       if (count === 0) return "No dispute is open";
       const many = `${more ? "Over " : ""}${count} disputes wait`;
@@ -71,8 +77,12 @@ export function inboxView() {
     redraw(hint, count > 0, (any) =>
       any ? "Choose one to compare its claims." : "New ones appear here as they come.",
     );
+    const waiting = ELSEWHERE.filter(([list]) => overview[list].count > 0);
+    redraw(others, waiting, () =>
+      waiting.map(([, href, text]) => h("li", {}, h("a", { href }, text))),
+    );
   };
-  const element = h("article", { class: "idle" }, heading, hint);
+  const element = h("article", { class: "idle" }, heading, hint, others);
   return { title: "Disputes", element, showOverview };
 }
 

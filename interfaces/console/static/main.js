@@ -34,9 +34,10 @@ let overview = null;
 
 // The lists have a watch of their own: a long inbox must not hold up the event on screen.
 const listWatch = new Watch(async () => {
-  const before = overview?.disputes.count;
+  const before = overview;
   overview = await get("overview");
-  if (overview.disputes.count > before) announce("A dispute came in.");
+  if (overview.disputes.count > before?.disputes.count) announce("A dispute came in.");
+  if (overview.approvals.count > before?.approvals.count) announce("A request came in.");
   drawOverview();
   if (!byId("inbox").hidden) await readInbox();
 });
@@ -91,7 +92,9 @@ function drawOverview() {
     const tone = id === "disputes" ? "bad" : "warn";
     count(`${id}-count`, spelled(waiting), waiting.count ? tone : "");
   }
-  const waiting = disputes.count ? `(${spelled(disputes)}) ` : "";
+  // Both hold up an agent, so a tab in the background tells of both.
+  const both = { count: disputes.count + approvals.count, more: disputes.more || approvals.more };
+  const waiting = both.count ? `(${spelled(both)}) ` : "";
   document.title = plain(`${waiting}${view.title} · cowitness`);
   view.showOverview?.(overview);
 }
