@@ -9,6 +9,7 @@ from typing import Any
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.interfaces.console.differences import excerpt, leaves, marked_value, spelled
 from cowitness.interfaces.console.excerpts import Excerpts
+from cowitness.ledger.results.briefs import letter
 from cowitness.ledger.results.explain import Step
 from cowitness.ledger.results.views import Said, Status
 
@@ -41,7 +42,7 @@ class Comparison:
                     self._aside.append((speaker.name, said))
         last = self._briefs[max(self._briefs)] if self._briefs else {}
         self._labels = {key: label for label, key in last.items()}
-        free = (label for label in map(_letter, count()) if label not in last)
+        free = (label for label in map(letter, count()) if label not in last)
         self._labels |= {key: next(free) for key in self._backers if key not in self._labels}
         self._keys = [key for key in self._labels if key in self._backers]
         self._claims: list[Json] = [json.loads(key) for key in self._keys]
@@ -177,8 +178,3 @@ def _gist(rows: list[Json], at: int) -> list[str]:
             rivals = [next((text for text in texts if text != texts[at]), "")]
         parts |= dict.fromkeys(f"{row['path']}: {excerpt(texts[at], rival)}" for rival in rivals)
     return list(parts)
-
-
-def _letter(place: int) -> str:
-    more, letter = divmod(place, 26)
-    return (_letter(more - 1) if more else "") + chr(ord("A") + letter)

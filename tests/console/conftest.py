@@ -35,11 +35,6 @@ def expect(browser):
     return expect
 
 
-@pytest.fixture(autouse=True)
-def no_models(monkeypatch):
-    monkeypatch.setenv("COWITNESS_DETECTOR", "rules")
-
-
 @pytest.fixture
 def serve(ledger):
     """Starts a console, by default the resolver's."""

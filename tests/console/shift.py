@@ -29,7 +29,7 @@ def log(line_46):
     return Evidence(data="\n".join(lines).encode(), name="db.log")
 
 
-def prepare(ledger, older=51):
+def prepare(ledger, older=0):
     ledger.enroll("lead", roles=["resolver", "auditor"], human=True)
     ledger.add_policy(OUTAGE)
     with ledger.batch() as batch:

@@ -176,7 +176,7 @@ def test_rooms_are_counted_and_searched_and_an_auditor_gets_no_form(ledger, serv
 def test_the_audit_says_what_it_covers_and_when_it_fails(ledger, serve, visit, expect, tmp_path):
     dispute(ledger)
     page = visit("e", server=serve("admin"))
-    expect(page.get_by_text("you do not hold the resolver role")).to_be_visible()
+    expect(page.get_by_text("'admin' does not hold the role resolver")).to_be_visible()
     page.get_by_role("link", name="Audit not run").click()
     page.get_by_role("button", name="Audit the whole log").click()
     expect(page.get_by_role("link", name="Audit passed, but…")).to_be_visible()

@@ -10,8 +10,10 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.console import api
 from cowitness.ledger import Evidence, Ledger, Refused
+from cowitness.ledger.verbs.base import session_of
 from tests.console.conftest import Caller, dispute
-from tests.support import COWITNESS, enroll_cast
+from tests.console.shift import prepare
+from tests.support import COWITNESS, enroll_cast, raises
 
 
 @pytest.fixture
@@ -108,6 +110,41 @@ def test_a_release_is_of_the_attempt_that_was_seen(ledger, caller):
     assert release(second) == (409, "stale")
 
 
+@pytest.mark.parametrize("signed", ["release", "review", "overruling"])
+def test_what_changes_just_after_the_consoles_check_is_not_signed(signed, ledger, monkeypatch):
+    def run():
+        with ledger.gate("e", action="go", policy="majority", allow_single=True, by="actor"):
+            pass
+
+    def rule(number):
+        return ledger.resolve("e", claim={"n": number}, reason="so", replace=True, by="other")
+
+    def read_and_then_change(*asked):
+        monkeypatch.delattr(session, "event")
+        loaded = session.event(*asked)
+        if signed == "release":
+            ledger.release("e", "go", reason="again", by="other")
+            run()
+        else:
+            rule(3)
+        return loaded
+
+    ledger.enroll("other", roles=["resolver"], human=True)
+    ledger.open("e", "a")
+    ledger.attest("e", {"n": 1}, by="a")
+    run()
+    ruled, console, session = rule(2), api.ConsoleApi(ledger, "resolver"), session_of(ledger)
+    (row,), seen = console.actions("all")["items"], ledger.status("e").seen
+    sign = {
+        "release": lambda: console.release("e", "go", row["authorisation"], "why", done=True),
+        "review": lambda: console.review("e", "go", row["review"], "why"),
+        "overruling": lambda: console.resolve("e", seen, "why", void=True, replaces=ruled.index),
+    }[signed]
+    monkeypatch.setattr(session, "event", read_and_then_change)
+    with raises("stale"):
+        sign()
+
+
 def test_counting_stops_and_says_so(ledger, caller, monkeypatch):
     monkeypatch.setattr(api, "COUNTED", 2)
     for event, counted in zip("xyz", [(1, False), (2, False), (2, True)], strict=True):
@@ -129,10 +166,10 @@ def test_a_person_whom_the_policy_bars_is_told_why(ledger):
     ledger.enroll("unlisted", roles=["resolver", "auditor"], human=True)
     ledger.add_policy(ConsensusPolicy(name="p", resolvers=["party", "resolver"], rulings_needed=2))
     ledger.open("e", ["a", "party"], policy="p")
-    for name, why in (("party", "speak in it"), ("unlisted", "does not list you")):
-        assert why in api.ConsoleApi(ledger, name).event("e")["barred"]
-        with pytest.raises(Refused):
+    for name, why in (("party", "speaks in it"), ("unlisted", "does not permit")):
+        with pytest.raises(Refused, match=why) as refusal:
             ledger.resolve("e", void=True, reason="why", by=name)
+        assert api.ConsoleApi(ledger, name).event("e")["barred"] == refusal.value.message
     assert api.ConsoleApi(ledger, "resolver").event("e")["barred"] is None
 
 
@@ -172,7 +209,7 @@ def test_the_command_fails_early_without_the_person_or_their_key(ledger, cli):
     assert "no-private-key" in cli("console --as resolver --ledger ledger --keys k", code=2).err
 
 
-def test_the_command_on_a_server_with_only_the_persons_key(ledger, tmp_path):
+def test_the_command_on_a_server_with_only_the_persons_key(ledger, server, tmp_path):
     dispute(ledger)
     ledger.enroll("on-call", roles=["resolver", "auditor"], human=True)
     shutil.copytree(tmp_path / "ledger-keys/on-call", tmp_path / "own/on-call")
@@ -187,8 +224,7 @@ def test_the_command_on_a_server_with_only_the_persons_key(ledger, tmp_path):
 
         for descriptor in (keyboard, terminal):
             stack.callback(os.close, descriptor)
-        url = next(start("serve", "--port", "0", "--ledger", tmp_path / "ledger"))
-        where = ["--ledger", url, "--keys", tmp_path / "own"]
+        where = ["--ledger", server.url, "--keys", tmp_path / "own"]
         links = start("console", "--as", "on-call", *where, stdin=terminal)
         Caller(next(links)).sign_in()
         os.write(keyboard, b"\n")
@@ -203,3 +239,39 @@ def test_the_command_on_a_server_with_only_the_persons_key(ledger, tmp_path):
         assert (report["scope"], report["size"]) == ("server", head["size"])
     status = ledger.status("e")
     assert (status.ruling.by, status.claim) == ("on-call", {"state": "down"})
+
+
+def test_a_shift_reads_and_signs_the_same_through_a_server(ledger, server):
+    here, there = (
+        api.ConsoleApi(each, "resolver") for each in (prepare(ledger), server.client("resolver"))
+    )
+
+    def read(console):
+        return {
+            "overview": console.overview(),
+            "settled": console.events("all", verdict="CONSENSUS_REACHED", labels="service=asked"),
+            "disputes": console.events(),
+            "event": console.event("eu/swap", "yes"),
+            "preview": console.preview("eu/swap", '{"lag": 1}'),
+            "actions": console.actions("superseded"),
+            "approvals": console.approvals(),
+            "conflicts": console.conflicts(),
+            "room": [console.room("pilot"), console.room("pilot", "links")],
+            "recalled": console.recall("canteen"),
+            "witnesses": console.witnesses(),
+        }
+
+    shown = read(there)
+    assert shown == read(here)
+    (request,), (conflict,) = shown["approvals"]["items"], shown["conflicts"]["items"]
+    mail, refund = shown["actions"]["items"]
+    there.resolve("eu/swap", shown["event"]["status"]["seen"], "why", accept="a")
+    there.answer("asked", "failover", request["request"], "deny", "why")
+    there.review("acted", "mail", mail["review"], "why")
+    there.release("acted", "refund", refund["authorisation"], "why", True, refund["review"])
+    there.keep(conflict["id"], conflict["memories"][0]["id"], "why")
+    there.deprecate(conflict["memories"][0]["id"], "why")
+    after = read(there)
+    assert after == read(here)
+    waiting = [after["overview"][each]["count"] for each in ("approvals", "actions", "conflicts")]
+    assert (waiting, ledger.status("eu/swap").ruling.accepts) == ([0, 0, 0], "a")

@@ -1,27 +1,28 @@
-"""A shift in the console, on one shared ledger: on SQLite, and through a server on PostgreSQL."""
+"""A shift in the console, on one shared ledger."""
 
 import threading
-from contextlib import ExitStack
 from importlib.util import find_spec
 
 import pytest
 
+from cowitness.interfaces.console.calls import base
 from cowitness.ledger import Ledger
+from cowitness.ledger.verbs.base import session_of
 from cowitness.memory import SharedMemory
 from tests.console.conftest import poll, sign
 from tests.console.shift import prepare
-from tests.serving import Serving
 from tests.support import absent, enroll_cast
 
+BY_LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
+"""The rules whose result a width or a colour scheme can change."""
 
-@pytest.fixture(scope="module", params=["sqlite", "server"])
-def ledger(request, tmp_path_factory):
-    folder, served = tmp_path_factory.mktemp("shift"), request.param == "server"
-    where = request.getfixturevalue("postgres").new_database() if served else folder / "ledger"
-    with ExitStack() as stack:
-        stack.enter_context(pytest.MonkeyPatch.context()).setenv("COWITNESS_DETECTOR", "rules")
-        made = prepare(enroll_cast(stack.enter_context(Ledger.init(where, keys=folder / "keys"))))
-        yield stack.enter_context(Serving(where, folder / "keys")).client() if served else made
+
+@pytest.fixture(scope="module")
+def ledger(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(base, "PAGE", 4)
+        with Ledger.init(tmp_path_factory.mktemp("shift") / "ledger") as made:
+            yield prepare(enroll_cast(made), older=5)
 
 
 def answer(card, opener, choice=None):
@@ -37,10 +38,15 @@ def test_every_screen_passes_an_accessibility_check_and_fits(ledger, serve, visi
         absent("axe-playwright-python is not installed")
     from axe_playwright_python.sync_playwright import Axe
 
-    # One ledger is seen on a desktop in the light, and the other on a phone in the dark.
-    phone = not hasattr(ledger._session.backend, "store")
-    size = {"width": 360 if phone else 1280, "height": 800}
-    page = visit(server=serve("lead"), viewport=size, color_scheme="dark" if phone else "light")
+    def check(place, width, scheme, rules=None):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
+        options = {"resultTypes": ["violations"]} | ({"runOnly": rules} if rules else {})
+        assert page.evaluate("asked => axe.run(asked)", options)["violations"] == [], place
+        assert page.evaluate("document.documentElement.scrollWidth") == width, place
+
+    page = visit(server=serve("lead"))
+    page.evaluate(Axe().axe_script)
     for place, text in {
         "event/eu/swap": "10:00:46",
         "event/form": "Timeline",
@@ -55,9 +61,8 @@ def test_every_screen_passes_an_accessibility_check_and_fits(ledger, serve, visi
         page.evaluate("place => location.hash = `#/${place}`", place)
         expect(page.get_by_role("main").get_by_text(text).first).to_be_visible()
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-        found = Axe().run(page)
-        assert found.violations_count == 0, (place, found.generate_report())
-        assert page.evaluate("document.documentElement.scrollWidth") == size["width"], place
+        check(place, 1280, "light")
+        check(place, 360, "dark", BY_LOOKS)
 
 
 def test_the_real_difference_leads_under_the_verifiers_letters(ledger, visit, expect):
@@ -119,14 +124,18 @@ def test_two_people_fill_in_a_form_and_approve(ledger, serve, visit, expect):
     agreed = {"error_rate": 0.071, "paged": True, "hosts": ["h1"]}
     assert ledger.status("form").claim == {**agreed, "primary": "db-3"}
 
-    for each in (page, second):
-        each.get_by_role("link", name="Approvals 1").click()
+    page.get_by_role("link", name="Disputes").first.click()
+    page.get_by_role("link", name="requests that wait for approval").click()
     card = page.get_by_role("list", name="Requests").get_by_role("listitem")
     expect(card).to_contain_text('{ "to": "db-2" }')
-    answer(card, "Answer…", "Approve")
+    answer(card, "Approve or deny…", "Approve")
+    expect(page.get_by_text("You approved it: it still waits for others.")).to_be_visible()
+    second.get_by_role("link", name="Approvals 1").click()
     card = second.get_by_role("list", name="Requests").get_by_role("listitem")
     expect(card).to_contain_text("Approvedresolver: checked")
-    answer(card, "Answer…", "Deny")
+    answer(card, "Approve or deny…", "Deny")
+    expect(second.get_by_text("You denied it.")).to_be_visible()
+    poll(page)
     expect(page.get_by_role("link", name="Approvals 0")).to_be_visible()
     assert ledger.status("asked").requests[0].state == "denied"
 
@@ -179,11 +188,13 @@ def test_memory_is_browsed_settled_and_deprecated_and_follows_the_log(ledger, vi
     page.keyboard.press("Enter")
     expect(page.get_by_text("opens at noon")).to_be_visible()
     memory.erase(memory.recall("canteen").matched[0], reason="private")
+    poll(page)
     expect(page.get_by_text("opens at noon")).to_have_count(0)
 
 
 def test_a_hung_ledger_and_a_late_failure_are_told(ledger, visit, expect, monkeypatch):
-    page, backend, going = visit("old-0"), ledger._session.backend, threading.Event()
+    page, backend, going = visit("old-0"), session_of(ledger).backend, threading.Event()
+    page.clock.install()
     page.get_by_label("Accept Claim A").check()
     page.get_by_label("Reason").fill("too late")
     ledger.attest("old-0", {"state": "other"}, by="c")
@@ -192,6 +203,8 @@ def test_a_hung_ledger_and_a_late_failure_are_told(ledger, visit, expect, monkey
     try:
         page.get_by_role("form", name="Ruling").evaluate("form => form.requestSubmit()")
         expect(page.get_by_text("Signing…")).to_be_visible()
+        poll(page)
+        page.clock.fast_forward("07")
         expect(page.get_by_text("Not live.")).to_be_visible()
         expect(page.get_by_text("No answer yet.")).to_be_visible()
         page.get_by_role("link", name="Audit").click()

@@ -12,6 +12,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import AsyncLedger, Unavailable
 from cowitness.ledger.judging import Finding, Question
+from cowitness.ledger.remote import transport
 from cowitness.ledger.verbs.base import session_of
 from tests.disputes.forms import refunds
 from tests.disputes.scenes import RECEIVED, disputed, standing
@@ -112,7 +113,8 @@ def test_a_follower_is_woken(ledger, request, monkeypatch, remote, role, name, a
             assert answered.result().event == event
 
 
-def test_a_follower_outlasts_its_server(ledger, tmp_path, caplog):
+def test_a_follower_outlasts_its_server(ledger, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(transport, "RETRY_SECONDS", 0)
     place = tmp_path / "ledger", tmp_path / "ledger-keys"
     ledger.open("e", ["a", "b"])
     with Serving(*place) as first:

@@ -6,16 +6,16 @@ from typing import Literal
 
 from cowitness.consensus.events.state import EVENTS, IN_DOUBT, REQUESTED, SUPERSEDED
 from cowitness.consensus.format.model import Digest
-from cowitness.consensus.registry import Principal
 from cowitness.interfaces.console.calls.base import Calls, Json, filter_in
 from cowitness.interfaces.console.signers import why_not_answer, why_not_resolve
 from cowitness.ledger import Action, CowitnessError, Refused
-from cowitness.ledger.results.actions import actions_of, requests_of
+from cowitness.ledger.results.actions import actions_in, requests_of
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.views import ApprovalRequest
-from cowitness.signing.text import quoted
+from cowitness.ledger.verbs.actions import send_release, send_review
+from cowitness.signing.text import fold, quoted
 
 _LISTS = {"in_doubt": IN_DOUBT, "superseded": SUPERSEDED, "all": EVENTS}
 
@@ -29,12 +29,12 @@ class ActionCalls(Calls):
         def rows_of(loaded: LoadedEvent, contents: Contents) -> list[Json]:
             wanted = [
                 each
-                for each in reversed(actions_of(loaded.state, contents))
+                for each in reversed(actions_in(loaded, contents))
                 if (show != "in_doubt" or each.needs_person)
                 and (show != "superseded" or (each.superseded and not each.reviewed))
                 and search.covers(loaded.state.entries[each.authorisation].time)
             ]
-            return action_rows(loaded, wanted, self._person(loaded))
+            return action_rows(loaded, wanted, self._name)
 
         return self._page(_LISTS[show], search, start, rows_of)
 
@@ -42,7 +42,7 @@ class ActionCalls(Calls):
         def rows_of(loaded: LoadedEvent, contents: Contents) -> list[Json]:
             loaded.confirmed_decision(contents)
             waiting = [each for each in requests_of(loaded, contents) if each.state == "waiting"]
-            return request_rows(loaded, waiting, self._person(loaded))
+            return request_rows(loaded, waiting, self._name)
 
         if self._session.registry(self._name).rulebook == 1:
             return {"items": [], "next": None}
@@ -73,13 +73,11 @@ class ActionCalls(Calls):
         verdict: int | None = None,
     ) -> Json:
         """`seen` is the attempt that was shown, as `done` or not. With `verdict` it reviews too."""
-        state = self._session.event(event, self._name).state
-        if done and state.holder(action)[0] != seen:
+        loaded = self._as_shown(event, verdict)
+        last = loaded.state.held.get(fold(action))
+        if last is None or (last.authorisation.id, last.state == "done") != (seen, done):
             raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
-        if verdict is not None:
-            self._require_verdict(event, verdict)
-        attempt = None if done else seen
-        receipt = self._ledger.release(event, action, reason=reason, seen=attempt, by=self._name)
+        receipt = send_release(self._session, loaded, action, reason, self._name)
         if verdict is not None:
             # The release stands whatever becomes of this, and the action then stays listed.
             with suppress(CowitnessError):
@@ -88,15 +86,18 @@ class ActionCalls(Calls):
 
     def review(self, event: str, action: str, verdict: int, reason: str) -> Json:
         """`verdict` is the entry of the verdict that stood when the action was shown."""
-        self._require_verdict(event, verdict)
-        return self._ledger.review(event, action, reason=reason, by=self._name).to_json()
+        loaded = self._as_shown(event, verdict)
+        return send_review(self._session, loaded, action, reason, self._name).to_json()
 
-    def _require_verdict(self, event: str, verdict: int) -> None:
-        if _verdict_of(self._session.event(event, self._name)) != verdict:
+    def _as_shown(self, event: str, verdict: int | None) -> LoadedEvent:
+        """What is signed is drafted from this reading, and never from a later one."""
+        loaded = self._session.event(event, self._name)
+        if verdict not in (None, _verdict_of(loaded)):
             raise Refused("stale", "The verdict changed since you read it.", "Read it again.")
+        return loaded
 
 
-def action_rows(loaded: LoadedEvent, actions: Iterable[Action], person: Principal) -> list[Json]:
+def action_rows(loaded: LoadedEvent, actions: Iterable[Action], name: str) -> list[Json]:
     def row(action: Action) -> Json:
         unreviewed = action.superseded and not (action.reviewed or action.undone)
         holds = loaded.state.holder(action.action)[0] == action.authorisation
@@ -105,16 +106,14 @@ def action_rows(loaded: LoadedEvent, actions: Iterable[Action], person: Principa
             "releasable": action.needs_person or (unreviewed and holds),
             "review": _verdict_of(loaded) if unreviewed and upgraded else None,
             "needs_upgrade": unreviewed and not upgraded,
-            "barred": why_not_resolve(loaded, person),
+            "barred": why_not_resolve(loaded, name),
         }
 
     return list(map(row, actions))
 
 
-def request_rows(
-    loaded: LoadedEvent, requests: Iterable[ApprovalRequest], person: Principal
-) -> list[Json]:
-    return [each.to_json() | {"barred": why_not_answer(loaded, each, person)} for each in requests]
+def request_rows(loaded: LoadedEvent, requests: Iterable[ApprovalRequest], name: str) -> list[Json]:
+    return [each.to_json() | {"barred": why_not_answer(loaded, each, name)} for each in requests]
 
 
 def _verdict_of(loaded: LoadedEvent) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cowitness.consensus.registry import Principal
 from cowitness.ledger import InvalidInput, Ledger
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
@@ -19,9 +18,6 @@ _FILTERS = ("prefix", "since", "until", "witness", "policy", "verdict")
 class Calls:
     def __init__(self, ledger: Ledger, name: str) -> None:
         self._ledger, self._name, self._session = ledger, name, session_of(ledger)
-
-    def _person(self, loaded: LoadedEvent) -> Principal:
-        return loaded.registry.principal(self._name)
 
     def _page(
         self,

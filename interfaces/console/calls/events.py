@@ -10,7 +10,7 @@ from cowitness.interfaces.console.calls.actions import action_rows, request_rows
 from cowitness.interfaces.console.calls.base import Calls, Json, filter_in
 from cowitness.interfaces.console.comparison import Comparison
 from cowitness.interfaces.console.differences import leaves
-from cowitness.interfaces.console.signers import why_not_rule
+from cowitness.interfaces.console.signers import why_not_resolve
 from cowitness.ledger import Refused, Status
 from cowitness.ledger.claims.drafting import normal_claim
 from cowitness.ledger.results.contents import Contents
@@ -19,6 +19,7 @@ from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.status import status_of
 from cowitness.ledger.verbs.conditions import required_claim
+from cowitness.ledger.verbs.disputes import send_ruling
 from cowitness.signing.canonical import parse_json
 
 
@@ -37,16 +38,16 @@ class EventCalls(Calls):
         """All its parts are of one reading. The comparison reads files, so it is asked for."""
         loaded, contents = self._read(event)
         status, steps = status_of(loaded, contents), steps_of(loaded, contents)
-        person, comparison = self._person(loaded), None
+        comparison = None
         if compare == "yes":
             compared = Comparison(status, steps, loaded.state.policy)
             comparison = compared.to_json(lambda digest: self.evidence(status.event, digest))
         return {
             "status": status.to_json(),
             "steps": [step.to_json() for step in steps],
-            "barred": why_not_rule(loaded, person),
-            "actions": action_rows(loaded, status.actions, person),
-            "requests": request_rows(loaded, status.requests, person),
+            "barred": why_not_resolve(loaded, self._name, ruling=True),
+            "actions": action_rows(loaded, status.actions, self._name),
+            "requests": request_rows(loaded, status.requests, self._name),
             "comparison": comparison,
         }
 
@@ -104,12 +105,13 @@ class EventCalls(Calls):
             if preview["dropped"] or preview["added"]:
                 message = "The claim has other fields than the witnesses gave."
                 raise Refused("other-fields", message, "Correct it, or confirm that you mean it.")
-        if replaces is not None:
-            standing = self._ledger.status(event, by=self._name).ruling
-            if standing is None or standing.index != replaces:
-                raise Refused("stale", "The ruling changed since you read it.", "Read it again.")
-        return self._ledger.resolve(
-            event,
+        loaded = self._session.event(event, self._name)
+        standing = loaded.state.ruling(loaded.registry, loaded.size)
+        if replaces not in (None, standing and standing.index):
+            raise Refused("stale", "The ruling changed since you read it.", "Read it again.")
+        return send_ruling(
+            self._session,
+            loaded,
             reason=reason,
             accept=accept,
             claim=None if claim is None else required_claim(parse_json(claim)),

@@ -9,14 +9,15 @@ from typing import Literal
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.rooms import party
 from cowitness.consensus.records.memory import is_memory_id
+from cowitness.consensus.registry import Principal
 from cowitness.interfaces.console.calls.base import PAGE, Calls, Json, position
 from cowitness.interfaces.console.differences import marked
 from cowitness.interfaces.console.excerpts import Excerpts
-from cowitness.interfaces.console.signers import may_deprecate, why_not_settle
 from cowitness.ledger import Ledger
 from cowitness.memory import Conflict, Memory, SharedMemory
 from cowitness.memory.conflicts import newest_conflicts
 from cowitness.memory.rooms import load_room
+from cowitness.signing.text import fold
 
 
 class MemoryCalls(Calls):
@@ -99,7 +100,7 @@ class MemoryCalls(Calls):
         hosts = self._hosts(each.room for each in memories)
         return [
             _shown(each, None)
-            | {"deprecable": each.room in hosts and may_deprecate(each, person, hosts[each.room])}
+            | {"deprecable": each.room in hosts and _may_deprecate(each, person, hosts[each.room])}
             for each in memories
         ]
 
@@ -110,10 +111,29 @@ class MemoryCalls(Calls):
             each.to_json()
             | {
                 "memories": list(map(_shown, each.memories, each.memories[::-1])),
-                "barred": why_not_settle(each, person, member=each.room in hosts),
+                "barred": _why_not_settle(each, person, member=each.room in hosts),
             }
             for each in conflicts
         ]
+
+
+def _why_not_settle(conflict: Conflict, person: Principal, *, member: bool) -> str | None:
+    """Like `_may_deprecate`, this only chooses the forms to show. The ledger decides."""
+    if not person.human:
+        return "you are enrolled as an agent, and this takes a person"
+    if not member:
+        return "you read this room as an auditor, and settling takes a member"
+    if conflict.owners and fold(person.org or "") not in map(fold, conflict.owners):
+        return f"this fact is owned by {' and '.join(conflict.owners)}"
+    return None
+
+
+def _may_deprecate(memory: Memory, person: Principal, host: str) -> bool:
+    """For a member of the memory's room."""
+    author = party(memory.author, memory.org)
+    owned = memory.owner and (memory.conflicts or author == party(memory.author, memory.owner))
+    ours = author == party(person.name, person.org)
+    return memory.state == "live" and (ours or (person.name == host and not owned))
 
 
 def _shown(memory: Memory, rival: Memory | None) -> Json:
