@@ -249,7 +249,7 @@ def speed(arguments):
         if arguments.postgres:
             from tests.postgres import Postgres
 
-            stack.callback((server := Postgres().create().start()).destroy)
+            stack.callback((server := Postgres(durable=True).create().start()).destroy)
         places = []
         for name in ("small", "large"):
             where = server.new_database() if arguments.postgres else folder / name

@@ -86,7 +86,7 @@ def run(command):
 
 def serving(folder, options):
     """Clients, server and PostgreSQL share the machine."""
-    postgres = Postgres().create().start()
+    postgres = Postgres(durable=True).create().start()
     try:
         found = in_turn(folder, options, {"http": lambda: [postgres.new_database()]})["http"]
     finally:

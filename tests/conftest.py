@@ -1,5 +1,6 @@
 import os
 import shlex
+import shutil
 from pathlib import Path
 from uuid import uuid4
 
@@ -58,7 +59,9 @@ def no_ambient_ledger(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def own_state(monkeypatch, tmp_path_factory):
     """Tests copy and fork ledgers, so none may meet the checkpoints of another."""
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / uuid4().hex))
+    own = tmp_path_factory.getbasetemp() / uuid4().hex
+    monkeypatch.setenv("XDG_STATE_HOME", str(own / "state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(own / "cache"))
 
 
 @pytest.fixture(autouse=True)
@@ -83,10 +86,18 @@ def database(request, tmp_path):
     return str(tmp_path / "ledger")
 
 
+@pytest.fixture(scope="session")
+def usual_cast(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cast")
+    enroll_cast(Ledger.init(folder / "ledger")).close()
+    return folder
+
+
 @pytest.fixture
-def ledger(tmp_path):
+def ledger(usual_cast, tmp_path):
     """A ledger on SQLite with the usual cast. Its keys are in `ledger-keys` beside it."""
-    with enroll_cast(Ledger.init(tmp_path / "ledger")) as made:
+    shutil.copytree(usual_cast, tmp_path, dirs_exist_ok=True)
+    with Ledger(tmp_path / "ledger") as made:
         yield made
 
 

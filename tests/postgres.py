@@ -1,6 +1,5 @@
 """A throwaway PostgreSQL on loopback, from the binaries of Debian's package or the PATH."""
 
-import importlib.util
 import os
 import shutil
 import signal
@@ -11,7 +10,9 @@ import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.support import absent, eventually
+from tests.support import absent, eventually, require
+
+MEMORY = Path("/dev/shm")
 
 
 def free_port():
@@ -32,16 +33,19 @@ def _signal(processes, number):
 
 
 class Postgres:
-    def __init__(self):
+    """Unless it is `durable`, it syncs nothing, and lives in memory where there is room."""
+
+    def __init__(self, *, durable=False):
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         initdb = found[-1] if found else shutil.which("initdb")
         if not initdb:
             absent("PostgreSQL is not installed")
-        if not importlib.util.find_spec("psycopg"):
-            absent("the postgres extra is not installed")
+        require("psycopg")
         self.bin = Path(initdb).parent
         self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
-        self.folder = Path(tempfile.mkdtemp(prefix="cowitness-pg-"))
+        self.durable = durable
+        roomy = not durable and MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 4 * 2**30
+        self.folder = Path(tempfile.mkdtemp(prefix="cowitness-pg-", dir=MEMORY if roomy else None))
         if self.user:
             shutil.chown(self.folder, self.user)
         self.data = self.folder / "data"
@@ -58,6 +62,7 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -N 200"
+        options += " -F" * (not self.durable)
         self.run("pg_ctl", "-D", self.data, "-l", self.folder / "log", "-o", options, "-w", "start")
         return self
 

@@ -1,6 +1,5 @@
 """Servers on loopback for tests: on a thread, or in a process of their own that can be killed."""
 
-import importlib.util
 import json
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cowitness.ledger import Ledger
-from tests.support import COWITNESS, absent
+from tests.support import COWITNESS, require
 
 
 def keyring_of(keys, name, into):
@@ -21,8 +20,7 @@ def keyring_of(keys, name, into):
 
 
 def require_server():
-    if not importlib.util.find_spec("fastapi"):
-        absent("the server extra is not installed")
+    require("fastapi")
 
 
 @contextmanager

@@ -89,6 +89,7 @@ def two_servers(stack, location, keys):
     return [stack.enter_context(ServerProcess(location, own, "--rate", 0)) for own in keyrings]
 
 
+@pytest.mark.slow
 def test_a_server_is_killed(postgres, tmp_path):
     keys = tmp_path / "keys"
     location = as_server(found(postgres, keys), postgres)
@@ -104,6 +105,7 @@ def test_a_server_is_killed(postgres, tmp_path):
     check(location, keys, *outcome)
 
 
+@pytest.mark.slow
 def test_the_primary_is_killed_and_its_synchronous_standby_promoted(tmp_path):
     keys = tmp_path / "keys"
     with ExitStack() as stack:

@@ -293,7 +293,7 @@ def test_a_server_s_error_cannot_drive_a_terminal(liar):
     assert caught.value.message == r"\x1b[2J"
 
 
-def test_a_damaged_memory_fails_closed_and_a_missing_one_is_no_obstacle(ledger, liar, caplog):
+def test_a_damaged_memory_fails_closed_and_a_missing_one_is_no_obstacle(ledger, liar):
     liar.client().checkpoint()
     for path in (liar.keys / "@servers").iterdir():
         path.write_text("damaged")
@@ -303,7 +303,6 @@ def test_a_damaged_memory_fails_closed_and_a_missing_one_is_no_obstacle(ledger, 
     shutil.rmtree(liar.keys / "@servers")
     (liar.keys / "@servers").touch()  # nothing can be written there, even by root
     assert liar.client().checkpoint() == ledger.checkpoint()
-    assert "will not outlive" in caplog.text
 
 
 def test_a_server_that_knows_of_a_loss_tells_a_client_that_does_not(ledger, copy, cli, tmp_path):

@@ -1,11 +1,13 @@
 """Schemathesis holds the server to its own OpenAPI document."""
 
+import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
 from tests.http.calling import call
 from tests.support import LONG, absent
 
 
+@pytest.mark.slow
 def test_every_operation_answers_as_documented(ledger, server, monkeypatch, tmp_path):
     try:
         import schemathesis

@@ -1,6 +1,5 @@
 """A program written against any release keeps working, so promised.txt is only ever added to."""
 
-import importlib.util
 from dataclasses import dataclass
 
 import pytest
@@ -8,12 +7,11 @@ import typer
 
 from tests.promises import PROMISED, commands, offered, promised, python, services, source
 from tests.promises.lines import broken
-from tests.support import absent
+from tests.support import require
 
 
 def test_every_promise_is_kept():
-    if not all(map(importlib.util.find_spec, ["fastapi", "mcp"])):
-        absent("the server and mcp extras are not installed")
+    require("fastapi", "mcp")
     assert not (lost := broken(promised(), offered())), "\n".join(["No longer true:", *lost])
 
 

@@ -15,12 +15,19 @@ from cowitness.storage.schema import list_index, subject_index
 from cowitness.storage.store import Store
 from tests.search.conftest import UP, ids, say, stage
 from tests.search.test_filters import check_filters
-from tests.support import raises
+from tests.support import enroll_cast, raises
 
 
 @pytest.fixture(autouse=True)
 def at_every_commit(monkeypatch):
     monkeypatch.setattr(searching, "STEP", 1)
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    """A new one, which is indexed at every commit from the first."""
+    with enroll_cast(Ledger.init(tmp_path / "ledger")) as made:
+        yield made
 
 
 def run(ledger, *statements):

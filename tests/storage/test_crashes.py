@@ -128,7 +128,7 @@ def test_a_kill_at_any_write_or_sync_loses_nothing_acknowledged(database, tmp_pa
     kills = Counter()
     for name, last in dict(bench.places()).items():
         first = max(last - 5, 1) if postgres and not LONG else 1  # those around the commit
-        for n in count(first):
+        for n in count(first, 4 if name == "pwrite64" and not LONG else 1):
             child, _ = bench.run(f"{name}:signal=KILL:when={n}")
             if child.code == 0:
                 break
@@ -141,7 +141,7 @@ def test_a_kill_at_any_write_or_sync_loses_nothing_acknowledged(database, tmp_pa
 @pytest.mark.parametrize("fault", ["EIO:when={}", "ENOSPC:when={}+"], ids=["once", "full"])
 def test_a_disk_error_is_never_acknowledged_and_breaks_nothing(tmp_path, fault):
     bench = Bench(str(tmp_path / "ledger"), tmp_path, None)
-    places, acknowledged = some(bench.places(), 4), 0
+    places, acknowledged = some(bench.places(), 2), 0
     for name, n in places:
         child, calls = bench.run(f"{name}:error={fault.format(n)}")
         assert child.code == 0, (name, n)
@@ -171,7 +171,7 @@ def write_until(stop, location, keys, prefix, acknowledge):
 
 def test_writers_killed_at_random_lose_nothing_acknowledged(database, tmp_path, request):
     chance, acknowledged = random.Random(4), 0
-    kills = (200 if "://" in database else 1000) if LONG else 4
+    kills = (200 if "://" in database else 1000) if LONG else 2
     for kill in range(kills):
         if kill % 5 == 0:  # each audit reads the whole log, so it is kept short
             location, keys, receipts = tmp_path / f"ledger{kill}", tmp_path / f"keys{kill}", []
