@@ -26,10 +26,10 @@ from cowitness.consensus.records.events import (
 from cowitness.consensus.verdict.gates import decide
 from cowitness.consensus.verdict.inputs import Stance, VerdictInputs, Word, stance
 from cowitness.signing.canonical import canonical, normal
+from cowitness.signing.checked import checked
 from cowitness.signing.envelope import Envelope
 from cowitness.signing.errors import InvalidInput, Refused, VerificationFailed
 from cowitness.signing.keys import PublicKey, Signer
-from cowitness.signing.signers import checked
 from cowitness.signing.text import fold, quoted
 
 

@@ -5,7 +5,7 @@ everything, as it would to anyone who can open it, and a server is asked as the 
 """
 
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Protocol
 
@@ -107,7 +107,7 @@ class Backend(Protocol):
     def head(self) -> tuple[Sequence[VerifierKey], bytes]:
         """Every key of the ledger, the current one last, and its checkpoint. Both are public."""
 
-    def submit(self, submissions: Sequence[Submission]) -> list[Ack]:
+    def submit(self, submissions: Iterable[Submission]) -> list[Ack]:
         """Appends all, with the receipts they cause, or none. Durable on return (invariant 9)."""
 
     def sweep(self, subjects: Sequence[str] | None, reader: str | None) -> None:

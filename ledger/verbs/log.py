@@ -6,7 +6,6 @@ from typing import Any
 from cowitness.ledger.backend import Ack
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
-from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.reading.bulk import rare_collections
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.remote import tokens
@@ -56,7 +55,5 @@ class Log(Verbs):
         """
         given = list(statements)
         with rare_collections():
-            backend, submissions = self._session.backend, read_submissions(given)
-            if given and isinstance(backend, LocalBackend):
-                return list(map(Ack.receipt, backend.submit(submissions)))
-            return list(map(Ack.receipt, backend.submit(list(submissions)) if given else ()))
+            acks = self._session.backend.submit(read_submissions(given)) if given else ()
+            return list(map(Ack.receipt, acks))
