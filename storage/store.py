@@ -244,9 +244,10 @@ class Store:
             connection.exec_driver_sql("COMMIT")
 
     def absent(self) -> NotFound:
+        where = str(self.path.parent.absolute()) if self.path else self.name
         return NotFound(
             "no-ledger",
-            f"There is no ledger at {printable(self.name)}.",
+            f"There is no ledger at {printable(where)}.",
             hint="Name its folder or whole URL with --ledger or COWITNESS_LEDGER, or make a new "
             "one with `cowitness init`.",
         )
