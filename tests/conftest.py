@@ -1,7 +1,10 @@
+import asyncio
 import os
 import shlex
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 from uuid import uuid4
 
 import pytest
@@ -69,6 +72,14 @@ def short_patience(monkeypatch):
     """A ledger that a test takes away for good is not waited for as long as a real one."""
     monkeypatch.setattr(actions, "OUTCOME_SECONDS", 1.0)
     monkeypatch.setattr(permits, "RESEND_SECONDS", 1.0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def servers_stop_soon():
+    """uvicorn sleeps 0.1 s between looks at `should_exit`, and again as it shuts down."""
+    quick = SimpleNamespace(**vars(asyncio) | {"sleep": lambda time: asyncio.sleep(time / 5)})
+    with mock.patch("uvicorn.server.asyncio", quick):
+        yield
 
 
 @pytest.fixture(scope="session")
