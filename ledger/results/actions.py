@@ -16,15 +16,8 @@ from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment
 
 
-def actions_of(state: EventState, contents: Contents) -> list[views.Action]:
-    return [_action(state, contents, attempt, []) for attempt in state.attempts.values()]
-
-
 def actions_in(loaded: LoadedEvent, contents: Contents) -> list[views.Action]:
-    return [
-        _action(loaded.state, contents, attempt, discounted_approvers(loaded, attempt))
-        for attempt in loaded.state.attempts.values()
-    ]
+    return [_action(loaded, contents, attempt) for attempt in loaded.state.attempts.values()]
 
 
 def discounted_approvers(loaded: LoadedEvent, attempt: Attempt) -> list[str]:
@@ -55,10 +48,8 @@ def conditions_of(state: EventState, intent: Intent, document: dict[str, Any]) -
     return list(map(str, (*(rule.when if rule else ()), *own)))
 
 
-def _action(
-    state: EventState, contents: Contents, attempt: Attempt, discounted: list[str]
-) -> views.Action:
-    entry, outcome = attempt.authorisation, attempt.outcome
+def _action(loaded: LoadedEvent, contents: Contents, attempt: Attempt) -> views.Action:
+    state, entry, outcome = loaded.state, attempt.authorisation, attempt.outcome
     record, document = entry.record, contents.document(state, entry)
     return views.Action(
         event=state.event,
@@ -79,7 +70,7 @@ def _action(
         when=conditions_of(state, record, document),
         ref=record.ref,
         approvers=[each.record.by for each in attempt.approvals],
-        discounted_approvers=discounted,
+        discounted_approvers=discounted_approvers(loaded, attempt),
         undone=attempt.undone,
         reviewed=state.is_superseded(attempt) and not state.needs_review(attempt),
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import runpy
 import shutil
 import subprocess
 import sys
@@ -58,8 +59,10 @@ def test_the_auditor_finds_every_insider(auditor, tmp_path):
     assert "eli approved deploy" in auditor("explain billing/9 --ledger export").out
 
 
-def test_without_insiders_there_is_no_exception(cli, tmp_path):
-    subprocess.run([*PLAY, tmp_path / "evidence", "--honest"], check=True, timeout=300)
+def test_without_insiders_there_is_no_exception(cli, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples/quarter")
+    monkeypatch.setattr(sys, "argv", ["play.py", "evidence", "--honest"])
+    runpy.run_path(PLAY[1], run_name="__main__")
     report = cli("verify evidence/export --fail-on-exception --json").json
     assert (report["exception_count"], report["kinds"]["authorisation"]) == (0, 15)
 
