@@ -7,6 +7,7 @@ No message repeats such text, which may hold a secret by mistake.
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -32,6 +33,7 @@ class Named:
     def __init__(self, name: str, text: str) -> None:
         self.name, self._seconds = name, time_limit(name)
         self._signer: Signer | None = None
+        self._next_try = 0.0
         try:
             self._open = _opener(text)
         except InvalidInput as error:
@@ -39,10 +41,18 @@ class Named:
             raise InvalidInput("bad-signer", message, error.hint) from None
 
     def open(self) -> Signer:
-        """Raises `Unavailable`, and then tries again at the next call."""
+        """Raises `Unavailable`. One that hung is let be for as long again, since a single write
+        may look for several keys.
+        """
         if self._signer is None:
             with blaming_signer(self.name):
-                signer = self._open(self._seconds)
+                if time.monotonic() < self._next_try:
+                    raise TimeoutError
+                try:
+                    signer = self._open(self._seconds)
+                except TimeoutError:
+                    self._next_try = time.monotonic() + self._seconds
+                    raise
             self._signer = Checked(self.name, signer.public, signer.sign)
         return self._signer
 

@@ -1,5 +1,6 @@
 """Finds the signer for a name's key: one that was named for it, the keyring, or the ssh-agent."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 
@@ -25,6 +26,7 @@ class Signers:
         self.keyring, self._settings = keyring, Settings()
         self._supplied: dict[str, list[Signer | Named]] = {}
         self._moving: set[str] = set()
+        self._logged = ""
         for name, signer in (supplied or {}).items():
             given = Named(name, signer) if isinstance(signer, str) else checked(name, signer)
             self._supplied.setdefault(fold(name), []).append(given)
@@ -51,12 +53,20 @@ class Signers:
             raise
 
     def has(self, name: str, public: PublicKey) -> bool:
-        """Whether the key is to be had just now. Nothing is signed, and no passphrase is needed."""
-        return (
-            any(each.public == public for each in self._reachable(name, []))
+        """Whether the key is to be had just now. Nothing is signed, and no passphrase is needed.
+
+        Callers go on without a key that is not, so a signer that is away is logged.
+        """
+        faults: list[CowitnessError] = []
+        found = (
+            any(each.public == public for each in self._reachable(name, faults))
             or self.keyring.has(name, public)
             or public in _in_agent(name)[0]
         )
+        if (fault := "" if found or not faults else str(faults[0])) not in ("", self._logged):
+            logging.getLogger("cowitness").warning("%s", fault)
+        self._logged = fault
+        return found
 
     def all(self, name: str) -> list[Signer]:
         """Those known to be this name's, as the agent's other keys are not."""

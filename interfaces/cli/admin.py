@@ -132,6 +132,7 @@ def enroll(
     known = call.ledger.principals() if update or call.signers else []
     before = {each.name: each.roles for each in known}
     _require_named(call, *names, *before)
+    flagged = set(map(fold, names_in(call.signers or ()))) if update else ()
     enrolled = call.ledger.enroll(
         *names,
         roles=cast(list[Role] | None, role or None),
@@ -146,6 +147,11 @@ def enroll(
     for each in enrolled:
         if lost := [role for role in before.get(each.name, ()) if role not in each.roles]:
             call.remark(f"{each.name} is no longer: {', '.join(lost)}. --role lists all its roles.")
+        if each.name in before and not key and fold(each.name) in flagged:
+            call.remark(
+                f"{each.name} keeps its key: `key rotate` moves it to a signer. If it is lost, "
+                "give --public-key what `key new` prints."
+            )
         if "," in each.name:
             say(f"warning: {quoted(each.name)} is one name. Put spaces between names.", err=True)
         if "resolver" in each.roles and not each.human:

@@ -26,57 +26,49 @@ class Slot:
     def __init__(self, keyring_folder: Path, name: str, suffix: str) -> None:
         file = f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.{suffix}"
         paths = [place / FOLDER / file for place in checkpoint_places(keyring_folder)]
-        # It stays where it is, and leaves a copy that cannot be written behind.
-        self.path = max(
-            paths, key=lambda path: (os.access(path, os.W_OK), os.access(path, os.F_OK))
-        )
-        self._spare = [path for path in paths if path != self.path]
+        self.path = next(filter(_can_write, paths), paths[0])
+        # Until it is first written, a read-only keyring's value holds.
+        self._sources = dict.fromkeys([self.path, paths[0]])
         self._lock = Lock()
         self._last = b""
         self._on_disk = True
 
     def get(self) -> bytes:
         with self._lock:
-            try:
-                if self._on_disk:
-                    with FileIO(self.path) as file:
+            for path in self._sources if self._on_disk else ():
+                try:
+                    with FileIO(path) as file:
                         fcntl.flock(file, fcntl.LOCK_SH)
                         self._last = _read(file) or self._last
-            except (FileNotFoundError, NotADirectoryError):
-                pass
-            except OSError as error:
-                message = f"Cannot read {self.path}: {error.strerror}."
-                raise Unavailable("keyring-unavailable", message) from None
+                    break
+                except (FileNotFoundError, NotADirectoryError):
+                    pass
+                except OSError as error:
+                    message = f"Cannot read {path}: {error.strerror}."
+                    raise Unavailable("keyring-unavailable", message) from None
             return self._last
 
     def swap(self, old: bytes, new: bytes) -> bool:
         """Sets the value, unless someone has changed it from `old`."""
         with self._lock:
-            while self._on_disk:
-                try:
+            try:
+                if self._on_disk:
                     with _create(self.path) as file:
                         fcntl.flock(file, fcntl.LOCK_EX)
                         kept = _read(file)
                         if kept not in (old, b""):
                             return False
                         os.pwrite(file.fileno(), new.ljust(len(kept), b"\0"), 0)
-                    self._last = old
-                    break
-                except OSError as error:
-                    self._move_on(error)
+                        self._last = old
+            except OSError as error:
+                self._on_disk = False
+                logging.getLogger("cowitness").warning(
+                    "What this process learns of the server will not outlive it: %s", error
+                )
             if self._last != old:
                 return False
             self._last = new
             return True
-
-    def _move_on(self, error: OSError) -> None:
-        if self._spare:
-            self.path = self._spare.pop()
-            return
-        self._on_disk = False
-        logging.getLogger("cowitness").warning(
-            "What this process learns of the server will not outlive it: %s", error
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +92,11 @@ class Conflict:
         except OSError as error:
             return f"They could not be kept ({error.strerror}): {self.held!r} {self.offered!r}"
         return f"Both signed checkpoints are kept in {folder}."
+
+
+def _can_write(path: Path) -> bool:
+    nearest = next(each for each in (path, *path.parents) if os.access(each, os.F_OK))
+    return os.access(nearest, os.W_OK) and (nearest == path or nearest.is_dir())
 
 
 def _create(path: Path) -> FileIO:

@@ -6,6 +6,7 @@ import pytest
 import urllib3
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from cowitness.interfaces.console.server import ConsoleServer
 from cowitness.ledger import Ledger, NotFound, Unavailable
 from cowitness.signing import agent as protocol
 from cowitness.signing.keyfiles import read_public_key
@@ -151,3 +152,11 @@ def test_a_security_key_is_refused_by_name(agent, cli, monkeypatch):
     assert protocol.keys(30) == []
     for which, cause in ((public, "FIDO"), (fingerprint(public), "sk-ssh-ed25519@openssh.com")):
         assert cause in cli("key new a --signer", f"a=ssh-agent:{which}", code=2).err
+
+
+def test_the_console_starts_with_a_key_in_the_agent(agent, ledger, cli, monkeypatch):
+    monkeypatch.setattr(ConsoleServer, "serve_forever", lambda server: server._socket.close())
+    ledger.enroll("eve", key=read_public_key(agent.add("eve")), roles=["resolver"], human=True)
+    assert cli("console --as eve --ledger ledger --port 0 --json").json["as"] == "eve"
+    with agent.away() as cause:
+        assert cause in cli("console --as eve --ledger ledger --port 0", code=2).err

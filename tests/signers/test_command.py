@@ -3,12 +3,15 @@
 import os
 import socket
 import subprocess
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from cowitness.ledger import Ledger, Unavailable
 from cowitness.signing import PrivateKey
+from cowitness.signing.named import Named
 from cowitness.signing.signers import as_signer
 from tests.signers.holders import private_keys_under, require, run, script
 from tests.support import ROOT, eventually, raises
@@ -73,6 +76,37 @@ def test_a_signer_is_reached_only_for_its_own_name(program, ledger, tmp_path):
         assert not (program.folder / "calls").exists()
         named.enroll("far")
     assert (program.folder / "calls").read_text() == "far public\nfar sign\n"
+
+
+def test_deadlines_wait_for_a_signer_that_is_away_which_is_said_once(program, tmp_path, caplog):
+    signers = {"ledger": program.new("ledger")}
+    with Ledger.init(tmp_path / "ledger", signers=signers) as ledger:
+        ledger.enroll("a")
+        ledger.open("e", ["a"], deadline=0.000_001)
+    with Ledger(tmp_path / "ledger", signers=signers) as reader:
+        with program.away() as cause:
+            assert [reader.status("e").verdict for _ in range(2)] == ["PENDING"] * 2
+        assert caplog.text.count(cause) == 1
+        assert reader.status("e").verdict != "PENDING"
+
+
+def test_a_signer_that_hung_is_not_waited_for_again_at_once(monkeypatch):
+    def hang(*arguments):
+        calls.append(arguments)
+        raise TimeoutError
+
+    calls = []
+    monkeypatch.setattr("cowitness.signing.command.CommandKey", hang)
+    named = Named("a", "command:sign")
+    for _ in range(2):
+        with raises("signer-timeout"):
+            named.open()
+    assert len(calls) == 1
+    later = SimpleNamespace(monotonic=lambda: time.monotonic() + 31)
+    monkeypatch.setattr("cowitness.signing.named.time", later)
+    with raises("signer-timeout"):
+        named.open()
+    assert len(calls) == 2
 
 
 @pytest.mark.slow

@@ -54,6 +54,7 @@ def test_a_slip_in_a_name_puts_no_key_on_disk(cli, tmp_path):
     for line in ("enroll a", "key rotate admin", "cosigner audit --show-key"):
         assert "bad-signer" in cli(f"{line} --signer b=command:sign", code=2).err
     assert len(private_keys_under(tmp_path)) == 2
+    assert "keeps its key" in cli("enroll admin --update --signer admin=command:sign").err
 
 
 def test_a_file_that_others_may_change_is_refused(settings, tmp_path, monkeypatch):
