@@ -2,20 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from sqlalchemy import Table
 
 _ARRAY_TYPES = {int: "bigint", str: "text", bytes: "bytea", bool: "boolean"}
 
 Kind = Literal["insert", "insert-if-new", "delete"]
-
-
-class Edit(NamedTuple):
-    kind: Kind
-    table: Table
-    rows: Sequence[tuple[Any, ...]]
-    """Each in the order of the table's columns."""
+Edit = tuple[Kind, Table, Sequence[tuple[Any, ...]]]
+"""Each row is in the order of the table's columns."""
 
 
 @cache
@@ -27,8 +22,8 @@ def for_each_row(kind: Kind, table: Table) -> str:
 
 def all_at_once(edits: Sequence[Edit], last: str) -> tuple[str, list[list[Any]]]:
     """For PostgreSQL, one statement and its arrays. No two edits may be of the same row."""
-    parts = (f"e{at} AS ({_for_arrays(each.kind, each.table)})" for at, each in enumerate(edits))
-    columns = [list(column) for each in edits for column in zip(*each.rows, strict=True)]
+    parts = (f"e{at} AS ({_for_arrays(*each[:2])})" for at, each in enumerate(edits))
+    columns = [list(column) for *_, rows in edits for column in zip(*rows, strict=True)]
     return f"WITH {', '.join(parts)} {last}", columns
 
 

@@ -90,7 +90,10 @@ class EventIndex:
 
     def change(self, removed: Sequence[Row], added: Sequence[Row], start: int, stop: int) -> None:
         """Takes in the entries from `start` up to `stop`. If it is behind those, it stays so."""
-        edits = [Edit("delete", event_index, removed), Edit("insert-if-new", event_index, added)]
+        edits: list[Edit] = [
+            ("delete", event_index, removed),
+            ("insert-if-new", event_index, added),
+        ]
         self._transaction.edit(edits, _MOVE, (stop, start, EVENT_INDEX_VERSION))
 
     def changed_since(self, list_name: str, start: int) -> set[int]:

@@ -163,7 +163,7 @@ class Store:
         if (now := time.monotonic()) > self._next_look:
             self._next_look = now + _WAL_LOOK_SECONDS
             with suppress(OSError):
-                if Path(f"{self.path}-wal").stat().st_size > WAL_BYTES:
+                if os.stat(f"{self.path}-wal").st_size > WAL_BYTES:  # noqa: PTH116 (it is often asked)
                     self._shorten_wal(connection)
         transaction.directly("BEGIN IMMEDIATE")
 

@@ -272,31 +272,31 @@ class Transaction:
 
     def write(self, changes: Changes, size: int, checkpoint: bytes) -> None:
         blobs = [(*key, data) for key, data in changes.content.items()]
-        edits = [
-            Edit("delete", list_index, changes.unlisted),
-            Edit("insert", entries, changes.entries),
-            Edit("insert", subject_index, changes.subject_index),
-            Edit("insert", nodes, changes.nodes),
-            Edit("insert", list_index, changes.listed),
-            Edit("insert-if-new", content, blobs),
+        edits: list[Edit] = [
+            ("delete", list_index, changes.unlisted),
+            ("insert", entries, changes.entries),
+            ("insert", subject_index, changes.subject_index),
+            ("insert", nodes, changes.nodes),
+            ("insert", list_index, changes.listed),
+            ("insert-if-new", content, blobs),
         ]
-        bulky = sum(map(len, changes.content.values())) > _BYTES_AT_ONCE
-        self.edit(edits, _SET_HEAD, (size, checkpoint), bulky=bulky)
+        self.edit(edits, _SET_HEAD, (size, checkpoint), sum(map(len, changes.content.values())))
         if changes.erased:
             self.connection.execute(_ERASE, [{"erased": subject} for subject in changes.erased])
             self.forget(changes.erased)
 
-    def edit(
-        self, edits: Sequence[Edit], last: str, values: tuple[Any, ...], *, bulky: bool = False
-    ) -> None:
-        """The edits, and a `last` statement with its values: on PostgreSQL, in one round trip."""
-        edits = [each for each in edits if each.rows]
-        if self._on_sqlite or bulky or not 0 < sum(len(e.rows) for e in edits) <= _ROWS_AT_ONCE:
-            for kind, table, rows in edits:
+    def edit(self, edits: list[Edit], last: str, values: tuple[Any, ...], bulk: int = 0) -> None:
+        """The edits, and a `last` statement with its values: on PostgreSQL, in one round trip.
+
+        `bulk` is the bytes of content among them.
+        """
+        count = 0 if self._on_sqlite else sum(len(rows) for *_, rows in edits)
+        if 0 < count <= _ROWS_AT_ONCE and bulk <= _BYTES_AT_ONCE:
+            last, arrays = all_at_once([each for each in edits if each[2]], last)
+            edits, values = [], (*arrays, *values)
+        for kind, table, rows in edits:
+            if rows:
                 self.directly(for_each_row(kind, table), rows)
-        else:
-            last, arrays = all_at_once(edits, last)
-            values = (*arrays, *values)
         self.directly(last, [values])
 
     def forget(self, subjects: Sequence[str]) -> None:
@@ -314,16 +314,11 @@ class Transaction:
 
     def directly(self, sql: str, rows: Sequence[tuple[Any, ...]] = ((),)) -> Sequence[Any]:
         """Straight on the driver, for what every commit runs and for rows by the thousand."""
-        cursor = self._driver.cursor()
-        try:
-            sql = sql if self._on_sqlite else sql.replace("?", "%s")
-            if len(rows) == 1:
-                cursor.execute(sql, rows[0])
-            else:
-                cursor.executemany(sql, rows)
-            return cursor.fetchall() if cursor.description else ()
-        finally:
-            cursor.close()
+        cursor, sql = self._driver.cursor(), sql if self._on_sqlite else sql.replace("?", "%s")
+        if len(rows) != 1:
+            cursor.executemany(sql, rows)
+            return ()
+        return cursor.fetchall() if cursor.execute(sql, rows[0]).description else ()
 
 
 @cache

@@ -15,12 +15,12 @@ def salt_digest(salt: bytes) -> str:
 
 
 def content_digest(salt: bytes, content: bytes) -> str:
-    return _mac(salt, b"cowitness/content\n" + content)
+    return hmac.digest(salt, b"cowitness/content\n" + content, "sha256").hex()
 
 
 def field_digests(salt: bytes, claim: Mapping[str, Any]) -> dict[str, str]:
     return {
-        name: _mac(salt, b"cowitness/field\n" + canonical([name, value]))
+        name: hmac.digest(salt, b"cowitness/field\n" + canonical([name, value]), "sha256").hex()
         for name, value in claim.items()
     }
 
@@ -33,8 +33,3 @@ def claim_digest(fields: Mapping[str, str]) -> str:
 def digest_of(purpose: str, value: object) -> str:
     """For values made of digests, names and safe integers."""
     return hashlib.sha256(f"cowitness/{purpose}\n".encode() + canonical_plain(value)).hexdigest()
-
-
-def _mac(salt: bytes, message: bytes) -> str:
-    """Not `hmac.digest`, which gives up the interpreter's lock even for a few bytes."""
-    return hmac.new(salt, message, "sha256").hexdigest()

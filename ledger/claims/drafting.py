@@ -101,11 +101,15 @@ def as_json(value: Any, depth: int = MAX_DEPTH) -> Any:
 
 def document(salt: bytes, **parts: Any) -> tuple[str, bytes]:
     """A record's content and its digest. Parts that are None are left out."""
-    given = {name: part for name, part in parts.items() if part is not None}
-    data = canonical(normal(given, depth=MAX_DEPTH + 1))
+    return normal_document(salt, {k: normal(v) for k, v in parts.items() if v is not None})
+
+
+def normal_document(salt: bytes, given: dict[str, Any]) -> tuple[str, bytes]:
+    """The same, for parts that are in normal form already."""
+    data = canonical(given)
     if len(data) > limits.CLAIM_BYTES:
         for name in given.keys() - {"evidence"}:
-            if len(canonical(normal(given[name]))) > limits.CLAIM_BYTES:
+            if len(canonical(given[name])) > limits.CLAIM_BYTES:
                 raise too_large(f"The {name}", limits.CLAIM_BYTES)
     return content_digest(salt, data), data
 

@@ -18,6 +18,7 @@ from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.evidence import Evidence, cite
 from cowitness.ledger.reading.contents import fetch_contents
 from cowitness.ledger.session import Session, subject_of, unknown_event
+from cowitness.signing.canonical import normal
 from cowitness.signing.errors import Refused
 from cowitness.signing.text import quoted
 
@@ -120,9 +121,11 @@ class Drafts:
         citations, blobs = cite(known.salt, evidence)
         files, content = sorted(blobs), None
         if claim or citations:
-            content, data = drafting.document(
-                known.salt, claim=claim or None, spelled=spelled or None, evidence=citations or None
-            )
+            parts = {"claim": claim} if claim else {}
+            for part, value in ("spelled", spelled), ("evidence", citations):
+                if value:
+                    parts[part] = normal(value)
+            content, data = drafting.normal_document(known.salt, parts)
             blobs[content] = data
         submission = self._session.draft(
             Attestation if name in manifest.record.oracles else Recollection,
