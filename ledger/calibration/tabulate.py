@@ -141,6 +141,8 @@ class _Builder:
                 "bad-case",
                 f"The groups of event {quoted(case.event)} must name its witnesses, each once.",
             )
+        # In the panel's order, which decides between members of equal weight.
+        groups = sorted([name for name in panel if name in group] for group in groups)
         return [*((name,) for name in panel if name not in grouped), *groups]
 
     def _add_question(self, case: Case, seats: list[Sequence[str]], asked: _Question) -> bool:

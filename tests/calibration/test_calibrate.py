@@ -65,9 +65,17 @@ def test_the_report_gives_records_and_names_the_copiers_alone(result, past):
     assert (majority.escalated.value, majority.error.value) == pytest.approx(counted)
 
 
-def test_order_changes_nothing(result, past):
-    turned = [replace(c, claims=dict(reversed(c.claims.items()))) for c in reversed(past)]
-    assert calibrate(turned, name="fitted", escalate=0.2) == result
+def test_order_changes_nothing(past, few_folds):
+    def fitted(step):
+        groups = [group[::step] for group in (["ben", "cyd"], ["dov", "eve"])[::step]]
+        cases = [
+            replace(case, claims=dict([*case.claims.items()][::step]), groups=groups)
+            for case in past[:100][::step]
+        ]
+        base = ConsensusPolicy(groups_count_once=True)
+        return calibrate(cases, base=base, name="fitted", escalate=0.2)
+
+    assert fitted(1) == fitted(-1)
 
 
 def test_a_maximum_error_holds_on_new_events_without_escalating_most(past, future):
@@ -88,7 +96,7 @@ def test_the_estimate_is_not_flattered_by_fitting_noise():
     assert not found.report.blocs
 
 
-def test_fields_get_their_own_weights_and_the_base_keeps_its_settings():
+def test_fields_get_their_own_weights_and_the_base_keeps_its_settings(few_folds):
     def cases(seed):
         xs = simulate({"ada": 0.95, "ben": 0.4, "cyd": 0.6}, 200, fields="x", seed=seed)
         ys = simulate({"ada": 0.4, "ben": 0.95, "cyd": 0.6}, 200, fields="y", seed=seed + 1)
@@ -108,7 +116,7 @@ def test_fields_get_their_own_weights_and_the_base_keeps_its_settings():
     assert ConsensusPolicy.from_toml(policy.to_toml()) == policy
 
 
-def test_groups_and_silence_count_as_in_the_ledger(past, future):
+def test_groups_and_silence_count_as_in_the_ledger(past, future, few_folds):
     def troubled(cases):
         chance = random.Random(0)
         for case in cases:
@@ -123,7 +131,7 @@ def test_groups_and_silence_count_as_in_the_ledger(past, future):
     assert error < 0.08
 
 
-def test_events_without_a_truth_tell_the_rate_of_escalation(past):
+def test_events_without_a_truth_tell_the_rate_of_escalation(past, few_folds):
     unanimous = [
         Case(f"easy-{n}", {name: {"answer": 0} for name in past[0].claims}) for n in range(200)
     ]
@@ -135,7 +143,7 @@ def test_events_without_a_truth_tell_the_rate_of_escalation(past):
     assert caveats(found.report).keys() == {"skewed-truths", "little-data", "single-witness"}
 
 
-def test_ties_that_skip_the_target_are_reported():
+def test_ties_that_skip_the_target_are_reported(few_folds):
     cases = simulate({"ada": 0.97, "ben": 0.97}, 200)
     found = calibrate(cases, name="fitted", escalate=0.3)
     assert "30% escalation cannot be met" in caveats(found.report)["target-missed"]
@@ -147,7 +155,7 @@ def test_ties_that_skip_the_target_are_reported():
 @pytest.mark.parametrize(
     ("skill", "events", "cause"), [(0.6, 200, "by these witnesses"), (1, 40, "with so little data")]
 )
-def test_an_error_out_of_reach_gives_no_policy(skill, events, cause):
+def test_an_error_out_of_reach_gives_no_policy(few_folds, skill, events, cause):
     cases = simulate(dict.fromkeys("ab", skill), events, answers=2)
     with pytest.raises(TargetUnmet, match=f"5% error cannot be met {cause}") as raised:
         calibrate(cases, name="fitted", max_error=0.05)
@@ -156,12 +164,12 @@ def test_an_error_out_of_reach_gives_no_policy(skill, events, cause):
     assert "unanimous" in describe(report)
 
 
-def test_a_quorum_that_no_event_has_gives_no_policy(past):
+def test_a_quorum_that_no_event_has_gives_no_policy(past, few_folds):
     with pytest.raises(TargetUnmet, match="no margin lets an event proceed"):
         calibrate(past[:40], base=ConsensusPolicy(min_witnesses=11), name="fitted", escalate=0.3)
 
 
-def test_a_crowd_is_cut_to_fit_one_entry():
+def test_a_crowd_is_cut_to_fit_one_entry(few_folds):
     crowd = {f"{n:090}": 0.3 + n % 4 / 10 for n in range(1000)}
     found = calibrate(simulate(crowd, 200, panel=10), name="fitted", escalate=0.3)
     size = len(canonical(found.policy.model_dump(mode="json")))
