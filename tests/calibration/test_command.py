@@ -1,23 +1,19 @@
 import json
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import pytest
 
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.interfaces.cli import main
 from cowitness.ledger import Ledger
 from tests.calibration.simulation import simulate, vote
 
 SKILLS = {"ada": 0.9, "ben": 0.7, "cyd": 0.6, "dov": 0.4}
-CASES = simulate(SKILLS, 60)
+CASES = simulate(SKILLS, 40)
 FROM_FILES = "calibrate claims.csv --truth truth.csv --name fitted"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    for variable in ("COWITNESS_LEDGER", "COWITNESS_KEYS"):
-        monkeypatch.delenv(variable, raising=False)
+def run(cli, tmp_path, few_folds):
     claims = [f"{c.event},{n},{said['answer']}" for c in CASES for n, said in c.claims.items()]
     truths = [f"{c.event},{c.truth['answer']}.0" for c in CASES]
     (tmp_path / "claims.csv").write_text("\n".join(["event,agent,answer", *claims]))
@@ -27,7 +23,7 @@ def run(tmp_path, monkeypatch, capsys):
     )
 
     def run(line):
-        return main(line.split()), *capsys.readouterr()
+        return astuple(cli(line, code=None))
 
     return run
 

@@ -32,7 +32,7 @@ def test_claims_and_truths_are_read_as_an_import_would(tmp_path):
     ]
 
 
-def test_fields_that_cannot_be_judged_are_named():
+def test_fields_that_cannot_be_judged_are_named(few_folds):
     cases = [
         Case(
             case.event,

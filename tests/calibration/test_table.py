@@ -51,35 +51,27 @@ def cells(table, policy):
     return np.array([policy.weight(n, c) for n in table.witnesses for c in table.columns], float)
 
 
-@given(st.lists(cases(), min_size=1, max_size=4), settings())
-def test_the_lead_is_the_largest_margin_that_the_ledgers_vote_meets(events, settings):
+@given(st.lists(st.tuples(cases(), st.booleans()), min_size=1, max_size=4), settings())
+def test_the_arrays_give_the_ledgers_votes_and_a_selection_keeps_them(marked, settings):
     def policy(margin):
         return ConsensusPolicy(**settings[0], **settings[1], margin=margin)
 
+    events, kept = [case for case, _ in marked], np.array([keep for _, keep in marked])
     table = tabulate(events, policy(1))
-    for case, lead in zip(events, table.outcome(cells(table, policy(1))).lead, strict=True):
+    whole, part = (t.outcome(cells(table, policy(1))) for t in (table, table.select(kept)))
+    for case, lead in zip(events, whole.lead, strict=True):  # the largest margin that is met
         assert vote(policy(max(int(lead), 0) + 1), case) is None
         assert lead < 1 or vote(policy(int(lead)), case) is not None
 
+    assert part.lead.tolist() == whole.lead[kept].tolist()
+    assert part.wrong.tolist() == whole.wrong[kept].tolist()
 
-@given(st.lists(cases(), min_size=1, max_size=4), settings())
-def test_the_baselines_are_the_ledgers_majority_and_unanimity(events, settings):
     majority, unanimous = (
         ConsensusPolicy(**settings[0], rule=r) for r in ("majority", "unanimous")
     )
     for case, share in zip(events, tabulate(events, majority).agreement().lead, strict=True):
         assert (share > 0.5) == (vote(majority, case) is not None)
         assert (share == 1) == (vote(unanimous, case) is not None)
-
-
-@given(st.lists(st.tuples(cases(), st.booleans()), min_size=1, max_size=4), settings())
-def test_a_selection_keeps_the_outcomes_of_its_events(marked, settings):
-    policy = ConsensusPolicy(**settings[0], **settings[1], margin=1)
-    table = tabulate([case for case, _ in marked], policy)
-    kept = np.array([keep for _, keep in marked])
-    whole, part = (t.outcome(cells(table, policy)) for t in (table, table.select(kept)))
-    assert part.lead.tolist() == whole.lead[kept].tolist()
-    assert part.wrong.tolist() == whole.wrong[kept].tolist()
 
 
 @pytest.mark.parametrize(

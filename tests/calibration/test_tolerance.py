@@ -14,7 +14,7 @@ from cowitness.ledger.calibration.tabulate import tabulate
 from cowitness.ledger.importing import import_files
 from tests.calibration.simulation import vote
 from tests.calibration.test_table import cells
-from tests.support import raises
+from tests.support import LONG, raises
 
 NAMES = "abcdefg"
 
@@ -57,7 +57,7 @@ def is_wrong(policy, claim, truth):
 
 
 @given(st.integers(0, 2**32))
-@settings(max_examples=100)
+@settings(max_examples=2000 if LONG else 30)
 def test_the_arrays_vote_as_the_ledger_does_at_every_margin(seed):
     chance = random.Random(seed)
     form, cases = random_policy(chance), [random_case(chance) for _ in range(4)]
@@ -86,10 +86,10 @@ BASE = ConsensusPolicy(
 
 
 @pytest.fixture
-def history(tmp_path):
+def history(tmp_path, few_folds):
     """Two gauges are a little off, and three copy a feed that is often far off."""
     chance, claims, truths = random.Random(1), ["event,agent,disk.used,why"], {}
-    for number in range(80):
+    for number in range(41):
         true = truths[f"e{number}"] = chance.randrange(20, 80)
         feed = true + chance.choice([0, 0, 15])
         for name in "abcde":

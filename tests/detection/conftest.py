@@ -2,7 +2,7 @@ import pytest
 
 from cowitness.memory.detection import MiniLMEmbedder, SemanticJudge
 from cowitness.signing.errors import CowitnessError
-from tests.support import absent
+from tests.support import absent, require
 
 
 def _or_absent(use):
@@ -14,11 +14,17 @@ def _or_absent(use):
         absent(error.message)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def embedder():
+    """On one thread, since on a busy machine more only wait for each other."""
+    require("numpy", "threadpoolctl")
+    import numpy  # noqa: F401 (only a library that is loaded can be limited)
+    from threadpoolctl import threadpool_limits
+
     embedder = MiniLMEmbedder()
-    _or_absent(lambda: embedder.embed(["ready"]))
-    return embedder
+    with threadpool_limits(1):
+        _or_absent(lambda: embedder.embed(["ready"]))
+        yield embedder
 
 
 @pytest.fixture(scope="session")

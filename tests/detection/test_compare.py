@@ -10,11 +10,6 @@ from cowitness.signing.errors import InvalidInput
 GOOD = b'{"a": "The API is up.", "b": "The API is down.", "label": "ignored"}\n'
 
 
-@pytest.fixture(autouse=True)
-def by_rules(monkeypatch):
-    monkeypatch.setenv("COWITNESS_DETECTOR", "rules")
-
-
 def test_prints_one_line_for_each_pair():
     app = typer.Typer()
     app.command()(compare)

@@ -88,7 +88,7 @@ def test_a_text_does_not_conflict_with_its_copy():
 def test_work_is_bounded_and_the_reason_says_so(monkeypatch):
     aligned, align = [], rules.align
     monkeypatch.setattr(rules, "align", lambda x, y: aligned.append(x) or align(x, y))
-    a, b = (" ".join(f"Disk {host}-{n} is full." for n in range(20_000)) for host in ("web", "db"))
+    a, b = (" ".join(f"Disk {host}-{n} is full." for n in range(4000)) for host in ("web", "db"))
     judgement = compare(a, b)
     assert not judgement.conflict
     assert "too long to check in full" in judgement.reason

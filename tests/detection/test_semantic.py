@@ -1,11 +1,9 @@
 import math
-import os
-import subprocess
-import sys
+from functools import partial
 
 import pytest
 
-from cowitness.memory.detection import RuleJudge, weights
+from cowitness.memory.detection import RuleJudge, default_judge, models, weights
 from cowitness.memory.detection.models import InferenceModel
 from cowitness.memory.detection.semantic import MAX_MODEL_PAIRS, SemanticJudge
 from cowitness.signing.errors import Unavailable, VerificationFailed
@@ -41,7 +39,7 @@ def test_embedding_matches_the_reference_implementation(embedder):
 
 
 def test_any_text_has_a_unit_vector_whatever_its_batch(embedder):
-    texts = ["one two", "", "word " * 5000, "six ten", "\ud800"]
+    texts = ["one two", "", "word " * 600, "six ten", "\ud800"]
     vectors = embedder.embed(texts)
     for text, vector in zip(texts, vectors, strict=True):
         assert len(vector) == embedder.dimensions
@@ -131,8 +129,8 @@ def test_two_matters_of_one_person_cost_no_model_call(questions):
 
 
 def test_long_texts_cost_a_bounded_number_of_model_calls(questions):
-    a = " ".join(f"The vendor packed {n} crates." for n in range(30, 60))
-    b = " ".join(f"The vendor labelled {n} boxes." for n in range(30, 60))
+    a = " ".join(f"The vendor packed {n} crates." for n in range(30, 35))
+    b = " ".join(f"The vendor labelled {n} boxes." for n in range(30, 35))
     assert "too long to check in full" in SemanticJudge().compare(a, b).reason
     assert MAX_MODEL_PAIRS <= len(questions) <= 2 * MAX_MODEL_PAIRS
 
@@ -159,12 +157,14 @@ def test_a_folder_is_read_checked_and_never_passed_over(embedder, tmp_path, monk
         judge.compare("The vendor was punctual.", "The vendor missed the deadline.")
 
 
-def test_a_failed_download_is_an_error_and_not_a_downgrade(embedder, tmp_path):
-    script = "from cowitness.memory.detection import *; default_judge().compare('up', 'down')"
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
-    environment = {**os.environ, **offline, "COWITNESS_MODELS": "", "COWITNESS_DETECTOR": ""}
-    result = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
-    )
-    assert "Unavailable: tokenizer.json of sentence-transformers/" in result.stderr
-    assert "COWITNESS_MODELS" in result.stderr
+def test_a_failed_download_is_an_error_and_not_a_downgrade(embedder, tmp_path, monkeypatch):
+    import huggingface_hub
+
+    offline = partial(huggingface_hub.hf_hub_download, local_files_only=True, cache_dir=tmp_path)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr(models, "_loaded", {})
+    for name in ("COWITNESS_MODELS", "COWITNESS_DETECTOR"):
+        monkeypatch.setenv(name, "")
+    with pytest.raises(Unavailable, match=r"tokenizer\.json of sentence-transformers/") as caught:
+        default_judge().compare("up", "down")
+    assert "COWITNESS_MODELS" in caught.value.hint

@@ -1,3 +1,5 @@
+from datetime import date
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -82,7 +84,7 @@ def test_different_values_differ(line):
     assert [(a, b) for a in values for b in values if a != b and not values_differ(a, b)] == []
 
 
-@given(st.dates().filter(lambda d: 1900 < d.year < 2100), st.integers(0, 400))
+@given(st.dates(date(1901, 1, 1), date(2099, 12, 31)), st.integers(0, 400))
 def test_dates_differ_exactly_when_the_days_do(day, later):
     other = day.fromordinal(day.toordinal() + later)
     assert values_differ(day.isoformat(), f"{other:%B} {other.day}, {other.year}") == (later > 0)

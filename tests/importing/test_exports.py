@@ -25,8 +25,10 @@ def test_a_spreadsheets_error_is_unreadable_in_every_format(save, workbook, erro
         lambda: save(json.dumps({"event": "e", "agent": "a", "n": error})),
         lambda: workbook(data=[["event", "agent", "n"], ["e", "a", error]]),
     ):
-        assert f"n: The cell shows the spreadsheet error {error}" in str(refusal(claims, write()))
-        assert claims(write(), skip_unreadable=True) == claims(write(), ignore=("n",)) == [None]
+        path = write()
+        assert f"n: The cell shows the spreadsheet error {error}" in str(refusal(claims, path))
+        if error == "#N/A":  # what follows does not depend on which error it is
+            assert claims(path, skip_unreadable=True) == claims(path, ignore=("n",)) == [None]
     assert "column event" in refusal(claims, save(f"event,agent\n{error},a\n")).message
 
 

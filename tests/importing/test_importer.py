@@ -1,6 +1,6 @@
 import signal
 import subprocess
-import time
+import sys
 from collections import Counter
 
 import pytest
@@ -10,7 +10,7 @@ from cowitness.consensus.format import limits
 from cowitness.ledger import Ledger
 from cowitness.ledger.importing import ImportOptions, import_files, importer
 from cowitness.signing.keys import PrivateKey
-from tests.support import COWITNESS, raises
+from tests.support import raises
 
 TABLE = "event,agent,cause\ne1,A,disk\ne1,b,disk\ne1,new,dns\ne2,a,disk\ne2,b,dns\ne2,new,\n"
 
@@ -103,22 +103,21 @@ def test_a_fault_in_the_last_batch_stops_the_import_before_the_first(ledger, loa
         assert ledger.checkpoint() == before, fault
 
 
-@pytest.mark.parametrize(
-    ("code", "settings"),
-    [
-        ("oracle-required", {"require_oracle": True}),
-        ("evidence-required", {"require_evidence": True}),
-        ("wrong-panel", {"panel": ("a", "b")}),
-        ("not-permitted", {"witnesses": ("a", "b")}),
-        ("not-permitted", {"openers": ("a",)}),
-    ],
-)
-def test_a_policy_that_the_table_cannot_meet_stops_it(ledger, load, code, settings):
-    ledger.add_policy(ConsensusPolicy(name="own", **settings))
-    before = ledger.checkpoint()
-    with raises(code):
-        load(TABLE, policy="own")
-    assert ledger.checkpoint() == before
+def test_a_policy_that_the_table_cannot_meet_stops_it(ledger, load):
+    for number, (code, settings) in enumerate(
+        [
+            ("oracle-required", {"require_oracle": True}),
+            ("evidence-required", {"require_evidence": True}),
+            ("wrong-panel", {"panel": ("a", "b")}),
+            ("not-permitted", {"witnesses": ("a", "b")}),
+            ("not-permitted", {"openers": ("a",)}),
+        ]
+    ):
+        ledger.add_policy(ConsensusPolicy(name=f"own-{number}", **settings))
+        before = ledger.checkpoint()
+        with raises(code):
+            load(TABLE, policy=f"own-{number}")
+        assert ledger.checkpoint() == before
 
 
 def test_claims_fit_up_to_the_ledgers_limits(ledger, load):
@@ -132,19 +131,28 @@ def test_claims_fit_up_to_the_ledgers_limits(ledger, load):
         load(wide("over", limits.FIELDS + 1, "x"))
 
 
+KILLED_IN_THE_SECOND_BATCH = """
+import itertools, os, signal, sys
+from cowitness.ledger import Ledger
+from cowitness.ledger.importing import import_files, importer
+
+importer._BATCH_ROWS, testify, rows = 6, importer.Drafts.testify, itertools.count(1)
+importer.Drafts.testify = lambda *row: (
+    testify(*row) if next(rows) < 11 else os.kill(os.getpid(), signal.SIGKILL)
+)
+import_files(Ledger(sys.argv[1]), sys.argv[2])
+"""
+
+
 def test_a_killed_import_leaves_whole_events_and_resumes(ledger, tmp_path):
-    file, events = tmp_path / "table.csv", 700
+    file, events = tmp_path / "table.csv", 7
     rows = (f"e{n},{agent},{n}\n" for agent in "abc" for n in range(events))
     file.write_text("event,agent,n\n" + "".join(rows))
-    before = ledger.checkpoint()
-    with subprocess.Popen([*COWITNESS, "import", file, "--ledger", tmp_path / "ledger"]) as process:
-        while ledger.checkpoint() == before and process.poll() is None:
-            time.sleep(0.005)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
+    command = [sys.executable, "-c", KILLED_IN_THE_SECOND_BATCH, tmp_path / "ledger", file]
+    assert subprocess.run(command).returncode == -signal.SIGKILL
 
     report = import_files(ledger, file)
-    assert 0 < report.new_events < events
+    assert report.new_events == events - 2
     kinds = Counter(entry.kind for entry in ledger.log())
     assert (kinds["manifest"], kinds["recollection"]) == (events, 3 * events)
     assert report.verdicts == {"CONSENSUS_REACHED": events}

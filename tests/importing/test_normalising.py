@@ -216,6 +216,7 @@ def test_an_instant_is_the_same_at_every_offset(naive, minutes):
     assert time.fromisoformat(normalise("time", local.isoformat())) == local.time()
 
 
+@pytest.mark.slow
 def test_only_the_flights_cells_with_no_clock_time_are_refused(shared):
     cells = set()
     for name in ("fit.csv", "test.csv"):

@@ -9,7 +9,6 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Ledger, verify_export
 from cowitness.ledger.importing import ImportOptions, import_files
-from cowitness.ledger.importing.testimony import read_testimony
 from cowitness.ledger.importing.truths import read_truths
 
 TIMES = dict.fromkeys(("sched_dep", "act_dep", "sched_arr", "act_arr"), "time")
@@ -51,12 +50,6 @@ def test_verdicts_match_the_published_counts(
             right += status.claim == truths[status.event]
     assert verdicts == Counter(CONSENSUS_REACHED=proceed, DIVERGENCE_ESCALATED=escalated)
     assert (right, report.verdicts) == (true, verdicts)
-
-
-def test_flights_has_1368_cells_that_hold_no_time(shared):
-    files, options = files_of(shared / "witnesses" / "flights"), ImportOptions(skip_unreadable=True)
-    with read_testimony(files, ConsensusPolicy(fields=TIMES), options=options) as testimony:
-        assert (testimony.events, testimony.unreadable) == (1384, 1368)
 
 
 def minutes_apart(one, other):

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from cowitness.ledger import Ledger
@@ -6,9 +8,18 @@ from tests.memory.company import enroll_companies, open_pilot
 from tests.staging import without_syncs
 
 
+@pytest.fixture(scope="session")
+def companies(tmp_path_factory):
+    """A folder with their ledger and its keys, for each test to copy."""
+    home = tmp_path_factory.mktemp("companies")
+    enroll_companies(Ledger.init(home / "ledger")).close()
+    return home
+
+
 @pytest.fixture
-def ledger(tmp_path):
-    with enroll_companies(without_syncs(Ledger.init(tmp_path / "ledger"))) as made:
+def ledger(companies, tmp_path):
+    shutil.copytree(companies, tmp_path, dirs_exist_ok=True)
+    with without_syncs(Ledger(tmp_path / "ledger")) as made:
         yield made
 
 

@@ -160,21 +160,19 @@ def test_a_watcher_checks_in_the_background(ledger):
     assert ids(memory.conflicts()) == [conflict]
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "conflict"),
-    [
+def test_a_fragment_is_judged_under_its_title(memory):
+    cases = [
         (("Launch date", "12 March"), ("Launch date", "19 March"), True),
         (("Release day", "Friday"), ("Release day", "Monday"), True),
         (("db-1", "Status: down"), ("db-1", "Status: up"), True),
         (("db-1", "Status: down"), ("db-2", "Status: up"), False),
         (("Launch date", "12 March"), ("Audit date", "19 March"), False),
         (("Notes on db-1", TWELFTH), ("Notes on db-2", NINETEENTH), True),
-    ],
-)
-def test_a_fragment_is_judged_under_its_title(memory, first, second, conflict):
-    for (title, text), author in ((first, "alice"), (second, "bob")):
-        added = memory.add(text, title=title, room="pilot", by=author)
-    assert bool(added.conflicts) == conflict
+    ]
+    for room, (*notes, conflict) in enumerate(cases):
+        for title, text in notes:
+            added = memory.add(text, title=title, room=f"room {room}", by="alice")
+        assert bool(added.conflicts) == conflict, notes
 
 
 def test_a_judge_may_ask_for_few_candidates(ledger):

@@ -1,18 +1,14 @@
 import asyncio
 import json
 import sys
-import time
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
-
-import pytest
 
 from cowitness.consensus.records.memory import Check
 from cowitness.ledger import AsyncLedger
 from cowitness.memory import AsyncSharedMemory, SharedMemory
 from tests.memory.company import NINETEENTH, THIRTIETH, TWELFTH, ids
-from tests.serving import Serving
-from tests.support import raises
+from tests.support import eventually, raises
 
 
 def test_the_command_line(cli):
@@ -56,15 +52,9 @@ def test_the_command_line(cli):
     assert "  | Hi\\x1b[2J\n  | Conflict 1" in cli("memory recall hi").out
 
 
-@pytest.fixture
-def served(ledger, memory, tmp_path):
-    with Serving(tmp_path / "ledger", tmp_path / "ledger-keys") as server:
-        yield server
-
-
-def test_clients_with_only_their_own_keys(ledger, served):
+def test_clients_with_only_their_own_keys(ledger, memory, server):
     alice, bob, gus, olga = (
-        SharedMemory(served.client(n)) for n in ("alice", "bob", "gus", "olga")
+        SharedMemory(server.client(n)) for n in ("alice", "bob", "gus", "olga")
     )
     first = alice.add(TWELFTH, room="pilot")
     second = bob.add(NINETEENTH, room="pilot")
@@ -81,27 +71,25 @@ def test_clients_with_only_their_own_keys(ledger, served):
 
     gus.resolve(gus.compare(first.id, second.id).id, keep=second.id, reason="Agreed.")
     assert [each.state for each in alice.history("pilot")] == ["superseded", "live"]
-    SharedMemory(served.client()).erase(first.id, reason="Asked.")
+    SharedMemory(server.client()).erase(first.id, reason="Asked.")
     assert bob.links(second.id)[0].reason is None
     ledger.verify()
 
 
-def test_the_server_checks_what_no_client_asks_it_to_and_answers_in_json(ledger, served):
-    bob = SharedMemory(served.client("bob"))
+def test_the_server_checks_what_no_client_asks_it_to_and_answers_in_json(ledger, memory, server):
+    bob = SharedMemory(server.client("bob"))
     bob._backend.check_quickly = lambda *_: None
     made = [bob.add(text, room="pilot").id for text in (TWELFTH, NINETEENTH, THIRTIETH)]
-    end = time.monotonic() + 30
-    while bob.room("pilot").unchecked and time.monotonic() < end:
-        time.sleep(0.02)
+    eventually(lambda: not bob.room("pilot").unchecked)
 
     def ask(path, body=None, by="bea"):
         headers = {
-            "Authorization": f"Bearer {served.token(by)}",
+            "Authorization": f"Bearer {server.token(by)}",
             "Content-Type": "application/json",
         }
         data = body and json.dumps(body).encode()
         try:
-            with urlopen(Request(f"{served.url}/v1/memory/{path}", data, headers)) as answer:
+            with urlopen(Request(f"{server.url}/v1/memory/{path}", data, headers)) as answer:
                 return json.load(answer)
         except HTTPError as error:
             with error:
@@ -118,20 +106,20 @@ def test_the_server_checks_what_no_client_asks_it_to_and_answers_in_json(ledger,
 
     fields = {"memory": made[0], "detector": "mine", "version": "1", "candidates": 0}
     with raises("ledger-only"):
-        served.client()._session.send(
+        server.client()._session.send(
             ledger._session.draft(Check, ledger._session.registry(), "ledger", **fields)
         )
 
 
-def test_every_verb_has_an_async_twin(ledger, served):
+def test_every_verb_has_an_async_twin(ledger, memory, server):
     async def disagree_and_recall():
-        async with AsyncLedger(served.url, keys=served.keys) as handle:
+        async with AsyncLedger(server.url, keys=server.keys) as handle:
             with raises("bad-argument"):
                 SharedMemory(handle)
-            memory = AsyncSharedMemory(handle)
-            await memory.add(TWELFTH, room="pilot", by="alice")
-            await memory.add(NINETEENTH, room="pilot", by="bob")
-            return await memory.recall("12", by="gus"), [c async for c in memory.conflicts()]
+            twin = AsyncSharedMemory(handle)
+            await twin.add(TWELFTH, room="pilot", by="alice")
+            await twin.add(NINETEENTH, room="pilot", by="bob")
+            return await twin.recall("12", by="gus"), [c async for c in twin.conflicts()]
 
     found, conflicts = asyncio.run(disagree_and_recall())
     assert (len(found.memories), found.conflicts) == (2, conflicts)

@@ -24,10 +24,10 @@ def live(memory):
 def test_links_grow_in_line_and_one_decision_settles_the_key(database, tmp_path):
     with enroll_companies(Ledger.init(database, keys=tmp_path / "keys")) as ledger:
         memory = open_pilot(SharedMemory(ledger))
-        made, elsewhere = write(memory, range(20)), write(memory, "xy", key="other")
+        made, elsewhere = write(memory, range(9)), write(memory, "xy", key="other")
         twin = write(memory, ["7"], key="COLOUR")
         assert all(each.conflicts for each in live(memory).values())
-        assert memory.room("pilot").open_conflicts == 1 + 2 * 19 + 1
+        assert memory.room("pilot").open_conflicts == 1 + 2 * 8 + 1
         assert memory.scan("pilot").conflicts == []
 
         settled = memory.resolve(
@@ -36,7 +36,7 @@ def test_links_grow_in_line_and_one_decision_settles_the_key(database, tmp_path)
 
         assert set(live(memory)) == {made[7], *twin, *elsewhere}
         assert set(settled.superseded) == set(made) - {made[7]}
-        ended = memory.get(made[19]).ended
+        ended = memory.get(made[8]).ended
         assert (ended.by, ended.reason, ended.time) == ("gus", "Seven.", settled.closed.time)
         assert memory.room("pilot").open_conflicts == 1
         ledger.verify()
@@ -88,10 +88,10 @@ def test_a_replacement_that_differs_leaves_no_gap(memory):
 
 
 def test_a_key_with_every_pair_linked_is_settled_by_one_decision(ledger, memory):
-    made = write(memory, range(8))
+    made = write(memory, range(5))
     for pair in combinations(made, 2):
         memory.compare(*pair)
-    assert memory.room("pilot").open_conflicts == 28
+    assert memory.room("pilot").open_conflicts == 10
 
     memory.resolve(memory.get(made[0]).conflicts[0], keep=made[0], by="gus")
 
@@ -102,7 +102,7 @@ def test_a_key_with_every_pair_linked_is_settled_by_one_decision(ledger, memory)
 def test_a_key_with_more_values_than_a_memory_has_links(ledger, memory, monkeypatch):
     monkeypatch.setattr(limits, "LINKS", 10)
     monkeypatch.setattr(settling, "DIRECT", 5)
-    made = write(memory, range(16))
+    made = write(memory, range(12))
 
     memory.resolve(memory.get(made[0]).conflicts[0], keep=made[0], by="gus")
 

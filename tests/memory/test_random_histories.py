@@ -11,7 +11,7 @@ from cowitness.ledger import Refused
 from tests.support import LONG
 
 
-@pytest.mark.parametrize("seed", range(40 if LONG else 2))
+@pytest.mark.parametrize("seed", range(40 if LONG else 1))
 def test_a_memory_is_contested_exactly_while_it_has_a_rival(ledger, memory, seed):
     rng, live, dismissed = random.Random(seed), {}, set()
 

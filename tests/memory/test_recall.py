@@ -1,5 +1,3 @@
-import importlib.util
-
 import pytest
 
 from cowitness.ledger import Evidence, Ledger
@@ -8,13 +6,12 @@ from cowitness.memory.watching import Watcher
 from tests.audit.forging import sql
 from tests.detection.conftest import semantic  # noqa: F401
 from tests.memory.company import NINETEENTH, TWELFTH, SlowJudge, TopicEmbedder, disagree, ids
-from tests.support import absent, raises
+from tests.support import raises, require
 
 
 @pytest.fixture
 def with_vectors(ledger, memory):
-    if not importlib.util.find_spec("usearch"):
-        absent("the semantic extra is not installed")
+    require("usearch")
     return SharedMemory(ledger, embedder=TopicEmbedder())
 
 

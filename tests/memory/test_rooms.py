@@ -105,9 +105,9 @@ def test_a_rooms_file_does_not_grow_with_its_memories(ledger, memory):
     assert len(ledger._session.read(["room:pilot"]).states["room:pilot"].entries) == 1
 
 
-@pytest.mark.parametrize(
-    ("code", "options"),
-    [
+def test_bad_input_writes_nothing_not_even_the_room(ledger, memory):
+    before = ledger.checkpoint()
+    for code, options in [
         ("bad-record", {"text": " \n"}),
         ("bad-record", {"text": None}),
         ("too-large", {"text": "x" * 65_537}),
@@ -118,13 +118,10 @@ def test_a_rooms_file_does_not_grow_with_its_memories(ledger, memory):
         ("bad-record", {"room": None}),
         ("bad-record", {"metadata": []}),
         ("unknown-memory", {"replaces": "0" * 16}),
-    ],
-)
-def test_bad_input_writes_nothing_not_even_the_room(ledger, memory, code, options):
-    before = ledger.checkpoint()
-    with raises(code):
-        memory.add(**{"text": "Fine.", "room": "new", "by": "alice", **options})
-    assert ledger.checkpoint() == before
+    ]:
+        with raises(code):
+            memory.add(**{"text": "Fine.", "room": "new", "by": "alice", **options})
+        assert ledger.checkpoint() == before, options
 
 
 def test_paging_through_rooms_tells_nothing_of_those_that_are_hidden(ledger, memory):
