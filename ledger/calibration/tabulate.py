@@ -142,8 +142,8 @@ class _Builder:
                 f"The groups of event {quoted(case.event)} must name its witnesses, each once.",
             )
         # In the panel's order, which decides between members of equal weight.
-        groups = sorted([name for name in panel if name in group] for group in groups)
-        return [*((name,) for name in panel if name not in grouped), *groups]
+        seats = sorted([name for name in panel if name in group] for group in groups)
+        return [*((name,) for name in panel if name not in grouped), *seats]
 
     def _add_question(self, case: Case, seats: list[Sequence[str]], asked: _Question) -> bool:
         """Returns whether enough seats cast a vote."""
