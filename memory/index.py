@@ -15,6 +15,7 @@ from cowitness.memory import terms
 from cowitness.memory.loader import Loader
 from cowitness.memory.terms import Audience
 from cowitness.storage.search import Search
+from cowitness.storage.store import Store
 from cowitness.storage.transaction import END
 
 CURSOR = "words"
@@ -39,8 +40,9 @@ class Among:
 
 
 class WordIndex:
-    def __init__(self, backend: LocalBackend) -> None:
-        self._backend, self._store = backend, backend.store
+    def __init__(self, backend: LocalBackend, store: Store | None = None) -> None:
+        """`store` holds the search tables, if they are not the ledger's own."""
+        self._backend, self._store = backend, store or backend.store
 
     @contextmanager
     def reading(self) -> Iterator[Search]:
@@ -63,12 +65,6 @@ class WordIndex:
             new = [subject for _, subject in written]
             if self._advance(start, stop, new, [subject for _, subject in retired]) and not full:
                 return
-
-    def lags(self) -> bool:
-        """Whether some memory has no terms yet, or those of another release."""
-        with self._store.reading() as transaction:
-            done = min(map(Search(transaction).cursor, (CURSOR, TERMS)))
-            return bool(transaction.listed(lists.WRITTEN, done, most=1))
 
     def clear(self) -> None:
         with self._store.writing() as transaction:

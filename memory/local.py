@@ -18,6 +18,7 @@ from cowitness.memory.terms import Audience
 from cowitness.memory.words import query_words
 from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable, missing_extra
 from cowitness.signing.text import printable
+from cowitness.storage.store import Store
 
 if TYPE_CHECKING:
     from cowitness.memory.checking import Checker
@@ -28,8 +29,6 @@ SLICE_SECONDS = 5.0
 """Long work is done in slices, so that no request outlasts a proxy's patience."""
 _PAGE = 64
 _FUSION = 60  # the constant of reciprocal rank fusion (Cormack et al. 2009)
-_BACKUP_LAGS = "Memories may be missing: a search leaves a backup's index as it is. Restore it."
-_VECTORS_LAG = "The newest memories can be found only by their words so far."
 
 
 class LocalMemoryBackend:
@@ -40,10 +39,11 @@ class LocalMemoryBackend:
         backend: LocalBackend,
         judge: "Judge | None" = None,
         embedder: "Embedder | None" = None,
+        store: Store | None = None,
     ) -> None:
-        self._ledger, self.store = backend, backend.store
+        self._ledger, self.store = backend, store or backend.store
         self._judge, self._embedder = judge, embedder
-        self._words = WordIndex(backend)
+        self._words = WordIndex(backend, self.store)
         backend.observe = partial(relink, backend.signers)
 
     @cached_property
@@ -57,7 +57,7 @@ class LocalMemoryBackend:
             from cowitness.memory.vectors import VectorIndex
         except ImportError:
             raise missing_extra("semantic", "Searching by meaning") from None
-        return VectorIndex(self._ledger, embedder)
+        return VectorIndex(self._ledger, self.store, embedder)
 
     @cached_property
     def _checker(self) -> "Checker":
@@ -66,10 +66,22 @@ class LocalMemoryBackend:
 
         return Checker(self._ledger, self._judge or default_judge(), self._vectors)
 
+    @cached_property
+    def _on_a_copy(self) -> "LocalMemoryBackend":
+        from cowitness.memory.backups import copy_of_index
+
+        return LocalMemoryBackend(self._ledger, None, self._embedder, copy_of_index(self.store))
+
     def search(self, query: Query, reader: str | None) -> Matches:
+        if self.store is self._ledger.store and self.store.is_backup():
+            return self._on_a_copy.search(query, reader)
         audiences = self._audiences(query.room, reader)
         places = [_among(audience, query) for audience in audiences]
-        matches, rankings = Matches(ids=[], warning=self._catch_up()), []
+        matches, rankings = Matches(ids=[]), []
+        try:
+            self._words.follow()
+        except Unavailable as error:  # as for someone who may only read the database
+            matches.warning = f"The newest memories may be missing. {cause_of(error)}"
         if query.query.strip() and places:
             try:
                 rankings.append(self._by_meaning(query, places, matches))
@@ -165,16 +177,6 @@ class LocalMemoryBackend:
         except Exception as error:  # noqa: BLE001 (one memory must not hold up the others)
             progress.failed[memory] = cause_of(error)
 
-    def _catch_up(self) -> str | None:
-        """Brings the word index up to date for a search, or says why not."""
-        if self.store.is_backup():
-            return _BACKUP_LAGS if self._words.lags() else None
-        try:
-            self._words.follow()
-        except Unavailable as error:  # as for someone who may only read the database
-            return f"The newest memories may be missing. {cause_of(error)}"
-        return None
-
     def _embed_until(self, end: float) -> bool:
         """Whether every memory has its vectors."""
         while self._vectors and self._vectors.step():
@@ -186,10 +188,10 @@ class LocalMemoryBackend:
         if (vectors := self._vectors) is None:
             return []
         vector = vectors.embed([query.query])
-        if self.store.is_backup() or not self._embed_until(time.monotonic() + SLICE_SECONDS):
+        if not self._embed_until(time.monotonic() + SLICE_SECONDS):
             with self._words.reading() as search:
                 if any(vectors.lags(search, among.audience) for among in places):
-                    matches.warning = matches.warning or _VECTORS_LAG
+                    matches.warning = "The newest memories can be found only by their words so far."
         found = [hit for among in places for hit in vectors.nearest(vector, among, query.limit)[0]]
         matches.by_meaning = True
         return _best(found)

@@ -19,6 +19,7 @@ from cowitness.memory.loader import Loader
 from cowitness.memory.terms import Audience
 from cowitness.signing.errors import InvalidInput
 from cowitness.storage.search import Search
+from cowitness.storage.store import Store
 
 Vectors = NDArray[np.int8]
 
@@ -82,8 +83,8 @@ class _Space:
 class VectorIndex:
     """It follows the word index, which the caller brings up to date first."""
 
-    def __init__(self, backend: LocalBackend, embedder: Embedder) -> None:
-        self._backend, self._store, self._embedder = backend, backend.store, embedder
+    def __init__(self, backend: LocalBackend, store: Store, embedder: Embedder) -> None:
+        self._backend, self._store, self._embedder = backend, store, embedder
         self._cursor = f"vectors {embedder.name}"
         self._spaces: dict[int, _Space] = {}
         self._retired = 0

@@ -105,11 +105,10 @@ def test_a_backup_is_searched_and_watched_without_a_write(ledger, with_vectors, 
 
     with Ledger(tmp_path / "backup", keys=tmp_path / "ledger-keys") as backup:
         memory = SharedMemory(backup, embedder=TopicEmbedder())
-        found = memory.recall("dog")
+        found = [memory.recall(query) for query in ("sleeps", "hound")]
         Watcher(memory._backend)._work(0)
 
-    assert found.matched == [dog.id] * indexed
-    assert ("only by their words" if indexed else "Restore it") in found.warning
+    assert [(each.matched, each.warning) for each in found] == [([dog.id], None)] * 2
     assert (list(file.parent.iterdir()), file.read_bytes()) == ([file], before)
 
 

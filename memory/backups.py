@@ -1,0 +1,32 @@
+"""Lets a backup be searched in full without being written to."""
+
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+
+from sqlalchemy import event
+
+from cowitness.storage.engines import DATABASE_FILE, sqlite_engine
+from cowitness.storage.schema import SEARCH, metadata
+from cowitness.storage.store import Store
+
+
+def copy_of_index(backup: Store) -> Store:
+    """A temporary store with the search tables alone, which hold no text.
+
+    SQLite finds every other table in the backup, which is attached for reading only.
+    """
+    path = Path(tempfile.mkdtemp(prefix="cowitness-"), DATABASE_FILE)
+    path.touch()
+    engine = sqlite_engine(path, durable=False)
+    store = Store(engine, path, backup.name)
+    weakref.finalize(store, shutil.rmtree, path.parent, ignore_errors=True)
+    weakref.finalize(store, engine.dispose)
+    source = f"{Path(backup.path or '').absolute().as_uri()}?mode=ro"
+    event.listen(engine, "connect", lambda new, _: new.execute("ATTACH ? AS backup", [source]))
+    with store.writing() as transaction:
+        metadata.create_all(transaction.connection, SEARCH, checkfirst=False)
+        for table in SEARCH:
+            transaction.directly(f"INSERT INTO main.{table} SELECT * FROM backup.{table}")  # noqa: S608
+    return store
