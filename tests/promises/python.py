@@ -151,6 +151,7 @@ def _own(kind):
         if _is_ours(base)
         for name, member in vars(base).items()
         if name in protocols or not name.startswith(("_", "model_"))
+        if not (getattr(member, "__doc__", None) or "").startswith("Internal.")
     }
 
 
