@@ -4,8 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 
-from cowitness.signing.checked import Checked, time_limit
-from cowitness.signing.checked import checked as checked
+from cowitness.signing.checked import Checked, checked, time_limit
 from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, Unavailable
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
@@ -14,13 +13,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from cowitness.signing.keyfiles import private_key_pem
 from cowitness.signing.keys import PrivateKey
-from tests.support import absent, eventually
+from tests.support import absent, eventually, require
 
 SOFTHSM = "/usr/lib/softhsm/libsofthsm2.so"
 PIN = "pin-739184"
 
 
-def require(*programs):
+def installed(*programs):
     for program in programs:
         if not shutil.which(program):
             absent(f"{program} is not installed")
@@ -42,7 +41,7 @@ class Agent:
     """A real ssh-agent. It confirms, and takes a lock's password, by running `askpass`."""
 
     def __init__(self, folder, monkeypatch):
-        require("ssh-agent", "ssh-add")
+        installed("ssh-agent", "ssh-add")
         self.folder = folder
         self._short = tempfile.TemporaryDirectory()  # a socket's path has about 100 bytes at most
         self.socket = Path(self._short.name, "agent")
@@ -92,9 +91,10 @@ class Token:
     """A SoftHSM token, filled by OpenSC's tool."""
 
     def __init__(self, folder, monkeypatch):
-        require("softhsm2-util", "pkcs11-tool")
-        if not (find_spec("pkcs11") and Path(SOFTHSM).exists()):
-            absent("the pkcs11 extra or SoftHSM's library is not installed")
+        installed("softhsm2-util", "pkcs11-tool")
+        require("pkcs11")
+        if not Path(SOFTHSM).exists():
+            absent(f"SoftHSM is not at {SOFTHSM}")
         self.store, self.label = folder / "tokens", f"Test {os.urandom(4).hex()}"
         self.store.mkdir()
         (folder / "softhsm.conf").write_text(f"directories.tokendir = {self.store}\n")
@@ -133,7 +133,7 @@ class Program:
     """A user's command. Its keys are in its environment, where a KMS's credentials would be."""
 
     def __init__(self, folder, monkeypatch):
-        require("openssl")
+        installed("openssl")
         self.folder, self._monkeypatch = folder, monkeypatch
         self.path = script(
             folder / "a signer",

@@ -131,6 +131,18 @@ def test_the_agent_s_keys_are_not_taken_for_the_ledger_s(agent, ledger):
     ]
 
 
+def test_a_running_writer_goes_on_once_an_old_ledger_key_is_gone(agent, ledger, tmp_path):
+    for each in ("old", "new"):
+        ledger.rotate("ledger", key=agent.new(each))
+    with Ledger(tmp_path / "ledger") as running:
+        running.enroll("f")
+        run("ssh-add", "-d", agent.folder / "old.pub")
+        with raises("signer-failed", Unavailable):
+            running.enroll("g")
+        running.enroll("g")
+        running.verify()
+
+
 def test_a_key_is_named_by_its_fingerprint(agent, cli):
     public = agent.add("a")
     printed = cli("key new a --signer", f"a=ssh-agent:{fingerprint(public)}").out

@@ -13,7 +13,7 @@ from cowitness.ledger import Ledger, Unavailable
 from cowitness.signing import PrivateKey
 from cowitness.signing.named import Named
 from cowitness.signing.signers import as_signer
-from tests.signers.holders import private_keys_under, require, run, script
+from tests.signers.holders import installed, private_keys_under, run, script
 from tests.support import ROOT, eventually, raises
 
 PUBLIC = f'[ "$1" = public ] && echo {PrivateKey.generate().public} && exit'
@@ -111,7 +111,7 @@ def test_a_signer_that_hung_is_not_waited_for_again_at_once(monkeypatch):
 
 @pytest.mark.slow
 def test_the_example_signs_with_vault(cli, settings, tmp_path, monkeypatch):
-    require("vault", "jq")
+    installed("vault", "jq")
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     monkeypatch.setenv("VAULT_ADDR", f"http://{address}")
