@@ -12,7 +12,12 @@ from tests.serving import running
 from tests.support import absent
 
 WAIT_MS = 15_000
-QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
 
 
 @pytest.fixture(scope="package")
@@ -46,19 +51,31 @@ def serve(ledger):
         yield start
 
 
-@pytest.fixture
-def visit(browser, serve):
-    """Follows a console's link. Any script error, or request to elsewhere, fails the test."""
-    faults, contexts = [], []
+@pytest.fixture(scope="package")
+def spare_pages():
+    """Opening a window costs more than most tests do. A console's port has its own storage."""
+    return []
 
-    def follow(event=None, *, server=None, link=None, **settings):
+
+@pytest.fixture
+def visit(browser, spare_pages, serve):
+    """Follows a console's link. Any script error, or request to elsewhere, fails the test."""
+    faults = []
+
+    def follow(event=None, *, server=None, link=None, width=1280, scheme="light"):
         server = server or serve()
-        contexts.append(context := browser.new_context(**settings))
-        context.set_default_timeout(WAIT_MS)
-        context.on("weberror", lambda error: faults.append(error.error))
-        context.on("request", lambda asked: server.url in asked.url or faults.append(asked.url))
-        page = context.new_page()
-        page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
+        page = spare_pages.pop() if spare_pages else browser.new_page()
+        page.set_default_timeout(WAIT_MS)
+        page.set_viewport_size({"width": width, "height": 720})
+        page.emulate_media(color_scheme=scheme)
+        stack.callback(put_back, page)
+        for name, listener in {
+            "pageerror": lambda error: faults.append(error),
+            "request": lambda asked: server.url in asked.url or faults.append(asked.url),
+            "console": lambda said: "Policy" in said.text and faults.append(said.text),
+        }.items():
+            page.on(name, listener)
+            stack.callback(page.remove_listener, name, listener)
         page.goto(link or server.new_link())
         if event:
             page.get_by_label("Open any event").fill(event)
@@ -66,9 +83,13 @@ def visit(browser, serve):
             page.get_by_role("heading", name="Timeline").wait_for()
         return page
 
-    yield follow
-    for context in contexts:
-        context.close()
+    def put_back(page):
+        if not page.is_closed():
+            page.goto("about:blank")
+            spare_pages.append(page)
+
+    with ExitStack() as stack:
+        yield follow
     assert faults == []
 
 

@@ -78,7 +78,7 @@ def test_a_revoked_key_is_told_and_erased_text_goes_at_once(ledger, visit, expec
 def test_stating_a_claim_and_voiding_at_phone_width(ledger, visit, expect):
     dispute(ledger, "v" * 200, {"f" * 100: "x" * 5000 + " a"}, {"f" * 100: "x" * 5000 + " b"})
     dispute(ledger)
-    page = visit("e", viewport={"width": 320, "height": 640}, color_scheme="dark")
+    page = visit("e", width=320, scheme="dark")
     page.get_by_label("State another claim").check()
     page.get_by_label("Reason").fill("measured")
     page.get_by_label("The claim, as").fill('{"n": 9007199254740993}')

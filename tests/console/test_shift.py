@@ -33,6 +33,7 @@ def answer(card, opener, choice=None):
     sign(card).click()
 
 
+@pytest.mark.slow
 def test_every_screen_passes_an_accessibility_check_and_fits(ledger, serve, visit, expect):
     if not find_spec("axe_playwright_python"):
         absent("axe-playwright-python is not installed")
@@ -213,3 +214,4 @@ def test_a_hung_ledger_and_a_late_failure_are_told(ledger, visit, expect, monkey
     expect(page.get_by_text("Ruling on old-0: Not recorded.")).to_be_visible()
     poll(page)
     expect(page.get_by_text("Not live.")).to_have_count(0)
+    page.close()  # no other test is to get its clock

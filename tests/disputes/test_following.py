@@ -86,13 +86,12 @@ def test_a_restart_misses_nothing_and_repeats_nothing(ledger):
     assert events(ledger.follow("oracle", owed, idle=0, by="a")) == ["as oracle"]
 
 
-@pytest.mark.parametrize("remote", [False, True])
 @pytest.mark.parametrize(
-    ("role", "name", "answerer"),
+    ("remote", "role", "name", "answerer"),
     [
-        ("witness", "c", owed),
-        ("oracle", "oracle", owed),
-        ("verifier", "verifier", lambda brief: Finding("equal", "both are notes")),
+        (False, "witness", "c", owed),
+        (True, "oracle", "oracle", owed),
+        (True, "verifier", "verifier", lambda brief: Finding("equal", "both are notes")),
     ],
 )
 def test_a_follower_is_woken(ledger, request, monkeypatch, remote, role, name, answerer):

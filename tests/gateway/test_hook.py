@@ -162,6 +162,13 @@ def test_so_does_a_crash(fault, hook, monkeypatch):
     assert fault.__name__ in hook("gemini", code=2).err
 
 
+def test_the_printed_command_repeats_a_signer_and_a_loose_rule_is_warned_of(hook, tmp_path):
+    write_rules(tmp_path, '[tools.pay]\npolicy = "majority"\nevent = "e"')
+    printed = hook("codex", line=f"hook codex {WORDS} --print-config --signer b=command:sign")
+    assert "--signer b=command:sign" in printed.out
+    assert "pay runs whatever the witnesses agree on" in printed.err
+
+
 def test_flags_may_be_spelled_as_for_any_command(hook, ledger):
     agree(ledger)
     hook("codex", line="--ledger ledger hook --as=agent codex --rules=rules.toml")

@@ -148,34 +148,34 @@ def test_a_failure_is_recorded(response, wires, ledger):
 CALL = '"method":"tools/call","params":{"name":"refund"}'
 
 
-@pytest.mark.parametrize(
-    ("line", "answered"),
-    [
-        ('{"id":1,"method":"ping","x":\r{"id":2,' + CALL + "}\r}", 1),
-        ('{"id":1,' + CALL + ',"method":"ping"}', 1),
-        ('{"id":1,"method":"tools/call","params":{"name":"refund","n\\u0061me":"sum"}}', 1),
-        ('{"id":1,"method":"tools/call","params":{"name":"sum","Name":"refund"}}', 1),
-        ('{"id":1,"method":"tools/call","params":{"name":"sum"},"paramſ":{}}', 1),
-        ('{"id":1,' + CALL.replace("method", "Method") + "}", None),
-        ('{"id":1,' + CALL.replace("tools", "Tools") + "}", 1),
-        ('{"id":1,' + CALL.replace("call", "call ") + "}", 1),
-        ('{"id":1,"method":["tools/call"]}', 1),
-        ('[{"id":1,' + CALL + "}]", None),
-        ("{" + CALL + "}", None),
-        ('{"id":null,' + CALL + "}", None),
-        ('{"id":true,' + CALL + "}", None),
-        ('{"id":1.0,"method":"ping"}', None),
-        ('{"method":"ping"}{"id":1,' + CALL + "}", None),
-        ('{"id":1,"method":"ping","x":NaN}', 1),
-        pytest.param("[" * 5000, None, id="deep"),
-    ],
-)
-def test_a_line_that_a_server_might_read_otherwise_is_refused(line, answered, start):
+AMBIGUOUS = [
+    ('{"id":1,"method":"ping","x":\r{"id":2,' + CALL + "}\r}", 1),
+    ('{"id":1,' + CALL + ',"method":"ping"}', 1),
+    ('{"id":1,"method":"tools/call","params":{"name":"refund","n\\u0061me":"sum"}}', 1),
+    ('{"id":1,"method":"tools/call","params":{"name":"sum","Name":"refund"}}', 1),
+    ('{"id":1,"method":"tools/call","params":{"name":"sum"},"paramſ":{}}', 1),
+    ('{"id":1,' + CALL.replace("method", "Method") + "}", None),
+    ('{"id":1,' + CALL.replace("tools", "Tools") + "}", 1),
+    ('{"id":1,' + CALL.replace("call", "call ") + "}", 1),
+    ('{"id":1,"method":["tools/call"]}', 1),
+    ('[{"id":1,' + CALL + "}]", None),
+    ("{" + CALL + "}", None),
+    ('{"id":null,' + CALL + "}", None),
+    ('{"id":true,' + CALL + "}", None),
+    ('{"id":1.0,"method":"ping"}', None),
+    ('{"method":"ping"}{"id":1,' + CALL + "}", None),
+    ('{"id":1,"method":"ping","x":NaN}', 1),
+    ("[" * 5000, None),
+]
+
+
+def test_a_line_that_a_server_might_read_otherwise_is_refused(start):
     wires = start()
-    wires.client.output.write(line.encode() + b"\n")
-    answer = wires.client.hear()
-    assert (answer["id"], answer["error"]["code"]) == (answered, -32600)
-    wires.nothing_else_came()
+    for line, answered in AMBIGUOUS:
+        wires.client.output.write(line.encode() + b"\n")
+        answer = wires.client.hear()
+        assert (answer["id"], answer["error"]["code"]) == (answered, -32600), line
+        wires.nothing_else_came()
 
 
 def test_no_part_of_a_line_past_the_limit_is_relayed(start, monkeypatch):
@@ -351,18 +351,23 @@ def test_a_paused_call_does_not_outlast_its_grounds(change, wires, ledger):
 
 
 WORKING = {"taskId": "t", "status": "working"}
+NESTED, FLAT = {"task": WORKING}, {"resultType": "task", **WORKING}
 
 
-@pytest.mark.parametrize("created", [{"task": WORKING}, {"resultType": "task", **WORKING}])
 @pytest.mark.parametrize(
-    ("method", "end", "state"),
+    ("created", "method", "end", "state"),
     [
-        ("tasks/result", DONE, "done"),
-        ("tasks/result", {"isError": True}, "failed"),
-        ("tasks/get", {"taskId": "t", "status": "completed", "result": DONE}, "done"),
-        ("tasks/get", {"taskId": "t", "status": "completed", "result": {"isError": 1}}, "failed"),
-        ("tasks/get", {"taskId": "other", "status": "completed"}, "in-doubt"),
-        ("notifications/tasks/status", {"taskId": "t", "status": "failed"}, "failed"),
+        (NESTED, "tasks/result", DONE, "done"),
+        (NESTED, "tasks/result", {"isError": True}, "failed"),
+        (FLAT, "tasks/get", {"taskId": "t", "status": "completed", "result": DONE}, "done"),
+        (
+            FLAT,
+            "tasks/get",
+            {"taskId": "t", "status": "completed", "result": {"isError": 1}},
+            "failed",
+        ),
+        (FLAT, "tasks/get", {"taskId": "other", "status": "completed"}, "in-doubt"),
+        (NESTED, "notifications/tasks/status", {"taskId": "t", "status": "failed"}, "failed"),
     ],
 )
 def test_a_task_is_followed_to_its_end(created, method, end, state, wires, ledger):

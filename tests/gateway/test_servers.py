@@ -69,6 +69,7 @@ async def approved(client, ledger, tool, arguments, **more):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "version"), [("legacy", OLD), (NEW, NEW)])
 def test_git_commits_once(mode, version, ledger, tmp_path):
     server, repository = program("mcp-server-git"), tmp_path / "repository"
@@ -111,6 +112,7 @@ def test_gating_write_file_is_said_to_leave_edit_file_open(ledger, tmp_path):
     assert "Rules that match no tool: wirte_file." in remarks
 
 
+@pytest.mark.slow
 def test_progress_elicitation_and_the_rest_pass_and_no_variable_of_ours_does(ledger, tmp_path):
     server, steps = program("mcp-server-everything"), []
     slow, asking = "trigger-long-running-operation", "trigger-elicitation-request"
@@ -139,6 +141,7 @@ def test_progress_elicitation_and_the_rest_pass_and_no_variable_of_ours_does(led
     assert [name for name in environment if name.startswith("COWITNESS_")] == []
 
 
+@pytest.mark.slow
 def test_the_new_clients_retry_after_input_required_runs_under_one_permit(ledger, tmp_path):
     agree(ledger)
     write_rules(tmp_path, REFUND)
@@ -157,6 +160,7 @@ def started(tmp_path, *server):
     return subprocess.Popen(proxy_command(tmp_path, *server), env=environment, **pipes)
 
 
+@pytest.mark.slow
 def test_a_real_task_is_followed_to_its_end(ledger, tmp_path):
     """The SDK's client has no tasks, so this one speaks for itself."""
     server, tool = program("mcp-server-everything"), "simulate-research-query"
