@@ -89,7 +89,7 @@ def _open(path: Path, name: str, required: Sequence[str], options: ImportOptions
             hint = "Convert it to CSV, TSV, JSON Lines or xlsx."
             raise InvalidInput("unknown-format", f"{name} is {what}.", hint)
 
-    encoding = encoding_of(path, options.encoding)
+    encoding = encoding_of(path, name, options.encoding)
     guess = f"{name} was read as {encoding}. If that is wrong, name its encoding with --encoding."
     notes = () if options.encoding or encoding in UNICODE else (guess,)
 

@@ -122,6 +122,7 @@ def test_files_as_people_save_them_hold_the_same_rows(save, how):
         ('[{"event": "e1", "agent": "a"}]', "malformed-table", "one JSON object a line"),
         ('{"event": "e1", "Event": "e2"}', "duplicate-column", "row 1"),
         (b"event,agent\n\ne1,zo\xeb\x1a", "unknown-encoding", "row 3"),
+        ("event,agent\ne1,zoë\n".encode() + b"e1,zo\xeb\n", "unknown-encoding", "--encoding"),
         (b"\xd0\xcf\x11\xe0", "unknown-format", "xls"),
         (b"PK\x03\x04 cut short", "malformed-table", "damaged workbook"),
     ],
@@ -143,7 +144,6 @@ def test_a_stated_encoding_is_used(save):
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
-        ("cp1252", "disque plein à Zürich"),
         ("cp1251", "диск заполнен"),
         ("cp1253", "ο δίσκος είναι γεμάτος"),
         ("cp932", "東京の障害"),
@@ -151,7 +151,14 @@ def test_a_stated_encoding_is_used(save):
         ("gb18030", "磁盘已满"),
     ],
 )
-def test_what_windows_saves_is_read_and_the_guess_is_noted(save, encoding, text):
+def test_another_alphabet_is_read_only_once_its_encoding_is_named(save, encoding, text):
+    path = save(f"event,agent,cause\ne1,ann,{text}\n".encode(encoding))
+    assert refusal(cells, path).code == "unknown-encoding"
+    assert cells(path, encoding=encoding)[0]["cause"] == text
+
+
+def test_a_guess_of_windows_1252_is_noted(save):
+    text, encoding = "disque plein à Zürich", "cp1252"
     path = save(f"event,agent,cause\ne1,ann,{text}\ne1,bob,{text}\n".encode(encoding))
     with read_table(path, KEYS, ImportOptions()) as table:
         assert [row.cells["cause"] for row in table.rows()] == [text, text]
