@@ -1,5 +1,6 @@
 import asyncio
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -50,7 +51,7 @@ def no_ambient_ledger(tmp_path_factory):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name == "SSH_AUTH_SOCK" or name.startswith("COWITNESS_"):
+            if re.fullmatch("SSH_AUTH_SOCK|COWITNESS_(?!MODELS).*", name):
                 patch.delenv(name)
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(cache / "huggingface")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
