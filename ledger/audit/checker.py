@@ -10,12 +10,13 @@ from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import event_state
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.records.events import ConsensusVerdict, Manifest, VerdictReceipt
+from cowitness.consensus.records.events import ConsensusVerdict, Manifest, Testimony, VerdictReceipt
 from cowitness.consensus.subjects import Subjects
 from cowitness.ledger.audit.source import Need
 from cowitness.signing.errors import CowitnessError, Refused, Unavailable, VerificationFailed
 
 _ERASED, _ABSENT, _INCOMPLETE, _PRESENT = range(4)
+_REMEMBERED, _SMALL_BYTES = 1024, 16 * 1024
 
 
 @dataclass(slots=True)
@@ -53,6 +54,7 @@ class ContentCheck:
     def __init__(self, subjects: Subjects) -> None:
         self._subjects = subjects
         self._indexes, self._states = array("q"), bytearray()
+        self._claims: dict[tuple[str, ...], tuple[object, ...]] = {}
 
     def meet(self, entry: Entry[Record], need: Need, blobs: Mapping[str, bytes]) -> None:
         if not blobs:
@@ -60,10 +62,22 @@ class ContentCheck:
         elif len(blobs) < len({need.salt, *need.digests}):
             state = _INCOMPLETE
         else:
-            rulebook.check_content(self._subjects, entry.record, blobs)
+            self._check(entry.record, need, blobs)
             state = _PRESENT
         self._indexes.append(entry.index)
         self._states.append(state)
+
+    def _check(self, record: Record, need: Need, blobs: Mapping[str, bytes]) -> None:
+        """Witnesses who agree often bring the very same bytes, of which one check is enough."""
+        if not isinstance(record, Testimony) or sum(map(len, blobs.values())) > _SMALL_BYTES:
+            rulebook.check_content(self._subjects, record, blobs)
+            return
+        brought = (need.subject, record.fields, record.evidence, blobs)
+        if self._claims.get(need.digests) != brought:
+            rulebook.check_content(self._subjects, record, blobs)
+            if len(self._claims) >= _REMEMBERED:
+                self._claims.clear()
+            self._claims[need.digests] = brought
 
     def erase(self, subject: str, at: int) -> None:
         for entry in self._subjects.get(subject).entries.values():
