@@ -86,17 +86,16 @@ class Entry(Statement[R_co]):
     def parse(raw: bytes, *, verified: bool = False) -> Entry[Record]:
         """`verified` says that the caller has checked the signature in these very bytes."""
         parts = split_entry(raw)
-        if not verified:
-            parts[3].verify()
-        return Entry.of(parts)
+        envelope = parts[3] if verified else parts[3].verify()
+        return Entry.of(parts, envelope.digest())
 
     @staticmethod
-    def of(parts: Parts, likely: Record | None = None) -> Entry[Record]:
-        """The caller checks the signature. A payload that spells `likely` needs no parsing."""
+    def of(parts: Parts, digest: str, likely: Record | None = None) -> Entry[Record]:
+        """The caller has checked the envelope. A payload that spells `likely` is not parsed."""
         index, time, previous, envelope, raw = parts
         signed = Verified(envelope)
         record = likely if likely and _spells(signed, likely) else _read_record(signed)
-        return Entry(signed, record, signed.digest(), index, time, previous, raw)
+        return Entry(signed, record, digest, index, time, previous, raw)
 
 
 def split_entry(raw: bytes) -> Parts:

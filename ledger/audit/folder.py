@@ -98,6 +98,7 @@ class Export(Source):
         self.redacted = read_file(folder, REDACTED, INLINE_BYTES) is not None
         self.cosigned = self._read_cosigned()
         self._bundle_lines = lru_cache(maxsize=4)(self._read_bundle_lines)
+        self._tile_digests: dict[range, bytes] = {}
 
     def entries(self, stretch: range) -> list[bytes]:
         number, skip = divmod(stretch.start, TILE_WIDTH)
@@ -149,18 +150,21 @@ class Export(Source):
                 whole.update(ascii(file).encode())
         return whole.hexdigest()
 
+    def replayed(self, stretch: range, leaves: list[bytes]) -> None:
+        self._tile_digests[stretch] = hashlib.sha256(b"".join(leaves)).digest()
+
     def check_rest(self, start: int, hashes: ReadNodes) -> None:
         """Compares the hash tiles from entry `start` on, and looks for content past the end."""
         for tile in tiles_at(self.size):
             if tile.level is None or (tile.index + 1) << TILE_HEIGHT * (tile.level + 1) <= start:
                 continue
             found = read_tile(self._folder, tile)
+            if tile.level == 0:  # the replica keeps no leaf hashes
+                below = range(tile.index * TILE_WIDTH, self.size)[: tile.width]
+                if hashlib.sha256(found).digest() == self._tile_digests.get(below):
+                    continue
             nodes = tile_nodes(tile)
-            if tile.level == 0:  # quicker than the replica, which keeps no leaf hashes
-                first = nodes[0][1]
-                expected = list(map(leaf_hash, self.entries(range(first, first + tile.width))))
-            else:
-                expected = hashes(nodes)
+            expected = hashes(nodes) if tile.level else list(map(leaf_hash, self.entries(below)))
             if found != b"".join(expected):
                 at = next(i for i, h in enumerate(expected) if h != found[i * HASH_BYTES :][:32])
                 raise VerificationFailed(
@@ -200,18 +204,17 @@ class Export(Source):
     def _blobs(self, name: str, need: Need, line: ContentLine | None) -> Blobs:
         if line is None:
             return {}
-        given = [*line.text, *line.files]
-        if len(set(given).intersection(need.digests)) != len(given):
+        blobs, files = {digest: text.encode() for digest, text in line.text.items()}, line.files
+        if len({*blobs, *files}.intersection(need.digests)) != len(blobs) + len(files):
             raise _stray(f"{name}.jsonl", need.index)
-        blobs = {digest: text.encode() for digest, text in line.text.items()}
-        for digest in line.files:
+        for digest in files:
             data = read_file(self._folder, f"{name}/{digest}", limits.CONTENT_BYTES)
             if data is not None:
                 blobs[digest] = data
             if sum(map(len, blobs.values())) > limits.CONTENT_BYTES:
                 raise too_large("A statement's content", limits.CONTENT_BYTES)
-        if line.salt:
-            blobs[need.salt] = bytes.fromhex(line.salt)
+        if salt := line.salt:
+            blobs[need.salt] = bytes.fromhex(salt)
         return blobs
 
 

@@ -24,37 +24,35 @@ class Stretch:
     indexes: range
     parts: list[Parts] = field(default_factory=list)
     """Of each entry before the fault."""
+    digests: list[str] = field(default_factory=list)
+    """Of those entries' envelopes, once their signatures are known to hold."""
     parsed: dict[int, Entry[Record]] = field(default_factory=dict)
     """By index, all but the receipts. Those name no content, and the replay computes them."""
     fault: CowitnessError | None = None
 
+    def end_at(self, index: int, cause: CowitnessError) -> None:
+        place = index - self.indexes.start
+        del self.parts[place:], self.digests[place:]
+        self.fault = blame(index, cause)
+
 
 def signed_stretches(source: Source, start: int) -> Generator[Stretch, None, None]:
-    """One's signatures are checked while the one before it is replayed, and the next is parsed."""
-    read = (_read(source, indexes) for indexes in stretches(start, source.size))
-    before, now = None, next(read, None)
-    while now:
-        with checking([parts[3] for parts in now.parts], source.size - start) as approved:
+    """The signatures in each are checked while the one before it is parsed and replayed."""
+    before = None
+    for indexes in stretches(start, source.size):
+        stretch = _split(source, indexes)
+        with checking([parts[3] for parts in stretch.parts], source.size - start) as digests:
             if before:
-                yield before
-            following = None if now.fault else next(read, None)
-            if not approved():
-                _check_signatures(now)
-        before, now = now, None if now.fault else following
+                yield _parsed(before)
+            stretch.digests = digests()
+        before = stretch if stretch.digests else _checked(stretch)
+        if before.fault:
+            break
     if before:
-        yield before
+        yield _parsed(before)
 
 
-def _check_signatures(stretch: Stretch) -> None:
-    for place, (index, _, _, envelope, _) in enumerate(stretch.parts):
-        try:
-            envelope.verify()
-        except CowitnessError as error:
-            stretch.parts, stretch.fault = stretch.parts[:place], blame(index, error)
-            return
-
-
-def _read(source: Source, indexes: range) -> Stretch:
+def _split(source: Source, indexes: range) -> Stretch:
     stretch = Stretch(indexes)
     try:
         raws = source.entries(indexes)
@@ -66,21 +64,30 @@ def _read(source: Source, indexes: range) -> Stretch:
         return Stretch(indexes, fault=VerificationFailed("missing-entry", message))
     for index, raw in enumerate(raws, indexes.start):
         try:
-            parts = split_entry(raw)
-            if parts[3].payload_type not in _RECEIPTS or parts[0] != index:
-                stretch.parsed[index] = _parse(parts, index)
+            stretch.parts.append(parts := split_entry(raw))
+            if parts[0] != index:
+                check_place(Entry.parse(raw), index)
         except CowitnessError as error:
-            stretch.fault = blame(index, error)
+            stretch.end_at(index, error)
             break
-        stretch.parts.append(parts)
     return stretch
 
 
-def _parse(parts: Parts, index: int) -> Entry[Record]:
+def _checked(stretch: Stretch) -> Stretch:
     try:
-        entry = Entry.of(parts)
-    except CowitnessError:
-        parts[3].verify()  # a bad signature is the graver fault
-        raise
-    check_place(entry, index)
-    return entry
+        for _, _, _, envelope, _ in stretch.parts:
+            stretch.digests.append(envelope.verify().digest())
+    except CowitnessError as error:
+        stretch.end_at(stretch.indexes[len(stretch.digests)], error)
+    return stretch
+
+
+def _parsed(stretch: Stretch) -> Stretch:
+    for parts, digest in zip(stretch.parts, stretch.digests, strict=True):
+        try:
+            if parts[3].payload_type not in _RECEIPTS:
+                stretch.parsed[parts[0]] = Entry.of(parts, digest)
+        except CowitnessError as error:
+            stretch.end_at(parts[0], error)
+            break
+    return stretch

@@ -132,7 +132,7 @@ class Replica:
         run = _Run(self, source if with_content else None, observer)
         with closing(signed_stretches(source, cache.size)) as signed:
             for stretch in signed:
-                run.take(stretch)
+                source.replayed(stretch.indexes, run.take(stretch))
                 if progress:
                     progress(cache.size, source.size)
         try:
@@ -169,7 +169,8 @@ class _Run:
         self.replay = rulebook.LogReplay(self._cache, self._documents)
         self.contents = ContentCheck(self._cache)
 
-    def take(self, stretch: Stretch) -> None:
+    def take(self, stretch: Stretch) -> list[bytes]:
+        """Returns the entries' leaf hashes."""
         cache, replay, parsed = self._cache, self.replay, stretch.parsed
         cache.preload({subject for entry in parsed.values() for subject in entry.subjects})
         wanted: list[Need] = []
@@ -179,9 +180,11 @@ class _Run:
             wanted = needs(parsed.values(), lambda subject: cache.get(subject).salt)
             blobs = self._content.content(stretch.indexes, wanted)
         by_index = {need.index: need for need in wanted}
-        for index, parts in enumerate(stretch.parts, stretch.indexes.start):
+        leaves = []
+        for parts, digest in zip(stretch.parts, stretch.digests, strict=True):
+            index = parts[0]
             try:
-                entry = parsed.get(index) or Entry.of(parts, replay.due)
+                entry = parsed.get(index) or Entry.of(parts, digest, replay.due)
                 check_order(entry, cache.previous, cache.time)
                 need = by_index.get(index)
                 held = next(blobs) if need else {}
@@ -194,9 +197,11 @@ class _Run:
                     self.contents.erase(erased, index)
                 self._tally.count(cache, entry.record)
                 places = dict.fromkeys(held, b"%d" % index) if self._indexed else {}
-                replay.require(cache.append(entry, places))
+                if required := cache.append(entry, places):
+                    replay.require(required)
             except CowitnessError as error:
                 raise blame(index, error) from None
+            leaves.append(cache.previous)
             if self._observer:
                 self._observer.entry(entry)
             if index - self._flushed >= _ENTRIES_PER_FLUSH and not replay.due:
@@ -204,6 +209,7 @@ class _Run:
                 self._flushed = index
         if stretch.fault:
             raise stretch.fault
+        return leaves
 
 
 def _of_kinds(kinds: Kinds) -> re.Pattern[bytes]:

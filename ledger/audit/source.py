@@ -72,6 +72,10 @@ class Source(ABC):
         only = replace(need, digests=need.digests[:1])
         return next(self.content(range(need.index, need.index + 1), [only]))
 
+    def replayed(self, stretch: range, leaves: list[bytes]) -> None:
+        """Is told the leaf hashes of entries that have passed."""
+        return
+
     def confirm_unchanged(self) -> None:
         """Raises if an erasure has taken content away since the checkpoint."""
         return
