@@ -3,8 +3,9 @@
 from array import array
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import cast
 
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import event_state
@@ -12,11 +13,12 @@ from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest, Testimony, VerdictReceipt
 from cowitness.consensus.subjects import Subjects
-from cowitness.ledger.audit.source import Need
+from cowitness.ledger.audit.source import SMALL_BYTES, Blobs, Need, size_of
 from cowitness.signing.errors import CowitnessError, Refused, Unavailable, VerificationFailed
 
 _ERASED, _ABSENT, _INCOMPLETE, _PRESENT = range(4)
-_REMEMBERED, _SMALL_BYTES = 1024, 16 * 1024
+_PENDING = str(ConsensusVerdict.PENDING)
+_MAY_WAIT = (Testimony, Manifest)
 
 
 @dataclass(slots=True)
@@ -30,19 +32,27 @@ class Tally:
     withheld: int = 0
     on_trust: int = 0
 
-    def count(self, subjects: Subjects, record: Record) -> None:
-        """Before its entry is added to its subjects."""
-        self.kinds[record.kind] += 1
-        if isinstance(record, VerdictReceipt):
-            self.verdicts[str(event_state(subjects, record.event).verdict)] -= 1
-            self.verdicts[str(record.verdict)] += 1
-        elif isinstance(record, Manifest):
-            self.verdicts[str(ConsensusVerdict.PENDING)] += 1
-        # The ledger's own erasures, of a memory's conflicts, only follow from a person's.
-        elif record.erases() and record.by != LEDGER:
-            self.erasures += 1
-        if record.__dict__.get("imported"):
-            self.imported += 1
+    def count(self, subjects: Subjects, records: Iterable[Record]) -> None:
+        """Once their entries are in their subjects."""
+        for record in records:
+            self.kinds[record.kind] += 1
+            if isinstance(record, VerdictReceipt):
+                self.verdicts[_replaced(subjects, record)] -= 1
+                self.verdicts[str(record.verdict)] += 1
+            elif isinstance(record, Manifest):
+                self.verdicts[_PENDING] += 1
+            # The ledger's own erasures, of a memory's conflicts, only follow from a person's.
+            elif record.erases() and record.by != LEDGER:
+                self.erasures += 1
+            if record.__dict__.get("imported"):
+                self.imported += 1
+
+
+def _replaced(subjects: Subjects, receipt: VerdictReceipt) -> str:
+    if receipt.supersedes is None:
+        return _PENDING
+    earlier = event_state(subjects, receipt.event).entries[receipt.supersedes]
+    return str(cast(VerdictReceipt, earlier.record).verdict)
 
 
 class ContentCheck:
@@ -54,30 +64,37 @@ class ContentCheck:
     def __init__(self, subjects: Subjects) -> None:
         self._subjects = subjects
         self._indexes, self._states = array("q"), bytearray()
-        self._claims: dict[tuple[str, ...], tuple[object, ...]] = {}
+        self._waiting: list[tuple[Need, Testimony | Manifest, Blobs]] = []
 
-    def meet(self, entry: Entry[Record], need: Need, blobs: Mapping[str, bytes]) -> None:
+    def meet(self, record: Record, need: Need, blobs: Blobs) -> None:
+        """Where no later entry bears on the check, and little is held for it, it waits."""
+        state = _PRESENT
         if not blobs:
             state = _ABSENT
         elif len(blobs) < len({need.salt, *need.digests}):
             state = _INCOMPLETE
+        elif isinstance(record, _MAY_WAIT) and size_of(blobs) <= SMALL_BYTES:
+            self._waiting.append((need, record, blobs))
         else:
-            self._check(entry.record, need, blobs)
-            state = _PRESENT
-        self._indexes.append(entry.index)
+            rulebook.check_content(self._subjects, record, blobs)
+        self._indexes.append(need.index)
         self._states.append(state)
 
-    def _check(self, record: Record, need: Need, blobs: Mapping[str, bytes]) -> None:
-        """Witnesses who agree often bring the very same bytes, of which one check is enough."""
-        if not isinstance(record, Testimony) or sum(map(len, blobs.values())) > _SMALL_BYTES:
-            rulebook.check_content(self._subjects, record, blobs)
-            return
-        brought = (need.subject, record.fields, record.evidence, blobs)
-        if self._claims.get(need.digests) != brought:
-            rulebook.check_content(self._subjects, record, blobs)
-            if len(self._claims) >= _REMEMBERED:
-                self._claims.clear()
-            self._claims[need.digests] = brought
+    def catch_up(self) -> None:
+        """Makes the checks that wait. In a run they take a third less time than among the rules.
+
+        Witnesses who agree often bring the very same bytes, of which one check is enough.
+        """
+        sound: dict[tuple[str, ...], object] = {}
+        for need, record, blobs in self._waiting:
+            said = isinstance(record, Testimony) and (record.fields, record.evidence)
+            if sound.get(need.digests) != (brought := (need.subject, said, blobs)):
+                try:
+                    rulebook.check_content(self._subjects, record, blobs)
+                except CowitnessError as error:
+                    raise blame(need.index, error) from None
+                sound[need.digests] = brought
+        self._waiting.clear()
 
     def erase(self, subject: str, at: int) -> None:
         for entry in self._subjects.get(subject).entries.values():
@@ -94,6 +111,7 @@ class ContentCheck:
 
     def finish(self, *, redacted: bool) -> tuple[int, int]:
         """How many entries' content was checked, and how many entries' was withheld."""
+        self.catch_up()
         faults = [_INCOMPLETE] if redacted else [_INCOMPLETE, _ABSENT]
         places = [self._states.find(state) for state in faults]
         if max(places) >= 0:

@@ -134,11 +134,12 @@ class _Excerpt:
         given = self._content_in(entry, line)
         self._replay.check(self._without_memories(entry))
         for need, blobs in given:
-            self._contents.meet(entry, need, blobs)
+            self._contents.meet(entry.record, need, blobs)
+        self._contents.catch_up()
         if erased := entry.record.erases():
             self._contents.erase(erased, entry.index)
-        self.tally.count(self, entry.record)
         self._replay.require([r for r in rulebook.add(self, entry) if not isinstance(r, Hold)])
+        self.tally.count(self, [entry.record])
         self._next, self._previous, self._time = entry.index + 1, digest, entry.time
 
     def finish(self) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol
+from typing import Any, Protocol
 
 from sqlalchemy import Column, MetaData, Table, Text, select
 
@@ -16,7 +16,7 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.audit.checker import ContentCheck, Tally, blame, check_order
-from cowitness.ledger.audit.documents import AuditedDocuments
+from cowitness.ledger.audit.contents import AuditedContent
 from cowitness.ledger.audit.findings import AuditException, AuditReport
 from cowitness.ledger.audit.opening import Stretch, signed_stretches
 from cowitness.ledger.audit.source import Blobs, Need, Progress, Source, needs, stretches
@@ -163,53 +163,64 @@ class _Run:
 
     def __init__(self, replica: Replica, content: Source | None, observer: Observer | None) -> None:
         self._cache, self._tally, self._indexed = replica.cache, replica.tally, replica.indexed
-        self._content, self._observer = content, observer
-        self._flushed = self._cache.size
-        self._documents = AuditedDocuments(content)
-        self.replay = rulebook.LogReplay(self._cache, self._documents)
+        self._content = AuditedContent(content) if content else None
+        self._observer, self._flushed = observer, self._cache.size
+        self.replay = rulebook.LogReplay(self._cache, self._document)
         self.contents = ContentCheck(self._cache)
 
     def take(self, stretch: Stretch) -> list[bytes]:
         """Returns the entries' leaf hashes."""
-        cache, replay, parsed = self._cache, self.replay, stretch.parsed
-        cache.preload({subject for entry in parsed.values() for subject in entry.subjects})
+        cache, parsed = self._cache, stretch.parsed.values()
+        cache.preload({subject for entry in parsed for subject in entry.subjects})
         wanted: list[Need] = []
         blobs: Iterator[Blobs] = iter(())
         # Past a fault the entries are unknown, and so is what content they name.
         if self._content and not stretch.fault:
-            wanted = needs(parsed.values(), lambda subject: cache.get(subject).salt)
-            blobs = self._content.content(stretch.indexes, wanted)
-        by_index = {need.index: need for need in wanted}
-        leaves = []
+            wanted = needs(parsed, lambda subject: cache.get(subject).salt)
+            blobs = self._content.in_turn(stretch.indexes, wanted)
+        try:
+            leaves = self._replay(stretch, {need.index: need for need in wanted}, blobs)
+        finally:
+            self.contents.catch_up()  # a fault that this finds is at an earlier entry, or the same
+        if stretch.fault:
+            raise stretch.fault
+        return leaves
+
+    def _replay(
+        self, stretch: Stretch, wanted: dict[int, Need], blobs: Iterator[Blobs]
+    ) -> list[bytes]:
+        cache, replay, parsed = self._cache, self.replay, stretch.parsed
+        records, leaves = [], []
         for parts, digest in zip(stretch.parts, stretch.digests, strict=True):
             index = parts[0]
             try:
                 entry = parsed.get(index) or Entry.of(parts, digest, replay.due)
                 check_order(entry, cache.previous, cache.time)
-                need = by_index.get(index)
+                need = wanted.get(index)
                 held = next(blobs) if need else {}
-                if need and need.digests and cache.registry.rulebook > 1:
-                    self._documents.remember(index, held)
                 replay.check(entry)
                 if need:
-                    self.contents.meet(entry, need, held)
+                    self.contents.meet(entry.record, need, held)
                 if erased := entry.record.erases():
                     self.contents.erase(erased, index)
-                self._tally.count(cache, entry.record)
                 places = dict.fromkeys(held, b"%d" % index) if self._indexed else {}
                 if required := cache.append(entry, places):
                     replay.require(required)
             except CowitnessError as error:
                 raise blame(index, error) from None
+            records.append(entry.record)
             leaves.append(cache.previous)
             if self._observer:
                 self._observer.entry(entry)
             if index - self._flushed >= _ENTRIES_PER_FLUSH and not replay.due:
                 cache.flush(b"")
                 self._flushed = index
-        if stretch.fault:
-            raise stretch.fault
+        self._tally.count(cache, records)
         return leaves
+
+    def _document(self, state: SubjectState, entry: Entry[Record]) -> dict[str, Any]:
+        self.contents.catch_up()  # so that the rules compute with no unchecked value
+        return self._content.document(state, entry) if self._content else {}
 
 
 def _of_kinds(kinds: Kinds) -> re.Pattern[bytes]:

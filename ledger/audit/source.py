@@ -15,6 +15,9 @@ Blobs = dict[str, bytes]
 Progress = Callable[[int, int], None]
 """Called with the entries done, and the entries in all."""
 
+SMALL_BYTES = 16 * 1024
+"""An audit holds on to an entry's content only if it has no more."""
+
 
 @dataclass(slots=True)
 class Need:
@@ -39,6 +42,10 @@ def needs(entries: Iterable[Entry[Record]], salt_of: Callable[[str], str | None]
             salt = own or salts.get(subject) or salt_of(subject) or ""
             found.append(Need(entry.index, subject, salt, digests))
     return found
+
+
+def size_of(blobs: Blobs) -> int:
+    return sum(map(len, blobs.values()))
 
 
 def stretches(start: int, stop: int) -> Iterator[range]:
