@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from cowitness.signing.errors import InvalidInput, VerificationFailed
 from cowitness.signing.keys import KEY_BYTES, ML_DSA_KEY_BYTES, MlDsaKey, PublicKey, Signer
@@ -197,10 +198,15 @@ def sign_note(text: str, name: str, *keys: Signer) -> bytes:
     _check_text(text)
     _check_count(len(keys))
     message = text.encode()
-    lines = (Signature(name, VerifierKey(name, k.public).key_id, k.sign(message)) for k in keys)
+    lines = [Signature(name, _key_id(name, k.public), k.sign(message)) for k in keys]
     note = message + b"\n" + b"".join(map(bytes, lines))
     _check_size(note)
     return note
+
+
+@lru_cache(maxsize=16)  # a ledger signs a note for every commit
+def _key_id(name: str, key: PublicKey) -> bytes:
+    return VerifierKey(name, key).key_id
 
 
 def cosign(text: str, name: str, key: Signer, time: int) -> bytes:

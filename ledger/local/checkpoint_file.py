@@ -96,7 +96,7 @@ class CheckpointFile:
 
 def genesis_of(registry: Registry) -> str:
     """What names a ledger through all its keys and origins: the id of its first statement."""
-    return next(iter(registry.entries))
+    return registry.common[0].id
 
 
 def _read_locked(path: str) -> bytes:
