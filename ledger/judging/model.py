@@ -20,7 +20,7 @@ Output = Literal["tool", "native", "prompted"]
 
 
 class Model:
-    """`Model("anthropic:claude-sonnet-4-5")`, as a witness or a verifier.
+    """A language model, named as `"PROVIDER:MODEL"`, as a witness or a verifier.
 
     `model` is a name that Pydantic AI knows, or one of its model objects. `instructions` are added
     to the built-in ones. `output` is how the answer is asked for: as a "tool" call, in the

@@ -1,6 +1,7 @@
 """Opening an event and asking all its witnesses, in one call."""
 
 import contextvars
+import logging
 import math
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -11,11 +12,15 @@ from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.verdict.vote import needed
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.judging import Command, Model, Witness
+from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Count, Status
 from cowitness.ledger.verbs.judging import BUDGET_SECONDS, Judging, budget_of
 from cowitness.signing.errors import InvalidInput, Refused
+from cowitness.signing.text import printable, quoted
 
 Panel = Mapping[str, Witness | Command | Model | str]
+
+_log = logging.getLogger("cowitness")
 
 
 class AskingAll(Judging):
@@ -37,10 +42,11 @@ class AskingAll(Judging):
         """Opens an event, asks its `witnesses` at once, signs their answers and returns the status.
 
         Each name has a function, a `Command`, a `Model` or a model's name, which is asked as in
-        `witness` and has the `budget` to itself. One that has already spoken is not asked again,
-        so the call can be repeated. With `stop_early`, only as many are asked at a time as could
-        settle the vote, the heaviest first and otherwise in the order given, and the rest stay
-        silent. The other arguments and the errors are those of `open`, and `bad-model`.
+        `witness` and has the `budget` to itself. Why one abstains is logged as a warning. The call
+        can be repeated: it asks those who are silent and, while the event is halted, those who
+        abstained. With `stop_early`, only as many are asked at a time as could settle the vote, the
+        heaviest first and otherwise in the order given, and the rest stay silent. The other
+        arguments and the errors are those of `open`, and `bad-model`.
         """
         if not isinstance(witnesses, Mapping):
             raise InvalidInput("bad-record", "Give the witnesses as {name: function or model}.")
@@ -64,15 +70,20 @@ class AskingAll(Judging):
         loaded = self._session.event(event, by)
         rules, reader = loaded.state.policy, self._session.name(registry, by)
         silent = [name for name in panel if name not in loaded.state.words]
+        if again := _to_ask_again(loaded):
+            silent, stop_early = silent + again, False
         # A reader who is a blind witness learns nothing until it has spoken.
         unasked = deque(sorted(silent, key=lambda name: (name != reader, -_weight(rules, name))))
 
         def answer(name: str) -> None:
             try:
-                self.witness(event, panel[name], budget=budget, by=name)
+                cause = self.witness(event, panel[name], budget=budget, by=name).reason
             except Refused as refusal:
-                if refusal.code not in ("changed-claim", "no-answer"):  # another run was quicker
+                if refusal.code not in ("changed-claim", "no-answer"):  # it had spoken before
                     raise
+                cause = refusal.message if refusal.code == "no-answer" else None
+            if cause:
+                _log.warning("%s gave no claim: %s", quoted(name), printable(cause))
 
         with ThreadPoolExecutor(len(silent) or 1, "cowitness") as threads:
             running: dict[Future[None], str] = {}
@@ -102,6 +113,15 @@ class AskingAll(Judging):
         to_win = max((won for won, _ in gaps), default=1)  # every field must be won
         to_lose = min((lost for _, lost in gaps), default=1)
         return max(min(to_win, to_lose) if policy.on_dispute == "human" else to_win, 1)
+
+
+def _to_ask_again(loaded: LoadedEvent) -> list[str]:
+    """Those who abstained, unless a person has ruled. A blind witness speaks only once."""
+    state = loaded.state
+    if not state.verdict.halts or state.rulings or state.policy.blind:
+        return []
+    words = {name: state.words.get(name) for name in state.manifest.record.witnesses}
+    return [name for name, said in words.items() if said and not any(each.claim for each in said)]
 
 
 def _gaps(policy: ConsensusPolicy, count: Count) -> tuple[int, int]:

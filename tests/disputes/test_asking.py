@@ -39,6 +39,26 @@ def test_all_are_asked_at_once_and_a_second_run_asks_no_one(ledger, request, rem
     assert calls == []
 
 
+@pytest.mark.parametrize("stop_early", [False, True])
+def test_a_halt_for_want_of_answers_is_explained_and_can_be_mended(ledger, caplog, stop_early):
+    for answers, asked in [([None] * 3, "abc"), ([1, None, None], "abc"), ([2, 1, None], "bc")]:
+        caplog.clear()
+        status = ledger.ask("e", "?", panel(answers, calls := []), stop_early=stop_early)
+        assert "".join(sorted(calls)) == asked
+        assert "'c' gave no claim: It does not know." in caplog.text
+    assert (status.verdict, status.claim) == ("CONSENSUS_REACHED", {"n": 1})
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_no_one_is_asked_again_if_blind_or_after_a_ruling(ledger, blind):
+    ledger.add_policy(ConsensusPolicy(name="p", blind=blind))
+    ledger.ask("e", "?", panel([None] * 2, []), policy="p")
+    if not blind:
+        ledger.resolve("e", void=True, reason="No one knows.", by="resolver")
+    ledger.ask("e", "?", panel([1, 1], calls := []), policy="p")
+    assert calls == []
+
+
 def test_a_late_witness_abstains(ledger):
     done = threading.Event()
     status = ledger.ask("e", "Which?", {"a": lambda question: done.wait(60)}, budget=0.05)
