@@ -6,11 +6,11 @@ Beyond that format, a file may hold the certificates and URLs of timestamp autho
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from cowitness.signing.errors import InvalidInput, VerificationFailed
-from cowitness.signing.notes import Note, VerifierKey
+from cowitness.signing.errors import InvalidInput
+from cowitness.signing.notes import VerifierKey
 from cowitness.signing.syntax import parse_decimal, saved_text
 from cowitness.signing.text import quoted
 
@@ -104,23 +104,6 @@ class Trust:
             if len(met.intersection(group.members)) >= group.needs:
                 met.add(place)
         return not self._groups or len(self._groups) - 1 in met
-
-    def check_quorum(self, note: bytes) -> list[str]:
-        """The key names of the cosigners who signed. The log's own signature is not checked."""
-        signers = Note.parse(note).signers(*self.cosigners)
-        if not self.is_quorum(signers):
-            silent = [vkey for vkey in self.cosigners if vkey not in signers]
-            raise VerificationFailed(
-                "no-quorum",
-                f"Too few cosigners signed the checkpoint. Signed: {_names(signers)}. "
-                f"Not signed: {_names(silent)}.",
-                hint="Ask for a checkpoint that has been cosigned.",
-            )
-        return [vkey.name for vkey in signers]
-
-
-def _names(vkeys: Sequence[VerifierKey]) -> str:
-    return ", ".join(quoted(vkey.name) for vkey in vkeys) or "none"
 
 
 class _Times:

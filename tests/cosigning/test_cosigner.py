@@ -20,7 +20,7 @@ from cowitness.signing.errors import CowitnessError
 from cowitness.signing.notes import Note, VerifierKey
 from cowitness.signing.trust import Trust
 from tests.cosigning.logs import Log
-from tests.formats.example import LOG, LOG_KEY, ORIGIN, fails, key
+from tests.formats.example import LOG, LOG_KEY, ORIGIN, fails, key, quorum
 from tests.formats.test_fuzz import FEWER, mutations
 from tests.serving import running
 
@@ -67,7 +67,7 @@ def test_a_growing_log_is_cosigned_whatever_it_guesses_of_the_old_size(server):
     assert held(server) is None
     for size, old in [(0, 0), (1, 0), (4, 1), (4, 0), (7, 2), (8, 99), (20, 20)]:
         lines = MAIN.submit(server, size, old=old)
-        assert trust.check_quorum(MAIN.checkpoint(size) + lines) == ["audit"]
+        assert quorum(trust, MAIN.checkpoint(size) + lines) == ["audit"]
         assert held(server).size == size
     assert read_conflicts(server.cosigner.folder) == []
 

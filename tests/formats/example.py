@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey
-from cowitness.signing.notes import VerifierKey
+from cowitness.signing.notes import Note, VerifierKey
 from cowitness.storage import merkle
 from cowitness.storage.merkle import Frontier, leaf_hash
 from tests.support import raises
@@ -63,6 +63,12 @@ def fails(code, match=None):
     with raises(code) as caught:
         yield caught
     assert match is None or caught.match(match)
+
+
+def quorum(trust, note):
+    """The names of the cosigners who signed, or None if they are too few."""
+    signers = Note.parse(note).signers(*trust.cosigners)
+    return [each.name for each in signers] if trust.is_quorum(signers) else None
 
 
 def verify_proof(proof, entry, *vkeys, origin=None):

@@ -5,7 +5,7 @@ import pytest
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import Note, VerifierKey, cosign
 from cowitness.signing.trust import MAX_TRUST_BYTES, Trust
-from tests.formats.example import COSIGNER, LOG, LOG_KEY, NOTE, fails, key
+from tests.formats.example import COSIGNER, LOG, LOG_KEY, NOTE, fails, key, quorum
 
 KEYS = {name: key(number) for number, name in enumerate("abcde")}
 VKEYS = {name: VerifierKey(name, k.public, cosigner=True) for name, k in KEYS.items()}
@@ -39,37 +39,34 @@ def test_nested_groups_against_every_set_of_signers():
     for names in (set(c) for count in range(6) for c in combinations(KEYS, count)):
         note = cosigned(sorted(names) * 2)
         if len(names & set("abc")) >= 2 and names & set("de"):
-            assert trust.check_quorum(note) == sorted(names)
+            assert quorum(trust, note) == sorted(names)
         else:
-            with fails("no-quorum"):
-                trust.check_quorum(note)
+            assert quorum(trust, note) is None
 
 
 def test_a_list_of_keys_needs_all_its_cosigners():
-    assert Trust.of(LOG, LOG).check_quorum(NOTE) == []
-    assert Trust.of(LOG, COSIGNER).check_quorum(NOTE) == [COSIGNER.name]
-    with fails("no-quorum", match="Not signed: 'a'"):
-        Trust.of(LOG, COSIGNER, VKEYS["a"]).check_quorum(NOTE)
+    assert quorum(Trust.of(LOG, LOG), NOTE) == []
+    assert quorum(Trust.of(LOG, COSIGNER), NOTE) == [COSIGNER.name]
+    assert quorum(Trust.of(LOG, COSIGNER, VKEYS["a"]), NOTE) is None
 
 
 def test_a_quorum_of_one_named_cosigner():
     trust = Trust.parse(HEAD + "quorum B")
-    assert trust.check_quorum(cosigned("b")) == ["b"]
-    with fails("no-quorum"):
-        trust.check_quorum(cosigned("acde"))
+    assert quorum(trust, cosigned("b")) == ["b"]
+    assert quorum(trust, cosigned("acde")) is None
 
 
 def test_a_bad_cosignature_fails_even_where_none_is_needed():
     trust = Trust.parse(HEAD + "quorum none")
-    assert trust.check_quorum(PLAIN) == []
+    assert quorum(trust, PLAIN) == []
     with fails("bad-signature"):
-        trust.check_quorum(PLAIN + cosign("other\n", "a", KEYS["a"], 1))
+        quorum(trust, PLAIN + cosign("other\n", "a", KEYS["a"], 1))
 
 
 def test_deep_nesting_needs_no_recursion():
     chain = "".join(f"group g{n + 1} all g{n}\n" for n in range(5000))
     trust = Trust.parse(f"{HEAD}group g0 all A\n{chain}quorum g5000")
-    assert trust.check_quorum(cosigned("a")) == ["a"]
+    assert quorum(trust, cosigned("a")) == ["a"]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from cowitness.signing.errors import NotFound
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.trust import Trust
 from tests.cosigning.logs import MlDsaCosigner
+from tests.formats.example import quorum
 from tests.operations.scenes import agree, copy_keys, size, start
 from tests.serving import require_server, running
 from tests.support import eventually, raises
@@ -61,9 +62,10 @@ def test_cosignatures_are_collected_and_kept(database, tmp_path, cosigners):
             result = ledger.cosign(policy)
         assert (result.size, result.cosigners, result.quorum) == (size(ledger), ["w0", "w1"], True)
         assert ledger._session.backend.cosigned() == [result.checkpoint.encode()]
-        assert Trust.parse(policy.read_text()).check_quorum(
-            ledger._session.backend.cosigned()[0]
-        ) == ["w0", "w1"]
+        assert quorum(Trust.parse(policy.read_text()), ledger._session.backend.cosigned()[0]) == [
+            "w0",
+            "w1",
+        ]
 
 
 def test_the_last_quorum_outlives_any_number_of_rounds_without_one(ledger, cosigners):
@@ -89,7 +91,7 @@ def test_cosignatures_from_separate_rounds_join(ledger, cosigners):
     second.add_checkpoint = refuse
     ledger.cosign(policy)
     (note,) = ledger._session.backend.cosigned()
-    assert sorted(Trust.parse(policy.read_text()).check_quorum(note)) == ["w0", "w1"]
+    assert sorted(quorum(Trust.parse(policy.read_text()), note)) == ["w0", "w1"]
 
 
 def test_cosigners_are_asked_at_once_and_writes_go_on_meanwhile(ledger, cosigners):
