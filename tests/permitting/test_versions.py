@@ -119,7 +119,7 @@ def appended(log, signer, kind, **fields):
     envelope = Envelope.sign(
         f"application/vnd.cowitness.{kind}+json", payload.encode(), log.keyring.newest(signer)
     )
-    record = SimpleNamespace(kind=kind, by=signer, origin=origin)
+    record = SimpleNamespace(kind=kind, by=signer, origin=origin, subjects=tuple)
     return replace(log.parsed()[-1], envelope=envelope, record=record)
 
 
