@@ -129,7 +129,7 @@ class Registry:
         return self._principals.get(_folded(name))
 
     def principal(self, name: str) -> Principal:
-        found = self.find(name)
+        found = self._principals.get(_folded(name))
         if found is None:
             raise NotFound(
                 "unknown-principal",
@@ -142,7 +142,7 @@ class Registry:
         principal = self.principal(name)
         if principal.name != name:
             raise Refused("bad-record", f"{quoted(name)} is spelled {quoted(principal.name)}.")
-        if role not in self.active(name).roles:
+        if role not in _unrevoked(principal).roles:
             raise Refused(
                 "missing-role",
                 f"{quoted(name)} does not hold the role {role}.",
@@ -170,10 +170,7 @@ class Registry:
 
     def active(self, name: str) -> Principal:
         """A principal who may read."""
-        principal = self.principal(name)
-        if principal.revoked:
-            raise Refused("revoked", f"{quoted(principal.name)} has been revoked.")
-        return principal
+        return _unrevoked(self.principal(name))
 
     def check_signer(self, entry: Entry[Record]) -> None:
         """Raises unless the entry's key spoke for its signer at that place in the log."""
@@ -193,6 +190,8 @@ class Registry:
 
     def check_version(self, record: Record) -> None:
         """Invariant 17."""
+        if self.rulebook == LATEST_RULEBOOK:
+            return
         if self.rulebook < record.rulebook() and not isinstance(record, NamesRules):
             raise Refused(
                 "needs-upgrade",
@@ -358,6 +357,12 @@ def _check_supported(record: NamesRules) -> None:
 def check_not_reserved(name: str, hint: str = "") -> None:
     if fold(name) == LEDGER:
         raise Refused("name-taken", "The name 'ledger' is the ledger's own.", hint)
+
+
+def _unrevoked(principal: Principal) -> Principal:
+    if principal.revoked:
+        raise Refused("revoked", f"{quoted(principal.name)} has been revoked.")
+    return principal
 
 
 def _folded(name: object) -> str:

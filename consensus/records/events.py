@@ -59,7 +59,9 @@ class Manifest(EventRecord, kind="manifest"):
     imported: bool = False
     salt: Digest
     content: Digest | None = None
-    labels: Annotated[dict[Name, Id], Field(max_length=limits.LABELS)] = {}
+    labels: dict[Name, Id] = Field(  # a plain default would be deep-copied for every event
+        default_factory=dict, max_length=limits.LABELS, json_schema_extra={"default": {}}
+    )
 
     @model_validator(mode="after")
     def _has_each_label_once(self) -> Self:
