@@ -210,6 +210,7 @@ class ConsensusPolicy(Model):
 
     @cached_property
     def form(self) -> Form:
+        """Internal. Its typed fields."""
         return Form(self.fields)
 
     @cached_property
@@ -232,9 +233,11 @@ class ConsensusPolicy(Model):
         return {fold(name): rule for name, rule in (self.actions or {}).items()}
 
     def action(self, name: str) -> ActionRule | None:
+        """Internal. What `actions` says of one, in any case."""
         return self._folded_actions.get(fold(name))
 
     def names_approver(self, name: str) -> bool:
+        """Internal. Whether any action lists that approver."""
         rules = self._folded_actions.values()
         return any(fold(name) in map(fold, rule.approvers or ()) for rule in rules)
 
