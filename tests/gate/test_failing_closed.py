@@ -14,9 +14,9 @@ from tests.support import enroll_cast, raises
 
 
 @pytest.fixture
-def ledger(enrolled, tmp_path):
+def ledger(usual_cast, tmp_path):
     """Without the closing audit, which these ledgers are meant to fail."""
-    shutil.copytree(enrolled, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(usual_cast, tmp_path, dirs_exist_ok=True)
     with Ledger(tmp_path / "ledger") as made:
         yield made
 

@@ -3,6 +3,7 @@
 import pytest
 
 from cowitness.consensus import ConsensusPolicy
+from cowitness.ledger.verbs.drafts import Drafts
 from tests.permitting.scenes import FIELDS, Team
 from tests.support import raises
 
@@ -93,6 +94,34 @@ def test_a_retry_needs_the_approvals_to_still_count(stage):
     team.check(idempotent=True)
     stage.revoke("robbed", reason="Stolen.", since=approval.index)
     team.refused("approval-revoked", idempotent=True)
+
+
+def test_each_deciding_oracle_must_meet_the_conditions(stage):
+    stage.enroll("second", roles=["oracle"])
+    team = Team(stage, {"when": ["rate < 0.05"]})
+    stage.open("oracles", ["a"], policy=team.name, oracles=["oracle", "second"])
+    team.event = "oracles"
+    team.say("oracle", 0.049)
+    team.say("second", 0.051)
+    assert team.status.claim["rate"] == 0.049
+    assert "fails for 'second'" in team.refused("condition-failed")
+
+
+def test_an_imported_word_is_of_no_known_age(stage):
+    team, drafts = Team(stage).open(0.07), Drafts(stage._session, imported=True)
+    drafts.testify(team.event, {"rate": 0.07, "release": "v41"}, {}, "b", (), False)
+    drafts.commit()
+    assert "was imported" in team.refused("too-old", max_age="1h")
+    team.say("c", 0.07)
+    team.check(max_age="1h")
+
+
+def test_a_recheck_supersedes_only_the_actions_whose_conditions_fail(stage):
+    team = Team(stage, {"when": ["rate > 0.05"]}, actions={"log": {"when": ["rate > 0"]}})
+    team.open(0.051, 0.051).run()
+    team.run("log")
+    team.say("oracle", 0.049)
+    assert [each.superseded for each in team.status.actions] == [True, False]
 
 
 def test_a_stolen_key_lifts_no_denial_and_waives_nothing(stage):
