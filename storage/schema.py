@@ -77,6 +77,7 @@ subject_index = Table(
     metadata,
     Column("subject", _Key, primary_key=True),
     Column("idx", _Index, primary_key=True),
+    sqlite_with_rowid=False,
 )
 list_index = Table(
     "marks",
@@ -84,6 +85,7 @@ list_index = Table(
     Column("mark", _Key, primary_key=True),
     Column("position", _Index, primary_key=True),
     Column("subject", _Key, primary_key=True),
+    sqlite_with_rowid=False,
 )
 nodes = Table(
     "nodes",
@@ -91,6 +93,7 @@ nodes = Table(
     Column("height", Integer, primary_key=True),
     Column("idx", _Index, primary_key=True),
     Column("hash", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 INDEXES = (subject_index, list_index, nodes)

@@ -17,7 +17,6 @@ from sqlalchemy import (
     func,
     or_,
     select,
-    tuple_,
 )
 
 from cowitness.signing.checkpoints import Checkpoint
@@ -53,11 +52,7 @@ _NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 # The clock comes with the head, in one round trip, and is read once any lock has been granted.
 _TIMED_HEAD = f"SELECT *, {_OFFSET}, {{}} FROM ({_HEAD} {{}}) h"  # noqa: S608
 _SET_HEAD = "UPDATE head SET size = ?, checkpoint = ?"
-_ENTRIES = (
-    select(entries.c.idx, entries.c.entry)
-    .where(entries.c.idx >= bindparam("start"), entries.c.idx < bindparam("stop"))
-    .order_by(entries.c.idx)
-)
+_ENTRIES = "SELECT idx, entry FROM entries WHERE idx >= ? AND idx < ?"
 _ENTRIES_AT = select(entries.c.idx, entries.c.entry).where(
     entries.c.idx.in_(bindparam("indexes", expanding=True))
 )
@@ -146,7 +141,7 @@ class Transaction:
 
     def entries(self, start: int, stop: int) -> list[bytes]:
         """Every entry from `start` up to `stop`, which must all be there."""
-        found = dict(self.connection.execute(_ENTRIES, {"start": start, "stop": stop}).all())
+        found = dict(self.directly(_ENTRIES, [(start, stop)]))
         return _all_of(found, range(start, stop))
 
     def subject_entries(
@@ -261,14 +256,14 @@ class Transaction:
         self, table: Table, *columns: str, page_size: int = 10_000
     ) -> Iterator[tuple[Any, ...]]:
         """A whole table in the order of its key, a page at a time."""
-        key = list(table.primary_key)
-        shown = [table.c[name] for name in columns] or list(table.c)
-        query = select(*shown).order_by(*key).limit(page_size)
-        page = self.connection.execute(query).all()
+        key = table.primary_key.columns.keys()
+        query = f"SELECT {', '.join(columns or table.c.keys())} FROM {table.name}"  # noqa: S608
+        after = f"WHERE ({', '.join(key)}) > ({', '.join('?' * len(key))})"
+        order = f"ORDER BY {', '.join(key)} LIMIT {page_size:d}"
+        page = self.directly(f"{query} {order}")
         while page:
-            yield from map(tuple, page)
-            after = tuple_(*key) > tuple_(*page[-1][: len(key)])
-            page = self.connection.execute(query.where(after)).all()
+            yield from page
+            page = self.directly(f"{query} {after} {order}", [page[-1][: len(key)]])
 
     def write(self, changes: Changes, size: int, checkpoint: bytes) -> None:
         blobs = [(*key, data) for key, data in changes.content.items()]
