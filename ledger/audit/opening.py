@@ -37,17 +37,17 @@ class Stretch:
 
 
 def signed_stretches(source: Source, start: int) -> Generator[Stretch, None, None]:
-    """The signatures in each are checked while the one before it is parsed and replayed."""
-    before = None
-    for indexes in stretches(start, source.size):
-        stretch = _split(source, indexes)
-        with checking([parts[3] for parts in stretch.parts], source.size - start) as digests:
+    """Each one's signatures are checked while the one before is replayed, and the next is read."""
+    read = (_split(source, indexes) for indexes in stretches(start, source.size))
+    before, now = None, next(read, None)
+    while now:
+        with checking([parts[3] for parts in now.parts], source.size - start) as digests:
             if before:
                 yield _parsed(before)
-            stretch.digests = digests()
-        before = stretch if stretch.digests else _checked(stretch)
-        if before.fault:
-            break
+            following = None if now.fault else next(read, None)
+            now.digests = digests()
+        before = now if now.digests else _checked(now)
+        now = None if before.fault else following
     if before:
         yield _parsed(before)
 

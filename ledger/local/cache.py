@@ -47,7 +47,7 @@ class StateCache:
 
     def __init__(self, *, verified: bool = False, indexed: bool = True) -> None:
         self.registry = Registry()
-        self.frontier = Frontier()
+        self.size = 0
         self.previous = NO_PREVIOUS
         self.time = 0
         self._verified, self._indexed = verified, indexed
@@ -60,11 +60,16 @@ class StateCache:
         self._foreign = 0  # its size after the last commit that someone else made
         self._changes = Changes()
         self._unwritten: dict[str, bytes] = {}  # the content among the changes, by digest
-        self._dirty: dict[str, _Slot] = {}
+        self._appended: list[Entry[Record]] = []  # their rows are made at once, which is quicker
+        self._frontier = Frontier()
+        self._leaves: list[bytes] = []  # those that the frontier has yet to take in
 
     @property
-    def size(self) -> int:
-        return self.frontier.size
+    def frontier(self) -> Frontier:
+        for leaf in self._leaves:
+            self._changes.nodes += self._frontier.append(leaf)[STORED_HEIGHT:]
+        self._leaves.clear()
+        return self._frontier
 
     def resume(self, transaction: Transaction, size: int) -> None:
         """Goes on in a new transaction, with a log of `size`: no fewer entries than known."""
@@ -77,10 +82,10 @@ class StateCache:
             self.registry = self._saved.replay(self.registry, raws, self._open)
         else:
             rulebook.replay_registry(self.registry, map(self._open, raws))
-        self.frontier = Frontier.load(size, transaction.hashes)
+        self._frontier = Frontier.load(size, transaction.hashes)
         (last,) = transaction.entries(size - 1, size)
         self.previous, self.time = leaf_hash(last), self._open(last).time
-        self._stored = self._foreign = size
+        self.size = self._stored = self._foreign = size
 
     def get(self, subject: str) -> SubjectState:
         if state := self._at_hand.get(subject):
@@ -152,7 +157,7 @@ class StateCache:
 
         for start in range(since, self._stored, _SCAN_PAGE):
             scan(self._transaction.entries(start, min(start + _SCAN_PAGE, self._stored)))
-        scan(raw for _, raw in self._changes.entries)
+        scan(entry.raw for entry in self._appended)
         self.preload(subjects)
         return sorted(subjects)
 
@@ -162,12 +167,9 @@ class StateCache:
         record, changes = entry.record, self._changes
         required = rulebook.add(self, entry)
         self.previous, self.time = leaf_hash(entry.raw), entry.time
-        changes.entries.append((entry.index, entry.raw))
-        changes.nodes += self.frontier.append(self.previous)[STORED_HEIGHT:]
-        for subject in entry.subjects:
-            changes.subject_index.append((subject, entry.index))
-            if subject != REGISTRY:
-                self._dirty[subject] = self._slots[subject]
+        self.size += 1
+        self._appended.append(entry)
+        self._leaves.append(self.previous)
         if content:
             subject = record.content_subject()
             self._unwritten |= content
@@ -182,19 +184,22 @@ class StateCache:
 
     def flush(self, checkpoint: bytes) -> None:
         """Writes what was appended into the transaction, which the caller then commits."""
-        changes = self._changes
+        changes, appended = self._changes, self._appended
+        changes.entries = [(entry.index, entry.raw) for entry in appended]
+        changes.subject_index = [(each, e.index) for e in appended for each in e.subjects]
+        dirty = {each: self._slots[each] for each, _ in changes.subject_index if each != REGISTRY}
         if self._indexed:
-            self._unindexed.update(each for each in self._dirty if each.startswith(EVENT))
+            self._unindexed.update(each for each in dirty if each.startswith(EVENT))
             if self._verified or searching.ends_step(self._stored, self.size):
                 self._update_index()
-        for subject, slot in self._dirty.items():
+        for subject, slot in dirty.items():
             before, slot.places = slot.places.items(), slot.state.lists()
             changes.unlisted += [(*place, subject) for place in before - slot.places.items()]
             changes.listed += [(*place, subject) for place in slot.places.items() - before]
             slot.size = self.size
             self._weigh(slot)
-        self._transaction.write(changes, self.size, checkpoint)
-        self._stored, self._changes, self._dirty = self.size, Changes(), {}
+        self._transaction.write(changes, self.frontier.size, checkpoint)
+        self._stored, self._changes, self._appended = self.size, Changes(), []
         self._unwritten = {}
         self.trim()
 
