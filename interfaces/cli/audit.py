@@ -2,7 +2,8 @@
 
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +21,7 @@ from cowitness.ledger.audit.findings import ProvenEvent
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.session import is_export, locate
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import InvalidInput
+from cowitness.signing.errors import InvalidInput, VerificationFailed
 from cowitness.signing.text import quoted
 
 RedactOption = Annotated[bool, Option("--redact", help="Leave out all content and salts.")]
@@ -45,6 +46,8 @@ def export(
     call.report(
         {"folder": str(folder), "size": size, "redacted": redacted, "checkpoint": note},
         f"Exported {size:,} entries to {folder}, with {content if redacted else 'content'}.",
+        f"Check it with: cowitness verify {shlex.quote(str(folder))} --trust KEYFILE",
+        "KEYFILE holds the ledger's key, which `cowitness key show` prints.",
     )
 
 
@@ -92,12 +95,15 @@ def verify(
         bool, Option("--fail-on-exception", help="Exit with 1 if there is an exception.")
     ] = False,
 ) -> None:
-    """Check every signature, hash and verdict, and say what that does and does not show."""
+    """Check every signature, hash and verdict, and say what that does and does not show.
+
+    With an export and the ledger's key: cowitness verify FOLDER --trust KEYFILE
+    """
     from cowitness.ledger.audit.reporting.filing import filing
 
     if path is None and is_export(where := locate(call.location, None)[0]):
         path = Path(where)
-    with progress("Verifying") as advance, hinting(_mistaken_input(path)):
+    with progress("Verifying") as advance, _minding_mistakes(path):
         if path is None:
             # A ledger that cannot even be opened must not leave an older report standing.
             with filing(reports, None, [trust, *(since or ())]):
@@ -132,14 +138,22 @@ def sample(
         call.remark("These are all that there are.")
 
 
-def _mistaken_input(path: Path | None) -> dict[str, str]:
-    if path is None:
-        return {"no-ledger": "Name an export's folder or a proof, or a ledger with --ledger."}
-    if path.suffix.lower() in _ARCHIVES:
-        return {"bad-proof": "If it is a packed export, unpack it and name the folder."}
-    if path.name == "checkpoint":
-        return {"bad-proof": "To verify an export, name its folder."}
-    return {}
+@contextmanager
+def _minding_mistakes(path: Path | None) -> Iterator[None]:
+    """A file that was never meant as a proof is the auditor's mistake, and no fault in a log."""
+    try:
+        with hinting({"no-ledger": "Name an export or a proof, or a ledger with --ledger."}):
+            yield
+    except VerificationFailed as error:
+        if path is None or error.code != "bad-proof":
+            raise
+        if path.suffix.lower() in _ARCHIVES:
+            message, hint = "is an archive", "Unpack it, and name the export's folder."
+        elif path.name == "checkpoint":
+            message, hint = "is one file of an export", "Name the export's folder."
+        else:
+            raise
+        raise InvalidInput("no-export", f"{quoted(path, 200)} {message}.", hint) from None
 
 
 def prove(

@@ -13,8 +13,7 @@ from cowitness.interfaces.cli.tables import reads_tables
 from cowitness.ledger.importing import ImportOptions, reconciling
 
 _Column = Annotated[
-    str | None,
-    Option(metavar="NAME", help="If it has another name.", rich_help_panel="Reading tables"),
+    str | None, Option(metavar="NAME", help="The column's name in the table, if it has another.")
 ]
 
 

@@ -87,7 +87,8 @@ class Export(Source):
             raise NotFound(
                 "no-export",
                 f"{quoted(folder, 200)} holds no export.",
-                hint="To audit a ledger's own folder, name it with --ledger.",
+                hint="An export is the folder with the file 'checkpoint'. "
+                "To audit a ledger's own folder, name it with --ledger.",
             )
         if note is None:
             raise VerificationFailed(

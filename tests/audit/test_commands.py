@@ -47,9 +47,12 @@ def test_a_fault_in_what_is_audited_exits_with_1_and_bad_input_with_2(cli, tmp_p
     assert '"index": 2' in cli("verify out --json", code=1).err
     cli(f"verify {bundle}", code=1)
 
-    (tmp_path / "junk").write_text("hello\n")
+    for name in ("junk", "out.tgz"):
+        (tmp_path / name).write_text("hello\n")
+    assert "Unpack it" in cli("verify out.tgz", code=2).err
     for line in (
         "verify nowhere",
+        "verify out/checkpoint",
         "verify .cowitness",
         "verify --trust nowhere",
         "verify --trust junk",

@@ -61,7 +61,7 @@ class Document:
     period: Period = field(default_factory=Period)
     trusted_cosigners: Sequence[str] = ()
     tables: Mapping[str, Table] = field(default_factory=dict)
-    made: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
+    made: str = field(default_factory=lambda: timestamp(datetime.now(UTC)))
 
     @property
     def headline(self) -> str:
