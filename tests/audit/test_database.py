@@ -33,16 +33,26 @@ def dump(ledger):
         return {name: list(transaction.rows(table)) for name, table in metadata.tables.items()}
 
 
-def test_a_damaged_index_fails_until_it_is_rebuilt(database, tmp_path):
-    with every_record.build(database, tmp_path / "keys") as ledger:
+def damage_and_mend(ledger, *damages):
+    with ledger._session.backend.store.writing() as transaction:
+        for damage in damages:
+            assert transaction.connection.exec_driver_sql(damage).rowcount
+    with raises("bad-index", VerificationFailed):
+        ledger.verify()
+    ledger.rebuild()
+    return dump(ledger)
+
+
+def test_a_damaged_index_fails_until_it_is_rebuilt(full):
+    sound = dump(full)
+    for damage in DAMAGED_INDEXES:
+        assert damage_and_mend(full, damage) == sound
+
+
+def test_every_kind_of_record_is_audited_and_rebuilt_on_postgres(postgres, tmp_path):
+    with every_record.build(postgres.new_database(), tmp_path / "keys") as ledger:
         sound = dump(ledger)
-        for damage in DAMAGED_INDEXES:
-            with ledger._session.backend.store.writing() as transaction:
-                assert transaction.connection.exec_driver_sql(damage).rowcount
-            with raises("bad-index", VerificationFailed):
-                ledger.verify()
-            ledger.rebuild()
-            assert dump(ledger) == sound
+        assert damage_and_mend(ledger, *DAMAGED_INDEXES) == sound
         ledger.export(tmp_path / "export")
         assert verify_export(tmp_path / "export").kinds == ledger.verify().kinds
 

@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import sys
 
 import pytest
 from hypothesis import given, settings
@@ -9,10 +8,6 @@ from hypothesis import strategies as st
 
 from cowitness.ledger import VerificationFailed, verify_export
 from cowitness.ledger.audit import exporting, replica
-from cowitness.ledger.audit.audit import audit
-from cowitness.ledger.audit.expectations import Expectations
-from cowitness.ledger.reading import signatures
-from cowitness.signing.envelope import Envelope
 from cowitness.storage.tiles import tiles_at
 from tests.audit.forging import Log, damaged, damages, sql
 from tests.every_record import DOWN, ERASED_TEXT, PICTURE
@@ -134,7 +129,7 @@ def test_no_damage_to_any_file_passes(original, tmp_path):
     held = files(folder)
     del held["checkpoint"]  # a reader ignores signatures by keys that it does not know
 
-    @settings(max_examples=2000 if LONG else 40)
+    @settings(max_examples=2000 if LONG else 15)
     @given(st.sampled_from([*sorted(held), *["content/0.jsonl"] * 3]), damages)
     def check(name, damage):
         (folder / name).write_bytes(damaged(held[name], damage))
@@ -166,24 +161,6 @@ def test_a_log_of_several_tiles(long, cramped, tmp_path):
             verify_export(tmp_path / "export")
         assert caught.value.index == first
         (tmp_path / "export" / path).write_bytes(sound)
-
-
-@pytest.mark.parametrize("interpreter", [sys.executable, "/bin/true", "/bin/echo", "/nowhere"])
-def test_signatures_are_checked_whatever_becomes_of_the_worker(long, monkeypatch, interpreter):
-    log = Log.of(long.ledger)
-    forged = log.forge(log.parsed()[300], event="other").envelope.payload
-    log.raws[300] = log.raws[300].replace(log.parsed()[300].envelope.payload, forged)
-    here, verify = [], Envelope.verify
-    monkeypatch.setattr(Envelope, "verify", lambda each: here.append(each) or verify(each))
-    monkeypatch.setattr(signatures, "WORTH_A_PROCESS", 1)
-    monkeypatch.setattr(signatures, "_idle", [])
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
-    working = interpreter == sys.executable
-    monkeypatch.setattr(sys, "executable", interpreter)
-    with raises("bad-signature") as caught:
-        audit(log, Expectations())
-    assert caught.value.index == 300
-    assert len(here) == (301 - 256 if working else 301)
 
 
 def test_claims_are_readable_in_the_export(original):

@@ -14,6 +14,7 @@ from tests.support import absent
 GOPATH = Path("/usr/share/gocode")  # where Debian's golang-golang-x-mod-dev installs
 
 
+@pytest.mark.slow
 def test_go_checks_inclusion_and_consistency_from_our_tiles(long, tmp_path):
     if not shutil.which("go") or not (GOPATH / "src/golang.org/x/mod/sumdb").is_dir():
         absent("Go and its x/mod package are not installed")

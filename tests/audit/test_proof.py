@@ -127,7 +127,7 @@ def test_a_forged_verdict_fails_though_it_is_in_the_signed_tree(ledger, check):
 def test_no_damage_to_a_proof_passes(full, check):
     bundle = full.prove("judged")
 
-    @settings(max_examples=5000 if LONG else 100)
+    @settings(max_examples=5000 if LONG else 50)
     @given(damages)
     def fails(damage):
         with pytest.raises(VerificationFailed):

@@ -10,7 +10,7 @@ from cowitness.memory import SharedMemory
 from tests.support import enroll_cast, raises
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return tmp_path / "cache/cowitness/exports"
@@ -92,17 +92,15 @@ def test_it_is_audited_once_and_leaves_no_content(ledger, small, cli, audits, ca
     assert not (tmp_path / "small-keys").exists()
 
 
-@pytest.mark.parametrize(
-    "name", ["content/0.jsonl", "tile/entries/*/*", "tile/0/*/*", "checkpoint"]
-)
-def test_no_answer_outlives_a_change_to_the_export(small, name):
+def test_no_answer_outlives_a_change_to_the_export(small):
     Ledger(small).close()
-    (file,) = small.glob(name)
-    data = bytearray(file.read_bytes())
-    data[-10] ^= 1
-    file.write_bytes(data)
-    with pytest.raises(VerificationFailed):
-        Ledger(small)
+    for name in ("content/0.jsonl", "tile/entries/*/*", "tile/0/*/*", "checkpoint"):
+        (file,) = small.glob(name)
+        sound = file.read_bytes()
+        file.write_bytes(sound[:-10] + bytes([sound[-10] ^ 1]) + sound[-9:])
+        with pytest.raises(VerificationFailed):
+            Ledger(small)
+        file.write_bytes(sound)
 
 
 def test_nothing_that_came_with_the_export_is_believed(small, tmp_path, cache, audits, monkeypatch):
@@ -139,23 +137,14 @@ def test_the_key_is_checked_each_time(ledger, small, original, cli, monkeypatch)
         Ledger(small)
 
 
-@pytest.mark.parametrize(
-    ("line", "code"),
-    [
-        ("open g --witness a", "read-only"),
-        ("enroll z", "read-only"),
-        ("erase e --reason why", "read-only"),
-        ("check e --as actor --action go --policy majority", "read-only"),
-        ("run e --as actor --action go --policy majority -- true", "read-only"),
-        ("backup copy", "needs-database"),
-        ("export again", "needs-database"),
-        ("rebuild", "needs-database"),
-        ("init", "needs-database"),
-        ("restore ledger", "needs-database"),
-    ],
-)
-def test_it_can_only_be_read(small, cli, line, code):
-    refused = cli(f"--ledger small --keys ledger-keys {line}", code=None)
-    assert refused.code
-    assert f"({code})" in refused.err
+def test_it_can_only_be_read(small, cli):
+    gate = "e --as actor --action go --policy majority"
+    writes = ["open g --witness a", "enroll z", "erase e --reason why"]
+    for code, lines in {
+        "read-only": [*writes, f"check {gate}", f"run {gate} -- true"],
+        "needs-database": ["backup copy", "export again", "rebuild", "init", "restore ledger"],
+    }.items():
+        for line in lines:
+            refused = cli(f"--ledger small --keys ledger-keys {line}", code=None)
+            assert refused.code and f"({code})" in refused.err, line
     assert not (small / "ledger.sqlite").exists()

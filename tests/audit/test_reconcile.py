@@ -49,7 +49,6 @@ def office(ledger, tmp_path, monkeypatch):
 
 
 def test_each_kind_is_found_in_a_redacted_export_after_erasure(office, cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for number, event in enumerate(["fine", "again", "early", "absent", "late"], 1):
         office.act(10 * number, event, f"job-{number}")
     office.ledger.erase("again", reason="Asked for.")

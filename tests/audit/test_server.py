@@ -1,27 +1,24 @@
 """An auditor who has only a server's URL."""
 
-import shutil
-
 import pytest
 
-from cowitness.ledger import Ledger, VerificationFailed, verify_export
+from cowitness.ledger import VerificationFailed, verify_export
 from cowitness.ledger.claims import drafting
 from tests.audit.forging import sql
 from tests.audit.test_export import files
 from tests.every_record import UP, witness
+from tests.serving import Serving
 from tests.support import raises
 
 
 @pytest.fixture
-def ledger(original, tmp_path):
-    """What the `server` fixture serves."""
-    shutil.copytree(original.home / "ledger-keys", tmp_path / "ledger-keys")
-    with Ledger(shutil.copytree(original.home / "ledger", tmp_path / "ledger")) as made:
-        yield made
+def served(full, tmp_path):
+    with Serving(tmp_path / "full", tmp_path / "full-keys") as serving:
+        yield serving
 
 
-def test_a_server_gives_the_same_audit_export_and_proof(server, ledger, original, tmp_path):
-    remote = server.client("admin")
+def test_a_server_gives_the_same_audit_export_and_proof(served, full, original, tmp_path):
+    server, ledger, remote = served, full, served.client("admin")
     report = remote.verify(trust=original.key, since=original.checkpoint)
     assert (report.scope, report.verdicts) == ("server", ledger.verify().verdicts)
     assert any("indexes" in line for line in report.not_checked)

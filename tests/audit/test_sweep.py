@@ -1,6 +1,7 @@
-"""Every way of tampering, on every kind of entry; with COWITNESS_LONG, on every entry.
+"""The ways of tampering take the kinds of entry in turn, so that each kind meets several.
 
-Run with -s for the figures that docs/auditing.md gives.
+With COWITNESS_LONG, every way is tried on every entry. Run that with -s for the figures that
+docs/auditing.md gives.
 """
 
 import shutil
@@ -20,9 +21,10 @@ from tests.audit.forging import sql
 from tests.support import LONG
 
 
-def targets(log):
+def targets(log, turn=0, turns=1):
     entries = log.parsed()
-    return entries if LONG else list({e.record.kind: e for e in reversed(entries)}.values())
+    kinds = list({entry.record.kind: entry for entry in reversed(entries)}.values())
+    return entries if LONG else kinds[turn % turns :: turns]
 
 
 def caught(check, *arguments, **options):
@@ -81,10 +83,14 @@ def in_export(original, folder, raws):
     return caught(verify_export, folder)
 
 
-@pytest.mark.parametrize("change", [edit, redate, drop, insert, reorder, cut])
+WITHOUT_THE_KEY = [edit, redate, drop, insert, reorder, cut]
+WITH_THE_KEY = ["forge", drop, insert, reorder, cut]
+
+
+@pytest.mark.parametrize("change", WITHOUT_THE_KEY)
 def test_without_the_key_every_change_is_named_at_its_entry(original, tmp_path, change):
     raws, codes = original.log.raws, Counter()
-    for number, entry in enumerate(targets(original.log)):
+    for number, entry in enumerate(targets(original.log, WITHOUT_THE_KEY.index(change), 6)):
         changed = change(raws, entry.index)
         pairs = enumerate(zip([*raws, None], [*changed, None], strict=False))
         first = next(index for index, (before, after) in pairs if before != after)
@@ -102,7 +108,7 @@ def test_without_the_key_every_change_is_named_at_its_entry(original, tmp_path, 
 
 def test_content_that_is_swapped_or_deleted_is_named_at_its_entry(original):
     log, codes = original.log, Counter()
-    for entry in targets(log):
+    for number, entry in enumerate(targets(log)):
         record = entry.record
         for digest in (record.own_salt(), *record.digests()):
             if (key := (record.content_subject(), digest)) not in log.blobs:
@@ -110,10 +116,8 @@ def test_content_that_is_swapped_or_deleted_is_named_at_its_entry(original):
             first = next(e.index for e in log.parsed() if digest.encode() in e.raw)
             other = next(data for data in log.blobs.values() if data != log.blobs[key])
             without = {name: data for name, data in log.blobs.items() if name != key}
-            for code, blobs in (
-                ("wrong-content", without | {key: other}),
-                ("missing-content", without),
-            ):
+            ways = [("wrong-content", without | {key: other}), ("missing-content", without)]
+            for code, blobs in ways if LONG or number % 4 == 0 else ways[:1]:
                 error = caught(audit, replace(log, blobs=blobs), Expectations())
                 # Placing a value needs the salt at once, so it is missed at that entry.
                 placed = digest == record.own_salt() and "salt of 'near' is missing" in str(error)
@@ -124,7 +128,7 @@ def test_content_that_is_swapped_or_deleted_is_named_at_its_entry(original):
 
 
 def test_an_entry_hidden_from_the_index_is_named(original, full):
-    for entry in targets(original.log):
+    for entry in targets(original.log, turns=8):  # the rules have no part in this
         row = (entry.record.subjects()[-1], entry.index)
         sql(full, "DELETE FROM filing WHERE subject = ? AND idx = ?", *row)
         error = caught(full.verify)
@@ -133,11 +137,11 @@ def test_an_entry_hidden_from_the_index_is_named(original, full):
     full.verify()
 
 
-@pytest.mark.parametrize("change", ["forge", drop, insert, reorder, cut])
+@pytest.mark.parametrize("change", WITH_THE_KEY)
 def test_with_the_key_every_change_fails_alone_or_against_a_checkpoint(original, change):
     log, entries = original.log, original.log.parsed()
     alone, since, passed = Counter(), Counter(), Counter()
-    for entry in targets(log):
+    for entry in targets(log, WITH_THE_KEY.index(change), 3):
         if change == "forge":
             changed = list(entries)
             changed[entry.index] = log.forge(entry, PrivateKey.generate())

@@ -1,8 +1,10 @@
-"""Each exception beside the honest history that is most like it, under both rulebooks."""
+"""Each exception beside the honest history that is most like it."""
+
+import shutil
 
 import pytest
 
-from cowitness.ledger import ActionRefused, Ledger, verify_export
+from cowitness.ledger import ActionRefused, Ledger
 from cowitness.signing.keys import PrivateKey
 from tests.staging import Clock, without_syncs
 from tests.support import enroll_cast, raises
@@ -15,10 +17,28 @@ def clock(monkeypatch):
     return Clock(monkeypatch)
 
 
-@pytest.fixture(params=[1, 2])
-def ledger(request, tmp_path, clock):
-    with without_syncs(Ledger.init(tmp_path / "ledger", rules=request.param)) as made:
-        yield enroll_cast(made)
+@pytest.fixture(scope="module")
+def casts(tmp_path_factory):
+    folders = {rules: tmp_path_factory.mktemp("cast") for rules in (1, 2)}
+    for rules, folder in folders.items():
+        enroll_cast(Ledger.init(folder / "ledger", rules=rules)).close()
+    return folders
+
+
+@pytest.fixture
+def rules():
+    return 2
+
+
+@pytest.fixture
+def ledger(casts, rules, tmp_path, clock):
+    shutil.copytree(casts[rules], tmp_path, dirs_exist_ok=True)
+    with without_syncs(Ledger(tmp_path / "ledger")) as made:
+        yield made
+
+
+# Where what is found rests on a verdict or an action, which the rulebooks treat differently.
+both_rulebooks = pytest.mark.parametrize("rules", [1, 2])
 
 
 def say(ledger, event, field="x", by=None, **claims):
@@ -45,6 +65,7 @@ def found(ledger):
     return [(each.code, each.event) for each in ledger.verify().exceptions]
 
 
+@both_rulebooks
 def test_a_party_rules(ledger):
     ledger.enroll("pat", roles=["resolver", "opener", "witness", "actor"], human=True)
     dispute(ledger, "apart", "pat")
@@ -92,6 +113,7 @@ def test_a_replaced_key_rules(ledger, clock):
     assert found(ledger) == [("replaced-key", event) for event in ("first", "soon", "patient")]
 
 
+@both_rulebooks
 def test_new_witnesses_carry_a_second_event(ledger, clock):
     def done(event, action="pay", field="x", **claims):
         say(ledger, event, field, **claims)
@@ -122,6 +144,7 @@ def test_new_witnesses_carry_a_second_event(ledger, clock):
     assert found(ledger) == flagged
 
 
+@both_rulebooks
 def test_an_action_goes_through_a_halt(ledger):
     for event in ("early", "notes", "reversible", "relabelled"):
         ledger.open(event, ["a", "b"])
@@ -137,6 +160,7 @@ def test_an_action_goes_through_a_halt(ledger):
     assert found(ledger) == [("through-halt", "reversible"), ("through-halt", "relabelled")]
 
 
+@both_rulebooks
 def test_a_superseded_action_waits_for_review(ledger):
     for event in ("released", "restored", "left"):
         say(ledger, event, a=1, b=1, c=2)
@@ -182,8 +206,7 @@ def test_a_pipeline_fails_on_them_even_from_saved_state(ledger, cli):
     assert "bad-filter" in cli(line, "--from", "1d", "--until", "2d", code=2).err
 
 
-def test_the_demo_has_none(cli, tmp_path):
+def test_the_demo_has_none(cli):
     cli("demo shown")
-    cli("export export --ledger shown/.cowitness")
-    report = verify_export(tmp_path / "export")
-    assert (report.exception_count, bool(report.kinds["resolution"])) == (0, True)
+    report = cli("verify --ledger shown/.cowitness --json").json
+    assert (report["exception_count"], bool(report["kinds"]["resolution"])) == (0, True)

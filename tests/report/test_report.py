@@ -29,8 +29,7 @@ def say(ledger, event, policy="majority", **claims):
 def story(tmp_path_factory):
     """One of everything that a report tells."""
     folder = tmp_path_factory.mktemp("story")
-    with enroll_cast(Ledger.init(folder / "ledger")) as ledger, pytest.MonkeyPatch.context() as env:
-        env.setenv("COWITNESS_DETECTOR", "rules")
+    with enroll_cast(Ledger.init(folder / "ledger")) as ledger:
         ledger.first_key = ledger.key()
         say(ledger, "agreed", a=1, b=1, c=2)
         ledger.authorise("agreed", action="hangs", policy="majority", by="actor")
@@ -170,17 +169,16 @@ def test_a_failure_comes_first_and_replaces_the_last_report(story, tmp_path, cli
     assert stat.S_IMODE((tmp_path / "r.html").stat().st_mode) == 0o640
 
 
-@pytest.mark.parametrize(
-    "line", ["--ledger absent", "absent", "--trust absent", "--as a", "proof", "--since absent"]
-)
-def test_an_audit_that_cannot_be_made_leaves_no_passing_report(ledger, cli, tmp_path, line):
+def test_an_audit_that_cannot_be_made_leaves_no_passing_report(ledger, cli, tmp_path):
     say(ledger, "e")
     (tmp_path / "proof").write_bytes(ledger.prove("e"))
-    ledger.verify(report=tmp_path / "r.json")
-    cli(f"verify --ledger ledger --report r.json {line}", code=2)
-    report = read(tmp_path / "r.json")
-    assert report["result"] == "unfinished"
-    assert report["error"]["message"]
+    ledger.verify(report=tmp_path / "passed.json")
+    absent = [f"{option} absent" for option in ("--ledger", "", "--trust", "--since")]
+    for line in (*absent, "--as a", "proof"):
+        shutil.copy(tmp_path / "passed.json", tmp_path / "r.json")
+        cli(f"verify --ledger ledger --report r.json {line}", code=2)
+        report = read(tmp_path / "r.json")
+        assert report["result"] == "unfinished" and report["error"]["message"], line
 
 
 def test_the_last_report_is_gone_before_the_audit_starts(ledger, tmp_path):
