@@ -1,6 +1,7 @@
 """Reads a log a stretch at a time, up to the first entry that is malformed or falsely signed."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from cowitness.consensus.records.base import Record
@@ -9,7 +10,8 @@ from cowitness.consensus.records.events import ManifestReceipt, VerdictReceipt
 from cowitness.consensus.records.kinds import KINDS
 from cowitness.ledger.audit.checker import blame, check_place
 from cowitness.ledger.audit.source import Source, stretches
-from cowitness.ledger.reading.signatures import checking
+from cowitness.ledger.reading.signatures import checked_ahead
+from cowitness.signing.envelope import Envelope
 from cowitness.signing.errors import CowitnessError, VerificationFailed
 
 _RECEIPTS = {
@@ -30,6 +32,9 @@ class Stretch:
     """By index, all but the receipts. Those name no content, and the replay computes them."""
     fault: CowitnessError | None = None
 
+    def envelopes(self) -> list[Envelope]:
+        return [parts[3] for parts in self.parts]
+
     def end_at(self, index: int, cause: CowitnessError) -> None:
         place = index - self.indexes.start
         del self.parts[place:], self.digests[place:]
@@ -37,19 +42,19 @@ class Stretch:
 
 
 def signed_stretches(source: Source, start: int) -> Generator[Stretch, None, None]:
-    """Each one's signatures are checked while the one before is replayed, and the next is read."""
-    read = (_split(source, indexes) for indexes in stretches(start, source.size))
-    before, now = None, next(read, None)
-    while now:
-        with checking([parts[3] for parts in now.parts], source.size - start) as digests:
-            if before:
-                yield _parsed(before)
-            following = None if now.fault else next(read, None)
-            now.digests = digests()
-        before = now if now.digests else _checked(now)
-        now = None if before.fault else following
-    if before:
-        yield _parsed(before)
+    """Each one's signatures are checked while those before it are replayed."""
+    read, in_all = _until_fault(source, start), source.size - start
+    with closing(checked_ahead(read, Stretch.envelopes, in_all)) as checked:
+        for stretch, digests in checked:
+            stretch.digests = digests
+            yield _parsed(stretch if digests else _checked(stretch))
+
+
+def _until_fault(source: Source, start: int) -> Iterator[Stretch]:
+    for indexes in stretches(start, source.size):
+        yield (stretch := _split(source, indexes))
+        if stretch.fault:
+            return
 
 
 def _split(source: Source, indexes: range) -> Stretch:
@@ -75,7 +80,7 @@ def _split(source: Source, indexes: range) -> Stretch:
 
 def _checked(stretch: Stretch) -> Stretch:
     try:
-        for _, _, _, envelope, _ in stretch.parts:
+        for envelope in stretch.envelopes():
             stretch.digests.append(envelope.verify().digest())
     except CowitnessError as error:
         stretch.end_at(stretch.indexes[len(stretch.digests)], error)

@@ -38,6 +38,35 @@ def other_text(line):
     line["text"] = dict.fromkeys(line["text"], '{"claim":{}}')
 
 
+@pytest.fixture
+def new_worker(monkeypatch):
+    monkeypatch.setattr(signatures, "WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(signatures, "_idle", [])
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+    yield
+    signatures._end_idle()
+
+
+@pytest.mark.usefixtures("new_worker")
+@pytest.mark.parametrize("pipe_bytes", [4096, 2**20])
+def test_the_worker_answers_for_each_page_and_an_abandoned_one_is_ended(
+    original, monkeypatch, pipe_bytes
+):
+    monkeypatch.setattr(signatures, "_PIPE_BYTES", pipe_bytes)
+    entries = original.log.parsed()
+    pages = [entries[:1], entries[1:3], [], entries[3:100], entries[100:]]
+
+    def checked():
+        return signatures.checked_ahead(pages, lambda page: [each.envelope for each in page], 1)
+
+    assert list(checked()) == [(page, [each.id for each in page]) for page in pages]
+    (worker,), abandoned = signatures._idle, checked()
+    next(abandoned)
+    abandoned.close()
+    assert not signatures._idle and worker._process.poll() is not None
+
+
+@pytest.mark.usefixtures("new_worker")
 @pytest.mark.parametrize("interpreter", [sys.executable, "/bin/true", "/bin/echo", "/nowhere"])
 def test_signatures_are_checked_whatever_becomes_of_the_worker(long, monkeypatch, interpreter):
     log = Log.of(long.ledger)
@@ -46,9 +75,6 @@ def test_signatures_are_checked_whatever_becomes_of_the_worker(long, monkeypatch
     log.raws[300] = entry.raw.replace(entry.envelope.payload, forged)
     here, verify = [], Envelope.verify
     monkeypatch.setattr(Envelope, "verify", lambda each: here.append(each) or verify(each))
-    monkeypatch.setattr(signatures, "WORTH_A_PROCESS", 1)
-    monkeypatch.setattr(signatures, "_idle", [])
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
     working = interpreter == sys.executable
     monkeypatch.setattr(sys, "executable", interpreter)
     assert fault_in(log, "bad-signature") == 300
