@@ -64,12 +64,19 @@ def _paragraph(text: str) -> str:
     return " ".join(text.split("\n\n")[0].split())
 
 
+def _bare(parameter: inspect.Parameter) -> inspect.Parameter:
+    default = parameter.default
+    literal = default is parameter.empty or isinstance(default, str | float | int | tuple | None)
+    return parameter.replace(annotation=parameter.empty, default=default if literal else ...)
+
+
 def _function(name: str, function: object) -> str:
     """Its parameters without their types, and its first sentence."""
     parameters = inspect.signature(function).parameters.values()
-    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    bare = [_bare(each) for each in parameters if each.name != "self"]
     sentence = re.split(r"(?<=\.) (?=[A-Z`])", _paragraph(inspect.getdoc(function)))[0]
-    return f"- `{name}{inspect.Signature(bare)}`: {sentence}"
+    signature = str(inspect.Signature(bare)).replace("=Ellipsis", "=…")
+    return f"- `{name}{signature}`: {sentence}"
 
 
 def _section(package: ModuleType) -> Iterator[str]:

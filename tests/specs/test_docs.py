@@ -1,6 +1,7 @@
 """Runs the examples in the README and the manual, follows their links, and checks python.md."""
 
 import importlib
+import inspect
 import os
 import re
 import subprocess
@@ -19,6 +20,9 @@ from tests.support import ROOT, absent
 PAGES = [page for where in ("", "docs/", "specs/") for page in sorted(ROOT.glob(f"{where}*.md"))]
 EVERY_PAGE = [*PAGES, *sorted(ROOT.glob("examples/*/*.md")), *sorted(ROOT.glob("deploy/*.md"))]
 SOURCE = [*SETTINGS["package-dir"].values(), "benchmarks", "deploy", "examples", "tests"]
+COMMAND = re.compile(
+    r"(?:(?<![\w/])|bin/)cowitness (key |policy |retention |memory )?([a-z][a-z-]+)([^\n`|;&#)]*)"
+)
 
 
 def blocks(page, language):
@@ -104,9 +108,7 @@ def test_the_commands_and_flags_that_are_shown_exist():
     for page in EVERY_PAGE:
         text = page.read_text().replace("\\\n", " ")
         code = "\n".join(re.findall(r"^```(?:sh|bash|console)\n.*?^```$|`.+?`", text, re.M | re.S))
-        for group, verb, rest in re.findall(
-            r"\bcowitness (key |policy |retention |memory )?([a-z][a-z-]+)([^\n`|;&#)]*)", code
-        ):
+        for group, verb, rest in COMMAND.findall(code):
             name = f"command cowitness {group}{verb}"
             flags = re.findall(r" (--[a-z-]+)", rest.partition(" -- ")[0])
             shown |= {name, *(f"{name} takes {flag}" for flag in flags if flag != "--help")}
@@ -148,3 +150,13 @@ def test_the_python_reference_has_every_package_that_exports():
         name for name in SETTINGS["packages"] if hasattr(importlib.import_module(name), "__all__")
     }
     assert exporting - {"cowitness.interfaces.cli"} == set(write_python.PACKAGES)
+
+
+@pytest.mark.parametrize("name", write_python.PACKAGES)
+def test_every_exported_name_and_verb_has_a_docstring(name):
+    package = importlib.import_module(name)
+    bare = [each for each in package.__all__ if not write_python.docstring(package, each)]
+    for handle in set(write_python.HANDLES) & set(package.__all__):
+        verbs = write_python.verbs(getattr(package, handle))
+        bare += [verb for verb, method in verbs if not inspect.getdoc(method)]
+    assert bare == []
