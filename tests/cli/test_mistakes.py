@@ -78,8 +78,8 @@ def test_an_agent_that_settles_memories_learns_how_to_enrol_a_person(opened, mon
 def test_an_auditor_is_told_what_to_name(opened):
     opened("export sent")
     shutil.make_archive("sent", "zip", "sent")
-    assert "unpack it" in opened("verify sent.zip", code=1).err
-    assert "name its folder" in opened("verify sent/checkpoint", code=1).err
+    assert "Unpack it" in opened("verify sent.zip", code=2).err
+    assert "export's folder" in opened("verify sent/checkpoint", code=2).err
     assert "No fault found in this export" in opened("verify --ledger sent").out
 
 

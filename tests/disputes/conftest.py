@@ -1,3 +1,3 @@
-from tests.gate.conftest import enrolled, ledger
+from tests.gate.conftest import ledger
 
-__all__ = ["enrolled", "ledger"]
+__all__ = ["ledger"]
