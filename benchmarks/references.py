@@ -1,6 +1,7 @@
-"""What cowitness is measured against, in the same run. Every figure is a rate per second."""
+"""What cowitness is measured against, in the same run."""
 
 import time
+from collections import Counter
 from pathlib import Path
 
 from nacl.signing import SigningKey
@@ -18,51 +19,56 @@ def timed(work):
     return time.perf_counter() - start
 
 
-def measure(folder: Path):
-    shipped, audit = peer(folder, 500, wal=False)
-    return {
-        "the floor": floor(),
-        "the peer as shipped": shipped,
-        "the peer with WAL": peer(folder, 1000, wal=True)[0],
-        "the peer's audit": audit,
-    }
+class Rates:
+    """A machine's speed drifts within seconds, so work and its reference take short turns."""
+
+    def __init__(self):
+        self._done, self._seconds = Counter(), Counter()
+
+    def time(self, name, count, work, *arguments):
+        self._seconds[name] += timed(lambda: work(*arguments))
+        self._done[name] += count
+
+    def per_second(self):
+        return {name: done / self._seconds[name] for name, done in self._done.items()}
 
 
-def floor(count=5000):
+def floor(count):
     """PyNaCl verifying 400-byte messages on one core."""
     key = SigningKey.generate()
     signed, public = key.sign(bytes(400)), key.verify_key
-    return count / timed(lambda: [public.verify(signed) for _ in range(count)])
+    for _ in range(count):
+        public.verify(signed)
 
 
-def peer(folder: Path, count, *, wal):
-    """obsigna's durable appends, and its verifications of the chain that they make."""
-    store, keys = ReceiptStore(str(folder / f"peer-{wal}.sqlite")), generate_key_pair()
-    if wal:
-        store._conn.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+class Peer:
+    """obsigna's durable appends, and its verification of the chain that they make."""
 
-    warm, previous = 400 * wal, None  # until the write-ahead log has its size
+    def __init__(self, folder: Path, *, wal):
+        self._store = ReceiptStore(str(folder / f"peer-{wal}.sqlite"))
+        self._keys, self._previous, self.size = generate_key_pair(), None, 0
+        if wal:
+            self._store._conn.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            self.append(400)  # until the write-ahead log has its size
 
-    def append(numbers):
-        nonlocal previous
-        for number in numbers:
+    def append(self, count):
+        for _ in range(count):
+            self.size += 1
             terms = CreateReceiptInput(
                 issuer=Issuer(id="did:agent:a"),
                 principal=Principal(id="did:user:b"),
                 action=ActionInput(type="filesystem.file.read", risk_level="low"),
                 outcome=Outcome(status="success"),
-                chain=Chain(sequence=number, previous_receipt_hash=previous, chain_id="chain"),
+                chain=Chain(
+                    sequence=self.size, previous_receipt_hash=self._previous, chain_id="chain"
+                ),
             )
-            receipt = sign_receipt(create_receipt(terms), keys.private_key, "did:agent:a#key-1")
-            previous = hash_receipt(receipt)
-            store.insert(receipt, previous)
+            receipt = sign_receipt(
+                create_receipt(terms), self._keys.private_key, "did:agent:a#key-1"
+            )
+            self._previous = hash_receipt(receipt)
+            self._store.insert(receipt, self._previous)
 
-    def verify():
-        result = verify_stored_chain(store, "chain", keys.public_key)
-        assert (result.valid, result.length) == (True, warm + count)
-
-    append(range(1, warm + 1))
-    took = timed(lambda: append(range(warm + 1, warm + count + 1)))
-    rates = count / took, (warm + count) / timed(verify)
-    store.close()
-    return rates
+    def verify(self):
+        result = verify_stored_chain(self._store, "chain", self._keys.public_key)
+        assert (result.valid, result.length) == (True, self.size)

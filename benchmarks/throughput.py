@@ -2,14 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from pathlib import Path
 from statistics import median
 
-from benchmarks import references, workload
+from benchmarks import workload
 from benchmarks.references import timed
 from benchmarks.rows import compared, milliseconds, row
 from tests.postgres import Postgres
@@ -28,45 +28,42 @@ def checkouts(folder, beside):
         (tree := found[beside] / "cowitness").mkdir(parents=True)
         archive = subprocess.check_output(["git", "-C", ROOT, "archive", beside])
         subprocess.run(["tar", "-xC", tree], input=archive, check=True)
+        shutil.copy(ROOT / "benchmarks" / "references.py", tree / "benchmarks")
     return found
 
 
 def in_turn(folder, options, works):
-    """By commit and name, a figure for each repeat. `works` gives the arguments of `rates.py`."""
+    """By name, side and commit, a figure for each repeat. `works` gives `rates.py`'s arguments."""
     found, trees = defaultdict(lambda: defaultdict(list)), checkouts(folder, options.beside)
     for _ in range(options.repeats):
         for work in works:
-            with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                for name, rate in references.measure(Path(scratch)).items():
-                    found[work][name].append(rate)
             for commit, tree in trees.items():
                 environment = os.environ | {"PYTHONPATH": f"{tree}:{tree / 'cowitness'}"}
                 with tempfile.TemporaryDirectory(dir=folder) as scratch:
                     script = [sys.executable, "-P", ROOT / "benchmarks" / "rates.py", work, scratch]
                     printed = subprocess.check_output([*script, *works[work]()], env=environment)
-                for name, figure in json.loads(printed).items():
-                    found[work][name, commit].append(figure)
+                for name, sides in json.loads(printed).items():
+                    for side, figure in sides.items():
+                        found[name][side, commit].append(figure)
     return found
 
 
-def rows(title, figures, name, options, *others):
-    for reference in others:
-        yield compared(title, figures[name, OURS], reference, figures[reference])
+def rows(title, figures, options, *references):
+    ours = figures["ours", OURS]
+    for reference in references:
+        yield compared(title, ours, reference, figures[reference, OURS])
         title = ""
     if options.beside:
-        yield compared("", figures[name, OURS], options.beside, figures[name, options.beside])
+        yield compared("", ours, options.beside, figures["ours", options.beside])
 
 
 def measure(folder, options):
     found = in_turn(folder, options, {"single": tuple, "batches": tuple})
     peers = ("the peer with WAL", "the peer as shipped")
-    yield from rows("One statement at a time", found["single"], "single", options, *peers)
-    batches = found["batches"]
-    yield from rows("Batches of 1,000 statements", batches, "batches", options, "the floor")
-    yield from rows(
-        "Audit of an export", batches, "export", options, "the floor", "the peer's audit"
-    )
-    yield from rows("Audit of a database", batches, "database", options, "the floor")
+    yield from rows("One statement at a time", found["single"], options, *peers)
+    yield from rows("Batches of 1,000 statements", found["batches"], options, "the floor")
+    yield from rows("Audit of an export", found["export"], options, "the floor", "the peer's audit")
+    yield from rows("Audit of a database", found["database"], options, "the floor")
 
     with workload.new_ledger(folder / "ledger") as ledger:
         (event,) = workload.play(ledger, 1)
@@ -91,6 +88,6 @@ def serving(folder, options):
         found = in_turn(folder, options, {"http": lambda: [postgres.new_database()]})["http"]
     finally:
         postgres.destroy()
-    yield from rows("HTTP on PostgreSQL, 32 clients", found, "http", options, "the peer with WAL")
+    yield from rows("HTTP on PostgreSQL, 32 clients", found, options, "the peer with WAL")
     p50, p99 = (milliseconds(median(found[each, OURS])) for each in ("p50", "p99"))
     yield row("A request's time", f"p50 {p50}, p99 {p99}")
