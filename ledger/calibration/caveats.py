@@ -85,7 +85,7 @@ def _of_fields(cases: Sequence[Case], table: Table) -> Iterator[Caveat]:
             stated.update(claim)
             matches.update(field for field in truth if claim.get(field, claim) == truth[field])
     near = np.unique(table.question_column[table.option_question[table.option_right]])
-    matches.update(filter(None, (table.columns[at] for at in near)))
+    matches.update(filter(None, (table.columns[at] for at in near.tolist())))
     for code, fields, message in (
         (
             "unjudged-fields",

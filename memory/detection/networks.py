@@ -20,6 +20,11 @@ def _softmax(x: Floats) -> Floats:
     return powers
 
 
+def _mix(scores: Floats, values: Floats) -> Floats:
+    mixed: Floats = _softmax(scores) @ values
+    return mixed
+
+
 def _gelu(x: Floats) -> Floats:
     """x times the normal distribution function, by Abramowitz and Stegun's formula 26.2.17."""
     size = np.abs(x)
@@ -92,7 +97,7 @@ class Bert(_Encoder):
         query, key, value = (
             self._heads(f"{layer}.attention.self.{part}", x) for part in ("query", "key", "value")
         )
-        return _softmax(query @ key.swapaxes(2, 3) / self.head_size**0.5) @ value
+        return _mix(query @ key.swapaxes(2, 3) / self.head_size**0.5, value)
 
     def embed(self, ids: Ids) -> Floats:
         """The mean of each sequence's token vectors, scaled to unit length."""
@@ -144,7 +149,7 @@ class Deberta(_Encoder):
         scores = query @ key.swapaxes(2, 3)
         scores += (query @ position_key)[:, :, token[:, np.newaxis], buckets]
         scores += (key @ position_query)[:, :, token[np.newaxis, :], buckets]
-        return _softmax(scores / (3 * self.head_size) ** 0.5) @ value
+        return _mix(scores / (3 * self.head_size) ** 0.5, value)
 
     def classify(self, ids: Ids) -> Floats:
         """The probabilities of entailment, neutrality and contradiction for each sequence."""
