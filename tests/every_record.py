@@ -9,7 +9,7 @@ from cowitness.ledger import ActionRefused, Evidence, Ledger
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
 from tests.staging import Clock
-from tests.support import enroll_cast
+from tests.support import TICK, enroll_cast
 
 UP, DOWN = {"status": "up"}, {"status": "down"}
 ERASED_TEXT = "a customer's home address"
@@ -71,7 +71,7 @@ def _actions(ledger):
 
 
 def _time_outs(ledger):
-    ledger.open("late", ["a", "b"], deadline=0.000_001)
+    ledger.open("late", ["a", "b"], deadline=TICK)
     ledger.status("late")
     witness(ledger, "unjudged", "hasty", a=UP, b=DOWN)
     with pytest.MonkeyPatch.context() as patch:

@@ -15,6 +15,8 @@ from cowitness.signing.errors import CowitnessError
 
 ROOT = Path(__file__).resolve().parent.parent
 LONG = os.environ.get("COWITNESS_LONG") == "1"
+TICK = 0.000_001
+"""The ledger's unit of time, in seconds. Nothing longer is sure to pass between two writes."""
 
 
 def absent(reason):

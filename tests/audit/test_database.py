@@ -15,7 +15,7 @@ from cowitness.storage.schema import metadata
 from tests import every_record
 from tests.audit.forging import Log, sql
 from tests.every_record import UP, witness
-from tests.support import raises
+from tests.support import TICK, raises
 
 DAMAGED_INDEXES = [
     "DELETE FROM marks WHERE mark = 'halted'",
@@ -129,7 +129,7 @@ def test_an_opener_who_reuses_a_salt_cannot_fail_the_audit(ledger, monkeypatch, 
 
 
 def test_an_audit_needs_no_key_and_writes_nothing(ledger, tmp_path):
-    ledger.open("overdue", ["a"], deadline=0.000_001)
+    ledger.open("overdue", ["a"], deadline=TICK)
     witness(ledger, "e", a=None)
     ledger.attest("e", UP, by="a", evidence=Evidence(data=b"x" * 100_000))
     before = dump(ledger)

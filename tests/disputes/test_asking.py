@@ -11,7 +11,7 @@ from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import AsyncLedger, Ledger
 from cowitness.ledger.judging import Command
 from cowitness.signing.keys import PrivateKey
-from tests.support import raises
+from tests.support import eventually, raises
 
 
 def panel(answers, calls):
@@ -41,9 +41,15 @@ def test_all_are_asked_at_once_and_a_second_run_asks_no_one(ledger, request, rem
 
 @pytest.mark.parametrize("stop_early", [False, True])
 def test_a_halt_for_want_of_answers_is_explained_and_can_be_mended(ledger, caplog, stop_early):
+    def after_c(answer):
+        """Two abstentions that arrive together would halt the event before c is asked."""
+        return lambda question: eventually(lambda: "c" in calls) or answer(question)
+
     for answers, asked in [([None] * 3, "abc"), ([1, None, None], "abc"), ([2, 1, None], "bc")]:
         caplog.clear()
-        status = ledger.ask("e", "?", panel(answers, calls := []), stop_early=stop_early)
+        witnesses = panel(answers, calls := [])
+        witnesses["b"] = after_c(witnesses["b"])
+        status = ledger.ask("e", "?", witnesses, stop_early=stop_early)
         assert "".join(sorted(calls)) == asked
         assert "'c' gave no claim: It does not know." in caplog.text
     assert (status.verdict, status.claim) == ("CONSENSUS_REACHED", {"n": 1})

@@ -1,7 +1,6 @@
 """Evidence, the brief that a verifier gets, and what its finding does."""
 
 import json
-import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Evidence
 from tests.disputes.scenes import NOTE, ORDER, ORDERED, RECEIVED, disputed, find, standing, waiting
+from tests.staging import Clock
 from tests.support import raises
 
 
@@ -103,11 +103,11 @@ def test_findings_that_differ_go_to_a_person(ledger):
     assert standing(ledger) == ("DIVERGENCE_ESCALATED", "findings-differ", None)
 
 
-def test_a_brief_that_no_one_answers_in_time_goes_to_a_person(ledger):
+def test_a_brief_that_no_one_answers_in_time_goes_to_a_person(ledger, monkeypatch):
     hasty = {"rule": "unanimous", "on_dispute": "verifier", "verifier_timeout": 1}
     ledger.add_policy(ConsensusPolicy(name="hasty", **hasty))
     disputed(ledger, policy="hasty")
-    time.sleep(1)
+    Clock(monkeypatch).advance(1)
     assert waiting(ledger) == ["e"]
     assert "No verifier answered" in ledger.explain("e")[-2].sentence
     find(ledger, "upheld", RECEIVED)

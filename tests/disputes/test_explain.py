@@ -4,7 +4,7 @@ from cowitness.consensus import ConsensusPolicy
 from tests.disputes.scenes import ORDERED, RECEIVED, disputed, find, losers
 from tests.gate.scenes import authorise, refused, stage
 from tests.staging import equivocate
-from tests.support import raises
+from tests.support import TICK, raises
 
 
 def whole_story(ledger):
@@ -89,7 +89,7 @@ def test_why_a_claim_did_not_count(ledger):
     ledger.attest("e", ORDERED, by="b")
     assert losers(ledger) == {"a": "a amended it"}
 
-    stage(ledger, event="late", deadline=0.001, oracles=["oracle"])
+    stage(ledger, event="late", deadline=TICK, oracles=["oracle"])
     ledger.attest("late", ORDERED, by="oracle")
     ledger.attest("late", RECEIVED, by="a")
     assert losers(ledger, "late") == {"a": "it came after the deadline"}

@@ -5,7 +5,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from tests.disputes.scenes import ORDERED, RECEIVED, disputed, losers, standing, waiting
 from tests.gate.scenes import stage
-from tests.support import raises
+from tests.support import TICK, raises
 
 RESOLVE = "resolve e --as resolver --reason 'counted by hand'"
 
@@ -16,7 +16,7 @@ def halt(ledger):
 
 
 def test_disputes_lists_both_kinds_of_halt_and_nothing_else(ledger, cli):
-    stage(ledger, event="silent", deadline=0.001)
+    stage(ledger, event="silent", deadline=TICK)
     stage(ledger, ORDERED, ORDERED, event="agreed")
     stage(ledger, ORDERED, event="pending")
     assert [each["event"] for each in cli("disputes --json").lines] == ["e", "silent"]

@@ -18,7 +18,7 @@ from tests.gate.scenes import (
     stage,
     states,
 )
-from tests.support import raises
+from tests.support import TICK, raises
 
 
 def test_the_authorisation_binds_name_arguments_and_receipt_and_the_outcome_follows(ledger):
@@ -41,8 +41,7 @@ def test_nothing_but_a_proceed_lets_an_action_start(ledger):
     halted(ledger, "split")
     halted(ledger, "void")
     ledger.resolve("void", void=True, reason="a drill", by="resolver")
-    stage(ledger, GOOD, event="late", deadline=0.001)
-    time.sleep(0.002)
+    stage(ledger, GOOD, event="late", deadline=TICK)
     refused(ledger, "pending", "pending")
     for event in ("split", "void", "late"):
         refused(ledger, "halted", event)

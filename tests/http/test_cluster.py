@@ -12,7 +12,7 @@ import pytest
 from cowitness.ledger import ActionRefused, Ledger
 from tests.postgres import Postgres
 from tests.serving import ServerProcess, Serving, keyring_of
-from tests.support import LONG, ROOT
+from tests.support import LONG, ROOT, TICK
 
 DEPLOYMENT = ROOT / "docs" / "deployment.md"
 CLIENTS = 32
@@ -141,7 +141,7 @@ def test_the_server_s_role_can_do_its_work_and_not_rewrite_the_log(postgres, tmp
     database = found(postgres, keys)
     with Serving(as_server(database, postgres), keys) as server:
         admin = server.client("admin")
-        admin.open("e", ["w0", "w1"], deadline=0.001)
+        admin.open("e", ["w0", "w1"], deadline=TICK)
         assert admin.wait("e", 60).verdict == "CONSENSUS_FAILED"
         admin.erase("e", reason="It was a test.")
         assert admin.verify().size == len(list(admin.log()))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
 from tests.http.calling import call
-from tests.support import LONG, absent
+from tests.support import LONG, TICK, absent
 
 
 @pytest.mark.slow
@@ -19,7 +19,7 @@ def test_every_operation_answers_as_documented(ledger, server, monkeypatch, tmp_
     ledger.attest("e", {"state": "up"}, by="a")
     ledger.attest("e", {"state": "up"}, by="b")
     ledger.authorise("e", action="go", policy="majority", by="a")
-    ledger.open("halted", ["a", "b"], deadline=0.001)
+    ledger.open("halted", ["a", "b"], deadline=TICK)
     server.service.head.close()  # so that waits and streams end at once
 
     document = call(server, "openapi.json").json

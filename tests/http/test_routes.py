@@ -19,7 +19,7 @@ from cowitness.signing.errors import Unavailable
 from cowitness.signing.keys import PrivateKey
 from cowitness.storage import merkle, tiles
 from tests.http.calling import call, opened, server_sent, submit
-from tests.support import raises
+from tests.support import TICK, raises
 
 UP, DOWN = {"state": "up"}, {"state": "down"}
 
@@ -223,7 +223,7 @@ def test_waiting_ends_with_a_verdict_from_any_writer(ledger, server):
 
 
 def test_a_deadline_passes_without_a_reader(ledger, server):
-    ledger.open("e", ["a", "b"], deadline=0.001)
+    ledger.open("e", ["a", "b"], deadline=TICK)
     size = ledger._session.read([]).size
     assert Checkpoint.peek(call(server, "checkpoint", after=size, wait=50).body).size > size
     assert [each.kind for each in ledger.log(start=size)] == ["deadline", "escalation"]

@@ -21,7 +21,7 @@ from cowitness.ledger import (
 )
 from cowitness.ledger.remote import messages
 from tests.serving import keyring_of
-from tests.support import raises
+from tests.support import TICK, raises
 
 UP, DOWN = {"state": "up"}, {"state": "down"}
 
@@ -140,7 +140,7 @@ def test_principals_keys_policies_and_deadlines(be):
     be("oracle").attest("e", DOWN)
     assert be("b").status("e").method == "oracle"
 
-    admin.open("late", ["b", "c"], deadline=0.001)
+    admin.open("late", ["b", "c"], deadline=TICK)
     assert be("b").wait("late", 60).verdict == "CONSENSUS_FAILED"
     assert be("b").checkpoint() == admin.checkpoint()
 

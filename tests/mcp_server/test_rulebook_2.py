@@ -3,6 +3,7 @@
 import pytest
 
 from cowitness.ledger import Evidence
+from tests.support import TICK
 
 POLICY = """
 name = "failover"
@@ -52,7 +53,7 @@ def test_an_incident_from_the_question_to_an_approved_rollback(ledger, connect, 
     failed = a.refused("check", **asked, when="error_rate > 0.5")
     assert "error_rate > 0.5" in failed["message"]
     assert "0.07" in failed["message"]
-    assert a.refused("check", **asked, max_age=0.001)["code"] == "too-old"
+    assert a.refused("check", **asked, max_age=TICK)["code"] == "too-old"
     assert ledger.checkpoint() == before
 
     refusal = a.refused("authorise", **asked)
@@ -72,7 +73,7 @@ def test_a_callers_own_conditions_hold_under_any_policy(ledger, connect):
         ledger.attest("e", {"approve": False}, by=name)
     a, asked = connect("a"), {"event": "e", "action": "pay", "policy": "majority"}
     assert a.refused("authorise", **asked, when=["approve == true"])["code"] == "condition-failed"
-    assert a.refused("authorise", **asked, max_age=0.001)["code"] == "too-old"
+    assert a.refused("authorise", **asked, max_age=TICK)["code"] == "too-old"
     assert a.refused("authorise", **asked, when=["approve"])["code"] == "bad-condition"
     assert a("check", **asked, when=["approve == false"])["claim"] == {"approve": False}
     assert list(ledger.actions()) == []

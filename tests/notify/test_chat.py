@@ -11,7 +11,7 @@ from cowitness.interfaces.notify.notifier import Notifier
 from cowitness.interfaces.notify.wording import inert
 from cowitness.memory import SharedMemory
 from tests.notify.receivers import escalate
-from tests.support import require
+from tests.support import TICK, require
 
 
 def test_a_person_is_told_what_waits_and_not_what_was_claimed(ledger, config, receiver):
@@ -58,7 +58,7 @@ def test_ordinary_ids_survive_and_others_stay_one_short_line():
 def test_an_incident_lasts_as_long_as_its_halt(ledger, config, receiver):
     notifier = Notifier(ledger, config(chat=receiver.apprise()))
     escalate(ledger, "other")
-    ledger.open("e", ["a", "b"], oracles=["oracle"], deadline=0.001)
+    ledger.open("e", ["a", "b"], oracles=["oracle"], deadline=TICK)
     ledger.abstain("e", by="oracle")
     ledger.status("e")
     ledger.attest("e", {"up": True}, by="oracle", amend=True)

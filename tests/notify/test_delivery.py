@@ -14,7 +14,7 @@ from cowitness.ledger import Ledger
 from cowitness.memory import SharedMemory
 from tests.notify.receivers import escalate
 from tests.serving import ServerProcess
-from tests.support import enroll_cast
+from tests.support import TICK, enroll_cast
 
 SECOND = 10**6
 
@@ -123,7 +123,7 @@ def test_a_reader_hears_only_of_what_it_may_read(ledger, config, receiver):
 
 
 def test_a_deadline_that_nobody_looks_at_is_sent(ledger, config, receiver):
-    ledger.open("e", ["a", "b"], deadline=0.001)
+    ledger.open("e", ["a", "b"], deadline=TICK)
     with Notifier(ledger, config(hook=receiver.webhook())).running():
         receiver.arrivals.get(timeout=30)
     assert receiver.messages()[0]["data"]["reason"] == "too-few"

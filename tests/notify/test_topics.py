@@ -56,7 +56,7 @@ def told(receiver, *names):
 def test_everything_is_worded_and_a_destination_without_topics_gets_none_of_it(
     ledger, config, receiver, other
 ):
-    chat = receiver.apprise(topics=list(TOPICS), content=True, in_doubt_after="1ms")
+    chat = receiver.apprise(topics=list(TOPICS), content=True, in_doubt_after="0.001ms")
     notifier = Notifier(ledger, config(chat=chat, plain=other.webhook()))
     agree(ledger, policy="near", labels={"service": "@here"}, question="@here?")
     request(ledger, to="@here")

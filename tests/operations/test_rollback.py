@@ -13,7 +13,7 @@ from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey
 from tests.operations.scenes import agree, copy_keys, size
 from tests.serving import Serving
-from tests.support import enroll_cast, raises
+from tests.support import TICK, enroll_cast, raises
 
 ACTION = {"action": "refund", "policy": "majority", "by": "actor"}
 
@@ -118,7 +118,7 @@ def test_a_running_process_notices_with_no_file_beside_the_key(ledger, backup, k
 
 
 def test_a_stopped_ledger_can_be_read_and_records_no_deadline(ledger, reopen, tmp_path):
-    ledger.open("due", ["a", "b"], deadline=0.000_001)
+    ledger.open("due", ["a", "b"], deadline=TICK)
     backup = ledger.backup(tmp_path / "backup")
     ledger.enroll("f")
     old = reopen(backup)

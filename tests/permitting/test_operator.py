@@ -84,7 +84,7 @@ def test_a_lie_that_a_condition_or_an_argument_held(
     [
         ({"approvals": 1}, "approved", "needs-approval"),
         ({"actors": ["a"]}, "listed", "unlisted-actor"),
-        ({"max_age": "1ms"}, "age", "too-old"),
+        ({"max_age": "0.001ms"}, "age", "too-old"),
         ({"once_per": {"label": "on", "for": "1h"}}, "resource", "resource-busy"),
     ],
 )

@@ -9,7 +9,7 @@ from cowitness.ledger.results.search import EventFilter
 from cowitness.storage import event_index
 from tests.search.conftest import DOWN, UP, ids, say, stage
 from tests.serving import Serving
-from tests.support import raises
+from tests.support import TICK, raises
 
 ALL = ["db/1", "db/2", "web/3", "web/4", "DB/5", "db%6"]
 CASES = [
@@ -104,7 +104,7 @@ def test_no_filter_tells_of_a_hidden_event_or_of_a_blind_verdict(staged, databas
 
 
 def test_undecided_leaves_out_what_a_word_cannot_change(ledger):
-    ledger.open("overdue", ["a", "b"], oracles=["oracle"], deadline=0.001)
+    ledger.open("overdue", ["a", "b"], oracles=["oracle"], deadline=TICK)
     for event in ("halted", "void", "erased"):
         ledger.open(event, ["a", "b", "c"], policy="unanimous")
         say(ledger, event, b=UP, c=DOWN)
@@ -156,7 +156,7 @@ def test_times_are_read_as_people_write_them():
 
 def test_each_witness_has_its_record(ledger):
     stage(ledger).resolve("db/2", accept="a", reason="checked", by="resolver")
-    ledger.open("overdue", ["a", "d", "e"], deadline=0.001)
+    ledger.open("overdue", ["a", "d", "e"], deadline=TICK)
     ledger.attest("overdue", UP, by="d")
     ledger.abstain("overdue", by="e")
     counts = {r.name: {k: v for k, v in r.to_json().items() if v} for r in ledger.witnesses()}

@@ -14,7 +14,7 @@ from cowitness.signing import PrivateKey
 from cowitness.signing.named import Named
 from cowitness.signing.signers import as_signer
 from tests.signers.holders import installed, private_keys_under, run, script
-from tests.support import ROOT, eventually, raises
+from tests.support import ROOT, TICK, eventually, raises
 
 PUBLIC = f'[ "$1" = public ] && echo {PrivateKey.generate().public} && exit'
 
@@ -82,7 +82,7 @@ def test_deadlines_wait_for_a_signer_that_is_away_which_is_said_once(program, tm
     signers = {"ledger": program.new("ledger")}
     with Ledger.init(tmp_path / "ledger", signers=signers) as ledger:
         ledger.enroll("a")
-        ledger.open("e", ["a"], deadline=0.000_001)
+        ledger.open("e", ["a"], deadline=TICK)
     with Ledger(tmp_path / "ledger", signers=signers) as reader:
         with program.away() as cause:
             assert [reader.status("e").verdict for _ in range(2)] == ["PENDING"] * 2
