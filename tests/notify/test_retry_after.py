@@ -1,5 +1,8 @@
 """The ledger's client leaves a busy server alone for as long as it asks."""
 
+from time import monotonic
+from types import SimpleNamespace
+
 import pytest
 
 from cowitness.ledger.remote import transport
@@ -14,7 +17,7 @@ def test_no_retry_comes_sooner_than_asked(receiver, monkeypatch, header, least):
         pauses.append(seconds)
         receiver.status = 200
 
-    monkeypatch.setattr(transport.time, "sleep", sleep)
+    monkeypatch.setattr(transport, "time", SimpleNamespace(monotonic=monotonic, sleep=sleep))
     client = transport.Transport(f"http://{receiver.address}", ca_file=None, allow_http=False)
     if least is None:
         with raises("server-unavailable") as caught:
