@@ -11,6 +11,12 @@ from sqlalchemy import event
 from tests.operations.scenes import agree, start
 
 
+@pytest.fixture(autouse=True)
+def wal_measured_at_every_write(monkeypatch):
+    """Otherwise its size depends on how many commits this machine makes between two looks."""
+    monkeypatch.setattr("cowitness.storage.store._WAL_LOOK_SECONDS", 0)
+
+
 def test_the_wal_is_checkpointed_only_while_no_one_can_commit(tmp_path, monkeypatch):
     limit, database, checkpoints = 2**18, tmp_path / "ledger/ledger.sqlite", []
     monkeypatch.setattr("cowitness.storage.store.WAL_BYTES", limit)
@@ -34,9 +40,7 @@ def test_the_wal_is_checkpointed_only_while_no_one_can_commit(tmp_path, monkeypa
         ledger.verify()
 
 
-def test_a_wal_that_a_long_reader_let_grow_shrinks_again(ledger, tmp_path, monkeypatch):
-    monkeypatch.setattr("cowitness.storage.store._WAL_LOOK_SECONDS", 0)
-    ledger._session.backend.store._next_look = 0
+def test_a_wal_that_a_long_reader_let_grow_shrinks_again(ledger, tmp_path):
     wal = tmp_path / "ledger/ledger.sqlite-wal"
     with ledger._session.backend.store.reading(snapshot=True) as reader:
         reader.head()
