@@ -184,6 +184,18 @@ class EventState(SubjectState):
         """What the rulebook of the event's policy makes of a log of `size`."""
         return decide(self.inputs(registry, size), self.policy)
 
+    def decision_at(self, time: int, registry: Registry, size: int) -> Decision:
+        """What the decision will be once the ledger has recorded all that is overdue at `time`."""
+        inputs, deadline, lapse = (
+            self.inputs(registry, size),
+            self._deadline_due(),
+            self._lapse_due(),
+        )
+        inputs.deadline_passed |= deadline is not None and time >= deadline
+        if self.brief and lapse is not None and time >= lapse:
+            inputs.lapsed_brief = self.briefs[self.brief.id]
+        return decide(inputs, self.policy)
+
     def is_void(self, registry: Registry, size: int) -> bool:
         ruling = self.ruling(registry, size)
         return ruling is not None and not self.ruled(ruling)
