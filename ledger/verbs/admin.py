@@ -32,6 +32,7 @@ from cowitness.ledger.session import Location, Session, is_export, is_server, lo
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.events import Events
 from cowitness.ledger.verbs.log import Log
+from cowitness.ledger.verbs.lookalikes import check_no_lookalikes
 from cowitness.signing.checked import tried
 from cowitness.signing.errors import InvalidInput, Refused
 from cowitness.signing.keyring import Keyring
@@ -152,7 +153,8 @@ class Administration(Events, Log):
         default the signer that is named for it, if any. `update` changes an enrolled principal and
         keeps what is not given; an empty `org` or `group` clears it. With `exist_ok`, one that is
         enrolled as described is left as it is; with both, each is enrolled or changed as needed.
-        Returns them. Raises `name-taken`, `key-taken`, `bad-key`, `last-admin` or `stale`.
+        Returns them. Raises `name-taken`, `lookalike-name`, `key-taken`, `bad-key`, `last-admin` or
+        `stale`.
         """
         if not all(isinstance(name, str) for name in names):
             raise InvalidInput("bad-record", "A name is text.", 'Pass them as enroll("a", "b").')
@@ -165,6 +167,7 @@ class Administration(Events, Log):
         granted = None if roles is None else _known_roles(roles)
         registry = self._session.registry(by)
         registry.require(self._session.name(registry, by), "admin")
+        check_no_lookalikes(names, (each.name for each in registry.principals()))
         signers, submissions, new_keys = self._session.signers, [], []
         for name in names:
             taken = registry.find(name)
