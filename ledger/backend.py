@@ -9,12 +9,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Protocol
 
+from cowitness.consensus.events.state import HALTED, EventState
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, Statement
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.results.briefs import StoredBrief
+from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.views import Receipt, moment
 from cowitness.signing.checkpoints import Checkpoint
@@ -70,6 +72,17 @@ class Reading:
     checkpoint: bytes
     registry: Registry
     states: Mapping[str, SubjectState]
+    time: int
+    """The ledger's clock when they were read. A server's is taken on its word, as in entries."""
+
+    def event(self, state: EventState, reader: str | None) -> LoadedEvent:
+        return LoadedEvent(state, self.registry, self.size, reader, self.time)
+
+    def place(self, state: SubjectState, list_name: str) -> int | None:
+        """Its position on a list. An overdue event is halted before any entry says so."""
+        if list_name == HALTED and isinstance(state, EventState):
+            return state.manifest.index if self.event(state, None).verdict().halts else None
+        return state.lists().get(list_name)
 
     def registry_entries(self) -> list[Entry[Record]]:
         """Those about the ledger itself, up to `size`."""
@@ -110,10 +123,8 @@ class Backend(Protocol):
     def submit(self, submissions: Iterable[Submission]) -> list[Ack]:
         """Appends all, with the receipts they cause, or none. Durable on return (invariant 9)."""
 
-    def sweep(self, subjects: Sequence[str] | None, reader: str | None) -> None:
-        """Records the deadlines that have passed: for these subjects, or for all that wait."""
-
-    def read(self, subjects: Sequence[str], reader: str | None) -> Reading: ...
+    def read(self, subjects: Sequence[str], reader: str | None) -> Reading:
+        """Like every method but `submit`, it appends nothing to the log."""
 
     def listed(
         self,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from cowitness.consensus.events.state import DUE, EventState
+from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Statement
@@ -120,16 +120,9 @@ class Session:
     def registry(self, by: str | None = None) -> Registry:
         return self.read([], by).registry
 
-    def event(self, event: str, by: str | None = None, *, sweep: bool = False) -> LoadedEvent:
-        """With `sweep`, a deadline that changes the verdict is recorded first (invariant 7)."""
-        subject, reader = subject_of(event), by or self.by
-        reading = self.read([subject], reader)
-        due = reading.states[subject].lists().get(DUE) if sweep else None
-        if due is not None and due <= self.now():
-            self.backend.sweep([subject], reader)
-            reading = self.read([subject], reader)
-        loaded = replace(event_in(reading, event, reader), time=self.now())
-        return self._with_resources([loaded])[0]
+    def event(self, event: str, by: str | None = None) -> LoadedEvent:
+        reading = self.read([subject_of(event)], by)
+        return self._with_resources([event_in(reading, event, by or self.by)])[0]
 
     def pages(
         self, list_name: str, by: str | None = None, start: int = 0, search: Search | None = None
@@ -147,7 +140,7 @@ class Session:
         """The events on a list that the reader sees whole."""
         for page in self.pages(list_name, by, start, search):
             yield [
-                LoadedEvent(state, page.registry, page.size, by or self.by, now())
+                page.event(state, by or self.by)
                 for state in cast(Iterable[EventState], page.states.values())
                 if not state.partial
             ]
@@ -244,7 +237,7 @@ def event_in(reading: Reading, event: str, reader: str | None) -> LoadedEvent:
     state = cast(EventState, reading.states[subject_of(event)])
     if not state.entries:
         raise unknown_event(event, reader)
-    return LoadedEvent(state, reading.registry, reading.size, reader, now())
+    return reading.event(state, reader)
 
 
 def unknown_event(event: str, reader: str | None) -> NotFound:

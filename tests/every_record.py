@@ -72,11 +72,11 @@ def _actions(ledger):
 
 def _time_outs(ledger):
     ledger.open("late", ["a", "b"], deadline=TICK)
-    ledger.status("late")
+    ledger._session.backend.record_deadlines()
     witness(ledger, "unjudged", "hasty", a=UP, b=DOWN)
     with pytest.MonkeyPatch.context() as patch:
         Clock(patch).advance(1)
-        list(ledger.events())
+        ledger._session.backend.record_deadlines()
 
 
 def _memories(ledger):

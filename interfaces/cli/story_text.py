@@ -11,11 +11,12 @@ _EXCERPT_LINES = 20
 
 
 def story(steps: Sequence[Step]) -> Iterator[str]:
-    width, day = len(str(steps[-1].index)), None
+    width, day = max(len(str(step.index or 0)) for step in steps), None
     for step in steps:
         if day != (day := step.time.date()):
             yield f"{day}, times in UTC"
-        yield f"{step.index:>{width + 2}}  {step.time:%H:%M:%S}  {step.sentence}"
+        index = "-" if step.index is None else step.index
+        yield f"{index:>{width + 2}}  {step.time:%H:%M:%S}  {step.sentence}"
         yield from (" " * (width + 16) + line for line in details(step))
 
 

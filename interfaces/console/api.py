@@ -38,7 +38,6 @@ class ConsoleApi(EventCalls, ActionCalls, MemoryCalls):
 
     def overview(self) -> Json:
         """How much waits for a person."""
-        self._session.backend.sweep(None, self._name)
         disputes = (
             each
             for each in self._listed(HALTED)

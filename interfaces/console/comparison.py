@@ -30,7 +30,7 @@ class Comparison:
         self._briefs = {
             step.index: {label: self._key(claim) for label, claim in briefed.items() if claim}
             for step in steps
-            if step.kind == "brief" and (briefed := step.details.get("claims"))
+            if step.index and step.kind == "brief" and (briefed := step.details.get("claims"))
         }
         self._backers: dict[str, list[tuple[str, Said]]] = {}
         self._aside: list[tuple[str, Said]] = []

@@ -63,7 +63,7 @@ class Service:
         self.backend.record_deadlines()
 
     async def _sweep(self) -> None:
-        """Deadlines pass on the record even while no one reads."""
+        """Records each deadline as it passes, which no read does."""
         failing = False
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)

@@ -67,13 +67,6 @@ def read_content(service: Served, reader: Reader, asked: messages.ContentWanted)
     return as_json(messages.Blobs(content=found))
 
 
-@router.post("/sweep")
-def sweep(service: Served, reader: Reader, wanted: messages.SweepWanted) -> dict[str, str]:
-    """Records the deadlines that have passed, sooner than the server would by itself."""
-    service.backend.sweep(wanted.subjects, reader)
-    return {}
-
-
 @router.get("/briefs")
 def briefs(service: Served, reader: Reader) -> messages.Briefed:
     """The events whose brief you may answer as a verifier, and have not."""
@@ -140,5 +133,6 @@ def _states_answer(
             for subject, some in shown.items()
         ],
         next=following,
+        time=reading.time,
     )
     return as_json(answer)

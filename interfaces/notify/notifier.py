@@ -28,7 +28,7 @@ class Notifier:
 
     def once(self) -> list[Round]:
         try:
-            self._sweep()
+            self._backend.record_deadlines()
         except CowitnessError as error:  # what is in the log can still be sent
             _log.warning("Deadlines: %s", printable(str(error)))
         with ThreadPoolExecutor(len(self.deliverers)) as pool:
@@ -44,12 +44,14 @@ class Notifier:
     def running(self) -> Iterator[None]:
         """Sends in the background while the block lasts, and lets a message under way finish."""
         stop = threading.Event()
+        # When every witness is silent, nothing else would put the deadline's halt in the log.
+        deadlines = {"Deadlines": self._backend.record_deadlines}
         jobs = {
             f"Destination {quoted(c.name)}": partial(_deliver, c, stop) for c in self.deliverers
         }
         threads = [
             threading.Thread(target=_repeat, args=(what, job, stop), daemon=True)
-            for what, job in {"Deadlines": self._sweep, **jobs}.items()
+            for what, job in {**deadlines, **jobs}.items()
         ]
         for thread in threads:
             thread.start()
@@ -59,10 +61,6 @@ class Notifier:
             stop.set()
             for thread in threads:
                 thread.join()
-
-    def _sweep(self) -> None:
-        """When every witness is silent, nothing else would put the deadline's halt in the log."""
-        self._backend.sweep(None, None)
 
 
 def _deliver(deliverer: Deliverer, stop: threading.Event) -> None:

@@ -1,15 +1,15 @@
 """The backend on a database. A server is this, behind HTTP."""
 
-import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
 from cowitness.consensus import visibility
-from cowitness.consensus.events.state import BRIEFED, DUE, READABLE_LISTS, EventState
+from cowitness.consensus.events.state import BRIEFED, DUE, HALTED, READABLE_LISTS, EventState
 from cowitness.consensus.memory.lists import may_list
 from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
 from cowitness.consensus.records.content import too_large
@@ -54,7 +54,6 @@ class LocalBackend:
     def __init__(self, store: Store, signers: Signers, clock: Callable[[], int] = now) -> None:
         self.store, self.signers, self._clock = store, signers, clock
         self._verified = VerifiedRegistry(SavedRegistry())
-        self._sweep_failed = False
         self._skew = 0
         self.observe: Observer = lambda *_: ()
         """Shared memory sets this, since it lies above the ledger."""
@@ -102,31 +101,18 @@ class LocalBackend:
         with self.store.reading() as transaction:
             return clock_behind(*self.times(transaction))
 
-    def sweep(self, subjects: Sequence[str] | None, reader: str | None) -> None:
-        """Comes before a read, which gives the verdict that stands if nothing can be written."""
-        try:
-            self.record_deadlines(subjects)
-            self._sweep_failed = False
-        except (Refused, Unavailable) as error:
-            if not self._sweep_failed:
-                logging.getLogger("cowitness").warning("Cannot record deadlines: %s", error)
-            self._sweep_failed = True
+    def record_deadlines(self) -> None:
+        """Writes every deadline and time-out that changes a verdict. Services call it on a timer.
 
-    def record_deadlines(self, subjects: Sequence[str] | None = None) -> None:
-        """Writes those that change a verdict, of these subjects or all, but not into a backup."""
+        It leaves the log as it is in a backup, without the ledger's key, and after a rollback.
+        """
         with self.store.reading() as transaction:
-            stored, time = self._subjects(transaction), transaction.time(self._clock)
-            registry = stored.registry
-            if subjects is None:
-                subjects = [subject for _, subject in transaction.listed(DUE, stop=time + 1)]
-            else:
-                due = {each.subject: each.lists().get(DUE, END) for each in stored.load(subjects)}
-                subjects = [subject for subject in due if due[subject] <= time]
+            stored = self._subjects(transaction)
+            subjects = [subject for _, subject in transaction.listed(DUE, stop=stored.time + 1)]
         if not subjects or self.store.is_backup():
             return
-        # Someone who may only read sees the verdict that stands, and leaves the log as it is.
-        if self.signers.has(LEDGER, registry.ledger_keys[-1].key):
-            with suppress(Rollback):  # and so does everyone while the ledger signs nothing
+        if self.signers.has(LEDGER, stored.registry.ledger_keys[-1].key):
+            with suppress(Rollback):
                 for start in range(0, len(subjects), _PAGE):
                     self.writer.sweep(subjects[start : start + _PAGE])
 
@@ -150,18 +136,23 @@ class LocalBackend:
             self._fill_index()
         with self.store.reading() as transaction:
             stored = self._subjects(transaction)
-            shown = []
+            head, shown = stored.reading([], None), []
             if reader is None or may_list(list_name, stored.registry.active(reader), stored):
                 find = searching.finder(transaction, list_name, search, stored.size)
+                verdict = search and search.where.verdict
+                if list_name == HALTED or (verdict and verdict.halts):
+                    find = _with_overdue(
+                        find, transaction, stored.time, bool(search and search.newest_first)
+                    )
                 found = stored.listed(list_name, find, start, most + 1, reader)
                 if search:
                     search.check(stored.registry)
                     events = cast(Iterator[EventState], found)
-                    found = (e for e in events if search.matches(e, stored.registry, stored.size))
+                    found = (e for e in events if search.matches(head.event(e, reader)))
                 shown = list(islice(found, most + 1))
         states = {state.subject: state for state in shown[:most]}
-        following = shown[most].lists()[list_name] if len(shown) > most else None
-        return Reading(stored.size, stored.checkpoint, stored.registry, states), following
+        following = head.place(shown[most], list_name) if len(shown) > most else None
+        return replace(head, states=states), following
 
     def shown(self, start: int, most: int, reader: str) -> tuple[list[Entry[Record]], int]:
         """Of the next `most` entries, those that the reader may see, and where they end."""
@@ -322,7 +313,8 @@ class LocalBackend:
             size, note = transaction.head()
             if size == 0 and not note:
                 raise self.store.absent()
-            self._skew = transaction.time(self._clock) - self._clock()
+            time = transaction.time(self._clock)
+            self._skew = time - self._clock()
             verified = self._verified
             if size < verified.size or (size == verified.size and note != verified.checkpoint):
                 verified.clear()  # restored: the writer and the audit are what refuse that
@@ -332,17 +324,17 @@ class LocalBackend:
                 if behind
                 else []
             )
-            return _StoredSubjects(transaction, size, note, verified.advance(size, note, new))
+            return _StoredSubjects(transaction, size, note, verified.advance(size, note, new), time)
 
 
 class _StoredSubjects:
     """The subjects' states at one size of the log, loaded as they are asked for."""
 
     def __init__(
-        self, transaction: Transaction, size: int, checkpoint: bytes, registry: Registry
+        self, transaction: Transaction, size: int, checkpoint: bytes, registry: Registry, time: int
     ) -> None:
         self._transaction = transaction
-        self.size, self.checkpoint, self.registry = size, checkpoint, registry
+        self.size, self.checkpoint, self.registry, self.time = size, checkpoint, registry, time
         self._states: dict[str, SubjectState] = {REGISTRY: RegistryState(registry)}
 
     def get(self, subject: str) -> SubjectState:
@@ -363,7 +355,8 @@ class _StoredSubjects:
         if reader is not None:
             principal = self.registry.active(reader)
             states = [visibility.as_shown(state, principal, self, self.size) for state in states]
-        return Reading(self.size, self.checkpoint, self.registry, {f.subject: f for f in states})
+        shown = {state.subject: state for state in states}
+        return Reading(self.size, self.checkpoint, self.registry, shown, self.time)
 
     def listed(
         self, list_name: str, find: searching.Find, start: int, step: int, reader: str | None
@@ -371,13 +364,31 @@ class _StoredSubjects:
         while True:
             page = find(start, step + 1)
             # New states for each step, so that hidden ones do not pile up in memory.
-            stored = _StoredSubjects(self._transaction, self.size, self.checkpoint, self.registry)
-            states = stored.reading([subject for _, subject in page[:step]], reader).states
+            stored = _StoredSubjects(
+                self._transaction, self.size, self.checkpoint, self.registry, self.time
+            )
+            shown = stored.reading([subject for _, subject in page[:step]], reader)
             # A subject that is withheld in part is on a list only if what is shown puts it there.
-            yield from (state for state in states.values() if list_name in state.lists())
+            yield from (s for s in shown.states.values() if shown.place(s, list_name) is not None)
             if len(page) <= step:
                 return
             start, step = page[step][0], _PAGE
+
+
+def _with_overdue(
+    find: searching.Find, transaction: Transaction, time: int, descending: bool
+) -> searching.Find:
+    """Also finds the events that are overdue at `time`, which the indexes still call PENDING."""
+    due = [subject for _, subject in transaction.listed(DUE, stop=time + 1)]
+    index = EventIndex(transaction)
+    overdue = [e for at in range(0, len(due), _PAGE) for e in index.positions(due[at : at + _PAGE])]
+
+    def find_both(start: int, most: int) -> list[tuple[int, str]]:
+        ahead = range(start + 1 if start > 0 else END) if descending else range(start, END)
+        found = {*find(start, most), *(each for each in overdue if each[0] in ahead)}
+        return sorted(found, reverse=descending)[:most]
+
+    return find_both
 
 
 def _check_within(transaction: Transaction, *bounds: int) -> None:

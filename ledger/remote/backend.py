@@ -83,10 +83,6 @@ class RemoteBackend:
             self._latest.note(entry.record.subjects()[0], entry, head)
         return [Ack(e, head.note, a.repeated) for e, a in zip(entries, answer.acks, strict=True)]
 
-    def sweep(self, subjects: Sequence[str] | None, reader: str | None) -> None:
-        for some in [None] if subjects is None else _chunks(subjects, messages.SUBJECTS):
-            self.call("sweep", {}, {"subjects": some}, reader)
-
     def read(self, subjects: Sequence[str], reader: str | None) -> Reading:
         """Past the server's limit on subjects, earlier states are as of an earlier size."""
         states: dict[str, SubjectState] = {}
@@ -95,7 +91,7 @@ class RemoteBackend:
             if reading.states.keys() != set(some):
                 raise bad_answer(self._transport.url, "it holds other subjects than were asked for")
             states.update(reading.states)
-        return Reading(reading.size, reading.checkpoint, reading.registry, states)
+        return replace(reading, states=states)
 
     def listed(
         self,
@@ -109,7 +105,8 @@ class RemoteBackend:
         query = {"list": list_name, "start": start, "limit": min(most, messages.SUBJECTS)}
         asked = {"search": messages.SearchWanted.of(search).model_dump_json()} if search else {}
         reading, following = self.read_states("files", query | asked, None, reader)
-        places = [state.lists().get(list_name, -1) for state in reading.states.values()]
+        found_at = (reading.place(state, list_name) for state in reading.states.values())
+        places = [-1 if place is None else place for place in found_at]
         descending = bool(search and search.newest_first)
         ahead = range(start or reading.size, 0, -1) if descending else range(start, END)
         # Each page must bring something new, or a server could keep its client turning pages.
@@ -123,7 +120,7 @@ class RemoteBackend:
         # A server of release 0.1 ignores the search, and no server is taken at its word.
         search.check(reading.registry)
         states = cast(Mapping[str, EventState], reading.states).items()
-        found = {s: e for s, e in states if search.matches(e, reading.registry, reading.size)}
+        found = {s: e for s, e in states if search.matches(reading.event(e, reader))}
         return replace(reading, states=found), following
 
     def content(
@@ -226,7 +223,7 @@ class RemoteBackend:
                 registry = verified.registry
             self._latest.require(RegistryState(registry), head)
             states = {each.subject: self._load(each, registry, head) for each in answer.files}
-            return Reading(head.size, head.note, registry, states), answer.next
+            return Reading(head.size, head.note, registry, states, answer.time), answer.next
 
     def call(self, path: str, query: Mapping[str, Any], body: object, reader: str | None) -> bytes:
         """Calls a route as a principal. The answer is unchecked."""

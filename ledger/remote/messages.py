@@ -78,12 +78,16 @@ class ShownFile(BaseModel):
 
 
 class Files(Headed):
-    """`registry` holds the registry's entries from `registry_from` on, and so skips some."""
+    """`registry` holds the registry's entries from `registry_from` on, and so skips some.
+
+    `time` is the ledger's clock in microseconds, by which a deadline may be overdue.
+    """
 
     registry: list[Proven]
     registry_skipped: int | None = None
     files: list[ShownFile]
     next: int | None = None
+    time: int
 
 
 class Stretch(Headed):
@@ -144,12 +148,6 @@ class Proof(BaseModel):
 
 class FilesWanted(BaseModel):
     subjects: Annotated[list[Subject], Field(max_length=SUBJECTS)]
-
-
-class SweepWanted(BaseModel):
-    """Without `subjects`, every deadline that has passed."""
-
-    subjects: Annotated[list[Subject], Field(max_length=SUBJECTS)] | None = None
 
 
 class ContentWanted(BaseModel):

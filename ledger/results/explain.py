@@ -16,7 +16,7 @@ from cowitness.consensus.records.actions import (
     Request,
     Review,
 )
-from cowitness.consensus.records.base import Record, misfiled
+from cowitness.consensus.records.base import LEDGER, Record, misfiled
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import (
     Brief,
@@ -92,12 +92,15 @@ _CAUSES = {
 class Step(View):
     """One entry in a plain sentence.
 
+    A last step of the `kind` "overdue" tells of a deadline or time-out that has passed and has no
+    entry yet. It alone has no `index`.
+
     `details` has those of these that apply and are not erased: `claim`, `evidence`, `claims` (a
     brief's, by label), `question`, `labels`, `reason`, `arguments`, `when`, `result`, and `lost`,
     which lists the claims that lost at this step, each with `by`, `index`, `claim` and `why`.
     """
 
-    index: int
+    index: int | None
     time: datetime
     kind: str
     by: str
@@ -107,9 +110,25 @@ class Step(View):
 
 def steps_of(loaded: LoadedEvent, contents: Contents) -> list[Step]:
     loaded.require_whole()
-    loaded.confirmed_decision(contents)
+    decision = loaded.confirmed_decision(contents)
     explainer = _Explainer(loaded, contents)
-    return [explainer.step(entry) for entry in loaded.state.entries.values()]
+    steps = [explainer.step(entry) for entry in loaded.state.entries.values()]
+    if (due := loaded.overdue_since()) is not None:
+        steps.append(_overdue(due, decision))
+    return steps
+
+
+def _overdue(due: int, decision: Decision) -> Step:
+    what = "The deadline" if decision.inputs.deadline_passed else "The verifier's time"
+    why = decision.directive().partition(": ")[2]
+    return Step(
+        index=None,
+        time=moment(due),
+        kind="overdue",
+        by=LEDGER,
+        sentence=f"{what} has passed, though no entry says so yet. {decision.verdict}: {why}.",
+        details={},
+    )
 
 
 class _Explainer:

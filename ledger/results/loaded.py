@@ -6,9 +6,10 @@ from typing import Any, cast
 
 from cowitness.consensus.events.permitting import Permission
 from cowitness.consensus.events.resources import ResourceState
-from cowitness.consensus.events.state import EventState
+from cowitness.consensus.events.state import DUE, EventState
 from cowitness.consensus.events.values import Values
 from cowitness.consensus.records.actions import RESOURCE
+from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.consensus.verdict.decision import Decision
@@ -27,7 +28,7 @@ class LoadedEvent:
     size: int
     reader: str | None
     time: int | None = None
-    """When it was read. Without that, the event is taken as of its last entry."""
+    """When it was read, by the ledger's clock. Without that, it is taken as of its last entry."""
     resources: Mapping[str, SubjectState] = field(default_factory=dict)
     """By subject, those that its `once_per` actions use."""
 
@@ -64,7 +65,17 @@ class LoadedEvent:
         return self.state.inputs(self.registry, self.size)
 
     def decision(self) -> Decision:
-        return self.state.decision(self.registry, self.size)
+        """Counts a deadline or a verifier's time-out that has passed, whether recorded or not."""
+        return self.state.decision_at(self.time or 0, self.registry, self.size)
+
+    def overdue_since(self) -> int | None:
+        """When a deadline or a time-out ended the event's wait, if no entry says so yet."""
+        due = None if self.state.partial else self.state.lists().get(DUE)
+        return due if due is not None and due <= (self.time or 0) else None
+
+    def verdict(self) -> ConsensusVerdict:
+        """The decision's verdict. It is the standing receipt's unless something is overdue."""
+        return self.state.verdict if self.overdue_since() is None else self.decision().verdict
 
     def require_whole(self) -> None:
         """Raises for a blind witness, who is shown only the manifest."""

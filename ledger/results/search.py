@@ -12,6 +12,7 @@ from cowitness.consensus.format import limits
 from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
+from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import fold, nfc, quoted
@@ -114,9 +115,9 @@ class Search:
         terms = {_term(kind, value) for kind, value in named.items() if value is not None}
         return terms | {_term("label", f"{key}={value}") for key, value in where.labels.items()}
 
-    def matches(self, state: EventState, registry: Registry, size: int) -> bool:
+    def matches(self, loaded: LoadedEvent) -> bool:
         """Judges the state as the reader is shown it, so that a match tells of nothing else."""
-        where, manifest = self.where, state.manifest.record
+        state, where, manifest = loaded.state, self.where, loaded.state.manifest.record
         timed = [a.authorisation for a in state.attempts.values()] if self.acted else None
         named = map(fold, (*manifest.witnesses, *manifest.oracles))
         return (
@@ -128,13 +129,13 @@ class Search:
                 (own := manifest.label(key)) is not None and fold(own) == fold(value)
                 for key, value in where.labels.items()
             )
-            and (where.verdict is None or (where.verdict is state.verdict and not state.partial))
+            and (where.verdict is None or (where.verdict is loaded.verdict() and not state.partial))
             and (
                 self.awaiting is None
                 or (
                     self.awaiting in _unheard(state)
                     and (not self.undecided or _needs(state, self.awaiting))
-                    and not state.is_void(registry, size)
+                    and not state.is_void(loaded.registry, loaded.size)
                 )
             )
         )

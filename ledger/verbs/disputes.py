@@ -34,7 +34,7 @@ class Disputes(Events):
 
     def explain(self, event: str, *, by: str | None = None) -> list[Step]:
         """Returns an event's story, a step for each entry. Raises `blind`, as `status` does."""
-        loaded = self._session.event(event, by, sweep=True)
+        loaded = self._session.event(event, by)
         return steps_of(loaded, self._session.contents(loaded))
 
     def resolve(

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain, starmap
 from typing import Any, cast
@@ -135,18 +134,19 @@ class Events(Verbs):
     def status(self, event: str, *, by: str | None = None) -> Status:
         """Returns the verdict, recomputed from the statements and checked against its receipt.
 
-        Raises `blind` for a witness of a blind event who has yet to speak.
+        A deadline that has passed counts at once, though only a later write records it and its
+        receipt. Raises `blind` for a witness of a blind event who has yet to speak.
         """
-        return self._status(self._session.event(event, by, sweep=True))
+        return self._status(self._session.event(event, by))
 
     def wait(self, event: str, timeout: Duration, *, by: str | None = None) -> Status:
         """Returns the status once it is no longer PENDING, or after `timeout`."""
         end = time.monotonic() + drafting.seconds(timeout, "A timeout")
         while True:
-            loaded = self._session.event(event, by, sweep=True)
+            loaded = self._session.event(event, by)
             loaded.require_whole()
             left = end - time.monotonic()
-            if loaded.state.verdict is not ConsensusVerdict.PENDING or left <= 0:
+            if loaded.verdict() is not ConsensusVerdict.PENDING or left <= 0:
                 return self._status(loaded)
             self._session.backend.wait(loaded.size, min(left, LOOK_AGAIN_SECONDS))
 
@@ -182,7 +182,7 @@ class Events(Verbs):
                 cast(list[EventState], list(page.states.values())), by or self._session.by
             )
             if undecided:  # a deadline may have passed without an entry that this reader sees
-                now = moment(self._session.now())
+                now = moment(page.time)
                 waiting = [
                     each
                     for each in waiting
@@ -197,13 +197,12 @@ class Events(Verbs):
 
         It reads them all. Raises as `events` does.
         """
-        self._session.backend.sweep(None, by or self._session.by)
         pages = self._session.event_pages(EVENTS, by, search=Search.of(where, newest_first=False))
         return records_of(chain.from_iterable(pages))
 
     def history(self, event: str, *, by: str | None = None) -> list[LogEntry]:
         """Returns an event's entries with their content. Raises `blind`, as `status` does."""
-        loaded = self._session.event(event, by, sweep=True)
+        loaded = self._session.event(event, by)
         loaded.require_whole()
         contents, state = self._session.contents(loaded), loaded.state
         return [
@@ -224,7 +223,6 @@ class Events(Verbs):
     def _statuses(
         self, list_name: str, search: Search, short: bool, start: int, by: str | None
     ) -> Iterator[Status]:
-        self._session.backend.sweep(None, by or self._session.by)
         return starmap(status_of, self._session.events(list_name, by, start, search, short=short))
 
     def _terms(self, states: Sequence[EventState], reader: str | None) -> list[Terms]:
@@ -238,10 +236,7 @@ class Events(Verbs):
         return [terms_of(state, contents) for state in states]
 
     def _status(self, loaded: LoadedEvent) -> Status:
-        status = status_of(loaded, self._session.contents(loaded))
-        if status.deadline and not status.deadline_passed:  # it may pass without an entry
-            return replace(status, deadline_passed=status.deadline <= moment(self._session.now()))
-        return status
+        return status_of(loaded, self._session.contents(loaded))
 
     def _write(self, draft: Callable[[Batch, Drafts], None]) -> Receipt:
         """One statement: first on what the handle remembers, and failing that on a fresh read."""

@@ -91,7 +91,7 @@ class Asking:
         if left <= 0:
             return False
         try:
-            loaded = self._load(sweep=write)
+            loaded = self._load()
             if not self._may_pass_later(loaded, write):
                 return False
             self._session.backend.wait(loaded.size, left)
@@ -103,7 +103,7 @@ class Asking:
 
     def check(self) -> Allowed:
         """Runs the gate's checks on what the actor can read, and writes nothing."""
-        draft, backend = self._draft(self._load(sweep=False)), self._session.backend
+        draft, backend = self._draft(self._load()), self._session.backend
         if isinstance(backend, LocalBackend) and (behind := backend.clock_behind()):
             raise _refusal(behind)
         self._check(draft)
@@ -126,7 +126,7 @@ class Asking:
         return self._authorise()
 
     def _authorise(self) -> Permit:
-        draft = self._draft(self._load(sweep=True))
+        draft = self._draft(self._load())
         record = draft.record
         try:
             granted = self._send(Authorisation, draft)
@@ -146,9 +146,9 @@ class Asking:
             idempotency_key=attempt.idempotency_key,
         )
 
-    def _load(self, *, sweep: bool) -> LoadedEvent:
+    def _load(self) -> LoadedEvent:
         try:
-            return self._session.event(self._event, self._by, sweep=sweep)
+            return self._session.event(self._event, self._by)
         except (NotFound, Refused) as error:
             raise _refusal(error) from None
 

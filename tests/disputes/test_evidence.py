@@ -109,8 +109,8 @@ def test_a_brief_that_no_one_answers_in_time_goes_to_a_person(ledger, monkeypatc
     disputed(ledger, policy="hasty")
     Clock(monkeypatch).advance(1)
     assert waiting(ledger) == ["e"]
-    assert "No verifier answered" in ledger.explain("e")[-2].sentence
     find(ledger, "upheld", RECEIVED)
+    assert "No verifier answered" in ledger.explain("e")[-4].sentence
     assert standing(ledger) == ("CONSENSUS_REACHED", "verifier", RECEIVED)
 
 

@@ -36,7 +36,6 @@ def probe(ledger, server, event, by):
         *(call(server, route, token, event=event) for route in ("status", "history", "brief")),
         call(server, "status", token, event=event, wait=30),
         call(server, "content/read", token, {"wanted": wanted}),
-        call(server, "sweep", token, {"subjects": [subject]}),
         *(submit(server, each) for each in attempts(ledger, event, by)),
     ]
     return [(each.status, each.body.replace(event.encode(), b"ID")) for each in answers]

@@ -117,7 +117,9 @@ def test_a_time_is_hashed_as_it_is_stored(ledger, monkeypatch):
     ledger.verify()
 
 
-def test_a_deadline_is_written_by_a_status_but_not_by_an_audit(ledger, monkeypatch, tmp_path):
+def test_a_deadline_is_written_by_a_statement_but_not_by_a_status_or_an_audit(
+    ledger, monkeypatch, tmp_path
+):
     clock = Clock(monkeypatch)
     ledger.open("e", ["a", "b"], deadline=timedelta(minutes=10))
     ledger.attest("e", UP, by="a")
@@ -126,10 +128,10 @@ def test_a_deadline_is_written_by_a_status_but_not_by_an_audit(ledger, monkeypat
     ledger.verify()
     ledger.export(tmp_path / "export")
     with Ledger(tmp_path / "ledger", keys=tmp_path / "no-keys") as reader:
-        assert reader.status("e").verdict == "PENDING"
+        assert reader.status("e").verdict == ledger.status("e").verdict == "CONSENSUS_FAILED"
     assert ledger.checkpoint() == before
-    assert ledger.status("e").verdict == "CONSENSUS_FAILED"
-    assert kinds(ledger, "e")[-2:] == ["deadline", "escalation"]
+    ledger.attest("e", UP, by="b")
+    assert kinds(ledger, "e")[-3:] == ["deadline", "escalation", "recollection"]
 
 
 def test_waiting_ends_with_the_verdict_or_the_timeout(ledger):

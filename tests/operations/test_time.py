@@ -61,7 +61,7 @@ def test_behind_the_log_nothing_is_timed_but_actions_close_and_keys_change(ledge
             ask("settled", action="mail", policy="majority", by="a")
     assert ledger.attest("earlier", DOWN, by="a").index == first.index
     clock.advance(120)
-    assert [each.verdict for each in ledger.events()] == ["PENDING", "CONSENSUS_REACHED"]
+    assert [each.verdict for each in ledger.events()] == ["CONSENSUS_FAILED", "CONSENSUS_REACHED"]
     assert size(ledger) == index + 1
 
     ledger.finish("settled", permit.authorisation, by="a")
@@ -196,12 +196,13 @@ def test_no_read_writes_into_a_backup(ledger, clock, cli, keys, tmp_path):
     for read in ("status x", "history x", "explain x", "events", "disputes", "rollbacks", "clock"):
         assert not cli(f"{read} --ledger backup --keys", keys, code=None).err.startswith("error")
     assert ledger.status("x").verdict == "CONSENSUS_FAILED"
+    ledger.enroll("later")
     assert cli("rollbacks --json --ledger backup --keys", keys).json["state"] == "open"
     assert [path.read_bytes() for path in (tmp_path / "backup").iterdir()] == [before]
     assert ledger.rollbacks() == []
 
 
-def test_a_read_answers_when_nothing_can_be_written(either, clock, caplog):
+def test_a_read_answers_when_nothing_can_be_written(either, clock):
     ledger = either
     ledger.open("x", ["a", "b"], deadline=60)
     store = ledger._session.backend.store
@@ -213,9 +214,8 @@ def test_a_read_answers_when_nothing_can_be_written(either, clock, caplog):
         )
     clock.advance(61)
     status = ledger.status("x")
-    assert (status.verdict, status.deadline_passed) == ("PENDING", True)
+    assert (status.verdict, status.deadline_passed) == ("CONSENSUS_FAILED", True)
     assert [each.event for each in ledger.events()] == ["x"]
-    assert list(ledger.disputes()) == []
-    assert caplog.text.count("Cannot record deadlines") == 1
+    assert list(ledger.disputes()) == [status]
     with raises("database-unavailable"):
         ledger.attest("x", DOWN, by="a")

@@ -122,7 +122,7 @@ class EventCalls(Calls):
         ).to_json()
 
     def _read(self, event: str) -> tuple[LoadedEvent, Contents]:
-        loaded = self._session.event(event.strip(), self._name, sweep=True)
+        loaded = self._session.event(event.strip(), self._name)
         loaded.require_whole()
         return loaded, self._session.contents(loaded)
 

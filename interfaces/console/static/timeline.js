@@ -10,8 +10,8 @@ function step({ index, time, kind, sentence, details }) {
   const { claim, claims = {}, reason, lost = [] } = details;
   return h(
     "li",
-    { class: kind === "escalation" ? "halt" : "" },
-    h("p", { class: "quiet" }, when(time), ` · entry ${index}`),
+    { class: ["escalation", "overdue"].includes(kind) ? "halt" : "" },
+    h("p", { class: "quiet" }, when(time), index === null ? " · not yet on record" : ` · entry ${index}`),
     h("p", {}, sentence),
     claim && line("Claim", json(claim)),
     Object.entries(claims).map(([label, each]) => line(`In this brief as ${label}`, json(each))),

@@ -1,0 +1,154 @@
+"""A read shows what an overdue deadline means, and leaves it to a write to record it."""
+
+from dataclasses import replace
+
+import pytest
+
+from cowitness.consensus import ConsensusPolicy
+from cowitness.ledger import EventFilter
+from tests.operations.scenes import size, start
+from tests.staging import Clock
+from tests.support import raises
+
+DOWN, UP = {"status": "down"}, {"status": "up"}
+FAILED = "CONSENSUS_FAILED"
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
+
+
+@pytest.fixture(params=["database", "server"])
+def reader(request, ledger, monkeypatch):
+    """The server's timer never fires, so that any entry would be a read's."""
+    if request.param == "database":
+        return ledger
+    monkeypatch.setattr("cowitness.interfaces.http.service._SWEEP_SECONDS", 10**6)
+    return request.getfixturevalue("server").client()
+
+
+def names(statuses):
+    return [each.event for each in statuses]
+
+
+def kinds(ledger, event):
+    return [each.kind for each in ledger.history(event)]
+
+
+def test_every_read_shows_the_halt_and_writes_nothing(ledger, clock, reader):
+    ledger.open("x", ["a", "b"], deadline=60)
+    before = ledger.checkpoint()
+    assert reader.status("x").verdict == "PENDING"
+    clock.advance(61)
+    status = reader.status("x")
+    assert (status.verdict, status.deadline_passed, status.receipt) == (FAILED, True, None)
+    assert reader.wait("x", 3600) == status
+    assert list(reader.events()) == list(reader.disputes()) == [status]
+    assert list(reader.events(where=EventFilter(verdict=FAILED))) == [status]
+    assert list(reader.events(where=EventFilter(verdict="PENDING"))) == []
+    assert list(reader.disputes(where=EventFilter(prefix="y"))) == []
+    assert [(each.silent, each.pending) for each in reader.witnesses()] == [(1, 0), (1, 0)]
+    last = reader.explain("x")[-1]
+    assert (last.kind, last.index, last.time) == ("overdue", None, status.deadline)
+    assert FAILED in last.sentence
+    assert kinds(reader, "x") == ["manifest", "manifest-receipt"]
+    assert list(reader.awaiting(undecided=True, by="a")) == []
+    assert ledger.checkpoint() == before
+
+    ledger._session.backend.record_deadlines()
+    recorded = reader.status("x")
+    assert recorded.receipt.verdict == FAILED
+    assert replace(recorded, receipt=None) == status
+    assert reader.explain("x")[-1].kind == "escalation"
+
+
+def test_reading_on_a_fast_clock_does_not_stop_the_ledger(ledger, clock, cli, tmp_path):
+    ledger.open("x", ["a", "b"], deadline=60)
+    clock.advance(365 * 86_400)
+    for read in ("status x", "explain x", "events", "disputes"):
+        assert FAILED in cli(f"{read} --ledger", tmp_path / "ledger", code=None).out
+    clock.advance(-365 * 86_400)
+    for name in "ab":
+        ledger.attest("x", DOWN, by=name)
+    assert ledger.status("x").verdict == "CONSENSUS_REACHED"
+
+
+def test_a_client_goes_by_its_servers_clock(ledger, server, monkeypatch):
+    ledger.open("x", ["a", "b"], deadline=3600)
+    client = server.client()
+    monkeypatch.setattr("cowitness.ledger.session.now", lambda: 2**52)
+    assert client.status("x").verdict == "PENDING"
+
+
+def test_a_verifiers_time_runs_out(ledger, clock, reader):
+    ledger.add_policy(ConsensusPolicy(name="judged", on_dispute="verifier", verifier_timeout=3600))
+    ledger.open("x", ["a", "b"], policy="judged")
+    ledger.attest("x", DOWN, by="a"), ledger.attest("x", UP, by="b")
+    before = size(ledger)
+    assert reader.status("x").reason == "awaiting-verifier"
+    clock.advance(86_400)
+    status = reader.status("x")
+    assert (status.verdict, status.reason) == ("DIVERGENCE_ESCALATED", "no-finding")
+    assert list(reader.disputes()) == [status]
+    assert reader.explain("x")[-1].sentence.startswith("The verifier's time has passed")
+    assert size(ledger) == before
+
+
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_pages_hold_recorded_and_overdue_halts_in_order(
+    ledger, clock, reader, monkeypatch, newest_first
+):
+    monkeypatch.setattr("cowitness.ledger.session.PAGE", 2)
+    monkeypatch.setattr("cowitness.ledger.local.backend._PAGE", 3)
+    halted = []
+    for at in range(70):  # more entries than the event index takes in at a time
+        event, fate = f"e{at}", ("overdue", "overdue", "recorded", "waiting", "overdue")[at % 5]
+        ledger.open(event, ["a"], deadline=86_400 if fate == "waiting" else 3600)
+        if fate == "recorded":
+            ledger.abstain(event, by="a")
+        if fate != "waiting":
+            halted.append(event)
+    clock.advance(3601)
+    expected = halted[::-1] if newest_first else halted
+    assert names(reader.disputes(newest_first=newest_first)) == expected
+    failed = reader.events(where=EventFilter(verdict=FAILED), newest_first=newest_first)
+    assert names(failed) == expected
+    middle = ledger.status(expected[20]).index
+    assert names(reader.disputes(newest_first=newest_first, start=middle)) == expected[20:]
+
+
+def test_either_database_lists_an_overdue_event(database, tmp_path):
+    with start(database, tmp_path / "keys") as ledger:
+        ledger.open("x", ["a", "b"], deadline=0.05)
+        before = size(ledger)
+        assert ledger.wait("x", 60).verdict == FAILED
+        assert names(ledger.disputes()) == ["x"]
+        assert size(ledger) == before
+
+
+def test_a_person_rules_on_an_overdue_event(ledger, clock, reader):
+    ledger.open("x", ["a", "b", "c"], deadline=60)
+    ledger.attest("x", DOWN, by="a")
+    clock.advance(61)
+    reader.resolve("x", accept="a", reason="Seen.", seen=reader.status("x").seen, by="resolver")
+    assert reader.status("x").method == "human"
+    assert kinds(ledger, "x")[-4:] == ["deadline", "escalation", "resolution", "reconciliation"]
+
+
+def test_the_gate_writes_nothing_while_it_waits_and_then_records_its_refusal(ledger, clock, reader):
+    ledger.open("x", ["a", "b"], deadline=60)
+    clock.advance(61)
+    before, backend, sizes = size(ledger), reader._session.backend, []
+
+    def wait(*_):
+        sizes.append(size(ledger))
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(backend, "wait", wait)
+        reader.authorise("x", action="go", policy="majority", wait=3600, by="a")
+    assert sizes == [before]
+    with raises("halted"):
+        reader.authorise("x", action="go", policy="majority", by="a")
+    assert kinds(ledger, "x")[-3:] == ["deadline", "escalation", "refusal"]
