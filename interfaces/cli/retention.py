@@ -19,6 +19,7 @@ _KEPT = {
     "legal-hold": "under a legal hold",
     "too-young": "below a minimum age",
     "in-doubt": "with an action running, failed or in doubt",
+    "changed": "that changed after the list was made",
 }
 
 
@@ -47,11 +48,17 @@ def erase(
             "Name one EVENT, or give --older-than.",
             "Filters and --dry-run go with that.",
         )
-    ask = None if yes else _confirmed
+    shown: set[str] = set()
+
+    def ask(plan: Erased) -> bool:
+        shown.update(plan.erased)
+        return yes or _confirmed(plan)
+
     done = call.ledger.erase_older(
         duration(older_than), reason=reason, where=where, dry_run=dry_run, confirm=ask
     )
-    listed = done.erased if dry_run else []
+    spared = [f"Not erased after all: {event}" for event in done.kept if event in shown]
+    listed = done.erased if dry_run else spared
     return call.report(
         done, *listed, *_summary(done), *[_COPIES] * bool(done.erased and not dry_run)
     )

@@ -1,20 +1,24 @@
 """The verbs that keep events from erasure, erase many at once, and find what mentions someone."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import cast
 
 from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.retention import RetentionState, last_word
 from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.consensus.format import limits
+from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.events import Erasure
 from cowitness.consensus.records.retention import RETENTION, Retention, RetentionLift
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.reading.bulk import rare_collections
+from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.retention import Erased, Mention, RetentionRule
 from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.views import Receipt, moment
+from cowitness.ledger.session import PAGE, event_in, subject_of
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.ledger.verbs.finding import mentions, registry_document
 from cowitness.signing.errors import InvalidInput, NotFound, Refused
@@ -91,41 +95,44 @@ class Retaining(Verbs):
         """Erases the events that `where` selects, and on which no one has signed for that long.
 
         It keeps those that a retention covers, or with an action that runs or needs a person. It
-        goes on only if `confirm`, which is shown the dry run, agrees. It takes an admin who is also
-        an auditor. Returns what was erased and kept. Raises as `erase` does.
+        goes on only if `confirm`, which is shown the dry run, agrees. Then it checks each event
+        again, and keeps as "changed" one that has a new statement or is no longer selected. It
+        takes an admin who is also an auditor. Returns what was erased and kept. Raises as `erase`
+        does.
         """
         session, search = self._session, Search.of(where, newest_first=False)
         age = _microseconds(than, "An age")
         registry, (fields, blobs) = session.registry(by), drafting.explanation(reason)
         for role in ("admin", "auditor"):
             registry.require(session.name(registry, by), role)
-        retention, chosen, kept = self._retention(by), [], {}
         with rare_collections():
-            for loaded in (
-                each for page in session.event_pages(EVENTS, by, 0, search) for each in page
-            ):
-                state, time = loaded.state, loaded.time or 0
-                if state.erased or time - last_word(state) < age:
+            retention, chosen, kept = self._retention(by), {}, {}
+            for loaded in chain.from_iterable(session.event_pages(EVENTS, by, 0, search)):
+                state = loaded.state
+                if state.erased or (loaded.time or 0) - last_word(state) < age:
                     continue
-                try:
-                    retention.check_erasure(state, time)
-                except Refused as refusal:
-                    kept[state.event] = refusal.code
-                    continue
-                if any(_is_unsettled(state, each) for each in state.attempts.values()):
-                    kept[state.event] = "in-doubt"
+                if why := _why_kept(loaded, retention):
+                    kept[state.event] = why
                 else:
-                    chosen.append(state.event)
-            plan = Erased(dry_run=True, erased=chosen, kept=kept)
+                    chosen[state.event] = _statements(state)
+            plan = Erased(dry_run=True, erased=list(chosen), kept=kept)
             if dry_run or (chosen and confirm and not confirm(plan)):
                 return plan
+            erased: list[str] = []
+            kept = dict(kept)
             for start in range(0, len(chosen), _ERASURES_PER_COMMIT):
-                some = chosen[start : start + _ERASURES_PER_COMMIT]
-                drafts = [
-                    session.draft(Erasure, registry, by, blobs, event=e, **fields) for e in some
-                ]
-                session.backend.submit(drafts)
-        return Erased(dry_run=False, erased=chosen, kept=kept)
+                some = plan.erased[start : start + _ERASURES_PER_COMMIT]
+                some, spared = self._recheck({event: chosen[event] for event in some}, search, by)
+                kept |= spared
+                if some:
+                    session.backend.submit(
+                        [
+                            session.draft(Erasure, registry, by, blobs, event=e, **fields)
+                            for e in some
+                        ]
+                    )
+                    erased += some
+        return Erased(dry_run=False, erased=erased, kept=kept)
 
     def find(self, text: str, *, by: str | None = None) -> Iterator[Mention]:
         """Yields the events and memories that mention `text`, in any case. It takes an auditor.
@@ -138,6 +145,29 @@ class Retaining(Verbs):
         registry.require(self._session.name(registry, by), "auditor")
         return mentions(self._session, text, by)
 
+    def _recheck(
+        self, chosen: Mapping[str, int], search: Search, by: str | None
+    ) -> tuple[list[str], dict[str, str]]:
+        """Reads the events again. Returns those still to erase, and why any other is now kept.
+
+        `chosen` has the number of statements that each had when it was chosen.
+        """
+        retention, events, still, kept = self._retention(by), list(chosen), [], {}
+        for start in range(0, len(events), PAGE):
+            some = events[start : start + PAGE]
+            reading = self._session.read(list(map(subject_of, some)), by)
+            for event in some:
+                loaded = event_in(reading, event, by or self._session.by)
+                if loaded.state.erased:  # by someone else, meanwhile
+                    continue
+                if _statements(loaded.state) != chosen[event] or not search.matches(loaded):
+                    kept[event] = "changed"
+                elif why := _why_kept(loaded, retention):
+                    kept[event] = why
+                else:
+                    still.append(event)
+        return still, kept
+
     def _retention(self, by: str | None) -> RetentionState:
         registry = self._session.registry(by)
         if not registry.principal(name := self._session.name(registry, by)).holds("auditor"):
@@ -149,6 +179,20 @@ class Retaining(Verbs):
 
 def _microseconds(age: Duration, what: str) -> int:
     return round(drafting.seconds(age, what, limits.RETENTION_SECONDS) * 10**6)
+
+
+def _statements(state: EventState) -> int:
+    """How many principals' statements it has. The ledger's own entries do not renew an event."""
+    return sum(entry.record.by != LEDGER for entry in state.entries.values())
+
+
+def _why_kept(loaded: LoadedEvent, retention: RetentionState) -> str | None:
+    state = loaded.state
+    try:
+        retention.check_erasure(state, loaded.time or 0)
+    except Refused as refusal:
+        return refusal.code
+    return "in-doubt" if any(_is_unsettled(state, e) for e in state.attempts.values()) else None
 
 
 def _is_unsettled(state: EventState, attempt: Attempt) -> bool:

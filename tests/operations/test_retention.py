@@ -82,6 +82,40 @@ def test_the_audit_finds_an_erasure_that_a_hold_forbade(ledger, monkeypatch, tmp
     assert caught.value.index == erasure.index
 
 
+def test_an_event_that_changes_during_the_prompt_is_kept(cli, monkeypatch):
+    clock = Clock(monkeypatch)
+    with enroll_cast(Ledger.init()) as ledger:
+        for event in ("quiet", "spoken", "held", "gone"):
+            ledger.open(event, ["a", "b"], deadline=60)
+        clock.advance(100 * DAY)
+
+        def meanwhile(plan):
+            assert plan.erased == ["quiet", "spoken", "held", "gone"]
+            ledger._session.backend.record_deadlines()  # the ledger's own entries renew nothing
+            ledger.attest("spoken", {"up": True}, by="a")
+            ledger.retain(event="held", **WHY)
+            ledger.erase("gone", **WHY)
+            return True
+
+        monkeypatch.setattr("cowitness.interfaces.cli.retention._confirmed", meanwhile)
+        told = cli("erase --older-than 90d --reason Old.").out
+        assert [each.event for each in ledger.events() if each.erased] == ["quiet", "gone"]
+    assert "Not erased after all: spoken\nNot erased after all: held\nErased 1 event." in told
+    assert "Kept 1 event that changed after the list was made." in told
+    assert "Kept 1 event under a legal hold." in told
+
+
+def test_the_check_after_the_prompt_keeps_what_the_filter_no_longer_selects(ledger, monkeypatch):
+    clock = Clock(monkeypatch)
+    ledger.open("lapses", ["a", "b"], deadline=3600)
+    ledger.open("waits", ["a", "b"])
+    pending = EventFilter(verdict="PENDING")
+    done = ledger.erase_older(
+        0, where=pending, confirm=lambda _: clock.advance(3601) or True, **WHY
+    )
+    assert (done.erased, done.kept) == (["waits"], {"lapses": "changed"})
+
+
 def test_old_events_are_erased_in_one_commit_once_that_is_confirmed(cli, monkeypatch):
     clock = Clock(monkeypatch)
     with enroll_cast(Ledger.init()) as ledger:
