@@ -117,9 +117,7 @@ def test_a_time_is_hashed_as_it_is_stored(ledger, monkeypatch):
     ledger.verify()
 
 
-def test_a_deadline_is_written_by_a_statement_but_not_by_a_status_or_an_audit(
-    ledger, monkeypatch, tmp_path
-):
+def test_a_statement_records_a_deadline_and_no_read_does(ledger, monkeypatch, tmp_path):
     clock = Clock(monkeypatch)
     ledger.open("e", ["a", "b"], deadline=timedelta(minutes=10))
     ledger.attest("e", UP, by="a")

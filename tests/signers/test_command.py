@@ -1,7 +1,6 @@
 """A user's command as a signer, and the example of one for Vault."""
 
 import os
-import re
 import socket
 import subprocess
 import time
@@ -79,16 +78,17 @@ def test_a_signer_is_reached_only_for_its_own_name(program, ledger, tmp_path):
     assert (program.folder / "calls").read_text() == "far public\nfar sign\n"
 
 
-def test_deadlines_wait_for_a_signer_that_is_away_and_reads_do_not(program, tmp_path):
+def test_deadlines_wait_for_a_signer_that_is_away_which_is_said_once(program, tmp_path, caplog):
     signers = {"ledger": program.new("ledger")}
     with Ledger.init(tmp_path / "ledger", signers=signers) as ledger:
         ledger.enroll("a")
         ledger.open("e", ["a"], deadline=TICK)
     with Ledger(tmp_path / "ledger", signers=signers) as reader:
         with program.away() as cause:
-            assert reader.status("e").verdict == "CONSENSUS_FAILED"
-            with pytest.raises(Unavailable, match=re.escape(cause)):
+            for _ in range(2):
                 reader._session.backend.record_deadlines()
+            assert reader.status("e").receipt is None
+        assert caplog.text.count(cause) == 1
         reader._session.backend.record_deadlines()
         assert reader.status("e").receipt.verdict == "CONSENSUS_FAILED"
 
