@@ -1,7 +1,6 @@
 """Commands that gate a user's command, and that list and release actions."""
 
 import json
-import os
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -15,11 +14,19 @@ from cowitness.consensus.records.actions import Scope
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import NOT_STARTED, CommandExit
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson, SignerOnly
+from cowitness.interfaces.cli.environment import PassEnvOption, inherited
 from cowitness.interfaces.cli.filters import NewestFirst, filtered
 from cowitness.interfaces.cli.flags import gathered
 from cowitness.interfaces.cli.options import EventArgument, ReasonOption, duration, json_value
 from cowitness.interfaces.cli.output import hinting, say, shown
 from cowitness.interfaces.cli.status_text import action_line
+from cowitness.interfaces.cli.withheld import (
+    DIGESTS,
+    SecretOption,
+    filled_in,
+    read_secrets,
+    with_digests,
+)
 from cowitness.ledger import ActionRefused, CowitnessError, InvalidInput, NotFound, Permit, Refused
 from cowitness.ledger.results.actions import requests_of
 from cowitness.ledger.results.search import EventFilter
@@ -99,32 +106,39 @@ def run(
     ],
     call: SignerOnly,
     terms: dict[str, Any],
+    secret: SecretOption = None,
+    pass_env: PassEnvOption = None,
 ) -> None:
     """Run a command once, and only if the verdict permits it.
 
     A PROCEED says only that the witnesses agree: say what on with --when, or
     in the policy's actions. The command gets COWITNESS_EVENT,
     COWITNESS_ARGUMENTS, COWITNESS_IDEMPOTENCY_KEY, COWITNESS_CLAIM_FILE and,
-    unless the claim is large, COWITNESS_CLAIM. The exit code is the command's,
-    or 125 if it was not started.
+    unless the claim is large, COWITNESS_CLAIM. It gets no variable that
+    reaches keys or the ledger, SSH_AUTH_SOCK among them, without --pass-env.
+    The exit code is the command's, or 125 if it was not started.
     """
     if shutil.which(command[0]) is None:  # before it costs the one authorisation
         script = Path(command[0]).is_file()
         hint = "A script needs a path such as ./NAME, and `chmod +x`." if script else ""
         raise InvalidInput("no-such-command", f"There is no command {quoted(command[0])}.", hint)
     given, relay = terms.pop("arguments"), signals.Relay()
+    environment, secrets = inherited(call, pass_env or ()), read_secrets(secret or ())
+    bound = with_digests(given | {"command": command}, secrets, event, terms["action"])
     with ExitStack() as stack:
         try:
             stack.enter_context(signals.handled(relay))
             folder = TemporaryDirectory(prefix="cowitness-", ignore_cleanup_errors=True)
             claim_file = Path(stack.enter_context(folder), "claim.json")
             stack.enter_context(hinting(_REFUSAL_HINTS))
-            permit = call.ledger.authorise(event, arguments=given | {"command": command}, **terms)
+            permit = call.ledger.authorise(event, arguments=bound, **terms)
             relay.hold()
         except KeyboardInterrupt:
             raise ActionRefused("interrupted", "The command was not started.") from None
         try:
-            process = subprocess.Popen(command, env=_environment(permit, claim_file, given))
+            environment.pop("COWITNESS_CLAIM", None)  # an outer run's
+            environment |= _permit_variables(permit, claim_file, given)
+            process = subprocess.Popen(filled_in(command, secrets), env=environment)
         except OSError as error:
             say(f"error: cannot start {quoted(command[0])}: {error.strerror}.", err=True)
             code, permit.result = NOT_STARTED, {"error": error.strerror}
@@ -147,12 +161,14 @@ def check(
         list[str] | None,
         Argument(metavar="[-- COMMAND…]", help="Without it, the one that was asked for or tried."),
     ] = None,
+    secret: SecretOption = None,
 ) -> None:
     """Ask whether `run` would start, and write nothing. Exits 0, or 125."""
     given = terms.pop("arguments")
     bound = (
         given | {"command": command} if command else _as_before(call, event, terms["action"], given)
     )
+    bound = with_digests(bound, read_secrets(secret or ()), event, terms["action"])
     with hinting(_REFUSAL_HINTS):
         allowed = call.ledger.check(event, arguments=bound, **terms)
     call.report(allowed, f"{allowed.action} may run now, on {shown(allowed.claim, 400)}.")
@@ -198,10 +214,10 @@ def release(
 
 def _arguments(text: str | None) -> dict[str, Any]:
     given = {} if text is None else json_value(text)
-    if not isinstance(given, dict) or "command" in given:
+    if not isinstance(given, dict) or given.keys() & {"command", DIGESTS}:
         raise InvalidInput(
             "bad-json",
-            "--arguments takes a JSON object, and `command` is the command's own name in it.",
+            f"--arguments takes a JSON object, in which `command` and `{DIGESTS}` are reserved.",
             hint="""Write it like '{"release": "v41"}'.""",
         )
     if len(json.dumps(given)) > _CLAIM_IN_ENVIRONMENT:
@@ -219,17 +235,19 @@ def _as_before(call: Call, event: str, action: str, given: dict[str, Any]) -> An
     requests = sorted(requests_of(loaded, contents), key=lambda each: -len(each.approvals))
     earlier = [contents.document(loaded.state, held.authorisation).get("arguments")] if held else []
     earlier += [each.arguments for each in requests if fold(each.action) == fold(action)]
+    ignored = dict.fromkeys(("command", DIGESTS))
     for each in earlier:
-        if isinstance(each, dict) and each | {"command": 0} == given | {"command": 0}:
+        if isinstance(each, dict) and each | ignored == given | ignored:
             return each
     return given
 
 
-def _environment(permit: Permit, claim_file: Path, arguments: dict[str, Any]) -> dict[str, str]:
+def _permit_variables(
+    permit: Permit, claim_file: Path, arguments: dict[str, Any]
+) -> dict[str, str]:
     claim = json.dumps(permit.claim)
     claim_file.write_text(claim)
-    inherited = os.environ.keys() - {"COWITNESS_CLAIM", "COWITNESS_PASSPHRASE", "COWITNESS_PIN"}
-    environment = {name: os.environ[name] for name in inherited} | {
+    environment = {
         "COWITNESS_EVENT": permit.event,
         "COWITNESS_ARGUMENTS": json.dumps(arguments),
         "COWITNESS_CLAIM_FILE": str(claim_file),

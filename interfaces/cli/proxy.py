@@ -10,6 +10,7 @@ from typer import Argument, Option
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import CommandExit
 from cowitness.interfaces.cli.call import SignerOnly
+from cowitness.interfaces.cli.environment import PassEnvOption, inherited
 from cowitness.interfaces.cli.output import say
 from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
 from cowitness.interfaces.gateway.proxy import Proxy
@@ -28,11 +29,13 @@ def proxy(
     ],
     call: SignerOnly,
     rules_file: RulesOption,
+    pass_env: PassEnvOption = None,
 ) -> None:
     """Stand before an MCP server, and let a gated tool run only if the verdict permits it.
 
     Give a host this command in place of the server's, with whole paths and
-    --ledger. The server gets no COWITNESS_ variable. The exit code is the
+    --ledger. The server gets no variable that reaches keys or the ledger,
+    SSH_AUTH_SOCK among them, without --pass-env. The exit code is the
     server's. These rules let a commit run once two witnesses say ok:
 
     default = "allow"
@@ -47,9 +50,7 @@ def proxy(
     gatekeeper = Gatekeeper(call.ledger, rules)
     for warning in gatekeeper.check_rules():
         _remark(warning)
-    environment = {
-        name: value for name, value in os.environ.items() if not name.startswith("COWITNESS_")
-    }
+    environment = inherited(call, pass_env or ())
     # Not sys.stdin and sys.stdout, which Python cannot close while a thread waits on them.
     client = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     with signals.handled(signals.interrupt):
