@@ -13,8 +13,9 @@ from cowitness.interfaces.cli.call import Call, SignerAndJson
 from cowitness.interfaces.cli.events import AmendOption
 from cowitness.interfaces.cli.options import duration
 from cowitness.interfaces.cli.output import say, shown
-from cowitness.ledger import InvalidInput, NotFound, Refused
+from cowitness.ledger import CowitnessError, InvalidInput, Unavailable
 from cowitness.ledger.judging import Command, Model
+from cowitness.ledger.judging.interface import WrongModel
 from cowitness.ledger.judging.model import Output
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.following import AnsweringRole, waiting_for
@@ -49,7 +50,8 @@ def witness(
     """As a witness, have a command or a model answer an event's question, and sign its claim.
 
     It reads the event's id, question and form as JSON, and never another's claim. It prints
-    {"claim": {…}}. If it fails or is late, the witness abstains.
+    {"claim": {…}}, or {"claim": null} to abstain. Anything else, or no answer in time, is a
+    failure.
 
     For a model on your own server, set OPENAI_BASE_URL and give
     --model openai-chat:NAME --model-output native.
@@ -70,8 +72,8 @@ def consult(
 ) -> None:
     """As an oracle, have a command ask the system of record, and sign its claim.
 
-    It reads the event's id and fields as JSON, and prints {"claim": {…}}. If it fails or is
-    late, the oracle abstains.
+    It reads the event's id and fields as JSON, and prints {"claim": {…}}, or {"claim": null} to
+    abstain. Anything else, or no answer in time, is a failure.
     """
     verb = partial(call.ledger.consult, amend=amend)
     _answer(call, "oracle", verb, [event, *(command or ())], every, follow, budget)
@@ -143,7 +145,9 @@ def _answer_all(call: Call, role: AnsweringRole, answer: Callable[[str], Answere
     for event in waiting:
         try:
             _report(answer(event), call)
-        except (NotFound, Refused) as error:  # it changed meanwhile; the others still wait
+        except (Unavailable, WrongModel):
+            raise
+        except CowitnessError as error:  # the others still wait
             refused = True
             say(f"error ({error.code}): {event}: {error}", err=True)
     if refused:

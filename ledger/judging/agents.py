@@ -12,7 +12,6 @@ from pydantic_ai import (
     Agent,
     AgentRunError,
     ModelAPIError,
-    ModelHTTPError,
     ModelMessage,
     ModelRetry,
     NativeOutput,
@@ -22,24 +21,25 @@ from pydantic_ai import (
     ToolOutput,
     capture_run_messages,
 )
+from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS, RetryOnModelErrors
+from pydantic_ai.exceptions import RunTimedOut
 
 from cowitness.ledger.claims.drafting import Claim
-from cowitness.ledger.judging.interface import Finding, NoAnswer, Question, WrongModel
+from cowitness.ledger.judging.interface import DoesNotKnow, Finding, NoAnswer, Question
 from cowitness.ledger.judging.passages import Passages
+from cowitness.ledger.judging.providers import failure_of, without_keys
 from cowitness.ledger.results.briefs import Brief
 from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import printable, quoted
 
 if TYPE_CHECKING:
     from cowitness.ledger.judging.model import Model
 
 RETRIES = 2
+"""How often an answer outside the form is sent back."""
+ATTEMPTS = 20
+"""How often a request is sent to a provider that is busy or out of reach, budget permitting."""
+FIRST_PAUSE_SECONDS = 0.5
 
-_CAUSE_CHARACTERS = 500
-_MISTAKES = {
-    401: "Check the provider's key.",
-    404: "Check the model's name and the provider's URL.",
-}
 _TO_A_WITNESS = (
     "You are one of several independent witnesses. Answer the question about the event in the "
     "form that is asked for. Your answer is signed, and an action may depend on it."
@@ -65,10 +65,12 @@ class Abstention(BaseModel):
     reason: str
 
 
-async def testify(model: Model, question: Question, check: Callable[[Claim], object]) -> Claim:
+async def testify(
+    model: Model, question: Question, check: Callable[[Claim], object], seconds: float
+) -> Claim:
     def accept(said: Any) -> None:
         if isinstance(said, Abstention):
-            raise NoAnswer(f"It does not know: {_clipped(said.reason)}")
+            raise DoesNotKnow(said.reason)
         check(said)
 
     asked = {"event": question.event, "labels": question.labels, "question": question.question}
@@ -78,11 +80,12 @@ async def testify(model: Model, question: Question, check: Callable[[Claim], obj
         {name: value for name, value in asked.items() if value},
         question.form or _PLAIN_FORM,
         accept,
+        seconds,
         other_answers=[ToolOutput(Abstention, name="abstain")],
     )
 
 
-async def verify(model: Model, brief: Brief) -> Finding:
+async def verify(model: Model, brief: Brief, seconds: float) -> Finding:
     passages = Passages(brief)
     if not passages.texts:
         raise NoAnswer("The brief has no evidence that a model could read and quote.")
@@ -107,6 +110,7 @@ async def verify(model: Model, brief: Brief) -> Finding:
         {"event": brief.event, "question": brief.question, "claims": passages.claims()},
         _PLAIN_FORM | {"properties": properties, "required": list(properties)},
         accept,
+        seconds,
         tools=[passages.read_evidence, passages.search_evidence],
     )
     if said["result"] == "unable":
@@ -121,6 +125,7 @@ async def _run(
     prompt: dict[str, Any],
     schema: dict[str, Any],
     accept: Callable[[Any], None],
+    seconds: float,
     *,
     tools: Sequence[Callable[..., Any]] = (),
     other_answers: Sequence[ToolOutput[Any]] = (),
@@ -129,12 +134,26 @@ async def _run(
     output: Any = [ToolOutput(answer, name="answer"), *other_answers]
     if model.output != "tool":
         output = NativeOutput(answer) if model.output == "native" else PromptedOutput(answer)
+    faults: list[ModelAPIError] = []
+
+    def may_pass(error: Exception) -> bool:
+        if isinstance(error, ModelAPIError):
+            faults.append(error)
+        return isinstance(error, TRANSIENT_MODEL_ERRORS)
+
+    ask_again = RetryOnModelErrors[None](
+        retry_on=may_pass,
+        max_attempts=ATTEMPTS,
+        initial_delay=FIRST_PAUSE_SECONDS,
+        max_delay=seconds,
+    )
     agent: Agent[None, dict[str, Any]] = Agent(
         model.model,
         output_type=output,
         instructions="\n\n".join(filter(None, (instructions, model.instructions))),
         tools=tools,
         retries=RETRIES,
+        capabilities=[ask_again],
     )
 
     @agent.output_validator
@@ -147,32 +166,19 @@ async def _run(
 
     try:
         with capture_run_messages() as messages:
-            return (await agent.run(json.dumps(prompt, ensure_ascii=False))).output
-    except ModelHTTPError as error:
-        raise _refusal(model, error.status_code) from error
-    except ModelAPIError as error:
-        raise NoAnswer(f"Its provider could not be reached: {_clipped(error.message)}") from error
+            return (await agent.run(json.dumps(prompt, ensure_ascii=False), timeout=seconds)).output
+    except RunTimedOut:
+        last_fault = failure_of(model.model, faults[-1]) if faults else ""
+        raise NoAnswer(f"{NoAnswer.in_time(seconds)} {last_fault}".rstrip()) from None
+    except ModelAPIError as error:  # not chained, since a log would then show its key
+        raise failure_of(model.model, error) from None
     except AgentRunError as error:
         cause = f"{error.message.rstrip('.')}. {error.__cause__ or ''}"
         if model.output == "tool" and not _has_called_a_tool(messages):
             cause = 'It calls no tools, so try --model-output native (output="native").'
-        raise NoAnswer(f"It gave no answer that can be used: {_clipped(cause)}") from error
-
-
-def _refusal(model: Model, status: int) -> NoAnswer | WrongModel:
-    """Without the provider's words, which may repeat a key: a cause is shown to others."""
-    cause, hint = f"Its provider answered with the status {status}.", ""
-    if status in (400, 404) and type(model.model).__name__ == "OpenAIResponsesModel":
-        hint = "For a server that is compatible with OpenAI's, name the model openai-chat:NAME."
-    if status not in _MISTAKES:
-        return NoAnswer(f"{cause} {hint}".rstrip())
-    message = f"The model {quoted(model.model.model_name)} cannot be used. {cause}"
-    return WrongModel("bad-model", message, f"{_MISTAKES[status]} {hint}".rstrip())
+        cause = without_keys(model.model, cause)
+        raise NoAnswer(f"It gave no answer that can be used: {cause}") from None
 
 
 def _has_called_a_tool(messages: Sequence[ModelMessage]) -> bool:
     return any(isinstance(part, ToolCallPart) for each in messages for part in each.parts)
-
-
-def _clipped(text: str) -> str:
-    return printable(" ".join(text[:_CAUSE_CHARACTERS].split()))

@@ -11,21 +11,21 @@ from queue import Empty, SimpleQueue
 from threading import Lock, Thread
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from cowitness.ledger.judging.interface import NoAnswer, WrongModel
-from cowitness.signing.text import printable
+from cowitness.ledger.judging.interface import DoesNotKnow, NoAnswer, Question, WrongModel, clipped
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 T = TypeVar("T")
 
-_CAUSE_CHARACTERS = 500
 _starting = Lock()
 
 
 def within(seconds: float, function: Callable[[T], object], argument: T) -> object:
     """A coroutine is cancelled when the time is up. Python cannot stop a plain function, so it
     runs on in a daemon thread, and what it returns is dropped.
+
+    Raises `DoesNotKnow` if it answers a `Question` with None, and `NoAnswer` if it fails.
     """
     ended: SimpleQueue[object] = SimpleQueue()
     end = time.monotonic() + seconds
@@ -48,7 +48,7 @@ def within(seconds: float, function: Callable[[T], object], argument: T) -> obje
             logging.getLogger("cowitness").info(
                 "A witness, oracle or verifier crashed.", exc_info=True
             )
-            cause = printable(f"{type(error).__name__}: {error}"[:_CAUSE_CHARACTERS])
+            cause = clipped(f"{type(error).__name__}: {error}")
             ended.put(NoAnswer(f"It crashed: {cause}"))
 
     Thread(target=contextvars.copy_context().run, args=(call,), daemon=True).start()
@@ -58,6 +58,8 @@ def within(seconds: float, function: Callable[[T], object], argument: T) -> obje
         raise NoAnswer.in_time(seconds) from None
     if isinstance(answer, NoAnswer | WrongModel):
         raise answer
+    if answer is None and isinstance(argument, Question):
+        raise DoesNotKnow
     return answer
 
 

@@ -58,7 +58,7 @@ def ask_verifier(command: Command, brief: Brief, seconds: float) -> Finding:
         return read_finding(_exchange(command, request, seconds))
 
 
-def ask_claim(command: Command, question: Question, seconds: float) -> Answer | None:
+def ask_claim(command: Command, question: Question, seconds: float) -> Answer:
     request = vars(question) | {"labels": question.labels or None}
     return read_answer(_exchange(command, request, seconds), question.form)
 

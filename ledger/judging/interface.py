@@ -9,6 +9,9 @@ from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.results.briefs import Brief, BriefClaim
 from cowitness.signing.errors import InvalidInput
+from cowitness.signing.text import printable
+
+_CAUSE_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ Witness = Oracle
 
 
 class WrongModel(InvalidInput):
-    """The provider knows no such key or model. That is the caller's mistake, so none abstains."""
+    """The key, the quota or the model's name is the caller's to fix, so nothing is signed."""
 
 
 class NoAnswer(Exception):
@@ -62,3 +65,19 @@ class NoAnswer(Exception):
     @classmethod
     def readable(cls, why: str) -> "NoAnswer":
         return cls(f"Its answer cannot be used. {why}")
+
+
+class DoesNotKnow(NoAnswer):
+    """A witness or an oracle said, on purpose, that it does not know. Nothing else abstains."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+        self.reason = clipped(reason)
+
+    def __str__(self) -> str:
+        return f"It does not know: {self.reason}" if self.reason else "It does not know."
+
+
+def clipped(text: str) -> str:
+    """Another's words as one printable line, short enough for a cause."""
+    return printable(" ".join(text[:_CAUSE_CHARACTERS].split()))

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 Output = Literal["tool", "native", "prompted"]
 
+_GRACE_SECONDS = 1
+"""A model's run ends itself at its budget, and is given this long to say why."""
+
 
 class Model:
     """A language model, named as `"PROVIDER:MODEL"`, as a witness or a verifier.
@@ -57,10 +60,16 @@ def claim_by_model(
     """The model is told of any `InvalidInput` that `check` raises, and tries again."""
     from cowitness.ledger.judging.agents import testify
 
-    return within(seconds, lambda asked: on_shared_loop(testify(model, asked, check)), question)
+    return within(
+        seconds + _GRACE_SECONDS,
+        lambda asked: on_shared_loop(testify(model, asked, check, seconds)),
+        question,
+    )
 
 
 def finding_by_model(model: Model, brief: Brief, seconds: float) -> object:
     from cowitness.ledger.judging.agents import verify
 
-    return within(seconds, lambda asked: on_shared_loop(verify(model, asked)), brief)
+    return within(
+        seconds + _GRACE_SECONDS, lambda asked: on_shared_loop(verify(model, asked, seconds)), brief
+    )

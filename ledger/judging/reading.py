@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cowitness.ledger.claims.evidence import Evidence
-from cowitness.ledger.judging.interface import Answer, Finding, NoAnswer
+from cowitness.ledger.judging.interface import Answer, DoesNotKnow, Finding, NoAnswer
 from cowitness.signing.canonical import parse_json
 
 CITED = {"uri", "output", "name", "lines", "step"}
@@ -24,7 +24,7 @@ def read_finding(text: str) -> Finding:
     return Finding(**found[-1])
 
 
-def read_answer(text: str, form: Mapping[str, Any] | None) -> Answer | None:
+def read_answer(text: str, form: Mapping[str, Any] | None) -> Answer:
     """Only a closed `form` tells a bare claim from other JSON, such as an error."""
     found = [answer for said in _objects(text) if (answer := _answer(said, form))]
     if not found:
@@ -33,7 +33,13 @@ def read_answer(text: str, form: Mapping[str, Any] | None) -> Answer | None:
     claim, cited = found[-1]["claim"], found[-1].get("evidence") or []
     if not isinstance(cited, list) or not all(map(_is_citation, cited)):
         raise NoAnswer.readable('Evidence is a list of objects with a "uri" or an "output".')
-    return None if claim is None else Answer(claim, [Evidence(**item) for item in cited])
+    if claim is not None:
+        return Answer(claim, [Evidence(**item) for item in cited])
+    reason = found[-1].get("reason") or ""
+    if found[-1].keys() - {"claim", "reason", "evidence"} or not isinstance(reason, str):
+        # {"claim": null, "error": "no connection"} is a failure, and must not leave the vote.
+        raise NoAnswer.readable('To abstain, print {"claim": null}, and perhaps a "reason".')
+    raise DoesNotKnow(reason)
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:

@@ -5,14 +5,15 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.judging import Command, Model, Verifier, Witness
+from cowitness.ledger.judging.interface import WrongModel
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.judging import BUDGET_SECONDS, Answered, Judging, budget_of
-from cowitness.signing.errors import InvalidInput, NotFound, Refused, Unavailable
+from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.signing.text import printable, quoted
 
 AnsweringRole = Literal["witness", "oracle", "verifier"]
@@ -20,6 +21,8 @@ Answerer = Witness | Verifier | Command | Model
 
 _WAIT_SECONDS = 2.0  # a write ends the wait at once
 _LONGEST_PAUSE_SECONDS = 15.0
+_FIRST_RETRY_SECONDS = 5.0
+_LONGEST_RETRY_SECONDS = 3600.0
 
 _log = logging.getLogger("cowitness")
 
@@ -38,11 +41,18 @@ class Following(Judging):
 
         The role is "witness", "oracle" or "verifier", and each event is handled as `witness`,
         `consult` or `judge` does it, oldest first. It then waits for more: for ever, or until it
-        has been `idle` that long. The log is its only memory, so a restart misses nothing. It
-        waits out an outage, and passes over an event that was closed or answered meanwhile; both
-        are logged as warnings. Raises `missing-role`, `revoked`, `no-private-key` or `bad-model`.
+        has been `idle`, with no new event, that long. A restart misses nothing. It waits out an
+        outage, and passes over an event that it cannot sign; both are logged as warnings. It comes
+        back to such an event, and to one on which the answerer failed, after growing pauses, for as
+        long as that event waits for it. Raises `missing-role`, `revoked`, `no-private-key` or `bad-
+        model`.
         """
         return iter(Follower(self, role, answerer, budget, idle, by))
+
+
+class _Retry(NamedTuple):
+    pause: float
+    due: float
 
 
 class Follower:
@@ -65,6 +75,10 @@ class Follower:
         self._idle = math.inf if idle is None else drafting.seconds(idle, "An idle time")
         self._last_busy = time.monotonic()
         self._waiting: deque[str] = deque()
+        self._retries: dict[str, _Retry] = {}
+        """The events that it failed on, or could not sign."""
+        self._due: deque[str] = deque()
+        """Those whose pause is over, and which still wait. New events go before them."""
         self._seen = 0
         """The log's size when it was last searched."""
         self._pause, self._resume_at = 0.0, 0.0
@@ -93,6 +107,7 @@ class Follower:
             self._pause = min(2 * self._pause or 0.25, _LONGEST_PAUSE_SECONDS)
             self._resume_at = time.monotonic() + self._pause
             self._waiting.clear()
+            self._due.clear()
             self._seen = 0  # the last answer may have landed, or the log have been restored
             return None
         if answered or not self._waiting:
@@ -101,26 +116,54 @@ class Follower:
 
     def _answer(self) -> Answered | None:
         event, verb = self._waiting.popleft(), verb_for(self._ledger, self._role)
+        answered = None
         try:
-            return verb(event, self._answerer, budget=self._budget, by=self._by)
-        except (NotFound, Refused) as error:
-            self._check_in()
-            _log.warning("Passed over %s: %s", quoted(event, 200), printable(error.message))
-            return None
+            answered = verb(event, self._answerer, budget=self._budget, by=self._by)
+        except (Unavailable, WrongModel):
+            raise
+        except Exception as error:  # noqa: BLE001 (no one event may stop a follower)
+            self._check_in()  # raises unless the fault is this event's alone
+            cause = error.message if isinstance(error, CowitnessError) else repr(error)
+            _log.warning("Passed over %s: %s", quoted(event, 200), printable(cause))
+            _log.info("An event could not be signed.", exc_info=True)
         finally:
-            self._last_busy = time.monotonic()
+            if event not in self._retries:  # or one that always fails would never let it be idle
+                self._last_busy = time.monotonic()
+            if answered and answered.result != "failed":
+                self._retries.pop(event, None)
+            else:  # after an outage too, which this very event may have caused
+                self._postpone(event)
+        return answered
+
+    def _postpone(self, event: str) -> None:
+        last = self._retries.get(event)
+        pause = min(2 * last.pause, _LONGEST_RETRY_SECONDS) if last else _FIRST_RETRY_SECONDS
+        self._retries[event] = _Retry(pause, time.monotonic() + pause)
 
     def _look(self) -> None:
         name, size = self._check_in()
         if size != self._seen:
             start = self._seen if self._seen < size else 0
-            self._waiting.extend(waiting_for(self._ledger, self._role, name, start))
+            found = waiting_for(self._ledger, self._role, name, start)
+            self._waiting.extend(event for event in found if event not in self._retries)
             self._seen = size
+        if not self._waiting and self._time_left() > 0:
+            self._take_up_a_retry(name)
         if not self._waiting:
             left = self._time_left()
             self.ended = left <= 0
             if not self.ended:
                 self._session.backend.wait(size, min(left, _WAIT_SECONDS))
+
+    def _take_up_a_retry(self, name: str) -> None:
+        """Queues one event whose pause is over, and forgets those that wait no longer."""
+        now = time.monotonic()
+        if not self._due and any(retry.due <= now for retry in self._retries.values()):
+            waiting = waiting_for(self._ledger, self._role, name)
+            self._retries = {each: self._retries[each] for each in waiting if each in self._retries}
+            self._due.extend(event for event, retry in self._retries.items() if retry.due <= now)
+        if self._due:
+            self._waiting.append(self._due.popleft())
 
     def _check_in(self) -> tuple[str, int]:
         """Its name and the log's size. Raises unless it can still sign in its role."""

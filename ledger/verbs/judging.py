@@ -39,7 +39,7 @@ class Answered(Receipt):
     """What was signed for one that was asked. `claim` is the one upheld or given."""
 
     event: str
-    result: FindingResult | Literal["claimed", "abstained"]
+    result: FindingResult | Literal["claimed", "abstained", "failed"]
     claim: dict[str, Any] | None = None
     reason: str | None = None
 

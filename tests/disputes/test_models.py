@@ -2,20 +2,25 @@
 
 import asyncio
 import json
+import logging
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from cowitness.ledger import Evidence
-from cowitness.ledger.judging import Model
+from cowitness.ledger.judging import Model, Question
+from cowitness.ledger.judging.interface import DoesNotKnow, NoAnswer
+from cowitness.ledger.judging.model import claim_by_model
 from tests.disputes.forms import refunds
 from tests.disputes.scenes import ORDERED, RECEIVED, disputed, standing
 from tests.support import absent, raises
 
 try:
     from pydantic_ai import ModelAPIError, ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.exceptions import ModelRateLimitError
     from pydantic_ai.models.function import FunctionModel
 except ImportError:
     FunctionModel = None
@@ -125,6 +130,11 @@ def test_no_model_is_asked_about_evidence_that_it_cannot_read(ledger):
     assert (ledger.judge("e", model, by="verifier").result, model.heard) == ("unable", [])
 
 
+def fault(status, message="Not now.", code=None, wait=None):
+    """Without a status, the connection is dropped."""
+    return status, {"message": message, "code": code}, {"Retry-After": wait} if wait else {}
+
+
 @pytest.fixture
 def provider(monkeypatch):
     """Speaks OpenAI's chat completions, over connections that it keeps open."""
@@ -135,6 +145,8 @@ def provider(monkeypatch):
         def do_POST(self):
             asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.asked.append(asked)
+            if server.faults:
+                return self.fail(*server.faults.pop(0))
             said = json.dumps(server.says)
             call = {
                 "id": "1",
@@ -148,8 +160,18 @@ def provider(monkeypatch):
                 "message": {"role": "assistant"} | message,
             }
             reply = {"id": "1", "object": "chat.completion", "created": 1, "model": "m"}
-            body = json.dumps(reply | {"choices": [choice]}).encode()
-            self.send_response(server.status)
+            self.send(200, reply | {"choices": [choice]}, {})
+
+        def fail(self, status, error, headers):
+            self.close_connection = status is None
+            if status:
+                self.send(status, {"error": error}, headers)
+
+        def send(self, status, reply, headers):
+            body = json.dumps(reply).encode()
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
@@ -159,7 +181,8 @@ def provider(monkeypatch):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.says, server.status = [], OWED, 200
+        server.asked, server.says, server.faults = [], OWED, []
+        monkeypatch.setattr("cowitness.ledger.judging.agents.FIRST_PAUSE_SECONDS", 0)
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
@@ -188,24 +211,104 @@ def test_a_provider_judges_and_answers_a_panel_through_a_server(ledger, cli, pro
     assert [each.claim for each in status.witnesses] == [provider.says] * 3
 
 
-def test_a_providers_refusal_is_recorded_without_its_text(ledger, provider):
-    provider.status, provider.says = 400, "the key sk-test may not ask that"
+def test_a_busy_or_broken_provider_is_asked_again(ledger, provider):
+    provider.faults = [fault(status) for status in (429, 500, None, 502, 503, 529)]
+    ledger.open("e", ["a", "b"], policy=refunds(ledger))
+    assert ledger.witness("e", Model("openai-chat:m"), by="a").claim == OWED
+    assert provider.asked == [provider.asked[0]] * 7
+
+
+def test_retry_after_is_waited_for_unless_it_outlasts_the_budget(ledger, provider):
+    ledger.open("e", ["a", "b"], policy=refunds(ledger))
+    model, provider.faults = Model("openai-chat:m"), [fault(429, "Slow down.", wait="3600")]
+    answered = ledger.witness("e", model, by="a")
+    assert answered.reason == "Its provider answered with the status 429: Slow down."
+    assert len(provider.asked) == 1
+    provider.faults, start = [fault(429, wait="1")], time.monotonic()
+    assert ledger.witness("e", model, by="b").claim == OWED
+    assert time.monotonic() - start >= 1
+
+
+def test_a_provider_that_stays_down_gives_its_last_cause(ledger, provider):
+    provider.faults = [fault(503, f"Down {number}.") for number in range(1, 100)]
     ledger.open("e", ["a", "b"])
     answered = ledger.witness("e", Model("openai-chat:m"), by="a")
-    assert answered.reason == "Its provider answered with the status 400."
-    assert "openai-chat:NAME" in ledger.witness("e", Model("openai:m"), by="b").reason
+    assert (
+        answered.reason == f"Its provider answered with the status 503: Down {len(provider.asked)}."
+    )
+    assert len(provider.asked) == 20
 
 
-@pytest.mark.parametrize(("status", "hint"), [(401, "provider's key"), (404, "model's name")])
-def test_a_wrong_key_or_name_uses_up_no_event(status, hint, ledger, cli, provider):
-    provider.status, provider.says = status, "the key sk-test is wrong"
+def test_a_budget_that_ends_during_a_retry_keeps_the_providers_cause(ledger):
+    faults = [ModelRateLimitError("m", "Slow down.", retry_after=0)]
+
+    async def busy_then_silent(messages, info):
+        if faults:
+            raise faults.pop()
+        await asyncio.Event().wait()
+
+    ledger.open("e", ["a", "b"])
+    reason = ledger.witness("e", Model(FunctionModel(busy_then_silent)), budget=2, by="a").reason
+    assert reason.startswith("It gave no answer within")
+    assert faults or reason.endswith("Slow down.")
+
+
+def test_a_providers_refusal_is_recorded_in_its_words_without_a_key(
+    ledger, provider, monkeypatch, caplog
+):
+    caplog.set_level(logging.INFO, "cowitness")
+    monkeypatch.setenv("OPENAI_API_KEY", "opensesame")
+    model = Model("openai-chat:m")
+    monkeypatch.setenv("OPENAI_API_KEY", "another-one")
+    keys = ["opensesame", "another-one", "sk-proj-ab", "gsk_ab****yz", "a1" * 20, "Bearer abc.def"]
+    long = "too long " * 55 + "opensesame " * 1000
+    provider.faults = [fault(400, f"No: {' '.join(keys)} http://me:pw@proxy/."), fault(400, long)]
+    ledger.open("e", ["a", "b"])
+    assert ledger.witness("e", model, by="a").reason == (
+        f"Its provider answered with the status 400: No: {'[withheld] ' * 6}http://[withheld]@proxy/."
+    )
+    monkeypatch.setenv("OPENAI_API_KEY", "opensesame")
+    reason = ledger.witness("e", Model("openai:m"), by="b").reason
+    assert ("openai-chat:NAME" in reason, " opens" in reason, len(reason) < 700) == (
+        True,
+        False,
+        True,
+    )
+    assert (len(provider.asked), "opensesame" in caplog.text) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "hint"),
+    [
+        (401, None, "provider's key"),
+        (403, None, "provider's key"),
+        (404, None, "model's name"),
+        (402, None, "quota"),
+        (429, "insufficient_quota", "quota"),
+    ],
+)
+def test_a_wrong_key_name_or_quota_uses_up_no_event(status, code, hint, ledger, cli, provider):
+    provider.faults = [fault(status, "No luck with sk-test.", code)] * 3
     disputed(ledger)
     ledger.open("waiting", ["a"])
     before = ledger.checkpoint()
-    for line in ("witness --follow --as a", "judge e --as verifier"):
+    for line in ("witness --follow --as a", "witness --all --as a", "judge e --as verifier"):
         told = cli(line, "--model", "openai-chat:m", code=2).err
-        assert ("bad-model" in told, hint in told, "sk-test" in told) == (True, True, False)
-    assert ledger.checkpoint() == before
+        assert all(part in told for part in ("bad-model", hint, "No luck with"))
+        assert "sk-test" not in told
+    assert (ledger.checkpoint(), len(provider.asked)) == (before, 3)
+
+
+def test_only_a_models_own_abstention_means_that_it_does_not_know():
+    def ask(model):
+        return claim_by_model(model, Question("e", []), lambda claim: None, 60)
+
+    with pytest.raises(DoesNotKnow) as caught:
+        ask(Scripted(("abstain", {"reason": "no invoice"})))
+    assert caught.value.reason == "no invoice"
+    with pytest.raises(NoAnswer) as caught:
+        ask(Scripted({"answer": "Oslo", "tip": 1}))
+    assert caught.type is NoAnswer
 
 
 def test_a_model_that_calls_no_tools_or_is_out_of_reach_is_told_apart(ledger):

@@ -5,8 +5,10 @@ import json
 import pytest
 
 from cowitness.ledger import InvalidInput
-from cowitness.ledger.judging import Finding
-from cowitness.ledger.judging.interface import NoAnswer
+from cowitness.ledger.judging import Command, Finding, Question
+from cowitness.ledger.judging.budget import within
+from cowitness.ledger.judging.command import ask_claim
+from cowitness.ledger.judging.interface import DoesNotKnow, NoAnswer
 from cowitness.ledger.judging.reading import read_answer, read_finding
 
 A = json.dumps({"result": "upheld", "claim": "A", "reason": "a count"})
@@ -74,3 +76,43 @@ def test_a_bare_claim_needs_a_closed_form():
     ]:
         with pytest.raises(NoAnswer):
             read_answer(printed, form)
+
+
+def printing(script):
+    return lambda: ask_claim(Command("sh", "-c", script), Question("e", []), 60)
+
+
+def returning(function):
+    return lambda: within(60, function, Question("e", []))
+
+
+@pytest.mark.parametrize(
+    ("ask", "cause"),
+    [
+        (returning(lambda question: None), "It does not know."),
+        (printing("""echo '{"claim": null}'"""), "It does not know."),
+        (printing("""echo '{"claim": null, "reason": "no bill"}'"""), "It does not know: no bill"),
+    ],
+)
+def test_a_deliberate_answer_means_that_it_does_not_know(ask, cause):
+    with pytest.raises(DoesNotKnow) as caught:
+        ask()
+    assert str(caught.value) == cause
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        returning(lambda question: 1 / 0),
+        printing("true"),
+        printing("echo null"),
+        printing("echo {}"),
+        printing("""echo '{"claim": null}'; exit 1"""),
+        printing("""echo '{"claim": null, "error": "no connection"}'"""),
+        printing("""echo '{"claim": null, "reason": {"approve": false}}'"""),
+    ],
+)
+def test_anything_else_is_a_failure(ask):
+    with pytest.raises(NoAnswer) as caught:
+        ask()
+    assert caught.type is NoAnswer

@@ -1,0 +1,96 @@
+"""A follower and the events that it failed on, by a clock that the test moves."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from cowitness.ledger import InvalidInput, Refused, Unavailable
+from cowitness.ledger.verbs import following
+from cowitness.ledger.verbs.base import session_of
+
+OWED = {"amount": 40}
+
+
+@pytest.fixture
+def scene(ledger, monkeypatch):
+    """`scene.troubles[event]` is what asking about that event raises, or else "failed"."""
+    scene = SimpleNamespace(now=0.0, asked=[], troubles={})
+    witness = ledger.witness
+
+    def sleep(seconds):
+        scene.now += seconds
+
+    def troubled(event, answerer, **terms):
+        scene.asked.append((event, scene.now))
+        if isinstance(trouble := scene.troubles.get(event), Exception):
+            raise trouble
+        return SimpleNamespace(result=trouble) if trouble else witness(event, answerer, **terms)
+
+    def run(until):
+        while scene.now < until and not scene.follower.ended:
+            scene.follower.step()
+
+    clock = SimpleNamespace(monotonic=lambda: scene.now, sleep=sleep)
+    monkeypatch.setattr(following, "time", clock)
+    monkeypatch.setattr(session_of(ledger).backend, "wait", lambda size, seconds: sleep(1))
+    monkeypatch.setattr(ledger, "witness", troubled)
+    scene.follower = following.Follower(ledger, "witness", lambda question: OWED, 60, 200, "a")
+    scene.run = run
+    return scene
+
+
+def test_the_pauses_grow_until_it_answers(ledger, scene):
+    ledger.open("e", ["a", "b"])
+    scene.troubles["e"] = "failed"
+    scene.run(until=40)
+    scene.troubles.clear()
+    scene.run(until=200)
+    assert [time for _, time in scene.asked] == [0, 5, 15, 35, 75]
+    assert ledger.status("e").silent == ["b"]
+
+
+def test_it_stops_coming_back_once_the_event_waits_no_longer(ledger, scene):
+    ledger.open("e", ["a", "b"])
+    scene.troubles["e"] = "failed"
+    scene.run(until=6)
+    ledger.attest("e", OWED, by="a")
+    scene.run(until=200)
+    assert [time for _, time in scene.asked] == [0, 5]
+
+
+def test_an_event_that_always_fails_does_not_keep_it_from_being_idle(ledger, scene):
+    ledger.open("e", ["a", "b"])
+    scene.troubles["e"] = "failed"
+    scene.run(until=201)
+    assert scene.follower.ended
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        InvalidInput("too-large", "It is too large."),
+        Refused("no-answer", "It crashed."),
+        Unavailable("unavailable", "The server failed."),
+        RecursionError(),
+    ],
+)
+def test_an_event_that_cannot_be_signed_holds_up_no_other(ledger, scene, trouble):
+    for event in ("bad", "fine"):
+        ledger.open(event, ["a", "b"])
+    scene.troubles["bad"] = trouble
+    scene.run(until=2)
+    assert (ledger.status("bad").silent, ledger.status("fine").silent) == (["a", "b"], ["b"])
+    scene.troubles.clear()
+    scene.run(until=10)
+    assert ledger.status("bad").silent == ["b"]
+
+
+def test_a_new_event_goes_before_those_that_are_due(ledger, scene):
+    for event in "12":
+        ledger.open(event, ["a", "b"])
+        scene.troubles[event] = "failed"
+    while len(scene.asked) < 3:
+        scene.follower.step()
+    ledger.open("new", ["a", "b"])
+    scene.run(until=6)
+    assert [event for event, _ in scene.asked] == ["1", "2", "1", "new", "2"]
