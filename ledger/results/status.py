@@ -100,7 +100,7 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
         ],
         rulings_needed=state.policy.rulings_needed or 1,
         unfinished_rulings=[_ruling(loaded, contents, [each], seen) for each in unfinished],
-        listed_actions=listed_actions(loaded, contents),
+        listed_actions=_listed_actions(loaded, contents),
         requests=requests_of(loaded, contents),
         abridged=isinstance(contents, Abridged),
         withheld=state.withheld,
@@ -154,6 +154,17 @@ def _needs(manifest: Manifest, policy: ConsensusPolicy, groups: Groups) -> str:
     votes = " votes, a group counting once" if total < len(manifest.witnesses) else ""
     least = max(needed(policy, total), policy.min_witnesses)
     return f"needs {least} of {total}{votes}{each}" + ", so no vote can decide it" * (least > total)
+
+
+def _listed_actions(loaded: LoadedEvent, contents: Contents) -> list[views.ListedAction]:
+    listed = listed_actions(loaded, contents)
+    if not listed or (refusal := loaded.overdue_refusal()) is None:
+        return listed
+    halted = views.Lack(**refusal.to_json())
+    return [
+        replace(each, lacks=[halted if lack.code == "pending" else lack for lack in each.lacks])
+        for each in listed
+    ]
 
 
 def _claim(

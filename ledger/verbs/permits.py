@@ -106,7 +106,12 @@ class Asking:
         draft, backend = self._draft(self._load()), self._session.backend
         if isinstance(backend, LocalBackend) and (behind := backend.clock_behind()):
             raise _refusal(behind)
-        self._check(draft)
+        try:
+            self._check(draft)
+        except ActionRefused as refusal:
+            if refusal.code == "pending" and (halted := draft.loaded.overdue_refusal()):
+                raise halted from None
+            raise
         record = draft.record
         return Allowed(
             event=record.event,

@@ -144,7 +144,7 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         try:
             expected = Counter(model.outcome()[0] for model in self.models)
-            list(self.ledger.events())  # puts any deadline that has passed on record
+            self.ledger._session.backend.record_deadlines()
             self.ledger.export(self.folder / "export")
             audited = verify_export(self.folder / "export", trust=self.ledger.key())
             assert +Counter(audited.verdicts) == expected

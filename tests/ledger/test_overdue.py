@@ -152,3 +152,30 @@ def test_the_gate_writes_nothing_while_it_waits_and_then_records_its_refusal(led
     with raises("halted"):
         reader.authorise("x", action="go", policy="majority", by="a")
     assert kinds(ledger, "x")[-3:] == ["deadline", "escalation", "refusal"]
+
+
+def test_check_and_status_give_the_refusal_that_the_gate_will(ledger, clock, reader):
+    ledger.add_policy(ConsensusPolicy(name="listed", actions={"go": {}}))
+    ledger.open("x", ["a", "b"], policy="listed", deadline=60)
+    asked = {"action": "go", "policy": "listed", "by": "a"}
+    with raises("pending"):
+        reader.check("x", **asked)
+    clock.advance(61)
+    before, (listed,) = size(ledger), reader.status("x").listed_actions
+    with raises("halted") as checked:
+        reader.check("x", **asked)
+    assert size(ledger) == before
+    with raises("halted") as refused:
+        reader.authorise("x", **asked)
+    assert checked.value.to_json() == refused.value.to_json()
+    assert reader.status("x").listed_actions == [listed]
+
+
+def test_a_blind_witness_learns_nothing_from_an_overdue_deadline(ledger, clock, reader):
+    ledger.add_policy(ConsensusPolicy(name="unseen", blind=True))
+    ledger.open("x", ["a", "b"], policy="unseen", deadline=60)
+    clock.advance(61)
+    assert list(reader.disputes(by="a")) == []
+    assert reader._session.backend.listed("halted", 0, 9, "a")[0].states == {}
+    with raises("blind"):
+        reader.status("x", by="a")
