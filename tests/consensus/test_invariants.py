@@ -143,7 +143,7 @@ def test_7_nothing_after_the_deadline_is_counted(stage, policy, early, late):
     before = stage.status(event).verdict
     stage.clock.advance(60)
     due = stage.status(event)
-    assert ("deadline" in [each.kind for each in stage.history(event)]) == (before == "PENDING")
+    assert (stage.explain(event)[-1].kind == "overdue") == (before == "PENDING")
     assert due.verdict != "PENDING"
     assert due.verdict.proceeds == before.proceeds
     for name, claim in late:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cowitness.consensus import ConsensusPolicy
+from cowitness.interfaces.console.api import ConsoleApi
 from cowitness.ledger import EventFilter
 from tests.operations.scenes import size, start
 from tests.staging import Clock
@@ -179,3 +180,14 @@ def test_a_blind_witness_learns_nothing_from_an_overdue_deadline(ledger, clock, 
     assert reader._session.backend.listed("halted", 0, 9, "a")[0].states == {}
     with raises("blind"):
         reader.status("x", by="a")
+
+
+def test_the_console_counts_lists_and_shows_an_overdue_event(ledger, clock):
+    ledger.open("x", ["a", "b"], deadline=60)
+    clock.advance(61)
+    before, console = size(ledger), ConsoleApi(ledger, "resolver")
+    assert console.overview()["disputes"] == {"count": 1, "more": False}
+    assert [each["event"] for each in console.events()["items"]] == ["x"]
+    shown = console.event("x", compare="yes")
+    assert (shown["status"]["verdict"], shown["steps"][-1]["kind"]) == (FAILED, "overdue")
+    assert size(ledger) == before
