@@ -8,12 +8,12 @@ from pathlib import Path
 from sqlalchemy import event
 
 from cowitness.storage.engines import DATABASE_FILE, sqlite_engine
-from cowitness.storage.schema import SEARCH, metadata
+from cowitness.storage.schema import SEARCH, head, metadata
 from cowitness.storage.store import Store
 
 
 def copy_of_index(backup: Store) -> Store:
-    """A temporary store with the search tables alone, which hold no text.
+    """A temporary store with the head and the search tables, which hold no text.
 
     SQLite finds every other table in the backup, which is attached for reading only.
     """
@@ -25,8 +25,11 @@ def copy_of_index(backup: Store) -> Store:
     weakref.finalize(store, engine.dispose)
     source = f"{Path(backup.path or '').absolute().as_uri()}?mode=ro"
     event.listen(engine, "connect", lambda new, _: new.execute("ATTACH ? AS backup", [source]))
+    with backup.reading() as original:  # the file's own head may be of an older revision
+        heads = list(original.rows(head))
     with store.writing() as transaction:
-        metadata.create_all(transaction.connection, SEARCH, checkfirst=False)
+        metadata.create_all(transaction.connection, [head, *SEARCH], checkfirst=False)
+        transaction.insert(head, heads)
         for table in SEARCH:
             transaction.directly(f"INSERT INTO main.{table} SELECT * FROM backup.{table}")  # noqa: S608
     return store

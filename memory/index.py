@@ -18,9 +18,8 @@ from cowitness.storage.search import Search
 from cowitness.storage.store import Store
 from cowitness.storage.transaction import END
 
-CURSOR = "words"
-TERMS = "terms 2"
-"""Below this cursor, terms are as `terms.weights` makes them. Release 0.1 moves only CURSOR."""
+CURSOR = "terms 2"
+"""When `terms.weights` changes, a new name here has every memory indexed anew."""
 PAGE = 256
 QUERY_WORDS = 16
 DEPTH = 1024
@@ -51,8 +50,6 @@ class WordIndex:
 
     def follow(self) -> None:
         """Catches up with the log. Any number of processes may do so at once."""
-        while self._remake():
-            pass
         while True:
             with self._store.reading() as transaction:
                 start, stop = Search(transaction).cursor(CURSOR), transaction.head()[0]
@@ -71,25 +68,6 @@ class WordIndex:
             transaction.head()
             Search(transaction).clear()
 
-    def _remake(self) -> bool:
-        """Gives new terms to a page of what another release indexed. Its vectors stay."""
-        with self.reading() as search:
-            start, stop = search.cursor(TERMS), search.cursor(CURSOR)
-            if start >= stop:
-                return False
-            items = search.items(start, PAGE)
-        stop = max(items) + 1 if len(items) == PAGE else stop
-        found = self._weigh([subject for item, subject in items.items() if item < stop])
-        with self._store.writing() as transaction:
-            transaction.head()  # takes the writers' lock, so no erasure comes between
-            search = Search(transaction)
-            if search.cursor(TERMS) == start and search.cursor(CURSOR) >= stop:
-                still_there = search.subjects([state.written.index for state in found])
-                search.drop_terms(still_there)
-                search.add([], _rows(found, still_there))
-                search.move(TERMS, stop)
-        return True
-
     def _advance(self, start: int, stop: int, new: list[str], retired: list[str]) -> bool:
         found = self._weigh(new)
         with self._store.writing() as transaction:
@@ -102,8 +80,6 @@ class WordIndex:
             search.add(list(kept.items()), _rows(found, kept))
             transaction.forget(retired)
             search.move(CURSOR, stop)
-            if search.cursor(TERMS) == start:
-                search.move(TERMS, stop)
         return True
 
     def _weigh(self, subjects: list[str]) -> dict[MemoryState, dict[int, int]]:

@@ -10,7 +10,7 @@ from cowitness.ledger.backend import Backend
 from cowitness.ledger.remote.backend import RemoteBackend
 from cowitness.ledger.session import PAGE
 from cowitness.memory.backend import Matches, PairId, Progress, Query, Supersession, Tally
-from cowitness.signing.errors import NotFound, Unavailable
+from cowitness.signing.errors import Unavailable
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -72,12 +72,7 @@ class RemoteMemoryBackend:
         self._call("compare", PairWanted(a=a, b=b), reader)
 
     def link_rivals(self, conflict: str, keep: str, reader: str | None) -> list[Supersession]:
-        try:
-            answer = self._call("rivals", RivalsWanted(conflict=conflict, keep=keep), reader)
-        except NotFound as error:
-            if error.code != "unknown-route":
-                raise
-            return []  # a server of release 0.1 settles one pair at a time
+        answer = self._call("rivals", RivalsWanted(conflict=conflict, keep=keep), reader)
         return _parse(Supersessions, answer).items
 
     def _call(self, verb: str, body: BaseModel, reader: str | None) -> bytes:

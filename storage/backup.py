@@ -9,10 +9,8 @@ from typing import cast
 from cowitness.signing.errors import Refused, Unavailable
 from cowitness.signing.text import printable
 from cowitness.storage.engines import DATABASE_FILE, sync_file
-from cowitness.storage.event_index import EventIndex
-from cowitness.storage.schema import content, head, metadata
+from cowitness.storage.schema import content, metadata
 from cowitness.storage.store import Store
-from cowitness.storage.timestamps import Timestamps
 from cowitness.storage.transaction import Transaction
 
 _ROWS = 2048
@@ -59,9 +57,7 @@ def _copy_pages(source: Transaction, draft: Path) -> None:
 def _copy_rows(source: Transaction, draft: Path) -> None:
     copy = Store.open(str(draft.parent), create=True, durable=False)
     with closing(copy), copy.writing() as target:
-        target.connection.execute(head.delete())
         for table in metadata.sorted_tables:
+            target.connection.execute(table.delete())  # a new database has its two heads
             most = _CONTENT_ROWS if table is content else _ROWS
             target.insert_all(table, source.rows(table, page_size=most), most)
-        EventIndex(target).copy(source)
-        Timestamps(target).add(Timestamps(source))

@@ -1,27 +1,20 @@
 """The index by which events are searched: a row for each term that an event has.
 
-Writers keep these tables in steps, and release 0.1 not at all. So they have their own version and
-`size`: the rows are right for every event that has no entry from there on. An event's `position`
-is the entry that opened it, as on the lists.
+Writers extend it in steps, so it has a `size` of its own: the rows are right for every event that
+has no entry from there on. An event's `position` is the entry that opened it, as on the lists.
 """
 
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from cowitness.storage.edits import Edit
-from cowitness.storage.schema import EVENT_INDEX_VERSION, event_index, event_index_head
+from cowitness.storage.schema import event_index
 from cowitness.storage.transaction import Transaction
 
 Row = tuple[str, int]
 
-_EXISTS = {
-    "sqlite": "SELECT count(*) = 2 FROM sqlite_master "
-    "WHERE name IN ('event_index', 'event_index_head')",
-    "postgresql": "SELECT bool_and(coalesce(has_table_privilege(to_regclass(t), p), false)) FROM "
-    "unnest(ARRAY['event_index', 'event_index_head']) t, unnest(string_to_array(?, ',')) p",
-}
-_PROGRESS = "SELECT i.size, h.size FROM event_index_head i, head h WHERE i.version = ?"
-_MOVE = "UPDATE event_index_head SET size = ? WHERE size = ? AND version = ?"
+_PROGRESS = "SELECT i.size, h.size FROM event_index_head i, head h"
+_MOVE = "UPDATE event_index_head SET size = ? WHERE size = ?"
 _CHANGED = """SELECT position FROM marks
     WHERE mark = ? AND subject IN (SELECT subject FROM filing WHERE idx >= ?)"""
 _POSITIONS = "SELECT min(idx), subject FROM filing WHERE subject IN ({}) GROUP BY subject"
@@ -64,29 +57,10 @@ class EventIndex:
     def __init__(self, transaction: Transaction) -> None:
         self._transaction, self._run = transaction, transaction.directly
 
-    def progress(self, *, writing: bool = False) -> Progress | None:
-        """None if it is absent, of another version, or closed to this database role."""
-        dialect = self._transaction.connection.dialect.name
-        rights = "SELECT,INSERT,UPDATE,DELETE" if writing else "SELECT"
-        if not self._run(_EXISTS[dialect], [() if dialect == "sqlite" else (rights,)])[0][0]:
-            return None
-        rows = self._run(_PROGRESS, [(EVENT_INDEX_VERSION,)])
-        return Progress(*rows[0]) if rows and isinstance(rows[0][0], int) else None
-
-    def create(self) -> None:
-        """The migration: empty tables, unless they are there. Hold the writers' lock."""
-        event_index.metadata.create_all(self._transaction.connection)
-        if not self._run("SELECT 1 FROM event_index_head"):
-            self._run("DELETE FROM event_index")
-            self._transaction.insert(event_index_head, [(EVENT_INDEX_VERSION, 0)])
-
-    def copy(self, source: Transaction) -> None:
-        """Becomes what another database's index is, if that has one."""
-        if EventIndex(source).progress():
-            event_index.metadata.create_all(self._transaction.connection)
-            for table in (event_index, event_index_head):
-                self._transaction.connection.execute(table.delete())
-                self._transaction.insert_all(table, source.rows(table), 10_000)
+    def progress(self) -> Progress:
+        """If the index has lost its size, it counts as -1, which no search or audit accepts."""
+        indexed, log = next(iter(self._run(_PROGRESS)), (None, 0))
+        return Progress(indexed if isinstance(indexed, int) else -1, log)
 
     def change(self, removed: Sequence[Row], added: Sequence[Row], start: int, stop: int) -> None:
         """Takes in the entries from `start` up to `stop`. If it is behind those, it stays so."""
@@ -94,7 +68,7 @@ class EventIndex:
             ("delete", event_index, removed),
             ("insert-if-new", event_index, added),
         ]
-        self._transaction.edit(edits, _MOVE, (stop, start, EVENT_INDEX_VERSION))
+        self._transaction.edit(edits, _MOVE, (stop, start))
 
     def changed_since(self, list_name: str, start: int) -> set[int]:
         """The positions on a list whose subjects have an entry from `start` on."""
@@ -120,7 +94,6 @@ class EventIndex:
 
         With `acted`, those with an action among these entries, and perhaps some with another entry.
         It walks the condition with the fewest rows, and looks each of them up in the others.
-        Without terms it needs only the tables that every ledger has.
         """
         listed = _Condition(_LISTED, "m.mark = ?", (list_name,))
         conditions = [_Condition(_WITH_TERM, _HAS_TERM, (term,)) for term in sorted(terms)]

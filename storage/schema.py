@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 """The migration after which a database looks like this."""
 
 STORED_HEIGHT = 4
@@ -36,6 +36,7 @@ head = Table(
     Column("size", _Index, nullable=False),
     Column("checkpoint", LargeBinary, nullable=False),
     Column("contested", Boolean, nullable=False),  # whether writers must look at `conflicts`
+    Column("clock_offset", BigInteger, nullable=False, server_default="0"),  # in microseconds
 )
 cosigned = Table(
     "cosigned",
@@ -52,8 +53,15 @@ conflicts = Table(
     Column("lost", LargeBinary, nullable=False),  # a checkpoint that the log contradicted
     Column("found", LargeBinary, nullable=False),  # the log's own at the time
 )
-# The row "@clock" is no destination: its `not_before` is the offset of the ledger's clock. A table
-# of its own would be a revision that release 0.1 refuses.
+timestamps = Table(
+    "timestamps",
+    metadata,
+    Column("time", BigInteger, primary_key=True),
+    Column("size", BigInteger, primary_key=True),
+    Column("signer", Text, primary_key=True),
+    Column("note", LargeBinary, nullable=False),
+    Column("token", LargeBinary, nullable=False),
+)
 deliveries = Table(
     "deliveries",
     metadata,
@@ -99,22 +107,22 @@ nodes = Table(
 INDEXES = (subject_index, list_index, nodes)
 """The tables that a replay of the log remakes, row for row."""
 
-EVENT_INDEX_VERSION = 1
-
-# These two are no part of `REVISION`, which release 0.1 must recognise: see `event_index.py`.
 event_index = Table(
     "event_index",
-    MetaData(),
+    metadata,
     Column("term", _Key, primary_key=True),
     Column("position", _Index, primary_key=True),
     sqlite_with_rowid=False,
 )
 event_index_head = Table(
     "event_index_head",
-    event_index.metadata,
-    Column("version", Integer, primary_key=True, autoincrement=False),
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
     Column("size", _Index, nullable=False),
 )
+
+EVENT_INDEX = (event_index, event_index_head)
+"""A replay remakes these too, but a ledger's own may be a few entries behind."""
 
 search_items = Table(
     "search_items",

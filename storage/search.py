@@ -46,11 +46,10 @@ class Search:
         self._transaction.insert(search_cursors, [(name, position)], on_conflict=_MOVE)
 
     def add(self, items: Sequence[tuple[int, str]], terms: Sequence[tuple[int, int, int]]) -> None:
-        self._transaction.insert(search_items, items)
+        """An item that is there already loses its old terms, and keeps its vectors."""
+        self._execute(search_terms.delete().where(search_terms.c.idx.in_([i for i, _ in items])))
+        self._transaction.insert(search_items, items, on_conflict=" ON CONFLICT DO NOTHING")
         self._transaction.insert(search_terms, terms)
-
-    def drop_terms(self, items: Collection[int]) -> None:
-        self._execute(search_terms.delete().where(search_terms.c.idx.in_(list(items))))
 
     def add_vectors(self, rows: Sequence[tuple[int, int, bytes]]) -> None:
         self._transaction.insert(search_vectors, rows, on_conflict=" ON CONFLICT DO NOTHING")

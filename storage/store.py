@@ -13,7 +13,7 @@ from weakref import WeakSet
 from sqlalchemy import Connection, Engine, inspect
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from cowitness.signing.errors import InvalidInput, NotFound, Unavailable, missing_extra
+from cowitness.signing.errors import InvalidInput, NotFound, Refused, Unavailable, missing_extra
 from cowitness.signing.text import printable, quoted
 from cowitness.storage.engines import (
     DATABASE_FILE,
@@ -23,13 +23,15 @@ from cowitness.storage.engines import (
     sqlite_engine,
     sync_file,
 )
-from cowitness.storage.schema import REVISION, head, metadata
+from cowitness.storage.schema import REVISION, event_index_head, head, metadata
 from cowitness.storage.transaction import Transaction
 
 _MIGRATION_LOCK = 0x636F_7769_746E
 _WAL_LOOK_SECONDS = 0.02  # after each stat, Linux dates the next write anew, which slows its sync
 
 _REVISION = "SELECT version_num FROM cowitness_version"
+_OLDER_REVISION = "0001"
+_DENIED = ("42501", "25006")  # PostgreSQL's insufficient_privilege and read_only_sql_transaction
 
 _READ_ONLY_HINT = (
     "Even to read a ledger in use, SQLite writes in its folder. "
@@ -55,6 +57,7 @@ class Store:
         self._engine = engine
         self._process = os.getpid()
         self._in_use = path is None
+        self._outdated = False  # whether the file was left at an older revision when it was opened
         self._next_look = 0.0
         self._spare: list[Connection] = []
         if path:
@@ -94,7 +97,8 @@ class Store:
         store = cls(sqlite_engine(path, durable=False), path, str(folder))
         with store.writing() as transaction:
             metadata.create_all(transaction.connection, checkfirst=False)
-            transaction.insert(head, [(1, 0, b"", False)])
+            transaction.insert(head, [(1, 0, b"", False, 0)])
+            transaction.insert(event_index_head, [(1, 0)])
         return store
 
     def close(self) -> None:
@@ -107,7 +111,9 @@ class Store:
     def reading(self, *, snapshot: bool = False) -> Iterator[Transaction]:
         """The log only grows, so most readers need no `snapshot`: they stop at the head's size."""
         with self._connect() as connection:
-            if snapshot and self.path:
+            if self._outdated:
+                _begin_reading_outdated(connection)
+            elif snapshot and self.path:
                 connection.exec_driver_sql("BEGIN")
             elif snapshot:
                 _postgres().begin_snapshot(connection)
@@ -120,6 +126,8 @@ class Store:
         On PostgreSQL a writer that falls silent loses its turn: long work calls `keep_alive`, or
         else is `bulk`.
         """
+        if self._outdated:
+            self._migrate()
         with self._connect(keep=self.path is not None) as connection:
             self._begin_writing(transaction := Transaction(connection, locks_head=True), bulk=bulk)
             yield transaction
@@ -226,22 +234,46 @@ class Store:
                 sync_file(self.path.with_name(f"{self.path.name}-wal"))
         except OSError as error:
             raise self._failed(error) from None
-        if revision is None and not create:
-            raise self.absent()
-        if revision != REVISION:
+        if revision is None:
+            if not create:
+                raise self.absent()
+            self.put_to_use()
             self._migrate()
+        elif revision == _OLDER_REVISION:
+            if self.path and (self.is_backup() or not os.access(self.path, os.W_OK)):
+                self._outdated = True
+            else:
+                self._migrate()
+        elif revision != REVISION:
+            raise Refused(
+                "newer-ledger",
+                f"This release cannot open a ledger of revision {quoted(revision)}.",
+                hint="Upgrade cowitness.",
+            )
 
     def _migrate(self) -> None:
+        """All or nothing, and one process at a time. A backup stays a backup."""
         from cowitness.storage.migrations import upgrade
 
-        self.put_to_use()
         with self._connect() as connection:
             connection.begin()  # or Alembic would commit for itself
             self._begin_writing(Transaction(connection, locks_head=True), bulk=True)
             if not self.path:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-            upgrade(connection)
+            try:
+                upgrade(connection)
+            except DBAPIError as error:
+                if getattr(error.orig, "sqlstate", None) not in _DENIED:
+                    raise
+                raise Unavailable(
+                    "needs-migration",
+                    f"{self._failed(error.orig).message} This release has to create or change "
+                    "its tables, and this connection may not.",
+                    hint="Run `cowitness rebuild` once as the database's owner, on the primary. "
+                    "For a new ledger, run `cowitness init` as the owner.",
+                ) from None
             connection.exec_driver_sql("COMMIT")
+        self._outdated = False
 
     def absent(self) -> NotFound:
         where = str(self.path.parent.absolute()) if self.path else self.name
@@ -272,6 +304,14 @@ def _postgres() -> ModuleType:
 
 def _cause(error: BaseException) -> BaseException | None:
     return error.orig if isinstance(error, DBAPIError) else error
+
+
+def _begin_reading_outdated(connection: Connection) -> None:
+    from cowitness.storage.migrations.versions.v0002_side_tables import show_as_upgraded
+
+    connection.exec_driver_sql("BEGIN")
+    if _revision(connection) == _OLDER_REVISION:  # else another process has migrated it since
+        show_as_upgraded(connection)
 
 
 def _use_write_ahead_log(connection: Connection) -> None:

@@ -28,7 +28,6 @@ from cowitness.storage.schema import (
     conflicts,
     content,
     cosigned,
-    deliveries,
     entries,
     head,
     list_index,
@@ -45,12 +44,10 @@ END = 2**63 - 1
 _KEYS_PER_QUERY = 500
 _ROWS_AT_ONCE, _BYTES_AT_ONCE = 10_000, 2**24  # an array must stay far below PostgreSQL's 1 GB
 
-_HEAD = "SELECT size, checkpoint, contested FROM head"
-_CLOCK = "@clock"
-_OFFSET = f"coalesce((SELECT not_before FROM deliveries WHERE destination = '{_CLOCK}'), 0)"  # noqa: S608
+_HEAD = "SELECT size, checkpoint, contested, clock_offset FROM head"
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 # The clock comes with the head, in one round trip, and is read once any lock has been granted.
-_TIMED_HEAD = f"SELECT *, {_OFFSET}, {{}} FROM ({_HEAD} {{}}) h"  # noqa: S608
+_TIMED_HEAD = f"SELECT *, {{}} FROM ({_HEAD} {{}}) h"  # noqa: S608
 _SET_HEAD = "UPDATE head SET size = ?, checkpoint = ?"
 _ENTRIES = "SELECT idx, entry FROM entries WHERE idx >= ? AND idx < ?"
 _ENTRIES_AT = select(entries.c.idx, entries.c.entry).where(
@@ -131,8 +128,7 @@ class Transaction:
         return (self._database_time or own_clock()) + self.clock_offset
 
     def set_clock_offset(self, offset: int) -> None:
-        replace = " ON CONFLICT (destination) DO UPDATE SET not_before = excluded.not_before"
-        self.insert(deliveries, [(_CLOCK, 0, 0, 0, False, offset)], on_conflict=replace)
+        self.connection.execute(head.update().values(clock_offset=offset))
 
     def keep_alive(self) -> None:
         """For long work between queries: it shows PostgreSQL that this writer has not frozen."""

@@ -20,6 +20,7 @@ from cowitness.signing.errors import Unavailable, VerificationFailed
 from cowitness.signing.text import quoted
 from cowitness.storage.event_index import EventIndex
 from cowitness.storage.schema import (
+    EVENT_INDEX,
     INDEXES,
     SEARCH,
     content,
@@ -95,8 +96,7 @@ def check_tables(live: Snapshot, replica: Replica) -> None:
 
 def _check_event_index(live: Snapshot, replica: Replica) -> None:
     """No search goes by an index that is behind, until the events since have been indexed anew."""
-    if (progress := EventIndex(live.transaction).progress()) is None:
-        return
+    progress = EventIndex(live.transaction).progress()
     if not 0 <= progress.indexed <= live.size:
         message = f"The index 'event_index' claims {progress.indexed:,} entries of {live.size:,}."
         raise VerificationFailed("bad-index", message, _REBUILD_HINT)
@@ -131,12 +131,15 @@ def rebuild(backend: LocalBackend, progress: Progress | None) -> int:
             live = Snapshot(backend, transaction)
             replica.follow(live, with_content=False)
             check_head(live)
-            for table in (*INDEXES, *SEARCH):  # the search cache fills again on demand
+            for table in (
+                *INDEXES,
+                *EVENT_INDEX,
+                *SEARCH,
+            ):  # the search cache fills again on demand
                 table.create(transaction.connection, checkfirst=True)
                 transaction.connection.execute(table.delete())
-            for table in INDEXES:
+            for table in (*INDEXES, *EVENT_INDEX):
                 transaction.insert_all(table, replica.transaction.rows(table), _ROWS_PER_INSERT)
-            EventIndex(transaction).copy(replica.transaction)
     backend.forget()
     return live.size
 

@@ -26,7 +26,7 @@ from cowitness.storage.store import Store
 
 MOST_KEPT = 4
 
-_FORMAT = 1  # raise it when a replica's tables or an audit's checks change within a release
+_FORMAT = 2  # raise it when a replica's tables or an audit's checks change within a release
 _SLOW_ENTRIES = 20_000
 _ABANDONED_SECONDS = 86_400
 _DRAFT = "draft-"

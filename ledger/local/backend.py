@@ -57,6 +57,9 @@ class LocalBackend:
         self._skew = 0
         self.observe: Observer = lambda *_: ()
         """Shared memory sets this, since it lies above the ledger."""
+        # Without the index, searches are slower and just as right. An audit names any damage.
+        with suppress(CowitnessError):
+            self._fill_index()
 
     @cached_property
     def writer(self) -> "Writer":
@@ -132,8 +135,6 @@ class LocalBackend:
         visibility.check_list(list_name)
         if search and list_name not in READABLE_LISTS:
             raise InvalidInput("bad-filter", "Only lists of events can be searched.")
-        if search and searching.needs_index(list_name, search):
-            self._fill_index()
         with self.store.reading() as transaction:
             stored = self._subjects(transaction)
             head, shown = stored.reading([], None), []
@@ -264,39 +265,27 @@ class LocalBackend:
         self.store.close()
 
     def _fill_index(self) -> None:
-        """The event index is absent or far behind where release 0.1 has written.
+        """Finishes a migration that left the event index empty or far behind.
 
-        Whoever may write mends that, in steps between which others have their turn. Anyone else
-        searches without it.
+        It commits in steps, so others have their turn, and can take over if this process dies.
         """
         with self.store.reading() as transaction:
             progress = EventIndex(transaction).progress()
-            if progress and searching.is_near(progress):
+        start = -1
+        # Writers never leave it a whole step behind.
+        while start < progress.indexed <= progress.log - searching.STEP:
+            if self.store.is_backup():
                 return
-            stored = self._subjects(transaction)
-        key = stored.registry.ledger_keys[-1].key
-        with suppress(Unavailable):
-            if self.store.is_backup() or not self.signers.has(LEDGER, key):
-                return
-            done = progress.indexed if progress else self._index(0, 0, [])
-            while done is not None and done < stored.size:
-                stop = min(done + _INDEX_STEP, stored.size)
-                with self.store.reading() as transaction:
-                    touched = searching.touched(transaction, done, stop)
-                done = self._index(done, stop, list(touched))
-
-    def _index(self, start: int, stop: int, touched: Sequence[str]) -> int | None:
-        """Indexes anew the events that a stretch touched. Returns how far the index then is."""
-        with self.store.writing(bulk=True) as transaction:
-            transaction.head()  # takes the lock
-            index = EventIndex(transaction)
-            if not stop:
-                index.create()
-            if not (progress := index.progress(writing=True)) or progress.indexed != start:
-                return progress.indexed if progress else None
-            states = self._subjects(transaction).load(touched)
-            index.change(*searching.renewed(states, start), start, stop)
-        return stop
+            start = progress.indexed
+            stop = min(start + _INDEX_STEP, progress.log)
+            with self.store.reading() as transaction:
+                touched = searching.touched(transaction, start, stop)
+            with self.store.writing(bulk=True) as transaction:
+                transaction.head()  # takes the lock
+                if (index := EventIndex(transaction)).progress().indexed == start:
+                    states = self._subjects(transaction).load(list(touched))
+                    index.change(*searching.renewed(states, start), start, stop)
+                progress = index.progress()
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

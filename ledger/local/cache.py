@@ -210,12 +210,9 @@ class StateCache:
             self._forget(next(iter(self._slots)))
 
     def _update_index(self) -> None:
-        """Takes in all that is new to the index, unless release 0.1 has left it far behind."""
+        """Takes in all that is new to the index, unless that is too much for one commit."""
         index, touched, self._unindexed = EventIndex(self._transaction), self._unindexed, set()
-        if not self._stored:
-            index.create()
-        progress = index.progress(writing=True)
-        if progress and searching.is_near(progress):
+        if searching.is_near(progress := index.progress()):
             with suppress(VerificationFailed):  # a damaged event fails no write about another
                 touched |= searching.touched(self._transaction, progress.indexed, self._foreign)
                 self.preload(touched)

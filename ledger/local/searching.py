@@ -24,7 +24,7 @@ def ends_step(before: int, after: int) -> bool:
 
 def is_near(progress: Progress) -> bool:
     """Whether the entries that the index lacks are few enough to be read as they are."""
-    return 0 <= progress.log - progress.indexed <= 2 * STEP
+    return 0 <= progress.indexed <= progress.log <= progress.indexed + 2 * STEP
 
 
 def touched(transaction: Transaction, start: int, stop: int) -> set[str]:
@@ -46,7 +46,7 @@ def renewed(states: Iterable[SubjectState], indexed: int) -> tuple[list[Row], li
     return removed, added
 
 
-def needs_index(list_name: str, search: Search) -> bool:
+def _needs_index(list_name: str, search: Search) -> bool:
     return bool(_terms(list_name, search)) or (search.acted and search.times() != (None, None))
 
 
@@ -58,7 +58,7 @@ def finder(transaction: Transaction, list_name: str, search: Search | None, size
     if search is None:
         return lambda start, most: transaction.listed(list_name, start, most=most)
     index = EventIndex(transaction)
-    progress = index.progress() if needs_index(list_name, search) else None
+    progress = index.progress() if _needs_index(list_name, search) else None
     indexed, recent = False, []
     if progress and is_near(progress):
         indexed, recent = True, index.positions(touched(transaction, progress.indexed, size))

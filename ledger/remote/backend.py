@@ -32,7 +32,6 @@ from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.errors import (
     CowitnessError,
     InvalidInput,
-    NotFound,
     Unavailable,
     VerificationFailed,
 )
@@ -116,8 +115,8 @@ class RemoteBackend:
         if search is None:
             return reading, following
         if descending and places != sorted(places, reverse=True):
-            raise bad_answer(self._transport.url, "it does not list the newest first; upgrade it")
-        # A server of release 0.1 ignores the search, and no server is taken at its word.
+            raise bad_answer(self._transport.url, "it does not list the newest first")
+        # No server is taken at its word for what matches.
         search.check(reading.registry)
         states = cast(Mapping[str, EventState], reading.states).items()
         found = {s: e for s, e in states if search.matches(reading.event(e, reader))}
@@ -177,10 +176,7 @@ class RemoteBackend:
         return [note.encode() for note in answer.checkpoints]
 
     def timestamps(self, start: int) -> tuple[list[Timestamp], int | None]:
-        try:
-            answer = self._follower.public(messages.Timestamps, "timestamps", {"start": start})
-        except NotFound:  # a server of release 0.1
-            return [], None
+        answer = self._follower.public(messages.Timestamps, "timestamps", {"start": start})
         return [Timestamp(each.checkpoint, each.token) for each in answer.items], answer.next
 
     def rollback(self) -> Rollback | None:

@@ -84,7 +84,7 @@ class Files(Headed):
     """
 
     registry: list[Proven]
-    registry_skipped: int | None = None
+    registry_skipped: int
     files: list[ShownFile]
     next: int | None = None
     time: int

@@ -5,10 +5,7 @@ from threading import Lock
 
 from alembic import command
 from alembic.config import Config
-from alembic.util import CommandError
 from sqlalchemy import Connection
-
-from cowitness.signing.errors import Refused
 
 _ALEMBIC = Lock()  # its context is global
 
@@ -17,10 +14,5 @@ def upgrade(connection: Connection) -> None:
     """Runs inside the caller's transaction."""
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    try:
-        with _ALEMBIC:
-            command.upgrade(config, "head")
-    except CommandError as error:
-        raise Refused(
-            "newer-ledger", f"This release cannot open the ledger: {error}.", "Upgrade cowitness."
-        ) from None
+    with _ALEMBIC:
+        command.upgrade(config, "head")

@@ -11,7 +11,7 @@ from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.drafts import Drafts
-from cowitness.storage.schema import metadata
+from cowitness.storage.schema import EVENT_INDEX, metadata
 from tests import every_record
 from tests.audit.forging import Log, sql
 from tests.every_record import UP, witness
@@ -29,8 +29,10 @@ DAMAGED_INDEXES = [
 
 
 def dump(ledger):
+    """All but the event index, which a rebuild takes further than writers had."""
+    tables = [each for each in metadata.sorted_tables if each not in EVENT_INDEX]
     with ledger._session.backend.store.reading() as transaction:
-        return {name: list(transaction.rows(table)) for name, table in metadata.tables.items()}
+        return {table.name: list(transaction.rows(table)) for table in tables}
 
 
 def damage_and_mend(ledger, *damages):

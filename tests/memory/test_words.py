@@ -1,8 +1,6 @@
 import pytest
 
-from cowitness.memory import index, terms
 from cowitness.memory.words import query_words, words
-from tests.audit.forging import sql
 
 
 def finds(query, text):
@@ -101,20 +99,3 @@ def test_recall_goes_by_those_words(memory):
         assert memory.recall(query, limit=1).memories[0].text == text
     for query in ('"; DROP TABLE x --', "the of", "\0", "%*", "\u0301"):
         assert memory.recall(query).memories == []
-
-
-def test_what_an_older_release_indexed_is_remade_by_itself(ledger, memory, monkeypatch):
-    monkeypatch.setattr(index, "PAGE", 2)
-    made = [memory.add("Zürich opens.", room="pilot", by="alice").id]
-    with monkeypatch.context() as older:
-        older.setattr(terms, "words", lambda text: text.lower().split())
-        older.setattr(index.WordIndex, "_remake", lambda _: False)
-        older.setattr(index, "TERMS", "another release's")
-        made += [memory.add(f"Zürich {w}", room="pilot", by="alice").id for w in ("a", "b", "c")]
-        assert memory.recall("zurich").matched == made[:1]
-    sql(ledger, "INSERT INTO search_vectors SELECT 1, idx, x'00' FROM search_items")
-
-    assert set(memory.recall("zurich").matched) == set(made)
-    with memory._backend._words.reading() as search:
-        assert len(search.vectors(1, 0)) == 4
-        assert search.cursor(index.TERMS) == search.cursor(index.CURSOR)

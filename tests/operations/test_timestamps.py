@@ -158,14 +158,16 @@ def test_a_resumed_audit_checks_the_times_of_what_is_new(ledger, trusting, tmp_p
         ledger.verify(**how)
 
 
-def test_a_database_role_without_the_table_is_told_and_goes_on(postgres, tmp_path, trusting):
+def test_a_database_role_that_may_not_store_timestamps_is_told_and_goes_on(
+    postgres, tmp_path, trusting
+):
     url, keys = postgres.new_database(), tmp_path / "keys"
     with start(url, keys) as owner:
-        trust, role = trusting(owner), "older_than_timestamps"
+        trust, role = trusting(owner), "stores_no_timestamps"
         with owner._session.backend.store.writing() as transaction:
             transaction.directly(f"CREATE ROLE {role}")
             transaction.directly(f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
-        owner.cosign(trust)
+            transaction.directly(f"REVOKE INSERT ON timestamps FROM {role}")
     with Ledger(f"{url}{'&' if '?' in url else '?'}options=-crole%3D{role}", keys=keys) as limited:
         result = limited.cosign(trust)
         assert [each.code for each in result.failures] == ["times-not-kept"]

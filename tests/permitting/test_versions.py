@@ -1,9 +1,6 @@
-"""Which rulebook a ledger has, and what release 0.1 can still do with it."""
+"""Which rulebook a ledger has."""
 
 import json
-import os
-import subprocess
-import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -15,19 +12,9 @@ from cowitness.ledger import Ledger, VerificationFailed, verify_export
 from cowitness.signing.envelope import Envelope
 from tests.audit.forging import Log
 from tests.permitting.scenes import Team
-from tests.support import ROOT, absent, enroll_cast, raises
+from tests.support import enroll_cast, raises
 
-RELEASE = "f672f0f"
-FOLDERS = ("signing", "consensus", "storage", "ledger", "memory", "interfaces")
 UP = {"up": True}
-COMMANDS = """
-import contextlib, io, json, sys
-from cowitness.interfaces.cli import main
-for line in sys.stdin:
-    with contextlib.redirect_stdout(io.StringIO()) as said, contextlib.redirect_stderr(said):
-        code = main(json.loads(line))
-    print(json.dumps([code, said.getvalue()]), flush=True)
-"""
 
 
 def at_rulebook_1(location, keys):
@@ -42,47 +29,6 @@ def at_rulebook_1(location, keys):
 def old(tmp_path):
     with at_rulebook_1(tmp_path / "old", tmp_path / "keys") as ledger:
         yield ledger
-
-
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """Runs commands in one process of release 0.1, from this repository's history."""
-    archive = subprocess.run(["git", "archive", RELEASE, *FOLDERS], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        absent("the history of release 0.1 is not here")
-    (package := tmp_path_factory.mktemp("release") / "cowitness").mkdir()
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=package, check=True)
-    (package / "__init__.py").touch()  # or the installed folders would join the namespace
-    environment = os.environ | {
-        "PYTHONPATH": str(package.parent),
-        "XDG_CACHE_HOME": str(package.parent / "cache"),
-    }
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", COMMANDS], env=environment, **pipes) as process:
-
-        def run(*words):
-            print(json.dumps(list(map(str, words))), file=process.stdin, flush=True)
-            return json.loads(process.stdout.readline())
-
-        assert "No such command" in run("upgrade")[1]
-        yield run
-
-
-def test_release_0_1_writes_and_audits_a_ledger_until_it_is_upgraded(release, database, tmp_path):
-    where = ("--ledger", database, "--keys", tmp_path / "keys")
-    with at_rulebook_1(database, tmp_path / "keys") as old:
-        with old.gate("e", action="new", policy="majority", by="a"):
-            list(old.events())
-        old.export(tmp_path / "export")
-        run = ("run", "e", "--as", "b", "--policy", "majority", "--action", "old", *where)
-        for words in ((*run, "--", "true"), ("verify", *where), ("verify", tmp_path / "export")):
-            code, said = release(*words)
-            assert code == 0, said
-        assert [each.action for each in old.actions()] == ["new", "old"]
-        old.verify()
-
-        old.upgrade()
-        assert "unknown-kind" in release("verify", *where)[1]
 
 
 def test_until_an_admin_upgrades_every_new_record_is_refused_with_the_hint(old):

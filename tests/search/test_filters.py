@@ -64,9 +64,7 @@ def test_a_client_searches_as_the_database_does(ledger, server, monkeypatch):
     assert server.client().witnesses() == ledger.witnesses()
 
 
-def test_a_client_filters_for_itself_what_a_server_of_release_0_1_sends(
-    ledger, server, monkeypatch
-):
+def test_a_client_filters_for_itself_what_a_server_sends(ledger, server, monkeypatch):
     stage(ledger)
     listed = server.service.backend.listed
     monkeypatch.setattr(server.service.backend, "listed", lambda *given: listed(*given[:4]))

@@ -1,19 +1,18 @@
-"""The event index, beside a release that does not keep it and people who edit it."""
+"""The event index, as writers keep it and as people edit it."""
 
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
 from cowitness.ledger import Ledger
 from cowitness.ledger.local import backend as local
 from cowitness.ledger.local import searching
-from cowitness.ledger.local.cache import StateCache
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.verbs.base import session_of
 from cowitness.storage.event_index import EventIndex, action_term
 from cowitness.storage.schema import list_index, subject_index
 from cowitness.storage.store import Store
-from tests.search.conftest import UP, ids, say, stage
+from tests.search.conftest import UP, ids, stage
 from tests.search.test_filters import check_filters
 from tests.support import enroll_cast, raises
 
@@ -44,45 +43,6 @@ def progress(ledger):
 def is_current(ledger):
     indexed, size = progress(ledger)
     return indexed == size
-
-
-@contextmanager
-def older_writer(location, keys):
-    with pytest.MonkeyPatch.context() as patch, Ledger(location, keys=keys) as ledger:
-        patch.setattr(StateCache, "_update_index", lambda self: None)
-        yield ledger
-
-
-def test_the_first_search_migrates_a_ledger_of_release_0_1(staged, database, tmp_path, monkeypatch):
-    monkeypatch.setattr(local, "_INDEX_STEP", 7)
-    run(staged, "DROP TABLE event_index", "DROP TABLE event_index_head")
-    with Ledger(database, keys=tmp_path / "no-keys") as reader:
-        check_filters(reader)
-        reader.verify()
-    with Ledger(database, keys=tmp_path / "ledger-keys") as ledger:
-        ledger.enroll("f")
-        assert progress(ledger) is None
-        check_filters(ledger)
-        assert is_current(ledger)
-        ledger.attest("db%6", UP, by="c")
-        assert is_current(ledger)
-        ledger.verify()
-
-
-def test_the_index_catches_up_with_an_older_writer(staged, database, tmp_path):
-    with older_writer(database, tmp_path / "ledger-keys") as older:
-        say(older, "db%6", c=UP)
-        older.open("late", ["c", "e"])
-    say(staged, "db%6", d=UP)
-    staged.open("later", ["c", "e"])
-    staged.verify()
-    with Ledger(database, keys=tmp_path / "no-keys") as reader:
-        for each in (reader, staged):
-            assert not is_current(staged)
-            assert ids(each.awaiting(by="c", undecided=True)) == ["DB/5", "late", "later"]
-            assert ids(each.events(where=EventFilter(verdict="PENDING"))) == ["late", "later"]
-    assert is_current(staged)
-    staged.verify()
 
 
 @pytest.mark.parametrize("step", [3, 8, 21, 1000])
@@ -131,13 +91,18 @@ def test_the_audit_finds_an_edited_index_and_rebuild_mends_it(ledger, edit):
     check_filters(ledger)
 
 
-def test_an_index_of_another_version_is_neither_used_nor_changed(ledger, tmp_path):
-    run(stage(ledger), "UPDATE event_index_head SET version = 2", "DELETE FROM event_index")
+@pytest.mark.parametrize(
+    "edit", ["DELETE FROM event_index_head", "UPDATE event_index_head SET size = 'many'"]
+)
+def test_an_index_that_has_lost_its_size_is_not_used(ledger, tmp_path, edit):
+    run(stage(ledger), edit, "DELETE FROM event_index")
     with Ledger(tmp_path / "ledger") as fresh:
         check_filters(fresh)
         fresh.open("new", ["a"])
-        with session_of(fresh).backend.store.reading() as transaction:
-            assert transaction.directly("SELECT * FROM event_index") == []
+        with raises("bad-index"):
+            fresh.verify()
+        fresh.rebuild()
+        fresh.verify()
 
 
 def test_a_backup_and_a_restore_have_the_index(staged, tmp_path):
@@ -148,15 +113,6 @@ def test_a_backup_and_a_restore_have_the_index(staged, tmp_path):
         with Ledger(tmp_path / folder, keys=keys) as copy:
             assert is_current(copy)
             copy.verify()
-
-
-def test_a_search_does_not_write_into_a_backup(ledger, tmp_path):
-    run(stage(ledger), "DROP TABLE event_index", "DROP TABLE event_index_head")
-    ledger.backup(tmp_path / "backup")
-    before = (tmp_path / "backup" / "ledger.sqlite").read_bytes()
-    with Ledger(tmp_path / "backup", keys=tmp_path / "ledger-keys") as backup:
-        check_filters(backup)
-    assert (tmp_path / "backup" / "ledger.sqlite").read_bytes() == before
 
 
 def test_a_search_loads_only_the_events_that_it_finds(ledger, monkeypatch):
@@ -187,7 +143,7 @@ def test_sqlite_takes_no_more_steps_for_a_page_of_a_longer_list(tmp_path, condit
         rare, taken = range(size // 2, size // 2 + 10), []
         events = [(f"event:{'rare' * (at in rare)}{at}", at) for at in range(size)]
         with closing(Store.scratch(tmp_path / str(size))) as store, store.writing() as transaction:
-            (index := EventIndex(transaction)).create()
+            index = EventIndex(transaction)
             rows = [(term, at) for at in rare for term in ("rare", action_term(at))]
             index.change([], rows + [("common", at) for at in range(size)], 0, 0)
             transaction.insert(subject_index, events)

@@ -42,7 +42,7 @@ def test_the_database_itself_keeps_the_log_append_only(database, tmp_path):
         ledger.verify()
 
 
-def test_the_migration_makes_the_schema(database):
+def check_schema(database):
     with closing(Store.open(database, create=True)) as store, store.reading() as transaction:
         options = {"version_table": "cowitness_version"}
         context = MigrationContext.configure(transaction.connection, opts=options)
@@ -52,6 +52,10 @@ def test_the_migration_makes_the_schema(database):
             assert [each["name"] for each in found.get_columns(name)] == table.c.keys()
             key = found.get_pk_constraint(name)["constrained_columns"]
             assert key == table.primary_key.columns.keys()
+
+
+def test_the_migrations_make_the_schema(database):
+    check_schema(database)
 
 
 def test_a_newer_schema_is_refused(database, tmp_path):
