@@ -1,11 +1,11 @@
 """Policies: how an event is decided, and who may take part."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     BeforeValidator,
@@ -23,7 +23,8 @@ from cowitness.consensus.format.digests import digest_of
 from cowitness.consensus.format.fields import FieldType
 from cowitness.consensus.format.forms import FieldSpec, Form
 from cowitness.consensus.format.model import Model, Name
-from cowitness.consensus.format.permissions import ActionRule, People
+from cowitness.consensus.format.permissions import ActionRule, Grant, People
+from cowitness.consensus.format.teams import Members, includes, is_too_short, names_in, teams_in
 from cowitness.consensus.format.toml import read_toml
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.syntax import saved_text, unfenced
@@ -31,6 +32,7 @@ from cowitness.signing.text import fold, printable, quoted
 
 _FRACTION = re.compile(r"[0-9]{1,9}(/[1-9][0-9]{0,8}|\.[0-9]{1,18})?")
 _DOCUMENT_BYTES = limits.MIB
+_FIELD_SETTINGS = FieldSpec.model_fields.keys() - {"voters"}  # `trip.from` may be a field
 
 
 def _exact_fraction(value: object) -> str:
@@ -57,7 +59,7 @@ Names = Annotated[tuple[Name, ...], Field(max_length=limits.WITNESSES)]
 class ConsensusPolicy(Model):
     """How an event is decided, who may take part, and what its verdict permits.
 
-    A list of names that is left out permits anyone who holds the role.
+    A list of names that is left out permits anyone who holds the role, except for `oracles`.
     """
 
     name: Name = "unnamed"
@@ -76,11 +78,11 @@ class ConsensusPolicy(Model):
     blind: StrictBool = False
     zone: Name | None = None
     panel: Names | None = None
-    openers: Names | None = None
+    openers: Members | None = None
     witnesses: Names | None = None
     oracles: Names | None = None
-    verifiers: Names | None = None
-    resolvers: Names | None = None
+    verifiers: Members | None = None
+    resolvers: Members | None = None
     fields: Annotated[dict[Name, TypedField], Field(max_length=limits.FIELDS)] = {}
     weights: dict[Name, Weight] = {}
     field_weights: dict[Name, dict[Name, Weight]] = {}
@@ -123,7 +125,7 @@ class ConsensusPolicy(Model):
         for names in (self.panel or (), self.weights, *self.field_weights.values()):
             if len({fold(name) for name in names}) != len(names):
                 raise ValueError("a witness is listed twice")
-        if self.resolvers and len(set(map(fold, self.resolvers))) < (self.rulings_needed or 1):
+        if self.resolvers and is_too_short(self.resolvers, self.rulings_needed or 1):
             raise ValueError("rulings_needed asks for more people than resolvers lists")
         if self.form.closed:
             self._check_form()
@@ -147,10 +149,16 @@ class ConsensusPolicy(Model):
                 raise ValueError(f"fields.{name}: a dot parts two names, the first no field's")
         for name in self.field_weights.keys() - form.questions:
             raise ValueError(f"field_weights.{name}: the form votes on no such field")
+        for name, voters in form.voters.items():
+            if not voters <= set(map(fold, self.panel or ())):
+                raise ValueError(f"fields.{name}: `from` takes members of the policy's panel")
+        for witness in self.panel or () if form.voters else ():
+            if not any(form.may_state(witness, name) for name in form.questions):
+                raise ValueError(f"panel: `from` leaves {quoted(witness)} no field to state")
 
     def _check_action(self, name: str, rule: ActionRule) -> None:
         try:
-            for condition in rule.when:
+            for condition in rule.conditions:
                 condition.check(self.form)
         except ValueError as error:
             raise ValueError(f"when: {error}") from None
@@ -169,11 +177,15 @@ class ConsensusPolicy(Model):
             undone = self.action(rule.undoes)
             if undone is None or undone.undoes:
                 raise ValueError(f"undoes: name another listed action, not one like {quoted(name)}")
-        if rule.approvals and (people := set(map(fold, rule.approvers or self.resolvers or ()))):
-            if len(people) < rule.approvals:
+        actors = set(map(fold, rule.actors or ()))
+        for grant in rule.all_grants:
+            listed = grant.approvers or self.resolvers
+            if not (grant.approvals and listed):
+                continue
+            if is_too_short(listed, grant.approvals):
                 raise ValueError("approvals: resolvers lists fewer people; add approvers = […]")
-            actors = set(map(fold, rule.actors or ()))
-            if actors and actors <= people and len(people) == rule.approvals:
+            all_approve = actors and actors <= set(map(fold, names_in(listed)))
+            if all_approve and is_too_short(listed, grant.approvals + 1):
                 raise ValueError(
                     "actors: each is needed as an approver, and no one approves their own run; "
                     "list another actor or approver"
@@ -200,8 +212,12 @@ class ConsensusPolicy(Model):
             exclude_defaults=True
         )
         for name, rule in (self.actions or {}).items():
-            if rule.when:
-                settings["actions"][name]["when"] = list(map(str, rule.when))
+            table = settings["actions"][name]
+            for terms, written in zip(
+                (rule, *(rule.grants or ())), (table, *table.get("grants", ())), strict=True
+            ):
+                if when := cast(ActionRule | Grant, terms).when:
+                    written["when"] = list(map(str, when))
         return tomli_w.dumps(settings)
 
     def claim_schema(self) -> dict[str, Any]:
@@ -215,13 +231,27 @@ class ConsensusPolicy(Model):
 
     @cached_property
     def rulebook(self) -> int:
-        """The rulebook that decides its events, for good."""
+        """The first rulebook that has all its settings."""
+        lists = (self.openers, self.verifiers, self.resolvers)
+        rules = self._folded_actions.values()
+        if self.form.voters or any(map(teams_in, lists)) or any(r.rulebook > 2 for r in rules):
+            return 3
         new = (self.min_orgs, self.rulings_needed, self.parties_may_rule, self.actions)
         return 2 if self.form.closed or any(each is not None for each in new) else 1
 
     @cached_property
     def digest(self) -> str:
         return digest_of("policy", self.model_dump(exclude_defaults=True))
+
+    @cached_property
+    def verdict_digest(self) -> str:
+        """Internal. A digest of everything outside `actions`."""
+        return digest_of("policy", self.model_dump(exclude_defaults=True, exclude={"actions"}))
+
+    @property
+    def built_in(self) -> bool:
+        """Internal. No one can add or replace a policy under one of those names."""
+        return self.name in BUILT_IN
 
     @cached_property
     def _folded_weights(self) -> dict[str | None, dict[str, int]]:
@@ -236,17 +266,25 @@ class ConsensusPolicy(Model):
         """Internal. What `actions` says of one, in any case."""
         return self._folded_actions.get(fold(name))
 
-    def names_approver(self, name: str) -> bool:
-        """Internal. Whether any action lists that approver."""
-        rules = self._folded_actions.values()
-        return any(fold(name) in map(fold, rule.approvers or ()) for rule in rules)
+    def names_approver(self, name: str, teams: Iterable[str]) -> bool:
+        """Internal. Whether any grant lists that approver, or one of their teams."""
+        grants = (grant for rule in self._folded_actions.values() for grant in rule.all_grants)
+        return any(includes(grant.approvers or (), name, teams) for grant in grants)
+
+    def unconditional_actions(self) -> list[str]:
+        """Internal. The listed actions that would run on a verdict of "no" too."""
+        return [
+            name
+            for name, rule in (self.actions or {}).items()
+            if rule.scope == "shared" and any(map(rule.runs_on_any_agreement, rule.all_grants))
+        ]
 
     def weight(self, witness: str, field: str | None = None) -> int:
         name, tables = fold(witness), self._folded_weights
         general = tables[None].get(name, self.default_weight)
         return tables[field].get(name, general) if field in tables else general
 
-    def permits(self, role: PolicyRole, name: str) -> bool:
+    def permits(self, role: PolicyRole, name: str, teams: Iterable[str] = ()) -> bool:
         allowed = {
             "opener": self.openers,
             "witness": self.witnesses,
@@ -255,13 +293,13 @@ class ConsensusPolicy(Model):
             "verifier": self.verifiers,
             "resolver": self.resolvers,
         }[role]
-        return allowed is None or fold(name) in map(fold, allowed)
+        return allowed is None or includes(allowed, name, teams)
 
 
 def _dotted(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """TOML reads an unquoted `replica.lag` as a table within a table."""
     for name, spec in fields.items():
-        settings = isinstance(spec, Mapping) and spec.keys() <= FieldSpec.model_fields.keys()
+        settings = isinstance(spec, Mapping) and spec.keys() <= _FIELD_SETTINGS
         typed = isinstance(spec, Mapping) and isinstance(spec.get("type"), str)
         if (
             isinstance(spec, Mapping)
@@ -275,7 +313,16 @@ def _dotted(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _parsed(name: str, rule: Any) -> Any:
-    """An action's table, with its conditions as data."""
+    """An action's table, with its conditions and its grants' as data."""
+    if not isinstance(rule, Mapping):
+        return rule
+    if isinstance(grants := rule.get("grants"), list | tuple):
+        parsed = [_with_conditions(f"{name}.grants.{at}", each) for at, each in enumerate(grants)]
+        rule = {**rule, "grants": parsed}
+    return _with_conditions(name, rule)
+
+
+def _with_conditions(name: str, rule: Any) -> Any:
     when = rule.get("when") if isinstance(rule, Mapping) else None
     if not isinstance(when, str | list | tuple):
         return rule

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, Literal, cast
 
 from cowitness.consensus.format.packed import Packed
+from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK, RULEBOOKS, Rulebook
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.consensus.records.admin import (
     Enactment,
@@ -22,7 +23,7 @@ from cowitness.consensus.records.admin import (
     Upgrade,
     rotation_consent,
 )
-from cowitness.consensus.records.base import LATEST_RULEBOOK, LEDGER, Record, misfiled
+from cowitness.consensus.records.base import LEDGER, Record, misfiled
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.kinds import RegistryKind
 from cowitness.signing.errors import InvalidInput, NotFound, Refused
@@ -46,9 +47,27 @@ class Principal:
     """The id of the last statement about it."""
     replaced_at: int = -1
     """The entry at which an admin last gave it a new key without the old key's consent."""
+    teams: tuple[str, ...] = ()
+    owner: str | None = None
 
     def holds(self, role: Role) -> bool:
         return role in self.roles and not self.revoked
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyVersion:
+    """A policy as one entry enacted it. A built-in one has no entry."""
+
+    policy: ConsensusPolicy
+    number: int = 1
+    index: int = -1
+    statement: str | None = None
+    minimums: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+    def decides_like(self, other: PolicyVersion) -> bool:
+        """Whether nothing outside `actions` differs."""
+        same = self.policy.verdict_digest == other.policy.verdict_digest
+        return same and self.minimums == other.minimums
 
 
 @dataclass(slots=True)
@@ -76,9 +95,12 @@ class Registry:
         """The entries about the ledger itself: its keys, origins, rulebooks and policies."""
         self.rulebook = 1
         """The latest rulebook whose records the ledger admits."""
+        self._rulebook_since = -1
         self.origin = ""
         self.founder = ""
         self.policies: dict[str, ConsensusPolicy] = dict(BUILT_IN)
+        """By folded name, the newest version of each."""
+        self._versions = {name: [PolicyVersion(policy)] for name, policy in BUILT_IN.items()}
         self.ledger_keys: list[VerifierKey] = []
         """Every key and origin under which the ledger has signed, the current one last."""
         self.closed_origins: set[str] = set()
@@ -117,9 +139,13 @@ class Registry:
         return list(self._entries.save().values())
 
     def entries_about(self, names: Iterable[str]) -> list[Entry[Record]]:
-        """The `common` entries and those about these principals, in the log's order."""
-        ids = {each for name in names for each in self._about.get(fold(name), ())}
-        ids.update(each.id for each in self.common)
+        """The `common` entries and those about these principals and their owners, in order."""
+        ids, unread = {each.id for each in self.common}, list(names)
+        while unread:
+            for statement in set(self._about.get(fold(unread.pop()), ())) - ids:
+                ids.add(statement)
+                if owner := getattr(self.entries[statement].record, "owner", None):
+                    unread.append(owner)
         return sorted((self.entries[each] for each in ids), key=attrgetter("index"))
 
     def principals(self) -> list[Principal]:
@@ -137,6 +163,16 @@ class Registry:
                 "Check the spelling against `cowitness principals`, or enroll it.",
             )
         return found
+
+    def history(self, name: str, start: int, size: int) -> list[Principal]:
+        """How a principal was enrolled at entry `start`, and after each change below `size`."""
+        states: list[Principal] = []
+        for statement in list(self._about.get(fold(name), ())):
+            if (entry := self.entries[statement]).index >= size:
+                break
+            changed = _after(entry, states[-1] if states else None)
+            states = [*states, changed] if entry.index > start else [changed]
+        return states
 
     def require(self, name: str, role: Role) -> Principal:
         principal = self.principal(name)
@@ -159,7 +195,30 @@ class Registry:
         return list(shared.values())
 
     def policy(self, name: str) -> ConsensusPolicy:
-        found = self.policies.get(_folded(name))
+        """Its newest version."""
+        return self.versions(name)[-1].policy
+
+    def version(self, name: str, size: int) -> PolicyVersion:
+        """The policy's newest version in a log of `size`."""
+        versions = self.versions(name)
+        return next((each for each in reversed(versions) if each.index < size), versions[0])
+
+    def numbered(self, name: str, number: int | None) -> PolicyVersion:
+        """The policy's version of that number, counted from 1, or with None its newest."""
+        versions = self.versions(name)
+        if number is not None and number not in range(1, len(versions) + 1):
+            message = f"The policy {quoted(name)} has no version {quoted(number)}."
+            raise NotFound("unknown-policy", message)
+        return versions[-1 if number is None else number - 1]
+
+    def rulebook_for(self, policy: ConsensusPolicy, size: int) -> Rulebook:
+        """The rulebook of entry `size`. Before the latest, each policy's settings chose its own."""
+        if self.rulebook == LATEST_RULEBOOK and self._rulebook_since < size:
+            return LATEST
+        return RULEBOOKS[policy.rulebook]
+
+    def versions(self, name: str) -> Sequence[PolicyVersion]:
+        found = self._versions.get(_folded(name))
         if found is None:
             raise NotFound(
                 "unknown-policy",
@@ -197,7 +256,21 @@ class Registry:
                 "needs-upgrade",
                 f"This {record.kind} needs rulebook {record.rulebook()}, and the ledger has "
                 f"rulebook {self.rulebook}.",
-                hint="Once every client and server is new enough, an admin runs: cowitness upgrade",
+            )
+
+    def check_writable(self, record: Record) -> None:
+        """Only the latest rulebook is written. This binds writers, and not a replay.
+
+        A successor is let through, since a ledger that has lost entries signs nothing before one.
+        """
+        rules = record.rules if isinstance(record, NamesRules) else self.rulebook
+        if rules < LATEST_RULEBOOK and not isinstance(record, Successor):
+            raise Refused(
+                "needs-upgrade",
+                f"The ledger has rulebook {rules}, and this release writes only rulebook "
+                f"{LATEST_RULEBOOK}.",
+                hint="It can be read, exported and audited as it is. To write, an admin runs: "
+                "cowitness upgrade",
             )
 
     def discounts(self, entry: Entry[Record], size: int) -> bool:
@@ -224,13 +297,8 @@ class Registry:
                 self._check_enrolment(record)
             case Revocation():
                 self._check_revocation(record, entry.index)
-            case Enactment(policy=policy):
-                if fold(policy.name) in self.policies:
-                    raise Refused(
-                        "policy-exists",
-                        f"There is a policy {quoted(policy.name)}, and policies never change.",
-                        hint="Give the new one another name.",
-                    )
+            case Enactment():
+                self._check_enactment(record, entry.index)
             case Successor():
                 if record.new_origin in {self.origin, record.lost_origin, *self.closed_origins}:
                     raise Refused("origin-used", "A successor needs an origin that is new.")
@@ -256,6 +324,40 @@ class Registry:
             self._check_new_key(record.key)
         if known and "admin" not in record.roles:
             self._check_not_last_admin(known)
+        if len(set(map(fold, record.teams))) < len(record.teams):
+            raise Refused("listed-twice", "A team is given twice; case is ignored.")
+        if record.owner and record.owner != (known and known.owner):
+            owner = self.active(record.owner)
+            if owner.name != record.owner:
+                raise Refused("bad-record", f"The owner's name is spelled {quoted(owner.name)}.")
+            if not owner.human or record.human:
+                raise Refused("not-human", "An owner is a person, and only an agent has one.")
+
+    def _check_enactment(self, record: Enactment, index: int) -> None:
+        policy, name = record.policy, quoted(record.policy.name)
+        last = self._versions.get(fold(policy.name), [None])[-1]
+        if last and (record.replaces is None or last.policy.built_in):
+            replace_it = "" if last.policy.built_in else ", or add it with --replace"
+            hint = f"Give the new one another name{replace_it}."
+            raise Refused("policy-exists", f"There is a policy {name}.", hint)
+        if record.replaces != (last and last.statement):
+            raise Refused("stale", f"The policy {name} changed meanwhile.", "Try again.")
+        if last and last.policy.name != policy.name:
+            raise Refused("bad-record", f"The policy's name is spelled {quoted(last.policy.name)}.")
+        if record.minimums.keys() != policy.form.voters.keys() or not all(
+            1 <= witnesses <= policy.min_witnesses and orgs <= (policy.min_orgs or 0)
+            for witnesses, orgs in record.minimums.values()
+        ):
+            raise Refused("bad-record", "Its minimums are not for the fields that have `from`.")
+        if self.rulebook_for(policy, index).policy_sets_terms:
+            for action in policy.unconditional_actions():
+                raise InvalidInput(
+                    "bad-policy",
+                    f"Invalid policy: the action {quoted(action)} would run on whatever the "
+                    'witnesses agree, even a "no".',
+                    hint="Give each of its grants a condition on the claim, a bound argument or an "
+                    "approval. If any claim will do, say so with any_claim = true.",
+                )
 
     def _check_rotation(self, record: Rotation, old: PublicKey) -> None:
         self._check_new_key(record.key)
@@ -295,35 +397,31 @@ class Registry:
         match record:
             case Genesis():
                 self.origin, self.founder, self.rulebook = record.origin, record.admin, record.rules
-                key = PublicKey.parse(record.admin_key)
                 self._put(Principal(LEDGER, entry.envelope.key, ()), entry)
-                self._put(Principal(record.admin, key, FOUNDING_ROLES), entry)
+                self._put(_after(entry, None), entry)
             case Enrolment():
-                key, known = PublicKey.parse(record.key), self.find(record.name)
-                new = Principal(
-                    record.name, key, record.roles, record.org, record.group, record.human
-                )
-                if known:
-                    at = known.replaced_at if known.key == key else entry.index
-                    new = replace(new, replaced_at=at)
-                self._put(new, entry)
+                self._put(_after(entry, self.find(record.name)), entry)
             case Rotation():
-                key = PublicKey.parse(record.key)
-                self._put(replace(self.principal(record.by), key=key), entry)
+                self._put(_after(entry, self.principal(record.by)), entry)
             case Revocation():
                 known = self.principal(record.name)
-                self._put(replace(known, revoked=True), entry)
+                self._put(_after(entry, known), entry)
                 if record.since is not None:
                     span = (record.since, entry.index)
                     self._compromises.setdefault(known.name, []).append(span)
-            case Enactment():
-                self.policies[fold(record.policy.name)] = record.policy
+            case Enactment(policy=policy):
+                earlier = self._versions.get(fold(policy.name), [])
+                new = PolicyVersion(
+                    policy, len(earlier) + 1, entry.index, entry.id, record.minimums
+                )
+                self._versions[fold(policy.name)] = [*earlier, new]
+                self.policies[fold(policy.name)] = policy
             case Successor():
                 self.closed_origins |= {self.origin, record.lost_origin or self.origin}
                 self.origin, self.succeeded_at = record.new_origin, entry.index
                 self.succeeded_time = entry.time
             case Upgrade():
-                self.rulebook = record.rules
+                self._rulebook_since, self.rulebook = entry.index, record.rules
             case _:
                 misfiled(record)
         if record.by == LEDGER or not isinstance(record, Enrolment | Rotation | Revocation):
@@ -343,6 +441,31 @@ class Registry:
             self.admins.add(principal.name)
         self._about.setdefault(fold(principal.name), []).append(entry.id)
         self._principals[fold(principal.name)] = replace(principal, statement=entry.id)
+
+
+def _after(entry: Entry[Record], known: Principal | None) -> Principal:
+    """A principal after a statement about it. For the genesis, that is the first admin."""
+    record = entry.record
+    if isinstance(record, Genesis):
+        return Principal(record.admin, PublicKey.parse(record.admin_key), FOUNDING_ROLES)
+    if isinstance(record, Enrolment):
+        key, replaced_at = PublicKey.parse(record.key), -1
+        if known:
+            replaced_at = known.replaced_at if known.key == key else entry.index
+        return Principal(
+            record.name,
+            key,
+            record.roles,
+            record.org,
+            record.group,
+            record.human,
+            replaced_at=replaced_at,
+            teams=record.teams,
+            owner=record.owner,
+        )
+    if isinstance(record, Rotation):
+        return replace(cast(Principal, known), key=PublicKey.parse(record.key))
+    return replace(cast(Principal, known), revoked=True)
 
 
 def _check_supported(record: NamesRules) -> None:

@@ -50,10 +50,10 @@ class SubjectState(ABC):
     ) -> None:
         """Raises unless content that matches its digests also says what the record says."""
         for digest in record.digests():
-            check_document(record, blobs[digest])
+            check_document(record, digest, blobs[digest])
 
-    def voted(self, claim: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The values of a claim for which its record has field digests."""
+    def voted(self, claim: Mapping[str, Any], entry: Entry[Record]) -> Mapping[str, Any]:
+        """The values of an entry's claim for which its record has field digests."""
         return claim
 
     def required_records(self, entry: Entry[Record], registry: Registry) -> list[Record]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from cowitness.consensus.events import parties
 from cowitness.consensus.events.state import READABLE_LISTS, EventState, event_state
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.rooms import ROOMS
@@ -57,7 +56,7 @@ def brief_for(
     principal, state = subjects.registry.require(verifier, "verifier"), event_state(subjects, event)
     known = state.entries and state.known_to(principal, subjects)
     if known:  # first, or a blind witness would learn whether there is a dispute
-        parties.check_verifier(state.manifest.record, state.policy, verifier, subjects.registry)
+        state.check_verifier(verifier, subjects.registry)
     if not known or state.brief is None or state.erased:
         raise NotFound("no-brief", f"There is no brief for {quoted(event)}.")
     documents = {document for _, document in state.briefs[state.brief.id]}

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from cowitness.consensus.records.base import LATEST_RULEBOOK
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
@@ -91,7 +90,6 @@ class AsyncLedger(Threaded[Ledger]):
         keys: Location | None = None,
         origin: str | None = None,
         admin: str = "admin",
-        rules: int = LATEST_RULEBOOK,
         signers: Mapping[str, Signer | str] | None = None,
         exist_ok: bool = False,
     ) -> Self:
@@ -101,7 +99,6 @@ class AsyncLedger(Threaded[Ledger]):
             keys=keys,
             origin=origin,
             admin=admin,
-            rules=rules,
             signers=signers,
             exist_ok=exist_ok,
         )
@@ -131,6 +128,7 @@ class AsyncLedger(Threaded[Ledger]):
     briefs = awaited(Ledger.briefs)
     check = awaited(Ledger.check)
     checkpoint = awaited(Ledger.checkpoint)
+    close_action = awaited(Ledger.close_action)
     compare_checkpoint = awaited(Ledger.compare_checkpoint)
     consult = awaited(Ledger.consult)
     cosign = awaited(Ledger.cosign)
@@ -156,6 +154,7 @@ class AsyncLedger(Threaded[Ledger]):
     prove = awaited(Ledger.prove)
     rebuild = awaited(Ledger.rebuild)
     release = awaited(Ledger.release)
+    reopen = awaited(Ledger.reopen)
     resolve = awaited(Ledger.resolve)
     restore = staticmethod(_in_a_thread(Ledger.restore))
     retain = awaited(Ledger.retain)

@@ -8,7 +8,10 @@ from cowitness.ledger.verbs.following import Following
 from cowitness.ledger.verbs.gating import Gating
 from cowitness.ledger.verbs.joining import Joining
 from cowitness.ledger.verbs.operations import Operations
+from cowitness.ledger.verbs.policies import Policies
 from cowitness.ledger.verbs.retention import Retaining
+from cowitness.ledger.verbs.rounds import Rounds
+from cowitness.ledger.verbs.upgrading import Upgrading
 
 
 class Ledger(
@@ -20,7 +23,10 @@ class Ledger(
     Gating,
     Joining,
     Operations,
+    Policies,
     Retaining,
+    Rounds,
+    Upgrading,
 ):
     """One handle serves any number of threads. Every write is durable when its call returns.
 
@@ -28,5 +34,6 @@ class Ledger(
     raise `unknown-principal`, `missing-role`, `revoked`, `no-private-key`, `bad-record`,
     `too-large`, `VerificationFailed` or `Unavailable`, which for a signer is `signer-failed`,
     `signer-timeout` or `wrong-signer`. One that takes an event raises `unknown-event` if that is
-    absent or hidden, and `erased` if it needs the erased content.
+    absent or hidden, and `erased` if it needs the erased content. On a ledger of an earlier
+    rulebook, one that writes raises `needs-upgrade`.
     """

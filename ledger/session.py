@@ -183,7 +183,7 @@ class Session:
         self.require_live()
         signer = registry.principal(self.name(registry, by))
         record = kind(origin=registry.origin, by=signer.name, **fields)
-        registry.check_version(record)  # a server of an earlier release could not say why
+        registry.check_writable(record)  # before a key is asked, or a backup put to use
         statement = Statement.sign(record, self.signers.get(signer.name, signer.key))
         # Read back, so that nothing is stored that a reader would refuse. Testimony is spared
         # that: it holds only digests, and names that have been through the same check.
@@ -206,8 +206,8 @@ class Session:
         subjects = {
             RESOURCE + resource
             for each in events
-            for action in each.state.policy.actions or ()
-            if (resource := each.state.resource(action))
+            for action in each.state.newest_policy(each.registry, each.size).actions or ()
+            if (resource := each.state.resource(action, each.registry, each.size))
         }
         if not subjects:
             return events

@@ -2,15 +2,17 @@
 
 from typing import Literal, cast
 
-from cowitness.consensus.events import authorising, parties
+from cowitness.consensus.events import answering, authorising, parties, reopening
+from cowitness.consensus.events.permitting import Permission
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.consensus.events.state import EventState, event_state
-from cowitness.consensus.events.values import Documents
+from cowitness.consensus.events.values import Documents, Values
 from cowitness.consensus.format import limits
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import (
     Approval,
     Authorisation,
+    Closure,
     Inspection,
     Outcome,
     Recheck,
@@ -26,11 +28,13 @@ from cowitness.consensus.records.events import (
     Brief,
     Deadline,
     Erasure,
+    Failure,
     Finding,
     Manifest,
     ManifestReceipt,
     Placement,
     Recollection,
+    Reopening,
     Resolution,
     Testimony,
     VerdictReceipt,
@@ -50,13 +54,14 @@ def check(
     record, registry = cast(EventKind, entry.record), subjects.registry
     match record:
         case Manifest():
-            _check_manifest(state, record, registry)
+            _check_manifest(state, narrowed(entry, record), registry)
+        case Reopening():
+            _check_reopening(state, narrowed(entry, record), registry, Values(state, documents))
         case Erasure():
             _ = state.manifest  # raises for an event that does not exist
             registry.require(record.by, "admin")
             _check_not_erased(state)
-            if registry.rulebook > 1:
-                cast(RetentionState, subjects.get(RETENTION)).check_erasure(state, entry.time)
+            cast(RetentionState, subjects.get(RETENTION)).check_erasure(state, entry.time)
         case Authorisation() | Request():
             check_signer(state, record.by, registry)
             authorising.check_intent(state, narrowed(entry, record), subjects, documents)
@@ -65,18 +70,27 @@ def check(
             authorising.check_outcome(state, record)
         case Release():
             _check_inspection(state, record, registry)
-            authorising.check_release(state, narrowed(entry, record), registry)
+            answering.check_release(state, narrowed(entry, record), registry)
+        case Closure():
+            _check_inspection(state, record, registry)
+            answering.check_closure(state, narrowed(entry, record), registry)
         case Review():
             _check_inspection(state, record, registry)
-            authorising.check_review(state, record)
+            answering.check_review(state, record)
         case Approval():
             signer = check_signer(state, record.by, registry)
             _check_not_erased(state)
-            require_person(state, signer)
-            authorising.check_approval(state, record, registry)
+            values = Values(state, documents)
+            asked = Permission(
+                state, record.action, registry, entry.index, entry.time, values, None
+            )
+            answering.check_answer(asked, signer, record.answer, record.request)
         case Recollection() | Attestation():
             _check_open(state, entry, registry)
             _check_testimony(state, record, registry)
+        case Failure():
+            _check_open(state, entry, registry)
+            _check_failure(state, record, registry)
         case Finding():
             _check_open(state, entry, registry)
             _check_finding(state, record, registry)
@@ -159,45 +173,47 @@ def _check_open(state: EventState, entry: Entry[Record], registry: Registry) -> 
     return signer
 
 
-def _check_manifest(state: EventState, manifest: Manifest, registry: Registry) -> None:
-    policy = registry.policy(manifest.policy)
-    named = [parties.require(registry, policy, "opener", manifest.by)]
+def _check_manifest(state: EventState, entry: Entry[Manifest], registry: Registry) -> None:
+    manifest = entry.record
+    version = registry.version(manifest.policy, entry.index)
+    policy = version.policy
+    if manifest.version not in (0, version.number):
+        raise Refused("stale", f"The policy {quoted(policy.name)} changed meanwhile.", "Try again.")
+    opener = parties.require(registry, policy, "opener", manifest.by)
     if state.entries:
-        raise Refused(
-            "event-exists",
-            f"{quoted(manifest.event)} is already open on other terms.",
-            hint="Choose another event id.",
-        )
+        raise Refused("event-exists", f"{quoted(manifest.event)} is already open on other terms.")
     if manifest.policy != policy.name:
         raise Refused("bad-record", f"The policy's name is spelled {quoted(policy.name)}.")
-    named += [parties.require(registry, policy, "witness", name) for name in manifest.witnesses]
-    named += [parties.require(registry, policy, "oracle", name) for name in manifest.oracles]
-    seen: set[str] = set()
-    for name in (*manifest.witnesses, *manifest.oracles):
-        if name in seen:
-            raise Refused("listed-twice", f"{quoted(name)} is listed twice; each has one voice.")
-        seen.add(name)
-    parties.check_panel(policy, manifest.witnesses)
-    parties.check_oracles(policy, manifest.oracles)
-    for party in named:
-        parties.check_org(manifest, party)
+    parties.check_speakers(manifest, policy, registry)
+    if registry.rulebook_for(policy, entry.index).policy_sets_terms:
+        parties.check_listed_oracles(policy, manifest.oracles)
+    parties.check_org(manifest, opener)
+
+
+def _check_reopening(
+    state: EventState, entry: Entry[Reopening], registry: Registry, values: Values
+) -> None:
+    record, signer = entry.record, _check_open(state, entry, registry)
+    if record.as_resolver:
+        require_resolver(state, signer, registry)
+        check_impartial(state, record.by, registry, entry.index)
+    elif record.question:
+        raise Refused("cannot-reopen", "Only a person who may rule can change the question.")
+    else:
+        reopening.check_opener(state, record.by, values, entry.time, registry, entry.index)
+    reopening.check_terms(state, entry, registry)
 
 
 def _check_testimony(state: EventState, record: Testimony, registry: Registry) -> None:
     manifest = state.manifest
     role: Literal["witness", "oracle"] = "witness" if record.kind == "recollection" else "oracle"
-    named = manifest.record.witnesses if role == "witness" else manifest.record.oracles
-    if record.by not in named:
-        raise Refused(
-            f"not-a{'' if role == 'witness' else 'n'}-{role}",
-            f"The manifest of {quoted(record.event)} names no {role} {quoted(record.by)}.",
-        )
-    registry.require(record.by, role)
-    _check_same_manifest(state, record.manifest)
+    _check_speaker(state, record, role, registry)
     if record.fields:
         # An import's blank cell abstains on its field.
         imported = role == "witness" and record.imported and manifest.record.imported
-        state.policy.form.check_names(record.fields, whole=not imported)
+        state.policy.form.check_names(
+            record.fields, whole=not imported, witness=record.by if role == "witness" else None
+        )
         if role == "witness":
             check_evidence(state.policy, record.evidence)
     if len(state.words.get(record.by, ())) >= limits.STATEMENTS_PER_SPEAKER:
@@ -221,8 +237,32 @@ def _check_testimony(state: EventState, record: Testimony, registry: Registry) -
             raise InvalidInput("too-many", f"A claim may be amended {limits.AMENDMENTS} times.")
 
 
+def _check_failure(state: EventState, record: Failure, registry: Registry) -> None:
+    is_oracle = record.by in state.manifest.record.oracles
+    _check_speaker(state, record, "oracle" if is_oracle else "witness", registry)
+    if len(state.failures.get(record.by, ())) >= limits.STATEMENTS_PER_SPEAKER:
+        message = f"One speaker may record {limits.STATEMENTS_PER_SPEAKER} failures a round."
+        raise InvalidInput("too-many", message)
+
+
+def _check_speaker(
+    state: EventState,
+    record: Testimony | Failure,
+    role: Literal["witness", "oracle"],
+    registry: Registry,
+) -> None:
+    manifest = state.manifest.record
+    if record.by not in (manifest.witnesses if role == "witness" else manifest.oracles):
+        raise Refused(
+            "not-a-witness" if role == "witness" else "not-an-oracle",
+            f"The manifest of {quoted(record.event)} names no {role} {quoted(record.by)}.",
+        )
+    registry.require(record.by, role)
+    _check_same_manifest(state, record.manifest)
+
+
 def _check_finding(state: EventState, record: Finding, registry: Registry) -> None:
-    parties.check_verifier(state.manifest.record, state.policy, record.by, registry)
+    state.check_verifier(record.by, registry)
     if state.brief is None or record.brief != state.brief.id:
         raise Refused("stale", "That is not the event's current brief.", "Fetch the brief again.")
     if record.claim and all(record.claim != claim for claim, _ in state.briefs[record.brief]):
@@ -241,7 +281,7 @@ def _check_resolution(state: EventState, entry: Entry[Resolution], registry: Reg
     record = entry.record
     _check_same_manifest(state, record.manifest)
     policy = state.policy
-    check_impartial(state, record.by)
+    check_impartial(state, record.by, registry, entry.index)
     if record.fields:
         policy.form.check_names(record.fields)
     standing = state.ruling(registry, entry.index)
@@ -262,29 +302,40 @@ def _check_resolution(state: EventState, entry: Entry[Resolution], registry: Reg
         raise InvalidInput("too-many", f"An event may have {limits.RULINGS} rulings.")
 
 
-def check_impartial(state: EventState, name: str) -> None:
-    policy = state.policy
-    if policy.rulebook > 1 and not policy.parties_may_rule and state.manifest.record.names(name):
+def check_impartial(state: EventState, name: str, registry: Registry, size: int) -> None:
+    """Raises unless the person is free to rule on the event."""
+    if state.policy.parties_may_rule:
+        return
+    if state.round.rules.parties_cannot_rule and state.is_party(name):
         raise Refused(
             "party-to-event",
             f"{quoted(name)} opened this event or speaks in it, so someone else rules on it.",
         )
+    if not state.rules(registry, size).actors_are_independent:
+        return
+    opener = registry.principal(state.manifest.record.by)
+    actors = answering.actors_of(state, None, size) | (
+        {opener.name} if opener.holds("actor") else set()
+    )
+    for actor in sorted(actors):
+        if name in state.counts_as(actor, registry, size):
+            who = (
+                quoted(name) if actor == name else f"{quoted(actor)}, the agent of {quoted(name)},"
+            )
+            raise Refused(
+                "party-to-event", f"{who} acts on this event, so someone else rules on it."
+            )
 
 
 def require_resolver(state: EventState, signer: Principal, registry: Registry) -> None:
     parties.require(registry, state.policy, "resolver", signer.name)
-    require_person(state, signer)
-
-
-def require_person(state: EventState, signer: Principal) -> None:
-    if not signer.human:
-        raise Refused("not-human", f"{quoted(signer.name)} is an agent; this takes a person.")
-    if state.is_blind_to(signer.name):
-        raise Refused("blind", "A witness of a blind event speaks first.", "Attest or abstain.")
+    parties.require_person(signer, blind=state.is_blind_to(signer.name))
 
 
 def _check_same_manifest(state: EventState, manifest: str) -> None:
-    if manifest != state.manifest.id:
+    if any(manifest == each.start.id for each in state.rounds[:-1]):
+        raise Refused("stale", "The event has been reopened since.", "Read it, and answer anew.")
+    if manifest != state.round.start.id:
         raise Refused("wrong-manifest", "The statement was signed for another manifest.")
 
 

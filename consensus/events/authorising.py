@@ -1,30 +1,29 @@
-"""When an action may start, end and be released (invariant 10)."""
+"""When an action may start, and how its actor ends it (invariant 10)."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any, cast
 
-from cowitness.consensus.events import parties
 from cowitness.consensus.events.approvals import OpenRequest
 from cowitness.consensus.events.attempts import Attempt
-from cowitness.consensus.events.permitting import Permission, Refusals
+from cowitness.consensus.events.granting import Refusals, Support
+from cowitness.consensus.events.independence import own_say
+from cowitness.consensus.events.permitting import ONLY_A_PERSON, Permission
 from cowitness.consensus.events.resources import ResourceState
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.events.values import Documents, Values, Withheld
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.conditions import Condition
+from cowitness.consensus.format.permissions import Grant
 from cowitness.consensus.memory.memories import MemoryState, memory_state
 from cowitness.consensus.records.actions import (
     RESOURCE,
-    Approval,
     Authorisation,
     Intent,
     Outcome,
     Refusal,
-    Release,
     Request,
-    Review,
 )
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.content import own_conditions
@@ -33,9 +32,12 @@ from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import Subjects
 from cowitness.consensus.verdict.decision import REASONS
-from cowitness.consensus.verdict.inputs import Stance, VerdictInputs
-from cowitness.signing.errors import ActionRefused, InvalidInput, Refused
+from cowitness.consensus.verdict.inputs import SILENT, Stance, VerdictInputs
+from cowitness.signing.errors import ActionRefused, Refused
 from cowitness.signing.text import fold, quoted
+
+Document = Callable[[], Mapping[str, Any]]
+"""Gives an intent's content. Raises `Withheld`."""
 
 
 def check_intent(
@@ -47,19 +49,39 @@ def check_intent(
     actor, values = registry.principal(intent.by), Values(state, documents)
     named = (memory_state(subjects, name) for name in intent.memories)
     memories = (m if m.is_open_to(actor, subjects) else MemoryState(m.subject) for m in named)
-    name = state.resource(intent.action)
+    name = state.resource(intent.action, registry, entry.index)
     resource = cast(ResourceState, subjects.get(RESOURCE + name)) if name else None
     asked = Permission(state, intent.action, registry, entry.index, entry.time, values, resource)
     check_grounds(asked, intent, lambda: values.document(entry), memories)
 
 
 def check_grounds(
-    asked: Permission,
-    intent: Intent,
-    document: Callable[[], Mapping[str, Any]],
-    memories: Iterable[MemoryState],
+    asked: Permission, intent: Intent, document: Document, memories: Iterable[MemoryState]
 ) -> None:
     """Every check on an action, in order. An actor runs them too, on what it can read."""
+    request, grant = check_terms(asked, intent, document)
+    for memory in memories:
+        if not memory.entries:
+            raise _unsound(memory.id, f"is not one that {quoted(intent.by)} may read")
+        if doubt := memory.doubt(asked.registry, asked.size):
+            raise _unsound(memory.id, doubt)
+    if isinstance(intent, Request):
+        _check_new_request(asked, intent, grant)
+        return
+    request = asked.holder.request if asked.holder else request
+    _raise_first(
+        chain(
+            asked.undenied(request, grant, intent.by),
+            asked.resource(intent.by),
+            asked.approved(request, grant, intent.by),
+        )
+    )
+
+
+def check_terms(
+    asked: Permission, intent: Intent, document: Document
+) -> tuple[OpenRequest | None, Grant]:
+    """The checks that no approval can make up for. Returns the request named, and the grant."""
     state, registry, size = asked.state, asked.registry, asked.size
     if state.erased:
         raise ActionRefused("erased", f"The content of {quoted(state.event)} was erased.")
@@ -70,71 +92,91 @@ def check_grounds(
             "wrong-policy",
             f"{quoted(state.event)} is under the policy {quoted(state.policy.name)}, "
             f"not {quoted(intent.policy)}.",
-            hint="Open a new event under the policy that this action needs.",
         )
-    _raise_first(asked.listed(intent.by, intent.scope))
-    if last := state.held.get(fold(intent.action)):
-        _check_repeat(state, last, intent)
+    _raise_first(asked.listed(intent))
+    if asked.holder:
+        _check_repeat(asked, asked.holder, intent)
     else:
-        _raise_first(_void_release(state, intent.action, registry, size))
-    request = _request_behind(state, intent)
-    alone = None
+        _raise_first(void_release(state, intent.action, registry, size))
+    _raise_first(asked.unchanged())
+    request = _request_behind(asked, intent)
+    if intent.grant >= len(asked.rule.all_grants):
+        raise _other_grant(0)
+    grant, alone = asked.rule.all_grants[intent.grant], None
     if intent.recollection is None:
-        fields = _check_verdict(asked, intent, request)
+        fields = _check_verdict(asked, intent, request, grant)
+        _raise_first(asked.oracles_heard(intent.by))
     else:
-        alone = _check_own_recollection(state, intent, state.inputs(registry, size))
+        alone = _check_own_recollection(state, intent, asked.present.inputs)
         fields = alone.fields
-    _raise_first(asked.independent(intent.by))
-    own: list[Condition] = []
+    _raise_first(chain(own_say(asked, intent.by, grant, on_verdict=not alone), asked.uncontested()))
+    support, conditions = asked.support(alone=alone), [*asked.rule.when, *grant.when]
     with suppress(Withheld):
-        own = own_conditions(intent, document()) if intent.conditions else []
-        _raise_first(asked.conditions(own, alone))
-        if asked.rule.arguments:
-            _raise_first(asked.arguments(document().get("arguments"), fields))
-    _raise_first(asked.age(intent.max_age, own, alone))
+        rule = asked.rule
+        reads_arguments = rule.arguments or any(each.argument for each in rule.conditions)
+        content = document() if intent.conditions or reads_arguments else {}
+        support = asked.support(content.get("arguments"), alone)
+        own = own_conditions(intent, content) if intent.conditions else []
+        conditions += own
+        _check_conditions(asked, intent, support, own)
+        _raise_first(support.arguments(rule.arguments, fields))
+    _raise_first(_unconditional(asked, intent, grant, conditions))
+    _raise_first(asked.age(support, intent.max_age, conditions))
     if len(state.attempts) >= limits.AUTHORISATIONS:
         raise ActionRefused("too-many", f"An event allows {limits.AUTHORISATIONS} authorisations.")
-    _raise_first(_maybe_lost(state, intent.action, registry))
-    for memory in memories:
-        if not memory.entries:
-            raise _unsound(memory.id, f"is not one that {quoted(intent.by)} may read")
-        if doubt := memory.doubt(registry, size):
-            raise _unsound(memory.id, doubt)
-    _raise_first(chain(asked.undenied(), asked.resource()))
-    if isinstance(intent, Request):
-        _check_new_request(asked, intent)
-    else:
-        _raise_first(asked.approved(request, intent.by))
+    _raise_first(maybe_lost(state, intent.action, registry))
+    return request, grant
 
 
-def outlook(asked: Permission, action: str) -> list[ActionRefused]:
+def outlook(asked: Permission) -> list[ActionRefused]:
     """What a listed action still lacks, whoever asks for it and with whatever arguments."""
-    state = asked.state
+    state, registry, size, rule = asked.state, asked.registry, asked.size, asked.rule
     if state.erased:
         return [ActionRefused("erased", "The event's content was erased.")]
-    if last := state.held.get(fold(action)):
-        return [_held(last)]
-    lacking = list(_grounds(asked, allow_single=False))
+    if asked.holder:
+        return [_held(asked.holder)]
+    support = asked.support()
+    grant = rule.all_grants[asked.first_grant(support, knows_arguments=False)]
+    lacking = [*asked.named(), *asked.unchanged()] or list(_grounds(asked, grant, False))
     if not lacking:
-        lacking += [*asked.independent(None), *asked.conditions(())]
-        lacking += [*asked.bound_fields(asked.decision.fields), *asked.age(None)]
-    lacking += _void_release(state, action, asked.registry, asked.size)
-    lacking += _maybe_lost(state, action, asked.registry)
-    requests = [each for each in state.requests() if each in state.approvals.requests_for(action)]
-    best = max(requests, key=lambda each: len(asked.approvers(each, None)), default=None)
-    return [*lacking, *asked.undenied(), *asked.resource(), *asked.approved(best, None)]
+        conditions = [each for each in (*rule.when, *grant.when) if not each.argument]
+        lacking += [*asked.oracles_heard(None), *asked.uncontested()]
+        lacking += asked.conditions(support, conditions)
+        lacking += support.bound_fields(rule.arguments, asked.decision.fields)
+        lacking += asked.age(support, None, conditions)
+    lacking += void_release(state, asked.action, registry, size)
+    lacking += maybe_lost(state, asked.action, registry)
+    waiting = [
+        each
+        for each in state.requests(registry, size)
+        if each in state.approvals.requests_for(asked.action)
+    ]
+    best = max(waiting, key=lambda each: len(asked.approvers(each, grant, None)), default=None)
+    return [
+        *lacking,
+        *asked.undenied(best, grant, None),
+        *asked.resource(None),
+        *asked.approved(best, grant, None),
+    ]
 
 
-def matching_requests(state: EventState, intent: Intent) -> list[OpenRequest]:
-    """There are several if the verdict moved away from one, and then came between the two."""
-    return [each for each in state.requests() if each.asks_for(intent)]
+def present_grant(asked: Permission, request: OpenRequest) -> int:
+    """The place of the grant that a request falls under now. Raises `Withheld`."""
+    if len(asked.rule.all_grants) == 1:
+        return 0
+    return asked.first_grant(asked.support(asked.values.document(request.entry).get("arguments")))
 
 
-def has_proceed(state: EventState, allow_single: bool) -> bool:
+def matching_requests(asked: Permission, intent: Intent) -> list[OpenRequest]:
+    current = asked.state.requests(asked.registry, asked.size)
+    return [each for each in current if each.asks_for(intent)]
+
+
+def has_proceed(asked: Permission, grant: Grant, allow_single: bool) -> bool:
     """Whether the standing verdict is enough for an actor who does or does not `allow_single`."""
-    if state.verdict is ConsensusVerdict.SINGLE_WITNESS:
-        return allow_single or state.policy.allow_single
-    return state.verdict.proceeds
+    if asked.state.verdict is ConsensusVerdict.SINGLE_WITNESS:
+        return asked.admits_single(grant, allow_single)
+    return asked.state.verdict.proceeds
 
 
 def check_actor(state: EventState, name: str, registry: Registry) -> None:
@@ -171,89 +213,91 @@ def check_outcome(state: EventState, outcome: Outcome) -> None:
         raise Refused("erased", "An erased event takes an outcome, but no content with it.")
 
 
-def check_release(state: EventState, entry: Entry[Release], registry: Registry) -> None:
-    release, action = entry.record, entry.record.action
-    held, outcome = state.holder(action)
-    if (release.authorisation, release.outcome) != (held, outcome):
-        raise Refused("stale", f"{quoted(action)} changed meanwhile.", "Read the status.")
-    denials = {each.id for each in state.approvals.denying(action, registry, entry.index)}
-    if not denials.issuperset(release.lifts) or (release.waives or 0) > entry.index:
-        raise Refused("stale", f"{quoted(action)} changed meanwhile.", "Read the status.")
-    if release.waives is not None and not state.resource(action):
-        raise Refused("nothing-to-release", f"{quoted(action)} has no `once_per` to waive.")
-    blocked = not state.erased and (
-        [
-            *_void_release(state, action, registry, entry.index),
-            *_maybe_lost(state, action, registry),
-        ]
-        or release.lifts
-        or release.waives is not None
-    )
-    if not (held or blocked):
-        hint = "To let it past `once_per`, add --waive." if state.resource(action) else ""
-        raise Refused("nothing-to-release", f"No one holds the action {quoted(action)}.", hint)
+def void_release(state: EventState, action: str, registry: Registry, size: int) -> Refusals:
+    release = state.released.get(fold(action))
+    if release is not None and registry.discounts(release, size):
+        message = f"{quoted(action)} was released with a key that is now revoked."
+        yield ActionRefused("release-revoked", message, ONLY_A_PERSON)
 
 
-def check_review(state: EventState, review: Review) -> None:
-    if not any(map(state.needs_review, state.attempts_at(review.action))):
-        message = f"No superseded run of {quoted(review.action)} waits for a review."
-        raise Refused("nothing-to-review", message, "See: cowitness actions --superseded")
-    if review.receipt != (state.receipt and state.receipt.id):
-        raise Refused("stale", "The verdict changed since you read it.", "Read it again.")
+def maybe_lost(state: EventState, action: str, registry: Registry) -> Refusals:
+    if state.released.get(fold(action), state.manifest).index < registry.succeeded_at:
+        yield ActionRefused(
+            "maybe-ran",
+            f"The ledger lost entries after {quoted(state.event)} was opened, "
+            f"so {quoted(action)} may have run.",
+            hint=ONLY_A_PERSON,
+        )
 
 
-def check_approval(state: EventState, record: Approval, registry: Registry) -> None:
-    check_approver(state, record.by, record.action, record.request, registry)
-
-
-def check_approver(
-    state: EventState, person: str, name: str, request_id: str | None, registry: Registry
-) -> None:
-    """Whether `person` may answer for the action `name`, whatever their answer."""
-    rule, action = state.policy.action(name), quoted(name)
-    if rule is None or not rule.approvals:
-        raise Refused("needs-no-approval", f"The event's policy asks no one to approve {action}.")
-    if rule.approvers is None:
-        parties.require(registry, state.policy, "resolver", person)
-    elif fold(person) not in map(fold, rule.approvers):
-        raise Refused("not-permitted", f"The policy does not list {quoted(person)} for {action}.")
-    if request_id is not None:
-        request = state.approvals.requests.get(request_id)
-        if request is None or request not in state.requests():
-            hint = "The action has run, or the verdict has changed. See: cowitness approvals"
-            raise Refused("stale", "That request no longer waits.", hint)
-        if fold(request.entry.record.action) != fold(name):
-            raise Refused("bad-record", f"That request is not for {action}.")
-        if request.entry.record.by == person:
-            raise Refused("own-request", f"{quoted(person)} asked for {action}, so others approve.")
-    if (
-        sum(each.record.by == person for each in state.approvals.answers)
-        >= limits.ANSWERS_PER_PERSON
-    ):
-        message = f"One person may answer {limits.ANSWERS_PER_PERSON} times an event."
-        raise InvalidInput("too-many", message)
-
-
-def _raise_first(refusals: Refusals) -> None:
+def _raise_first(refusals: Iterable[ActionRefused]) -> None:
     for refusal in refusals:
         raise refusal
 
 
-def _request_behind(state: EventState, intent: Intent) -> OpenRequest | None:
+def _check_conditions(
+    asked: Permission, intent: Intent, support: Support, own: Sequence[Condition]
+) -> None:
+    """Raises unless the grant that the intent names is the first that holds, with the caller's."""
+    rule = asked.rule
+    try:
+        for condition in own:
+            condition.check(asked.state.policy.form)
+    except ValueError as error:
+        raise ActionRefused("bad-condition", f"{error}.") from None
+    _raise_first(support.numbers([*rule.conditions, *own]))
+    place = asked.first_grant(support)
+    _raise_first(asked.conditions(support, [*rule.when, *rule.all_grants[place].when, *own]))
+    if place != intent.grant:
+        raise _other_grant(place)
+
+
+def _unconditional(
+    asked: Permission, intent: Intent, grant: Grant, conditions: Sequence[Condition]
+) -> Refusals:
+    """Agreement alone runs nothing, since the witnesses may have agreed on a "no"."""
+    if not asked.rules.policy_sets_terms or not asked.rule.runs_on_any_agreement(grant):
+        return
+    unread = len(conditions) < len(asked.rule.when) + len(grant.when) + intent.conditions
+    if intent.expected or unread or any(each.claim_fields for each in conditions):
+        return
+    has_own_claim = asked.present.inputs.witnesses.get(intent.by, SILENT).fields
+    if (intent.scope != "shared" and has_own_claim) or (
+        intent.any_claim and asked.policy.actions is None
+    ):
+        return
+    yield ActionRefused(
+        "unconditional",
+        f"Nothing says what the witnesses must agree on for {quoted(asked.action)} to run, and "
+        'they may have agreed on a "no".',
+        hint="Whoever sets this gate up states that, in the policy or with `when` or `expect`.",
+    )
+
+
+def _other_grant(place: int) -> ActionRefused:
+    return ActionRefused("stale", f"The grant that applies is at place {place}.", "Try again.")
+
+
+def _request_behind(asked: Permission, intent: Intent) -> OpenRequest | None:
     if not isinstance(intent, Authorisation) or intent.request is None:
         return None
-    for request in matching_requests(state, intent):
+    for request in matching_requests(asked, intent):
         if request.entry.id == intent.request:
             return request
     raise ActionRefused("stale", "The request is used up, or asks otherwise.", "Try again.")
 
 
-def _check_new_request(asked: Permission, request: Request) -> None:
-    if not asked.rule.approvals or asked.is_retry:
+def _check_new_request(asked: Permission, request: Request, grant: Grant) -> None:
+    """After a denial, a corrected call can be put to the person who denied the first."""
+    denied = asked.denials(None, grant, request.by)
+    if not asked.rules.approvals_are_personal:
+        _raise_first(asked.undenied(None, grant, request.by))
+    _raise_first(asked.resource(request.by))
+    if not (grant.approvals or denied) or asked.holder or request.recollection:
         raise Refused("needs-no-approval", f"{quoted(request.action)} needs no approval.")
-    if matching_requests(asked.state, request):
+    if matching_requests(asked, request):
         raise Refused("already-requested", "The same request waits already.")
-    if asked.state.approvals.filed >= limits.REQUESTS:
+    if len(asked.state.approvals.filed) >= limits.REQUESTS:
         raise ActionRefused("too-many", f"An event allows {limits.REQUESTS} requests.")
 
 
@@ -261,32 +305,26 @@ def _acts_as_witness(state: EventState, name: str, registry: Registry) -> bool:
     return name in state.manifest.record.witnesses and registry.principal(name).holds("witness")
 
 
-def _void_release(state: EventState, action: str, registry: Registry, size: int) -> Refusals:
-    release = state.released.get(fold(action))
-    if release is not None and registry.discounts(release, size):
-        yield ActionRefused(
-            "release-revoked",
-            f"{quoted(action)} was released with a key that is now revoked.",
-            hint="A person checks, and then uses: cowitness release",
-        )
-
-
 def _held(last: Attempt) -> ActionRefused:
     first = last.authorisation
-    who = f"{quoted(first.record.action)} was authorised for {quoted(first.record.by)}"
-    if last.state == "done":
-        return ActionRefused("already-done", f"{who} at entry {first.index}, and is done.")
-    how = "failed" if last.outcome else "is running or in doubt"
+    code, how = {
+        "done": ("already-done", "is done"),
+        "unknown": ("already-ran", "has ended, though nothing says how"),
+        "closed": ("already-closed", "a person has closed it"),
+        "failed": ("already-failed", "failed"),
+    }.get(last.state, ("in-doubt", "is running or in doubt"))
     return ActionRefused(
-        "already-failed" if last.outcome else "in-doubt",
-        f"{who} at entry {first.index}, and {how}.",
-        hint="It runs again only after a person has checked, and used: cowitness release",
+        code,
+        f"{quoted(first.record.action)} was authorised for {quoted(first.record.by)} at entry "
+        f"{first.index}, and {how}.",
+        hint="" if last.state == "done" else "It runs again only if a person releases it.",
     )
 
 
-def _check_repeat(state: EventState, last: Attempt, request: Intent) -> None:
-    first = last.authorisation.record
-    if last.state == "done" or not (first.idempotent and request.idempotent):
+def _check_repeat(asked: Permission, last: Attempt, request: Intent) -> None:
+    state, first = asked.state, last.authorisation.record
+    may_retry = asked.is_idempotent if asked.policy_sets_terms else first.idempotent
+    if last.state in ("done", "closed") or not (may_retry and request.idempotent):
         raise _held(last)
     moved = last.basis and state.verdict.proceeds and not state.is_supported(last)
     if moved or (
@@ -300,45 +338,38 @@ def _check_repeat(state: EventState, last: Attempt, request: Intent) -> None:
         )
 
 
-def _grounds(asked: Permission, allow_single: bool) -> Refusals:
+def _grounds(asked: Permission, grant: Grant, allow_single: bool) -> Refusals:
     """An undoing rests on a void, or on a PROCEED that would do for any other action."""
+    state, event = asked.state, quoted(asked.state.event)
     if asked.rule.undoes:
         lacking = list(asked.undoing())
-        if lacking or asked.state.is_void(asked.registry, asked.size):
-            return iter(lacking)
-    return _verdict(asked.state, allow_single)
-
-
-def _verdict(state: EventState, allow_single: bool) -> Refusals:
-    event, receipt = quoted(state.event), state.receipt
-    if receipt is None or state.verdict is ConsensusVerdict.PENDING:
+        if lacking or state.is_void(asked.registry, asked.size):
+            yield from lacking
+            return
+    verdict, reason = asked.present.verdict, asked.present.reason
+    if verdict is ConsensusVerdict.PENDING:
         yield ActionRefused("pending", f"{event} has no verdict yet.", "Wait for one.")
-    elif not state.verdict.proceeds:
+    elif not verdict.proceeds:
         yield ActionRefused(
             "halted",
-            f"{event} is halted ({state.verdict}): {REASONS[receipt.record.reason or '']}.",
-            hint="A person decides; see: cowitness disputes"
-            if receipt.record.reason != "void"
-            else "Nothing runs on it. If the matter stands, open a new event.",
+            f"{event} is halted ({verdict}): {REASONS[reason or '']}.",
+            hint="Nothing runs on it." if reason == "void" else "A person decides.",
         )
-    elif not has_proceed(state, allow_single):
-        yield ActionRefused(
-            "single-witness",
-            f"The verdict on {event} rests on one witness.",
-            hint="If that is enough, allow it in the policy or with --allow-single.",
-        )
+    elif not has_proceed(asked, grant, allow_single):
+        message = f"The verdict on {event} rests on one witness, which is not enough here."
+        yield ActionRefused("single-witness", message, "Do not take this action.")
 
 
 def _check_verdict(
-    asked: Permission, intent: Intent, request: OpenRequest | None
+    asked: Permission, intent: Intent, request: OpenRequest | None, grant: Grant
 ) -> Mapping[str, str]:
     """Returns the fields that the action runs on, where the policy has any use for them."""
     state, event = asked.state, quoted(asked.state.event)
-    _raise_first(_grounds(asked, intent.allow_single))
+    _raise_first(_grounds(asked, grant, intent.allow_single))
     if state.receipt is None or intent.receipt != state.receipt.id:
         raise ActionRefused("stale", f"The verdict on {event} changed meanwhile.", "Try again.")
     basis = None
-    if state.policy.rulebook > 1:
+    if asked.rules.actions_rest_on_values:
         behind = request.entry.id if request else None
         basis = state.basis(intent.action, behind, asked.registry, asked.size)
     if intent.claim != (basis or state.receipt.record).claim:
@@ -357,16 +388,6 @@ def _check_own_recollection(state: EventState, request: Intent, inputs: VerdictI
     if request.claim != own.ballot:
         raise _divergent("Your own recollection is not the claim you expect.")
     return own
-
-
-def _maybe_lost(state: EventState, action: str, registry: Registry) -> Refusals:
-    if state.released.get(fold(action), state.manifest).index < registry.succeeded_at:
-        yield ActionRefused(
-            "maybe-ran",
-            f"The ledger lost entries after {quoted(state.event)} was opened, "
-            f"so {quoted(action)} may have run.",
-            hint="A person checks, and then uses: cowitness release",
-        )
 
 
 def _unsound(memory: str, why: str) -> ActionRefused:

@@ -1,38 +1,32 @@
-"""What a verdict permits: the checks that a policy's `[actions]`, or a caller, add to the gate.
+"""The checks on one action that its policy, or its caller, asks for.
 
 Each check yields its refusals. The gate raises the first, and a status lists them all.
 """
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
 from cowitness.consensus.events.approvals import OpenRequest
+from cowitness.consensus.events.granting import NotYet, Refusals, Support
 from cowitness.consensus.events.resources import ResourceState
-from cowitness.consensus.events.state import EventState
+from cowitness.consensus.events.state import UNLISTED, EventState
 from cowitness.consensus.events.values import Values, Withheld
-from cowitness.consensus.format.conditions import MISSING, Condition, value_at
+from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import in_words, microseconds_in
-from cowitness.consensus.format.permissions import ActionRule, Scope
+from cowitness.consensus.format.permissions import Grant
+from cowitness.consensus.format.teams import listing
+from cowitness.consensus.records.actions import Approval, Intent
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.records.events import Resolution
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import Stance
-from cowitness.signing.canonical import canonical
 from cowitness.signing.errors import ActionRefused
-from cowitness.signing.text import counted, fold, printable, quoted
+from cowitness.signing.text import counted, fold, quoted
 
-Refusals = Iterator[ActionRefused]
-
-_UNLISTED = ActionRule()
-_DO_NOT = "Do not take this action. If the claim is wrong, a person can rule on the event."
-
-
-class NotYet(ActionRefused):
-    """A refusal that is worth waiting out."""
+ONLY_A_PERSON = "Do not try it another way. Only a person can change this."
 
 
 class Permission:
@@ -49,55 +43,116 @@ class Permission:
         resource: ResourceState | None,
     ) -> None:
         self.state, self.registry, self.size, self.values = state, registry, size, values
-        self._action, self._time, self._resource = action, time, resource
-        self.rule = state.policy.action(action) or _UNLISTED
-        self.is_retry = fold(action) in state.held
+        self.action, self.time, self._resource = action, time, resource
+        self.rules = state.rules(registry, size)
+        self.policy = state.newest_policy(registry, size)
+        self.rule = state.rule(action, registry, size)
+        self.holder = state.held.get(fold(action))
+        """The attempt that this one would retry."""
+        self.policy_sets_terms = self.rules.policy_sets_terms and not self.policy.built_in
+
+    @cached_property
+    def present(self) -> Decision:
+        return self.state.decision_at(self.time, self.registry, self.size)
 
     @cached_property
     def decision(self) -> Decision:
         """The one that conditions and ages are read from."""
-        undone = self.state.to_undo(self._action)
-        return (undone and undone.basis) or self.state.decision(self.registry, self.size)
+        undone = self.state.last_on_verdict(self.rule.undoes)
+        return (undone and undone.basis) or self.present
 
-    def listed(self, actor: str, scope: Scope) -> Refusals:
+    @property
+    def is_idempotent(self) -> bool:
+        """Whether a written policy lets it be tried again. A retry reads its first attempt."""
+        if last := self.holder:
+            return last.rules.policy_sets_terms and last.authorisation.record.idempotent
+        return self.rule.idempotent
+
+    def support(self, arguments: object = None, alone: Stance | None = None) -> Support:
+        return Support(self.state, self.decision, self.values, self.rules, arguments, alone)
+
+    def counts_as(self, actor: str | None) -> set[str]:
+        """Those who may have no say in this actor's action."""
+        if actor is None or not self.rules.actors_are_independent:
+            return set()
+        return self.state.counts_as(actor, self.registry, self.size)
+
+    def listed(self, intent: Intent) -> Refusals:
         """Invariant 13."""
-        policy, action = self.state.policy, quoted(self._action)
-        if policy.actions is None:
-            return
-        if self.rule is _UNLISTED:
+        action, actors = quoted(self.action), self.rule.actors
+        yield from self.named()
+        if actors and fold(intent.by) not in map(fold, actors):
+            yield ActionRefused(
+                "unlisted-actor",
+                f"{quoted(intent.by)} may not run {action}.",
+                hint=f"The policy leaves that to {listing(actors)}.",
+            )
+        binds = self.policy_sets_terms or self.policy.actions is not None
+        if binds and intent.scope not in ("shared", self.rule.scope):
+            message = f"The policy does not declare {action} to be {intent.scope}."
+            yield ActionRefused("undeclared-scope", message, "It needs the verdict.")
+        if self.policy_sets_terms and intent.idempotent and not (self.holder or self.is_idempotent):
+            message = f"The policy does not declare {action} to be idempotent."
+            yield ActionRefused("undeclared-idempotent", message, "It runs at most once.")
+
+    def named(self) -> Refusals:
+        """Whether the policy's versions list the action, so that a new name repeats nothing."""
+        own, policy, action = self.state.policy, self.policy, quoted(self.action)
+        if policy.actions is not None and self.rule is UNLISTED:
             yield ActionRefused(
                 "unlisted-action",
                 f"The policy {quoted(policy.name)} permits no action {action}.",
-                hint=f"It permits only: {_names(list(policy.actions)) or 'none'}.",
+                hint=f"It permits only: {listing(list(policy.actions)) or 'none'}.",
             )
-        elif self.rule.actors and fold(actor) not in map(fold, self.rule.actors):
+        elif (policy.actions, own.actions) != (None, None) and own.action(self.action) is None:
+            message = f"The policy did not list {action} when the witnesses were asked."
+            yield ActionRefused("unlisted-action", message, "They must be asked again first.")
+        elif dropped := self._tried_under_other_names():
             yield ActionRefused(
-                "unlisted-actor",
-                f"{quoted(actor)} may not run {action}.",
-                hint=f"The policy leaves that to {_names(self.rule.actors)}.",
+                "unlisted-action",
+                f"{listing(dropped)} was run or denied on this event, and the policy now lists "
+                f"{action} and not that. It may be the same action under a new name.",
+                hint=ONLY_A_PERSON,
             )
-        elif scope not in ("shared", self.rule.scope):
+
+    def unchanged(self) -> Refusals:
+        newest = self.registry.version(self.policy.name, self.size)
+        if not (self.rule.undoes or newest.decides_like(self.state.round.version)):
             yield ActionRefused(
-                "undeclared-scope",
-                f"The policy does not declare {action} to be {scope}.",
-                hint="Leave the scope out, and act on the verdict.",
+                "policy-changed",
+                f"The policy {quoted(self.policy.name)} has changed how events are decided, "
+                "since the witnesses were asked.",
+                hint="They must be asked again: see `cowitness reopen`.",
             )
+
+    def admits_single(self, grant: Grant, asked_for: bool) -> bool:
+        """Whether a verdict of one witness will do. `asked_for` is the caller's own flag."""
+        policy = self.state.policy
+        if not self.policy_sets_terms:
+            return asked_for or policy.allow_single
+        wants_witnesses = (
+            policy.fields
+            or policy.panel
+            or policy.witnesses is not None
+            or policy.min_witnesses > 2
+        )
+        return policy.allow_single or bool(grant.approvals and not wants_witnesses)
 
     def undoing(self) -> Refusals:
         """In place of the checks on the standing verdict."""
         state, named = self.state, quoted(self.rule.undoes)
-        undone = state.to_undo(self._action)
+        undone = state.last_on_verdict(self.rule.undoes)
         if undone is None:
             yield ActionRefused(
                 "nothing-to-undo", f"{named} has not run on a verdict of this event."
             )
         elif state.running(self.rule.undoes or ""):
-            hint = "Wait for its outcome, or a person checks and uses: cowitness release"
+            hint = "Wait for its outcome, or for a person to check on it."
             yield NotYet("still-running", f"{named} is running or in doubt.", hint)
         elif not state.is_void(self.registry, self.size) and (
             not state.verdict.proceeds
             or state.is_supported(undone)
-            or (state.only_lacks(self.decision) and not state.ruling(self.registry, self.size))
+            or (state.contradicts_nothing(self.decision) and not self.present.inputs.ruling)
         ):
             yield NotYet(
                 "not-superseded",
@@ -105,249 +160,180 @@ class Permission:
                 hint="A halt is not enough. A person can rule otherwise, or void the event.",
             )
 
-    def independent(self, actor: str | None) -> Refusals:
-        """Invariant 16."""
-        state, policy = self.state, self.state.policy
-        if policy.rulebook == 1:
+    def oracles_heard(self, actor: str | None) -> Refusals:
+        """An oracle overrules any vote, so no action may outrun it."""
+        state, inputs = self.state, self.present.inputs
+        if not self.rules.actions_wait_for_oracles or inputs.ruling:
             return
-        standing, _ = state.standing_rulings(self.registry, self.size)
-        if not policy.parties_may_rule and any(each.record.by == actor for each in standing):
-            message = f"{quoted(actor)} ruled on this event, so someone else must act on it."
-            yield ActionRefused("own-ruling", message)
-        now = state.decision(self.registry, self.size) if self._unfinished else None
-        for ruling in self._unfinished:
-            fields = state.ruled(ruling)
-            if now and now.fields and (not fields or now.differs(fields)):
-                yield self._contested(ruling)
-
-    def conditions(self, own: Sequence[Condition], alone: Stance | None = None) -> Refusals:
-        """Invariant 14. `alone` is the actor's stance, if it acts without a verdict."""
-        conditions, form = [*self.rule.when, *own], self.state.policy.form
-        if not conditions:
-            return
-        try:
-            for condition in own:
-                condition.check(form)
-        except ValueError as error:
-            yield ActionRefused("bad-condition", f"{error}.")
-            return
-        decision = self.decision
-        fields = alone.fields if alone else decision.fields
-        whose = "your own claim" if alone else "the reconciled claim"
-        if failed := self._failure(conditions, fields, whose):
-            yield ActionRefused("condition-failed", f"{failed}.", _DO_NOT)
-            return
-        if alone:
-            return
-        inputs = decision.inputs
-        if failures := self._failures(conditions):
-            named = [each.field for each in conditions]
-            tallies = decision.recount(failures, named) if decision.is_vote else []
-            if not tallies or not all(tally.winner for tally in tallies):
-                hopeful = tallies and all(tally.winnable for tally in tallies)
-                yield (NotYet if hopeful and not inputs.deadline_passed else ActionRefused)(
-                    "condition-failed",
-                    f"{next(iter(failures.values()))}, so the verdict does not establish it.",
-                    hint="Do not take this action unless more witnesses, or a person, confirm it.",
-                )
-        for ruling in self._unfinished:  # near the verdict, and yet on the other side of a limit
-            if (ruled := self.state.ruled(ruling)) and self._failure(conditions, ruled, ""):
-                yield self._contested(ruling)
-
-    def bound_fields(self, fields: Mapping[str, str]) -> Refusals:
-        """`fields` are those of the claim that the action runs on."""
-        for name, field in self.rule.arguments.items():
-            if self._agreed(field, fields) is MISSING:
-                message = f"The argument {quoted(name)} must be the claim's {quoted(field)}"
-                yield ActionRefused("wrong-argument", f"{message}, which it lacks.", _DO_NOT)
-
-    def arguments(self, given: Any, fields: Mapping[str, str]) -> Refusals:
-        yield from self.bound_fields(fields)
-        for name, field in self.rule.arguments.items():
-            if (agreed := self._agreed(field, fields)) is MISSING:
+        # An actor that set the deadline could have made it too short for the oracle.
+        own_deadline = self.policy_sets_terms and state.round.start.record.by in self.counts_as(
+            actor
+        )
+        for name, held in inputs.oracles.items():
+            if held.words:
                 continue
-            value = given.get(name, MISSING) if isinstance(given, Mapping) else MISSING
-            spec = self.state.policy.form.specs.get(field)
-            if value is MISSING or not _same(value, agreed, bool(spec and spec.type == "set")):
-                yield ActionRefused(
-                    "wrong-argument",
-                    f"The argument {quoted(name)} is {_shown(value)}, "
-                    f"but the agreed {quoted(field)} is {_shown(agreed)}.",
-                    hint="Only the agreed value is permitted.",
-                )
+            if name in state.failures:
+                message = f"The oracle {quoted(name)} failed to answer."
+                yield NotYet("oracle-failed", message, "It can still answer, or a person can rule.")
+            elif own_deadline or not inputs.deadline_passed:
+                yield NotYet("pending", f"The oracle {quoted(name)} has yet to answer.", "Wait.")
+
+    def uncontested(self) -> Refusals:
+        """No one person overrules a verdict, or sets a ruling aside, where that takes several."""
+        state, now = self.state, self.present
+        for ruling in self._unfinished:
+            if now.is_overturned_by(state.ruled(ruling)):
+                yield _contested(ruling)
+        if state.is_against_joint_ruling(now):
+            yield NotYet(
+                "ruling-unfinished",
+                "Several people ruled otherwise before the event was reopened.",
+                hint="Wait until enough people have ruled again.",
+            )
+
+    def conditions(self, support: Support, conditions: Sequence[Condition]) -> Refusals:
+        yield from support.conditions(conditions)
+        # A begun ruling may be near the verdict, and yet on the other side of a limit.
+        for ruling in self._unfinished if conditions and not support.is_alone else ():
+            ruled, voters = self.state.ruled(ruling), self.state.policy.form.voters
+            left_open = {n: v for n, v in self.decision.fields.items() if n in voters}
+            if ruled and support.failure(conditions, {**left_open, **ruled}, ""):
+                yield _contested(ruling)
+
+    def first_grant(self, support: Support, *, knows_arguments: bool = True) -> int:
+        """The place of the first grant whose conditions hold. If none does, that of the last."""
+        grants = self.rule.all_grants
+        for place, grant in enumerate(grants[:-1]):
+            conditions = [
+                e for e in (*self.rule.when, *grant.when) if knows_arguments or not e.argument
+            ]
+            if not any(self.conditions(support, conditions)):
+                return place
+        return len(grants) - 1
 
     def age(
-        self, own_limit: int | None, own: Sequence[Condition] = (), alone: Stance | None = None
+        self, support: Support, own_limit: int | None = None, conditions: Sequence[Condition] = ()
     ) -> Refusals:
         """`own_limit` is the caller's, in microseconds."""
         policy_limit = microseconds_in(self.rule.max_age) if self.rule.max_age else None
-        limit = min(filter(None, (own_limit, policy_limit)), default=None)
-        if limit is None:
-            return
-        decision = self.decision
-        by_vote = decision.is_vote and not alone
-        old = [
-            each
-            for each in ([self._first(alone)] if alone else self._deciding(decision))
-            if self._time - each.time > limit or getattr(each.record, "imported", False)
-        ]
-        if old and by_vote:
-            conditions, doubted = [*self.rule.when, *own], {each.record.by for each in old}
-            with suppress(Withheld):  # the same witnesses must be recent and meet the conditions
-                doubted.update(self._failures(conditions) if conditions else ())
-            named = [*self.rule.arguments.values(), *(each.field for each in conditions)]
-            if all(t.winner for t in decision.recount(doubted, named)):
-                return
-        if old:
-            newest = max(old, key=lambda each: each.time)
-            age = self._time - newest.time
-            how = f"is {in_words(age)} old" if age > limit else "was imported"
-            yield ActionRefused(
-                "too-old",
-                f"The verdict needs what {quoted(newest.record.by)} signed, which {how}; "
-                f"{quoted(self._action)} allows {in_words(limit)}.",
-                hint="To renew it, open a new event.",
-            )
+        if limit := min(filter(None, (own_limit, policy_limit)), default=None):
+            yield from support.age(limit, self.time, conditions, list(self.rule.arguments.values()))
 
-    def resource(self) -> Refusals:
+    def resource(self, actor: str | None) -> Refusals:
         """Invariant 18."""
-        once, action = self.rule.once_per, quoted(self._action)
-        if once is None or self.is_retry:
+        once, action = self.rule.once_per, quoted(self.action)
+        if once is None or (self.holder and not self.rules.retries_respect_resources):
             return
         value = self.state.manifest.record.label(once.label)
         if value is None or (once.values and fold(value) not in map(fold, once.values)):
-            allowed = f", as one of {_names(once.values)}" if once.values else ""
+            allowed = f", as one of {listing(once.values)}" if once.values else ""
             yield ActionRefused(
                 "missing-label",
                 f"{action} runs once per {quoted(once.label)}, so the event needs that label"
                 f"{allowed}. It has {quoted(value) if value else 'none'}.",
-                hint=f"Open a new event with --label {printable(once.label)}=VALUE.",
             )
             return
         registry, window = self.registry, microseconds_in(once.window)
-        waived = self.state.approvals.waived(self._action, registry, self.size)
+        waived = self.state.approvals.waived(
+            self.action, registry, self.size, self.counts_as(actor)
+        )
         what = f"{action} for {quoted(once.label)} = {quoted(value)}"
-        hint = "If it must run again now, a person uses: cowitness release --waive"
-        for use in reversed(self._resource.uses.values()) if self._resource else ():
-            if use.index >= waived and (use.open or self._time - use.time < window):
+        own_key = self.holder and self.holder.idempotency_key
+        for key, use in reversed(self._resource.uses.items()) if self._resource else ():
+            if (
+                key != own_key
+                and use.index >= waived
+                and (use.open or self.time - use.time < window)
+            ):
                 how = "is running or in doubt" if use.open else f"may run once in {once.window}"
-                since = f"{in_words(max(self._time - use.time, 0))} ago, at entry {use.index}"
-                yield ActionRefused(
-                    "resource-busy", f"{what} was authorised {since}, and {how}.", hint
-                )
+                since = f"{in_words(max(self.time - use.time, 0))} ago, at entry {use.index}"
+                message = f"{what} was authorised {since}, and {how}."
+                yield ActionRefused("resource-busy", message, ONLY_A_PERSON)
                 return
-        if (
-            registry.succeeded_at >= max(waived, 1)
-            and self._time - registry.succeeded_time < window
-        ):
+        if registry.succeeded_at >= max(waived, 1) and self.time - registry.succeeded_time < window:
             message = f"{what} may have run in entries lost less than {once.window} ago."
-            yield ActionRefused("resource-busy", message, hint)
+            yield ActionRefused("resource-busy", message, ONLY_A_PERSON)
 
-    def undenied(self) -> Refusals:
-        if denials := self.state.approvals.denying(self._action, self.registry, self.size):
-            yield ActionRefused(
-                "denied",
-                f"{_names([each.record.by for each in denials])} denied {quoted(self._action)}.",
-                hint="Do not take this action, with these arguments or others.",
-            )
+    def denials(
+        self, request: OpenRequest | None, grant: Grant, actor: str | None
+    ) -> list[Entry[Approval]]:
+        """Those that stand against this request. Its author's approval of it lifts one."""
+        approvals, registry, size = self.state.approvals, self.registry, self.size
+        standing = approvals.denying(self.action, registry, size, self.counts_as(actor))
+        given = approvals.approving(request.entry, registry, size) if request and standing else []
+        lifted_by = {
+            e.record.by for e in given if self.time - e.time <= grant.approval_microseconds
+        }
+        return [each for each in standing if each.record.by not in lifted_by]
 
-    def approved(self, request: OpenRequest | None, actor: str | None) -> Refusals:
+    def undenied(self, request: OpenRequest | None, grant: Grant, actor: str | None) -> Refusals:
+        if denials := self.denials(request, grant, actor):
+            told = " ".join(map(self._denial_in_words, denials[:3]))
+            yield ActionRefused("denied", told, ONLY_A_PERSON)
+
+    def approved(self, request: OpenRequest | None, grant: Grant, actor: str | None) -> Refusals:
         """Invariant 19."""
-        needed = self.rule.approvals
-        if needed is None:
+        if not grant.approvals:
             return
-        if last := self.state.held.get(fold(self._action)):
-            people = {
-                e.record.by for e in last.approvals if not self.registry.discounts(e, self.size)
-            }
-            if len(people) < needed:
-                yield ActionRefused(
-                    "approval-revoked",
-                    f"{quoted(self._action)} was approved with a key that is now revoked.",
-                    hint="To ask anew, a person checks, and then uses: cowitness release",
-                )
-            elif len(people - {actor}) < needed:
-                message = f"{quoted(actor)} approved {quoted(self._action)}, so another retries it."
-                yield ActionRefused("own-approval", message)
-            return
-        have = self.approvers(request, actor) if request else []
-        if len(have) < needed:
-            who = _names(self.rule.approvers) if self.rule.approvers else "the event's resolvers"
+        if self.holder:
+            yield from self._still_approved(grant, actor)
+        elif len(have := self.approvers(request, grant, actor)) < grant.approvals:
+            who = listing(grant.approvers) if grant.approvers else "the event's resolvers"
             yield NotYet(
                 "needs-approval",
-                f"{quoted(self._action)} needs {counted(needed, 'approval')} from {who}, "
-                f"and has {_names(have) or 'none'}.",
-                hint="Ask again, unchanged, once they have used: cowitness approve",
+                f"{quoted(self.action)} needs {counted(grant.approvals, 'approval')} from {who}, "
+                f"and has {listing(have) or 'none'}.",
+                hint="Ask again, unchanged, once they have answered.",
             )
 
-    def approvers(self, request: OpenRequest, actor: str | None) -> list[str]:
-        given = self.state.approvals.approving(request.entry, self.registry, self.size)
+    def approvers(self, request: OpenRequest | None, grant: Grant, actor: str | None) -> list[str]:
+        if request is None:
+            return []
+        given = self.state.approvals_for(request, grant, self.time, self.registry, self.size)
         return [each.record.by for each in given if each.record.by != actor]
 
+    def _still_approved(self, grant: Grant, actor: str | None) -> Refusals:
+        """For a retry, which runs on the approvals of the attempt before it."""
+        action, ran_on = quoted(self.action), self.holder.approvals if self.holder else ()
+        request = self.holder.request if self.holder else None
+        people = {e.record.by for e in ran_on if not self.registry.discounts(e, self.size)}
+        if self.rules.approvals_are_personal:
+            is_own = request and request.entry.record.by == actor
+            people = set(self.approvers(request if is_own else None, grant, actor))
+        if len(people) < grant.approvals:
+            message = f"The approvals that {action} first ran on do not count for this retry."
+            yield ActionRefused("approval-revoked", message, ONLY_A_PERSON)
+        elif len(people - {actor}) < grant.approvals:
+            message = f"{quoted(actor)} approved {action}, so another retries it."
+            yield ActionRefused("own-approval", message)
+
+    def _denial_in_words(self, denial: Entry[Approval]) -> str:
+        reason = ""
+        with suppress(Withheld):
+            reason = f", saying {quoted(self.values.document(denial)['reason'], 500)}"
+        return f"{quoted(denial.record.by)} denied {quoted(self.action)}{reason}."
+
+    def _tried_under_other_names(self) -> list[str]:
+        """If this action came with a later version: those run or denied that the policy dropped."""
+        state, first = self.state, self.state.rounds[0].version.policy
+        if self.policy is first or first.action(self.action):
+            return []
+        tried = {each.authorisation.record.action for each in state.held.values()}
+        for action in {each.record.action for each in state.approvals.answers}:
+            if state.approvals.denying(action, self.registry, self.size):
+                tried.add(action)
+        dropped = (name for name in tried if self.policy.action(name) is None)
+        listed_either_time = first.actions is not None or self.policy.actions is not None
+        return sorted(e for e in dropped if listed_either_time and fold(e) != fold(self.action))
+
     @cached_property
-    def _unfinished(self) -> list[Entry[Any]]:
+    def _unfinished(self) -> list[Entry[Resolution]]:
         return self.state.standing_rulings(self.registry, self.size)[1]
 
-    def _contested(self, ruling: Entry[Record]) -> ActionRefused:
-        return NotYet(
-            "ruling-unfinished",
-            f"{quoted(ruling.record.by)} has ruled against the verdict, at entry {ruling.index}.",
-            hint="Wait until enough people give the same ruling, or that person rules again.",
-        )
 
-    def _agreed(self, field: str, fields: Mapping[str, str]) -> Any:
-        """As in a condition, a typed field that is reached by a path must be in normal form."""
-        value = value_at(field, self.values.of(fields))
-        spec = self.state.policy.form.specs.get(field)
-        return MISSING if spec and not spec.is_normal(value) else value
-
-    def _failures(self, conditions: Sequence[Condition]) -> dict[str, str]:
-        """By name, why a voter's or a deciding oracle's claim fails them."""
-        decision = self.decision
-        deciding = decision.inputs.oracles if decision.method == "oracle" else {}
-        return {
-            name: failed
-            for name, held in (decision.inputs.witnesses if decision.is_vote else deciding).items()
-            if held.fields and (failed := self._failure(conditions, held.fields, quoted(name)))
-        }
-
-    def _failure(
-        self, conditions: Sequence[Condition], fields: Mapping[str, str], whose: str
-    ) -> str | None:
-        values, form = self.values.of(fields), self.state.policy.form
-        for each in conditions:
-            if not each.holds(values, form):
-                return (
-                    f"The condition {printable(str(each)[:300])} fails for {whose}, "
-                    f"where {printable(each.field)} is {_shown(value_at(each.field, values))}"
-                )
-        return None
-
-    def _deciding(self, decision: Decision) -> Sequence[Entry[Record]]:
-        """The entries that the decision rests on, or for a vote all that stand."""
-        inputs = decision.inputs
-        if inputs.ruling:
-            return [self.state.entries[each] for each in inputs.ruling.statements]
-        stances = (inputs.oracles if decision.method == "oracle" else inputs.witnesses).values()
-        upheld = decision.claim if decision.method == "verifier" else None
-        return [self._first(s) for s in stances if s.fields and upheld in (None, s.ballot)]
-
-    def _first(self, held: Stance) -> Entry[Record]:
-        """Where its speaker first gave the claim, which repeating it does not renew."""
-        words = self.state.words[held.words[0].record.by]
-        return self.state.entries[next(word.id for word in words if word.claim == held.ballot)]
-
-
-def _same(value: object, agreed: Any, as_set: bool) -> bool:
-    if as_set and isinstance(value, list):
-        return sorted(map(canonical, value)) == sorted(map(canonical, agreed))
-    return canonical(value) == canonical(agreed)
-
-
-def _shown(value: object) -> str:
-    text = "missing" if value is MISSING else json.dumps(value, ensure_ascii=False)
-    return printable(text[:200]) + "…" * (len(text) > 200)
-
-
-def _names(names: Sequence[str]) -> str:
-    return ", ".join(map(quoted, names[:12])) + ", …" * (len(names) > 12)
+def _contested(ruling: Entry[Record]) -> ActionRefused:
+    return NotYet(
+        "ruling-unfinished",
+        f"{quoted(ruling.record.by)} has ruled against the verdict, at entry {ruling.index}.",
+        hint="Wait until enough people give the same ruling, or that person rules again.",
+    )

@@ -5,9 +5,11 @@ from typing import cast
 from cowitness.consensus.events import situations
 from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.state import EventState
+from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.actions import (
     Approval,
     Authorisation,
+    Closure,
     Hold,
     Outcome,
     Recheck,
@@ -24,11 +26,13 @@ from cowitness.consensus.records.events import (
     Deadline,
     Erasure,
     Escalation,
+    Failure,
     Finding,
     Manifest,
     ManifestReceipt,
     Placement,
     Reconciliation,
+    Reopening,
     Resolution,
     Testimony,
     VerdictReceipt,
@@ -46,27 +50,27 @@ def required_records(state: EventState, entry: Entry[Record], registry: Registry
     match record:
         case Testimony() | Resolution() if state.unplaced:
             return [Placement(**state.header(registry), statement=entry.id)]
-        case Manifest():
+        case Manifest() | Reopening():
             return [_manifest_receipt(state, registry)]
         case Testimony() | ManifestReceipt() | Placement() | Finding() | Resolution():
             return _receipts(state, registry, entry.index + 1)
-        case Deadline() | VerifierTimeout() | Revocation():
+        case Failure() | Deadline() | VerifierTimeout() | Revocation():
             return _receipts(state, registry, entry.index + 1)
         case VerdictReceipt():
             if not state.erased and any(map(state.needs_recheck, state.attempts.values())):
                 return [Recheck(**state.header(registry), receipt=entry.id)]
             return []
         case Authorisation():
-            return _holds(state, state.attempts[entry.id], "open", entry, registry)
+            return _holds(state.attempts[entry.id], "open", entry, registry)
         case Outcome():
             attempt = state.attempts[record.authorisation]
             closes = attempt.release is None and not _is_still_tried(state, attempt)
-            return _holds(state, attempt, "closed", entry, registry) if closes else []
+            return _holds(attempt, "closed", entry, registry) if closes else []
+        case Closure():
+            return _holds(state.attempts[record.authorisation], "closed", entry, registry)
         case Release():
             freed = {e.idempotency_key: e for e in state.attempts.values() if _frees(entry, e)}
-            return [
-                h for e in freed.values() for h in _holds(state, e, "released", entry, registry)
-            ]
+            return [h for e in freed.values() for h in _holds(e, "released", entry, registry)]
         case Brief() | Erasure() | Refusal() | Request() | Approval() | Recheck() | Review():
             return []
         case _:
@@ -74,12 +78,11 @@ def required_records(state: EventState, entry: Entry[Record], registry: Registry
 
 
 def _holds(
-    state: EventState, attempt: Attempt, becomes: str, cause: Entry[Record], registry: Registry
+    attempt: Attempt, becomes: str, cause: Entry[Record], registry: Registry
 ) -> list[Record]:
-    resource = state.resource(attempt.authorisation.record.action)
-    if resource is None:
+    if attempt.resource is None:
         return []
-    values = {"resource": resource, "key": attempt.idempotency_key, "state": becomes}
+    values = {"resource": attempt.resource, "key": attempt.idempotency_key, "state": becomes}
     return [Hold(origin=registry.origin, by=LEDGER, cause=cause.id, **values)]
 
 
@@ -104,12 +107,14 @@ def _receipts(state: EventState, registry: Registry, size: int) -> list[Record]:
     if decision.needs_verifier and not state.erased:
         exhibits = decision.inputs.exhibits()
         if state.brief is None or state.briefs[state.brief.id] != exhibits:
+            number = state.round.version.number
             brief = Brief(
                 **state.header(registry),
                 exhibits=exhibits_digest(exhibits),
                 salt=state.manifest.record.salt,
                 supersedes=state.brief and state.brief.id,
-                policy=state.policy.name if state.policy.rulebook > 1 else None,
+                policy=state.policy.name if state.round.rules.briefs_name_policy else None,
+                version=number if number > 1 else 0,
                 question=state.manifest.record.content,
             )
             required.append(brief)
@@ -119,15 +124,15 @@ def _receipts(state: EventState, registry: Registry, size: int) -> list[Record]:
 
 
 def _manifest_receipt(state: EventState, registry: Registry) -> ManifestReceipt:
-    manifest = state.manifest
-    timeout, witnesses = manifest.record.timeout, manifest.record.witnesses
+    start = state.round.start
+    timeout, witnesses = start.record.timeout, start.record.witnesses
     return ManifestReceipt(
         **state.header(registry),
-        manifest=manifest.id,
+        manifest=start.id,
         policy=state.policy.digest,
         groups=[group for group in registry.sharing("group", witnesses) if len(group) > 1],
         orgs=registry.sharing("org", witnesses) if state.policy.min_orgs else (),
-        deadline=None if timeout is None else manifest.time + timeout,
+        deadline=None if timeout is None else start.time + timeout,
     )
 
 
@@ -145,5 +150,6 @@ def _verdict_receipt(state: EventState, decision: Decision, registry: Registry) 
         "supersedes": state.receipt and state.receipt.id,
     }
     if decision.verdict.halts and decision.method is None:
-        return Escalation(**values, resolvers=state.policy.resolvers)
+        listed = state.policy.resolvers
+        return Escalation(**values, resolvers=listed and names_in(listed), teams=teams_in(listed))
     return Reconciliation(**values)

@@ -24,7 +24,7 @@ def of(state: EventState, registry: Registry, size: int) -> Hashable | None:
     speakers = manifest.witnesses + manifest.oracles
     if terms is None or state.policy.compare != "whole" or len(speakers) > _MOST_SPEAKERS:
         return None
-    if state.deadline or state.brief or state.rulings:
+    if state.deadline or state.brief or state.rulings or state.failures:
         return None
     numbers: dict[str | None, int] = {None: 0}
     said: list[int | None] = []

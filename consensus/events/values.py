@@ -8,7 +8,6 @@ from typing import Any
 
 from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.state import EventState
-from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.content import own_conditions
@@ -43,16 +42,9 @@ class Values:
         for name, digest in fields.items():
             entry = self._sources[digest]
             if entry.id not in self._claims:
-                self._claims[entry.id] = self._state.voted(self.document(entry)["claim"])
+                self._claims[entry.id] = self._state.voted(self.document(entry)["claim"], entry)
             found[name] = self._claims[entry.id][name]
         return found
-
-    def conditions(self, attempt: Attempt) -> list[Condition]:
-        """The policy's, and the actor's own."""
-        entry = attempt.authorisation
-        rule = self._state.policy.action(entry.record.action)
-        own = own_conditions(entry.record, self.document(entry)) if entry.record.conditions else []
-        return [*(rule.when if rule else ()), *own]
 
     def places(self) -> dict[str, tuple[int, int, int]]:
         """What a placement says."""
@@ -92,8 +84,11 @@ class Values:
         return {d: each for each in entries for d in vars(each.record).get("fields", {}).values()}
 
     def _hold(self, attempt: Attempt, fields: Mapping[str, str]) -> bool:
-        values, form = self.of(fields), self._state.policy.form
-        return all(each.holds(values, form) for each in self.conditions(attempt))
+        """Whether the policy's conditions, and the actor's own, hold for these values."""
+        entry, values, form = attempt.authorisation, self.of(fields), self._state.policy.form
+        document = self.document(entry)
+        conditions = [*attempt.conditions, *own_conditions(entry.record, document)]
+        return all(each.holds(values, form, document.get("arguments")) for each in conditions)
 
     def _place(self, name: str, digest: str, order: Sequence[str]) -> tuple[int, int, int]:
         size_of, own = partial(self._magnitude, name), self._magnitude(name, digest)

@@ -1,4 +1,4 @@
-"""Conditions on a claim: a field, an operator and a literal. Nothing is evaluated as code."""
+"""Conditions on a claim and on an action's arguments. They are data, and never run as code."""
 
 import json
 import operator
@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.fields import ORDERED, is_normal, magnitude, spelled_time
@@ -21,28 +21,44 @@ from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import fold, quoted
 
 _INEQUALITIES = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_CONDITION = re.compile(r"(`[^`]+`|[\w.-]+?)\s*(==|!=|<=|>=|<|>|(?<=\s)(?:in|contains)\b)\s*(.+)")
+_ARGUMENTS = "arguments."
+_CONDITION = re.compile(
+    r"(arguments\.)?(`[^`]+`|[\w.-]+?)\s*(==|!=|<=|>=|<|>|(?<=\s)(?:in|contains)\b)\s*(.+)"
+)
+_BARE_FIELD = r"(?!(?:true|false|inf|nan)$)[^\W\d][\w.-]*"  # what no literal looks like
+_FIELD = re.compile(f"`[^`]+`|{_BARE_FIELD}")
 _PERCENTAGE = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?) ?%")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # some tools read "040" as octal
 _HOW = (
-    "a condition is a field, one of == != < <= > >= in contains, and a literal, such as "
-    "rate > 0.05, region == 'eu' or approve == true; give several as a list, "
-    "and put an odd name in backticks"
+    "a condition is a field or arguments.NAME, one of == != < <= > >= in contains, and a literal "
+    "or a field, such as rate > 0.05, region == 'eu' or arguments.amount <= owed; "
+    "give several as a list, and put an odd name in backticks"
 )
 MISSING = object()
 
 
 class Condition(Model):
-    """`value` is the literal in canonical JSON."""
+    """Compares a `field` of the claim, or the `argument` of that name, with a right side.
+
+    The right side is a literal, whose canonical JSON is `value`, or the claim's field `other`.
+    """
 
     field: Name
     op: Literal["==", "!=", "<", "<=", ">", ">=", "in", "contains"]
-    value: Annotated[str, Field(max_length=limits.CONDITION_CHARACTERS)]
+    value: Annotated[str, Field(max_length=limits.CONDITION_CHARACTERS)] | None = None
+    argument: StrictBool = False
+    other: Name | None = None
 
     @model_validator(mode="after")
-    def _has_a_literal(self) -> Self:
-        if (self.op == "in") != isinstance(self.literal, list) or not self._literals:
+    def _has_a_right_side(self) -> Self:
+        if (self.value is None) == (self.other is None):
+            raise ValueError("the right side is either a literal or a field")
+        if self.other:
+            return self
+        literals = _as_list(self.literal)
+        if (self.op == "in") != isinstance(self.literal, list) or not literals:
             raise ValueError("`in` takes a list such as ['a', 'b'], and the others one value")
-        if not all(isinstance(each, str | int | float) for each in self._literals):
+        if not all(isinstance(each, str | int | float) for each in literals):
             raise ValueError("a literal is text, a number, true or false")
         return self
 
@@ -51,10 +67,15 @@ class Condition(Model):
         """Raises ValueError, with the way to write it."""
         short = isinstance(text, str) and len(text) <= limits.CONDITION_CHARACTERS
         match = _CONDITION.fullmatch(" ".join(str(text).strip().splitlines())) if short else None
+        if match and match[4].startswith(_ARGUMENTS):
+            raise ValueError(f"{quoted(text)}: an argument goes on the left side only")
         try:
             if match:
-                value = canonical(normal(_literal(match[3]))).decode()
-                return cls(field=match[1].strip("`"), op=match[2], value=value)
+                argument, left, op, right = match.groups()
+                terms = {"argument": bool(argument), "field": left.strip("`"), "op": op}
+                if _FIELD.fullmatch(right):
+                    return cls(**terms, other=right.strip("`"))
+                return cls(**terms, value=canonical(normal(_literal(right))).decode())
         except InvalidInput as error:
             cause = error.message.removeprefix("Invalid condition: ").rstrip(".")
             raise ValueError(f"{quoted(text)}: {cause}") from None
@@ -65,44 +86,100 @@ class Condition(Model):
     @cached_property
     def literal(self) -> Any:
         try:
-            return parse_canonical(self.value.encode())
+            return MISSING if self.value is None else parse_canonical(self.value.encode())
         except InvalidInput as error:
             raise ValueError(error.message) from None
 
-    def __str__(self) -> str:
-        plain = re.fullmatch(r"[\w.-]+", self.field)
-        literal = json.dumps(self.literal, ensure_ascii=False)
-        return f"{self.field if plain else f'`{self.field}`'} {self.op} {literal}"
-
-    def check(self, form: Form) -> None:
-        """Raises ValueError unless the condition suits its field's type."""
-        spec = form.specs.get(self.field)
-        if problem := self._problem(spec) if spec else self._problem_without_type(form):
-            raise ValueError(f"{quoted(self, 200)}: {problem}")
-
-    def holds(self, values: Mapping[str, Any], form: Form) -> bool:
-        """A field that is missing, or of another JSON type than the literal, fails."""
-        value, spec = value_at(self.field, values), form.specs.get(self.field)
-        if spec and not spec.is_normal(value):  # a path into a field is signed as it was given
-            return False
-        literals = [_as_signed(each, spec) for each in self._literals]
-        if self.op == "contains" and isinstance(value, list):
-            return any(_alike(item, literals[0]) and item == literals[0] for item in value)
-        literals = [each for each in literals if _alike(value, each)]
-        if not literals:
-            return False
-        if self.op == "contains":
-            return isinstance(value, str) and literals[0] in value
-        if compare := _INEQUALITIES.get(self.op):
-            kind = spec.type if spec else "number"
-            return bool(compare(magnitude(kind, value), magnitude(kind, literals[0])))
-        return (value in literals) == (self.op != "!=")
+    @property
+    def claim_fields(self) -> list[str]:
+        """The fields of the claim that it reads."""
+        return [name for name in (None if self.argument else self.field, self.other) if name]
 
     @property
-    def _literals(self) -> list[Any]:
-        return self.literal if isinstance(self.literal, list) else [self.literal]
+    def rulebook(self) -> int:
+        return 3 if self.argument or self.other else 2
 
-    def _problem(self, spec: FieldSpec) -> str | None:
+    def __str__(self) -> str:
+        left = (_ARGUMENTS if self.argument else "") + _spelled(self.field, r"[\w.-]+")
+        if self.other:
+            return f"{left} {self.op} {_spelled(self.other, _BARE_FIELD)}"
+        return f"{left} {self.op} {json.dumps(self.literal, ensure_ascii=False)}"
+
+    def check(self, form: Form) -> None:
+        """Raises ValueError unless the condition suits the types of its fields."""
+        if problem := self._problem(form):
+            raise ValueError(f"{quoted(self, 200)}: {problem}")
+
+    def reads_number(self, values: Mapping[str, Any], form: Form) -> bool:
+        """Whether it reads an argument as a number, against the claim with these `values`."""
+        if not self.argument or self.op == "contains":
+            return False
+        right = _as_list(self._right(values, form))
+        return bool(right) and all(is_normal("number", each) for each in right)
+
+    def holds(self, values: Mapping[str, Any], form: Form, arguments: object = None) -> bool:
+        """A side that is missing, or of another JSON type than the other, fails."""
+        spec, right = self._spec(form), self._right(values, form)
+        if not self.argument:
+            left = _exact(signed_value(self.field, values, form))
+        elif self.reads_number(values, form):
+            left = as_number(value_at(self.field, arguments))
+        else:
+            left = _as_signed(value_at(self.field, arguments), spec)
+        if left is MISSING or right is MISSING or (self.op == "in") != isinstance(right, list):
+            return False
+        options = [_exact(_as_signed(each, spec)) for each in _as_list(right)]
+        if self.op == "contains" and isinstance(left, list):
+            items = map(_exact, left)
+            return any(type(item) is type(options[0]) and item == options[0] for item in items)
+        options = [each for each in options if type(each) is type(left)]
+        if not options:
+            return False
+        if self.op == "contains":
+            return isinstance(left, str) and options[0] in left
+        if self.op not in _INEQUALITIES:
+            return (left in options) == (self.op != "!=")
+        compare = _INEQUALITIES[self.op]
+        if isinstance(left, Decimal):
+            return bool(compare(left, options[0]))
+        if spec is None or not (spec.is_normal(left) and spec.is_normal(options[0])):
+            return False
+        return bool(compare(magnitude(spec.type, left), magnitude(spec.type, options[0])))
+
+    def _right(self, values: Mapping[str, Any], form: Form) -> Any:
+        return signed_value(self.other, values, form) if self.other else self.literal
+
+    def _spec(self, form: Form) -> FieldSpec | None:
+        """The type by which the two sides are compared."""
+        return next((form.specs[name] for name in self.claim_fields if name in form.specs), None)
+
+    def _problem(self, form: Form) -> str | None:
+        ordered = self.op in _INEQUALITIES
+        quote = "; if that is text, put it in quotes"
+        for name in self.claim_fields:
+            if spec := form.specs.get(name):
+                if problem := self._problem_with_type(spec, on_right=name == self.other):
+                    return problem
+            elif form.closed:
+                known = quoted(", ".join(form.questions), 400)
+                problem = f"the form has no field {quoted(name)}, only {known}"
+                return problem + quote if name == self.other else problem
+            elif name == self.other and not (ordered or self.argument):
+                return f"the policy gives no type to a field {quoted(name)}{quote}"
+        spec = self._spec(form)
+        if self.other:
+            types = {form.specs[name].type for name in self.claim_fields if name in form.specs}
+            return "the two fields have different types" if ordered and len(types) > 1 else None
+        if spec is None:
+            if ordered and not is_normal("number", self.literal):
+                return "a field with no type, or an argument, is ordered only against a number"
+            return None
+        fits = spec.is_member if spec.type == "set" else spec.is_normal
+        if not all(fits(_as_signed(each, spec)) for each in _as_list(self.literal)):
+            return f"the field is {spec.normal_form()}"
+        return None
+
+    def _problem_with_type(self, spec: FieldSpec, *, on_right: bool) -> str | None:
         ordered = self.op in _INEQUALITIES
         if spec.type == "note":
             return "a note is never voted on, so nothing can rest on it"
@@ -110,29 +187,51 @@ class Condition(Model):
             return "a field with a tolerance takes only <, <=, > and >="
         if ordered and spec.type not in ORDERED:
             return f"a {spec.type} field has no order"
+        if on_right:
+            is_list = spec.type == "set"
+            return None if is_list == (self.op == "in") else "`in` goes with a set on the right"
         if spec.type == "set" and self.op != "contains":
             return "a set takes only `contains`"
         if self.op == "contains" and spec.type not in ("set", "text"):
             return "`contains` is for a set or for text"
-        fits = spec.is_member if spec.type == "set" else spec.is_normal
-        if not all(fits(_as_signed(each, spec)) for each in self._literals):
-            return f"the field is {spec.normal_form()}"
-        return None
-
-    def _problem_without_type(self, form: Form) -> str | None:
-        if form.closed:
-            return f"the form has no such field, only {quoted(', '.join(form.questions), 400)}"
-        if self.op in _INEQUALITIES and not is_normal("number", self.literal):
-            return "a field with no type is ordered only against a number"
         return None
 
 
-def value_at(field: str, values: Mapping[str, Any]) -> Any:
+def value_at(field: str, values: object) -> Any:
     """The field's value, or MISSING. A dotted name that is no field reaches into one."""
     found: Any = values
-    for key in [field] if field in values else field.split("."):
+    for key in [field] if isinstance(values, Mapping) and field in values else field.split("."):
         found = found.get(key, MISSING) if isinstance(found, Mapping) else MISSING
     return found
+
+
+def signed_value(field: str, values: Mapping[str, Any], form: Form) -> Any:
+    """As `value_at`, but MISSING for a typed field that is not in its normal form.
+
+    That can happen, since a path into a field is signed as it was given.
+    """
+    value, spec = value_at(field, values), form.specs.get(field)
+    return MISSING if spec and not spec.is_normal(value) else value
+
+
+def as_number(argument: object) -> Any:
+    """The exact Decimal in a JSON number or in plain decimal text, or else MISSING."""
+    if isinstance(argument, str):
+        return Decimal(argument) if _DECIMAL.fullmatch(argument) else MISSING
+    return _exact(argument) if is_normal("number", argument) else MISSING
+
+
+def _exact(value: Any) -> Any:
+    """A number as the digits that were signed, and anything else as it is."""
+    return Decimal(repr(value)) if type(value) in (int, float) else value
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _spelled(name: str, bare: str) -> str:
+    return name if re.fullmatch(bare, name) and not name.startswith(_ARGUMENTS) else f"`{name}`"
 
 
 def _literal(text: str) -> Any:
@@ -155,8 +254,3 @@ def _json(value: Any) -> Any:
 def _as_signed(literal: Any, spec: FieldSpec | None) -> Any:
     folds = spec and spec.ignore_case and not spec.of and isinstance(literal, str)
     return fold(literal) if folds else literal
-
-
-def _alike(value: object, literal: object) -> bool:
-    numbers = (int, float)
-    return type(value) is type(literal) or (type(value) in numbers and type(literal) in numbers)

@@ -11,12 +11,13 @@ from pydantic import BeforeValidator, Field, StrictBool, StrictInt, model_valida
 
 from cowitness.consensus.format import durations, limits
 from cowitness.consensus.format.fields import NORMAL_FORMS, ORDERED, FieldType, is_normal
-from cowitness.consensus.format.model import Id, Model
+from cowitness.consensus.format.model import Id, Model, Name
 from cowitness.signing.canonical import SAFE_INTEGER
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import fold, quoted
 
 Option = Annotated[StrictInt, Field(ge=-SAFE_INTEGER, le=SAFE_INTEGER)] | Id
+Voters = Annotated[tuple[Name, ...], Field(min_length=1, max_length=limits.WITNESSES)]
 
 _AMOUNT = re.compile(r"[0-9]{1,30}(\.[0-9]{1,30})?%?")
 _JSON_TYPES = {"number": "number", "boolean": "boolean"}
@@ -35,13 +36,16 @@ def _tolerance(within: object) -> str:
 
 
 class FieldSpec(Model):
-    """One field of a form."""
+    """One field of a form. `voters`, written `from`, are the only witnesses who state it."""
+
+    model_config = {"serialize_by_alias": True}
 
     type: Literal[FieldType, "choice", "set", "note"]
     of: Annotated[tuple[Option, ...], Field(min_length=1, max_length=limits.CHOICES)] | None = None
     ignore_case: StrictBool = False
     within: Annotated[str, BeforeValidator(_tolerance)] | None = None
     optional: StrictBool = False
+    voters: Voters | None = Field(None, alias="from")
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
@@ -55,6 +59,10 @@ class FieldSpec(Model):
             raise ValueError('ignore_case needs type = "text" or "set"')
         if self.within is not None and self.type not in ORDERED:
             raise ValueError("within needs the type number, date, time or datetime")
+        if self.voters and self.type == "note":
+            raise ValueError("no one votes on a note, so leave `from` out")
+        if self.voters and len(set(map(fold, self.voters))) < len(self.voters):
+            raise ValueError("`from` lists a witness twice")
         _ = self.tolerance
         return self
 
@@ -135,12 +143,27 @@ class Form:
         self.tolerant = {name: spec for name, spec in self.specs.items() if spec.tolerance}
         self.questions = sorted(name for name, spec in self.specs.items() if spec.type != "note")
         self.required = [name for name, spec in self.specs.items() if spec.required and self.closed]
+        self.voters = {
+            name: frozenset(map(fold, spec.voters))
+            for name, spec in self.specs.items()
+            if spec.voters
+        }
+        """For each field with `from`, the folded names of the witnesses who vote on it."""
         self.parents = {
             name[:at]
             for name in fields
             for at, dot in enumerate(name)
             if dot == "." and self.closed
         }
+
+    def may_state(self, witness: str, field: str) -> bool:
+        return field not in self.voters or fold(witness) in self.voters[field]
+
+    def for_witness(self, witness: str | None) -> "Form":
+        """The part of the form that a witness fills in. Anyone else, None, fills in all of it."""
+        if witness is None or not self.voters:
+            return self
+        return Form({n: spec for n, spec in self.specs.items() if self.may_state(witness, n)})
 
     def flat(self, claim: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         """The claim's values by field. Raises for one that a closed form does not have."""
@@ -181,14 +204,23 @@ class Form:
             return claim
         return {n: value for n, value in self.flat(claim).items() if self.specs[n].type != "note"}
 
-    def check_names(self, names: Iterable[str], *, whole: bool = True) -> None:
+    def check_names(
+        self, names: Iterable[str], *, whole: bool = True, witness: str | None = None
+    ) -> None:
         """For the fields that a claim votes on. Unless it must be `whole`, it may lack any."""
         if not self.closed:
             return
         given = set(names)
         if unknown := given.difference(self.questions):
             raise self._unknown(min(unknown))
-        if missing := [name for name in self.required if name not in given and whole]:
+        own = self.for_witness(witness)
+        if others := given.difference(own.questions):
+            raise InvalidInput(
+                "unknown-field",
+                f"The policy leaves the field {quoted(min(others))} to other witnesses.",
+                hint=f"The fields of {quoted(witness)} are {quoted(', '.join(own.specs), 600)}.",
+            )
+        if missing := [name for name in own.required if name not in given and whole]:
             wanted = "; ".join(f"{quoted(n)} ({self.specs[n].normal_form()})" for n in missing[:8])
             raise InvalidInput(
                 "missing-field",

@@ -22,8 +22,10 @@ RETENTIONS = 4096  # that stand at one time
 LABELS = 16
 CHOICES = 1024
 ACTIONS = 64  # that a policy lists
-CONDITIONS = 32  # of an action, and again of a caller
+GRANTS = 16  # of an action
+CONDITIONS = 32  # of an action, and again of each grant and of a caller
 CONDITION_CHARACTERS = 2048
+TEAMS = 32  # of a principal
 PEOPLE = 16  # whose approvals or rulings a policy may need
 
 MEMORY_CHARACTERS = 65_536
@@ -36,9 +38,10 @@ OWNED_KEYS = 256
 ROOM_TERMS = 4096
 
 # Per event. They bound what a principal can make the ledger write, and every reader replay.
+ROUNDS = 256
 AMENDMENTS = 8
-STATEMENTS_PER_SPEAKER = 16
-RULINGS = 64
+STATEMENTS_PER_SPEAKER = 16  # in a round, and as many failures
+RULINGS = 64  # in a round
 AUTHORISATIONS = 4096
 REFUSALS = 4096
 REQUESTS = 256

@@ -13,6 +13,9 @@ from cowitness.consensus.records.events import EventRecord
 RESOURCE = "resource:"
 
 Answer = Literal["approved", "denied", "withdrawn"]
+Result = Literal["done", "failed", "unknown"]
+
+_SINCE_RULEBOOK_3 = {"grant": 3, "expected": 3, "any_claim": 3}
 
 
 class Intent(EventRecord):
@@ -20,7 +23,9 @@ class Intent(EventRecord):
 
     `claim` is the digest of what the actor will act on. `content` holds the arguments, and as
     many of the actor's own `conditions`. Each of its `memories` must be live, checked and
-    uncontested. `max_age` is in microseconds.
+    uncontested. `max_age` is in microseconds. `grant` is the place, from 0, of the grant that
+    applies. `expected` says that the actor itself gave the claim, and `any_claim` that it means
+    to act whatever the claim is.
     """
 
     parts = ("arguments", "when")
@@ -39,6 +44,9 @@ class Intent(EventRecord):
     conditions: Annotated[int, Field(ge=0, le=limits.CONDITIONS)] = 0
     max_age: Annotated[int, Field(gt=0, le=limits.TIMEOUT_SECONDS * 10**6)] | None = None
     ref: Id | None = None
+    grant: Annotated[int, Field(ge=0, lt=limits.GRANTS)] = 0
+    expected: bool = False
+    any_claim: bool = False
 
     @model_validator(mode="after")
     def _has_its_content(self) -> Self:
@@ -53,7 +61,7 @@ class Intent(EventRecord):
 class Authorisation(Intent, kind="authorisation"):
     """The action starts. `request` is the one that people approved."""
 
-    added = ("conditions", "max_age", "ref", "request")
+    added = {"conditions": 2, "max_age": 2, "ref": 2, "request": 2, **_SINCE_RULEBOOK_3}
 
     request: Digest | None = None
 
@@ -61,9 +69,11 @@ class Authorisation(Intent, kind="authorisation"):
 class Request(Intent, kind="request", rulebook=2):
     """The action lacks only people's approval."""
 
+    added = _SINCE_RULEBOOK_3
+
 
 class Approval(EventRecord, kind="approval", rulebook=2):
-    """A person's word on an action: they approve one `request`, deny all, or withdraw a word."""
+    """A person's word on an action: they approve one `request`, deny all, or withdraw both."""
 
     action: Name
     answer: Answer
@@ -106,11 +116,17 @@ class Hold(Record, kind="hold", rulebook=2):
 
 
 class Outcome(EventRecord, kind="outcome"):
+    """How an attempt ended. `unknown`: it has ended, and nothing says how."""
+
+    added = {"result": 3}
     parts = ("result",)
 
     authorisation: Digest
-    result: Literal["done", "failed"]
+    result: Result
     content: Digest | None = None
+
+    def rulebook(self) -> int:
+        return 3 if self.result == "unknown" else 1
 
     def digests(self) -> tuple[str, ...]:
         return (self.content,) if self.content else ()
@@ -147,12 +163,22 @@ class Release(Inspection, kind="release"):
     denials with these ids, and `waives` the uses of a `once_per` resource before that entry.
     """
 
-    added = ("salt", "lifts", "waives")
+    added = {"salt": 2, "lifts": 2, "waives": 2}
 
     authorisation: Digest | None = None
     outcome: Digest | None = None
     lifts: Annotated[tuple[Digest, ...], Field(max_length=limits.REQUESTS)] = ()
     waives: Count | None = None
+
+
+class Closure(Inspection, kind="closure", rulebook=3):
+    """A person ends a failed or doubtful attempt, and the action does not run again.
+
+    It names the attempt, and its `outcome` if it has one.
+    """
+
+    authorisation: Digest
+    outcome: Digest | None = None
 
 
 class Review(Inspection, kind="review", rulebook=2):

@@ -4,7 +4,9 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
+from cowitness.consensus.format import limits
 from cowitness.consensus.format.model import Count, Digest, Key, Name, Nonce, Origin
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.base import Explained, Record
 from cowitness.signing.canonical import canonical_plain
@@ -17,9 +19,11 @@ ROLES: tuple[Role, ...] = get_args(Role)
 class NamesRules(Record):
     """From here on, the ledger admits the records of the rulebook `rules`."""
 
-    added = ("rules",)
-
     rules: Annotated[int, Field(ge=1)]
+
+    @classmethod
+    def rulebooks(cls) -> set[int]:
+        return set(range(cls.first_rulebook, LATEST_RULEBOOK + 1))
 
     def rulebook(self) -> int:
         return self.rules
@@ -33,11 +37,16 @@ class Genesis(NamesRules, kind="genesis"):
 
 
 class Upgrade(NamesRules, kind="upgrade", rulebook=2):
-    """An admin's. Events that are open already keep their policies, and so their rulebooks."""
+    """An admin's. Events that are open already keep their verdicts and their vote."""
 
 
 class Enrolment(Record, kind="enrolment"):
-    """A new principal or, where it `replaces` the last statement about one, new terms for it."""
+    """A new principal or, where it `replaces` the last statement about one, new terms for it.
+
+    `owner` is the person who answers for an agent, and who counts as it when it acts.
+    """
+
+    added = {"teams": 3, "owner": 3}
 
     name: Name
     key: Key
@@ -47,6 +56,8 @@ class Enrolment(Record, kind="enrolment"):
     human: bool = False
     replaces: Digest | None = None
     nonce: Nonce
+    teams: Annotated[tuple[Name, ...], Field(max_length=limits.TEAMS)] = ()
+    owner: Name | None = None
 
 
 class Rotation(Record, kind="rotation"):
@@ -69,13 +80,21 @@ class Revocation(Explained, kind="revocation"):
 
 
 class Enactment(Record, kind="policy"):
-    added = ("policy",)
+    """A new policy or, where it `replaces` the last enactment of that name, its next version.
+
+    `minimums` has, for each field with `from`, the `min_witnesses` and the `min_orgs` of its vote:
+    the policy's own, or as many as those witnesses could give when it was signed.
+    """
+
+    added = {"policy": 2, "replaces": 3, "minimums": 3}
 
     policy: ConsensusPolicy
     nonce: Nonce
+    replaces: Digest | None = None
+    minimums: Annotated[dict[Name, tuple[Count, Count]], Field(max_length=limits.FIELDS)] = {}
 
     def rulebook(self) -> int:
-        return self.policy.rulebook
+        return 3 if self.replaces or self.minimums else self.policy.rulebook
 
 
 class Successor(Explained, kind="successor"):

@@ -1,5 +1,6 @@
 """What every record has: a kind, a ledger, a signer, and its subjects."""
 
+from collections.abc import Mapping
 from typing import ClassVar, Literal, Never, NoReturn
 
 from cowitness.consensus.format.model import Digest, Model, Name, Origin
@@ -8,8 +9,6 @@ from cowitness.signing.errors import Refused
 
 LEDGER = "ledger"
 """The name under which the ledger itself signs."""
-
-LATEST_RULEBOOK = 2
 
 REGISTRY = ""
 """The subject of principals, keys and policies."""
@@ -20,8 +19,8 @@ class Record(Model):
 
     kind: ClassVar[str]
     first_rulebook: ClassVar[int]
-    added: ClassVar[tuple[str, ...]] = ()
-    """The fields that rulebook 2 gave it. Each is empty by default."""
+    added: ClassVar[Mapping[str, int]] = {}
+    """The fields that later rulebooks gave it, each with its rulebook. Each is empty by default."""
     parts: ClassVar[tuple[str, ...]] = ("reason",)
     """What its document may hold."""
 
@@ -37,9 +36,15 @@ class Record(Model):
     def payload_type(cls, rulebook: int = 1) -> str:
         return f"application/vnd.cowitness.{cls.kind}.v{rulebook}+json"
 
+    @classmethod
+    def rulebooks(cls) -> set[int]:
+        """The versions that its payload type can name."""
+        return {cls.first_rulebook, *cls.added.values()}
+
     def rulebook(self) -> int:
         """The first rulebook that has all that it says. Its payload type names that version."""
-        return 2 if any(map(self.__dict__.get, self.added)) else self.first_rulebook
+        given = [version for name, version in self.added.items() if self.__dict__[name]]
+        return max(given) if given else self.first_rulebook
 
     def payload(self) -> bytes:
         return canonical_plain(self.__pydantic_serializer__.to_python(self, exclude_defaults=True))

@@ -17,7 +17,7 @@ from cowitness.consensus.format.model import Count, Digest, Model
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import Intent
 from cowitness.consensus.records.base import Record
-from cowitness.consensus.records.events import Resolution, Testimony
+from cowitness.consensus.records.events import Reopening, Resolution, Testimony
 from cowitness.consensus.records.memory import Memory
 from cowitness.signing.canonical import MAX_DEPTH, canonical, parse_canonical
 from cowitness.signing.errors import InvalidInput
@@ -84,12 +84,15 @@ def read_document(record: Record, data: bytes) -> dict[str, Any]:
     return document
 
 
-def check_document(record: Record, data: bytes) -> None:
-    """For records whose content is a reason, arguments or a result."""
+def check_document(record: Record, digest: str, data: bytes) -> None:
+    """For records whose content is a reason, a question, arguments or a result."""
     if len(data) > limits.CLAIM_BYTES:
         raise too_large(f"The content of a {record.kind}", limits.CLAIM_BYTES)
     document = read_document(record, data)
-    if "reason" in record.parts and not document.get("reason", "").strip():
+    if isinstance(record, Reopening) and digest == record.question:
+        if digest == record.content or document.keys() != {"question"}:
+            raise _wrong(record, "its question is not a document of its own")
+    elif "reason" in record.parts and not document.get("reason", "").strip():
         raise InvalidInput("reason-required", f"A {record.kind} needs a reason.", "Say why.")
     if isinstance(record, Intent):
         own_conditions(record, document)

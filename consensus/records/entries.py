@@ -12,8 +12,9 @@ from pydantic import ValidationError
 
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.model import invalid
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.admin import Genesis, Upgrade
-from cowitness.consensus.records.base import LATEST_RULEBOOK, Record
+from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.kinds import KINDS
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.envelope import Envelope, Verified
@@ -146,7 +147,7 @@ def _read_record(envelope: Verified) -> Record:
             f"The {kind.kind} is not in canonical form.",
             hint="Sign RFC 8785 JSON with text in NFC, leaving out fields at their default.",
         )
-    if (kind.added or kind.first_rulebook > 1) and (
+    if (kind.added or kind.first_rulebook > 1 or kind is Genesis) and (
         (expected := kind.payload_type(record.rulebook())) != envelope.payload_type
     ):
         raise InvalidInput("not-canonical", f"With these fields, its type is {expected}.")

@@ -12,6 +12,9 @@ from cowitness.signing.text import fold
 
 EVENT = "event:"
 
+Witnesses = Annotated[tuple[Name, ...], Field(min_length=1, max_length=limits.WITNESSES)]
+Oracles = Annotated[tuple[Name, ...], Field(max_length=limits.ORACLES)]
+Timeout = Annotated[int, Field(gt=0, le=limits.TIMEOUT_SECONDS * 10**6)]
 Fields = Annotated[dict[Name, Digest], Field(max_length=limits.FIELDS)]
 Method = Literal["human", "single", "oracle", "verifier", "unanimous", "majority", "weighted"]
 FindingResult = Literal["upheld", "equal", "neither", "unable"]
@@ -45,23 +48,25 @@ class EventRecord(Record):
 class Manifest(EventRecord, kind="manifest"):
     """`timeout` is in microseconds from this entry's time, so only the ledger's clock matters.
 
-    `content` holds the question. The `labels` stay in the log for good.
+    `content` holds the question. The `labels` stay in the log for good. The event takes the
+    policy's newest version, and an opener who gives `version` is refused if that is another.
     """
 
-    added = ("content", "labels")
+    added = {"content": 2, "labels": 2, "version": 3}
     parts = ("question",)
 
     policy: Name
-    witnesses: Annotated[tuple[Name, ...], Field(min_length=1, max_length=limits.WITNESSES)]
-    oracles: Annotated[tuple[Name, ...], Field(max_length=limits.ORACLES)] = ()
+    witnesses: Witnesses
+    oracles: Oracles = ()
     orgs: Annotated[tuple[Name, ...], Field(max_length=limits.WITNESSES)] = ()
-    timeout: Annotated[int, Field(gt=0, le=limits.TIMEOUT_SECONDS * 10**6)] | None = None
+    timeout: Timeout | None = None
     imported: bool = False
     salt: Digest
     content: Digest | None = None
     labels: dict[Name, Id] = Field(  # a plain default would be deep-copied for every event
         default_factory=dict, max_length=limits.LABELS, json_schema_extra={"default": {}}
     )
+    version: Count = 0
 
     @model_validator(mode="after")
     def _has_each_label_once(self) -> Self:
@@ -86,13 +91,36 @@ class Manifest(EventRecord, kind="manifest"):
         return not self.orgs or (org is not None and fold(org) in map(fold, self.orgs))
 
 
-class ManifestReceipt(EventRecord, kind="manifest-receipt"):
-    """Fixes what the manifest leaves to the ledger. `groups` holds places in its witnesses.
+class Reopening(EventRecord, kind="reopening", rulebook=3):
+    """Ends the round that `manifest` began, and begins the next under the policy's `version`.
 
-    So does `orgs`, for each organisation, where the policy counts those.
+    From then on, statements name this one as their `manifest`. `content` holds the reason, and
+    `question` a new question. It is signed `as_resolver` where the opener's right is not enough.
     """
 
-    added = ("orgs",)
+    parts = ("reason", "question")
+
+    manifest: Digest
+    version: Count
+    witnesses: Witnesses
+    oracles: Oracles = ()
+    timeout: Timeout | None = None
+    as_resolver: bool = False
+    content: Digest
+    question: Digest | None = None
+
+    def digests(self) -> tuple[str, ...]:
+        return (self.content, self.question) if self.question else (self.content,)
+
+
+class ManifestReceipt(EventRecord, kind="manifest-receipt"):
+    """Fixes what a manifest, or a reopening, leaves to the ledger.
+
+    `groups` holds places in its witnesses. So does `orgs`, for each organisation, where the policy
+    counts those.
+    """
+
+    added = {"orgs": 2}
 
     manifest: Digest
     policy: Digest
@@ -134,6 +162,16 @@ class Attestation(Testimony, kind="attestation"):
     """An oracle's testimony."""
 
 
+class Failure(EventRecord, kind="failure", rulebook=3):
+    """A witness or an oracle was asked, and could not answer. `content` holds the cause."""
+
+    manifest: Digest
+    content: Digest
+
+    def digests(self) -> tuple[str, ...]:
+        return (self.content,)
+
+
 class Placement(EventRecord, kind="placement", rulebook=2):
     """Where a `statement`'s new values lie among the earlier ones, for fields with a tolerance.
 
@@ -148,10 +186,11 @@ class Placement(EventRecord, kind="placement", rulebook=2):
 class Brief(EventRecord, kind="brief"):
     """`exhibits` is the digest of the sorted pairs of claim and content digests to be judged.
 
-    A verifier sees no manifest, so the brief names a `policy` of rulebook 2, and any `question`.
+    A verifier sees no manifest, so the brief names the `policy`, its `version` if that is not the
+    first, and any `question`.
     """
 
-    added = ("policy", "question")
+    added = {"policy": 2, "question": 2, "version": 3}
     parts = (*Testimony.parts, "question")
 
     exhibits: Digest
@@ -159,6 +198,7 @@ class Brief(EventRecord, kind="brief"):
     supersedes: Digest | None = None
     policy: Name | None = None
     question: Digest | None = None
+    version: Count = 0
 
 
 class Finding(EventRecord, kind="finding"):
@@ -223,9 +263,12 @@ class Reconciliation(VerdictReceipt, kind="reconciliation"):
 
 
 class Escalation(VerdictReceipt, kind="escalation"):
-    """A halt. Without `resolvers`, any human resolver may rule."""
+    """A halt. Those in `resolvers` or `teams` may rule or, without `resolvers`, any resolver."""
+
+    added = {"teams": 3}
 
     resolvers: tuple[Name, ...] | None = None
+    teams: tuple[Name, ...] = ()
 
 
 class Erasure(Explained, EventRecord, kind="erasure"):

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from cowitness.consensus.records import actions, admin, events, memory, retention
-from cowitness.consensus.records.base import LATEST_RULEBOOK, Record
+from cowitness.consensus.records.base import Record
 
 RegistryKind = (
     admin.Genesis
@@ -23,12 +23,15 @@ ActionKind = (
     | actions.Approval
     | actions.Recheck
     | actions.Review
+    | actions.Closure
 )
-EventKind = (
+DecisionKind = (
     events.Manifest
+    | events.Reopening
     | events.ManifestReceipt
     | events.Recollection
     | events.Attestation
+    | events.Failure
     | events.Placement
     | events.Brief
     | events.Finding
@@ -38,8 +41,8 @@ EventKind = (
     | events.Reconciliation
     | events.Escalation
     | events.Erasure
-    | ActionKind
 )
+EventKind = DecisionKind | ActionKind
 RetentionKind = retention.Retention | retention.RetentionLift
 PairKind = memory.Link | memory.Settlement | memory.Lapse
 MemoryKind = memory.Memory | memory.Check | memory.Deprecation | memory.MemoryErasure | PairKind
@@ -49,8 +52,6 @@ KINDS: dict[str, type[Record]] = {
     for kind in get_args(
         RegistryKind | RetentionKind | EventKind | MemoryKind | memory.Room | actions.Hold
     )
-    for rulebook in sorted(
-        {kind.first_rulebook, LATEST_RULEBOOK if kind.added else kind.first_rulebook}
-    )
+    for rulebook in sorted(kind.rulebooks())
 }
 """By payload type."""

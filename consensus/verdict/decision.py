@@ -39,6 +39,12 @@ class Decision:
     composite: bool = False
     tallies: Sequence[Tally] = ()
     needs_verifier: bool = False
+    chosen: str | None = None
+    """The digest of the claim that was taken, before any field that it `left_open` joined it."""
+    left_open: Collection[str] = ()
+    """The fields that the author of an accepted or upheld claim may not state."""
+    beneath: "Decision | None" = None
+    """The oracles' or the verifiers' decision, where it gave some of those."""
     inputs: VerdictInputs = field(init=False)
     policy: ConsensusPolicy = field(init=False)
 
@@ -61,10 +67,24 @@ class Decision:
         scales, winner = self.inputs.scales, self.fields
         return any(not near(scales.get(n), winner.get(n, own), own) for n, own in fields.items())
 
+    def is_overturned_by(self, ruled: Mapping[str, str]) -> bool:
+        """Whether it is a PROCEED that a ruling with these fields would void or change."""
+        return bool(self.fields) and (not ruled or self.differs(ruled))
+
     def recount(self, doubted: Collection[str], fields: Collection[str]) -> list[Tally]:
-        """The required questions and those on `fields`, with `doubted` witnesses spoiled."""
+        """With `doubted` witnesses spoiled, the votes it rests on: required, or on `fields`."""
         tallies = count(self.inputs, self.policy, doubted)
-        return [tally for tally in tallies if tally.required or tally.field in fields]
+        return [t for t in tallies if (t.required or t.field in fields) and self.votes_on(t.field)]
+
+    def votes_on(self, field: str | None) -> bool:
+        """Whether it leaves that question to a vote."""
+        settled = self.beneath.fields if self.beneath else ()
+        return self.is_vote or (field in self.left_open and field not in settled)
+
+    @property
+    def layers(self) -> list["Decision"]:
+        """This decision, and any that it takes fields from."""
+        return [self, self.beneath] if self.beneath else [self]
 
     @property
     def is_vote(self) -> bool:

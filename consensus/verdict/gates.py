@@ -14,23 +14,55 @@ from cowitness.consensus.verdict.vote import Tally, count
 def decide(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision:
     tallies = count(inputs, policy)
     decision = (
-        _resolution(inputs)
+        _resolution(inputs, policy)
         or _single_witness(inputs, policy)
         or _oracle(inputs, policy)
         or _finding(inputs, policy)
         or _vote(inputs, policy, tallies)
         or _undecided(inputs, policy, [tally for tally in tallies if tally.required])
     )
+    if decision.left_open:
+        decision = _completed(decision, inputs, policy, tallies)
     decision.tallies, decision.inputs, decision.policy = tallies, inputs, policy
     return decision
 
 
-def _resolution(inputs: VerdictInputs) -> Decision | None:
-    if inputs.ruling is None:
+def _resolution(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision | None:
+    if (ruling := inputs.ruling) is None:
         return None
-    if not inputs.ruling.fields:
+    if not ruling.fields:
         return Decision(ConsensusVerdict.CONSENSUS_FAILED, "human", "void")
-    return _reached("human", inputs.ruling.fields)
+    if ruling.witness:
+        return _on_witnesses_claim("human", ruling.fields, [ruling.witness], policy)
+    return _reached("human", ruling.fields)
+
+
+def _on_witnesses_claim(
+    method: Method, fields: Mapping[str, str], authors: Collection[str], policy: ConsensusPolicy
+) -> Decision:
+    decision, form = _reached(method, fields), policy.form
+    decision.left_open = [
+        name for name in form.voters if not any(form.may_state(each, name) for each in authors)
+    ]
+    return decision
+
+
+def _completed(
+    partial: Decision, inputs: VerdictInputs, policy: ConsensusPolicy, tallies: list[Tally]
+) -> Decision:
+    """An accepted or upheld claim settles its own fields, and the later gates decide the rest."""
+    rest = [tally for tally in tallies if tally.field in partial.left_open]
+    fields = {tally.field: tally.winner for tally in rest if tally.field and tally.winner}
+    if partial.method == "human":
+        lower = _oracle(inputs, policy) or _finding(inputs, policy)
+        if lower and (given := lower.fields.keys() & set(partial.left_open)):
+            fields |= {name: lower.fields[name] for name in given}
+            partial.beneath = lower
+    if unsettled := [tally for tally in rest if tally.required and tally.field not in fields]:
+        return _undecided(inputs, policy, unsettled, ask_verifier=False)
+    partial.fields, partial.composite = {**fields, **partial.fields}, bool(fields)
+    partial.claim = claim_digest(partial.fields)
+    return partial
 
 
 def _single_witness(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision | None:
@@ -78,13 +110,16 @@ def _finding(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision | None:
         and all(claim == finding.claim for claim, _ in exhibits - finding.exhibits)
     }
     if not found:
-        return _escalated("evidence-fails") if _agree_on_rejected(inputs, policy) else None
+        if _agree_on_rejected(inputs, policy):
+            return _escalated("evidence-fails")
+        judged = any(finding.result in ("upheld", "neither") for finding in inputs.findings)
+        return _for_verifier(inputs) if judged and inputs.rules.findings_bind_votes else None
     if len(found) > 1:
         return _escalated("findings-differ")
     ((result, upheld),) = found
-    for held in inputs.witnesses.values():
-        if held.ballot == upheld:
-            return _reached("verifier", held.fields)
+    if authors := [name for name, held in inputs.witnesses.items() if held.ballot == upheld]:
+        fields = inputs.witnesses[authors[0]].fields
+        return _on_witnesses_claim("verifier", fields, authors, policy)
     return _escalated("evidence-equal" if result == "equal" else "evidence-fails")
 
 
@@ -126,7 +161,13 @@ def _vote(inputs: VerdictInputs, policy: ConsensusPolicy, tallies: list[Tally]) 
     return decision
 
 
-def _undecided(inputs: VerdictInputs, policy: ConsensusPolicy, tallies: list[Tally]) -> Decision:
+def _undecided(
+    inputs: VerdictInputs,
+    policy: ConsensusPolicy,
+    tallies: list[Tally],
+    *,
+    ask_verifier: bool = True,
+) -> Decision:
     in_time = not inputs.deadline_passed
     stances = inputs.witnesses.values()
     silent = sum(held.ballot is Blank.SILENT for held in stances)
@@ -137,17 +178,9 @@ def _undecided(inputs: VerdictInputs, policy: ConsensusPolicy, tallies: list[Tal
         return _pending("awaiting-witnesses")
 
     if any(_differ(inputs, tally, tally.said.values()) for tally in tallies):
-        if policy.on_dispute == "human":
-            return _escalated("witnesses-differ")
-        exhibits = inputs.exhibits()
-        lapsed = inputs.lapsed_brief == exhibits or any(
-            finding.result == "unable" and finding.exhibits == exhibits
-            for finding in inputs.findings
-        )
-        waits = in_time and not lapsed
-        decision = _pending("awaiting-verifier") if waits else _escalated("no-finding")
-        decision.needs_verifier = True
-        return decision
+        if policy.on_dispute == "verifier" and ask_verifier:
+            return _for_verifier(inputs)
+        return _escalated("witnesses-differ")
     if any(held.equivocated for held in stances):
         return _escalated("equivocation")
     reason = "no-oracle" if policy.require_oracle else "too-few"
@@ -155,6 +188,17 @@ def _undecided(inputs: VerdictInputs, policy: ConsensusPolicy, tallies: list[Tal
         without = count(inputs, policy.model_copy(update={"min_orgs": None}))
         reason += "-orgs" * all(tally.winner for tally in without if tally.required)
     return Decision(ConsensusVerdict.CONSENSUS_FAILED, reason=reason)
+
+
+def _for_verifier(inputs: VerdictInputs) -> Decision:
+    exhibits = inputs.exhibits()
+    lapsed = inputs.lapsed_brief == exhibits or any(
+        finding.result == "unable" and finding.exhibits == exhibits for finding in inputs.findings
+    )
+    too_late = inputs.deadline_passed or lapsed
+    decision = _escalated("no-finding") if too_late else _pending("awaiting-verifier")
+    decision.needs_verifier = True
+    return decision
 
 
 def _differ(inputs: VerdictInputs, tally: Tally, digests: Collection[str]) -> bool:
@@ -170,7 +214,8 @@ def _reached(
     fields: Mapping[str, str],
     verdict: ConsensusVerdict = ConsensusVerdict.CONSENSUS_REACHED,
 ) -> Decision:
-    return Decision(verdict, method, fields=fields, claim=claim_digest(fields))
+    claim = claim_digest(fields)
+    return Decision(verdict, method, fields=fields, claim=claim, chosen=claim)
 
 
 def _pending(reason: str) -> Decision:

@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Final
 
 from cowitness.consensus.format.digests import claim_digest, digest_of
+from cowitness.consensus.format.rulebooks import LATEST, Rulebook
 from cowitness.consensus.records.entries import Statement
 from cowitness.consensus.records.events import FindingResult, Testimony
 from cowitness.consensus.verdict.scale import Scale
@@ -20,7 +21,7 @@ class Blank(Enum):
     """What a seat holds in place of a digest."""
 
     SILENT = "silent"  # may yet speak; stays in the denominator
-    SPOILED = "spoiled"  # equivocated, revoked or split; stays in the denominator
+    SPOILED = "spoiled"  # equivocated, revoked, failed or split; stays in the denominator
     ABSTAINED = "abstained"  # leaves the denominator
 
 
@@ -59,6 +60,8 @@ class Stance:
 
 SILENT = Stance(Blank.SILENT)
 REVOKED = Stance(Blank.SPOILED)
+FAILED = Stance(Blank.SPOILED)
+"""These two count alike, and are told apart by identity."""
 
 
 def stance(words: Sequence[Word]) -> Stance:
@@ -91,6 +94,8 @@ class Ruling:
     statements: Sequence[str]
     """One of each person, where the policy needs several. The last names the ruling."""
     fields: Mapping[str, str]
+    witness: str | None = None
+    """Whose claim it accepts, if a witness's."""
 
     @property
     def id(self) -> str:
@@ -114,6 +119,9 @@ class VerdictInputs:
     orgs: Sequence[Sequence[int]] = ()
     claims: Mapping[str | None, Mapping[str, str]] = field(default_factory=dict)
     """By digest, the fields of the claims that a verifier may have seen."""
+    minimums: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """For each field with `from`, the `min_witnesses` and the `min_orgs` of its vote."""
+    rules: Rulebook = LATEST
 
     def exhibits(self) -> frozenset[Exhibit]:
         return frozenset(
@@ -130,6 +138,8 @@ class VerdictInputs:
 
     def digest(self, policy: str) -> str:
         """A digest of all that the verdict depends on."""
+        speakers = (*self.witnesses.items(), *self.oracles.items())
+        failed = [name for name, held in speakers if held is FAILED]
         return digest_of(
             "inputs",
             {
@@ -141,6 +151,7 @@ class VerdictInputs:
                 "ruling": self.ruling and self.ruling.id,
                 "deadline_passed": self.deadline_passed,
                 "brief_lapsed": self.lapsed_brief is not None,
+                **({"failed": failed} if failed else {}),
             },
         )
 

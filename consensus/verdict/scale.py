@@ -35,8 +35,10 @@ class Scale:
 
 
 def near(scale: Scale | None, a: str, b: str) -> bool:
-    """A field with no scale has no tolerance."""
-    return a == b or (scale is not None and scale.near(a, b))
+    """A field with no scale has no tolerance. A value from before the scale is near no other."""
+    if a == b or scale is None:
+        return a == b
+    return a in scale.place and b in scale.place and scale.near(a, b)
 
 
 def agreed(scale: Scale | None, digests: Collection[str]) -> str | None:

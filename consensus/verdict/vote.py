@@ -8,6 +8,7 @@ from itertools import accumulate
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.verdict import scale
 from cowitness.consensus.verdict.inputs import Blank, VerdictInputs
+from cowitness.signing.text import fold
 
 Seat = tuple[str, ...]
 """The witnesses that share one vote."""
@@ -51,21 +52,21 @@ def count(
 
     A seat with a `doubted` member is spoiled, but still counts towards `min_witnesses`.
     """
-    panel = _Panel(inputs, policy, doubted)
+    panel, form = _Panel(inputs, policy, doubted), policy.form
     said: dict[str, dict[str, str]] = {}
     if policy.compare == "fields":
         for name, held in inputs.witnesses.items():
             for key, digest in held.fields.items():
                 said.setdefault(key, {})[name] = digest
-    if not said:
+    if not said and not form.voters:
         stances = inputs.witnesses.items()
         whole = panel.count(None, {n: s.ballot for n, s in stances if isinstance(s.ballot, str)})
         # Which field's weights will apply is unknown until someone states a field.
         whole.winnable |= bool(policy.field_weights)
         return [whole]
-    form = policy.form
     questions = form.questions if form.closed else sorted(said)
-    tallies = [panel.count(key, said.get(key, {})) for key in questions]
+    own_panels = {key: _Panel(inputs, policy, doubted, key) for key in form.voters}
+    tallies = [own_panels.get(key, panel).count(key, said.get(key, {})) for key in questions]
     for tally in tallies if form.closed else ():
         tally.required = form.specs[tally.field or ""].required
     return tallies
@@ -100,17 +101,32 @@ def _heaviest(runs: Sequence[range], sums: Sequence[int]) -> tuple[list[int], li
 
 
 class _Panel:
+    """Those who vote: every witness, or only those that the `from` of `field` lists."""
+
     def __init__(
-        self, inputs: VerdictInputs, policy: ConsensusPolicy, doubted: Collection[str]
+        self,
+        inputs: VerdictInputs,
+        policy: ConsensusPolicy,
+        doubted: Collection[str],
+        field: str | None = None,
     ) -> None:
         self._inputs, self._policy = inputs, policy
+        self._min_witnesses, self._min_orgs = policy.min_witnesses, policy.min_orgs or 0
+        voters = inputs.witnesses
+        if field is not None:
+            listed = policy.form.voters[field]
+            voters = {name: held for name, held in voters.items() if fold(name) in listed}
+            doubted = [name for name in doubted if name in voters]
+            self._min_witnesses, orgs = inputs.minimums[field]
+            self._min_orgs = min(self._min_orgs, orgs)
         self._shared: dict[str, Seat] = {}
         if policy.groups_count_once and inputs.groups:
-            panel = seats(tuple(inputs.witnesses), inputs.groups, policy)
+            whole = seats(tuple(inputs.witnesses), inputs.groups, policy)
+            panel = [tuple(name for name in seat if name in voters) for seat in whole]
             self._shared = {name: seat for seat in panel for name in seat if len(seat) > 1}
         self._blank: dict[Seat, Blank] = {}
         """The seats that cast no vote. A group waits for every member, who could still split it."""
-        for name, held in inputs.witnesses.items():
+        for name, held in voters.items():
             if held.ballot is Blank.SPOILED:
                 self._blank[self._seat(name)] = Blank.SPOILED
             elif held.ballot is Blank.SILENT:
@@ -140,14 +156,14 @@ class _Panel:
                 if blank is Blank.SILENT:
                     tally.silent, tally.waiting = tally.silent - weight, tally.waiting - 1
                     split.add(seat)
-        if self._policy.rulebook == 1:
+        if order is None and not self._min_orgs:
             self._settle_exactly(tally)
         else:
             self._settle_by_camps(tally, order, voters, split)
         return tally
 
     def _settle_exactly(self, tally: Tally) -> None:
-        """Rulebook 1. Every rule asks for a strict lead, so no winner is one of two equals."""
+        """Where only equal values agree. Every rule asks for a strict lead, so nothing ties."""
         top, second, *_ = [*sorted(tally.votes.values(), reverse=True), 0, 0]
         won, tally.winnable = self._prospects(tally, top, second, sum(tally.votes.values()))
         if won:
@@ -160,7 +176,7 @@ class _Panel:
         voters: Mapping[str, Sequence[Seat]],
         split: Collection[Seat],
     ) -> None:
-        """Rulebook 2 (invariants 11 and 12)."""
+        """With a tolerance, or where organisations count (invariants 11 and 12)."""
         values = scale.in_order(order, [digest for digest, weight in tally.votes.items() if weight])
         runs = scale.spans(order, values)
         sums = [0, *accumulate(tally.votes[digest] for digest in values)]
@@ -170,7 +186,7 @@ class _Panel:
             runner_up = max(below[camp.start], above[camp.stop])
             weight = sums[camp.stop] - sums[camp.start]
             won, winnable = self._prospects(tally, weight, runner_up, sums[-1])
-            if winnable and self._policy.min_orgs:
+            if winnable and self._min_orgs:
                 backers = [seat for at in camp for seat in voters[values[at]]]
                 silent = [s for s, b in self._blank.items() if b is Blank.SILENT and s not in split]
                 won = won and self._has_orgs(backers, tally)
@@ -188,10 +204,10 @@ class _Panel:
     def _prospects(self, tally: Tally, top: int, second: int, cast: int) -> tuple[bool, bool]:
         """Whether votes of the weight `top` win, and whether they would with every silent seat."""
         policy, total = self._policy, cast + tally.silent + tally.spoiled
-        won = tally.spoke >= policy.min_witnesses and _met(
+        won = tally.spoke >= self._min_witnesses and _met(
             policy, top, second + tally.silent + tally.spoiled, total
         )
-        return won, tally.spoke + tally.waiting >= policy.min_witnesses and _met(
+        return won, tally.spoke + tally.waiting >= self._min_witnesses and _met(
             policy, top + tally.silent, second + tally.spoiled, total
         )
 
@@ -205,7 +221,7 @@ class _Panel:
             if name in names and (name in tally.said or held.ballot is Blank.SILENT)
         }
         found = sum(not places.isdisjoint(members) for members in self._inputs.orgs)
-        return found >= (self._policy.min_orgs or 0)
+        return found >= self._min_orgs
 
     def _votes(
         self, said: Mapping[str, str], order: scale.Scale | None

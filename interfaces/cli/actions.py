@@ -28,7 +28,7 @@ from cowitness.interfaces.cli.withheld import (
     with_digests,
 )
 from cowitness.ledger import ActionRefused, CowitnessError, InvalidInput, NotFound, Permit, Refused
-from cowitness.ledger.results.actions import requests_of
+from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.conditions import required_claim

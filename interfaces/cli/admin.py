@@ -9,8 +9,9 @@ from typing import Annotated, cast
 
 from typer import Argument, Option, confirm
 
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.admin import ROLES, Role
-from cowitness.consensus.records.base import LATEST_RULEBOOK, LEDGER
+from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.options import ReasonOption
 from cowitness.interfaces.cli.output import clipped, say, shown
@@ -42,9 +43,6 @@ def init(
         Option(metavar="NAME", help="The ledger's unique name, like example.com/ledger."),
     ] = None,
     admin: Annotated[str, Option(metavar="NAME", help="The first admin's name.")] = "admin",
-    rules: Annotated[
-        int, Option(metavar="N", help="The rulebook. With 1, release 0.1 can use the ledger too.")
-    ] = LATEST_RULEBOOK,
     exist_ok: Annotated[
         bool, Option("--exist-ok", help="Leave a ledger that is there as it is.")
     ] = False,
@@ -55,7 +53,7 @@ def init(
     """
     _require_named(call, admin)
     with Ledger.init(
-        call.location, keys=call.keys, origin=origin, admin=admin, rules=rules, exist_ok=exist_ok
+        call.location, keys=call.keys, origin=origin, admin=admin, exist_ok=exist_ok
     ) as ledger:
         session = session_of(ledger)
         key, where, registry = ledger.key(), session.local("init").store.name, session.registry()

@@ -13,7 +13,7 @@ from cowitness.ledger import InvalidInput, NotFound, calibration
 from cowitness.ledger.calibration.entry import check_plot, check_request
 from cowitness.ledger.importing import ImportOptions
 from cowitness.ledger.results.views import PrincipalInfo
-from cowitness.ledger.verbs.admin import read_policy
+from cowitness.ledger.verbs.policies import read_policy
 from cowitness.signing.text import fold
 
 

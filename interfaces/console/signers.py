@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec
 
-from cowitness.consensus.events import admission, authorising
+from cowitness.consensus.events import admission, answering
 from cowitness.ledger import Refused
+from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import ApprovalRequest
 
@@ -34,12 +35,15 @@ def why_not_resolve(loaded: LoadedEvent, name: str, *, ruling: bool = False) -> 
     person = admission.check_signer(state, name, registry)
     admission.require_resolver(state, person, registry)
     if ruling:
-        admission.check_impartial(state, person.name)
+        admission.check_impartial(state, person.name, registry, loaded.size)
 
 
 @_as_reason
-def why_not_answer(loaded: LoadedEvent, request: ApprovalRequest, name: str) -> None:
+def why_not_answer(
+    loaded: LoadedEvent, contents: Contents, request: ApprovalRequest, name: str
+) -> None:
     state, registry = loaded.state, loaded.registry
     person = admission.check_signer(state, name, registry)
-    admission.require_person(state, person)
-    authorising.check_approver(state, person.name, request.action, request.request, registry)
+    answering.check_answer(
+        loaded.permission(request.action, contents), person, "approved", request.request
+    )

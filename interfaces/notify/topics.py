@@ -9,6 +9,7 @@ from typing import Any, cast
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.state import EventState
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.memory.pairs import PairState
 from cowitness.consensus.records.actions import Authorisation, Intent, Outcome, Recheck, Request
@@ -20,7 +21,7 @@ from cowitness.consensus.records.admin import (
     Rotation,
     Upgrade,
 )
-from cowitness.consensus.records.base import LATEST_RULEBOOK, LEDGER, Record
+from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import Erasure, Escalation, Reconciliation, VerdictReceipt
 from cowitness.consensus.records.memory import Link, MemoryErasure
@@ -30,9 +31,9 @@ from cowitness.consensus.verdict.decision import REASONS
 from cowitness.interfaces.notify.notices import Audience, Notice
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.reading.contents import fetch_contents
-from cowitness.ledger.results.actions import requests_of
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
+from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.status import status_of
 from cowitness.ledger.results.views import as_log_entry
 from cowitness.signing.errors import CowitnessError, Refused

@@ -87,7 +87,7 @@ def write_bundle(
 def _behind(reading: Reading, state: EventState) -> Iterator[Entry[Record]]:
     """The registry's entries about the ledger, its admins, the event's parties and its policy."""
     manifest = state.manifest.record
-    names = {*reading.registry.admins, *manifest.witnesses, *manifest.oracles}
+    names = {*reading.registry.admins, *state.speakers()}
     for record in (entry.record for entry in state.entries.values()):
         names.add(record.actor if isinstance(record, Refusal) else record.by)
     for entry in reading.registry.entries_about(names):

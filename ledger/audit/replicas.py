@@ -13,7 +13,7 @@ from pathlib import Path
 from shutil import rmtree
 from tempfile import TemporaryDirectory
 
-from cowitness.consensus.records.base import LATEST_RULEBOOK
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.ledger.audit.audit import audit_into
 from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.audit.folder import Export

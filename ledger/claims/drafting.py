@@ -16,7 +16,7 @@ from cowitness.consensus.format.digests import SALT_BYTES, content_digest, salt_
 from cowitness.consensus.format.fields import spelled_time
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.content import too_large
-from cowitness.signing.canonical import MAX_DEPTH, canonical, normal
+from cowitness.signing.canonical import MAX_DEPTH, SAFE_INTEGER, canonical, normal
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import nfc, quoted
 
@@ -44,8 +44,25 @@ def seconds(duration: Duration, what: str, most: int = limits.TIMEOUT_SECONDS) -
     return value
 
 
-def normal_claim(claim: Claim, policy: ConsensusPolicy) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The claim in normal form, and the values that were spelled otherwise."""
+def timeout(deadline: Duration) -> int:
+    """A deadline as a record has it, in microseconds."""
+    return max(1, round(seconds(deadline, "A deadline") * 10**6))
+
+
+def question(salt: bytes, text: str | None) -> dict[str, bytes]:
+    """By digest, the content that holds a question, if there is one."""
+    if text is not None and not (isinstance(text, str) and text.strip()):
+        raise InvalidInput("bad-record", "A question is text, and not blank.")
+    return dict([document(salt, question=text)]) if text else {}
+
+
+def normal_claim(
+    claim: Claim, policy: ConsensusPolicy, witness: str | None = None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The claim in normal form, and the values that were spelled otherwise.
+
+    A `witness` gives only the fields that the policy leaves to it.
+    """
     if not isinstance(claim, Mapping) or not claim:
         raise InvalidInput(
             "bad-claim",
@@ -58,7 +75,7 @@ def normal_claim(claim: Claim, policy: ConsensusPolicy) -> tuple[dict[str, Any],
     typed = form.flat(_with_nfc_keys(claim) if form.closed else claim)
     if form.closed:  # a model writes null for what it leaves out
         typed = {name: value for name, value in typed.items() if value is not None}
-        form.check_names(name for name in typed if form.specs[name].type != "note")
+        form.check_names((n for n in typed if form.specs[n].type != "note"), witness=witness)
     for name, value in list(typed.items()) if form.specs else ():
         if isinstance(name, str) and (spec := form.specs.get(nfc(name))):
             from cowitness.ledger.claims.fields import normal_value
@@ -81,22 +98,31 @@ def _with_nfc_keys(claim: Mapping[str, Any], depth: int = MAX_DEPTH) -> dict[str
 
 
 def as_json(value: Any, depth: int = MAX_DEPTH) -> Any:
-    """An action's arguments, with dates and times in the normal forms of a claim's fields."""
+    """An action's arguments, with dates and times in the normal forms of a claim's fields.
+
+    A number that canonical JSON would round becomes its decimal text.
+    """
     if isinstance(value, BaseModel):
         value = value.model_dump()
     if isinstance(value, Mapping) and depth:
         return {key: as_json(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list | tuple) and depth:
         return [as_json(item, depth - 1) for item in value]
-    if isinstance(value, Decimal) and not (
-        value.is_finite() and Decimal(repr(float(value))) == value
-    ):
-        return str(value)
+    if isinstance(value, Decimal) or (isinstance(value, int) and abs(value) > SAFE_INTEGER):
+        return _exact_number(Decimal(value))
     if isinstance(value, Enum):
         return as_json(value.value, depth)
     if isinstance(value, date | time):
         return spelled_time(value)
     return str(value) if isinstance(value, UUID | PurePath) else value
+
+
+def _exact_number(number: Decimal) -> Decimal | str:
+    if number.is_finite() and Decimal(repr(float(number))) == number:
+        return number
+    # An exponent could stand for more digits than there is memory.
+    is_short = number.is_finite() and abs(int(number.as_tuple().exponent)) <= limits.CLAIM_BYTES
+    return f"{number:f}" if is_short else str(number)
 
 
 def document(salt: bytes, **parts: Any) -> tuple[str, bytes]:

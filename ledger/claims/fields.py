@@ -32,9 +32,7 @@ def read_value(
             return as_set(_member(spec, each) for each in value)
         case "choice":
             return _member(spec, value)
-        case "number" if (
-            policy.rulebook > 1 and isinstance(value, str) and value.rstrip().endswith(_PERCENT)
-        ):
+        case "number" if isinstance(value, str) and value.rstrip().endswith(_PERCENT):
             hundredths = read("number", value.rstrip()[:-1], None, conventions)
             return read("number", Decimal(f"{Decimal(repr(hundredths)):f}e-2"), None, conventions)
         case "text" | "note":

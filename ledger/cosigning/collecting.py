@@ -91,11 +91,9 @@ def collect(backend: LocalBackend, policy: Trust, timeout: float) -> Cosigning:
     if times := [*cosigned_times(reading.checkpoint, signed), *stamped.values()]:
         try:
             keep_times(backend, times)
-        except Unavailable as error:  # a database role may be older than their table
+        except Unavailable as error:
             message = f"The signed times were not stored. {error.message}"
-            hint = (
-                "On PostgreSQL, run `cosign` once as the owner, and grant the table 'timestamps'."
-            )
+            hint = "On PostgreSQL, grant this role INSERT and DELETE on the table 'timestamps'."
             failures.append(_failure("timestamps", Unavailable("times-not-kept", message, hint)))
             stamped.clear()
     failures += _clocks_apart(backend, policy, stamped)

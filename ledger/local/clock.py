@@ -7,7 +7,7 @@ true time catches up. Meanwhile no deadline would pass, and nothing would grow o
 from datetime import timedelta
 
 from cowitness.consensus.format.durations import in_words, microseconds_in
-from cowitness.consensus.records.actions import Hold, Outcome, Release
+from cowitness.consensus.records.actions import Closure, Hold, Outcome, Release
 from cowitness.consensus.records.admin import Successor
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import EVENT
@@ -51,5 +51,5 @@ def require_no_window(transaction: Transaction, registry: Registry, clock: int) 
 
 def needs_time(record: Record) -> bool:
     """What closes an action, erases, or is about no event must get on record at any time."""
-    closes = isinstance(record, Outcome | Release) or record.erases()
+    closes = isinstance(record, Outcome | Release | Closure) or record.erases()
     return not closes and any(subject.startswith(EVENT) for subject in record.subjects())

@@ -10,6 +10,7 @@ from typing import Any
 from cowitness.consensus import rulebook
 from cowitness.consensus.events import admission, authorising
 from cowitness.consensus.events.state import event_state
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.actions import Authorisation
 from cowitness.consensus.records.admin import Successor
 from cowitness.consensus.records.base import LEDGER, Record
@@ -258,7 +259,7 @@ class Writer:
                 if self._needs_time(job):
                     job.error = behind
                     return
-            for subject in job.sweep:
+            for subject in job.sweep if self._cache.registry.rulebook == LATEST_RULEBOOK else ():
                 self._write_overdue(subject, time)
             for position, submission in enumerate(self._in_turn(job)):
                 statement = submission.statement
@@ -266,6 +267,7 @@ class Writer:
                 if first := self._cache.get(subject).entries.get(statement.id):
                     job.placed.append((first, True))
                     continue
+                self._cache.registry.check_writable(statement.record)
                 self._write_overdue(subject, time)
                 whole = position == 0
                 blind_speakers.check(statement.record)

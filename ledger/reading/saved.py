@@ -15,7 +15,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from cowitness.consensus import rulebook
-from cowitness.consensus.records.base import LATEST_RULEBOOK, Record
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
+from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.reading.caches import cache_home, is_users_alone

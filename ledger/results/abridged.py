@@ -33,7 +33,7 @@ class Abridged(Contents):
 
     def can_spare(self, state: EventState, entry: Entry[Record]) -> bool:
         """Whether a status can do without the rest. Tolerances and conditions need values."""
-        needs_values = state.scales or state.policy.actions or state.approvals.requests
+        needs_values = state.scales or state.policy.actions or state.approvals.filed
         return isinstance(entry.record, Testimony) and not (
             needs_values and entry.record.fields and self._claim(entry) is None
         )
@@ -45,12 +45,14 @@ class Abridged(Contents):
         if (claim := self._claim(entry)) is None:
             return {}
         try:
-            voted = state.voted(parse_canonical(claim))
+            voted = state.voted(parse_canonical(claim), entry)
             if field_digests(self.salt(state), voted) != record.fields:
                 raise InvalidInput("wrong-content", "The claim does not match its field digests.")
         except CowitnessError as error:
             raise rulebook.failure(entry.index, error) from None
-        return {"claim": cast(EventState, state).policy.form.nested(voted)}
+        return {
+            "claim": cast(EventState, state).round_at(entry.index).version.policy.form.nested(voted)
+        }
 
     def _is_cut(self, entry: Entry[Record]) -> bool:
         return any(len(self._blobs.get(d, b"")) == START_BYTES for d in entry.record.digests()[:1])

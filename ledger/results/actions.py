@@ -1,15 +1,13 @@
-"""Describes an event's actions: those that ran, those that wait for people, and those listed."""
+"""Describes an event's actions: those that ran, and those that the policy lists."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from cowitness.consensus.events.approvals import OpenRequest
 from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.authorising import outlook
-from cowitness.consensus.events.state import EventState
-from cowitness.consensus.records.actions import Approval, Intent
+from cowitness.consensus.format.conditions import Condition
+from cowitness.consensus.records.actions import Intent
 from cowitness.consensus.records.content import own_conditions
-from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.results import views
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
@@ -24,28 +22,24 @@ def discounted_approvers(loaded: LoadedEvent, attempt: Attempt) -> list[str]:
     return [e.record.by for e in attempt.approvals if loaded.registry.discounts(e, loaded.size)]
 
 
-def requests_of(loaded: LoadedEvent, contents: Contents) -> list[views.ApprovalRequest]:
-    return [_request(loaded, contents, each) for each in loaded.state.requests()]
-
-
 def listed_actions(loaded: LoadedEvent, contents: Contents) -> list[views.ListedAction]:
     return [
         views.ListedAction(
             action=name,
             lacks=[
-                views.Lack(**each.to_json())
-                for each in outlook(loaded.permission(name, contents), name)
+                views.Lack(**each.to_json()) for each in outlook(loaded.permission(name, contents))
             ],
         )
-        for name in loaded.state.policy.actions or ()
+        for name in loaded.state.newest_policy(loaded.registry, loaded.size).actions or ()
         if not loaded.state.withheld
     ]
 
 
-def conditions_of(state: EventState, intent: Intent, document: dict[str, Any]) -> list[str]:
-    rule = state.policy.action(intent.action)
-    own = own_conditions(intent, document) if document else []
-    return list(map(str, (*(rule.when if rule else ()), *own)))
+def conditions_of(
+    of_policy: Iterable[Condition], intent: Intent, document: dict[str, Any]
+) -> list[str]:
+    """The policy's conditions, and the actor's own, as text."""
+    return list(map(str, (*of_policy, *(own_conditions(intent, document) if document else ()))))
 
 
 def _action(loaded: LoadedEvent, contents: Contents, attempt: Attempt) -> views.Action:
@@ -67,53 +61,10 @@ def _action(loaded: LoadedEvent, contents: Contents, attempt: Attempt) -> views.
         memories=list(record.memories),
         arguments=document.get("arguments"),
         result=contents.document(state, outcome).get("result") if outcome else None,
-        when=conditions_of(state, record, document),
+        when=conditions_of(attempt.conditions, record, document),
         ref=record.ref,
         approvers=[each.record.by for each in attempt.approvals],
         discounted_approvers=discounted_approvers(loaded, attempt),
         undone=attempt.undone,
         reviewed=state.is_superseded(attempt) and not state.needs_review(attempt),
-    )
-
-
-def _request(
-    loaded: LoadedEvent, contents: Contents, request: OpenRequest
-) -> views.ApprovalRequest:
-    state, entry, record = loaded.state, request.entry, request.entry.record
-    rule, document = (
-        loaded.permission(record.action, contents).rule,
-        contents.document(state, entry),
-    )
-
-    def answers(given: Iterable[Entry[Approval]]) -> list[views.PersonsAnswer]:
-        return [
-            views.PersonsAnswer(
-                by=each.record.by,
-                index=each.index,
-                reason=contents.document(state, each).get("reason"),
-            )
-            for each in given
-        ]
-
-    approvals = answers(state.approvals.approving(entry, loaded.registry, loaded.size))
-    denials = answers(state.approvals.denying(record.action, loaded.registry, loaded.size))
-    needed = rule.approvals or 0
-    return views.ApprovalRequest(
-        event=state.event,
-        action=record.action,
-        request=entry.id,
-        by=record.by,
-        index=entry.index,
-        time=moment(entry.time),
-        state="denied" if denials else "approved" if len(approvals) >= needed else "waiting",
-        question=contents.document(state, state.manifest).get("question"),
-        arguments=document.get("arguments"),
-        claim=loaded.claim(contents, request.basis.fields),
-        when=conditions_of(state, record, document),
-        ref=record.ref,
-        idempotent=record.idempotent,
-        needed=needed,
-        approvers=None if rule.approvers is None else list(rule.approvers),
-        approvals=approvals,
-        denials=denials,
     )

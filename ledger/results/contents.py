@@ -51,7 +51,10 @@ class Contents:
         try:
             document = content.read_document(record, self.blob(state, record.digests()[0]))
             signed = getattr(record, "fields", {})
-            if field_digests(self.salt(state), state.voted(document.get("claim", {}))) != signed:
+            if (
+                field_digests(self.salt(state), state.voted(document.get("claim", {}), entry))
+                != signed
+            ):
                 raise InvalidInput("wrong-content", "The claim does not match its field digests.")
         except CowitnessError as error:
             raise rulebook.failure(entry.index, error) from None

@@ -9,6 +9,7 @@ from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.actions import (
     Approval,
     Authorisation,
+    Closure,
     Outcome,
     Recheck,
     Refusal,
@@ -17,15 +18,18 @@ from cowitness.consensus.records.actions import (
     Review,
 )
 from cowitness.consensus.records.base import LEDGER, Record, misfiled
+from cowitness.consensus.records.content import read_document
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import (
     Brief,
     Deadline,
     Erasure,
+    Failure,
     Finding,
     Manifest,
     ManifestReceipt,
     Placement,
+    Reopening,
     Resolution,
     Testimony,
     VerdictReceipt,
@@ -79,11 +83,20 @@ _CAUSES = {
     "denied": "a person had denied it",
     "needs-approval": "people had yet to approve it",
     "own-approval": "it would have retried on its own approval",
-    "approval-revoked": "it was approved with a key that was later revoked",
+    "approval-revoked": "the approvals that it first ran on no longer counted",
     "release-revoked": "it was released with a key that was later revoked",
     "nothing-to-undo": "there was nothing to undo",
     "still-running": "what it undoes was running or in doubt",
     "not-superseded": "what it undoes had not been superseded",
+    "unconditional": "nothing said what the witnesses must agree on",
+    "undeclared-idempotent": "the policy does not declare it idempotent",
+    "policy-changed": "the policy had changed since the witnesses were asked",
+    "oracle-failed": "an oracle had failed to answer",
+    "own-verdict": "the verdict rested on its own word",
+    "own-event": "it had opened the event and chosen the witnesses",
+    "own-release": "it had released the action itself",
+    "already-ran": "the action had run, with an unknown outcome",
+    "already-closed": "a person had closed the action",
     "blind": "it had yet to give its own testimony",
 }
 
@@ -162,6 +175,10 @@ class _Explainer:
                     f"{record.by} {'imported' if record.imported else 'opened'} the event under "
                     f"the policy {record.policy}, naming {_listed(record.witnesses)}{oracles}."
                 )
+            case Reopening():
+                return self._reopening(record, details)
+            case Failure():
+                return f"{record.by} failed to answer, and keeps its seat."
             case ManifestReceipt():
                 return self._terms(record)
             case Testimony():
@@ -180,12 +197,17 @@ class _Explainer:
             case Resolution():
                 return self._resolution(record, details)
             case Authorisation():
-                details["when"] = conditions_of(self._then, record, details)
+                conditions = self._then.attempts[entry.id].conditions
+                details["when"] = conditions_of(conditions, record, details)
                 return self._authorisation(entry.id, record)
             case Outcome():
                 action = self._then.attempts[record.authorisation].authorisation.record.action
+                if record.result == "unknown":
+                    return f"{record.by} reported that {action} has ended, though not how."
                 ended = "finished" if record.result == "done" else "failed at"
                 return f"{record.by} {ended} {action}."
+            case Closure():
+                return f"{record.by} closed {record.action}, which does not run again."
             case Refusal():
                 cause = _CAUSES.get(record.cause, record.cause)
                 return f"{record.actor} was refused {record.action}: {cause}."
@@ -194,7 +216,9 @@ class _Explainer:
             case Placement():
                 return self._placement(record, details)
             case Request():
-                details["when"] = conditions_of(self._then, record, details)
+                rule = self._then.rule(record.action, self._loaded.registry, entry.index)
+                conditions = (*rule.when, *rule.all_grants[record.grant].when)
+                details["when"] = conditions_of(conditions, record, details)
                 return f"{record.by} asked for approval to run {record.action}."
             case Approval():
                 if record.request:
@@ -214,6 +238,18 @@ class _Explainer:
                 return f"{record.by} erased the event's content."
             case _:
                 misfiled(record)
+
+    def _reopening(self, record: Reopening, details: Details) -> str:
+        then = self._then
+        what = f"{record.by} reopened the event"
+        if record.question:
+            what += " with a new question"
+            if not self._loaded.state.withheld and not self._loaded.state.erased:
+                data = self._contents.blob(self._loaded.state, record.question)
+                details["question"] = read_document(record, data)["question"]
+        if record.version != then.rounds[-2].version.number:
+            what += f", under version {record.version} of its policy"
+        return f"{what}; in round {len(then.rounds)}, earlier testimony no longer counts."
 
     def _terms(self, record: ManifestReceipt) -> str:
         panel = self._then.manifest.record.witnesses

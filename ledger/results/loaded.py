@@ -12,10 +12,10 @@ from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import SubjectState
-from cowitness.consensus.verdict.decision import REASONS, Decision
+from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import VerdictInputs
 from cowitness.ledger.results.contents import Contents
-from cowitness.signing.errors import ActionRefused, Refused
+from cowitness.signing.errors import Refused
 from cowitness.signing.text import quoted
 
 
@@ -50,7 +50,9 @@ class LoadedEvent:
 
     def permission(self, action: str, contents: Contents) -> Permission:
         last = next(reversed(self.state.entries.values())).time
-        resource = self.resources.get(RESOURCE + (self.state.resource(action) or ""))
+        resource = self.resources.get(
+            RESOURCE + (self.state.resource(action, self.registry, self.size) or "")
+        )
         return Permission(
             self.state,
             action,
@@ -76,18 +78,6 @@ class LoadedEvent:
     def verdict(self) -> ConsensusVerdict:
         """The decision's verdict. It is the standing receipt's unless something is overdue."""
         return self.state.verdict if self.overdue_since() is None else self.decision().verdict
-
-    def overdue_refusal(self) -> ActionRefused | None:
-        """What the gate will say in place of "pending", once it has recorded what is overdue."""
-        if self.overdue_since() is None:
-            return None
-        decision = self.decision()
-        return ActionRefused(
-            "halted",
-            f"{quoted(self.state.event)} is halted ({decision.verdict}): "
-            f"{REASONS[decision.reason or '']}.",
-            hint="A person decides; see: cowitness disputes",
-        )
 
     def require_whole(self) -> None:
         """Raises for a blind witness, who is shown only the manifest."""

@@ -33,7 +33,7 @@ class EventFilter:
     `since` (included) and `until` (not) bound when an event was opened or, for `actions`, when an
     action was authorised. Each is a datetime with a zone, a timedelta before now, or text:
     "2026-03-01", "2026-03-01T09:30+01:00" (UTC without an offset) or "24h" (ago). `witness` is
-    named as a witness or an oracle. Raises `bad-filter`.
+    named as a witness or an oracle, in any round. Raises `bad-filter`.
     """
 
     prefix: str | None = None
@@ -119,7 +119,7 @@ class Search:
         """Judges the state as the reader is shown it, so that a match tells of nothing else."""
         state, where, manifest = loaded.state, self.where, loaded.state.manifest.record
         timed = [a.authorisation for a in state.attempts.values()] if self.acted else None
-        named = map(fold, (*manifest.witnesses, *manifest.oracles))
+        named = map(fold, state.speakers())
         return (
             state.event.startswith(where.prefix or "")
             and any(self.covers(e.time) for e in ([state.manifest] if timed is None else timed))
@@ -147,7 +147,7 @@ def terms_in(state: EventState) -> set[str]:
     return {
         _term("policy", manifest.policy),
         _term("verdict", state.verdict),
-        *(_term("witness", name) for name in (*manifest.witnesses, *manifest.oracles)),
+        *(_term("witness", name) for name in state.speakers()),
         *(_term("label", f"{key}={value}") for key, value in manifest.labels.items()),
         *(_term("awaits", name) for name in unheard),
         *(_term("needs", name) for name in unheard if _needs(state, name)),
@@ -158,8 +158,7 @@ def terms_in(state: EventState) -> set[str]:
 
 def passing_terms(state: EventState) -> set[str]:
     """Every term that the event can have had, and lost."""
-    manifest = state.manifest.record
-    names = (*manifest.witnesses, *manifest.oracles)
+    names = state.speakers()
     return {
         *(_term("verdict", each) for each in ConsensusVerdict),
         *(_term(kind, name) for kind in ("awaits", "needs") for name in names),

@@ -17,9 +17,10 @@ from cowitness.consensus.verdict.scale import agreed
 from cowitness.consensus.verdict.vote import needed, seats
 from cowitness.ledger.results import views
 from cowitness.ledger.results.abridged import Abridged
-from cowitness.ledger.results.actions import actions_in, listed_actions, requests_of
+from cowitness.ledger.results.actions import actions_in, listed_actions
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
+from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import moment
 from cowitness.signing.text import counted
 
@@ -100,18 +101,25 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
         ],
         rulings_needed=state.policy.rulings_needed or 1,
         unfinished_rulings=[_ruling(loaded, contents, [each], seen) for each in unfinished],
-        listed_actions=_listed_actions(loaded, contents),
+        listed_actions=listed_actions(loaded, contents),
         requests=requests_of(loaded, contents),
         abridged=isinstance(contents, Abridged),
         withheld=state.withheld,
+        round=len(state.rounds),
+        policy_version=state.round.version.number,
+        failed=state.failed(),
+        held_up=_held_up(loaded, decision),
     )
 
 
-def terms_of(state: EventState, contents: Contents) -> views.Terms:
-    """Of the content, it needs only the question."""
+def terms_of(state: EventState, contents: Contents, speaker: str | None = None) -> views.Terms:
+    """As they are put to the `speaker`, if one is named. Of the content, it needs the question."""
     entry, question = state.manifest, contents.document(state, state.manifest).get("question")
-    terms = manifest_terms(entry.record, state.policy, entry.index, moment(entry.time), question)
-    return replace(terms, needs=needs_of(state))
+    began = moment(state.round.start.time)
+    terms = manifest_terms(entry.record, state.policy, entry.index, began, question)
+    if state.policy.form.voters and speaker in entry.record.witnesses:
+        terms = replace(terms, form=state.policy.form.for_witness(speaker).schema())
+    return replace(terms, needs=needs_of(state), round=len(state.rounds))
 
 
 def manifest_terms(
@@ -147,6 +155,8 @@ def _needs(manifest: Manifest, policy: ConsensusPolicy, groups: Groups) -> str:
         return "needs the oracle"
     if len(manifest.witnesses) == 1:
         return "needs its one witness"
+    if policy.form.voters:
+        return "needs each field to be won among the witnesses who may state it"
     total = len(seats(manifest.witnesses, groups, policy))
     each = " on each field" if policy.compare == "fields" else ""
     if policy.margin is not None:
@@ -156,15 +166,18 @@ def _needs(manifest: Manifest, policy: ConsensusPolicy, groups: Groups) -> str:
     return f"needs {least} of {total}{votes}{each}" + ", so no vote can decide it" * (least > total)
 
 
-def _listed_actions(loaded: LoadedEvent, contents: Contents) -> list[views.ListedAction]:
-    listed = listed_actions(loaded, contents)
-    if not listed or (refusal := loaded.overdue_refusal()) is None:
-        return listed
-    halted = views.Lack(**refusal.to_json())
-    return [
-        replace(each, lacks=[halted if lack.code == "pending" else lack for lack in each.lacks])
-        for each in listed
-    ]
+def _held_up(loaded: LoadedEvent, decision: Decision) -> str | None:
+    """Why only a person, or a failed oracle's answer, can move an event that is not halted."""
+    state = loaded.state
+    if decision.verdict.halts:
+        return None
+    for ruling in state.standing_rulings(loaded.registry, loaded.size)[1]:
+        if decision.is_overturned_by(state.ruled(ruling)):
+            return f"{ruling.record.by} has begun to overrule the verdict"
+    if state.is_against_joint_ruling(decision):
+        return "several people ruled otherwise before it was reopened"
+    failed = [name for name in state.failed() if name in decision.inputs.oracles]
+    return f"the oracle {failed[0]} failed" if failed and not decision.inputs.ruling else None
 
 
 def _claim(
@@ -195,8 +208,12 @@ def _speaker(
         word_state = "revoked"
     elif held.ballot is Blank.ABSTAINED:
         word_state = "abstained"
-    elif held.ballot is Blank.SILENT:
+    elif not held.words:
         word_state, shown = ("late", statements[-1]) if statements else ("silent", None)
+    failure = None
+    if name in state.failures and not words:
+        word_state = "failed"
+        failure = contents.document(state, state.failures[name][-1]).get("reason")
     if decision.fields:  # invariant 5: dissent shows, however late it came
         late = [word.record.fields for word in words if word.claim and state.is_late(word)]
         dissents = dissents or any(decision.differs(each) for each in late)
@@ -209,6 +226,7 @@ def _speaker(
         dissents=dissents,
         group=next((group for group in groups if name in group), []),
         statements=statements,
+        failure=failure,
     )
 
 
@@ -272,7 +290,7 @@ def _receipt(state: EventState) -> views.VerdictReceiptInfo | None:
         return None
     entry, record = state.receipt, state.receipt.record
     earlier = state.entries.get(record.supersedes or "")
-    panel = state.manifest.record.witnesses
+    panel = state.round_at(entry.index).start.record.witnesses
     return views.VerdictReceiptInfo(
         index=entry.index,
         time=moment(entry.time),

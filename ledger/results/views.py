@@ -16,7 +16,7 @@ from cowitness.consensus.records.events import ConsensusVerdict, FindingResult, 
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-SpeakerState = Literal["claimed", "abstained", "silent", "equivocated", "revoked", "late"]
+SpeakerState = Literal["claimed", "abstained", "silent", "failed", "equivocated", "revoked", "late"]
 Standing = Literal["counted", "amended", "equivocation", "late", "discounted"]
 
 
@@ -79,6 +79,8 @@ class PrincipalInfo(View):
     group: str | None
     human: bool
     revoked: bool
+    teams: list[str] = field(default_factory=list)
+    owner: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +99,7 @@ class Said(View):
 
 @dataclass(frozen=True, kw_only=True)
 class Speaker(View):
-    """`claim` is the one that counts, or a late one. `statements` has all that it ever signed."""
+    """`claim` is the one that counts, or a late one. `statements` has this round's testimony."""
 
     name: str
     state: SpeakerState
@@ -105,6 +107,8 @@ class Speaker(View):
     dissents: bool
     group: list[str]
     statements: list[Said]
+    failure: str | None = None
+    """The cause of its last failure, while it has given no answer."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,13 +202,26 @@ class PersonsAnswer(View):
     by: str
     index: int
     reason: str | None
+    lapses: datetime | None = None
+    """When an approval stops counting."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lack(View):
+    """What the gate would refuse with."""
+
+    code: str
+    message: str
+    hint: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class ApprovalRequest(View):
     """An action that lacks only approvals. It would run with `arguments`, on `claim`.
 
-    `approvers` is None where any of the event's resolvers may approve.
+    Those in `approvers` or `teams` may approve or, where `approvers` is None, the event's
+    resolvers. One that is `stranded` would not run even if they did, and `obstacle` says why. One
+    that waits with `denials` is a corrected call, which those who denied the first must approve.
     """
 
     event: str
@@ -213,7 +230,7 @@ class ApprovalRequest(View):
     by: str
     index: int
     time: datetime
-    state: Literal["waiting", "approved", "denied"]
+    state: Literal["waiting", "approved", "denied", "stranded"]
     question: str | None
     arguments: Any
     claim: dict[str, Any] | None
@@ -224,15 +241,8 @@ class ApprovalRequest(View):
     approvers: list[str] | None
     approvals: list[PersonsAnswer]
     denials: list[PersonsAnswer]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Lack(View):
-    """What the gate would refuse with."""
-
-    code: str
-    message: str
-    hint: str
+    teams: list[str] = field(default_factory=list)
+    obstacle: Lack | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -255,20 +265,42 @@ class Allowed(View):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RefusedAction(View):
+    """A policy's action that the gate will refuse as `code`, `unless` something is so."""
+
+    policy: str
+    action: str
+    code: str
+    unless: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Upgraded(View):
-    """The ledger has had the rulebook `rules` since entry `index`."""
+    """The ledger has had the rulebook `rules` since entry `index`, which a dry run lacks.
+
+    The `running` attempts can still be finished. The `ended` requests must be filed again.
+    """
 
     rules: int
-    index: int
+    index: int | None
     repeated: bool
+    running: list[Action] = field(default_factory=list)
+    ended: list[ApprovalRequest] = field(default_factory=list)
+    refused: list[RefusedAction] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Revoked(Receipt):
-    """The events whose verdict the revocation changed, and the actions that relied on them."""
+    """The events whose verdict the revocation changed, and the actions that relied on them.
+
+    The `policies` count on the principal. It had filed or approved the `requests`, which are shown
+    as they were before.
+    """
 
     changed: list[str]
     actions: list[Action]
+    policies: list[str] = field(default_factory=list)
+    requests: list[ApprovalRequest] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -317,13 +349,20 @@ class Status(View):
     a claim that is itself so long is None. `status` has it all."""
     withheld: bool = False
     """It was read from a redacted export, which lacks its content."""
+    round: int = 1
+    """One more than the times that it was reopened. Testimony and rulings are of this round."""
+    policy_version: int = 1
+    failed: list[str] = field(default_factory=list)
+    """The witnesses and oracles who have failed, and not answered since."""
+    held_up: str | None = None
+    """Why it waits for a person although it is not halted."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class WitnessRecord(View):
     """Of the events for which a witness was `asked`, those in which it did each thing.
 
-    The next five add up to that. Silence is `pending` while the event is. Whoever `equivocated`
+    The next six add up to that. Silence is `pending` while the event is. Whoever `equivocated`
     has also `dissented`, as has whoever was overruled: an oracle's or a person's claim stands.
     """
 
@@ -332,6 +371,7 @@ class WitnessRecord(View):
     spoke: int = 0
     abstained: int = 0
     late: int = 0
+    failed: int = 0
     silent: int = 0
     pending: int = 0
     dissented: int = 0
@@ -342,7 +382,7 @@ class WitnessRecord(View):
 
 @dataclass(frozen=True, kw_only=True)
 class Terms(View):
-    """An event as it was opened. `needs` says what a verdict will take."""
+    """An event as it was opened, or last reopened. `needs` says what a verdict will take."""
 
     event: str
     policy: str
@@ -354,7 +394,9 @@ class Terms(View):
     question: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     form: dict[str, Any] | None = None
-    """A JSON Schema for the claim, if the policy gives fields a type."""
+    """A JSON Schema for the claim, if the policy gives fields a type. `awaiting` gives a witness
+    only its own fields."""
+    round: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)

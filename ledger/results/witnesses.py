@@ -27,7 +27,9 @@ def _conduct(loaded: LoadedEvent, decision: Decision, name: str, dissents: bool)
     state, held = loaded.state, decision.inputs.witnesses[name]
     words = state.words.get(name, [])
     yield "asked"
-    if not words:
+    if not words and name in state.failures:
+        yield "failed"
+    elif not words:
         yield "pending" if decision.verdict is ConsensusVerdict.PENDING else "silent"
     elif held.ballot is Blank.ABSTAINED and held is not REVOKED:
         yield "abstained"

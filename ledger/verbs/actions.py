@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SUPERSEDED
 from cowitness.consensus.format import limits
-from cowitness.consensus.records.actions import Outcome, Release, Review
+from cowitness.consensus.records.actions import Closure, Outcome, Release, Review
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.results.actions import actions_in
@@ -72,13 +72,15 @@ class Actions(Verbs):
         authorisation: str,
         *,
         failed: bool = False,
+        unknown: bool = False,
         result: Any = None,
         by: str | None = None,
     ) -> Receipt:
         """Records that the action with this `authorisation` is done or `failed`.
 
-        `result` is JSON. A failed action stays blocked until a person releases it. Returns the
-        receipt. Raises `not-authorised` for another's action, or `already-closed`.
+        `unknown` says that it has ended, and that nothing shows how. `result` is JSON. However it
+        ended, it runs again only if it is idempotent or a person releases it. Returns the receipt.
+        Raises `not-authorised` for another's action, or `already-closed`.
         """
         session = self._session
 
@@ -93,7 +95,7 @@ class Actions(Verbs):
                 blobs,
                 event=loaded.state.event,
                 authorisation=authorisation,
-                result="failed" if failed else "done",
+                result="failed" if failed else "unknown" if unknown else "done",
                 content=next(iter(blobs), None),
             )
             return session.send(submission)
@@ -122,7 +124,7 @@ class Actions(Verbs):
         the uses so far of a `once_per` resource. With no attempt and no `waive`, it lifts the
         denials. On an erased event it closes the action. Returns the receipt. Raises `stale` if
         that attempt has since ended well or is no longer the latest, `nothing-to-release`,
-        `not-human`, `not-permitted` or `reason-required`.
+        `own-action`, `not-human`, `not-permitted` or `reason-required`.
         """
         registry = self._session.registry(by)
         registry.require(self._session.name(registry, by), "resolver")
@@ -134,11 +136,30 @@ class Actions(Verbs):
             raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
         return send_release(self._session, loaded, action, reason, by, waive=waive)
 
+    def close_action(
+        self,
+        event: str,
+        action: str,
+        *,
+        reason: str,
+        seen: str | None = None,
+        by: str | None = None,
+    ) -> Receipt:
+        """A person ends a failed or doubtful attempt, and the action does not run again.
+
+        It leaves the list of those in doubt, and no longer counts as running. `seen` is the
+        `authorisation` of the attempt that they checked. Returns the receipt. Raises
+        `nothing-to-close`, `stale`, `own-action`, `not-human`, `not-permitted` or
+        `reason-required`.
+        """
+        loaded = self._session.event(event, by)
+        return send_closure(self._session, loaded, action, reason, by, seen)
+
     def review(self, event: str, action: str, *, reason: str, by: str | None = None) -> Receipt:
         """A person records that they have looked at a superseded action. It does not run again.
 
         It leaves the superseded list until the verdict changes once more. Returns the receipt.
-        Raises `nothing-to-review`, `stale`, `not-human`, `not-permitted` or `needs-upgrade`.
+        Raises `nothing-to-review`, `stale`, `not-human` or `not-permitted`.
         """
         return send_review(self._session, self._session.event(event, by), action, reason, by)
 
@@ -213,6 +234,36 @@ def send_release(
     return session.send(submission)
 
 
+def send_closure(
+    session: Session,
+    loaded: LoadedEvent,
+    action: str,
+    reason: str,
+    by: str | None,
+    seen: str | None = None,
+) -> Receipt:
+    """Of the attempt as it is in `loaded`: the ledger refuses it if that has changed."""
+    state = loaded.state
+    waiting = {e.authorisation.id: e for e in state.attempts_at(action) if state.needs_person(e)}
+    if not waiting:
+        raise Refused("nothing-to-close", f"No attempt of {quoted(action)} is failed or in doubt.")
+    if (attempt := waiting.get(seen or next(reversed(waiting)))) is None:
+        raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
+    fields, blobs = _reason(session, loaded, reason)
+    submission = session.draft(
+        Closure,
+        loaded.registry,
+        by,
+        blobs,
+        event=state.event,
+        action=action,
+        authorisation=attempt.authorisation.id,
+        outcome=attempt.outcome and attempt.outcome.id,
+        **fields,
+    )
+    return session.send(submission)
+
+
 def send_review(
     session: Session, loaded: LoadedEvent, action: str, reason: str, by: str | None
 ) -> Receipt:
@@ -226,7 +277,7 @@ def send_review(
 def _reason(
     session: Session, loaded: LoadedEvent, reason: str
 ) -> tuple[dict[str, str], dict[str, bytes]]:
-    """The fields and the content of a release or a review."""
+    """The fields and the content of a release, a closure or a review."""
     if loaded.state.erased:
         return drafting.explanation(reason)
     digest, data = drafting.document(session.salt(loaded), reason=reason)

@@ -1,38 +1,37 @@
-"""Making a ledger, and keeping its principals, keys and policies."""
+"""Making a ledger, and keeping its principals and their keys."""
 
-import os
 import secrets
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.admin import (
     ROLES,
-    Enactment,
     Enrolment,
     Genesis,
-    NamesRules,
     Revocation,
     Role,
     Rotation,
-    Upgrade,
     rotation_consent,
 )
-from cowitness.consensus.records.base import LATEST_RULEBOOK, LEDGER
-from cowitness.consensus.records.entries import Statement, holds
+from cowitness.consensus.records.base import LEDGER
+from cowitness.consensus.records.entries import Statement
 from cowitness.consensus.records.events import Erasure
 from cowitness.consensus.registry import Principal, Registry, check_not_reserved
 from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.results.views import PrincipalInfo, Receipt, Revoked, Upgraded
+from cowitness.ledger.results.views import PrincipalInfo, Receipt, Revoked
 from cowitness.ledger.session import Location, Session, is_export, is_server, locate
+from cowitness.ledger.verbs.approvals import every_request
 from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger.verbs.batch import listed
 from cowitness.ledger.verbs.events import Events
 from cowitness.ledger.verbs.log import Log
 from cowitness.ledger.verbs.lookalikes import check_no_lookalikes
+from cowitness.ledger.verbs.policies import counts_on
 from cowitness.signing.checked import tried
 from cowitness.signing.errors import InvalidInput, Refused
 from cowitness.signing.keyring import Keyring
@@ -51,20 +50,19 @@ class Administration(Events, Log):
         keys: Location | None = None,
         origin: str | None = None,
         admin: str = "admin",
-        rules: int = LATEST_RULEBOOK,
         signers: Mapping[str, Signer | str] | None = None,
         exist_ok: bool = False,
     ) -> Self:
         """Makes a ledger, its key and its first `admin`, who also holds `opener` and `auditor`.
 
-        `origin` names this ledger in every signature, and must be no other's. With `rules=1`,
-        release 0.1 can use it too. The other arguments are `Ledger`'s: where a signer is named for
-        "ledger" or the admin, no key file is made. Returns it, open. With `exist_ok`, a ledger that
-        is there is opened as it is, unless it has another `origin` than the one given. Raises
-        `ledger-exists`, or `needs-database` for a server.
+        `origin` names this ledger in every signature, and must be no other's. The other arguments
+        are `Ledger`'s: where a signer is named for "ledger" or the admin, no key file is made.
+        Returns it, open. With `exist_ok`, a ledger that is there is opened as it is, unless it has
+        another `origin` than the one given. Raises `ledger-exists`, or `needs-database` for a
+        server.
         """
         try:
-            cls._make(location, keys, origin, admin, rules, signers)
+            cls._make(location, keys, origin, admin, signers)
         except Refused as refusal:
             if not exist_ok or refusal.code != "ledger-exists":
                 raise
@@ -80,7 +78,6 @@ class Administration(Events, Log):
         keys: Location | None,
         origin: str | None,
         admin: str,
-        rules: int,
         signers: Mapping[str, Signer | str] | None,
     ) -> None:
         where, folder = locate(location, keys)
@@ -88,17 +85,13 @@ class Administration(Events, Log):
             raise InvalidInput(
                 "needs-database", "A ledger is made in a database, or a folder with no export."
             )
-        if rules not in range(1, LATEST_RULEBOOK + 1):
-            raise InvalidInput(
-                "unsupported-version", f"There are rulebooks 1 to {LATEST_RULEBOOK}."
-            )
         held = Signers(Keyring(folder), signers)
         key = held.newest(LEDGER) or PrivateKey.generate()
         admin_key = held.newest(admin) or held.keyring.newest(admin) or PrivateKey.generate()
         genesis = Genesis(
             origin=origin or f"cowitness/{secrets.token_hex(8)}",
             by=LEDGER,
-            rules=rules,
+            rules=LATEST_RULEBOOK,
             admin=admin,
             admin_key=str(admin_key.public),
         )
@@ -122,19 +115,6 @@ class Administration(Events, Log):
         finally:
             store.close()
 
-    def upgrade(self, *, by: str | None = None) -> Upgraded:
-        """Lets the ledger hold the records of rulebook 2, for good. Doing it again changes nothing.
-
-        From then on release 0.1 cannot read it, so first upgrade every server, client and
-        auditor. Returns the entry since which it has that rulebook.
-        """
-        registry = self._session.registry(by)
-        if registry.rulebook == LATEST_RULEBOOK:
-            named = [each for each in registry.common if holds(each, NamesRules)]
-            return Upgraded(rules=registry.rulebook, index=named[-1].index, repeated=True)
-        done = self._session.send(self._session.draft(Upgrade, registry, by, rules=LATEST_RULEBOOK))
-        return Upgraded(rules=LATEST_RULEBOOK, index=done.index, repeated=done.repeated)
-
     def enroll(
         self,
         *names: str,
@@ -142,6 +122,8 @@ class Administration(Events, Log):
         org: str | None = None,
         group: str | None = None,
         human: bool | None = None,
+        teams: Iterable[str] | None = None,
+        owner: str | None = None,
         key: PublicKey | Signer | str | None = None,
         update: bool = False,
         exist_ok: bool = False,
@@ -149,12 +131,13 @@ class Administration(Events, Log):
     ) -> list[PrincipalInfo]:
         """Enrols principals with `roles`, by default as witnesses with new keys in the keyring.
 
-        `org`, `group` and `human` describe them. `key` is one name's public key or signer, and by
-        default the signer that is named for it, if any. `update` changes an enrolled principal and
-        keeps what is not given; an empty `org` or `group` clears it. With `exist_ok`, one that is
-        enrolled as described is left as it is; with both, each is enrolled or changed as needed.
-        Returns them. Raises `name-taken`, `lookalike-name`, `key-taken`, `bad-key`, `last-admin` or
-        `stale`.
+        `org`, `group`, `human` and `teams` describe them. An agent's `owner` is a person, who then
+        has no say in its actions. `key` is one name's public key or signer, and by default the
+        signer that is named for it, if any. `update` changes an enrolled principal and keeps what
+        is not given; an empty `org`, `group`, `teams` or `owner` clears it. With `exist_ok`, one
+        that is enrolled as described is left as it is; with both, each is enrolled or changed as
+        needed. Returns them. Raises `name-taken`, `lookalike-name`, `key-taken`, `bad-key`,
+        `not-human`, `last-admin` or `stale`.
         """
         if not all(isinstance(name, str) for name in names):
             raise InvalidInput("bad-record", "A name is text.", 'Pass them as enroll("a", "b").')
@@ -168,10 +151,13 @@ class Administration(Events, Log):
         registry = self._session.registry(by)
         registry.require(self._session.name(registry, by), "admin")
         check_no_lookalikes(names, (each.name for each in registry.principals()))
+        teams = None if teams is None else _teams(teams, registry)
+        owner = owner and registry.principal(owner).name
+        described = _Described(granted, org, group, human, teams, owner)
         signers, submissions, new_keys = self._session.signers, [], []
         for name in names:
             taken = registry.find(name)
-            differs = exist_ok and taken and _difference(taken, granted, org, group, human, key)
+            differs = exist_ok and taken and described.difference(taken, key)
             if exist_ok and taken and not differs:
                 continue
             known = registry.principal(name) if update and (taken or not exist_ok) else None
@@ -201,10 +187,7 @@ class Administration(Events, Log):
                     by,
                     name=before.name,
                     key=str(public),
-                    roles=before.roles if granted is None else granted,
-                    org=before.org if org is None else org or None,
-                    group=before.group if group is None else group or None,
-                    human=before.human if human is None else human,
+                    **described.applied_to(before),
                     replaces=before.statement or None,
                     nonce=drafting.new_nonce(),
                 )
@@ -217,7 +200,7 @@ class Administration(Events, Log):
         except Refused:
             enrolled = map(self._session.registry(by).find, names)  # perhaps by another run
             if not exist_ok or any(
-                not each or _difference(each, granted, org, group, human, key) for each in enrolled
+                not each or described.difference(each, key) for each in enrolled
             ):
                 raise
         registry = self._session.registry(by)
@@ -226,33 +209,6 @@ class Administration(Events, Log):
     def principals(self, *, by: str | None = None) -> list[PrincipalInfo]:
         """Returns everyone who was ever enrolled, the revoked too."""
         return [_info(principal) for principal in self._session.registry(by).principals()]
-
-    def add_policy(
-        self, policy: ConsensusPolicy | Path, *, by: str | None = None
-    ) -> ConsensusPolicy:
-        """Signs a policy, or a TOML file of one, and returns it. Adding it again changes nothing.
-
-        Raises `bad-policy`, `needs-upgrade`, or `policy-exists` if another has its name.
-        """
-        if not isinstance(policy, ConsensusPolicy | str | os.PathLike):
-            raise InvalidInput("bad-policy", "Give a ConsensusPolicy, or the path of a TOML file.")
-        rules = policy if isinstance(policy, ConsensusPolicy) else read_policy(policy)
-        _check_zone(rules)
-        registry = self._session.registry(by)
-        if registry.policies.get(fold(rules.name)) != rules:
-            nonce = drafting.new_nonce()
-            self._session.send(
-                self._session.draft(Enactment, registry, by, policy=rules, nonce=nonce)
-            )
-        return rules
-
-    def policy(self, name: str, *, by: str | None = None) -> ConsensusPolicy:
-        """Returns the policy of that name, or raises `unknown-policy`."""
-        return self._session.registry(by).policy(name)
-
-    def policies(self, *, by: str | None = None) -> list[ConsensusPolicy]:
-        """Returns every policy, the built-in ones first."""
-        return list(self._session.registry(by).policies.values())
 
     def rotate(self, name: str, *, key: Signer | str | None = None) -> Receipt:
         """Moves a principal, or "ledger", to a new `key`. The old key and the new both sign.
@@ -286,12 +242,20 @@ class Administration(Events, Log):
         """Ends a principal's key, for a `reason`.
 
         With `since`, its testimony, findings and rulings from that entry on stop counting, and
-        every verdict that they swayed is decided again. Returns the receipt, with those events.
-        Raises `last-admin`, `no-such-entry` or `reason-required`.
+        every verdict that they swayed is decided again. Returns the receipt, with those events, the
+        policies that count on the principal, and the requests that it filed or approved, which lose
+        that. Raises `last-admin`, `no-such-entry` or `reason-required`.
         """
         registry = self._session.registry(by)
         fields, blobs = drafting.explanation(reason)
-        name = registry.principal(name).name
+        known = registry.principal(name)
+        name = known.name
+        policies = [each.name for each in registry.policies.values() if counts_on(each, known)]
+        requests = [
+            each
+            for each in every_request(self._session, by)
+            if name in (each.by, *(approval.by for approval in each.approvals))
+        ]
         submission = self._session.draft(
             Revocation, registry, by, blobs, name=name, since=since, **fields
         )
@@ -303,7 +267,13 @@ class Administration(Events, Log):
             for action in self.status(event, by=by).actions
             if action.superseded
         ]
-        return Revoked(**vars(ack.receipt()), changed=changed, actions=actions)
+        return Revoked(
+            **vars(ack.receipt()),
+            changed=changed,
+            actions=actions,
+            policies=policies,
+            requests=requests,
+        )
 
     def _decided_again(
         self, ack: Ack, revoked: str, registry: Registry, by: str | None
@@ -344,30 +314,6 @@ def rotating(session: Session, name: str) -> tuple[Registry, Principal]:
     return registry, registry.principal(name)
 
 
-def read_policy(path: Location) -> ConsensusPolicy:
-    try:
-        with Path(path).open("rb") as file:
-            return ConsensusPolicy.from_toml(file.read(2**20 + 1))
-    except OSError as error:
-        message = f"Cannot read the policy {quoted(path, 200)}: {error.strerror}."
-        raise InvalidInput("bad-policy", message) from None
-
-
-def _check_zone(policy: ConsensusPolicy) -> None:
-    """Not a rule, since zone tables differ between machines; only a kindness to the author."""
-    from zoneinfo import ZoneInfo
-
-    try:
-        if policy.zone:
-            ZoneInfo(policy.zone)
-    except (KeyError, ValueError, OSError):
-        raise InvalidInput(
-            "bad-policy",
-            f"There is no time zone {quoted(policy.zone)}.",
-            "Write it as Europe/Oslo.",
-        ) from None
-
-
 def _known_roles(roles: Iterable[Role]) -> list[Role]:
     wanted = {roles} if isinstance(roles, str) else set(roles)
     for role in wanted.difference(ROLES):
@@ -377,25 +323,53 @@ def _known_roles(roles: Iterable[Role]) -> list[Role]:
     return sorted(role for role in ROLES if role in wanted)
 
 
-def _difference(
-    known: Principal,
-    roles: list[Role] | None,
-    org: str | None,
-    group: str | None,
-    human: bool | None,
-    key: PublicKey | Signer | None,
-) -> str | None:
-    """How an enrolled principal is not as described, if it is not. What is not given is no test."""
-    public = key if key is None or isinstance(key, PublicKey) else key.public
-    differences = {
-        "and revoked": known.revoked,
-        "with other roles": roles is not None and set(roles) != set(known.roles),
-        "in another organisation": org is not None and fold(org) != fold(known.org or ""),
-        "in another group": group is not None and fold(group) != fold(known.group or ""),
-        "as a person" if known.human else "as an agent": human not in (None, known.human),
-        "with another key": public not in (None, known.key),
-    }
-    return next((how for how, is_so in differences.items() if is_so), None)
+@dataclass(frozen=True)
+class _Described:
+    """What a caller says of a principal. None leaves a setting as it is, and "" clears it."""
+
+    roles: list[Role] | None
+    org: str | None
+    group: str | None
+    human: bool | None
+    teams: list[str] | None
+    owner: str | None
+
+    def applied_to(self, known: Principal) -> dict[str, Any]:
+        """The fields of its enrolment."""
+        return {
+            name: getattr(known, name) if given is None else None if given == "" else given
+            for name, given in vars(self).items()
+        }
+
+    def difference(self, known: Principal, key: PublicKey | Signer | None) -> str | None:
+        """How an enrolled principal is not as described, if it is not."""
+
+        def differs(given: str | None, own: str | None) -> bool:
+            return given is not None and fold(given) != fold(own or "")
+
+        public = key if key is None or isinstance(key, PublicKey) else key.public
+        teams = known.teams if self.teams is None else self.teams
+        differences = {
+            "and revoked": known.revoked,
+            "with other roles": self.roles is not None and set(self.roles) != set(known.roles),
+            "in another organisation": differs(self.org, known.org),
+            "in another group": differs(self.group, known.group),
+            "in other teams": set(map(fold, teams)) != set(map(fold, known.teams)),
+            "with another owner": differs(self.owner, known.owner),
+            "as a person" if known.human else "as an agent": self.human not in (None, known.human),
+            "with another key": public not in (None, known.key),
+        }
+        return next((how for how, is_so in differences.items() if is_so), None)
+
+
+def _teams(teams: Iterable[str], registry: Registry) -> list[str]:
+    """An empty name stands for none, so that a command line can clear them."""
+    names = [each for each in listed(teams) if each != ""]
+    if not all(isinstance(each, str) for each in names):
+        raise InvalidInput("bad-record", "A team's name is text.")
+    if names:
+        check_no_lookalikes(names, {team for each in registry.principals() for team in each.teams})
+    return sorted({fold(each): each for each in names}.values())
 
 
 def _info(principal: Principal) -> PrincipalInfo:
@@ -407,4 +381,6 @@ def _info(principal: Principal) -> PrincipalInfo:
         group=principal.group,
         human=principal.human,
         revoked=principal.revoked,
+        teams=list(principal.teams),
+        owner=principal.owner,
     )

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from cowitness.consensus.events.state import REQUESTED
 from cowitness.consensus.records.actions import Answer, Approval
 from cowitness.ledger.claims import drafting
-from cowitness.ledger.results.actions import requests_of
 from cowitness.ledger.results.loaded import LoadedEvent
+from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import ApprovalRequest, Receipt
 from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.base import Verbs
@@ -15,9 +15,14 @@ from cowitness.signing.text import quoted
 
 
 class Approving(Verbs):
-    def approvals(self, *, start: int = 0, by: str | None = None) -> Iterator[ApprovalRequest]:
-        """Yields the requests that wait for people, on events opened from entry `start` on."""
-        for _, requests in requests_by_event(self._session, by, start):
+    def approvals(
+        self, *, stranded: bool = False, start: int = 0, by: str | None = None
+    ) -> Iterator[ApprovalRequest]:
+        """Yields the requests that wait for people, on events opened from entry `start` on.
+
+        With `stranded` it yields those that can no longer run, each with its `obstacle`.
+        """
+        for _, requests in requests_by_event(self._session, by, start, stranded=stranded):
             yield from requests
 
     def approve(
@@ -29,41 +34,27 @@ class Approving(Verbs):
         request: str | None = None,
         by: str | None = None,
     ) -> Receipt:
-        """A person approves one run of an action, with the arguments and claim of its request.
+        """A person approves one request: one run by its actor, with its arguments and claim.
 
-        `request` is the id, or the start of the id, of the one that they read. This replaces their
-        earlier word on the action. Returns the receipt. Raises `no-request`, `ambiguous-request`,
-        `own-request`, `stale`, `not-human`, `not-permitted` or `reason-required`.
+        `request` is the id, or the start of the id, of the one that they read. It is needed once
+        the event has had more than one for that action. Their own denial is lifted for this
+        request alone. Returns the receipt. Raises `no-request`, `ambiguous-request`, `own-request`,
+        `own-ruling`, `stale`, `not-human`, `not-permitted` or `reason-required`.
         """
         loaded = self._session.event(event, by)
         loaded.require_whole()
         self._session.salt(loaded)  # says so if it was erased
-        state, start = loaded.state, request or ""
-        named = [each for each in state.requests() if each in state.approvals.requests_for(action)]
-        found = [each.entry.id for each in named if each.entry.id.startswith(start)]
-        if not found:
-            no = "No such" if start else "No"
-            raise NotFound(
-                "no-request",
-                f"{no} request to run {quoted(action)} waits on {quoted(event)}.",
-                hint="The actor files one by asking to run it. See: cowitness approvals",
-            )
-        if len(found) > 1:
-            raise Refused(
-                "ambiguous-request",
-                f"{len(found)} different requests to run {quoted(action)} wait.",
-                hint="Read them with `cowitness approvals`, and name one with --request.",
-            )
-        return self._answer(loaded, action, "approved", reason, by, found[0])
+        return self._answer(loaded, action, "approved", reason, by, _named(loaded, action, request))
 
     def deny(
         self, event: str, action: str, *, reason: str, withdraw: bool = False, by: str | None = None
     ) -> Receipt:
-        """A person forbids an action on this event, whatever its arguments.
+        """A person forbids an action on this event, whatever its arguments. Its actor is told why.
 
-        The denial stands until they approve or `withdraw` it, or a resolver releases the action.
-        Returns the receipt. Raises `needs-no-approval`, `not-human`, `not-permitted` or
-        `reason-required`.
+        It ends their approvals of the action, and stands until they `withdraw` it, or a resolver
+        who may approve all that they may releases the action. Withdrawing ends their approvals too.
+        Returns the receipt. Raises `needs-no-approval`, `nothing-to-withdraw`, `not-human`,
+        `not-permitted` or `reason-required`.
         """
         loaded = self._session.event(event, by)
         return self._answer(loaded, action, "withdrawn" if withdraw else "denied", reason, by)
@@ -94,12 +85,47 @@ class Approving(Verbs):
 
 
 def requests_by_event(
-    session: Session, by: str | None, start: int = 0
+    session: Session, by: str | None, start: int = 0, *, stranded: bool = False
 ) -> Iterator[tuple[int, list[ApprovalRequest]]]:
-    """With each event's waiting requests, the entry that opened it."""
-    if session.registry(by).rulebook == 1:  # a server of release 0.1 has no such list
-        return
+    """With each event's waiting requests, or its `stranded` ones, the entry that opened it."""
+    wanted = "stranded" if stranded else "waiting"
+    for opened, requests in _requests(session, by, start):
+        if found := [each for each in requests if each.state == wanted]:
+            yield opened, found
+
+
+def every_request(session: Session, by: str | None) -> Iterator[ApprovalRequest]:
+    """All that have not run, whatever people have answered."""
+    return (each for _, requests in _requests(session, by, 0) for each in requests)
+
+
+def _requests(
+    session: Session, by: str | None, start: int
+) -> Iterator[tuple[int, list[ApprovalRequest]]]:
     for loaded, contents in session.events(REQUESTED, by, start):
         loaded.confirmed_decision(contents)
-        if waiting := [each for each in requests_of(loaded, contents) if each.state == "waiting"]:
-            yield loaded.state.manifest.index, waiting
+        yield loaded.state.manifest.index, requests_of(loaded, contents)
+
+
+def _named(loaded: LoadedEvent, action: str, start: str | None) -> str:
+    """The id of the request that a person means.
+
+    Ended requests count here too, or one that was read could be swapped for another unseen.
+    """
+    state, filed = loaded.state, loaded.state.approvals.filed_for(action, loaded.size)
+    found = [each.id for each in filed if each.id.startswith(start or "")]
+    waiting = {each.entry.id for each in state.requests(loaded.registry, loaded.size)}
+    if waiting.isdisjoint(found):
+        raise NotFound(
+            "no-request",
+            f"{'No such' if start else 'No'} request to run {quoted(action)} waits on "
+            f"{quoted(state.event)}.",
+            hint="It may have run, or have been replaced. See: cowitness approvals",
+        )
+    if len(found) > 1:
+        raise Refused(
+            "ambiguous-request",
+            f"There have been {len(found)} requests to run {quoted(action)}.",
+            hint="Read the present one with `cowitness approvals`, and name it with --request.",
+        )
+    return found[0]

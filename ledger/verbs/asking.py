@@ -42,11 +42,11 @@ class AskingAll(Judging):
         """Opens an event, asks its `witnesses` at once, signs their answers and returns the status.
 
         Each name has a function, a `Command`, a `Model` or a model's name, which is asked as in
-        `witness` and has the `budget` to itself. Why one abstains is logged as a warning. The call
-        can be repeated: it asks those who are silent and, while the event is halted, those who
-        abstained. With `stop_early`, only as many are asked at a time as could settle the vote, the
-        heaviest first and otherwise in the order given, and the rest stay silent. The other
-        arguments and the errors are those of `open`, and `bad-model`.
+        `witness` and has the `budget` to itself. Why one gives no claim is logged as a warning. The
+        call can be repeated: it asks those who are silent or failed and, while the event is halted,
+        those who abstained. With `stop_early`, only as many are asked at a time as could settle the
+        vote, the heaviest first and otherwise in the order given, and the rest stay silent. The
+        other arguments and the errors are those of `open`, and `bad-model`.
         """
         if not isinstance(witnesses, Mapping):
             raise InvalidInput("bad-record", "Give the witnesses as {name: function or model}.")
@@ -72,6 +72,7 @@ class AskingAll(Judging):
         silent = [name for name in panel if name not in loaded.state.words]
         if again := _to_ask_again(loaded):
             silent, stop_early = silent + again, False
+        stop_early = stop_early and not loaded.state.failed()  # a failed seat is not waited for
         # A reader who is a blind witness learns nothing until it has spoken.
         unasked = deque(sorted(silent, key=lambda name: (name != reader, -_weight(rules, name))))
 
@@ -79,7 +80,7 @@ class AskingAll(Judging):
             try:
                 cause = self.witness(event, panel[name], budget=budget, by=name).reason
             except Refused as refusal:
-                if refusal.code not in ("changed-claim", "no-answer"):  # it had spoken before
+                if refusal.code not in ("changed-claim", "no-answer", "reopened"):
                     raise
                 cause = refusal.message if refusal.code == "no-answer" else None
             if cause:
@@ -118,7 +119,7 @@ class AskingAll(Judging):
 def _to_ask_again(loaded: LoadedEvent) -> list[str]:
     """Those who abstained, unless a person has ruled. A blind witness speaks only once."""
     state = loaded.state
-    if not state.verdict.halts or state.rulings or state.policy.blind:
+    if not loaded.verdict().halts or state.rulings or state.policy.blind:
         return []
     words = {name: state.words.get(name) for name in state.manifest.record.witnesses}
     return [name for name, said in words.items() if said and not any(each.claim for each in said)]

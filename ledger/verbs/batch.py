@@ -36,7 +36,7 @@ class Batch:
     def open(
         self,
         event: str,
-        witnesses: Iterable[str],
+        witnesses: Iterable[str] = (),
         *,
         policy: str = "majority",
         oracles: Iterable[str] = (),
@@ -59,9 +59,7 @@ class Batch:
                 "`orgs` is empty.",
                 "For an event without a limit, leave it out.",
             )
-        if question is not None and not (isinstance(question, str) and question.strip()):
-            raise InvalidInput("bad-record", "A question is text, and not blank.")
-        timeout = None if deadline is None else drafting.seconds(deadline, "A deadline")
+        named = listed(oracles) or (rules.panel and rules.oracles) or ()
         self._open_drafts().open(
             rules,
             by,
@@ -69,9 +67,9 @@ class Batch:
             labels=labels or {},
             event=event,
             witnesses=panel,
-            oracles=[registry.principal(name).name for name in listed(oracles)],
+            oracles=[registry.principal(name).name for name in named],
             orgs=admitted,
-            timeout=None if timeout is None else max(1, round(timeout * 10**6)),
+            timeout=None if deadline is None else drafting.timeout(deadline),
         )
 
     def attest(
@@ -84,7 +82,9 @@ class Batch:
         amend: bool = False,
     ) -> None:
         """Drafts a claim. See `Ledger.attest`."""
-        normal, spelled = drafting.normal_claim(claim, self._drafts.event(event, by).policy)
+        policy = self._drafts.event(event, by).policy
+        witness = self._drafts.witness(event, by) if policy.form.voters else None
+        normal, spelled = drafting.normal_claim(claim, policy, witness)
         cited = [evidence] if isinstance(evidence, Cited) else evidence
         self._open_drafts().testify(event, normal, spelled, by, cited, amend)
 

@@ -24,14 +24,19 @@ class Conditions(TypedDict, total=False):
     wait: Duration
     """How long to wait for a PROCEED. It waits through a halt, and for people's approval."""
     allow_single: bool
+    """One witness will do. Only under a built-in policy: a written one has its own setting."""
     idempotent: bool
-    """After a failure or a crash it may run again, with the same `idempotency_key`."""
+    """After a failure or a crash it may run again, with the same `idempotency_key`. A written
+    policy must say so itself, and then it need not be asked for."""
     scope: Scope
-    """A "local" or "reversible" action may go ahead on the actor's own recollection."""
+    """A "local" or "reversible" action may go ahead on the actor's own recollection. A written
+    policy must declare that scope."""
     memories: Sequence[str]
     """Ids of shared memories that must be live, checked and uncontested. `wait` covers them."""
     when: str | Sequence[str]
     """Conditions on the claim, such as "approve == true". They add to the policy's."""
+    any_claim: bool
+    """It runs whatever the witnesses agree on. Only where the policy lists no actions."""
     max_age: Duration | str | None
     """How old the words that the verdict needs may be. The policy's own limit holds too."""
     ref: str | None

@@ -28,9 +28,12 @@ class Disputes(Events):
         start: int = 0,
         by: str | None = None,
     ) -> Iterator[Status]:
-        """Yields the halted events that wait for a person. It takes and raises as `events` does."""
+        """Yields the events that wait for a person: halted ones, and those that are `held_up`.
+
+        It takes and raises as `events` does.
+        """
         halted = self._statuses(HALTED, Search.of(where, newest_first), short, start, by)
-        return (status for status in halted if not status.closed)
+        return (e for e in halted if (e.verdict.halts or e.held_up) and not e.closed)
 
     def explain(self, event: str, *, by: str | None = None) -> list[Step]:
         """Returns an event's story, a step for each entry. Raises `blind`, as `status` does."""
@@ -151,10 +154,10 @@ def send_ruling(
         by,
         {digest: data},
         event=state.event,
-        manifest=state.manifest.id,
+        manifest=state.round.start.id,
         seen=seen or loaded.inputs().testimony(),
         accepts=None if accept is None else _statement_of(loaded, accept),
-        fields=field_digests(salt, state.voted(stated)),
+        fields=field_digests(salt, state.policy.form.voted(stated)),
         replaces=standing.id if standing and replace else None,
         content=digest,
     )

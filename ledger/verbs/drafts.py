@@ -34,6 +34,8 @@ class KnownEvent:
     manifest: Statement[Manifest]
     policy: ConsensusPolicy
     salt: bytes
+    round: str
+    """The id of the manifest, or of the reopening, that testimony answers."""
     words: dict[str, list[Word]] = field(default_factory=dict)
 
 
@@ -56,7 +58,7 @@ class Recent:
     def event(self, subject: str) -> KnownEvent | None:
         """As if no one had spoken."""
         known = self.events.get(subject)
-        return known and KnownEvent(known.manifest, known.policy, known.salt)
+        return known and KnownEvent(known.manifest, known.policy, known.salt, known.round)
 
 
 class Drafts:
@@ -86,21 +88,30 @@ class Drafts:
         self, policy: ConsensusPolicy, by: str | None, question: str | None = None, **terms: Any
     ) -> None:
         digest, salt = drafting.new_salt()
-        asked = dict([drafting.document(salt, question=question)]) if question else {}
+        asked, registry = drafting.question(salt, question), self.registry(by)
         submission = self._session.draft(
             Manifest,
-            self.registry(by),
+            registry,
             by,
             {digest: salt, **asked},
             policy=policy.name,
+            version=0 if policy.built_in else _version_of(policy, registry),
             imported=self._imported,
             salt=digest,
             content=next(iter(asked), None),
             **terms,
         )
         manifest = cast(Statement[Manifest], submission.statement)
-        self._events[subject_of(manifest.record.event)] = KnownEvent(manifest, policy, salt)
+        self._events[subject_of(manifest.record.event)] = KnownEvent(
+            manifest, policy, salt, manifest.id
+        )
         self.submissions.append(submission)
+
+    def witness(self, event: str, by: str | None) -> str | None:
+        """The name of whoever signs, unless that is one of the event's oracles."""
+        oracles = self.event(event, by).manifest.record.oracles
+        name = self._session.name(self.registry(by), by)
+        return None if name in oracles else name
 
     def testify(
         self,
@@ -133,7 +144,7 @@ class Drafts:
             name,
             blobs,
             event=manifest.record.event,
-            manifest=manifest.id,
+            manifest=known.round,
             fields=fields,
             content=content,
             evidence=len(citations),
@@ -168,8 +179,17 @@ class Drafts:
         for each in states:
             words = {name: list(spoken) for name, spoken in each.words.items()}
             self._events[each.subject] = KnownEvent(
-                each.manifest, each.policy, contents.salt(each), words
+                each.manifest, each.policy, contents.salt(each), each.round.start.id, words
             )
+
+
+def _version_of(policy: ConsensusPolicy, registry: Registry) -> int:
+    """The ledger refuses the manifest if another version has come since this one was read."""
+    return max(
+        each.number
+        for each in registry.versions(policy.name)
+        if each.policy.digest == policy.digest
+    )
 
 
 def _place_among(

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, starmap
 from typing import Any, cast
 
-from cowitness.consensus.events.state import EVENTS, EventState
+from cowitness.consensus.events.state import EVENTS, FAILING, EventState
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
@@ -31,7 +31,7 @@ from cowitness.ledger.session import LOOK_AGAIN_SECONDS
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.ledger.verbs.batch import Batch, listed
 from cowitness.ledger.verbs.drafts import Cited, Drafts, KnownEvent, Recent
-from cowitness.signing.errors import NotFound, Refused
+from cowitness.signing.errors import InvalidInput, NotFound, Refused
 from cowitness.signing.text import nfc, quoted
 
 _RETRIES = 2
@@ -57,11 +57,11 @@ class Events(Verbs):
     ) -> Opened:
         """Fixes an event's `witnesses`, `oracles` and `policy`, and returns its terms.
 
-        `deadline` runs from now. `orgs` limits the event to those organisations' principals.
+        A policy's `panel`, with its `oracles`, need not be repeated. `deadline` runs from now.
+        `orgs` limits the event to those organisations' principals.
         Whoever speaks is shown the `question`, which can be erased; `labels` stay in the log for
         good. Raises `event-exists` if it is open on other terms, `unknown-policy`, `no-witnesses`,
-        `not-permitted`, `wrong-panel`, `listed-twice`, `oracle-required`, `wrong-organisation` or
-        `needs-upgrade`.
+        `not-permitted`, `wrong-panel`, `listed-twice`, `oracle-required` or `wrong-organisation`.
         """
         witnesses, oracles = map(listed, (witnesses, oracles))
         orgs = None if orgs is None else listed(orgs)
@@ -91,7 +91,9 @@ class Events(Verbs):
             except NotFound:
                 raise refusal from None
             state, terms = loaded.state, self._terms([loaded.state], loaded.reader)[0]
-            same = _terms_of(state.manifest.record) == _terms_of(drafted[-1].manifest.record)
+            first = cast(Manifest, state.rounds[0].start.record)
+            known = map(_terms_of, (first, state.manifest.record))
+            same = _terms_of(drafted[-1].manifest.record) in known
             if not same or not (state.erased or terms.question == (question and nfc(question))):
                 raise
             return Opened(**vars(terms), repeated=True)
@@ -156,16 +158,20 @@ class Events(Verbs):
         where: EventFilter | None = None,
         newest_first: bool = False,
         short: bool = False,
+        failed: bool = False,
         start: int = 0,
         by: str | None = None,
     ) -> Iterator[Status]:
         """Yields the events that the reader may see and `where` selects, from entry `start` on.
 
         They come in the order of opening or, `newest_first`, back from `start` if one is given.
-        `short` is as quick with long testimony as without: see `Status.abridged`. Raises
+        `short` is as quick with long testimony as without: see `Status.abridged`. `failed` keeps
+        those in which a witness or an oracle has failed, and not answered since. Raises
         `unknown-principal` or `unknown-policy` for a name in the filter.
         """
-        return self._statuses(EVENTS, Search.of(where, newest_first), short, start, by)
+        return self._statuses(
+            FAILING if failed else EVENTS, Search.of(where, newest_first), short, start, by
+        )
 
     def awaiting(
         self, *, undecided: bool = False, start: int = 0, by: str | None = None
@@ -179,7 +185,7 @@ class Events(Verbs):
         search = Search(awaiting=name, undecided=undecided)
         for page in self._session.pages(EVENTS, by, start, search):
             waiting = self._terms(
-                cast(list[EventState], list(page.states.values())), by or self._session.by
+                cast(list[EventState], list(page.states.values())), by or self._session.by, name
             )
             if undecided:  # a deadline may have passed without an entry that this reader sees
                 now = moment(page.time)
@@ -213,7 +219,8 @@ class Events(Verbs):
         """Returns a stored file by the `digest` in a status, or raises `unknown-evidence`."""
         loaded = self._session.event(event, by)
         state = loaded.state
-        if all(digest not in w.record.files for spoken in state.words.values() for w in spoken):
+        words = (word for each in state.rounds for said in each.words.values() for word in said)
+        if all(digest not in word.record.files for word in words):
             raise NotFound("unknown-evidence", f"{quoted(event)} has no file {quoted(digest)}.")
         wanted = [(state.subject, name) for name in (digest, state.manifest.record.salt)]
         contents = Contents(fetch_blobs(self._session.backend, [state], wanted, loaded.reader))
@@ -225,7 +232,9 @@ class Events(Verbs):
     ) -> Iterator[Status]:
         return starmap(status_of, self._session.events(list_name, by, start, search, short=short))
 
-    def _terms(self, states: Sequence[EventState], reader: str | None) -> list[Terms]:
+    def _terms(
+        self, states: Sequence[EventState], reader: str | None, speaker: str | None = None
+    ) -> list[Terms]:
         wanted = [
             (state.subject, digest)
             for state in states
@@ -233,7 +242,7 @@ class Events(Verbs):
             for digest in (manifest.salt, manifest.content)
         ]
         contents = Contents(self._session.backend.content(wanted, reader) if wanted else {})
-        return [terms_of(state, contents) for state in states]
+        return [terms_of(state, contents, speaker) for state in states]
 
     def _status(self, loaded: LoadedEvent) -> Status:
         return status_of(loaded, self._session.contents(loaded))
@@ -247,7 +256,7 @@ class Events(Verbs):
             return batch.receipts[0]
 
         if self._recent.registry:
-            with suppress(NotFound, Refused):
+            with suppress(InvalidInput, NotFound, Refused):
                 # A repeat may be of a claim that has been amended since.
                 if not (receipt := attempt(self._recent)).repeated:
                     return receipt

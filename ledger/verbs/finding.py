@@ -29,8 +29,7 @@ def mentions(session: Session, text: str, by: str | None) -> Iterator[Mention]:
             for state in page.states.values():
                 if found := _mention(session, kind, state, wanted, by):
                     yield found
-    subjects = [REGISTRY, *[RETENTION] * (session.registry(by).rulebook > 1)]
-    for state in session.read(subjects, by).states.values():
+    for state in session.read([REGISTRY, RETENTION], by).states.values():
         if found := _mention(session, "registry", state, wanted, by):
             yield found
 

@@ -44,8 +44,8 @@ class Following(Judging):
         has been `idle`, with no new event, that long. A restart misses nothing. It waits out an
         outage, and passes over an event that it cannot sign; both are logged as warnings. It comes
         back to such an event, and to one on which the answerer failed, after growing pauses, for as
-        long as that event waits for it. Raises `missing-role`, `revoked`, `no-private-key` or `bad-
-        model`.
+        long as that event waits for it. Raises `missing-role`, `revoked`, `no-private-key` or
+        `bad-model`.
         """
         return iter(Follower(self, role, answerer, budget, idle, by))
 
@@ -77,8 +77,8 @@ class Follower:
         self._waiting: deque[str] = deque()
         self._retries: dict[str, _Retry] = {}
         """The events that it failed on, or could not sign."""
-        self._due: deque[str] = deque()
-        """Those whose pause is over, and which still wait. New events go before them."""
+        self._rounds: dict[str, int] = {}
+        """The round of each event that waits. A new round ends its pause."""
         self._seen = 0
         """The log's size when it was last searched."""
         self._pause, self._resume_at = 0.0, 0.0
@@ -107,7 +107,6 @@ class Follower:
             self._pause = min(2 * self._pause or 0.25, _LONGEST_PAUSE_SECONDS)
             self._resume_at = time.monotonic() + self._pause
             self._waiting.clear()
-            self._due.clear()
             self._seen = 0  # the last answer may have landed, or the log have been restored
             return None
         if answered or not self._waiting:
@@ -143,27 +142,26 @@ class Follower:
     def _look(self) -> None:
         name, size = self._check_in()
         if size != self._seen:
-            start = self._seen if self._seen < size else 0
-            found = waiting_for(self._ledger, self._role, name, start)
+            found = waiting_for(self._ledger, self._role, name)
+            same = {event for event, number in found.items() if self._rounds.get(event) == number}
+            self._retries = {e: retry for e, retry in self._retries.items() if e in same}
+            self._rounds = found
             self._waiting.extend(event for event in found if event not in self._retries)
             self._seen = size
         if not self._waiting and self._time_left() > 0:
-            self._take_up_a_retry(name)
+            self._take_up_a_retry()
         if not self._waiting:
             left = self._time_left()
             self.ended = left <= 0
             if not self.ended:
                 self._session.backend.wait(size, min(left, _WAIT_SECONDS))
 
-    def _take_up_a_retry(self, name: str) -> None:
-        """Queues one event whose pause is over, and forgets those that wait no longer."""
-        now = time.monotonic()
-        if not self._due and any(retry.due <= now for retry in self._retries.values()):
-            waiting = waiting_for(self._ledger, self._role, name)
-            self._retries = {each: self._retries[each] for each in waiting if each in self._retries}
-            self._due.extend(event for event, retry in self._retries.items() if retry.due <= now)
-        if self._due:
-            self._waiting.append(self._due.popleft())
+    def _take_up_a_retry(self) -> None:
+        """Queues the event whose pause ended first, if one has. New events go before it."""
+        if self._retries:
+            event = min(self._retries, key=lambda each: self._retries[each].due)
+            if self._retries[event].due <= time.monotonic():
+                self._waiting.append(event)
 
     def _check_in(self) -> tuple[str, int]:
         """Its name and the log's size. Raises unless it can still sign in its role."""
@@ -182,12 +180,15 @@ def verb_for(ledger: Judging, role: AnsweringRole) -> Callable[..., Answered]:
     return ledger.witness if role == "witness" else ledger.consult
 
 
-def waiting_for(ledger: Judging, role: AnsweringRole, name: str, start: int = 0) -> list[str]:
-    """The events that wait for a principal, as the registry spells it, in one role."""
-    if role == "verifier":  # an event of any age may have a new brief
-        return ledger.briefs(by=name)
-    return [
-        terms.event
-        for terms in ledger.awaiting(start=start, by=name)
+def waiting_for(ledger: Judging, role: AnsweringRole, name: str) -> dict[str, int]:
+    """The events that wait for a principal in one role, each with its round.
+
+    `name` is as the registry spells it. An event of any age may be reopened, or have a new brief.
+    """
+    if role == "verifier":
+        return dict.fromkeys(ledger.briefs(by=name), 0)
+    return {
+        terms.event: terms.round
+        for terms in ledger.awaiting(by=name)
         if name in (terms.witnesses if role == "witness" else terms.oracles)
-    ]
+    }

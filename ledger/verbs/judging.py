@@ -1,11 +1,14 @@
 """Asking a user's own witness, oracle or verifier, and signing its answer, or that it gave none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, cast
 
 from cowitness.consensus.events.state import EventState
-from cowitness.consensus.records.events import FindingResult
+from cowitness.consensus.format import limits
+from cowitness.consensus.records.events import Failure, FindingResult
+from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
 from cowitness.ledger.claims.evidence import Evidence
@@ -21,11 +24,13 @@ from cowitness.ledger.judging import (
 )
 from cowitness.ledger.judging.budget import within
 from cowitness.ledger.judging.command import ask_claim, ask_verifier
-from cowitness.ledger.judging.interface import NoAnswer, WrongModel
+from cowitness.ledger.judging.interface import DoesNotKnow, NoAnswer, WrongModel
 from cowitness.ledger.judging.model import claim_by_model, finding_by_model
 from cowitness.ledger.results.briefs import Brief, find_claim
 from cowitness.ledger.results.contents import Contents
+from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Receipt
+from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.disputes import Disputes
 from cowitness.ledger.verbs.drafts import Drafts
 from cowitness.signing.errors import InvalidInput, Refused
@@ -86,9 +91,10 @@ class Judging(Disputes):
     ) -> Answered:
         """Asks one of the event's oracles, signs its claim, and returns that.
 
-        If it does not know, outlasts its `budget`, crashes or answers nonsense, it abstains, with
-        the cause on record. It may be asked again, and changing a claim takes `amend`. Raises
-        `not-an-oracle`, or `no-answer` for a failure after an earlier word, which then stands.
+        It abstains only if it says that it does not know. If it outlasts its `budget`, crashes or
+        answers outside the form, it signs a failure with the cause, and keeps its seat. It may be
+        asked again, and changing a claim takes `amend`. Raises `not-an-oracle`, `reopened`, or
+        `no-answer` for a failure after an earlier answer, which then stands.
         """
         return self._claim("oracle", event, oracle, budget_of(oracle, budget), amend, by)
 
@@ -103,9 +109,9 @@ class Judging(Disputes):
     ) -> Answered:
         """Asks one of the event's witnesses, signs its claim, and returns that.
 
-        It is shown nothing that another has said. It abstains, and may be asked again, as in
-        `consult`. Raises `not-a-witness`, `no-answer`, or `bad-model` if a model's provider knows
-        no such key or model.
+        It is shown nothing that another has said. It abstains, fails and may be asked again as in
+        `consult`. Raises `not-a-witness`, `reopened`, `no-answer`, or `bad-model` if a model's
+        provider refuses the key, the quota or the model.
         """
         return self._claim("witness", event, witness, budget_of(witness, budget), amend, by)
 
@@ -126,35 +132,67 @@ class Judging(Disputes):
             raise Refused("not-a-witness" if role == "witness" else "not-an-oracle", message)
         contents = self._session.contents(loaded)
         contents.salt(state)  # an erased event is refused before anyone is asked
-        question = _question(state, contents, role)
+        witness = name if role == "witness" else None
+        question = _question(state, contents, witness)
         spoken = state.words.get(name, [])
         abstained = bool(spoken) and max(spoken, key=lambda word: word.depth).claim is None
         amend = abstained or (amend and bool(spoken))
+        check = partial(drafting.normal_claim, policy=state.policy, witness=witness)
         try:
             if isinstance(asked, Command):
                 answer = _answer(ask_claim(asked, question, seconds))
             elif isinstance(asked, Model):
-                check = partial(drafting.normal_claim, policy=state.policy)
                 answer = _answer(claim_by_model(asked, question, check, seconds))
             else:
                 answer = _answer(within(seconds, asked, question))
-            claim = drafting.normal_claim(answer.claim, state.policy)[0]
-            if state.policy.require_evidence and role == "witness" and not answer.evidence:
+            claim = check(answer.claim)[0]
+            if state.policy.require_evidence and witness and not answer.evidence:
                 raise NoAnswer.readable("The policy requires evidence, and it cites none.")
-            receipt = self.attest(
-                event, answer.claim, evidence=answer.evidence, amend=amend, by=name
-            )
+            receipt = self._testify(state, name, answer.claim, answer.evidence, amend)
             return Answered(**vars(receipt), event=state.event, result="claimed", claim=claim)
         except WrongModel:
             raise
         except (NoAnswer, InvalidInput) as failure:
-            cause = _cause(failure)
+            cause, is_deliberate = _cause(failure), isinstance(failure, DoesNotKnow)
         if spoken:
             raise Refused("no-answer", cause, f"What {quoted(name)} said before stands.")
-        drafts = Drafts(self._session)
-        drafts.testify(event, {}, {}, name, [Evidence(output=cause)], amend=False)
-        receipt = drafts.commit()[0].receipt()
-        return Answered(**vars(receipt), event=state.event, result="abstained", reason=cause)
+        if is_deliberate:
+            receipt = self._testify(state, name, None, [Evidence(output=cause)], amend=False)
+            return Answered(**vars(receipt), event=state.event, result="abstained", reason=cause)
+        receipt = self._fail(loaded, contents, name, cause)
+        return Answered(**vars(receipt), event=state.event, result="failed", reason=cause)
+
+    def _testify(
+        self,
+        state: EventState,
+        name: str,
+        claim: Claim | None,
+        evidence: Sequence[Evidence],
+        amend: bool,
+    ) -> Receipt:
+        """Signs an answer, but only in the round whose question was asked."""
+
+        def draft(batch: Batch, drafts: Drafts) -> None:
+            if drafts.event(state.event, name).round != state.round.start.id:
+                raise Refused("reopened", f"{quoted(state.event)} was reopened meanwhile.")
+            if claim is None:
+                drafts.testify(state.event, {}, {}, name, evidence, amend)
+            else:
+                batch.attest(state.event, claim, evidence=evidence, amend=amend, by=name)
+
+        return self._write(draft)
+
+    def _fail(self, loaded: LoadedEvent, contents: Contents, name: str, cause: str) -> Receipt:
+        """Signs a failure. Past the limit on those, it returns the receipt of the last."""
+        state, earlier = loaded.state, loaded.state.failures.get(name, [])
+        if len(earlier) >= limits.STATEMENTS_PER_SPEAKER:
+            return self._session.send(Submission(earlier[-1]))
+        digest, data = drafting.document(contents.salt(state), reason=cause)
+        terms = {"event": state.event, "manifest": state.round.start.id, "content": digest}
+        blobs = {digest: data}
+        return self._session.send(
+            self._session.draft(Failure, loaded.registry, name, blobs, **terms)
+        )
 
     def _file(self, brief: Brief, finding: object, by: str | None) -> Answered:
         if not isinstance(finding, Finding) or not isinstance(finding.reason, str):
@@ -178,24 +216,23 @@ def budget_of(asked: object, budget: Duration) -> float:
     return seconds
 
 
-def _question(state: EventState, contents: Contents, role: str) -> Question:
-    """Even the names of others' fields are kept from a witness."""
-    policy, names = state.policy, set(state.policy.fields)
-    if role == "oracle":
+def _question(state: EventState, contents: Contents, witness: str | None) -> Question:
+    """For a witness, or else an oracle. A witness is not even told the others' fields."""
+    form = state.policy.form.for_witness(witness)
+    names = set(form.specs)
+    if witness is None:
         names.update(*(word.record.fields for words in state.words.values() for word in words))
-    typed = policy.fields and (role == "witness" or policy.rulebook > 1)
+    typed = form.specs and (witness or state.policy.rulebook > 1)
     return Question(
         state.event,
         sorted(names),
         contents.document(state, state.manifest).get("question"),
-        policy.claim_schema() if typed else None,
+        form.schema() if typed else None,
         dict(state.manifest.record.labels),
     )
 
 
 def _answer(said: object) -> Answer:
-    if said is None:
-        raise NoAnswer("It does not know.")
     answer = said if isinstance(said, Answer) else Answer(cast(Claim, said))
     cited = answer.evidence
     if not isinstance(cited, list | tuple) or not all(isinstance(i, Evidence) for i in cited):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from cowitness.consensus import rulebook
 from cowitness.consensus.events import authorising
 from cowitness.consensus.events.attempts import Attempt
-from cowitness.consensus.events.permitting import NotYet
+from cowitness.consensus.events.granting import NotYet
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.digests import claim_digest, field_digests
 from cowitness.consensus.format.fields import magnitude
@@ -28,6 +28,7 @@ from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Allowed, Receipt
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS, Session
 from cowitness.ledger.verbs.conditions import CheckedConditions, Conditions, Permit
+from cowitness.signing.canonical import normal
 from cowitness.signing.errors import (
     ActionRefused,
     NotFound,
@@ -106,12 +107,7 @@ class Asking:
         draft, backend = self._draft(self._load()), self._session.backend
         if isinstance(backend, LocalBackend) and (behind := backend.clock_behind()):
             raise _refusal(behind)
-        try:
-            self._check(draft)
-        except ActionRefused as refusal:
-            if refusal.code == "pending" and (halted := draft.loaded.overdue_refusal()):
-                raise halted from None
-            raise
+        self._check(draft)
         record = draft.record
         return Allowed(
             event=record.event,
@@ -138,6 +134,9 @@ class Asking:
         except ActionRefused as refusal:
             if refusal.code == "needs-approval":
                 self._file_request(draft)
+            elif refusal.code == "denied":  # its author may approve a corrected call
+                with suppress(ActionRefused):
+                    self._file_request(draft)
             raise
         attempt = persistently(lambda: self._confirmed(draft, granted.statement), RESEND_SECONDS)
         return Permit(
@@ -158,21 +157,18 @@ class Asking:
             raise _refusal(error) from None
 
     def _may_pass_later(self, loaded: LoadedEvent, write: bool) -> bool:
-        state, policy = loaded.state, loaded.state.policy
+        state = loaded.state
         if state.partial or state.erased or fold(self._action) in state.held:
             return False
-        unlisted = policy.actions is not None and not policy.action(self._action)
-        if unlisted or fold(self._given["policy"]) != fold(policy.name):
+        asked = loaded.permission(self._action, Contents({}))
+        if any(asked.named()) or fold(self._given["policy"]) != fold(state.policy.name):
             return False
-        undoes = state.to_undo(self._action)
-        if not (undoes or authorising.has_proceed(state, self._allow_single)):
-            return not loaded.inputs().ruling
+        if not (state.last_on_verdict(asked.rule.undoes) or state.verdict.proceeds):
+            return not (state.is_void(loaded.registry, loaded.size) or any(asked.unchanged()))
         memories = self._memories(self._checked.memories, self._by)
         live = all(each.entries and not each.ended for each in memories)
         if live and any(each.awaits_check or each.conflicts for each in memories):
             return True
-        if policy.rulebook == 1 and not self._checked.when:
-            return False
         draft = self._draft(loaded)
         try:
             self._check(draft)
@@ -181,67 +177,66 @@ class Asking:
                 with suppress(ActionRefused):  # the next look finds what has changed
                     self._file_request(draft)
             return True
-        except ActionRefused:
-            pass  # the ledger refuses it too, and puts that on record
+        except ActionRefused as refusal:
+            # A person or an oracle may yet confirm a single witness. The ledger refuses the rest
+            # too, and puts that on record.
+            return refusal.code == "single-witness"
         return False
 
     def _draft(self, loaded: LoadedEvent) -> _Draft:
-        state, scope = loaded.state, self._given.get("scope", "shared")
-        name, contents = (
-            self._session.name(loaded.registry, self._by),
-            self._session.contents(loaded),
-        )
-        decision = loaded.confirmed_decision(contents)
-        own = decision.inputs.witnesses.get(name, SILENT)
-        alone = (
-            scope != "shared"
-            and own.fields
-            and not authorising.has_proceed(state, self._allow_single)
-        )
-        when = [each.model_dump() for each in self._checked.when]
-        blobs = {}
-        if not state.erased and (self._arguments is not None or when):
-            salt = contents.salt(state)
-            blobs = dict([drafting.document(salt, arguments=self._arguments, when=when or None)])
+        state, given, contents = loaded.state, self._given, self._session.contents(loaded)
+        name = self._session.name(loaded.registry, self._by)
+        own = loaded.confirmed_decision(contents).inputs.witnesses.get(name, SILENT)
+        asked, scope = loaded.permission(self._action, contents), given.get("scope", "shared")
+        has_proceed = authorising.has_proceed(asked, asked.rule.all_grants[0], self._allow_single)
+        alone = own if scope != "shared" and own.fields and not has_proceed else None
+        when = [each.model_dump(exclude_defaults=True) for each in self._checked.when]
+        blobs, grant = {}, 0
+        if not state.erased:
+            if self._arguments is not None or when:
+                parts = {"arguments": self._arguments, "when": when or None}
+                blobs = dict([drafting.document(contents.salt(state), **parts)])
+            if len(asked.rule.all_grants) > 1:
+                grant = asked.first_grant(asked.support(normal(self._arguments), alone))
+        by_policy = asked.policy_sets_terms and asked.is_idempotent
         record = Authorisation(
             origin=loaded.registry.origin,
             by=name,
             event=state.event,
             action=self._action,
-            policy=self._given["policy"],
+            policy=given["policy"],
             receipt=state.receipt.id if state.receipt and not alone else None,
             recollection=own.words[0].id if alone else None,
             content=next(iter(blobs), None),
             scope=scope,
             allow_single=self._allow_single,
-            idempotent=self._given.get("idempotent", False),
+            idempotent=given.get("idempotent", False) or by_policy,
             memories=self._checked.memories,
             nonce=drafting.new_nonce(),
             conditions=len(when) if blobs else 0,
             max_age=self._checked.max_age,
-            ref=self._given.get("ref"),
+            ref=given.get("ref"),
+            grant=grant,
+            any_claim=given.get("any_claim", False),
         )
-        request = max(
-            authorising.matching_requests(state, record),
-            key=lambda e: len(state.approvals.approving(e.entry, loaded.registry, loaded.size)),
-            default=None,
-        )
-        request_id = request.entry.id if request else None
-        if state.policy.rulebook > 1:
-            decision = state.basis(self._action, request_id, loaded.registry, loaded.size)
-        fields = own.fields if alone else decision.fields
-        claim = loaded.claim(contents, fields) or {}
+        request = next((e.entry.id for e in authorising.matching_requests(asked, record)), None)
+        fields = (alone or state.basis(self._action, request, loaded.registry, loaded.size)).fields
+        claim, form, expected = loaded.claim(contents, fields) or {}, state.policy.form, {}
         if self._expect is not None and not state.erased:
-            expected = state.voted(drafting.normal_claim(self._expect, state.policy)[0])
-            if not _is_near(state, expected, state.voted(claim)):
+            expected = dict(form.voted(drafting.normal_claim(self._expect, state.policy)[0]))
+            if not _is_near(state, expected, form.voted(claim)):
                 fields = field_digests(contents.salt(state), expected)
-        chosen = {"claim": claim_digest(fields) if fields else None, "request": request_id}
+        chosen = {
+            "claim": claim_digest(fields) if fields else None,
+            "request": request,
+            "expected": bool(expected),
+        }
         return _Draft(loaded, contents, record.model_copy(update=chosen), blobs, claim)
 
     def _check(self, draft: _Draft) -> None:
         loaded, record = draft.loaded, draft.record
         try:
-            loaded.registry.check_version(record)
+            loaded.registry.check_writable(record)
             authorising.check_actor(loaded.state, record.by, loaded.registry)
         except Refused as error:
             raise _refusal(error) from None
@@ -289,7 +284,7 @@ class Asking:
         then = replace(
             now, state=before(now.state), size=entry.index, time=entry.time, resources=resources
         )
-        needs_values = then.state.policy.rulebook > 1 or entry.record.conditions
+        needs_values = not then.state.policy.built_in or entry.record.conditions
         contents = draft.contents
         if needs_values and then.state.entries.keys() != draft.loaded.state.entries.keys():
             contents = contents.including(self._session.contents(now))

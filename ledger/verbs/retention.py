@@ -40,7 +40,7 @@ class Retaining(Verbs):
         """Keeps one `event`, those with all these `labels`, or else every event from erasure.
 
         It keeps them until `min_age` after the last statement on each or, without that, as a legal
-        hold until it is lifted. Returns the receipt. Raises `reason-required` or `needs-upgrade`.
+        hold until it is lifted. Returns the receipt. Raises `reason-required`.
         """
         registry, (fields, blobs) = self._session.registry(by), drafting.explanation(reason)
         age = None if min_age is None else _microseconds(min_age, "A minimum age")
@@ -172,8 +172,6 @@ class Retaining(Verbs):
         registry = self._session.registry(by)
         if not registry.principal(name := self._session.name(registry, by)).holds("auditor"):
             registry.require(name, "admin")  # or an empty list would pass for the answer
-        if registry.rulebook == 1:  # a server of release 0.1 has no such subject
-            return RetentionState(RETENTION)
         return cast(RetentionState, self._session.read([RETENTION], by).states[RETENTION])
 
 

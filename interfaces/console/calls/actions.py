@@ -9,9 +9,10 @@ from cowitness.consensus.format.model import Digest
 from cowitness.interfaces.console.calls.base import Calls, Json, filter_in
 from cowitness.interfaces.console.signers import why_not_answer, why_not_resolve
 from cowitness.ledger import Action, CowitnessError, Refused
-from cowitness.ledger.results.actions import actions_in, requests_of
+from cowitness.ledger.results.actions import actions_in
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
+from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.views import ApprovalRequest
 from cowitness.ledger.verbs.actions import send_release, send_review
@@ -42,7 +43,7 @@ class ActionCalls(Calls):
         def rows_of(loaded: LoadedEvent, contents: Contents) -> list[Json]:
             loaded.confirmed_decision(contents)
             waiting = [each for each in requests_of(loaded, contents) if each.state == "waiting"]
-            return request_rows(loaded, waiting, self._name)
+            return request_rows(loaded, contents, waiting, self._name)
 
         if self._session.registry(self._name).rulebook == 1:
             return {"items": [], "next": None}
@@ -112,8 +113,13 @@ def action_rows(loaded: LoadedEvent, actions: Iterable[Action], name: str) -> li
     return list(map(row, actions))
 
 
-def request_rows(loaded: LoadedEvent, requests: Iterable[ApprovalRequest], name: str) -> list[Json]:
-    return [each.to_json() | {"barred": why_not_answer(loaded, each, name)} for each in requests]
+def request_rows(
+    loaded: LoadedEvent, contents: Contents, requests: Iterable[ApprovalRequest], name: str
+) -> list[Json]:
+    return [
+        each.to_json() | {"barred": why_not_answer(loaded, contents, each, name)}
+        for each in requests
+    ]
 
 
 def _verdict_of(loaded: LoadedEvent) -> int:

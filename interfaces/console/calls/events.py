@@ -47,7 +47,7 @@ class EventCalls(Calls):
             "steps": [step.to_json() for step in steps],
             "barred": why_not_resolve(loaded, self._name, ruling=True),
             "actions": action_rows(loaded, status.actions, self._name),
-            "requests": request_rows(loaded, status.requests, self._name),
+            "requests": request_rows(loaded, contents, status.requests, self._name),
             "comparison": comparison,
         }
 

@@ -1,0 +1,451 @@
+"""The part of an event's state that gives its verdict: its rounds, testimony and rulings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any
+
+from cowitness.consensus.events import parties
+from cowitness.consensus.format.rulebooks import Rulebook
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.records import content
+from cowitness.consensus.records.base import LEDGER, Record, misfiled
+from cowitness.consensus.records.entries import Entry, narrowed
+from cowitness.consensus.records.events import (
+    EVENT,
+    Attestation,
+    Brief,
+    ConsensusVerdict,
+    Deadline,
+    Erasure,
+    Escalation,
+    Failure,
+    Finding,
+    Manifest,
+    ManifestReceipt,
+    Placement,
+    Recollection,
+    Reconciliation,
+    Reopening,
+    Resolution,
+    Testimony,
+    VerdictReceipt,
+    VerifierTimeout,
+)
+from cowitness.consensus.records.kinds import DecisionKind
+from cowitness.consensus.registry import PolicyVersion, Registry
+from cowitness.consensus.subjects import Subjects, SubjectState
+from cowitness.consensus.verdict.decision import Decision
+from cowitness.consensus.verdict.gates import decide
+from cowitness.consensus.verdict.inputs import (
+    FAILED,
+    REVOKED,
+    SILENT,
+    Exhibit,
+    Ruling,
+    VerdictInputs,
+    WeighedFinding,
+    Word,
+    stance,
+)
+from cowitness.consensus.verdict.scale import Scale
+from cowitness.signing.errors import NotFound, Refused, VerificationFailed
+from cowitness.signing.text import quoted
+
+
+@dataclass(slots=True)
+class Round:
+    """One asking of the witnesses, from the manifest or a reopening on."""
+
+    start: Entry[Manifest] | Entry[Reopening]
+    version: PolicyVersion
+    rules: Rulebook
+    words: dict[str, list[Word]] = field(default_factory=dict)
+
+
+class DecisionState(SubjectState):
+    policy: ConsensusPolicy
+    """The version that decides the present round."""
+
+    def __init__(self, subject: str) -> None:
+        super().__init__(subject)
+        self.event = subject.removeprefix(EVENT)
+        self._manifest: Entry[Manifest] | None = None
+        self.rounds: list[Round] = []
+        self.receipt: Entry[VerdictReceipt] | None = None
+        self.scales: dict[str, Scale] = {}
+        self.unplaced: dict[str, str] = {}
+        """The last statement's new values, until the ledger has placed them."""
+        self.magnitudes: dict[str, Fraction] = {}
+        """By digest, the values that have been read from content to place another."""
+        self.joint_ruling: Mapping[str, str] | None = None
+        """The claim of the last ruling of several people that a reopening set aside."""
+        self.words: dict[str, list[Word]] = {}
+        self._clear_round()
+
+    def _clear_round(self) -> None:
+        """Everything here is of the present round only, as `words` is."""
+        self.terms: ManifestReceipt | None = None
+        self.failures: dict[str, list[Entry[Failure]]] = {}
+        self.deadline: Entry[Deadline] | None = None
+        self.briefs: dict[str, frozenset[Exhibit]] = {}
+        self.brief: Entry[Brief] | None = None
+        self.brief_lapsed = False
+        self.findings: list[Entry[Finding]] = []
+        self.rulings: list[Entry[Resolution]] = []
+        self._overrulers: set[str] = set()
+        self._ruled = self._ruling_begun = False  # as of the last ruling's entry
+        self._checked: tuple[object, ...] = ()
+
+    @property
+    def manifest(self) -> Entry[Manifest]:
+        """The entry that opened it. Its record has the present round's panel and question."""
+        if self._manifest is None:
+            raise NotFound(
+                "unknown-event",
+                f"There is no event {quoted(self.event)}.",
+                hint="Open it first, or check the spelling.",
+            )
+        return self._manifest
+
+    @property
+    def round(self) -> Round:
+        _ = self.manifest  # raises for an event that does not exist
+        return self.rounds[-1]
+
+    @property
+    def verdict(self) -> ConsensusVerdict:
+        return self.receipt.record.verdict if self.receipt else ConsensusVerdict.PENDING
+
+    def round_at(self, index: int) -> Round:
+        return next(each for each in reversed(self.rounds) if each.start.index <= index)
+
+    def speakers(self) -> set[str]:
+        """Everyone who was named as a witness or an oracle, in any round."""
+        starts = (each.start.record for each in self.rounds)
+        return {name for start in starts for name in (*start.witnesses, *start.oracles)}
+
+    def is_party(self, name: str) -> bool:
+        return name == self.manifest.record.by or name in self.speakers()
+
+    def failed(self) -> list[str]:
+        """The witnesses and oracles who have failed in this round, and given no answer."""
+        return [name for name in self.failures if name not in self.words]
+
+    def is_late(self, word: Word) -> bool:
+        """Invariant 7. Oracles are never late."""
+        return (
+            self.deadline is not None
+            and self.entries[word.id].index > self.deadline.index
+            and word.record.kind == "recollection"
+        )
+
+    def standing_rulings(
+        self, registry: Registry, size: int
+    ) -> tuple[list[Entry[Resolution]], list[Entry[Resolution]]]:
+        """The last rulings of which enough were the same, and each person's last one since."""
+        standing: list[Entry[Resolution]] = []
+        unfinished: list[Entry[Resolution]] = []
+        for ruling in self.rulings:
+            if not registry.discounts(ruling, size):
+                others = [each for each in unfinished if each.record.by != ruling.record.by]
+                unfinished = [*self._still_ruling(others, registry, ruling.index), ruling]
+                same = [each for each in unfinished if self._gist(each) == self._gist(ruling)]
+                if len(same) >= (self.policy.rulings_needed or 1):
+                    standing, unfinished = same, []
+        return standing, self._still_ruling(unfinished, registry, size)
+
+    def ruling(self, registry: Registry, size: int) -> Entry[Resolution] | None:
+        """The one with which the standing ruling had enough people."""
+        standing = self.rulings and self.standing_rulings(registry, size)[0]
+        return standing[-1] if standing else None
+
+    def ruled(self, ruling: Entry[Resolution]) -> Mapping[str, str]:
+        """The field digests of the claim that it accepts or states. None voids the event."""
+        accepted = self.word(ruling.record.accepts)
+        return accepted.record.fields if accepted else ruling.record.fields
+
+    def rulers(self, registry: Registry, size: int) -> set[str]:
+        """Who gave the standing ruling, or used a resolver's right to reopen the event."""
+        standing = self.standing_rulings(registry, size)[0]
+        return {each.record.by for each in standing} | {
+            each.by for each in self._reopenings() if each.as_resolver
+        }
+
+    def authors(self, registry: Registry, size: int) -> set[str]:
+        """Who put their own word in the witnesses' place, and so cannot approve acting on it.
+
+        They overruled a PROCEED, stated a claim that no one gave, or changed the question.
+        """
+        authors = self._overrulers | {each.by for each in self._reopenings() if each.question}
+        if standing := self.standing_rulings(registry, size)[0]:
+            ruled = self.ruled(standing[-1])
+            given = {
+                name
+                for spoken in self.words.values()
+                for word in spoken
+                if word.record.fields.items() <= ruled.items()
+                and not registry.discounts(self.entries[word.id], size)
+                for name in word.record.fields
+            }
+            unruled = decide(replace(self.inputs(registry, size), ruling=None), self.policy)
+            if given != ruled.keys() or unruled.is_overturned_by(ruled):
+                authors.update(each.record.by for each in standing)
+        return authors
+
+    def is_against_joint_ruling(self, decision: Decision) -> bool:
+        """Whether it proceeds against what several people ruled before one of them reopened it."""
+        ruled = None if decision.inputs.ruling else self.joint_ruling
+        return ruled is not None and decision.is_overturned_by(ruled)
+
+    def inputs(self, registry: Registry, size: int) -> VerdictInputs:
+        """What counts in a log of `size`, which must hold all of this event's entries."""
+        manifest, present = self.manifest.record, self.rounds[-1]
+        witnesses = dict.fromkeys(manifest.witnesses, SILENT)
+        oracles = dict.fromkeys(manifest.oracles, SILENT)
+        for name in self.failures if present.rules.failures_count else ():
+            (witnesses if name in witnesses else oracles)[name] = FAILED
+        for name, words in self.words.items():
+            timely = [word for word in words if not self.is_late(word)] if self.deadline else words
+            counted = [w for w in timely if not registry.discounts(self.entries[w.id], size)]
+            if timely:
+                side = witnesses if name in witnesses else oracles
+                side[name] = stance(counted) if counted else REVOKED
+        inputs = VerdictInputs(present.start.id, witnesses, oracles, scales=self.scales)
+        inputs.rules, inputs.minimums = present.rules, present.version.minimums
+        if self.terms:
+            inputs.groups, inputs.orgs = self.terms.groups, self.terms.orgs
+        inputs.deadline_passed = self.deadline is not None
+        if self.brief:
+            inputs.lapsed_brief = self.briefs[self.brief.id] if self.brief_lapsed else None
+            inputs.findings = [
+                WeighedFinding(each.id, each.record.result, each.record.claim, self.briefs[brief])
+                for each in self.findings
+                if (brief := each.record.brief) and not registry.discounts(each, size)
+            ]
+            inputs.claims = {w.claim: w.record.fields for ws in self.words.values() for w in ws}
+        if self.rulings and (standing := self.standing_rulings(registry, size)[0]):
+            accepted = self.word(standing[-1].record.accepts)
+            witness = accepted.record.by if accepted and accepted.record.by in witnesses else None
+            inputs.ruling = Ruling([e.id for e in standing], self.ruled(standing[-1]), witness)
+        return inputs
+
+    def decision(self, registry: Registry, size: int) -> Decision:
+        """What the present round's rulebook makes of a log of `size`."""
+        return decide(self.inputs(registry, size), self.policy)
+
+    def decision_at(self, time: int, registry: Registry, size: int) -> Decision:
+        """What the decision will be once the ledger has recorded all that is overdue at `time`."""
+        inputs, lapse = self.inputs(registry, size), self._lapse_due()
+        inputs.deadline_passed = self.is_past_deadline(time)
+        if self.brief and lapse is not None and time >= lapse:
+            inputs.lapsed_brief = self.briefs[self.brief.id]
+        return decide(inputs, self.policy)
+
+    def is_past_deadline(self, time: int) -> bool:
+        """Whether or not the ledger has recorded that yet."""
+        due = self._deadline_due()
+        return self.deadline is not None or (due is not None and time >= due)
+
+    def is_void(self, registry: Registry, size: int) -> bool:
+        ruling = self.ruling(registry, size)
+        return ruling is not None and not self.ruled(ruling)
+
+    def word(self, statement: str | None) -> Word | None:
+        """The testimony with that id, if it is of the present round."""
+        if (entry := self.entries.get(statement or "")) is None:
+            return None
+        spoken = self.words.get(entry.record.by, ())
+        return next((word for word in spoken if word.id == statement), None)
+
+    def is_blind_to(self, name: str) -> bool:
+        """Whether a witness must still speak before it may learn anything."""
+        return (
+            self.policy.blind and name not in self.words and name in self.manifest.record.witnesses
+        )
+
+    def awaits_finding(self, verifier: str, registry: Registry, size: int) -> bool:
+        if self.brief is None or self.erased or not self.may_verify(verifier, registry):
+            return False
+        answered = {(each.record.by, each.record.brief) for each in self.findings}
+        needed = self.decision(registry, size).needs_verifier
+        return needed and (verifier, self.brief.id) not in answered
+
+    def check_verifier(self, name: str, registry: Registry) -> None:
+        verifier = parties.require(registry, self.policy, "verifier", name)
+        parties.check_org(self.manifest.record, verifier)
+        if self.is_party(name):
+            raise Refused("party-to-event", f"{quoted(name)} is a party, so it cannot verify.")
+
+    def may_verify(self, name: str, registry: Registry) -> bool:
+        with suppress(Refused):
+            self.check_verifier(name, registry)
+            return True
+        return False
+
+    def check_content(
+        self, record: Record, salt: bytes, blobs: Mapping[str, bytes], subjects: Subjects
+    ) -> None:
+        if isinstance(record, Testimony):
+            # Witnesses who agree often bring the very same content, which the digests have shown.
+            brought = (record.content, record.fields, record.evidence, record.files)
+            if brought != self._checked:
+                content.check_claim(record, self.policy, salt, blobs)
+                self._checked = brought
+            return
+        super().check_content(record, salt, blobs, subjects)
+        if isinstance(record, Resolution):
+            content.check_claim(record, self.policy, salt, blobs)
+
+    def voted(self, claim: Mapping[str, Any], entry: Entry[Record]) -> Mapping[str, Any]:
+        return self.round_at(entry.index).version.policy.form.voted(claim)
+
+    def overdue(self, time: int, registry: Registry) -> Record | None:
+        deadline, lapse = self._deadline_due(), self._lapse_due()
+        if deadline is not None and time >= deadline:
+            return Deadline(**self.header(registry), manifest=self.round.start.id)
+        if self.brief and lapse is not None and time >= lapse:
+            return VerifierTimeout(**self.header(registry), brief=self.brief.id)
+        return None
+
+    def confirm(self, registry: Registry, size: int) -> None:
+        whole = self.terms and not self.unplaced
+        if self.entries and not (whole and self.stands(self.decision(registry, size))):
+            raise VerificationFailed(
+                "wrong-receipt",
+                f"The standing receipt of {quoted(self.event)} is not what its statements give.",
+                hint="Audit the ledger with: cowitness verify",
+                index=self.receipt.index if self.receipt else None,
+            )
+
+    def stands(self, decision: Decision) -> bool:
+        claim = self.receipt.record.claim if self.receipt else None
+        return (decision.verdict, decision.claim) == (self.verdict, claim)
+
+    def header(self, registry: Registry) -> dict[str, Any]:
+        return {"origin": registry.origin, "by": LEDGER, "event": self.event}
+
+    def _apply_to_verdict(
+        self, entry: Entry[Record], record: DecisionKind, registry: Registry
+    ) -> None:
+        match record:
+            case Recollection() | Attestation():
+                amended = self.word(record.amends)
+                word = Word.of(narrowed(entry, record), amended.depth + 1 if amended else 0)
+                self.words.setdefault(record.by, []).append(word)
+                self._meet(record.fields)
+            case Reconciliation() | Escalation():
+                self.receipt = narrowed(entry, record)
+            case Manifest():
+                self._manifest, self.salt = narrowed(entry, record), record.salt
+                self._begin_round(self._manifest, registry)
+            case ManifestReceipt():
+                self.terms = record
+            case Reopening():
+                self._reopen(narrowed(entry, record), registry)
+            case Failure():
+                self.failures.setdefault(record.by, []).append(narrowed(entry, record))
+            case Deadline():
+                self.deadline = narrowed(entry, record)
+            case Brief():
+                self.briefs[entry.id] = self.inputs(registry, entry.index).exhibits()
+                self.brief, self.brief_lapsed = narrowed(entry, record), False
+            case VerifierTimeout():
+                self.brief_lapsed = True
+            case Finding():
+                self.findings.append(narrowed(entry, record))
+            case Resolution():
+                self._rule(narrowed(entry, record), registry)
+            case Erasure():
+                self.erased, self.magnitudes = True, {}
+            case Placement():
+                self._place(record)
+            case _:
+                misfiled(record)
+
+    def _begin_round(self, start: Entry[Manifest] | Entry[Reopening], registry: Registry) -> None:
+        version = registry.version(self.manifest.record.policy, start.index)
+        new = Round(start, version, registry.rulebook_for(version.policy, start.index))
+        self.rounds.append(new)
+        self.policy, self.words = version.policy, new.words
+
+    def _reopen(self, entry: Entry[Reopening], registry: Registry) -> None:
+        record, opened, before = entry.record, self.manifest, self.policy.form.tolerant
+        if standing := self.standing_rulings(registry, entry.index)[0]:
+            self.joint_ruling = self.ruled(standing[-1]) if len(standing) > 1 else None
+        changed = {name: getattr(record, name) for name in ("witnesses", "oracles", "timeout")}
+        changed["content"] = record.question or opened.record.content
+        self._manifest = replace(opened, record=opened.record.model_copy(update=changed))
+        self._clear_round()
+        self._begin_round(entry, registry)
+        # A scale lasts as long as its tolerance does, so that rounds can be compared on it.
+        now = self.policy.form.tolerant
+        self.scales = {
+            name: scale
+            for name, scale in self.scales.items()
+            if name in now
+            and (now[name].type, now[name].within) == (before[name].type, before[name].within)
+        }
+
+    def _rule(self, entry: Entry[Resolution], registry: Registry) -> None:
+        before = self.decision(registry, entry.index)
+        self.rulings.append(entry)
+        self._meet(entry.record.fields)
+        if before.is_overturned_by(self.ruled(entry)):
+            self._overrulers.add(entry.record.by)
+        standing, unfinished = self.standing_rulings(registry, entry.index + 1)
+        listed = registry.rulebook_for(self.policy, entry.index).lists_begun_rulings
+        self._ruled, self._ruling_begun = bool(standing), bool(unfinished) and listed
+
+    def _meet(self, fields: Mapping[str, str]) -> None:
+        for name in self.policy.form.tolerant:
+            if digest := fields.get(name):
+                if name not in self.scales:
+                    self.scales[name] = Scale(digest)
+                elif digest not in self.scales[name].place:
+                    self.unplaced[name] = digest
+
+    def _place(self, record: Placement) -> None:
+        if record.places.keys() != self.unplaced.keys():
+            raise Refused("wrong-placement", "It does not place just the values that are new.")
+        for name, place in record.places.items():
+            self.scales[name].insert(self.unplaced.pop(name), *place)
+
+    def _still_ruling(
+        self, rulings: list[Entry[Resolution]], registry: Registry, size: int
+    ) -> list[Entry[Resolution]]:
+        """Those whose authors have been free to rule ever since."""
+        if not rulings or not self.round.rules.rulers_must_remain:
+            return rulings
+        return [
+            each
+            for each in rulings
+            if all(
+                parties.may_rule(self.policy, person)
+                for person in registry.history(each.record.by, each.index, size)
+            )
+        ]
+
+    def _may_wait_for_person(self) -> bool:
+        """From its own entries alone, since lists are stored. A later revocation may undo it."""
+        oracle_failed = any(name in self.manifest.record.oracles for name in self.failed())
+        is_open = oracle_failed or self.joint_ruling is not None
+        return self.verdict.halts or self._ruling_begun or (is_open and not self._ruled)
+
+    def _reopenings(self) -> list[Reopening]:
+        starts = (each.start.record for each in self.rounds)
+        return [each for each in starts if isinstance(each, Reopening)]
+
+    def _gist(self, ruling: Entry[Resolution]) -> tuple[object, ...]:
+        return self.ruled(ruling), ruling.record.seen, ruling.record.replaces
+
+    def _deadline_due(self) -> int | None:
+        return self.terms.deadline if self.terms and not self.deadline else None
+
+    def _lapse_due(self) -> int | None:
+        if self.brief is None or self.brief_lapsed or self.verdict is not ConsensusVerdict.PENDING:
+            return None
+        return self.brief.time + self.policy.verifier_timeout * 10**6

@@ -1,0 +1,56 @@
+"""An actor has no say in its own action, and neither has its owner (invariant 16)."""
+
+from cowitness.consensus.events.granting import Refusals
+from cowitness.consensus.events.permitting import Permission
+from cowitness.consensus.format.permissions import Grant
+from cowitness.consensus.verdict.decision import Decision
+from cowitness.consensus.verdict.vote import Tally
+from cowitness.signing.errors import ActionRefused
+from cowitness.signing.text import fold, quoted
+
+_SOMEONE_ELSE = "Do not take this action."
+
+
+def own_say(asked: Permission, actor: str, grant: Grant, *, on_verdict: bool) -> Refusals:
+    """Refuses an action for which its actor ruled, decided, chose the panel or gave a release."""
+    state, own = asked.state, asked.counts_as(actor)
+
+    def refusal(code: str, who: set[str], did: str) -> ActionRefused:
+        name = quoted(actor) if actor in who else f"{quoted(min(who))}, who owns {quoted(actor)},"
+        return ActionRefused(code, f"{name} {did}, so someone else must act on it.", _SOMEONE_ELSE)
+
+    checks_rulers = asked.rules.parties_cannot_rule and not state.policy.parties_may_rule
+    if checks_rulers and (who := state.rulers(asked.registry, asked.size) & {actor, *own}):
+        yield refusal("own-ruling", who, "ruled on this event")
+    if not own:
+        return
+    for decision in (asked.decision, asked.present) if on_verdict else ():
+        if who := own & _deciders(asked, decision):
+            yield refusal("own-verdict", who, "decided this event, as its oracle or verifier")
+        for tally in _votes(decision):
+            if tally.said.keys() <= own:
+                question = quoted(tally.field) if tally.field else "the claim"
+                yield refusal("own-verdict", set(tally.said), f"alone voted on {question}")
+    policy, opener = asked.policy, state.manifest.record.by
+    checked = policy.panel or policy.openers is not None or grant.approvals
+    if opener in own and policy.actions is not None and not checked:
+        yield refusal("own-event", {opener}, "opened this event and chose its witnesses")
+    release = state.released.get(fold(asked.action))
+    if release and release.record.by in own and not asked.holder:
+        yield refusal("own-release", {release.record.by}, "released this action")
+
+
+def _deciders(asked: Permission, decision: Decision) -> set[str]:
+    """The oracles or verifiers whose word it rests on."""
+    inputs, methods = decision.inputs, {each.method for each in decision.layers}
+    if "oracle" in methods:
+        return {name for name, held in inputs.oracles.items() if held.fields}
+    upholding = (each.id for each in inputs.findings if each.result == "upheld")
+    return {asked.state.entries[each].record.by for each in upholding if "verifier" in methods}
+
+
+def _votes(decision: Decision) -> list[Tally]:
+    """Those that gave it a value. A field with `from` is voted on even by a panel of one."""
+    single = decision.policy.form.voters if decision.method == "single" else ()
+    won = (tally for tally in decision.tallies if tally.winner)
+    return [tally for tally in won if decision.votes_on(tally.field) or tally.field in single]

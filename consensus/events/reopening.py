@@ -1,0 +1,81 @@
+"""When the witnesses may be asked again, and who is asked."""
+
+from cowitness.consensus.events import parties
+from cowitness.consensus.events.permitting import Permission
+from cowitness.consensus.events.state import EventState
+from cowitness.consensus.events.values import Values
+from cowitness.consensus.format import limits
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.records.events import ConsensusVerdict, Reopening
+from cowitness.consensus.registry import Registry
+from cowitness.signing.errors import InvalidInput, Refused
+from cowitness.signing.text import fold, quoted
+
+_TOO_FEW_WORDS = ("too-few", "too-few-orgs", "no-oracle")
+
+
+def next_speakers(state: EventState, policy: ConsensusPolicy) -> tuple[list[str], list[str]]:
+    """The witnesses and oracles of a new round under that version. No one gets to choose them."""
+    if policy.panel:
+        return list(policy.panel), list(policy.oracles or ())
+    before = state.manifest.record
+    witnesses = [name for name in before.witnesses if policy.permits("witness", name)]
+    if not witnesses:
+        raise Refused("no-witnesses", "The policy now permits none of the event's witnesses.")
+    return witnesses, [name for name in before.oracles if parties.admits_oracle(policy, name)]
+
+
+def check_terms(state: EventState, entry: Entry[Reopening], registry: Registry) -> None:
+    """Raises unless it follows the present round, with the policy's newest version and panel."""
+    record, version = entry.record, registry.version(state.policy.name, entry.index)
+    if (record.manifest, record.version) != (state.round.start.id, version.number):
+        raise Refused("stale", "The event or its policy changed meanwhile.", "Read it again.")
+    given = (record.witnesses, record.oracles)
+    for own, due in zip(given, next_speakers(state, version.policy), strict=True):
+        if sorted(map(fold, own)) != sorted(map(fold, due)):
+            raise Refused("wrong-panel", "A reopening cannot choose its witnesses or oracles.")
+    before = state.manifest.record
+    parties.check_speakers(
+        before.model_copy(update={"witnesses": record.witnesses, "oracles": record.oracles}),
+        version.policy,
+        registry,
+        seated=before,
+    )
+    if len(state.rounds) >= limits.ROUNDS:
+        raise InvalidInput("too-many", f"An event may have {limits.ROUNDS} rounds.")
+
+
+def check_opener(
+    state: EventState, name: str, values: Values, time: int, registry: Registry, size: int
+) -> None:
+    """Raises unless the opener may reopen it, which is never so as to get another answer."""
+    newest = registry.version(state.policy.name, size)
+    if name != state.manifest.record.by:
+        raise _only_a_person(f"{quoted(name)} did not open {quoted(state.event)}")
+    parties.require(registry, newest.policy, "opener", name)
+    if state.is_blind_to(name):
+        raise Refused("blind", "A witness of a blind event speaks first.", "Attest or abstain.")
+    decision = state.decision_at(time, registry, size)
+    if any(state.standing_rulings(registry, size)):
+        raise _only_a_person("A person has ruled on the event")
+    if decision.verdict is ConsensusVerdict.DIVERGENCE_ESCALATED or decision.needs_verifier:
+        raise _only_a_person("The event is in dispute")
+    actions = {each.authorisation.record.action for each in state.attempts.values()}
+    if any(map(state.running, actions)):
+        raise _only_a_person("An action on the event is running or in doubt")
+    if decision.reason in _TOO_FEW_WORDS or newest.number != state.round.version.number:
+        return
+    for action in newest.policy.actions or () if decision.verdict.proceeds else ():
+        asked = Permission(state, action, registry, size, time, values, None)
+        is_over = asked.holder and asked.holder.state in ("done", "closed")
+        if not (is_over or asked.rule.undoes) and any(asked.age(asked.support())):
+            return
+    raise _only_a_person(
+        "The event did not halt for too few answers, is not too old for an action, and has the "
+        "policy's newest version"
+    )
+
+
+def _only_a_person(why: str) -> Refused:
+    return Refused("cannot-reopen", f"{why}, so only a person who may rule on it can reopen it.")

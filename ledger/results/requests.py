@@ -1,0 +1,136 @@
+"""Describes the requests on an event: who has answered, and whether each can still run."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import Literal
+
+from cowitness.consensus.events import authorising, parties
+from cowitness.consensus.events.approvals import OpenRequest
+from cowitness.consensus.events.granting import NotYet
+from cowitness.consensus.events.permitting import Permission
+from cowitness.consensus.events.values import Withheld
+from cowitness.consensus.format.permissions import Grant
+from cowitness.consensus.format.teams import names_in, teams_in
+from cowitness.consensus.records.actions import Approval, Authorisation
+from cowitness.consensus.records.entries import Entry
+from cowitness.ledger.results import views
+from cowitness.ledger.results.actions import conditions_of
+from cowitness.ledger.results.contents import Contents
+from cowitness.ledger.results.loaded import LoadedEvent
+from cowitness.ledger.results.views import moment
+from cowitness.signing.errors import Refused
+from cowitness.signing.text import counted, quoted
+
+
+def requests_of(loaded: LoadedEvent, contents: Contents) -> list[views.ApprovalRequest]:
+    """A void is a person's own decision, so the requests that it ends are not listed."""
+    state, registry, size = loaded.state, loaded.registry, loaded.size
+    current = state.requests(registry, size)
+    lists_stranded = state.rules(registry, size).approvals_are_personal
+    return [
+        _request(loaded, contents, each, each in current)
+        for each in state.open_requests(registry, size)
+        if each in current or (lists_stranded and not state.is_void(registry, size))
+    ]
+
+
+def _request(
+    loaded: LoadedEvent, contents: Contents, request: OpenRequest, is_current: bool
+) -> views.ApprovalRequest:
+    state, entry, record = loaded.state, request.entry, request.entry.record
+    asked, document = loaded.permission(record.action, contents), contents.document(state, entry)
+    place = min(record.grant, len(asked.rule.all_grants) - 1)
+    with suppress(Withheld):
+        place = authorising.present_grant(asked, request) if is_current else place
+    grant = asked.rule.all_grants[place]
+
+    def answers(given: Iterable[Entry[Approval]]) -> list[views.PersonsAnswer]:
+        lasts = grant.approval_microseconds if asked.rules.approvals_are_personal else None
+        return [
+            views.PersonsAnswer(
+                by=each.record.by,
+                index=each.index,
+                reason=contents.document(state, each).get("reason"),
+                lapses=moment(each.time + lasts) if lasts and each.record.request else None,
+            )
+            for each in given
+        ]
+
+    approvals = state.approvals_for(request, grant, asked.time, loaded.registry, loaded.size)
+    denials = asked.denials(request, grant, record.by)
+    obstacle = _obstacle(asked, request, place, is_current, len(approvals))
+    standing: Literal["waiting", "approved", "denied", "stranded"] = "waiting"
+    if any(_was_denied(asked, request, each) for each in denials):
+        standing = "denied"
+    elif obstacle:
+        standing = "stranded"
+    elif len(approvals) >= grant.approvals and not denials:
+        standing = "approved"
+    return views.ApprovalRequest(
+        event=state.event,
+        action=record.action,
+        request=entry.id,
+        by=record.by,
+        index=entry.index,
+        time=moment(entry.time),
+        state=standing,
+        question=contents.document(state, state.manifest).get("question"),
+        arguments=document.get("arguments"),
+        claim=loaded.claim(contents, request.basis.fields),
+        when=conditions_of((*asked.rule.when, *grant.when), record, document),
+        ref=record.ref,
+        idempotent=record.idempotent,
+        needed=grant.approvals,
+        approvers=None if grant.approvers is None else names_in(grant.approvers),
+        teams=teams_in(grant.approvers),
+        approvals=answers(approvals),
+        denials=answers(denials),
+        obstacle=views.Lack(**obstacle.to_json()) if obstacle else None,
+    )
+
+
+def _was_denied(asked: Permission, request: OpenRequest, denial: Entry[Approval]) -> bool:
+    """Whether the denier had these arguments before them. A corrected call waits for them anew."""
+    earlier = asked.state.approvals.filed_for(asked.action, denial.index)
+    same = any(each.record.content == request.entry.record.content for each in earlier)
+    return same or not asked.rules.approvals_are_personal
+
+
+def _obstacle(
+    asked: Permission, request: OpenRequest, place: int, is_current: bool, approvals: int
+) -> Refused | None:
+    """Why it would not run even if everyone who may approve it did."""
+    state, entry, actor = asked.state, request.entry, request.entry.record.by
+    if not asked.rules.approvals_are_personal:
+        return None
+    if not is_current:
+        how = "another claim" if state.verdict.proceeds else f"no PROCEED ({asked.present.verdict})"
+        return Refused("verdict-changed", f"The event now has {how}.")
+    now = {"receipt": state.receipt and state.receipt.id, "request": entry.id, "grant": place}
+    intent = Authorisation(**(dict(entry.record) | now))
+    try:
+        authorising.check_actor(state, actor, asked.registry)
+        authorising.check_terms(asked, intent, lambda: asked.values.document(entry))
+    except NotYet:
+        pass
+    except Refused as refusal:
+        return refusal
+    grant = asked.rule.all_grants[place]
+    if approvals < grant.approvals and not _has_enough_people(asked, grant, actor):
+        needed = counted(grant.approvals, "approval")
+        message = f"{quoted(asked.action)} needs {needed}, and too few people are free to give one."
+        return Refused("too-few-approvers", message)
+    return next(asked.resource(actor), None)
+
+
+def _has_enough_people(asked: Permission, grant: Grant, actor: str) -> bool:
+    barred = asked.state.barred_approvers(actor, asked.registry, asked.size)
+    free = (
+        person
+        for person in asked.registry.principals()
+        if person.human
+        and person.name not in barred
+        and parties.may_approve(asked.policy, grant, person)
+    )
+    return len(list(islice(free, grant.approvals))) == grant.approvals

@@ -1,0 +1,165 @@
+"""Adding, replacing and reading policies."""
+
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from cowitness.consensus.events import parties
+from cowitness.consensus.format.permissions import ActionRule, Grant
+from cowitness.consensus.format.teams import Team, includes, names_in, teams_in
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.records.admin import Enactment
+from cowitness.consensus.registry import Principal, Registry
+from cowitness.consensus.verdict.vote import seats
+from cowitness.ledger.claims import drafting
+from cowitness.ledger.session import Location
+from cowitness.ledger.verbs.base import Verbs
+from cowitness.signing.errors import InvalidInput
+from cowitness.signing.text import counted, fold, printable, quoted
+
+
+class Policies(Verbs):
+    def add_policy(
+        self, policy: ConsensusPolicy | Path, *, replace: bool = False, by: str | None = None
+    ) -> ConsensusPolicy:
+        """Signs a policy, or a TOML file of one, and returns it. Adding it again changes nothing.
+
+        With `replace` it becomes the next version of the policy of that name. Everyone whom it
+        names must be enrolled. A limit on one side of an argument only is logged as a warning.
+        Raises `bad-policy`, or `policy-exists` if another has its name.
+        """
+        if not isinstance(policy, ConsensusPolicy | str | os.PathLike):
+            raise InvalidInput("bad-policy", "Give a ConsensusPolicy, or the path of a TOML file.")
+        new = policy if isinstance(policy, ConsensusPolicy) else read_policy(policy)
+        _check_zone(new)
+        registry = self._session.registry(by)
+        last = registry.versions(new.name)[-1] if fold(new.name) in registry.policies else None
+        if last and last.policy == new and not replace:
+            return new
+        _check_people(new, registry)
+        minimums = _minimums(new, registry)
+        if not last or (last.policy, last.minimums) != (new, minimums):
+            enactment = self._session.draft(
+                Enactment,
+                registry,
+                by,
+                policy=new,
+                minimums=minimums,
+                replaces=last.statement if last and replace else None,
+                nonce=drafting.new_nonce(),
+            )
+            self._session.send(enactment)
+            for warning in dict.fromkeys(_one_sided_limits(new)):
+                logging.getLogger("cowitness").warning("%s", printable(warning))
+        return new
+
+    def policy(
+        self, name: str, *, version: int | None = None, by: str | None = None
+    ) -> ConsensusPolicy:
+        """Returns a policy's newest version, or that `version`. Raises `unknown-policy`."""
+        return self._session.registry(by).numbered(name, version).policy
+
+    def policies(self, *, by: str | None = None) -> list[ConsensusPolicy]:
+        """Returns the newest version of every policy, the built-in ones first."""
+        return list(self._session.registry(by).policies.values())
+
+
+def read_policy(path: Location) -> ConsensusPolicy:
+    try:
+        with Path(path).open("rb") as file:
+            return ConsensusPolicy.from_toml(file.read(2**20 + 1))
+    except OSError as error:
+        message = f"Cannot read the policy {quoted(path, 200)}: {error.strerror}."
+        raise InvalidInput("bad-policy", message) from None
+
+
+def counts_on(policy: ConsensusPolicy, principal: Principal) -> bool:
+    """Whether the policy lists the principal or a team of theirs, or has them approve."""
+    listed = (members for _, members in _lists(policy))
+    return any(includes(each, principal.name, principal.teams) for each in listed) or any(
+        grant.approvals and parties.may_approve(policy, grant, principal)
+        for _, _, grant in _grants(policy)
+    )
+
+
+def _lists(policy: ConsensusPolicy) -> Iterator[tuple[str, tuple[str | Team, ...]]]:
+    """Every list of principals, with its place in the policy."""
+    for setting in ("panel", "openers", "witnesses", "oracles", "verifiers", "resolvers"):
+        yield setting, getattr(policy, setting) or ()
+    for name, rule, grant in _grants(policy):
+        yield f"actions.{name}.actors", rule.actors or ()
+        yield f"actions.{name}.approvers", grant.approvers or ()
+
+
+def _grants(policy: ConsensusPolicy) -> Iterator[tuple[str, ActionRule, Grant]]:
+    for name, rule in (policy.actions or {}).items():
+        yield from ((name, rule, grant) for grant in rule.all_grants)
+
+
+def _check_people(policy: ConsensusPolicy, registry: Registry) -> None:
+    """A misspelt name could be enrolled later by someone else, and a lacking approver never."""
+    for place, members in _lists(policy):
+        for name in names_in(members):
+            if (found := registry.find(name)) is None or found.revoked:
+                how = "has been revoked" if found else "is not enrolled"
+                raise _invalid(f"{place}: {quoted(name)} {how}", "Enroll it first, or correct it.")
+        for team in teams_in(members):
+            active = (each for each in registry.principals() if not each.revoked)
+            if not any(fold(team) in map(fold, each.teams) for each in active):
+                hint = "Put someone in it with `cowitness enroll --team`, or correct it."
+                raise _invalid(f"{place}: no one is in the team {quoted(team)}", hint)
+    for name, _, grant in _grants(policy):
+        if not grant.approvals:
+            continue
+        people = sum(parties.may_approve(policy, grant, each) for each in registry.principals())
+        if people < grant.approvals:
+            role = "" if grant.approvers else " and --role resolver"
+            raise _invalid(
+                f"actions.{name}: it needs {counted(grant.approvals, 'approval')}, and "
+                f"{people or 'none'} of those enrolled may give one",
+                f"Enroll the approvers first, with --human{role}.",
+            )
+
+
+def _minimums(policy: ConsensusPolicy, registry: Registry) -> dict[str, tuple[int, int]]:
+    """For each field with `from`: `min_witnesses` and `min_orgs`, capped at what it can give."""
+    minimums = {}
+    for field, voters in policy.form.voters.items():
+        names = sorted(voters)
+        votes = len(seats(names, registry.sharing("group", names), policy))
+        orgs = len(registry.sharing("org", names))
+        minimums[field] = (min(policy.min_witnesses, votes), min(policy.min_orgs or 0, orgs))
+    return minimums
+
+
+def _one_sided_limits(policy: ConsensusPolicy) -> Iterator[str]:
+    """A refund of "at most 100" may be one of minus a million."""
+    for name, rule, grant in _grants(policy):
+        limits = [each for each in (*rule.when, *grant.when) if each.argument]
+        fixed = {*rule.arguments, *(each.field for each in limits if each.op in ("==", "in"))}
+        upper = {each.field for each in limits if each.op in ("<", "<=")} - fixed
+        lower = {each.field for each in limits if each.op in (">", ">=")} - fixed
+        for argument in sorted(upper - lower):
+            yield f"actions.{name}: arguments.{argument} has an upper limit, but no lower one."
+        for argument in sorted(lower - upper) if not grant.approvals else ():
+            yield f"actions.{name}: arguments.{argument} has a lower limit, but no upper one."
+
+
+def _check_zone(policy: ConsensusPolicy) -> None:
+    """Not a rule, since zone tables differ between machines; only a kindness to the author."""
+    from zoneinfo import ZoneInfo
+
+    try:
+        if policy.zone:
+            ZoneInfo(policy.zone)
+    except (KeyError, ValueError, OSError):
+        raise InvalidInput(
+            "bad-policy",
+            f"There is no time zone {quoted(policy.zone)}.",
+            "Write it as Europe/Oslo.",
+        ) from None
+
+
+def _invalid(what: str, hint: str) -> InvalidInput:
+    return InvalidInput("bad-policy", printable(f"Invalid policy: {what}."), hint)
