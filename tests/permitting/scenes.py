@@ -1,4 +1,4 @@
-"""An incident team under a policy of rulebook 2."""
+"""An incident team under a policy that lists its actions."""
 
 from itertools import count
 
@@ -18,22 +18,44 @@ def enroll_people(ledger):
 
 
 class Team:
-    """One new policy, whose action `go` has these settings, and the events under it."""
+    """One new policy, whose action `go` has these settings, and the events under it.
+
+    An action with no conditions of its own is meant to run on any claim. The oracle abstains at
+    first, so that no action waits for it, and it can still overrule the witnesses.
+    """
 
     def __init__(self, ledger, go=None, **settings):
         self.ledger, self.name = ledger, f"policy-{next(_numbers)}"
         actions = {"go": go or {}, **settings.pop("actions", {})}
-        settings = {"fields": FIELDS, "openers": ["admin"], "actions": actions} | settings
-        ledger.add_policy(ConsensusPolicy(name=self.name, **settings))
+        actions = {name: {"any_claim": True} | rule for name, rule in actions.items()}
+        usual = {"fields": FIELDS, "openers": ["admin"], "oracles": ["oracle"]}
+        self.settings = usual | {"actions": actions} | settings
+        ledger.add_policy(ConsensusPolicy(name=self.name, **self.settings))
+
+    def replace(self, go=None, **settings):
+        """Adds the policy's next version."""
+        self.settings |= settings
+        if go is not None:
+            self.settings["actions"] = self.settings["actions"] | {"go": {"any_claim": True} | go}
+        self.ledger.add_policy(ConsensusPolicy(name=self.name, **self.settings), replace=True)
 
     def open(self, *rates, panel="abc", **terms):
         self.event = f"event-{next(_numbers)}"
         self.ledger.open(self.event, list(panel), policy=self.name, oracles=["oracle"], **terms)
+        return self._hear(rates, panel)
+
+    def reopen(self, *rates, panel="abc", by="admin", **terms):
+        self.ledger.reopen(self.event, reason="Ask again.", by=by, **terms)
+        return self._hear(rates, panel)
+
+    def _hear(self, rates, panel):
+        self.ledger.abstain(self.event, by="oracle")
         for name, rate in zip(panel, rates, strict=False):
             self.say(name, rate)
         return self
 
     def say(self, name, rate, release="v41", **terms):
+        terms = {"amend": name == "oracle"} | terms
         return self.ledger.attest(self.event, {"rate": rate, "release": release}, by=name, **terms)
 
     def rule(self, name, rate=None, release="v41", **terms):
@@ -66,8 +88,13 @@ class Team:
     def deny(self, name, **terms):
         self.ledger.deny(self.event, "go", reason="Not now.", by=name, **terms)
 
-    def release(self, action="go", **terms):
-        self.ledger.release(self.event, action, reason="Checked.", by="resolver", **terms)
+    def release(self, action="go", by="resolver", **terms):
+        self.ledger.release(self.event, action, reason="Checked.", by=by, **terms)
+
+    def approve_latest(self, *names, action="go"):
+        """Names the newest request, as someone does who has just read it."""
+        request = max(self.status.requests, key=lambda each: each.index).request
+        self.approve(*names, action=action, request=request)
 
     @property
     def status(self):
