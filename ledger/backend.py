@@ -81,7 +81,7 @@ class Reading:
     def place(self, state: SubjectState, list_name: str) -> int | None:
         """Its position on a list. An overdue event is halted before any entry says so."""
         if list_name == HALTED and isinstance(state, EventState):
-            return state.manifest.index if self.event(state, None).verdict().halts else None
+            return state.manifest.index if self.event(state, None).is_halted_or_held_up() else None
         return state.lists().get(list_name)
 
     def registry_entries(self) -> list[Entry[Record]]:

@@ -84,6 +84,7 @@ class DecisionState(SubjectState):
         self.joint_ruling: Mapping[str, str] | None = None
         """The claim of the last ruling of several people that a reopening set aside."""
         self.words: dict[str, list[Word]] = {}
+        self._checked: tuple[object, ...] = ()
         self._clear_round()
 
     def _clear_round(self) -> None:
@@ -98,7 +99,6 @@ class DecisionState(SubjectState):
         self.rulings: list[Entry[Resolution]] = []
         self._overrulers: set[str] = set()
         self._ruled = self._ruling_begun = False  # as of the last ruling's entry
-        self._checked: tuple[object, ...] = ()
 
     @property
     def manifest(self) -> Entry[Manifest]:
@@ -291,14 +291,20 @@ class DecisionState(SubjectState):
     ) -> None:
         if isinstance(record, Testimony):
             # Witnesses who agree often bring the very same content, which the digests have shown.
-            brought = (record.content, record.fields, record.evidence, record.files)
+            brought = (
+                record.manifest,
+                record.content,
+                record.fields,
+                record.evidence,
+                record.files,
+            )
             if brought != self._checked:
-                content.check_claim(record, self.policy, salt, blobs)
+                content.check_claim(record, self._policy_of(record), salt, blobs)
                 self._checked = brought
             return
         super().check_content(record, salt, blobs, subjects)
         if isinstance(record, Resolution):
-            content.check_claim(record, self.policy, salt, blobs)
+            content.check_claim(record, self._policy_of(record), salt, blobs)
 
     def voted(self, claim: Mapping[str, Any], entry: Entry[Record]) -> Mapping[str, Any]:
         return self.round_at(entry.index).version.policy.form.voted(claim)
@@ -434,6 +440,11 @@ class DecisionState(SubjectState):
         oracle_failed = any(name in self.manifest.record.oracles for name in self.failed())
         is_open = oracle_failed or self.joint_ruling is not None
         return self.verdict.halts or self._ruling_begun or (is_open and not self._ruled)
+
+    def _policy_of(self, record: Testimony | Resolution) -> ConsensusPolicy:
+        """That of the round which it answers. An audit may check content after later entries."""
+        rounds = reversed(self.rounds)
+        return next(each.version.policy for each in rounds if each.start.id == record.manifest)
 
     def _reopenings(self) -> list[Reopening]:
         starts = (each.start.record for each in self.rounds)

@@ -25,13 +25,13 @@ _ARGUMENTS = "arguments."
 _CONDITION = re.compile(
     r"(arguments\.)?(`[^`]+`|[\w.-]+?)\s*(==|!=|<=|>=|<|>|(?<=\s)(?:in|contains)\b)\s*(.+)"
 )
-_BARE_FIELD = r"(?!(?:true|false|inf|nan)$)[^\W\d][\w.-]*"  # what no literal looks like
+_BARE_FIELD = r"(?!(?i:true|false|none|null|inf|nan)$)[^\W\d][\w.-]*"  # never a literal
 _FIELD = re.compile(f"`[^`]+`|{_BARE_FIELD}")
 _PERCENTAGE = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?) ?%")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # some tools read "040" as octal
 _HOW = (
     "a condition is a field or arguments.NAME, one of == != < <= > >= in contains, and a literal "
-    "or a field, such as rate > 0.05, region == 'eu' or arguments.amount <= owed; "
+    "or a field, such as approve == true, region == 'eu' or arguments.amount <= owed; "
     "give several as a list, and put an odd name in backticks"
 )
 MISSING = object()

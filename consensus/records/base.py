@@ -65,6 +65,10 @@ class Record(Model):
         """The content that it brings, beside any salt."""
         return ()
 
+    def documents(self) -> tuple[str, ...]:
+        """Those of its digests that name JSON documents. The rest name files of evidence."""
+        return self.digests()[:1]
+
     def erases(self) -> str | None:
         """The subject whose content it destroys."""
         return None

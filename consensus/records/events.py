@@ -112,6 +112,9 @@ class Reopening(EventRecord, kind="reopening", rulebook=3):
     def digests(self) -> tuple[str, ...]:
         return (self.content, self.question) if self.question else (self.content,)
 
+    def documents(self) -> tuple[str, ...]:
+        return self.digests()
+
 
 class ManifestReceipt(EventRecord, kind="manifest-receipt"):
     """Fixes what a manifest, or a reopening, leaves to the ledger.

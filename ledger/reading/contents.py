@@ -17,7 +17,7 @@ def fetch_contents(
         if state.salt and not state.erased:
             wanted.add((state.subject, state.salt))
             for entry in state.entries.values() if documents else ():
-                wanted.update((state.subject, digest) for digest in entry.record.digests()[:1])
+                wanted.update((state.subject, digest) for digest in entry.record.documents())
     return Contents(fetch_blobs(backend, states, wanted, reader))
 
 

@@ -18,7 +18,7 @@ def contents_in_turn(
         (state.subject, digest)
         for state in states
         for record in (entry.record for entry in state.entries.values() if not state.erased)
-        for digest in (record.own_salt(), *record.digests()[:1])
+        for digest in (record.own_salt(), *record.documents())
         if digest
     }
     blobs = backend.content(wanted, reader, first=START_BYTES) if wanted else {}
@@ -27,6 +27,6 @@ def contents_in_turn(
     for state in states:
         cut = (starts := Abridged(blobs)).cut(state)
         needed = [each for each in cut if not (short and starts.can_spare(state, each))]
-        rest = [(state.subject, each.record.digests()[0]) for each in needed]
+        rest = [(state.subject, digest) for each in needed for digest in each.record.documents()]
         whole = ChainMap(fetch_blobs(backend, [state], rest, reader), blobs)
         yield Abridged(whole) if len(needed) < len(cut) else Contents(whole)

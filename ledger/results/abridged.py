@@ -55,7 +55,7 @@ class Abridged(Contents):
         }
 
     def _is_cut(self, entry: Entry[Record]) -> bool:
-        return any(len(self._blobs.get(d, b"")) == START_BYTES for d in entry.record.digests()[:1])
+        return any(len(self._blobs.get(d, b"")) == START_BYTES for d in entry.record.documents())
 
     def _claim(self, entry: Entry[Record]) -> bytes | None:
         """Its JSON, if it ends within the start."""

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from cowitness.consensus.events.permitting import Permission
 from cowitness.consensus.events.resources import ResourceState
-from cowitness.consensus.events.state import DUE, EventState
+from cowitness.consensus.events.state import DUE, HALTED, EventState
 from cowitness.consensus.events.values import Values
 from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.events import ConsensusVerdict
@@ -78,6 +78,25 @@ class LoadedEvent:
     def verdict(self) -> ConsensusVerdict:
         """The decision's verdict. It is the standing receipt's unless something is overdue."""
         return self.state.verdict if self.overdue_since() is None else self.decision().verdict
+
+    def held_up(self, decision: Decision) -> str | None:
+        """Why only a person, or a failed oracle's answer, can move an event that is not halted."""
+        state = self.state
+        if decision.verdict.halts:
+            return None
+        for ruling in state.standing_rulings(self.registry, self.size)[1]:
+            if decision.is_overturned_by(state.ruled(ruling)):
+                return f"{ruling.record.by} has begun to overrule the verdict"
+        if state.is_against_joint_ruling(decision):
+            return "several people ruled otherwise before it was reopened"
+        failed = [name for name in state.failed() if name in decision.inputs.oracles]
+        return f"the oracle {failed[0]} failed" if failed and not decision.inputs.ruling else None
+
+    def is_halted_or_held_up(self) -> bool:
+        if self.verdict().halts:
+            return True
+        may_be = HALTED in self.state.lists() and not self.state.partial
+        return may_be and self.held_up(self.decision()) is not None
 
     def require_whole(self) -> None:
         """Raises for a blind witness, who is shown only the manifest."""

@@ -108,7 +108,7 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
         round=len(state.rounds),
         policy_version=state.round.version.number,
         failed=state.failed(),
-        held_up=_held_up(loaded, decision),
+        held_up=loaded.held_up(decision),
     )
 
 
@@ -164,20 +164,6 @@ def _needs(manifest: Manifest, policy: ConsensusPolicy, groups: Groups) -> str:
     votes = " votes, a group counting once" if total < len(manifest.witnesses) else ""
     least = max(needed(policy, total), policy.min_witnesses)
     return f"needs {least} of {total}{votes}{each}" + ", so no vote can decide it" * (least > total)
-
-
-def _held_up(loaded: LoadedEvent, decision: Decision) -> str | None:
-    """Why only a person, or a failed oracle's answer, can move an event that is not halted."""
-    state = loaded.state
-    if decision.verdict.halts:
-        return None
-    for ruling in state.standing_rulings(loaded.registry, loaded.size)[1]:
-        if decision.is_overturned_by(state.ruled(ruling)):
-            return f"{ruling.record.by} has begun to overrule the verdict"
-    if state.is_against_joint_ruling(decision):
-        return "several people ruled otherwise before it was reopened"
-    failed = [name for name in state.failed() if name in decision.inputs.oracles]
-    return f"the oracle {failed[0]} failed" if failed and not decision.inputs.ruling else None
 
 
 def _claim(

@@ -33,7 +33,7 @@ class Disputes(Events):
         It takes and raises as `events` does.
         """
         halted = self._statuses(HALTED, Search.of(where, newest_first), short, start, by)
-        return (e for e in halted if (e.verdict.halts or e.held_up) and not e.closed)
+        return (status for status in halted if not status.closed)
 
     def explain(self, event: str, *, by: str | None = None) -> list[Step]:
         """Returns an event's story, a step for each entry. Raises `blind`, as `status` does."""

@@ -91,9 +91,7 @@ class Events(Verbs):
             except NotFound:
                 raise refusal from None
             state, terms = loaded.state, self._terms([loaded.state], loaded.reader)[0]
-            first = cast(Manifest, state.rounds[0].start.record)
-            known = map(_terms_of, (first, state.manifest.record))
-            same = _terms_of(drafted[-1].manifest.record) in known
+            same = _has_terms(state, drafted[-1].manifest.record, bool(witnesses), bool(oracles))
             if not same or not (state.erased or terms.question == (question and nfc(question))):
                 raise
             return Opened(**vars(terms), repeated=True)
@@ -275,6 +273,22 @@ class Events(Verbs):
     @cached_property
     def _recent(self) -> Recent:
         return Recent()
+
+
+def _has_terms(state: EventState, wanted: Manifest, witnesses: bool, oracles: bool) -> bool:
+    """Whether the event was opened, or last reopened, on those terms.
+
+    The flags say whom the caller named. A panel that it left to the policy may have changed since.
+    """
+    first = cast(Manifest, state.rounds[0].start.record)
+    has_panel = state.rounds[0].version.policy.panel or state.policy.panel
+    named = {"witnesses": witnesses, "oracles": oracles}
+    left = [side for side in named if has_panel and not named[side]]
+    return any(
+        _terms_of(known)
+        == _terms_of(wanted.model_copy(update={s: getattr(known, s) for s in left}))
+        for known in (first, state.manifest.record)
+    )
 
 
 def _terms_of(manifest: Manifest) -> tuple[Any, ...]:

@@ -102,7 +102,7 @@ def test_a_bound_argument_must_be_the_agreed_value_and_near_is_not_enough(stage)
     assert "is 0.071, but the agreed 'rate' is 0.07" in team.refused(
         "wrong-argument", arguments={"amount": 0.071}
     )
-    for arguments in (None, [0.07], {"amount": "0.07"}):
+    for arguments in (None, [0.07], {"amount": "7%"}):
         team.refused("wrong-argument", arguments=arguments)
     team.refused("wrong-argument", "drain", arguments={"on": []})
     team.run(arguments={"amount": Decimal("0.070"), "more": 1})
@@ -152,8 +152,7 @@ def test_approvals_are_of_one_request_by_different_people_and_serve_one_run(stag
             team.approve(name)
     team.approve("bob")
     assert team.event not in [each.event for each in stage.approvals()]
-    team.refused("needs-approval", "go", "bob", **terms)  # no one approves their own run
-    team.refused("needs-approval", arguments={"n": 2})
+    team.refused("needs-approval", "go", "bob", **terms)  # the request is another actor's
     with raises("ambiguous-request"):
         team.approve("cy")
 
@@ -171,13 +170,13 @@ def test_an_approval_lapses_with_its_claim_and_its_signers_key(stage):
     with raises("own-request"):
         team.approve("ann")
     team.approve("eve")
-    team.check()
+    team.check("go", "ann")
     stage.revoke("eve", reason="Stolen.", since=0)
-    team.refused("needs-approval")
+    team.refused("needs-approval", "go", "ann")
     team.approve("bob")
     team.say("oracle", 0.2)
-    assert team.status.requests == []
-    team.refused("needs-approval")
+    assert [each.obstacle.code for each in team.status.requests] == ["verdict-changed"]
+    team.refused("needs-approval", "go", "ann")
 
 
 def test_a_named_approver_needs_no_role_beyond_being_a_person(stage):
@@ -190,17 +189,23 @@ def test_a_named_approver_needs_no_role_beyond_being_a_person(stage):
 
 
 @pytest.mark.parametrize(
-    "lift", [lambda t: t.approve("cy"), lambda t: t.deny("cy", withdraw=True), Team.release]
+    "lift",
+    [
+        lambda t: t.approve_latest("cy"),
+        lambda t: t.deny("cy", withdraw=True),
+        lambda t: t.release(by="ann"),
+    ],
 )
 def test_a_denial_covers_any_arguments_until_it_is_withdrawn_or_released(stage, lift):
     team = Team(stage, TWO).open(0.07, 0.07)
     team.refused("needs-approval")
-    team.approve("ann", "bob")
     team.deny("cy")
-    assert "'cy' denied" in team.refused("denied")
+    assert "'cy' denied 'go', saying 'Not now.'" in team.refused("denied")
+    team.refused("denied", arguments="other")
+    team.approve_latest("ann", "bob")
     team.refused("denied", arguments="other")
     lift(team)
-    team.run()
+    team.run(arguments="other")
 
 
 def test_a_gate_that_waits_files_its_request_and_runs_once_it_is_approved(stage):
@@ -221,7 +226,7 @@ def test_a_gate_that_waits_files_its_request_and_runs_once_it_is_approved(stage)
 
 
 def test_a_retry_needs_no_new_approval_and_keeps_its_first_values(stage):
-    team = Team(stage, TWO | ONCE | ABOVE | {"arguments": {"n": "rate"}})
+    team = Team(stage, TWO | ONCE | ABOVE | {"arguments": {"n": "rate"}, "idempotent": True})
     team.open(0.07, 0.072, labels={"service": "retried"})
     terms = {"arguments": {"n": 0.07}, "idempotent": True}
     team.refused("needs-approval", **terms)
@@ -323,7 +328,12 @@ def test_one_witness_is_no_more_ground_for_undoing_than_for_doing(stage):
     team.run()
     stage.abstain(team.event, by="oracle", amend=True)
     team.refused("single-witness", "back")
-    team.run("back", allow_single=True)
+    team.refused("single-witness", "back", allow_single=True)
+    trusting = Team(stage, actions={"back": {"undoes": "go"}}, allow_single=True)
+    trusting.open(0.2, panel="a").say("oracle", 0.07)
+    trusting.run()
+    stage.abstain(trusting.event, by="oracle", amend=True)
+    trusting.run("back")
 
 
 def test_no_one_rules_on_their_own_event_or_acts_on_their_own_ruling(stage):

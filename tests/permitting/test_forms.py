@@ -80,7 +80,7 @@ def test_an_optional_field_joins_the_result_once_it_is_won_and_never_halts(stage
     stage.attest(event, CLAIM | {"hosts": ["x"]}, by="a")
     stage.attest(event, CLAIM | {"hosts": ["y"]}, by="b")
     assert stage.status(event).claim == CLAIM
-    permit = stage.authorise(event, action="go", policy="form", by="actor")
+    permit = stage.authorise(event, action="go", policy="form", expect=CLAIM, by="actor")
     stage.attest(event, CLAIM | {"hosts": ["y"]}, by="c")
     status = stage.status(event)
     assert (status.claim, status.dissenters) == (CLAIM | {"hosts": ["y"]}, ["a"])
@@ -174,10 +174,10 @@ def test_one_imported_witness_with_a_blank_cell_gives_no_verdict(stage):
 
 def test_oracles_that_are_near_give_their_lower_median(stage):
     stage.enroll("second", roles=["oracle"])
-    team = Team(stage, {"when": ["rate > 0.05"]})
+    team = Team(stage, {"when": ["rate > 0.05"]}, oracles=["oracle", "second"])
     stage.open("oracles", ["a"], policy=team.name, oracles=["oracle", "second"])
     team.event = "oracles"
-    team.say("oracle", 0.053)
+    team.say("oracle", 0.053, amend=False)
     team.say("second", 0.051)
     assert (team.status.method, team.check().claim["rate"]) == ("oracle", 0.051)
     team.say("second", 0.06, amend=True)
@@ -213,7 +213,8 @@ def test_everyone_who_speaks_is_shown_the_question_and_the_form(stage):
         [("rate", 0.1)],
         [("rate", 0.2)],
     ]
-    stage.consult(event, asked.append, by="oracle")
+    with raises("no-answer"):  # it has abstained before
+        stage.consult(event, asked.append, by="oracle")
     assert (asked[0].question, asked[0].form) == ("How bad is it?", form)
 
     again = {"witnesses": list("de"), "policy": team.name, "oracles": ["oracle"]} | terms
@@ -257,7 +258,7 @@ def test_the_schema_is_the_form():
         ("[actions.go]\nwhen = [\"x > 'a'\"]", "only against a number"),
         ('[actions.go]\nwhen = ["x in 5"]', "takes a list"),
         (f'{FORM[15:]}[actions.go]\nwhen = ["rate == 1"]', "takes only <, <=, > and >="),
-        (f'{FORM[15:]}[actions.go]\nwhen = ["rte > 1"]', "no such field"),
+        (f'{FORM[15:]}[actions.go]\nwhen = ["rte > 1"]', "no field 'rte'"),
         (f"{FORM[15:]}[actions.go]\nwhen = [\"primary == 'db-3'\"]", "one of 'db-1, db-2'"),
         (f"{FORM[15:]}[actions.go]\nwhen = [\"summary == 'a'\"]", "never voted on"),
         (f'{FORM[15:]}[actions.go]\narguments = {{ a = "b" }}', "actions.go.arguments.a"),

@@ -87,7 +87,7 @@ def test_one_witness_who_drops_an_optional_field_starts_no_undoing(stage):
 
 def test_a_retry_needs_the_approvals_to_still_count(stage):
     stage.enroll("robbed", roles=["resolver"], human=True)
-    team = Team(stage, {"approvals": 1}).open(0.07, 0.07)
+    team = Team(stage, {"approvals": 1, "idempotent": True}).open(0.07, 0.07)
     team.refused("needs-approval", idempotent=True)
     approval = stage.approve(team.event, "go", reason="Agreed.", by="robbed")
     team.start(idempotent=True)
@@ -98,10 +98,10 @@ def test_a_retry_needs_the_approvals_to_still_count(stage):
 
 def test_each_deciding_oracle_must_meet_the_conditions(stage):
     stage.enroll("second", roles=["oracle"])
-    team = Team(stage, {"when": ["rate < 0.05"]})
+    team = Team(stage, {"when": ["rate < 0.05"]}, oracles=["oracle", "second"])
     stage.open("oracles", ["a"], policy=team.name, oracles=["oracle", "second"])
     team.event = "oracles"
-    team.say("oracle", 0.049)
+    team.say("oracle", 0.049, amend=False)
     team.say("second", 0.051)
     assert team.status.claim["rate"] == 0.049
     assert "fails for 'second'" in team.refused("condition-failed")
@@ -153,22 +153,23 @@ def test_a_discounted_withdrawal_brings_back_a_denial_but_no_approval(stage, app
 
 
 def test_no_one_retries_on_their_own_approval(stage):
-    go = {"approvals": 1, "approvers": ["ann", "bob"], "actors": ["ann", "bob"]}
+    go = {"approvals": 1, "approvers": ["ann", "bob"], "actors": ["ann", "bob"], "idempotent": True}
     team = Team(stage, go).open(0.07, 0.07)
     team.refused("needs-approval", "go", "bob", idempotent=True)
     team.approve("ann")
     team.start("go", "bob", idempotent=True)
-    team.refused("own-approval", "go", "ann", idempotent=True)
+    team.refused("approval-revoked", "go", "ann", idempotent=True)
     team.start("go", "bob", idempotent=True)
 
 
-def test_an_approval_serves_one_run_whichever_try_or_permitted_actor_asks(stage):
+def test_an_approval_serves_one_run_by_its_own_actor_whichever_try_asks(stage):
     team = Team(stage, {"approvals": 1}).open(0.07, 0.07)
     team.refused("needs-approval", ref="try-1")
     team.approve("ann")
-    team.run("go", "bob", ref="try-2")
+    team.refused("needs-approval", "go", "bob", ref="try-2")
+    team.run(ref="try-2")
     team.refused("already-done", ref="try-1")
-    assert [(each.by, each.ref) for each in team.status.actions] == [("bob", "try-2")]
+    assert [(each.by, each.ref) for each in team.status.actions] == [("actor", "try-2")]
 
 
 def test_without_a_form_an_argument_is_bound_to_a_path_as_a_condition_is(stage):
@@ -202,7 +203,7 @@ def test_a_late_outcome_hides_no_attempt_that_started_meanwhile(stage):
 
 
 def test_a_failed_retry_frees_nothing_while_the_first_try_may_run(stage):
-    team = labelled(Team(stage, ONCE, actions=UNDO))
+    team = labelled(Team(stage, ONCE | {"idempotent": True}, actions=UNDO))
     team.start(idempotent=True)
     stage.finish(team.event, team.start(idempotent=True).authorisation, failed=True, by="actor")
     team.rule("ann")
@@ -224,9 +225,10 @@ def test_the_approved_one_of_two_requests_counts_and_only_with_its_age_limit(sta
     team.refused("needs-approval", max_age=600)
     team.rule("cy", 0.068)
     team.refused("needs-approval", max_age=600)
-    team.approve("ann")
+    team.approve_latest("ann")
     team.rule("cy", 0.064)
-    team.refused("needs-approval")
+    with raises("needs-approval"):
+        team.check()
     assert team.run(max_age=600).claim["rate"] == 0.068
 
 
