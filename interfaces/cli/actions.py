@@ -1,4 +1,4 @@
-"""Commands that gate a user's command, and that list and release actions."""
+"""Commands that gate a user's command, and that list, release and close actions."""
 
 import json
 import shutil
@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from cowitness.consensus.events.permitting import ONLY_A_PERSON
 from cowitness.consensus.records.actions import Scope
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import NOT_STARTED, CommandExit
@@ -35,11 +36,18 @@ from cowitness.ledger.verbs.conditions import required_claim
 from cowitness.signing.text import fold, quoted
 
 ActionOption = Annotated[str, Option(metavar="NAME", help="It runs at most once for each event.")]
+SeenOption = Annotated[
+    str | None,
+    Option(metavar="ID", help="The authorisation you checked. Refuse if it has moved on."),
+]
 
 _CLAIM_IN_ENVIRONMENT = 64 * 1024
+# Whoever is being gated reads these, so none may name a flag or a command that loosens the gate.
 _REFUSAL_HINTS = {
     "pending": "`cowitness status EVENT` shows who is silent, and --wait 5m waits for them.",
-    "already-done": "It runs again only after a person's `cowitness release`.",
+    "unconditional": "Whoever sets this gate up states that in the policy's actions, or with "
+    "--when or --expect.",
+    "missing-role": ONLY_A_PERSON,
 }
 
 
@@ -49,7 +57,9 @@ def _terms(
     when: Annotated[
         list[str] | None,
         Option(
-            metavar="CONDITION", help="The claim must meet it, like 'approve == true'. Repeatable."
+            metavar="CONDITION",
+            help="The claim must meet it, like 'approve == true', as well as the policy's "
+            "conditions. Repeatable.",
         ),
     ] = None,
     max_age: Annotated[
@@ -64,17 +74,39 @@ def _terms(
     expect: Annotated[
         str | None, Option(metavar="JSON", help="Refuse unless this is the reconciled claim.")
     ] = None,
+    any_claim: Annotated[
+        bool,
+        Option(
+            "--any-claim",
+            help="Run on whatever the witnesses agree, even a no. Only where the policy lists no "
+            "actions.",
+        ),
+    ] = False,
     wait: Annotated[
         str, Option(metavar="5m", help="Wait this long for a PROCEED, and for approvals.")
     ] = "0s",
     allow_single: Annotated[
-        bool, Option("--allow-single", help="Accept a verdict that rests on one witness.")
+        bool,
+        Option(
+            "--allow-single",
+            help="Accept a verdict that rests on one witness. Only under a built-in policy: a "
+            "written one decides this itself.",
+        ),
     ] = False,
     idempotent: Annotated[
-        bool, Option("--idempotent", help="It may run again after a failure, with the same key.")
+        bool,
+        Option(
+            "--idempotent",
+            help="It may run again after a failure, with the same key. Only under a built-in "
+            "policy: a written one decides this itself.",
+        ),
     ] = False,
     scope: Annotated[
-        Scope, Option(help="A local or reversible action may rest on your own recollection.")
+        Scope,
+        Option(
+            help="A local or reversible action may rest on your own recollection. A written "
+            "policy must declare that scope."
+        ),
     ] = "shared",
     memory: Annotated[
         list[str] | None,
@@ -88,6 +120,7 @@ def _terms(
         "expect": None if expect is None else required_claim(json_value(expect)),
         "policy": policy,
         "when": when or [],
+        "any_claim": any_claim,
         "max_age": None if max_age is None else duration(max_age),
         "ref": ref,
         "wait": duration(wait),
@@ -111,9 +144,12 @@ def run(
 ) -> None:
     """Run a command once, and only if the verdict permits it.
 
-    A PROCEED says only that the witnesses agree: say what on with --when, or
-    in the policy's actions. The command gets COWITNESS_EVENT,
-    COWITNESS_ARGUMENTS, COWITNESS_IDEMPOTENCY_KEY, COWITNESS_CLAIM_FILE and,
+    Agreement alone runs nothing, since the witnesses may have agreed on a no.
+    The policy's actions say what they must agree on, or else --when or --expect
+    does. Under a written policy, flags can add to its terms and never loosen them.
+
+    The command gets COWITNESS_EVENT, COWITNESS_ARGUMENTS,
+    COWITNESS_IDEMPOTENCY_KEY, COWITNESS_CLAIM_FILE and,
     unless the claim is large, COWITNESS_CLAIM. It gets no variable that
     reaches keys or the ledger, SSH_AUTH_SOCK among them, without --pass-env.
     The exit code is the command's, or 125 if it was not started.
@@ -179,7 +215,10 @@ def actions(
     call: AsAndJson,
     where: EventFilter,
     in_doubt: Annotated[
-        bool, Option("--in-doubt", help="Only those running, dead or failed, and not released.")
+        bool,
+        Option(
+            "--in-doubt", help="Only those running, dead or failed, and not released or closed."
+        ),
     ] = False,
     superseded: Annotated[
         bool, Option("--superseded", help="Only those whose verdict no longer stands.")
@@ -190,7 +229,8 @@ def actions(
     found = call.reading.actions(
         in_doubt=in_doubt, superseded=superseded, where=where, newest_first=newest_first
     )
-    call.report_each(found, lambda each: f"{each.event}: {action_line(each)}")
+    if call.report_each(found, lambda each: f"{each.event}: {action_line(each)}") and in_doubt:
+        call.advise("Check what happened. Then `release` lets one run again, and `close` ends it.")
 
 
 def release(
@@ -198,10 +238,7 @@ def release(
     call: SignerAndJson,
     action: ActionOption,
     reason: ReasonOption,
-    seen: Annotated[
-        str | None,
-        Option(metavar="ID", help="The authorisation you checked. Refuse if it has moved on."),
-    ] = None,
+    seen: SeenOption = None,
     waive: Annotated[bool, Option("--waive", help="Let this event past once_per.")] = False,
 ) -> None:
     """As a person who has checked what happened, let an action run once more, or lift denials."""
@@ -210,6 +247,21 @@ def release(
     denials = getattr(entries[receipt.statement].record, "lifts", ())
     lifted = [f"It lifts the denial by {entries[each].record.by}." for each in denials]
     call.report(receipt, f"Released {action} at entry {receipt.index}.", *lifted)
+
+
+def close(
+    event: EventArgument,
+    call: SignerAndJson,
+    action: ActionOption,
+    reason: ReasonOption,
+    seen: SeenOption = None,
+) -> None:
+    """As a person who has checked what happened, end a failed or doubtful attempt.
+
+    It no longer waits for anyone, and the action does not run again.
+    """
+    receipt = call.ledger.close_action(event, action, reason=reason, seen=seen)
+    call.report(receipt, f"Closed {action} at entry {receipt.index}. It does not run again.")
 
 
 def _arguments(text: str | None) -> dict[str, Any]:
@@ -226,13 +278,15 @@ def _arguments(text: str | None) -> dict[str, Any]:
 
 
 def _as_before(call: Call, event: str, action: str, given: dict[str, Any]) -> Any:
-    """These arguments, with the command of the try to repeat or of the best-approved request."""
+    """These arguments, with the command of the try to repeat or of the caller's own request."""
     try:
         loaded = session_of(call.ledger).event(event)
     except (NotFound, Refused):
         return given  # the gate says why
     contents, held = session_of(call.ledger).contents(loaded), loaded.state.held.get(fold(action))
-    requests = sorted(requests_of(loaded, contents), key=lambda each: -len(each.approvals))
+    requests = [
+        each for each in requests_of(loaded, contents) if fold(each.by) == fold(call.by or "")
+    ]
     earlier = [contents.document(loaded.state, held.authorisation).get("arguments")] if held else []
     earlier += [each.arguments for each in requests if fold(each.action) == fold(action)]
     ignored = dict.fromkeys(("command", DIGESTS))

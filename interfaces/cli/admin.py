@@ -1,23 +1,22 @@
 """Commands that make a ledger and keep its principals, keys and policies."""
 
-import json
 import shlex
 import sys
+from collections.abc import Iterator
 from getpass import getpass
 from pathlib import Path
 from typing import Annotated, cast
 
-from typer import Argument, Option, confirm
+from typer import Argument, Option
 
-from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.admin import ROLES, Role
 from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.options import ReasonOption
-from cowitness.interfaces.cli.output import clipped, say, shown
+from cowitness.interfaces.cli.output import say
 from cowitness.interfaces.cli.status_text import action_line
-from cowitness.ledger import CowitnessError, InvalidInput, Ledger, Refused
-from cowitness.ledger.results.views import PrincipalInfo
+from cowitness.ledger import CowitnessError, InvalidInput, Ledger
+from cowitness.ledger.results.views import PrincipalInfo, Revoked
 from cowitness.ledger.session import locate
 from cowitness.ledger.verbs.admin import rotating
 from cowitness.ledger.verbs.base import session_of
@@ -73,28 +72,6 @@ def init(
     )
 
 
-def upgrade(call: AsAndJson) -> None:
-    """Let the ledger hold rulebook 2's records: tolerances, conditions, approvals and labels.
-
-    It cannot be undone, and release 0.1 cannot read the ledger afterwards. So
-    first upgrade every server, every principal's client and every auditor.
-    """
-    session = session_of(call.ledger)
-    if (registry := session.registry()).rulebook < LATEST_RULEBOOK:
-        registry.require(session.name(registry, None), "admin")
-        names = [each.name for each in registry.principals() if not each.revoked]
-        call.remark(
-            "Release 0.1 cannot read an upgraded ledger. These need a later release first:",
-            "  every server, notifier and console, and every auditor who verifies an export",
-            f"  the clients of {clipped(', '.join(names), 400)}",
-        )
-        if sys.stdin.isatty() and not call.as_json and not confirm("Upgrade now?", err=True):
-            raise Refused("interrupted", "The ledger is as it was.")
-    done = call.ledger.upgrade()
-    had = "already had" if done.repeated else "has"
-    call.report(done, f"The ledger {had} rulebook {done.rules}, from entry {done.index} on.")
-
-
 def enroll(
     names: Annotated[list[str], Argument(metavar="NAME…")],
     call: AsAndJson,
@@ -110,12 +87,27 @@ def enroll(
     human: Annotated[
         bool | None, Option("--human/--agent", help="Only a person can resolve a dispute.")
     ] = None,
+    team: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME", help="A team, which a policy can list in place of names. Repeatable."
+        ),
+    ] = None,
+    owner: Annotated[
+        str | None,
+        Option(metavar="PERSON", help="Who runs this agent, and so has no say in its actions."),
+    ] = None,
     public_key: Annotated[
         Path | None, Option(metavar="FILE", help="The private key then stays with its owner.")
     ] = None,
     private_key: PrivateKeyOption = None,
     update: Annotated[
-        bool, Option("--update", help="Change an enrolled principal; --role lists all its roles.")
+        bool,
+        Option(
+            "--update",
+            help="Change an enrolled principal. --role and --team list all that it then has, and "
+            "'' clears --team or --owner.",
+        ),
     ] = False,
     exist_ok: Annotated[
         bool, Option("--exist-ok", help="Leave alone those who are enrolled as described.")
@@ -128,7 +120,7 @@ def enroll(
     if private_key:
         key = _adopt(session_of(call.ledger).keyring, names[0], private_key).public
     known = call.ledger.principals() if update or call.signers else []
-    before = {each.name: each.roles for each in known}
+    before = {each.name: each for each in known}
     _require_named(call, *names, *before)
     flagged = set(map(fold, names_in(call.signers or ()))) if update else ()
     enrolled = call.ledger.enroll(
@@ -137,14 +129,19 @@ def enroll(
         org=org,
         group=group,
         human=human,
+        teams=list(filter(None, team)) if team else None,
+        owner=owner,
         key=key,
         update=update,
         exist_ok=exist_ok,
     )
     call.report_each(enrolled, lambda each: f"Enrolled {_principal(each)}")
     for each in enrolled:
-        if lost := [role for role in before.get(each.name, ()) if role not in each.roles]:
+        was = before.get(each.name, each)
+        if lost := [role for role in was.roles if role not in each.roles]:
             call.remark(f"{each.name} is no longer: {', '.join(lost)}. --role lists all its roles.")
+        if left := [name for name in was.teams if name not in each.teams]:
+            call.remark(f"{each.name} has left: {', '.join(left)}. --team lists all its teams.")
         if each.name in before and not key and fold(each.name) in flagged:
             call.remark(
                 f"{each.name} keeps its key: `key rotate` moves it to a signer. If it is lost, "
@@ -155,45 +152,14 @@ def enroll(
         if "resolver" in each.roles and not each.human:
             mend = shlex.join(["cowitness", "enroll", each.name, "--update", "--human"])
             say(f"warning: only a person can resolve. If this is one: {mend}", err=True)
+    for name in team or ():
+        if "," in name:
+            say(f"warning: {quoted(name)} is one team. Repeat --team for each.", err=True)
 
 
 def principals(call: AsAndJson) -> None:
-    """List who is enrolled."""
+    """List who is enrolled, with their roles, teams and owners."""
     call.report_each(call.reading.principals(), _principal)
-
-
-def policy_add(
-    file: Annotated[Path, Argument(metavar="FILE", help="The policy, in TOML.")], call: AsAndJson
-) -> None:
-    """Sign a policy. It never changes; a new version takes a new name."""
-    known = call.ledger.policies()
-    policy = call.ledger.add_policy(file)
-    done = "The ledger already has" if policy in known else "Added"
-    call.report(policy.model_dump(), f"{done} the policy {policy.name}.")
-
-
-def policy_list(call: AsAndJson) -> None:
-    """List the policies, the built-in ones first."""
-    for policy in call.reading.policies():
-        given = {"rule": policy.rule} | policy.model_dump(exclude_defaults=True, exclude={"name"})
-        settings = [f"{key} = {shown(v, 2000)}" for key, v in given.items() if type(v) is not dict]
-        call.report(policy.model_dump(), f"{policy.name}: {', '.join(settings)}")
-
-
-def policy_show(
-    name: NameArgument,
-    call: AsAndJson,
-    schema: Annotated[
-        bool, Option("--schema", help="Print its form, as a JSON Schema for a claim.")
-    ] = False,
-) -> None:
-    """Print a policy as TOML."""
-    policy = call.reading.policy(name)
-    if schema:
-        form = policy.claim_schema()
-        call.report(form, *json.dumps(form, indent=2).splitlines())
-    else:
-        call.report(policy.model_dump(), *policy.to_toml().splitlines())
 
 
 def key_new(name: NameArgument, call: JsonOnly, private_key: PrivateKeyOption = None) -> None:
@@ -244,14 +210,24 @@ def key_revoke(
         Option(metavar="N", min=0, help="Compromised since entry N: decide its events again."),
     ] = None,
 ) -> None:
-    """End a principal's key."""
+    """End a principal's key, and list the policies, requests and approvals that this affects."""
     done = call.ledger.revoke(name, reason=reason, since=since)
     call.report(
         done,
         f"Revoked {name} at entry {done.index}.",
         *(f"Verdict changed: {event}" for event in done.changed),
         *(f"Check: {each.event}, {action_line(each)}" for each in done.actions),
+        *_affected(name, done),
     )
+
+
+def _affected(name: str, done: Revoked) -> Iterator[str]:
+    for each in done.requests:
+        what = "Request ended" if fold(each.by) == fold(name) else "Approval ended"
+        yield f"{what}: {each.event}, {each.action} by {each.by}"
+    if done.policies:
+        yield f"These policies count on {name}: {', '.join(done.policies)}"
+        yield "See which requests can no longer run with: cowitness approvals --stranded"
 
 
 def _require_named(call: Call, *names: str) -> None:
@@ -270,7 +246,9 @@ def _reminder(call: Call) -> list[str]:
 
 def _principal(each: PrincipalInfo) -> str:
     facts = ["human" if each.human else "agent", *each.roles]
-    facts += [f"{label} {value}" for label in ("org", "group") if (value := getattr(each, label))]
+    labelled = [("org", each.org), ("group", each.group), ("owner", each.owner)]
+    labelled += [("team", team) for team in each.teams]
+    facts += [f"{label} {value}" for label, value in labelled if value]
     return f"{each.name} ({', '.join(facts)}){' REVOKED' * each.revoked} {each.key[:24]}…"
 
 

@@ -4,6 +4,7 @@ A command declares `call` with one of the aliases below, which says what it take
 --keys and --signer. `app.py` turns that parameter into those flags.
 """
 
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -12,11 +13,11 @@ from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Self, TypeVar
 
-from typer import Exit
+from typer import Abort, Exit, confirm
 
 from cowitness.interfaces.cli import options
 from cowitness.interfaces.cli.output import Result, report, say
-from cowitness.ledger import CowitnessError, Ledger
+from cowitness.ledger import CowitnessError, Ledger, Refused
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.verbs.base import session_of
 from cowitness.signing.named import also_named
@@ -73,6 +74,31 @@ class Call:
         """For a person, on standard error. With --json it is left out."""
         if not self.as_json:
             say(*lines, err=True)
+
+    def advise(self, *lines: str) -> None:
+        """Remarks on commands that are for people to run, and so not to an agent."""
+        if not self.as_json and self.is_for_a_person:
+            self.remark(*lines)
+
+    @cached_property
+    def is_for_a_person(self) -> bool:
+        """Whether the reader is enrolled as a person, or is an admin."""
+        if self.by is None:
+            return True
+        reader = session_of(self.ledger).registry().principal(self.by)
+        return reader.human or reader.holds("admin")
+
+    @property
+    def can_ask(self) -> bool:
+        """Whether someone is at a terminal to answer. With --json the caller is a program."""
+        return not self.as_json and sys.stdin is not None and sys.stdin.isatty()
+
+    def confirm(self, question: str, unchanged: str) -> None:
+        """Raises `interrupted`, saying what is `unchanged`, unless the answer is yes."""
+        with suppress(Abort):
+            if confirm(question, err=True):
+                return
+        raise Refused("interrupted", unchanged)
 
     def _warn(self) -> None:
         backend = session_of(self.ledger).backend

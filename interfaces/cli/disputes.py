@@ -10,7 +10,7 @@ from cowitness.interfaces.cli.call import AsAndJson, SignerAndJson
 from cowitness.interfaces.cli.events import report_receipt
 from cowitness.interfaces.cli.filters import NewestFirst, Short, filtered
 from cowitness.interfaces.cli.options import PERSON_HINT, EventArgument, ReasonOption, json_value
-from cowitness.interfaces.cli.output import clipped, hinting, say, when
+from cowitness.interfaces.cli.output import clipped, hinting, say, table, when
 from cowitness.ledger import InvalidInput, Status
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.verbs.conditions import required_claim
@@ -28,28 +28,31 @@ _RULING_HINTS = {
 def disputes(
     call: AsAndJson, where: EventFilter, newest_first: NewestFirst = False, short: Short = False
 ) -> None:
-    """List the halted events that wait for a person, oldest first."""
+    """List the events that wait for a person, halted or held up, oldest first."""
     short = short or not call.as_json
     found = call.reading.disputes(where=where, newest_first=newest_first, short=short)
     none = "Nothing waits for a person." if where == EventFilter() else "No dispute matches."
     waiting = call.report_each(found, _dispute_lines, none)
     if waiting:
-        call.remark(
+        call.advise(
             f"{waiting} waiting. Next:",
             "  cowitness explain EVENT",
             "  cowitness resolve EVENT --as NAME --accept WITNESS --reason TEXT",
+            "  cowitness reopen EVENT --as NAME --reason TEXT",
         )
 
 
 def _dispute_lines(status: Status) -> list[str]:
+    headline, *meaning = status_text.verdict(status)
     since = f" since {when(status.receipt.time)}" if status.receipt else ""
+    since += f", in round {status.round}" * (status.round > 1)
     speakers = (*status.witnesses, *status.oracles)
     claims = status_text.claims(status)
     stated = (said for each in speakers for said in each.statements if said.claim_digest)
     if status.abridged and not all(said.claim for said in stated):
         differing = clipped(", ".join(status.differing_fields), 200) or "no field"
         claims = [f"  The claims are too long to list; see status. They differ in: {differing}"]
-    return [status_text.headline(status) + since, status.directive, *claims, ""]
+    return [headline + since, *meaning, *claims, *table(status_text.failures(status), "  "), ""]
 
 
 def explain(event: EventArgument, call: AsAndJson) -> None:
@@ -60,7 +63,8 @@ def explain(event: EventArgument, call: AsAndJson) -> None:
             call.report(step)
     else:
         now = call.reading.status(event)
-        say(*story_text.story(steps), "", status_text.headline(now), now.directive)
+        say(*story_text.story(steps), "", *status_text.verdict(now))
+        say(*table(status_text.failures(now)))
 
 
 def resolve(

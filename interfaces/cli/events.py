@@ -1,4 +1,4 @@
-"""Commands that open events, give testimony and read verdicts."""
+"""Commands that open and reopen events, give testimony and read verdicts."""
 
 import re
 from dataclasses import replace
@@ -11,7 +11,13 @@ from cowitness.consensus import ConsensusVerdict
 from cowitness.interfaces.cli import status_text
 from cowitness.interfaces.cli.call import AsAndJson, AsOnly, Call, SignerAndJson
 from cowitness.interfaces.cli.filters import NewestFirst, Short, filtered
-from cowitness.interfaces.cli.options import EventArgument, duration, json_value, labels
+from cowitness.interfaces.cli.options import (
+    EventArgument,
+    ReasonOption,
+    duration,
+    json_value,
+    labels,
+)
 from cowitness.interfaces.cli.output import hinting, say, say_file, table, when
 from cowitness.ledger import Evidence, Receipt
 from cowitness.ledger.claims.evidence import is_uri
@@ -22,7 +28,13 @@ HALTED, PENDING = 3, 4
 
 AmendOption = Annotated[bool, Option("--amend", help="Replace your earlier claim, on the record.")]
 
-_RARE = ("abstained", "late", "pending", "equivocated")  # columns that are left out if all 0
+_RARE = (
+    "abstained",
+    "late",
+    "failed",
+    "pending",
+    "equivocated",
+)  # columns that are left out if all 0
 _LINES = re.compile(r"(.+)#L([0-9]+)(?:-L?([0-9]+))?")
 
 
@@ -30,7 +42,7 @@ def open_event(
     event: EventArgument,
     call: AsAndJson,
     witness: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Repeat it for each witness.")
+        list[str] | None, Option(metavar="NAME", help="Repeatable. A policy's panel needs none.")
     ] = None,
     policy: Annotated[str, Option(metavar="NAME", help="How it is decided.")] = "majority",
     oracle: Annotated[
@@ -49,7 +61,11 @@ def open_event(
         list[str] | None, Option(metavar="KEY=VALUE", help="Repeatable. It is kept for good.")
     ] = None,
 ) -> None:
-    """Name an event's witnesses and its policy."""
+    """Name an event's witnesses and its policy.
+
+    A written policy decides who may open its events, and who may be named. If
+    it has a panel, those are the witnesses, and all its oracles are asked.
+    """
     listed = any("," in name for name in (*(witness or ()), *(oracle or ())))
     hints = {
         "no-witnesses": "Name each with --witness NAME.",
@@ -71,6 +87,41 @@ def open_event(
         )
     opened = f"{terms.event} was already open" if terms.repeated else f"Opened {terms.event}"
     call.report(terms, f"{opened} under {terms.policy}: {_needs(terms)}.")
+
+
+def reopen(
+    event: EventArgument,
+    call: AsAndJson,
+    reason: ReasonOption,
+    deadline: Annotated[
+        str | None, Option(metavar="10m", help="From now. Default: as long as the last.")
+    ] = None,
+    question: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="A new question. Only for a person who may rule."),
+    ] = None,
+) -> None:
+    """Ask an event's witnesses again, under its policy's newest version.
+
+    Earlier testimony stays on record and stops counting. Attempts and denials
+    stay, so nothing runs twice.
+
+    The opener may reopen an event that halted for too few answers, is too old
+    for an action, or whose policy changed. A person who may rule on it can
+    reopen any event that is not void.
+    """
+    terms = call.ledger.reopen(
+        event,
+        reason=reason,
+        deadline=None if deadline is None else duration(deadline),
+        question=question,
+    )
+    call.report(
+        terms,
+        f"Reopened {terms.event} for round {terms.round} under {terms.policy}: {_needs(terms)}.",
+        f"Earlier testimony no longer counts. Asked again: "
+        f"{', '.join([*terms.witnesses, *terms.oracles])}",
+    )
 
 
 def awaiting(
@@ -108,7 +159,7 @@ def attest(
 
 
 def abstain(event: EventArgument, call: SignerAndJson, amend: AmendOption = False) -> None:
-    """Sign that you have nothing to say, which takes you out of the vote."""
+    """Sign that you do not know, which takes you out of the vote."""
     report_receipt(call, event, call.ledger.abstain(event, amend=amend))
 
 
@@ -133,6 +184,9 @@ def events(
     verdict: Annotated[
         ConsensusVerdict | None, Option(case_sensitive=False, help="Only those with this verdict.")
     ] = None,
+    failed: Annotated[
+        bool, Option("--failed", help="Only those with a witness or an oracle that has failed.")
+    ] = False,
     newest_first: NewestFirst = False,
     short: Short = False,
 ) -> None:
@@ -141,13 +195,17 @@ def events(
         where=replace(where, verdict=verdict),
         newest_first=newest_first,
         short=short or not call.as_json,
+        failed=failed,
     )
-    call.report_each(found, _summary, "No events.")
+    if failed:
+        call.report_each(found, _with_failures, "No witness or oracle has failed.")
+    else:
+        call.report_each(found, _summary, "No events.")
 
 
 @filtered
 def witnesses(call: AsAndJson, where: EventFilter) -> None:
-    """Count how often each witness spoke, was silent, dissented and was overruled."""
+    """Count how often each witness spoke, failed, was silent, dissented and was overruled."""
     records = call.reading.witnesses(where=where)
     if call.as_json or not records:
         call.report_each(records, str, "No events.")
@@ -173,7 +231,7 @@ def report_receipt(call: Call, event: str, receipt: Receipt) -> None:
         return call.report(receipt)
     now = call.ledger.status(event)
     recorded = "Already on record" if receipt.repeated else "Recorded"
-    return say(f"{recorded} as entry {receipt.index}.", status_text.headline(now), now.directive)
+    return say(f"{recorded} as entry {receipt.index}.", *status_text.verdict(now))
 
 
 def _summary(status: Status) -> str:
@@ -181,8 +239,12 @@ def _summary(status: Status) -> str:
     return status_text.summary(status) + "  (a long claim; see status)" * too_long
 
 
+def _with_failures(status: Status) -> list[str]:
+    return [_summary(status), *table(status_text.failures(status), "  ")]
+
+
 def _awaited(terms: Terms) -> list[str]:
-    lines = [f"{terms.event}: {_needs(terms)}"]
+    lines = [f"{terms.event}: {_needs(terms)}" + f" (round {terms.round})" * (terms.round > 1)]
     lines += [f"  {terms.question}"] * bool(terms.question)
     if terms.form:
         lines.append(f"  fields: {', '.join(terms.form['properties'])}")

@@ -50,8 +50,9 @@ def witness(
     """As a witness, have a command or a model answer an event's question, and sign its claim.
 
     It reads the event's id, question and form as JSON, and never another's claim. It prints
-    {"claim": {…}}, or {"claim": null} to abstain. Anything else, or no answer in time, is a
-    failure.
+    {"claim": {…}}, or {"claim": null} to abstain. Anything else, or no answer in time, is signed
+    as a failure: the witness keeps its seat, and may be asked again. With one EVENT, a failure
+    exits with 2.
 
     For a model on your own server, set OPENAI_BASE_URL and give
     --model openai-chat:NAME --model-output native.
@@ -73,7 +74,8 @@ def consult(
     """As an oracle, have a command ask the system of record, and sign its claim.
 
     It reads the event's id and fields as JSON, and prints {"claim": {…}}, or {"claim": null} to
-    abstain. Anything else, or no answer in time, is a failure.
+    abstain. Anything else, or no answer in time, is signed as a failure, and holds up the event's
+    actions. With one EVENT, a failure exits with 2.
     """
     verb = partial(call.ledger.consult, amend=amend)
     _answer(call, "oracle", verb, [event, *(command or ())], every, follow, budget)
@@ -133,7 +135,9 @@ def _answer(
         elif every:
             _answer_all(call, role, lambda event: verb(event, answerer, budget=seconds))
         else:
-            _report(verb(words[0], answerer, budget=seconds), call)
+            _report(answered := verb(words[0], answerer, budget=seconds), call)
+            if answered.result == "failed":
+                raise Exit(2)
 
 
 def _answer_all(call: Call, role: AnsweringRole, answer: Callable[[str], Answered]) -> None:
@@ -158,6 +162,9 @@ def _answer_all(call: Call, role: AnsweringRole, answer: Callable[[str], Answere
 
 def _report(answered: Answered, call: Call) -> None:
     claim = f" {shown(answered.claim, 200)}" if answered.claim else ""
-    headline = f"{answered.event}: {answered.result}{claim}, recorded as entry {answered.index}."
-    call.report(answered, headline, *([f"  {answered.reason}"] if answered.reason else []))
+    lines = [f"{answered.event}: {answered.result}{claim}, recorded as entry {answered.index}."]
+    lines += [f"  {answered.reason}"] * bool(answered.reason)
+    if answered.result == "failed":
+        lines.append(f"  No claim was signed. {call.by} keeps its seat, and may be asked again.")
+    call.report(answered, *lines)
     sys.stdout.flush()

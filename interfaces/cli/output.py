@@ -1,6 +1,7 @@
 """Prints text, JSON, tables and progress. Text is escaped, so it cannot drive the terminal."""
 
 import json
+import logging
 import sys
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -97,6 +98,18 @@ def hinting(hints: Mapping[str, str | None]) -> Iterator[None]:
     except CowitnessError as error:
         error.hint = hints.get(error.code) or error.hint
         raise
+
+
+@contextmanager
+def logged_warnings() -> Iterator[None]:
+    """Prints the library's warnings as the command's own."""
+    logger, handler = logging.getLogger("cowitness"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def _width(text: str) -> int:

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from cowitness.consensus import ConsensusVerdict
 from cowitness.interfaces.cli.output import clipped, shown, table, when
 from cowitness.ledger.results.views import (
     Action,
@@ -18,9 +19,15 @@ _FIELD_COLUMNS = 5
 _STATES = {
     "abstained": "abstained",
     "silent": "silent",
+    "failed": "FAILED, keeps its seat",
     "equivocated": "EQUIVOCATED, counts for neither",
     "revoked": "key revoked, not counted",
     "late": "after the deadline, not counted",
+}
+_ATTEMPTS = {
+    "in-doubt": "running or in doubt",
+    "unknown": "ended with an unknown outcome",
+    "closed": "closed by a person",
 }
 
 
@@ -29,25 +36,51 @@ def headline(status: Status) -> str:
     return f"{status.event}: {status.verdict}{method}"
 
 
+def verdict(status: Status) -> list[str]:
+    """The headline, and what it means for someone who wants to act."""
+    held_up = [f"HELD UP: {status.held_up}, so no action runs"] if status.held_up else []
+    return [headline(status), status.directive, *held_up]
+
+
+def failures(status: Status) -> list[tuple[str, str]]:
+    """Who failed and why, and how an event that lacks answers can go on."""
+    facts = [
+        ("Failed", f"{each.name}: {clipped(each.failure or 'cause erased or withheld', 400)}")
+        for each in (*status.witnesses, *status.oracles)
+        if each.state == "failed"
+    ]
+    if status.verdict is ConsensusVerdict.CONSENSUS_FAILED and not status.closed:
+        who = f"its opener ({status.opened_by}) or a person who may rule"
+        facts.append(("Next", f"It can be reopened by {who}: cowitness reopen"))
+    return facts
+
+
 def summary(status: Status) -> str:
     notes = [f"dissent: {', '.join(status.dissenters)}"] if status.dissenters else []
+    notes += [f"failed: {', '.join(status.failed)}"] * bool(status.failed)
+    notes += ["held up"] * bool(status.held_up)
+    notes += [f"round {status.round}"] * (status.round > 1)
     notes += [word for word in ("imported", "erased", "withheld") if getattr(status, word)]
     claim = [shown(status.claim)] if status.claim else []
     return "  ".join([headline(status), *claim, *notes])
 
 
 def full(status: Status) -> list[str]:
-    lines = [headline(status), status.directive, "", *claims(status), ""]
+    lines = [*verdict(status), "", *claims(status), ""]
     facts = [("Question", clipped(status.question, 400))] if status.question else []
     if status.labels:
         facts.append(
             ("Labels", ", ".join(f"{key}={value}" for key, value in status.labels.items()))
         )
-    facts.append(("Policy", f"{status.policy}, {status.needs}"))
+    version = f" (version {status.policy_version})" * (status.policy_version > 1)
+    facts.append(("Policy", f"{status.policy}{version}, {status.needs}"))
+    if status.round > 1:
+        facts.append(("Round", f"{status.round}; `explain` has the earlier testimony"))
     if status.claim:
         assembled = " (field by field; no one witness signed it whole)" if status.composite else ""
         facts.append(("Claim", shown(status.claim, 400) + assembled))
-    facts += [("Tally", _tally(count)) for count in status.tally]
+    spoiled = "failed or spoiled" if status.failed else "spoiled"
+    facts += [("Tally", _tally(count, spoiled)) for count in status.tally]
     facts += [("Undecided", ", ".join(status.undecided))] * bool(status.undecided)
     if status.deadline:
         facts.append(("Deadline", when(status.deadline) + (", passed" * status.deadline_passed)))
@@ -79,7 +112,7 @@ def full(status: Status) -> list[str]:
         facts.append(("Withheld", "this export is redacted; the verdict rests on its digests"))
     if status.erased:
         facts.append(("Erased", "the content is gone; the verdict rests on its digests"))
-    return lines + table(facts)
+    return lines + table(facts + failures(status))
 
 
 def claims(status: Status) -> list[str]:
@@ -113,7 +146,7 @@ def _excerpts(texts: list[str], limit: int) -> list[str]:
 
 
 def action_line(action: Action) -> str:
-    state = "running or in doubt" if action.state == "in-doubt" else action.state
+    state = _ATTEMPTS.get(action.state, action.state)
     basis = f"on receipt {action.receipt}" if action.receipt else "on its own recollection"
     warning = ", WHICH IS SUPERSEDED" if action.superseded else ", since undone" * action.undone
     warning += ", and was reviewed" * action.reviewed
@@ -127,9 +160,17 @@ def action_line(action: Action) -> str:
 
 
 def request_line(request: ApprovalRequest) -> str:
-    names = ", ".join(each.by for each in request.denials or request.approvals)
-    state = f"{len(request.approvals)} of {request.needed} approvals" + f" ({names})" * bool(names)
-    state = f"denied by {names}" if request.denials else state
+    approvers, deniers = (
+        ", ".join(each.by for each in answers) for answers in (request.approvals, request.denials)
+    )
+    state = f"{len(request.approvals)} of {request.needed} approvals"
+    state += f" ({approvers})" * bool(approvers)
+    if request.state == "denied":
+        state = f"denied by {deniers}"
+    elif request.obstacle:
+        state += f"; STRANDED: {request.obstacle.message}"
+    elif deniers:
+        state += f"; it must be approved by {deniers}, who denied an earlier call"
     return f"{request.action} by {request.by}, with {shown(request.arguments, 200)}: {state}"
 
 
@@ -162,12 +203,12 @@ def _flat(claim: dict[str, Any] | None, dotted: set[str], prefix: str = "") -> d
     return flat
 
 
-def _tally(count: Count) -> str:
+def _tally(count: Count, spoiled: str) -> str:
     parts = [" to ".join(map(str, count.votes)) or "no votes"]
     if count.within and count.camps:
         camps = " | ".join(", ".join(camp) for camp in count.camps[:4])
         parts = [f"within {count.within}: {clipped(camps, 200)}"]
     parts += ["optional, left out"] * (not count.required and not count.decided)
     parts += [f"{count.silent} silent"] * bool(count.silent)
-    parts += [f"{count.spoiled} spoiled"] * bool(count.spoiled)
+    parts += [f"{count.spoiled} {spoiled}"] * bool(count.spoiled)
     return (f"{count.field}: " if count.field else "") + ", ".join(parts)

@@ -10,7 +10,7 @@ from cowitness.ledger import Brief, Evidence
 from cowitness.ledger.judging import Finding
 
 _MONITORS = ("metrics", "logs", "traces")
-_HALTED, _FAULT_FOUND = 3, 1
+_FAULT_FOUND, _FAILED, _HALTED = 1, 2, 3
 
 _ORDER = "PURCHASE ORDER 7731\nItem: 2 TB drive\nOrdered: 500\n"
 _NOTE = "DELIVERY NOTE for order 7731\nItem: 2 TB drive\nCounted at the dock: 480\n"
@@ -31,7 +31,8 @@ NEXT = (
     "cowitness explain last-good",
     "cowitness disputes",
     "cowitness resolve first-error --as on-call --accept logs --reason 'read the raw log'",
-    "cowitness run first-error --as deployer --policy majority --action report -- echo sent",
+    "cowitness run first-error --as deployer --policy majority --action report "
+    """--expect '{"at": "14:07"}' -- echo sent""",
     "cowitness verify --trust ledger.key --since export/checkpoint",
     "cowitness --help",
 )
@@ -115,6 +116,25 @@ def _rollback(stage: Stage) -> None:
     stage.expect(ran, '{"release": "v41"}\n')
 
 
+def _failure(stage: Stage) -> None:
+    stage.tell(
+        "Has the queue drained? All three must agree. Two say yes, and the third one's probe "
+        "crashes. A failure is not consent, so the event halts."
+    )
+    ledger, drained = stage.ledger, {"drained": True}
+    ledger.open("queue", _MONITORS, policy="unanimous")
+    for monitor in _MONITORS[:2]:
+        ledger.attest("queue", drained, by=monitor)
+    stage.run("witness queue --as traces -- sh -c 'exit 1'", code=_FAILED)
+    stage.run("status queue", code=_HALTED)
+    stage.tell("Once the probe is mended, all three are asked again.")
+    stage.run("reopen queue --reason 'the probe is mended'")
+    for monitor in _MONITORS:
+        ledger.attest("queue", drained, by=monitor)
+    stage.run("events --prefix queue")
+    stage.expect_verdict("queue", "unanimous", drained)
+
+
 def _delivery(stage: Stage) -> None:
     stage.tell(
         "Elsewhere, the buyer's agent says that 500 drives arrived, and the warehouse's says 480. "
@@ -181,6 +201,7 @@ REST = {
     "An oracle overrules a majority": _oracle,
     "An escalation": _escalation,
     "A rollback: blocked, resolved, run once": _rollback,
+    "A witness fails, and the event is reopened": _failure,
     "A short delivery, settled on evidence": _delivery,
     "The audit": _audit,
 }

@@ -2,9 +2,10 @@
 
 import io
 import shlex
+import sys
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from itertools import chain
 
 from cowitness.interfaces.cli.app import NOT_STARTED, main
@@ -41,7 +42,7 @@ class Stage:
     def run(self, line: str, *, code: int = 0) -> str:
         """Runs a `cowitness` command line as it is shown, and returns what that printed."""
         printed = io.StringIO()
-        with redirect_stdout(printed), redirect_stderr(printed):
+        with redirect_stdout(printed), redirect_stderr(printed), _without_keyboard():
             got = main(shlex.split(line.replace("\\\n", "")))
         self.show(f"cowitness {line}", printed.getvalue())
         self.expect(got, code)
@@ -70,6 +71,16 @@ class Stage:
             say("")
         say(*lines)
         self._last = kind
+
+
+@contextmanager
+def _without_keyboard() -> Iterator[None]:
+    """A command's question would wait unseen, since what it prints is shown only afterwards."""
+    keyboard, sys.stdin = sys.stdin, io.StringIO()
+    try:
+        yield
+    finally:
+        sys.stdin = keyboard
 
 
 def _wrapped(text: str, columns: int, indent: str = "") -> list[str]:
