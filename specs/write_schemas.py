@@ -14,16 +14,17 @@ def schemas() -> dict[str, dict[str, Any]]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     latest = {model: payload_type for payload_type, model in KINDS.items()}
     return {
-        _file(model, payload_type): dialect
+        _file(model): dialect
         | _bare(model.model_json_schema())
         | {"title": payload_type}
         for model, payload_type in latest.items()
     }
 
 
-def _file(model: type[Record], payload_type: str) -> str:
-    """Where rulebook 2 added fields to a kind, version 1's file stays as it was."""
-    return f"{model.kind}{'' if payload_type == model.payload_type(1) else '.v2'}.json"
+def _file(model: type[Record]) -> str:
+    """Where a rulebook added fields to a kind, the files of earlier versions stay as they were."""
+    version = max(model.rulebooks())
+    return f"{model.kind}.v{version}.json" if version > 1 else f"{model.kind}.json"
 
 
 def _bare(value: Any) -> Any:

@@ -10,7 +10,7 @@ from cowitness.consensus.events.approvals import OpenRequest
 from cowitness.consensus.events.granting import NotYet
 from cowitness.consensus.events.permitting import Permission
 from cowitness.consensus.events.values import Withheld
-from cowitness.consensus.format.permissions import Grant
+from cowitness.consensus.format.permissions import APPROVAL_LASTS, Grant
 from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.actions import Approval, Authorisation
 from cowitness.consensus.records.entries import Entry
@@ -44,15 +44,17 @@ def _request(
     with suppress(Withheld):
         place = authorising.present_grant(asked, request) if is_current else place
     grant = asked.rule.all_grants[place]
+    lasts = (grant.approval_lasts or APPROVAL_LASTS) if asked.rules.approvals_are_personal else None
 
     def answers(given: Iterable[Entry[Approval]]) -> list[views.PersonsAnswer]:
-        lasts = grant.approval_microseconds if asked.rules.approvals_are_personal else None
         return [
             views.PersonsAnswer(
                 by=each.record.by,
                 index=each.index,
                 reason=contents.document(state, each).get("reason"),
-                lapses=moment(each.time + lasts) if lasts and each.record.request else None,
+                lapses=moment(each.time + grant.approval_microseconds)
+                if lasts and each.record.request
+                else None,
             )
             for each in given
         ]
@@ -86,6 +88,7 @@ def _request(
         teams=teams_in(grant.approvers),
         approvals=answers(approvals),
         denials=answers(denials),
+        approval_lasts=lasts,
         obstacle=views.Lack(**obstacle.to_json()) if obstacle else None,
     )
 

@@ -243,6 +243,8 @@ class ApprovalRequest(View):
     denials: list[PersonsAnswer]
     teams: list[str] = field(default_factory=list)
     obstacle: Lack | None = None
+    approval_lasts: str | None = None
+    """For how long an approval counts, such as "24h"."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from cowitness.consensus import rulebook
 from cowitness.consensus.events import authorising
 from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.granting import NotYet
+from cowitness.consensus.events.permitting import ONLY_A_PERSON
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.digests import claim_digest, field_digests
 from cowitness.consensus.format.fields import magnitude
@@ -336,4 +337,6 @@ def _is_near(state: EventState, expected: Mapping[str, Any], values: Mapping[str
 
 
 def _refusal(error: NotFound | Refused) -> ActionRefused:
-    return ActionRefused(error.code, error.message, error.hint)
+    """An actor is not told how it could get the role that it lacks."""
+    hint = ONLY_A_PERSON if error.code == "missing-role" else error.hint
+    return ActionRefused(error.code, error.message, hint)
