@@ -1,10 +1,10 @@
-"""Rulebook 2's vote on one field, written from the specification with no care for speed."""
+"""The vote on one field, written from the specification with no care for speed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import combinations
 
-SILENT, SPOILED, ABSTAINED = "silent", "spoiled", "abstained"
+SILENT, SPOILED, ABSTAINED, FAILED = "silent", "spoiled", "abstained", "failed"
 
 
 def lower_median(values):
@@ -13,7 +13,7 @@ def lower_median(values):
 
 @dataclass
 class Vote:
-    """`said` maps each witness to a number, or to one of the three blanks."""
+    """`said` maps each witness to a number, or to one of the four blanks."""
 
     said: dict
     within: Fraction
@@ -25,6 +25,18 @@ class Vote:
     min_orgs: int = 0
     min_witnesses: int = 2
 
+    def among(self, voters):
+        """The vote on a field with `from`, with minimums capped at what its voters can give."""
+        groups = (tuple(name for name in group if name in voters) for group in self.groups)
+        said = {name: self.said[name] for name in voters}
+        vote = replace(self, said=said, groups=tuple(filter(None, groups)))
+        orgs = {self.orgs.get(name) for name in voters} - {None}
+        return replace(
+            vote,
+            min_witnesses=min(self.min_witnesses, len(vote.seats())),
+            min_orgs=min(self.min_orgs, len(orgs)),
+        )
+
     def near(self, values):
         return all(abs(a - b) <= self.within for a, b in combinations(values, 2))
 
@@ -35,7 +47,7 @@ class Vote:
     def ballot(self, seat):
         said = [self.said[name] for name in seat]
         values = [each for each in said if not isinstance(each, str)]
-        if SPOILED in said or not self.near(values):
+        if SPOILED in said or FAILED in said or not self.near(values):
             return SPOILED
         return SILENT if SILENT in said else lower_median(values) if values else ABSTAINED
 

@@ -12,19 +12,23 @@ from cowitness.consensus.records.base import REGISTRY
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import VerdictReceipt
 from cowitness.ledger import ActionRefused, CowitnessError, Ledger, Refused
+from tests.consensus.failing import fail
+from tests.consensus.naive import FAILED
 from tests.staging import Clock, equivocate, heedless, resigned, without_syncs
 from tests.support import LONG, enroll_cast, raises
 
-POLICIES = [
-    ConsensusPolicy(name="two-thirds", consensus_threshold="2/3"),
-    ConsensusPolicy(name="by-field", compare="fields"),
-    ConsensusPolicy(name="heavy-a", rule="weighted", margin=2, weights={"a": 3}),
-    ConsensusPolicy(name="grouped", groups_count_once=True),
-]
+SETTINGS = {
+    "two-thirds": {"consensus_threshold": "2/3"},
+    "by-field": {"compare": "fields"},
+    "heavy-a": {"rule": "weighted", "margin": 2, "weights": {"a": 3}},
+    "grouped": {"groups_count_once": True},
+}
+POLICIES = [ConsensusPolicy(name=n, oracles=["oracle"], **each) for n, each in SETTINGS.items()]
 NAMES = st.sampled_from(["majority", "unanimous", *(policy.name for policy in POLICIES)])
 CLAIMS = st.dictionaries(st.sampled_from("xy"), st.integers(0, 1), min_size=1)
+BLANKS = st.sampled_from([None, FAILED])  # None abstains
 PANEL = "abcde"
-SAYINGS = st.lists(st.tuples(st.sampled_from(PANEL), CLAIMS | st.none()), max_size=9)
+SAYINGS = st.lists(st.tuples(st.sampled_from(PANEL), CLAIMS | BLANKS), max_size=9)
 ONCE_EACH = st.dictionaries(st.sampled_from(PANEL), CLAIMS).map(lambda each: list(each.items()))
 
 quick = settings(max_examples=400 if LONG else 10)
@@ -43,11 +47,18 @@ def stage(tmp_path_factory):
         ledger.verify()
 
 
+def say(stage, event, claim, name):
+    if claim == FAILED:
+        fail(stage, event, name)
+    else:
+        equivocate(stage, event, claim, name)
+
+
 def play(stage, policy, sayings, **terms):
     event = f"event-{next(numbers)}"
     stage.open(event, list(PANEL), policy=policy, **terms)
     for name, claim in sayings:
-        equivocate(stage, event, claim, name)
+        say(stage, event, claim, name)
     return event
 
 
@@ -64,14 +75,16 @@ def test_1_order_never_matters(stage, policy, sayings, random):
 
 
 @quick
-@given(NAMES, ONCE_EACH, CLAIMS)
-def test_2_a_proceed_holds_whatever_the_silent_say(stage, policy, sayings, last_word):
-    event = play(stage, policy, sayings)
+@given(NAMES, ONCE_EACH, CLAIMS, st.lists(st.sampled_from(PANEL), max_size=3))
+def test_2_a_proceed_holds_whatever_the_silent_and_the_failed_say(
+    stage, policy, sayings, last_word, failing
+):
+    event = play(stage, policy, [*((name, FAILED) for name in failing), *sayings])
     before = stage.status(event)
     assert before.verdict != "SINGLE_WITNESS"
     assert not before.verdict.proceeds or len(sayings) >= 2
     if before.verdict.proceeds:
-        for name in before.silent:
+        for name in [*before.silent, *before.failed]:
             stage.attest(event, {key: last_word.get(key, 2) for key in before.claim}, by=name)
         assert stage.status(event).claim == before.claim
 
@@ -82,6 +95,7 @@ def test_3_one_principal_has_one_vote(stage, policy, sayings, liar):
     event = play(stage, policy, sayings)
     before = stage.status(event)
     for name, claim in sayings:
+        fail(stage, event, name)
         stage.attest(event, claim, by=name, evidence="https://example.com/again")
         with raises("changed-claim"):
             stage.attest(event, {"x": "changed"}, by=name)
@@ -126,7 +140,7 @@ def test_6_a_receipt_is_written_exactly_when_the_outcome_changes(stage, policy, 
     event = play(stage, policy, [])
     states = [("PENDING", None)]
     for name, claim in [("a", None), *sayings]:
-        equivocate(stage, event, claim, name)
+        say(stage, event, claim, name)
         status = stage.status(event)
         states.append((status.verdict, status.claim_digest))
     receipts = [each for each in stage.history(event) if "verdict" in each.record]
@@ -147,7 +161,7 @@ def test_7_nothing_after_the_deadline_is_counted(stage, policy, early, late):
     assert due.verdict != "PENDING"
     assert due.verdict.proceeds == before.proceeds
     for name, claim in late:
-        equivocate(stage, event, claim, name)
+        say(stage, event, claim, name)
     assert outcome(stage.status(event))[:3] == outcome(due)[:3]
     stage.attest(event, {"x": "fact"}, by="oracle")
     assert [each.kind for each in stage.history(event)].count("deadline") == 1
@@ -210,7 +224,7 @@ def test_9_a_write_and_its_receipts_land_together_or_not_at_all(stage, sayings, 
 
 
 STEPS = st.tuples(
-    st.sampled_from(["start", "start", "done", "failed", "release", "amend"]),
+    st.sampled_from(["start", "start", "done", "failed", "unknown", "close", "release", "amend"]),
     st.sampled_from(["a", "b", "actor"]),
     st.sampled_from(["deploy", "DEPLOY"]),
 )
@@ -226,7 +240,12 @@ def test_10_an_action_is_authorised_once_until_it_is_released(stage, steps):
             permit = None
             with suppress(ActionRefused):
                 permit = stage.authorise(
-                    event, action=action, policy="majority", by=name, arguments=number
+                    event,
+                    action=action,
+                    policy="majority",
+                    by=name,
+                    arguments=number,
+                    when="x >= 0",
                 )
             assert (permit is None) == (held is not None)
             held = held or permit
@@ -237,6 +256,10 @@ def test_10_an_action_is_authorised_once_until_it_is_released(stage, steps):
             with suppress(CowitnessError), stage.batch() as batch:
                 for witness in PANEL:
                     batch.attest(event, {"x": number}, by=witness, amend=True)
-        elif held:
+        elif step == "close" and held:
             with suppress(Refused):
-                stage.finish(event, held.authorisation, failed=step == "failed", by=name)
+                stage.close_action(event, action, reason="Checked.", by="resolver")
+        elif held:
+            ending = {"failed": step == "failed", "unknown": step == "unknown"}
+            with suppress(Refused):
+                stage.finish(event, held.authorisation, by=name, **ending)

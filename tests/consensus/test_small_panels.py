@@ -14,11 +14,11 @@ from cowitness.consensus.verdict import inputs
 from cowitness.consensus.verdict.gates import decide
 from cowitness.consensus.verdict.scale import Scale
 from cowitness.signing.errors import Refused
-from tests.consensus.naive import ABSTAINED, SILENT, SPOILED, Vote
+from tests.consensus.naive import ABSTAINED, FAILED, SILENT, SPOILED, Vote
 from tests.support import LONG
 
 VALUES = (0, 10, 20, 30)
-BALLOTS = (*VALUES, SILENT, SPOILED, ABSTAINED)
+BALLOTS = (*VALUES, SILENT, SPOILED, ABSTAINED, FAILED)
 RULES = {
     "majority": {},
     "unanimous": {"rule": "unanimous"},
@@ -52,6 +52,8 @@ def scale_of(values, within):
 def stance(said):
     if said == SILENT:
         return inputs.SILENT
+    if said == FAILED:
+        return inputs.FAILED
     fields = {} if isinstance(said, str) else {"x": str(said)}
     word = inputs.Word("", SimpleNamespace(fields=fields), fields.get("x"), 0)
     return inputs.Stance(inputs.Blank.SPOILED, [word]) if said == SPOILED else inputs.stance([word])
@@ -91,7 +93,7 @@ def panels(rule):
         each = (
             combinations_with_replacement(BALLOTS, size) if alike else product(BALLOTS, repeat=size)
         )
-        for said in islice(each, 0, None, 1 if LONG or size < largest else 11):
+        for said in islice(each, 0, None, 1 if LONG or size < largest else 19):
             yield Vote(dict(zip("abcdefg", said, strict=False)), Fraction(10), **RULES[rule])
 
 
@@ -112,7 +114,7 @@ def test_11_the_camps_decide_and_a_proceed_holds_whatever_the_silent_say(rule):
             if said == SPOILED or (not isinstance(said, str) and abs(said - value) > 10)
         ]
         assert decision.dissenters() == differing, vote
-        silent = [name for name, said in vote.said.items() if said == SILENT]
+        silent = [name for name, said in vote.said.items() if said in (SILENT, FAILED)]
         for words in product((*VALUES, SPOILED, ABSTAINED), repeat=len(silent)):
             later = replace(vote, said=vote.said | dict(zip(silent, words, strict=True)))
             assert abs(int(decided(later, policy, scale).fields["x"]) - value) <= 10, later

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, precondition, rule
 
 from cowitness.ledger import CowitnessError, Ledger, verify_export
+from tests.consensus.failing import fail
 from tests.staging import Clock, heedless, without_syncs
 from tests.support import LONG, enroll_cast
 
@@ -25,7 +26,7 @@ class Naive:
         self.name, self.policy, self.expires = name, policy, expires
         self.said = {witness: [] for witness in panel}
         self.oracle = self.ruling = None
-        self.expired = False
+        self.expired, self.failed = False, set()
 
     def outcome(self):
         if self.ruling or self.oracle:
@@ -33,6 +34,7 @@ class Naive:
         histories = self.said.values()
         liars = sum(any(len(level) > 1 for level in history) for history in histories)
         silent = sum(not history for history in histories)
+        awaited = sum(not self.said[name] for name in self.said.keys() - self.failed)
         honest = [min(h[-1], key=str) for h in histories if h and all(len(s) == 1 for s in h)]
         votes = Counter(value for value in honest if value is not None)
         (leader, backers), voters = (votes.most_common(1) or [(None, 0)])[0], votes.total()
@@ -46,8 +48,8 @@ class Naive:
 
         if wins(backers, voters):
             return "CONSENSUS_REACHED", leader
-        hopeful = len(self.said) == 1 or wins(backers + silent, voters + silent)
-        if silent and hopeful and not self.expired:
+        hopeful = len(self.said) == 1 or wins(backers + awaited, voters + awaited)
+        if awaited and hopeful and not self.expired:
             return "PENDING", None
         return "DIVERGENCE_ESCALATED" if liars or len(votes) > 1 else "CONSENSUS_FAILED", None
 
@@ -92,6 +94,16 @@ class Machine(RuleBasedStateMachine):
             else:
                 if not model.expired:
                     history[:1] = [{value}.union(*history[:1])]
+
+    @rule(model=events, witness=WITNESSES)
+    def crash(self, model, witness):
+        try:
+            fail(self.ledger, model.name, witness)
+        except CowitnessError as error:
+            assert witness not in model.said or error.code == "too-many", error
+        else:
+            if not model.expired:
+                model.failed.add(witness)
 
     def _amend(self, model, witness, value):
         try:

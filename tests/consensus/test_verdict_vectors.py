@@ -31,7 +31,8 @@ def test_case(stage, case, monkeypatch):
     settings, testimony, expected = map(str.strip, case.split("|"))
     name, clock = f"case-{CASES.index(case)}", Clock(monkeypatch)
     clock.advance(1000 * CASES.index(case))
-    stage.add_policy(ConsensusPolicy.from_toml(f'name = "{name}"\n' + settings.replace(";", "\n")))
+    document = f'name = "{name}"; oracles = ["o0", "o1"]; {settings}'.replace(";", "\n")
+    stage.add_policy(ConsensusPolicy.from_toml(document))
     words = re.findall(r"[^\s\[\]!]+", testimony)
     witnesses = {f"w{n}": word for n, word in enumerate(words) if not word.startswith("@")}
     oracles = {f"o{n}": word[1:] for n, word in enumerate(words[len(witnesses) :])}

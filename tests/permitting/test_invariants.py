@@ -1,15 +1,19 @@
 """Invariants 13 to 20 of specs/rules-2.md. Numbers 11 and 12 are in consensus/test_small_panels."""
 
+import re
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cowitness.consensus.records.kinds import KINDS
 from cowitness.consensus.registry import Registry
-from cowitness.ledger import ActionRefused, Refused
-from tests.consensus.naive import SILENT, Vote
+from cowitness.ledger import ActionRefused, CowitnessError, Refused
+from tests.consensus.failing import fail
+from tests.consensus.naive import ABSTAINED, FAILED, SILENT, Vote
 from tests.permitting.scenes import PEOPLE, Team
 from tests.support import LONG
 
@@ -95,16 +99,22 @@ def test_16_a_ruling_takes_enough_people_none_of_whom_then_acts(stage, rulings, 
 @quick
 @given(PANELS)
 def test_17_each_record_names_the_first_rulebook_that_has_it(stage, rates):
-    team, old = Team(stage, {"approvals": 1}, fields=FIELDS).open(*rates, panel="abcde"), Registry()
+    team = Team(stage, {"approvals": 1}, fields=FIELDS).open(*rates, panel="abcde")
     permitted(team)
+    fail(stage, team.event, "e")
+    team.reopen(panel="abcde", by="resolver")
+    first = {"placement": 2, "request": 2, "manifest": 3, "failure": 3, "reopening": 3}
     for entry in stage._session.event(team.event).state.entries.values():
         assert KINDS[entry.envelope.payload_type] is type(entry.record)
-        admitted = False
-        with suppress(Refused):
-            old.check_version(entry.record)
-            admitted = True
-        assert admitted == (".v1+" in entry.envelope.payload_type)
-        assert admitted == (entry.record.kind not in ("placement", "request"))
+        for rulebook in (1, 2):
+            old, admitted = Registry(), False
+            old.rulebook = rulebook
+            with suppress(Refused):
+                old.check_version(entry.record)
+                admitted = True
+            named = int(re.search(r"\.v(\d)\+", entry.envelope.payload_type)[1])
+            assert admitted == (named <= rulebook)
+            assert named == first.get(entry.record.kind, 1), entry.record
 
 
 @quick
@@ -131,19 +141,25 @@ def test_18_a_resource_has_one_action_in_a_window(stage, steps):
 @quick
 @given(
     st.lists(
-        st.tuples(st.sampled_from(PEOPLE), st.sampled_from(["one", "one", "other", "no"])),
+        st.tuples(st.sampled_from(PEOPLE), st.sampled_from(["yes", "yes", "yes", "no", "ask"])),
         max_size=7,
     )
 )
-def test_19_each_persons_last_word_counts(stage, words):
+def test_19_approvals_are_of_one_request_and_denials_of_all(stage, words):
     team = Team(stage, {"approvals": 2}).open(1, 1)
-    for arguments in ("one", "other"):
-        team.refused("needs-approval", arguments=arguments)
-    requests = {each.arguments: each.request for each in team.status.requests}
+    team.refused("needs-approval", arguments=0)
+    asked, approving, denying = 0, set(), set()
     for name, word in words:
-        team.deny(name) if word == "no" else team.approve(name, request=requests[word])
-    last = list(dict(words).values())
-    assert permitted(team, arguments="one") == (last.count("one") >= 2 and "no" not in last)
+        if word == "ask":
+            asked, approving = asked + 1, set()
+            team.refused("denied" if denying else "needs-approval", arguments=asked)
+        elif word == "no":
+            team.deny(name)
+            approving, denying = approving - {name}, denying | {name}
+        else:
+            team.approve_latest(name)
+            approving.add(name)
+    assert permitted(team, arguments=asked) == (len(approving) >= 2 and denying <= approving)
 
 
 @quick
@@ -161,3 +177,41 @@ def test_20_the_placements_say_what_the_values_do(stage, rates):
         for at, rate in enumerate(new)
         if at
     ]
+
+
+@quick
+@given(
+    st.lists(RATES | st.sampled_from([SILENT, FAILED, ABSTAINED]), min_size=5, max_size=5),
+    st.sets(st.sampled_from("abcde"), min_size=1).map(sorted),
+    st.sampled_from(["majority", "unanimous"]),
+    st.integers(2, 4),
+)
+def test_a_field_with_from_is_its_voters_alone_and_a_failure_keeps_its_seat(
+    stage, answers, voters, rule, least
+):
+    said = dict(zip("abcde", answers, strict=True))
+    fields = FIELDS | {"rate": FIELDS["rate"] | {"from": voters}}
+    settings = {"fields": fields, "panel": list(said), "rule": rule, "min_witnesses": least}
+    team = Team(stage, {"when": ["rate > 2"]}, **settings).open(panel=said)
+    for name, answer in said.items():
+        if answer == FAILED:
+            fail(stage, team.event, name)
+        elif answer == ABSTAINED:
+            stage.abstain(team.event, by=name)
+        elif answer != SILENT and name in voters:
+            team.say(name, answer)
+        elif answer != SILENT:
+            with pytest.raises(CowitnessError, match="rate"):
+                team.say(name, answer)
+            stage.attest(team.event, {"release": "v41"}, by=name)
+
+    rate = Vote(said, Fraction(2), rule, min_witnesses=least)
+    release = replace(rate, said={n: a if isinstance(a, str) else 0 for n, a in said.items()})
+    rate, status = rate.among(voters), team.status
+    won = rate.value() is not None and release.value() is not None
+    assert (status.claim and status.claim["rate"]) == (rate.value() if won else None)
+    open_still = {rate.verdict(), release.verdict()} <= {"PENDING", "CONSENSUS_REACHED"}
+    assert (status.verdict == "PENDING") == (open_still and not won)
+    assert status.failed == [name for name in said if said[name] == FAILED]
+    low = [name for name in voters if said[name] in (0, 1, 2)]
+    assert permitted(team) == (won and bool(rate.winning(low)[0]))
