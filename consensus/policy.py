@@ -177,7 +177,7 @@ class ConsensusPolicy(Model):
             undone = self.action(rule.undoes)
             if undone is None or undone.undoes:
                 raise ValueError(f"undoes: name another listed action, not one like {quoted(name)}")
-        actors = set(map(fold, rule.actors or ()))
+        actors = set() if teams_in(rule.actors) else set(map(fold, names_in(rule.actors)))
         for grant in rule.all_grants:
             listed = grant.approvers or self.resolvers
             if not (grant.approvals and listed):

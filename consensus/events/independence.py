@@ -31,10 +31,12 @@ def own_say(asked: Permission, actor: str, grant: Grant, *, on_verdict: bool) ->
             if tally.said.keys() <= own:
                 question = quoted(tally.field) if tally.field else "the claim"
                 yield refusal("own-verdict", set(tally.said), f"alone voted on {question}")
-    policy, opener = asked.policy, state.manifest.record.by
-    checked = policy.panel or policy.openers is not None or grant.approvals
-    if opener in own and policy.actions is not None and not checked:
-        yield refusal("own-event", {opener}, "opened this event and chose its witnesses")
+    policy, manifest = asked.policy, state.manifest.record
+    if manifest.by in own and policy.actions is not None and policy.openers is None:
+        if not (policy.panel or grant.approvals):
+            yield refusal("own-event", {manifest.by}, "opened this event and chose its witnesses")
+        elif manifest.orgs:  # which could shut out whoever would deny the action
+            yield refusal("own-event", {manifest.by}, "opened this event and chose who sees it")
     release = state.released.get(fold(asked.action))
     if release and release.record.by in own and not asked.holder:
         yield refusal("own-release", {release.record.by}, "released this action")

@@ -15,7 +15,7 @@ from cowitness.consensus.events.values import Values, Withheld
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import in_words, microseconds_in
 from cowitness.consensus.format.permissions import Grant
-from cowitness.consensus.format.teams import listing
+from cowitness.consensus.format.teams import includes, listing
 from cowitness.consensus.records.actions import Approval, Intent
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
@@ -81,7 +81,7 @@ class Permission:
         """Invariant 13."""
         action, actors = quoted(self.action), self.rule.actors
         yield from self.named()
-        if actors and fold(intent.by) not in map(fold, actors):
+        if actors and not includes(actors, intent.by, self._teams_of(intent.by)):
             yield ActionRefused(
                 "unlisted-actor",
                 f"{quoted(intent.by)} may not run {action}.",
@@ -166,9 +166,8 @@ class Permission:
         if not self.rules.actions_wait_for_oracles or inputs.ruling:
             return
         # An actor that set the deadline could have made it too short for the oracle.
-        own_deadline = self.policy_sets_terms and state.round.start.record.by in self.counts_as(
-            actor
-        )
+        set_by = state.round.start.record.by
+        own_deadline = self.policy_sets_terms and set_by in self.counts_as(actor)
         for name, held in inputs.oracles.items():
             if held.words:
                 continue
@@ -238,6 +237,7 @@ class Permission:
             self.action, registry, self.size, self.counts_as(actor)
         )
         what = f"{action} for {quoted(once.label)} = {quoted(value)}"
+        hint = "Do not try it another way. It must wait, unless a person waives that."
         own_key = self.holder and self.holder.idempotency_key
         for key, use in reversed(self._resource.uses.items()) if self._resource else ():
             if (
@@ -248,11 +248,11 @@ class Permission:
                 how = "is running or in doubt" if use.open else f"may run once in {once.window}"
                 since = f"{in_words(max(self.time - use.time, 0))} ago, at entry {use.index}"
                 message = f"{what} was authorised {since}, and {how}."
-                yield ActionRefused("resource-busy", message, ONLY_A_PERSON)
+                yield ActionRefused("resource-busy", message, hint)
                 return
         if registry.succeeded_at >= max(waived, 1) and self.time - registry.succeeded_time < window:
             message = f"{what} may have run in entries lost less than {once.window} ago."
-            yield ActionRefused("resource-busy", message, ONLY_A_PERSON)
+            yield ActionRefused("resource-busy", message, hint)
 
     def denials(
         self, request: OpenRequest | None, grant: Grant, actor: str | None
@@ -306,6 +306,9 @@ class Permission:
         elif len(people - {actor}) < grant.approvals:
             message = f"{quoted(actor)} approved {action}, so another retries it."
             yield ActionRefused("own-approval", message)
+
+    def _teams_of(self, name: str) -> Sequence[str]:
+        return self.registry.history(name, self.size, self.size)[-1].teams
 
     def _denial_in_words(self, denial: Entry[Approval]) -> str:
         reason = ""

@@ -16,7 +16,7 @@ APPROVAL_LASTS = "24h"
 
 Scope = Literal["shared", "local", "reversible"]
 People = Annotated[StrictInt, Field(ge=1, le=limits.PEOPLE)]
-SomeNames = Annotated[tuple[Name, ...], Field(min_length=1, max_length=limits.WITNESSES)]
+SomeMembers = Annotated[Members, Field(min_length=1)]
 When = Annotated[tuple[Condition, ...], Field(max_length=limits.CONDITIONS)]
 
 
@@ -38,7 +38,7 @@ class Grant(Model):
 
     when: When = ()
     approvals: Annotated[StrictInt, Field(ge=0, le=limits.PEOPLE)] = 0
-    approvers: Annotated[Members, Field(min_length=1)] | None = None
+    approvers: SomeMembers | None = None
     approval_lasts: Duration | None = None
     any_claim: StrictBool = False
 
@@ -58,13 +58,13 @@ class ActionRule(Model):
     `when`, `approval_lasts` and `any_claim` hold for each of its `grants`.
     """
 
-    actors: SomeNames | None = None
+    actors: SomeMembers | None = None
     scope: Scope = "shared"
     when: When = ()
     arguments: Annotated[dict[Name, Name], Field(max_length=limits.FIELDS)] = {}
     max_age: Duration | None = None
     approvals: People | None = None
-    approvers: Annotated[Members, Field(min_length=1)] | None = None
+    approvers: SomeMembers | None = None
     once_per: OncePer | None = None
     undoes: Name | None = None
     # Rulebook 3
@@ -119,7 +119,7 @@ class ActionRule(Model):
     def rulebook(self) -> int:
         """The first that has all its settings."""
         new = self.idempotent or self.any_claim or self.approval_lasts or self.grants
-        if new or teams_in(self.approvers):
+        if new or teams_in(self.approvers) or teams_in(self.actors):
             return 3
         return max((each.rulebook for each in self.when), default=2)
 

@@ -221,3 +221,20 @@ def test_without_a_form_a_new_field_ends_an_approval_and_starts_no_undoing(stage
     team.refused("needs-approval", "tell")
     team.refused("not-superseded", "back")
     assert team.status.actions[0].superseded
+
+
+def test_an_actor_cannot_open_its_event_to_only_the_approvers_who_suit_it(stage):
+    stage.enroll("own agent", roles=["opener", "witness", "actor"], org="sales")
+    team = Team(stage, {"approvals": 1}, fields={}, openers=None)
+    team.event = "sales only"
+    stage.open(team.event, ["own agent"], policy=team.name, orgs=["sales"], by="own agent")
+    stage.attest(team.event, {"ok": True}, by="own agent")
+    team.refused("own-event", "go", "own agent")
+
+
+def test_a_team_of_actors_is_read_when_one_asks(stage):
+    stage.enroll("deployer", roles=["actor"], teams=["release"])
+    team = Team(stage, {"actors": [{"team": "release"}]}).open(0.07, 0.07)
+    team.check("go", "deployer")
+    stage.enroll("deployer", teams=[], update=True)
+    team.refused("unlisted-actor", "go", "deployer")

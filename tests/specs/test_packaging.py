@@ -34,8 +34,9 @@ def test_every_package_is_shipped():
 def test_the_published_schemas_are_the_models():
     published = {path.name: json.loads(path.read_text()) for path in FOLDER.iterdir()}
     current = schemas()
-    earlier = {name for name in published if name.replace(".json", ".v2.json") in current}
-    assert {name: each for name, each in published.items() if name not in earlier} == current
+    assert {name: published.get(name) for name in current} == current
+    kinds = {name.partition(".")[0] for name in current}  # the rest are their earlier versions
+    assert {name.partition(".")[0] for name in published} == kinds
     for schema in published.values():
         jsonschema.Draft202012Validator.check_schema(schema)
 
