@@ -17,9 +17,10 @@ class Incident:
         recalled = {"metrics": "v41", "logs": "v41", "traces": "v40"}
         self.ledger.enroll(*recalled)
         self.ledger.enroll("deployer", roles=["actor"])
-        self.ledger.open("inc-1", recalled)
+        self.ledger.add_policy(Path(__file__).with_name("policy.toml"))
+        self.ledger.open("inc-1", policy="rollbacks")
         for monitor, version in recalled.items():
-            self.ledger.attest("inc-1", {"version": version}, by=monitor)
+            self.ledger.attest("inc-1", {"last_good": version}, by=monitor)
 
     def deploy(self, version: str) -> str:
         with self._log.open("a") as log:

@@ -44,12 +44,7 @@ def approve_twice(tool) -> None:
 
 def play(*, gated: bool) -> list[str]:
     incident = Incident()
-    gate = incident.ledger.gated(
-        lambda event: event,
-        policy="majority",
-        expect=lambda version: {"version": version},
-        by="deployer",
-    )
+    gate = incident.ledger.gated(lambda event: event, policy="rollbacks", by="deployer")
 
     def rollback(event: str, version: str) -> str:
         """Roll the service back to a release."""

@@ -17,12 +17,7 @@ def tell_the_model(context, error: Exception) -> str:
 
 
 @function_tool(failure_error_function=tell_the_model)
-@incident.ledger.gated(
-    lambda event: event,
-    policy="majority",
-    expect=lambda version: {"version": version},
-    by="deployer",
-)
+@incident.ledger.gated(lambda event: event, policy="rollbacks", by="deployer")
 async def rollback(event: str, version: str) -> str:
     """Roll the service back to a release."""
     return incident.deploy(version)

@@ -18,12 +18,11 @@ async def rollback(event: str, version: str) -> str:
         async with incident.ledger.gate(
             event,
             action="rollback",
-            policy="majority",
+            policy="rollbacks",
             arguments={"version": version},
-            expect={"version": version},
             by="deployer",
-        ) as permit:
-            return incident.deploy(permit.claim["version"])
+        ):
+            return incident.deploy(version)
     except ActionRefused as refusal:
         return f"Refused ({refusal.code}): {refusal}"
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from world import ACTION, EVENT, POLICY, observe, roll_back
+from world import ACTION, ARGUMENTS, EVENT, POLICY, observe, roll_back
 
 from cowitness.ledger import ActionRefused, Evidence, Ledger
 
@@ -12,8 +12,8 @@ with Ledger(by=name) as ledger:
     ledger.attest(EVENT, claim, evidence=Evidence(**evidence))
     try:
         # The gate waits through the halt and for approvals, and lets one of the three agents in.
-        with ledger.gate(EVENT, action=ACTION, policy=POLICY, wait=3600):
-            roll_back(name)
+        with ledger.gate(EVENT, action=ACTION, policy=POLICY, arguments=ARGUMENTS, wait=3600):
+            roll_back(name, **ARGUMENTS)
         print("rolled back")
     except ActionRefused as refusal:
         print(f"stood down: {refusal.message}")

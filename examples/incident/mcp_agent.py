@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from mcp import Client, StdioServerParameters
-from world import ACTION, EVENT, POLICY, observe, roll_back
+from world import ACTION, ARGUMENTS, EVENT, POLICY, observe, roll_back
 
 NOT_YET = ("pending", "halted", "needs-approval")
 
@@ -25,9 +25,11 @@ async def main(name: str) -> None:
         if "error" in (receipt := await call("attest", claim=claim, evidence=[evidence])):
             sys.exit(receipt["error"]["message"])
         while True:  # one call waits for at most 50 seconds
-            permit = await call("authorise", action=ACTION, policy=POLICY, wait=50)
+            permit = await call(
+                "authorise", action=ACTION, policy=POLICY, arguments=ARGUMENTS, wait=50
+            )
             if "error" not in permit:
-                roll_back(name)
+                roll_back(name, **ARGUMENTS)
                 await call("finish", authorisation=permit["authorisation"])
                 return print("rolled back")
             if permit["error"]["code"] not in NOT_YET:

@@ -51,10 +51,11 @@ def main(stack: ExitStack, interactive: bool) -> None:
     for name in AGENTS:
         admin.enroll(name, key=keys[name])
     for name in PEOPLE:
-        admin.enroll(name, key=keys[name], roles=["resolver"], human=True)
+        teams = ["data"] if name in APPROVERS else []
+        admin.enroll(name, key=keys[name], roles=["resolver"], human=True, teams=teams)
     admin.add_policy(HERE / "policy.toml")
     asked = {"question": "Did the failover complete?", "labels": {"cluster": "db"}}
-    admin.open(EVENT, AGENTS, policy=POLICY, **asked)
+    admin.open(EVENT, policy=POLICY, **asked)
 
     print("2. Three agents measure the failover, and each asks to roll it back:")
     remote = {"ledger": url, "trust": trust}
@@ -83,8 +84,9 @@ def main(stack: ExitStack, interactive: bool) -> None:
         a.poll() is None for a in agents.values()
     ):
         time.sleep(0.2)
-    for request in requests:
-        print(f"5. {request.when} hold, so {' and '.join(APPROVERS)} are asked, and approve.")
+    for request in requests[:1]:  # each agent has a request of its own, and one is enough
+        print(f"5. {request.when} hold, so the data team is asked.")
+        print(f"   {' and '.join(APPROVERS)} approve {request.by}'s request: {request.arguments}")
         for name in APPROVERS:
             with Ledger(url, keys=f"keys/{name}", by=name, trust=trust) as theirs:
                 theirs.approve(EVENT, request.action, request=request.request, reason="Go ahead.")

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 EVENT, POLICY, ACTION = "db-failover-42", "failover", "roll-back"
+ARGUMENTS = {"to": "db1"}
+"""What each agent proposes. The policy holds it to the primary that the witnesses name."""
 
 PROBES = {
     "network": ("dig db.internal", "db.internal CNAME db2: ok", 0.071),
@@ -16,9 +18,11 @@ def observe(name: str) -> tuple[dict[str, object], dict[str, str]]:
     step, output, error_rate = PROBES[name]
     failover = "complete" if output.endswith("ok") else "incomplete"
     claim = {"failover": failover, "error_rate": error_rate, "summary": output}
+    if name != "app":
+        claim["old_primary"] = "db1"
     return claim, {"step": step, "output": output}
 
 
-def roll_back(name: str) -> None:
+def roll_back(name: str, to: str) -> None:
     with Path("rollbacks.log").open("a") as log:
-        print(f"{name} pointed db.internal back at db1", file=log)
+        print(f"{name} pointed db.internal back at {to}", file=log)

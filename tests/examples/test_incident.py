@@ -27,7 +27,7 @@ def test_a_dispute_is_paged_ruled_on_rolled_back_once_and_audited(tmp_path):
     with Ledger(work / "ledger", keys=tmp_path / "no-keys") as ledger:
         status, kinds = ledger.status(EVENT), [entry.kind for entry in ledger.history(EVENT)]
     assert (status.claim, status.ruling.by) == (
-        {"failover": "incomplete", "error_rate": 0.072},
+        {"failover": "incomplete", "error_rate": 0.072, "old_primary": "db1"},
         "on-call",
     )
     assert status.differing_fields == ["failover"]
@@ -36,6 +36,8 @@ def test_a_dispute_is_paged_ruled_on_rolled_back_once_and_audited(tmp_path):
     (action,) = status.actions
     (rollback,) = (work / "rollbacks.log").read_text().splitlines()
     assert (action.state, action.by) == ("done", rollback.split()[0])
+    assert f"approve {action.by}'s request" in done.stdout
+    assert action.arguments == {"to": rollback.split()[-1]} == {"to": "db1"}
     assert (action.approvers, len(action.when)) == (["dba", "lead"], 2)
 
     held = {key.parts[-3:-1] for key in work.glob("keys/*/*/*.pem")}

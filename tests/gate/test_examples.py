@@ -60,9 +60,9 @@ def test_two_resumes_of_one_langgraph_approval_run_a_plain_tool_twice_and_ours_o
 
 def test_pydantic_ai(tmp_path):
     printed = play("pydantic_ai", "pydantic_ai", tmp_path)
-    assert refusals(printed) == ["divergent-memory", "already-done"]
+    assert refusals(printed) == ["wrong-argument", "already-done"]
 
 
 def test_the_openai_agents_sdk(tmp_path):
     printed = play("agents", "openai_agents", tmp_path)
-    assert refusals(printed) == ["divergent-memory", "already-done"]
+    assert refusals(printed) == ["wrong-argument", "already-done"]
