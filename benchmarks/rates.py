@@ -1,8 +1,6 @@
 """One repeat of one kind of work, on whichever checkout is first on the path. It prints JSON.
 
-    python benchmarks/rates.py single|batches|http FOLDER [POSTGRESQL_URL]
-
-It uses only what release 0.1 has, so that `--beside` can run that.
+python benchmarks/rates.py single|batches|http FOLDER [POSTGRESQL_URL]
 """
 
 import asyncio

@@ -58,7 +58,8 @@ def operations(location, events):
 
     def gate():
         action = f"action-{next(_actions)}"
-        with ledger.gate(events.pop(), action=action, policy="majority", by="probe"):
+        terms = {"policy": "majority", "when": "healthy == true", "by": "probe"}
+        with ledger.gate(events.pop(), action=action, **terms):
             pass
 
     def reopen():

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,7 +27,6 @@ def checkouts(folder, beside):
         (tree := found[beside] / "cowitness").mkdir(parents=True)
         archive = subprocess.check_output(["git", "-C", ROOT, "archive", beside])
         subprocess.run(["tar", "-xC", tree], input=archive, check=True)
-        shutil.copy(ROOT / "benchmarks" / "references.py", tree / "benchmarks")
     return found
 
 
