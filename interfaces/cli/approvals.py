@@ -137,6 +137,8 @@ def _in_full(request: ApprovalRequest) -> list[str]:
         facts += [("STRANDED", f"{request.obstacle.message} ({request.obstacle.code})")]
     else:
         facts += [("Needs", each) for each in _needs(request)]
+        if request.approval_lasts:
+            facts += [("Lapses", f"an approval counts for {request.approval_lasts} once given")]
     return [
         f"{request.event}: {request.by} asks to run {request.action}, since {when(request.time)}",
         *table(facts, "  "),

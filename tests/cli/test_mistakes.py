@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import COWITNESS
 
-RUN = "run e --as a --policy majority --action x --"
+RUN = "run e --as a --policy majority --action x --when 'v == 1' --"
 SETUP = (
     "init",
     "enroll a b",
@@ -52,7 +52,7 @@ def test_a_script_that_cannot_start_costs_no_authorisation(opened):
     Path("rollback.sh").write_text("#!/bin/sh\n")
     assert "chmod +x" in opened(f"{RUN} rollback.sh", code=125).err
     opened(f"{RUN} true")
-    assert "cowitness release" in opened(f"{RUN} true", code=125).err
+    assert "already-done" in opened(f"{RUN} true", code=125).err
 
 
 def test_a_resolver_that_is_no_person_is_warned_and_can_be_mended(opened):

@@ -4,7 +4,9 @@ from cowitness.ledger import ActionRefused
 from tests.support import raises
 
 GOOD, BAD = {"version": "v41"}, {"version": "v40"}
-ROLLBACK = {"action": "rollback", "policy": "majority", "by": "actor"}
+KNOWN = 'version in ["v40", "v41"]'
+TERMS = {"policy": "majority", "by": "actor", "when": KNOWN}
+ROLLBACK = {"action": "rollback", **TERMS}
 
 
 def stage(ledger, *claims, event="e", witnesses="abc", **terms):
@@ -17,6 +19,12 @@ def stage(ledger, *claims, event="e", witnesses="abc", **terms):
 
 def agreed(ledger, event="e"):
     stage(ledger, GOOD, GOOD, event=event)
+
+
+def overrulable(ledger):
+    """Agreed, with an oracle that abstains, so that no action waits for it and it can yet amend."""
+    stage(ledger, GOOD, GOOD, oracles=["oracle"])
+    ledger.abstain("e", by="oracle")
 
 
 def halted(ledger, event="e"):

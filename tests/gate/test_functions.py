@@ -10,10 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cowitness.ledger import ActionRefused, current_permit
-from tests.gate.scenes import BAD, GOOD, ROLLBACK, agreed, stage, states
+from tests.gate.scenes import BAD, GOOD, ROLLBACK, TERMS, agreed, stage, states
 from tests.support import raises
-
-TERMS = {"policy": "majority", "by": "actor"}
 
 
 def test_a_gated_function_runs_once_under_its_name_with_its_arguments_bound(ledger):

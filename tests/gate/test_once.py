@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from cowitness.ledger import ActionRefused, Ledger
-from tests.gate.scenes import BAD, GOOD, ROLLBACK, agreed, authorise, refused, stage, states
+from tests.gate.scenes import BAD, ROLLBACK, agreed, authorise, overrulable, refused, states
 from tests.support import LONG, enroll_cast, raises
 
 RACERS = 20 if LONG else 6
@@ -115,9 +115,9 @@ def test_an_idempotent_action_repeats_with_the_same_key_until_it_is_done(ledger)
 
 
 def test_an_idempotent_action_does_not_repeat_on_another_claim(ledger):
-    stage(ledger, GOOD, GOOD, oracles=["oracle"])
+    overrulable(ledger)
     authorise(ledger, idempotent=True)
-    ledger.attest("e", BAD, by="oracle")
+    ledger.attest("e", BAD, by="oracle", amend=True)
     refused(ledger, "changed-arguments", idempotent=True)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 from tests.gate.scenes import GOOD, agreed, halted, stage, states
 from tests.support import COWITNESS, eventually
 
-RUN = "run e --as actor --policy majority --action rollback"
+RUN = "run e --as actor --policy majority --action rollback --when 'version == \"v41\"'"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_the_command_gets_the_claim_and_one_key_but_no_passphrase(ledger, cli, m
 
 
 def test_a_large_claim_comes_as_a_file_which_the_command_may_take(ledger, cli, monkeypatch):
-    large = {"text": "x" * 200_000}
+    large = GOOD | {"text": "x" * 200_000}
     stage(ledger, large, large)
     monkeypatch.setenv("COWITNESS_CLAIM", "an outer run's")
     cli(f"{RUN} -- sh -c", 'test -z "$COWITNESS_CLAIM" && mv "$COWITNESS_CLAIM_FILE" taken')
@@ -135,7 +136,7 @@ def test_ctrl_c_on_a_terminal_reaches_the_command_once(ledger, tmp_path):
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     ready = tmp_path / "ready"
-    command = [*COWITNESS, *RUN.split(), "--", sys.executable, "-c", COUNTS_INTERRUPTS, ready]
+    command = [*COWITNESS, *shlex.split(RUN), "--", sys.executable, "-c", COUNTS_INTERRUPTS, ready]
     run = subprocess.Popen(command, preexec_fn=attach)
     try:
         eventually(ready.exists)

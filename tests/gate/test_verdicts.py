@@ -13,6 +13,7 @@ from tests.gate.scenes import (
     agreed,
     authorise,
     halted,
+    overrulable,
     records,
     refused,
     stage,
@@ -31,7 +32,8 @@ def test_the_authorisation_binds_name_arguments_and_receipt_and_the_outcome_foll
     assert (permit.claim, permit.receipt) == (GOOD, status.receipt.index)
     assert authorisation.record["action"] == "rollback"
     assert authorisation.record["receipt"] == status.receipt.statement
-    assert authorisation.content == {"arguments": {"to": "v41"}}
+    known = {"field": "version", "op": "in", "value": '["v40","v41"]'}
+    assert authorisation.content == {"arguments": {"to": "v41"}, "when": [known]}
     assert outcome.record["authorisation"] == authorisation.statement
     assert [(each.state, each.result) for each in status.actions] == [("done", {"pods": 3})]
 
@@ -65,7 +67,7 @@ def test_a_dissenter_gets_the_reconciled_claim_and_cannot_act_on_its_own(ledger)
 def test_typed_fields_are_expected_and_handed_over_in_normal_form(ledger):
     ledger.add_policy(ConsensusPolicy(name="typed", fields={"at": "time"}))
     stage(ledger, {"at": "2:05 pm"}, {"at": "14:05"}, policy="typed")
-    permit = authorise(ledger, policy="typed", expect={"at": "02:05 PM"})
+    permit = authorise(ledger, policy="typed", when=[], expect={"at": "02:05 PM"})
     assert permit.claim == ledger.status("e").claim != {"at": "2:05 pm"}
 
 
@@ -91,12 +93,12 @@ def test_only_actors_and_the_events_witnesses_may_act(ledger):
 
 
 def test_a_verdict_that_changes_between_reading_and_asking_is_not_relied_on(ledger, monkeypatch):
-    stage(ledger, GOOD, GOOD, oracles=["oracle"])
+    overrulable(ledger)
     send = ledger._session.send
 
     def overtaken(submission):
         monkeypatch.setattr(ledger._session, "send", send)
-        ledger.attest("e", BAD, by="oracle")
+        ledger.attest("e", BAD, by="oracle", amend=True)
         return send(submission)
 
     monkeypatch.setattr(ledger._session, "send", overtaken)
@@ -157,14 +159,14 @@ def test_a_harmless_action_still_prefers_a_verdict_and_respects_a_void(ledger):
 
 
 def test_every_action_on_a_superseded_verdict_is_listed(ledger, cli):
-    stage(ledger, GOOD, GOOD, oracles=["oracle"])
+    overrulable(ledger)
     agreed(ledger, "untouched")
     authorise(ledger, "untouched")
     authorise(ledger)
     with ledger.gate("e", **ROLLBACK | {"action": "notify"}):
         pass
     assert not list(ledger.actions(superseded=True))
-    ledger.attest("e", BAD, by="oracle")
+    ledger.attest("e", BAD, by="oracle", amend=True)
     authorise(ledger, action="repair")
     relied = [(each.action, each.superseded) for each in ledger.status("e").actions]
     assert relied == [("rollback", True), ("notify", True), ("repair", False)]

@@ -72,6 +72,9 @@ def test_an_approval_holds_for_one_secret_which_is_never_stored(ledger, cli, mon
         swapped.setenv("TOKEN", "something else")
         assert "needs-approval" in cli(f"check {terms}", code=125).err
         assert "needs-approval" in cli(f"run {terms} {command}", code=125).err
+    assert "needs-approval" in cli(f"run {terms} {command}", code=125).err  # its request had ended
+    (request,) = ledger.approvals()
+    ledger.approve("e", "rollback", reason="Fine.", request=request.request, by="resolver")
     cli(f"check {terms}")
     cli(f"run {terms} {command}")
     assert Path("got").read_text() == "key=open\\1sesame{TOKEN} {OTHER}"

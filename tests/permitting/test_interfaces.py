@@ -1,4 +1,4 @@
-"""Rulebook 2 from the command line, through a server, and between processes."""
+"""Conditions and approvals from the command line, through a server, and between processes."""
 
 import asyncio
 import json
@@ -28,10 +28,8 @@ forking = multiprocessing.get_context("fork")
 
 def test_a_shift_on_the_command_line(cli):
     Path("p.toml").write_text(POLICY)
-    for line in ("init --rules 1", "enroll a b", "enroll ann --role resolver --human"):
+    for line in ("init", "enroll a b", "enroll ann --role resolver --human"):
         cli(line)
-    assert "cowitness upgrade" in cli("policy add p.toml", code=2).err
-    assert "the clients of admin, a, b, ann" in cli("upgrade").err
     cli("policy add p.toml")
     assert cli("policy show p --schema").json["required"] == ["rate", "release"]
     cli("open e --witness a --witness b --policy p --label a=1 --label a=2", code=2)
@@ -75,7 +73,7 @@ def test_check_without_a_command_asks_about_the_one_that_would_be_retried(cli):
         """attest e --as a --claim '{"x": 1}'""",
     ):
         cli(line)
-    asked = "e --as a --policy majority --action go --allow-single --idempotent"
+    asked = "e --as a --policy majority --action go --when 'x == 1' --allow-single --idempotent"
     cli(f"run {asked} -- false", code=1)
     cli(f"check {asked}")
     for other in ("-- true", """--arguments '{"n": 1}'"""):
