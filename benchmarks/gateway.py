@@ -27,6 +27,7 @@ policy = "majority"
 event = "refund/{order}"
 open = true
 witnesses = ["a", "b"]
+when = ["owed > 0"]
 """
 SERVER = """
 import json, sys
@@ -37,7 +38,8 @@ READ_RULES = "import tomllib; tomllib.load(open('rules.toml', 'rb'))"
 GATE = """
 import sys
 from cowitness.ledger import Ledger
-Ledger("ledger", by="agent").authorise(sys.argv[1], action="refund", policy="majority")
+ledger = Ledger("ledger", by="agent")
+ledger.authorise(sys.argv[1], action="refund", policy="majority", when="owed > 0")
 """
 COWITNESS = [sys.executable, "-c", "from cowitness.interfaces.cli import main; exit(main())"]
 FLAGS = ["--as", "agent", "--rules", "rules.toml", "--ledger", "ledger"]
@@ -70,7 +72,8 @@ def round_trip(process, tool, order=0):
 
 def gate(ledger, order):
     start = time.perf_counter()
-    with ledger.gate(f"refund/{order}", action="refund", policy="majority", by="agent"):
+    terms = {"policy": "majority", "when": "owed > 0", "by": "agent"}
+    with ledger.gate(f"refund/{order}", action="refund", **terms):
         pass
     return time.perf_counter() - start
 

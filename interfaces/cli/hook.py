@@ -39,9 +39,7 @@ def hook(
     options = Options(HOSTS[host], str(call.by), str(rules_file.absolute()), call.location, keys)
     if not print_config:
         raise Exit(Hook(options).answer())
-    rules = Rules.read(options.rules)
-    for warning in Gatekeeper(call.ledger, rules).check_rules():
-        call.remark(f"warning: {warning}")
+    Gatekeeper(call.ledger, Rules.read(options.rules)).check_rules()
     # With -P, no file that the agent writes in its folder can stand in for a module.
     words = [sys.executable, "-P", "-m", str(__package__), "hook", host]
     words += ["--as", options.by, "--rules", options.rules, *_ledger_flags(call)]

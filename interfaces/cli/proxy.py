@@ -48,8 +48,7 @@ def proxy(
     """
     rules = Rules.read(str(rules_file))
     gatekeeper = Gatekeeper(call.ledger, rules)
-    for warning in gatekeeper.check_rules():
-        _remark(warning)
+    gatekeeper.check_rules()
     environment = inherited(call, pass_env or ())
     # Not sys.stdin and sys.stdout, which Python cannot close while a thread waits on them.
     client = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

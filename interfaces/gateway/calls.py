@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from decimal import Decimal
-from typing import Any, NamedTuple, NoReturn
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from cowitness.signing.errors import CowitnessError, InvalidInput
 from cowitness.signing.text import fold, printable, quoted
@@ -15,7 +15,10 @@ WAIT_SECONDS = 40
 ANSWER_SECONDS = 45
 """A call is answered by then even if the ledger is stuck, since hosts give up after a minute."""
 
-_NOT_YET = ("pending", "needs-approval", "ruling-unfinished", "timed-out", "busy")
+_DEPTH = 100  # the ledger refuses arguments that are nested more deeply
+_INT_DIGITS = 640  # `int` is slow on long text, and can be set to refuse more than this
+_PLAIN_EXPONENT = 100
+_UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 
 class ToolCall(NamedTuple):
@@ -46,6 +49,13 @@ class ToolCall(NamedTuple):
     def spelling(self) -> str:
         """Equal for a call and its retry, and for no other call."""
         return spelled([fold(self.tool), self.arguments, self.directory])
+
+
+class Outcome(NamedTuple):
+    """How a call ended, and what the tool gave. With `unknown`, nothing says if it worked."""
+
+    result: Literal["done", "failed", "unknown"]
+    output: object
 
 
 def read_object(data: bytes) -> dict[str, Any]:
@@ -81,16 +91,25 @@ def require_spelling(keys: Iterable[str], names: Iterable[str]) -> None:
 
 
 def spelled(value: object) -> str:
-    """JSON with sorted keys, in which 7.0 is 7."""
-    return json.dumps(value, sort_keys=True, ensure_ascii=False, default=_plain_number)
+    """JSON with sorted keys, in which 7.0 is 7. Events' ids hold it, so it must never change."""
+    return json.dumps(exact(value), sort_keys=True, ensure_ascii=False, default=_plain_number)
 
 
-def not_run(error: CowitnessError) -> str:
-    """What the agent is told."""
-    if error.code in _NOT_YET:
-        advice = "Call again later, with the same arguments."
-        return printable(f"Not run yet ({error.code}): {error.message} {advice}")
-    return printable(f"Not run ({error.code}): {error}")
+def exact(value: Any, depth: int = _DEPTH) -> Any:
+    """A copy in which each number that a float would round is text, as the ledger records it."""
+    if isinstance(value, dict) and depth:
+        return {key: exact(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list) and depth:
+        return [exact(item, depth - 1) for item in value]
+    if not isinstance(value, int | Decimal) or Decimal(repr(float(Decimal(value)))) == value:
+        return value
+    number = _UNROUNDED.normalize(value)
+    is_plain = abs(int(number.as_tuple().exponent)) <= _PLAIN_EXPONENT
+    return f"{number:f}" if is_plain else str(number)
+
+
+def whole_number(digits: str) -> int | Decimal:
+    return int(digits) if len(digits) <= _INT_DIGITS else Decimal(digits)
 
 
 def timed_out() -> CowitnessError:
@@ -111,4 +130,6 @@ def _constant(name: str) -> NoReturn:
     raise ValueError(f"it has no number {name}")
 
 
-_STRICT = json.JSONDecoder(object_pairs_hook=_object, parse_float=Decimal, parse_constant=_constant)
+_STRICT = json.JSONDecoder(
+    object_pairs_hook=_object, parse_float=Decimal, parse_int=whole_number, parse_constant=_constant
+)

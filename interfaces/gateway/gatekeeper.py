@@ -1,29 +1,21 @@
 """Takes a gated call to the ledger: joins or opens its event, waits, and records its outcome."""
 
-import shlex
 import time
-from bisect import bisect_left
+from contextlib import suppress
 from threading import Event
 from typing import Any
 
-from cowitness.consensus.format.durations import microseconds_in
-from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.consensus.registry import Principal
-from cowitness.interfaces.gateway.calls import ToolCall, spelled
-from cowitness.interfaces.gateway.rules import Gated, Rule, Rules, has_wildcards
+from cowitness.consensus.events.granting import NotYet
+from cowitness.interfaces.gateway import checks
+from cowitness.interfaces.gateway.advice import CallAgain
+from cowitness.interfaces.gateway.calls import Outcome, ToolCall, spelled
+from cowitness.interfaces.gateway.repeats import event_to_use
+from cowitness.interfaces.gateway.rules import Gated, Rules
 from cowitness.interfaces.gateway.templates import ALL, digest
-from cowitness.ledger import (
-    Action,
-    ActionRefused,
-    InvalidInput,
-    Ledger,
-    NotFound,
-    Permit,
-    Refused,
-    Status,
-)
+from cowitness.ledger import Action, ActionRefused, CowitnessError, Ledger, NotFound, Permit, Status
+from cowitness.ledger.claims.drafting import as_json
 from cowitness.ledger.verbs.base import session_of
-from cowitness.ledger.verbs.conditions import CheckedConditions, Conditions
+from cowitness.ledger.verbs.conditions import Conditions
 from cowitness.ledger.verbs.permits import Asking
 from cowitness.signing.canonical import normal
 from cowitness.signing.text import fold, nfc, printable, quoted
@@ -38,40 +30,16 @@ class Gatekeeper:
         self._ledger, self._session, self._rules = ledger, session_of(ledger), rules
         self._name = self._session.name(self._session.registry(), None)
 
-    def check_rules(self) -> list[str]:
-        """Raises now what would otherwise wait for the first call under each rule.
-
-        Returns a warning for each rule that any agreement satisfies.
-        """
-        registry, warnings = self._session.registry(), []
-        caller, roles = registry.active(self._name), set[str]()
-        for rule in self._rules.rules:
-            if not isinstance(gated := rule.then, Gated):
-                continue
-            policy = registry.policy(gated.policy)
-            if gated.action or not has_wildcards(rule.tool):
-                _check_action(gated, policy, gated.action or rule.tool)
-            for name in (*gated.witnesses, *gated.oracles):
-                registry.principal(name)
-            CheckedConditions.of({"policy": gated.policy, "when": list(gated.when)})
-            _deadline(gated)
-            roles |= _roles_for(rule.tool, gated, policy, caller)
-            if _any_agreement_permits(rule, gated, policy):
-                warnings.append(
-                    f"{printable(rule.tool)} runs whatever the witnesses agree on, even a no. "
-                    'Give its rule a condition, such as when = ["ok == true"].'
-                )
-        if lacking := sorted(roles.difference(caller.roles)):
-            flags = "".join(f" --role {role}" for role in sorted(roles.union(caller.roles)))
-            name = shlex.quote(caller.name)
-            raise Refused(
-                "missing-role",
-                f"Under these rules, {quoted(caller.name)} must also be {' and '.join(lacking)}.",
-                hint=f"An admin can run: cowitness enroll {name} --update{flags}",
-            )
-        if roles:
+    def check_rules(self) -> None:
+        """Raises now what would otherwise wait for the first call under each rule."""
+        registry = self._session.registry()
+        caller = registry.active(self._name)
+        gated = [(e.tool, e.then) for e in self._rules.rules if isinstance(e.then, Gated)]
+        for tool, rule in gated:
+            checks.check_rule(tool, rule, caller, registry)
+        checks.check_roles([rule for _, rule in gated], caller, registry)
+        if gated:
             self._session.signers.get(caller.name, caller.key)
-        return warnings
 
     def authorise(
         self, rule: Gated, call: ToolCall, cancelled: Event, ref: str | None = None
@@ -79,11 +47,12 @@ class Gatekeeper:
         """Waits as long as the rules say. Raises `cancelled`, and what the gate raises."""
         end, ignored = time.monotonic() + self._rules.wait, set(rule.ignore)
         kept = {name: value for name, value in call.arguments.items() if name not in ignored}
-        call, arguments = call._replace(arguments=kept), normal(kept)
-        action = rule.action or call.tool
-        _check_action(rule, self._session.registry().policy(rule.policy), action)
+        call, arguments = call._replace(arguments=kept), normal(as_json(kept))
+        action, registry = rule.action or call.tool, self._session.registry()
+        # For every call, since a hook has no start and a policy can be replaced after a proxy's.
+        checks.check_call(call.tool, rule, registry.active(self._name), registry)
         if rule.approval_only:
-            event = self._witness_alone(rule, call)
+            event = self._witness_alone(rule, call, action)
         else:
             event = rule.event.fill(call, self._rules.secret)
             if rule.open:
@@ -92,7 +61,7 @@ class Gatekeeper:
             policy=rule.policy,
             when=list(rule.when),
             idempotent=rule.idempotent,
-            allow_single=rule.approval_only,
+            any_claim=rule.any_claim,
             ref=ref,
             wait=max(end - time.monotonic(), 0),
         )
@@ -101,7 +70,12 @@ class Gatekeeper:
             pass
         if cancelled.is_set():
             raise ActionRefused("cancelled", "The call was cancelled.")
-        return asking.authorise()
+        try:
+            return asking.authorise()
+        except ActionRefused as refusal:
+            with suppress(CowitnessError):
+                refusal = self._if_temporary(refusal, asking, event, action)
+            raise refusal from None
 
     def confirm(self, permit: Permit) -> None:
         """For a call that paused. Raises `stale` if it may not go on."""
@@ -120,11 +94,30 @@ class Gatekeeper:
         ]
         return max(found, key=lambda each: each.index, default=None)
 
-    def finish(self, action: Permit | Action, *, failed: bool, output: object) -> None:
-        """Keeps the start of the tool's `output` with the outcome."""
-        text = output if isinstance(output, str) else spelled(output)
+    def finish(self, action: Permit | Action, outcome: Outcome) -> None:
+        """Keeps the start of the tool's output with the outcome."""
+        failed, unknown = outcome.result == "failed", outcome.result == "unknown"
+        text = outcome.output if isinstance(outcome.output, str) else spelled(outcome.output)
         result = {"error" if failed else "output": printable(text[:_RESULT_CHARACTERS])}
-        self._ledger.finish(action.event, action.authorisation, failed=failed, result=result)
+        self._ledger.finish(
+            action.event, action.authorisation, failed=failed, unknown=unknown, result=result
+        )
+
+    def _if_temporary(
+        self, refusal: ActionRefused, asking: Asking, event: str, action: str
+    ) -> ActionRefused:
+        """Marks the refusals whose code alone does not show that the same call may yet run."""
+        if refusal.code in ("condition-failed", "wrong-argument"):
+            try:
+                asking.check()
+            except NotYet:
+                return CallAgain(refusal.code, f"{refusal.message} More witnesses may answer.")
+        if refusal.code == "denied" and any(
+            (each.by, fold(each.action), each.state) == (self._name, fold(action), "waiting")
+            for each in self._ledger.status(event).requests
+        ):
+            return CallAgain("denied", f"{refusal.message} This call differs, and waits for them.")
+        return refusal
 
     def _join(self, rule: Gated, call: ToolCall, event: str, witnesses: list[str]) -> None:
         """Opens the event, unless there is one that asks about this call."""
@@ -138,7 +131,7 @@ class Gatekeeper:
                 witnesses,
                 policy=rule.policy,
                 oracles=rule.oracles,
-                deadline=_deadline(rule),
+                deadline=checks.deadline(rule),
                 question=question,
                 labels=labels,
             )
@@ -146,45 +139,34 @@ class Gatekeeper:
         # Another opener may word it otherwise, unless the words hold what the id does not.
         asked = rule.question.arguments if rule.question else set()
         named = asked if ALL in rule.event.arguments else rule.event.arguments
-        sides = ((witnesses, status.witnesses), (rule.oracles, status.oracles))
+        sides = [(witnesses, status.witnesses)] if witnesses else []
+        # A policy with a panel names the oracles itself, so a rule need not.
+        if rule.oracles or not self._session.registry().policy(rule.policy).panel:
+            sides.append((list(rule.oracles), status.oracles))
         differing = {
             "another question": not asked <= named and status.question != question,
             "other labels": not labels.items() <= status.labels.items(),
-            "other witnesses or oracles": bool(witnesses)
-            and any(set(map(fold, own)) != {fold(e.name) for e in its} for own, its in sides),
+            "other witnesses or oracles": any(
+                set(map(fold, own)) != {fold(each.name) for each in its} for own, its in sides
+            ),
         }
         for what, differs in differing.items():
             if differs and not status.erased:
                 raise ActionRefused("event-exists", f"{quoted(event)} was opened with {what}.")
 
-    def _witness_alone(self, rule: Gated, call: ToolCall) -> str:
+    def _witness_alone(self, rule: Gated, call: ToolCall, action: str) -> str:
         """Returns this very call's event, in which the caller says what it wants to run."""
         secret = self._rules.secret
         own = digest(spelled([self._name, call.spelling()]), secret)
         event = f"{rule.event.fill(call, secret).rpartition('/')[0]}/{own}"
         if rule.repeat:
-            event = self._first_not_done(event)
+            event = event_to_use(self._session, event, rule.policy, action, self._name)
         self._join(rule, call, event, [self._name])
         claim: dict[str, Any] = {"tool": fold(call.tool)}
         self._ledger.attest(
             event, claim | ({"directory": call.directory} if call.directory else {})
         )
         return event
-
-    def _first_not_done(self, first: str) -> str:
-        """Of `first`, `first.1`, `first.2` and so on, each opened once the one before is done."""
-
-        def event(number: int) -> str:
-            return f"{first}.{number}" if number else first
-
-        def is_unused(number: int) -> bool:
-            status = self._status(event(number))
-            return status is None or all(each.state != "done" for each in status.actions)
-
-        bound = 0
-        while not is_unused(bound):
-            bound = 2 * bound + 1
-        return event(bisect_left(range(bound), True, key=is_unused))
 
     def _status(self, event: str) -> Status | None:
         try:
@@ -193,47 +175,3 @@ class Gatekeeper:
             if error.code != "unknown-event":
                 raise
             return None
-
-
-def _check_action(rule: Gated, policy: ConsensusPolicy, action: str) -> None:
-    listed, table = policy.action(action), f"[actions.{printable(action)}]"
-    if rule.approval_only and not (listed and listed.approvals and not policy.blind):
-        raise InvalidInput(
-            "bad-rules",
-            f"With approval_only, the policy {quoted(policy.name)} needs approvals in {table}, "
-            "and cannot be blind.",
-        )
-    if policy.actions is not None and listed is None:
-        raise ActionRefused("unlisted-action", f"The policy {quoted(policy.name)} has no {table}.")
-
-
-def _roles_for(tool: str, rule: Gated, policy: ConsensusPolicy, caller: Principal) -> set[str]:
-    """A witness of an event may act on it, and anyone else needs the role of actor."""
-    if rule.approval_only:
-        return {"opener", "witness"}
-    if not rule.open:
-        return {"witness" if caller.holds("witness") else "actor"}
-    if not (panel := rule.witnesses or policy.panel):
-        raise InvalidInput(
-            "bad-rules",
-            f"The rule for {quoted(tool)} opens events, but no one is named to witness them.",
-            hint='Give it witnesses = ["…"], or its policy a panel.',
-        )
-    return {"opener", "witness" if fold(caller.name) in map(fold, panel) else "actor"}
-
-
-def _any_agreement_permits(rule: Rule, gated: Gated, policy: ConsensusPolicy) -> bool:
-    if gated.when or policy.actions is None:
-        return not gated.when
-    return any(
-        not (terms.when or terms.arguments or terms.approvals or terms.undoes)
-        for action, terms in policy.actions.items()
-        if (fold(action) == fold(gated.action) if gated.action else rule.names(action))
-    )
-
-
-def _deadline(rule: Gated) -> float | None:
-    try:
-        return None if rule.deadline is None else microseconds_in(rule.deadline) / 10**6
-    except ValueError as error:
-        raise InvalidInput("bad-rules", printable(f"Invalid rules: deadline: {error}.")) from None

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
 from cowitness.interfaces.gateway import calls
+from cowitness.interfaces.gateway.advice import not_recorded, not_run
 from cowitness.interfaces.gateway.calls import ToolCall
 from cowitness.interfaces.gateway.hosts import HOSTS, Host
 from cowitness.interfaces.gateway.rules import Gated, Rules
@@ -74,7 +75,7 @@ class Hook:
         try:
             rule = rules.gate_for(call)
         except CowitnessError:
-            if self._has_run and self._host.outcome(message)[0]:
+            if self._has_run and self._host.outcome(message).result == "failed":
                 return  # the host tells of the call that was blocked
             raise
         if rule:
@@ -94,10 +95,10 @@ class Hook:
             if not self._has_run:
                 gatekeeper.authorise(rule, call, threading.Event(), ref)
                 return
-            failed, output = self._host.outcome(message)
+            outcome = self._host.outcome(message)
             if action := gatekeeper.running(ref):
-                gatekeeper.finish(action, failed=failed, output=output)
-            elif not failed:
+                gatekeeper.finish(action, outcome)
+            elif outcome.result != "failed":
                 raise Refused("not-authorised", "No authorisation for this call is open.")
 
     def _ref(self, call: ToolCall, message: dict[str, Any], secret: str) -> str:
@@ -111,11 +112,9 @@ class Hook:
 
     def _block(self, error: CowitnessError) -> int:
         """Never JSON, which a host may read as an answer, and never nothing."""
-        text = calls.not_run(error)
-        if self._has_run:
-            text = f"The tool ran, so do not call it again. Not recorded ({error.code}): {error}"
+        text = not_recorded(error) if self._has_run else not_run(error)
         with suppress(OSError):
-            os.write(2, f"{printable(text)}\n".encode())
+            os.write(2, f"{text}\n".encode())
         return BLOCK
 
     def _give_up(self, error: CowitnessError) -> NoReturn:

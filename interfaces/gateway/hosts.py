@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from cowitness.interfaces.gateway.calls import Outcome
+
 _TIMEOUT_SECONDS = 60
 
 # A host runs the tool if its hook cannot start or is killed, and Codex does unless it is told why.
@@ -20,6 +22,8 @@ class Host(NamedTuple):
     fail_closed: tuple[str, object] | None = None
     timeout: int = _TIMEOUT_SECONDS
     flat: bool = False
+    silent_tool: str | None = None
+    """The tool whose response does not mark a command that failed."""
 
     def settings(self, command: str) -> dict[str, Any]:
         """Every tool goes to the hook, so that the rules file alone says which are gated."""
@@ -34,14 +38,16 @@ class Host(NamedTuple):
     def afters(self) -> list[str]:
         return [self.after, self.after_failure] if self.after_failure else [self.after]
 
-    def outcome(self, message: dict[str, Any]) -> tuple[bool, object]:
-        """Whether the tool failed, and what it gave."""
+    def outcome(self, message: dict[str, Any]) -> Outcome:
         if message["hook_event_name"] == self.after_failure:
-            return True, message.get("error", message.get("error_message"))
+            return Outcome("failed", message.get("error", message.get("error_message")))
         output = message.get("tool_response", message.get("tool_output"))
-        # Without a hook for failures, only the response can tell of one.
+        # Without a hook for failures, only the response can tell of one, and mere text does not.
         marks = ("isError",) if self.after_failure else ("isError", "error", "exit_code")
-        return isinstance(output, dict) and any(map(output.get, marks)), output
+        if isinstance(output, dict) and any(map(output.get, marks)):
+            return Outcome("failed", output)
+        would_tell = isinstance(output, dict) and message.get("tool_name") != self.silent_tool
+        return Outcome("done" if self.after_failure or would_tell else "unknown", output)
 
 
 HOSTS = {
@@ -58,6 +64,7 @@ HOSTS = {
         "BeforeTool",
         "AfterTool",
         has_ids=False,
+        silent_tool="run_shell_command",
         timeout=1000 * _TIMEOUT_SECONDS,
     ),
     "cursor": Host(

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from cowitness.interfaces.gateway import calls
+from cowitness.interfaces.gateway.advice import not_run
+from cowitness.interfaces.gateway.calls import Outcome
 from cowitness.signing.errors import CowitnessError, InvalidInput
 from cowitness.signing.text import fold, printable, quoted
 
@@ -23,11 +25,6 @@ _PER_REQUEST = [
     f"io.modelcontextprotocol/{name}"
     for name in ("protocolVersion", "clientCapabilities", "clientInfo")
 ]
-
-
-class Outcome(NamedTuple):
-    failed: bool
-    output: object
 
 
 def lines(stream: IO[bytes]) -> Iterator[bytes]:
@@ -65,7 +62,7 @@ def from_client(line: bytes) -> Message:
 def leniently(line: bytes) -> Message:
     """Empty if the line is no JSON object."""
     with suppress(ValueError, RecursionError):
-        if isinstance(message := json.loads(line), dict):
+        if isinstance(message := json.loads(line, parse_int=calls.whole_number), dict):
             return message
     return {}
 
@@ -91,7 +88,7 @@ def encoded(**message: object) -> bytes:
 
 
 def invalid(request: Id | None, error: CowitnessError) -> bytes:
-    return encoded(id=request, error={"code": _INVALID_REQUEST, "message": calls.not_run(error)})
+    return encoded(id=request, error={"code": _INVALID_REQUEST, "message": not_run(error)})
 
 
 def tool_error(request: Message, text: str) -> bytes:
@@ -123,15 +120,16 @@ def task_outcome(task: Message) -> Outcome | None:
     if status == "completed" and "result" in task:
         return outcome(task)
     if status in ("completed", "failed", "cancelled"):
-        return Outcome(status != "completed", task.get("error", task.get("statusMessage", status)))
+        output = task.get("error", task.get("statusMessage", status))
+        return Outcome("done" if status == "completed" else "failed", output)
     return None
 
 
 def outcome(response: Message) -> Outcome | None:
     """None for a kind of result that may not be the end."""
     if response.get("error") is not None:
-        return Outcome(True, response["error"])
+        return Outcome("failed", response["error"])
     result = response.get("result")
     if not isinstance(result, dict) or result.get("resultType", "complete") != "complete":
         return None
-    return Outcome(bool(result.get("isError")), result.get("content"))
+    return Outcome("failed" if result.get("isError") else "done", result.get("content"))

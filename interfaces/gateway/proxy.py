@@ -13,9 +13,10 @@ from queue import SimpleQueue
 from typing import IO, cast
 
 from cowitness.interfaces.gateway import calls, messages
-from cowitness.interfaces.gateway.calls import ToolCall
+from cowitness.interfaces.gateway.advice import is_for_the_operator, not_run
+from cowitness.interfaces.gateway.calls import Outcome, ToolCall
 from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
-from cowitness.interfaces.gateway.messages import Message, Outcome, part
+from cowitness.interfaces.gateway.messages import Message, part
 from cowitness.interfaces.gateway.rules import Gated, Rules
 from cowitness.interfaces.gateway.survey import Survey
 from cowitness.ledger import CowitnessError, InvalidInput, Permit, Refused
@@ -107,7 +108,7 @@ class Proxy:
                 if rule := self._rules.gate_for(call):
                     return self._hold(line, _Held(message, call), rule)
             except CowitnessError as error:
-                return self._tell(messages.tool_error(message, calls.not_run(error)))
+                return self._tell(messages.tool_error(message, not_run(error)))
         with self._lock:
             if is_request:
                 self._relayed[key] = message
@@ -158,7 +159,7 @@ class Proxy:
                 held.permit = permit
                 return self._to_server.put(line)
         # An authorisation that is under way cannot be called back.
-        self._record(permit, Outcome(True, "It was cancelled before it started."))
+        self._record(permit, Outcome("failed", "It was cancelled before it started."))
 
     def _resumed(self, held: _Held) -> Permit | None:
         with self._lock:
@@ -172,7 +173,9 @@ class Proxy:
             if held.permit or held.cancelled.is_set():
                 return
             self._cancel(held.key)
-        self._tell(messages.tool_error(held.request, calls.not_run(error)))
+        if is_for_the_operator(error):
+            self._remark(f"Refused a call of {quoted(held.call.tool)} ({error.code}): {error}")
+        self._tell(messages.tool_error(held.request, not_run(error)))
 
     def _read_server(self) -> None:
         try:
@@ -229,7 +232,7 @@ class Proxy:
 
     def _record(self, permit: Permit, outcome: Outcome) -> None:
         try:
-            self._gatekeeper.finish(permit, failed=outcome.failed, output=outcome.output)
+            self._gatekeeper.finish(permit, outcome)
         except CowitnessError as error:
             self._remark(f"{_in_doubt(permit)} {error}")
 
@@ -240,7 +243,7 @@ class Proxy:
             for held in waiting:
                 self._cancel(held.key)
             self._to_server.put(None)
-            text = calls.not_run(Refused("cancelled", "The connection to the server has ended."))
+            text = not_run(Refused("cancelled", "The connection to the server has ended."))
             if answers := b"".join(messages.tool_error(held.request, text) for held in waiting):
                 self._work(lambda: self._tell(answers))
 

@@ -34,7 +34,13 @@ _GATED = {
     "question": str,
     "labels": dict,
 }
-_WITNESSED = _GATED | {"open": bool, "witnesses": list, "oracles": list, "deadline": str}
+_WITNESSED = _GATED | {
+    "any_claim": bool,
+    "open": bool,
+    "witnesses": list,
+    "oracles": list,
+    "deadline": str,
+}
 _APPROVED = _GATED | {"repeat": bool}
 _OPENING = ("question", "labels", "witnesses", "oracles", "deadline")
 
@@ -50,6 +56,7 @@ class Gated(NamedTuple):
     question: Template | None = None
     action: str | None = None
     when: Iterable[str] = ()
+    any_claim: bool = False
     idempotent: bool = False
     ignore: Iterable[str] = ()
     open: bool = False
@@ -122,7 +129,7 @@ class Rules(NamedTuple):
         then = next((rule.then for rule in named if rule.matches(call)), self.allows_others)
         if then is False:
             message = f"The rules do not allow this call of {quoted(call.tool)}."
-            raise ActionRefused("denied-tool", message, "Do not try another way.")
+            raise ActionRefused("denied-tool", message)
         if then is True:
             return None
         require_distinct(call.arguments)

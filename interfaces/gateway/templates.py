@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from cowitness.interfaces.gateway.calls import ToolCall, spelled
+from cowitness.interfaces.gateway.calls import ToolCall, exact, spelled
 from cowitness.signing.errors import InvalidInput
 from cowitness.signing.text import printable, quoted
 
@@ -26,7 +26,7 @@ class Template:
 
     def _fill(self, call: ToolCall, secret: str, escape: Callable[[str], str]) -> str:
         def value(place: re.Match[str]) -> str:
-            found = call.arguments if place[1] == ALL else call.argument(place[1])
+            found = exact(call.arguments if place[1] == ALL else call.argument(place[1]))
             if found is None or found == "":
                 raise InvalidInput("bad-call", f"The call needs the argument {quoted(place[1])}.")
             text = found if isinstance(found, str) else spelled(found)

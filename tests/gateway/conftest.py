@@ -1,6 +1,11 @@
+from threading import Event
+
 import pytest
 
-from tests.gateway.staging import POLICIES
+from cowitness.interfaces.gateway.calls import Outcome, ToolCall
+from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
+from cowitness.ledger import Ledger
+from tests.gateway.staging import POLICIES, read_rules
 
 
 @pytest.fixture
@@ -10,3 +15,19 @@ def ledger(ledger):
     for policy in POLICIES:
         ledger.add_policy(policy)
     return ledger
+
+
+@pytest.fixture
+def run(ledger, tmp_path):
+    """Takes a call through the gate under those rules, and returns its permit."""
+    with Ledger(tmp_path / "ledger", by="agent") as own:
+
+        def run(tools, tool, arguments, directory=None, result="done", ledger=own):
+            rules, call = read_rules(tmp_path, tools), ToolCall(tool, arguments, directory)
+            gatekeeper = Gatekeeper(ledger, rules)
+            permit = gatekeeper.authorise(rules.gate_for(call), call, Event())
+            if result:
+                gatekeeper.finish(permit, Outcome(result, "ok"))
+            return permit
+
+        yield run

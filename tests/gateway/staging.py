@@ -7,8 +7,13 @@ POLICIES = [
     ConsensusPolicy(
         name="refunds",
         panel=["a", "b"],
-        oracles=["oracle"],
         fields={"owed": {"type": "number"}},
+        actions={"refund": {"arguments": {"amount": "owed"}}},
+    ),
+    ConsensusPolicy(
+        name="checked",
+        panel=["a", "b"],
+        oracles=["oracle"],
         actions={"refund": {"arguments": {"amount": "owed"}}},
     ),
     ConsensusPolicy(name="people", actions={"push": {"approvals": 1}}),
@@ -29,6 +34,7 @@ action = "push"
 approval_only = true
 ignore = ["description"]
 """
+MAJORITY = REFUND.replace('"refunds"', '"majority"') + 'witnesses = ["a", "b"]\n'
 QUESTION = "How much is owed on order 7?"
 OWED = {"order": "7", "amount": 40}
 
@@ -43,9 +49,9 @@ def read_rules(folder, *settings, **more):
     return Rules.read(str(write_rules(folder, *settings, **more)))
 
 
-def agree(ledger, order=7, owed=40):
+def agree(ledger, order=7, owed=40, policy="refunds"):
     event = f"refund/{order}"
-    ledger.open(event, policy="refunds", question=f"How much is owed on order {order}?")
+    ledger.open(event, ["a", "b"], policy=policy, question=f"How much is owed on order {order}?")
     for witness in "ab":
         ledger.attest(event, {"owed": owed}, by=witness)
 
@@ -58,3 +64,7 @@ def approve(ledger):
     (request,) = ledger.approvals()
     ledger.approve(request.event, request.action, reason="Read it.", by="resolver")
     return request
+
+
+def replace(ledger, name, **settings):
+    ledger.add_policy(ConsensusPolicy(name=name, **settings), replace=True)

@@ -1,34 +1,30 @@
 """How a gated call finds its event."""
 
-from threading import Event
+import re
+from decimal import Decimal
 
 import pytest
 
-from cowitness.consensus import ConsensusPolicy
-from cowitness.interfaces.gateway.calls import ToolCall
-from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
-from cowitness.ledger import Ledger, Refused
-from tests.gateway.staging import OWED, PUSH, QUESTION, REFUND, agree, approve, read_rules, states
+from cowitness.interfaces.gateway.advice import not_run
+from cowitness.ledger import CowitnessError
+from tests.gateway.staging import (
+    MAJORITY,
+    OWED,
+    PUSH,
+    QUESTION,
+    REFUND,
+    agree,
+    approve,
+    replace,
+    states,
+)
 from tests.support import raises
 
 
-@pytest.fixture
-def run(ledger, tmp_path):
-    """Takes a call through the gate under those rules, and returns its permit."""
-    with Ledger(tmp_path / "ledger", by="agent") as own:
-
-        def run(tools, tool, arguments, directory=None, failed=False, ledger=own):
-            rules, call = read_rules(tmp_path, tools), ToolCall(tool, arguments, directory)
-            gatekeeper = Gatekeeper(ledger, rules)
-            permit = gatekeeper.authorise(rules.gate_for(call), call, Event())
-            gatekeeper.finish(permit, failed=failed, output="ok")
-            return permit
-
-        yield run
-
-
-def test_a_call_opens_its_event_and_a_retry_joins_it(run, ledger):
-    tools = REFUND + 'labels = { shop = "{shop}" }\ndeadline = "1h"\noracles = ["oracle"]'
+@pytest.mark.parametrize("named", ["", 'oracles = ["oracle"]', 'witnesses = ["a", "b"]'])
+def test_a_call_opens_its_event_and_a_retry_joins_it(named, run, ledger):
+    tools = REFUND.replace("refunds", "checked")
+    tools += f'labels = {{ shop = "{{shop}}" }}\ndeadline = "1h"\n{named}'
     for amount in (40, 41):
         with raises("pending"):
             run(tools, "refund", {"order": 7, "amount": amount, "shop": "north"})
@@ -56,13 +52,15 @@ def test_an_event_that_another_opened_in_other_words_is_joined(run, ledger):
 @pytest.mark.parametrize(
     "tools",
     [
-        REFUND.replace("{order}?", "{order}, and is it {amount}?"),
-        REFUND + 'labels = { amount = "{amount}" }',
-        REFUND + 'witnesses = ["a", "c"]',
+        MAJORITY.replace("{order}?", "{order}, and is it {amount}?"),
+        MAJORITY + 'labels = { amount = "{amount}" }',
+        MAJORITY.replace('"b"', '"c"'),
+        MAJORITY + 'oracles = ["oracle"]',
     ],
 )
 def test_an_event_about_another_call_or_with_other_witnesses_is_not(tools, run, ledger):
-    agree(ledger)
+    agree(ledger, policy="majority")
+    tools += '\nwhen = "owed > 0"'
     with raises("event-exists"):
         run(tools, "refund", OWED)
 
@@ -74,12 +72,119 @@ def test_an_event_under_another_policy_permits_nothing(run, ledger):
 
 
 def test_a_rule_can_add_conditions_and_let_a_failed_call_run_again(run, ledger):
-    agree(ledger)
+    agree(ledger, policy="majority")
     with raises("condition-failed"):
-        run(REFUND + 'when = ["owed < 10"]', "refund", OWED)
-    for failed in (True, False):
-        run(REFUND + "idempotent = true", "refund", OWED, failed=failed)
+        run(MAJORITY + 'when = ["owed < 10"]', "refund", OWED)
+    for result in ("failed", "done"):
+        run(MAJORITY + 'when = "owed > 0"\nidempotent = true', "refund", OWED, result=result)
     assert states(ledger) == ["failed", "done"]
+
+
+def test_under_a_written_policy_the_policy_lets_it_run_again(run, ledger):
+    refund = {"arguments": {"amount": "owed"}, "idempotent": True}
+    replace(ledger, "refunds", panel=["a", "b"], actions={"refund": refund})
+    agree(ledger)
+    for result in ("failed", "done"):
+        run(REFUND, "refund", OWED, result=result)
+    assert states(ledger) == ["failed", "done"]
+
+
+def test_any_agreement_runs_a_call_only_if_its_rule_says_so(run, ledger):
+    agree(ledger, policy="majority")
+    with raises("bad-rules"):
+        run(MAJORITY, "refund", OWED)
+    run(MAJORITY + "any_claim = true", "refund", OWED)
+    assert states(ledger) == ["done"]
+
+
+def test_grants_send_only_the_larger_call_to_a_person(run, ledger):
+    grants = [{"when": "arguments.amount <= 10"}, {"approvals": 1}]
+    refund = {"when": ["arguments.amount > 0", "arguments.amount <= owed"], "grants": grants}
+    replace(ledger, "refunds", panel=["a", "b"], actions={"refund": refund})
+    for order in (7, 8):
+        agree(ledger, order)
+    run(REFUND, "refund", {"order": 7, "amount": 10})
+    larger = {"order": 8, "amount": Decimal("10.000000000000000000001")}
+    with raises("needs-approval"):
+        run(REFUND, "refund", larger)
+    assert approve(ledger).arguments["amount"] == "10.000000000000000000001"
+    run(REFUND, "refund", larger)
+    assert states(ledger) == ["done", "done"]
+
+
+def test_long_numbers_that_one_float_stands_for_are_different_calls(run, ledger):
+    for number in (2**60 + 1, 2**60 + 2, Decimal("0.1000000000000000000001"), Decimal("0.1")):
+        with raises("pending"):
+            run(REFUND, "refund", {"order": number, "amount": 40})
+        with raises("needs-approval"):
+            run(PUSH, "shell", {"command": "git push", "n": number})
+    events = [each.event for each in ledger.events()]
+    assert len(events) == 8
+    assert events[::2] == [
+        "refund/1152921504606846977",
+        "refund/1152921504606846978",
+        "refund/0.1000000000000000000001",
+        "refund/0.1",
+    ]
+
+
+def told(run, *call):
+    with pytest.raises(CowitnessError) as refusal:
+        run(*call)
+    return not_run(refusal.value)
+
+
+def test_the_agent_learns_why_it_was_denied_and_that_a_corrected_call_waits(run, ledger):
+    replace(ledger, "refunds", panel=["a", "b"], actions={"refund": {"approvals": 1}})
+    agree(ledger)
+    assert told(run, REFUND, "refund", OWED).startswith("Not run yet (needs-approval)")
+    ledger.deny("refund/7", "refund", reason="Half was paid.", by="resolver")
+    text = told(run, REFUND, "refund", OWED)
+    assert text.startswith("Not run (denied)")
+    assert ("Half was paid." in text, "Call again" in text) == (True, False)
+    half = OWED | {"amount": 20}
+    assert told(run, REFUND, "refund", half).startswith("Not run yet (denied)")
+    request = ledger.status("refund/7").requests[0].request
+    ledger.approve("refund/7", "refund", request=request, reason="Right.", by="resolver")
+    run(REFUND, "refund", half)
+    assert [each.arguments for each in ledger.actions()] == [half]
+
+
+def test_a_failed_condition_is_worth_another_call_only_while_witnesses_can_change_it(run, ledger):
+    fields = {"owed": {"type": "number", "within": 1}}
+    actions = {"refund": {"when": "arguments.amount <= owed"}}
+    replace(ledger, "refunds", panel=["a", "b", "c"], fields=fields, actions=actions)
+    ledger.open("refund/7", policy="refunds")
+    ledger.attest("refund/7", {"owed": 40}, by="a")
+    ledger.attest("refund/7", {"owed": 39.5}, by="b")
+    agreed = OWED | {"amount": ledger.status("refund/7").claim["owed"]}
+    tools = REFUND + 'when = "owed < 39.6"'
+    assert agreed["amount"] == 39.5
+    assert told(run, tools, "refund", agreed).startswith("Not run yet (condition-failed)")
+    assert told(run, tools, "refund", OWED).startswith("Not run (condition-failed)")
+    ledger.attest("refund/7", {"owed": 39.5}, by="c")
+    run(tools, "refund", agreed)
+
+
+def test_a_failed_oracle_is_worth_another_call(run, ledger):
+    agree(ledger, policy="checked")
+    ledger.consult("refund/7", lambda _: 1 / 0, by="oracle")
+    tools = REFUND.replace("refunds", "checked")
+    assert told(run, tools, "refund", OWED).startswith("Not run yet (oracle-failed)")
+
+
+def test_the_agent_is_told_of_no_command_or_setting(run, ledger):
+    agree(ledger)
+    replace(ledger, "refunds", panel=["a", "c"], actions={"refund": {"approvals": 1}})
+    refused = {
+        "policy-changed": REFUND,
+        "bad-rules": MAJORITY,
+        "unknown-policy": REFUND.replace("refunds", "other"),
+    }
+    for code, tools in refused.items():
+        text = told(run, tools, "refund", OWED)
+        assert text.startswith(f"Not run ({code})")
+        assert not re.search("cowitness|--|any_claim|when =", text)
 
 
 def test_each_different_call_needs_its_own_approval_and_a_retry_joins(run, ledger):
@@ -100,61 +205,10 @@ def test_each_different_call_needs_its_own_approval_and_a_retry_joins(run, ledge
     ledger.verify()
 
 
-def test_with_repeat_a_call_that_is_done_can_be_approved_anew(run, ledger):
-    tools, call, events = PUSH + "repeat = true", {"command": "git push"}, []
-    for turn in range(5):
-        for _ in range(2):
-            with raises("needs-approval"):
-                run(tools, "shell", call)
-        approve(ledger)
-        events.append(run(tools, "shell", call, failed=turn == 4).event)
-    assert [each.removeprefix(events[0]) for each in events] == ["", ".1", ".2", ".3", ".4"]
-    with raises("already-failed"):
-        run(tools, "shell", call)
-
-
 def test_the_caller_alone_is_never_enough(run, ledger):
     with raises("bad-rules"):
         run(PUSH.replace('"people"', '"majority"'), "shell", {"command": "git push"})
     assert list(ledger.events()) == []
-
-
-@pytest.mark.parametrize(
-    ("tools", "roles"),
-    [
-        (REFUND, "actor opener"),
-        (REFUND + 'witnesses = ["new", "a"]', "opener witness"),
-        (REFUND.partition("open")[0], "actor"),
-        (PUSH, "opener witness"),
-    ],
-)
-def test_all_the_roles_that_the_caller_lacks_are_named_at_once(tools, roles, ledger, cli, tmp_path):
-    ledger.enroll("new", roles=["oracle"])
-    with Ledger(tmp_path / "ledger", by="new") as own:
-        gatekeeper = Gatekeeper(own, read_rules(tmp_path, tools))
-        with pytest.raises(Refused, match=f"also be {roles.replace(' ', ' and ')}[.]") as refusal:
-            gatekeeper.check_rules()
-        cli(refusal.value.hint.partition("cowitness ")[2], "--ledger", "ledger")
-        assert gatekeeper.check_rules() == []
-    assert set(ledger.principals()[-1].roles) == {"oracle", *roles.split()}
-
-
-@pytest.mark.parametrize(
-    ("tool", "settings", "warned"),
-    [
-        ("pay", 'policy = "majority"', True),
-        ("pay", 'policy = "majority"\nwhen = "ok == true"', False),
-        ("pay", 'policy = "mixed"', False),
-        ("pay", 'policy = "mixed"\naction = "Mail"', True),
-        ("m*", 'policy = "mixed"', True),
-    ],
-)
-def test_a_rule_that_an_agreed_no_satisfies_is_warned_of(tool, settings, warned, ledger, tmp_path):
-    actions = {"pay": {"approvals": 1}, "mail": {}}
-    ledger.add_policy(ConsensusPolicy(name="mixed", actions=actions))
-    rules = read_rules(tmp_path, f'[tools."{tool}"]\nevent = "e"\n{settings}')
-    with Ledger(tmp_path / "ledger", by="agent") as own:
-        assert len(Gatekeeper(own, rules).check_rules()) == warned
 
 
 def test_it_works_through_a_server_with_the_callers_key_alone(run, ledger, server):

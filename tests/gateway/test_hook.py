@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
-from tests.gateway.staging import OWED, agree, approve, states, write_rules
+from tests.gateway.staging import MAJORITY, OWED, REFUND, agree, approve, states, write_rules
 from tests.support import COWITNESS, eventually
 
 PUSH = {"command": "git push"}
@@ -88,9 +88,10 @@ def test_a_wrong_amount_is_blocked_and_the_right_one_runs_once(host, hook, ledge
     assert (allowed.err, states(ledger)) == ("", ["in-doubt"])
     assert hook(host, AFTER).out == ""
     (action,) = ledger.actions()
-    assert (action.state, action.arguments) == ("done", OWED)
+    state, refusal = ("unknown", "already-ran") if host == "codex" else ("done", "already-done")
+    assert (action.state, action.arguments) == (state, OWED)
     assert "Paid." in action.result["output"]
-    assert "already-done" in hook(host, code=2).err
+    assert refusal in hook(host, code=2).err
 
 
 @every_host
@@ -162,11 +163,41 @@ def test_so_does_a_crash(fault, hook, monkeypatch):
     assert fault.__name__ in hook("gemini", code=2).err
 
 
-def test_the_printed_command_repeats_a_signer_and_a_loose_rule_is_warned_of(hook, tmp_path):
-    write_rules(tmp_path, '[tools.pay]\npolicy = "majority"\nevent = "e"')
+def test_the_printed_command_repeats_a_signer(hook):
     printed = hook("codex", line=f"hook codex {WORDS} --print-config --signer b=command:sign")
     assert "--signer b=command:sign" in printed.out
-    assert "pay runs whatever the witnesses agree on" in printed.err
+
+
+def test_a_rule_that_any_agreement_satisfies_blocks_and_only_the_operator_learns_the_remedy(
+    hook, ledger, tmp_path
+):
+    write_rules(tmp_path, MAJORITY)
+    agree(ledger, policy="majority")
+    operator = hook("codex", line=f"hook codex {WORDS} --print-config", code=2).err
+    agent = hook("codex", code=2).err
+    assert ["whatever the witnesses agree on" in each for each in (operator, agent)] == [True] * 2
+    assert ["any_claim" in each for each in (operator, agent)] == [True, False]
+    assert states(ledger) == []
+
+
+@pytest.mark.parametrize(
+    ("host", "tool", "response", "state"),
+    [
+        ("codex", "Bash", "error: failed to push", "unknown"),
+        ("codex", "Bash", {"exit_code": 0}, "done"),
+        ("codex", "Bash", {"exit_code": 1}, "failed"),
+        ("gemini", "run_shell_command", {"llmContent": "Exit Code: 1"}, "unknown"),
+        ("claude-code", "Bash", "Pushed.", "done"),
+    ],
+)
+def test_a_response_that_would_not_show_a_failure_is_not_taken_for_success(
+    host, tool, response, state, hook, ledger, tmp_path
+):
+    write_rules(tmp_path, REFUND.replace("tools.refund", f"tools.{tool}") + 'action = "refund"')
+    agree(ledger)
+    hook(host, BEFORE, tool)
+    hook(host, AFTER, tool, tool_response=response)
+    assert states(ledger) == [state]
 
 
 def test_flags_may_be_spelled_as_for_any_command(hook, ledger):

@@ -12,7 +12,7 @@ from cowitness.interfaces.gateway import calls, proxy
 from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
 from cowitness.ledger import Ledger, Unavailable
 from cowitness.ledger.verbs.permits import Asking
-from tests.gateway.staging import OWED, agree, read_rules, states, write_rules
+from tests.gateway.staging import OWED, agree, approve, read_rules, replace, states, write_rules
 from tests.support import eventually
 
 META = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
@@ -186,10 +186,47 @@ def test_no_part_of_a_line_past_the_limit_is_relayed(start, monkeypatch):
     wires.nothing_else_came()
 
 
-def test_a_number_that_the_ledger_would_round_is_refused(wires):
+def test_a_number_is_not_rounded_to_the_agreed_one(wires):
     line = '{"id":1,' + CALL[:-1] + ',"arguments":{"order":7,"amount":40.000000000000000001}}}\n'
     wires.client.output.write(line.encode())
-    assert "inexact-number" in wires.refusal()
+    assert "wrong-argument" in wires.refusal()
+
+
+def test_a_number_of_any_length_gets_through_in_a_call_and_in_its_result(wires, ledger):
+    digits = "9" * 5000
+    call = '{"id":1,' + CALL[:-1] + ',"arguments":{"order":7,"amount":40,"n":' + digits + "}}}\n"
+    wires.client.output.write(call.encode())
+    assert wires.server.line() == call.encode()
+    wires.server.output.write(('{"id":1,"result":{"content":[' + digits + "]}}\n").encode())
+    wires.client.line()
+    assert [(each.state, each.arguments["n"]) for each in ledger.actions()] == [("done", digits)]
+
+
+def test_a_running_proxy_takes_up_a_replaced_policy(wires, ledger):
+    wires.call(1, OWED | {"order": "8"})
+    assert "pending" in wires.refusal()
+    replace(ledger, "refunds", panel=["b", "c"], actions={"refund": {"approvals": 1}})
+    wires.call(2)
+    assert "policy-changed" in wires.refusal()
+    wires.call(3, OWED | {"order": "9"})
+    assert "pending" in wires.refusal()
+    status = ledger.status("refund/9")
+    assert (status.policy_version, status.silent) == (2, ["b", "c"])
+
+    ledger.reopen("refund/7", reason="The policy changed.")
+    for witness in "bc":
+        ledger.attest("refund/7", {"owed": 40}, by=witness)
+    wires.call(4)
+    assert "needs-approval" in wires.refusal()
+    approve(ledger)
+    wires.call(5)
+    wires.answer(result=DONE)
+    assert wires.remarks == []
+
+    replace(ledger, "refunds", actions={"refund": {"approvals": 1}})
+    wires.call(6, OWED | {"order": "10"})
+    assert "Give it witnesses" not in wires.refusal()
+    assert ["Give it witnesses" in each for each in wires.remarks] == [True]
 
 
 def test_no_other_answer_passes_for_the_outcome(wires, ledger):
@@ -427,8 +464,8 @@ def test_the_gaps_in_the_rules_are_named_at_the_start(meta, start):
         ("tools.refund", "tools.pay", "unlisted-action"),
         ("open = true", 'open = true\ndeadline = "soon"', "bad-rules"),
         ("open = true", 'open = true\nwhen = ["owed"]', "bad-condition"),
-        ('"refunds"', '"majority"', "no one is named to witness"),
-        ('"refunds"', '"majority"\nwitnesses = "a"', "runs whatever the witnesses agree on"),
+        ('"refunds"', '"majority"\nany_claim = true', "no one is named to witness"),
+        ('"refunds"', '"majority"\nwitnesses = "a"', "run whatever the witnesses agree on"),
         ("", "", "no-such-command"),
     ],
 )

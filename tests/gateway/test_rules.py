@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from cowitness.interfaces.gateway.calls import ToolCall
+from cowitness.interfaces.gateway.calls import ToolCall, read_object
 from cowitness.interfaces.gateway.rules import Rules
 from cowitness.interfaces.gateway.templates import EventTemplate, Template
 from tests.gateway.staging import PUSH, REFUND, read_rules, write_rules
@@ -169,3 +169,36 @@ def test_a_file_saved_on_windows_is_read(encoding, tmp_path):
     path = write_rules(tmp_path)
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
     assert [rule.tool for rule in Rules.read(str(path)).rules] == ["refund", "shell"]
+
+
+@pytest.mark.parametrize(
+    ("number", "in_an_id"),
+    [
+        # As release 0.2 spelled them.
+        ("7.0", "7"),
+        ("-0.0", "0"),
+        ("0.10", "0.1"),
+        ("1e-7", "1e-07"),
+        ("1e23", "99999999999999991611392"),
+        ("100000000000000000000000", "100000000000000000000000"),
+        ("1152921504606847000", "1152921504606847000"),
+        # It refused these.
+        ("1152921504606846977", "1152921504606846977"),
+        ("1152921504606846977.00", "1152921504606846977"),
+        ("0.10000000000000000000010", "0.1000000000000000000001"),
+        ("1e999999", "1E+999999"),
+    ],
+)
+def test_a_number_has_one_spelling_in_an_id_for_good(number, in_an_id):
+    call = ToolCall("t", read_object(f'{{"n": {number}}}'.encode()))
+    assert EventTemplate("{n}").fill(call, "") == in_an_id
+
+
+def test_a_whole_call_is_spelled_as_in_release_0_2_and_apart_from_any_other():
+    def spelling(number):
+        return ToolCall(
+            "T", read_object(f'{{"z": [{number}, true], "a": "é"}}'.encode())
+        ).spelling()
+
+    assert spelling("2.50") == '["t", {"a": "é", "z": [2.5, true]}, null]'
+    assert spelling("1e23") != spelling("99999999999999991611392")
