@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from cowitness.consensus.events import permitting
+from cowitness.consensus.events import granting, permitting
 from cowitness.consensus.events.values import Values
 from cowitness.ledger import Ledger, VerificationFailed, verify_export
 from cowitness.ledger.audit import contents
@@ -72,7 +72,7 @@ def test_a_lie_that_a_condition_or_an_argument_held(
 ):
     team = Team(ledger, rule).open(0.01, 0.01)
     with (
-        lying(monkeypatch, permitting.Permission, check, lambda *_: iter(())),
+        lying(monkeypatch, granting.Support, check, lambda *_: iter(())),
         raises(code, VerificationFailed),
     ):
         team.start(arguments={"to": "v1"})
@@ -83,6 +83,11 @@ def test_a_lie_that_a_condition_or_an_argument_held(
     ("rule", "check", "code"),
     [
         ({"approvals": 1}, "approved", "needs-approval"),
+        (
+            {"grants": [{"when": "rate < 5", "approvals": 1}, {"approvals": 1}]},
+            "approved",
+            "needs-approval",
+        ),
         ({"actors": ["a"]}, "listed", "unlisted-actor"),
         ({"max_age": "0.001ms"}, "age", "too-old"),
         ({"once_per": {"label": "on", "for": "1h"}}, "resource", "resource-busy"),
@@ -103,6 +108,15 @@ def test_what_needs_no_content_is_caught_without_it(
     ledger.export(tmp_path / "redacted", redact=True)
     with raises(code, VerificationFailed):
         verify_export(tmp_path / "redacted")
+
+
+def test_a_lie_about_which_grant_applies(ledger, monkeypatch, tmp_path):
+    grants = [{"when": "arguments.amount == 1"}, {"approvals": 1}]
+    team = Team(ledger, {"grants": grants}).open(1, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(permitting.Permission, "conditions", lambda *_: iter(()))
+        team.start(arguments={"amount": 4000})
+    audits_fail(ledger, team, tmp_path, "stale")
 
 
 def test_a_lie_that_an_actions_conditions_still_hold(ledger, monkeypatch, tmp_path):

@@ -2,15 +2,20 @@
 
 import json
 import shutil
+from contextlib import contextmanager
 
+import pytest
+
+from cowitness.consensus.registry import Registry
 from cowitness.ledger import Ledger
+from cowitness.ledger.verbs import admin, drafts
 from tests.support import ROOT
 
 VECTORS = ROOT / "specs/vectors"
 
 
 def opened(frozen, folder):
-    """A copy, since even a read may write."""
+    """A copy, since opening it migrates its tables."""
     for name in ("ledger", "ledger-keys"):
         shutil.copytree(frozen / name, folder / name)
     for key in folder.rglob("*.pem"):
@@ -18,8 +23,24 @@ def opened(frozen, folder):
     return Ledger(folder / "ledger")
 
 
+@contextmanager
+def earlier_release(rulebook):
+    """Meanwhile a new ledger gets that rulebook, and any ledger is written under its own.
+
+    For histories that no frozen ledger holds. The rules themselves are those that replay one.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(admin, "LATEST_RULEBOOK", rulebook)
+        patch.setattr(Registry, "check_writable", lambda *_: None)
+        patch.setattr(drafts, "_version_of", lambda *_: 0)
+        yield
+
+
 def statuses(frozen):
-    return [json.loads(line) for line in (frozen / "statuses.jsonl").read_text().splitlines()]
+    """With one hint in today's words, since a refusal no longer prints a command that approves."""
+    text = (frozen / "statuses.jsonl").read_text()
+    text = text.replace("once they have used: cowitness approve", "once they have answered.")
+    return [json.loads(line) for line in text.splitlines()]
 
 
 def within(found, frozen):

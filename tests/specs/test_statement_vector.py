@@ -16,6 +16,7 @@ from cowitness.signing import PrivateKey
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.signers import Signers
 from cowitness.storage.store import Store
+from tests.specs.frozen import earlier_release
 from tests.support import ROOT, raises
 
 VECTOR = json.loads((ROOT / "specs/vectors/statement.json").read_text())
@@ -86,9 +87,10 @@ def test_the_writer_still_makes_these_very_bytes(tmp_path):
     content[entries[4].record.salt] = SALT
     store = Store.open(str(tmp_path / "ledger"), create=True)
     backend = LocalBackend(store, Signers(keyring), lambda: entries[0].time)
-    for entry in entries:
-        if entry.index == 0 or entry.record.by != "ledger":
-            (ack,) = backend.submit([Submission(entry, content)])
+    with earlier_release(1):  # the vector is of rulebook 1
+        for entry in entries:
+            if entry.index == 0 or entry.record.by != "ledger":
+                (ack,) = backend.submit([Submission(entry, content)])
     assert backend.entries(0, len(ENTRIES), None) == ENTRIES
     assert ack.checkpoint.decode() == VECTOR["checkpoint"]
     store.close()

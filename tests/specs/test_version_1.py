@@ -44,6 +44,7 @@ def test_the_ledger_opens_whole(old):
 
 
 def test_the_ledger_goes_on(old):
+    old.upgrade()
     old.attest("afterwards", {"status": "down"}, by="a", amend=True)
     assert old.status("afterwards").verdict == "DIVERGENCE_ESCALATED"
     old.verify(trust=KEY, since=FROZEN / "export/checkpoint")

@@ -100,9 +100,18 @@ def test_the_ledger_opens_whole(old):
 
 def test_the_ledger_goes_on(old):
     terms = {"action": "rollback", "policy": "near", "arguments": {"to": "v41"}, "by": "actor"}
+    assert [each.event for each in old.upgrade().ended] == ["waiting"]
     old.attest("waiting", {"rate": 0.074, "release": "v41"}, by="c")
-    old.approve("waiting", "rollback", reason="Go ahead.", by="resolver")
-    assert old.authorise("waiting", **terms).claim["rate"] == 0.07
+    with raises("needs-approval", ActionRefused):
+        old.authorise("waiting", **terms)
+    old.approve(
+        "waiting",
+        "rollback",
+        reason="Go ahead.",
+        by="resolver",
+        request=old.status("waiting").requests[0].request,
+    )
+    assert old.authorise("waiting", **terms).claim["rate"] == 0.072
     with raises("resource-busy", ActionRefused):
         old.authorise("busy", **terms)
     with raises("legal-hold"):
