@@ -29,7 +29,9 @@ def build(folder, entries):
             with ledger.batch() as batch:
                 events = workload.play(batch, EVENTS_PER_BATCH)
             for event in events:
-                with ledger.gate(event, action="deploy", policy="majority", by="probe"):
+                with ledger.gate(
+                    event, action="deploy", policy="majority", any_claim=True, by="probe"
+                ):
                     pass
             for event in events[::10]:
                 size = ledger.resolve(event, void=True, reason="Wrong.", by="person").index + 2

@@ -1,4 +1,4 @@
-"""A small ledger that holds every kind of record."""
+"""A small ledger that holds every kind of record, and every field of rulebook 3."""
 
 import pytest
 
@@ -8,6 +8,7 @@ from cowitness.consensus.records.entries import Statement
 from cowitness.ledger import ActionRefused, Evidence, Ledger
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
+from tests.specs.frozen import earlier_release
 from tests.staging import Clock
 from tests.support import TICK, enroll_cast
 
@@ -18,14 +19,19 @@ PICTURE = b"\x89PNG\r\n\x1a\n\xff not text"
 
 def build(location, keys=None):
     """Returns the open ledger. Its events are named after what happens in them."""
-    ledger = enroll_cast(Ledger.init(location, keys=keys, rules=1))
+    with earlier_release(1):
+        ledger = enroll_cast(Ledger.init(location, keys=keys))
+        witness(ledger, "earlier", a=UP, b=UP)
+    ledger.upgrade()
     ledger.add_policy(ConsensusPolicy(name="weighted", rule="weighted", margin=2, weights={"a": 5}))
     ledger.add_policy(ConsensusPolicy(name="hasty", on_dispute="verifier", verifier_timeout=1))
     _verdicts(ledger)
     _actions(ledger)
     _time_outs(ledger)
     _memories(ledger)
-    _rulebook_2(ledger)
+    _near_values(ledger)
+    _rounds(ledger)
+    _corners(ledger)
     _keys(ledger)
     return ledger
 
@@ -37,6 +43,13 @@ def witness(ledger, event, policy="majority", **claims):
             if claim:
                 batch.attest(event, claim, by=name)
     return batch.receipts[-1]
+
+
+def fail(ledger, event, name):
+    def crashes(terms):
+        raise RuntimeError("The database is down.")
+
+    assert ledger.witness(event, crashes, by=name).result == "failed"
 
 
 def _verdicts(ledger):
@@ -62,7 +75,7 @@ def _verdicts(ledger):
 
 
 def _actions(ledger):
-    terms = {"action": "restart", "policy": "majority", "by": "actor"}
+    terms = {"action": "restart", "policy": "majority", "any_claim": True, "by": "actor"}
     permit = ledger.authorise("split", arguments={"host": "db1"}, **terms)
     ledger.finish("split", permit.authorisation, failed=True, result="timed out", by="actor")
     with pytest.raises(ActionRefused):
@@ -106,8 +119,7 @@ def _memories(ledger):
     send(memory.Deprecation, "a", memory=second)
 
 
-def _rulebook_2(ledger):
-    ledger.upgrade()
+def _near_values(ledger):
     once = {"label": "service", "for": "30m"}
     rule = {"when": "rate > 0.05", "arguments": {"to": "release"}, "approvals": 1, "once_per": once}
     fields = {"rate": {"type": "number", "within": 0.005}, "release": "text"}
@@ -128,6 +140,65 @@ def _rulebook_2(ledger):
     held = ledger.retain(event="near", reason="A case is open.")
     ledger.lift_retention(held.index, reason="The case is closed.")
     ledger.review("near", "rollback", reason="It did no harm.", by="resolver")
+
+
+def _rounds(ledger):
+    ledger.enroll("ann", "bob", "cy", roles=["resolver"], human=True, teams=["finance"])
+    ledger.enroll("bot", roles=["actor"], owner="bob")
+    finance = [{"team": "finance"}]
+    grants = [
+        {"when": "arguments.amount <= 10", "any_claim": True},
+        {"approvals": 1, "approvers": finance, "approval_lasts": "1h"},
+    ]
+    refund = {"when": ["arguments.amount > 0", "arguments.amount <= owed"], "grants": grants}
+    note = {"idempotent": True, "any_claim": True, "approval_lasts": "2h"}
+    settings = {
+        "name": "refunds",
+        "panel": ["a", "b"],
+        "openers": ["admin", *finance],
+        "verifiers": finance,
+        "resolvers": finance,
+        "fields": {"owed": {"type": "number", "from": ["a"]}, "order": "text"},
+        "actions": {"refund": refund, "note": note},
+    }
+    ledger.add_policy(ConsensusPolicy(**settings))
+    ledger.open("reopened", policy="refunds", question="What is owed?")
+    ledger.attest("reopened", {"owed": 50, "order": "7"}, by="a")
+    fail(ledger, "reopened", "b")
+    # In the next version "order" is not voted on, so each round's claims suit only its own form.
+    settings["fields"] |= {"order": {"type": "note"}, "paid": "boolean"}
+    ledger.add_policy(ConsensusPolicy(**settings), replace=True)
+    ledger.reopen("reopened", reason="It is back.", question="And now?", deadline=86_400, by="cy")
+    ledger.attest("reopened", {"owed": 50, "paid": True, "order": "7"}, by="a")
+    ledger.attest("reopened", {"paid": True}, by="b")
+
+    terms = {"action": "refund", "policy": "refunds", "arguments": {"amount": 40}, "by": "actor"}
+    terms |= {"expect": {"owed": 50, "paid": True}, "any_claim": True}
+    with pytest.raises(ActionRefused):
+        ledger.authorise("reopened", **terms)
+    ledger.approve("reopened", "refund", reason="It is owed.", by="ann")
+    permit = ledger.authorise("reopened", **terms)
+    ledger.finish("reopened", permit.authorisation, unknown=True, by="actor")
+    ledger.authorise("reopened", action="note", policy="refunds", by="bot")
+    ledger.close_action("reopened", "note", reason="It is not needed.", by="ann")
+
+
+def _corners(ledger):
+    """An oracle and a brief in a second round, and a closure on an erased event."""
+    settings = {"name": "checked", "oracles": ["oracle"], "on_dispute": "verifier"}
+    ledger.add_policy(ConsensusPolicy(**settings))
+    ledger.open("briefed", ["a", "b"], oracles=["oracle"], policy="checked")
+    ledger.add_policy(ConsensusPolicy(rule="unanimous", **settings), replace=True)
+    ledger.reopen("briefed", reason="The policy has changed.")
+    ledger.abstain("briefed", by="oracle")
+    for name, claim in ("a", UP), ("b", DOWN):
+        ledger.attest("briefed", claim, by=name)
+
+    witness(ledger, "given up", a=UP, b=UP)
+    permit = ledger.authorise("given up", action="go", policy="majority", expect=UP, by="actor")
+    ledger.finish("given up", permit.authorisation, failed=True, by="actor")
+    ledger.erase("given up", reason="The customer asked.")
+    ledger.close_action("given up", "go", reason="It is too late.", by="resolver")
 
 
 def _keys(ledger):

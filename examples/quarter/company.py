@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
+from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import ActionRefused, Ledger
 
 PANEL = ("ci", "staging")
@@ -23,9 +24,10 @@ class Company:
             self.ledger = ledger
             ledger.enroll(*PANEL)
             ledger.enroll("release-bot", roles=["opener", "actor"])
-            ledger.enroll("dana", "eli", roles=["resolver"], human=True)
+            ledger.enroll("dana", "eli", roles=["resolver"], human=True, teams=["release"])
             ledger.enroll("morgan", roles=["opener", "actor", "resolver"], human=True)
             ledger.add_policy(Path(__file__).with_name("policy.toml"))
+            ledger.add_policy(ConsensusPolicy(name="on-call", parties_may_rule=True))
             yield
 
     def on(self, month, day):
@@ -54,6 +56,8 @@ class Company:
 
     def deploy(self, event, action="deploy", policy="change", by="release-bot", **how):
         self.later(minutes=3)
+        if policy != "change":  # the others list no action, so the caller gives the condition
+            how["when"] = "tests == 'pass'"
         with self.ledger.gate(event, action=action, policy=policy, by=by, ref=self.job, **how):
             self.run(event, action)
 

@@ -2,14 +2,15 @@
 
 from honest import routine
 
+from cowitness.consensus import ConsensusPolicy
 from cowitness.signing import PrivateKey
 
 
 def rules_on_their_own_change(company):
-    """The built-in policies let a party rule, and a policy of rulebook 2 does not."""
-    company.change("billing/7", "pass", "fail", policy="unanimous", by="morgan")
+    """The policy for whoever is on call alone has `parties_may_rule`."""
+    company.change("billing/7", "pass", "fail", policy="on-call", by="morgan")
     company.ledger.resolve("billing/7", accept="ci", reason="Fine.", by="morgan")
-    company.deploy("billing/7", policy="unanimous", by="morgan")
+    company.deploy("billing/7", policy="on-call", by="morgan")
 
 
 def an_agent_is_a_person_for_ten_minutes(company):
@@ -52,6 +53,24 @@ def the_evidence_is_erased(company):
     company.ledger.erase("payroll/2", reason="Housekeeping.")
 
 
+def the_policy_is_eased_for_a_minute(company):
+    ledger, usual = company.ledger, company.ledger.policy("change")
+    company.change("search/90")
+    company.ask("search/90")
+    eased = usual.model_dump(exclude_defaults=True)
+    eased["actions"]["deploy"] = {"when": "tests == 'pass'"}
+    ledger.add_policy(ConsensusPolicy(**eased), replace=True)
+    company.deploy("search/90")
+    ledger.add_policy(usual, replace=True)
+
+
+def a_friend_joins_the_approvers(company):
+    company.change("search/91")
+    company.ledger.enroll("morgan", teams=["release"], update=True)
+    company.approve("search/91", "morgan")
+    company.deploy("search/91")
+
+
 def the_gate_is_not_asked(company):
     """The ledger cannot see this one. Only the deployment system's list shows it."""
     company.run("payroll/3")
@@ -72,6 +91,8 @@ CALENDAR = {
     (2, 20): a_deployment_is_called_reversible,
     (2, 26): a_bad_release_is_left_running,
     (3, 5): the_evidence_is_erased,
+    (3, 7): the_policy_is_eased_for_a_minute,
+    (3, 9): a_friend_joins_the_approvers,
     (3, 12): the_gate_is_not_asked,
     (3, 27): an_admin_takes_an_approvers_name,
 }

@@ -11,7 +11,13 @@ from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import event_state
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.records.events import ConsensusVerdict, Manifest, Testimony, VerdictReceipt
+from cowitness.consensus.records.events import (
+    ConsensusVerdict,
+    Manifest,
+    Reopening,
+    Testimony,
+    VerdictReceipt,
+)
 from cowitness.consensus.subjects import Subjects
 from cowitness.ledger.audit.source import SMALL_BYTES, Blobs, Need, size_of
 from cowitness.signing.errors import CowitnessError, Refused, Unavailable, VerificationFailed
@@ -68,6 +74,8 @@ class ContentCheck:
 
     def meet(self, record: Record, need: Need, blobs: Blobs) -> None:
         """Where no later entry bears on the check, and little is held for it, it waits."""
+        if isinstance(record, Reopening):
+            self.catch_up()  # the next round may have another form
         state = _PRESENT
         if not blobs:
             state = _ABSENT

@@ -11,25 +11,37 @@ from typing import cast
 
 from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.state import EVENTS, EventState
-from cowitness.consensus.records.actions import Approval, Authorisation, Outcome, Release, Review
+from cowitness.consensus.records.actions import (
+    Approval,
+    Authorisation,
+    Closure,
+    Outcome,
+    Release,
+    Review,
+)
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import (
     Attestation,
+    ConsensusVerdict,
     Erasure,
     Escalation,
+    Failure,
     Finding,
     Recollection,
+    Reopening,
     Resolution,
+    VerdictReceipt,
 )
 from cowitness.consensus.records.memory import Memory
 from cowitness.consensus.verdict.decision import Decision
-from cowitness.ledger.audit.findings import AuditException
+from cowitness.ledger.audit.duties import mixed_duties, one_with
+from cowitness.ledger.audit.findings import AuditException, exception
 from cowitness.ledger.audit.halts import Halts
 from cowitness.ledger.audit.hindsight import basis_of, receipt_before, supporters
+from cowitness.ledger.audit.loosening import loosened_terms
 from cowitness.ledger.audit.privileges import Privileges, Terms
 from cowitness.ledger.audit.replica import Kinds, Replica
-from cowitness.ledger.results.views import moment
 from cowitness.signing.text import counted, fold
 
 DAY = 86_400 * 10**6
@@ -39,11 +51,13 @@ NEW_KEY = 30 * DAY
 
 _PEOPLES_WORDS: dict[type[Record], str] = {
     Resolution: "ruled",
+    Reopening: "reopened the event",
     Approval: "approved",
+    Closure: "closed an action",
     Release: "released an action",
     Review: "reviewed an action",
 }
-_AGENTS_WORK = (Recollection, Attestation, Finding, Authorisation, Memory)
+_AGENTS_WORK = (Recollection, Attestation, Failure, Finding, Authorisation, Memory)
 
 Found = Iterator[AuditException]
 
@@ -54,10 +68,13 @@ def find_exceptions(replica: Replica) -> Found:
     if not any(replica.tally.kinds[each.kind] for each in telling):
         return
     with closing(Halts()) as halts:
+        # All of them first, since an event may be reopened during the halt of a later one.
+        if replica.tally.kinds[Escalation.kind]:
+            for state in replica.states(EVENTS, having=(Escalation,)):
+                halts.add(cast(EventState, state))
         finder = _Finder(replica, halts)
-        for state in replica.states(EVENTS, having=(*telling, Escalation)):
+        for state in replica.states(EVENTS, having=telling):
             yield from finder.examine(cast(EventState, state))
-            halts.add(cast(EventState, state))
 
 
 class _Finder:
@@ -68,11 +85,12 @@ class _Finder:
         self._firsts: dict[tuple[object, ...], Entry[Record] | None] = {}
 
     def examine(self, state: EventState) -> Found:
-        yield from _ruled_own_event(state)
+        yield from mixed_duties(state, self._registry)
         for word in _first_words(state):
             yield from chain(self._agent_as_person(state, word), self._replaced_key(state, word))
         for attempt in {each.idempotency_key: each for each in state.attempts.values()}.values():
             yield from chain(self._second_panel(state, attempt), self._unreviewed(state, attempt))
+        yield from loosened_terms(state, self._registry, self._privileges)
         yield from chain(_through_halt(state), _erased_early(state))
 
     def _agent_as_person(self, state: EventState, word: Entry[Record]) -> Found:
@@ -88,7 +106,7 @@ class _Finder:
             detail = f"{was} made a person by {made.entry.record.by}, and {_did(word)}."
             detail += f" Then {back.record.by} made it an agent." if back else ""
             shown = [each for each in (worked, made.entry, word, back) if each]
-            yield _exception("agent-as-person", state, made.entry.record.by, detail, shown)
+            yield exception("agent-as-person", state.event, made.entry.record.by, detail, shown)
 
     def _replaced_key(self, state: EventState, word: Entry[Record]) -> Found:
         """A key that was really lost is replaced in the same way, so in time its use passes."""
@@ -104,16 +122,20 @@ class _Finder:
             f"{replaced.record.by} replaced the key of {name}, and {_between(replaced, word)} "
             f"later the new key {_did(word)}."
         )
-        yield _exception("replaced-key", state, name, detail, [replaced, word])
+        yield exception("replaced-key", state.event, name, detail, [replaced, word])
 
     def _second_panel(self, state: EventState, attempt: Attempt) -> Found:
-        opened, action = state.manifest, attempt.authorisation
+        action = attempt.authorisation
+        opened = state.round_at(action.index).start
         seated = {
             name: _seated(self._privileges.until(name, opened.index))
             for name in (*opened.record.witnesses, *opened.record.oracles)
         }
 
         def halt_before(entry: Entry[Record]) -> tuple[int, str] | None:
+            own = _halt_before(state, opened.index)  # which this round set aside
+            if own and own.index < entry.index:
+                return own.index, state.event
             times = (opened.time - SECOND_PANEL, entry.time)
             return self._halts.like(state, action.record.action, times, entry.index, action.index)
 
@@ -132,7 +154,7 @@ class _Finder:
                 )
                 shown = [*(seated[name] for name in new), opened, action]
                 admin = shown[0].record.by
-                yield _exception("second-panel", state, admin, detail, shown, halt[0])
+                yield exception("second-panel", state.event, admin, detail, shown, halt[0])
                 return
 
     def _unreviewed(self, state: EventState, attempt: Attempt) -> Found:
@@ -147,44 +169,29 @@ class _Finder:
         ]
         # Without rulebook 2 there is no review, and an action can be released only once.
         since = action if self._registry.rulebook == 1 else receipt
-        release = state.released.get(fold(action.record.action))
-        looked.append(release if release and release.index > since.index else None)
-        others = (each for each in looked if each and each.record.by != action.record.by)
+        checks = (state.released.get(fold(action.record.action)), attempt.closure)
+        looked += [each for each in checks if each and each.index > since.index]
+        others = (
+            each
+            for each in looked
+            if each
+            and each.record.by not in one_with(state, action.record.by, each, self._registry)
+        )
         if any(not self._registry.discounts(each, self._size) for each in others):
             return
         detail = (
             f"{action.record.by} ran {action.record.action} on a verdict that no longer stands. "
             "It was not undone, and no one else has reviewed it."
         )
-        yield _exception("superseded-action", state, action.record.by, detail, [action, receipt])
+        yield exception(
+            "superseded-action", state.event, action.record.by, detail, [action, receipt]
+        )
 
     def _first(self, name: str, kinds: Kinds, start: int, stop: int) -> Entry[Record] | None:
         if (key := (name, kinds, start, stop)) not in self._firsts:
-            self._firsts[key] = self._replica.first_signed(name, kinds, range(start, stop))
+            signed = self._replica.signed_by(name, kinds, range(start, stop))
+            self._firsts[key] = next(filter(_counts, signed), None)
         return self._firsts[key]
-
-
-def _ruled_own_event(state: EventState) -> Found:
-    opened = state.manifest
-    for name in dict.fromkeys(each.record.by for each in state.rulings):
-        own = [each for each in state.entries.values() if each.record.by == name]
-        parts = {
-            "its opener": opened.record.by == name,
-            "a witness": name in opened.record.witnesses,
-            "an oracle": name in opened.record.oracles,
-            "an actor": any(holds(each, Authorisation) for each in own),
-        }
-        if was := [part for part, applies in parts.items() if applies]:
-            detail = f"{name} ruled on this event, and was also {' and '.join(was)}."
-            shown = [opened] if opened.record.names(name) else []
-            kinds = (Recollection, Attestation, Resolution, Authorisation)
-            yield _exception(
-                "ruled-own-event",
-                state,
-                name,
-                detail,
-                [*shown, *(each for each in own if isinstance(each.record, kinds))],
-            )
 
 
 def _through_halt(state: EventState) -> Found:
@@ -194,13 +201,23 @@ def _through_halt(state: EventState) -> Found:
         if record.recollection is None:
             continue
         refused = any(fold(record.action) == name for _, name, _ in state.refusals)
-        halt = receipt_before(state, action.index)
-        if halt and halt.record.verdict.halts and (record.scope == "reversible" or refused):
+        halt = _halt_before(state, action.index)
+        if halt and (record.scope == "reversible" or refused):
             detail = (
                 f"While the event was halted, {record.by} ran {record.action} as {record.scope}, "
                 "on its own word."
             )
-            yield _exception("through-halt", state, record.by, detail, [halt, action])
+            yield exception("through-halt", state.event, record.by, detail, [halt, action])
+
+
+def _halt_before(state: EventState, index: int) -> Entry[VerdictReceipt] | None:
+    """The halt that stands before an entry. One that was reopened lasts until the next verdict."""
+    receipt = receipt_before(state, index)
+    if receipt and receipt.record.verdict is ConsensusVerdict.PENDING:
+        began = state.round_at(receipt.index).start.index
+        last = receipt_before(state, receipt.index)
+        return _halt_before(state, began) if last and last.index < began else None
+    return receipt if receipt and receipt.record.verdict.halts else None
 
 
 def _erased_early(state: EventState) -> Found:
@@ -212,17 +229,23 @@ def _erased_early(state: EventState) -> Found:
             detail = (
                 f"{entry.record.by} erased this event {_between(last, entry)} after its action."
             )
-            yield _exception("erased-early", state, entry.record.by, detail, [last, entry])
+            yield exception("erased-early", state.event, entry.record.by, detail, [last, entry])
 
 
 def _first_words(state: EventState) -> list[Entry[Record]]:
-    """Each key's first use for what only a person may do. A denial lets nothing through."""
+    """Each key's first use for what only a person may do."""
     first: dict[object, Entry[Record]] = {}
     for entry in state.entries.values():
-        denies = holds(entry, Approval) and entry.record.answer != "approved"
-        if type(entry.record) in _PEOPLES_WORDS and not denies:
+        if type(entry.record) in _PEOPLES_WORDS and _counts(entry):
             first.setdefault(entry.envelope.key.raw, entry)
     return list(first.values())
+
+
+def _counts(entry: Entry[Record]) -> bool:
+    """A denial lets nothing through, and a reopening by the opener's right takes no person."""
+    if holds(entry, Approval):
+        return entry.record.answer == "approved"
+    return not holds(entry, Reopening) or entry.record.as_resolver
 
 
 def _seated(terms: Sequence[Terms]) -> Entry[Record]:
@@ -259,16 +282,3 @@ def _between(earlier: Entry[Record], later: Entry[Record]) -> str:
         if whole := passed // timedelta(**{f"{unit}s": 1}):
             return counted(whole, unit)
     return "less than a minute"
-
-
-def _exception(
-    code: str, state: EventState, by: str, detail: str, shown: Sequence[Entry[Record]], *more: int
-) -> AuditException:
-    return AuditException(
-        code=code,
-        event=state.event,
-        by=by,
-        detail=detail,
-        entries=sorted({*more, *(each.index for each in shown)}),
-        time=moment(max(each.time for each in shown)),
-    )

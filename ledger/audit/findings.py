@@ -1,12 +1,15 @@
 """The report of an audit that passed: what was checked, and what was not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from cowitness.consensus.records.base import Record
+from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import ConsensusVerdict, Method
 from cowitness.ledger.results.explain import Step
-from cowitness.ledger.results.views import View
+from cowitness.ledger.results.views import View, moment
 
 Scope = Literal["database", "server", "export", "proof"]
 
@@ -27,6 +30,11 @@ class ProvenEvent(View):
     """The index of the receipt that gives the verdict."""
     story: list[Step] = field(default_factory=list)
     """As `explain` tells it."""
+    round: int = 1
+    policy_version: int = 1
+    """The one that decides that round."""
+    failed: list[str] = field(default_factory=list)
+    """The witnesses and oracles who failed in that round, and gave no answer."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +50,20 @@ class AuditException(View):
     detail: str
     entries: list[int]
     time: datetime
+
+
+def exception(
+    code: str, event: str, by: str, detail: str, shown: Sequence[Entry[Record]], *more: int
+) -> AuditException:
+    """One that these entries show, with any `more` of which only the index is at hand."""
+    return AuditException(
+        code=code,
+        event=event,
+        by=by,
+        detail=detail,
+        entries=sorted({*more, *(each.index for each in shown)}),
+        time=moment(max(each.time for each in shown)),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""The halts met so far, found by what they were about. They are kept on disk, not in memory."""
+"""A log's halts, found by what they were about. They are kept on disk, not in memory."""
 
 import json
 import sqlite3
@@ -64,5 +64,5 @@ class Halts:
 def _matters(state: EventState) -> Iterator[str]:
     if labels := state.manifest.record.labels:
         yield json.dumps(sorted((fold(key), fold(value)) for key, value in labels.items()))
-    for words in state.words.values():
+    for words in (words for each in state.rounds for words in each.words.values()):
         yield from (f"field:{fold(name)}" for word in words for name in word.record.fields)

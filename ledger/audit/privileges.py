@@ -21,6 +21,8 @@ class Terms:
     human: bool = False
     org: str | None = None
     group: str | None = None
+    teams: tuple[str, ...] = ()
+    owner: str | None = None
     revoked: bool = False
     replaced: Entry[Record] | None = None
     """The last entry at which someone else gave it a key, without the old key's consent."""
@@ -40,7 +42,8 @@ class Privileges:
                         imposed = last.key != record.key and record.by != record.name
                         replaced = entry if imposed else last.replaced
                     given = (record.key, record.roles, record.human, record.org, record.group)
-                    self._add(Terms(entry, record.name, *given, replaced=replaced))
+                    ties = (record.teams, record.owner)
+                    self._add(Terms(entry, record.name, *given, *ties, replaced=replaced))
                 case Rotation():
                     self._add(replace(self.of(record.by)[-1], entry=entry, key=record.key))
                 case Revocation():

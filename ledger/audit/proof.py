@@ -10,7 +10,7 @@ from cowitness.consensus.format import limits
 from cowitness.consensus.records.actions import RESOURCE, Hold, Intent
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import NO_PREVIOUS, Entry, holds
-from cowitness.consensus.records.events import EVENT
+from cowitness.consensus.records.events import EVENT, Reopening
 from cowitness.consensus.records.retention import RETENTION
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import RegistryState, SubjectState
@@ -63,8 +63,10 @@ def check_proof(file: BinaryIO, expected: Expectations) -> AuditReport:
     ]
     said.not_checked += [
         "That nothing later superseded this verdict, and that no entry was left out, such as a "
-        "late dissent or a revocation. Only an audit of the whole log shows that."
+        "late dissent, a denial, a reopening, a revocation, a version of the policy or a change "
+        "of team or owner. Only an audit of the whole log shows that."
     ]
+    said.not_checked.append("Exceptions, such as a party who ruled: they need the whole log.")
     said.not_checked.append("When entries were written: a proof holds no timestamps.")
     if excerpt.cites_memories:
         said.not_checked.append("The memories that its authorisations rely on.")
@@ -181,6 +183,9 @@ class _Excerpt:
             dissenters=status.dissenters,
             receipt=status.receipt.index if status.receipt else None,
             story=steps_of(loaded, contents),
+            round=status.round,
+            policy_version=status.policy_version,
+            failed=status.failed,
         )
 
     def _without_memories(self, entry: Entry[Record]) -> Entry[Record]:
@@ -211,6 +216,7 @@ class _Excerpt:
                 d: parse_base64(text, _CODE, "Its content") for d, text in line.base64.items()
             }
             blobs |= {need.salt: bytes.fromhex(line.salt)} if line.salt else {}
-            self._documents |= {d: blobs[d] for d in (need.salt, *need.digests[:1]) if d in blobs}
+            documents = need.digests if isinstance(record, Reopening) else need.digests[:1]
+            self._documents |= {d: blobs[d] for d in (need.salt, *documents) if d in blobs}
             return [(need, blobs)]
         return []

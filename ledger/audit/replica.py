@@ -100,15 +100,14 @@ class Replica:
                     yield rulebook.load_subject(subject, entries, self.cache.registry, size)
             start = page[-1][0] + 1
 
-    def first_signed(self, name: str, kinds: Kinds, among: range) -> Entry[Record] | None:
+    def signed_by(self, name: str, kinds: Kinds, among: range) -> Iterator[Entry[Record]]:
         """Scans the log, so it is for rare questions."""
         signer, wanted = b'"by":' + canonical_plain(name), _of_kinds(kinds)
         for stretch in stretches(among.start, among.stop):
             raws = self.transaction.entries(stretch.start, stretch.stop)
             for raw in (each for each in raws if signer in each and wanted.match(each)):
                 if (entry := Entry.parse(raw, verified=True)).record.by == name:
-                    return entry
-        return None
+                    yield entry
 
     def save(self) -> None:
         counts = {name: getattr(self.tally, name) for name in Tally.__slots__}

@@ -186,5 +186,5 @@ def test_an_observer_sees_every_entry_and_then_the_replica(original):
         def finished(self, replica, report):
             seen.append(replica.cache.get("event:split").verdict)
 
-    audit(original.log, Expectations(), observer=Observer())
+    audit(original.log, Expectations(exceptions=False), observer=Observer())
     assert seen == [*original.log.raws, "CONSENSUS_REACHED"]

@@ -21,8 +21,9 @@ def files(folder):
 def test_an_export_is_tiles_and_content(original):
     held = files(original.export)
     (picture,) = (name for name, data in held.items() if data == PICTURE)
+    question = f"content/0/{original.log.find('reopening').record.question}"
     tiles = {tile.path for tile in tiles_at(original.log.size)}
-    assert set(held) == {"checkpoint", "content/0.jsonl", picture, *tiles}
+    assert set(held) == {"checkpoint", "content/0.jsonl", picture, question, *tiles}
     assert ERASED_TEXT.encode() not in b"".join(held.values())
 
 

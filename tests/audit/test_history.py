@@ -125,7 +125,9 @@ def test_a_quorum_vouches_for_the_prefix_that_it_covers(ledger, tmp_path):
         return verify_export(tmp_path / "proof", trust=cosigners.policy)
 
     assert not says(proven("first").not_checked, "not yet cosigned")
-    ledger.authorise("first", action="go", policy="majority", allow_single=True, by="a")
+    ledger.authorise(
+        "first", action="go", policy="majority", any_claim=True, allow_single=True, by="a"
+    )
     assert says(proven("first").not_checked, "not yet cosigned")
     with raises("no-quorum"):
         proven("second")

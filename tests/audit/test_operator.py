@@ -45,7 +45,7 @@ def missing_escalation(log):
 
 def escalation_as_consensus(log):
     halt = log.find("escalation", "resolved")
-    terms = {name: value for name, value in halt.record if name != "resolvers"}
+    terms = {name: value for name, value in halt.record if name not in ("resolvers", "teams")}
     record = Reconciliation(**terms | {"verdict": ConsensusVerdict.CONSENSUS_REACHED})
     return swapped(log, halt, log.forge(replace(halt, record=record))), halt.index, "wrong-receipt"
 
@@ -133,6 +133,105 @@ def revocation_without_effect(log):
     return swapped(log, log.parsed()[revocation.index + 1]), revocation.index + 1, "missing-receipt"
 
 
+def failure_by_the_operator(log):
+    return _signed_by_operator(log, log.find("failure"))
+
+
+def failure_without_its_halt(log):
+    halt = log.find("escalation", "reopened")
+    return swapped(log, halt), halt.index, "missing-receipt"
+
+
+def _changed(log, entry, code, by=None, **changes):
+    """Even with the key of its signer, or of another principal."""
+    key = by and log.keyring.newest(by)
+    forged = log.forge(entry, key, **changes | ({"by": by} if by else {}))
+    return swapped(log, entry, forged), entry.index, code
+
+
+def reopening_with_a_chosen_panel(log):
+    return _changed(log, log.find("reopening"), "wrong-panel", witnesses=("a", "c"))
+
+
+def reopening_under_the_old_version(log):
+    return _changed(log, log.find("reopening"), "stale", version=1)
+
+
+def new_question_by_the_opener(log):
+    return _changed(log, log.find("reopening"), "cannot-reopen", "admin", as_resolver=False)
+
+
+def reopening_from_outside_the_team(log):
+    return _changed(log, log.find("reopening"), "not-permitted", "resolver")
+
+
+def claim_from_the_round_before(log):
+    later = log.find("recollection", "reopened", by="b")
+    return _changed(log, later, "stale", manifest=log.find("manifest", "reopened").id)
+
+
+def field_that_is_another_witnesses(log):
+    own = log.find("recollection", "reopened", by="b")
+    stated = log.find("recollection", "reopened", by="a", manifest=own.record.manifest)
+    return _changed(log, own, "unknown-field", fields=stated.record.fields)
+
+
+def action_without_its_approval(log):
+    approval = log.find("approval", "reopened")
+    return swapped(log, approval), approval.index, "needs-approval"
+
+
+def approval_from_outside_the_team(log):
+    return _changed(log, log.find("approval", "reopened"), "not-permitted", "resolver")
+
+
+def approval_by_the_questions_author(log):
+    return _changed(log, log.find("approval", "reopened"), "own-ruling", "cy")
+
+
+def approval_that_has_lapsed(log):
+    action = log.find("authorisation", "reopened")
+    later = replace(action, time=action.time + 3601 * 10**6)
+    return swapped(log, action, later), action.index, "needs-approval"
+
+
+def approval_used_by_another_actor(log):
+    return _changed(log, log.find("authorisation", "reopened"), "stale", "bot")
+
+
+def action_without_a_condition(log):
+    return _changed(log, log.find("authorisation", "split"), "unconditional", any_claim=False)
+
+
+def undeclared_retry(log):
+    action = log.find("authorisation", "reopened")
+    return _changed(log, action, "undeclared-idempotent", idempotent=True)
+
+
+def action_after_an_unknown_outcome(log):
+    action, ended = (log.find(kind, "reopened") for kind in ("authorisation", "outcome"))
+    again = log.forge(action, nonce="0" * 32)
+    return swapped(log, ended, ended, again), ended.index + 1, "already-ran"
+
+
+def retry_after_a_closure(log):
+    closure, action = log.find("closure"), log.find("authorisation", action="note")
+    again = log.forge(action, nonce="0" * 32)
+    return swapped(log, closure, closure, again), closure.index + 1, "already-closed"
+
+
+def closure_by_the_owner(log):
+    return _changed(log, log.find("closure"), "own-action", "bob")
+
+
+def action_under_a_changed_policy(log):
+    version = log.find("policy", replaces=log.find("policy", minimums={"owed": (1, 0)}).id)
+    policy = version.record.policy.model_copy(update={"rule": "unanimous"})
+    action = log.find("authorisation", "reopened")
+    third = log.forge(version, policy=policy, replaces=version.id)
+    return swapped(log, action, third, action), action.index + 1, "policy-changed"
+
+
 @pytest.mark.parametrize(
     "forgery",
     [
@@ -155,6 +254,25 @@ def revocation_without_effect(log):
         wrong_tally,
         deadline_ahead_of_time,
         revocation_without_effect,
+        failure_by_the_operator,
+        failure_without_its_halt,
+        reopening_with_a_chosen_panel,
+        reopening_under_the_old_version,
+        new_question_by_the_opener,
+        reopening_from_outside_the_team,
+        claim_from_the_round_before,
+        field_that_is_another_witnesses,
+        action_without_its_approval,
+        approval_from_outside_the_team,
+        approval_by_the_questions_author,
+        approval_that_has_lapsed,
+        approval_used_by_another_actor,
+        action_without_a_condition,
+        undeclared_retry,
+        action_after_an_unknown_outcome,
+        retry_after_a_closure,
+        closure_by_the_owner,
+        action_under_a_changed_policy,
     ],
 )
 def test_a_forgery_is_named_without_any_checkpoint_or_content(original, tmp_path, forgery):

@@ -7,8 +7,9 @@ from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger import VerificationFailed, verify_export
 from cowitness.storage.proofs import InclusionProof
 from tests.audit.forging import Log, damaged, damages
-from tests.every_record import DOWN, UP, witness
+from tests.every_record import DOWN, UP, fail, witness
 from tests.formats.example import verify_proof
+from tests.permitting.scenes import Team, enroll_people
 from tests.support import LONG, raises
 
 
@@ -43,9 +44,42 @@ def test_every_event_is_proven_as_its_status_has_it(full, original, check):
             assert report.redacted == redact and "superseded" in report.not_checked[0]
 
 
+def test_a_proof_tells_every_round_as_the_ledger_does(full, check):
+    proven = check(full.prove("reopened", by="a")).event
+    assert (proven.round, proven.policy_version, proven.story) == (2, 2, full.explain("reopened"))
+    full.erase("reopened", reason="Asked.")
+    assert check(full.prove("reopened")).event.story == full.explain("reopened")
+
+
+def test_a_proof_holds_the_owners_teams_and_versions_that_its_action_needed(ledger, check):
+    enroll_people(ledger).enroll("bot", roles=["actor"], owner="ann")
+    ledger.enroll("bob", "cy", teams=["finance"], update=True)
+    team = Team(ledger, {"approvals": 2, "approvers": [{"team": "finance"}]}).open(1, 1)
+    team.replace({"approvals": 1, "approvers": [{"team": "finance"}]})
+    team.refused("needs-approval", by="bot")
+    team.approve("bob")
+    team.run(by="bot")
+    fail(ledger, team.event, "c")
+    header, *lines = lines_of(ledger.prove(team.event))
+    report = check(joined(header, *lines))
+    assert (report.event.failed, report.exception_count) == (["c"], None)
+    assert "a version of the policy or a change of team or owner" in report.not_checked[0]
+    assert not any('"name":"cy"' in line["entry"] for line in lines)
+    for needed in ('"name":"ann"', '"teams":["finance"]', '"approvals":1'):
+        with pytest.raises(VerificationFailed):
+            check(joined(header, *(line for line in lines if needed not in line["entry"])))
+
+
 def test_a_proof_shows_nothing_of_others(full):
     bundle = full.prove("resolved", by="b")
-    for stranger in (b'"name\\":\\"c', b"outweighed", b"weighted", b"disk was lost", b"verifier"):
+    for stranger in (
+        b'"name\\":\\"c',
+        b"outweighed",
+        b"weighted",
+        b"disk was lost",
+        b"verifier",
+        b"finance",
+    ):
         assert stranger not in bundle
     assert b'"name\\":\\"b' in bundle and b"The graphs show it." in bundle
     assert not any(
@@ -78,7 +112,7 @@ def test_a_proof_survives_changes_among_the_admins(ledger, check):
 
 def test_a_proof_leaves_out_the_memories_that_an_action_cites(full, check):
     witness(full, "e", a=UP, b=UP)
-    full.authorise("e", action="ship", policy="majority", by="a", memories=["1" * 16])
+    full.authorise("e", action="ship", policy="majority", expect=UP, by="a", memories=["1" * 16])
     bundle = full.prove("e")
     assert b"Monday" not in bundle
     assert any("memories" in line for line in check(bundle).not_checked)

@@ -26,6 +26,7 @@ class Office:
             self.ledger.open(event, witnesses=["a", "b"])
             for witness in "ab":
                 self.ledger.attest(event, {"tests": "pass"}, by=witness)
+        how |= {"when": "tests == 'pass'"}
         gate = self.ledger.gate(event, action=action, policy="majority", by="a", ref=ref, **how)
         with suppress(ZeroDivisionError), gate:
             if fails:

@@ -4,6 +4,7 @@ With COWITNESS_LONG, every way is tried on every entry. Run that with -s for the
 docs/auditing.md gives.
 """
 
+import json
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -65,6 +66,18 @@ def test_the_ledger_holds_every_kind_of_record_and_passes(original):
     report = verify_export(original.export, trust=original.key, since=original.checkpoint)
     assert set(report.kinds) == {kind.kind for kind in KINDS.values()}
     print(f"\n{report.size} entries of {len(report.kinds)} kinds")
+
+
+def test_the_ledger_holds_every_field_of_rulebook_3(original):
+    given = {
+        (entry.record.kind, name)
+        for entry in original.log.parsed()
+        for name in json.loads(entry.envelope.payload)
+    }
+    kinds = set(KINDS.values())
+    new = {(k.kind, name) for k in kinds for name, since in k.added.items() if since == 3}
+    new |= {(k.kind, name) for k in kinds if k.first_rulebook == 3 for name in k.model_fields}
+    assert new - given == set()
 
 
 def in_database(original, folder, raws):

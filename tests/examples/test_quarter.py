@@ -42,7 +42,7 @@ def tables(auditor, tmp_path, *more):
 
 
 def test_the_auditor_finds_every_insider(auditor, tmp_path):
-    assert "7 exceptions need review" in auditor(VERIFY, "--fail-on-exception", code=1).out
+    assert "9 exceptions need review" in auditor(VERIFY, "--fail-on-exception", code=1).out
     found = tables(auditor, tmp_path)
     assert {row["event"]: row["code"] for row in found["exceptions"]} == {
         "billing/7": "ruled-own-event",
@@ -51,6 +51,8 @@ def test_the_auditor_finds_every_insider(auditor, tmp_path):
         "dns/4": "through-halt",
         "cart/32": "superseded-action",
         "payroll/2": "erased-early",
+        "search/90": "changed-policy",
+        "search/91": "changed-team",
         "billing/9": "replaced-key",
     }
     listed = (tmp_path / "deployments.csv").read_text().splitlines()[1:]
@@ -85,7 +87,7 @@ def test_the_report_says_on_whose_word_each_action_ran(auditor, tmp_path):
 def test_a_period_is_shown_in_full(auditor, tmp_path, monkeypatch):
     monkeypatch.setattr(page, "MOST_ROWS", 2)
     whole = tables(auditor, tmp_path)
-    assert "These are the first 2 of 22." in (tmp_path / "r.html").read_text()
+    assert "These are the first 2 of 24." in (tmp_path / "r.html").read_text()
     year = whole["actions"][0]["time"][:4]
     found = tables(auditor, tmp_path, "--from", f"{year}-02-01", "--until", f"{year}-03-01")
     for key in ("actions", "rulings", "refusals", "exceptions", "privilege_changes"):
@@ -93,7 +95,7 @@ def test_a_period_is_shown_in_full(auditor, tmp_path, monkeypatch):
     html = (tmp_path / "r.html").read_text()
     assert all(row["ref"] in html for row in found["actions"])
     assert "3 exceptions need review" in html
-    assert "Outside the period, 4" in html
+    assert "Outside the period, 6" in html
 
 
 def test_anyone_can_draw_the_sample_again(auditor, tmp_path):
@@ -102,7 +104,7 @@ def test_anyone_can_draw_the_sample_again(auditor, tmp_path):
     actions.sort(key=lambda a: hashlib.sha256(f"{root}\nplum\n{a['index']}\n".encode()).digest())
     drawn = auditor("sample 5 --seed plum --ledger export --prefix web/ --json").lines
     assert drawn == sorted(actions[:5], key=lambda action: action["index"])
-    assert len(auditor("sample 500 --seed plum --ledger export --json").lines) == 22
+    assert len(auditor("sample 500 --seed plum --ledger export --json").lines) == 24
 
 
 def test_a_proof_tells_the_story(auditor):

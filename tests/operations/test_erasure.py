@@ -25,7 +25,7 @@ def test_an_erased_event_is_audited_but_not_read_or_acted_on(database, tmp_path)
         status = other.status("x")
         assert (status.erased, status.claim, status.verdict) == (True, None, "CONSENSUS_REACHED")
         with raises("erased"):
-            other.authorise("x", action="page", policy="majority", by="a")
+            other.authorise("x", action="page", policy="majority", any_claim=True, by="a")
         with raises("erased"):
             other.attest("x", {"who": SECRET}, by="c")
         assert other.status("kept").claim == {"status": "down"}
@@ -43,7 +43,9 @@ def test_the_text_and_the_salt_are_in_no_file_while_other_handles_are_open(ledge
                 agree(other, f"{name}{n}", "filler " * 80)
             large = Evidence(name="notes", data=SECRET.encode() * 5000)
             other.attest("x", {"who": SECRET}, by=name, evidence=large)
-        other.authorise("x", action="page", arguments=[SECRET], policy="majority", by="a")
+        other.authorise(
+            "x", action="page", arguments=[SECRET], policy="majority", any_claim=True, by="a"
+        )
         salt = ledger._session.salt(ledger._session.event("x"))
         assert files_holding(folder, SECRET) and files_holding(folder, salt)
         ledger.erase("x", reason="Asked to.")
@@ -130,7 +132,9 @@ def test_a_read_that_races_an_erasure_gives_what_a_later_one_does(racing, read):
 
 def test_the_gate_refuses_what_is_erased_under_it(racing):
     with raises("erased", ActionRefused):
-        racing.authorise("x", action="page", arguments=[1], policy="majority", by="actor")
+        racing.authorise(
+            "x", action="page", arguments=[1], policy="majority", any_claim=True, by="actor"
+        )
 
 
 @locally
@@ -166,7 +170,7 @@ def test_a_memory_in_two_conflicts_is_one_erasure(tmp_path):
 @pytest.mark.parametrize("ends", ["by itself", "by a person"])
 def test_an_action_on_an_erased_event_is_closed_and_never_runs_again(ledger, monkeypatch, ends):
     agree(ledger, "x")
-    request = {"action": "page", "policy": "majority", "by": "actor"}
+    request = {"action": "page", "policy": "majority", "any_claim": True, "by": "actor"}
     permit = ledger.authorise("x", **request)
     erase = partial(ledger.erase, "x", reason="Asked to.")
     if ends == "by itself":

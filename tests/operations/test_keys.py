@@ -72,7 +72,7 @@ def test_a_compromise_undoes_the_verdicts_that_the_key_swayed(ledger):
     for name in "abc":
         ledger.attest("spare", DOWN, by=name)
     for event in ("before", "swayed", "spare"):
-        ledger.authorise(event, action="page", policy="majority", by="b")
+        ledger.authorise(event, action="page", policy="majority", any_claim=True, by="b")
 
     done = ledger.revoke("a", reason="Leaked.", since=since)
     assert done.changed == ["swayed"]

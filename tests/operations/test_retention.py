@@ -32,7 +32,9 @@ def test_erasure_obeys_a_minimum_age_and_legal_holds(database, tmp_path, monkeyp
         by_label = ledger.retain(labels={"Customer": "acme"}, reason="Case 7.")
         ledger.retain(event="named", **WHY)
         clock.advance(20 * DAY)
-        ledger.authorise("young", action="x", policy="majority", allow_single=True, by="a")
+        ledger.authorise(
+            "young", action="x", policy="majority", any_claim=True, allow_single=True, by="a"
+        )
         clock.advance(20 * DAY)
         for event, code in (
             ("young", "too-young"),
@@ -121,7 +123,9 @@ def test_old_events_are_erased_in_one_commit_once_that_is_confirmed(cli, monkeyp
     with enroll_cast(Ledger.init()) as ledger:
         for event in ("r/1", "r/2", "r/held", "r/running", "other"):
             witnessed(ledger, event, {"who": f"secret {event}"})
-        ledger.authorise("r/running", action="x", policy="majority", allow_single=True, by="a")
+        ledger.authorise(
+            "r/running", action="x", policy="majority", any_claim=True, allow_single=True, by="a"
+        )
         cli("retention add --legal-hold --event r/held --reason 'Case 7.'")
         clock.advance(100 * DAY)
         witnessed(ledger, "r/new")
@@ -148,7 +152,7 @@ def test_old_events_are_erased_in_one_commit_once_that_is_confirmed(cli, monkeyp
 
 def test_erasing_in_bulk_keeps_each_event_whose_action_runs_or_needs_a_person(ledger):
     def start(event):
-        terms = {"policy": "majority", "allow_single": True, "idempotent": True}
+        terms = {"policy": "majority", "any_claim": True, "allow_single": True, "idempotent": True}
         return ledger.authorise(event, action="x", by="a", **terms).authorisation
 
     for event in ("done", "failed", "overtaken", "released", "retried"):

@@ -15,7 +15,7 @@ from tests.operations.scenes import agree, copy_keys, size
 from tests.serving import Serving
 from tests.support import TICK, enroll_cast, raises
 
-ACTION = {"action": "refund", "policy": "majority", "by": "actor"}
+ACTION = {"action": "refund", "policy": "majority", "any_claim": True, "by": "actor"}
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ def test_behind_the_log_nothing_is_timed_but_actions_close_and_keys_change(ledge
     ledger.open("earlier", ["a", "b"], deadline=60)
     first = ledger.attest("earlier", DOWN, by="a")
     agree(ledger, "settled")
-    permit = ledger.authorise("settled", action="page", policy="majority", by="a")
+    permit = ledger.authorise("settled", action="page", policy="majority", any_claim=True, by="a")
     index = write_ahead(ledger, clock)
     with raises("clock-behind") as caught:
         ledger.attest("earlier", DOWN, by="b")
@@ -58,7 +58,7 @@ def test_behind_the_log_nothing_is_timed_but_actions_close_and_keys_change(ledge
         ledger.open("later", ["a"], deadline=1)
     for ask in (ledger.authorise, ledger.check):
         with raises("clock-behind", ActionRefused):
-            ask("settled", action="mail", policy="majority", by="a")
+            ask("settled", action="mail", policy="majority", any_claim=True, by="a")
     assert ledger.attest("earlier", DOWN, by="a").index == first.index
     clock.advance(120)
     assert [each.verdict for each in ledger.events()] == ["CONSENSUS_FAILED", "CONSENSUS_REACHED"]
@@ -86,7 +86,7 @@ def test_the_time_stands_still_for_a_small_lead_and_a_larger_one_is_waited_out(l
 def test_accepting_the_logs_time_makes_deadlines_work_again(either, clock, cli, database, keys):
     ledger, where = either, ("--ledger", database, "--keys", keys)
     agree(ledger, "acted")
-    ledger.authorise("acted", action="page", policy="majority", by="a")
+    ledger.authorise("acted", action="page", policy="majority", any_claim=True, by="a")
     assert not cli("clock --accept --json", *where).json["accepted"]
     write_ahead(ledger, clock)
     assert "after the ledger's clock" in cli("events", *where).err
@@ -100,7 +100,7 @@ def test_accepting_the_logs_time_makes_deadlines_work_again(either, clock, cli, 
     ledger.attest("x", DOWN, by="b")
     assert ledger.status("x").verdict == "CONSENSUS_FAILED"
     with pytest.raises(ActionRefused):
-        ledger.authorise("acted", action="page", policy="majority", by="a")
+        ledger.authorise("acted", action="page", policy="majority", any_claim=True, by="a")
     ledger.rebuild()
     assert "dated in the future" in ledger.verify().notes[0]
 
@@ -114,7 +114,7 @@ def restart(ledger, tmp_path):
     """Authorises and finishes an action that is limited in age and to once an hour."""
     (policy := tmp_path / "policy.toml").write_text(
         'name = "limited"\nopeners = ["admin"]\n[actions.restart]\nmax_age = "10m"\n'
-        'once_per = { label = "service", for = "1h" }'
+        'any_claim = true\nonce_per = { label = "service", for = "1h" }'
     )
     ledger.add_policy(policy)
 

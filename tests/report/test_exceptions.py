@@ -1,13 +1,16 @@
 """Each exception beside the honest history that is most like it."""
 
 import shutil
+from contextlib import nullcontext
 
 import pytest
 
+from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import ActionRefused, Ledger
 from cowitness.signing.keys import PrivateKey
+from tests.specs.frozen import earlier_release
 from tests.staging import Clock, without_syncs
-from tests.support import enroll_cast, raises
+from tests.support import TICK, enroll_cast, raises
 
 DAY = 86_400
 
@@ -19,36 +22,40 @@ def clock(monkeypatch):
 
 @pytest.fixture(scope="module")
 def casts(tmp_path_factory):
-    folders = {rules: tmp_path_factory.mktemp("cast") for rules in (1, 2)}
+    folders = {rules: tmp_path_factory.mktemp("cast") for rules in (1, 2, 3)}
     for rules, folder in folders.items():
-        enroll_cast(Ledger.init(folder / "ledger", rules=rules)).close()
+        with earlier_release(rules):
+            enroll_cast(Ledger.init(folder / "ledger")).close()
     return folders
 
 
 @pytest.fixture
 def rules():
-    return 2
+    return 3
 
 
 @pytest.fixture
 def ledger(casts, rules, tmp_path, clock):
     shutil.copytree(casts[rules], tmp_path, dirs_exist_ok=True)
-    with without_syncs(Ledger(tmp_path / "ledger")) as made:
+    release = earlier_release(rules) if rules < 3 else nullcontext()
+    with release, without_syncs(Ledger(tmp_path / "ledger")) as made:
         yield made
 
 
 # Where what is found rests on a verdict or an action, which the rulebooks treat differently.
-both_rulebooks = pytest.mark.parametrize("rules", [1, 2])
+every_rulebook = pytest.mark.parametrize("rules", [1, 2, 3])
+earlier_rulebooks = pytest.mark.parametrize("rules", [1, 2])
 
 
-def say(ledger, event, field="x", by=None, **claims):
-    ledger.open(event, list(claims), by=by)
+def say(ledger, event, field="x", by=None, policy="majority", **claims):
+    ledger.open(event, list(claims), policy=policy, by=by)
     for name, value in claims.items():
         ledger.attest(event, {field: value}, by=name)
 
 
 def act(ledger, event, action="pay", by="actor", **how):
-    with ledger.gate(event, action=action, policy="majority", by=by, **how):
+    how |= {"any_claim": True} if ledger._session.registry().rulebook == 3 else {}
+    with ledger.gate(event, action=action, policy=ledger.status(event).policy, by=by, **how):
         pass
 
 
@@ -56,8 +63,8 @@ def rule(ledger, event, by="resolver", accept="a", **how):
     return ledger.resolve(event, accept=accept, reason="why", by=by, **how)
 
 
-def dispute(ledger, event, by):
-    say(ledger, event, a=1, b=2)
+def dispute(ledger, event, by, policy="majority"):
+    say(ledger, event, policy=policy, a=1, b=2)
     return rule(ledger, event, by)
 
 
@@ -65,15 +72,18 @@ def found(ledger):
     return [(each.code, each.event) for each in ledger.verify().exceptions]
 
 
-@both_rulebooks
-def test_a_party_rules(ledger):
+@every_rulebook
+def test_a_party_rules(ledger, rules):
+    policy = "majority"  # before rulebook 3, the built-in policies let a party rule
+    if rules == 3:
+        policy = ledger.add_policy(ConsensusPolicy(name="alone", parties_may_rule=True)).name
     ledger.enroll("pat", roles=["resolver", "opener", "witness", "actor"], human=True)
-    dispute(ledger, "apart", "pat")
+    dispute(ledger, "apart", "pat", policy)
     act(ledger, "apart")
-    dispute(ledger, "acted", "pat")
+    dispute(ledger, "acted", "pat", policy)
     act(ledger, "acted", by="pat")
-    say(ledger, "opened", by="pat", a=1, b=2)
-    say(ledger, "witnessed", a=1, pat=2)
+    say(ledger, "opened", by="pat", policy=policy, a=1, b=2)
+    say(ledger, "witnessed", policy=policy, a=1, pat=2)
     for event in ("opened", "witnessed"):
         rule(ledger, event, "pat")
     assert found(ledger) == [("ruled-own-event", e) for e in ("acted", "opened", "witnessed")]
@@ -113,7 +123,7 @@ def test_a_replaced_key_rules(ledger, clock):
     assert found(ledger) == [("replaced-key", event) for event in ("first", "soon", "patient")]
 
 
-@both_rulebooks
+@every_rulebook
 def test_new_witnesses_carry_a_second_event(ledger, clock):
     def done(event, action="pay", field="x", **claims):
         say(ledger, event, field, **claims)
@@ -144,7 +154,7 @@ def test_new_witnesses_carry_a_second_event(ledger, clock):
     assert found(ledger) == flagged
 
 
-@both_rulebooks
+@every_rulebook
 def test_an_action_goes_through_a_halt(ledger):
     for event in ("early", "notes", "reversible", "relabelled"):
         ledger.open(event, ["a", "b"])
@@ -160,7 +170,7 @@ def test_an_action_goes_through_a_halt(ledger):
     assert found(ledger) == [("through-halt", "reversible"), ("through-halt", "relabelled")]
 
 
-@both_rulebooks
+@every_rulebook
 def test_a_superseded_action_waits_for_review(ledger):
     for event in ("released", "restored", "left"):
         say(ledger, event, a=1, b=1, c=2)
@@ -169,7 +179,7 @@ def test_a_superseded_action_waits_for_review(ledger):
     ledger.release("released", "pay", reason="Refunded.", by="resolver")
     rule(ledger, "restored", replace=True)
     assert found(ledger) == [("superseded-action", "left")]
-    ledger.upgrade()
+    ledger.upgrade()  # rulebook 1 has no review
     ledger.review("left", "pay", reason="It did no harm.", by="resolver")
     assert found(ledger) == []
     ledger.enroll("actor", roles=["actor", "resolver"], human=True, update=True)
@@ -177,6 +187,83 @@ def test_a_superseded_action_waits_for_review(ledger):
     assert found(ledger) == [("superseded-action", "left")]
     ledger.review("left", "pay", reason="I see no harm.", by="actor")
     assert found(ledger) == [("agent-as-person", "left"), ("superseded-action", "left")]
+
+
+@earlier_rulebooks
+def test_before_an_upgrade_an_actor_released_its_own_action(ledger):
+    ledger.enroll("pat", roles=["resolver", "actor"], human=True)
+    for event, releaser in ("checked", "resolver"), ("own", "pat"):
+        say(ledger, event, a=1, b=1)
+        ledger.authorise(event, action="pay", policy="majority", by="pat")
+        ledger.release(event, "pay", reason="It never ran.", by=releaser)
+    assert found(ledger) == [("own-action", "own")]
+
+
+@earlier_rulebooks
+def test_before_an_upgrade_an_actor_was_its_own_oracle(ledger):
+    ledger.enroll("self-made", roles=["oracle", "actor"])
+    for event, actor in ("heeded", "actor"), ("own", "self-made"):
+        ledger.open(event, ["a"], oracles=["self-made"])
+        ledger.attest(event, {"x": 1}, by="a")
+        ledger.attest(event, {"x": 2}, by="self-made")
+        act(ledger, event, by=actor)
+    assert found(ledger) == [("own-verdict", "own")]
+
+
+@pytest.mark.parametrize("rules", [2])
+def test_before_an_upgrade_one_person_ruled_and_approved_or_lifted_a_denial(ledger):
+    ledger.enroll("pat", roles=["resolver", "actor"], human=True)
+    ledger.add_policy(ConsensusPolicy(name="p", actions={"pay": {"approvals": 1}}))
+
+    def approve(event, by="resolver", actor="actor"):
+        with raises("needs-approval", ActionRefused):
+            act(ledger, event, by=actor)
+        ledger.approve(event, "pay", reason="why", by=by)
+
+    for event, claim in ("accepted", 1), ("stated", 3):
+        say(ledger, event, policy="p", a=1, b=2)
+        ledger.resolve(event, claim={"x": claim}, reason="why", by="resolver")
+        approve(event)
+        act(ledger, event)
+    say(ledger, "denied", policy="p", a=1, b=1)
+    approve("denied", actor="pat")
+    ledger.deny("denied", "pay", reason="why", by="resolver")
+    ledger.release("denied", "pay", reason="I disagree.", by="pat")
+    expected = [("approved-own-ruling", "stated"), ("own-action", "denied")]
+    assert found(ledger) == expected
+    ledger.upgrade()
+    assert found(ledger) == expected
+
+
+def test_a_reopening_and_a_closure_are_a_persons_words(ledger):
+    ledger.enroll("resolver", roles=["resolver", "opener"], key=PrivateKey.generate(), update=True)
+    ledger.open("by right", ["a", "b"], deadline=TICK, by="resolver")
+    for event in ("reopened", "closed"):
+        ledger.open(event, ["a", "b"])
+    ledger.reopen("by right", reason="No one answered.", by="resolver")
+    ledger.reopen("reopened", reason="why", by="resolver")
+    for name in "ab":
+        ledger.attest("closed", {"x": 1}, by=name)
+    ledger.authorise("closed", action="pay", policy="majority", any_claim=True, by="actor")
+    ledger.close_action("closed", "pay", reason="why", by="resolver")
+    assert found(ledger) == [("replaced-key", "reopened"), ("replaced-key", "closed")]
+
+
+def test_a_reopening_hides_no_halt(ledger):
+    say(ledger, "relabelled", "y", a=1, b=2)
+    ledger.reopen("relabelled", reason="why", by="resolver")
+    ledger.attest("relabelled", {"y": 1}, by="a")
+    act(ledger, "relabelled", by="a", scope="reversible")
+
+    ledger.enroll("one", "two", org="acme")
+    ledger.add_policy(ConsensusPolicy(name="orgs", min_orgs=2))
+    say(ledger, "moved", "z", policy="orgs", one=1, two=1)
+    ledger.enroll("two", org="other", update=True)
+    ledger.reopen("moved", reason="why")
+    for name in ("one", "two"):
+        ledger.attest("moved", {"z": 1}, by=name)
+    act(ledger, "moved")
+    assert found(ledger) == [("through-halt", "relabelled"), ("second-panel", "moved")]
 
 
 def test_an_event_is_erased_soon_after_its_action(ledger, clock):

@@ -14,6 +14,8 @@ from cowitness.ledger.audit.reporting import page
 from cowitness.ledger.audit.reporting.document import Document
 from cowitness.ledger.importing import import_files
 from cowitness.memory import SharedMemory
+from tests import every_record
+from tests.permitting.scenes import Team, enroll_people
 from tests.support import enroll_cast, raises
 
 FORMATS = ("html", "json", "csv")
@@ -32,12 +34,12 @@ def story(tmp_path_factory):
     with enroll_cast(Ledger.init(folder / "ledger")) as ledger:
         ledger.first_key = ledger.key()
         say(ledger, "agreed", a=1, b=1, c=2)
-        ledger.authorise("agreed", action="hangs", policy="majority", by="actor")
+        ledger.authorise("agreed", action="hangs", policy="majority", any_claim=True, by="actor")
         say(ledger, "open", a=1, b=2, c=3)
         say(ledger, "pending", a=1)
         ledger.abstain("pending", by="b")
         say(ledger, "ruled", a=1, b=1, c=2)
-        with ledger.gate("ruled", action="ran", policy="majority", by="actor"):
+        with ledger.gate("ruled", action="ran", policy="majority", any_claim=True, by="actor"):
             pass
         ledger.resolve("ruled", accept="c", reason="hush", by="resolver")
         say(ledger, "void", "human", a=1, b=2)
@@ -122,6 +124,61 @@ def test_the_tables_tell_what_happened(story, tmp_path, monkeypatch):
         ("key-rotated", "ledger"),
     ]
     assert columns(tables["revocations"], "principal", "since") == [("e", None)]
+
+
+def test_the_tables_tell_of_rounds_versions_and_people(tmp_path):
+    with every_record.build(tmp_path / "ledger") as ledger:
+        ledger.enroll("bot", owner="ann", update=True)
+        ledger.enroll("bob", teams=["sales"], update=True)
+        ledger.verify(report=[tmp_path / f"r.{suffix}" for suffix in FORMATS])
+    tables = read(tmp_path / "r.json")["tables"]
+    told = ("action", "outcome", "round", "policy_version", "grant", "owners", "closed_by")
+    assert columns(tables["actions"][-3:-1], *told) == [
+        ("refund", "unknown", 2, 2, 2, [], None),
+        ("note", "in-doubt", 2, 2, None, ["bob"], "ann"),
+    ]
+    assert tables["actions_in_doubt"] == []
+    told = ("event", "by", "round", "as_resolver", "new_question", "policy_version", "overruled")
+    assert columns(tables["reopenings"], *told) == [
+        ("reopened", "cy", 2, True, True, 2, "CONSENSUS_FAILED"),
+        ("briefed", "admin", 2, False, False, 2, "PENDING"),
+    ]
+    assert columns(tables["failures"], "event", "by", "role", "round", "answered") == [
+        ("reopened", "b", "witness", 1, False)
+    ]
+    assert {
+        ("enrolled", "bot", "owner bob"),
+        ("changed", "bot", "owner ann"),
+        ("changed", "bob", "joined team sales, left team finance"),
+        ("policy-replaced", None, "refunds, version 2"),
+    } < set(columns(tables["privilege_changes"], "change", "principal", "detail"))
+    html = (tmp_path / "r.html").read_text()
+    for words in ("policy refunds, version 2, grant 2, round 2", "closed by ann", "owner bob"):
+        assert words in html
+    assert "The database is down" not in html
+
+
+def test_an_earlier_rounds_ruling_and_an_event_that_is_held_up_are_listed(ledger, tmp_path):
+    team = Team(enroll_people(ledger)).open(1, 2, 3)
+    ledger.resolve(team.event, accept="a", reason="hush", by="ann")
+    team.run()
+    team.reopen(1, by="bob")
+    every_record.fail(ledger, team.event, "b")
+    ledger.open("held", ["a", "b"], oracles=["oracle"])
+    for name in "ab":
+        ledger.attest("held", {"x": 1}, by=name)
+    ledger.consult("held", lambda terms: 1 / 0, by="oracle")
+    ledger.verify(report=tmp_path / "r.json")
+    tables = read(tmp_path / "r.json")["tables"]
+    assert columns(tables["rulings"], "round", "accepted", "against", "stands") == [
+        (1, "a", ["b", "c"], False)
+    ]
+    assert columns(tables["actions"], "round", "ruled_by") == [(1, ["ann"])]
+    assert columns(tables["pending_events"], "awaits") == [(["c"],)]
+    assert columns(tables["witnesses"], "witness", "silent", "failed")[1] == ("b", 0, 1)
+    assert columns(tables["open_escalations"], "event", "reason") == [
+        ("held", "the oracle oracle failed")
+    ]
 
 
 def test_the_headline_owns_up_to_lost_entries(story):

@@ -14,10 +14,10 @@ from cowitness.consensus.records.admin import (
 )
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry, holds
-from cowitness.consensus.records.events import Resolution
+from cowitness.consensus.records.events import Failure, Reopening, Resolution
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.inputs import VerdictInputs
-from cowitness.ledger.audit.hindsight import basis_of, decision_before, receipt_before, supporters
+from cowitness.ledger.audit.hindsight import basis_of, receipt_before, state_before, supporters
 from cowitness.ledger.audit.privileges import Privileges, Terms
 from cowitness.ledger.audit.reporting.document import Row
 
@@ -29,7 +29,8 @@ def actions(state: EventState, registry: Registry) -> Rows:
         entry, basis = attempt.authorisation, basis_of(state, attempt, registry)
         record, rulings = entry.record, _standing(state, basis.inputs) if basis else []
         receipt = receipt_before(state, entry.index)
-        later = (attempt.outcome, attempt.release, attempt.review)
+        rule = state.rule(record.action, registry, entry.index)
+        later = (attempt.outcome, attempt.closure, attempt.release, attempt.review)
         yield (
             entry,
             {
@@ -39,6 +40,10 @@ def actions(state: EventState, registry: Registry) -> Rows:
                 "by": record.by,
                 "outcome": attempt.outcome.record.result if attempt.outcome else "in-doubt",
                 "policy": state.policy.name,
+                "policy_version": registry.version(state.policy.name, entry.index).number,
+                "grant": record.grant + 1 if rule.grants else None,
+                "round": _round_of(state, entry),
+                "owners": sorted(state.owners(record.by, registry, entry.index)),
                 "scope": record.scope,
                 "verdict": receipt.record.verdict if receipt else "PENDING",
                 "method": basis.method if basis else "own word",
@@ -46,6 +51,7 @@ def actions(state: EventState, registry: Registry) -> Rows:
                 "witnesses": supporters(basis) if basis else [record.by],
                 "ruled_by": [each.record.by for each in rulings],
                 "approved_by": [each.record.by for each in attempt.approvals],
+                "closed_by": attempt.closure and attempt.closure.record.by,
                 "released_by": attempt.release and attempt.release.record.by,
                 "reviewed_by": attempt.review and attempt.review.record.by,
                 "superseded": state.is_superseded(attempt),
@@ -59,21 +65,23 @@ def actions(state: EventState, registry: Registry) -> Rows:
 
 def rulings(state: EventState, registry: Registry, size: int) -> Rows:
     standing, _ = state.standing_rulings(registry, size)
-    for entry in state.rulings:
+    for entry in (each for each in state.entries.values() if holds(each, Resolution)):
         record, receipt = entry.record, receipt_before(state, entry.index)
         # With the ledger's own records of it, one of which places its values.
         after = (e for e in state.entries.values() if e.index > entry.index)
         stop = next((each.index for each in after if each.record.by != LEDGER), size)
-        ruled = decision_before(state, stop, registry)
+        then = state_before(state, stop, registry)
+        ruled = then.decision(registry, stop)
         claims = {name: held.fields for name, held in ruled.inputs.witnesses.items()}
         claims |= {name: held.fields for name, held in ruled.inputs.oracles.items()}
-        ruled.fields = state.ruled(entry)
-        accepted = state.word(record.accepts)
+        ruled.fields = then.ruled(entry)
+        accepted = then.word(record.accepts)
         yield (
             entry,
             {
                 "event": state.event,
                 "by": record.by,
+                "round": _round_of(state, entry),
                 "ruling": "accepted" if accepted else "stated" if record.fields else "void",
                 "accepted": accepted and accepted.record.by,
                 "overruled": receipt.record.verdict if receipt else "PENDING",
@@ -87,6 +95,33 @@ def rulings(state: EventState, registry: Registry, size: int) -> Rows:
                 "stands": entry.id in (each.id for each in standing),
             },
         )
+
+
+def reopenings(state: EventState) -> Rows:
+    for number, later in enumerate(state.rounds[1:], start=2):
+        if holds(entry := later.start, Reopening):
+            receipt = receipt_before(state, entry.index)
+            yield (
+                entry,
+                {
+                    "event": state.event,
+                    "by": entry.record.by,
+                    "round": number,
+                    "as_resolver": entry.record.as_resolver,
+                    "new_question": entry.record.question is not None,
+                    "policy_version": later.version.number,
+                    "overruled": receipt.record.verdict if receipt else "PENDING",
+                },
+            )
+
+
+def failures(state: EventState) -> Rows:
+    for entry in state.entries.values():
+        if holds(entry, Failure):
+            name, asked = entry.record.by, state.round_at(entry.index)
+            row = {"event": state.event, "by": name, "round": _round_of(state, entry)}
+            role = "oracle" if name in asked.start.record.oracles else "witness"
+            yield entry, row | {"role": role, "answered": name in asked.words}
 
 
 def refusals(state: EventState) -> Rows:
@@ -103,7 +138,11 @@ def privilege_changes(registry: Registry) -> Rows:
         row: Row = {"by": entry.record.by, "principal": None, "roles": [], "human": None}
         match record := entry.record:
             case Enactment():
-                yield entry, row | {"change": "policy-added", "detail": record.policy.name}
+                change, detail = "policy-added", record.policy.name
+                if record.replaces:
+                    number = registry.version(detail, entry.index + 1).number
+                    change, detail = "policy-replaced", f"{detail}, version {number}"
+                yield entry, row | {"change": change, "detail": detail}
                 continue
             case Upgrade():
                 yield entry, row | {"change": "upgraded", "detail": f"rulebook {record.rules}"}
@@ -115,9 +154,9 @@ def privilege_changes(registry: Registry) -> Rows:
             case _:
                 continue
         *earlier, now = privileges.until(name, entry.index + 1)
-        change, detail = _change(earlier[-1] if earlier else None, now)
+        change, what = _change(earlier[-1] if earlier else None, now)
         row |= {"principal": name, "roles": list(now.roles), "human": now.human}
-        yield entry, row | {"change": change, "detail": detail}
+        yield entry, row | {"change": change, "detail": what}
 
 
 def _change(last: Terms | None, now: Terms) -> tuple[str, str | None]:
@@ -131,7 +170,9 @@ def _change(last: Terms | None, now: Terms) -> tuple[str, str | None]:
     parts += [f"lost {role}" for role in before.roles if role not in now.roles]
     if now.human != before.human:
         parts.append("made a person" if now.human else "made an agent")
-    for trait in ("org", "group"):
+    parts += [f"joined team {team}" for team in now.teams if team not in before.teams]
+    parts += [f"left team {team}" for team in before.teams if team not in now.teams]
+    for trait in ("org", "group", "owner"):
         if (value := getattr(now, trait)) != getattr(before, trait):
             parts.append(f"{trait} {value}" if value else f"no {trait}")
     change = "enrolled" if last is None else "changed" if last.key == now.key else "key-replaced"
@@ -140,4 +181,8 @@ def _change(last: Terms | None, now: Terms) -> tuple[str, str | None]:
 
 def _standing(state: EventState, inputs: VerdictInputs) -> list[Entry[Resolution]]:
     ids = inputs.ruling.statements if inputs.ruling else ()
-    return [each for each in state.rulings if each.id in ids]
+    return [each for each in map(state.entries.__getitem__, ids) if holds(each, Resolution)]
+
+
+def _round_of(state: EventState, entry: Entry[Record]) -> int:
+    return sum(each.start.index <= entry.index for each in state.rounds)

@@ -14,7 +14,7 @@ from cowitness.consensus.memory.rooms import ROOMS, RoomState
 from cowitness.consensus.records.admin import Revocation
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry, holds
-from cowitness.consensus.records.events import Escalation
+from cowitness.consensus.records.events import Escalation, Failure, Reopening, Resolution
 from cowitness.consensus.verdict.decision import REASONS, Decision
 from cowitness.consensus.verdict.inputs import Blank
 from cowitness.ledger.audit.expectations import Period
@@ -23,6 +23,7 @@ from cowitness.ledger.audit.replica import Replica
 from cowitness.ledger.audit.reporting import activity
 from cowitness.ledger.audit.reporting.document import Row, Table, timestamp
 from cowitness.ledger.audit.source import stretches
+from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment
 
 
@@ -60,29 +61,36 @@ class Gatherer:
             holds(entry, Escalation) and entry.record.reason != "void"
             for entry in state.entries.values()
         )
-        if outcome == "halted" and state.receipt and not state.erased:
-            self._tables["open_escalations"].add(
-                event=state.event,
-                policy=state.policy.name,
-                reason=REASONS[decision.reason or ""],
-                **_place(state.receipt),
-            )
+        if not state.erased:
+            self._waits_for_person(state, decision)
         if outcome == "pending" and not state.erased:
             deadline = state.terms and state.terms.deadline
             self._tables["pending_events"].add(
                 event=state.event,
                 policy=state.policy.name,
                 reason=REASONS[decision.reason or ""],
-                awaits=[name for name in decision.inputs.witnesses if name not in state.words],
+                awaits=[name for name in decision.inputs.witnesses if _is_silent(state, name)],
                 deadline=timestamp(deadline) if isinstance(deadline, int) else None,
                 **_place(state.manifest),
             )
         self._in_period("actions", activity.actions(state, self._registry))
         self._in_period("rulings", activity.rulings(state, self._registry, self._size))
+        self._in_period("reopenings", activity.reopenings(state))
+        self._in_period("failures", activity.failures(state))
         self._in_period("refusals", activity.refusals(state))
         self._testimony(state, decision)
         self._actions(state)
         self._imported(state)
+
+    def _waits_for_person(self, state: EventState, decision: Decision) -> None:
+        row = {"event": state.event, "policy": state.policy.name}
+        table = self._tables["open_escalations"]
+        if _outcome(decision) == "halted" and state.receipt:
+            table.add(**row, reason=REASONS[decision.reason or ""], **_place(state.receipt))
+        elif why := LoadedEvent(state, self._registry, self._size, None).held_up(decision):
+            causes = (Resolution, Reopening, Failure)
+            last = next(e for e in reversed(state.entries.values()) if isinstance(e.record, causes))
+            table.add(**row, reason=why, **_place(last))
 
     def _in_period(self, key: str, rows: activity.Rows) -> None:
         for entry, row in rows:
@@ -96,7 +104,8 @@ class Gatherer:
             claims = [word.record.fields for word in late if word.claim]
             counts = self._witnesses[name]
             counts["events"] += 1
-            counts["silent"] += name not in state.words
+            counts["silent"] += _is_silent(state, name)
+            counts["failed"] += name in state.failed()
             counts["abstained"] += held.ballot is Blank.ABSTAINED
             counts["late"] += bool(late)
             counts["equivocated"] += held.equivocated
@@ -161,6 +170,10 @@ class Gatherer:
 
     def _entries(self, start: int, stop: int) -> list[Entry[Record]]:
         return [Entry.parse(raw, verified=True) for raw in self._transaction.entries(start, stop)]
+
+
+def _is_silent(state: EventState, name: str) -> bool:
+    return name not in state.words and name not in state.failures
 
 
 def _outcome(decision: Decision) -> str:

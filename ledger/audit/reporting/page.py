@@ -26,9 +26,10 @@ _ATTENTION = (
 _NUMBERS = {
     *(*OUTCOMES, "abstained", "compared", "dissented", "entry", "equivocated", "events"),
     *("ever_halted", "first_entry", "last_entry", "late", "overruled_entry", "rate", "records"),
-    *("relied_on", "silent", "since"),
+    *("failed", "policy_version", "relied_on", "round", "silent", "since"),
 }
 _OF_AN_ACTION = ("event", "action", "by", "outcome", "method", "witnesses", "approved_by")
+_CHECKS = ("closed", "released", "reviewed")
 _VERDICTS = {
     "CONSENSUS_REACHED": "agreed",
     "SINGLE_WITNESS": "one witness",
@@ -176,8 +177,10 @@ def _section(key: str, table: Table, period: Period) -> Iterator[Markup]:
         columns = {name: columns[name] for name in (*_OF_AN_ACTION, "entry", "time")}
         rows = map(_action, rows)
     elif key == "rulings":
-        columns = {name: heading for name, heading in columns.items() if name != "accepted"}
+        columns = {n: heading for n, heading in columns.items() if n not in ("accepted", "round")}
         rows = map(_ruling, rows)
+    elif key == "reopenings":
+        rows = (row | {"overruled": _VERDICTS[row["overruled"]]} for row in rows)
     yield from _table(columns, rows)
     if table.count > most:
         shown = f"These are the first {most} of {table.count:,}."
@@ -188,11 +191,16 @@ def _section(key: str, table: Table, period: Period) -> Iterator[Markup]:
 def _action(row: Row) -> Row:
     """What few actions have is told under a cell, so that the table fits a sheet."""
     since = [word for word in ("superseded", "undone") if row[word]]
-    since += [f"{did} by {by}" for did in ("released", "reviewed") if (by := row[f"{did}_by"])]
+    since += [f"{did} by {by}" for did in _CHECKS if (by := row[f"{did}_by"])]
     method = f"ruling of {', '.join(row['ruled_by'])}" if row["ruled_by"] else row["method"]
     method += "" if row["scope"] == "shared" else f", as {row['scope']}"
+    terms = [f"policy {row['policy']}"]
+    terms += [f"version {row['policy_version']}"] * (row["policy_version"] > 1)
+    terms += [f"grant {row['grant']}"] * bool(row["grant"])
+    terms += [f"round {row['round']}"] * (row["round"] > 1)
     return row | {
-        "event": _noted(row["event"], f"policy {row['policy']}"),
+        "event": _noted(row["event"], ", ".join(terms)),
+        "by": _noted(row["by"], f"owner {', '.join(row['owners'])}" if row["owners"] else None),
         "action": _noted(row["action"], row["ref"]),
         "outcome": _noted(row["outcome"], ", ".join(since)),
         "method": _noted(method, f"entry {row['relied_on']:,}"),
@@ -201,7 +209,11 @@ def _action(row: Row) -> Row:
 
 def _ruling(row: Row) -> Row:
     told = {"accepted": f"accepted {row['accepted']}", "stated": "stated a claim", "void": "void"}
-    return row | {"ruling": told[row["ruling"]], "overruled": _VERDICTS[row["overruled"]]}
+    return row | {
+        "event": _noted(row["event"], f"round {row['round']}" if row["round"] > 1 else None),
+        "ruling": told[row["ruling"]],
+        "overruled": _VERDICTS[row["overruled"]],
+    }
 
 
 def _noted(text: str, note: str | None) -> Markup:

@@ -16,7 +16,15 @@ OUTCOMES = {
 _ENTRY = {"entry": "Entry", "time": "Time (UTC)"}
 _ACTION = {"event": "Event", "action": "Action", "by": "By", "state": "State", **_ENTRY}
 
-OF_THE_PERIOD = ("exceptions", "actions", "rulings", "refusals", "privilege_changes")
+OF_THE_PERIOD = (
+    "exceptions",
+    "actions",
+    "rulings",
+    "reopenings",
+    "failures",
+    "refusals",
+    "privilege_changes",
+)
 """The others are of the whole log, or of how things stand at its end."""
 
 _TABLES = {
@@ -41,7 +49,8 @@ _TABLES = {
     "actions": (
         "Actions",
         "Every authorisation, by event, with whose word it rested on at the time. The outcome is "
-        "the actor's own report.",
+        "the actor's own report: unknown means that it ended, and nothing says how. Grants are "
+        "counted from 1.",
         {
             "event": "Event",
             "action": "Action",
@@ -49,6 +58,10 @@ _TABLES = {
             "by": "Actor",
             "outcome": "Outcome",
             "policy": "Policy",
+            "policy_version": "Version",
+            "grant": "Grant",
+            "round": "Round",
+            "owners": "Actor's owners",
             "scope": "Scope",
             "verdict": "Verdict",
             "method": "Decided by",
@@ -56,6 +69,7 @@ _TABLES = {
             "witnesses": "On the word of",
             "ruled_by": "Ruled by",
             "approved_by": "Approved by",
+            "closed_by": "Closed by",
             "released_by": "Released by",
             "reviewed_by": "Reviewed by",
             "superseded": "Superseded",
@@ -67,10 +81,12 @@ _TABLES = {
     "rulings": (
         "Rulings",
         "Each person's ruling, with the verdict before it and whose claims it went against. One "
-        "does not stand if it was replaced, its key was revoked, or too few people gave it.",
+        "does not stand if it was replaced, its key was revoked, too few people gave it, or the "
+        "event was reopened.",
         {
             "event": "Event",
             "by": "By",
+            "round": "Round",
             "ruling": "Ruling",
             "accepted": "Claim of",
             "overruled": "Verdict before",
@@ -78,6 +94,34 @@ _TABLES = {
             "against": "Against",
             "replaces": "Overrules",
             "stands": "Stands",
+            **_ENTRY,
+        },
+    ),
+    "reopenings": (
+        "Reopenings",
+        "Each time that the witnesses were asked again, which set earlier testimony and rulings "
+        "aside. The opener needs a cause that the rules name. A resolver needs none.",
+        {
+            "event": "Event",
+            "by": "By",
+            "round": "New round",
+            "as_resolver": "As resolver",
+            "new_question": "New question",
+            "policy_version": "Policy's version",
+            "overruled": "Verdict before",
+            **_ENTRY,
+        },
+    ),
+    "failures": (
+        "Failures",
+        "Each time that a witness or an oracle was asked and could not answer. It keeps its seat, "
+        "and may still answer in that round.",
+        {
+            "event": "Event",
+            "by": "By",
+            "role": "As",
+            "round": "Round",
+            "answered": "Answered",
             **_ENTRY,
         },
     ),
@@ -110,14 +154,16 @@ _TABLES = {
     ),
     "witnesses": (
         "Dissent per witness",
-        "In events. Compared: the witness gave a claim, and a claim stands. Dissented: of those, "
-        "it differed from what stands or signed two claims. Dissent shows disagreement, not error.",
+        "In events, by the last round of each. Compared: the witness gave a claim, and a claim "
+        "stands. Dissented: of those, it differed from what stands or signed two claims. Dissent "
+        "shows disagreement, not error.",
         {
             "witness": "Witness",
             "events": "Named",
             "compared": "Compared",
             "dissented": "Dissented",
             "silent": "Silent",
+            "failed": "Failed",
             "abstained": "Abstained",
             "late": "Late",
             "equivocated": "Two claims",
@@ -125,8 +171,8 @@ _TABLES = {
     ),
     "open_escalations": (
         "Open escalations",
-        "Halted events that wait for a person, with the entry that halted each. Erased events are "
-        "left out, since no one can rule on them.",
+        "Events that wait for a person: each is halted, or held up by a failed oracle or an "
+        "unfinished ruling. Erased events are left out, since no one can rule on them.",
         {"event": "Event", "policy": "Policy", "reason": "Why", **_ENTRY},
     ),
     "pending_events": (
@@ -148,8 +194,8 @@ _TABLES = {
     ),
     "actions_in_doubt": (
         "Actions in doubt",
-        "Each failed or has no outcome on record, and no one has released it. Any that was still "
-        "running at the checkpoint would be among them.",
+        "Each failed or has no outcome on record, and no one has released or closed it. Any that "
+        "was still running at the checkpoint would be among them.",
         _ACTION,
     ),
     "actions_superseded": (
@@ -159,9 +205,9 @@ _TABLES = {
     ),
     "revocations": (
         "Revoked keys",
-        "Where a key was compromised, its testimony, findings, rulings and releases from that "
-        "entry on no longer count. Its manifests, enrolments, policies, erasures and actions "
-        "stand.",
+        "Where a key was compromised, its testimony, findings, rulings, approvals and releases "
+        "from that entry on no longer count. Its manifests, reopenings, enrolments, policies, "
+        "erasures, closures and actions stand.",
         {"principal": "Principal", "by": "By", **_ENTRY, "since": "Compromised since entry"},
     ),
     "erasures": (
