@@ -17,7 +17,7 @@ class Case:
     truth: Claim | None = None
     """A field that it leaves out is unknown, unless `truth_is_whole`."""
     silent: Sequence[str] = ()
-    """Witnesses that count against the margin: they did not speak, or their word was spoiled."""
+    """Witnesses that count against the margin: they were silent, failed or were spoiled."""
     groups: Sequence[Sequence[str]] = ()
     truth_is_whole: bool = False
     """The truth is a claim in its own right, so a whole claim that says more differs from it."""

@@ -78,6 +78,13 @@ def check_request(
             f"The base policy {quoted(base.name)} requires an oracle, so no vote would decide.",
             "Start from a policy without require_oracle.",
         )
+    if base.form.voters:
+        raise InvalidInput(
+            "bad-policy",
+            f"The base policy {quoted(base.name)} leaves the field {quoted(min(base.form.voters))} "
+            "to some witnesses with `from`, and calibration has every witness vote on every field.",
+            "Start from a policy without `from`.",
+        )
     kept = base.model_dump(exclude_defaults=True, exclude=_OLD_RULE)
     draft = ConsensusPolicy(**kept | {"name": name, "rule": "weighted", "margin": 1})
     if fold(draft.name) in BUILT_IN:

@@ -26,6 +26,7 @@ def cases_from_files(
 
     `files` hold the claims, `truth` has one row per event, and `groups` and `orgs` map witnesses to
     theirs. `options` and `progress` are as in `import_files`. Returns the cases, with notes.
+    A member of the `base` policy's panel who has no row for an event is silent in it.
     Raises `conflicting-rows` if an event has two truths, or `import_files`' codes for a bad file.
     """
     skipped: list[str] = []
@@ -52,16 +53,14 @@ def cases_from_files(
     # The two files may write one header in different case.
     stated = {field for claims in said.values() for c in claims.values() for field in c or ()}
     spelling = {column_key(field): field for field in sorted(stated)}
-    cases = [
-        Case(
-            event,
-            claims,
-            {spelling.get(column_key(k), k): v for k, v in truths.get(event, {}).items()} or None,
-            groups=_groups(claims, group_of),
-            orgs=_groups(claims, org_of),
-        )
-        for event, claims in said.items()
-    ]
+    cases = []
+    for event, claims in said.items():
+        heard = set(map(fold, claims))
+        silent = tuple(name for name in base.panel or () if fold(name) not in heard)
+        known = {spelling.get(column_key(k), k): v for k, v in truths.get(event, {}).items()}
+        seated = [*claims, *silent]
+        in_groups, in_orgs = _groups(seated, group_of), _groups(seated, org_of)
+        cases.append(Case(event, claims, known or None, silent, in_groups, orgs=in_orgs))
     return History(cases, notes)
 
 

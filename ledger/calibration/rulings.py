@@ -34,7 +34,9 @@ def cases_from_ledger(
 
     `under` names the policies whose events count (all by default), `base` is the policy to be
     calibrated (by default each event's own), and `by` is the reader. Returns the cases, with notes.
-    It reads only digests, so erased events count, unless `base` has a tolerance or another form.
+    An event counts once, by its last round. A witness that failed keeps its seat, as a silent one
+    does. It reads only digests, so erased events count, unless `base` has a tolerance or another
+    form.
     Raises `unknown-policy` if `under` names one that the ledger lacks.
     """
     names = [under] if isinstance(under, str) else under
@@ -50,9 +52,12 @@ def cases_from_ledger(
         valued = [state for state in states if _needs_values(state, base or state.policy)]
         contents = fetch_contents(session.backend, valued, by or session.by)
         for state in states:
-            decision, policy = state.decision(page.registry, page.size), base or state.policy
+            decision, policy = page.event(state, by).decision(), base or state.policy
             if decision.reason == "void" or _is_unfinished(decision):
                 left_out["as void, or as still waiting for witnesses"] += 1
+                continue
+            if state.policy.form.voters:
+                left_out["because their policy leaves fields to some witnesses with `from`"] += 1
                 continue
             read: Callable[[Mapping[str, str]], Claim] = dict
             if _needs_values(state, policy):

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
-from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.entries import holds
 from cowitness.consensus.records.events import Manifest
 from cowitness.ledger.importing.options import ImportOptions, Progress
@@ -76,15 +75,15 @@ def import_files(
         for events in _batches(testimony):
             present = preflight.present(events)
             is_new.extend(each.event not in present for each in events)
-            verdicts.update(state.verdict.value for state in present.values())
-            erased += sum(state.erased for state in present.values())
+            verdicts.update(each.verdict().value for each in present.values())
+            erased += sum(each.state.erased for each in present.values())
             report("Checking events", len(is_new), testimony.events)
 
         if preflight.newcomers:
             ledger.enroll(*preflight.newcomers, by=by)
         new_events, new_rows, total = 0, 0, sum(is_new)
         for events in _batches(compress(testimony, is_new) if total else ()):
-            verdicts.update(_write(session_of(ledger), events, rules, by))
+            verdicts.update(_write(session_of(ledger), events, preflight, by))
             new_events += len(events)
             new_rows += sum(len(each.rows) for each in events)
             report("Writing events", new_events, total)
@@ -92,6 +91,8 @@ def import_files(
     notes = list(testimony.notes)
     if rules.min_orgs and preflight.newcomers:
         notes.append("New agents belong to no organisation, so they do not count towards min_orgs.")
+    if preflight.oracles and new_events:
+        notes.append("The policy's oracles have yet to speak, and no action runs until they do.")
     if erased:
         notes.append(f"Events that were erased, and stay so: {erased:,}.")
     return ImportReport(
@@ -110,14 +111,14 @@ def import_files(
 
 
 def _write(
-    session: Session, events: Sequence[ImportedEvent], policy: ConsensusPolicy, by: str | None
+    session: Session, events: Sequence[ImportedEvent], preflight: Preflight, by: str | None
 ) -> list[str]:
     """Commits the events together, and returns their verdicts."""
     drafts = Drafts(session, imported=True)
-    registry = drafts.registry(by)
+    registry, policy = drafts.registry(by), preflight.policy
     for each in events:
         panel = [registry.principal(row.agent).name for row in each.rows]
-        drafts.open(policy, by, event=each.event, witnesses=panel)
+        drafts.open(policy, by, event=each.event, witnesses=panel, oracles=preflight.oracles)
         for row in each.rows:
             claim = policy.form.nested(row.claim or {})
             drafts.testify(each.event, claim, row.spelled, row.agent, (), False)

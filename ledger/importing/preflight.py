@@ -18,6 +18,7 @@ from cowitness.ledger.importing.cells import Place, listing
 from cowitness.ledger.importing.testimony import ImportedEvent, ImportedRow
 from cowitness.ledger.reading.contents import fetch_contents
 from cowitness.ledger.results.contents import Contents
+from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.session import Session, subject_of
 from cowitness.signing.canonical import canonical
 from cowitness.signing.errors import CowitnessError, InvalidInput, Refused
@@ -39,18 +40,23 @@ class Preflight:
         """The agents that must be enrolled."""
         self._agents: dict[str, str] = {}
         self._field_sets: set[tuple[str, ...]] = set()
+        self.oracles = [
+            parties.require(self._registry, self.policy, "oracle", name).name
+            for name in (self.policy.panel and self.policy.oracles) or ()
+        ]
+        """Those that a policy with a panel names in every event. A table gives them no word."""
         self._check_policy()
 
-    def present(self, events: Sequence[ImportedEvent]) -> dict[str, EventState]:
+    def present(self, events: Sequence[ImportedEvent]) -> dict[str, LoadedEvent]:
         """Those of the events that the ledger holds already. The others are fit to be written."""
         for each in events:
             with _at(each.rows[0].place):
                 _check_label(_ID, each.event, "The event's id")
         session = self._session
-        states = session.read([subject_of(each.event) for each in events], self._by).states
+        reading = session.read([subject_of(each.event) for each in events], self._by)
         held = {
             state.event: state
-            for state in cast(Mapping[str, EventState], states).values()
+            for state in cast(Mapping[str, EventState], reading.states).values()
             if state.entries
         }
         reader = self._by or session.by
@@ -60,7 +66,7 @@ class Preflight:
                 self._check_same(each, held[each.event], contents)
             else:
                 self._check_new(each)
-        return held
+        return {event: reading.event(state, reader) for event, state in held.items()}
 
     def _check_policy(self) -> None:
         with _hinting("A table has no oracle and no evidence. Import under another policy."):
@@ -68,17 +74,18 @@ class Preflight:
             admission.check_evidence(self.policy, 0)
         opener = self._registry.require(self._session.name(self._registry, self._by), "opener")
         with _hinting("Name one of its openers with --as."):
-            parties.check_permitted(self.policy, "opener", opener.name)
+            parties.check_permitted(self.policy, "opener", opener.name, opener.teams)
 
     def _check_same(self, event: ImportedEvent, state: EventState, contents: Contents) -> None:
         def conflict(row: ImportedRow, how: str, hint: str = _NEW_ID) -> Refused:
             message = f"{row.place}: The ledger already has the event {quoted(event.event)}, {how}."
             return Refused("import-conflict", message, hint)
 
-        manifest, first = state.manifest.record, event.rows[0]
-        if manifest.policy != self.policy.name:
-            raise conflict(first, f"under the policy {quoted(manifest.policy)}")
-        witnesses = {fold(name): name for name in manifest.witnesses}
+        # An import writes the first round, so a reopening since then is no conflict.
+        opening, first = state.rounds[0], event.rows[0]
+        if state.policy.name != self.policy.name:
+            raise conflict(first, f"under the policy {quoted(state.policy.name)}")
+        witnesses = {fold(name): name for name in opening.start.record.witnesses}
         if others := sorted(witnesses.keys() ^ {fold(row.agent) for row in event.rows}):
             raise conflict(
                 first,
@@ -86,7 +93,7 @@ class Preflight:
                 f"All files with rows for an event must be imported together. {_NEW_ID}",
             )
         for row in event.rows:
-            words = state.words.get(witnesses[fold(row.agent)])
+            words = opening.words.get(witnesses[fold(row.agent)])
             if not words:
                 hint = "An import does not speak in an open event. Use: cowitness attest"
                 raise conflict(row, f"and waits for {quoted(row.agent)}", hint)
@@ -94,6 +101,10 @@ class Preflight:
                 continue
             fields = field_digests(contents.salt(state), self.policy.form.voted(row.claim or {}))
             if all(word.record.fields != fields for word in words):
+                if opening.version.policy.fields != self.policy.fields:
+                    version = f"version {opening.version.number} of the policy"
+                    hint = "Leave out the rows that were imported before the policy changed."
+                    raise conflict(row, f"under {version}, whose fields differ", hint)
                 hint = "To change a claim on the record, use: cowitness attest --amend"
                 raise conflict(row, f"with another claim by {quoted(row.agent)}", hint)
 
@@ -132,6 +143,9 @@ class Preflight:
     def _check_claim(self, row: ImportedRow) -> None:
         if row.claim is None:
             return
+        if self.policy.form.voters:
+            voted = self.policy.form.voted(row.claim)
+            self.policy.form.check_names(voted, whole=False, witness=row.agent)
         names = tuple(row.claim)
         if names not in self._field_sets:
             if len(names) > limits.FIELDS or (

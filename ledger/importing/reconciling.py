@@ -1,6 +1,6 @@
 """Holds another system's list of what it ran against the ledger's authorisations.
 
-Each authorisation covers one run, from its entry until its outcome or release.
+Each authorisation covers one run, from its entry until its outcome, closure or release.
 """
 
 from collections import defaultdict
@@ -25,6 +25,12 @@ from cowitness.signing.text import fold, quoted
 
 Code = Literal["unauthorised", "twice", "too-early", "too-late", "missing"]
 
+_MAY_HAVE_RUN = {
+    "done": "it is done",
+    "in-doubt": "it is running or in doubt",
+    "unknown": "its outcome is unknown",
+}
+"""The states in which an attempt should have a row. A person has looked at a closed one."""
 _FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 
@@ -73,7 +79,7 @@ class _Authorised:
 
     @property
     def expects_a_run(self) -> bool:
-        return self.state in ("done", "in-doubt")
+        return self.state in _MAY_HAVE_RUN
 
     def covers(self, run: Run) -> bool:
         return run.time is None or self.opens <= run.time <= self.closes
@@ -102,8 +108,8 @@ def reconcile(
     `columns` gives the table's own names for ref, event, action and time, and `zone` is that of
     times without one. `actions` are those that the table lists in full: no other is `missing`, or
     matches a row without an action. `since` and `until` are its period, by default from its first
-    time to its last. The two clocks may differ by `skew`, and a run may follow the outcome "done"
-    by `delay`. The reader `by` must be an auditor.
+    time to its last. The two clocks may differ by `skew`. A run may follow its attempt's end by
+    `delay`, unless that failed or was released. The reader `by` must be an auditor.
 
     Returns the counts and the discrepancies. Raises `missing-column`, `unreadable-value`,
     `ambiguous-value`, `bad-option`, `bad-filter`, or what an import raises for a file.
@@ -159,8 +165,9 @@ def _authorisations(
 def _authorised(
     state: EventState, attempt: Attempt, skew: timedelta, delay: timedelta
 ) -> _Authorised:
-    entry, end = attempt.authorisation, attempt.outcome or attempt.release
-    after = skew + delay if attempt.state == "done" else skew
+    entry, end = attempt.authorisation, attempt.outcome or attempt.closure or attempt.release
+    has_failed = attempt.outcome is not None and attempt.outcome.record.result == "failed"
+    after = skew if has_failed or attempt.release else skew + delay
     return _Authorised(
         index=entry.index,
         ref=entry.record.ref,
@@ -255,7 +262,7 @@ def _without_a_run(authorised: list[_Authorised]) -> list[_Authorised]:
 
 
 def _missing(absent: _Authorised) -> Discrepancy:
-    state = "done" if absent.state == "done" else "running or in doubt"
+    state = _MAY_HAVE_RUN[absent.state]
     return Discrepancy(
         code="missing",
         row=None,
@@ -264,7 +271,7 @@ def _missing(absent: _Authorised) -> Discrepancy:
         event=absent.event,
         action=absent.action,
         time=absent.time,
-        detail=f"Entry {absent.index} authorised it, and it is {state}, but no row is left for it.",
+        detail=f"Entry {absent.index} authorised it, and {state}, but no row is left for it.",
     )
 
 

@@ -19,7 +19,7 @@ def run(cli, tmp_path, few_folds):
     (tmp_path / "claims.csv").write_text("\n".join(["event,agent,answer", *claims]))
     (tmp_path / "truth.csv").write_text("\n".join(["event,answer", *truths]))
     (tmp_path / "base.toml").write_text(
-        'name = "base"\ngroups_count_once = true\n[fields]\nanswer = "number"'
+        'name = "base"\noracles = ["key"]\ngroups_count_once = true\n[fields]\nanswer = "number"'
     )
 
     def run(line):
@@ -92,3 +92,14 @@ def test_bad_input_names_its_cause_and_prints_no_policy(run, line, cause):
     code, toml, message = run(line)
     assert (code, toml) == (2, "")
     assert cause in message
+
+
+def test_a_fitted_policy_is_added_and_its_witnesses_are_enrolled_by_the_import(run, tmp_path):
+    (tmp_path / "base.toml").write_text('name = "base"\n[fields]\nanswer = "number"')
+    _, toml, _ = run(f"{FROM_FILES} --policy base.toml --escalate 0.3")
+    (tmp_path / "fitted.toml").write_text(toml)
+    for line in ("init", "policy add fitted.toml", "import claims.csv --policy fitted"):
+        assert run(line)[0] == 0
+    policy = ConsensusPolicy.from_toml(toml)
+    with Ledger() as ledger:
+        assert [each.claim for each in ledger.events()] == [vote(policy, case) for case in CASES]

@@ -47,3 +47,11 @@ def test_fields_that_cannot_be_judged_are_named(few_folds):
     assert found["unjudged-fields"] == "'remark'."
     assert found["unclaimed-fields"] == "'source'."
     assert found["truth-mismatch"] == "'code'."
+
+
+def test_a_member_of_the_panel_without_a_row_keeps_its_seat(tmp_path):
+    (tmp_path / "claims.csv").write_text("event,agent,n\ne,ADA,1\ne,ben,\n")
+    (tmp_path / "truth.csv").write_text("event,n\ne,1\n")
+    base = ConsensusPolicy(name="base", panel=["ada", "ben", "cyd"])
+    (case,) = cases_from_files(tmp_path / "claims.csv", truth=tmp_path / "truth.csv", base=base)
+    assert (case.claims, case.silent) == ({"ADA": {"n": "1"}, "ben": None}, ("cyd",))

@@ -123,7 +123,7 @@ def test_a_ledgers_values_give_the_policy_that_the_files_give(history, tmp_path,
     with Ledger.init(where) as ledger:
         ledger.enroll(*"abcde")
         ledger.enroll("probe", roles=["oracle"])
-        ledger.add_policy(ConsensusPolicy(name="then", fields=fields))
+        ledger.add_policy(ConsensusPolicy(name="then", oracles=["probe"], fields=fields))
         ledger.add_policy(BASE)
         with ledger.batch() as batch:
             for case in history.cases[:41]:

@@ -94,7 +94,11 @@ def test_a_table_that_does_not_fit_the_form_writes_nothing(ledger, run, table, c
 def test_a_percentage_follows_its_columns_decimal_mark(load):
     table = "event;agent;n\ne;a;1,250%\ne;b;2,5%\n"
     assert values(load(table, fields={"n": {"type": "number"}})[1], "n") == [0.0125, 0.025]
-    assert refusal(load, table, fields={"n": "number"}).code == "ambiguous-value"
+    assert values(load(table, fields={"n": "number"})[1], "n") == [0.0125, 0.025]
+    assert (
+        refusal(load, "event;agent;n\ne;a;1,250%\n", fields={"n": "number"}).code
+        == "ambiguous-value"
+    )
 
 
 def labels(load, cell, of=None, **options):
