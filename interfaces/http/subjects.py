@@ -70,13 +70,13 @@ def read_content(service: Served, reader: Reader, asked: messages.ContentWanted)
 @router.get("/briefs")
 def briefs(service: Served, reader: Reader) -> messages.Briefed:
     """The events whose brief you may answer as a verifier, and have not."""
-    return messages.Briefed(events=service.backend.briefed(reader))
+    return messages.Briefed(events=service.backend.briefed(reader, recorded_only=True))
 
 
 @router.get("/brief", response_model=messages.ShownBrief)
 def brief(service: Served, reader: Reader, event: EventId, since: Since = 0) -> Response:
     """The claims and evidence that a verifier is to judge, without names or counts."""
-    stored = service.backend.brief(subject_of(event).partition(":")[2], reader)
+    stored = service.backend.brief(subject_of(event).partition(":")[2], reader, recorded_only=True)
     head = service.backend.read([], reader)
     proofs = service.prover.prove(head.checkpoint, [stored.entry.index], [since])
     answer = messages.ShownBrief(

@@ -9,7 +9,14 @@ from itertools import islice
 from typing import TYPE_CHECKING, cast
 
 from cowitness.consensus import visibility
-from cowitness.consensus.events.state import BRIEFED, DUE, HALTED, READABLE_LISTS, EventState
+from cowitness.consensus.events.state import (
+    BRIEFED,
+    HALTED,
+    READABLE_LISTS,
+    EventState,
+    event_state,
+)
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.memory.lists import may_list
 from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
 from cowitness.consensus.records.content import too_large
@@ -21,6 +28,7 @@ from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
 from cowitness.ledger.local import searching
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.clock import clock_behind
+from cowitness.ledger.local.overdue import OverdueEvents, foresee, overdue_subjects
 from cowitness.ledger.local.rollback import known_rollback
 from cowitness.ledger.reading.registry import VerifiedRegistry
 from cowitness.ledger.reading.saved import SavedRegistry
@@ -34,7 +42,7 @@ from cowitness.storage import merkle
 from cowitness.storage.event_index import EventIndex
 from cowitness.storage.store import Store
 from cowitness.storage.timestamps import Timestamp, Timestamps
-from cowitness.storage.transaction import END, Transaction
+from cowitness.storage.transaction import Transaction
 
 if TYPE_CHECKING:
     from cowitness.ledger.local.writer import Observer, Writer
@@ -55,6 +63,7 @@ class LocalBackend:
         self.store, self.signers, self._clock = store, signers, clock
         self._verified = VerifiedRegistry(SavedRegistry())
         self._skew = 0
+        self._overdue = OverdueEvents()
         self.observe: Observer = lambda *_: ()
         """Shared memory sets this, since it lies above the ledger."""
         # Without the index, searches are slower and just as right. An audit names any damage.
@@ -111,10 +120,8 @@ class LocalBackend:
         """
         with self.store.reading() as transaction:
             stored = self._subjects(transaction)
-            subjects = [subject for _, subject in transaction.listed(DUE, stop=stored.time + 1)]
-        if not subjects or self.store.is_backup():
-            return
-        if self.signers.has(LEDGER, stored.registry.ledger_keys[-1].key):
+            subjects = overdue_subjects(transaction, stored.time)
+        if subjects and self._can_write(stored.registry):
             with suppress(Rollback):
                 for start in range(0, len(subjects), _PAGE):
                     self.writer.sweep(subjects[start : start + _PAGE])
@@ -142,9 +149,9 @@ class LocalBackend:
                 find = searching.finder(transaction, list_name, search, stored.size)
                 verdict = search and search.where.verdict
                 if list_name == HALTED or (verdict and verdict.halts):
-                    find = _with_overdue(
-                        find, transaction, stored.time, bool(search and search.newest_first)
-                    )
+                    overdue = self._overdue.at(transaction, stored.checkpoint, stored.time)
+                    find = overdue.added_to(find, descending=bool(search and search.newest_first))
+                    self._overdue = overdue
                 found = stored.listed(list_name, find, start, most + 1, reader)
                 if search:
                     search.check(stored.registry)
@@ -187,22 +194,31 @@ class LocalBackend:
                 raise too_large("The content asked for at one time", most_bytes)
             return transaction.content(wanted)
 
-    def brief(self, event: str, verifier: str) -> StoredBrief:
+    def brief(self, event: str, verifier: str, *, recorded_only: bool = False) -> StoredBrief:
+        """Also one that an overdue deadline brings, unless the caller must prove it is logged."""
+        can_foresee = not recorded_only and self._can_write(self.read([], None).registry)
         with self.store.reading() as transaction:
-            state, brief, digests = visibility.brief_for(
-                verifier, event, self._subjects(transaction)
-            )
+            stored = self._subjects(transaction)
+            if can_foresee:
+                self._foresee_brief(event_state(stored, event), verifier, stored)
+            state, brief, digests = visibility.brief_for(verifier, event, stored)
             content = transaction.content([(state.subject, digest) for digest in digests])
         return StoredBrief(brief, sorted(state.briefs[brief.id]), dict(sorted(content.items())))
 
-    def briefed(self, verifier: str) -> list[str]:
+    def briefed(self, verifier: str, *, recorded_only: bool = False) -> list[str]:
+        can_foresee = not recorded_only and self._can_write(self.read([], None).registry)
         with self.store.reading() as transaction:
-            subjects = [subject for _, subject in transaction.listed(BRIEFED)]
             stored = self._subjects(transaction)
             stored.registry.require(verifier, "verifier")
-            states = cast(list[EventState], stored.load(subjects))
-        registry, size = stored.registry, stored.size
-        return [each.event for each in states if each.awaits_finding(verifier, registry, size)]
+            subjects = {subject for _, subject in transaction.listed(BRIEFED)}
+            subjects.update(overdue_subjects(transaction, stored.time) if can_foresee else ())
+            states = cast(list[EventState], stored.load(list(subjects)))
+        found = []
+        for state in sorted(states, key=lambda each: each.manifest.index):
+            size = self._foresee_brief(state, verifier, stored) if can_foresee else stored.size
+            if state.awaits_finding(verifier, stored.registry, size):
+                found.append(state.event)
+        return found
 
     def entries(self, start: int, stop: int, reader: str | None) -> list[bytes]:
         with self.store.reading() as transaction:
@@ -263,6 +279,26 @@ class LocalBackend:
 
     def close(self) -> None:
         self.store.close()
+
+    def _can_write(self, registry: Registry) -> bool:
+        return (
+            registry.rulebook == LATEST_RULEBOOK
+            and not self.store.is_backup()
+            and self.signers.has(LEDGER, registry.ledger_keys[-1].key)
+        )
+
+    def _foresee_brief(self, state: EventState, verifier: str, stored: "_StoredSubjects") -> int:
+        """Gives the event any brief that its deadline brings. Returns the size to judge it at."""
+        registry, size, time = stored.registry, stored.size, stored.time
+        if (
+            state.deadline is None
+            and state.is_past_deadline(time)
+            and state.may_verify(verifier, registry)
+            and state.decision_at(time, registry, size).needs_verifier
+        ):
+            key = self.signers.get(LEDGER, registry.ledger_keys[-1].key)
+            return foresee(state, registry, size, time, key)
+        return size
 
     def _fill_index(self) -> None:
         """Finishes a migration that left the event index empty or far behind.
@@ -362,22 +398,6 @@ class _StoredSubjects:
             if len(page) <= step:
                 return
             start, step = page[step][0], _PAGE
-
-
-def _with_overdue(
-    find: searching.Find, transaction: Transaction, time: int, descending: bool
-) -> searching.Find:
-    """Also finds the events that are overdue at `time`, which the indexes still call PENDING."""
-    due = [subject for _, subject in transaction.listed(DUE, stop=time + 1)]
-    index = EventIndex(transaction)
-    overdue = [e for at in range(0, len(due), _PAGE) for e in index.positions(due[at : at + _PAGE])]
-
-    def find_both(start: int, most: int) -> list[tuple[int, str]]:
-        ahead = range(start + 1 if start > 0 else END) if descending else range(start, END)
-        found = {*find(start, most), *(each for each in overdue if each[0] in ahead)}
-        return sorted(found, reverse=descending)[:most]
-
-    return find_both
 
 
 def _check_within(transaction: Transaction, *bounds: int) -> None:

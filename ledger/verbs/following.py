@@ -5,15 +5,17 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Literal, NamedTuple, get_args
 
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.judging import Command, Model, Verifier, Witness
 from cowitness.ledger.judging.interface import WrongModel
+from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.judging import BUDGET_SECONDS, Answered, Judging, budget_of
-from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable
+from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, Unavailable
 from cowitness.signing.text import printable, quoted
 
 AnsweringRole = Literal["witness", "oracle", "verifier"]
@@ -140,6 +142,10 @@ class Follower:
         self._retries[event] = _Retry(pause, time.monotonic() + pause)
 
     def _look(self) -> None:
+        if self._role == "verifier" and isinstance(self._session.backend, LocalBackend):
+            # A deadline can bring a brief, and without a server nothing else may record it.
+            with suppress(Refused):  # while the clock is behind
+                self._session.backend.record_deadlines()
         name, size = self._check_in()
         if size != self._seen:
             found = waiting_for(self._ledger, self._role, name)

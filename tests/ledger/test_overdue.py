@@ -7,6 +7,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.console.api import ConsoleApi
 from cowitness.ledger import EventFilter
+from cowitness.storage.event_index import EventIndex
 from tests.operations.scenes import size, start
 from tests.staging import Clock
 from tests.support import raises
@@ -156,7 +157,9 @@ def test_the_gate_writes_nothing_while_it_waits_and_then_records_its_refusal(led
 
 
 def test_check_and_status_give_the_refusal_that_the_gate_will(ledger, clock, reader):
-    ledger.add_policy(ConsensusPolicy(name="listed", actions={"go": {}}))
+    ledger.add_policy(
+        ConsensusPolicy(name="listed", actions={"go": {"when": ["status == 'down'"]}})
+    )
     ledger.open("x", ["a", "b"], policy="listed", deadline=60)
     asked = {"action": "go", "policy": "listed", "by": "a"}
     with raises("pending"):
@@ -191,3 +194,22 @@ def test_the_console_counts_lists_and_shows_an_overdue_event(ledger, clock):
     shown = console.event("x", compare="yes")
     assert (shown["status"]["verdict"], shown["steps"][-1]["kind"]) == (FAILED, "overdue")
     assert size(ledger) == before
+
+
+def test_the_pages_of_a_list_share_one_look_up_of_what_is_overdue(ledger, clock, monkeypatch):
+    looked_up, positions = [], EventIndex.positions
+
+    def counted(index, subjects):
+        looked_up.extend(subjects)
+        return positions(index, subjects)
+
+    monkeypatch.setattr("cowitness.ledger.session.PAGE", 2)
+    monkeypatch.setattr(EventIndex, "positions", counted)
+    for event in "abcdefg":
+        ledger.open(event, ["a"], deadline=7200 if event == "b" else 3600)
+    clock.advance(3601)
+    assert (names(ledger.disputes()), len(looked_up)) == (list("acdefg"), 6)
+    clock.advance(3600)
+    assert names(ledger.disputes()) == list("abcdefg")
+    clock.advance(-3600)
+    assert names(ledger.disputes()) == list("acdefg")
