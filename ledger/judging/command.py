@@ -9,12 +9,14 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
 from cowitness.consensus.format import limits
 from cowitness.ledger.claims.evidence import Evidence
+from cowitness.ledger.judging.environment import check_names
 from cowitness.ledger.judging.interface import Answer, Finding, NoAnswer, Question
 from cowitness.ledger.judging.reading import CITED, read_answer, read_finding
 from cowitness.ledger.results.briefs import Brief
@@ -30,17 +32,28 @@ _SUFFIX = re.compile(r"\.[A-Za-z0-9]{1,10}\Z")
 class Command:
     """`Command("python", "check.py")`, as a witness, an oracle or a verifier.
 
-    It runs without a shell and without any COWITNESS_ variable, but as the same user: this is no
-    sandbox. Its process group is ended when it exits or its time is up.
+    It runs without a shell, and without the variables that reach keys or the ledger unless
+    `pass_env` names them: those of cowitness, of the ssh-agent and, if the ledger is on PostgreSQL,
+    its credentials. It runs as the same user, so this is no sandbox. Its process group is ended
+    when it exits or its time is up.
     """
 
-    def __init__(self, program: str | os.PathLike[str], *arguments: str | os.PathLike[str]) -> None:
+    def __init__(
+        self,
+        program: str | os.PathLike[str],
+        *arguments: str | os.PathLike[str],
+        pass_env: Iterable[str] = (),
+    ) -> None:
+        self.pass_env = [pass_env] if isinstance(pass_env, str) else list(pass_env)
+        check_names(self.pass_env)
         self.words = [os.fspath(word) for word in (program, *arguments)]
         if shutil.which(self.words[0]) is None:
             raise InvalidInput("no-such-command", f"There is no command {quoted(self.words[0])}.")
 
 
-def ask_verifier(command: Command, brief: Brief, seconds: float) -> Finding:
+def ask_verifier(
+    command: Command, brief: Brief, seconds: float, environment: Mapping[str, str]
+) -> Finding:
     with tempfile.TemporaryDirectory(prefix="cowitness-", ignore_cleanup_errors=True) as folder:
         claims = [
             {
@@ -55,16 +68,19 @@ def ask_verifier(command: Command, brief: Brief, seconds: float) -> Finding:
         ]
         asked = {"question": brief.question, "form": brief.form}
         request = {"event": brief.event, "claims": claims} | asked
-        return read_finding(_exchange(command, request, seconds))
+        return read_finding(_exchange(command, request, seconds, environment))
 
 
-def ask_claim(command: Command, question: Question, seconds: float) -> Answer:
+def ask_claim(
+    command: Command, question: Question, seconds: float, environment: Mapping[str, str]
+) -> Answer:
     request = vars(question) | {"labels": question.labels or None}
-    return read_answer(_exchange(command, request, seconds), question.form)
+    return read_answer(_exchange(command, request, seconds, environment), question.form)
 
 
-def _exchange(command: Command, request: dict[str, Any], seconds: float) -> str:
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("COWITNESS_")}
+def _exchange(
+    command: Command, request: dict[str, Any], seconds: float, environment: Mapping[str, str]
+) -> str:
     said = {name: value for name, value in request.items() if value is not None}
     with tempfile.TemporaryFile() as given:  # a pipe would block on a command that never reads
         given.write(json.dumps(said | {"budget": seconds}).encode() + b"\n")

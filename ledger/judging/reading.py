@@ -83,8 +83,8 @@ def _answer(said: dict[str, Any], form: Mapping[str, Any] | None) -> dict[str, A
     fields = form["properties"] if form and not form["additionalProperties"] else {}
     if "claim" in said and ("claim" not in fields or isinstance(said["claim"], dict | None)):
         return said
-    bare = {name: value for name, value in said.items() if name in fields}
-    return {"claim": bare} if bare else None
+    # Kept whole, so that {"approve": true, "error": "no connection"} does not fit the form.
+    return {"claim": said} if said.keys() & fields.keys() else None
 
 
 def _require_one(answers: list[Any]) -> None:

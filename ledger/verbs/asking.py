@@ -44,9 +44,10 @@ class AskingAll(Judging):
         Each name has a function, a `Command`, a `Model` or a model's name, which is asked as in
         `witness` and has the `budget` to itself. Why one gives no claim is logged as a warning. The
         call can be repeated: it asks those who are silent or failed and, while the event is halted,
-        those who abstained. With `stop_early`, only as many are asked at a time as could settle the
-        vote, the heaviest first and otherwise in the order given, and the rest stay silent. The
-        other arguments and the errors are those of `open`, and `bad-model`.
+        those who abstained, but no one who lost their seat in a reopening. With `stop_early`, only
+        as many are asked at a time as could settle the vote, the heaviest first and otherwise in
+        the order given, and the rest stay silent. The other arguments and the errors are those of
+        `open`, and `bad-model`.
         """
         if not isinstance(witnesses, Mapping):
             raise InvalidInput("bad-record", "Give the witnesses as {name: function or model}.")
@@ -69,8 +70,9 @@ class AskingAll(Judging):
         )
         loaded = self._session.event(event, by)
         rules, reader = loaded.state.policy, self._session.name(registry, by)
-        silent = [name for name in panel if name not in loaded.state.words]
-        if again := _to_ask_again(loaded):
+        seated = [name for name in panel if name in loaded.state.manifest.record.witnesses]
+        silent = [name for name in seated if name not in loaded.state.words]
+        if again := _to_ask_again(loaded, seated):
             silent, stop_early = silent + again, False
         stop_early = stop_early and not loaded.state.failed()  # a failed seat is not waited for
         # A reader who is a blind witness learns nothing until it has spoken.
@@ -116,12 +118,12 @@ class AskingAll(Judging):
         return max(min(to_win, to_lose) if policy.on_dispute == "human" else to_win, 1)
 
 
-def _to_ask_again(loaded: LoadedEvent) -> list[str]:
+def _to_ask_again(loaded: LoadedEvent, names: Iterable[str]) -> list[str]:
     """Those who abstained, unless a person has ruled. A blind witness speaks only once."""
     state = loaded.state
     if not loaded.verdict().halts or state.rulings or state.policy.blind:
         return []
-    words = {name: state.words.get(name) for name in state.manifest.record.witnesses}
+    words = {name: state.words.get(name) for name in names}
     return [name for name, said in words.items() if said and not any(each.claim for each in said)]
 
 

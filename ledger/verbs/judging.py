@@ -24,8 +24,10 @@ from cowitness.ledger.judging import (
 )
 from cowitness.ledger.judging.budget import within
 from cowitness.ledger.judging.command import ask_claim, ask_verifier
+from cowitness.ledger.judging.environment import environment
 from cowitness.ledger.judging.interface import DoesNotKnow, NoAnswer, WrongModel
 from cowitness.ledger.judging.model import claim_by_model, finding_by_model
+from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.briefs import Brief, find_claim
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
@@ -67,7 +69,8 @@ class Judging(Disputes):
         seconds, brief = budget_of(verifier, budget), self.brief(event, by=by)
         try:
             if isinstance(verifier, Command):
-                return self._file(brief, ask_verifier(verifier, brief, seconds), by)
+                finding = ask_verifier(verifier, brief, seconds, self._environment(verifier))
+                return self._file(brief, finding, by)
             if isinstance(verifier, Model):
                 return self._file(brief, finding_by_model(verifier, brief, seconds), by)
             return self._file(brief, within(seconds, verifier, brief), by)
@@ -140,7 +143,7 @@ class Judging(Disputes):
         check = partial(drafting.normal_claim, policy=state.policy, witness=witness)
         try:
             if isinstance(asked, Command):
-                answer = _answer(ask_claim(asked, question, seconds))
+                answer = _answer(ask_claim(asked, question, seconds, self._environment(asked)))
             elif isinstance(asked, Model):
                 answer = _answer(claim_by_model(asked, question, check, seconds))
             else:
@@ -174,7 +177,7 @@ class Judging(Disputes):
 
         def draft(batch: Batch, drafts: Drafts) -> None:
             if drafts.event(state.event, name).round != state.round.start.id:
-                raise Refused("reopened", f"{quoted(state.event)} was reopened meanwhile.")
+                raise _reopened(state)
             if claim is None:
                 drafts.testify(state.event, {}, {}, name, evidence, amend)
             else:
@@ -190,9 +193,18 @@ class Judging(Disputes):
         digest, data = drafting.document(contents.salt(state), reason=cause)
         terms = {"event": state.event, "manifest": state.round.start.id, "content": digest}
         blobs = {digest: data}
-        return self._session.send(
-            self._session.draft(Failure, loaded.registry, name, blobs, **terms)
-        )
+        failure = self._session.draft(Failure, loaded.registry, name, blobs, **terms)
+        try:
+            return self._session.send(failure)
+        except Refused as refusal:
+            if refusal.code != "stale":
+                raise
+            raise _reopened(state) from None
+
+    def _environment(self, command: Command) -> dict[str, str]:
+        backend = self._session.backend
+        on_postgres = isinstance(backend, LocalBackend) and not backend.store.path
+        return environment(command.pass_env, ledger_on_postgres=on_postgres)
 
     def _file(self, brief: Brief, finding: object, by: str | None) -> Answered:
         if not isinstance(finding, Finding) or not isinstance(finding.reason, str):
@@ -230,6 +242,10 @@ def _question(state: EventState, contents: Contents, witness: str | None) -> Que
         form.schema() if typed else None,
         dict(state.manifest.record.labels),
     )
+
+
+def _reopened(state: EventState) -> Refused:
+    return Refused("reopened", f"{quoted(state.event)} was reopened meanwhile.", "Ask again.")
 
 
 def _answer(said: object) -> Answer:

@@ -22,7 +22,7 @@ def panel(answers, calls):
 
 
 @pytest.mark.parametrize("remote", [False, True])
-def test_all_are_asked_at_once_and_a_second_run_asks_no_one(ledger, request, remote):
+def test_all_are_asked_at_once_and_none_again_once_it_has_answered(ledger, request, remote):
     handle = request.getfixturevalue("server").client() if remote else ledger
     together = threading.Barrier(2, timeout=60)
 
@@ -33,10 +33,12 @@ def test_all_are_asked_at_once_and_a_second_run_asks_no_one(ledger, request, rem
     witnesses = {"a": meets, "B": meets, "c": Command("false")}
     status = handle.ask("e", "Which?", witnesses)
     assert status.claim == {"asked": "Which?"}
-    assert [each.state for each in status.witnesses] == ["claimed", "claimed", "abstained"]
+    assert [each.state for each in status.witnesses] == ["claimed", "claimed", "failed"]
     calls = []
+    status = handle.ask("e", "Which?", panel([1, 1, 1], calls))
+    assert (calls, status.claim) == (["c"], {"asked": "Which?"})
     assert handle.ask("e", "Which?", panel([1, 1, 1], calls)) == status
-    assert calls == []
+    assert calls == ["c"]
 
 
 @pytest.mark.parametrize("stop_early", [False, True])
@@ -65,11 +67,11 @@ def test_no_one_is_asked_again_if_blind_or_after_a_ruling(ledger, blind):
     assert calls == []
 
 
-def test_a_late_witness_abstains(ledger):
+def test_a_late_witness_fails(ledger):
     done = threading.Event()
     status = ledger.ask("e", "Which?", {"a": lambda question: done.wait(60)}, budget=0.05)
     done.set()
-    assert "within 0.05 s" in status.witnesses[0].statements[0].evidence[0]["output"]
+    assert "within 0.05 s" in status.witnesses[0].failure
 
 
 def test_a_mistake_opens_nothing(ledger):

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from cowitness.consensus.format import limits
 from cowitness.ledger import InvalidInput, Refused, Unavailable
 from cowitness.ledger.verbs import following
 from cowitness.ledger.verbs.base import session_of
@@ -13,7 +14,7 @@ OWED = {"amount": 40}
 
 @pytest.fixture
 def scene(ledger, monkeypatch):
-    """`scene.troubles[event]` is what asking about that event raises, or else "failed"."""
+    """`scene.troubles[event]` is what signing for that event raises. On "failed" it crashes."""
     scene = SimpleNamespace(now=0.0, asked=[], troubles={})
     witness = ledger.witness
 
@@ -24,7 +25,12 @@ def scene(ledger, monkeypatch):
         scene.asked.append((event, scene.now))
         if isinstance(trouble := scene.troubles.get(event), Exception):
             raise trouble
-        return SimpleNamespace(result=trouble) if trouble else witness(event, answerer, **terms)
+        return witness(event, answerer, **terms)
+
+    def look_up(question):
+        if question.event in scene.troubles:
+            raise ConnectionError("no database")
+        return OWED
 
     def run(until):
         while scene.now < until and not scene.follower.ended:
@@ -34,7 +40,7 @@ def scene(ledger, monkeypatch):
     monkeypatch.setattr(following, "time", clock)
     monkeypatch.setattr(session_of(ledger).backend, "wait", lambda size, seconds: sleep(1))
     monkeypatch.setattr(ledger, "witness", troubled)
-    scene.follower = following.Follower(ledger, "witness", lambda question: OWED, 60, 200, "a")
+    scene.follower = following.Follower(ledger, "witness", look_up, 60, 200, "a")
     scene.run = run
     return scene
 
@@ -43,10 +49,42 @@ def test_the_pauses_grow_until_it_answers(ledger, scene):
     ledger.open("e", ["a", "b"])
     scene.troubles["e"] = "failed"
     scene.run(until=40)
+    assert ledger.status("e").failed == ["a"]
     scene.troubles.clear()
     scene.run(until=200)
     assert [time for _, time in scene.asked] == [0, 5, 15, 35, 75]
+    assert (ledger.status("e").failed, ledger.status("e").silent) == ([], ["b"])
+
+
+def test_it_answers_a_reopened_event_anew(ledger, scene):
+    ledger.open("e", ["a", "b"])
+    ledger.abstain("e", by="b")
+    scene.run(until=3)
+    ledger.reopen("e", reason="b knows now.")
+    scene.run(until=200)
+    ledger.attest("e", OWED, by="b")
+    assert [time for _, time in scene.asked] == [0, 3]
+    assert (ledger.status("e").round, ledger.status("e").claim) == (2, OWED)
+
+
+def test_a_new_round_ends_its_pause(ledger, scene):
+    ledger.open("e", ["a", "b"])
+    scene.troubles["e"] = "failed"
+    scene.run(until=40)
+    scene.troubles.clear()
+    ledger.reopen("e", reason="The database is back.")
+    scene.run(until=200)
+    assert [time for _, time in scene.asked] == [0, 5, 15, 35, 40]
     assert ledger.status("e").silent == ["b"]
+
+
+def test_it_keeps_coming_back_past_the_limit_on_failures(ledger, monkeypatch):
+    monkeypatch.setattr(limits, "STATEMENTS_PER_SPEAKER", 2)
+    ledger.open("e", ["a", "b"])
+    for cause in "wxyz":
+        assert ledger.witness("e", lambda _, key=cause: {}[key], by="a").result == "failed"
+    assert [each.kind for each in ledger.history("e")].count("failure") == 2
+    assert ledger.witness("e", lambda _: OWED, by="a").result == "claimed"
 
 
 def test_it_stops_coming_back_once_the_event_waits_no_longer(ledger, scene):

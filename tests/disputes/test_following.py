@@ -55,23 +55,22 @@ def test_a_command_gets_the_question_and_the_form(ledger, cli):
         "budget": 60,
     }
     assert cli("witness --all --as a -- false").out == ""
-    assert "abstained" in cli("witness --all --as B -- false").out
+    assert "failed" in cli("witness --all --as B -- false").out
     ledger.open("weighed", ["c"], oracles=["oracle"])
     assert "weighed: claimed" in cli("consult --all --as oracle -- echo", '{"claim": {"n": 1}}').out
     assert "missing-role" in cli("witness --follow --as oracle -- true", code=2).err
 
 
-def test_a_witness_that_fails_abstains_with_the_cause_and_goes_on(ledger):
+def test_a_witness_that_fails_signs_the_cause_and_goes_on(ledger):
     ledger.open("crash", ["a", "b"])
     ledger.open("form", ["a", "b"], policy=refunds(ledger))
     ledger.open("bare", ["a", "b"], policy="evidence")
     ledger.open("fine", ["a", "b"])
     said = {"form": {"amount": 40, "tip": 1}, "bare": OWED, "fine": OWED}
     answers = list(ledger.follow("witness", lambda asked: said[asked.event], idle=0, by="a"))
-    assert [each.result for each in answers] == [*["abstained"] * 3, "claimed"]
+    assert [each.result for each in answers] == [*["failed"] * 3, "claimed"]
     for each, cause in zip(answers, ["KeyError", "no field 'tip'", "evidence"], strict=False):
-        (word,) = ledger.status(each.event).witnesses[0].statements
-        assert cause in word.evidence[0]["output"]
+        assert cause in ledger.status(each.event).witnesses[0].failure
 
 
 def test_a_restart_misses_nothing_and_repeats_nothing(ledger):

@@ -86,3 +86,17 @@ def test_a_newcomer_never_opens_beside_an_event_that_it_cannot_see(ledger, clock
     clock.advance(WINDOW + 1)
     join(ledger, witnesses="abc")
     assert join(ledger, witnesses="abc", by="c").event == "down#2"
+
+
+def test_an_event_is_still_joined_after_its_panel_and_question_change(ledger):
+    def joined():
+        return ledger.join("down", window=WINDOW, policy="p", question="Is it down?")
+
+    ledger.add_policy(ConsensusPolicy(name="p", panel=["a", "b"], oracles=["oracle"]))
+    assert (joined().event, joined().oracles) == ("down#1", ["oracle"])
+    ledger.add_policy(ConsensusPolicy(name="p", panel=["b", "c"]), replace=True)
+    assert (joined().event, joined().witnesses) == ("down#1", ["a", "b"])
+    ledger.reopen("down#1", reason="Too vague.", question="Is db-1 down?", by="resolver")
+    found = joined()
+    assert (found.event, found.repeated, found.round) == ("down#1", True, 2)
+    assert (found.witnesses, found.oracles, found.question) == (["b", "c"], [], "Is db-1 down?")

@@ -168,7 +168,7 @@ def test_an_oracle_is_told_the_fields_but_no_values_and_overrules(ledger):
     assert ledger.status("e").oracles[0].statements[0].evidence == [{"output": "480 units"}]
 
 
-def test_an_oracle_that_fails_abstains_with_the_cause_and_the_event_goes_to_a_person(ledger):
+def test_an_oracle_without_a_claim_signs_the_cause_and_the_event_goes_to_a_person(ledger):
     failures = [
         (lambda question: None, "does not know"),
         (lambda question: {}["units"], "KeyError"),
@@ -184,16 +184,17 @@ def test_an_oracle_that_fails_abstains_with_the_cause_and_the_event_goes_to_a_pe
         stage(ledger, ORDERED, ORDERED, event=str(number), policy="oracle", oracles=["oracle"])
         budget = 0.05 if cause == "within" else 60
         answered = ledger.consult(str(number), oracle, budget=budget, by="oracle")
-        assert (answered.result, cause in answered.reason) == ("abstained", True), answered
-        assert ledger.explain(str(number))[-2].details == {
-            "evidence": [{"output": answered.reason}]
-        }
+        result, details = "failed", {"reason": answered.reason}
+        if cause == "does not know":
+            result, details = "abstained", {"evidence": [{"output": answered.reason}]}
+        assert (answered.result, cause in answered.reason) == (result, True), answered
+        assert ledger.explain(str(number))[-2].details == details
     assert len(waiting(ledger)) == len(failures)
 
 
 def test_an_oracle_may_answer_after_failing_but_a_failure_withdraws_nothing(ledger, cli):
     stage(ledger, ORDERED, ORDERED, policy="oracle", oracles=["oracle"])
-    assert "abstained" in cli("consult e --as oracle -- false").out
+    assert "failed" in cli("consult e --as oracle -- false").out
     answer = {"claim": RECEIVED, "evidence": [{"uri": "erp://po/7"}]}
     cli("consult e --as oracle -- echo", json.dumps(answer))
     assert "no-answer" in cli("consult e --as oracle --amend -- false", code=2).err
@@ -206,6 +207,6 @@ def test_an_oracle_may_answer_after_failing_but_a_failure_withdraws_nothing(ledg
 
 def test_a_verifier_and_an_oracle_work_through_a_server_with_one_key_each(ledger, server):
     disputed(ledger, oracles=["oracle"])
-    assert server.client("oracle").consult("e", Command("false")).result == "abstained"
+    assert server.client("oracle").consult("e", Command("false")).result == "failed"
     assert server.client("verifier").judge("e", reads_notes).claim == RECEIVED
     assert server.client("resolver").explain("e") == ledger.explain("e")

@@ -71,7 +71,7 @@ def test_the_form_is_the_schema_and_an_invalid_answer_is_retried(ledger):
     assert model.info.instructions.endswith("Be brief.")
 
 
-def test_a_model_that_fails_abstains_with_the_cause(ledger):
+def test_a_model_fails_or_abstains_with_the_cause(ledger):
     cancelled = threading.Event()
 
     async def hangs(messages, info):
@@ -83,8 +83,9 @@ def test_a_model_that_fails_abstains_with_the_cause(ledger):
     wrong = Scripted(OWED | {"tip": 1})
     witnesses = {"a": wrong, "b": Scripted(("abstain", {"reason": "no invoice"}))}
     status = ledger.ask("e", "How much?", witnesses, policy=refunds(ledger))
-    causes = [each.statements[0].evidence[0]["output"] for each in status.witnesses]
-    assert ("tip" in causes[0], causes[1]) == (True, "It does not know: no invoice")
+    failed, abstained = status.witnesses
+    assert (failed.state, "tip" in failed.failure) == ("failed", True)
+    assert abstained.statements[0].evidence == [{"output": "It does not know: no invoice"}]
     assert len(wrong.heard) == 3
     ledger.open("late", ["a"])
     assert "within" in ledger.witness("late", Model(FunctionModel(hangs)), budget=1, by="a").reason

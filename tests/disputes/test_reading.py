@@ -1,6 +1,7 @@
 """A command's output, read as models write it."""
 
 import json
+import os
 
 import pytest
 
@@ -64,7 +65,8 @@ def test_a_repeated_key_is_no_answer():
 
 
 def test_a_bare_claim_needs_a_closed_form():
-    assert read_answer('{"amount": 40, "why": "the invoice"}', FORM).claim == {"amount": 40}
+    assert read_answer('{"amount": 40}', FORM).claim == {"amount": 40}
+    assert read_answer('{"amount": 40, "error": "x"}', FORM).claim == {"amount": 40, "error": "x"}
     assert read_answer('{"claim": {"amount": 40}, "why": "x"}', None).claim == {"amount": 40}
     of_claim = {"properties": {"claim": {}}, "additionalProperties": False}
     assert read_answer('{"claim": "C-7"}', of_claim).claim == {"claim": "C-7"}
@@ -79,7 +81,7 @@ def test_a_bare_claim_needs_a_closed_form():
 
 
 def printing(script):
-    return lambda: ask_claim(Command("sh", "-c", script), Question("e", []), 60)
+    return lambda: ask_claim(Command("sh", "-c", script), Question("e", []), 60, os.environ)
 
 
 def returning(function):

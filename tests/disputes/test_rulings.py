@@ -76,7 +76,7 @@ def test_only_a_person_whom_the_policy_permits_can_resolve(ledger):
 
 def test_overruling_is_deliberate_and_names_the_actions_to_look_at_again(ledger, cli):
     cli(f"{RESOLVE} --accept a")
-    cli("run e --as actor --policy human --action pay -- true")
+    cli("run e --as actor --policy human --action pay --when 'units > 0' -- true")
     assert "--replace" in cli(f"{RESOLVE} --accept b", code=2).err
     assert "Look again at pay" in cli(f"{RESOLVE} --accept b --replace").out
     assert standing(ledger)[2] == RECEIVED

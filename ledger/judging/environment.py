@@ -1,0 +1,30 @@
+"""The environment of a user's program, less whatever reaches keys or the ledger.
+
+This is no sandbox: the program runs as the same user, and can read that user's files.
+"""
+
+import os
+from collections.abc import Collection
+
+from cowitness.signing.errors import InvalidInput
+
+_SSH_AGENT = {"SSH_AUTH_SOCK", "SSH_AGENT_PID"}
+_POSTGRES_CREDENTIALS = {"PGPASSWORD", "PGPASSFILE", "PGSERVICEFILE", "PGSSLKEY"}
+
+
+def check_names(passed: Collection[str]) -> None:
+    if any("=" in name for name in passed):
+        raise InvalidInput("bad-usage", "--pass-env takes a variable's name, without a value.")
+
+
+def environment(passed: Collection[str], *, ledger_on_postgres: bool) -> dict[str, str]:
+    """This process's variables, without those that are kept back and not named in `passed`.
+
+    PostgreSQL's credentials are kept back only where they may be the ledger's.
+    """
+    private = _SSH_AGENT | _POSTGRES_CREDENTIALS if ledger_on_postgres else _SSH_AGENT
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in passed or not (name in private or name.startswith("COWITNESS_"))
+    }
