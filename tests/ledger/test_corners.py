@@ -28,7 +28,9 @@ def agreed(ledger):
 
 
 def start(ledger, **terms):
-    return ledger.authorise("e", action="pay", policy="majority", by="a", **terms).authorisation
+    return ledger.authorise(
+        "e", action="pay", policy="majority", expect=UP, by="a", **terms
+    ).authorisation
 
 
 def release(ledger, by="resolver"):

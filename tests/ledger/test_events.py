@@ -232,7 +232,9 @@ def test_a_handle_follows_what_others_change(ledger, tmp_path):
 def test_a_release_is_stale_once_the_action_has_ended(ledger, monkeypatch):
     ledger.open("e", ["a"])
     ledger.attest("e", UP, by="a")
-    permit = ledger.authorise("e", action="go", policy="majority", allow_single=True, by="a")
+    permit = ledger.authorise(
+        "e", action="go", policy="majority", allow_single=True, expect=UP, by="a"
+    )
     drafted = []
     with monkeypatch.context() as patch:
         patch.setattr(ledger._session, "send", drafted.append)

@@ -28,7 +28,7 @@ def test_a_log_written_with_skipped_decisions_audits_without_them(ledger, monkey
     ledger.enroll("f", "g", group="twins", org="one")
     ledger.enroll("h", org="two")
     for number, settings in enumerate(POLICIES):
-        ledger.add_policy(ConsensusPolicy(name=f"p{number}", **settings))
+        ledger.add_policy(ConsensusPolicy(name=f"p{number}", oracles=["oracle"], **settings))
     chance, skipped, known = random.Random(1), [], situations.is_known_to_stand
     monkeypatch.setattr(
         situations, "is_known_to_stand", lambda s: known(s) and not skipped.append(s)

@@ -8,6 +8,8 @@ from cowitness.memory import SharedMemory
 from tests.memory.company import TWELFTH, SlowJudge, disagree
 from tests.support import raises
 
+TERMS = {"policy": "majority", "expect": {"ready": True}}
+
 
 @pytest.fixture
 def authorise(ledger):
@@ -16,9 +18,7 @@ def authorise(ledger):
         ledger.attest("go", {"ready": True}, by=name)
 
     def ask(*memories, by="alice", action="announce", **more):
-        return ledger.authorise(
-            "go", action=action, policy="majority", memories=memories, by=by, **more
-        )
+        return ledger.authorise("go", action=action, memories=memories, by=by, **TERMS, **more)
 
     return ask
 
@@ -70,7 +70,7 @@ def test_a_string_is_no_list_of_memories(ledger, memory, authorise):
     added = memory.add(TWELFTH, room="pilot", by="alice")
     for wrong in (added.id, None, [added], ["nonsense"]):
         with raises("bad-record"):
-            ledger.authorise("go", action="a", policy="majority", memories=wrong, by="alice")
+            ledger.authorise("go", action="a", memories=wrong, by="alice", **TERMS)
 
 
 def test_actor_and_auditor_both_catch_a_ledger_that_skips_the_check(

@@ -30,7 +30,8 @@ def test_the_command_line(cli):
 
     cli("open go --witness alice")
     cli("""attest go --as alice --claim '{"ok": 1}'""")
-    run = f"run go --as alice --policy majority --action a --allow-single --memory {first} --"
+    terms = "--policy majority --action a --allow-single --when 'ok == 1'"
+    run = f"run go --as alice {terms} --memory {first} --"
     assert "contested" in cli(run, sys.executable, "-V", code=125).err
     assert "resolved by gus" in cli(f"memory resolve {conflict['id']} --keep {first} --as gus").out
     cli(run, sys.executable, "-V")

@@ -76,7 +76,9 @@ def test_the_commit_that_closes_the_last_conflict_links_the_next_rival(ledger, m
     assert ids(conflict.memories) == [first, last]
     assert conflict.time == memory.conflict(pair).closed.time
     with raises("unsound-memory", ActionRefused):
-        ledger.authorise("go", action="a", policy="majority", memories=[first], by="alice")
+        ledger.authorise(
+            "go", action="a", policy="majority", when="ready == true", memories=[first], by="alice"
+        )
     ledger.verify()
 
 

@@ -30,8 +30,8 @@ def stage(ledger):
     ledger.open("DB/5", ["a", "b", "c"], policy="blind")
     say(ledger, "DB/5", a=UP, b=UP)
     ledger.open("db%6", ["c", "d"])
-    for event, action in (("web/4", "first"), ("db/1", "second")):
-        ledger.authorise(event, action=action, policy="majority", by="actor")
+    for event, action, claim in (("web/4", "first", DOWN), ("db/1", "second", UP)):
+        ledger.authorise(event, action=action, policy="majority", expect=claim, by="actor")
     return ledger
 
 

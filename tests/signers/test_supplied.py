@@ -38,7 +38,9 @@ def keyless(tmp_path, signers):
 def test_every_kind_of_signature_is_made_with_no_key_on_disk(keyless, signers, tmp_path):
     for name in "ab":
         keyless.attest("e", {"up": True}, by=name)
-    with keyless.gate("e", action="restart", policy="majority", by="a") as permit:
+    with keyless.gate(
+        "e", action="restart", policy="majority", expect={"up": True}, by="a"
+    ) as permit:
         assert permit.claim == {"up": True}
     keyless.rotate("ledger", key=(new := Elsewhere()))
     keyless.rotate("a", key=Elsewhere())

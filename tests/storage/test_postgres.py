@@ -21,6 +21,8 @@ from tests.serving import Serving
 from tests.storage.forks import Child
 from tests.support import eventually, raises
 
+PAGE = {"action": "page", "policy": "majority", "expect": {"status": "down"}, "by": "a"}
+
 
 @pytest.fixture(scope="module")
 def own():
@@ -86,7 +88,7 @@ def test_a_gate_waits_and_records_through_restarts(own, url, ledger, keys, throu
     running, may_end, runs = threading.Event(), threading.Event(), []
 
     def act(actor):
-        with actor.gate("x", action="page", policy="majority", by="a", wait=60) as permit:
+        with actor.gate("x", **PAGE, wait=60) as permit:
             runs.append(permit.authorisation)
             running.set()
             may_end.wait(60)
@@ -121,7 +123,7 @@ def test_commits_whose_answers_are_lost_are_sent_again_and_count_once(ledger, mo
 
     monkeypatch.setattr(Transaction, "directly", losing)
     before = size(ledger)
-    with ledger.gate("x", action="page", policy="majority", by="a") as permit:
+    with ledger.gate("x", **PAGE) as permit:
         permit.result = "paged"
     assert (size(ledger), [each.state for each in ledger.actions()]) == (before + 2, ["done"])
 
@@ -133,7 +135,7 @@ def test_an_action_that_outlasts_its_idle_connection_is_recorded(own, url, keys)
     own.execute(f"ALTER DATABASE {name} SET idle_session_timeout = '500ms'")
     sessions = f"SELECT 1 FROM pg_stat_activity WHERE datname = '{name}'"
     with Ledger(url, keys=keys) as ledger:
-        with ledger.gate("x", action="page", policy="majority", by="a"):
+        with ledger.gate("x", **PAGE):
             eventually(lambda: not own.execute(sessions))
         assert [action.state for action in ledger.actions()] == ["done"]
 
@@ -243,7 +245,7 @@ def test_writes_through_pgbouncer_succeed_and_are_durable(own, url, keys, tmp_pa
         )
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(lambda n: agree(ledger, f"e{n}"), range(12)))
-        with ledger.gate("e0", action="page", policy="majority", by="a"):
+        with ledger.gate("e0", **PAGE):
             ledger.erase("e1", reason="Asked to.")
         assert ledger.backup(tmp_path / "backup").size == ledger.verify().size
     assert own.execute("SELECT DISTINCT setting FROM seen", name) == [("on",)]

@@ -86,9 +86,9 @@ def test_two_handles_see_each_others_writes(ledger, database, keys):
         ledger.open("x", ["a", "b", "c"])
         other.attest("x", DOWN, by="a")
         ledger.attest("x", DOWN, by="b")
-        other.authorise("x", action="page", policy="majority", by="a")
+        other.authorise("x", action="page", policy="majority", expect=DOWN, by="a")
         with raises("in-doubt"):
-            ledger.authorise("x", action="page", policy="majority", by="b")
+            ledger.authorise("x", action="page", policy="majority", expect=DOWN, by="b")
         other.revoke("c", reason="Gone.")
         with raises("revoked"):
             ledger.attest("x", DOWN, by="c")
