@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import takewhile
 from typing import Any
 
 from cowitness.consensus.events import parties
@@ -249,6 +250,12 @@ class DecisionState(SubjectState):
         """Whether or not the ledger has recorded that yet."""
         due = self._deadline_due()
         return self.deadline is not None or (due is not None and time >= due)
+
+    def deadline_set_by(self) -> str:
+        """Who chose the length of the present deadline. A reopening often keeps the last."""
+        starts = [each.start.record for each in reversed(self.rounds)]
+        *_, first = takewhile(lambda start: start.timeout == starts[0].timeout, starts)
+        return first.by
 
     def is_void(self, registry: Registry, size: int) -> bool:
         ruling = self.ruling(registry, size)

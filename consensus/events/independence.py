@@ -37,9 +37,10 @@ def own_say(asked: Permission, actor: str, grant: Grant, *, on_verdict: bool) ->
             yield refusal("own-event", {manifest.by}, "opened this event and chose its witnesses")
         elif manifest.orgs:  # which could shut out whoever would deny the action
             yield refusal("own-event", {manifest.by}, "opened this event and chose who sees it")
-    release = state.released.get(fold(asked.action))
-    if release and release.record.by in own and not asked.holder:
-        yield refusal("own-release", {release.record.by}, "released this action")
+    last_attempt = state.attempts_at(asked.action)[-1:]
+    releases = (state.released.get(fold(asked.action)), *(each.release for each in last_attempt))
+    if not asked.holder and (who := own & {each.record.by for each in releases if each}):
+        yield refusal("own-release", who, "released this action")
 
 
 def _deciders(asked: Permission, decision: Decision) -> set[str]:

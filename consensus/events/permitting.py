@@ -166,8 +166,7 @@ class Permission:
         if not self.rules.actions_wait_for_oracles or inputs.ruling:
             return
         # An actor that set the deadline could have made it too short for the oracle.
-        set_by = state.round.start.record.by
-        own_deadline = self.policy_sets_terms and set_by in self.counts_as(actor)
+        own_deadline = self.policy_sets_terms and state.deadline_set_by() in self.counts_as(actor)
         for name, held in inputs.oracles.items():
             if held.words:
                 continue
@@ -262,7 +261,10 @@ class Permission:
         standing = approvals.denying(self.action, registry, size, self.counts_as(actor))
         given = approvals.approving(request.entry, registry, size) if request and standing else []
         lifted_by = {
-            e.record.by for e in given if self.time - e.time <= grant.approval_microseconds
+            each.record.by
+            for each in given
+            if self.time - each.time <= grant.approval_microseconds
+            and not any(was.revoked for was in registry.history(each.record.by, each.index, size))
         }
         return [each for each in standing if each.record.by not in lifted_by]
 
@@ -317,17 +319,25 @@ class Permission:
         return f"{quoted(denial.record.by)} denied {quoted(self.action)}{reason}."
 
     def _tried_under_other_names(self) -> list[str]:
-        """If this action came with a later version: those run or denied that the policy dropped."""
-        state, first = self.state, self.state.rounds[0].version.policy
-        if self.policy is first or first.action(self.action):
+        """The actions that were run or denied, and dropped since, which this one may stand for.
+
+        A version that listed both has shown that they are two.
+        """
+        state, newest = self.state, self.policy
+        earlier = [each.version.policy for each in state.rounds]
+        if all(each is newest for each in earlier):
             return []
         tried = {each.authorisation.record.action for each in state.held.values()}
         for action in {each.record.action for each in state.approvals.answers}:
             if state.approvals.denying(action, self.registry, self.size):
                 tried.add(action)
-        dropped = (name for name in tried if self.policy.action(name) is None)
-        listed_either_time = first.actions is not None or self.policy.actions is not None
-        return sorted(e for e in dropped if listed_either_time and fold(e) != fold(self.action))
+
+        def may_be_this(name: str) -> bool:
+            listed_in = [policy for policy in earlier if policy.action(name)]
+            dropped = not newest.action(name) and (listed_in or newest.actions is not None)
+            return bool(dropped) and not any(policy.action(self.action) for policy in listed_in)
+
+        return sorted(filter(may_be_this, tried))
 
     @cached_property
     def _unfinished(self) -> list[Entry[Resolution]]:

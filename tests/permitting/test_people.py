@@ -260,3 +260,21 @@ def test_an_unknown_outcome_ends_an_attempt_and_holds_its_action(stage):
     stage.finish(team.event, team.start().authorisation, unknown=True, by="actor")
     assert [(each.state, each.needs_person) for each in team.status.actions] == [("unknown", False)]
     team.refused("already-ran")
+
+
+def test_anothers_later_release_does_not_pass_off_the_actors_own(stage):
+    team = Team(stage, ONCE).open(0.07, 0.07, labels={"service": "paid"})
+    team.run()
+    team.release(by="cy")
+    team.release(by="bob", waive=True)
+    team.refused("own-release", "go", "cy")
+
+
+def test_a_denial_holds_again_once_the_approval_that_lifted_it_lapses(stage):
+    denier, team = person(stage), Team(stage, ONE).open(0.07, 0.07)
+    team.refused("needs-approval")
+    team.deny(denier)
+    team.approve(denier, "ann")
+    team.check()
+    stage.revoke(denier, reason="Left.")
+    team.refused("denied")

@@ -204,3 +204,18 @@ def test_a_long_new_question_is_listed_whole(stage):
     question = "Why? " * 10_000
     team = Team(stage).open().reopen(question=question, by="ann")
     assert [e.question for e in stage.events(short=True) if e.event == team.event] == [question]
+
+
+def test_renaming_an_action_back_repeats_nothing(stage):
+    team = Team(stage).open(0.07, 0.07)
+    team.replace(actions={"pay": ABOVE})
+    team.reopen(0.07, 0.07).run("pay")
+    team.replace(actions={"go": ABOVE})
+    team.reopen(0.07, 0.07).refused("unlisted-action")
+
+
+def test_dropping_one_of_two_actions_leaves_the_other(stage):
+    team = Team(stage, actions={"tell": ABOVE}).open(0.07, 0.07)
+    team.run()
+    team.replace(actions={"tell": ABOVE})
+    team.run("tell")

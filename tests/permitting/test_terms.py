@@ -176,6 +176,12 @@ def test_an_actors_own_deadline_excuses_no_silent_oracle(stage):
     stage.clock.advance(601)
     team.refused("pending", "go", "agent")
     team.check()
+    for deadline in (None, 300):  # a reopening that keeps its deadline does not make it another's
+        stage.reopen(team.event, reason="Ask again.", deadline=deadline, by="ann")
+        for name in "ab":
+            team.say(name, 0.07)
+        stage.clock.advance(601)
+        team.check("go", "agent") if deadline else team.refused("pending", "go", "agent")
 
 
 @pytest.mark.parametrize("abstain", [False, True])
