@@ -7,12 +7,14 @@ from typing import Annotated
 
 from typer import Option
 
+from cowitness.consensus.events.answering import check_answer
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson
 from cowitness.interfaces.cli.options import EventArgument, ReasonOption
 from cowitness.interfaces.cli.output import hinting, shown, table, when
 from cowitness.interfaces.cli.status_text import request_line
 from cowitness.ledger import ApprovalRequest, NotFound, Receipt, Refused
 from cowitness.ledger.results.views import PersonsAnswer
+from cowitness.ledger.verbs.base import session_of
 from cowitness.signing.text import fold, quoted
 
 ActionOption = Annotated[str, Option(metavar="NAME", help="The action's name.")]
@@ -109,8 +111,18 @@ def _confirmed(call: Call, event: str, action: str, id_start: str | None) -> str
     if len(found) > 1:
         message = f"There are {len(found)} requests to run {quoted(action)}."
         raise Refused("ambiguous-request", message, "Name the one that you mean with --request.")
+    _check_may_approve(call, found[0])
     call.confirm("Approve this request?", "Nothing was signed.")
     return found[0].request
+
+
+def _check_may_approve(call: Call, request: ApprovalRequest) -> None:
+    """Raises what the ledger would, so that no one is asked a question that they cannot answer."""
+    session = session_of(call.ledger)
+    loaded = session.event(request.event)
+    person = loaded.registry.active(session.name(loaded.registry, None))
+    asked = loaded.permission(request.action, session.contents(loaded))
+    check_answer(asked, person, "approved", request.request)
 
 
 def _requests(call: Call, event: str, action: str) -> list[ApprovalRequest]:

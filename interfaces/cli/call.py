@@ -95,9 +95,11 @@ class Call:
 
     def confirm(self, question: str, unchanged: str) -> None:
         """Raises `interrupted`, saying what is `unchanged`, unless the answer is yes."""
-        with suppress(Abort):
+        try:
             if confirm(question, err=True):
                 return
+        except Abort:
+            say("", err=True)  # Ctrl-C and Ctrl-D leave the question's line open
         raise Refused("interrupted", unchanged)
 
     def _warn(self) -> None:

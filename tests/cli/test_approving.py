@@ -51,6 +51,13 @@ def test_anything_but_yes_signs_nothing(shop, typing, typed):
     assert approvals_signed(shop) == []
 
 
+def test_someone_who_may_not_approve_is_not_asked(shop, typing):
+    refund(shop, 40)
+    typing("y\n")
+    printed = shop(APPROVE.replace("ann", "cy"), code=2).err
+    assert ("not-permitted" in printed, "Approve this request?" in printed) == (True, False)
+
+
 def test_a_request_swapped_during_the_question_is_not_signed(shop, typing):
     refund(shop, 40)
     typing("y\n", meanwhile=lambda: ask_meanwhile(4000))
