@@ -58,7 +58,7 @@ def operations(location, events):
 
     def gate():
         action = f"action-{next(_actions)}"
-        terms = {"policy": "majority", "when": "healthy == true", "by": "probe"}
+        terms = {"policy": "majority", "when": "healthy == 'True'", "by": "probe"}
         with ledger.gate(events.pop(), action=action, **terms):
             pass
 
