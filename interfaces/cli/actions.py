@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from cowitness.consensus.events.permitting import ONLY_A_PERSON
 from cowitness.consensus.records.actions import Scope
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import NOT_STARTED, CommandExit
@@ -47,7 +46,6 @@ _REFUSAL_HINTS = {
     "pending": "`cowitness status EVENT` shows who is silent, and --wait 5m waits for them.",
     "unconditional": "Whoever sets this gate up states that in the policy's actions, or with "
     "--when or --expect.",
-    "missing-role": ONLY_A_PERSON,
 }
 
 
