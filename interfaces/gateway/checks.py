@@ -14,6 +14,7 @@ from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.format.permissions import ActionRule
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
+from cowitness.consensus.format.teams import includes
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.interfaces.gateway.rules import Gated, has_wildcards
@@ -135,7 +136,7 @@ def _action_faults(
             "The policy does not declare the action to be idempotent.",
             ("Remove idempotent from the rule. It belongs in the policy's table for the action."),
         )
-    if terms.actors and fold(caller.name) not in map(fold, terms.actors):
+    if terms.actors and not includes(terms.actors, caller.name, caller.teams):
         yield (
             f"{quoted(caller.name)} is not among the action's actors.",
             ("Run the gate as one of them, or add it to the action's `actors`."),

@@ -11,7 +11,7 @@ from tests.gateway.staging import POLICIES, read_rules
 @pytest.fixture
 def ledger(ledger):
     """The usual cast, the caller `agent`, and a policy for each kind of rule."""
-    ledger.enroll("agent", roles=["opener", "witness", "actor"])
+    ledger.enroll("agent", roles=["opener", "witness", "actor"], teams=["bots"])
     for policy in POLICIES:
         ledger.add_policy(policy)
     return ledger

@@ -127,7 +127,7 @@ def test_a_new_approval_of_the_lapsed_request_is_not_lost(pushes):
     assert len(pushes.events) == 2
 
 
-@pytest.mark.parametrize("end", ["void", "too_old", "policy_changed"])
+@pytest.mark.parametrize("end", NEVER_RAN)
 @pytest.mark.parametrize("result", ["failed", None])
 def test_an_attempt_that_is_failed_or_in_doubt_holds_the_call(result, end, pushes):
     pushes.attempt(result)
@@ -150,3 +150,19 @@ def test_so_does_a_person_who_has_ruled_against_it(dispute, pushes, ledger):
     pushes.policy_changed()
     pushes.refused("policy-changed")
     assert pushes.events == before
+
+
+def test_and_so_does_a_dispute_until_a_person_voids_it(pushes, ledger):
+    ledger.enroll("judge", roles=["oracle"])
+    replace(ledger, "people", oracles=["oracle", "judge"], actions={"push": TERMS})
+    (first,) = pushes.events
+    ledger.open(f"{first}.1", ["agent"], policy="people", oracles=["oracle", "judge"])
+    for name in ("oracle", "judge"):
+        ledger.attest(f"{first}.1", {"tool": name}, by=name)
+    pushes.policy_changed()
+    with pytest.raises(Refused):
+        pushes.call()
+    assert len(pushes.events) == 2
+    pushes.void()
+    pushes.refused("needs-approval")
+    assert len(pushes.events) == 3
