@@ -54,25 +54,33 @@ def schemas_made_once():
 
 @pytest.fixture
 def connect(schemas_made_once, tmp_path):
-    """An agent's tools: in this process, or with `stdio` from `cowitness mcp` in its own."""
+    """An agent's tools: in this process, or with `stdio` from `cowitness mcp` in its own.
+
+    `terms` are the operator's in this process, and `flags` in the other.
+    """
     from anyio.from_thread import start_blocking_portal
     from mcp import Client, StdioServerParameters, stdio_client
 
     from cowitness.interfaces.mcp.server import LedgerServer
+    from cowitness.interfaces.mcp.terms import OperatorTerms
 
     with start_blocking_portal() as portal, ExitStack() as stack:
 
-        def connect(name, location=tmp_path / "ledger", keys=None, *, stdio=False):
+        def connect(
+            name, location=tmp_path / "ledger", keys=None, *, stdio=False, flags=(), **terms
+        ):
             keys = keys or f"{location}-keys"
             if stdio:
                 words = ["mcp", "--as", name, "--ledger", str(location), "--keys", str(keys)]
                 command = StdioServerParameters(
-                    command=COWITNESS[0], args=[*COWITNESS[1:], *words], env=dict(os.environ)
+                    command=COWITNESS[0],
+                    args=[*COWITNESS[1:], *words, *flags],
+                    env=dict(os.environ),
                 )
                 server = stdio_client(command, errlog=sys.__stderr__)
             else:
                 ledger = stack.enter_context(Ledger(location, keys=keys, by=name))
-                server = LedgerServer(ledger, name)
+                server = LedgerServer(ledger, name, OperatorTerms(**terms))
             client = stack.enter_context(portal.wrap_async_context_manager(Client(server)))
             return Agent(portal, client)
 

@@ -18,7 +18,7 @@ def read(call, field, tool, **arguments):
 @pytest.mark.parametrize("blank", [None, ""])
 def test_a_blank_optional_argument_is_one_left_out(ledger, connect, blank):
     ledger.enroll("opener", roles=["opener"])
-    a, opener = connect("a"), connect("opener")
+    a, opener = connect("a", when=("note == ''",)), connect("opener")
     tools = a.tools()
 
     def call(agent, tool, **given):

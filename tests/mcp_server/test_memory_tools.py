@@ -86,7 +86,7 @@ def test_an_action_cannot_rest_on_a_contested_memory(ledger, connect):
     ledger.open("e", ["a", "b"])
     for name in "ab":
         ledger.attest("e", {"db": "up"}, by=name)
-    a, asked = connect("a"), {"event": "e", "policy": "majority"}
+    a, asked = connect("a", when=("db == 'up'",)), {"event": "e", "policy": "majority"}
     memories = [store(a, TRUE)]
     a("authorise", **asked, action="first", memories=memories)
     store(connect("b"), FALSE)

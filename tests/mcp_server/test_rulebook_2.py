@@ -71,7 +71,8 @@ def test_a_callers_own_conditions_hold_under_any_policy(ledger, connect):
     ledger.open("e", ["a", "b"])
     for name in "ab":
         ledger.attest("e", {"approve": False}, by=name)
-    a, asked = connect("a"), {"event": "e", "action": "pay", "policy": "majority"}
+    a = connect("a", any_claim=True)
+    asked = {"event": "e", "action": "pay", "policy": "majority"}
     assert a.refused("authorise", **asked, when=["approve == true"])["code"] == "condition-failed"
     assert a.refused("authorise", **asked, max_age=TICK)["code"] == "too-old"
     assert a.refused("authorise", **asked, when=["approve"])["code"] == "bad-condition"

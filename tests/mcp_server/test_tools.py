@@ -11,6 +11,7 @@ from cowitness.ledger import Evidence, Ledger
 from tests.serving import Serving, keyring_of
 
 UP, DOWN = {"db": "up"}, {"db": "down"}
+IS_DOWN = ("db == 'down'",)
 ROLLBACK = {"event": "e", "action": "rollback", "policy": "majority"}
 
 
@@ -18,7 +19,8 @@ def test_an_agent_with_only_its_own_key_works_over_stdio_on_a_server(ledger, con
     ledger.enroll("a", roles=["witness", "opener"], update=True)
     keys = tmp_path / "ledger-keys"
     with Serving(tmp_path / "ledger", keys) as server:
-        a = connect("a", server.url, keyring_of(keys, "a", tmp_path), stdio=True)
+        own = keyring_of(keys, "a", tmp_path)
+        a = connect("a", server.url, own, stdio=True, flags=["--when", *IS_DOWN])
         assert '"a"' in a.client.instructions
         assert a("open", event="e", witnesses=["a", "b"])["needs"] == "needs 2 of 2"
         assert len(a("awaiting")["events"]) == 1
@@ -49,7 +51,17 @@ def test_tools_are_the_python_verbs_and_none_is_a_persons(ledger, connect):
     tools = connect("a").tools()
     verbs = {name for name in tools if not name.startswith("memory_")}
     assert verbs == {
-        *("open", "attest", "abstain", "status", "wait", "events", "awaiting", "evidence"),
+        *(
+            "open",
+            "reopen",
+            "attest",
+            "abstain",
+            "status",
+            "wait",
+            "events",
+            "awaiting",
+            "evidence",
+        ),
         *("authorise", "check", "finish", "briefs", "brief", "file_finding"),
     }
     from cowitness.ledger.verbs.conditions import Conditions
@@ -82,6 +94,13 @@ def test_tools_are_the_python_verbs_and_none_is_a_persons(ledger, connect):
         ("attest", {"event": "e"}, "bad-argument", "'claim'"),
         ("authorise", ROLLBACK | {"expected": UP}, "bad-argument", "'expected'"),
         ("authorise", ROLLBACK | {"wait": 51}, "bad-argument", "50"),
+        ("authorise", ROLLBACK | {"allow_single": True}, "bad-argument", "'allow_single'"),
+        ("authorise", ROLLBACK | {"idempotent": True}, "bad-argument", "'idempotent'"),
+        ("authorise", ROLLBACK | {"scope": "local"}, "bad-argument", "'scope'"),
+        ("authorise", ROLLBACK | {"any_claim": True}, "bad-argument", "'any_claim'"),
+        ("check", ROLLBACK | {"allow_single": False}, "bad-argument", "'allow_single'"),
+        ("reopen", {"event": "e", "reason": "r", "question": "q"}, "bad-argument", "'question'"),
+        ("reopen", {"event": "e", "reason": "r"}, "cannot-reopen", "did not open"),
         ("wait", {"event": "e", "timeout": 3600}, "bad-argument", "50"),
         ("resolve", {"event": "e"}, "unknown-tool", "'resolve'"),
     ],
@@ -112,7 +131,7 @@ def test_no_string_makes_the_server_read_a_file(ledger, connect, tmp_path):
 
 def test_an_action_is_granted_once_and_only_on_the_expected_claim(ledger, connect):
     ledger.open("e", ["a", "b", "c"])
-    a, b = connect("a"), connect("b")
+    a, b = (connect(name, when=IS_DOWN) for name in "ab")
     connect("c")("abstain", event="e")
     a("attest", event="e", claim=UP)
     a("attest", event="e", claim=DOWN, amend=True)
@@ -137,9 +156,10 @@ def test_waits_end_hold_up_nothing_and_are_limited(ledger, connect, monkeypatch)
 
 def test_a_cancelled_wait_authorises_nothing_later(ledger, connect):
     ledger.open("e", ["a", "b"])
-    a = connect("a")
+    a = connect("a", any_claim=True)
     asking = a.start("authorise", **ROLLBACK, wait=50)
     a("attest", event="e", claim=UP)
+    assert not asking.done()
     asking.cancel()
     a("status", event="e")
     ledger.attest("e", UP, by="b")
