@@ -17,9 +17,10 @@ function canonical(value) { // RFC 8785 in NFC. It throws for what JSON would lo
 }
 
 function parseEntry({ entry }) {
-  const [, type, signer, payload] = decode(entry).toString().split("\n");
+  const [header, type, signer, payload] = decode(entry).toString().split("\n");
   const id = createHash("sha256").update(signer.split(/[: ]/)[1], "hex").update(pae(type, payload));
-  return { id: id.digest("hex"), record: JSON.parse(payload) };
+  const index = Number(header.split(" ")[1]);
+  return { id: id.digest("hex"), index, type, record: JSON.parse(payload) };
 }
 
 export async function takePart({ url, event, by, privateKey }) {
@@ -28,7 +29,8 @@ export async function takePart({ url, event, by, privateKey }) {
   const { x } = createPublicKey(privateKey).export({ format: "jwk" });
   const key = `ed25519:${decode(x).toString("hex")}`;
   function signed(kind, record) {
-    const type = `application/vnd.cowitness.${kind}.v1+json`;
+    const rulebook = record.any_claim ? 3 : 1; // the first that has all of the record's fields
+    const type = `application/vnd.cowitness.${kind}.v${rulebook}+json`;
     const payload = canonical({ origin, by, ...record });
     return { type, payload, sig: sign(null, Buffer.from(pae(type, payload)), privateKey) };
   }
@@ -46,6 +48,11 @@ export async function takePart({ url, event, by, privateKey }) {
   const subject = `event:${event.normalize()}`;
   const { files, registry } = await call("files/read", { subjects: [subject] });
   const manifest = parseEntry(files[0].entries[0] ?? fail("unknown-event", `No event ${event}`));
+  // Testimony answers the last reopening if there is one, under the policy as it was then.
+  const round = files[0].entries.map(parseEntry).findLast(({ type }) => /reopening/.test(type))
+    ?? manifest;
+  const version = registry.map(parseEntry).findLast(({ index, record }) =>
+    index < round.index && record.policy?.name === manifest.record.policy)?.record.policy;
   const { content } = await call("content/read", { wanted: [[subject, manifest.record.salt]] });
   const salt = decode(content[manifest.record.salt] ?? fail("erased", `${event} was erased`));
   const mac = (purpose, value) =>
@@ -64,21 +71,21 @@ export async function takePart({ url, event, by, privateKey }) {
   }
 
   async function attest(claim) { // Under a form, fields are dotted paths, and notes have no digest.
-    const form = Object.entries(registry.map((each) => parseEntry(each).record.policy)
-      .find((policy) => policy?.name === manifest.record.policy)?.fields ?? {});
+    const form = Object.entries(version?.fields ?? {});
     const voted = form.some(([, spec]) => spec.type)
       ? form.filter(([, spec]) => spec.type !== "note")
         .map(([name]) => [name, name.split(".").reduce((inner, part) => inner?.[part], claim)])
       : Object.entries(claim);
     const fields = Object.fromEntries(voted.filter(([, value]) => value !== undefined)
       .map(([name, value]) => [name, mac("field", [name, value])]));
-    return submit("recollection", { manifest: manifest.id, fields }, { claim });
+    return submit("recollection", { manifest: round.id, fields }, { claim });
   }
 
-  async function gate({ action, policy, args, wait = 0 }, act) { // Any error before `act` stops it.
+  // Any error before `act` stops it. `anyClaim` is for a policy that lists no actions.
+  async function gate({ action, policy, args, anyClaim, wait = 0 }, act) {
     const status = await call(`status?${new URLSearchParams({ event, wait })}`);
     const authorisation = await submit("authorisation", {
-      action, policy, nonce: randomBytes(16).toString("hex"),
+      action, policy, nonce: randomBytes(16).toString("hex"), any_claim: anyClaim || undefined,
       receipt: status.receipt?.statement, claim: status.claim_digest ?? undefined,
     }, args && { arguments: args });
     let result = "failed";

@@ -12,6 +12,7 @@ from cowitness.interfaces.http import (
     memory,
     operations,
     problems,
+    registry,
     statements,
     stream,
     subjects,
@@ -23,6 +24,7 @@ from cowitness.ledger.remote.messages import Acknowledgements, Problem
 ROUTERS = [
     subjects.router,
     events.router,
+    registry.router,
     memory.router,
     stream.router,
     log.router,

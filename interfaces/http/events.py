@@ -74,6 +74,7 @@ class Wish(BaseModel, extra="forbid"):
     arguments: Any = None
     expect: dict[str, Any] | None = None
     when: list[str] = []
+    any_claim: bool = False
     max_age: float | None = None
     allow_single: bool = False
     idempotent: bool = False
@@ -127,6 +128,9 @@ def events(
     reader: Reader,
     where: Where,
     verdict: ConsensusVerdict | None = None,
+    failed: Annotated[
+        bool, Query(description="Only where a witness or oracle has failed.")
+    ] = False,
     newest_first: bool = False,
     short: Short = False,
     start: Position = 0,
@@ -137,6 +141,7 @@ def events(
         where=replace(where, verdict=verdict),
         newest_first=newest_first,
         short=short,
+        failed=failed,
         start=start,
         by=reader,
     )
@@ -166,7 +171,7 @@ def disputes(
     start: Position = 0,
     limit: Limit = PAGE,
 ) -> Response:
-    """The halted events that wait for a person, oldest first."""
+    """The events that wait for a person, halted or `held_up`, oldest first."""
     found = service.ledger.disputes(
         where=where, newest_first=newest_first, short=short, start=start, by=reader
     )
@@ -202,24 +207,21 @@ def witnesses(service: Served, reader: Reader, where: Where) -> Response:
 
 @router.get("/approvals", response_model=Requests)
 def approvals(
-    service: Served, reader: Reader, start: Position = 0, limit: Limit = PAGE
+    service: Served,
+    reader: Reader,
+    stranded: bool = False,
+    start: Position = 0,
+    limit: Limit = PAGE,
 ) -> Response:
-    """The requests that wait for people's approval."""
-    return _page(requests_by_event(session_of(service.ledger), reader, start), limit)
+    """The requests that wait for people's approval; or those that can no longer run."""
+    session = session_of(service.ledger)
+    return _page(requests_by_event(session, reader, start, stranded=stranded), limit)
 
 
 @router.post("/check", response_model=Allowed)
 def check_action(service: Served, reader: Reader, wish: Wish) -> Response:
     """What the gate would answer you: the claim to act on, or its refusal. It writes nothing."""
     return plain(service.ledger.check(**vars(wish), by=reader).to_json())
-
-
-@router.get("/form")
-def form(
-    service: Served, reader: Reader, policy: Annotated[str, Query(max_length=1000)]
-) -> dict[str, Any]:
-    """A policy's form, as a JSON Schema for a claim."""
-    return service.ledger.policy(policy, by=reader).claim_schema()
 
 
 def plain(value: Any) -> Response:

@@ -29,15 +29,25 @@ DESCRIBED: dict[int | str, dict[str, Any]] = {
     }
 }
 
+# Refused for who asks (403). Any other refusal is for the state of the ledger (409).
 _FORBIDDEN = {
     "blind",
     "ledger-only",
     "missing-role",
     "not-human",
     "not-permitted",
+    "own-action",
+    "own-approval",
+    "own-event",
+    "own-release",
+    "own-request",
+    "own-ruling",
+    "own-verdict",
+    "party-to-event",
     "retired-key",
     "revoked",
     "unknown-key",
+    "unlisted-actor",
     "wrong-organisation",
 }
 _SERVER_S_OWN = {

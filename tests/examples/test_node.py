@@ -101,7 +101,7 @@ def test_it_signs_any_claim_as_python_does(site):
     pairs = json.dumps(json.dumps(list(zip(events, claims, strict=True))))
     script = f"""for (const [event, claim] of JSON.parse({pairs})) {{
         await note(attest(event, claim));
-        await note(gate(event, {{ policy: "majority", args: claim }}));
+        await note(gate(event, {{ policy: "majority", args: claim, anyClaim: true }}));
     }}"""
     assert node(site, script) == [["signed", "done"] * len(claims), events]
     for status in map(site.ledger.status, events):
@@ -123,6 +123,21 @@ def test_it_fills_in_a_nested_form_blind_and_never_signs_a_second_or_a_lossy_cla
     status = site.ledger.status("form")
     assert status.method == "unanimous"
     assert status.witnesses[0].claim == {"db": {"lag": 2.5, "name": "x"}, "why": "Slow."}
+
+
+def test_it_answers_the_present_round_in_that_rounds_form(site):
+    ledger = site.ledger
+    old, new = (ConsensusPolicy(name="v", fields={e: {"type": "text"}}) for e in ("old", "new"))
+    ledger.add_policy(old)
+    for event in ("kept", "reopened"):
+        ledger.open(event, ["a"], policy="v")
+    ledger.attest("reopened", {"old": "x"}, by="a")
+    ledger.add_policy(new, replace=True)
+    ledger.reopen("reopened", reason="The form changed.")
+    script = """await note(attest("kept", { old: "y" }));
+    await note(attest("reopened", { new: "y" }));"""
+    assert node(site, script) == [["signed", "signed"], []]
+    assert [ledger.status(e).claim for e in ("kept", "reopened")] == [{"old": "y"}, {"new": "y"}]
 
 
 def test_no_action_runs_on_a_refusal_and_one_that_throws_is_on_record(site):

@@ -54,7 +54,8 @@ def work_through(disaster, urls, keys):
                 if len(receipts) >= CLIENTS * ROUNDS // 3:
                     under_way.set()
                 try:
-                    with ledger.gate(event, action="go", policy="majority", wait=120):
+                    terms = {"policy": "majority", "expect": {"round": round_}, "wait": 120}
+                    with ledger.gate(event, action="go", **terms):
                         ran.append(event)
                 except ActionRefused as refusal:
                     assert refusal.code in ("already-done", "in-doubt")

@@ -254,7 +254,7 @@ def test_lost_answers_cost_one_authorisation(ledger, liar):
         sending(raw(502, b"<h1>Bad gateway</h1>")),
         sending(raw(200, b"{" * 100)[:-50]),
     ]
-    liar.client().authorise("e", action="go", policy="majority")
+    liar.client().authorise("e", action="go", policy="majority", expect=UP)
     sent = [body for route, body in liar.requests if route == "statements"]
     assert (len(sent), len(set(sent)), len(list(ledger.actions()))) == (4, 1, 1)
 

@@ -18,7 +18,7 @@ def test_every_operation_answers_as_documented(ledger, server, monkeypatch, tmp_
     ledger.open("e", ["a", "b"])
     ledger.attest("e", {"state": "up"}, by="a")
     ledger.attest("e", {"state": "up"}, by="b")
-    ledger.authorise("e", action="go", policy="majority", by="a")
+    ledger.authorise("e", action="go", policy="majority", when="state == 'up'", by="a")
     ledger.open("halted", ["a", "b"], deadline=TICK)
     server.service.head.close()  # so that waits and streams end at once
 

@@ -30,7 +30,7 @@ def test_json_is_what_the_command_line_prints(ledger, server, cli):
         ledger.attest(event, UP, by="a")
         ledger.attest(event, DOWN if number % 2 else UP, by="b")
     for event, action in [("a/b", "one"), ("a/b", "two"), ("c d?", "three")]:
-        ledger.authorise(event, action=action, policy="majority", by="a")
+        ledger.authorise(event, action=action, policy="majority", expect=UP, by="a")
     token = cli("token --as a --ledger ledger").out.strip()
     assert call(server, "status", token, event="..").json == (
         cli("status .. --json --ledger ledger", code=3).json

@@ -3,8 +3,8 @@
 import pytest
 
 from cowitness.consensus import ConsensusPolicy
-from cowitness.consensus.records.actions import Authorisation, Outcome, Release
-from cowitness.consensus.records.events import Finding, Recollection, Resolution
+from cowitness.consensus.records.actions import Authorisation, Closure, Outcome, Release
+from cowitness.consensus.records.events import Failure, Finding, Recollection, Reopening, Resolution
 from tests.http.calling import call, opened, server_sent, submit
 
 UP, DOWN = {"state": "up"}, {"state": "down"}
@@ -23,6 +23,9 @@ def attempts(ledger, event, by):
         (Release, {"action": "go", "content": DIGEST}),
         (Finding, {"brief": DIGEST, "result": "equal", "content": DIGEST}),
         (Resolution, {"manifest": DIGEST, "seen": DIGEST, "content": DIGEST}),
+        (Failure, {"manifest": DIGEST, "content": DIGEST}),
+        (Reopening, {"manifest": DIGEST, "version": 1, "witnesses": ["x"], "content": DIGEST}),
+        (Closure, {"action": "go", "authorisation": DIGEST, "content": DIGEST}),
     ]:
         yield ledger._session.draft(kind, registry, by, event=event, **fields)
 
@@ -68,9 +71,10 @@ def hidden(ledger):
         ledger.open(event, ["x", "y", "mute"], policy=policy, orgs=["acme"], by="host")
         for name, claim in zip("xy", said, strict=False):
             ledger.attest(event, claim, by=name, evidence="https://example.com/source")
+    ledger.witness("EV-late", lambda _: 1 / 0, by="y")
     ledger.enroll("chief", org="acme", roles=["resolver"], human=True)
     ledger.resolve("EV-late", accept="x", reason="No time to wait.", by="chief")
-    ledger.authorise("EV-agreed", action="go", policy="blind", by="x")
+    ledger.authorise("EV-agreed", action="go", policy="blind", expect=UP, by="x")
     return [*claims, "EV-briefed"]
 
 
@@ -84,7 +88,7 @@ def test_to_an_outsider_a_hidden_event_is_an_absent_one(ledger, server, hidden, 
     assert files == [{"subject": each, "partial": False, "entries": []} for each in subjects]
     for route in "events", "disputes", "actions":
         assert call(server, route, token, limit=1).json == {"items": [], "next": None}
-    for mark in "events", "halted", "in-doubt", "superseded":
+    for mark in "events", "halted", "in-doubt", "superseded", "failing":
         page = call(server, "files", token, list=mark, limit=1).json
         assert (page["files"], page["next"]) == ([], None)
     assert call(server, "briefs", token).json.get("events", []) == []
@@ -99,7 +103,7 @@ def test_to_a_blind_witness_all_states_look_alike(ledger, server, hidden):
         assert probe(ledger, server, event, "mute") == quiet
     page = call(server, "files", token, list="events").json
     assert [(each["partial"], len(each["entries"])) for each in page["files"]] == [(True, 2)] * 5
-    for mark in "halted", "in-doubt":
+    for mark in "halted", "in-doubt", "failing":
         page = call(server, "files", token, list=mark, limit=1).json
         assert (page["files"], page["next"]) == ([], None)
     for route in "events", "disputes", "actions":
@@ -112,6 +116,39 @@ def test_to_a_blind_witness_all_states_look_alike(ledger, server, hidden):
 
     server.client("mute").attest("EV-split", UP)
     assert call(server, "status", token, event="EV-split").json["dissenters"] == ["y"]
+
+
+def test_a_failure_or_a_reopening_shows_a_blind_witness_no_testimony(ledger, server, hidden):
+    mute, token = server.client("mute"), ledger.token(by="mute")
+
+    def kinds_shown(event):
+        subject = f"event:{event}"
+        state = ledger._session.read([subject]).states[subject]
+        claims = [
+            (subject, e.record.content) for e in state.entries.values() if e.record.by in "xy"
+        ]
+        assert claims
+        assert call(server, "content/read", token, {"wanted": claims}).json == {"content": {}}
+        for route in ("status", "history"):
+            assert call(server, route, token, event=event).problem == (403, "blind")
+        assert call(server, "events", token, failed=True).json["items"] == []
+        entries = mute._session.event(event).state.entries.values()
+        return [
+            (each.record.kind, each.record.by) for each in entries if each.record.by != "ledger"
+        ]
+
+    assert mute.witness("EV-late", lambda _: {}["mine"]).result == "failed"
+    assert kinds_shown("EV-late") == [("manifest", "host"), ("failure", "mute")]
+
+    mute.attest("EV-split", UP)
+    assert mute.status("EV-split").dissenters == ["y"]
+    ledger.reopen("EV-split", reason="Look again.", by="chief")
+    ledger.attest("EV-split", DOWN, by="x")
+    ledger.witness("EV-split", lambda _: 1 / 0, by="y")
+    assert kinds_shown("EV-split") == [("manifest", "host"), ("reopening", "chief")]
+    assert [each.round for each in mute.awaiting() if each.event == "EV-split"] == [2]
+    mute.attest("EV-split", DOWN)
+    assert mute.status("EV-split").failed == ["y"]
 
 
 def test_a_blind_witness_cannot_try_out_a_claim_in_a_batch_that_fails(ledger, server, hidden):

@@ -79,7 +79,7 @@ def test_from_opening_to_action_and_audit(be, tmp_path):
     assert [each.state for each in be("actor").actions(in_doubt=True)] == ["in-doubt"]
     be("actor").finish(event, permit.authorisation, failed=True, result={"code": 7})
     be("resolver").release(event, "fail-over", reason="It never started.")
-    again = be("a").authorise(event, action="fail-over", policy="majority")
+    again = be("a").authorise(event, action="fail-over", policy="majority", expect=UP)
     be("a").finish(event, again.authorisation)
     with raises("already-done", ActionRefused):
         be("b").authorise(event, action="fail-over", policy="majority")
@@ -145,6 +145,49 @@ def test_principals_keys_policies_and_deadlines(be):
     assert be("b").checkpoint() == admin.checkpoint()
 
 
+def test_failures_rounds_versions_teams_and_closures(be, ledger):
+    admin, grants = be("admin"), [{"approvals": 1, "approvers": [{"team": "ops"}]}]
+    ledger.enroll("ann", human=True)  # here, so that their keys are in the shared keyring
+    ledger.enroll("bot")
+    admin.enroll("ann", roles=["resolver"], human=True, teams=["ops"], update=True)
+    admin.enroll("bot", roles=["actor"], owner="resolver", update=True)
+    assert [(e.teams, e.owner) for e in be("a").principals()[-2:]] == [
+        (["ops"], None),
+        ([], "resolver"),
+    ]
+    settings = {"name": "p", "panel": ["a", "b"], "actions": {"go": {"grants": grants}}}
+    admin.add_policy(ConsensusPolicy(**settings))
+    admin.open("e", policy="p")
+    assert be("a").witness("e", lambda _: 1 / 0).result == "failed"
+    assert [each.failed for each in be("b").events(failed=True)] == [["a"]]
+
+    def agree():
+        for name in "ab":
+            be(name).attest("e", UP)
+
+    agree()
+    with raises("needs-approval", ActionRefused):
+        be("bot").authorise("e", action="go", policy="p")
+    admin.add_policy(ConsensusPolicy(**settings, rule="unanimous"), replace=True)
+    assert [be("a").policy("p", version=n).rule for n in (1, 2)] == ["majority", "unanimous"]
+    assert [e.obstacle.code for e in be("ann").approvals(stranded=True)] == ["policy-changed"]
+    assert admin.reopen("e", reason="The policy changed.").round == 2
+    agree()
+    be("ann").deny("e", "go", reason="Not today.")
+    with pytest.raises(ActionRefused, match="Not today"):
+        be("bot").authorise("e", action="go", policy="p")
+    be("ann").approve("e", "go", reason="It is tomorrow.")
+    permit = be("bot").authorise("e", action="go", policy="p")
+    be("bot").finish("e", permit.authorisation, failed=True)
+    with raises("own-action", Refused):
+        be("resolver").close_action("e", "go", reason="My own agent's.")
+    be("ann").close_action("e", "go", reason="Done by hand.")
+    status = be("a").status("e")
+    assert (status.round, status.policy_version, status.actions[0].state) == (2, 2, "closed")
+    assert admin.revoke("ann", reason="She left.").policies == ["p"]
+    admin.verify()
+
+
 def test_every_verb_has_an_async_twin():
     def verbs(kind):
         return {name for name in dir(kind) if not name.startswith("_")}
@@ -164,7 +207,7 @@ def test_async_batches_gates_and_cancellation(server):
                     await batch.attest("e", DOWN, by="b")
                     raise KeyError
 
-            terms = {"policy": "majority", "by": "actor", "wait": 60}
+            terms = {"policy": "majority", "when": "state == 'up'", "by": "actor", "wait": 60}
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(ledger.authorise("e", action="given-up", **terms), 0.1)
 
