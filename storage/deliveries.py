@@ -1,8 +1,12 @@
-"""Stores how far into the log each notification destination has been told, with a lease."""
+"""Stores how much each notification destination has been told, with a lease.
+
+A cursor counts entries of the log, or the messages about one incident. An incident's messages say
+in turn that it is open and that it is over, and its `since` is the entry that they are about.
+"""
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, or_, select
 
 from cowitness.storage.schema import deliveries
 from cowitness.storage.store import Store
@@ -16,6 +20,16 @@ class Cursor(NamedTuple):
     sending: bool
     not_before: int
 
+    @property
+    def is_open(self) -> bool:
+        """For an incident: whether its last message said so."""
+        return self.position % 2 == 1
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a message was begun, and may or may not have arrived."""
+        return self.sending or self.failures > 0
+
 
 class Deliveries:
     """Each change names the cursor that it was decided on, and is void if that has since moved."""
@@ -23,15 +37,37 @@ class Deliveries:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def cursor(self, destination: str) -> Cursor:
+    def cursor(self, destination: str, since: int | None = None) -> Cursor:
+        """A new one starts at 0. Its `since` is by default the log's size."""
         query = select(deliveries).where(deliveries.c.destination == destination)
         with self._store.reading() as transaction:
             if row := transaction.connection.execute(query).first():
                 return Cursor(*row)
-            first = Cursor(destination, transaction.head()[0], 0, 0, False, 0)
+            since = transaction.head()[0] if since is None else since
+        first = Cursor(destination, since, 0, 0, False, 0)
         with self._store.writing() as transaction:
             transaction.insert(deliveries, [first], on_conflict=" ON CONFLICT DO NOTHING")
             return Cursor(*transaction.connection.execute(query).one())
+
+    def unsettled(self, prefix: str, *, busy_only: bool = False) -> list[Cursor]:
+        """The incidents whose names start so, and that are busy or open."""
+        name, end = deliveries.c.destination, prefix[:-1] + chr(ord(prefix[-1]) + 1)
+        wanted = or_(deliveries.c.sending, deliveries.c.failures > 0)
+        if not busy_only:
+            wanted |= deliveries.c.position % 2 == 1
+        query = select(deliveries).where(name >= prefix, name < end, wanted)
+        with self._store.reading() as transaction:
+            return [Cursor(*row) for row in transaction.connection.execute(query)]
+
+    def note(self, incident: str, entry: int, *, is_open: bool) -> None:
+        """Records what an entry's own message says of an incident."""
+        new = [Cursor(incident, entry, 0, 0, False, 0)] if is_open else []
+        position = deliveries.c.position
+        update = deliveries.update().where(deliveries.c.destination == incident)
+        values = {"since": entry, "position": position + (position + int(is_open)) % 2}
+        with self._store.writing() as transaction:
+            transaction.insert(deliveries, new, on_conflict=" ON CONFLICT DO NOTHING")
+            transaction.connection.execute(update.values(**values))
 
     def lease(self, seen: Cursor, until: int) -> Cursor | None:
         """Of those who saw the same cursor, one gets it, and it alone sends the next message."""

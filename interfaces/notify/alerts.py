@@ -18,6 +18,8 @@ from starlette.routing import Route
 from cowitness.consensus.format import limits
 from cowitness.interfaces.http.problems import answer_for, problem
 from cowitness.ledger import Ledger, Opened
+from cowitness.ledger.results.status import terms_of
+from cowitness.ledger.verbs.base import session_of
 from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, Refused, Unavailable
 from cowitness.signing.text import nfc, printable, quoted
 
@@ -80,18 +82,28 @@ def _line(text: str, most_bytes: int) -> str:
 
 
 def open_once(ledger: Ledger, event: str, **terms: Any) -> Opened:
-    """An alert's annotations change while it fires. The question stays as it was first asked."""
+    """While an alert fires, its annotations change, its policy may be replaced, and its event may
+    be reopened. It is a repeat all the same, and the event stays as it is.
+    """
     try:
         return ledger.open(event, **terms)
     except Refused as refusal:
-        if refusal.code != "event-exists" or not terms.get("question"):
+        if refusal.code != "event-exists":
             raise
+        session = session_of(ledger)
         try:
-            asked = ledger.status(event).question
-        except (NotFound, Refused):
+            loaded = session.event(event)
+        except NotFound:
             raise refusal from None
-        terms["question"] = asked
-        return ledger.open(event, **terms)
+    state, registry = loaded.state, loaded.registry
+    present, opened = terms_of(state, session.contents(loaded)), state.manifest.record
+    newest = registry.version(terms.get("policy", "majority"), loaded.size)
+    is_own = (opened.by, opened.policy) == (session.name(registry, None), newest.policy.name)
+    has_moved_on = len(state.rounds) > 1 or newest.index > state.manifest.index
+    if is_own and has_moved_on and opened.labels == terms.get("labels", {}):
+        return Opened(**vars(present), repeated=True)
+    terms["question"] = terms.get("question") and present.question
+    return ledger.open(event, **terms)
 
 
 class Group(BaseModel):

@@ -1,7 +1,12 @@
-"""Sends one destination its notices in the log's order, moving on only when each is accepted."""
+"""Sends one destination its notices in the log's order, moving on only when each is accepted.
+
+After that it reviews incidents: it sends those that began without an entry of their own, and says
+which of those that it has sent are over.
+"""
 
 import secrets
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,7 +14,13 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, split_entry
 from cowitness.interfaces.notify.config import Destination
 from cowitness.interfaces.notify.notices import Audience, Gone, NotDelivered, Notice
-from cowitness.interfaces.notify.topics import IN_DOUBT, TOPICS, notices_of
+from cowitness.interfaces.notify.topics import (
+    IN_DOUBT,
+    TOPICS,
+    UNRECORDED,
+    notices_of,
+    waiting_entries,
+)
 from cowitness.ledger.local.backend import LocalBackend, now
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.views import View
@@ -20,6 +31,8 @@ LEASE_SECONDS = 60
 """Longer than a send can take. After it, a sender that died is replaced."""
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 300
 LONGEST_ASKED_SECONDS = 3600
+REVIEW_SECONDS, _REST_FACTOR = 5, 10
+"""A service rests this long between reviews, or so many times as long as the last one took."""
 _GONE = 2**62
 """A pause until this time, plus an endpoint's fingerprint, records that it answered with 410."""
 _SKEW_SECONDS = 60
@@ -49,11 +62,14 @@ class Deliverer:
         self.name, audience = destination.name, destination.audience
         self._backend, self._destination, self._clock = backend, destination, clock
         self._deliveries = Deliveries(backend.store)
-        prompt = tuple(topic for topic in audience.topics if topic != IN_DOUBT)
+        prompt = tuple(topic for topic in audience.topics if topic not in (IN_DOUBT, *UNRECORDED))
         self._audiences = {self.name: replace(audience, topics=prompt)}
         if IN_DOUBT in audience.topics:  # no destination's name has a line break
             self._audiences[f"{self.name}\n{IN_DOUBT}"] = replace(audience, topics=(IN_DOUBT,))
-        self._types = {kind for topic in audience.topics for kind in TOPICS[topic].payload_types()}
+        recorded = (TOPICS[topic] for topic in audience.topics if topic not in UNRECORDED)
+        self._types = {kind for topic in recorded for kind in topic.payload_types()}
+        self._incidents = f"{self.name}\nincident\n"
+        self._next_review = 0.0
         self._has_tried = False
         self._accepted: set[str] = set()  # of an entry's notices, while another of them fails
         self._sent = 0
@@ -61,27 +77,32 @@ class Deliverer:
         backend.read([], audience.reader)  # an unknown reader fails now
         self._cursors()  # and from here on, nothing is history
 
-    def deliver(self, stop: threading.Event | None = None) -> Round:
-        """Sends what is due, up to the present head or the first failure."""
+    def deliver(self, stop: threading.Event | None = None, *, paced: bool = False) -> Round:
+        """Sends what is due, up to the present head or the first failure.
+
+        If `paced`, it leaves the review out when it has made one lately.
+        """
         self._sent, error = 0, None
         try:
             size = self._size()
             behind = not all(self._catch_up(name, size, stop) for name in self._audiences)
+            if not (behind or (paced and time.monotonic() < self._next_review)):
+                behind = not self._review(size, stop)
         except CowitnessError as failure:
             behind, error = True, failure.to_json()
         return Round(destination=self.name, sent=self._sent, behind=behind, error=error)
 
     def skip(self) -> int | None:
         """Gives up on the entry that is failing, if one is, and returns its index."""
-        for cursor in self._cursors().values():
+        for cursor in self._all_cursors():
             if cursor.failures:
                 self._deliveries.advance(cursor, cursor.position + 1)
-                return cursor.position
+                return cursor.position if cursor.destination in self._audiences else cursor.since
         return None
 
     def resume(self) -> bool:
         """Ends the silence that follows a 410, and says whether there was one."""
-        silenced = [each for each in self._cursors().values() if each.not_before >= _GONE]
+        silenced = [each for each in self._all_cursors() if each.not_before >= _GONE]
         for cursor in silenced:
             self._deliveries.advance(cursor, cursor.position)
         return bool(silenced)
@@ -89,18 +110,89 @@ class Deliverer:
     def _cursors(self) -> dict[str, Cursor]:
         return {name: self._deliveries.cursor(name) for name in self._audiences}
 
+    def _all_cursors(self) -> list[Cursor]:
+        return [*self._cursors().values(), *self._busy_incidents()]
+
+    def _busy_incidents(self) -> list[Cursor]:
+        return self._deliveries.unsettled(self._incidents, busy_only=True)
+
     def _catch_up(self, name: str, size: int, stop: threading.Event | None) -> bool:
         """False if it had to leave something that is due."""
+        busy = self._busy_incidents() if self._cursors()[name].position < size else []
         while (cursors := self._cursors())[name].position < size:
-            if any(each.not_before == self._gone for each in cursors.values()):
-                raise Gone
-            # What the destination asked for at the other cursor holds for this one too.
-            binding = [each for key, each in cursors.items() if key == name or each.sending]
-            if (stop and stop.is_set()) or not all(map(self._is_due, binding)):
+            if not self._may_send([cursors[name]], [*cursors.values(), *busy], stop):
                 return False
             if not self._step(cursors[name], size):
                 break
         return True
+
+    def _may_send(
+        self, own: list[Cursor], every: list[Cursor], stop: threading.Event | None
+    ) -> bool:
+        """What the destination asked for at any cursor holds for the others too."""
+        if any(each.not_before == self._gone for each in every):
+            raise Gone
+        binding = [*own, *(each for each in every if each.sending)]
+        return not (stop and stop.is_set()) and all(map(self._is_due, binding))
+
+    def _review(self, size: int, stop: threading.Event | None) -> bool:
+        """Sends each incident below `size` that no longer stands as it was last told.
+
+        False if it had to leave something.
+        """
+        began, busy = time.monotonic(), self._busy_incidents()
+        if not self._may_send(busy, [*self._cursors().values(), *busy], stop):
+            return False
+        for cursor in self._incidents_to_review(size):
+            if (stop and stop.is_set()) or not (self._is_due(cursor) and self._update(cursor)):
+                return False
+        ended = time.monotonic()
+        self._next_review = ended + max(REVIEW_SECONDS, (ended - began) * _REST_FACTOR)
+        return True
+
+    def _incidents_to_review(self, size: int) -> list[Cursor]:
+        audience = replace(self._destination.audience, content=False)
+        found = {each.destination: each for each in self._deliveries.unsettled(self._incidents)}
+        for entry in waiting_entries(self._backend, audience):
+            for notice in notices_of(entry, self._backend, audience) if entry.index < size else ():
+                if notice.data["open"] and (name := self._incident(notice)) not in found:
+                    found[name] = self._deliveries.cursor(name, entry.index)
+        due = (each for each in found.values() if each.since < size)
+        return sorted(due, key=lambda each: (not each.is_busy, each.since))
+
+    def _update(self, cursor: Cursor) -> bool:
+        """False if another sender has it. The ledger is read after the cursor was, so that no
+        sender can follow another's message with an older state.
+        """
+        entry = open_stored(self._entries(cursor.since, cursor.since + 1)[0])
+        notices = notices_of(entry, self._backend, self._destination.audience)
+        notice = next((e for e in notices if self._incident(e) == cursor.destination), None)
+        is_open = bool(notice and notice.data["open"])
+        if is_open == cursor.is_open and not cursor.is_busy:
+            return True
+        if (leased := self._lease(cursor)) is None:
+            return False
+        position = cursor.position + (2 if is_open == cursor.is_open else 1)
+        if notice:  # or else the destination has since lost the topic, or the right to read it
+            self._has_tried = True
+            try:
+                self._destination.send(
+                    replace(
+                        notice,
+                        id=f"{notice.id}_{position}",
+                        follows=notice.follows or notice.id,
+                        data=notice.data | {"open": is_open},
+                    )
+                )
+            except BaseException as error:
+                self._postpone(leased, error)
+                raise
+            self._sent += 1
+        self._deliveries.advance(leased, position)
+        return True
+
+    def _incident(self, notice: Notice) -> str:
+        return self._incidents + notice.incident
 
     def _is_due(self, cursor: Cursor) -> bool:
         """A process that has just started may have a mended URL, so it does not sit a pause out."""
@@ -135,7 +227,7 @@ class Deliverer:
                 if (renewed := self._lease(leased) if place else leased) is None:
                     return
                 leased = renewed
-                self._destination.send(notice)
+                self._tell(notice)
                 self._accepted.add(notice.id)
                 self._sent += 1
         except BaseException as error:
@@ -143,6 +235,15 @@ class Deliverer:
             raise
         self._deliveries.advance(leased, cursor.position + 1)
         self._accepted.clear()
+
+    def _tell(self, notice: Notice) -> None:
+        """An incident counts as open from before its message, which may arrive unacknowledged."""
+        name, index = self._incident(notice), notice.data["index"]
+        if notice.data["open"]:
+            self._deliveries.note(name, index, is_open=True)
+        self._destination.send(notice)
+        if notice.data["open"] is False and notice.follows not in ("", notice.id):
+            self._deliveries.note(name, index, is_open=False)
 
     def _lease(self, cursor: Cursor) -> Cursor | None:
         return self._deliveries.lease(cursor, self._clock() + LEASE_SECONDS * _MICRO)
@@ -161,6 +262,7 @@ class Deliverer:
             notice
             for notice in notices_of(entry, self._backend, audience)
             if (notice.data["open"] or entry.index >= cursor.since)
+            and notice.is_news
             and notice.id not in self._accepted
         ]
 

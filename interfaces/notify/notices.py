@@ -34,6 +34,8 @@ class Notice:
     data: dict[str, Any]
     follows: str = ""
     """The id of the notice with which its incident began, if that is another."""
+    is_news: bool = True
+    """If not, it is sent only to say that an incident is over."""
 
     @property
     def incident(self) -> str:

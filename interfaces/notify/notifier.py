@@ -64,7 +64,7 @@ class Notifier:
 
 
 def _deliver(deliverer: Deliverer, stop: threading.Event) -> None:
-    done = deliverer.deliver(stop)
+    done = deliverer.deliver(stop, paced=True)
     if done.sent:
         _log.info("Destination %s: Sent %d.", quoted(deliverer.name), done.sent)
     if done.error:

@@ -1,18 +1,15 @@
 """Which entries of the log make a notice, and what each notice says."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, cast
 
 from cowitness.consensus import rulebook
-from cowitness.consensus.events.attempts import Attempt
-from cowitness.consensus.events.state import EventState
-from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
+from cowitness.consensus.events.state import HALTED, REQUESTED, EventState
+from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.memory.pairs import PairState
-from cowitness.consensus.records.actions import Authorisation, Intent, Outcome, Recheck, Request
+from cowitness.consensus.records.actions import Authorisation, Outcome, Request
 from cowitness.consensus.records.admin import (
     Enactment,
     Enrolment,
@@ -23,80 +20,31 @@ from cowitness.consensus.records.admin import (
 )
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry, holds
-from cowitness.consensus.records.events import Erasure, Escalation, Reconciliation, VerdictReceipt
+from cowitness.consensus.records.events import (
+    Erasure,
+    Escalation,
+    Failure,
+    Manifest,
+    Reconciliation,
+    Reopening,
+    VerdictReceipt,
+)
 from cowitness.consensus.records.memory import Link, MemoryErasure
 from cowitness.consensus.records.retention import Retention, RetentionLift
 from cowitness.consensus.registry import FOUNDING_ROLES
-from cowitness.consensus.verdict.decision import REASONS
+from cowitness.interfaces.notify import actions, events
 from cowitness.interfaces.notify.notices import Audience, Notice
+from cowitness.interfaces.notify.source import Data, Source
 from cowitness.ledger.backend import Backend
-from cowitness.ledger.reading.contents import fetch_contents
-from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.requests import requests_of
-from cowitness.ledger.results.status import status_of
 from cowitness.ledger.results.views import as_log_entry
 from cowitness.signing.errors import CowitnessError, Refused
 from cowitness.signing.text import fold
 
-CONTENT_CHARACTERS = 16_000
-"""Beyond this a message goes without its content, lest a receiver refuse it for ever."""
-
-Data = dict[str, Any]
+_PAGE = 100
 
 
-class _Source:
-    """An entry, and its subjects as they stand now for one audience."""
-
-    def __init__(self, entry: Entry[Any], backend: Backend, audience: Audience) -> None:
-        self.entry, self.audience, self._backend = entry, audience, backend
-        self.reading = backend.read(entry.record.subjects(), audience.reader)
-        self.states = [self.reading.states[subject] for subject in entry.record.subjects()]
-
-    @property
-    def event(self) -> EventState:
-        return cast(EventState, self.states[0])
-
-    @property
-    def loaded(self) -> LoadedEvent:
-        return LoadedEvent(self.event, self.reading.registry, self.reading.size, None)
-
-    @cached_property
-    def contents(self) -> Contents:
-        return fetch_contents(self._backend, self.states, self.audience.reader)
-
-    def content(self, read: Callable[[], Data]) -> Data:
-        """Nothing, unless the audience has asked for it."""
-        if not self.audience.content:
-            return {}
-        content = read()
-        return {"content": content if len(json.dumps(content)) <= CONTENT_CHARACTERS else None}
-
-
-def _escalation(source: _Source) -> Iterator[Data]:
-    record, state = source.entry.record, source.event
-
-    def claims() -> Data:
-        status = status_of(source.loaded, source.contents)
-        return {
-            each.name: each.claim for each in (*status.witnesses, *status.oracles) if each.claim
-        }
-
-    if not state.manifest.record.imported:  # an import of history would bury today's pages
-        stands = state.receipt is not None and state.receipt.id == source.entry.id
-        yield {
-            "open": stands and not state.erased,
-            "event": record.event,
-            "verdict": str(record.verdict),
-            "reason": record.reason,
-            "directive": f"HALT: {REASONS[record.reason or '']}",
-            "policy": state.policy.name,
-            "witnesses": list(state.manifest.record.witnesses),
-            "resolvers": None if record.resolvers is None else list(record.resolvers),
-        } | source.content(claims)
-
-
-def _conflict(source: _Source) -> Iterator[Data]:
+def _conflict(source: Source) -> Iterator[Data]:
     link, memories = source.entry.record, cast(list[MemoryState], source.states[1:])
 
     def texts() -> Data:
@@ -115,75 +63,7 @@ def _conflict(source: _Source) -> Iterator[Data]:
     } | source.content(texts)
 
 
-def _approval(source: _Source) -> Iterator[Data]:
-    entry, rule = source.entry, source.event.policy.action(source.entry.record.action)
-    requests = requests_of(source.loaded, source.contents)
-    current = next((each for each in requests if each.request == entry.id), None)
-    yield {
-        "open": current is not None and current.state == "waiting",
-        "needed": rule and rule.approvals,
-        "approvers": list(rule.approvers) if rule and rule.approvers else None,
-    } | _intent(source, entry, claim=current and current.claim)
-
-
-def _superseded(source: _Source) -> Iterator[Data]:
-    """The actions that this receipt took the ground from, whatever has happened since."""
-    entry, state = source.entry, source.event
-    if not state.attempts:
-        return
-    then, before = EventState(state.subject), set()
-    for each in state.entries.values():
-        if each.index == entry.index:
-            before = {n for n, attempt in then.attempts.items() if then.is_superseded(attempt)}
-        if each.index <= entry.index or (holds(each, Recheck) and each.record.receipt == entry.id):
-            then.add(each, source.reading.registry)
-    # The retries of an idempotent action are one run.
-    runs = {
-        attempt.idempotency_key: state.attempts[name]
-        for name, attempt in then.attempts.items()
-        if name not in before and then.is_superseded(attempt)
-    }
-    for attempt in runs.values():
-        verdict = {"open": state.needs_review(attempt), "verdict": str(entry.record.verdict)}
-        yield verdict | _attempt(source, attempt)
-
-
-def _failed(source: _Source) -> Iterator[Data]:
-    attempt = source.event.attempts[source.entry.record.authorisation]
-    yield {"open": source.event.needs_person(attempt)} | _attempt(source, attempt)
-
-
-def _in_doubt(source: _Source) -> Iterator[Data]:
-    attempt = source.event.attempts[source.entry.id]
-    if attempt.state == "in-doubt" and source.event.needs_person(attempt):
-        yield {"open": True} | _attempt(source, attempt)
-
-
-def _attempt(source: _Source, attempt: Attempt) -> Data:
-    started = attempt.authorisation
-    return {"authorisation": started.id, "state": attempt.state} | _intent(source, started)
-
-
-def _intent(source: _Source, entry: Entry[Any], **more: Any) -> Data:
-    record, state = cast(Intent, entry.record), source.event
-
-    def content() -> Data:
-        question = source.contents.document(state, state.manifest).get("question")
-        arguments = source.contents.document(state, entry).get("arguments")
-        parts = {"question": question, "arguments": arguments, **more}
-        return {name: part for name, part in parts.items() if part is not None}
-
-    return {
-        "event": record.event,
-        "action": record.action,
-        "actor": record.by,
-        "ref": record.ref,
-        "policy": state.policy.name,
-        "labels": dict(state.manifest.record.labels),
-    } | source.content(content)
-
-
-def _privilege(source: _Source) -> Iterator[Data]:
+def _privilege(source: Source) -> Iterator[Data]:
     record = source.entry.record
     data: Data = {"open": None, "kind": record.kind, "by": record.by}
     match record:
@@ -195,14 +75,16 @@ def _privilege(source: _Source) -> Iterator[Data]:
         case Revocation():
             data["name"] = record.name
         case Enactment():
-            data["name"] = record.policy.name
+            version = source.reading.registry.version(record.policy.name, source.entry.index + 1)
+            data |= {"name": record.policy.name, "version": version.number}
         case _:
             data["name"] = f"rulebook {record.rules}"
     yield data
 
 
 def _terms(record: Enrolment) -> Data:
-    return record.model_dump(mode="json", include={"key", "roles", "human", "org", "group"})
+    terms = record.model_dump(mode="json", include={"key", "roles", "human", "org", "group"})
+    return terms | {"teams": list(record.teams), "owner": record.owner}
 
 
 def _terms_before(registry: Iterable[Entry[Record]], entry: Entry[Enrolment]) -> Data | None:
@@ -214,7 +96,7 @@ def _terms_before(registry: Iterable[Entry[Record]], entry: Entry[Enrolment]) ->
                 break
             case Genesis() if fold(record.admin) == name:
                 terms = {"key": record.admin_key, "roles": list(FOUNDING_ROLES)}
-                terms |= {"org": None, "group": None, "human": False}
+                terms |= {"org": None, "group": None, "human": False, "teams": [], "owner": None}
             case Enrolment() if fold(record.name) == name:
                 terms = _terms(record)
             case Rotation() if terms and fold(record.by) == name:
@@ -222,13 +104,13 @@ def _terms_before(registry: Iterable[Entry[Record]], entry: Entry[Enrolment]) ->
     return terms
 
 
-def _erasure(source: _Source) -> Iterator[Data]:
+def _erasure(source: Source) -> Iterator[Data]:
     record = source.entry.record
     what = {"event": record.event} if isinstance(record, Erasure) else {"memory": record.memory}
     yield {"open": None, "by": record.by} | what
 
 
-def _retention(source: _Source) -> Iterator[Data]:
+def _retention(source: Source) -> Iterator[Data]:
     """A lift is told with the terms that it ends."""
     record = source.entry.record
     lifted = isinstance(record, RetentionLift)
@@ -250,9 +132,11 @@ class Topic:
 
     kinds: tuple[type[Record], ...]
     notice: str
-    describe: Callable[[_Source], Iterator[Data]]
+    describe: Callable[[Source], Iterator[Data]]
     applies: Callable[[Any], object] = lambda _: True
     """What can be told from the record alone, which spares most entries a reading."""
+    is_news: Callable[[Source, Data], bool] = lambda *_: True
+    """Whether it is worth sending to a destination that has not heard of it."""
 
     def payload_types(self) -> set[str]:
         versions = range(1, LATEST_RULEBOOK + 1)
@@ -262,17 +146,27 @@ class Topic:
         return isinstance(record, self.kinds) and bool(self.applies(record))
 
 
-IN_DOUBT = "in-doubt"
-DEFAULT_TOPICS = ("escalation", "conflict")
+IN_DOUBT, APPROVAL, STRANDED, HELD_UP = "in-doubt", "approval", "stranded", "held-up"
+UNRECORDED = (STRANDED, HELD_UP)
+"""No one entry says that these have begun, so only a look at the ledger's lists finds them."""
+DEFAULT_TOPICS = ("escalation", HELD_UP, "witness-failed", STRANDED, "conflict")
 TOPICS = {
-    "escalation": Topic((Escalation,), "event.escalated", _escalation),
+    "escalation": Topic((Escalation,), "event.escalated", events.escalation),
+    HELD_UP: Topic((Manifest, Reopening), "event.held_up", events.held_up),
+    "witness-failed": Topic((Failure,), "witness.failed", events.failure),
     "conflict": Topic((Link,), "memory.conflict", _conflict),
-    "approval": Topic((Request,), "action.requested", _approval),
+    APPROVAL: Topic((Request,), "action.requested", actions.approval, is_news=actions.is_new_call),
+    STRANDED: Topic((Request,), "action.stranded", actions.stranded),
     "superseded": Topic(
-        (Reconciliation, Escalation), "action.superseded", _superseded, lambda r: r.supersedes
+        (Reconciliation, Escalation),
+        "action.superseded",
+        actions.superseded,
+        lambda r: r.supersedes,
     ),
-    "failed": Topic((Outcome,), "action.failed", _failed, lambda r: r.result == "failed"),
-    IN_DOUBT: Topic((Authorisation,), "action.in_doubt", _in_doubt),
+    "failed": Topic((Outcome,), "action.failed", actions.failed, lambda r: r.result == "failed"),
+    IN_DOUBT: Topic(
+        (Authorisation,), "action.in_doubt", actions.in_doubt, is_news=actions.is_overdue
+    ),
     "privilege": Topic(
         (Enrolment, Rotation, Revocation, Enactment, Upgrade), "privilege.changed", _privilege
     ),
@@ -283,7 +177,7 @@ TOPICS = {
 
 def notices_of(entry: Entry[Record], backend: Backend, audience: Audience) -> list[Notice]:
     """Those that are for this audience: one for each incident."""
-    source, record = _Source(entry, backend, audience), entry.record
+    source, record = Source(entry, backend, audience), entry.record
     try:
         source.reading.registry.check_signer(entry)
         if isinstance(record, VerdictReceipt | Link) and record.by != LEDGER:
@@ -296,11 +190,12 @@ def notices_of(entry: Entry[Record], backend: Backend, audience: Audience) -> li
     time = as_log_entry(entry).to_json()["time"]
     return [
         Notice(
-            _id(entry, data),
+            _id(entry, data) + (f"_{name}" if name in UNRECORDED else ""),
             topic.notice,
             time,
             place | data,
             _follows(source) if name == "escalation" else "",
+            topic.is_news(source, data),
         )
         for name, topic in TOPICS.items()
         if name in audience.topics and topic.concerns(record)
@@ -308,7 +203,26 @@ def notices_of(entry: Entry[Record], backend: Backend, audience: Audience) -> li
     ]
 
 
-def _follows(source: _Source) -> str:
+def waiting_entries(backend: Backend, audience: Audience) -> Iterator[Entry[Any]]:
+    """Those whose notices can become open later: through another entry, or by time alone."""
+    if STRANDED in audience.topics or APPROVAL in audience.topics:
+        for each in _listed(REQUESTED, backend, audience):
+            requests = each.state.open_requests(each.registry, each.size)
+            yield from (one.entry for one in requests if one.rules is LATEST)
+    if HELD_UP in audience.topics:
+        waiting = (each.state for each in _listed(HALTED, backend, audience))
+        yield from (state.round.start for state in waiting if not state.verdict.halts)
+
+
+def _listed(list_name: str, backend: Backend, audience: Audience) -> Iterator[LoadedEvent]:
+    start: int | None = 0
+    while start is not None:
+        page, start = backend.listed(list_name, start, _PAGE, audience.reader)
+        for state in page.states.values():
+            yield page.event(cast(EventState, state), audience.reader)
+
+
+def _follows(source: Source) -> str:
     """An event that stays halted, for whatever new reason, is still one incident."""
     first = source.entry
     while (earlier := source.event.entries.get(first.record.supersedes)) and holds(

@@ -8,11 +8,13 @@ from typing import Any
 from cowitness.consensus import ConsensusVerdict
 from cowitness.consensus.format.durations import in_words
 from cowitness.interfaces.notify.notices import Notice
-from cowitness.interfaces.notify.topics import Data
+from cowitness.interfaces.notify.source import Data
 from cowitness.signing.text import counted, printable
 
 _SHOWN_NAMES = 8
 _SHOWN_CHARACTERS = 200
+_QUOTING = ("event.escalated", "memory.conflict")
+"""The types whose content is listed by who said it."""
 _FULL_WIDTH = 0xFEE0  # from an ASCII sign to its look-alike, which no markup reads
 _MARKUP = re.compile(r"[<>&@#*`~|\[\]\\$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 
@@ -26,7 +28,7 @@ def worded(notice: Notice) -> tuple[str, str]:
     lines = ["This no longer stands."] if data["open"] is False else []
     lines += describe(data)
     for source, said in list((data.get("content") or {}).items())[:_SHOWN_NAMES]:
-        label = source.capitalize() if "action" in data else f"From {inert(source)}"
+        label = f"From {inert(source)}" if notice.type in _QUOTING else source.capitalize()
         lines.append(f"{label}: {inert(_spelled(said))}")
     lines.append(f"Entry {data['index']} of {inert(data['origin'])}, at {notice.timestamp}")
     return f"cowitness: {title} ({notice.incident})", "\n".join(lines)
@@ -37,8 +39,26 @@ def _escalation(data: Data) -> list[str]:
         f"Event: {inert(data['event'])}",
         data["directive"],
         f"Witnesses: {_names(data['witnesses'])}",
-        f"May resolve: {_names(data['resolvers'] or ()) or 'any resolver'}",
+        f"May resolve: {_people(data['resolvers'], data['teams'])}",
     ]
+
+
+def _held_up(data: Data) -> list[str]:
+    lines = [f"Event: {inert(data['event'])}"]
+    if data["open"]:
+        lines.append(f"No action runs on it, because {inert(data['why'])}.")
+        lines.append(f"May resolve: {_people(data['resolvers'], data['teams'])}")
+    return lines
+
+
+def _failure(data: Data) -> list[str]:
+    role = "Oracle" if data["oracle"] else "Witness"
+    lines = [f"Event: {inert(data['event'])}", f"{role}: {inert(data['witness'])}"]
+    if data["open"] is None:
+        lines.append("The event was decided without it.")
+    elif data["open"]:
+        lines.append("It can still answer. Read the cause with: cowitness status")
+    return lines
 
 
 def _conflict(data: Data) -> list[str]:
@@ -58,11 +78,18 @@ def _action(data: Data, advice: str) -> list[str]:
 
 
 def _request(data: Data) -> list[str]:
-    who = _names(data["approvers"] or ()) or "any resolver"
+    who = _people(data["approvers"], data["teams"])
     needs = f"It needs {counted(data['needed'], 'approval')} from: {who}"
+    if not data["needed"]:
+        needs = "It waits for whoever denied an earlier call."
     return _action(
         data, f"{needs}\nRead request {data['statement'][:12]} with: cowitness approvals"
     )
+
+
+def _stranded(data: Data) -> list[str]:
+    read = f"Read request {data['statement'][:12]} with: cowitness approvals --stranded"
+    return _action(data, f"As things stand, the gate would refuse it ({data['obstacle']}).\n{read}")
 
 
 def _superseded(data: Data) -> list[str]:
@@ -71,11 +98,13 @@ def _superseded(data: Data) -> list[str]:
 
 
 def _unfinished(data: Data) -> list[str]:
-    return _action(data, "Check what happened. To let it run again, use: cowitness release")
+    return _action(data, "Check what happened. Then release it to run again, or close it.")
 
 
 def _privilege(data: Data) -> list[str]:
     lines = [f"{data['kind'].capitalize()}: {inert(data['name'])}", f"By: {inert(data['by'])}"]
+    if "version" in data:
+        lines.append(f"Version: {data['version']}")
     before = data.get("before")
     for term, value in data.get("after", {}).items():
         if before and before[term] != value:
@@ -89,7 +118,7 @@ def _privilege(data: Data) -> list[str]:
 def _term(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return _names(value) if isinstance(value, list) else inert(value or "none")
+    return _names(value) if value and isinstance(value, list) else inert(value or "none")
 
 
 def _erasure(data: Data) -> list[str]:
@@ -110,6 +139,9 @@ def _retention(data: Data) -> list[str]:
 
 _WORDING: dict[str, tuple[str, Callable[[Data], list[str]]]] = {
     "event.escalated": ("An event waits for a person", _escalation),
+    "event.held_up": ("An event is held up", _held_up),
+    "witness.failed": ("A witness failed", _failure),
+    "action.stranded": ("A request can no longer run", _stranded),
     "memory.conflict": ("Two memories conflict", _conflict),
     "action.requested": ("An action waits for approval", _request),
     "action.superseded": ("An action's verdict was superseded", _superseded),
@@ -132,6 +164,12 @@ def inert(text: str) -> str:
 
 def _spelled(said: Any) -> str:
     return said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
+
+
+def _people(names: Sequence[str] | None, teams: Sequence[str]) -> str:
+    if names is None and not teams:
+        return "any resolver"
+    return _names([*(f"team {each}" for each in teams), *(names or ())]) or "no one"
 
 
 def _names(names: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from cowitness.consensus import ConsensusPolicy
 from cowitness.signing.errors import Unavailable
 from tests.serving import Serving, keyring_of, require_server
 from tests.support import COWITNESS, absent, eventually
@@ -194,3 +195,22 @@ def test_the_real_alertmanager_opens_events_on_a_server(ledger, tmp_path):
     assert receiver.returncode == 0
     assert {status.opened_by for status in ledger.events()} == {"monitor"}
     assert opened(ledger)[0].startswith(f"PrimaryDown/{start:%Y%m%dT%H%M%SZ}/")
+
+
+@pytest.mark.parametrize("question", [None, "Is {labels.instance} down?"])
+def test_an_alert_repeats_across_a_new_policy_version_and_a_reopening(ledger, post, question):
+    from cowitness.interfaces.notify.alerts import open_once
+
+    def repeated(alert=ALERT):
+        answer = post(alert, opener=partial(open_once, ledger, policy="p"), question=question)
+        assert answer.status_code == 200, answer.text
+        return answer.json()["events"][0]["repeated"]
+
+    ledger.add_policy(ConsensusPolicy(name="p", panel=["a", "b"], oracles=["oracle"]))
+    assert [repeated(), repeated()] == [False, True]
+    assert [each.name for each in ledger.status(EVENT).oracles] == ["oracle"]
+    ledger.add_policy(ConsensusPolicy(name="p", panel=["a", "c"]), replace=True)
+    assert [repeated(), repeated(ALERT | {"fingerprint": "f" * 16})] == [True, False]
+    ledger.reopen(EVENT, reason="Unclear.", question="Is it reachable?", by="resolver")
+    assert repeated()
+    assert [each.policy_version for each in ledger.events()] == [2, 2]

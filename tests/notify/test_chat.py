@@ -112,7 +112,7 @@ def paged(monkeypatch):
     ],
 )
 def test_each_halt_pages_and_one_that_is_over_opens_no_incident(paged, url, key, closing):
-    data = {"event": "e", "directive": "HALT", "witnesses": [], "resolvers": None}
+    data = {"event": "e", "directive": "HALT", "witnesses": [], "resolvers": None, "teams": []}
     data |= {"index": 1, "origin": "o"}
     pager = Chat(url)
     for name, is_open in (("first", True), ("second", True), ("first", False), ("third", True)):

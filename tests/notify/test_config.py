@@ -22,7 +22,7 @@ HOOK = f'[destinations.x]\nsecret = "{SECRET}"\nwebhook = "http://127.0.0.1/hunt
         (HOOK + 'apprise = "json://127.0.0.1"', "either"),
         (HOOK + "contents = true", "'contents'"),
         (HOOK + 'content = "false"', "true or false"),
-        (HOOK + 'topics = ["all", []]', "escalation, conflict"),
+        (HOOK + 'topics = ["all", []]', "escalation, held-up"),
         (HOOK + "reader = 1", "principal's name"),
         (HOOK.replace(SECRET, "whsec_hunter2="), "24 to 64"),
         (HOOK.replace("http://", "file://"), "http:// or https://"),

@@ -54,6 +54,7 @@ def test_an_escalation_is_one_signed_webhook_without_claims(ledger, config, rece
                 "policy": "majority",
                 "witnesses": ["a", "b"],
                 "resolvers": None,
+                "teams": [],
             },
         }
     ]

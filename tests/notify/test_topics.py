@@ -12,6 +12,7 @@ from tests.support import raises
 
 POLICY = """
 name = "near"
+oracles = ["oracle"]
 [fields]
 rate = { type = "number", within = 0.02 }
 [actions.rollback]
@@ -41,6 +42,7 @@ def overturn(ledger, event="e", rate=0):
 
 
 def start(ledger, action="rollback", event="e", policy="majority", **more):
+    more |= {"when": ["rate > 0.05"]} if policy == "majority" else {}
     return ledger.authorise(event, action=action, policy=policy, by="actor", **more).authorisation
 
 
@@ -72,7 +74,9 @@ def test_everything_is_worded_and_a_destination_without_topics_gets_none_of_it(
     assert [each.error for each in notifier.once()] == [None, None]
     assert told(other) == [("event.escalated",)]
     chats = receiver.chats()
-    assert len({each["title"].split(" (")[0] for each in chats}) == len(TOPICS) - 1
+    assert (
+        len({each["title"].split(" (")[0] for each in chats}) == len(TOPICS) - 4
+    )  # see test_incidents
     assert len({each["title"][-18:] for each in chats}) == len(chats)
     assert "@" not in str(chats)
     assert "It needs 1 approval from: resolver" in chats[0]["message"]
@@ -101,7 +105,9 @@ def test_a_request_is_sent_once_with_its_arguments_only_if_asked(ledger, config,
     request(ledger, to="another")
     ledger.deny("e", "pay", reason="No.", by="resolver")
     notifier.once()
-    assert told(receiver, "open")[1:] == [("action.requested", False)]
+    first = receiver.messages()[0]["data"]["index"]
+    second, over = told(receiver, "open", "index")[1:]
+    assert (second[1], over) == (False, ("action.requested", False, first))
 
 
 def test_each_superseded_action_is_one_incident_beside_the_halt(ledger, config, receiver):
