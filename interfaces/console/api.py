@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from cowitness.consensus.events.state import HALTED, IN_DOUBT, SUPERSEDED
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.interfaces.console.auditing import Auditing
 from cowitness.interfaces.console.calls.actions import ActionCalls
 from cowitness.interfaces.console.calls.base import Json
@@ -34,7 +35,13 @@ class ConsoleApi(EventCalls, ActionCalls, MemoryCalls):
         audit = self._auditing.state  # first, so that it never covers more than the checkpoint
         head = Checkpoint.peek(self._ledger.checkpoint().encode())
         person = self.person().to_json()
-        return {"origin": head.origin, "size": head.size, "person": person, "audit": audit}
+        return {
+            "origin": head.origin,
+            "size": head.size,
+            "person": person,
+            "audit": audit,
+            "read_only": self._session.registry(self._name).rulebook < LATEST_RULEBOOK,
+        }
 
     def overview(self) -> Json:
         """How much waits for a person."""

@@ -103,6 +103,11 @@ class Comparison:
         tally = next((each for each in status.tally if each.field == field), None)
         near = tally and tally.within and field not in status.differing_fields
         alike = len(set(map(spelled, stated.values()))) <= 1
+        voters = [each.name for each in status.witnesses if self._form.may_state(each.name, field)]
+        asked = [
+            at in stated or any(name in voters for name, _ in self._backers[key])
+            for at, key in enumerate(self._keys)
+        ]
         for path, values in leaves(field, stated):
             texts = [spelled(values[at]) if at in values else "" for at in voting]
             standing = "same" if len(set(texts)) <= 1 else "near" if near else "differs"
@@ -116,6 +121,8 @@ class Comparison:
                     marked_value(values[at], rivals) if at in values else None for at in sides
                 ],
                 "tally": tally and tally.to_json(),
+                "voters": voters if field in self._form.voters else None,
+                "asked": asked,
             }
 
     def _draft(self) -> Json:
@@ -171,10 +178,16 @@ def _gist(rows: list[Json], at: int) -> list[str]:
     like = set(range(len(rows[0]["values"]))) - {at}
     for row in rows:
         texts = ["".join(runs) if runs else "not stated" for runs in row["values"]]
+        if not row["asked"][at]:
+            continue
         unlike = sorted(other for other in like if texts[other] != texts[at])
         like.difference_update(unlike)
         rivals = [texts[other] for other in unlike]
-        if not rivals and len(parts) < _RECALLED and (row["standing"] != "same" or len(texts) == 1):
+        if (
+            not rivals
+            and len(parts) < _RECALLED
+            and (row["standing"] != "same" or sum(row["asked"]) == 1)
+        ):
             rivals = [next((text for text in texts if text != texts[at]), "")]
         parts |= dict.fromkeys(f"{row['path']}: {excerpt(texts[at], rival)}" for rival in rivals)
     return list(parts)

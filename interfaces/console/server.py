@@ -81,7 +81,10 @@ class ConsoleServer(OneRequestListener):
             "POST": [
                 api.preview,
                 api.resolve,
+                api.reopen,
                 api.answer,
+                api.withdraw,
+                api.close,
                 api.release,
                 api.review,
                 api.keep,

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec
 
-from cowitness.consensus.events import admission, answering
+from cowitness.consensus.events import admission, answering, reopening
+from cowitness.consensus.records.actions import Answer
 from cowitness.ledger import Refused
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.views import ApprovalRequest
 
 P = ParamSpec("P")
 
@@ -28,22 +28,40 @@ def _as_reason(check: Callable[P, None]) -> Callable[P, str | None]:
     return why_not
 
 
-@_as_reason
-def why_not_resolve(loaded: LoadedEvent, name: str, *, ruling: bool = False) -> None:
-    """For a release or a review, or else for a `ruling`."""
+def _check_resolver(
+    loaded: LoadedEvent, name: str, *, ruling: bool = False, action: str | None = None
+) -> None:
+    """For a review, or else for a `ruling`, or for releasing or closing an `action`."""
     state, registry = loaded.state, loaded.registry
     person = admission.check_signer(state, name, registry)
     admission.require_resolver(state, person, registry)
     if ruling:
         admission.check_impartial(state, person.name, registry, loaded.size)
+    if action:
+        answering.check_not_own_action(state, person.name, action, registry, loaded.size)
+
+
+why_not_resolve = _as_reason(_check_resolver)
+
+
+@_as_reason
+def why_not_reopen(loaded: LoadedEvent, contents: Contents, name: str) -> None:
+    state, registry, size = loaded.state, loaded.registry, loaded.size
+    person, values = admission.check_signer(state, name, registry), loaded.values(contents)
+    if why_not_resolve(loaded, name, ruling=True):
+        reopening.check_opener(state, person.name, values, loaded.time or 0, registry, size)
+    reopening.next_speakers(state, state.newest_policy(registry, size))
 
 
 @_as_reason
 def why_not_answer(
-    loaded: LoadedEvent, contents: Contents, request: ApprovalRequest, name: str
+    loaded: LoadedEvent,
+    contents: Contents,
+    name: str,
+    action: str,
+    answer: Answer,
+    request: str | None = None,
 ) -> None:
     state, registry = loaded.state, loaded.registry
     person = admission.check_signer(state, name, registry)
-    answering.check_answer(
-        loaded.permission(request.action, contents), person, "approved", request.request
-    )
+    answering.check_answer(loaded.permission(action, contents), person, answer, request)

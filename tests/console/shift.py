@@ -40,7 +40,7 @@ def prepare(ledger, older=0):
     for name in "ab":
         ledger.attest("acted", {"n": 1}, by=name)
     for action in ("refund", "mail"):
-        with ledger.gate("acted", action=action, policy="majority", by="actor"):
+        with ledger.gate("acted", action=action, policy="majority", when=["n == 1"], by="actor"):
             pass
     ledger.resolve("acted", claim={"n": 2}, reason="recounted", by="lead")
 

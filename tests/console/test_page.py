@@ -133,7 +133,7 @@ def test_actions_are_released_and_a_typed_reason_outlives_its_action(ledger, vis
     for name in "ab":
         ledger.attest("e", {"n": 1}, by=name)
     slow, _ = (
-        ledger.authorise("e", action=each, policy="majority", by="actor")
+        ledger.authorise("e", action=each, policy="majority", when=["n == 1"], by="actor")
         for each in ("slow", "dead")
     )
     ledger.attest("e", {"n": 2}, by="b", amend=True)
@@ -141,7 +141,7 @@ def test_actions_are_released_and_a_typed_reason_outlives_its_action(ledger, vis
     page.get_by_role("link", name="Actions 2").click()
     rows = page.get_by_role("list", name="In doubt or failed").get_by_role("listitem")
     for action in ("slow", "dead"):
-        rows.filter(has_text=action).get_by_text("Review or release…").click()
+        rows.filter(has_text=action).get_by_text("Review, release or close…").click()
         rows.filter(has_text=action).get_by_label("What you checked").fill(f"no {action} trace")
     ledger.finish("e", slow.authorisation, by="actor")
     poll(page)

@@ -13,7 +13,7 @@ from cowitness.ledger import Evidence, Ledger, Refused
 from cowitness.ledger.verbs.base import session_of
 from tests.console.conftest import Caller, dispute
 from tests.console.shift import prepare
-from tests.support import COWITNESS, enroll_cast, raises
+from tests.support import COWITNESS, raises
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def test_a_release_is_of_the_attempt_that_was_seen(ledger, caller):
     ledger.attest("e", {"n": 1}, by="a")
 
     def start():
-        terms = {"policy": "majority", "allow_single": True, "by": "actor"}
+        terms = {"policy": "majority", "allow_single": True, "when": ["n > 0"], "by": "actor"}
         return ledger.authorise("e", action="go", **terms).authorisation
 
     def release(seen):
@@ -113,7 +113,8 @@ def test_a_release_is_of_the_attempt_that_was_seen(ledger, caller):
 @pytest.mark.parametrize("signed", ["release", "review", "overruling"])
 def test_what_changes_just_after_the_consoles_check_is_not_signed(signed, ledger, monkeypatch):
     def run():
-        with ledger.gate("e", action="go", policy="majority", allow_single=True, by="actor"):
+        terms = {"policy": "majority", "allow_single": True, "when": ["n > 0"], "by": "actor"}
+        with ledger.gate("e", action="go", **terms):
             pass
 
     def rule(number):
@@ -171,20 +172,6 @@ def test_a_person_whom_the_policy_bars_is_told_why(ledger):
             ledger.resolve("e", void=True, reason="why", by=name)
         assert api.ConsoleApi(ledger, name).event("e")["barred"] == refusal.value.message
     assert api.ConsoleApi(ledger, "resolver").event("e")["barred"] is None
-
-
-def test_a_version_1_ledger_offers_a_release_and_no_review(tmp_path):
-    with enroll_cast(Ledger.init(tmp_path / "old", rules=1)) as ledger:
-        ledger.open("e", "a")
-        ledger.attest("e", {"n": 1}, by="a")
-        with ledger.gate("e", action="go", policy="majority", allow_single=True, by="actor"):
-            ledger.resolve("e", void=True, reason="wrong", by="resolver")
-        console = api.ConsoleApi(ledger, "resolver")
-        (row,) = console.actions("superseded")["items"]
-        assert (row["releasable"], row["review"], row["needs_upgrade"]) == (True, None, True)
-        console.release("e", "go", row["authorisation"], "checked", done=True)
-        assert ledger.status("e").actions[0].state == "released"
-        assert console.approvals()["items"] == []
 
 
 def test_the_command_refuses_another_ledger_than_the_trusted_one(ledger, cli, tmp_path):
@@ -271,6 +258,9 @@ def test_a_shift_reads_and_signs_the_same_through_a_server(ledger, server):
     there.release("acted", "refund", refund["authorisation"], "why", True, refund["review"])
     there.keep(conflict["id"], conflict["memories"][0]["id"], "why")
     there.deprecate(conflict["memories"][0]["id"], "why")
+    there.withdraw("asked", "failover", "why")
+    there.answer("asked", "failover", request["request"], "deny", "on second thoughts")
+    there.reopen("form", ledger.status("form").seen, 1, None, "why")
     after = read(there)
     assert after == read(here)
     waiting = [after["overview"][each]["count"] for each in ("approvals", "actions", "conflicts")]

@@ -79,7 +79,7 @@ def test_the_real_difference_leads_under_the_verifiers_letters(ledger, visit, ex
     expect(shown.locator(".number")).to_have_text(["45", "46", "47"])
     shown.get_by_role("button", name="Show 44 equal lines").click()
     expect(shown.locator(".number")).to_have_count(47)
-    expect(page.locator(".claim", has_text="oracle abstained")).to_contain_text("did not answer")
+    expect(page.locator("dt:text-is('Failed') + dd")).to_contain_text("did not answer")
     expect(page.locator(".claim", has_text="amended it")).to_contain_text("a stale cache")
 
     page.get_by_label("State another claim").check()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from cowitness.consensus.events.state import EVENTS, IN_DOUBT, REQUESTED, SUPERSEDED
@@ -39,14 +40,14 @@ class ActionCalls(Calls):
 
         return self._page(_LISTS[show], search, start, rows_of)
 
-    def approvals(self, start: str = "0", **filters: str) -> Json:
+    def approvals(
+        self, show: Literal["waiting", "stranded"] = "waiting", start: str = "0", **filters: str
+    ) -> Json:
         def rows_of(loaded: LoadedEvent, contents: Contents) -> list[Json]:
             loaded.confirmed_decision(contents)
-            waiting = [each for each in requests_of(loaded, contents) if each.state == "waiting"]
-            return request_rows(loaded, contents, waiting, self._name)
+            wanted = [each for each in requests_of(loaded, contents) if each.state == show]
+            return request_rows(loaded, contents, wanted, self._name)
 
-        if self._session.registry(self._name).rulebook == 1:
-            return {"items": [], "next": None}
         search = Search(filter_in(filters), newest_first=True)
         return self._page(REQUESTED, search, start, rows_of, short=False)
 
@@ -55,14 +56,24 @@ class ActionCalls(Calls):
         event: str,
         action: str,
         request: Digest,
-        answer: Literal["approve", "deny", "withdraw"],
+        answer: Literal["approve", "deny"],
         reason: str,
     ) -> Json:
         ledger, by = self._ledger, self._name
         if answer == "approve":
             return ledger.approve(event, action, reason=reason, request=request, by=by).to_json()
-        withdraw = answer == "withdraw"
-        return ledger.deny(event, action, reason=reason, withdraw=withdraw, by=by).to_json()
+        return ledger.deny(event, action, reason=reason, by=by).to_json()
+
+    def withdraw(self, event: str, action: str, reason: str) -> Json:
+        """Ends the person's denial of the action, and their approvals of it."""
+        receipt = self._ledger.deny(event, action, reason=reason, withdraw=True, by=self._name)
+        return receipt.to_json()
+
+    def close(self, event: str, action: str, seen: Digest, reason: str) -> Json:
+        """`seen` is the attempt that was shown."""
+        return self._ledger.close_action(
+            event, action, reason=reason, seen=seen, by=self._name
+        ).to_json()
 
     def release(
         self,
@@ -102,12 +113,19 @@ def action_rows(loaded: LoadedEvent, actions: Iterable[Action], name: str) -> li
     def row(action: Action) -> Json:
         unreviewed = action.superseded and not (action.reviewed or action.undone)
         holds = loaded.state.holder(action.action)[0] == action.authorisation
-        upgraded = loaded.registry.rulebook > 1
+        is_unsettled = action.needs_person or action.state in ("unknown", "closed")
         return action.to_json() | {
-            "releasable": action.needs_person or (unreviewed and holds),
-            "review": _verdict_of(loaded) if unreviewed and upgraded else None,
-            "needs_upgrade": unreviewed and not upgraded,
-            "barred": why_not_resolve(loaded, name),
+            "review": _verdict_of(loaded) if unreviewed else None,
+            # Each choice that the attempt calls for, with why this person cannot make it.
+            "choices": {
+                choice: why_not_resolve(loaded, name, action=own)
+                for choice, applies, own in (
+                    ("review", unreviewed, None),
+                    ("release", holds and (is_unsettled or unreviewed), action.action),
+                    ("close", action.needs_person, action.action),
+                )
+                if applies
+            },
         }
 
     return list(map(row, actions))
@@ -116,9 +134,37 @@ def action_rows(loaded: LoadedEvent, actions: Iterable[Action], name: str) -> li
 def request_rows(
     loaded: LoadedEvent, contents: Contents, requests: Iterable[ApprovalRequest], name: str
 ) -> list[Json]:
+    why_not = partial(why_not_answer, loaded, contents, name)
     return [
-        each.to_json() | {"barred": why_not_answer(loaded, contents, each, name)}
+        each.to_json()
+        | {
+            "choices": {
+                "approve": why_not(each.action, "approved", each.request),
+                "deny": why_not(each.action, "denied"),
+                "withdraw": why_not(each.action, "withdrawn"),
+            }
+        }
         for each in requests
+    ]
+
+
+def denial_rows(loaded: LoadedEvent, contents: Contents, name: str) -> list[Json]:
+    """A denial outlasts the requests that it answered, so it is listed apart from them."""
+    state = loaded.state
+    actions = {fold(each.record.action) for each in state.approvals.answers}
+    return [
+        {
+            "event": state.event,
+            "action": each.record.action,
+            "by": each.record.by,
+            "index": each.index,
+            "reason": contents.document(state, each).get("reason"),
+            "withdrawable": fold(each.record.by) == fold(name)
+            and not why_not_answer(loaded, contents, name, action, "withdrawn"),
+        }
+        for action in sorted(actions)
+        for each in state.approvals.denying(action, loaded.registry, loaded.size)
+        if not state.erased
     ]
 
 

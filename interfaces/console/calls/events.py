@@ -2,15 +2,17 @@
 
 from typing import Any, Literal
 
-from cowitness.consensus.events.state import EVENTS, HALTED
+from cowitness.consensus import ConsensusVerdict
+from cowitness.consensus.events.state import EVENTS, FAILING, HALTED
 from cowitness.consensus.format.model import Digest
-from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.actions import Refusal
-from cowitness.interfaces.console.calls.actions import action_rows, request_rows
+from cowitness.interfaces.console.calls.actions import action_rows, denial_rows, request_rows
 from cowitness.interfaces.console.calls.base import Calls, Json, filter_in
 from cowitness.interfaces.console.comparison import Comparison
 from cowitness.interfaces.console.differences import leaves
-from cowitness.interfaces.console.signers import why_not_resolve
+from cowitness.interfaces.console.outlook import left_open, outlook
+from cowitness.interfaces.console.signers import why_not_reopen, why_not_resolve
 from cowitness.ledger import Refused, Status
 from cowitness.ledger.claims.drafting import normal_claim
 from cowitness.ledger.results.contents import Contents
@@ -22,29 +24,49 @@ from cowitness.ledger.verbs.conditions import required_claim
 from cowitness.ledger.verbs.disputes import send_ruling
 from cowitness.signing.canonical import parse_json
 
+_OF_A_ROUND = ("recollection", "attestation", "failure", "finding", "resolution")
+_LISTS = {"disputes": HALTED, "failed": FAILING, "all": EVENTS}
+
 
 class EventCalls(Calls):
     def events(
-        self, show: Literal["disputes", "all"] = "disputes", start: str = "0", **filters: str
+        self,
+        show: Literal["disputes", "failed", "all"] = "disputes",
+        start: str = "0",
+        **filters: str,
     ) -> Json:
         def rows_of(loaded: LoadedEvent, contents: Contents) -> list[Json]:
             status = status_of(loaded, contents)
             return [] if status.closed and show == "disputes" else [_summary(status)]
 
         search = Search(filter_in(filters), newest_first=True)
-        return self._page(HALTED if show == "disputes" else EVENTS, search, start, rows_of)
+        return self._page(_LISTS[show], search, start, rows_of)
 
     def event(self, event: str, compare: Literal["yes", "no"] = "no") -> Json:
         """All its parts are of one reading. The comparison reads files, so it is asked for."""
         loaded, contents = self._read(event)
         status, steps = status_of(loaded, contents), steps_of(loaded, contents)
-        comparison = None
+        comparison, resolvers = None, loaded.state.policy.resolvers
+        began = loaded.state.round.start.index
         if compare == "yes":
-            compared = Comparison(status, steps, loaded.state.policy)
+            compared = Comparison(
+                status, [e for e in steps if (e.index or 0) >= began], loaded.state.policy
+            )
             comparison = compared.to_json(lambda digest: self.evidence(status.event, digest))
         return {
             "status": status.to_json(),
-            "steps": [step.to_json() for step in steps],
+            "steps": [
+                step.to_json()
+                | {"set_aside": step.kind in _OF_A_ROUND and (step.index or 0) < began}
+                for step in steps
+            ],
+            "terms": {
+                "newest_version": loaded.registry.version(status.policy, loaded.size).number,
+                "resolvers": None if resolvers is None else names_in(resolvers),
+                "teams": teams_in(resolvers),
+            },
+            "reopenable": not (status.closed or why_not_reopen(loaded, contents, self._name)),
+            "denials": denial_rows(loaded, contents, self._name),
             "barred": why_not_resolve(loaded, self._name, ruling=True),
             "actions": action_rows(loaded, status.actions, self._name),
             "requests": request_rows(loaded, contents, status.requests, self._name),
@@ -76,11 +98,13 @@ class EventCalls(Calls):
         known = [_paths(each) for each in said.values() if not policy.form.closed]
         paths = _paths(ruled) if known and claim is not None else None
         refused = (each.record for each in loaded.state.entries.values())
+        unsettled = left_open(loaded, accept)
         return {
             "claim": ruled,
+            "left_open": unsettled,
             "dropped": sorted(_dropped(known, paths)) if paths else [],
             "added": sorted(paths.difference(*known)) if paths else [],
-            "listed": policy.actions and [_outlook(policy, name, ruled) for name in policy.actions],
+            "listed": None if unsettled else outlook(loaded, contents, ruled),
             "refused": sorted({each.action for each in refused if isinstance(each, Refusal)}),
         }
 
@@ -121,6 +145,23 @@ class EventCalls(Calls):
             by=self._name,
         ).to_json()
 
+    def reopen(
+        self,
+        event: str,
+        seen: Digest,
+        number: int,
+        ruling: int | None,
+        reason: str,
+        question: str | None = None,
+    ) -> Json:
+        """`seen`, the round's `number` and the entry of the `ruling` are as they were shown."""
+        status = self._ledger.status(event, by=self._name)
+        now = (status.seen, status.round, status.ruling and status.ruling.index)
+        if now != (seen, number, ruling):
+            raise Refused("stale", "The event changed since you read it.", "Read it again.")
+        self._ledger.reopen(event, reason=reason, question=question, by=self._name)
+        return {"index": self._session.event(event, self._name).state.rounds[number].start.index}
+
     def _read(self, event: str) -> tuple[LoadedEvent, Contents]:
         loaded = self._session.event(event.strip(), self._name)
         loaded.require_whole()
@@ -128,12 +169,16 @@ class EventCalls(Calls):
 
 
 def _summary(status: Status) -> Json:
+    is_dispute = status.verdict is ConsensusVerdict.DIVERGENCE_ESCALATED
+    contested = [name for name in status.undecided if name in status.differing_fields]
     return {
         "event": status.event,
         "index": status.index,
         "opened": status.opened.isoformat(),
         "directive": status.directive,
-        "fields": status.undecided or status.differing_fields,
+        "fields": (contested or status.differing_fields) if is_dispute else [],
+        "held_up": status.held_up,
+        "failed": status.failed,
         "half_ruled": any(each.current for each in status.unfinished_rulings),
     }
 
@@ -150,13 +195,3 @@ def _without_lists(value: Any) -> Any:
 def _dropped(known: list[set[str]], paths: set[str]) -> set[str]:
     """Nothing, if some witness gave just these fields."""
     return set() if paths in known else set.union(*known) - paths
-
-
-def _outlook(policy: ConsensusPolicy, action: str, claim: Json) -> Json:
-    rule, values = (policy.actions or {})[action], policy.form.flat(claim)
-    return {
-        "action": action,
-        "fails": [str(each) for each in rule.when if not each.holds(values, policy.form)],
-        "approvals": rule.approvals,
-        "undoes": rule.undoes,
-    }

@@ -3,47 +3,55 @@
 import { post } from "./api.js";
 import { json } from "./diff.js";
 import { h } from "./dom.js";
-import { cardForm, option } from "./forms.js";
+import { cannot, cardForm, option } from "./forms.js";
 import { EVENT_FILTERS, pagedList } from "./lists.js";
 import { refresh } from "./live.js";
-import { ago, eventLink, facts, name, names, quiet, tag } from "./words.js";
+import { ago, eventLink, facts, name, names, tag } from "./words.js";
 
 const STATES = {
   "in-doubt": ["running or in doubt", "warn", "It may still be running, or have taken effect."],
   failed: ["failed", "bad", "It may have partly taken effect."],
   done: ["done", "good", "It has already taken effect once."],
+  unknown: ["ended, outcome unknown", "warn", "It may have taken effect."],
+  closed: ["closed by a person", "", "It may have taken effect."],
   released: ["released", ""],
 };
 const PARTS = [
-  ["in_doubt", "In doubt or failed", "Each stays blocked until it ends well or is released."],
+  ["in_doubt", "In doubt or failed", "Each waits until it ends, or is released or closed."],
   ["superseded", "On superseded verdicts", "The verdict changed. Check whether they need undoing."],
   ["all", "All actions", "Every one that was authorised."],
 ];
 
-function form({ event, action, authorisation, state, releasable, review }, person) {
+function form({ event, action, authorisation: seen, state, choices, review }, person) {
+  const may = Object.keys(choices).filter((choice) => !choices[choice]);
+  const why = Object.values(choices).find(Boolean);
+  if (!may.length) return why && cannot(`You cannot sign for it. ${why}`);
   const sign = (choice, reason) => {
-    const values = { event, action, reason, verdict: review };
-    if (choice === "review") return post("review", values);
-    return post("release", { ...values, seen: authorisation, done: state === "done" });
+    const values = { event, action, reason };
+    if (choice === "close") return post("close", { ...values, seen });
+    if (choice === "review") return post("review", { ...values, verdict: review });
+    return post("release", { ...values, verdict: review, seen, done: state === "done" });
   };
+  const labels = {
+    review: ["Mark as reviewed", "it does not run again"],
+    release: ["Release", `it may run once more, on the policy's terms. ${STATES[state][2]}`],
+    close: ["Close", "it does not run again, and no longer counts as running"],
+  };
+  const verbs = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(may);
   return cardForm({
-    key: authorisation,
-    summary: review ? (releasable ? "Review or release…" : "Review…") : "Release…",
+    key: seen,
+    summary: `${verbs[0].toUpperCase()}${verbs.slice(1)}…`,
     label: `${action} on ${event}`,
     prompt: "What you checked",
     person,
-    options: [
-      review && option("review", h("b", {}, "Mark as reviewed"), ": it does not run again"),
-      releasable &&
-        option("release", h("b", {}, "Release"), `: it may run once more. ${STATES[state][2]}`),
-    ],
+    options: may.map((each) => option(each, h("b", {}, labels[each][0]), `: ${labels[each][1]}`)),
     sign,
   });
 }
 
 export function actionCard(action, person, { linked = true } = {}) {
   const basis = action.receipt ? `the verdict at entry ${action.receipt}` : "its own recollection";
-  const { barred, releasable, review, discounted_approvers: discounted } = action;
+  const { discounted_approvers: discounted } = action;
   return h(
     "li",
     {},
@@ -64,14 +72,7 @@ export function actionCard(action, person, { linked = true } = {}) {
       action.arguments !== null && ["Arguments", json(action.arguments)],
       action.result !== null && ["Result", json(action.result)],
     ]),
-    (releasable || review) &&
-      (barred ? quiet(`You cannot sign for it. ${barred}`) : form(action, person)),
-    action.needs_upgrade &&
-      quiet(
-        "It stays listed: marking it as reviewed needs ",
-        h("code", {}, "cowitness upgrade"),
-        ".",
-      ),
+    form(action, person),
   );
 }
 

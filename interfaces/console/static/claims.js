@@ -86,13 +86,15 @@ function votes({ camps, silent, within, decided, required }) {
   return [`${outcome}: `, camps.length ? sides : "no votes", silent > 0 && `; ${silent} silent`];
 }
 
-function pathRow({ path, standing, values, tally }, claims) {
-  const cell = (runs, label) =>
+function pathRow({ path, standing, values, tally, voters, asked }, claims) {
+  const cell = (runs, label, wasAsked) =>
     h(
       "p",
       { class: "value" },
       label && h("b", { class: "letter" }, label),
-      runs ? h("code", {}, compared(runs)) : h("i", { class: "quiet" }, "not stated"),
+      runs
+        ? h("code", {}, compared(runs))
+        : h("i", { class: "quiet" }, wasAsked ? "not stated" : "not asked"),
     );
   const same = standing === "same";
   return h(
@@ -103,11 +105,12 @@ function pathRow({ path, standing, values, tally }, claims) {
       {},
       h("b", {}, name(path)),
       !same && tag(standing, STANDINGS[standing]),
+      voters && tag(["from ", names(voters)]),
       tally && h("span", { class: "quiet" }, " ", votes(tally)),
     ),
     same && !values.includes(null)
       ? cell(values[0])
-      : columns(values.map((runs, at) => cell(runs, claims[at].label))),
+      : columns(values.map((runs, at) => cell(runs, claims[at].label, asked[at]))),
   );
 }
 

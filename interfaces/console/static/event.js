@@ -2,20 +2,25 @@
 
 import { actionCard } from "./actions.js";
 import { get, getBytes } from "./api.js";
-import { requestCard } from "./approvals.js";
+import { denialCard, requestCard } from "./approvals.js";
 import { claimsCompared } from "./claims.js";
 import { fill, h, reconcile, redraw, tell } from "./dom.js";
+import { cannot } from "./forms.js";
 import { disputeAfter } from "./inbox.js";
+import { reopeningForm } from "./reopening.js";
 import { rulingForm } from "./ruling.js";
 import { summary } from "./summary.js";
 import { drawTimeline } from "./timeline.js";
 import { eventHref, name, quiet } from "./words.js";
 
-const halted = (status) => status.directive.startsWith("HALT") && !status.closed;
+const OPEN_FORM = "body:not(.read-only) form:not(details:not([open]) form)";
+
+const halted = (status) =>
+  (status.directive.startsWith("HALT") || status.held_up) && !status.closed;
 
 /** What a ruling rests on. The rest follows the log without asking. */
-function weighed({ status: { actions, requests, listed_actions, ...rest }, barred }) {
-  return JSON.stringify([rest, barred]);
+function weighed({ status: { actions, requests, listed_actions, ...rest }, barred, terms }) {
+  return JSON.stringify([rest, barred, terms]);
 }
 
 function section(title, list) {
@@ -29,6 +34,8 @@ export function eventView(event) {
   const body = h("div", {}, quiet("Reading the event…"));
   const changed = h("div", { class: "changed", role: "alert" });
   const requests = section("Requests for approval", h("ul", { class: "cards" }));
+  const reopening = h("div", { class: "reopening" });
+  const denials = section("Denials", h("ul", { class: "cards" }));
   const actions = section("Actions", h("ul", { class: "cards" }));
   const timeline = section("Timeline", h("ol", { class: "timeline" }));
   let [shown, person, recorded] = [null, null, null];
@@ -42,7 +49,7 @@ export function eventView(event) {
     redraw(changed, null, () => null);
     fill(
       body,
-      summary(status, comparison),
+      summary(status, comparison, found.terms),
       h("h2", {}, "Claims"),
       comparison.claims.length === 0 &&
         h("p", {}, status.erased ? "They were erased." : "No one has given a claim."),
@@ -51,15 +58,18 @@ export function eventView(event) {
     );
   }
 
+  /** The next update then draws the event anew, with no warning that it has changed. */
+  function forget() {
+    fill(body);
+    shown = null;
+  }
+
   async function signed(receipt) {
     const text = `recorded as entry ${receipt.index}.`;
     if (!heading.isConnected) return tell("good", "Your ruling on ", name(event), ` is ${text}`);
     recorded = `Your ruling is ${text} `;
     redraw(outcome, recorded, () => h("p", { class: "notice good" }, recorded));
-    await show().catch(() => {
-      fill(body); // the ruling stands all the same, and the next update draws it
-      shown = null;
-    });
+    await show().catch(forget); // the ruling stands all the same
     outcome.focus();
     scrollTo(0, 0);
   }
@@ -87,7 +97,7 @@ export function eventView(event) {
         () => heading.focus(),
         (error) => tell("bad", error.message),
       );
-    body.querySelector("form > button").disabled = true;
+    for (const button of body.querySelectorAll("form > button")) button.disabled = true;
     redraw(changed, weighed(found), () => [
       h("p", {}, h("b", {}, whatChanged(shown.status, found.status)), " What you typed is kept."),
       h("button", { type: "button", onclick }, "Show it as it stands now"),
@@ -106,20 +116,25 @@ export function eventView(event) {
     }
     if (shown !== before || body.querySelector("form[aria-busy]")) return;
     if (!shown || weighed(found) !== weighed(shown)) {
-      const mayRule = body.querySelector("form:not(details:not([open]) form)");
-      await (mayRule && !found.status.erased ? offer(found) : show());
+      const signing = [body, reopening].some((each) => each.querySelector(OPEN_FORM));
+      await (shown && signing && !found.status.erased ? offer(found) : show());
     }
+    const { reopenable, barred, status } = found;
+    redraw(reopening, [reopenable, barred, status.round], () => {
+      return reopenable && reopeningForm(event, () => shown.status, !barred, person, forget);
+    });
     const onEvent = (card) => (item) => card(item, person, { linked: false });
     reconcile(requests.list, found.requests, (each) => each.request, onEvent(requestCard));
+    reconcile(denials.list, found.denials, (each) => each.index, onEvent(denialCard));
     reconcile(actions.list, found.actions, (each) => each.authorisation, onEvent(actionCard));
     drawTimeline(timeline.list, found.steps);
-    for (const each of [requests, actions, timeline]) each.reveal();
+    for (const each of [requests, denials, actions, timeline]) each.reveal();
     if (recorded) await drawOutcome(found.status);
   }
 
   const back = h("a", { class: "back", href: "#/disputes" }, "All disputes");
-  const sections = [requests, actions, timeline].map((each) => each.element);
-  const element = h("article", {}, back, outcome, heading, body, sections, changed);
+  const sections = [requests, denials, actions, timeline].map((each) => each.element);
+  const element = h("article", {}, back, outcome, heading, body, reopening, sections, changed);
   return { title: event, element, read };
 }
 
@@ -131,6 +146,7 @@ const discounted = (status) =>
   statementsOf(status).filter((said) => said.standing === "discounted").length;
 
 function whatChanged(before, now) {
+  if (now.round !== before.round) return "This event was reopened while you were reading.";
   const what =
     now.ruling && now.ruling.index !== before.ruling?.index
       ? `${now.ruling.by} ruled on this event`
@@ -141,13 +157,13 @@ function whatChanged(before, now) {
 
 function ruling({ status, comparison, barred }, person, signed) {
   if (status.closed) return null;
-  if (barred) return halted(status) && quiet(`You cannot rule on this. ${barred}`);
+  if (barred) return halted(status) && cannot(`You cannot rule on this. ${barred}`);
   const form = rulingForm(status, comparison, person, signed);
-  const folded = (text) => h("details", {}, h("summary", {}, text), form);
+  const folded = (text) => h("details", { class: "signing" }, h("summary", {}, text), form);
   if (status.unfinished_rulings.some((each) => each.current && each.by === person.name)) {
     return folded("Change your ruling");
   }
   if (status.ruling) return folded("Overrule this ruling");
   if (!halted(status)) return folded("This event waits for no one. Rule on it anyway");
-  return [h("h2", {}, "Your ruling"), form];
+  return h("div", { class: "signing" }, h("h2", {}, "Your ruling"), form);
 }

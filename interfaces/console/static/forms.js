@@ -67,6 +67,9 @@ export function signingForm(label, children, button, sign) {
   return form;
 }
 
+/** Why the person is offered no form. Like the forms, it is hidden on a read-only ledger. */
+export const cannot = (...why) => h("p", { class: "quiet signing" }, why);
+
 /** A card's form, folded away. `sign(choice, reason)` answers with the entry that it made. */
 export function cardForm({ key, summary, label, prompt, person, options, sign }) {
   const reason = reasonBox([key], prompt);
@@ -78,5 +81,6 @@ export function cardForm({ key, summary, label, prompt, person, options, sign })
     if (form.isConnected) document.getElementById("view").focus({ preventScroll: true });
     tell("good", name(label), `: recorded as entry ${index}. `, note);
   });
-  return h("details", { open: reason.box.value !== "" }, h("summary", {}, summary), form);
+  const folding = { class: "signing", open: reason.box.value !== "" };
+  return h("details", folding, h("summary", {}, summary), form);
 }

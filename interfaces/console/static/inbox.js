@@ -11,6 +11,7 @@ const SHOWN = [
   ["Open disputes", { show: "disputes" }],
   ["Settled events", { show: "all", verdict: "CONSENSUS_REACHED" }],
   ["Pending events", { show: "all", verdict: "PENDING" }],
+  ["Failed witnesses", { show: "failed" }],
   ["All events", { show: "all" }],
 ];
 const ELSEWHERE = [
@@ -19,14 +20,17 @@ const ELSEWHERE = [
   ["conflicts", "#/memory", "Settle the conflicts in shared memory"],
 ];
 
-function row({ event, opened, directive, fields, half_ruled: halfRuled }) {
+function row({ event, opened, directive, fields, failed, held_up: heldUp, half_ruled: halfRuled }) {
   const rest = fields.length > FIELDS_NAMED && ` and ${fields.length - FIELDS_NAMED} more`;
   const why =
-    fields.length && directive.startsWith("HALT")
+    fields.length > 0
       ? ["Differ on ", names(fields.slice(0, FIELDS_NAMED)), rest]
-      : sentence(directive);
+      : heldUp
+        ? `Held up: ${heldUp}`
+        : sentence(directive);
+  const failures = failed.length > 0 && h("span", {}, "Failed: ", names(failed));
   const waits = halfRuled && h("span", {}, "A ruling waits for another person");
-  const lines = [h("b", {}, event), h("span", {}, why), waits, ago(opened)];
+  const lines = [h("b", {}, event), h("span", {}, why), failures, waits, ago(opened)];
   return h("li", {}, h("a", { href: eventHref(event) }, lines));
 }
 

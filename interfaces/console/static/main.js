@@ -10,7 +10,7 @@ import { inboxView, markCurrent, readInbox } from "./inbox.js";
 import { Watch } from "./live.js";
 import { memoryView, roomView } from "./rooms.js";
 import { witnessesView } from "./witnesses.js";
-import { name, number, refreshTimes } from "./words.js";
+import { name, names, number, refreshTimes } from "./words.js";
 
 // A view has a `title` and an `element`, and any of: `showHead(head)`, `showOverview(overview)`,
 // and `read(head)` for what it fetches itself.
@@ -77,8 +77,10 @@ function count(id, value, tone, title = "") {
 function drawHead() {
   const { person, origin } = head;
   count("audit-count", ...auditBadge(head));
-  redraw(byId("identity"), [person.name, origin], () => [
+  document.body.classList.toggle("read-only", head.read_only);
+  redraw(byId("identity"), [person.name, person.teams, origin], () => [
     h("b", {}, name(person.name)),
+    person.teams.length > 0 && [" (", names(person.teams), ")"],
     " on ",
     name(origin),
   ]);

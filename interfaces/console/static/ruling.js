@@ -36,19 +36,25 @@ function choicesOf(status, claims) {
   return choices;
 }
 
-function outlook({ action, fails, approvals, undoes }) {
+function outlook({ action, blocked, fails, approvals, undoes }) {
+  if (blocked) return [name(action), ` stays blocked. ${blocked}`];
   if (fails.length) return [name(action), " stays blocked: ", names(fails), " does not hold."];
   if (undoes) return [name(action), " may start if this supersedes ", name(undoes), "."];
-  const time = approvals ? `once it has ${counted(approvals, "approval")}` : "at once";
-  return [name(action), ` may start ${time}.`];
+  const time = (many) => (many ? `once it has ${counted(many, "approval")}` : "at once");
+  const which = approvals.length > 1 ? ", as its arguments decide" : "";
+  return [name(action), ` may start ${approvals.map(time).join(" or ")}${which}.`];
 }
 
-function consequences(status, { listed, refused }) {
+function consequences(status, { listed, refused, left_open: leftOpen }) {
   const ran = [...new Set(status.actions.map((each) => each.action))];
   const lines = [
     status.rulings_needed > 1 &&
       `It takes effect only when ${status.rulings_needed} people have given the same ruling. Then:`,
+    leftOpen.length > 0 && ["It leaves ", names(leftOpen), " to other witnesses. Once decided:"],
     ...(listed?.map(outlook) ?? ["Any action that waits on this event may start at once."]),
+    listed?.some((each) => each.approvals?.some(Boolean)) &&
+      "If you overrule a PROCEED or state a claim that no witness gave, you may be barred from " +
+        "approving.",
     !listed && refused.length > 0 && ["Refused so far: ", names(refused), "."],
     ran.length > 0 && ["Already authorised, and not undone by a ruling: ", names(ran), "."],
   ];

@@ -2,7 +2,7 @@
 
 import { folded, json } from "./diff.js";
 import { h } from "./dom.js";
-import { ago, facts, name, names, sentence, tag, utc } from "./words.js";
+import { ago, facts, name, names, people, sentence, tag, utc } from "./words.js";
 
 const VERDICTS = {
   CONSENSUS_REACHED: ["Settled", "good"],
@@ -26,18 +26,23 @@ function finding({ index, by, result, claim_digest: digest, reason }, { claims, 
   ];
 }
 
-function unfinished({ people, accepts, claim, reason, current }, needed) {
+function unfinished({ people: rulers, accepts, claim, reason, current }, needed) {
   const what = accepts ? ["accepts the claim of ", name(accepts)] : claim ? "states" : "voids it";
   return [
     "Ruling begun",
-    [names(people), " ", what, claim && [" ", json(claim)], because(reason)],
+    [names(rulers), " ", what, claim && [" ", json(claim)], because(reason)],
     current ? tag(`waits: ${needed} people must give it`, "warn") : tag("of earlier testimony"),
   ];
 }
 
-export function summary(status, comparison) {
-  const { ruling, receipt } = status;
-  const [word, tone] = ruling?.void ? ["Void", ""] : VERDICTS[status.verdict];
+export function summary(status, comparison, terms) {
+  const { ruling, receipt, held_up: heldUp, policy_version: version } = status;
+  const failed = [...status.witnesses, ...status.oracles].filter((each) => each.state === "failed");
+  const [word, tone] = ruling?.void
+    ? ["Void", ""]
+    : heldUp
+      ? ["Held up", "bad"]
+      : VERDICTS[status.verdict];
   const acted = [...new Set(status.actions.map((each) => each.action))];
   const passed = status.deadline_passed || Date.parse(status.deadline) <= Date.now();
   const labels = Object.entries(status.labels).map(([key, value]) => `${key}=${value}`);
@@ -47,11 +52,20 @@ export function summary(status, comparison) {
       { class: "verdict" },
       tag(word, tone),
       ` ${sentence(status.directive)} `,
+      heldUp && `No action runs, because ${heldUp}. `,
       receipt && h("span", { class: "quiet" }, ago(receipt.time)),
     ),
     facts([
       status.question && ["Question", folded(status.question)],
-      ["Policy", name(status.policy), `, ${status.needs}`],
+      [
+        "Policy",
+        name(status.policy),
+        `${terms.newest_version > 1 ? ` version ${version}` : ""}, ${status.needs} `,
+        terms.newest_version > version && tag(`version ${terms.newest_version} is newer`, "warn"),
+      ],
+      terms.resolvers && ["May rule", people(terms.resolvers, terms.teams)],
+      status.round > 1 && ["Round", `${status.round}. Earlier testimony is in the timeline.`],
+      ...failed.map((each) => ["Failed", name(each.name), because(each.failure)]),
       labels.length > 0 && ["Labels", names(labels)],
       status.deadline && ["Deadline", utc(status.deadline), passed && ", passed"],
       ...status.findings.map((each) => finding(each, comparison)),

@@ -9,6 +9,7 @@ const COLUMNS = Object.entries({
   asked: "Asked",
   spoke: "Spoke",
   abstained: "Abstained",
+  failed: "Failed",
   late: "Late",
   silent: "Silent",
   pending: "Pending",

@@ -19,6 +19,12 @@ export const eventHref = (event) => `#/event/${encodeURIComponent(event)}`;
 export const name = (text) => h("bdi", {}, text);
 export const names = (texts) => texts.map((text, at) => [at > 0 && ", ", name(text)]);
 
+/** A policy's list of people. Null is any resolver. */
+export function people(listed, teams) {
+  if (listed === null) return "Any resolver of this event";
+  return names([...teams.map((team) => `team ${team}`), ...listed]);
+}
+
 export const quiet = (...text) => h("p", { class: "quiet" }, text);
 export const eventLink = (event) => h("a", { href: eventHref(event) }, event);
 
