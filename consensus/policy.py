@@ -271,6 +271,18 @@ class ConsensusPolicy(Model):
         grants = (grant for rule in self._folded_actions.values() for grant in rule.all_grants)
         return any(includes(grant.approvers or (), name, teams) for grant in grants)
 
+    def admits_single(self, grant: Grant) -> bool:
+        """Internal. People's approval stands in for witnesses only where it asks for none."""
+        lists_witnesses = self.panel or self.witnesses is not None
+        wants_witnesses = self.fields or lists_witnesses or self.min_witnesses > 2
+        return self.allow_single or bool(grant.approvals and not wants_witnesses)
+
+    def lets_opener_act(self, grant: Grant, *, limited_to_orgs: bool = False) -> bool:
+        """Internal. An opener chooses the witnesses, and with `orgs` who could deny the action."""
+        if self.actions is None or self.openers is not None:
+            return True
+        return bool(self.panel or grant.approvals) and not limited_to_orgs
+
     def unconditional_actions(self) -> list[str]:
         """Internal. The listed actions that would run on a verdict of "no" too."""
         return [

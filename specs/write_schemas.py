@@ -14,9 +14,7 @@ def schemas() -> dict[str, dict[str, Any]]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     latest = {model: payload_type for payload_type, model in KINDS.items()}
     return {
-        _file(model): dialect
-        | _bare(model.model_json_schema())
-        | {"title": payload_type}
+        _file(model): dialect | _bare(model.model_json_schema()) | {"title": payload_type}
         for model, payload_type in latest.items()
     }
 

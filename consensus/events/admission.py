@@ -79,7 +79,7 @@ def check(
             answering.check_review(state, record)
         case Approval():
             signer = check_signer(state, record.by, registry)
-            _check_not_erased(state)
+            _check_salt(state, record)
             values = Values(state, documents)
             asked = Permission(
                 state, record.action, registry, entry.index, entry.time, values, None
@@ -157,11 +157,15 @@ def check_signer(state: EventState, name: str, registry: Registry) -> Principal:
 
 def _check_inspection(state: EventState, record: Inspection, registry: Registry) -> None:
     signer = check_signer(state, record.by, registry)
+    _check_salt(state, record)
+    require_resolver(state, signer, registry)
+
+
+def _check_salt(state: EventState, record: Inspection) -> None:
     if record.salt is None:
         _check_not_erased(state)
     elif not state.erased:
         raise Refused("bad-record", f"A {record.kind} brings a salt only to an erased event.")
-    require_resolver(state, signer, registry)
 
 
 def _check_open(state: EventState, entry: Entry[Record], registry: Registry) -> Principal:

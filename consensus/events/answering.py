@@ -63,7 +63,8 @@ def check_release(state: EventState, entry: Entry[Release], registry: Registry) 
         or release.lifts
         or release.waives is not None
     )
-    if not (held or blocked):
+    lifts_after_erasure = release.lifts and state.rules(registry, size).approvals_are_personal
+    if not (held or blocked or lifts_after_erasure):
         hint = "To let it past `once_per`, add --waive." if has_resource else ""
         raise Refused("nothing-to-release", f"No one holds the action {quoted(action)}.", hint)
     check_not_own_action(state, release.by, action, registry, size)

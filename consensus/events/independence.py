@@ -31,12 +31,9 @@ def own_say(asked: Permission, actor: str, grant: Grant, *, on_verdict: bool) ->
             if tally.said.keys() <= own:
                 question = quoted(tally.field) if tally.field else "the claim"
                 yield refusal("own-verdict", set(tally.said), f"alone voted on {question}")
-    policy, manifest = asked.policy, state.manifest.record
-    if manifest.by in own and policy.actions is not None and policy.openers is None:
-        if not (policy.panel or grant.approvals):
-            yield refusal("own-event", {manifest.by}, "opened this event and chose its witnesses")
-        elif manifest.orgs:  # which could shut out whoever would deny the action
-            yield refusal("own-event", {manifest.by}, "opened this event and chose who sees it")
+    opener, orgs = state.manifest.record.by, state.manifest.record.orgs
+    if opener in own and not asked.policy.lets_opener_act(grant, limited_to_orgs=bool(orgs)):
+        yield refusal("own-event", {opener}, "opened this event and chose who takes part")
     last_attempt = state.attempts_at(asked.action)[-1:]
     releases = (state.released.get(fold(asked.action)), *(each.release for each in last_attempt))
     if not asked.holder and (who := own & {each.record.by for each in releases if each}):

@@ -130,13 +130,7 @@ class Permission:
         policy = self.state.policy
         if not self.policy_sets_terms:
             return asked_for or policy.allow_single
-        wants_witnesses = (
-            policy.fields
-            or policy.panel
-            or policy.witnesses is not None
-            or policy.min_witnesses > 2
-        )
-        return policy.allow_single or bool(grant.approvals and not wants_witnesses)
+        return policy.admits_single(grant)
 
     def undoing(self) -> Refusals:
         """In place of the checks on the standing verdict."""

@@ -29,7 +29,8 @@ def next_speakers(state: EventState, policy: ConsensusPolicy) -> tuple[list[str]
 def check_terms(state: EventState, entry: Entry[Reopening], registry: Registry) -> None:
     """Raises unless it follows the present round, with the policy's newest version and panel."""
     record, version = entry.record, registry.version(state.policy.name, entry.index)
-    if (record.manifest, record.version) != (state.round.start.id, version.number):
+    present = (state.round.start.id, len(state.rulings), version.number)
+    if (record.manifest, record.rulings, record.version) != present:
         raise Refused("stale", "The event or its policy changed meanwhile.", "Read it again.")
     given = (record.witnesses, record.oracles)
     for own, due in zip(given, next_speakers(state, version.policy), strict=True):

@@ -72,23 +72,39 @@ class Request(Intent, kind="request", rulebook=2):
     added = _SINCE_RULEBOOK_3
 
 
-class Approval(EventRecord, kind="approval", rulebook=2):
-    """A person's word on an action: they approve one `request`, deny all, or withdraw both."""
+class Inspection(EventRecord):
+    """A person's word on an action. On an erased event, the reason has a `salt` of its own."""
 
     action: Name
+    content: Digest
+    salt: Digest | None = None
+
+    def content_subject(self) -> str:
+        return REGISTRY if self.salt else super().content_subject()
+
+    def own_salt(self) -> str | None:
+        return self.salt
+
+    def digests(self) -> tuple[str, ...]:
+        return (self.content,)
+
+
+class Approval(Inspection, kind="approval", rulebook=2):
+    """A person approves one `request` for an action, denies all, or withdraws both."""
+
+    added = {"salt": 3}
+
     answer: Answer
     request: Digest | None = None
-    content: Digest
     nonce: Nonce
 
     @model_validator(mode="after")
     def _names_what_it_approves(self) -> Self:
         if (self.answer == "approved") != (self.request is not None):
             raise ValueError("an approval names a request exactly when it approves one")
+        if self.salt and self.answer != "withdrawn":
+            raise ValueError("an erased event takes no answer but a withdrawal")
         return self
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,)
 
 
 class Recheck(EventRecord, kind="recheck", rulebook=2):
@@ -136,23 +152,6 @@ class Refusal(EventRecord, kind="refusal"):
     actor: Name
     action: Name
     cause: Code
-
-
-class Inspection(EventRecord):
-    """A person has checked an action. On an erased event, the reason has a `salt` of its own."""
-
-    action: Name
-    content: Digest
-    salt: Digest | None = None
-
-    def content_subject(self) -> str:
-        return REGISTRY if self.salt else super().content_subject()
-
-    def own_salt(self) -> str | None:
-        return self.salt
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,)
 
 
 class Release(Inspection, kind="release"):

@@ -96,6 +96,7 @@ class Reopening(EventRecord, kind="reopening", rulebook=3):
 
     From then on, statements name this one as their `manifest`. `content` holds the reason, and
     `question` a new question. It is signed `as_resolver` where the opener's right is not enough.
+    `rulings` counts those of the ending round, so that none is set aside unseen.
     """
 
     parts = ("reason", "question")
@@ -106,6 +107,7 @@ class Reopening(EventRecord, kind="reopening", rulebook=3):
     oracles: Oracles = ()
     timeout: Timeout | None = None
     as_resolver: bool = False
+    rulings: Count = 0
     content: Digest
     question: Digest | None = None
 

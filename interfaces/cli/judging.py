@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import Call, SignerAndJson
+from cowitness.interfaces.cli.environment import PassEnvOption
 from cowitness.interfaces.cli.events import AmendOption
 from cowitness.interfaces.cli.options import duration
 from cowitness.interfaces.cli.output import say, shown
@@ -46,6 +47,7 @@ def witness(
     model: ModelOption = None,
     instructions: InstructionsOption = None,
     output: OutputOption = "tool",
+    pass_env: PassEnvOption = None,
 ) -> None:
     """As a witness, have a command or a model answer an event's question, and sign its claim.
 
@@ -59,7 +61,7 @@ def witness(
     """
     verb = partial(call.ledger.witness, amend=amend)
     chosen = _model(model, instructions, output)
-    _answer(call, "witness", verb, words or [], every, follow, budget, chosen)
+    _answer(call, "witness", verb, words or [], every, follow, budget, pass_env, chosen)
 
 
 def consult(
@@ -70,6 +72,7 @@ def consult(
     follow: FollowOption = False,
     budget: BudgetOption = "60s",
     amend: AmendOption = False,
+    pass_env: PassEnvOption = None,
 ) -> None:
     """As an oracle, have a command ask the system of record, and sign its claim.
 
@@ -78,7 +81,7 @@ def consult(
     actions. With one EVENT, a failure exits with 2.
     """
     verb = partial(call.ledger.consult, amend=amend)
-    _answer(call, "oracle", verb, [event, *(command or ())], every, follow, budget)
+    _answer(call, "oracle", verb, [event, *(command or ())], every, follow, budget, pass_env)
 
 
 def judge(
@@ -90,6 +93,7 @@ def judge(
     model: ModelOption = None,
     instructions: InstructionsOption = None,
     output: OutputOption = "tool",
+    pass_env: PassEnvOption = None,
 ) -> None:
     """As a verifier, have a command or a model judge an event's brief, and sign its finding.
 
@@ -97,7 +101,9 @@ def judge(
     the result "equal" or "neither". If it fails or is late, the event goes to a person.
     """
     chosen = _model(model, instructions, output)
-    _answer(call, "verifier", call.ledger.judge, words or [], every, follow, budget, chosen)
+    _answer(
+        call, "verifier", call.ledger.judge, words or [], every, follow, budget, pass_env, chosen
+    )
 
 
 def _model(name: str | None, instructions: str | None, output: Output) -> Model | None:
@@ -117,6 +123,7 @@ def _answer(
     every: bool,
     follow: bool,
     budget: str,
+    pass_env: list[str] | None,
     model: Model | None = None,
 ) -> None:
     named = 0 if every or follow else 1
@@ -126,7 +133,7 @@ def _answer(
     if not model and len(words) <= named:
         message = "Name an event, --all or --follow, then -- and a command."
         raise InvalidInput("no-such-command", message)
-    answerer, seconds = model or Command(*words[named:]), duration(budget)
+    answerer, seconds = model or Command(*words[named:], pass_env=pass_env or ()), duration(budget)
     with signals.handled(signals.interrupt):
         if follow:
             call.remark(f"Answering as the {role} {call.by}. Ctrl-C stops it.")

@@ -24,6 +24,8 @@ Claim = Mapping[str, Any]
 Duration = float | timedelta
 """A number is in seconds."""
 
+_MOST_ZEROS = 30
+
 
 def new_salt() -> tuple[str, bytes]:
     salt = secrets.token_bytes(SALT_BYTES)
@@ -120,9 +122,9 @@ def as_json(value: Any, depth: int = MAX_DEPTH) -> Any:
 def _exact_number(number: Decimal) -> Decimal | str:
     if number.is_finite() and Decimal(repr(float(number))) == number:
         return number
-    # An exponent could stand for more digits than there is memory.
-    is_short = number.is_finite() and abs(int(number.as_tuple().exponent)) <= limits.CLAIM_BYTES
-    return f"{number:f}" if is_short else str(number)
+    # Written out, an exponent could stand for more zeros than there is memory.
+    zeros = max(int(number.as_tuple().exponent), -number.adjusted()) if number.is_finite() else 0
+    return f"{number:f}" if zeros <= _MOST_ZEROS else str(number)
 
 
 def document(salt: bytes, **parts: Any) -> tuple[str, bytes]:

@@ -215,7 +215,7 @@ def send_release(
     waive: bool = False,
 ) -> Receipt:
     """Of the action as it is in `loaded`: the ledger refuses it if that has changed."""
-    fields, blobs = _reason(session, loaded, reason)
+    fields, blobs = reason_for(session, loaded, reason)
     held, outcome = loaded.state.holder(action)
     denials = loaded.state.approvals.denying(action, loaded.registry, loaded.size)
     submission = session.draft(
@@ -249,7 +249,7 @@ def send_closure(
         raise Refused("nothing-to-close", f"No attempt of {quoted(action)} is failed or in doubt.")
     if (attempt := waiting.get(seen or next(reversed(waiting)))) is None:
         raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
-    fields, blobs = _reason(session, loaded, reason)
+    fields, blobs = reason_for(session, loaded, reason)
     submission = session.draft(
         Closure,
         loaded.registry,
@@ -268,16 +268,16 @@ def send_review(
     session: Session, loaded: LoadedEvent, action: str, reason: str, by: str | None
 ) -> Receipt:
     """Under the verdict in `loaded`: the ledger refuses it if that has changed."""
-    state, (fields, blobs) = loaded.state, _reason(session, loaded, reason)
+    state, (fields, blobs) = loaded.state, reason_for(session, loaded, reason)
     seen = (state.receipt or state.manifest).id
     terms = {"event": state.event, "action": action, "receipt": seen, **fields}
     return session.send(session.draft(Review, loaded.registry, by, blobs, **terms))
 
 
-def _reason(
+def reason_for(
     session: Session, loaded: LoadedEvent, reason: str
 ) -> tuple[dict[str, str], dict[str, bytes]]:
-    """The fields and the content of a release, a closure or a review."""
+    """The fields and the content of a person's statement about an action."""
     if loaded.state.erased:
         return drafting.explanation(reason)
     digest, data = drafting.document(session.salt(loaded), reason=reason)

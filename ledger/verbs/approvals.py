@@ -9,6 +9,7 @@ from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import ApprovalRequest, Receipt
 from cowitness.ledger.session import Session
+from cowitness.ledger.verbs.actions import reason_for
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.signing.errors import NotFound, Refused
 from cowitness.signing.text import quoted
@@ -68,17 +69,19 @@ class Approving(Verbs):
         by: str | None,
         request: str | None = None,
     ) -> Receipt:
-        digest, data = drafting.document(self._session.salt(loaded), reason=reason)
+        if answer != "withdrawn":
+            self._session.salt(loaded)  # says so if it was erased
+        fields, blobs = reason_for(self._session, loaded, reason)
         submission = self._session.draft(
             Approval,
             loaded.registry,
             by,
-            {digest: data},
+            blobs,
             event=loaded.state.event,
             action=action,
             answer=answer,
             request=request,
-            content=digest,
+            **fields,
             nonce=drafting.new_nonce(),
         )
         return self._session.send(submission)

@@ -46,6 +46,7 @@ class Rounds(Events):
             event=state.event,
             manifest=state.round.start.id,
             version=version.number,
+            rulings=len(state.rulings),
             witnesses=[registry.principal(name).name for name in witnesses],
             oracles=[registry.principal(name).name for name in oracles],
             timeout=timeout,

@@ -45,6 +45,6 @@ def _refused(policy: ConsensusPolicy) -> Iterator[RefusedAction]:
         unless = "the caller gives `when` or `expect`"
         yield RefusedAction(policy=policy.name, action=action, code="unconditional", unless=unless)
     for action, rule in (policy.actions or {}).items():
-        if not (policy.panel or policy.openers is not None or rule.asks_people):
+        if not all(map(policy.lets_opener_act, rule.all_grants)):
             unless = "someone other than its actor opened the event"
             yield RefusedAction(policy=policy.name, action=action, code="own-event", unless=unless)

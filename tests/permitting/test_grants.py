@@ -38,7 +38,7 @@ def test_a_small_refund_needs_no_person(stage, amount):
         ("100.0000000000000000000001", "needs-approval"),
         (Decimal("100.0000000000000000000001"), "needs-approval"),
         *((text, "wrong-argument") for text in ("1e2", "+5", " 5", "5\n", "040", "1,000", "5.")),
-        ("٥", "wrong-argument"),
+        ("٥", "wrong-argument"), (Decimal("1e999999999"), "wrong-argument"),
         (True, "wrong-argument"), (None, "wrong-argument"), ([5], "wrong-argument"),
     ],
     ids=lambda value: repr(value)[:30],

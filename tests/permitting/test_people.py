@@ -278,3 +278,15 @@ def test_a_denial_holds_again_once_the_approval_that_lifted_it_lapses(stage):
     team.check()
     stage.revoke(denier, reason="Left.")
     team.refused("denied")
+
+
+@pytest.mark.parametrize("lift", [lambda t: t.deny("ann", withdraw=True), Team.release])
+def test_a_denial_can_be_ended_after_an_erasure_though_nothing_new_is_answered(stage, lift):
+    team = Team(stage, ONE).open(0.07, 0.07)
+    team.deny("ann")
+    stage.erase(team.event, reason="Asked.")
+    with raises("erased"):
+        team.deny("bob")
+    lift(team)
+    with raises("nothing-to-release"):
+        team.release()

@@ -219,3 +219,16 @@ def test_dropping_one_of_two_actions_leaves_the_other(stage):
     team.run()
     team.replace(actions={"tell": ABOVE})
     team.run("tell")
+
+
+def test_a_reopening_sets_aside_no_ruling_that_its_signer_has_not_seen(stage, monkeypatch):
+    team, send = Team(stage).open(0.07, 0.2, 0.4), stage._session.send
+
+    def rule_first(submission):
+        monkeypatch.undo()
+        team.rule("bob", 0.07)
+        return send(submission)
+
+    monkeypatch.setattr(stage._session, "send", rule_first)
+    with raises("stale"):
+        team.reopen(by="ann")
