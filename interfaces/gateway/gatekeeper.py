@@ -1,11 +1,15 @@
 """Takes a gated call to the ledger: joins or opens its event, waits, and records its outcome."""
 
+import json
 import time
 from contextlib import suppress
+from decimal import Decimal
 from threading import Event
 from typing import Any
 
 from cowitness.consensus.events.granting import NotYet
+from cowitness.consensus.format import limits
+from cowitness.consensus.records.content import too_large
 from cowitness.interfaces.gateway import checks
 from cowitness.interfaces.gateway.advice import CallAgain
 from cowitness.interfaces.gateway.calls import Outcome, ToolCall, spelled
@@ -47,7 +51,7 @@ class Gatekeeper:
         """Waits as long as the rules say. Raises `cancelled`, and what the gate raises."""
         end, ignored = time.monotonic() + self._rules.wait, set(rule.ignore)
         kept = {name: value for name, value in call.arguments.items() if name not in ignored}
-        call, arguments = call._replace(arguments=kept), normal(as_json(kept))
+        call, arguments = call._replace(arguments=kept), _as_recorded(kept)
         action, registry = rule.action or call.tool, self._session.registry()
         # For every call, since a hook has no start and a policy can be replaced after a proxy's.
         checks.check_call(call.tool, rule, registry.active(self._name), registry)
@@ -175,3 +179,12 @@ class Gatekeeper:
             if error.code != "unknown-event":
                 raise
             return None
+
+
+def _as_recorded(arguments: dict[str, Any]) -> Any:
+    """Numbers are written out in full, so a few short exponents could stand for gigabytes."""
+    numbers: list[Decimal] = []
+    json.dumps(arguments, default=numbers.append)
+    if sum(abs(each.adjusted()) for each in numbers) > limits.CLAIM_BYTES:
+        raise too_large("The arguments", limits.CLAIM_BYTES)
+    return normal(as_json(arguments))

@@ -128,6 +128,12 @@ def test_long_numbers_that_one_float_stands_for_are_different_calls(run, ledger)
     ]
 
 
+def test_numbers_that_would_be_too_long_to_record_are_refused_before_anything_opens(run, ledger):
+    with raises("too-large"):
+        run(REFUND, "refund", OWED | {"n": [Decimal("1e1000000")] * 3})
+    assert list(ledger.events()) == []
+
+
 def told(run, *call):
     with pytest.raises(CowitnessError) as refusal:
         run(*call)
