@@ -18,7 +18,16 @@ from cowitness.signing.text import printable, quoted
 MOST_DESTINATIONS = 64
 _FILE_BYTES = 2**20
 _NAME_CHARACTERS = 100
-_SETTINGS = ("webhook", "secret", "apprise", "topics", "reader", "content", "in_doubt_after")
+_SETTINGS = (
+    "webhook",
+    "secret",
+    "apprise",
+    "topics",
+    "reader",
+    "content",
+    "endings",
+    "in_doubt_after",
+)
 _EXAMPLE = 'Write [destinations.NAME], and under it apprise = "…", or webhook and secret.'
 
 
@@ -71,20 +80,21 @@ def _destination(name: str, settings: Any, folder: Path) -> Destination:
 
 def _audience(settings: dict[str, Any]) -> Audience:
     topics, reader = settings.get("topics", list(DEFAULT_TOPICS)), settings.get("reader")
-    content = settings.get("content", False)
+    content, endings = settings.get("content", False), settings.get("endings", False)
     if not isinstance(topics, list) or not topics or any(t not in list(TOPICS) for t in topics):
         raise _bad(f"topics is a list of one or more of: {', '.join(TOPICS)}.")
     if not isinstance(reader, str | None):
         raise _bad("reader is a principal's name.")
-    if not isinstance(content, bool):
-        raise _bad("content is true or false.")
+    for name, value in ("content", content), ("endings", endings):
+        if not isinstance(value, bool):
+            raise _bad(f"{name} is true or false.")
     if "in_doubt_after" in settings and IN_DOUBT not in topics:
         raise _bad(f'in_doubt_after does nothing unless topics has "{IN_DOUBT}".')
     try:
         patience = microseconds_in(spelled(settings.get("in_doubt_after", "15m")))
     except ValueError as error:
         raise _bad(f"in_doubt_after {error}.") from None
-    return Audience(tuple(topics), reader, content, patience)
+    return Audience(tuple(topics), reader, content, patience, endings)
 
 
 def _secret(key: str, value: object, folder: Path) -> str:

@@ -173,7 +173,8 @@ class Deliverer:
         if (leased := self._lease(cursor)) is None:
             return False
         position = cursor.position + (2 if is_open == cursor.is_open else 1)
-        if notice:  # or else the destination has since lost the topic, or the right to read it
+        # With no notice, the destination has since lost the topic, or the right to read it.
+        if notice and (is_open or self._destination.audience.endings):
             self._has_tried = True
             try:
                 self._destination.send(

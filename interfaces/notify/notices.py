@@ -19,6 +19,8 @@ class Audience:
     content: bool
     in_doubt_after: int
     """In microseconds."""
+    endings: bool = False
+    """Whether it is also told when an incident is over."""
 
 
 @dataclass(frozen=True)

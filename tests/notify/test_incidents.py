@@ -72,7 +72,10 @@ def news(ledger, config, receiver):
     """What a destination is sent by a new process, after which another has nothing to send."""
 
     def news(*names, **settings):
-        path, before = config(hook=receiver.webhook(**settings)), len(receiver.requests)
+        path, before = (
+            config(hook=receiver.webhook(endings=True, **settings)),
+            len(receiver.requests),
+        )
         assert Notifier(ledger, path).once()[0].error is None
         assert Notifier(ledger, path).once()[0].sent == 0
         ids = [headers["webhook-id"] for _, headers, _ in receiver.requests]
@@ -120,7 +123,7 @@ def test_a_request_that_is_stranded_twice_is_one_incident_with_new_messages(
 ):
     stage(ledger)
     ask(ledger)
-    notifier = Notifier(ledger, config(chat=receiver.apprise(content=True)))
+    notifier = Notifier(ledger, config(chat=receiver.apprise(content=True, endings=True)))
     for team in ("sales", "finance", "sales"):
         ledger.enroll("ann", teams=[team], update=True)
         notifier.once()
@@ -261,7 +264,7 @@ def test_a_refused_incident_backs_off_keeps_its_id_and_can_be_skipped(ledger, co
     ask(ledger)
     ledger.revoke("ann", reason="Left.")
     clock, receiver.status = [0], 503
-    sender = deliverer(ledger, config(hook=receiver.webhook()), clock)
+    sender = deliverer(ledger, config(hook=receiver.webhook(endings=True)), clock)
     for _ in range(2):
         assert "503" in sender.deliver().error["message"]
         assert (sender.deliver().error, sender.deliver().behind) == (None, True)
@@ -280,7 +283,7 @@ def test_a_refused_incident_backs_off_keeps_its_id_and_can_be_skipped(ledger, co
 def test_servers_on_one_database_send_an_incident_and_its_end_once(
     database, tmp_path, config, receiver
 ):
-    keys, path = tmp_path / "keys", config(hook=receiver.webhook())
+    keys, path = tmp_path / "keys", config(hook=receiver.webhook(endings=True))
     with ExitStack() as stack:
         ledger = stack.enter_context(enroll_cast(Ledger.init(database, keys=keys)))
         stage(ledger)
@@ -298,7 +301,7 @@ def test_a_running_notifier_finds_a_stranded_request(ledger, config, receiver):
     stage(ledger)
     ask(ledger)
     ledger.revoke("ann", reason="Left.")
-    with Notifier(ledger, config(hook=receiver.webhook())).running():
+    with Notifier(ledger, config(hook=receiver.webhook(endings=True))).running():
         receiver.arrivals.get(timeout=30)
     assert told(receiver) == [("action.stranded",)]
 
@@ -315,3 +318,14 @@ def test_an_older_ledger_is_read_and_not_written(tmp_path, config, receiver, log
         assert sorted(sent) == sorted(halted.intersection(sent))
         with raises("needs-upgrade"):
             old.enroll("new")
+
+
+def test_a_destination_hears_of_no_ending_unless_it_asks(ledger, config, receiver):
+    notifier = Notifier(ledger, config(hook=receiver.webhook()))
+    ledger.open("split", ["a", "b"])
+    for name in "ab":
+        ledger.attest("split", {"says": name}, by=name)
+    notifier.once()
+    ledger.resolve("split", accept="a", reason="The log agrees.", by="resolver")
+    notifier.once()
+    assert [each["data"]["open"] for each in receiver.messages()] == [True]

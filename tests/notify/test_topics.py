@@ -105,9 +105,7 @@ def test_a_request_is_sent_once_with_its_arguments_only_if_asked(ledger, config,
     request(ledger, to="another")
     ledger.deny("e", "pay", reason="No.", by="resolver")
     notifier.once()
-    first = receiver.messages()[0]["data"]["index"]
-    second, over = told(receiver, "open", "index")[1:]
-    assert (second[1], over) == (False, ("action.requested", False, first))
+    assert told(receiver, "open")[1:] == [("action.requested", False)]
 
 
 def test_each_superseded_action_is_one_incident_beside_the_halt(ledger, config, receiver):
