@@ -1,0 +1,152 @@
+"""Stories too deep to come about by chance. Each is named for what its last move shows."""
+
+from tests.permitting.machine.moves import FINANCE, FORM, PAYEE, POLICY, SMALL, YES
+from tests.permitting.machine.votes import ABSTAINED
+from tests.permitting.machine.world import Call
+
+OK = {"when": ["ok == true"]}
+ONE = OK | {"approvals": 1}
+ONCE = OK | {"once_per": {"label": "account", "for": "12h", "values": ["x"]}}
+NO, MORE = YES | {"ok": False}, YES | {"owed": 500}
+
+
+def policy(refund=None, **settings):
+    return "add_policy", {"name": POLICY, "policy": {"actions": {"refund": refund}} | settings}
+
+
+def on(verb, by, event="e", **terms):
+    return verb, {"event": event, "by": by, **terms}
+
+
+def opened(event="e", panel="ab", by="desk", oracles=(), deadline=None):
+    terms = {"panel": [*panel], "oracles": [*oracles], "deadline": deadline}
+    return on("open", by, event, policy=POLICY, **terms)
+
+
+def said(word=YES, names="ab", event="e"):
+    return [on("say", name, event, word=word) for name in names]
+
+
+def agreed(event="e"):
+    return [opened(event), *said(event=event)]
+
+
+def reopened(by="desk", word=YES):
+    return [on("reopen", by, deadline=None, question=None, forged={}), *said(word)]
+
+
+def run(by="bot", action="refund", event="e"):
+    return "run", {"event": event, "call": Call(by, action, {"amount": 40, "payee": "acme"})}
+
+
+def ran(state="done", action="refund", event="e"):
+    return [run("bot", action, event), on("finish", "bot", event, action=action, state=state)]
+
+
+def release(by, event="e", waive=False):
+    return on("release", by, event, action="refund", waive=waive)
+
+
+def approve(by):
+    return on("approve", by, request=0)
+
+
+def deny(by):
+    return on("deny", by, action="refund")
+
+
+def wait(minutes):
+    return "wait", {"minutes": minutes}
+
+
+def move(name, *teams):
+    return "move", {"name": name, "teams": [*teams]}
+
+
+# fmt: off
+SCRIPTS = {
+    "run refused: renamed back": [
+        policy(OK), opened(), policy(actions={"repay": OK}), *reopened(), *ran(action="repay"),
+        policy(OK), *reopened(), run(),
+    ],
+    "run refused: renamed, once denied": [
+        policy(ONE), opened(), deny("bob"), policy(actions={"repay": OK}), *reopened(),
+        run(action="repay"),
+    ],
+    "run refused: own-release of an attempt": [
+        policy(ONCE), *agreed(), *ran(), release("cy"), release("dee", waive=True), run("cy"),
+    ],
+    "run refused: own-release of a denial": [
+        policy(OK | {"grants": [{"when": SMALL}, {"approvals": 1}]}), *agreed(), deny("bob"),
+        release("cy"), deny("dee"), release("bob"), run("cy"),
+    ],
+    "finish refused: ended": [
+        policy(OK), *agreed(), *ran("failed"), on("finish", "bot", action="refund", state="done"),
+    ],
+    "run refused: own-waiver": [
+        policy(ONCE), *agreed("other"), *ran(event="other"), *agreed(),
+        release("cy", waive=True), run("cy"),
+    ],
+    "run refused: own-deadline, inherited": [
+        policy(OK, panel=["a", "b"], oracles=["sensor"]),
+        opened(by="bot", oracles=["sensor"], deadline=60), *reopened("dee"), wait(70), run(),
+    ],
+    "run refused: resource-busy & a retry": [
+        policy(ONCE | {"idempotent": True}), *agreed(), *ran("failed"), wait(1470),
+        *agreed("other"), *ran(event="other"), run(),
+    ],
+    "run refused: ruling-set-aside": [
+        policy(OK, rulings_needed=2), opened(), on("rule", "bob", claim=NO),
+        on("rule", "cy", claim=NO), *reopened("dee"), run(),
+    ],
+    "run a begun ruling has ended": [
+        policy(OK, rulings_needed=2, resolvers=["dee", FINANCE]), *agreed(),
+        on("rule", "bob", claim=NO), run(), move("bob"), run(),
+    ],
+    "run refused: denied, and the lifting lapsed": [
+        policy(ONE | {"approval_lasts": "1h"}), *agreed(), deny("bob"), run(), approve("bob"),
+        wait(70), approve("cy"), run(),
+    ],
+    "run refused: denied, and the lifting lapsed, by one who has gone": [
+        policy(ONE), *agreed(), deny("bob"), run(), approve("bob"), approve("cy"),
+        ("revoke", {"name": "bob"}), run(),
+    ],
+    "run refused: approver-left-and-rejoined": [
+        policy(ONE | {"approvers": [FINANCE]}), *agreed(), run(), approve("bob"), move("bob"),
+        move("bob", "finance"), run(),
+    ],
+    "run refused: approver-stated-it": [
+        policy(ONE), *agreed(), run(), approve("bob"), *reopened("dee", ABSTAINED),
+        on("rule", "bob", claim=YES), run(),
+    ],
+    "approve refused: approver-overruled, and is borne out": [
+        policy(ONE), *agreed(), on("rule", "bob", claim=MORE), *said(MORE), run(), approve("bob"),
+    ],
+    "run the policy changed": [
+        policy(actions={"refund": OK, "reverse": {"undoes": "refund"}}), *agreed(), *ran(),
+        *said(NO), policy(actions={"refund": OK, "reverse": {"undoes": "refund"}}, blind=True),
+        run(action="reverse"),
+    ],
+    "run on a field that few of its voters gave": [
+        policy(
+            {"arguments": {"payee": "payee"}}, panel=[*"abc"], min_witnesses=1,
+            fields=FORM | {"payee": FORM["payee"] | {"from": ["a", "b"]}},
+        ),
+        opened(panel="abc"), *said(PAYEE, "a"), *said(YES, "bc"), run(),
+    ],
+    "run refused: backers-fail-it": [
+        policy(OK, fields=FORM), opened(panel="abc"), *said(YES, "a"), *said(NO, "b"),
+        *said(MORE, "c"), run(),
+    ],
+    "run under a later grant": [  # the verdict meets the first, but its witnesses do not
+        policy({"grants": [OK, {"approvals": 1}]}, fields=FORM), opened(panel="abc"),
+        *said(YES, "a"), *said(NO, "b"), *said(MORE, "c"), run(), approve("bob"), run(),
+    ],
+    "run refused: single-witness, with approvals and min_witnesses": [
+        policy(ONE, min_witnesses=3), opened(panel="a"), *said(names="a"), run(),
+    ],
+    "run refused: single-witness, with approvals and witnesses": [
+        policy(ONE, witnesses=["a", "b"]), opened(panel="a"), *said(names="a"), run(),
+    ],
+}
+# fmt: on
