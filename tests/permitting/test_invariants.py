@@ -215,3 +215,21 @@ def test_a_field_with_from_is_its_voters_alone_and_a_failure_keeps_its_seat(
     assert status.failed == [name for name in said if said[name] == FAILED]
     low = [name for name in voters if said[name] in (0, 1, 2)]
     assert permitted(team) == (won and bool(rate.winning(low)[0]))
+
+
+@quick
+@given(st.lists(st.tuples(st.sampled_from("abcde"), st.integers(0, 2)), min_size=1, max_size=5))
+def test_no_vote_overturns_a_finding_and_its_verifier_does_not_act_on_it(stage, amendments):
+    stage.enroll("expert", roles=["verifier", "actor"], exist_ok=True)
+    team = Team(stage, fields={"rate": "number", "release": "text"}, on_dispute="verifier")
+    team.open(panel="abcde")
+    for name, rate in zip("abcde", (0, 1, 1, 2, 2), strict=True):
+        team.say(name, rate, evidence=f"https://example.com/{name}")
+    brief = stage.brief(team.event, by="expert")
+    upheld = next(each for each in brief.claims if each.claim["rate"] == 0)
+    stage.file_finding(brief, "upheld", claim=upheld, reason="It is in the log.", by="expert")
+    team.refused("own-verdict", by="expert")
+    assert team.check().claim["rate"] == 0
+    for number, (name, rate) in enumerate([("d", 1), *amendments]):
+        team.say(name, rate, amend=True, evidence=f"https://example.com/again/{number}")
+        assert (team.status.claim or {"rate": 0})["rate"] == 0

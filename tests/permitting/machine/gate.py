@@ -96,7 +96,9 @@ class Gate(Setting):
             opinion.forbid("policy-changed", not rule.get("undoes"))
             opinion.note("the policy changed")
         if event.policy not in BUILT_IN:
-            opinion.forbid("undeclared-idempotent", call.idempotent and not rule.get("idempotent"))
+            use = event.held.get(call.action)
+            declared = rule.get("idempotent") or (use and use.attempts[0].idempotent)
+            opinion.forbid("undeclared-idempotent", call.idempotent and not declared)
             opinion.forbid("undeclared-scope", call.scope not in ("shared", rule.get("scope")))
             opinion.note("with allow_single", call.allow_single)
         if "actions" not in own:
@@ -281,7 +283,7 @@ class Gate(Setting):
             elif event.policy in BUILT_IN:
                 opinion.forbid("not-idempotent", not call.idempotent)
             else:
-                opinion.doubt("no-longer-idempotent", not rule.get("idempotent"))
+                opinion.note("no longer idempotent", not rule.get("idempotent"))
             opinion.forbid("changed-arguments", not call.does_the_same(first.call))
             claim, _, alone = self.grounds(event, call)
             if claim and first.on_verdict and not alone:

@@ -1,12 +1,13 @@
 """Stories too deep to come about by chance. Each is named for what its last move shows."""
 
 from tests.permitting.machine.moves import FINANCE, FORM, PAYEE, POLICY, SMALL, YES
-from tests.permitting.machine.votes import ABSTAINED
+from tests.permitting.machine.votes import ABSTAINED, FAILED
 from tests.permitting.machine.world import Call
 
 OK = {"when": ["ok == true"]}
 ONE = OK | {"approvals": 1}
 ONCE = OK | {"once_per": {"label": "account", "for": "12h", "values": ["x"]}}
+GRADED = OK | {"grants": [{"when": SMALL}, {"approvals": 1}]}
 NO, MORE = YES | {"ok": False}, YES | {"owed": 500}
 
 
@@ -31,12 +32,17 @@ def agreed(event="e"):
     return [opened(event), *said(event=event)]
 
 
+def reopen(by="desk", **forged):
+    return on("reopen", by, deadline=None, question=None, forged=forged)
+
+
 def reopened(by="desk", word=YES):
-    return [on("reopen", by, deadline=None, question=None, forged={}), *said(word)]
+    return [reopen(by), *said(word)]
 
 
-def run(by="bot", action="refund", event="e"):
-    return "run", {"event": event, "call": Call(by, action, {"amount": 40, "payee": "acme"})}
+def run(by="bot", action="refund", event="e", amount=40, **flags):
+    call = Call(by, action, {"amount": amount, "payee": "acme"}, **flags)
+    return "run", {"event": event, "call": call}
 
 
 def ran(state="done", action="refund", event="e"):
@@ -77,15 +83,52 @@ SCRIPTS = {
         policy(ONCE), *agreed(), *ran(), release("cy"), release("dee", waive=True), run("cy"),
     ],
     "run refused: own-release of a denial": [
-        policy(OK | {"grants": [{"when": SMALL}, {"approvals": 1}]}), *agreed(), deny("bob"),
-        release("cy"), deny("dee"), release("bob"), run("cy"),
+        policy(GRADED), *agreed(), deny("bob"), release("cy"), deny("dee"), release("bob"),
+        run("cy"),
+    ],
+    "reopen too few": [policy(OK), opened(), *said(YES, "a"), *said(FAILED, "b"), reopen()],
+    "reopen new version": [policy(OK), *agreed(), policy(OK, rule="unanimous"), reopen()],
+    "reopen refused: no-cause": [policy(OK | {"max_age": "2h"}), opened(), *said(NO), reopen()],
+    "reopen refused: own-panel (forged witnesses)": [
+        policy(OK), opened(), *said(FAILED), reopen(witnesses=["a", "pal"]),
+    ],
+    "withdraw refused: nothing-to-withdraw": [
+        policy(ONE), opened(), on("withdraw", "bob", action="refund"),
+    ],
+    "run refused: request-replaced": [
+        policy(ONE), *agreed(), run(), approve("bob"), run(amount=400), run(),
+    ],
+    "run refused: approved-other-arguments": [
+        policy(ONE), *agreed(), run(), approve("bob"), run(amount=400), run(amount=400),
+    ],
+    "run refused: another-grant (forged grant)": [
+        policy(GRADED), *agreed(), run(amount=400), approve("bob"),
+        run(amount=400, forged={"grant": 0}),
+    ],
+    "run refused: another-receipt (forged receipt)": [
+        policy(OK), *agreed(), *reopened("dee"), run(forged={"receipt": "of an earlier round"}),
+    ],
+    "run refused: undeclared-scope": [
+        ("add_policy", {"name": POLICY, "policy": {}}), *agreed(),
+        run(when=("ok == true",), scope="local"),
+    ],
+    "run refused: few-chose-it": [
+        policy({"when": ['payee == "acme"']}, fields=FORM), opened(panel="abcd"), *said(PAYEE),
+        *said(ABSTAINED, "cd"), run(),
+    ],
+    "run a field has from": [
+        policy(OK, panel=[*"abc"], fields=FORM | {"owed": FORM["owed"] | {"from": ["a"]}}),
+        opened(panel="abc"), *said(YES, "a"), *said({"ok": True}, "b"), run(),
     ],
     "finish refused: ended": [
         policy(OK), *agreed(), *ran("failed"), on("finish", "bot", action="refund", state="done"),
     ],
+    "run no longer idempotent": [
+        policy(OK | {"idempotent": True}), *agreed(), *ran("failed"), policy(OK), run(),
+    ],
     "run refused: own-waiver": [
-        policy(ONCE), *agreed("other"), *ran(event="other"), *agreed(),
-        release("cy", waive=True), run("cy"),
+        policy(ONCE | GRADED), *agreed("other"), *ran(event="other"), *agreed(),
+        release("cy", waive=True), deny("bob"), release("dee"), run("cy"),
     ],
     "run refused: own-deadline, inherited": [
         policy(OK, panel=["a", "b"], oracles=["sensor"]),

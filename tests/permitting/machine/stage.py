@@ -5,6 +5,7 @@ from contextlib import suppress
 from unittest import mock
 
 from cowitness.consensus import ConsensusPolicy
+from cowitness.consensus.records.actions import Closure
 from cowitness.ledger import ActionRefused, CowitnessError, VerificationFailed, verify_export
 from tests.consensus.failing import fail
 from tests.permitting.machine.votes import ABSTAINED, FAILED, VOID
@@ -58,7 +59,7 @@ class Stage:
         entries = self.session.event(event).state.entries.values()
         return [each.id for each in entries if each.record.kind == kind]
 
-    def forge(self, verb, changes):
+    def forge(self, verb, changes, kind=None):
         """Signs and sends what `verb` would, with other values in some fields."""
 
         def intercept(*given, **fields):
@@ -69,7 +70,9 @@ class Stage:
                 verb()
             except Drafted as drafted:
                 given, fields = drafted.args
-        self.session.send(self.session.draft(*given, **fields | changes))
+        kind, fields = kind or given[0], fields | changes
+        fields = {name: value for name, value in fields.items() if name in kind.model_fields}
+        self.session.send(self.session.draft(kind, *given[1:], **fields))
 
     def claim(self, event):
         return self.ledger.status(event).claim
@@ -199,4 +202,8 @@ class Stage:
         self.ledger.release(event, action, reason=self.reason, waive=waive, by=by)
 
     def close(self, event, action, by):
-        self.ledger.close_action(event, action, reason=self.reason, by=by)
+        """Where the verb refuses, a closure of the last attempt is sent without it."""
+        with suppress(CowitnessError):
+            self.ledger.close_action(event, action, reason=self.reason, by=by)
+            return
+        self.forge(lambda: self.release(event, action, by, False), {}, Closure)
