@@ -87,6 +87,10 @@ SCRIPTS = {
         run("cy"),
     ],
     "reopen too few": [policy(OK), opened(), *said(YES, "a"), *said(FAILED, "b"), reopen()],
+    "reopen too old": [policy(OK | {"max_age": "2h"}), *agreed(), wait(140), reopen()],
+    "run refused: listed-too-late": [
+        policy(OK), *agreed(), policy(actions={"refund": OK, "repay": OK}), run(action="repay"),
+    ],
     "reopen new version": [policy(OK), *agreed(), policy(OK, rule="unanimous"), reopen()],
     "reopen refused: no-cause": [policy(OK | {"max_age": "2h"}), opened(), *said(NO), reopen()],
     "reopen refused: own-panel (forged witnesses)": [
