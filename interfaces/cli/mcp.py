@@ -43,8 +43,8 @@ def mcp(
 ) -> None:
     """Serve one agent's tools to an MCP host, on standard input and output.
 
-    The model cannot loosen the terms of an action. It runs only if its policy
-    says what the witnesses must agree on, or with --when or --any-claim.
+    The model cannot loosen the terms of an action. Say what the witnesses
+    must agree on in the policy, or with --when; otherwise the model must.
     """
     if find_spec("mcp") is None:
         raise missing_extra("mcp", "The MCP server")

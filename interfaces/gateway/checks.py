@@ -85,12 +85,12 @@ def _approval_faults(policy: ConsensusPolicy, terms: ActionRule) -> Faults:
     if not terms.asks_people:
         yield (
             "It rests on approvals alone, and the policy asks for none.",
-            ("List the action in the policy, with approvals = 1."),
+            "List the action in the policy, with approvals = 1.",
         )
     if not (policy.allow_single or all(grant.approvals for grant in terms.all_grants)):
         yield (
             "It rests on approvals alone, and one of the action's grants asks for none.",
-            ("Give every grant approvals, or give the rule witnesses in place of approval_only."),
+            "Give every grant approvals, or give the rule witnesses in place of approval_only.",
         )
     needs_witnesses = {
         "fields": policy.form.closed or (policy.fields and not policy.allow_single),
@@ -103,7 +103,7 @@ def _approval_faults(policy: ConsensusPolicy, terms: ActionRule) -> Faults:
     for setting in filter(needs_witnesses.get, needs_witnesses):
         yield (
             f"It rests on approvals alone, and the policy's `{setting}` calls for witnesses.",
-            ("Name another policy, or give the rule witnesses in place of approval_only."),
+            "Name another policy, or give the rule witnesses in place of approval_only.",
         )
 
 
@@ -117,14 +117,14 @@ def _action_faults(
     if rule.any_claim and policy.actions is not None:
         yield (
             "The policy lists its actions, so it alone says what they run on.",
-            ("Remove any_claim from the rule."),
+            "Remove any_claim from the rule.",
         )
     has_condition = rule.any_claim or any(each.claim_fields for each in when)
     if not has_condition and any(map(terms.runs_on_any_agreement, terms.all_grants)):
         otherwise = " If any claim will do, say any_claim = true." if policy.actions is None else ""
         yield (
             'The tool would run whatever the witnesses agree on, even a "no".',
-            (f'Give the rule a condition on the claim, such as when = ["ok == true"].{otherwise}'),
+            f'Give the rule a condition on the claim, such as when = ["ok == true"].{otherwise}',
         )
     for condition in when:
         try:
@@ -134,18 +134,18 @@ def _action_faults(
     if rule.idempotent and not (policy.built_in or terms.idempotent):
         yield (
             "The policy does not declare the action to be idempotent.",
-            ("Remove idempotent from the rule. It belongs in the policy's table for the action."),
+            "Remove idempotent from the rule. It belongs in the policy's table for the action.",
         )
     if terms.actors and not includes(terms.actors, caller.name, caller.teams):
         yield (
             f"{quoted(caller.name)} is not among the action's actors.",
-            ("Run the gate as one of them, or add it to the action's `actors`."),
+            "Run the gate as one of them, or add it to the action's `actors`.",
         )
     read = {*terms.arguments, *(e.field for e in (*terms.conditions, *when) if e.argument)}
     for name in sorted({path.partition(".")[0] for path in read}.intersection(rule.ignore)):
         yield (
             f"It ignores the argument {quoted(name)}, which must be checked.",
-            ("Take that out of `ignore`."),
+            "Take that out of `ignore`.",
         )
 
 
@@ -156,7 +156,7 @@ def _opening_faults(
     if not witnesses:
         yield (
             "It opens events, but no one is named to witness them.",
-            ('Give it witnesses = ["…"], or its policy a panel.'),
+            'Give it witnesses = ["…"], or its policy a panel.',
         )
     oracles = list(rule.oracles or (policy.panel and policy.oracles) or ())
     try:
@@ -168,16 +168,15 @@ def _opening_faults(
         parties.check_oracles(policy, oracles)
     except Refused as refusal:
         yield refusal.message, "Correct the rule's witnesses or oracles, or the policy's lists."
-    is_checked = policy.panel or policy.openers is not None or policy.actions is None
-    if not (is_checked or all(grant.approvals for grant in terms.all_grants)):
+    if not all(map(policy.lets_opener_act, terms.all_grants)):
         yield (
             f"{quoted(caller.name)} would choose the witnesses of its own action.",
-            ("Give the policy a panel, name the caller in its openers, or have people approve."),
+            "Give the policy a panel, name the caller in its openers, or have people approve.",
         )
     if (once := terms.once_per) and fold(once.label) not in map(fold, rule.labels):
         yield (
             f"The action runs once per {quoted(once.label)}, a label that the rule lacks.",
-            ("Add it to the rule's `labels`."),
+            "Add it to the rule's `labels`.",
         )
 
 

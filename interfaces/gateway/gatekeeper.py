@@ -1,15 +1,12 @@
 """Takes a gated call to the ledger: joins or opens its event, waits, and records its outcome."""
 
-import json
 import time
 from contextlib import suppress
-from decimal import Decimal
 from threading import Event
 from typing import Any
 
 from cowitness.consensus.events.granting import NotYet
-from cowitness.consensus.format import limits
-from cowitness.consensus.records.content import too_large
+from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.gateway import checks
 from cowitness.interfaces.gateway.advice import CallAgain
 from cowitness.interfaces.gateway.calls import Outcome, ToolCall, spelled
@@ -18,6 +15,7 @@ from cowitness.interfaces.gateway.rules import Gated, Rules
 from cowitness.interfaces.gateway.templates import ALL, digest
 from cowitness.ledger import Action, ActionRefused, CowitnessError, Ledger, NotFound, Permit, Status
 from cowitness.ledger.claims.drafting import as_json
+from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.conditions import Conditions
 from cowitness.ledger.verbs.permits import Asking
@@ -44,6 +42,8 @@ class Gatekeeper:
         checks.check_roles([rule for _, rule in gated], caller, registry)
         if gated:
             self._session.signers.get(caller.name, caller.key)
+        if gated and isinstance(self._session.backend, LocalBackend):  # which signs the log itself
+            self._session.signers.get(LEDGER, registry.ledger_keys[-1].key)
 
     def authorise(
         self, rule: Gated, call: ToolCall, cancelled: Event, ref: str | None = None
@@ -51,7 +51,7 @@ class Gatekeeper:
         """Waits as long as the rules say. Raises `cancelled`, and what the gate raises."""
         end, ignored = time.monotonic() + self._rules.wait, set(rule.ignore)
         kept = {name: value for name, value in call.arguments.items() if name not in ignored}
-        call, arguments = call._replace(arguments=kept), _as_recorded(kept)
+        call, arguments = call._replace(arguments=kept), normal(as_json(kept))
         action, registry = rule.action or call.tool, self._session.registry()
         # For every call, since a hook has no start and a policy can be replaced after a proxy's.
         checks.check_call(call.tool, rule, registry.active(self._name), registry)
@@ -179,12 +179,3 @@ class Gatekeeper:
             if error.code != "unknown-event":
                 raise
             return None
-
-
-def _as_recorded(arguments: dict[str, Any]) -> Any:
-    """Numbers are written out in full, so a few short exponents could stand for gigabytes."""
-    numbers: list[Decimal] = []
-    json.dumps(arguments, default=numbers.append)
-    if sum(abs(each.adjusted()) for each in numbers) > limits.CLAIM_BYTES:
-        raise too_large("The arguments", limits.CLAIM_BYTES)
-    return normal(as_json(arguments))

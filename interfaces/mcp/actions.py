@@ -67,8 +67,9 @@ class ActionTools:
     ) -> Answer:
         """Ask for leave to act on an event's verdict. Call it just before the action, act only if
         it succeeds, and then call finish with the `authorisation` that it returns. Of all the
-        agents that ask for one action on one event, one gets it, once. The policy and this server's
-        operator say which claims permit it. Your `when` and `expect` can only add to that.
+        agents that ask for one action on one event, one gets it, once. Witnesses may agree on a
+        "no", so unless the policy says which claims permit it, give `when` or `expect`: what your
+        instructions require of the claim. They add to the policy's terms, and replace none.
 
         If it is refused, do not act, and do not ask again under another action's name or weaker
         conditions. If only people's approval is lacking, this files the request. `wait` waits for
@@ -127,7 +128,6 @@ class ActionTools:
         self, event: str, action: str, arguments: Arguments, expect: Expect, own: Conditions
     ) -> Asking:
         loaded = self._session.event(event)
-        conditions = self._terms.applied_to(
-            own, action, loaded, self._session.name(loaded.registry, None)
-        )
+        policy = loaded.state.newest_policy(loaded.registry, loaded.size)
+        conditions = self._terms.applied_to(own, action, policy)
         return Asking(self._session, event, action, arguments, expect, conditions)

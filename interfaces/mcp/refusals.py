@@ -11,7 +11,8 @@ _HINTS = {
     "too-old": _REOPEN,
     "policy-changed": _REOPEN,
     "unknown-room": "If it exists, ask its host to admit you.",
-    "unconditional": "Do not take this action. No argument of yours changes this: tell a person.",
+    "unconditional": "Say with `when` what your instructions require of the claim. If they "
+    "require nothing, do not take this action, and tell a person.",
     "needs-upgrade": "Do not drop a condition to get past this. Tell a person: an admin must "
     "upgrade the ledger.",
 }

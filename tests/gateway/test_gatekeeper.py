@@ -128,10 +128,9 @@ def test_long_numbers_that_one_float_stands_for_are_different_calls(run, ledger)
     ]
 
 
-def test_numbers_that_would_be_too_long_to_record_are_refused_before_anything_opens(run, ledger):
-    with raises("too-large"):
+def test_a_huge_exponent_is_not_written_out(run):
+    with raises("pending"):  # and not "too-large", as three million zeros would be
         run(REFUND, "refund", OWED | {"n": [Decimal("1e1000000")] * 3})
-    assert list(ledger.events()) == []
 
 
 def told(run, *call):

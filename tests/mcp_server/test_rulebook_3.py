@@ -23,12 +23,15 @@ def witnessed(ledger, claim, policy="majority", names="ab", **settings):
 
 @pytest.mark.parametrize("policy", ["majority", "written"])
 @pytest.mark.parametrize("echo", [{}, {"expect": NO}, {"when": "approve == false"}], ids=str)
-def test_a_model_cannot_run_an_action_by_repeating_a_no(echo, policy, ledger, connect):
+def test_a_model_cannot_get_past_the_operators_condition_by_repeating_a_no(
+    echo, policy, ledger, connect
+):
     witnessed(ledger, NO, policy)
     for tool in ("check", "authorise"):
-        refusal = connect("a").refused(tool, **pay(policy), **echo)
-        assert refusal["code"] == "unconditional"
-        assert not any(word in refusal["hint"] for word in ("when", "expect", "any"))
+        assert connect("a").refused(tool, **pay(policy))["code"] == "unconditional"
+        assert (
+            connect("a").refused(tool, **pay(policy), when=APPROVED)["code"] == "condition-failed"
+        )
     guarded = connect("a", when=APPROVED)
     assert guarded.refused("authorise", **pay(policy), **echo)["code"] == "condition-failed"
     assert list(ledger.actions()) == []
@@ -37,7 +40,7 @@ def test_a_model_cannot_run_an_action_by_repeating_a_no(echo, policy, ledger, co
 
 def test_a_condition_on_arguments_alone_says_nothing_of_the_claim(ledger, connect):
     witnessed(ledger, NO)
-    agent, asked = connect("a", when=("arguments.n < 5",)), {"arguments": {"n": 1}, "expect": NO}
+    agent, asked = connect("a", when=("arguments.n < 5",)), {"arguments": {"n": 1}}
     assert agent.refused("authorise", **pay(), **asked)["code"] == "unconditional"
 
 
