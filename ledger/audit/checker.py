@@ -14,7 +14,6 @@ from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import (
     ConsensusVerdict,
     Manifest,
-    Reopening,
     Testimony,
     VerdictReceipt,
 )
@@ -74,8 +73,6 @@ class ContentCheck:
 
     def meet(self, record: Record, need: Need, blobs: Blobs) -> None:
         """Where no later entry bears on the check, and little is held for it, it waits."""
-        if isinstance(record, Reopening):
-            self.catch_up()  # the next round may have another form
         state = _PRESENT
         if not blobs:
             state = _ABSENT
@@ -95,7 +92,11 @@ class ContentCheck:
         """
         sound: dict[tuple[str, ...], object] = {}
         for need, record, blobs in self._waiting:
-            said = isinstance(record, Testimony) and (record.fields, record.evidence)
+            said = isinstance(record, Testimony) and (
+                record.manifest,  # another round may have another form
+                record.fields,
+                record.evidence,
+            )
             if sound.get(need.digests) != (brought := (need.subject, said, blobs)):
                 try:
                     rulebook.check_content(self._subjects, record, blobs)

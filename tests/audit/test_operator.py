@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.records.entries import NO_PREVIOUS, Entry
 from cowitness.consensus.records.events import ConsensusVerdict, Reconciliation
 from cowitness.ledger import VerificationFailed, verify_export
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey
-from tests.audit.forging import retold
+from tests.audit.forging import Log, retold
 from tests.every_record import DOWN, UP, witness
 from tests.support import raises
 
@@ -282,6 +283,18 @@ def test_a_forgery_is_named_without_any_checkpoint_or_content(original, tmp_path
     with raises(code, VerificationFailed) as caught:
         verify_export(folder, trust=original.key)
     assert caught.value.index == index
+
+
+def test_a_claim_that_suited_the_round_before_is_checked_against_the_new_form(ledger, tmp_path):
+    ledger.add_policy(ConsensusPolicy(name="p"))
+    witness(ledger, "e", "p", a={"rate": "high"}, b=None)
+    ledger.add_policy(ConsensusPolicy(name="p", fields={"rate": {"type": "number"}}), replace=True)
+    ledger.reopen("e", reason="The policy has changed.")
+    log = Log.of(ledger)
+    again = log.forge(log.find("recollection"), manifest=log.find("reopening").id)
+    with pytest.raises(VerificationFailed) as caught:
+        verify_export(log.rewritten([*log.parsed(), again]).export(tmp_path / "forged"))
+    assert caught.value.index == log.size
 
 
 def test_rewriting_changes_nothing_by_itself(original):

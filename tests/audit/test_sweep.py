@@ -5,6 +5,7 @@ docs/auditing.md gives.
 """
 
 import json
+import re
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -132,9 +133,10 @@ def test_content_that_is_swapped_or_deleted_is_named_at_its_entry(original):
             ways = [("wrong-content", without | {key: other}), ("missing-content", without)]
             for code, blobs in ways if LONG or number % 4 == 0 else ways[:1]:
                 error = caught(audit, replace(log, blobs=blobs), Expectations())
-                # Placing a value needs the salt at once, so it is missed at that entry.
-                placed = digest == record.own_salt() and "salt of 'near' is missing" in str(error)
-                assert error.code == code and (error.index == first or placed)
+                # A placement or a condition needs the salt at once, so it is missed at that entry.
+                missed = re.search("salt of '(near|reopened)' is missing", str(error))
+                needed = digest == record.own_salt() and missed
+                assert error.code == code and (error.index == first or needed)
                 codes[code] += 1
     print(f"\ncontent: {codes.total()} {dict(codes)}")
     assert codes.total() > 20
