@@ -9,6 +9,7 @@ from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.state import UNLISTED, EventState
 from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.format.permissions import ActionRule, Grant
+from cowitness.consensus.format.teams import includes
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import Release
 from cowitness.consensus.records.base import Record
@@ -63,7 +64,7 @@ def _changed_policy(state: EventState, attempt: Attempt, registry: Registry) -> 
 
 def _is_as_strict(later: ActionRule, earlier: ActionRule) -> bool:
     """In all but its conditions and approvals."""
-    actors = [set(map(fold, each.actors or ())) for each in (later, earlier)]
+    actors = [set(each.actors or ()) for each in (later, earlier)]
     ages = [microseconds_in(each.max_age) if each.max_age else 0 for each in (later, earlier)]
     return (
         later.arguments.items() >= earlier.arguments.items()
@@ -132,8 +133,8 @@ def _changed_team(
         )
         admin = joined.entry.record.by
         detail = (
-            f"After this event was opened, {admin} gave {name} a new team. {action.record.by} "
-            f"ran {action.record.action} on a word of theirs that needed it."
+            f"After this event was opened, {admin} gave {name} a new team. Without it, they could "
+            f"not have had their part when {action.record.by} ran {action.record.action}."
         )
         shown = [state.manifest, joined.entry, *words, action]
         yield exception("changed-team", state.event, admin, detail, shown)
@@ -142,8 +143,10 @@ def _changed_team(
 def _rights_used(
     state: EventState, attempt: Attempt, registry: Registry
 ) -> Iterator[tuple[Entry[Record], Permits]]:
-    """The rulings, findings, reopenings and releases before an action, and what each one takes."""
+    """An action and the rulings, findings, reopenings and releases before it, and who may sign."""
     action = attempt.authorisation
+    if actors := state.rule(action.record.action, registry, action.index).actors:
+        yield action, lambda actor: includes(actors, actor.name, actor.teams)
     began = state.round_at(action.index).start.index
     for entry in state.entries.values():
         if entry.index > action.index:

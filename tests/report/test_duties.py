@@ -221,6 +221,15 @@ def test_someone_joins_a_team_to_approve_or_to_rule(ledger, found):
     assert found(team) == [("changed-team", "admin")]
 
 
+def test_an_actor_joins_a_team_to_act(ledger, found):
+    team = Team(ledger, {"actors": FINANCE}).open(1, 1)
+    ledger.enroll("bot", teams=["finance"], update=True)
+    team.run(by="bot")
+    assert found(team) == [("changed-team", "admin")]
+    team.open(1, 1).run(by="bot")
+    assert found(team) == []
+
+
 def test_an_owners_review_is_not_someone_elses(ledger, found):
     team = Team(ledger)
     for reviewer, left in ("ann", [("superseded-action", "bot")]), ("cy", []):
