@@ -307,18 +307,22 @@ def _acts_as_witness(state: EventState, name: str, registry: Registry) -> bool:
 
 def _held(last: Attempt) -> ActionRefused:
     first = last.authorisation
-    code, how = {
-        "done": ("already-done", "is done"),
-        "unknown": ("already-ran", "has ended, though nothing says how"),
-        "closed": ("already-closed", "a person has closed it"),
-        "failed": ("already-failed", "failed"),
-    }.get(last.state, ("in-doubt", "is running or in doubt"))
-    return ActionRefused(
-        code,
+    what = (
         f"{quoted(first.record.action)} was authorised for {quoted(first.record.by)} at entry "
-        f"{first.index}, and {how}.",
-        hint="" if last.state == "done" else "It runs again only if a person releases it.",
+        f"{first.index}, and"
     )
+    hint = "It runs again only if a person releases it."
+    match last.state:
+        case "done":
+            return ActionRefused("already-done", f"{what} is done.")
+        case "failed":
+            return ActionRefused("already-failed", f"{what} failed.", hint)
+        case "unknown":
+            return ActionRefused("already-ran", f"{what} has ended, though nothing says how.", hint)
+        case "closed":
+            return ActionRefused("already-closed", f"{what} a person has closed it.", hint)
+        case _:
+            return ActionRefused("in-doubt", f"{what} is running or in doubt.", hint)
 
 
 def _check_repeat(asked: Permission, last: Attempt, request: Intent) -> None:

@@ -36,13 +36,13 @@ brief --as checker  # without an event
 brief e --as checker
 finding e --as checker --equal --reason unsigned
 status e  # on a halt
-run e --as a --policy evidence --action pay -- true  # on a halt
+run e --as a --policy evidence --action pay --any-claim -- true  # on a halt
 disputes --as person
 resolve e --as person --accept b --reason counted
 status e
 status absent  # on an error
 status --no-such-flag  # on bad usage
-run e --as b --policy evidence --action pay -- sh -c 'exit 7'  # whose command exits with 7
+run e --as b --policy evidence --action pay --any-claim -- sh -c 'exit 7'  # whose command exits with 7
 actions
 release e --as person --action pay --reason unpaid
 explain e

@@ -48,9 +48,10 @@ async def _tools(ledger):
     from mcp import Client
 
     from cowitness.interfaces.mcp.server import LedgerServer
+    from cowitness.interfaces.mcp.terms import OperatorTerms
 
     found = []
-    async with Client(LedgerServer(ledger, "a")) as client:
+    async with Client(LedgerServer(ledger, "a", OperatorTerms(allow_single=True))) as client:
         for tool in (await client.list_tools()).tools:
             path, schema = f"mcp {tool.name}", tool.input_schema
             found += [path, *_schema(f"{path} arguments", schema, schema, sent=True)]
@@ -67,7 +68,7 @@ async def _tools(ledger):
         await call("status", event="e")
         await call("events")
         permit = await call(
-            "authorise", event="e", action="x", policy="majority", allow_single=True
+            "authorise", event="e", action="x", policy="majority", when="up == true"
         )
         await call("finish", event="e", authorisation=permit["authorisation"])
         for content in ("It is 12.", "It is 19."):

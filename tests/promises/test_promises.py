@@ -1,4 +1,4 @@
-"""A program written against any release keeps working, so promised.txt is only ever added to."""
+"""A program written against any release keeps working, but for the breaks in CHANGELOG.md."""
 
 from dataclasses import dataclass
 
