@@ -428,8 +428,8 @@ class Gate(Setting):
             opinion.doubt("approver-ruled-before", name in event.past_rulers and not plain)
 
     def is_pieced_together(self, present, claim):
-        """Whether each of its values is one that someone has given in this round."""
-        given = " ".join(word for _, word in present.first_said)
+        """Whether each of its values is one that someone has given in this round, even late."""
+        given = " ".join([*present.late, *(word for _, word in present.first_said)])
         return all(f"{name!r}: {value!r}" in given for name, value in claim.items())
 
     def is_current(self, event, request):
@@ -458,7 +458,7 @@ class Gate(Setting):
     def run(self, event, call):
         claim, _, alone = self.grounds(event, call)
         request = self.request_for(event, call)
-        attempt = Attempt(call, claim, self.is_idempotent(event, call), request, not alone)
+        attempt = Attempt(call, request.claim if request else claim, self.is_idempotent(event, call), request, not alone)
         use = event.held.setdefault(call.action, Use([]))
         if use.attempts:
             attempt.claim = use.attempts[0].claim

@@ -80,11 +80,10 @@ class World(Gate):
 
     def say(self, event, by, word):
         present, earlier = event.round, event.round.word(by)
-        if (self.now > present.due and by in present.panel) or (
-            word == FAILED and earlier != SILENT
-        ):
-            return
-        present.hear(by, word, self.now)
+        if self.now > present.due and by in present.panel:
+            present.late.append(str(word))
+        elif word != FAILED or earlier == SILENT:
+            present.hear(by, word, self.now)
 
     def may_rule(self, opinion, event, by, claim=None):
         present = event.round

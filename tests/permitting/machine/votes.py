@@ -60,6 +60,7 @@ class Round:
     by_resolver: bool = False
     said: dict = field(default_factory=dict)
     first_said: dict = field(default_factory=dict)
+    late: list = field(default_factory=list)
     ruling: Ruling | None = None
     begun: dict = field(default_factory=dict)
     """Each person's ruling that is waiting for a second person."""
