@@ -458,7 +458,13 @@ class Gate(Setting):
     def run(self, event, call):
         claim, _, alone = self.grounds(event, call)
         request = self.request_for(event, call)
-        attempt = Attempt(call, request.claim if request else claim, self.is_idempotent(event, call), request, not alone)
+        attempt = Attempt(
+            call,
+            request.claim if request else claim,
+            self.is_idempotent(event, call),
+            request,
+            not alone,
+        )
         use = event.held.setdefault(call.action, Use([]))
         if use.attempts:
             attempt.claim = use.attempts[0].claim
