@@ -277,11 +277,17 @@ class ConsensusPolicy(Model):
         wants_witnesses = self.fields or lists_witnesses or self.min_witnesses > 2
         return self.allow_single or bool(grant.approvals and not wants_witnesses)
 
-    def lets_opener_act(self, grant: Grant, *, limited_to_orgs: bool = False) -> bool:
-        """Internal. An opener chooses the witnesses, and with `orgs` who could deny the action."""
-        if self.actions is None or self.openers is not None:
+    def lets_opener_act(
+        self, grant: Grant, *, listed: bool = True, chose_orgs: bool = False
+    ) -> bool:
+        """Internal. Whether an actor may act on an event that it opened.
+
+        It may have picked the witnesses, and if it `chose_orgs` it may have shut out an approver.
+        `listed` is false for one that opened under an earlier version, and is not in `openers` now.
+        """
+        if self.actions is None or (self.openers is not None and listed):
             return True
-        return bool(self.panel or grant.approvals) and not limited_to_orgs
+        return bool(self.panel or grant.approvals) and not chose_orgs
 
     def unconditional_actions(self) -> list[str]:
         """Internal. The listed actions that would run on a verdict of "no" too."""

@@ -113,6 +113,8 @@ def add(subjects: Subjects, entry: Entry[Record]) -> list[Record]:
     registry = subjects.registry
     record, touched = entry.record, list(map(subjects.get, entry.subjects))
     for state in touched:
+        if entry.id in state.entries:  # no reader could load the subject afterwards
+            raise Refused("repeated", f"It repeats entry {state.entries[entry.id].index}.")
         state.add(entry, registry)
     if isinstance(record, Revocation) and record.since is not None:
         name = registry.principal(record.name).name

@@ -76,7 +76,7 @@ def check(
             answering.check_closure(state, narrowed(entry, record), registry)
         case Review():
             _check_inspection(state, record, registry)
-            answering.check_review(state, record)
+            answering.check_review(state, narrowed(entry, record), registry)
         case Approval():
             signer = check_signer(state, record.by, registry)
             _check_salt(state, record)
@@ -95,7 +95,7 @@ def check(
             _check_open(state, entry, registry)
             _check_finding(state, record, registry)
         case Resolution():
-            require_resolver(state, _check_open(state, entry, registry), registry)
+            require_resolver(state, _check_open(state, entry, registry), registry, ruling=True)
             _check_resolution(state, narrowed(entry, record), registry)
         case (
             ManifestReceipt()
@@ -331,8 +331,12 @@ def check_impartial(state: EventState, name: str, registry: Registry, size: int)
             )
 
 
-def require_resolver(state: EventState, signer: Principal, registry: Registry) -> None:
-    parties.require(registry, state.policy, "resolver", signer.name)
+def require_resolver(
+    state: EventState, signer: Principal, registry: Registry, *, ruling: bool = False
+) -> None:
+    """A `ruling` is part of its round's verdict. For all else, the newest version says who may."""
+    policy = state.policy if ruling else registry.policy(state.policy.name)
+    parties.require(registry, policy, "resolver", signer.name)
     parties.require_person(signer, blind=state.is_blind_to(signer.name))
 
 

@@ -105,12 +105,14 @@ def check_closure(state: EventState, entry: Entry[Closure], registry: Registry) 
     check_not_own_action(state, closure.by, closure.action, registry, entry.index)
 
 
-def check_review(state: EventState, review: Review) -> None:
+def check_review(state: EventState, entry: Entry[Review], registry: Registry) -> None:
+    review = entry.record
     if not any(map(state.needs_review, state.attempts_at(review.action))):
         message = f"No superseded run of {quoted(review.action)} waits for a review."
         raise Refused("nothing-to-review", message, "See: cowitness actions --superseded")
     if review.receipt != (state.receipt and state.receipt.id):
         raise Refused("stale", "The verdict changed since you read it.", "Read it again.")
+    check_not_own_action(state, review.by, review.action, registry, entry.index)
 
 
 def actors_of(state: EventState, action: str | None, size: int) -> set[str]:
@@ -123,7 +125,7 @@ def actors_of(state: EventState, action: str | None, size: int) -> set[str]:
 def check_not_own_action(
     state: EventState, person: str, action: str, registry: Registry, size: int
 ) -> None:
-    """No one releases or closes an action that they, or their agent, ran or tried to."""
+    """No one releases, closes or reviews an action that they, or their agent, ran or tried to."""
     if not state.rules(registry, size).actors_are_independent:
         return
     refused = {actor for actor, name, _ in state.refusals if name == fold(action)}

@@ -14,7 +14,7 @@ from cowitness.consensus.format.rulebooks import Rulebook
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records import content
 from cowitness.consensus.records.base import LEDGER, Record, misfiled
-from cowitness.consensus.records.entries import Entry, narrowed
+from cowitness.consensus.records.entries import Entry, holds, narrowed
 from cowitness.consensus.records.events import (
     EVENT,
     Attestation,
@@ -82,8 +82,8 @@ class DecisionState(SubjectState):
         """The last statement's new values, until the ledger has placed them."""
         self.magnitudes: dict[str, Fraction] = {}
         """By digest, the values that have been read from content to place another."""
-        self.joint_ruling: Mapping[str, str] | None = None
-        """The claim of the last ruling of several people that a reopening set aside."""
+        self._set_aside: list[Mapping[str, str]] = []
+        self._earlier_proceed: Decision | None = None  # the last that a reopening ended
         self.words: dict[str, list[Word]] = {}
         self._checked: tuple[object, ...] = ()
         self._clear_round()
@@ -98,8 +98,9 @@ class DecisionState(SubjectState):
         self.brief_lapsed = False
         self.findings: list[Entry[Finding]] = []
         self.rulings: list[Entry[Resolution]] = []
-        self._overrulers: set[str] = set()
-        self._ruled = self._ruling_begun = False  # as of the last ruling's entry
+        self.was_disputed = False
+        self._authors: set[str] = set()
+        self._needs_more_rulings = False
 
     @property
     def manifest(self) -> Entry[Manifest]:
@@ -170,37 +171,36 @@ class DecisionState(SubjectState):
         return accepted.record.fields if accepted else ruling.record.fields
 
     def rulers(self, registry: Registry, size: int) -> set[str]:
-        """Who gave the standing ruling, or used a resolver's right to reopen the event."""
-        standing = self.standing_rulings(registry, size)[0]
-        return {each.record.by for each in standing} | {
-            each.by for each in self._reopenings() if each.as_resolver
-        }
+        """Who gave the standing ruling or, with none, last used a resolver's right to reopen."""
+        standing = self.standing_rulings(registry, size)[0] or self._resolvers_reopenings()[-1:]
+        return {each.record.by for each in standing}
 
     def authors(self, registry: Registry, size: int) -> set[str]:
         """Who put their own word in the witnesses' place, and so cannot approve acting on it.
 
-        They overruled a PROCEED, stated a claim that no one gave, or changed the question.
+        They overruled a PROCEED, stated a claim that no one had given, or changed the question.
         """
-        authors = self._overrulers | {each.by for each in self._reopenings() if each.question}
+        reopenings = (each.record for each in self._resolvers_reopenings())
+        authors = self._authors | {each.by for each in reopenings if each.question}
         if standing := self.standing_rulings(registry, size)[0]:
             ruled = self.ruled(standing[-1])
-            given = {
-                name
-                for spoken in self.words.values()
-                for word in spoken
-                if word.record.fields.items() <= ruled.items()
-                and not registry.discounts(self.entries[word.id], size)
-                for name in word.record.fields
-            }
             unruled = decide(replace(self.inputs(registry, size), ruling=None), self.policy)
-            if given != ruled.keys() or unruled.is_overturned_by(ruled):
+            if unruled.is_overturned_by(ruled) or not self._was_given(ruled, registry, size):
                 authors.update(each.record.by for each in standing)
         return authors
 
-    def is_against_joint_ruling(self, decision: Decision) -> bool:
-        """Whether it proceeds against what several people ruled before one of them reopened it."""
-        ruled = None if decision.inputs.ruling else self.joint_ruling
-        return ruled is not None and decision.is_overturned_by(ruled)
+    def claims_set_aside(self, decision: Decision) -> list[Mapping[str, str]]:
+        """Where a ruling takes several people, the claims that one person's reopening ended.
+
+        Until enough people have ruled again, no action may go against them. An empty one, as for a
+        new question, goes against everything.
+        """
+        return [] if decision.inputs.ruling else self._set_aside
+
+    def reopened_by_resolver(self, decision: Decision) -> Entry[Reopening] | None:
+        """The last reopening that took a resolver's right, unless people have ruled since."""
+        last = self._resolvers_reopenings()[-1:]
+        return last[0] if last and not decision.inputs.ruling else None
 
     def inputs(self, registry: Registry, size: int) -> VerdictInputs:
         """What counts in a log of `size`, which must hold all of this event's entries."""
@@ -352,6 +352,7 @@ class DecisionState(SubjectState):
                 self._meet(record.fields)
             case Reconciliation() | Escalation():
                 self.receipt = narrowed(entry, record)
+                self.was_disputed |= record.verdict is ConsensusVerdict.DIVERGENCE_ESCALATED
             case Manifest():
                 self._manifest, self.salt = narrowed(entry, record), record.salt
                 self._begin_round(self._manifest, registry)
@@ -366,6 +367,7 @@ class DecisionState(SubjectState):
             case Brief():
                 self.briefs[entry.id] = self.inputs(registry, entry.index).exhibits()
                 self.brief, self.brief_lapsed = narrowed(entry, record), False
+                self.was_disputed = True
             case VerifierTimeout():
                 self.brief_lapsed = True
             case Finding():
@@ -387,31 +389,66 @@ class DecisionState(SubjectState):
 
     def _reopen(self, entry: Entry[Reopening], registry: Registry) -> None:
         record, opened, before = entry.record, self.manifest, self.policy.form.tolerant
-        if standing := self.standing_rulings(registry, entry.index)[0]:
-            self.joint_ruling = self.ruled(standing[-1]) if len(standing) > 1 else None
+        ended = self.decision(registry, entry.index)
+        self._earlier_proceed = ended if ended.fields else self._earlier_proceed
+        if record.as_resolver and (self.policy.rulings_needed or 1) > 1:
+            begun = self.standing_rulings(registry, entry.index)[1]
+            claims = [self.ruled(each) for each in begun if each.record.by != record.by]
+            if ended.fields or ended.inputs.ruling:
+                claims.append(ended.inputs.ruling.fields if ended.inputs.ruling else ended.fields)
+            if record.question:
+                claims.append({})
+            self._set_aside = [*self.claims_set_aside(ended), *claims]
+        else:
+            self._set_aside = self.claims_set_aside(ended)
         changed = {name: getattr(record, name) for name in ("witnesses", "oracles", "timeout")}
         changed["content"] = record.question or opened.record.content
         self._manifest = replace(opened, record=opened.record.model_copy(update=changed))
         self._clear_round()
         self._begin_round(entry, registry)
-        # A scale lasts as long as its tolerance does, so that rounds can be compared on it.
-        now = self.policy.form.tolerant
+        # While its tolerance lasts, a scale keeps the values that later rounds are compared with.
+        now, wanted = (
+            self.policy.form.tolerant,
+            {d for c in self._claims_kept() for d in c.values()},
+        )
         self.scales = {
-            name: scale
+            name: kept
             for name, scale in self.scales.items()
             if name in now
             and (now[name].type, now[name].within) == (before[name].type, before[name].within)
+            and (kept := scale.keeping(wanted))
         }
+        if self._earlier_proceed:
+            self._earlier_proceed.inputs.scales = self.scales
+
+    def _claims_kept(self) -> list[Mapping[str, str]]:
+        """The claims from earlier rounds that still bear on the event."""
+        proceed = self._earlier_proceed
+        return [*self._set_aside, *([proceed.fields] if proceed else [])]
 
     def _rule(self, entry: Entry[Resolution], registry: Registry) -> None:
-        before = self.decision(registry, entry.index)
+        ruled, size = self.ruled(entry), entry.index
+        before = self.decision(registry, size)
+        proceed = before if before.fields else self._earlier_proceed
+        if (proceed and proceed.is_overturned_by(ruled)) or not self._was_given(
+            ruled, registry, size
+        ):
+            self._authors.add(entry.record.by)
         self.rulings.append(entry)
         self._meet(entry.record.fields)
-        if before.is_overturned_by(self.ruled(entry)):
-            self._overrulers.add(entry.record.by)
-        standing, unfinished = self.standing_rulings(registry, entry.index + 1)
-        listed = registry.rulebook_for(self.policy, entry.index).lists_begun_rulings
-        self._ruled, self._ruling_begun = bool(standing), bool(unfinished) and listed
+        if registry.rulebook_for(self.policy, size).lists_begun_rulings:
+            self._needs_more_rulings = (self.policy.rulings_needed or 1) > 1
+
+    def _was_given(self, claim: Mapping[str, str], registry: Registry, size: int) -> bool:
+        """Whether it is made of whole claims that witnesses or oracles gave in this round."""
+        words = (word for spoken in self.words.values() for word in spoken)
+        return claim.keys() == {
+            name
+            for word in words
+            if word.record.fields.items() <= claim.items()
+            and not registry.discounts(self.entries[word.id], size)
+            for name in word.record.fields
+        }
 
     def _meet(self, fields: Mapping[str, str]) -> None:
         for name in self.policy.form.tolerant:
@@ -443,19 +480,21 @@ class DecisionState(SubjectState):
         ]
 
     def _may_wait_for_person(self) -> bool:
-        """From its own entries alone, since lists are stored. A later revocation may undo it."""
+        """A stored list can go only by the event's own entries, and a revocation can undo a ruling
+        or a reopening without adding one. So this errs towards yes, and a reader checks.
+        """
         oracle_failed = any(name in self.manifest.record.oracles for name in self.failed())
-        is_open = oracle_failed or self.joint_ruling is not None
-        return self.verdict.halts or self._ruling_begun or (is_open and not self._ruled)
+        rests_on_people = self._needs_more_rulings or self._resolvers_reopenings()
+        return bool(self.verdict.halts or oracle_failed or rests_on_people)
 
     def _policy_of(self, record: Testimony | Resolution) -> ConsensusPolicy:
         """That of the round which it answers. An audit may check content after later entries."""
         rounds = reversed(self.rounds)
         return next(each.version.policy for each in rounds if each.start.id == record.manifest)
 
-    def _reopenings(self) -> list[Reopening]:
-        starts = (each.start.record for each in self.rounds)
-        return [each for each in starts if isinstance(each, Reopening)]
+    def _resolvers_reopenings(self) -> list[Entry[Reopening]]:
+        starts = (each.start for each in self.rounds[1:])
+        return [each for each in starts if holds(each, Reopening) and each.record.as_resolver]
 
     def _gist(self, ruling: Entry[Resolution]) -> tuple[object, ...]:
         return self.ruled(ruling), ruling.record.seen, ruling.record.replaces

@@ -13,6 +13,7 @@ from cowitness.consensus.events.values import Values, Withheld
 from cowitness.consensus.format.conditions import (
     MISSING,
     Condition,
+    argument_at,
     as_number,
     signed_value,
     value_at,
@@ -32,6 +33,7 @@ from cowitness.signing.text import printable, quoted
 Refusals = Iterator[ActionRefused]
 
 DO_NOT = "Do not take this action. If the claim is wrong, a person can rule on the event."
+_WITHIN_LIMITS = "The policy does not permit these arguments. Do not split or disguise the call."
 
 
 class NotYet(ActionRefused):
@@ -58,8 +60,10 @@ class Support:
     def numbers(self, conditions: Sequence[Condition]) -> Refusals:
         """An argument that cannot be read must not slip past a limit, on to a later grant."""
         for each in conditions:
-            if each.argument and each.reads_number(self._values.of(self._fields), self._form):
-                yield from _unreadable(each.field, value_at(each.field, self._arguments))
+            if each.argument and each.reads_number(
+                self._values.of(_only_read(self._fields, [each])), self._form
+            ):
+                yield from _unreadable(each.field, argument_at(each.field, self._arguments))
 
     def conditions(self, conditions: Sequence[Condition]) -> Refusals:
         """Invariant 14."""
@@ -67,7 +71,9 @@ class Support:
             return
         whose = "your own claim" if self._alone else "the reconciled claim"
         if failed := self.failure(conditions, self._fields, whose):
-            yield ActionRefused("condition-failed", f"{failed}.", DO_NOT)
+            on_claim = [each for each in conditions if not each.argument]
+            hint = DO_NOT if self.failure(on_claim, self._fields, whose) else _WITHIN_LIMITS
+            yield ActionRefused("condition-failed", f"{failed}.", hint)
             return
         if self._alone:
             return
@@ -86,13 +92,13 @@ class Support:
         self, conditions: Sequence[Condition], fields: Mapping[str, str], whose: str
     ) -> str | None:
         """Why the claim with these digests fails the conditions, if it does."""
-        values = self._values.of(fields)
+        values = self._values.of(_only_read(fields, conditions))
         for each in conditions:
             if not each.holds(values, self._form, self._arguments):
                 read = {name: value_at(name, values) for name in each.claim_fields}
                 if each.argument:
                     read = {
-                        f"arguments.{each.field}": value_at(each.field, self._arguments),
+                        f"arguments.{each.field}": argument_at(each.field, self._arguments),
                         **read,
                     }
                 where = " and ".join(f"{printable(n)} is {_shown(v)}" for n, v in read.items())
@@ -114,7 +120,8 @@ class Support:
         given = self._arguments if isinstance(self._arguments, Mapping) else {}
         for name, field in bindings.items():
             agreed = signed_value(field, self._values.of(fields), self._form)
-            value = given.get(name, MISSING)
+            strict = self._rules.arguments_are_strict
+            value = argument_at(name, given) if strict else given.get(name, MISSING)
             if agreed is not MISSING and (value is MISSING or not self._same(value, agreed, field)):
                 yield ActionRefused(
                     "wrong-argument",
@@ -138,7 +145,13 @@ class Support:
             with suppress(Withheld):
                 doubted.update(self._failures(conditions) if old and conditions else ())
             named = [*bound, *(name for each in conditions for name in each.claim_fields)]
-            if not old or all(t.winner for t in self._decision.recount(doubted, named)):
+            if not old:
+                return
+            tallies = self._decision.recount(doubted, named)
+            for field, lacking in self._left_out(named).items():
+                recounted = self._decision.recount({*doubted, *lacking}, [field])
+                tallies += [each for each in recounted if each.field == field]
+            if all(each.winner for each in tallies):
                 return
         if old:
             newest = max(old, key=lambda each: each.time)
@@ -161,26 +174,34 @@ class Support:
 
     def _by_every_seat(self, names: Sequence[str], code: str) -> Refusals:
         """Leaving a field out abstains from it, so a few could otherwise choose its value."""
-        decision, form = self._decision, self._form
-        if not self._rules.arguments_are_strict or decision.policy.compare == "whole":
-            return
-        for name in names:
-            field = name if name in decision.fields else name.partition(".")[0]
-            if field in form.required or field in form.voters:
-                continue
+        for field, lacking in self._left_out(names).items():
             why = f"Too few gave {quoted(field)}, which may be left out"
             if any(field not in held.fields for held in self._oracles().values()):
                 yield self._unestablished(code, why, [])
-            # Without a form every field can be left out, and an abstention is not from just one.
-            lacking = [
+            tallies = self._decision.recount(lacking, [field]) if lacking else []
+            tallies = [each for each in tallies if each.field == field]
+            if not all(each.winner for each in tallies):
+                yield self._unestablished(code, why, tallies)
+
+    def _left_out(self, names: Sequence[str]) -> dict[str, list[str]]:
+        """Of these fields, each that a witness may leave out, with the witnesses who did.
+
+        Under a form, that includes those who abstained from the whole event.
+        """
+        decision, form = self._decision, self._form
+        if not self._rules.arguments_are_strict or decision.policy.compare == "whole":
+            return {}
+        fields = (name if name in decision.fields else name.partition(".")[0] for name in names)
+        return {
+            field: [
                 witness
                 for witness, held in decision.inputs.witnesses.items()
                 if field not in held.fields
                 and (held.fields or (form.closed and held.ballot is Blank.ABSTAINED))
             ]
-            tallies = [t for t in decision.recount(lacking, [field]) if t.field == field]
-            if not all(tally.winner for tally in tallies):
-                yield self._unestablished(code, why, tallies)
+            for field in fields
+            if field not in form.required and field not in form.voters
+        }
 
     def _unestablished(self, code: str, why: str, tallies: Sequence[Tally]) -> ActionRefused:
         hopeful = tallies and all(tally.winnable for tally in tallies)
@@ -199,10 +220,14 @@ class Support:
         claims = {name: held.fields for name, held in self._oracles().items()}
         for name, held in self._voters().items():
             claims[name] = {
-                **{n: v for n, v in held.fields.items() if decision.votes_on(n)},
+                **{
+                    n: v
+                    for n, v in _only_read(held.fields, conditions).items()
+                    if decision.votes_on(n)
+                },
                 **{
                     field: digest
-                    for field, digest in decision.fields.items()
+                    for field, digest in _only_read(decision.fields, conditions).items()
                     if not (decision.votes_on(field) and form.may_state(name, field))
                 },
             }
@@ -239,12 +264,19 @@ class Support:
         return self._state.entries[next(word.id for word in words if word.claim == held.ballot)]
 
 
+def _only_read(fields: Mapping[str, str], conditions: Sequence[Condition]) -> dict[str, str]:
+    """Those of a claim's fields that the conditions read, or reach into."""
+    paths = [name for each in conditions for name in each.claim_fields]
+    names = {*paths, *(path.partition(".")[0] for path in paths)}
+    return {name: fields[name] for name in names if name in fields}
+
+
 def _unreadable(name: str, value: object) -> Refusals:
     if as_number(value) is MISSING:
         yield ActionRefused(
             "wrong-argument",
             f"The argument {quoted(name)} must be a number, and is {_shown(value)}.",
-            hint='Give a JSON number, or plain decimal text such as "40.50".',
+            hint='Give it once, as a JSON number or as plain decimal text such as "40.50".',
         )
 
 

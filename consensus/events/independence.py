@@ -16,23 +16,34 @@ def own_say(asked: Permission, actor: str, grant: Grant, *, on_verdict: bool) ->
     state, own = asked.state, asked.counts_as(actor)
 
     def refusal(code: str, who: set[str], did: str) -> ActionRefused:
-        name = quoted(actor) if actor in who else f"{quoted(min(who))}, who owns {quoted(actor)},"
+        name = (
+            quoted(actor) if actor in who else f"{quoted(min(who))}, who counts as {quoted(actor)},"
+        )
         return ActionRefused(code, f"{name} {did}, so someone else must act on it.", _SOMEONE_ELSE)
 
     checks_rulers = asked.rules.parties_cannot_rule and not state.policy.parties_may_rule
     if checks_rulers and (who := state.rulers(asked.registry, asked.size) & {actor, *own}):
-        yield refusal("own-ruling", who, "ruled on this event")
+        yield refusal("own-ruling", who, "ruled on this event, or reopened it")
     if not own:
         return
+
+    def is_own(name: str) -> bool:
+        """A person who acts has no more use of their agent's word than it has of theirs."""
+        return name in own or actor in asked.counts_as(name)
+
     for decision in (asked.decision, asked.present) if on_verdict else ():
-        if who := own & _deciders(asked, decision):
+        if who := set(filter(is_own, _deciders(asked, decision))):
             yield refusal("own-verdict", who, "decided this event, as its oracle or verifier")
         for tally in _votes(decision):
-            if tally.said.keys() <= own:
+            voters = [name for name in tally.said if decision.policy.weight(name, tally.field)]
+            if all(map(is_own, voters)):
                 question = quoted(tally.field) if tally.field else "the claim"
-                yield refusal("own-verdict", set(tally.said), f"alone voted on {question}")
+                yield refusal("own-verdict", set(voters), f"alone voted on {question}")
     opener, orgs = state.manifest.record.by, state.manifest.record.orgs
-    if opener in own and not asked.policy.lets_opener_act(grant, limited_to_orgs=bool(orgs)):
+    listed = asked.policy.permits("opener", opener, asked.teams_of(opener))
+    if opener in own and not asked.policy.lets_opener_act(
+        grant, listed=listed, chose_orgs=bool(orgs)
+    ):
         yield refusal("own-event", {opener}, "opened this event and chose who takes part")
     last_attempt = state.attempts_at(asked.action)[-1:]
     releases = (state.released.get(fold(asked.action)), *(each.release for each in last_attempt))

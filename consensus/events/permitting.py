@@ -3,7 +3,7 @@
 Each check yields its refusals. The gate raises the first, and a status lists them all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -51,6 +51,14 @@ class Permission:
         """The attempt that this one would retry."""
         self.policy_sets_terms = self.rules.policy_sets_terms and not self.policy.built_in
 
+    def for_action(self, action: str, resource: ResourceState | None) -> "Permission":
+        """The same for another action, without deciding the event again."""
+        other = Permission(
+            self.state, action, self.registry, self.size, self.time, self.values, resource
+        )
+        other.present = self.present
+        return other
+
     @cached_property
     def present(self) -> Decision:
         return self.state.decision_at(self.time, self.registry, self.size)
@@ -81,7 +89,7 @@ class Permission:
         """Invariant 13."""
         action, actors = quoted(self.action), self.rule.actors
         yield from self.named()
-        if actors and not includes(actors, intent.by, self._teams_of(intent.by)):
+        if actors and not includes(actors, intent.by, self.teams_of(intent.by)):
             yield ActionRefused(
                 "unlisted-actor",
                 f"{quoted(intent.by)} may not run {action}.",
@@ -156,18 +164,12 @@ class Permission:
 
     def oracles_heard(self, actor: str | None) -> Refusals:
         """An oracle overrules any vote, so no action may outrun it."""
-        state, inputs = self.state, self.present.inputs
-        if not self.rules.actions_wait_for_oracles or inputs.ruling:
-            return
-        # An actor that set the deadline could have made it too short for the oracle.
-        own_deadline = self.policy_sets_terms and state.deadline_set_by() in self.counts_as(actor)
-        for name, held in inputs.oracles.items():
-            if held.words:
-                continue
+        state = self.state
+        for name in self.present.unheard_oracles() if self.rules.actions_wait_for_oracles else ():
             if name in state.failures:
                 message = f"The oracle {quoted(name)} failed to answer."
                 yield NotYet("oracle-failed", message, "It can still answer, or a person can rule.")
-            elif own_deadline or not inputs.deadline_passed:
+            elif not self.present.inputs.deadline_passed or self._set_deadline(actor):
                 yield NotYet("pending", f"The oracle {quoted(name)} has yet to answer.", "Wait.")
 
     def uncontested(self) -> Refusals:
@@ -176,21 +178,26 @@ class Permission:
         for ruling in self._unfinished:
             if now.is_overturned_by(state.ruled(ruling)):
                 yield _contested(ruling)
-        if state.is_against_joint_ruling(now):
-            yield NotYet(
-                "ruling-unfinished",
-                "Several people ruled otherwise before the event was reopened.",
-                hint="Wait until enough people have ruled again.",
-            )
+        if any(map(now.is_overturned_by, state.claims_set_aside(now))):
+            yield _set_aside()
+        if (last := state.reopened_by_resolver(now)) and self.registry.discounts(last, self.size):
+            message = "The event was reopened with a key that is now revoked."
+            yield NotYet("reopening-revoked", message, "A person must rule, or reopen it again.")
 
     def conditions(self, support: Support, conditions: Sequence[Condition]) -> Refusals:
         yield from support.conditions(conditions)
-        # A begun ruling may be near the verdict, and yet on the other side of a limit.
-        for ruling in self._unfinished if conditions and not support.is_alone else ():
-            ruled, voters = self.state.ruled(ruling), self.state.policy.form.voters
-            left_open = {n: v for n, v in self.decision.fields.items() if n in voters}
-            if ruled and support.failure(conditions, {**left_open, **ruled}, ""):
-                yield _contested(ruling)
+        if support.is_alone or not conditions:
+            return
+        voters = self.state.policy.form.voters
+        left_open = {name: value for name, value in self.decision.fields.items() if name in voters}
+
+        def fails(claim: Mapping[str, str]) -> bool:
+            return bool(claim and support.failure(conditions, {**left_open, **claim}, ""))
+
+        # A person's claim may be near the verdict, and yet on the other side of a limit.
+        yield from (_contested(each) for each in self._unfinished if fails(self.state.ruled(each)))
+        if any(map(fails, self.state.claims_set_aside(self.present))):
+            yield _set_aside()
 
     def first_grant(self, support: Support, *, knows_arguments: bool = True) -> int:
         """The place of the first grant whose conditions hold. If none does, that of the last."""
@@ -226,18 +233,13 @@ class Permission:
             )
             return
         registry, window = self.registry, microseconds_in(once.window)
-        waived = self.state.approvals.waived(
-            self.action, registry, self.size, self.counts_as(actor)
-        )
+        own, own_key = self.counts_as(actor), self.holder and self.holder.idempotency_key
+        waived = self.state.approvals.waived(self.action, registry, self.size, own)
         what = f"{action} for {quoted(once.label)} = {quoted(value)}"
         hint = "Do not try it another way. It must wait, unless a person waives that."
-        own_key = self.holder and self.holder.idempotency_key
         for key, use in reversed(self._resource.uses.items()) if self._resource else ():
-            if (
-                key != own_key
-                and use.index >= waived
-                and (use.open or self.time - use.time < window)
-            ):
+            counts = key != own_key and use.index >= waived and use.released_by in (None, *own)
+            if counts and (use.open or self.time - use.time < window):
                 how = "is running or in doubt" if use.open else f"may run once in {once.window}"
                 since = f"{in_words(max(self.time - use.time, 0))} ago, at entry {use.index}"
                 message = f"{what} was authorised {since}, and {how}."
@@ -303,7 +305,13 @@ class Permission:
             message = f"{quoted(actor)} approved {action}, so another retries it."
             yield ActionRefused("own-approval", message)
 
-    def _teams_of(self, name: str) -> Sequence[str]:
+    def _set_deadline(self, actor: str | None) -> bool:
+        """Whether the actor's side chose the deadline, and could have cut an oracle out by it."""
+        if not self.policy_sets_terms:
+            return False
+        return not self.counts_as(actor).isdisjoint(self.counts_as(self.state.deadline_set_by()))
+
+    def teams_of(self, name: str) -> Sequence[str]:
         return self.registry.history(name, self.size, self.size)[-1].teams
 
     def _denial_in_words(self, denial: Entry[Approval]) -> str:
@@ -336,6 +344,14 @@ class Permission:
     @cached_property
     def _unfinished(self) -> list[Entry[Resolution]]:
         return self.state.standing_rulings(self.registry, self.size)[1]
+
+
+def _set_aside() -> ActionRefused:
+    return NotYet(
+        "ruling-unfinished",
+        "One person's reopening set aside what it takes several to change.",
+        hint="Wait until enough people have ruled.",
+    )
 
 
 def _contested(ruling: Entry[Record]) -> ActionRefused:

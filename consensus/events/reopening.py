@@ -65,7 +65,16 @@ def check_opener(
     actions = {each.authorisation.record.action for each in state.attempts.values()}
     if any(map(state.running, actions)):
         raise _only_a_person("An action on the event is running or in doubt")
-    if decision.reason in _TOO_FEW_WORDS or newest.number != state.round.version.number:
+    if newest.number != state.round.version.number:
+        return
+    if decision.reason in _TOO_FEW_WORDS:
+        # Either would let it turn an answer that does not suit it into a lack of answers.
+        if state.was_disputed:
+            raise _only_a_person("The event has been in dispute")
+        own = state.counts_as(name, registry, size)
+        for speaker, held in (*decision.inputs.witnesses.items(), *decision.inputs.oracles.items()):
+            if not held.fields and own & state.counts_as(speaker, registry, size):
+                raise _only_a_person("The opener, or its owner's agent, withheld its own answer")
         return
     for action in newest.policy.actions or () if decision.verdict.proceeds else ():
         asked = Permission(state, action, registry, size, time, values, None)

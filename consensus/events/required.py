@@ -83,7 +83,9 @@ def _holds(
     if attempt.resource is None:
         return []
     values = {"resource": attempt.resource, "key": attempt.idempotency_key, "state": becomes}
-    return [Hold(origin=registry.origin, by=LEDGER, cause=cause.id, **values)]
+    names_person = becomes == "released" and attempt.rules.actors_are_independent
+    person = cause.record.by if names_person else None
+    return [Hold(origin=registry.origin, by=LEDGER, cause=cause.id, released_by=person, **values)]
 
 
 def _frees(release: Entry[Record], attempt: Attempt) -> bool:
@@ -115,6 +117,7 @@ def _receipts(state: EventState, registry: Registry, size: int) -> list[Record]:
                 supersedes=state.brief and state.brief.id,
                 policy=state.policy.name if state.round.rules.briefs_name_policy else None,
                 version=number if number > 1 else 0,
+                reopening=state.round.start.id if len(state.rounds) > 1 else None,
                 question=state.manifest.record.content,
             )
             required.append(brief)

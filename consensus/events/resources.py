@@ -17,22 +17,27 @@ class Use:
     index: int
     time: int
     open: bool
+    released_by: str | None = None
+    """It then holds up only that person, and their agents."""
 
 
 class ResourceState(SubjectState):
     def __init__(self, subject: str) -> None:
         super().__init__(subject)
         self.uses: dict[str, Use] = {}
-        """By idempotency key, those that no one has released."""
+        """By idempotency key."""
 
     def _apply(self, entry: Entry[Record], registry: Registry) -> None:
         hold = cast(Hold, entry.record)
-        if hold.state == "released":
+        use = self.uses.get(hold.key)
+        if use and hold.released_by:
+            use.open, use.released_by = False, hold.released_by
+        elif hold.state == "released":
             self.uses.pop(hold.key, None)
-        elif hold.state == "open" or hold.key not in self.uses:
+        elif hold.state == "open" or use is None or use.released_by:
             self.uses[hold.key] = Use(entry.index - 1, entry.time, hold.state == "open")
         else:
-            self.uses[hold.key].open = False
+            use.open = False
 
     def shown_to(self, reader: Principal, subjects: Subjects) -> list[Entry[Record]]:
         """It holds only digests and times, and any actor must be able to check it."""

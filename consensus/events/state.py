@@ -144,6 +144,14 @@ class EventState(DecisionState):
             and each.undoes == self.rule(each.entry.record.action, registry, size).undoes
         ]
 
+    def waiting_for_oracles(self) -> list[tuple[str, str]]:
+        """Each actor and action that was told to wait, and may still be kept by a silent oracle."""
+        silent = any(name not in self.words for name in self.manifest.record.oracles)
+        if not (silent and self.verdict.proceeds and self.round.rules.actions_wait_for_oracles):
+            return []
+        told = ((actor, action) for actor, action, cause in self.refusals if cause == "pending")
+        return sorted((actor, action) for actor, action in told if action not in self.held)
+
     def holder(self, action: str) -> tuple[str | None, str | None]:
         """The ids of the authorisation that holds an action, and of its outcome."""
         last = self.held.get(fold(action))
@@ -236,7 +244,7 @@ class EventState(DecisionState):
             return {}
         opened = self._manifest.index
         places = {EVENTS: opened}
-        if self._may_wait_for_person():
+        if self._may_wait_for_person() or (self.refusals and self.waiting_for_oracles()):
             places[HALTED] = opened
         if self.failures and self.failed() and not self.erased:
             places[FAILING] = opened
@@ -294,6 +302,11 @@ class EventState(DecisionState):
             for policy in (self.policy, registry.policy(self.policy.name))
         )
 
+    def _claims_kept(self) -> list[Mapping[str, str]]:
+        bases = [each.basis for each in self.attempts.values()]
+        bases += [each.basis for each in self.approvals.requests.values()]
+        return [*super()._claims_kept(), *(each.fields for each in bases if each)]
+
     def _is_current(self, request: OpenRequest) -> bool:
         undone = self.last_on_verdict(request.undoes)
         if undone is None:
@@ -330,6 +343,8 @@ class EventState(DecisionState):
                     self.rechecked = []
                 elif isinstance(record, Reopening) and record.question:
                     self.approvals.requests.clear()  # people approved the answer to another one
+                    for attempt in self.held.values():
+                        attempt.request = None
 
     def _file(self, entry: Entry[Request], registry: Registry) -> None:
         action, size = entry.record.action, entry.index
@@ -360,6 +375,9 @@ class EventState(DecisionState):
             elif last:
                 attempt.request, attempt.approvals = last.request, last.approvals
             self.approvals.end(record.action)
+        for earlier in self.attempts_at(record.action) if last and not last.resource else ():
+            if earlier.idempotency_key == attempt.idempotency_key:  # `once_per` came between tries
+                earlier.resource = attempt.resource
         self.attempts[entry.id] = self.held[fold(record.action)] = attempt
 
     def _finish(self, entry: Entry[Outcome]) -> None:

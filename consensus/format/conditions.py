@@ -123,9 +123,9 @@ class Condition(Model):
         if not self.argument:
             left = _exact(signed_value(self.field, values, form))
         elif self.reads_number(values, form):
-            left = as_number(value_at(self.field, arguments))
+            left = as_number(argument_at(self.field, arguments))
         else:
-            left = _as_signed(value_at(self.field, arguments), spec)
+            left = _as_signed(argument_at(self.field, arguments), spec)
         if left is MISSING or right is MISSING or (self.op == "in") != isinstance(right, list):
             return False
         options = [_exact(_as_signed(each, spec)) for each in _as_list(right)]
@@ -142,7 +142,9 @@ class Condition(Model):
         compare = _INEQUALITIES[self.op]
         if isinstance(left, Decimal):
             return bool(compare(left, options[0]))
-        if spec is None or not (spec.is_normal(left) and spec.is_normal(options[0])):
+        if spec is None or spec.type not in ORDERED:  # it was written for another version's form
+            return False
+        if not (spec.is_normal(left) and spec.is_normal(options[0])):
             return False
         return bool(compare(magnitude(spec.type, left), magnitude(spec.type, options[0])))
 
@@ -197,11 +199,28 @@ class Condition(Model):
         return None
 
 
-def value_at(field: str, values: object) -> Any:
+def value_at(field: str, values: Mapping[str, Any]) -> Any:
     """The field's value, or MISSING. A dotted name that is no field reaches into one."""
     found: Any = values
-    for key in [field] if isinstance(values, Mapping) and field in values else field.split("."):
+    for key in [field] if field in values else field.split("."):
         found = found.get(key, MISSING) if isinstance(found, Mapping) else MISSING
+    return found
+
+
+def argument_at(path: str, arguments: object) -> Any:
+    """The argument at a dotted path. It is MISSING if there is none, or a tool might read another.
+
+    The actor writes the arguments, and could set {"pay.amount": 1} or {"Amount": 1} beside the
+    real one. So a key that spells a step of the path in any other way spoils it.
+    """
+    found, steps = arguments, path.split(".")
+    for at, step in enumerate(steps):
+        if not isinstance(found, Mapping):
+            return MISSING
+        rest = fold(".".join(steps[at:])) + "."
+        if [key for key in found if rest.startswith(f"{fold(key)}.")] != [step]:
+            return MISSING
+        found = found[step]
     return found
 
 

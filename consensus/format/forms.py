@@ -160,7 +160,7 @@ class Form:
         return field not in self.voters or fold(witness) in self.voters[field]
 
     def for_witness(self, witness: str | None) -> "Form":
-        """The part of the form that a witness fills in. Anyone else, None, fills in all of it."""
+        """The part of the form that a witness fills in. Without one, the whole form."""
         if witness is None or not self.voters:
             return self
         return Form({n: spec for n, spec in self.specs.items() if self.may_state(witness, n)})

@@ -40,7 +40,8 @@ class Rulebook:
         """A request is one actor's, an approval is of one request and lapses, and a denial outlasts
         approvals. Before, a person's last word on the action was the only one that counted."""
         self.arguments_are_strict = number >= 3
-        """A number may be an argument's decimal text, and an optional field needs every seat."""
+        """A bound argument's name is a path, and its number may be decimal text. An optional field
+        needs every seat."""
         self.added_fields_supersede = number >= 3
         """Without a form, a verdict that gains a field is another verdict."""
         self.retries_respect_resources = number >= 3

@@ -122,10 +122,13 @@ class Hold(Record, kind="hold", rulebook=2):
     It names no event, since everyone who may want the resource reads it.
     """
 
+    added = {"released_by": 3}
+
     resource: Digest
     key: Digest
     state: Literal["open", "closed", "released"]
     cause: Digest
+    released_by: Name | None = None
 
     def subjects(self) -> tuple[str, ...]:
         return (RESOURCE + self.resource,)

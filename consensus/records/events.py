@@ -192,10 +192,10 @@ class Brief(EventRecord, kind="brief"):
     """`exhibits` is the digest of the sorted pairs of claim and content digests to be judged.
 
     A verifier sees no manifest, so the brief names the `policy`, its `version` if that is not the
-    first, and any `question`.
+    first, and any `question`. After a `reopening` it names that, or it could repeat an earlier one.
     """
 
-    added = {"policy": 2, "question": 2, "version": 3}
+    added = {"policy": 2, "question": 2, "version": 3, "reopening": 3}
     parts = (*Testimony.parts, "question")
 
     exhibits: Digest
@@ -204,6 +204,7 @@ class Brief(EventRecord, kind="brief"):
     policy: Name | None = None
     question: Digest | None = None
     version: Count = 0
+    reopening: Digest | None = None
 
 
 class Finding(EventRecord, kind="finding"):

@@ -71,6 +71,16 @@ class Decision:
         """Whether it is a PROCEED that a ruling with these fields would void or change."""
         return bool(self.fields) and (not ruled or self.differs(ruled))
 
+    @property
+    def is_wholly_ruled(self) -> bool:
+        """Whether people decided it, and left no field to others."""
+        return self.method == "human" and not self.left_open
+
+    def unheard_oracles(self) -> list[str]:
+        """Those that stand on nothing, and could still change it."""
+        oracles = () if self.is_wholly_ruled else self.inputs.oracles.items()
+        return [name for name, held in oracles if not held.words]
+
     def recount(self, doubted: Collection[str], fields: Collection[str]) -> list[Tally]:
         """With `doubted` witnesses spoiled, the votes it rests on: required, or on `fields`."""
         tallies = count(self.inputs, self.policy, doubted)

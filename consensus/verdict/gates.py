@@ -52,12 +52,22 @@ def _completed(
 ) -> Decision:
     """An accepted or upheld claim settles its own fields, and the later gates decide the rest."""
     rest = [tally for tally in tallies if tally.field in partial.left_open]
-    fields = {tally.field: tally.winner for tally in rest if tally.field and tally.winner}
+    won = () if policy.require_oracle else rest
+    fields = {tally.field: tally.winner for tally in won if tally.field and tally.winner}
     if partial.method == "human":
-        lower = _oracle(inputs, policy) or _finding(inputs, policy)
-        if lower and (given := lower.fields.keys() & set(partial.left_open)):
-            fields |= {name: lower.fields[name] for name in given}
-            partial.beneath = lower
+        lower = _oracle(inputs, policy, partial.left_open)
+        if lower is None and _is_judged(inputs):
+            lower = _finding(inputs, policy)
+        if lower and not lower.verdict.proceeds:  # no vote may stand in for these
+            return (
+                lower
+                if lower.verdict.halts and not lower.needs_verifier
+                else _escalated("no-finding")
+            )
+        if lower and lower.method == "oracle":
+            fields, partial.beneath = dict(lower.fields), lower
+        elif lower and (given := lower.fields.keys() & set(partial.left_open)):
+            fields, partial.beneath = fields | {name: lower.fields[name] for name in given}, lower
     if unsettled := [tally for tally in rest if tally.required and tally.field not in fields]:
         return _undecided(inputs, policy, unsettled, ask_verifier=False)
     partial.fields, partial.composite = {**fields, **partial.fields}, bool(fields)
@@ -77,7 +87,10 @@ def _single_witness(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision 
     return _reached("single", only.fields, ConsensusVerdict.SINGLE_WITNESS) if only.fields else None
 
 
-def _oracle(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision | None:
+def _oracle(
+    inputs: VerdictInputs, policy: ConsensusPolicy, only: Collection[str] = ()
+) -> Decision | None:
+    """Under a form, `only` limits it to those fields."""
     oracles = _speaking_oracles(inputs)
     if not oracles:
         return None
@@ -87,7 +100,7 @@ def _oracle(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision | None:
         same = all(held.ballot == oracles[0].ballot for held in oracles)
         return _reached("oracle", oracles[0].fields) if same else _escalated("oracles-differ")
     fields = {}
-    for name in policy.form.questions:
+    for name in only or policy.form.questions:
         said = [held.fields[name] for held in oracles if name in held.fields]
         if said and (value := agreed(inputs.scales.get(name), said)):
             fields[name] = value
@@ -112,8 +125,8 @@ def _finding(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision | None:
     if not found:
         if _agree_on_rejected(inputs, policy):
             return _escalated("evidence-fails")
-        judged = any(finding.result in ("upheld", "neither") for finding in inputs.findings)
-        return _for_verifier(inputs) if judged and inputs.rules.findings_bind_votes else None
+        binds = inputs.rules.findings_bind_votes and _is_judged(inputs)
+        return _for_verifier(inputs) if binds else None
     if len(found) > 1:
         return _escalated("findings-differ")
     ((result, upheld),) = found
@@ -121,6 +134,11 @@ def _finding(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision | None:
         fields = inputs.witnesses[authors[0]].fields
         return _on_witnesses_claim("verifier", fields, authors, policy)
     return _escalated("evidence-equal" if result == "equal" else "evidence-fails")
+
+
+def _is_judged(inputs: VerdictInputs) -> bool:
+    """Whether a verifier has rejected any claim."""
+    return any(finding.result in ("upheld", "neither") for finding in inputs.findings)
 
 
 def _agree_on_rejected(inputs: VerdictInputs, policy: ConsensusPolicy) -> bool:

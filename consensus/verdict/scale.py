@@ -29,6 +29,17 @@ class Scale:
         self.order.insert(place, digest)
         self.reach, self.place = reach, {each: at for at, each in enumerate(self.order)}
 
+    def keeping(self, digests: Collection[str]) -> "Scale | None":
+        """A scale of only those values, if it has any of them."""
+        places = [at for at, each in enumerate(self.order) if each in digests]
+        if not places:
+            return None
+        kept = Scale(self.order[places[0]])
+        kept.order = [self.order[at] for at in places]
+        kept.place = {each: at for at, each in enumerate(kept.order)}
+        kept.reach = [bisect_left(places, self.reach[at]) for at in places]
+        return kept
+
     def near(self, a: str, b: str) -> bool:
         low, high = sorted((self.place[a], self.place[b]))
         return high < self.reach[low]

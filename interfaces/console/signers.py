@@ -34,7 +34,7 @@ def _check_resolver(
     """For a review, or else for a `ruling`, or for releasing or closing an `action`."""
     state, registry = loaded.state, loaded.registry
     person = admission.check_signer(state, name, registry)
-    admission.require_resolver(state, person, registry)
+    admission.require_resolver(state, person, registry, ruling=ruling)
     if ruling:
         admission.check_impartial(state, person.name, registry, loaded.size)
     if action:

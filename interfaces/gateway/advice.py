@@ -12,6 +12,7 @@ _TEMPORARY = (
     "needs-approval",
     "ruling-unfinished",
     "oracle-failed",
+    "reopening-revoked",
     "still-running",
     "timed-out",
     "busy",
@@ -27,6 +28,7 @@ _TELL_A_PERSON = "Do not try another way. Only a person can change this."
 _ADVICE = dict.fromkeys((*_MALFORMED, "cancelled"), "") | {
     "already-done": "Do not repeat it.",
     "already-ran": "Do not repeat it.",
+    "condition-failed": "The policy does not permit this call. Do not split or disguise it.",
     "wrong-argument": "It runs only with arguments that the policy permits.",
     "bad-rules": "Do not change the gate. Tell whoever set it up, who must correct its rules.",
 }

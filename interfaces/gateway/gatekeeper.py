@@ -7,6 +7,7 @@ from typing import Any
 
 from cowitness.consensus.events.granting import NotYet
 from cowitness.consensus.records.base import LEDGER
+from cowitness.consensus.records.events import Reopening
 from cowitness.interfaces.gateway import checks
 from cowitness.interfaces.gateway.advice import CallAgain
 from cowitness.interfaces.gateway.calls import Outcome, ToolCall, spelled
@@ -140,7 +141,8 @@ class Gatekeeper:
                 labels=labels,
             )
             return
-        # Another opener may word it otherwise, unless the words hold what the id does not.
+        # Another opener may word it otherwise, unless the words hold what the id does not. The
+        # caller may not: with its key, it could have asked about some other thing.
         asked = rule.question.arguments if rule.question else set()
         named = asked if ALL in rule.event.arguments else rule.event.arguments
         sides = [(witnesses, status.witnesses)] if witnesses else []
@@ -148,7 +150,8 @@ class Gatekeeper:
         if rule.oracles or not self._session.registry().policy(rule.policy).panel:
             sides.append((list(rule.oracles), status.oracles))
         differing = {
-            "another question": not asked <= named and status.question != question,
+            "another question": status.question != question
+            and (not asked <= named or self._worded_it(event)),
             "other labels": not labels.items() <= status.labels.items(),
             "other witnesses or oracles": any(
                 set(map(fold, own)) != {fold(each.name) for each in its} for own, its in sides
@@ -157,6 +160,14 @@ class Gatekeeper:
         for what, differs in differing.items():
             if differs and not status.erased:
                 raise ActionRefused("event-exists", f"{quoted(event)} was opened with {what}.")
+
+    def _worded_it(self, event: str) -> bool:
+        """Whether the caller, or its owner, put the event's present question."""
+        loaded = self._session.event(event)
+        state = loaded.state
+        starts = [each.start.record for each in state.rounds]
+        last = next(e for e in reversed(starts) if not isinstance(e, Reopening) or e.question)
+        return last.by in state.counts_as(self._name, loaded.registry, loaded.size)
 
     def _witness_alone(self, rule: Gated, call: ToolCall, action: str) -> str:
         """Returns this very call's event, in which the caller says what it wants to run."""

@@ -33,7 +33,7 @@ class Abridged(Contents):
 
     def can_spare(self, state: EventState, entry: Entry[Record]) -> bool:
         """Whether a status can do without the rest. Tolerances and conditions need values."""
-        needs_values = state.scales or state.policy.actions or state.approvals.filed
+        needs_values = not state.policy.built_in
         return isinstance(entry.record, Testimony) and not (
             needs_values and entry.record.fields and self._claim(entry) is None
         )

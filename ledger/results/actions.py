@@ -23,12 +23,11 @@ def discounted_approvers(loaded: LoadedEvent, attempt: Attempt) -> list[str]:
 
 
 def listed_actions(loaded: LoadedEvent, contents: Contents) -> list[views.ListedAction]:
+    permission = loaded.permissions(contents)
     return [
         views.ListedAction(
             action=name,
-            lacks=[
-                views.Lack(**each.to_json()) for each in outlook(loaded.permission(name, contents))
-            ],
+            lacks=[views.Lack(**each.to_json()) for each in outlook(permission(name))],
         )
         for name in loaded.state.newest_policy(loaded.registry, loaded.size).actions or ()
         if not loaded.state.withheld

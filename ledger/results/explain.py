@@ -92,6 +92,7 @@ _CAUSES = {
     "undeclared-idempotent": "the policy does not declare it idempotent",
     "policy-changed": "the policy had changed since the witnesses were asked",
     "oracle-failed": "an oracle had failed to answer",
+    "reopening-revoked": "the event was reopened with a key that was later revoked",
     "own-verdict": "the verdict rested on its own word",
     "own-event": "it had opened the event and chosen the witnesses",
     "own-release": "it had released the action itself",
@@ -381,12 +382,13 @@ class _Explainer:
 
     def _beaten(self, word: Word, decision: Decision) -> str:
         then, inputs = self._then, decision.inputs
-        if inputs.ruling:
+        was_outvoted = decision.left_open and all(map(decision.votes_on, word.record.fields))
+        if inputs.ruling and not was_outvoted:
             ruling = then.entries[inputs.ruling.id]
             what = "ruled otherwise" if inputs.ruling.fields else "ruled the event void"
             return f"{ruling.record.by} {what}{self._because(ruling)}"
-        if decision.method == "verifier":
-            finding = next(f for f in reversed(then.findings) if f.record.claim == decision.claim)
+        if decision.method == "verifier" and not was_outvoted:
+            finding = next(f for f in reversed(then.findings) if f.record.claim == decision.chosen)
             return f"{finding.record.by} upheld another claim{self._because(finding)}"
         if decision.method == "oracle":
             oracles = [name for name, held in inputs.oracles.items() if held.fields]

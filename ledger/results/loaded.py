@@ -1,6 +1,6 @@
 """An event as one reader loaded it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -8,6 +8,7 @@ from cowitness.consensus.events.permitting import Permission
 from cowitness.consensus.events.resources import ResourceState
 from cowitness.consensus.events.state import DUE, HALTED, EventState
 from cowitness.consensus.events.values import Values
+from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
@@ -17,6 +18,9 @@ from cowitness.consensus.verdict.inputs import VerdictInputs
 from cowitness.ledger.results.contents import Contents
 from cowitness.signing.errors import Refused
 from cowitness.signing.text import quoted
+
+_PATIENCE = 15 * 60 * 10**6
+"""Microseconds for which an oracle with no deadline may be silent before people hear of it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +39,16 @@ class LoadedEvent:
     def values(self, contents: Contents) -> Values:
         return Values(self.state, contents.document)
 
-    def claim(self, contents: Contents, fields: Mapping[str, str]) -> dict[str, Any] | None:
-        """The claim with these field digests, unless there are none or it is not at hand."""
+    def claim(
+        self, contents: Contents, fields: Mapping[str, str], policy: ConsensusPolicy | None = None
+    ) -> dict[str, Any] | None:
+        """The claim with these field digests, unless there are none or it is not at hand.
+
+        `policy` is the version that it was given under, if that may not be the present one.
+        """
         if not fields or self.state.erased or self.state.withheld:
             return None
-        return self.state.policy.form.nested(self.values(contents).of(fields))
+        return (policy or self.state.policy).form.nested(self.values(contents).of(fields))
 
     def confirmed_decision(self, contents: Contents) -> Decision:
         """The decision, once the values have borne out what the ledger signed of them."""
@@ -48,11 +57,17 @@ class LoadedEvent:
             self.values(contents).confirm(decision.fields)
         return decision
 
+    def permissions(self, contents: Contents) -> Callable[[str], Permission]:
+        """As `permission`, for many actions. They share one decision and one reading of values."""
+        first = self.permission("", contents)
+        return lambda action: first.for_action(action, self._resource(action))
+
+    def _resource(self, action: str) -> ResourceState | None:
+        name = self.state.resource(action, self.registry, self.size)
+        return cast(ResourceState | None, self.resources.get(RESOURCE + (name or "")))
+
     def permission(self, action: str, contents: Contents) -> Permission:
         last = next(reversed(self.state.entries.values())).time
-        resource = self.resources.get(
-            RESOURCE + (self.state.resource(action, self.registry, self.size) or "")
-        )
         return Permission(
             self.state,
             action,
@@ -60,7 +75,7 @@ class LoadedEvent:
             self.size,
             max(self.time or 0, last),
             self.values(contents),
-            cast(ResourceState | None, resource),
+            self._resource(action),
         )
 
     def inputs(self) -> VerdictInputs:
@@ -87,10 +102,30 @@ class LoadedEvent:
         for ruling in state.standing_rulings(self.registry, self.size)[1]:
             if decision.is_overturned_by(state.ruled(ruling)):
                 return f"{ruling.record.by} has begun to overrule the verdict"
-        if state.is_against_joint_ruling(decision):
-            return "several people ruled otherwise before it was reopened"
-        failed = [name for name in state.failed() if name in decision.inputs.oracles]
-        return f"the oracle {failed[0]} failed" if failed and not decision.inputs.ruling else None
+        if any(map(decision.is_overturned_by, state.claims_set_aside(decision))):
+            return "one person's reopening set aside what it takes several to change"
+        if (last := state.reopened_by_resolver(decision)) and self.registry.discounts(
+            last, self.size
+        ):
+            return f"{last.record.by} reopened it with a key that is now revoked"
+        for name in decision.unheard_oracles():
+            if name in state.failures:
+                return f"the oracle {name} failed"
+            if self._waits_in_vain(name, decision):
+                return f"an action waits for the oracle {name}, which has not answered"
+        return None
+
+    def _waits_in_vain(self, oracle: str, decision: Decision) -> bool:
+        """Whether an action is refused for a silent oracle, and waiting is unlikely to help."""
+        state, waited = self.state, (self.time or 0) - self.state.round.start.time
+        if state.manifest.record.timeout is not None:
+            is_over = decision.inputs.deadline_passed
+        else:
+            is_over = waited > _PATIENCE or not self.registry.principal(oracle).holds("oracle")
+        return is_over and any(
+            any(self.permission(action, Contents({})).oracles_heard(actor))
+            for actor, action in state.waiting_for_oracles()
+        )
 
     def is_halted_or_held_up(self) -> bool:
         if self.verdict().halts:

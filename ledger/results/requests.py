@@ -27,19 +27,24 @@ def requests_of(loaded: LoadedEvent, contents: Contents) -> list[views.ApprovalR
     """A void is a person's own decision, so the requests that it ends are not listed."""
     state, registry, size = loaded.state, loaded.registry, loaded.size
     current = state.requests(registry, size)
+    permission = loaded.permissions(contents)
     lists_stranded = state.rules(registry, size).approvals_are_personal
     return [
-        _request(loaded, contents, each, each in current)
+        _request(loaded, contents, permission(each.entry.record.action), each, each in current)
         for each in state.open_requests(registry, size)
         if each in current or (lists_stranded and not state.is_void(registry, size))
     ]
 
 
 def _request(
-    loaded: LoadedEvent, contents: Contents, request: OpenRequest, is_current: bool
+    loaded: LoadedEvent,
+    contents: Contents,
+    asked: Permission,
+    request: OpenRequest,
+    is_current: bool,
 ) -> views.ApprovalRequest:
     state, entry, record = loaded.state, request.entry, request.entry.record
-    asked, document = loaded.permission(record.action, contents), contents.document(state, entry)
+    document = contents.document(state, entry)
     place = min(record.grant, len(asked.rule.all_grants) - 1)
     with suppress(Withheld):
         place = authorising.present_grant(asked, request) if is_current else place
@@ -79,7 +84,7 @@ def _request(
         state=standing,
         question=contents.document(state, state.manifest).get("question"),
         arguments=document.get("arguments"),
-        claim=loaded.claim(contents, request.basis.fields),
+        claim=loaded.claim(contents, request.basis.fields, request.basis.policy),
         when=conditions_of((*asked.rule.when, *grant.when), record, document),
         ref=record.ref,
         idempotent=record.idempotent,

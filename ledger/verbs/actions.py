@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Unpack
 
-from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SUPERSEDED
+from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SUPERSEDED, EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.actions import Closure, Outcome, Release, Review
 from cowitness.ledger.claims import drafting
@@ -120,20 +120,18 @@ class Actions(Verbs):
     ) -> Receipt:
         """A person, having checked what happened, lets an action be authorised once more.
 
-        `seen` is the `authorisation` of the attempt that they checked. `waive` lets this event past
-        the uses so far of a `once_per` resource. With no attempt and no `waive`, it lifts the
-        denials. On an erased event it closes the action. Returns the receipt. Raises `stale` if
-        that attempt has since ended well or is no longer the latest, `nothing-to-release`,
-        `own-action`, `not-human`, `not-permitted` or `reason-required`.
+        `seen` is the `authorisation` of the attempt that they checked. It is needed where that may
+        not be the latest: after another person's release, or a retry that is done. `waive` lets
+        this event past the uses so far of a `once_per` resource. With no attempt and no `waive`, it
+        lifts the denials. On an erased event it closes the action. Returns the receipt. Raises
+        `stale` if that attempt has since ended well or is no longer the latest,
+        `ambiguous-attempt`, `nothing-to-release`, `own-action`, `not-human`, `not-permitted` or
+        `reason-required`.
         """
         registry = self._session.registry(by)
-        registry.require(self._session.name(registry, by), "resolver")
+        person = registry.require(self._session.name(registry, by), "resolver").name
         loaded = self._session.event(event, by)
-        last = loaded.state.held.get(fold(action))
-        if seen is not None and not (
-            last and last.state != "done" and last.authorisation.id == seen
-        ):
-            raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
+        _check_seen(loaded.state, action, seen, person)
         return send_release(self._session, loaded, action, reason, by, waive=waive)
 
     def close_action(
@@ -159,7 +157,7 @@ class Actions(Verbs):
         """A person records that they have looked at a superseded action. It does not run again.
 
         It leaves the superseded list until the verdict changes once more. Returns the receipt.
-        Raises `nothing-to-review`, `stale`, `not-human` or `not-permitted`.
+        Raises `nothing-to-review`, `stale`, `own-action`, `not-human` or `not-permitted`.
         """
         return send_review(self._session, self._session.event(event, by), action, reason, by)
 
@@ -203,6 +201,24 @@ def actions_by_event(
         ]
         if actions:
             yield loaded.state.manifest.index, actions[::-1] if newest_first else actions
+
+
+def _check_seen(state: EventState, action: str, seen: str | None, person: str) -> None:
+    """Two people who read of one failure must not release both it and the retry that followed."""
+    last, release = state.held.get(fold(action)), state.released.get(fold(action))
+    # An attempt that is done goes by its outcome, which no one can have seen while it was not.
+    present = last and (last.outcome if last.state == "done" else last.authorisation)
+    if seen is not None and seen != (present and present.id):
+        raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
+    if seen is None and last and present:
+        retried = last.state == "done" and last.idempotency_key != last.authorisation.id
+        if retried or (release and release.record.by != person):
+            raise Refused(
+                "ambiguous-attempt",
+                f"{quoted(action)} was tried again at entry {last.authorisation.index}, and that "
+                f"attempt is {last.state}.",
+                hint=f"If you checked that one, and it must run again, add --seen {present.id}",
+            )
 
 
 def send_release(

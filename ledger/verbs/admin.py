@@ -1,5 +1,6 @@
 """Making a ledger, and keeping its principals and their keys."""
 
+import logging
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ from cowitness.ledger.verbs.log import Log
 from cowitness.ledger.verbs.lookalikes import check_no_lookalikes
 from cowitness.ledger.verbs.policies import counts_on
 from cowitness.signing.checked import tried
-from cowitness.signing.errors import InvalidInput, Refused
+from cowitness.signing.errors import InvalidInput, Refused, VerificationFailed
 from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
 from cowitness.signing.signers import Signers, as_signer
@@ -251,11 +252,13 @@ class Administration(Events, Log):
         known = registry.principal(name)
         name = known.name
         policies = [each.name for each in registry.policies.values() if counts_on(each, known)]
-        requests = [
-            each
-            for each in every_request(self._session, by)
-            if name in (each.by, *(approval.by for approval in each.approvals))
-        ]
+        requests = []
+        try:
+            for each in every_request(self._session, by):
+                if name in (each.by, *(approval.by for approval in each.approvals)):
+                    requests.append(each)
+        except VerificationFailed as error:  # a damaged event must not keep a stolen key alive
+            logging.getLogger("cowitness").warning("Not every request was read: %s", error)
         submission = self._session.draft(
             Revocation, registry, by, blobs, name=name, since=since, **fields
         )

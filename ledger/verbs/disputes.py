@@ -55,7 +55,8 @@ class Disputes(Events):
         """A person's ruling: `accept` a witness's claim, state another `claim`, or `void` it all.
 
         `accept` is a name, or a statement's id where one witness signed several claims. `seen` is
-        from the status that the person read. Overruling an earlier ruling takes `replace`. A policy
+        from the status that the person read, and lets a name stand for a claim that was amended.
+        Overruling an earlier ruling takes `replace`. A policy
         may need the same ruling from several people. Returns the receipt. Raises `stale` if
         testimony or the ruling has changed, `bad-ruling`, `no-such-claim`, `ambiguous-claim`,
         `not-human`, `not-permitted`, `party-to-event`, `reason-required` or `void`.
@@ -156,7 +157,7 @@ def send_ruling(
         event=state.event,
         manifest=state.round.start.id,
         seen=seen or loaded.inputs().testimony(),
-        accepts=None if accept is None else _statement_of(loaded, accept),
+        accepts=None if accept is None else _statement_of(loaded, accept, pinned=seen is not None),
         fields=field_digests(salt, state.policy.form.voted(stated)),
         replaces=standing.id if standing and replace else None,
         content=digest,
@@ -174,7 +175,8 @@ def send_ruling(
     return receipt
 
 
-def _statement_of(loaded: LoadedEvent, accept: str) -> str:
+def _statement_of(loaded: LoadedEvent, accept: str, *, pinned: bool) -> str:
+    """Unless the testimony is `pinned`, a name will not do for one who has changed its claim."""
     state, inputs = loaded.state, loaded.inputs()
     if state.word(accept):
         return accept
@@ -187,6 +189,14 @@ def _statement_of(loaded: LoadedEvent, accept: str) -> str:
                     "ambiguous-claim",
                     f"{quoted(name)} signed several claims.",
                     hint=f"Accept one by its statement: {' or '.join(claims.values())}",
+                )
+            ever = {w.claim for each in state.rounds for w in each.words.get(name, ()) if w.claim}
+            if claims and len(ever) > 1 and not pinned:
+                raise Refused(
+                    "ambiguous-claim",
+                    f"{quoted(name)} has changed its claim, perhaps since you read it.",
+                    hint="Read the status again. To accept the claim that it shows, give its "
+                    f"statement: {claims.popitem()[1]}",
                 )
             if claims:
                 return claims.popitem()[1]

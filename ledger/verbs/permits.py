@@ -11,9 +11,9 @@ from cowitness.consensus.events import authorising
 from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.granting import NotYet
 from cowitness.consensus.events.permitting import ONLY_A_PERSON
-from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.digests import claim_digest, field_digests
 from cowitness.consensus.format.fields import magnitude
+from cowitness.consensus.format.forms import Form
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.records.actions import Authorisation, Intent, Request
 from cowitness.consensus.records.content import read_document
@@ -221,11 +221,12 @@ class Asking:
             any_claim=given.get("any_claim", False),
         )
         request = next((e.entry.id for e in authorising.matching_requests(asked, record)), None)
-        fields = (alone or state.basis(self._action, request, loaded.registry, loaded.size)).fields
-        claim, form, expected = loaded.claim(contents, fields) or {}, state.policy.form, {}
+        basis = state.basis(self._action, request, loaded.registry, loaded.size)
+        fields, policy = (alone.fields, state.policy) if alone else (basis.fields, basis.policy)
+        claim, form, expected = loaded.claim(contents, fields, policy) or {}, policy.form, {}
         if self._expect is not None and not state.erased:
-            expected = dict(form.voted(drafting.normal_claim(self._expect, state.policy)[0]))
-            if not _is_near(state, expected, form.voted(claim)):
+            expected = dict(form.voted(drafting.normal_claim(self._expect, policy)[0]))
+            if not _is_near(form, expected, form.voted(claim)):
                 fields = field_digests(contents.salt(state), expected)
         chosen = {
             "claim": claim_digest(fields) if fields else None,
@@ -322,9 +323,8 @@ def persistently(attempt: Callable[[], T], seconds: float) -> T:
         pause = min(2 * pause, 1.0)
 
 
-def _is_near(state: EventState, expected: Mapping[str, Any], values: Mapping[str, Any]) -> bool:
+def _is_near(form: Form, expected: Mapping[str, Any], values: Mapping[str, Any]) -> bool:
     """Under a form, an actor may expect a value that is near, and leave an optional one out."""
-    form = state.policy.form
     return form.closed and all(
         name in values
         and (

@@ -33,6 +33,7 @@ class Policies(Verbs):
             raise InvalidInput("bad-policy", "Give a ConsensusPolicy, or the path of a TOML file.")
         new = policy if isinstance(policy, ConsensusPolicy) else read_policy(policy)
         _check_zone(new)
+        _check_margin(new)
         registry = self._session.registry(by)
         last = registry.versions(new.name)[-1] if fold(new.name) in registry.policies else None
         if last and last.policy == new and not replace:
@@ -144,6 +145,13 @@ def _one_sided_limits(policy: ConsensusPolicy) -> Iterator[str]:
             yield f"actions.{name}: arguments.{argument} has an upper limit, but no lower one."
         for argument in sorted(lower - upper) if not grant.approvals else ():
             yield f"actions.{name}: arguments.{argument} has a lower limit, but no upper one."
+
+
+def _check_margin(policy: ConsensusPolicy) -> None:
+    for field, voters in policy.form.voters.items():
+        if sum(policy.weight(name, field) for name in voters) < (policy.margin or 0):
+            what = f"fields.{field}: those that `from` lists weigh less than the margin"
+            raise _invalid(what, "No vote could win it. Give them more weight in field_weights.")
 
 
 def _check_zone(policy: ConsensusPolicy) -> None:

@@ -42,7 +42,7 @@ resolve e --as person --accept b --reason counted
 status e
 status absent  # on an error
 status --no-such-flag  # on bad usage
-run e --as b --policy evidence --action pay --any-claim -- sh -c 'exit 7'  # whose command exits with 7
+run e --as b --policy evidence --action pay --any-claim -- SEVEN  # whose command exits with 7
 actions
 release e --as person --action pay --reason unpaid
 explain e
@@ -123,6 +123,7 @@ def _tour():
     keys = {"OTHER_KEY": _run(["init", "--ledger", "other", "--json"])[1][0]["key"]}
     for step in TOUR.strip().splitlines():
         line, _, situation = step.partition("  # ")
+        line = line.replace("SEVEN", "sh -c 'exit 7'")
         words = [keys.get(word, word) for word in shlex.split(line)]
         name = " ".join(words[: 2 if words[0] in ("key", "memory", "policy") else 1])
         code, documents = _run(words if name == "run" else [*words, "--json"])
