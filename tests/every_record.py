@@ -168,6 +168,7 @@ def _rounds(ledger):
     # In the next version "order" is not voted on, so each round's claims suit only its own form.
     settings["fields"] |= {"order": {"type": "note"}, "paid": "boolean"}
     ledger.add_policy(ConsensusPolicy(**settings), replace=True)
+    ledger.resolve("reopened", accept="a", reason="b is down.", by="ann")
     ledger.reopen("reopened", reason="It is back.", question="And now?", deadline=86_400, by="cy")
     ledger.attest("reopened", {"owed": 50, "paid": True, "order": "7"}, by="a")
     ledger.attest("reopened", {"paid": True}, by="b")
@@ -184,7 +185,7 @@ def _rounds(ledger):
 
 
 def _corners(ledger):
-    """An oracle and a brief in a second round, and a closure on an erased event."""
+    """An oracle and a brief in a second round, and what people sign on an erased event."""
     settings = {"name": "checked", "oracles": ["oracle"], "on_dispute": "verifier"}
     ledger.add_policy(ConsensusPolicy(**settings))
     ledger.open("briefed", ["a", "b"], oracles=["oracle"], policy="checked")
@@ -199,6 +200,19 @@ def _corners(ledger):
     ledger.finish("given up", permit.authorisation, failed=True, by="actor")
     ledger.erase("given up", reason="The customer asked.")
     ledger.close_action("given up", "go", reason="It is too late.", by="resolver")
+
+    ledger.open("denied", list("ab"), policy="near", labels={"service": "web"})
+    for name in "ab":
+        ledger.attest("denied", {"rate": 0.07, "release": "v41"}, by=name)
+    terms = {"action": "rollback", "policy": "near", "arguments": {"to": "v41"}, "by": "actor"}
+    with pytest.raises(ActionRefused):
+        ledger.authorise("denied", **terms)
+    ledger.approve("denied", "rollback", reason="Go ahead.", by="resolver")
+    ledger.authorise("denied", **terms)
+    ledger.release("denied", "rollback", reason="It never started.", by="resolver")
+    ledger.deny("denied", "rollback", reason="Not again.", by="resolver")
+    ledger.erase("denied", reason="The customer asked.")
+    ledger.deny("denied", "rollback", withdraw=True, reason="It is over.", by="resolver")
 
 
 def _keys(ledger):

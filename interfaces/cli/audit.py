@@ -230,6 +230,10 @@ def _event_lines(event: ProvenEvent) -> list[str]:
         f"  Policy: {event.policy}",
         f"  Witnesses: {', '.join(event.witnesses)}",
     ]
+    if (event.round, event.policy_version) != (1, 1):
+        lines.append(f"  Round: {event.round}, under version {event.policy_version} of the policy")
+    if event.failed:
+        lines.append(f"  Failed to answer: {', '.join(event.failed)}")
     if event.claim is not None:
         lines.append(f"  Claim: {shown(event.claim, 2000)}")
     elif event.claim_digest:

@@ -12,7 +12,7 @@ def whole_story(ledger):
     find(ledger, "equal", reason="both are signed")
     refused(ledger, "halted", policy="evidence")
     ledger.resolve("e", accept="b", reason="I counted\x1b[2J", by="resolver")
-    permit = authorise(ledger, policy="evidence", arguments={"pay": 480}, expect=RECEIVED)
+    permit = authorise(ledger, policy="evidence", arguments={"pay": 480}, expect=RECEIVED, when=())
     ledger.finish("e", permit.authorisation, failed=True, result="timeout", by="actor")
     ledger.release("e", "rollback", reason="nothing was paid", by="resolver")
 

@@ -194,7 +194,7 @@ def test_an_oracle_without_a_claim_signs_the_cause_and_the_event_goes_to_a_perso
 
 def test_an_oracle_may_answer_after_failing_but_a_failure_withdraws_nothing(ledger, cli):
     stage(ledger, ORDERED, ORDERED, policy="oracle", oracles=["oracle"])
-    assert "failed" in cli("consult e --as oracle -- false").out
+    assert "failed" in cli("consult e --as oracle -- false", code=2).out
     answer = {"claim": RECEIVED, "evidence": [{"uri": "erp://po/7"}]}
     cli("consult e --as oracle -- echo", json.dumps(answer))
     assert "no-answer" in cli("consult e --as oracle --amend -- false", code=2).err

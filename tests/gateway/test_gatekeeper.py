@@ -65,6 +65,16 @@ def test_an_event_about_another_call_or_with_other_witnesses_is_not(tools, run, 
         run(tools, "refund", OWED)
 
 
+def test_an_event_that_the_caller_opened_in_other_words_is_not_joined(run, ledger):
+    with raises("pending"):
+        run(REFUND.replace("order {order}", "order 99"), "refund", OWED)
+    with raises("event-exists"):
+        run(REFUND, "refund", OWED)
+    ledger.reopen("refund/7", reason="It asked about another.", question="And 7?", by="resolver")
+    with raises("pending"):
+        run(REFUND, "refund", OWED)
+
+
 def test_an_event_under_another_policy_permits_nothing(run, ledger):
     ledger.open("refund/7", ["a", "b"])
     with raises("wrong-policy"):

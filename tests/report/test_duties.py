@@ -231,7 +231,7 @@ def test_an_actor_joins_a_team_to_act(ledger, found):
 
 
 def test_an_owners_review_is_not_someone_elses(ledger, found):
-    team = Team(ledger)
+    team = Team(ledger, parties_may_rule=True)
     for reviewer, left in ("ann", [("superseded-action", "bot")]), ("cy", []):
         team.open(1, 1).run(by="bot")
         team.rule("bob")

@@ -185,8 +185,8 @@ def test_a_superseded_action_waits_for_review(ledger):
     ledger.enroll("actor", roles=["actor", "resolver"], human=True, update=True)
     ledger.resolve("left", void=True, replace=True, reason="why", by="resolver")
     assert found(ledger) == [("superseded-action", "left")]
-    ledger.review("left", "pay", reason="I see no harm.", by="actor")
-    assert found(ledger) == [("agent-as-person", "left"), ("superseded-action", "left")]
+    with raises("own-action"):
+        ledger.review("left", "pay", reason="I see no harm.", by="actor")
 
 
 @earlier_rulebooks
