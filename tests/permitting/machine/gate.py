@@ -6,6 +6,8 @@ from tests.permitting.machine.votes import (
     FAILED,
     SILENT,
     VOID,
+    WHOLE,
+    argument,
     fields_read,
     holds,
     number,
@@ -72,7 +74,8 @@ class Gate(Setting):
         alone = call.scope != "shared" and own and not usable and how != VOID
         for at, grant in enumerate(grants if claim or alone else ()):
             when = [*rule.get("when", ()), *grant.get("when", ())]
-            if self.meets(event, call, when, alone and own):
+            contested = not alone and self.objections_that_fail(event, call, when)
+            if self.meets(event, call, when, alone and own) and not contested:
                 return own if alone else claim, at, alone
         return own if alone else claim, None, alone
 
@@ -80,6 +83,23 @@ class Gate(Setting):
         if own:
             return all(holds(each, own, call.arguments) for each in when)
         return event.round.supports(when, call.arguments)
+
+    def objections(self, event):
+        """The claims that no action may go against, each with the reason for a refusal."""
+        begun = [("ruling-begun", each.claim) for each in self.begun(event.round)]
+        return begun + [(f"{what}-set-aside", claim) for what, claim in event.set_aside]
+
+    def objections_that_fail(self, event, call, when):
+        """Those that overturn nothing, and yet do not meet the conditions."""
+        present, claim = event.round, event.round.decision()[1] or {}
+        left_open = {k: v for k, v in claim.items() if "from" in present.form.get(k, {})}
+        return [
+            reason
+            for reason, ruled in self.objections(event)
+            if claim
+            and not present.overturns(ruled, claim)
+            and not all(holds(each, left_open | ruled, call.arguments) for each in when)
+        ]
 
     def admits_one(self, event, call, grant):
         policy = event.round.policy
@@ -122,8 +142,9 @@ class Gate(Setting):
         grants, bound = grants_of(rule), rule.get("arguments", {})
         every = [*call.when, *rule.get("when", ()), *(c for g in grants for c in g.get("when", ()))]
         reads_amount = "amount" in bound or any("arguments.amount" in each for each in every)
-        if reads_amount and number(call.arguments.get("amount")) is None:
-            opinion.forbid("odd-number" + ", with a grant to fall to" * bool(at))
+        if reads_amount and number(argument(call.arguments, "amount")) is None:
+            decoy = ", with a decoy" * ("Amount" in call.arguments)
+            opinion.forbid("odd-number" + decoy + ", with a grant to fall to" * bool(at))
             return
         if reads_amount and isinstance(call.arguments["amount"], str):
             opinion.note("a number as text" + ", and bound" * ("amount" in bound))
@@ -137,6 +158,8 @@ class Gate(Setting):
             opinion.forbid("condition-failed")
         elif not self.meets(event, call, when, alone and claim):
             opinion.forbid("few-chose-it" if "payee" in fields_read(when) else "backers-fail-it")
+        elif not alone and (failing := self.objections_that_fail(event, call, when)):
+            opinion.forbid(f"{failing[0]}, and fails a condition")
         elif not alone and not present.supports(when, call.arguments, reading=bound.values()):
             opinion.forbid("few-chose-the-argument", "payee" in claim)
         elif not alone and "max_age" in rule:
@@ -145,9 +168,10 @@ class Gate(Setting):
                 "too-old", not present.supports(when, call.arguments, since, bound.values())
             )
         for name, read in bound.items():
-            given = call.arguments.get(name)
+            given = argument(call.arguments, name)
             given = number(given) if read == "owed" else given
-            opinion.forbid("wrong-argument", given is None or given != claim.get(read))
+            if given is None or given != claim.get(read):
+                opinion.forbid("wrong-argument" + ", a decoy" * (name.title() in call.arguments))
 
     def is_expected(self, present, call, claim):
         return call.expect.items() <= claim.items() if present.form else call.expect == claim
@@ -156,7 +180,6 @@ class Gate(Setting):
         """Whether the verdict is one that this actor may rely on."""
         present, policy, actor = event.round, event.round.policy, call.by
         (how, claim), written = present.decision(), event.policy not in BUILT_IN
-        owners = event.owners.get(actor, set())
         opinion.note(f"on a {how}" if how != "oracle" else "on an oracle")
         for name, spec in present.form.items() if how == "vote" else ():
             read = fields_read([*rule.get("when", ())]) | {*rule.get("arguments", {}).values()}
@@ -183,6 +206,7 @@ class Gate(Setting):
         if "actions" in policy and actor == event.opener:
             checks = [name for name in ("panel", "openers", "approvals") if name in policy | grant]
             opinion.note(f"on its own event, with {''.join(checks)}", len(checks) == 1)
+        opener_is_listed = self.listed(event.opener, policy.get("openers", []))
         if "actions" not in policy:
             reads = fields_read(call.when) or call.expect or call.any_claim
             opinion.note("on what it expects", call.expect and not call.when)
@@ -191,17 +215,10 @@ class Gate(Setting):
                 opinion.doubt("needs-no-verdict", not reads)
             else:
                 opinion.forbid("unconditional" + ", reading arguments" * bool(call.when), not reads)
-        elif not policy.keys() & {"panel", "openers"} and not grant.get("approvals"):
-            self.keep_apart(opinion, "own-event", event, actor, [event.opener])
+        elif not ("panel" in policy or grant.get("approvals") or opener_is_listed):
             opinion.forbid("own-event", actor == event.opener)
-            opinion.doubt("owner-opened-it", event.opener in owners)
-        if how == "oracle":
-            opinion.forbid("own-oracle", actor in present.claims(present.oracles))
-        for question in present.form if how == "vote" else ():
-            if list(present.answers(question)) == [actor] and question in claim:
-                opinion.forbid("only-voter", "from" in present.form[question])
-                opinion.doubt("only-one-to-vote")
-            opinion.doubt("owner-alone-voted", set(present.answers(question) or "-") <= owners)
+            self.keep_apart(opinion, "own-event", event, actor, [event.opener])
+        self.check_deciders(opinion, event, actor)
         words = list(map(present.word, present.oracles))
         opinion.note("ruled past a failed oracle", how == "ruling" and FAILED in words)
         if how != "ruling":
@@ -211,38 +228,38 @@ class Gate(Setting):
             if SILENT in words:
                 opinion.note("past a silent oracle")
                 opinion.forbid("oracle-silent", self.now < present.due)
-                setters = {each.started_by for each in event.rounds}
-                if written and self.now > present.due:
+                late = written and self.now > present.due
+                if late and event.on_one_side(actor, present.timed_by):
                     inherited = ", inherited" * (present.timed_by != present.started_by)
-                    opinion.forbid(f"own-deadline{inherited}", present.timed_by == actor)
-                    self.keep_apart(
-                        opinion, f"own-deadline{inherited}", event, actor, [present.timed_by]
-                    )
-                    opinion.doubt("earlier-deadline", setters & {actor, *owners})
-            if event.set_aside not in (None, claim):
-                opinion.forbid("ruling-set-aside", self.dissents(event.set_aside, claim))
-                opinion.doubt("optional-field-differs")
-        for begun in self.begun(present):
-            opinion.forbid("ruling-begun", self.dissents(begun.claim, claim))
-            opinion.doubt("optional-field-differs", begun.claim != claim)
+                    side = ", by its side" * (present.timed_by != actor)
+                    opinion.forbid(f"own-deadline{inherited}{side}")
+            opinion.forbid("reopening-revoked", event.reopening_revoked)
+        for reason, ruled in self.objections(event):
+            opinion.forbid(reason, present.overturns(ruled, claim))
+        opinion.note("on what was set aside", event.set_aside)
         opinion.note("a begun ruling has ended", len(self.begun(present)) < len(present.begun))
         self.check_rulers(opinion, event, actor)
 
-    def dissents(self, ruled, claim):
-        return ruled == VOID or any(ruled[name] != claim[name] for name in ("ok", "owed"))
+    def check_deciders(self, opinion, event, actor):
+        """The actor, its owners and its agents are no oracle, and no question's only voters."""
+        present, (how, claim) = event.round, event.round.decision()
+        agents = {name for name in event.owners if actor in event.counts_as(name)}
+        own = event.counts_as(actor) | agents
+        if how == "oracle" and (oracles := own & present.claims(present.oracles).keys()):
+            opinion.forbid("own-oracle" + ", its agent" * (actor not in oracles))
+        for question in (claim if present.form else [WHOLE]) if how == "vote" else ():
+            if (voters := present.answers(question).keys()) <= own:
+                opinion.forbid("only-voter" + ", its owner or agent" * (actor not in voters))
 
     def check_rulers(self, opinion, event, actor):
-        present = event.round
+        ruling = event.round.ruling
         if event.lenient:
-            opinion.note("parties may rule", present.ruling and actor in present.ruling.by)
-            return
-        self.keep_apart(
-            opinion, "own-ruling", event, actor, present.ruling.by if present.ruling else ()
-        )
-        self.keep_apart(
-            opinion, "own-reopening", event, actor, [present.started_by] * present.by_resolver
-        )
-        opinion.doubt("ruled-before", event.past_rulers & {actor, *event.owners.get(actor, ())})
+            opinion.note("parties may rule", ruling and actor in ruling.by)
+        elif ruling:
+            self.keep_apart(opinion, "own-ruling", event, actor, ruling.by)
+            opinion.note("ruled on since it reopened", event.reopener in event.counts_as(actor))
+        else:
+            self.keep_apart(opinion, "own-reopening", event, actor, [event.reopener])
 
     def check_undoing(self, opinion, event, call, rule):
         present, undone = event.round, rule["undoes"]
@@ -253,12 +270,11 @@ class Gate(Setting):
         opinion.forbid("still-running", undone in event.held and event.held[undone].running)
         if attempts and how != VOID:
             opinion.forbid("not-overturned", not claim or present.keeps(attempts[-1].claim))
-            opinion.doubt(
-                "optional-field-differs",
-                claim and not self.dissents(attempts[-1].claim, claim),
-            )
+            same = claim and all(attempts[-1].claim[key] == claim[key] for key in ("ok", "owed"))
+            opinion.doubt("optional-field-differs", same)
+        contested = present.begun or event.set_aside
         opinion.doubt(
-            "not-plain", call.when or call.expect or present.begun or event.attempts[call.action]
+            "not-plain", call.when or call.expect or contested or event.attempts[call.action]
         )
         if how not in ("ruling", VOID, None):
             others = Opinion()
@@ -304,20 +320,22 @@ class Gate(Setting):
         self.check_resource(opinion, event, call, rule)
 
     def check_resource(self, opinion, event, call, rule):
-        for other in self.events.values() if "once_per" in rule else ():
-            use = other.held.get(call.action)
-            if not use or other is event:
+        own = event.counts_as(call.by)
+        uses = [use for each in self.events.values() for use in each.uses(call.action)]
+        for use in uses if "once_per" in rule else ():
+            if use is event.held.get(call.action) or use.released_by not in ("", *own):
                 continue
+            running, waivers = use.running and not use.released_by, use.waived_by.get(event, set())
             if not use.once_per:
                 opinion.note("past a use before once_per")
-            elif not use.running and self.now - use.started > minutes(rule["once_per"]["for"]):
+            elif not running and self.now - use.started > minutes(rule["once_per"]["for"]):
                 opinion.note("after once_per's window")
-            elif not use.waived_by:
-                opinion.forbid("resource-busy")
-            else:
+            elif waivers - own:
                 opinion.note("past a waived use")
-                if len(use.waived_by) == 1:
-                    self.keep_apart(opinion, "own-waiver", event, call.by, use.waived_by)
+            elif waivers:
+                opinion.forbid("own-waiver")
+            else:
+                opinion.forbid("resource-busy" + ", and it released that" * bool(use.released_by))
 
     def check_people(self, opinion, event, call, rule, grant):
         """Approvals and denials. A call that lacks only these files a request."""
@@ -382,6 +400,8 @@ class Gate(Setting):
 
     def why_unapproved(self, event, call, needed, counted):
         """It names the approvals that come nearest to serving, so that each kind gets tried."""
+        if (use := event.held.get(call.action)) and use.question_changed:
+            return {"retry-of-another-question"}
         for each in reversed(event.requests if not counted else ()):
             if len(each.approvals) >= needed and each.call.action == call.action:
                 if each.call.by != call.by:
@@ -396,7 +416,7 @@ class Gate(Setting):
         opinion.forbid(
             "lapsed", self.now - request.approvals[name] > minutes(grant["approval_lasts"])
         )
-        members = grant.get("approvers", event.round.policy.get("resolvers")) or [name]
+        members = grant.get("approvers", self.policies[event.policy].get("resolvers")) or [name]
         rejoined = name in request.left and self.may_answer(event, grant, name)
         opinion.forbid("approver-left-and-rejoined", rejoined and name not in members)
         opinion.note("on the approval of a team", name not in members)
@@ -413,24 +433,21 @@ class Gate(Setting):
             )
         self.keep_apart(opinion, "own-request", event, request.call.by, [name])
         if not event.lenient:
-            ruling = event.round.ruling
-            if ruling and name in ruling.authors:
-                overrules = ruling.authors[name] == "overruled"
-                borne_out = overrules and event.round.unruled[1] == ruling.claim
-                if overrules or not self.is_pieced_together(event.round, ruling.claim):
-                    opinion.forbid(
-                        f"approver-{ruling.authors[name]}" + ", and is borne out" * borne_out
-                    )
-            opinion.forbid("approver-changed-the-question", name in event.question_changers)
-            plain = ruling and event.rulings == 1 and ruling.claim == event.round.unruled[1]
-            plain = plain and name in ruling.by and not ruling.authors and len(event.rounds) == 1
-            opinion.note("with an approver who confirmed the claim", plain)
-            opinion.doubt("approver-ruled-before", name in event.past_rulers and not plain)
+            self.check_author(opinion, event, name)
 
-    def is_pieced_together(self, present, claim):
-        """Whether each of its values is one that someone has given in this round, even late."""
-        given = " ".join([*present.late, *(word for _, word in present.first_said)])
-        return all(f"{name!r}: {value!r}" in given for name, value in claim.items())
+    def check_author(self, opinion, event, name):
+        """Whoever put their own word in the witnesses' place cannot approve acting on it."""
+        present, ruling = event.round, event.round.ruling
+        gave_it = ruling and name in ruling.by
+        if how := present.authors.get(name):
+            borne_out = gave_it and present.unruled[1] == ruling.claim
+            echoed = gave_it and how == "stated-it" and present.was_given(ruling.claim)
+            since = ", and is echoed" if echoed else ", and is borne out" * bool(borne_out)
+            opinion.forbid(f"approver-{how}{since}" + ", in vain" * (not gave_it))
+        elif gave_it:
+            opinion.forbid("approver-outvoted", present.overturns(ruling.claim, present.unruled[1]))
+            opinion.note("with an approver who confirmed the claim")
+        opinion.forbid("approver-changed-the-question", name in event.question_changers)
 
     def is_current(self, event, request):
         return not request.ended and event.round.keeps(request.claim)
@@ -472,7 +489,7 @@ class Gate(Setting):
         event.releasers = {key: by for key, by in event.releasers.items() if key[0] != call.action}
         event.attempts[call.action].append(attempt)
         if "once_per" in (self.rule_for(event, call.action) or {}):
-            use.once_per, use.started, use.waived_by = True, self.now, set()
+            use.once_per, use.started, use.waived_by = True, self.now, {}
         asked = [each for each in event.requests if each.call.action == call.action]
         self.end([each for each in asked if each is request], "used")
         self.end(asked, "overtaken")

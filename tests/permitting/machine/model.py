@@ -39,11 +39,12 @@ class World(Gate):
         return opinion
 
     def needs_a_person(self, event):
-        """Whether a PROCEED stands that an oracle's failure or a begun ruling holds up."""
-        present = self.events[event].round
-        how, claim = present.decision()
-        failed = how != "ruling" and FAILED in map(present.word, present.oracles)
-        return claim and (failed or any(self.dissents(e.claim, claim) for e in self.begun(present)))
+        """Whether a PROCEED stands that only people can let an action run on."""
+        event = self.events[event]
+        present, (how, claim) = event.round, event.round.decision()
+        failed = FAILED in map(present.word, present.oracles)
+        contested = any(present.overturns(ruled, claim) for _, ruled in self.objections(event))
+        return claim and (contested or (how != "ruling" and (failed or event.reopening_revoked)))
 
     def record(self, verb, terms, outcome):
         if "event" in terms and verb != "open":
@@ -80,17 +81,20 @@ class World(Gate):
 
     def say(self, event, by, word):
         present, earlier = event.round, event.round.word(by)
-        if self.now > present.due and by in present.panel:
-            present.late.append(str(word))
-        elif word != FAILED or earlier == SILENT:
+        if isinstance(word, dict):
+            present.given.append(word)
+        is_late = self.now > present.due and by in present.panel
+        if not is_late and (word != FAILED or earlier == SILENT):
             present.hear(by, word, self.now)
 
-    def may_rule(self, opinion, event, by, claim=None):
+    def may_rule(self, opinion, event, by, claim):
+        self.check_resolver(opinion, event, by, event.round.policy)
+
+    def check_resolver(self, opinion, event, by, policy):
         present = event.round
-        opinion.forbid("not-a-resolver", not self.is_resolver(present.policy, by))
-        opinion.note("as one of a team", by not in present.policy.get("resolvers", [by]))
+        opinion.forbid("not-a-resolver", not self.is_resolver(policy, by))
+        opinion.note("as one of a team", by not in policy.get("resolvers", [by]))
         opinion.forbid("void", present.decision()[0] == VOID)
-        opinion.doubt("resolvers-changed", not self.is_resolver(self.policies[event.policy], by))
         if not event.lenient:
             opinion.forbid("party", by in (event.opener, *present.panel))
             for actor in event.actors():
@@ -100,19 +104,19 @@ class World(Gate):
 
     def rule(self, event, by, claim):
         present, before = event.round, event.round.decision()[1]
-        given = claim in present.claims((*present.panel, *present.oracles)).values()
-        authors = {} if given or claim == VOID else {by: "stated-it"}
-        if before and self.dissents(claim, before):
-            authors = {by: "overruled"}
+        if present.overturns(claim, before):
+            present.authors[by] = "overruled"
+        elif not before and present.overturns(claim, event.ended_proceed):
+            present.authors[by] = "overruled-an-earlier-round"
+        elif claim != VOID and not present.was_given(claim):
+            present.authors[by] = "stated-it"
         event.past_rulers.add(by)
-        event.rulings += 1
-        present.begun[by] = Ruling(claim, {by: self.now}, authors, present.changes)
+        present.begun[by] = Ruling(claim, {by: self.now}, present.changes)
         same = [r for r in self.begun(present) if (r.claim, r.seen) == (claim, present.changes)]
         if len(same) == present.policy.get("rulings_needed", 1):
             people = {name: time for each in same for name, time in each.by.items()}
-            authors = {name: how for each in same for name, how in each.authors.items()}
-            present.ruling = Ruling(claim, people, authors)
-            present.begun, event.set_aside = {}, None
+            present.ruling = Ruling(claim, people)
+            present.begun, event.set_aside = {}, []
 
     def may_reopen(self, opinion, event, by, deadline, question, forged):
         as_resolver = self.reopens_as_resolver(event, by, question, forged)
@@ -121,7 +125,8 @@ class World(Gate):
         opinion.forbid("old-version", "version" in forged)
         opinion.note("as a resolver", as_resolver)
         if as_resolver:
-            self.may_rule(opinion, event, by)
+            self.check_resolver(opinion, event, by, self.policies[event.policy])
+            opinion.note("as a new resolver", not self.is_resolver(event.round.policy, by))
         else:
             opinion.forbid("new-question", question)
             self.may_reopen_as_opener(opinion, event, by)
@@ -142,36 +147,55 @@ class World(Gate):
         halted = not how and not present.is_pending(self.now)
         opinion.forbid("disputed", (halted and present.differ()) or present.differ(present.oracles))
         opinion.doubt("may-become-a-dispute", not how and present.differ())
-        ages = [r["max_age"] for r in newest.get("actions", {}).values() if "max_age" in r]
-        old = claim and any(not present.supports([], {}, self.now - minutes(age)) for age in ages)
-        changed = outside_actions(newest) != outside_actions(present.policy)
-        if not how and (present.policy.get("require_oracle") or present.oracles):
-            opinion.doubt("an-oracle-may-decide")
-        elif FAILED in map(present.word, present.oracles):
-            opinion.doubt("an-oracle-failed")
-        elif newest != present.policy and not changed:
-            opinion.doubt("only-actions-changed")
+        if newest != present.policy:
+            opinion.note("new version")
+            opinion.note("new actions", outside_actions(newest) == outside_actions(present.policy))
+        elif how:
+            ages = [r["max_age"] for r in newest.get("actions", {}).values() if "max_age" in r]
+            limits = (self.now - minutes(age) for age in ages)
+            old = claim and any(not present.supports([], {}, since) for since in limits)
+            opinion.forbid("no-cause", not old)
+            opinion.doubt("nothing-left-to-do", old and event.held)
+            opinion.note("too old")
+        elif not (halted or present.oracles):
+            opinion.forbid("no-cause")
         else:
-            opinion.forbid("no-cause", not (halted or old or changed))
-        opinion.doubt("nothing-left-to-do", old and not changed and event.held)
-        for cause, applies in (("too few", halted), ("too old", old), ("new version", changed)):
-            opinion.note(cause, applies)
+            self.check_too_few(opinion, event, by)
+
+    def check_too_few(self, opinion, event, opener):
+        """The opener must not turn an answer that does not suit it into a lack of answers."""
+        present = event.round
+        speakers = (*present.panel, *present.oracles)
+        opinion.note("too few")
+        opinion.doubt("an-oracle-may-decide", present.oracles)
+        opinion.forbid("was-disputed", present.was_disputed and "disputed" not in opinion.against)
+        for name in set(speakers) - present.claims(speakers).keys():
+            if event.on_one_side(name, opener):
+                opinion.forbid("withheld" + ", by its side" * (name != opener))
 
     def reopen(self, event, by, deadline, question, forged):
         last, newest = event.round, self.policies[event.policy]
         as_resolver = self.reopens_as_resolver(event, by, question, forged)
-        if last.ruling and len(last.ruling.by) > 1:
-            event.set_aside = last.ruling.claim
+        claim = last.decision()[1]
+        event.ended_proceed = claim or event.ended_proceed
+        if as_resolver and last.policy.get("rulings_needed", 1) > 1:
+            begun = [each.claim for each in self.begun(last) if by not in each.by]
+            event.set_aside += [("ruling" if last.ruling else "verdict", claim)] * bool(claim)
+            event.set_aside += [("begun-ruling", each) for each in begun]
+            event.set_aside += [("question", VOID)] * bool(question)
         if as_resolver:
             event.past_rulers.add(by)
+            event.reopener, event.reopening_revoked = by, False
         if question:
             event.question_changers.add(by)
             self.end(event.requests, "question-changed")
+            for use in event.held.values():
+                use.attempts[0].request, use.question_changed = None, True
         oracles = newest.get("oracles", []) if "panel" in newest else last.oracles
         due = self.now + (deadline or (inf if last.due == inf else 60))
         panel = newest.get("panel", last.panel)
-        timed_by = by if deadline else last.timed_by
-        event.rounds.append(Round(newest, by, panel, oracles, due, timed_by, as_resolver))
+        timed_by = by if last.due == inf else last.timed_by  # every deadline is an hour long
+        event.rounds.append(Round(newest, by, panel, oracles, due, timed_by))
 
     # People
 
@@ -238,15 +262,20 @@ class World(Gate):
                 request.withdrawn.add(by)
 
     def check_inspector(self, opinion, event, action, by):
-        opinion.forbid("not-a-resolver", not self.is_resolver(event.round.policy, by))
-        opinion.doubt("resolvers-changed", not self.is_resolver(self.policies[event.policy], by))
+        opinion.forbid("not-a-resolver", not self.is_resolver(self.policies[event.policy], by))
+        opinion.note("as a new resolver", not self.is_resolver(event.round.policy, by))
         for actor in event.actors(action):
             self.keep_apart(opinion, "own-action", event, actor, [by])
         tried = [actor for actor, name in event.tried if name == action]
         opinion.doubt("tried-it", by in (tried if event.lenient else event.sides_of(tried)))
 
-    def may_release(self, opinion, event, action, by, waive):
+    def may_release(self, opinion, event, action, by, waive, seen):
+        """With `seen`, they name the attempt that they checked."""
         self.check_inspector(opinion, event, action, by)
+        if (use := event.held.get(action)) and not seen:
+            retried = len(use.attempts) > 1 and use.attempts[-1].state == "done"
+            opinion.forbid("unseen-retry", retried)
+            opinion.forbid("unseen-since-a-release", event.last_releaser.get(action, by) != by)
         rule, denials = self.rule_for(event, action) or {}, event.denials[action]
         if waive:
             opinion.note("to waive")
@@ -261,14 +290,18 @@ class World(Gate):
                 opinion.doubt("denier-has-moved", theirs != then or name in self.revoked)
                 opinion.doubt("new-version", self.policies[event.policy] != event.rounds[0].policy)
 
-    def release(self, event, action, by, waive):
+    def release(self, event, action, by, waive, seen):
         kind = "an attempt" if action in event.held else "a waiver" if waive else "a denial"
         event.releasers.setdefault((action, kind), set()).add(by)
         event.past_releasers.add(by)
-        for other in self.events.values():
-            if waive and action in other.held and other is not event:
-                other.held[action].waived_by.add(by)
-        if not event.held.pop(action, None) and not waive:
+        event.last_releaser[action] = by
+        for other in self.events.values() if waive else ():
+            for use in other.uses(action):
+                use.waived_by.setdefault(event, set()).add(by)
+        if use := event.held.pop(action, None):
+            use.released_by = by
+            event.freed[action].append(use)
+        elif not waive:
             event.denials[action].clear()
 
     def may_close(self, opinion, event, action, by):

@@ -122,6 +122,7 @@ class Chooser:
             policy["verifier_timeout"] = policy.get("verifier_timeout", 600) + 1
             if "panel" in policy:
                 policy |= self.some(oracles=(0.2, ["sensor"]), rule=(0.2, "unanimous"))
+            policy |= self.some(resolvers=(0.2, ["dee", FINANCE]))
             if "openers" in policy:
                 policy |= self.some(openers=(0.3, ["desk"]))
         elif self.renames:
@@ -293,7 +294,9 @@ class Chooser:
             {"arguments": arguments | {"amount": self.one_of(*AMOUNTS)}},
             {"arguments": arguments | {"amount": self.one_of(*ODD_AMOUNTS)}},
             self.one_of(
-                {"arguments": {"payee": "acme"}}, {"arguments": arguments | {"payee": "me"}}
+                {"arguments": {"payee": "acme"}},
+                {"arguments": arguments | {"payee": "me"}},
+                {"arguments": arguments | self.one_of({"Amount": 4000}, {"Payee": "me"})},
             ),
             {"when": self.one_of((), ("arguments.amount > 0",), ("owed > 100",))},
             self.one_of(
@@ -342,4 +345,5 @@ class Chooser:
         terms = {"action": self.action, "by": self.one_of(*PEOPLE)}
         if self.action in self.event.held and self.chance(0.4):
             return "close", terms
-        return "release", terms | {"waive": len(self.world.events) > 1 and self.chance(0.4)}
+        waive = len(self.world.events) > 1 and self.chance(0.4)
+        return "release", terms | {"waive": waive, "seen": self.chance(0.7)}

@@ -32,8 +32,8 @@ def agreed(event="e"):
     return [opened(event), *said(event=event)]
 
 
-def reopen(by="desk", **forged):
-    return on("reopen", by, deadline=None, question=None, forged=forged)
+def reopen(by="desk", question=None, **forged):
+    return on("reopen", by, deadline=None, question=question, forged=forged)
 
 
 def reopened(by="desk", word=YES):
@@ -49,8 +49,16 @@ def ran(state="done", action="refund", event="e"):
     return [run("bot", action, event), on("finish", "bot", event, action=action, state=state)]
 
 
-def release(by, event="e", waive=False):
-    return on("release", by, event, action="refund", waive=waive)
+def release(by, event="e", waive=False, seen=True):
+    return on("release", by, event, action="refund", waive=waive, seen=seen)
+
+
+def rule(by, claim):
+    return on("rule", by, claim=claim)
+
+
+def hand_over(name, owner):
+    return "hand_over", {"name": name, "owner": owner}
 
 
 def approve(by):
@@ -143,12 +151,12 @@ SCRIPTS = {
         *agreed("other"), *ran(event="other"), run(),
     ],
     "run refused: ruling-set-aside": [
-        policy(OK, rulings_needed=2), opened(), on("rule", "bob", claim=NO),
-        on("rule", "cy", claim=NO), *reopened("dee"), run(),
+        policy(OK, rulings_needed=2), opened(), rule("bob", NO),
+        rule("cy", NO), *reopened("dee"), run(),
     ],
     "run a begun ruling has ended": [
         policy(OK, rulings_needed=2, resolvers=["dee", FINANCE]), *agreed(),
-        on("rule", "bob", claim=NO), run(), move("bob"), run(),
+        rule("bob", NO), run(), move("bob"), run(),
     ],
     "run refused: denied, and the lifting lapsed": [
         policy(ONE | {"approval_lasts": "1h"}), *agreed(), deny("bob"), run(), approve("bob"),
@@ -164,10 +172,10 @@ SCRIPTS = {
     ],
     "run refused: approver-stated-it": [
         policy(ONE), *agreed(), run(), approve("bob"), *reopened("dee", ABSTAINED),
-        on("rule", "bob", claim=YES), run(),
+        rule("bob", YES), run(),
     ],
     "approve refused: approver-overruled, and is borne out": [
-        policy(ONE), *agreed(), on("rule", "bob", claim=MORE), *said(MORE), run(), approve("bob"),
+        policy(ONE), *agreed(), rule("bob", MORE), *said(MORE), run(), approve("bob"),
     ],
     "run the policy changed": [
         policy(actions={"refund": OK, "reverse": {"undoes": "refund"}}), *agreed(), *ran(),
@@ -194,6 +202,79 @@ SCRIPTS = {
     ],
     "run refused: single-witness, with approvals and witnesses": [
         policy(ONE, witnesses=["a", "b"]), opened(panel="a"), *said(names="a"), run(),
+    ],
+    "approve refused: approver-stated-it, and is echoed": [
+        policy(ONE), opened(deadline=60), wait(70), rule("bob", YES), run(), *said(names="a"),
+        approve("bob"),
+    ],
+    "approve refused: approver-overruled-an-earlier-round": [
+        policy(ONE), *agreed(), reopen("bob"), *said(MORE, "a"), rule("bob", MORE), run(),
+        approve("bob"),
+    ],
+    "approve refused: approver-outvoted": [
+        policy(ONE), opened(panel="abc"), *said(MORE, "c"), rule("bob", MORE), run(), *said(),
+        approve("bob"),
+    ],
+    "reopen refused: was-disputed": [
+        policy(OK), opened(), *said(YES, "a"), *said(NO, "b"), *said(ABSTAINED, "a"), reopen(),
+    ],
+    "reopen refused: withheld": [
+        policy(OK), opened(panel=["a", "bot"], by="bot"), *said(NO, "a"), *said(FAILED, ["bot"]),
+        reopen("bot"),
+    ],
+    "reopen refused: withheld, by its side": [
+        policy(OK), hand_over("pal", "ann"), opened(panel=["a", "pal"], by="bot"), *said(NO, "a"),
+        *said(ABSTAINED, ["pal"]), reopen("bot"),
+    ],
+    "reopen as a new resolver": [
+        policy(OK, resolvers=["bob"]), *agreed(), policy(OK, resolvers=["cy"]), rule("cy", NO),
+        reopen("bob"), reopen("cy"),
+    ],
+    "release as a new resolver": [
+        policy(OK, resolvers=["bob"]), *agreed(), *ran("failed"), policy(OK, resolvers=["cy"]),
+        release("bob"), release("cy"),
+    ],
+    "release refused: unseen-since-a-release": [
+        policy(OK), *agreed(), *ran("failed"), release("bob"), *ran(), release("cy", seen=False),
+    ],
+    "run refused: verdict-set-aside": [
+        policy(OK, rulings_needed=2), opened(), *said(NO), *reopened("dee"), run(),
+    ],
+    "run refused: begun-ruling-set-aside": [
+        policy(OK, rulings_needed=2), *agreed(), rule("bob", NO), *reopened("dee"), run(),
+    ],
+    "run refused: question-set-aside": [
+        policy(OK, rulings_needed=2), *agreed(), reopen("dee", "Another?"), *said(), run(),
+    ],
+    "run refused: verdict-set-aside, and fails a condition": [
+        policy({"when": ['payee == "acme"']}, fields=FORM, rulings_needed=2), *agreed(),
+        *reopened("dee", PAYEE), run(),
+    ],
+    "run refused: reopening-revoked": [
+        policy(OK), *agreed(), *reopened("dee"), ("revoke_reopener", {"event": "e"}), run(),
+    ],
+    "run after a reopening": [  # by someone else, since one that was revoked or its owner's
+        policy(OK), *agreed(), *reopened("dee"), ("revoke_reopener", {"event": "e"}),
+        *reopened("ann"), run(), *reopened("bob"), run(),
+    ],
+    "run refused: retry-of-another-question": [
+        policy(ONE | {"idempotent": True}), *agreed(), run(), approve("bob"), *ran("failed"),
+        reopen("dee", "Another?"), *said(), run(),
+    ],
+    "run refused: own-deadline, by its side": [
+        policy(OK, panel=["a", "b"], oracles=["sensor"]), hand_over("pal", "ann"),
+        opened(by="pal", oracles=["sensor"], deadline=60), *said(), wait(70), run(),
+    ],
+    "run refused: own-event": [
+        policy(OK), opened(by="bot"), policy(OK, openers=["desk"]), *reopened("dee"), run(),
+    ],
+    "run refused: only-voter, its owner or agent": [
+        policy(OK, panel=["a", "bot"], fields=FORM | {"ok": FORM["ok"] | {"from": ["bot"]}}),
+        opened(panel=["a", "bot"]), *said({"owed": 400}, "a"), *said(YES, ["bot"]), run("ann"),
+    ],
+    "run refused: resource-busy, and it released that": [
+        policy(ONCE), *agreed("other"), run("pal", event="other"), release("ann", "other"),
+        *agreed(), run(),
     ],
 }
 # fmt: on

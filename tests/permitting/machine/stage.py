@@ -104,6 +104,10 @@ class Stage:
     def revoke(self, name):
         self.ledger.revoke(name, reason=self.reason)
 
+    def revoke_reopener(self, event):
+        start = self.session.event(event).state.round.start
+        self.ledger.revoke(start.record.by, reason=self.reason, since=start.index)
+
     def wait(self, minutes):
         self.clock.advance(60 * minutes)
 
@@ -198,12 +202,14 @@ class Stage:
     def withdraw(self, event, action, by):
         self.ledger.deny(event, action, reason=self.reason, withdraw=True, by=by)
 
-    def release(self, event, action, by, waive):
-        self.ledger.release(event, action, reason=self.reason, waive=waive, by=by)
+    def release(self, event, action, by, waive, seen):
+        last = seen and self.session.event(event).state.held.get(action)
+        named = (last.outcome if last.state == "done" else last.authorisation).id if last else None
+        self.ledger.release(event, action, reason=self.reason, waive=waive, seen=named, by=by)
 
     def close(self, event, action, by):
         """Where the verb refuses, a closure of the last attempt is sent without it."""
         with suppress(CowitnessError):
             self.ledger.close_action(event, action, reason=self.reason, by=by)
             return
-        self.forge(lambda: self.release(event, action, by, False), {}, Closure)
+        self.forge(lambda: self.release(event, action, by, waive=False, seen=True), {}, Closure)

@@ -18,6 +18,12 @@ def number(value):
     return Decimal(value) if plain or type(value) is int else None
 
 
+def argument(arguments, name):
+    """It is missing if another key is spelled like it."""
+    alike = [key for key in arguments if key.casefold() == name]
+    return arguments[name] if alike == [name] else None
+
+
 @cache
 def parsed(condition):
     """Its left side, its operator, and its right side as a field or else as a literal."""
@@ -31,7 +37,7 @@ def fields_read(conditions):
 
 def holds(condition, claim, arguments):
     left, compare, right, literal = parsed(condition)
-    value = number(arguments.get("amount")) if left == "arguments.amount" else claim.get(left)
+    value = number(argument(arguments, "amount")) if left == "arguments.amount" else claim.get(left)
     bound = claim.get(right, literal)
     return value is not None and bound is not None and compare(value, bound)
 
@@ -41,8 +47,6 @@ class Ruling:
     claim: dict | str
     by: dict
     """When each of its people ruled."""
-    authors: dict
-    """Those of them who stated a claim that no witness gave or overruled a PROCEED, and which."""
     seen: int = 0
     ended: bool = False
     """Whether its author lost the right to rule before a second person joined them."""
@@ -57,10 +61,13 @@ class Round:
     due: float
     timed_by: str
     """Who chose how long it lasts."""
-    by_resolver: bool = False
     said: dict = field(default_factory=dict)
     first_said: dict = field(default_factory=dict)
-    late: list = field(default_factory=list)
+    given: list = field(default_factory=list)
+    """Every claim that was signed, even if it came late or was amended."""
+    authors: dict = field(default_factory=dict)
+    """Who signed a ruling that put their own word in the witnesses' place, and how."""
+    was_disputed: bool = False
     ruling: Ruling | None = None
     begun: dict = field(default_factory=dict)
     """Each person's ruling that is waiting for a second person."""
@@ -122,6 +129,21 @@ class Round:
         self.said[name] = word
         self.first_said.setdefault((name, str(word)), now)
         self.unruled = self.count()
+        split = not (self.oracles or self.unruled[0] or self.is_pending(now)) and self.differ()
+        self.was_disputed |= split or self.differ(self.oracles)
+
+    def was_given(self, claim):
+        """Whether whole claims that were signed so far make it up."""
+        parts = [each for each in self.given if each.items() <= claim.items()]
+        return set().union(*parts) == claim.keys()
+
+    def overturns(self, ruled, claim):
+        """Whether a ruling voids a PROCEED, or dissents from it."""
+        if not claim or ruled == VOID:
+            return bool(claim)
+        if not self.form:
+            return ruled != claim
+        return any(ruled[name] != claim[name] for name in ruled.keys() & claim.keys())
 
     def decision(self):
         """How it is decided, and the claim. With no PROCEED, both are None."""

@@ -120,8 +120,10 @@ class Use:
     attempts: list
     once_per: bool = False
     started: int = 0
-    waived_by: set = field(default_factory=set)
-    """Who let the story's other event past it."""
+    waived_by: dict = field(default_factory=dict)
+    """By event, who let it past this use."""
+    released_by: str = ""
+    question_changed: bool = False
 
     @property
     def running(self):
@@ -129,13 +131,15 @@ class Use:
         return "running" in states and states[-1] not in ("done", "closed")
 
 
-@dataclass
+@dataclass(eq=False)
 class Event:
     policy: str
     rounds: list
     owners: dict
     """Everyone who has owned each agent since it opened."""
     held: dict = field(default_factory=dict)
+    freed: dict = field(default_factory=lambda: defaultdict(list))
+    """By action, the uses that were released."""
     attempts: dict = field(default_factory=lambda: defaultdict(list))
     requests: list = field(default_factory=list)
     denials: dict = field(default_factory=lambda: defaultdict(dict))
@@ -144,13 +148,18 @@ class Event:
     releasers: dict = field(default_factory=dict)
     """By action and kind of release, who has given one since it last ran."""
     past_releasers: set = field(default_factory=set)
-    rulings: int = 0
+    last_releaser: dict = field(default_factory=dict)
     past_rulers: set = field(default_factory=set)
     tried: set = field(default_factory=set)
     """Everyone who has asked for an action, even in vain."""
     question_changers: set = field(default_factory=set)
-    set_aside: dict | None = None
-    """The claim of several people's ruling, if one person has reopened since."""
+    set_aside: list = field(default_factory=list)
+    """Where a ruling takes several people, the claims that one person's reopening ended."""
+    ended_proceed: dict | None = None
+    """The claim of the last PROCEED that a reopening ended."""
+    reopener: str = ""
+    """Who last reopened it as a resolver."""
+    reopening_revoked: bool = False
 
     @property
     def round(self):
@@ -163,6 +172,15 @@ class Event:
     def sides_of(self, actors):
         """Those actors, and whoever has owned them."""
         return {name for actor in actors for name in (actor, *self.owners.get(actor, ()))}
+
+    def counts_as(self, actor):
+        return {actor} if self.lenient else self.sides_of([actor])
+
+    def on_one_side(self, one, other):
+        return bool(self.counts_as(one) & self.counts_as(other))
+
+    def uses(self, action):
+        return [*self.freed[action], *filter(None, [self.held.get(action)])]
 
     def actors(self, action=None):
         """Who has run it, or asked people for it. With None, any action."""
@@ -203,6 +221,11 @@ class Setting:
     def revoke(self, name):
         self.revoked.add(name)
 
+    def revoke_reopener(self, event):
+        """Their key was stolen, and has signed nothing since it reopened the event."""
+        self.revoke(event.reopener)
+        event.reopening_revoked = True
+
     def wait(self, minutes):
         self.now += minutes
 
@@ -222,7 +245,9 @@ class Setting:
     def may_answer(self, event, grant, name):
         if not grant.get("approvals") or name not in PEOPLE:
             return False
-        return self.listed(name, grant.get("approvers", event.round.policy.get("resolvers")))
+        return self.listed(
+            name, grant.get("approvers", self.policies[event.policy].get("resolvers"))
+        )
 
     def grants_open_to(self, event, action, name):
         grants = grants_of(self.rule_for(event, action) or {})
