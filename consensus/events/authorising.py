@@ -245,7 +245,7 @@ def _check_conditions(
             condition.check(asked.state.policy.form)
     except ValueError as error:
         raise ActionRefused("bad-condition", f"{error}.") from None
-    _raise_first(support.numbers([*rule.conditions, *own]))
+    _raise_first(support.readable([*rule.conditions, *own]))
     place = asked.first_grant(support)
     _raise_first(asked.conditions(support, [*rule.when, *rule.all_grants[place].when, *own]))
     if place != intent.grant:

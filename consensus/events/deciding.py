@@ -84,6 +84,7 @@ class DecisionState(SubjectState):
         """By digest, the values that have been read from content to place another."""
         self._set_aside: list[Mapping[str, str]] = []
         self._earlier_proceed: Decision | None = None  # the last that a reopening ended
+        self._earlier_authors: set[str] = set()
         self.words: dict[str, list[Word]] = {}
         self._checked: tuple[object, ...] = ()
         self._clear_round()
@@ -171,8 +172,8 @@ class DecisionState(SubjectState):
         return accepted.record.fields if accepted else ruling.record.fields
 
     def rulers(self, registry: Registry, size: int) -> set[str]:
-        """Who gave the standing ruling or, with none, last used a resolver's right to reopen."""
-        standing = self.standing_rulings(registry, size)[0] or self._resolvers_reopenings()[-1:]
+        """Who gave the standing ruling or, with none, a reopening that is in force."""
+        standing = self.standing_rulings(registry, size)[0] or self._reopenings_in_force()
         return {each.record.by for each in standing}
 
     def authors(self, registry: Registry, size: int) -> set[str]:
@@ -183,6 +184,7 @@ class DecisionState(SubjectState):
         reopenings = (each.record for each in self._resolvers_reopenings())
         authors = self._authors | {each.by for each in reopenings if each.question}
         if standing := self.standing_rulings(registry, size)[0]:
+            authors |= self._earlier_authors  # or they could reopen it and rule the same again
             ruled = self.ruled(standing[-1])
             unruled = decide(replace(self.inputs(registry, size), ruling=None), self.policy)
             if unruled.is_overturned_by(ruled) or not self._was_given(ruled, registry, size):
@@ -197,10 +199,12 @@ class DecisionState(SubjectState):
         """
         return [] if decision.inputs.ruling else self._set_aside
 
-    def reopened_by_resolver(self, decision: Decision) -> Entry[Reopening] | None:
-        """The last reopening that took a resolver's right, unless people have ruled since."""
-        last = self._resolvers_reopenings()[-1:]
-        return last[0] if last and not decision.inputs.ruling else None
+    def revoked_reopening(
+        self, decision: Decision, registry: Registry, size: int
+    ) -> Entry[Reopening] | None:
+        """A reopening in force whose key is now revoked, unless people have ruled since."""
+        in_force = () if decision.inputs.ruling else self._reopenings_in_force()
+        return next((each for each in in_force if registry.discounts(each, size)), None)
 
     def inputs(self, registry: Registry, size: int) -> VerdictInputs:
         """What counts in a log of `size`, which must hold all of this event's entries."""
@@ -391,11 +395,14 @@ class DecisionState(SubjectState):
         record, opened, before = entry.record, self.manifest, self.policy.form.tolerant
         ended = self.decision(registry, entry.index)
         self._earlier_proceed = ended if ended.fields else self._earlier_proceed
+        self._earlier_authors |= self.authors(registry, entry.index)
         if record.as_resolver and (self.policy.rulings_needed or 1) > 1:
             begun = self.standing_rulings(registry, entry.index)[1]
             claims = [self.ruled(each) for each in begun if each.record.by != record.by]
-            if ended.fields or ended.inputs.ruling:
-                claims.append(ended.inputs.ruling.fields if ended.inputs.ruling else ended.fields)
+            if ended.fields:
+                claims.append(ended.fields)
+            elif ended.inputs.ruling:
+                claims.append(ended.inputs.ruling.fields)
             if record.question:
                 claims.append({})
             self._set_aside = [*self.claims_set_aside(ended), *claims]
@@ -495,6 +502,11 @@ class DecisionState(SubjectState):
     def _resolvers_reopenings(self) -> list[Entry[Reopening]]:
         starts = (each.start for each in self.rounds[1:])
         return [each for each in starts if holds(each, Reopening) and each.record.as_resolver]
+
+    def _reopenings_in_force(self) -> list[Entry[Reopening]]:
+        """The one that brought the present question, and the last that took a resolver's right."""
+        reopenings = self._resolvers_reopenings()
+        return [each for each in reopenings if each.record.question][-1:] + reopenings[-1:]
 
     def _gist(self, ruling: Entry[Resolution]) -> tuple[object, ...]:
         return self.ruled(ruling), ruling.record.seen, ruling.record.replaces

@@ -15,6 +15,7 @@ from cowitness.consensus.format.conditions import (
     Condition,
     argument_at,
     as_number,
+    decoy_for,
     signed_value,
     value_at,
 )
@@ -57,10 +58,16 @@ class Support:
         self._fields = alone.fields if alone else decision.fields
         self.is_alone = alone is not None
 
-    def numbers(self, conditions: Sequence[Condition]) -> Refusals:
+    def readable(self, conditions: Sequence[Condition]) -> Refusals:
         """An argument that cannot be read must not slip past a limit, on to a later grant."""
         for each in conditions:
-            if each.argument and each.reads_number(
+            if each.argument and (decoy := decoy_for(each.field, self._arguments)):
+                yield ActionRefused(
+                    "wrong-argument",
+                    f"The key {quoted(decoy)} could be taken for {quoted(each.field)}.",
+                    hint="Give the argument once, spelled as the policy spells it.",
+                )
+            elif each.argument and each.reads_number(
                 self._values.of(_only_read(self._fields, [each])), self._form
             ):
                 yield from _unreadable(each.field, argument_at(each.field, self._arguments))

@@ -180,9 +180,10 @@ class Permission:
                 yield _contested(ruling)
         if any(map(now.is_overturned_by, state.claims_set_aside(now))):
             yield _set_aside()
-        if (last := state.reopened_by_resolver(now)) and self.registry.discounts(last, self.size):
+        if revoked := state.revoked_reopening(now, self.registry, self.size):
             message = "The event was reopened with a key that is now revoked."
-            yield NotYet("reopening-revoked", message, "A person must rule, or reopen it again.")
+            how = "with a question of their own" if revoked.record.question else "again"
+            yield NotYet("reopening-revoked", message, f"A person must rule, or reopen it {how}.")
 
     def conditions(self, support: Support, conditions: Sequence[Condition]) -> Refusals:
         yield from support.conditions(conditions)

@@ -144,13 +144,18 @@ class EventState(DecisionState):
             and each.undoes == self.rule(each.entry.record.action, registry, size).undoes
         ]
 
-    def waiting_for_oracles(self) -> list[tuple[str, str]]:
-        """Each actor and action that was told to wait, and may still be kept by a silent oracle."""
-        silent = any(name not in self.words for name in self.manifest.record.oracles)
-        if not (silent and self.verdict.proceeds and self.round.rules.actions_wait_for_oracles):
-            return []
-        told = ((actor, action) for actor, action, cause in self.refusals if cause == "pending")
+    def refused_as(self, cause: str) -> list[tuple[str, str]]:
+        """Each actor and action with a refusal on record for that cause, if it has not run."""
+        told = ((actor, action) for actor, action, why in self.refusals if why == cause)
         return sorted((actor, action) for actor, action in told if action not in self.held)
+
+    def waiting_for_oracles(self) -> list[tuple[str, str]]:
+        """Each actor and action that was told to wait, and may still be kept by an oracle.
+
+        Even one that has answered: a revocation discounts its word, and adds no entry here.
+        """
+        waits = self.manifest.record.oracles and self.round.rules.actions_wait_for_oracles
+        return self.refused_as("pending") if waits and self.verdict.proceeds else []
 
     def holder(self, action: str) -> tuple[str | None, str | None]:
         """The ids of the authorisation that holds an action, and of its outcome."""

@@ -208,20 +208,29 @@ def value_at(field: str, values: Mapping[str, Any]) -> Any:
 
 
 def argument_at(path: str, arguments: object) -> Any:
-    """The argument at a dotted path. It is MISSING if there is none, or a tool might read another.
+    """The argument at a dotted path. It is MISSING if there is none, or it has a decoy."""
+    found = arguments
+    for step in path.split("."):
+        found = found.get(step, MISSING) if isinstance(found, Mapping) else MISSING
+    return MISSING if decoy_for(path, arguments) else found
+
+
+def decoy_for(path: str, arguments: object) -> str | None:
+    """A key that spells a step of the path in another way, and that a tool might read instead.
 
     The actor writes the arguments, and could set {"pay.amount": 1} or {"Amount": 1} beside the
-    real one. So a key that spells a step of the path in any other way spoils it.
+    real one.
     """
     found, steps = arguments, path.split(".")
     for at, step in enumerate(steps):
         if not isinstance(found, Mapping):
-            return MISSING
+            break
         rest = fold(".".join(steps[at:])) + "."
-        if [key for key in found if rest.startswith(f"{fold(key)}.")] != [step]:
-            return MISSING
-        found = found[step]
-    return found
+        for key in found:
+            if key != step and rest.startswith(f"{fold(key)}."):
+                return str(key)
+        found = found.get(step)
+    return None
 
 
 def signed_value(field: str, values: Mapping[str, Any], form: Form) -> Any:

@@ -164,6 +164,7 @@ def request_line(request: ApprovalRequest) -> str:
         ", ".join(each.by for each in answers) for answers in (request.approvals, request.denials)
     )
     state = f"{len(request.approvals)} of {request.needed} approvals"
+    state = state if request.needed else "the policy asks for no approval"
     state += f" ({approvers})" * bool(approvers)
     if request.state == "denied":
         state = f"denied by {deniers}"

@@ -99,15 +99,20 @@ class LoadedEvent:
         state = self.state
         if decision.verdict.halts:
             return None
-        for ruling in state.standing_rulings(self.registry, self.size)[1]:
-            if decision.is_overturned_by(state.ruled(ruling)):
+        registry, size = self.registry, self.size
+        # A claim may be near the verdict and fail a condition, which only a refusal reveals.
+        was_refused = bool(state.refused_as("ruling-unfinished"))
+        for ruling in state.standing_rulings(registry, size)[1]:
+            if was_refused or decision.is_overturned_by(state.ruled(ruling)):
                 return f"{ruling.record.by} has begun to overrule the verdict"
-        if any(map(decision.is_overturned_by, state.claims_set_aside(decision))):
-            return "one person's reopening set aside what it takes several to change"
-        if (last := state.reopened_by_resolver(decision)) and self.registry.discounts(
-            last, self.size
-        ):
-            return f"{last.record.by} reopened it with a key that is now revoked"
+        for claim in state.claims_set_aside(decision):
+            if was_refused or decision.is_overturned_by(claim):
+                return "one person's reopening set aside what it takes several to change"
+        if revoked := state.revoked_reopening(decision, registry, size):
+            return f"{revoked.record.by} reopened it with a key that is now revoked"
+        for actor, _ in () if decision.inputs.ruling else state.refused_as("own-ruling"):
+            if own := state.rulers(registry, size) & state.counts_as(actor, registry, size):
+                return f"{min(own)} reopened it, and is the actor or owns it"
         for name in decision.unheard_oracles():
             if name in state.failures:
                 return f"the oracle {name} failed"

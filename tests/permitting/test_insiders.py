@@ -307,3 +307,70 @@ def test_a_scale_keeps_only_what_later_rounds_are_compared_with(stage, tmp_path)
 def test_a_from_that_can_never_reach_the_margin_is_refused(stage):
     with raises("bad-policy"):
         Team(stage, fields=SPLIT, panel=list("abcd"), rule="weighted", margin=2)
+
+
+def test_reopening_after_an_overrule_does_not_hide_it(stage):
+    team = Team(stage, ONE).open(40, 40, 4000)
+    stage.resolve(team.event, accept="c", reason="It suits me.", by="ann")
+    team.reopen(by="ann").say("c", 4000)
+    stage.resolve(team.event, accept="c", reason="It still suits me.", by="ann")
+    team.refused("needs-approval")
+    with raises("own-ruling"):
+        team.approve("ann")
+    team.reopen(4000, 4000, by="bob").approve("ann")  # the witnesses say so themselves
+    team.run()
+
+
+def test_a_decoy_does_not_choose_the_grant(stage):
+    grants = [{"when": ["arguments.env == 'prod'"], "approvers": ["ann"]} | ONE, ONE]
+    team = Team(stage, {"grants": grants}).open(0.07, 0.07)
+    for arguments in {"env": "prod", "ENV": "prod"}, {"Env": "prod"}:
+        team.refused("wrong-argument", arguments=arguments)
+    assert "'ann'" in team.refused("needs-approval", arguments={"env": "prod"})
+
+
+@pytest.mark.parametrize("code", ["reopening-revoked", "own-ruling"])
+def test_a_question_stays_its_authors_until_someone_asks_another(stage, code):
+    author, team = person(stage), Team(stage).open(0.07, 0.07)
+    actor = agent_of(stage, author) if code == "own-ruling" else "actor"
+    team.reopen(0.07, 0.07, question="What is 7%?", by=author)
+    if code == "reopening-revoked":
+        stage.revoke(author, reason="Stolen.", since=0)
+    team.reopen(0.07, 0.07, by="bob").refused(code, "go", actor)
+    assert author in team.status.held_up and is_listed(team)
+    team.reopen(0.07, 0.07, question="What is the error rate?", by="bob")
+    assert not is_listed(team)
+    team.run("go", actor)
+
+
+def test_a_refusal_for_a_near_claim_that_was_set_aside_is_listed(stage):
+    team = Team(stage, ABOVE, rulings_needed=2).open(0.049, 0.049).reopen(0.051, 0.051, by="ann")
+    assert not is_listed(team)
+    team.refused("ruling-unfinished")
+    assert is_listed(team)
+    for name in ("ann", "bob"):
+        team.rule(name, 0.051)
+    assert not is_listed(team)
+
+
+def test_an_action_that_waits_for_a_discounted_oracle_is_listed(stage):
+    stage.enroll("robbed oracle", roles=["oracle"])
+    team = Team(stage, oracles=["robbed oracle"], panel=["a", "b"])
+    team.event = "discounted oracle"
+    stage.open(team.event, policy=team.name)
+    for name in ("a", "b", "robbed oracle"):
+        team.say(name, 0.07)
+    stage.revoke("robbed oracle", reason="Stolen.", since=0)
+    team.refused("pending")
+    assert is_listed(team)
+
+
+def test_a_ruling_on_one_field_leaves_the_others_no_easier_to_set_aside(stage):
+    team = split(stage, rulings_needed=2, oracles=None)
+    stage.resolve(team.event, accept="a", reason="So it is.", by="bob")
+    team.check()
+    stage.reopen(team.event, reason="Ask again.", by="cy")
+    stage.attest(team.event, {"release": "v41"}, by="a")
+    for name in "bcd":
+        stage.attest(team.event, {"rate": 0.3}, by=name)
+    team.refused("ruling-unfinished")

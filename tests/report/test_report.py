@@ -133,7 +133,8 @@ def test_the_tables_tell_of_rounds_versions_and_people(tmp_path):
         ledger.verify(report=[tmp_path / f"r.{suffix}" for suffix in FORMATS])
     tables = read(tmp_path / "r.json")["tables"]
     told = ("action", "outcome", "round", "policy_version", "grant", "owners", "closed_by")
-    assert columns(tables["actions"][-3:-1], *told) == [
+    reopened = [row for row in tables["actions"] if row["event"] == "reopened"]
+    assert columns(reopened, *told) == [
         ("refund", "unknown", 2, 2, 2, [], None),
         ("note", "in-doubt", 2, 2, None, ["bob"], "ann"),
     ]
