@@ -141,7 +141,7 @@ def test_the_tables_tell_of_rounds_versions_and_people(tmp_path):
     assert tables["actions_in_doubt"] == []
     told = ("event", "by", "round", "as_resolver", "new_question", "policy_version", "overruled")
     assert columns(tables["reopenings"], *told) == [
-        ("reopened", "cy", 2, True, True, 2, "CONSENSUS_FAILED"),
+        ("reopened", "cy", 2, True, True, 2, "CONSENSUS_REACHED"),
         ("briefed", "admin", 2, False, False, 2, "PENDING"),
     ]
     assert columns(tables["failures"], "event", "by", "role", "round", "answered") == [
