@@ -223,6 +223,7 @@ class World(Gate):
 
     def approve(self, event, by, request):
         event.requests[request].approvals[by] = self.now
+        event.unwithdrawn.add((event.requests[request].call.action, by))
         event.requests[request].left.discard(by)
         event.requests[request].joined.discard(by)
 
@@ -240,23 +241,17 @@ class World(Gate):
         self.withdraw(event, action, by)
         event.denials[action][by] = self.grants_open_to(event, action, by)
         event.denied_once.add(action)
+        event.unwithdrawn.add((action, by))
 
     def may_withdraw(self, opinion, event, action, by):
         denies = by in event.denials[action]
-        approved = any(by in each.approvals for each in event.requests)
-        opinion.forbid("nothing-to-withdraw", not (denies or approved))
-        opinion.doubt(
-            "only-approvals",
-            not denies
-            and not any(
-                by in r.approvals and r.call.action == action and self.is_current(event, r)
-                for r in event.requests
-            ),
-        )
+        opinion.forbid("nothing-to-withdraw", (action, by) not in event.unwithdrawn)
+        opinion.note("an approval or a lifted denial", not denies)
         opinion.note("no longer an approver", denies and not self.grants_open_to(event, action, by))
 
     def withdraw(self, event, action, by):
         event.denials[action].pop(by, None)
+        event.unwithdrawn.discard((action, by))
         for request in event.requests:
             if request.call.action == action and request.approvals.pop(by, None) is not None:
                 request.withdrawn.add(by)

@@ -144,6 +144,8 @@ class Event:
     requests: list = field(default_factory=list)
     denials: dict = field(default_factory=lambda: defaultdict(dict))
     """By action and person, the grants under which they could approve when they denied."""
+    unwithdrawn: set = field(default_factory=set)
+    """Each action and person whose last answer is no withdrawal, even if it has no effect now."""
     denied_once: set = field(default_factory=set)
     releasers: dict = field(default_factory=dict)
     """By action and kind of release, who has given one since it last ran."""
