@@ -233,7 +233,8 @@ class Gate(Setting):
                     inherited = ", inherited" * (present.timed_by != present.started_by)
                     side = ", by its side" * (present.timed_by != actor)
                     opinion.forbid(f"own-deadline{inherited}{side}")
-            opinion.forbid("reopening-revoked", event.reopening_revoked)
+            since = ", and its question remains" * (event.reopener not in event.stolen)
+            opinion.forbid(f"reopening-revoked{since}", event.reopening_revoked)
         for reason, ruled in self.objections(event):
             opinion.forbid(reason, present.overturns(ruled, claim))
         opinion.note("on what was set aside", event.set_aside)
@@ -260,6 +261,8 @@ class Gate(Setting):
             opinion.note("ruled on since it reopened", event.reopener in event.counts_as(actor))
         else:
             self.keep_apart(opinion, "own-reopening", event, actor, [event.reopener])
+            if event.questioner != event.reopener:
+                self.keep_apart(opinion, "own-question", event, actor, [event.questioner])
 
     def check_undoing(self, opinion, event, call, rule):
         present, undone = event.round, rule["undoes"]
@@ -444,6 +447,8 @@ class Gate(Setting):
             echoed = gave_it and how == "stated-it" and present.was_given(ruling.claim)
             since = ", and is echoed" if echoed else ", and is borne out" * bool(borne_out)
             opinion.forbid(f"approver-{how}{since}" + ", in vain" * (not gave_it))
+        elif ruling and name in event.earlier_authors:
+            opinion.forbid("approver-was-an-author" + ", and ruled again" * gave_it)
         elif gave_it:
             opinion.forbid("approver-outvoted", present.overturns(ruling.claim, present.unruled[1]))
             opinion.note("with an approver who confirmed the claim")

@@ -178,6 +178,9 @@ class World(Gate):
         as_resolver = self.reopens_as_resolver(event, by, question, forged)
         claim = last.decision()[1]
         event.ended_proceed = claim or event.ended_proceed
+        event.earlier_authors.update(last.authors)
+        if last.ruling and last.overturns(claim, last.unruled[1]):
+            event.earlier_authors.update(last.ruling.by)
         if as_resolver and last.policy.get("rulings_needed", 1) > 1:
             begun = [each.claim for each in self.begun(last) if by not in each.by]
             event.set_aside += [("ruling" if last.ruling else "verdict", claim)] * bool(claim)
@@ -185,9 +188,10 @@ class World(Gate):
             event.set_aside += [("question", VOID)] * bool(question)
         if as_resolver:
             event.past_rulers.add(by)
-            event.reopener, event.reopening_revoked = by, False
+            event.reopener = by
         if question:
             event.question_changers.add(by)
+            event.questioner = by
             self.end(event.requests, "question-changed")
             for use in event.held.values():
                 use.attempts[0].request, use.question_changed = None, True

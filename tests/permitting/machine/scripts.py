@@ -276,5 +276,16 @@ SCRIPTS = {
         policy(ONCE), *agreed("other"), run("pal", event="other"), release("ann", "other"),
         *agreed(), run(),
     ],
+    "approve refused: approver-was-an-author, and ruled again": [
+        policy(ONE), *agreed(), rule("bob", MORE), reopen("bob"), *said(MORE, "a"),
+        rule("bob", MORE), run(), approve("bob"),
+    ],
+    "run refused: own-question, as owner": [
+        policy(OK), opened(), reopen("ann", "Another?"), *reopened("bob"), run(),
+    ],
+    "run refused: reopening-revoked, and its question remains": [
+        policy(OK), opened(), reopen("dee", "Another?"), ("revoke_reopener", {"event": "e"}),
+        *reopened("bob"), run(),
+    ],
 }
 # fmt: on

@@ -161,7 +161,11 @@ class Event:
     """The claim of the last PROCEED that a reopening ended."""
     reopener: str = ""
     """Who last reopened it as a resolver."""
-    reopening_revoked: bool = False
+    questioner: str = ""
+    """Who brought the present question, if that was not the opener."""
+    stolen: set = field(default_factory=set)
+    """Those whose reopening was signed with a stolen key."""
+    earlier_authors: set = field(default_factory=set)
 
     @property
     def round(self):
@@ -174,6 +178,10 @@ class Event:
     def sides_of(self, actors):
         """Those actors, and whoever has owned them."""
         return {name for actor in actors for name in (actor, *self.owners.get(actor, ()))}
+
+    @property
+    def reopening_revoked(self):
+        return bool(self.stolen & {self.reopener, self.questioner})
 
     def counts_as(self, actor):
         return {actor} if self.lenient else self.sides_of([actor])
@@ -226,7 +234,7 @@ class Setting:
     def revoke_reopener(self, event):
         """Their key was stolen, and has signed nothing since it reopened the event."""
         self.revoke(event.reopener)
-        event.reopening_revoked = True
+        event.stolen.add(event.reopener)
 
     def wait(self, minutes):
         self.now += minutes
