@@ -23,7 +23,7 @@ def _options(
     ] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
     encoding: Annotated[
-        str | None, Option(metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252.")
+        str | None, Option(metavar="NAME", help="If not UTF-8 or UTF-16, such as cp1252.")
     ] = None,
     quotes: Annotated[
         bool | None,

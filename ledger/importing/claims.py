@@ -54,7 +54,7 @@ class ClaimReader:
         self.columns = Columns(policy.form, options, truths=truths)
         self.unreadable = 0
         self.assumed: list[str] = []
-        """The encodings, date orders and decimal marks that no option named."""
+        """The date orders and decimal marks that no option named."""
         self._stated: set[str] = set()
         """The fields that had a cell."""
         self._separators: dict[str, set[str]] = {}
@@ -67,7 +67,6 @@ class ClaimReader:
 
     def read(self, file: File) -> Iterator[ClaimRow]:
         with read_table(file, self.columns.required, self.options) as table:
-            self.assumed += table.notes
             inferred: dict[str, Conventions | None] = {}
             row = None
             for source in map(self.columns.flat, table.rows()):

@@ -1,41 +1,27 @@
-"""Turns a text file into lines of bounded length. chardet says which encoding it has."""
+"""Reads a text file as numbered lines of bounded length."""
 
 import codecs
-import re
+import json
 from collections.abc import Iterator
 from pathlib import Path
-
-import chardet
 
 from cowitness.ledger.importing.cells import MAX_ROW, Place, too_long
 from cowitness.signing.errors import InvalidInput
 
 _WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
-UNICODE = (*_WITH_BOM, "ascii", "utf-8", "utf-16-le", "utf-16-be")
-_WINDOWS = "cp1252"  # a few accents do not tell one such encoding from another
-# Records are for good. A run of accents is another alphabet, and UTF-8 among them a second file.
-_NOT_WESTERN = re.compile(
-    rb"[\x80-\x9f\xa1-\xff]{5}|[\xc0-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2[\x80\x82][\x80-\xbf]"
-    rb"|\xef\xbb\xbf"
-)
-_EXAMINED = 2**28
-_NAME_IT = "Save it as UTF-8, or name its encoding with --encoding (such as cp1251 or utf-16-le)."
+_NAME_IT = "Save it as UTF-8, or name its encoding, such as --encoding cp1252 for Excel's CSV."
 
 # Undecodable bytes become a lone surrogate, so that the error can name their row.
 codecs.register_error("cowitness-surrogate", lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
-def encoding_of(path: Path, name: str, stated: str | None) -> str:
-    """A byte-order mark overrides what is `stated`. The default is UTF-8."""
-    with path.open("rb") as file:
-        data = file.read(_EXAMINED + 1)
-    found = chardet.detect(
-        data, max_bytes=_EXAMINED, include_encodings=(*UNICODE, _WINDOWS), compat_names=False
-    )["encoding"]
-    if found == _WINDOWS and not stated and _NOT_WESTERN.search(data):
-        message = f"{name} is neither all Unicode nor all Windows-1252."
-        raise InvalidInput("unknown-encoding", message, _NAME_IT)
-    return found if found in _WITH_BOM else stated or found or "utf-8"
+def encoding_of(first_bytes: bytes, stated: str | None) -> str:
+    """What a byte-order mark says, or else what the user `stated`, or else Unicode.
+
+    A legacy encoding is never guessed, since misread text would be signed and kept for good.
+    """
+    unicode = json.detect_encoding(first_bytes)
+    return unicode if unicode in _WITH_BOM else stated or unicode
 
 
 def read_lines(path: Path, name: str, encoding: str) -> Iterator[tuple[int, str]]:

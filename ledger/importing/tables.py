@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from cowitness.ledger.importing.cells import HEADER_WITHIN, Row, unpad
-from cowitness.ledger.importing.decoding import UNICODE, encoding_of, read_lines
+from cowitness.ledger.importing.decoding import encoding_of, read_lines
 from cowitness.ledger.importing.delimited import read_delimited
 from cowitness.ledger.importing.grids import name_cells
 from cowitness.ledger.importing.json_lines import read_json_lines
@@ -36,8 +36,6 @@ class Table:
     rows: Callable[[], Iterator[Row]]
     """Streams the rows that are not blank, from the top at each call."""
     is_json: bool = False
-    notes: tuple[str, ...] = ()
-    """What was assumed in order to read it."""
 
 
 def read_rows(path: File, required: Sequence[str], options: ImportOptions) -> Iterator[Row]:
@@ -51,7 +49,7 @@ def read_rows(path: File, required: Sequence[str], options: ImportOptions) -> It
 
 @contextmanager
 def read_table(path: File, required: Sequence[str], options: ImportOptions) -> Iterator[Table]:
-    """As `read_rows`, for a caller that reads more than once, or reports what was assumed."""
+    """As `read_rows`, for a caller that reads more than once."""
     name = printable(os.fspath(path))
     with ExitStack() as stack:
         try:
@@ -89,15 +87,11 @@ def _open(path: Path, name: str, required: Sequence[str], options: ImportOptions
             hint = "Convert it to CSV, TSV, JSON Lines or xlsx."
             raise InvalidInput("unknown-format", f"{name} is {what}.", hint)
 
-    encoding = encoding_of(path, name, options.encoding)
-    guess = f"{name} was read as {encoding}. If that is wrong, name its encoding with --encoding."
-    notes = () if options.encoding or encoding in UNICODE else (guess,)
-
-    lines = partial(read_lines, path, name, encoding)
+    lines = partial(read_lines, path, name, encoding_of(head, options.encoding))
     if _is_json(lines()):
-        return Table(name, lambda: read_json_lines(lines(), name), True, notes)
+        return Table(name, lambda: read_json_lines(lines(), name), is_json=True)
     grid = partial(read_delimited, file=name, required=required, quotes=options.quotes)
-    return Table(name, lambda: name_cells(grid(lines()), name, required), False, notes)
+    return Table(name, lambda: name_cells(grid(lines()), name, required))
 
 
 def _is_json(lines: Iterator[tuple[int, str]]) -> bool:

@@ -9,9 +9,8 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger.importing.cells import MAX_ROW
 from cowitness.ledger.importing.options import ImportOptions
-from cowitness.ledger.importing.tables import read_rows, read_table
+from cowitness.ledger.importing.tables import read_rows
 from cowitness.ledger.importing.testimony import read_testimony
-from cowitness.ledger.importing.truths import read_truths
 from cowitness.signing.errors import InvalidInput
 
 CLEAN = 'event,agent,note\ne1,zoë,"a, b; ""c"""\ne1,bob,€5\ne2,bob,\n'
@@ -31,7 +30,7 @@ def separated(separator, text=CLEAN):
 SAVED = {
     **{
         name: CLEAN.encode(name)
-        for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+        for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
     },
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -123,6 +122,7 @@ def test_files_as_people_save_them_hold_the_same_rows(save, how):
         ('{"event": "e1", "Event": "e2"}', "duplicate-column", "row 1"),
         (b"event,agent\n\ne1,zo\xeb\x1a", "unknown-encoding", "row 3"),
         ("event,agent\ne1,zoë\n".encode() + b"e1,zo\xeb\n", "unknown-encoding", "--encoding"),
+        ("event,agent\ne1,Wrocław\n".encode() + b"e1,\xa0\n", "unknown-encoding", "row 3"),
         (b"\xd0\xcf\x11\xe0", "unknown-format", "xls"),
         (b"PK\x03\x04 cut short", "malformed-table", "damaged workbook"),
     ],
@@ -144,34 +144,21 @@ def test_a_stated_encoding_is_used(save):
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
-        ("cp1251", "диск заполнен"),
+        ("cp1252", "disque plein à Zürich"),
+        ("cp1250", "Wrocław"),
+        ("cp1251", "да"),
         ("cp1253", "ο δίσκος είναι γεμάτος"),
         ("cp932", "東京の障害"),
         ("cp949", "디스크가 가득 찼습니다"),
         ("gb18030", "磁盘已满"),
     ],
 )
-def test_another_alphabet_is_read_only_once_its_encoding_is_named(save, encoding, text):
+def test_a_legacy_encoding_is_read_only_once_it_is_named(save, encoding, text):
     path = save(f"event,agent,cause\ne1,ann,{text}\n".encode(encoding))
-    assert refusal(cells, path).code == "unknown-encoding"
+    error = refusal(cells, path)
+    assert error.code == "unknown-encoding"
+    assert "row 2" in error.message and "--encoding cp1252" in error.hint
     assert cells(path, encoding=encoding)[0]["cause"] == text
-
-
-def test_a_guess_of_windows_1252_is_noted(save):
-    text, encoding = "disque plein à Zürich", "cp1252"
-    path = save(f"event,agent,cause\ne1,ann,{text}\ne1,bob,{text}\n".encode(encoding))
-    with read_table(path, KEYS, ImportOptions()) as table:
-        assert [row.cells["cause"] for row in table.rows()] == [text, text]
-    assert f"was read as {encoding}. If that is wrong" in table.notes[0]
-    notes = []
-    read_truths(path, ConsensusPolicy(), options=ImportOptions(ignore=("agent",)), notes=notes)
-    assert notes == list(table.notes)
-
-
-@pytest.mark.parametrize("text", ["plain", "\x1b[32mgreen\x1b[0m", "é\x1b[0m"])
-def test_utf_8_needs_no_note_even_with_colour_codes(save, text):
-    with read_table(save(f"event,agent,n\ne,a,{text}\n"), KEYS, ImportOptions()) as table:
-        assert ([row.cells["n"] for row in table.rows()], table.notes) == ([text], ())
 
 
 def test_a_row_is_placed_at_its_first_line_and_keeps_its_line_breaks(save):
@@ -265,14 +252,6 @@ def test_rows_beyond_a_sheets_declared_size_are_read(workbook):
 def test_oversized_and_damaged_workbooks_are_refused(workbook, edit, says):
     path = workbook(data=[["event", "agent", "n"], ["e1", "a", 7]], edit=edit)
     assert says in refusal(cells, path).message
-
-
-@pytest.mark.parametrize("name", ["José", "Müller", "ñ", "É ü", "Åsa\N{EN DASH}Ö"])
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
-@pytest.mark.parametrize("before", [0, 2**18])
-def test_a_few_accents_are_read_wherever_they_stand(save, name, encoding, before):
-    text = f"event,agent\n{' ' * before}\ne1,{name}"
-    assert cells(save(text.encode(encoding))) == [{"event": "e1", "agent": name}]
 
 
 def test_a_byte_order_mark_overrides_a_stated_encoding(save):
