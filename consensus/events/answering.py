@@ -42,8 +42,11 @@ def check_answer(
                 _require_approver(
                     asked, person, (asked.rule.all_grants[present_grant(asked, request)],)
                 )
-    given = sum(each.record.by == person.name for each in state.approvals.answers)
-    if given >= limits.ANSWERS_PER_PERSON:
+    given = [
+        each.record.answer for each in state.approvals.answers if each.record.by == person.name
+    ]
+    # Counted by kind, so that an actor cannot use up a person's denials by asking for approvals.
+    if (given.count(answer) if personal else len(given)) >= limits.ANSWERS_PER_PERSON:
         message = f"One person may answer {limits.ANSWERS_PER_PERSON} times an event."
         raise InvalidInput("too-many", message)
 

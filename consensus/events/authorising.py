@@ -8,7 +8,7 @@ from typing import Any, cast
 from cowitness.consensus.events.approvals import OpenRequest
 from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.granting import Refusals, Support
-from cowitness.consensus.events.independence import own_say
+from cowitness.consensus.events.independence import independence_refusals
 from cowitness.consensus.events.permitting import ONLY_A_PERSON, Permission
 from cowitness.consensus.events.resources import ResourceState
 from cowitness.consensus.events.state import EventState
@@ -71,9 +71,9 @@ def check_grounds(
     request = asked.holder.request if asked.holder else request
     _raise_first(
         chain(
-            asked.undenied(request, grant, intent.by),
-            asked.resource(intent.by),
-            asked.approved(request, grant, intent.by),
+            asked.denial_refusals(request, grant, intent.by),
+            asked.resource_refusals(intent.by),
+            asked.approval_refusals(request, grant, intent.by),
         )
     )
 
@@ -93,23 +93,28 @@ def check_terms(
             f"{quoted(state.event)} is under the policy {quoted(state.policy.name)}, "
             f"not {quoted(intent.policy)}.",
         )
-    _raise_first(asked.listed(intent))
+    _raise_first(asked.listing_refusals(intent))
     if asked.holder:
         _check_repeat(asked, asked.holder, intent)
     else:
         _raise_first(void_release(state, intent.action, registry, size))
-    _raise_first(asked.unchanged())
+    _raise_first(asked.version_refusals())
     request = _request_behind(asked, intent)
     if intent.grant >= len(asked.rule.all_grants):
         raise _other_grant(0)
     grant, alone = asked.rule.all_grants[intent.grant], None
     if intent.recollection is None:
         fields = _check_verdict(asked, intent, request, grant)
-        _raise_first(asked.oracles_heard(intent.by))
+        _raise_first(asked.oracle_refusals(intent.by))
     else:
         alone = _check_own_recollection(state, intent, asked.present.inputs)
         fields = alone.fields
-    _raise_first(chain(own_say(asked, intent.by, grant, on_verdict=not alone), asked.uncontested()))
+    _raise_first(
+        chain(
+            independence_refusals(asked, intent.by, grant, on_verdict=not alone),
+            asked.ruling_refusals(),
+        )
+    )
     support, conditions = asked.support(alone=alone), [*asked.rule.when, *grant.when]
     with suppress(Withheld):
         rule = asked.rule
@@ -119,9 +124,9 @@ def check_terms(
         own = own_conditions(intent, content) if intent.conditions else []
         conditions += own
         _check_conditions(asked, intent, support, own)
-        _raise_first(support.arguments(rule.arguments, fields))
+        _raise_first(support.argument_refusals(rule.arguments, fields))
     _raise_first(_unconditional(asked, intent, grant, conditions))
-    _raise_first(asked.age(support, intent.max_age, conditions))
+    _raise_first(asked.age_refusals(support, intent.max_age, conditions))
     if len(state.attempts) >= limits.AUTHORISATIONS:
         raise ActionRefused("too-many", f"An event allows {limits.AUTHORISATIONS} authorisations.")
     _raise_first(maybe_lost(state, intent.action, registry))
@@ -137,13 +142,15 @@ def outlook(asked: Permission) -> list[ActionRefused]:
         return [_held(asked.holder)]
     support = asked.support()
     grant = rule.all_grants[asked.first_grant(support, knows_arguments=False)]
-    lacking = [*asked.named(), *asked.unchanged()] or list(_grounds(asked, grant, False))
+    lacking = [*asked.name_refusals(), *asked.version_refusals()] or list(
+        _grounds(asked, grant, False)
+    )
     if not lacking:
         conditions = [each for each in (*rule.when, *grant.when) if not each.argument]
-        lacking += [*asked.oracles_heard(None), *asked.uncontested()]
-        lacking += asked.conditions(support, conditions)
-        lacking += support.bound_fields(rule.arguments, asked.decision.fields)
-        lacking += asked.age(support, None, conditions)
+        lacking += [*asked.oracle_refusals(None), *asked.ruling_refusals()]
+        lacking += asked.condition_refusals(support, conditions)
+        lacking += support.bound_field_refusals(rule.arguments, asked.decision.fields)
+        lacking += asked.age_refusals(support, None, conditions)
     lacking += void_release(state, asked.action, registry, size)
     lacking += maybe_lost(state, asked.action, registry)
     waiting = [
@@ -154,9 +161,9 @@ def outlook(asked: Permission) -> list[ActionRefused]:
     best = max(waiting, key=lambda each: len(asked.approvers(each, grant, None)), default=None)
     return [
         *lacking,
-        *asked.undenied(best, grant, None),
-        *asked.resource(None),
-        *asked.approved(best, grant, None),
+        *asked.denial_refusals(best, grant, None),
+        *asked.resource_refusals(None),
+        *asked.approval_refusals(best, grant, None),
     ]
 
 
@@ -245,9 +252,11 @@ def _check_conditions(
             condition.check(asked.state.policy.form)
     except ValueError as error:
         raise ActionRefused("bad-condition", f"{error}.") from None
-    _raise_first(support.readable([*rule.conditions, *own]))
+    _raise_first(support.unreadable_argument_refusals([*rule.conditions, *own]))
     place = asked.first_grant(support)
-    _raise_first(asked.conditions(support, [*rule.when, *rule.all_grants[place].when, *own]))
+    _raise_first(
+        asked.condition_refusals(support, [*rule.when, *rule.all_grants[place].when, *own])
+    )
     if place != intent.grant:
         raise _other_grant(place)
 
@@ -291,8 +300,8 @@ def _check_new_request(asked: Permission, request: Request, grant: Grant) -> Non
     """After a denial, a corrected call can be put to the person who denied the first."""
     denied = asked.denials(None, grant, request.by)
     if not asked.rules.approvals_are_personal:
-        _raise_first(asked.undenied(None, grant, request.by))
-    _raise_first(asked.resource(request.by))
+        _raise_first(asked.denial_refusals(None, grant, request.by))
+    _raise_first(asked.resource_refusals(request.by))
     if not (grant.approvals or denied) or asked.holder or request.recollection:
         raise Refused("needs-no-approval", f"{quoted(request.action)} needs no approval.")
     if matching_requests(asked, request):
@@ -346,7 +355,7 @@ def _grounds(asked: Permission, grant: Grant, allow_single: bool) -> Refusals:
     """An undoing rests on a void, or on a PROCEED that would do for any other action."""
     state, event = asked.state, quoted(asked.state.event)
     if asked.rule.undoes:
-        lacking = list(asked.undoing())
+        lacking = list(asked.undo_refusals())
         if lacking or state.is_void(asked.registry, asked.size):
             yield from lacking
             return

@@ -58,7 +58,7 @@ class Support:
         self._fields = alone.fields if alone else decision.fields
         self.is_alone = alone is not None
 
-    def readable(self, conditions: Sequence[Condition]) -> Refusals:
+    def unreadable_argument_refusals(self, conditions: Sequence[Condition]) -> Refusals:
         """An argument that cannot be read must not slip past a limit, on to a later grant."""
         for each in conditions:
             if each.argument and (decoy := decoy_for(each.field, self._arguments)):
@@ -72,7 +72,7 @@ class Support:
             ):
                 yield from _unreadable(each.field, argument_at(each.field, self._arguments))
 
-    def conditions(self, conditions: Sequence[Condition]) -> Refusals:
+    def condition_refusals(self, conditions: Sequence[Condition]) -> Refusals:
         """Invariant 14."""
         if not conditions:
             return
@@ -113,7 +113,9 @@ class Support:
                 return f"The condition {printable(str(each)[:300])} fails{subject}, where {where}"
         return None
 
-    def bound_fields(self, bindings: Mapping[str, str], fields: Mapping[str, str]) -> Refusals:
+    def bound_field_refusals(
+        self, bindings: Mapping[str, str], fields: Mapping[str, str]
+    ) -> Refusals:
         """`fields` are those of the claim that the action runs on."""
         for name, field in bindings.items():
             if signed_value(field, self._values.of(fields), self._form) is MISSING:
@@ -122,8 +124,8 @@ class Support:
             elif not self._alone:
                 yield from self._by_every_seat([field], "wrong-argument")
 
-    def arguments(self, bindings: Mapping[str, str], fields: Mapping[str, str]) -> Refusals:
-        yield from self.bound_fields(bindings, fields)
+    def argument_refusals(self, bindings: Mapping[str, str], fields: Mapping[str, str]) -> Refusals:
+        yield from self.bound_field_refusals(bindings, fields)
         given = self._arguments if isinstance(self._arguments, Mapping) else {}
         for name, field in bindings.items():
             agreed = signed_value(field, self._values.of(fields), self._form)
@@ -137,7 +139,7 @@ class Support:
                     hint="Only the agreed value is permitted.",
                 )
 
-    def age(
+    def age_refusals(
         self, limit: int, time: int, conditions: Sequence[Condition], bound: Sequence[str]
     ) -> Refusals:
         """`limit` is in microseconds. The same witnesses must be recent and meet the conditions."""

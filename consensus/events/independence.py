@@ -11,7 +11,9 @@ from cowitness.signing.text import fold, quoted
 _SOMEONE_ELSE = "Do not take this action."
 
 
-def own_say(asked: Permission, actor: str, grant: Grant, *, on_verdict: bool) -> Refusals:
+def independence_refusals(
+    asked: Permission, actor: str, grant: Grant, *, on_verdict: bool
+) -> Refusals:
     """Refuses an action for which its actor ruled, decided, chose the panel or gave a release."""
     state, own = asked.state, asked.counts_as(actor)
 

@@ -85,10 +85,10 @@ class Permission:
             return set()
         return self.state.counts_as(actor, self.registry, self.size)
 
-    def listed(self, intent: Intent) -> Refusals:
+    def listing_refusals(self, intent: Intent) -> Refusals:
         """Invariant 13."""
         action, actors = quoted(self.action), self.rule.actors
-        yield from self.named()
+        yield from self.name_refusals()
         if actors and not includes(actors, intent.by, self.teams_of(intent.by)):
             yield ActionRefused(
                 "unlisted-actor",
@@ -103,7 +103,7 @@ class Permission:
             message = f"The policy does not declare {action} to be idempotent."
             yield ActionRefused("undeclared-idempotent", message, "It runs at most once.")
 
-    def named(self) -> Refusals:
+    def name_refusals(self) -> Refusals:
         """Whether the policy's versions list the action, so that a new name repeats nothing."""
         own, policy, action = self.state.policy, self.policy, quoted(self.action)
         if policy.actions is not None and self.rule is UNLISTED:
@@ -123,7 +123,7 @@ class Permission:
                 hint=ONLY_A_PERSON,
             )
 
-    def unchanged(self) -> Refusals:
+    def version_refusals(self) -> Refusals:
         newest = self.registry.version(self.policy.name, self.size)
         if not (self.rule.undoes or newest.decides_like(self.state.round.version)):
             yield ActionRefused(
@@ -140,7 +140,7 @@ class Permission:
             return asked_for or policy.allow_single
         return policy.admits_single(grant)
 
-    def undoing(self) -> Refusals:
+    def undo_refusals(self) -> Refusals:
         """In place of the checks on the standing verdict."""
         state, named = self.state, quoted(self.rule.undoes)
         undone = state.last_on_verdict(self.rule.undoes)
@@ -162,7 +162,7 @@ class Permission:
                 hint="A halt is not enough. A person can rule otherwise, or void the event.",
             )
 
-    def oracles_heard(self, actor: str | None) -> Refusals:
+    def oracle_refusals(self, actor: str | None) -> Refusals:
         """An oracle overrules any vote, so no action may outrun it."""
         state = self.state
         for name in self.present.unheard_oracles() if self.rules.actions_wait_for_oracles else ():
@@ -172,7 +172,7 @@ class Permission:
             elif not self.present.inputs.deadline_passed or self._set_deadline(actor):
                 yield NotYet("pending", f"The oracle {quoted(name)} has yet to answer.", "Wait.")
 
-    def uncontested(self) -> Refusals:
+    def ruling_refusals(self) -> Refusals:
         """No one person overrules a verdict, or sets a ruling aside, where that takes several."""
         state, now = self.state, self.present
         for ruling in self._unfinished:
@@ -185,8 +185,8 @@ class Permission:
             how = "with a question of their own" if revoked.record.question else "again"
             yield NotYet("reopening-revoked", message, f"A person must rule, or reopen it {how}.")
 
-    def conditions(self, support: Support, conditions: Sequence[Condition]) -> Refusals:
-        yield from support.conditions(conditions)
+    def condition_refusals(self, support: Support, conditions: Sequence[Condition]) -> Refusals:
+        yield from support.condition_refusals(conditions)
         if support.is_alone or not conditions:
             return
         voters = self.state.policy.form.voters
@@ -207,19 +207,21 @@ class Permission:
             conditions = [
                 e for e in (*self.rule.when, *grant.when) if knows_arguments or not e.argument
             ]
-            if not any(self.conditions(support, conditions)):
+            if not any(self.condition_refusals(support, conditions)):
                 return place
         return len(grants) - 1
 
-    def age(
+    def age_refusals(
         self, support: Support, own_limit: int | None = None, conditions: Sequence[Condition] = ()
     ) -> Refusals:
         """`own_limit` is the caller's, in microseconds."""
         policy_limit = microseconds_in(self.rule.max_age) if self.rule.max_age else None
         if limit := min(filter(None, (own_limit, policy_limit)), default=None):
-            yield from support.age(limit, self.time, conditions, list(self.rule.arguments.values()))
+            yield from support.age_refusals(
+                limit, self.time, conditions, list(self.rule.arguments.values())
+            )
 
-    def resource(self, actor: str | None) -> Refusals:
+    def resource_refusals(self, actor: str | None) -> Refusals:
         """Invariant 18."""
         once, action = self.rule.once_per, quoted(self.action)
         if once is None or (self.holder and not self.rules.retries_respect_resources):
@@ -265,12 +267,16 @@ class Permission:
         }
         return [each for each in standing if each.record.by not in lifted_by]
 
-    def undenied(self, request: OpenRequest | None, grant: Grant, actor: str | None) -> Refusals:
+    def denial_refusals(
+        self, request: OpenRequest | None, grant: Grant, actor: str | None
+    ) -> Refusals:
         if denials := self.denials(request, grant, actor):
             told = " ".join(map(self._denial_in_words, denials[:3]))
             yield ActionRefused("denied", told, ONLY_A_PERSON)
 
-    def approved(self, request: OpenRequest | None, grant: Grant, actor: str | None) -> Refusals:
+    def approval_refusals(
+        self, request: OpenRequest | None, grant: Grant, actor: str | None
+    ) -> Refusals:
         """Invariant 19."""
         if not grant.approvals:
             return

@@ -79,7 +79,7 @@ def check_opener(
     for action in newest.policy.actions or () if decision.verdict.proceeds else ():
         asked = Permission(state, action, registry, size, time, values, None)
         is_over = asked.holder and asked.holder.state in ("done", "closed")
-        if not (is_over or asked.rule.undoes) and any(asked.age(asked.support())):
+        if not (is_over or asked.rule.undoes) and any(asked.age_refusals(asked.support())):
             return
     raise _only_a_person(
         "The event did not halt for too few answers, is not too old for an action, and has the "

@@ -31,8 +31,8 @@ def outlook(loaded: LoadedEvent, contents: Contents, claim: Json) -> list[Json] 
 def _of_action(asked: Permission, claim: Json) -> Json:
     """`approvals` has the number for each grant that could apply, since arguments may decide."""
     rule, form = asked.rule, asked.state.policy.form
-    denials = asked.undenied(None, rule.all_grants[0], None)
-    if refusal := next(chain(asked.named(), asked.unchanged(), denials), None):
+    denials = asked.denial_refusals(None, rule.all_grants[0], None)
+    if refusal := next(chain(asked.name_refusals(), asked.version_refusals(), denials), None):
         return {"action": asked.action, "blocked": refusal.message}
 
     def failing(conditions: Iterable[Condition]) -> list[str]:

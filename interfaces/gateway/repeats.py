@@ -53,9 +53,9 @@ class _Event:
             or self._is_void
             or state.erased
             or fold(state.policy.name) != fold(self._policy)
-            or any(asked.named())
-            or any(asked.unchanged())
-            or (state.verdict.proceeds and any(asked.age(asked.support())))
+            or any(asked.name_refusals())
+            or any(asked.version_refusals())
+            or (state.verdict.proceeds and any(asked.age_refusals(asked.support())))
         )
 
     def has_lapsed(self) -> bool:
@@ -91,7 +91,9 @@ class _Event:
         """Of any action, since the rule may have named another when the person answered."""
         actions = sorted({each.record.action for each in self._state.approvals.answers})
         asked = (self._loaded.permission(action, self._contents) for action in actions)
-        return [d for e in asked for d in e.undenied(None, e.rule.all_grants[0], self._caller)]
+        return [
+            d for e in asked for d in e.denial_refusals(None, e.rule.all_grants[0], self._caller)
+        ]
 
 
 def _numbered(first: str, number: int) -> str:

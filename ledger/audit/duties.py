@@ -6,7 +6,7 @@ The rules allow that under `parties_may_rule`, and allowed much of it before an 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from cowitness.consensus.events.independence import own_say
+from cowitness.consensus.events.independence import independence_refusals
 from cowitness.consensus.events.permitting import Permission
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.events.values import Values
@@ -159,13 +159,15 @@ def _lifted(then: EventState, action: Entry[Authorisation], registry: Registry) 
     asked = _Unlifted(then, record.action, registry, action.index, action.time, values, None)
     asked.rules, on_verdict = LATEST, record.receipt is not None
     grant = asked.rule.all_grants[record.grant]
-    codes = {each.code for each in own_say(asked, record.by, grant, on_verdict=on_verdict)}
+    codes = {
+        each.code for each in independence_refusals(asked, record.by, grant, on_verdict=on_verdict)
+    }
     if "own-verdict" in codes:
         return "decided the event, as its oracle, its verifier or a field's only voter"
     if then.owners(record.by, registry, action.index):
         if "own-event" in codes:
             return "opened the event and chosen who takes part"
-        if on_verdict and any(asked.oracles_heard(record.by)):
+        if on_verdict and any(asked.oracle_refusals(record.by)):
             return "set the deadline that an oracle missed"
     return None
 

@@ -128,7 +128,7 @@ class LoadedEvent:
         else:
             is_over = waited > _PATIENCE or not self.registry.principal(oracle).holds("oracle")
         return is_over and any(
-            any(self.permission(action, Contents({})).oracles_heard(actor))
+            any(self.permission(action, Contents({})).oracle_refusals(actor))
             for actor, action in state.waiting_for_oracles()
         )
 

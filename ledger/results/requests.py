@@ -129,7 +129,7 @@ def _obstacle(
         needed = counted(grant.approvals, "approval")
         message = f"{quoted(asked.action)} needs {needed}, and too few people are free to give one."
         return Refused("too-few-approvers", message)
-    return next(asked.resource(actor), None)
+    return next(asked.resource_refusals(actor), None)
 
 
 def _has_enough_people(asked: Permission, grant: Grant, actor: str) -> bool:

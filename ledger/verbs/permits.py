@@ -162,10 +162,12 @@ class Asking:
         if state.partial or state.erased or fold(self._action) in state.held:
             return False
         asked = loaded.permission(self._action, Contents({}))
-        if any(asked.named()) or fold(self._given["policy"]) != fold(state.policy.name):
+        if any(asked.name_refusals()) or fold(self._given["policy"]) != fold(state.policy.name):
             return False
         if not (state.last_on_verdict(asked.rule.undoes) or state.verdict.proceeds):
-            return not (state.is_void(loaded.registry, loaded.size) or any(asked.unchanged()))
+            return not (
+                state.is_void(loaded.registry, loaded.size) or any(asked.version_refusals())
+            )
         memories = self._memories(self._checked.memories, self._by)
         live = all(each.entries and not each.ended for each in memories)
         if live and any(each.awaits_check or each.conflicts for each in memories):

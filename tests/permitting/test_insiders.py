@@ -2,6 +2,7 @@
 
 import pytest
 
+from cowitness.consensus.format import limits
 from cowitness.ledger import verify_export
 from tests.permitting.scenes import FIELDS, Team
 from tests.permitting.test_people import agent_of, person
@@ -374,3 +375,16 @@ def test_a_ruling_on_one_field_leaves_the_others_no_easier_to_set_aside(stage):
     for name in "bcd":
         stage.attest(team.event, {"rate": 0.3}, by=name)
     team.refused("ruling-unfinished")
+
+
+def test_a_person_who_has_run_out_of_approvals_can_still_deny(stage, monkeypatch):
+    monkeypatch.setattr(limits, "ANSWERS_PER_PERSON", 2)
+    team = Team(stage, ONE).open(0.07, 0.07)
+    for amount in (1, 2):
+        team.refused("needs-approval", arguments={"amount": amount})
+        team.approve_latest("ann")
+    team.refused("needs-approval", arguments={"amount": 3})
+    with raises("too-many"):
+        team.approve_latest("ann")
+    team.deny("ann")
+    team.refused("denied", arguments={"amount": 3})

@@ -63,8 +63,8 @@ def test_a_lie_about_which_values_are_near(ledger, monkeypatch, tmp_path, rates,
 @pytest.mark.parametrize(
     ("rule", "check", "code"),
     [
-        (ABOVE, "conditions", "condition-failed"),
-        ({"arguments": {"to": "release"}}, "arguments", "wrong-argument"),
+        (ABOVE, "condition_refusals", "condition-failed"),
+        ({"arguments": {"to": "release"}}, "argument_refusals", "wrong-argument"),
     ],
 )
 def test_a_lie_that_a_condition_or_an_argument_held(
@@ -82,15 +82,15 @@ def test_a_lie_that_a_condition_or_an_argument_held(
 @pytest.mark.parametrize(
     ("rule", "check", "code"),
     [
-        ({"approvals": 1}, "approved", "needs-approval"),
+        ({"approvals": 1}, "approval_refusals", "needs-approval"),
         (
             {"grants": [{"when": "rate < 5", "approvals": 1}, {"approvals": 1}]},
-            "approved",
+            "approval_refusals",
             "needs-approval",
         ),
-        ({"actors": ["a"]}, "listed", "unlisted-actor"),
-        ({"max_age": "0.001ms"}, "age", "too-old"),
-        ({"once_per": {"label": "on", "for": "1h"}}, "resource", "resource-busy"),
+        ({"actors": ["a"]}, "listing_refusals", "unlisted-actor"),
+        ({"max_age": "0.001ms"}, "age_refusals", "too-old"),
+        ({"once_per": {"label": "on", "for": "1h"}}, "resource_refusals", "resource-busy"),
     ],
 )
 def test_what_needs_no_content_is_caught_without_it(
@@ -114,7 +114,7 @@ def test_a_lie_about_which_grant_applies(ledger, monkeypatch, tmp_path):
     grants = [{"when": "arguments.amount == 1"}, {"approvals": 1}]
     team = Team(ledger, {"grants": grants}).open(1, 1)
     with monkeypatch.context() as patch:
-        patch.setattr(permitting.Permission, "conditions", lambda *_: iter(()))
+        patch.setattr(permitting.Permission, "condition_refusals", lambda *_: iter(()))
         team.start(arguments={"amount": 4000})
     audits_fail(ledger, team, tmp_path, "stale")
 
