@@ -261,6 +261,20 @@ def test_a_report_serves_as_the_next_checkpoint_and_is_not_lost_as_one(ledger, c
     assert read(tmp_path / "first.json")["result"] == "passed"
 
 
+def test_an_event_that_only_a_silent_oracle_holds_up_is_reported(ledger, tmp_path):
+    ledger.open("held", ["a", "b"], oracles=["oracle"])
+    for name in "ab":
+        ledger.attest("held", {"x": 1}, by=name)
+    with raises("pending"):
+        ledger.authorise("held", action="go", policy="majority", when="x == 1", by="actor")
+    refusal = ledger.history("held")[-1]
+    ledger.revoke("oracle", reason="It is retired.")
+    ledger.verify(report=tmp_path / "r.json")
+    assert columns(read(tmp_path / "r.json")["tables"]["open_escalations"], "reason", "entry") == [
+        ("an action waits for the oracle oracle, which has not answered", refusal.index)
+    ]
+
+
 def test_names_stay_text_in_a_spreadsheet_and_a_long_list_is_whole(ledger, tmp_path, monkeypatch):
     monkeypatch.setattr(page, "MOST_ROWS", 2)
     guarded = ["<b>&", "=1+1", "+1", "-1", "@SUM(A1)", "＝1", "007", "TRUE", "MAR1", "'x"]

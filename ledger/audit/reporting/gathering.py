@@ -88,9 +88,10 @@ class Gatherer:
         if _outcome(decision) == "halted" and state.receipt:
             table.add(**row, reason=REASONS[decision.reason or ""], **_place(state.receipt))
         elif why := LoadedEvent(state, self._registry, self._size, None).held_up(decision):
-            causes = (Resolution, Reopening, Failure)
-            last = next(e for e in reversed(state.entries.values()) if isinstance(e.record, causes))
-            table.add(**row, reason=why, **_place(last))
+            entries = list(state.entries.values())
+            causes = [e for e in entries if isinstance(e.record, Resolution | Reopening | Failure)]
+            # An oracle's silence has no entry of its own.
+            table.add(**row, reason=why, **_place((causes or entries)[-1]))
 
     def _in_period(self, key: str, rows: activity.Rows) -> None:
         for entry, row in rows:
