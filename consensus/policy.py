@@ -1,7 +1,7 @@
 """Policies: how an event is decided, and who may take part."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -270,6 +270,10 @@ class ConsensusPolicy(Model):
         """Internal. Whether any grant lists that approver, or one of their teams."""
         grants = (grant for rule in self._folded_actions.values() for grant in rule.all_grants)
         return any(includes(grant.approvers or (), name, teams) for grant in grants)
+
+    def fixed_oracles(self) -> Sequence[str]:
+        """Internal. With a panel, every event names all the policy's oracles."""
+        return (self.panel and self.oracles) or ()
 
     def admits_single(self, grant: Grant) -> bool:
         """Internal. People's approval stands in for witnesses only where it asks for none."""

@@ -164,6 +164,10 @@ class Registry:
             )
         return found
 
+    def principal_at(self, name: str, index: int) -> Principal:
+        """How a principal was enrolled just before that entry."""
+        return self.history(name, index, index)[-1]
+
     def history(self, name: str, start: int, size: int) -> list[Principal]:
         """How a principal was enrolled at entry `start`, and after each change below `size`."""
         states: list[Principal] = []

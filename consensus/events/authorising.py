@@ -153,11 +153,8 @@ def outlook(asked: Permission) -> list[ActionRefused]:
         lacking += asked.age_refusals(support, None, conditions)
     lacking += void_release(state, asked.action, registry, size)
     lacking += maybe_lost(state, asked.action, registry)
-    waiting = [
-        each
-        for each in state.requests(registry, size)
-        if each in state.approvals.requests_for(asked.action)
-    ]
+    for_action = state.approvals.requests_for(asked.action)
+    waiting = [each for each in state.requests(registry, size) if each in for_action]
     best = max(waiting, key=lambda each: len(asked.approvers(each, grant, None)), default=None)
     return [
         *lacking,

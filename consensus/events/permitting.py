@@ -319,7 +319,7 @@ class Permission:
         return not self.counts_as(actor).isdisjoint(self.counts_as(self.state.deadline_set_by()))
 
     def teams_of(self, name: str) -> Sequence[str]:
-        return self.registry.history(name, self.size, self.size)[-1].teams
+        return self.registry.principal_at(name, self.size).teams
 
     def _denial_in_words(self, denial: Entry[Approval]) -> str:
         reason = ""

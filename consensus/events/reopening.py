@@ -18,7 +18,7 @@ _TOO_FEW_WORDS = ("too-few", "too-few-orgs", "no-oracle")
 def next_speakers(state: EventState, policy: ConsensusPolicy) -> tuple[list[str], list[str]]:
     """The witnesses and oracles of a new round under that version. No one gets to choose them."""
     if policy.panel:
-        return list(policy.panel), list(policy.oracles or ())
+        return list(policy.panel), list(policy.fixed_oracles())
     before = state.manifest.record
     witnesses = [name for name in before.witnesses if policy.permits("witness", name)]
     if not witnesses:

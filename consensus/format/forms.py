@@ -1,7 +1,7 @@
 """A policy's typed fields. A closed form also says which fields a claim has."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -158,6 +158,10 @@ class Form:
 
     def may_state(self, witness: str, field: str) -> bool:
         return field not in self.voters or fold(witness) in self.voters[field]
+
+    def left_to_others(self, witnesses: Collection[str]) -> list[str]:
+        """The fields that none of these witnesses may state."""
+        return [name for name in self.voters if not any(self.may_state(w, name) for w in witnesses)]
 
     def for_witness(self, witness: str | None) -> "Form":
         """The part of the form that a witness fills in. Without one, the whole form."""

@@ -40,10 +40,8 @@ def _resolution(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision | No
 def _on_witnesses_claim(
     method: Method, fields: Mapping[str, str], authors: Collection[str], policy: ConsensusPolicy
 ) -> Decision:
-    decision, form = _reached(method, fields), policy.form
-    decision.left_open = [
-        name for name in form.voters if not any(form.may_state(each, name) for each in authors)
-    ]
+    decision = _reached(method, fields)
+    decision.left_open = policy.form.left_to_others(authors)
     return decision
 
 

@@ -17,7 +17,7 @@ def left_open(loaded: LoadedEvent, accept: str | None) -> list[str]:
     word, form = loaded.state.word(accept), loaded.state.policy.form
     if word is None or word.record.kind != "recollection":
         return []
-    return [name for name in form.voters if not form.may_state(word.record.by, name)]
+    return form.left_to_others([word.record.by])
 
 
 def outlook(loaded: LoadedEvent, contents: Contents, claim: Json) -> list[Json] | None:
@@ -25,7 +25,8 @@ def outlook(loaded: LoadedEvent, contents: Contents, claim: Json) -> list[Json] 
     actions = loaded.state.newest_policy(loaded.registry, loaded.size).actions
     if actions is None:
         return None
-    return [_of_action(loaded.permission(name, contents), claim) for name in actions]
+    permission = loaded.permissions(contents)
+    return [_of_action(permission(name), claim) for name in actions]
 
 
 def _of_action(asked: Permission, claim: Json) -> Json:

@@ -158,7 +158,7 @@ def _opening_faults(
             "It opens events, but no one is named to witness them.",
             'Give it witnesses = ["…"], or its policy a panel.',
         )
-    oracles = list(rule.oracles or (policy.panel and policy.oracles) or ())
+    oracles = list(rule.oracles or policy.fixed_oracles())
     try:
         parties.check_permitted(policy, "opener", caller.name, caller.teams)
         parties.check_panel(policy, witnesses)

@@ -42,7 +42,7 @@ _DID: dict[type[Record], str] = {Approval: "approved", Release: "released", Clos
 
 def mixed_duties(state: EventState, registry: Registry) -> Found:
     rulings: defaultdict[str, Entries] = defaultdict(list)
-    for entry in filter(_is_ruling, state.entries.values()):
+    for entry in filter(is_ruling, state.entries.values()):
         rulings[entry.record.by].append(entry)
     for name, own in rulings.items():
         yield from _ruled_own_event(state, name, own, registry)
@@ -57,14 +57,15 @@ def one_with(state: EventState, actor: str, last: Entry[Record], registry: Regis
     return {actor, *state.owners(actor, registry, last.index)}
 
 
-def _is_ruling(entry: Entry[Record]) -> bool:
+def is_ruling(entry: Entry[Record]) -> bool:
+    """A reopening that takes a resolver's right counts as one."""
     return holds(entry, Resolution) or (holds(entry, Reopening) and entry.record.as_resolver)
 
 
 def _ruled_own_event(state: EventState, name: str, rulings: Entries, registry: Registry) -> Found:
     opener, last = state.manifest.record.by, rulings[-1]
     parts: defaultdict[str, Entries] = defaultdict(list)
-    (opener_then,) = registry.history(opener, last.index, last.index)
+    opener_then = registry.principal_at(opener, last.index)
     if name == opener:
         parts["its opener"].append(state.manifest)
     elif name in one_with(state, opener, last, registry) and opener_then.holds("actor"):

@@ -14,8 +14,9 @@ from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import Release
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, holds
-from cowitness.consensus.records.events import Finding, Reopening, Resolution
+from cowitness.consensus.records.events import Finding, Resolution
 from cowitness.consensus.registry import Principal, Registry
+from cowitness.ledger.audit.duties import is_ruling
 from cowitness.ledger.audit.findings import AuditException, exception
 from cowitness.ledger.audit.privileges import Privileges
 from cowitness.signing.text import fold
@@ -156,7 +157,7 @@ def _rights_used(
         policy = state.round_at(entry.index).version.policy
         if holds(entry, Finding) and entry.record.claim:
             yield entry, partial(_may_verify, policy)
-        elif holds(entry, Resolution) or (holds(entry, Reopening) and entry.record.as_resolver):
+        elif is_ruling(entry):
             yield entry, partial(parties.may_rule, policy)
         elif holds(entry, Release) and fold(entry.record.action) == fold(action.record.action):
             yield entry, partial(parties.may_rule, policy)
@@ -172,4 +173,4 @@ def _may_verify(policy: ConsensusPolicy, verifier: Principal) -> bool:
 
 def _signer(word: Entry[Record], registry: Registry) -> Principal:
     """As they were enrolled when they signed it."""
-    return registry.history(word.record.by, word.index, word.index)[-1]
+    return registry.principal_at(word.record.by, word.index)

@@ -42,7 +42,7 @@ class Preflight:
         self._field_sets: set[tuple[str, ...]] = set()
         self.oracles = [
             parties.require(self._registry, self.policy, "oracle", name).name
-            for name in (self.policy.panel and self.policy.oracles) or ()
+            for name in self.policy.fixed_oracles()
         ]
         """Those that a policy with a panel names in every event. A table gives them no word."""
         self._check_policy()

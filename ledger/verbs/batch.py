@@ -59,7 +59,7 @@ class Batch:
                 "`orgs` is empty.",
                 "For an event without a limit, leave it out.",
             )
-        named = listed(oracles) or (rules.panel and rules.oracles) or ()
+        named = listed(oracles) or rules.fixed_oracles()
         self._open_drafts().open(
             rules,
             by,
