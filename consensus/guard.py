@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from cowitness.common.errors import InvalidInput, Refused, VerificationFailed
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.events import parties
 from cowitness.consensus.events.admission import check_evidence
 from cowitness.consensus.format.digests import (
@@ -26,11 +28,9 @@ from cowitness.consensus.records.events import (
 from cowitness.consensus.verdict.gates import decide
 from cowitness.consensus.verdict.inputs import Stance, VerdictInputs, Word, stance
 from cowitness.signing.canonical import canonical, normal
-from cowitness.signing.checked import checked
 from cowitness.signing.envelope import Envelope
-from cowitness.signing.errors import InvalidInput, Refused, VerificationFailed
 from cowitness.signing.keys import PublicKey, Signer
-from cowitness.signing.text import fold, quoted
+from cowitness.signing.signers.checked import checked
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,9 @@ from pydantic import (
     model_validator,
 )
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold, printable, quoted
+from cowitness.common.toml import read_toml
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.digests import digest_of
@@ -25,10 +28,7 @@ from cowitness.consensus.format.forms import FieldSpec, Form
 from cowitness.consensus.format.model import Model, Name
 from cowitness.consensus.format.permissions import ActionRule, Grant, People
 from cowitness.consensus.format.teams import Members, includes, is_too_short, names_in, teams_in
-from cowitness.consensus.format.toml import read_toml
-from cowitness.signing.errors import InvalidInput
 from cowitness.signing.syntax import saved_text, unfenced
-from cowitness.signing.text import fold, printable, quoted
 
 _FRACTION = re.compile(r"[0-9]{1,9}(/[1-9][0-9]{0,8}|\.[0-9]{1,18})?")
 _DOCUMENT_BYTES = limits.MIB

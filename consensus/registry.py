@@ -8,6 +8,8 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, Literal, cast
 
+from cowitness.common.errors import InvalidInput, NotFound, Refused
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.packed import Packed
 from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK, RULEBOOKS, Rulebook
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
@@ -26,10 +28,8 @@ from cowitness.consensus.records.admin import (
 from cowitness.consensus.records.base import LEDGER, Record, misfiled
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.kinds import RegistryKind
-from cowitness.signing.errors import InvalidInput, NotFound, Refused
 from cowitness.signing.keys import PublicKey
 from cowitness.signing.notes import VerifierKey
-from cowitness.signing.text import fold, quoted
 
 FOUNDING_ROLES: tuple[Role, ...] = ("admin", "auditor", "opener")
 

@@ -5,9 +5,12 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from cowitness.consensus.events import admission, authorising
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
+from cowitness.common.text import quoted
+from cowitness.consensus.actions import authorising
+from cowitness.consensus.actions.resources import ResourceState
+from cowitness.consensus.events import admission
 from cowitness.consensus.events.required import required_records
-from cowitness.consensus.events.resources import ResourceState
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.consensus.events.state import EventState, event_state
 from cowitness.consensus.events.values import Documents, Values, Withheld
@@ -24,8 +27,6 @@ from cowitness.consensus.records.memory import MEMORY, PAIR, ROOM
 from cowitness.consensus.records.retention import RETENTION
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import RegistryState, Subjects, SubjectState
-from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
-from cowitness.signing.text import quoted
 
 _STATES: Mapping[str, Callable[[str], SubjectState]] = {
     EVENT: EventState,

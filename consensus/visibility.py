@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from cowitness.common.errors import InvalidInput, NotFound
+from cowitness.common.text import quoted
 from cowitness.consensus.events.state import READABLE_LISTS, EventState, event_state
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.rooms import ROOMS
@@ -11,8 +13,6 @@ from cowitness.consensus.records.events import Brief
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.rulebook import load_subject, new_state
 from cowitness.consensus.subjects import Subjects, SubjectState
-from cowitness.signing.errors import InvalidInput, NotFound
-from cowitness.signing.text import quoted
 
 
 def check_list(name: str) -> None:

@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.interfaces.listening import OneRequestListener, Rejected, read_body
 from cowitness.ledger.cosigning.cosigner import Cosigner
 from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, SIZE_CONTENT_TYPE, WrongOldSize
-from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable
 
 MAX_CONNECTIONS = 64
 REQUEST_SECONDS = 15.0

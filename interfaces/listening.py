@@ -14,8 +14,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable
-from cowitness.signing.text import printable, quoted
+from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
+from cowitness.common.text import printable, quoted
 
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 HEAD_BYTES = 64 * 1024

@@ -1,8 +1,18 @@
 """The ledger, its action gate and its audit."""
 
+from cowitness.common.errors import (
+    ActionRefused,
+    CowitnessError,
+    InvalidInput,
+    NotFound,
+    Refused,
+    Unavailable,
+    VerificationFailed,
+)
 from cowitness.ledger.asynchronous import AsyncBatch, AsyncLedger
 from cowitness.ledger.audit.findings import AuditException, AuditReport
 from cowitness.ledger.claims.evidence import Evidence
+from cowitness.ledger.gate.conditions import Permit
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.briefs import Brief, BriefClaim
 from cowitness.ledger.results.explain import Step
@@ -31,18 +41,8 @@ from cowitness.ledger.results.views import (
 )
 from cowitness.ledger.verbs.auditing import verify_export
 from cowitness.ledger.verbs.batch import Batch
-from cowitness.ledger.verbs.conditions import Permit
 from cowitness.ledger.verbs.gating import Gate, current_permit
 from cowitness.ledger.verbs.judging import Answered
-from cowitness.signing.errors import (
-    ActionRefused,
-    CowitnessError,
-    InvalidInput,
-    NotFound,
-    Refused,
-    Unavailable,
-    VerificationFailed,
-)
 
 __all__ = [
     "Action",

@@ -13,6 +13,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
+from cowitness.ledger.gate.conditions import Conditions, Permit
+from cowitness.ledger.gate.permits import Asking
 from cowitness.ledger.judging.budget import on_this_loop
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.views import Receipt, Status
@@ -20,10 +22,8 @@ from cowitness.ledger.session import LOOK_AGAIN_SECONDS, Location
 from cowitness.ledger.threaded import Threaded, as_is, awaited, iterated
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.batch import Batch
-from cowitness.ledger.verbs.conditions import Conditions, Permit
 from cowitness.ledger.verbs.following import Answerer, AnsweringRole, Follower
 from cowitness.ledger.verbs.judging import BUDGET_SECONDS, Answered
-from cowitness.ledger.verbs.permits import Asking
 from cowitness.signing.keys import Signer
 
 P = ParamSpec("P")

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Protocol
 
+from cowitness.common.errors import VerificationFailed
 from cowitness.consensus.events.state import HALTED, EventState
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, Statement
@@ -20,7 +21,6 @@ from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.views import Receipt, moment
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.notes import VerifierKey
 from cowitness.storage.timestamps import Timestamp
 

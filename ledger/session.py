@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+from cowitness.common.errors import InvalidInput, NotFound, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.base import Record
@@ -21,12 +23,10 @@ from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.views import Receipt
 from cowitness.signing.canonical import normal
-from cowitness.signing.errors import InvalidInput, NotFound, VerificationFailed
-from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import VerifierKey
-from cowitness.signing.signers import Signers
-from cowitness.signing.text import quoted
+from cowitness.signing.signers.keyring import Keyring
+from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.engines import is_folder
 from cowitness.storage.store import Store
 

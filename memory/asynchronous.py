@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.asynchronous import AsyncLedger
 from cowitness.ledger.threaded import Threaded, as_is, awaited, iterated, parts_of
 from cowitness.memory.shared import SharedMemory
-from cowitness.signing.errors import InvalidInput
 
 if TYPE_CHECKING:
     from cowitness.memory.detection import Embedder, Judge

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus.records.base import Record
 from cowitness.ledger import Ledger, Receipt
 from cowitness.ledger.local.backend import LocalBackend
@@ -10,7 +11,6 @@ from cowitness.ledger.verbs.base import session_of
 from cowitness.memory.backend import MemoryBackend
 from cowitness.memory.loader import Loader
 from cowitness.memory.local import LocalMemoryBackend
-from cowitness.signing.errors import InvalidInput
 
 if TYPE_CHECKING:
     from cowitness.memory.detection import Embedder, Judge

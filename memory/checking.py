@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from typing import TYPE_CHECKING, Any, cast
 
+from cowitness.common.errors import InvalidInput, Refused
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.memory.notes import Note
 from cowitness.consensus.memory.pairs import check_pairable
@@ -26,7 +27,6 @@ from cowitness.memory.linking import KeyJudge, judged, link_parts, observation
 from cowitness.memory.loader import Loader
 from cowitness.memory.terms import Audience
 from cowitness.memory.words import words
-from cowitness.signing.errors import InvalidInput, Refused
 
 if TYPE_CHECKING:
     from cowitness.memory.vectors import VectorIndex

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
+from cowitness.common.errors import InvalidInput, Refused, Unavailable
+from cowitness.common.text import printable, quoted
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.pairs import PairState, unknown_conflict
 from cowitness.consensus.records.memory import Settlement, pair_id
@@ -19,8 +21,6 @@ from cowitness.memory.local import LocalMemoryBackend
 from cowitness.memory.rooms import Rooms
 from cowitness.memory.views import Checked, Conflict
 from cowitness.memory.watching import Watcher
-from cowitness.signing.errors import InvalidInput, Refused, Unavailable
-from cowitness.signing.text import printable, quoted
 
 OnProgress = Callable[[int, int | None], None]
 

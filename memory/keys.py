@@ -5,6 +5,8 @@ a memory that has a rival is in some open conflict. `checking` makes it so for a
 `relinking` when a conflict closes, and `settling` adds the links that one decision needs.
 """
 
+from cowitness.common.errors import Refused
+from cowitness.common.text import fold
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.memory.notes import Note
@@ -12,8 +14,6 @@ from cowitness.consensus.memory.pairs import check_pairable
 from cowitness.consensus.records.memory import MEMORY, PAIR, Room, pair_id
 from cowitness.memory.index import CURSOR
 from cowitness.memory.terms import Audience
-from cowitness.signing.errors import Refused
-from cowitness.signing.text import fold
 from cowitness.storage.search import Search
 from cowitness.storage.transaction import END, Transaction
 

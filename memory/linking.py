@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.consensus.memory.notes import Note
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.entries import Statement
@@ -12,9 +14,7 @@ from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
 from cowitness.memory.detection import Judge, Judgement, sentences, values_differ
 from cowitness.memory.keys import same_key
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.signers import Signers
-from cowitness.signing.text import quoted
+from cowitness.signing.signers.lookup import Signers
 
 _REASON_CHARACTERS = 2000
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
+from cowitness.common.errors import VerificationFailed
 from cowitness.consensus.memory.memories import MemoryState, unknown_memory
 from cowitness.consensus.memory.notes import Note
 from cowitness.consensus.memory.pairs import PairState, owners_of, unknown_conflict
@@ -17,7 +18,6 @@ from cowitness.ledger.reading.contents import fetch_contents
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.views import moment
 from cowitness.memory.views import Conflict, Ending, Memory
-from cowitness.signing.errors import VerificationFailed
 
 S = TypeVar("S", bound=SubjectState)
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable, missing_extra
+from cowitness.common.text import printable
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.rooms import ROOMS, RoomState, party, unknown_room
 from cowitness.consensus.records.memory import MEMORY, room_subject
@@ -16,8 +18,6 @@ from cowitness.memory.loader import Loader
 from cowitness.memory.relinking import relink
 from cowitness.memory.terms import Audience
 from cowitness.memory.words import query_words
-from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable, missing_extra
-from cowitness.signing.text import printable
 from cowitness.storage.store import Store
 
 if TYPE_CHECKING:

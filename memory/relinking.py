@@ -7,6 +7,7 @@ uncontested in between.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from cowitness.common.errors import VerificationFailed
 from cowitness.consensus.format import limits
 from cowitness.consensus.memory.memories import MemoryState, memory_state
 from cowitness.consensus.memory.notes import Note
@@ -18,8 +19,7 @@ from cowitness.consensus.subjects import Subjects
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.results.contents import Contents
 from cowitness.memory import keys
-from cowitness.signing.errors import VerificationFailed
-from cowitness.signing.signers import Signers
+from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.transaction import Transaction
 
 

@@ -5,12 +5,12 @@ from typing import Annotated, TypeVar, cast
 
 from pydantic import BaseModel, Field, ValidationError
 
+from cowitness.common.errors import Unavailable
 from cowitness.consensus.format.model import Count, MemoryId, Name
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.remote.backend import RemoteBackend
 from cowitness.ledger.session import PAGE
 from cowitness.memory.backend import Matches, PairId, Progress, Query, Supersession, Tally
-from cowitness.signing.errors import Unavailable
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
+from cowitness.common.errors import NotFound
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.memory.rooms import ROOMS, RoomState, unknown_room
 from cowitness.consensus.records import memory as records
 from cowitness.consensus.registry import Registry
@@ -12,8 +14,6 @@ from cowitness.ledger.session import Session
 from cowitness.memory.backend import Query, Tally
 from cowitness.memory.base import MemoryVerbs
 from cowitness.memory.views import Room
-from cowitness.signing.errors import NotFound
-from cowitness.signing.text import fold, quoted
 
 
 class Rooms(MemoryVerbs):

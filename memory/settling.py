@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
+from cowitness.common.errors import InvalidInput, Refused
 from cowitness.consensus.format import limits
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.memory.pairs import PairState, check_settler
@@ -18,7 +19,6 @@ from cowitness.memory.backend import Supersession
 from cowitness.memory.checking import Checker
 from cowitness.memory.detection import values_differ
 from cowitness.memory.loader import Loader
-from cowitness.signing.errors import InvalidInput, Refused
 
 DIRECT = limits.LINKS // 2
 """The memory that stands is given links up to this many, and keeps the rest for later rivals."""

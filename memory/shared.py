@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
+from cowitness.common.errors import NotFound, Refused, Unavailable
+from cowitness.common.text import fold, printable, quoted
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.notes import Note
 from cowitness.consensus.memory.rooms import party, unknown_room
@@ -25,8 +27,6 @@ from cowitness.memory.local import LocalMemoryBackend, cause_of
 from cowitness.memory.rooms import load_room, several
 from cowitness.memory.views import Memory, Recall
 from cowitness.signing.canonical import normal
-from cowitness.signing.errors import NotFound, Refused, Unavailable
-from cowitness.signing.text import fold, printable, quoted
 
 BROUGHT = 3
 """A match comes with the other side of this many of its open conflicts, the newest."""

@@ -8,10 +8,10 @@ import hashlib
 from collections import Counter
 from typing import Literal, NamedTuple
 
+from cowitness.common.text import fold
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.memory.notes import Note
 from cowitness.memory.words import words
-from cowitness.signing.text import fold
 
 Facet = Literal["word", "key", "value", "title", "tag", "party", "any", "vectors"]
 

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from usearch.index import Index, MetricKind  # type: ignore[attr-defined]
 from usearch.index import search as exact_search
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.garbage import rare_collections
 from cowitness.consensus.memory import lists
 from cowitness.consensus.records.memory import MEMORY
 from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.reading.bulk import rare_collections
 from cowitness.memory.detection import Embedder, sentences
 from cowitness.memory.index import CURSOR, Among
 from cowitness.memory.loader import Loader
 from cowitness.memory.terms import Audience
-from cowitness.signing.errors import InvalidInput
 from cowitness.storage.search import Search
 from cowitness.storage.store import Store
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from cryptography.x509 import load_der_x509_certificate
 
-from cowitness.signing.errors import VerificationFailed, missing_extra
-from cowitness.signing.text import quoted
+from cowitness.common.errors import VerificationFailed, missing_extra
+from cowitness.common.text import quoted
 
 try:
     import rfc3161_client as rfc3161

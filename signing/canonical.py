@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 import orjson
 
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import nfc, quoted
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import nfc, quoted
 
 MAX_DEPTH = 100
 SAFE_INTEGER = 2**53 - 1

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from cowitness.signing.errors import InvalidInput, VerificationFailed
+from cowitness.common.errors import InvalidInput, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import Note, VerifierKey, sign_note
 from cowitness.signing.syntax import HASH_BYTES, MAX_DECIMAL, parse_decimal, parse_hash, to_base64
-from cowitness.signing.text import quoted
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any, Final, NewType
 
-from cowitness.signing.errors import InvalidInput, VerificationFailed
+from cowitness.common.errors import InvalidInput, VerificationFailed
 from cowitness.signing.keys import PublicKey, Signer
 
 

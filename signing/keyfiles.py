@@ -8,7 +8,7 @@ import os
 import re
 from pathlib import Path
 
-from cowitness.signing.errors import InvalidInput, NotFound
+from cowitness.common.errors import InvalidInput, NotFound
 from cowitness.signing.keys import KEY_BYTES, MlDsaKey, PrivateKey, PublicKey
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.syntax import parse_base64, saved_text, to_base64

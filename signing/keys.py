@@ -14,7 +14,7 @@ from nacl import bindings as sodium
 from nacl.exceptions import BadSignatureError
 from nacl.utils import random
 
-from cowitness.signing.errors import InvalidInput
+from cowitness.common.errors import InvalidInput
 
 KEY_BYTES = 32
 SIGNATURE_BYTES = 64

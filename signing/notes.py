@@ -7,7 +7,8 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from cowitness.signing.errors import InvalidInput, VerificationFailed
+from cowitness.common.errors import InvalidInput, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.signing.keys import KEY_BYTES, ML_DSA_KEY_BYTES, MlDsaKey, PublicKey, Signer
 from cowitness.signing.syntax import (
     MAX_DECIMAL,
@@ -17,7 +18,6 @@ from cowitness.signing.syntax import (
     parse_utf8,
     to_base64,
 )
-from cowitness.signing.text import quoted
 
 MAX_NOTE_BYTES = 1 << 20
 MAX_SIGNATURES = 100

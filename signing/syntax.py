@@ -7,8 +7,8 @@ import base64
 import json
 import re
 
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 
 HASH_BYTES = 32
 MAX_DECIMAL = 2**63 - 1

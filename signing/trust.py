@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from cowitness.signing.errors import InvalidInput
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.syntax import parse_decimal, saved_text
-from cowitness.signing.text import quoted
 
 MAX_TRUST_BYTES = 1 << 18
 DEFAULT_SKEW_SECONDS, LEAST_SKEW_SECONDS = 300, 60

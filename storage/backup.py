@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
 
-from cowitness.signing.errors import Refused, Unavailable
-from cowitness.signing.text import printable
+from cowitness.common.errors import Refused, Unavailable
+from cowitness.common.text import printable
 from cowitness.storage.engines import DATABASE_FILE, sync_file
 from cowitness.storage.schema import content, metadata
 from cowitness.storage.store import Store

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import URL, Engine, create_engine
 
-from cowitness.signing.disk import sync
+from cowitness.common.disk import sync
 
 LOCK_WAIT_SECONDS = 60
 DATABASE_FILE = "ledger.sqlite"

@@ -11,7 +11,7 @@ from functools import lru_cache
 from hashlib import sha256
 from itertools import chain, islice, starmap
 
-from cowitness.signing.errors import InvalidInput, VerificationFailed
+from cowitness.common.errors import InvalidInput, VerificationFailed
 from cowitness.signing.syntax import HASH_BYTES
 
 EMPTY_ROOT = sha256(b"").digest()

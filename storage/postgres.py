@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DisconnectionError
 
-from cowitness.signing.errors import InvalidInput
+from cowitness.common.errors import InvalidInput
 
 T = TypeVar("T")
 

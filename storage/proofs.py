@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cowitness.common.errors import InvalidInput
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import InvalidInput
 from cowitness.signing.notes import MAX_NOTE_BYTES
 from cowitness.signing.syntax import parse_base64, parse_decimal, parse_hash, parse_utf8, to_base64
 

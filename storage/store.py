@@ -13,8 +13,8 @@ from weakref import WeakSet
 from sqlalchemy import Connection, Engine, inspect
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from cowitness.signing.errors import InvalidInput, NotFound, Refused, Unavailable, missing_extra
-from cowitness.signing.text import printable, quoted
+from cowitness.common.errors import InvalidInput, NotFound, Refused, Unavailable, missing_extra
+from cowitness.common.text import printable, quoted
 from cowitness.storage.engines import (
     DATABASE_FILE,
     LOCK_WAIT_SECONDS,

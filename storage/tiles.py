@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from cowitness.signing.errors import InvalidInput
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.signing.syntax import HASH_BYTES, MAX_DECIMAL
-from cowitness.signing.text import quoted
 from cowitness.storage.merkle import Node
 
 TILE_HEIGHT = 8

@@ -19,8 +19,8 @@ from sqlalchemy import (
     select,
 )
 
+from cowitness.common.errors import VerificationFailed
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import VerificationFailed
 from cowitness.storage.edits import Edit, all_at_once, for_each_row
 from cowitness.storage.merkle import Node, leaf_hash, subtree_root
 from cowitness.storage.schema import (

@@ -13,7 +13,8 @@ from hypothesis import HealthCheck, settings
 
 from cowitness.interfaces.cli import main
 from cowitness.ledger import Ledger
-from cowitness.ledger.verbs import actions, permits
+from cowitness.ledger.gate import permits
+from cowitness.ledger.verbs import actions
 from tests.postgres import Postgres
 from tests.serving import Serving
 from tests.support import LONG, ROOT, Printed, absent, enroll_cast

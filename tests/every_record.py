@@ -8,8 +8,8 @@ from cowitness.consensus.records.entries import Statement
 from cowitness.ledger import ActionRefused, Evidence, Ledger
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
+from tests.harness import Clock, backend_of, private_key_of, registry_of, session_of
 from tests.specs.frozen import earlier_release
-from tests.staging import Clock
 from tests.support import TICK, enroll_cast
 
 UP, DOWN = {"status": "up"}, {"status": "down"}
@@ -85,18 +85,18 @@ def _actions(ledger):
 
 def _time_outs(ledger):
     ledger.open("late", ["a", "b"], deadline=TICK)
-    ledger._session.backend.record_deadlines()
+    backend_of(ledger).record_deadlines()
     witness(ledger, "unjudged", "hasty", a=UP, b=DOWN)
     with pytest.MonkeyPatch.context() as patch:
         Clock(patch).advance(1)
-        ledger._session.backend.record_deadlines()
+        backend_of(ledger).record_deadlines()
 
 
 def _memories(ledger):
     def send(kind, by, blobs=None, **fields):
-        record = kind(origin=ledger._session.registry().origin, by=by, **fields)
-        signed = Statement.sign(record, ledger._session.keyring.newest(by))
-        return ledger._session.send(Submission(signed, blobs or {}))
+        record = kind(origin=registry_of(ledger).origin, by=by, **fields)
+        signed = Statement.sign(record, private_key_of(ledger, by))
+        return session_of(ledger).send(Submission(signed, blobs or {}))
 
     def link(*memories):
         fields, blobs = drafting.explanation("They name different days.")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from cowitness.signing.errors import CowitnessError
+from cowitness.common.errors import CowitnessError
 
 ROOT = Path(__file__).resolve().parent.parent
 LONG = os.environ.get("COWITNESS_LONG") == "1"

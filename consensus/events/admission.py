@@ -2,8 +2,11 @@
 
 from typing import Literal, cast
 
-from cowitness.consensus.events import answering, authorising, parties, reopening
-from cowitness.consensus.events.permitting import Permission
+from cowitness.common.errors import InvalidInput, Refused
+from cowitness.common.text import quoted
+from cowitness.consensus.actions import answering, authorising
+from cowitness.consensus.actions.permitting import Permission
+from cowitness.consensus.events import parties, reopening
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.consensus.events.state import EventState, event_state
 from cowitness.consensus.events.values import Documents, Values
@@ -44,8 +47,6 @@ from cowitness.consensus.records.kinds import EventKind
 from cowitness.consensus.records.retention import RETENTION
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.subjects import Subjects
-from cowitness.signing.errors import InvalidInput, Refused
-from cowitness.signing.text import quoted
 
 
 def check(

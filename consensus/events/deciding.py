@@ -9,6 +9,8 @@ from fractions import Fraction
 from itertools import takewhile
 from typing import Any
 
+from cowitness.common.errors import NotFound, Refused, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus.events import parties
 from cowitness.consensus.format.rulebooks import Rulebook
 from cowitness.consensus.policy import ConsensusPolicy
@@ -53,8 +55,6 @@ from cowitness.consensus.verdict.inputs import (
     stance,
 )
 from cowitness.consensus.verdict.scale import Scale
-from cowitness.signing.errors import NotFound, Refused, VerificationFailed
-from cowitness.signing.text import quoted
 
 
 @dataclass(slots=True)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
+from cowitness.common.errors import Refused
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.permissions import Grant
 from cowitness.consensus.format.teams import includes, listing
 from cowitness.consensus.policy import ConsensusPolicy, PolicyRole
 from cowitness.consensus.records.events import Manifest
 from cowitness.consensus.registry import Principal, Registry
-from cowitness.signing.errors import Refused
-from cowitness.signing.text import fold, quoted
 
 
 def require(registry: Registry, policy: ConsensusPolicy, role: PolicyRole, name: str) -> Principal:

@@ -1,7 +1,9 @@
 """When the witnesses may be asked again, and who is asked."""
 
+from cowitness.common.errors import InvalidInput, Refused
+from cowitness.common.text import fold, quoted
+from cowitness.consensus.actions.permitting import Permission
 from cowitness.consensus.events import parties
-from cowitness.consensus.events.permitting import Permission
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.events.values import Values
 from cowitness.consensus.format import limits
@@ -9,8 +11,6 @@ from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import ConsensusVerdict, Reopening
 from cowitness.consensus.registry import Registry
-from cowitness.signing.errors import InvalidInput, Refused
-from cowitness.signing.text import fold, quoted
 
 _TOO_FEW_WORDS = ("too-few", "too-few-orgs", "no-oracle")
 

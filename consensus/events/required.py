@@ -2,8 +2,8 @@
 
 from typing import cast
 
+from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events import situations
-from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.actions import (

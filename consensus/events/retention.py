@@ -2,6 +2,8 @@
 
 from typing import cast
 
+from cowitness.common.errors import InvalidInput, NotFound, Refused
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.durations import in_words
@@ -11,8 +13,6 @@ from cowitness.consensus.records.kinds import RetentionKind
 from cowitness.consensus.records.retention import Retention, RetentionLift
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.subjects import Subjects, SubjectState
-from cowitness.signing.errors import InvalidInput, NotFound, Refused
-from cowitness.signing.text import fold, quoted
 
 
 class RetentionState(SubjectState):

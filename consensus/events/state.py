@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import cast
 
+from cowitness.common.text import fold
+from cowitness.consensus.actions.approvals import Approvals, OpenRequest
+from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events import parties
-from cowitness.consensus.events.approvals import Approvals, OpenRequest
-from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.deciding import DecisionState
 from cowitness.consensus.format.digests import digest_of
 from cowitness.consensus.format.permissions import ActionRule, Grant
@@ -41,7 +42,6 @@ from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.subjects import Subjects
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.scale import near
-from cowitness.signing.text import fold
 
 # The lists that an event can appear in. A reader checks each event that it finds there.
 EVENTS, HALTED, DUE = "events", "halted", "due"

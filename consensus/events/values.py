@@ -6,15 +6,15 @@ from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any
 
-from cowitness.consensus.events.attempts import Attempt
+from cowitness.common.errors import InvalidInput, VerificationFailed
+from cowitness.common.text import quoted
+from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.content import own_conditions
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
-from cowitness.signing.errors import InvalidInput, VerificationFailed
-from cowitness.signing.text import quoted
 
 Documents = Callable[[SubjectState, Entry[Record]], Mapping[str, Any]]
 """Gives an entry's document, checked against its digests. It is empty if it is not at hand."""

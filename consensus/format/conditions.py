@@ -11,14 +11,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold, quoted
+from cowitness.common.toml import read_toml
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.fields import ORDERED, is_normal, magnitude, spelled_time
 from cowitness.consensus.format.forms import FieldSpec, Form
 from cowitness.consensus.format.model import Model, Name
-from cowitness.consensus.format.toml import read_toml
 from cowitness.signing.canonical import canonical, normal, parse_canonical
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import fold, quoted
 
 _INEQUALITIES = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _ARGUMENTS = "arguments."

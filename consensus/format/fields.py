@@ -10,7 +10,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Literal
 
-from cowitness.signing.text import nfc
+from cowitness.common.text import nfc
 
 FieldType = Literal["text", "number", "boolean", "date", "time", "datetime"]
 

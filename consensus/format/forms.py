@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, model_validator
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.format import durations, limits
 from cowitness.consensus.format.fields import NORMAL_FORMS, ORDERED, FieldType, is_normal
 from cowitness.consensus.format.model import Id, Model, Name
 from cowitness.signing.canonical import SAFE_INTEGER
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import fold, quoted
 
 Option = Annotated[StrictInt, Field(ge=-SAFE_INTEGER, le=SAFE_INTEGER)] | Id
 Voters = Annotated[tuple[Name, ...], Field(min_length=1, max_length=limits.WITNESSES)]

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import HIDDEN, nfc, printable, quoted
 from cowitness.consensus.format import limits
 from cowitness.signing.canonical import SAFE_INTEGER
-from cowitness.signing.errors import InvalidInput
 from cowitness.signing.keys import KEY_PATTERN
-from cowitness.signing.text import HIDDEN, nfc, printable, quoted
 
 _UNION_MEMBER = re.compile(r"\[|(constrained|function)-|literal\[")
 _HIDDEN = re.compile(f"[{HIDDEN}]")

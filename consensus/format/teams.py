@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Discriminator, Field, Tag
 
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.model import Model, Name
-from cowitness.signing.text import fold, quoted
 
 
 class Team(Model):

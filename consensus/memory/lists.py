@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from cowitness.common.text import fold
 from cowitness.consensus.memory.rooms import party, room_state
 from cowitness.consensus.registry import Principal
 from cowitness.consensus.subjects import Subjects
-from cowitness.signing.text import fold
 
 PREFIX = "memory/"
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Literal, cast
 
+from cowitness.common.errors import NotFound, Refused
+from cowitness.common.text import quoted
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.notes import check_note
 from cowitness.consensus.memory.rooms import party, room_state, unknown_room
@@ -24,8 +26,6 @@ from cowitness.consensus.records.memory import (
 )
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.subjects import Subjects, SubjectState
-from cowitness.signing.errors import NotFound, Refused
-from cowitness.signing.text import quoted
 
 MemoryStatus = Literal["live", "superseded", "replaced", "deprecated", "erased"]
 

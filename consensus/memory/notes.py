@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.model import Id, Model, Name
 from cowitness.consensus.records import content
 from cowitness.consensus.records.memory import Memory
 from cowitness.signing.canonical import canonical
-from cowitness.signing.errors import InvalidInput
 
 
 class Note(Model):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal, cast
 
+from cowitness.common.errors import InvalidInput, NotFound, Refused
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.memories import MemoryState, memory_state
@@ -13,8 +15,6 @@ from cowitness.consensus.records.kinds import PairKind
 from cowitness.consensus.records.memory import PAIR, Lapse, Link, Room, Settlement
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.subjects import Subjects, SubjectState
-from cowitness.signing.errors import InvalidInput, NotFound, Refused
-from cowitness.signing.text import fold, quoted
 
 PairStatus = Literal["open", "resolved", "dismissed", "lapsed"]
 

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import cast
 
+from cowitness.common.errors import InvalidInput, NotFound, Refused
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.memory import Room, room_subject
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.subjects import Subjects, SubjectState
-from cowitness.signing.errors import InvalidInput, NotFound, Refused
-from cowitness.signing.text import fold, quoted
 
 ROOMS = "rooms"
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal, Never, NoReturn
 
+from cowitness.common.errors import Refused
 from cowitness.consensus.format.model import Digest, Model, Name, Origin
 from cowitness.signing.canonical import canonical_plain
-from cowitness.signing.errors import Refused
 
 LEDGER = "ledger"
 """The name under which the ledger itself signs."""

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.digests import (
@@ -20,8 +22,6 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import Reopening, Resolution, Testimony
 from cowitness.consensus.records.memory import Memory
 from cowitness.signing.canonical import MAX_DEPTH, canonical, parse_canonical
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
 
 URI_PATTERN = r"[A-Za-z][A-Za-z0-9+.-]+:[^\x00-\x20]+"
 LINES_PATTERN = r"[0-9]{1,9}(-[0-9]{1,9})?"

@@ -10,6 +10,8 @@ from typing import Final, Generic, TypeGuard, TypeVar, cast
 
 from pydantic import ValidationError
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.model import invalid
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
@@ -18,9 +20,7 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.kinds import KINDS
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.envelope import Envelope, Verified
-from cowitness.signing.errors import InvalidInput
 from cowitness.signing.keys import PublicKey, Signer
-from cowitness.signing.text import quoted
 
 R_co = TypeVar("R_co", bound=Record, covariant=True)
 R = TypeVar("R", bound=Record)

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from cowitness.common.text import fold
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.model import Count, Digest, Id, MemoryId, Name, Nonce
 from cowitness.consensus.records.base import Explained, Observation, Record
-from cowitness.signing.text import fold
 
 ROOM, MEMORY, PAIR = "room:", "memory:", "pair:"
 

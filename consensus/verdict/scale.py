@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 
-from cowitness.signing.errors import Refused
+from cowitness.common.errors import Refused
 
 
 class Scale:

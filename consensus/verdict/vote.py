@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate
 
+from cowitness.common.text import fold
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.verdict import scale
 from cowitness.consensus.verdict.inputs import Blank, VerdictInputs
-from cowitness.signing.text import fold
 
 Seat = tuple[str, ...]
 """The witnesses that share one vote."""

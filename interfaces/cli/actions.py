@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.records.actions import Scope
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import NOT_STARTED, CommandExit
@@ -28,11 +29,10 @@ from cowitness.interfaces.cli.withheld import (
     with_digests,
 )
 from cowitness.ledger import ActionRefused, CowitnessError, InvalidInput, NotFound, Permit, Refused
+from cowitness.ledger.gate.conditions import required_claim
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.verbs.base import session_of
-from cowitness.ledger.verbs.conditions import required_claim
-from cowitness.signing.text import fold, quoted
 
 ActionOption = Annotated[str, Option(metavar="NAME", help="It runs at most once for each event.")]
 SeenOption = Annotated[

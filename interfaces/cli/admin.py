@@ -9,6 +9,7 @@ from typing import Annotated, cast
 
 from typer import Argument, Option
 
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.records.admin import ROLES, Role
 from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
@@ -20,13 +21,12 @@ from cowitness.ledger.results.views import PrincipalInfo, Revoked
 from cowitness.ledger.session import locate
 from cowitness.ledger.verbs.admin import rotating
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.checked import tried
 from cowitness.signing.keyfiles import read_public_key
-from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey
-from cowitness.signing.named import names_in
-from cowitness.signing.signers import Signers
-from cowitness.signing.text import fold, quoted
+from cowitness.signing.signers.checked import tried
+from cowitness.signing.signers.keyring import Keyring
+from cowitness.signing.signers.lookup import Signers
+from cowitness.signing.signers.named import names_in
 
 NameArgument = Annotated[str, Argument(metavar="NAME")]
 PrivateKeyOption = Annotated[

@@ -13,8 +13,8 @@ from typing import Annotated, get_args
 
 import typer
 
-from cowitness.signing.errors import CowitnessError, InvalidInput, VerificationFailed
-from cowitness.signing.text import printable
+from cowitness.common.errors import CowitnessError, InvalidInput, VerificationFailed
+from cowitness.common.text import printable
 
 # Heading in --help, then the words that name a command, then its module and function.
 COMMANDS = {

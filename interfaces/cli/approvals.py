@@ -7,7 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
-from cowitness.consensus.events.answering import check_answer
+from cowitness.common.text import fold, quoted
+from cowitness.consensus.actions.answering import check_answer
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson
 from cowitness.interfaces.cli.options import EventArgument, ReasonOption
 from cowitness.interfaces.cli.output import hinting, shown, table, when
@@ -15,7 +16,6 @@ from cowitness.interfaces.cli.status_text import request_line
 from cowitness.ledger import ApprovalRequest, NotFound, Receipt, Refused
 from cowitness.ledger.results.views import PersonsAnswer
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.text import fold, quoted
 
 ActionOption = Annotated[str, Option(metavar="NAME", help="The action's name.")]
 

@@ -10,6 +10,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from cowitness.common.errors import InvalidInput, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.interfaces.cli.call import AsAndJson, JsonOnly
 from cowitness.interfaces.cli.filters import filtered
 from cowitness.interfaces.cli.options import EventArgument
@@ -21,8 +23,6 @@ from cowitness.ledger.audit.findings import ProvenEvent
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.session import is_export, locate
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import InvalidInput, VerificationFailed
-from cowitness.signing.text import quoted
 
 RedactOption = Annotated[bool, Option("--redact", help="Leave out all content and salts.")]
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from cowitness.common.text import fold
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.interfaces.cli.call import AsOnly, Call
 from cowitness.interfaces.cli.output import progress, say, say_bytes, say_json
@@ -14,7 +15,6 @@ from cowitness.ledger.calibration.entry import check_plot, check_request
 from cowitness.ledger.importing import ImportOptions
 from cowitness.ledger.results.views import PrincipalInfo
 from cowitness.ledger.verbs.policies import read_policy
-from cowitness.signing.text import fold
 
 
 @reads_tables()

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from cowitness.signing.errors import InvalidInput
+from cowitness.common.errors import InvalidInput
 
 MAX_LINE_BYTES = 2**20
 _HINT = 'Each line must be an object such as {"a": "one text", "b": "another"}.'

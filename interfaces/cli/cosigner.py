@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold, quoted
 from cowitness.interfaces.cli.options import SignersOption
 from cowitness.interfaces.cli.output import say
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.named import also_named, names_in
-from cowitness.signing.text import fold, quoted
+from cowitness.signing.signers.named import also_named, names_in
 
 if TYPE_CHECKING:
     from cowitness.ledger.cosigning.state import Conflict

@@ -12,8 +12,8 @@ from cowitness.interfaces.cli.filters import NewestFirst, Short, filtered
 from cowitness.interfaces.cli.options import PERSON_HINT, EventArgument, ReasonOption, json_value
 from cowitness.interfaces.cli.output import clipped, hinting, say, table, when
 from cowitness.ledger import InvalidInput, Status
+from cowitness.ledger.gate.conditions import required_claim
 from cowitness.ledger.results.search import EventFilter
-from cowitness.ledger.verbs.conditions import required_claim
 
 _STATEMENT_SHOWN = 12
 _RULING_HINTS = {

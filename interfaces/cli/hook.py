@@ -8,15 +8,15 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from cowitness.common.text import quoted
+from cowitness.gateway.gatekeeper import Gatekeeper
+from cowitness.gateway.hook import Hook, Options
+from cowitness.gateway.hosts import HOSTS
+from cowitness.gateway.rules import Rules
 from cowitness.interfaces.cli.call import Call, SignerOnly
 from cowitness.interfaces.cli.proxy import RulesOption
-from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
-from cowitness.interfaces.gateway.hook import Hook, Options
-from cowitness.interfaces.gateway.hosts import HOSTS
-from cowitness.interfaces.gateway.rules import Rules
 from cowitness.ledger import InvalidInput
 from cowitness.ledger.session import locate
-from cowitness.signing.text import quoted
 
 
 def hook(

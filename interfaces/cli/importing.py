@@ -7,13 +7,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from cowitness.common.text import counted
 from cowitness.interfaces.cli.call import AsAndJson
 from cowitness.interfaces.cli.output import progress, table
 from cowitness.interfaces.cli.tables import reads_tables
 from cowitness.ledger.importing import ImportOptions, ImportReport, import_files
 from cowitness.ledger.importing.cells import listing
 from cowitness.ledger.importing.options import Progress
-from cowitness.signing.text import counted
 
 
 @reads_tables()

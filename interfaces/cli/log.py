@@ -8,15 +8,15 @@ from typing import Annotated
 
 from typer import Option
 
+from cowitness.common.text import quoted
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import AsAndJson
 from cowitness.interfaces.cli.output import say_bytes, say_json, when
 from cowitness.ledger import InvalidInput, Ledger, VerificationFailed
+from cowitness.ledger.gate.permits import persistently
 from cowitness.ledger.results.views import LogEntry
 from cowitness.ledger.verbs.base import session_of
-from cowitness.ledger.verbs.permits import persistently
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.text import quoted
 
 _Printed = tuple[int, str]
 """An entry's index, and its statement."""

@@ -6,9 +6,9 @@ from typing import Annotated, cast
 
 from typer import Option
 
+from cowitness.common.errors import missing_extra
 from cowitness.consensus.records.actions import Scope
 from cowitness.interfaces.cli.call import SignerOnly
-from cowitness.signing.errors import missing_extra
 
 
 def mcp(

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from cowitness.common.text import counted, quoted
 from cowitness.consensus.format import limits
 from cowitness.interfaces.cli import memory_text as text_of
 from cowitness.interfaces.cli.call import AsAndJson, AsOnly, Call, JsonOnly, SignerAndJson
@@ -18,7 +19,6 @@ from cowitness.memory import Checked, SharedMemory
 from cowitness.memory.rooms import load_room
 from cowitness.memory.shared import BROUGHT
 from cowitness.signing.syntax import saved_text
-from cowitness.signing.text import counted, quoted
 
 MemoryArgument = Annotated[str, Argument(metavar="ID", help="The memory's id.")]
 ConflictArgument = Annotated[str, Argument(metavar="CONFLICT", help="The conflict's id.")]

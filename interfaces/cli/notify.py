@@ -13,15 +13,15 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
+from cowitness.common.errors import InvalidInput, missing_extra
+from cowitness.common.text import quoted
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import JsonOnly, SignerAndJson
 from cowitness.interfaces.cli.options import duration, labels
 from cowitness.interfaces.cli.output import say
 from cowitness.ledger import Ledger
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.errors import InvalidInput, missing_extra
 from cowitness.signing.syntax import saved_text
-from cowitness.signing.text import quoted
 
 NOT_DELIVERED = 2
 _SECRET = re.compile(r"[!-~]{16,1024}")
@@ -102,8 +102,8 @@ def alerts(
     host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
 ) -> None:
     """Open one event for each firing of an alert, from Alertmanager's or Grafana's webhook."""
+    from cowitness.common.network import allows_plain_http
     from cowitness.interfaces.listening import OneRequestListener
-    from cowitness.ledger.remote.network import allows_plain_http
 
     try:
         from cowitness.interfaces.notify.alerts import AlertReceiver, Naming, open_once

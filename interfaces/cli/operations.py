@@ -9,6 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from cowitness.common.text import quoted
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.options import ReasonOption, duration
 from cowitness.interfaces.cli.output import progress, say
@@ -21,7 +22,6 @@ from cowitness.ledger.verbs.operations import accept_log_time
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.notes import MAX_NOTE_BYTES
 from cowitness.signing.syntax import pasted_note, saved_text
-from cowitness.signing.text import quoted
 
 _FATES = {
     "open": "missing, so the ledger signs nothing",

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.content import too_large
 from cowitness.interfaces.cli.output import hinting
 from cowitness.signing.canonical import parse_json
-from cowitness.signing.errors import InvalidInput
 from cowitness.signing.syntax import saved_text, unfenced
-from cowitness.signing.text import quoted
 
 LedgerOption = Annotated[
     str | None,

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Protocol
 
-from cowitness.signing.errors import CowitnessError
-from cowitness.signing.text import printable
+from cowitness.common.errors import CowitnessError
+from cowitness.common.text import printable
 
 
 class HasJson(Protocol):

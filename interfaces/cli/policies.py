@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from cowitness.common.text import fold
 from cowitness.interfaces.cli.call import AsAndJson
 from cowitness.interfaces.cli.output import logged_warnings, shown
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.text import fold
 
 
 def add(

@@ -7,16 +7,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from cowitness.common.text import quoted
+from cowitness.gateway.gatekeeper import Gatekeeper
+from cowitness.gateway.proxy import Proxy
+from cowitness.gateway.rules import Rules
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import CommandExit
 from cowitness.interfaces.cli.call import SignerOnly
 from cowitness.interfaces.cli.environment import PassEnvOption, inherited
 from cowitness.interfaces.cli.output import say
-from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
-from cowitness.interfaces.gateway.proxy import Proxy
-from cowitness.interfaces.gateway.rules import Rules
 from cowitness.ledger import InvalidInput
-from cowitness.signing.text import quoted
 
 RulesOption = Annotated[
     Path, Option("--rules", metavar="FILE", help="Which calls are allowed, denied or gated.")

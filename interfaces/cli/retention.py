@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option, confirm
 
+from cowitness.common.text import counted
 from cowitness.consensus.format.durations import in_words
 from cowitness.interfaces.cli.call import AsAndJson
 from cowitness.interfaces.cli.filters import filtered
 from cowitness.interfaces.cli.options import ReasonOption, duration, labels
 from cowitness.interfaces.cli.output import clipped, say, when
 from cowitness.ledger import Erased, EventFilter, InvalidInput, Mention, Refused, RetentionRule
-from cowitness.signing.text import counted
 
 _COPIES = "Earlier backups and exports still hold it, as does PostgreSQL until it is vacuumed."
 _KEPT = {

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from cowitness.common.text import fold, quoted
 from cowitness.interfaces.cli.call import AsAndJson
 from cowitness.interfaces.cli.memory import memory_of, say_room_made
 from cowitness.interfaces.cli.memory_text import room_lines
 from cowitness.ledger import InvalidInput
 from cowitness.ledger.verbs.base import session_of
 from cowitness.memory.rooms import load_room
-from cowitness.signing.text import fold, quoted
 
 Names = list[str] | None
 

@@ -9,13 +9,13 @@ from typing import Annotated
 
 from typer import Option
 
+from cowitness.common.errors import InvalidInput, missing_extra
+from cowitness.common.text import quoted
 from cowitness.interfaces.cli.call import AsAndJson, JsonOnly
 from cowitness.interfaces.cli.notify import notifying
 from cowitness.interfaces.cli.options import duration
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.operations import cosigning
-from cowitness.signing.errors import InvalidInput, missing_extra
-from cowitness.signing.text import quoted
 
 
 def serve(
@@ -47,7 +47,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the ledger over HTTP. It needs the ledger's key, and signs with no other."""
-    from cowitness.ledger.remote.network import is_loopback
+    from cowitness.common.network import is_loopback
 
     try:
         from cowitness.interfaces.http.admission import Limits

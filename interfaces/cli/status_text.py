@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from cowitness.common.text import fold
 from cowitness.consensus import ConsensusVerdict
 from cowitness.interfaces.cli.output import clipped, shown, table, when
 from cowitness.ledger.results.views import (
@@ -13,7 +14,6 @@ from cowitness.ledger.results.views import (
     Speaker,
     Status,
 )
-from cowitness.signing.text import fold
 
 _FIELD_COLUMNS = 5
 _STATES = {

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from cowitness.common.text import fold, quoted
 from cowitness.ledger import InvalidInput
-from cowitness.signing.text import fold, quoted
 
 DIGESTS = "withheld_secrets"
 """The recorded argument that names each secret, with its digest."""

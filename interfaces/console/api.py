@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.events.state import HALTED, IN_DOUBT, SUPERSEDED
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.interfaces.console.auditing import Auditing
@@ -13,7 +14,6 @@ from cowitness.interfaces.console.calls.memory import MemoryCalls
 from cowitness.ledger import Ledger, NotFound, PrincipalInfo
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.text import fold, quoted
 
 COUNTED = 99
 """Counting stops past this, so that a refresh costs the same however much waits."""

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from cowitness.common.errors import CowitnessError
 from cowitness.interfaces.console.differences import marked
-from cowitness.signing.errors import CowitnessError
 
 Item = Mapping[str, Any]
 

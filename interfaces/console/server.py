@@ -14,12 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import request_response
 
-from cowitness.consensus.format import limits
-from cowitness.interfaces.console.access import Access
-from cowitness.interfaces.console.api import ConsoleApi
-from cowitness.interfaces.listening import HEADERS, OneRequestListener, Rejected, read_body
-from cowitness.signing.canonical import parse_json
-from cowitness.signing.errors import (
+from cowitness.common.errors import (
     CowitnessError,
     InvalidInput,
     NotFound,
@@ -27,7 +22,12 @@ from cowitness.signing.errors import (
     Unavailable,
     VerificationFailed,
 )
-from cowitness.signing.text import quoted
+from cowitness.common.text import quoted
+from cowitness.consensus.format import limits
+from cowitness.interfaces.console.access import Access
+from cowitness.interfaces.console.api import ConsoleApi
+from cowitness.interfaces.listening import HEADERS, OneRequestListener, Rejected, read_body
+from cowitness.signing.canonical import parse_json
 
 MAX_BODY_BYTES = 4 * limits.CLAIM_BYTES
 _MAX_TOKEN_BODY_BYTES = 1024

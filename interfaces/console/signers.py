@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec
 
-from cowitness.consensus.events import admission, answering, reopening
+from cowitness.consensus.actions import answering
+from cowitness.consensus.events import admission, reopening
 from cowitness.consensus.records.actions import Answer
 from cowitness.ledger import Refused
 from cowitness.ledger.results.contents import Contents

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from cowitness.common.errors import InvalidInput, Unavailable
 from cowitness.consensus.records.content import too_large
 from cowitness.interfaces.http import statements
 from cowitness.interfaces.http.metrics import Metrics
 from cowitness.interfaces.http.problems import answer_for
 from cowitness.interfaces.listening import Rejected
 from cowitness.ledger.remote.messages import QUERY_BYTES, WRITE_BYTES
-from cowitness.signing.errors import InvalidInput, Unavailable
 
 _REMEMBERED_ADDRESSES = 65_536
 _ALWAYS = [(b"x-content-type-options", b"nosniff")]

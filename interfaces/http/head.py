@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from cowitness.signing.errors import CowitnessError
+from cowitness.common.errors import CowitnessError
 from cowitness.storage.store import Store
 
 _POLL_SECONDS = 0.05

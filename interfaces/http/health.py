@@ -4,8 +4,8 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from cowitness.common.errors import Unavailable
 from cowitness.ledger.local.backend import LocalBackend
-from cowitness.signing.errors import Unavailable
 
 ANSWER_SECONDS = 3.0
 _TURN_EVERY_SECONDS = 1.0  # anyone may ask, so asking must not hold up the writers

@@ -5,10 +5,10 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
+from cowitness.common.errors import NotFound
 from cowitness.interfaces.http.service import Position, Reader, Served, Since, Wait, as_json
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.lineage import in_lineage
-from cowitness.signing.errors import NotFound
 from cowitness.storage import tiles
 
 router = APIRouter(tags=["The log"])

@@ -4,8 +4,8 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
+from cowitness.common.errors import CowitnessError
 from cowitness.interfaces.http.service import Served
-from cowitness.signing.errors import CowitnessError
 
 router = APIRouter(tags=["Operate"])
 

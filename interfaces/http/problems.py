@@ -9,9 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from cowitness.interfaces.listening import Rejected
-from cowitness.ledger.remote.messages import KINDS, Problem
-from cowitness.signing.errors import (
+from cowitness.common.errors import (
     CowitnessError,
     InvalidInput,
     NotFound,
@@ -19,7 +17,9 @@ from cowitness.signing.errors import (
     Unavailable,
     VerificationFailed,
 )
-from cowitness.signing.text import printable, quoted
+from cowitness.common.text import printable, quoted
+from cowitness.interfaces.listening import Rejected
+from cowitness.ledger.remote.messages import KINDS, Problem
 
 MEDIA_TYPE = "application/problem+json"
 DESCRIBED: dict[int | str, dict[str, Any]] = {

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from threading import Lock
 
+from cowitness.common.errors import VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.remote.messages import Proven
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import VerificationFailed
 from cowitness.storage import merkle
 from cowitness.storage.store import Store
 

@@ -4,9 +4,9 @@ import asyncio
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from cowitness.common.errors import InvalidInput
 from cowitness.interfaces.http.problems import MEDIA_TYPE, problem
 from cowitness.interfaces.listening import HEAD_BYTES
-from cowitness.signing.errors import InvalidInput
 
 _HEAD_SECONDS = 90  # longer than a connection is kept alive
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
+from cowitness.common.text import fold
 from cowitness.interfaces.http.events import plain
 from cowitness.interfaces.http.service import Reader, Served
 from cowitness.ledger.results.views import PrincipalInfo
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.text import fold
 
 router = APIRouter(tags=["Read as JSON"])
 

@@ -3,6 +3,7 @@
 import socket
 from pathlib import Path
 
+from cowitness.common.garbage import rare_collections
 from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.http.admission import Limits
 from cowitness.interfaces.http.app import build_app
@@ -10,7 +11,6 @@ from cowitness.interfaces.http.protocol import Protocol
 from cowitness.interfaces.http.service import Service
 from cowitness.interfaces.listening import Listener
 from cowitness.ledger import Ledger
-from cowitness.ledger.reading.bulk import rare_collections
 
 _KEEP_ALIVE_SECONDS = 75  # longer than the usual proxies', so that they are the ones to hang up
 

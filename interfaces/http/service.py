@@ -10,6 +10,8 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
+from cowitness.common.errors import CowitnessError, Refused
+from cowitness.common.text import printable
 from cowitness.interfaces.http.commits import Commits
 from cowitness.interfaces.http.head import HeadWatch
 from cowitness.interfaces.http.health import HealthCheck
@@ -21,8 +23,6 @@ from cowitness.ledger.remote.messages import WAIT_SECONDS
 from cowitness.ledger.remote.tokens import Token, open_token
 from cowitness.ledger.verbs.base import session_of
 from cowitness.memory import SharedMemory
-from cowitness.signing.errors import CowitnessError, Refused
-from cowitness.signing.text import printable
 
 _SWEEP_SECONDS = 1.0
 _LARGEST = 2**53 - 1  # the last integer that every JSON reader carries exactly

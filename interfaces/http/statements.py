@@ -9,6 +9,7 @@ import orjson
 from fastapi import HTTPException, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from cowitness.common.errors import InvalidInput, Refused, VerificationFailed
 from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.http import problems
 from cowitness.interfaces.http.commits import Commits
@@ -16,7 +17,6 @@ from cowitness.interfaces.listening import Rejected
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.remote.messages import STATEMENTS, batch_too_large
 from cowitness.ledger.remote.wire import read_submissions
-from cowitness.signing.errors import InvalidInput, Refused, VerificationFailed
 
 PATH = "/v1/statements"
 

@@ -9,13 +9,13 @@ import orjson
 from fastapi import APIRouter, Header, Query
 from fastapi.responses import StreamingResponse
 
+from cowitness.common.errors import CowitnessError
 from cowitness.interfaces.http.problems import answer_for
 from cowitness.interfaces.http.service import Bearer, Reader, Served, Service
 from cowitness.interfaces.listening import Rejected
 from cowitness.ledger.remote.messages import ENTRIES
 from cowitness.ledger.remote.tokens import Token
 from cowitness.ledger.results.views import as_log_entry
-from cowitness.signing.errors import CowitnessError
 
 router = APIRouter(tags=["Read as JSON"])
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import ValidationError
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus.records.base import REGISTRY
 from cowitness.interfaces.http.service import (
     EventId,
@@ -18,7 +19,6 @@ from cowitness.interfaces.http.service import (
 from cowitness.ledger.backend import Reading
 from cowitness.ledger.remote import messages
 from cowitness.ledger.session import PAGE, subject_of
-from cowitness.signing.errors import InvalidInput
 
 router = APIRouter(tags=["Read and check"])
 

@@ -10,10 +10,10 @@ from cowitness.interfaces.mcp.events import EventId
 from cowitness.interfaces.mcp.terms import OperatorTerms
 from cowitness.interfaces.mcp.waiting import Seconds, Waits
 from cowitness.ledger import Ledger
+from cowitness.ledger.gate.conditions import Conditions
+from cowitness.ledger.gate.permits import Asking
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.batch import listed
-from cowitness.ledger.verbs.conditions import Conditions
-from cowitness.ledger.verbs.permits import Asking
 
 ActionName = Annotated[
     str, Field(description='Such as "rollback": one that the policy lists, if it lists any.')

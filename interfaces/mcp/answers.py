@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 
 Answer = dict[str, Any]
 Tools = list[Callable[..., Any]]

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, model_validator
 
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 
 
 class NestedArgument(BaseModel):

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from anyio import to_thread
 from pydantic import ConfigDict, Field
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus import ConsensusVerdict
 from cowitness.consensus.events.reopening import check_opener
 from cowitness.interfaces.mcp.answers import (
@@ -29,7 +30,6 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.errors import InvalidInput
 
 EventId = Annotated[str, Field(description="The event's id.")]
 Amend = Annotated[bool, Field(description="Replace what you said before. Both stay on record.")]

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, StrictBool
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold
 from cowitness.interfaces.mcp.answers import Answer, Tools, fits, fitted, longest, size
 from cowitness.interfaces.mcp.arguments import NestedArgument
 from cowitness.memory import Conflict, Memory, SharedMemory
 from cowitness.memory.base import backend_of
 from cowitness.memory.conflicts import check_rooms
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import fold
 
 _CHECK_SECONDS = 30
 _MOST_LINKS = 50

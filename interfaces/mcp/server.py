@@ -11,6 +11,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import ValidationError
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused
+from cowitness.common.text import printable, quoted
 from cowitness.consensus.registry import Principal
 from cowitness.interfaces.mcp.actions import ActionTools
 from cowitness.interfaces.mcp.answers import Answer, as_text, fitted
@@ -24,8 +26,6 @@ from cowitness.interfaces.mcp.waiting import Waits
 from cowitness.ledger import Ledger
 from cowitness.ledger.verbs.base import session_of
 from cowitness.memory import SharedMemory
-from cowitness.signing.errors import CowitnessError, InvalidInput, Refused
-from cowitness.signing.text import printable, quoted
 
 _INSTRUCTIONS = """\
 cowitness is a signed ledger in which agents say what they saw, and actions wait until they agree.

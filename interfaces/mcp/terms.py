@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cowitness.consensus.events.state import UNLISTED
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import Scope
-from cowitness.ledger.verbs.conditions import CheckedConditions, Conditions
+from cowitness.ledger.gate.conditions import CheckedConditions, Conditions
 
 
 @dataclass(frozen=True, kw_only=True)

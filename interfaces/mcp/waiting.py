@@ -6,7 +6,7 @@ from typing import Annotated
 from anyio import CapacityLimiter, WouldBlock, to_thread
 from pydantic import Field
 
-from cowitness.signing.errors import Unavailable
+from cowitness.common.errors import Unavailable
 
 LONGEST_SECONDS = 50
 """Many hosts give up on a call after a minute, and some after 5 seconds unless told otherwise."""

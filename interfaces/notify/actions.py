@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
-from cowitness.consensus.events.attempts import Attempt
+from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.actions import Intent, Recheck

@@ -15,13 +15,13 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Refused, Unavailable
+from cowitness.common.text import nfc, printable, quoted
 from cowitness.consensus.format import limits
 from cowitness.interfaces.http.problems import answer_for, problem
 from cowitness.ledger import Ledger, Opened
 from cowitness.ledger.results.status import terms_of
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.errors import CowitnessError, InvalidInput, NotFound, Refused, Unavailable
-from cowitness.signing.text import nfc, printable, quoted
 
 BODY_BYTES = 4 * limits.MIB
 MOST_ALERTS = 1000

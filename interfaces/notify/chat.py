@@ -4,9 +4,9 @@ import logging
 import re
 from typing import Any, cast
 
+from cowitness.common.errors import InvalidInput, missing_extra
 from cowitness.interfaces.notify.notices import SEND_SECONDS, NotDelivered, Notice
 from cowitness.interfaces.notify.wording import worded
-from cowitness.signing.errors import InvalidInput, missing_extra
 
 _SEVERITY = {True: "failure", False: "success", None: "warning"}
 _STATUS = re.compile(r"\berror=([1-5][0-9][0-9])\b")

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import printable, quoted
+from cowitness.common.toml import read_toml
 from cowitness.consensus.format.durations import microseconds_in, spelled
-from cowitness.consensus.format.toml import read_toml
 from cowitness.interfaces.notify.chat import Chat
 from cowitness.interfaces.notify.notices import Audience, Sender
 from cowitness.interfaces.notify.topics import DEFAULT_TOPICS, IN_DOUBT, TOPICS
 from cowitness.interfaces.notify.webhook import Webhook
-from cowitness.signing.errors import InvalidInput
 from cowitness.signing.syntax import saved_text
-from cowitness.signing.text import printable, quoted
 
 MOST_DESTINATIONS = 64
 _FILE_BYTES = 2**20

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from cowitness.common.errors import CowitnessError
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, split_entry
 from cowitness.interfaces.notify.config import Destination
@@ -24,7 +25,6 @@ from cowitness.interfaces.notify.topics import (
 from cowitness.ledger.local.backend import LocalBackend, now
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.views import View
-from cowitness.signing.errors import CowitnessError
 from cowitness.storage.deliveries import Cursor, Deliveries
 
 LEASE_SECONDS = 60

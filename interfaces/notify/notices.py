@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cowitness.signing.errors import Unavailable
+from cowitness.common.errors import Unavailable
 
 SEND_SECONDS = 15.0
 

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from cowitness.common.errors import CowitnessError, NotFound
+from cowitness.common.text import printable, quoted
 from cowitness.interfaces.notify.config import read_destinations
 from cowitness.interfaces.notify.delivery import Deliverer, Round
 from cowitness.ledger import Ledger
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.errors import CowitnessError, NotFound
-from cowitness.signing.text import printable, quoted
 
 POLL_SECONDS = 0.5
 _AFTER_FAULT_SECONDS = 5

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
+from cowitness.common.errors import CowitnessError, Refused
+from cowitness.common.text import fold
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import HALTED, REQUESTED, EventState
 from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK
@@ -38,8 +40,6 @@ from cowitness.interfaces.notify.source import Data, Source
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import as_log_entry
-from cowitness.signing.errors import CowitnessError, Refused
-from cowitness.signing.text import fold
 
 _PAGE = 100
 

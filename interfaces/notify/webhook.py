@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 from http import HTTPStatus
 from urllib.parse import SplitResult
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.http_client import Client, NoAnswer
+from cowitness.common.network import USE_HTTPS, allows_plain_http, split_url
 from cowitness.interfaces.notify.notices import SEND_SECONDS, Gone, NotDelivered, Notice
-from cowitness.ledger.remote.http_client import Client, NoAnswer
-from cowitness.ledger.remote.network import USE_HTTPS, allows_plain_http, split_url
-from cowitness.signing.errors import InvalidInput
 
 _SECRET_BYTES = range(24, 65)
 

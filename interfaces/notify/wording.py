@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from cowitness.common.text import counted, printable
 from cowitness.consensus import ConsensusVerdict
 from cowitness.consensus.format.durations import in_words
 from cowitness.interfaces.notify.notices import Notice
 from cowitness.interfaces.notify.source import Data
-from cowitness.signing.text import counted, printable
 
 _SHOWN_NAMES = 8
 _SHOWN_CHARACTERS = 200

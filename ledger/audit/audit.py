@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+from cowitness.common.errors import VerificationFailed
+from cowitness.common.garbage import rare_collections
+from cowitness.common.text import counted
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit import database
@@ -17,10 +20,7 @@ from cowitness.ledger.audit.replica import Observer, Replica, open_replica
 from cowitness.ledger.audit.source import Progress, Source
 from cowitness.ledger.audit.times import Times
 from cowitness.ledger.audit.wording import Conclusions, entries
-from cowitness.ledger.reading.bulk import rare_collections
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import VerificationFailed
-from cowitness.signing.text import counted
 from cowitness.signing.trust import Trust
 from cowitness.storage.merkle import leaf_hash, root_at
 from cowitness.storage.timestamps import Timestamp

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from cowitness.common.errors import InvalidInput, Unavailable
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.limits import MIB
 from cowitness.consensus.records.actions import Refusal
@@ -15,7 +16,6 @@ from cowitness.ledger.audit.untrusted import Line
 from cowitness.ledger.backend import Backend, Reading
 from cowitness.ledger.reading.contents import fetch_blobs
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import InvalidInput, Unavailable
 from cowitness.signing.syntax import to_base64
 from cowitness.storage.proofs import InclusionProof
 

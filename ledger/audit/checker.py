@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import cast
 
+from cowitness.common.errors import CowitnessError, Refused, Unavailable, VerificationFailed
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import event_state
 from cowitness.consensus.records.base import LEDGER, Record
@@ -19,7 +20,6 @@ from cowitness.consensus.records.events import (
 )
 from cowitness.consensus.subjects import Subjects
 from cowitness.ledger.audit.source import SMALL_BYTES, Blobs, Need, size_of
-from cowitness.signing.errors import CowitnessError, Refused, Unavailable, VerificationFailed
 
 _ERASED, _ABSENT, _INCOMPLETE, _PRESENT = range(4)
 _PENDING = str(ConsensusVerdict.PENDING)

@@ -4,12 +4,12 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from cowitness.common.errors import CowitnessError
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.audit.source import SMALL_BYTES, Blobs, Need, Source, needs, size_of
 from cowitness.ledger.results.contents import Contents
-from cowitness.signing.errors import CowitnessError
 
 _REMEMBERED = 4096
 _AHEAD_BYTES = 2**20

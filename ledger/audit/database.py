@@ -6,6 +6,8 @@ from typing import Any
 
 from sqlalchemy import Table, func, select
 
+from cowitness.common.errors import Unavailable, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EVENTS
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.live import Snapshot
@@ -16,8 +18,6 @@ from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.rollback import require_extends
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import Unavailable, VerificationFailed
-from cowitness.signing.text import quoted
 from cowitness.storage.event_index import EventIndex
 from cowitness.storage.schema import (
     EVENT_INDEX,

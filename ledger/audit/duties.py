@@ -6,8 +6,9 @@ The rules allow that under `parties_may_rule`, and allowed much of it before an 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from cowitness.consensus.events.independence import independence_refusals
-from cowitness.consensus.events.permitting import Permission
+from cowitness.common.text import fold
+from cowitness.consensus.actions.independence import independence_refusals
+from cowitness.consensus.actions.permitting import Permission
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.events.values import Values
 from cowitness.consensus.format.rulebooks import LATEST
@@ -32,7 +33,6 @@ from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import no_documents
 from cowitness.ledger.audit.findings import AuditException, exception
 from cowitness.ledger.audit.hindsight import replayed
-from cowitness.signing.text import fold
 
 Found = Iterator[AuditException]
 Entries = list[Entry[Record]]

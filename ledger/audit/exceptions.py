@@ -9,7 +9,8 @@ from datetime import timedelta
 from itertools import chain, takewhile
 from typing import cast
 
-from cowitness.consensus.events.attempts import Attempt
+from cowitness.common.text import counted, fold
+from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.consensus.records.actions import (
     Approval,
@@ -42,7 +43,6 @@ from cowitness.ledger.audit.hindsight import basis_of, receipt_before, supporter
 from cowitness.ledger.audit.loosening import loosened_terms
 from cowitness.ledger.audit.privileges import Privileges, Terms
 from cowitness.ledger.audit.replica import Kinds, Replica
-from cowitness.signing.text import counted, fold
 
 DAY = 86_400 * 10**6
 EARLY_ERASURE = DAY

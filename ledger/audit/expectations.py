@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import cast
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.reading.trust import Given, given_text, read_trust
 from cowitness.ledger.results.search import EventFilter, Time
 from cowitness.ledger.results.views import Receipt
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import InvalidInput
 from cowitness.signing.syntax import pasted_note, unfenced
 from cowitness.signing.trust import Trust
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from sqlalchemy import Connection
 
+from cowitness.common.errors import InvalidInput, Refused
 from cowitness.consensus.records.base import REGISTRY
 from cowitness.ledger.audit.audit import history_of, times_of
 from cowitness.ledger.audit.folder import Export
@@ -22,8 +23,7 @@ from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.reading.trust import read_trust
 from cowitness.ledger.session import Session
-from cowitness.signing.errors import InvalidInput, Refused
-from cowitness.signing.signers import Signers
+from cowitness.signing.signers.lookup import Signers
 from cowitness.signing.trust import Trust
 from cowitness.storage.engines import sqlite_engine
 from cowitness.storage.store import Store

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus.format.digests import SALT_BYTES
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import Entry
@@ -23,8 +25,6 @@ from cowitness.ledger.audit.folder import (
     inline_text,
 )
 from cowitness.ledger.audit.source import Blobs, Need, Progress, Source, needs, stretches
-from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
-from cowitness.signing.text import quoted
 from cowitness.storage.merkle import leaf_hash, subtree_root
 from cowitness.storage.tiles import TILE_WIDTH, Tile, pack_entries
 

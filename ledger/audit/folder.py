@@ -12,6 +12,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from cowitness.common.errors import NotFound, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.digests import salt_digest
 from cowitness.consensus.records.content import too_large
@@ -27,10 +29,8 @@ from cowitness.ledger.audit.untrusted import (
     read_tile,
 )
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import NotFound, VerificationFailed
 from cowitness.signing.notes import MAX_NOTE_BYTES
 from cowitness.signing.syntax import HASH_BYTES, parse_base64, to_base64
-from cowitness.signing.text import quoted
 from cowitness.storage.merkle import ReadNodes, leaf_hash
 from cowitness.storage.tiles import TILE_HEIGHT, TILE_WIDTH, Tile, tile_nodes, tiles_at
 from cowitness.storage.timestamps import Timestamp

@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cowitness.common.text import fold
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.entries import holds
 from cowitness.consensus.records.events import VerdictReceipt
-from cowitness.signing.text import fold
 from cowitness.storage.transaction import END
 
 _TABLE = """CREATE TABLE halts (matter, time, start, stop, event, PRIMARY KEY (matter, time, start))

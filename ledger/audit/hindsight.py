@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cowitness.consensus.events.attempts import Attempt
+from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, holds

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable
 
+from cowitness.common.errors import VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus.records.admin import Successor
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.untrusted import blaming
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.notes import Note, VerifierKey
-from cowitness.signing.text import quoted
 from cowitness.signing.trust import Trust
 
 

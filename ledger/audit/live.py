@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import cast
 
+from cowitness.common.errors import Unavailable
 from cowitness.ledger.audit.source import Blobs, Need, Source, stretches
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import Unavailable
 from cowitness.storage.timestamps import Timestamp, Timestamps
 from cowitness.storage.transaction import Transaction
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from cowitness.common.text import fold
+from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events import parties
-from cowitness.consensus.events.attempts import Attempt
 from cowitness.consensus.events.state import UNLISTED, EventState
 from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.format.permissions import ActionRule, Grant
@@ -19,7 +20,6 @@ from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger.audit.duties import is_ruling
 from cowitness.ledger.audit.findings import AuditException, exception
 from cowitness.ledger.audit.privileges import Privileges
-from cowitness.signing.text import fold
 
 Found = Iterator[AuditException]
 Permits = Callable[[Principal], bool]

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
+from cowitness.common.errors import CowitnessError, VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, Parts, split_entry
 from cowitness.consensus.records.events import ManifestReceipt, VerdictReceipt
@@ -12,7 +13,6 @@ from cowitness.ledger.audit.checker import blame, check_place
 from cowitness.ledger.audit.source import Source, stretches
 from cowitness.ledger.reading.signatures import checked_ahead
 from cowitness.signing.envelope import Envelope
-from cowitness.signing.errors import CowitnessError, VerificationFailed
 
 _RECEIPTS = {
     payload_type

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
@@ -28,9 +30,7 @@ from cowitness.ledger.results.explain import steps_of
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.status import status_of
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
 from cowitness.signing.syntax import parse_base64
-from cowitness.signing.text import quoted
 from cowitness.storage.merkle import leaf_hash, verify_extension, verify_inclusion
 from cowitness.storage.proofs import InclusionProof
 

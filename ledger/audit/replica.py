@@ -11,6 +11,8 @@ from typing import Any, Protocol
 
 from sqlalchemy import Column, MetaData, Table, Text, select
 
+from cowitness.common.errors import CowitnessError, InvalidInput, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus import rulebook
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
@@ -23,8 +25,6 @@ from cowitness.ledger.audit.source import Blobs, Need, Progress, Source, needs, 
 from cowitness.ledger.local.cache import StateCache
 from cowitness.ledger.reading.stored import open_checkpoint
 from cowitness.signing.canonical import canonical_plain
-from cowitness.signing.errors import CowitnessError, InvalidInput, VerificationFailed
-from cowitness.signing.text import quoted
 from cowitness.storage.store import Store
 from cowitness.storage.transaction import Transaction
 

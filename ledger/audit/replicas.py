@@ -13,6 +13,7 @@ from pathlib import Path
 from shutil import rmtree
 from tempfile import TemporaryDirectory
 
+from cowitness.common.errors import Unavailable
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.ledger.audit.audit import audit_into
 from cowitness.ledger.audit.expectations import Expectations
@@ -20,7 +21,6 @@ from cowitness.ledger.audit.folder import Export
 from cowitness.ledger.audit.replica import replica_in
 from cowitness.ledger.audit.reporting.document import tool
 from cowitness.ledger.reading.caches import cache_home, is_users_alone
-from cowitness.signing.errors import Unavailable
 from cowitness.storage.engines import DATABASE_FILE, sync_file
 from cowitness.storage.store import Store
 

@@ -1,5 +1,6 @@
 """Loads a backup. It is not trusted: it is audited first, and its indexes are made anew."""
 
+from cowitness.common.errors import Refused, VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.audit.live import Snapshot
@@ -11,7 +12,6 @@ from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.local.cache import StateCache
 from cowitness.ledger.local.rollback import extends
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import Refused, VerificationFailed
 from cowitness.storage.merkle import root_at
 from cowitness.storage.store import Store
 from cowitness.storage.timestamps import Timestamps

@@ -10,6 +10,8 @@ from datetime import timedelta
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
+from cowitness.common.errors import VerificationFailed
+from cowitness.common.text import counted, quoted
 from cowitness.consensus.format.durations import in_words
 from cowitness.consensus.records.entries import split_entry
 from cowitness.ledger.audit.history import History
@@ -19,9 +21,7 @@ from cowitness.ledger.local.backend import now
 from cowitness.ledger.local.clock import TOLERANCE
 from cowitness.ledger.results.views import moment
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.notes import Note
-from cowitness.signing.text import counted, quoted
 from cowitness.signing.trust import Trust
 from cowitness.storage.timestamps import Timestamp
 from cowitness.storage.transaction import Transaction

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from cowitness.signing.errors import InvalidInput, Unavailable, VerificationFailed
-from cowitness.signing.text import quoted
+from cowitness.common.errors import InvalidInput, Unavailable, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.storage.tiles import TILE_WIDTH, Tile, unpack_entries
 
 _CODE = "bad-export"

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from cowitness.common.errors import VerificationFailed
+from cowitness.common.text import counted
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.checker import Tally
 from cowitness.ledger.audit.expectations import Period
 from cowitness.ledger.audit.findings import AuditException, AuditReport, ProvenEvent, Scope
 from cowitness.ledger.audit.history import successors, trusted_key
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import VerificationFailed
-from cowitness.signing.text import counted
 from cowitness.signing.trust import Trust
 
 MOST_EXCEPTIONS = 100

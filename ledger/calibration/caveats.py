@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy.stats import ks_2samp
 
+from cowitness.common.text import quoted
 from cowitness.ledger.calibration.case import Case
 from cowitness.ledger.calibration.report import Caveat, Report
 from cowitness.ledger.calibration.rounding import Weights
 from cowitness.ledger.calibration.table import Table
-from cowitness.signing.text import quoted
 
 _ENOUGH_EVENTS = 200
 _ENOUGH_ANSWERS = 20

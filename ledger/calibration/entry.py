@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
+from cowitness.common.errors import InvalidInput, missing_extra
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.ledger.calibration.case import Case
 from cowitness.ledger.calibration.report import Calibration, Report
-from cowitness.signing.errors import InvalidInput, missing_extra
-from cowitness.signing.text import fold, quoted
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 _OLD_RULE = {"consensus_threshold", "default_weight", "weights", "field_weights"}

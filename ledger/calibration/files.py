@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from cowitness.common.text import fold
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.ledger.calibration.case import Case, History
 from cowitness.ledger.importing.cells import column_key
@@ -9,7 +10,6 @@ from cowitness.ledger.importing.options import ImportOptions, Progress
 from cowitness.ledger.importing.tables import File
 from cowitness.ledger.importing.testimony import read_testimony
 from cowitness.ledger.importing.truths import read_truths
-from cowitness.signing.text import fold
 
 
 def cases_from_files(

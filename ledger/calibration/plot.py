@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from cowitness.common.text import printable
 from cowitness.ledger.calibration.report import Point, Report
-from cowitness.signing.text import printable
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#555555"
 _WITNESSES = 25

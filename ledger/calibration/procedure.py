@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.calibration import caveats, witnesses
 from cowitness.ledger.calibration.case import Case, History
@@ -21,8 +23,6 @@ from cowitness.ledger.calibration.report import (
 from cowitness.ledger.calibration.rounding import room_beside
 from cowitness.ledger.calibration.table import Flags, Table
 from cowitness.ledger.calibration.tabulate import as_voted, tabulate
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
 
 FEWEST_JUDGED = 30
 

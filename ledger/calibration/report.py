@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from cowitness.common.errors import Refused
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.signing.errors import Refused
 
 _TAIL = 0.025
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import cast
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.consensus.events.values import Values, Withheld
 from cowitness.consensus.policy import ConsensusPolicy
@@ -17,8 +19,6 @@ from cowitness.ledger.claims.fields import normal_value
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.reading.contents import fetch_contents
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
 
 _AGAINST = (Blank.SILENT, Blank.SPOILED)
 

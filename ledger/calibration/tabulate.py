@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.format.forms import FieldSpec, Form
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.calibration.case import Case, Claim
 from cowitness.ledger.calibration.table import NOBODY, Flags, Table
 from cowitness.signing.canonical import canonical, normal
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import fold, quoted
 
 
 def as_voted(case: Case, form: Form) -> Case:

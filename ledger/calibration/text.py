@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from textwrap import fill
 
+from cowitness.common.text import printable
 from cowitness.ledger.calibration.report import Point, Report
-from cowitness.signing.text import printable
 
 _WIDTH = 96
 _WITNESSES = 40

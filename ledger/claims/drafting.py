@@ -11,14 +11,14 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import nfc, quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.digests import SALT_BYTES, content_digest, salt_digest
 from cowitness.consensus.format.fields import spelled_time
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.content import too_large
 from cowitness.signing.canonical import MAX_DEPTH, SAFE_INTEGER, canonical, normal
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import nfc, quoted
 
 Claim = Mapping[str, Any]
 Duration = float | timedelta

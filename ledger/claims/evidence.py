@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.digests import content_digest
 from cowitness.consensus.records.content import LINES_PATTERN, URI_PATTERN, Citation, too_large
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
 
 _URI = re.compile(URI_PATTERN)
 _FILE_AND_LINE = re.compile(r"[^:]+\.\w+:L?[0-9]+([-:]L?[0-9]+)?")

@@ -3,12 +3,12 @@
 from decimal import Decimal
 from typing import Any
 
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.forms import FieldSpec, as_set
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.claims.normalising.conventions import Conventions, Unreadable
 from cowitness.ledger.claims.normalising.values import explain, read
 from cowitness.signing.canonical import normal
-from cowitness.signing.text import fold, quoted
 
 _PERCENT = ("%", "\uff05")
 

@@ -6,18 +6,18 @@ from collections.abc import Callable
 from contextlib import closing
 from http import HTTPStatus
 
-from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, Submission, origin_hash
-from cowitness.ledger.remote.network import BASE_URL, split_base_url
-from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import (
+from cowitness.common.errors import (
     CowitnessError,
     InvalidInput,
     Refused,
     Unavailable,
     VerificationFailed,
 )
+from cowitness.common.network import BASE_URL, split_base_url
+from cowitness.common.text import quoted
+from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, Submission, origin_hash
+from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import Note, VerifierKey
-from cowitness.signing.text import quoted
 
 MAX_ATTEMPTS = 4
 DEFAULT_TIMEOUT_SECONDS = 10.0
@@ -108,7 +108,7 @@ def latest_cosigned(
 
 
 def _exchange(url: str, path: str, body: bytes | None, seconds: float) -> tuple[int, bytes]:
-    from cowitness.ledger.remote.http_client import Client, NoAnswer
+    from cowitness.common.http_client import Client, NoAnswer
 
     if (parts := split_base_url(url)) is None:
         raise InvalidInput("bad-url", f"A cosigner's URL is {BASE_URL}.")

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
+from cowitness.common.text import printable, quoted
 from cowitness.ledger.backend import Reading
 from cowitness.ledger.cosigning.client import CosignerAhead, latest_cosigned, request_cosignature
 from cowitness.ledger.cosigning.timestamps import (
@@ -21,10 +23,8 @@ from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.reading.trust import read_trust
 from cowitness.ledger.results.views import CosignerFailure, Cosigning
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
 from cowitness.signing.keys import SIGNATURE_BYTES
 from cowitness.signing.notes import Note, VerifierKey
-from cowitness.signing.text import printable, quoted
 from cowitness.signing.trust import Trust
 from cowitness.storage.transaction import Transaction
 

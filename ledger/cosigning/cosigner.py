@@ -5,16 +5,16 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from cowitness.common.errors import InvalidInput, NotFound, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.ledger.cosigning.protocol import Submission, WrongOldSize, origin_hash
 from cowitness.ledger.cosigning.state import Conflict, transaction
-from cowitness.signing.checked import tried
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import InvalidInput, NotFound, VerificationFailed
-from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey, Signer
 from cowitness.signing.notes import Note, VerifierKey, cosign
-from cowitness.signing.signers import Signers
-from cowitness.signing.text import quoted
+from cowitness.signing.signers.checked import tried
+from cowitness.signing.signers.keyring import Keyring
+from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.merkle import EMPTY_ROOT, verify_extension
 
 

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cowitness.signing.errors import InvalidInput, Refused
+from cowitness.common.errors import InvalidInput, Refused
 from cowitness.signing.syntax import parse_decimal, parse_hash, parse_utf8, to_base64
 
 MAX_BODY_BYTES = 1 << 17

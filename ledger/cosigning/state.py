@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from cowitness.common.errors import NotFound, Unavailable
 from cowitness.ledger.cosigning.protocol import origin_hash
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import NotFound, Unavailable
 from cowitness.signing.notes import VerifierKey
 
 _FILE = "cosigner.db"

@@ -5,11 +5,11 @@ from contextlib import closing
 from http import HTTPStatus
 from itertools import groupby
 
+from cowitness.common.errors import InvalidInput, Unavailable, VerificationFailed
+from cowitness.common.network import BASE_URL, split_base_url
 from cowitness.ledger.local.backend import LocalBackend, now
 from cowitness.ledger.reading.stored import open_stored
-from cowitness.ledger.remote.network import BASE_URL, split_base_url
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import InvalidInput, Unavailable, VerificationFailed
 from cowitness.signing.notes import Note, VerifierKey
 from cowitness.signing.trust import Trust
 from cowitness.storage.timestamps import Label, Timestamp, Timestamps
@@ -23,7 +23,7 @@ _HOUR, _DAY = 60 * _MINUTE, 24 * 60 * _MINUTE
 
 def request_timestamp(url: str, checkpoint: bytes, policy: Trust, timeout: float) -> Labelled:
     """The authority's answer, checked against the policy's certificates."""
-    from cowitness.ledger.remote.http_client import Client, NoAnswer
+    from cowitness.common.http_client import Client, NoAnswer
     from cowitness.signing.authorities import MAX_TOKEN_BYTES, open_timestamp, timestamp_request
 
     if (parts := split_base_url(url)) is None:

@@ -5,8 +5,8 @@ import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.importing.cells import MAX_ROW
-from cowitness.signing.errors import InvalidInput
 
 MAX_UNPACKED = 2 * 2**30
 MAX_HELD = 128 * 2**20

@@ -7,8 +7,8 @@ from datetime import date, time
 from functools import lru_cache
 from typing import NamedTuple
 
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import fold, nfc, printable
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold, nfc, printable
 
 MAX_ROW = 4 * 2**20
 """Characters in a row: room for the largest claim, however it is quoted."""

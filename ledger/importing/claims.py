@@ -5,6 +5,7 @@ from datetime import date, time
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.claims.fields import read_value
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Conventions, Unreadable
@@ -14,7 +15,6 @@ from cowitness.ledger.importing.columns import Columns
 from cowitness.ledger.importing.labels import split_labels
 from cowitness.ledger.importing.options import ImportOptions
 from cowitness.ledger.importing.tables import File, Table, read_table
-from cowitness.signing.errors import InvalidInput
 
 _CHOICES = {
     "date_order": {

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.consensus.format.forms import Form
 from cowitness.ledger.importing.cells import (
     WIDE_HINT,
@@ -19,8 +21,6 @@ from cowitness.ledger.importing.cells import (
 )
 from cowitness.ledger.importing.grids import check_distinct
 from cowitness.ledger.importing.options import ImportOptions
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
 
 
 class Saying(NamedTuple):

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.importing.cells import MAX_ROW, Place, too_long
-from cowitness.signing.errors import InvalidInput
 
 _WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
 _NAME_IT = "Save it as UTF-8, or name its encoding, such as --encoding cp1252 for Excel's CSV."

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.importing.cells import (
     FENCE,
     HEADER_WITHIN,
@@ -18,7 +19,6 @@ from cowitness.ledger.importing.cells import (
     too_long,
 )
 from cowitness.ledger.importing.grids import Grid
-from cowitness.signing.errors import InvalidInput
 
 Lines = Iterator[tuple[int, str]]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Sequence
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.importing.cells import (
     MAX_COLUMNS,
     Place,
@@ -12,7 +13,6 @@ from cowitness.ledger.importing.cells import (
     is_header,
     unpad,
 )
-from cowitness.signing.errors import InvalidInput
 
 Grid = Iterator[tuple[int, Sequence[object]]]
 """Numbered rows, starting with the header."""

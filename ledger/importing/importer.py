@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
+from cowitness.common.errors import Refused
+from cowitness.common.garbage import rare_collections
 from cowitness.consensus.records.entries import holds
 from cowitness.consensus.records.events import Manifest
+from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.importing.options import ImportOptions, Progress
 from cowitness.ledger.importing.preflight import Preflight
 from cowitness.ledger.importing.tables import File
 from cowitness.ledger.importing.testimony import ImportedEvent, read_testimony
 from cowitness.ledger.ledger import Ledger
-from cowitness.ledger.reading.bulk import rare_collections
 from cowitness.ledger.results.views import View
 from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.base import session_of
-from cowitness.ledger.verbs.drafts import Drafts
-from cowitness.signing.errors import Refused
 
 _BATCH_ROWS = 1000
 _BATCH_BYTES = 16 * 2**20

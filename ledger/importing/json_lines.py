@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.importing.cells import FENCE, Place, Row, column_name, content, unpad
 from cowitness.ledger.importing.grids import check_distinct
 from cowitness.signing.canonical import parse_json
-from cowitness.signing.errors import InvalidInput
 
 _ONE_A_LINE = "Write one JSON object a line. `jq -c '.[]'` turns an array into that."
 

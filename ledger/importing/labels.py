@@ -5,11 +5,11 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus.format.forms import FieldSpec
 from cowitness.ledger.claims.fields import option_for
 from cowitness.ledger.claims.normalising.conventions import Ambiguous
 from cowitness.signing.canonical import parse_json
-from cowitness.signing.errors import InvalidInput
 
 _SEPARATORS = {
     "#": re.compile(r"#(?=\w)|(?<=\s)#(?=\s)"),  # not the one in C#

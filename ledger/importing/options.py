@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.claims.normalising.conventions import Conventions
-from cowitness.signing.errors import InvalidInput
 
 Progress = Callable[[str, int, int | None], None]
 """Called with the stage, how much of it is done, and its total if that is known."""

@@ -6,6 +6,8 @@ from typing import cast
 
 from pydantic import TypeAdapter, ValidationError
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.events import admission, parties
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
@@ -21,8 +23,6 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.session import Session, subject_of
 from cowitness.signing.canonical import canonical
-from cowitness.signing.errors import CowitnessError, InvalidInput, Refused
-from cowitness.signing.text import fold, quoted
 
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
 _ID: TypeAdapter[str] = TypeAdapter(Id)

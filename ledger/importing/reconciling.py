@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal, cast
 
-from cowitness.consensus.events.attempts import Attempt, AttemptState
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold, quoted
+from cowitness.consensus.actions.attempts import Attempt, AttemptState
 from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
@@ -20,8 +22,6 @@ from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.search import EventFilter, Time
 from cowitness.ledger.results.views import View, moment
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import fold, quoted
 
 Code = Literal["unauthorised", "twice", "too-early", "too-late", "missing"]
 

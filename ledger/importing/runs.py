@@ -6,14 +6,14 @@ from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Unreadable
 from cowitness.ledger.claims.normalising.times import read_instant
 from cowitness.ledger.claims.normalising.zones import load_zone
 from cowitness.ledger.importing.cells import Broken, Row, as_text, at, column_key, listing, plain
 from cowitness.ledger.importing.options import ImportOptions
 from cowitness.ledger.importing.tables import File, read_rows
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
 
 COLUMNS = ("ref", "event", "action", "time")
 

@@ -10,14 +10,14 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import printable
 from cowitness.ledger.importing.cells import HEADER_WITHIN, Row, unpad
 from cowitness.ledger.importing.decoding import encoding_of, read_lines
 from cowitness.ledger.importing.delimited import read_delimited
 from cowitness.ledger.importing.grids import name_cells
 from cowitness.ledger.importing.json_lines import read_json_lines
 from cowitness.ledger.importing.options import ImportOptions
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import printable
 
 File = str | os.PathLike[str]
 

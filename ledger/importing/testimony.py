@@ -15,6 +15,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from cowitness.common.errors import InvalidInput, Unavailable
+from cowitness.common.text import counted, fold, quoted
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.importing.cells import Place, column_key, listing
 from cowitness.ledger.importing.claims import ClaimReader
@@ -22,8 +24,6 @@ from cowitness.ledger.importing.options import ImportOptions, Progress
 from cowitness.ledger.importing.splits import Splits
 from cowitness.ledger.importing.tables import File
 from cowitness.signing.canonical import canonical
-from cowitness.signing.errors import InvalidInput, Unavailable
-from cowitness.signing.text import counted, fold, quoted
 
 _REPORT_EVERY = 2000
 _ENOUGH_SHARED = 3

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.importing.cells import Place
 from cowitness.ledger.importing.claims import ClaimReader
 from cowitness.ledger.importing.options import ImportOptions
 from cowitness.ledger.importing.tables import File
 from cowitness.signing.canonical import canonical
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
 
 
 def read_truths(

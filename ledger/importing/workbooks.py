@@ -13,6 +13,8 @@ from openpyxl.styles.numbers import is_datetime
 from openpyxl.utils import column_index_from_string
 from openpyxl.utils.escape import unescape
 
+from cowitness.common.errors import CowitnessError, InvalidInput
+from cowitness.common.text import printable
 from cowitness.ledger.importing.archives import SAVE_AS_CSV, survey_archive
 from cowitness.ledger.importing.cells import (
     HEADER_WITHIN,
@@ -23,8 +25,6 @@ from cowitness.ledger.importing.cells import (
     no_header,
 )
 from cowitness.ledger.importing.grids import Grid
-from cowitness.signing.errors import CowitnessError, InvalidInput
-from cowitness.signing.text import printable
 
 _MAX_ROWS = 1_048_576  # Excel's own limit
 _UNCALCULATED = Broken(

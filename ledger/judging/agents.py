@@ -24,12 +24,12 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS, RetryOnModelErrors
 from pydantic_ai.exceptions import RunTimedOut
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.judging.interface import DoesNotKnow, Finding, NoAnswer, Question
 from cowitness.ledger.judging.passages import Passages
 from cowitness.ledger.judging.providers import failure_of, without_keys
 from cowitness.ledger.results.briefs import Brief
-from cowitness.signing.errors import InvalidInput
 
 if TYPE_CHECKING:
     from cowitness.ledger.judging.model import Model

@@ -14,14 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.consensus.format import limits
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.judging.environment import check_names
 from cowitness.ledger.judging.interface import Answer, Finding, NoAnswer, Question
 from cowitness.ledger.judging.reading import CITED, read_answer, read_finding
 from cowitness.ledger.results.briefs import Brief
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
 
 OUTPUT_BYTES = 2 * limits.CLAIM_BYTES
 

@@ -6,7 +6,7 @@ This is no sandbox: the program runs as the same user, and can read that user's 
 import os
 from collections.abc import Collection
 
-from cowitness.signing.errors import InvalidInput
+from cowitness.common.errors import InvalidInput
 
 _SSH_AGENT = {"SSH_AUTH_SOCK", "SSH_AGENT_PID"}
 _POSTGRES_CREDENTIALS = {"PGPASSWORD", "PGPASSFILE", "PGSERVICEFILE", "PGSSLKEY"}

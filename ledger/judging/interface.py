@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import printable
 from cowitness.consensus.records.events import FindingResult
 from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.results.briefs import Brief, BriefClaim
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import printable
 
 _CAUSE_CHARACTERS = 500
 

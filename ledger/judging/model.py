@@ -6,12 +6,12 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal, get_args
 
+from cowitness.common.errors import InvalidInput, missing_extra
+from cowitness.common.text import quoted
 from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.judging.budget import on_shared_loop, within
 from cowitness.ledger.judging.interface import Question
 from cowitness.ledger.results.briefs import Brief
-from cowitness.signing.errors import InvalidInput, missing_extra
-from cowitness.signing.text import quoted
 
 if TYPE_CHECKING:
     from pydantic_ai import models

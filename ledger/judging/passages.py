@@ -4,10 +4,10 @@ import re
 from itertools import islice
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import nfc
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.results.briefs import Brief
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import nfc
 
 PAGE_CHARACTERS = 8000
 SHORTEST_QUOTE = 8

@@ -11,8 +11,8 @@ from pydantic_ai.exceptions import (
     ModelQuotaExceededError,
 )
 
+from cowitness.common.text import quoted
 from cowitness.ledger.judging.interface import NoAnswer, WrongModel, clipped
-from cowitness.signing.text import quoted
 
 _CALLERS_MISTAKES = {
     ModelAuthenticationError: "Check the provider's key.",

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unavailable
 from cowitness.consensus import visibility
 from cowitness.consensus.events.state import (
     BRIEFED,
@@ -35,9 +36,8 @@ from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.briefs import StoredBrief
 from cowitness.ledger.results.search import Search
-from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, Unavailable
 from cowitness.signing.notes import VerifierKey
-from cowitness.signing.signers import Signers
+from cowitness.signing.signers.lookup import Signers
 from cowitness.storage import merkle
 from cowitness.storage.event_index import EventIndex
 from cowitness.storage.store import Store

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from cowitness.common.errors import VerificationFailed
 from cowitness.consensus import rulebook
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import NO_PREVIOUS, Entry
@@ -17,7 +18,6 @@ from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.contents import Contents
 from cowitness.signing.canonical import canonical_plain
-from cowitness.signing.errors import VerificationFailed
 from cowitness.storage.event_index import EventIndex
 from cowitness.storage.merkle import Frontier, leaf_hash
 from cowitness.storage.schema import STORED_HEIGHT

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
 
+from cowitness.common import disk
+from cowitness.common.errors import CowitnessError, Unavailable, VerificationFailed
+from cowitness.common.places import checkpoint_places
 from cowitness.consensus.registry import Registry
-from cowitness.signing import disk
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import CowitnessError, Unavailable, VerificationFailed
-from cowitness.signing.places import checkpoint_places
 
 _FOLDER = "@checkpoints"  # no principal's folder has an '@'
 _REPORTED, _LATEST = _SUFFIXES = ".reported", ".latest"

@@ -6,6 +6,7 @@ true time catches up. Meanwhile no deadline would pass, and nothing would grow o
 
 from datetime import timedelta
 
+from cowitness.common.errors import Refused
 from cowitness.consensus.format.durations import in_words, microseconds_in
 from cowitness.consensus.records.actions import Closure, Hold, Outcome, Release
 from cowitness.consensus.records.admin import Successor
@@ -13,7 +14,6 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.reading.stored import open_stored
-from cowitness.signing.errors import Refused
 from cowitness.storage.transaction import Transaction
 
 TOLERANCE = 5 * 10**6

@@ -7,8 +7,18 @@ from itertools import islice
 from threading import Condition
 from typing import Any
 
+from cowitness.common.errors import (
+    ActionRefused,
+    CowitnessError,
+    InvalidInput,
+    NotFound,
+    Refused,
+    Unavailable,
+    VerificationFailed,
+)
 from cowitness.consensus import rulebook
-from cowitness.consensus.events import admission, authorising
+from cowitness.consensus.actions import authorising
+from cowitness.consensus.events import admission
 from cowitness.consensus.events.state import event_state
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.actions import Authorisation
@@ -25,18 +35,9 @@ from cowitness.ledger.local.clock import clock_behind, needs_time
 from cowitness.ledger.local.rollback import find_rollback, require_extends
 from cowitness.ledger.reading.stored import open_checkpoint
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import (
-    ActionRefused,
-    CowitnessError,
-    InvalidInput,
-    NotFound,
-    Refused,
-    Unavailable,
-    VerificationFailed,
-)
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import VerifierKey
-from cowitness.signing.signers import Signers
+from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.store import Store
 from cowitness.storage.transaction import Head, Transaction
 

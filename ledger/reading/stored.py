@@ -3,12 +3,12 @@
 from contextlib import suppress
 from functools import lru_cache
 
+from cowitness.common.errors import CowitnessError, VerificationFailed
 from cowitness.consensus import rulebook
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, split_entry
 from cowitness.consensus.registry import Registry
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import CowitnessError, VerificationFailed
 
 
 @lru_cache(maxsize=2048)

@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from cowitness.signing.errors import InvalidInput
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.signing.notes import MAX_NOTE_BYTES
 from cowitness.signing.syntax import saved_text
-from cowitness.signing.text import quoted
 from cowitness.signing.trust import Trust
 
 Given = str | bytes | os.PathLike[str]

@@ -10,6 +10,13 @@ from typing import Any, TypeVar, cast
 
 import orjson
 
+from cowitness.common.errors import (
+    CowitnessError,
+    InvalidInput,
+    Unavailable,
+    VerificationFailed,
+)
+from cowitness.common.text import fold
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.base import REGISTRY, Record
@@ -29,15 +36,8 @@ from cowitness.ledger.remote.wire import write_submission
 from cowitness.ledger.results.briefs import StoredBrief
 from cowitness.ledger.results.search import Search
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import (
-    CowitnessError,
-    InvalidInput,
-    Unavailable,
-    VerificationFailed,
-)
 from cowitness.signing.notes import VerifierKey
-from cowitness.signing.signers import Signers
-from cowitness.signing.text import fold
+from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.merkle import leaf_hash
 from cowitness.storage.timestamps import Timestamp
 from cowitness.storage.transaction import END

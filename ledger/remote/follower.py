@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from cowitness.common.errors import CowitnessError, InvalidInput, VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.reading.stored import open_stored
@@ -17,7 +18,6 @@ from cowitness.ledger.remote.lineage import Lineage
 from cowitness.ledger.remote.pins import Conflict, Slot
 from cowitness.ledger.remote.transport import Transport, bad_answer
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import CowitnessError, InvalidInput, VerificationFailed
 from cowitness.signing.notes import VerifierKey
 from cowitness.storage import merkle
 

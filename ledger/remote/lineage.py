@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from cowitness.common.errors import VerificationFailed
 from cowitness.consensus.records.admin import Genesis, Rotation, Successor, rotation_consent
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.keys import PublicKey
 from cowitness.signing.notes import Note, VerifierKey
 

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
+from cowitness.common import errors
+from cowitness.common.text import printable
 from cowitness.consensus.format.limits import MIB
 from cowitness.ledger.results.search import EventFilter, Search
-from cowitness.signing import errors
 from cowitness.signing.envelope import decode_base64, encode_base64
-from cowitness.signing.text import printable
 
 WRITE_BYTES = 64 * MIB  # room for the largest statement's content, in base64
 QUERY_BYTES = 1 * MIB

@@ -9,9 +9,9 @@ from io import FileIO
 from pathlib import Path
 from threading import Lock
 
-from cowitness.signing.disk import sync
-from cowitness.signing.errors import Unavailable
-from cowitness.signing.places import checkpoint_places
+from cowitness.common.disk import sync
+from cowitness.common.errors import Unavailable
+from cowitness.common.places import checkpoint_places
 
 FOLDER = "@servers"  # no principal's folder has an '@'
 _MOST_BYTES = 64 * 1024

@@ -5,13 +5,13 @@ import time
 from dataclasses import dataclass
 from functools import lru_cache
 
+from cowitness.common.errors import CowitnessError, Refused
+from cowitness.common.text import quoted
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.registry import Registry
 from cowitness.signing.canonical import canonical_plain, parse_json
 from cowitness.signing.envelope import Envelope, decode_base64
-from cowitness.signing.errors import CowitnessError, Refused
 from cowitness.signing.keys import PublicKey, Signer
-from cowitness.signing.text import quoted
 
 PAYLOAD_TYPE = "application/vnd.cowitness.read-token.v1+json"
 """No record has this type, so a token is never a statement, nor a statement a token."""

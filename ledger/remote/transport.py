@@ -11,11 +11,11 @@ from urllib.parse import urlencode
 
 from pydantic import ValidationError
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
+from cowitness.common.http_client import Client, NoAnswer, Oversized, Untrusted
+from cowitness.common.network import BASE_URL, USE_HTTPS, allows_plain_http, split_base_url
+from cowitness.common.text import quoted
 from cowitness.ledger.remote import messages
-from cowitness.ledger.remote.http_client import Client, NoAnswer, Oversized, Untrusted
-from cowitness.ledger.remote.network import BASE_URL, USE_HTTPS, allows_plain_http, split_base_url
-from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable
-from cowitness.signing.text import quoted
 
 RETRY_SECONDS = 30.0
 FIRST_CONTACT_SECONDS = 1.0

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.content import too_large
 from cowitness.consensus.records.entries import Statement
 from cowitness.ledger.backend import PAGE, Submission
 from cowitness.ledger.reading.signatures import verified_in_turn
 from cowitness.signing.envelope import Envelope, Verified, decode_base64, encode_base64
-from cowitness.signing.errors import InvalidInput
 
 
 def write_submission(submission: Submission) -> dict[str, Any]:

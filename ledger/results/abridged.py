@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any, cast
 
+from cowitness.common.errors import CowitnessError, InvalidInput
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.digests import field_digests
@@ -13,7 +14,6 @@ from cowitness.consensus.records.events import Testimony
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.results.contents import Contents
 from cowitness.signing.canonical import parse_canonical
-from cowitness.signing.errors import CowitnessError, InvalidInput
 
 START_BYTES = 16 * 1024
 

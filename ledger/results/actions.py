@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cowitness.consensus.events.attempts import Attempt
-from cowitness.consensus.events.authorising import outlook
+from cowitness.consensus.actions.attempts import Attempt
+from cowitness.consensus.actions.authorising import outlook
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.records.actions import Intent
 from cowitness.consensus.records.content import own_conditions

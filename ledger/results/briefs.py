@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cowitness.common.errors import InvalidInput, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus.format.digests import (
     claim_digest,
     content_digest,
@@ -17,8 +19,6 @@ from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.inputs import Exhibit, exhibits_digest
 from cowitness.ledger.claims.evidence import Evidence, from_citation
-from cowitness.signing.errors import InvalidInput, VerificationFailed
-from cowitness.signing.text import quoted
 
 
 @dataclass(frozen=True, slots=True)

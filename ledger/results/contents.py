@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus import rulebook
 from cowitness.consensus.format.digests import content_digest, field_digests, salt_digest
 from cowitness.consensus.records import content
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
-from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
-from cowitness.signing.text import quoted
 
 
 class Contents:

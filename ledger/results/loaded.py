@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from cowitness.consensus.events.permitting import Permission
-from cowitness.consensus.events.resources import ResourceState
+from cowitness.common.errors import Refused
+from cowitness.common.text import quoted
+from cowitness.consensus.actions.permitting import Permission
+from cowitness.consensus.actions.resources import ResourceState
 from cowitness.consensus.events.state import DUE, HALTED, EventState
 from cowitness.consensus.events.values import Values
 from cowitness.consensus.policy import ConsensusPolicy
@@ -16,8 +18,6 @@ from cowitness.consensus.subjects import SubjectState
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import VerdictInputs
 from cowitness.ledger.results.contents import Contents
-from cowitness.signing.errors import Refused
-from cowitness.signing.text import quoted
 
 _PATIENCE = 15 * 60 * 10**6
 """Microseconds for which an oracle with no deadline may be silent before people hear of it."""

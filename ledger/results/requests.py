@@ -5,10 +5,13 @@ from contextlib import suppress
 from itertools import islice
 from typing import Literal
 
-from cowitness.consensus.events import authorising, parties
-from cowitness.consensus.events.approvals import OpenRequest
-from cowitness.consensus.events.granting import NotYet
-from cowitness.consensus.events.permitting import Permission
+from cowitness.common.errors import Refused
+from cowitness.common.text import counted, quoted
+from cowitness.consensus.actions import authorising
+from cowitness.consensus.actions.approvals import OpenRequest
+from cowitness.consensus.actions.granting import NotYet
+from cowitness.consensus.actions.permitting import Permission
+from cowitness.consensus.events import parties
 from cowitness.consensus.events.values import Withheld
 from cowitness.consensus.format.permissions import APPROVAL_LASTS, Grant
 from cowitness.consensus.format.teams import names_in, teams_in
@@ -19,8 +22,6 @@ from cowitness.ledger.results.actions import conditions_of
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment
-from cowitness.signing.errors import Refused
-from cowitness.signing.text import counted, quoted
 
 
 def requests_of(loaded: LoadedEvent, contents: Contents) -> list[views.ApprovalRequest]:

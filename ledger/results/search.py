@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold, nfc, quoted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.durations import microseconds_in
@@ -14,8 +16,6 @@ from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import fold, nfc, quoted
 from cowitness.storage.event_index import action_term
 
 Time = datetime | timedelta | str

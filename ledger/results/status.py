@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
+from cowitness.common.text import counted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.events.values import Withheld
 from cowitness.consensus.policy import ConsensusPolicy
@@ -22,7 +23,6 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import moment
-from cowitness.signing.text import counted
 
 Groups = Sequence[Sequence[int]]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
-from cowitness.consensus.events.attempts import AttemptState
+from cowitness.consensus.actions.attempts import AttemptState
 from cowitness.consensus.records.actions import Scope
 from cowitness.consensus.records.admin import Role
 from cowitness.consensus.records.base import Record

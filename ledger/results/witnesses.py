@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from cowitness.common.text import fold
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import REVOKED, Blank
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import WitnessRecord
-from cowitness.signing.text import fold
 
 _OVERRULED = {"oracle": "overruled_by_oracle", "human": "overruled_by_person"}
 

@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from typing import Any, Unpack
 
+from cowitness.common.errors import (
+    Refused,
+    VerificationFailed,
+)
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SUPERSEDED, EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.actions import Closure, Outcome, Release, Review
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim
+from cowitness.ledger.gate.conditions import Conditions, Permit
+from cowitness.ledger.gate.permits import Asking, persistently
 from cowitness.ledger.results.actions import actions_in
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.views import Action, Allowed, Receipt
 from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.base import Verbs
-from cowitness.ledger.verbs.conditions import Conditions, Permit
-from cowitness.ledger.verbs.permits import Asking, persistently
-from cowitness.signing.errors import (
-    Refused,
-    VerificationFailed,
-)
-from cowitness.signing.text import fold, quoted
 
 OUTCOME_SECONDS = 60.0
 """For how long an outcome is sent again while the ledger is away."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Self
 
+from cowitness.common.errors import InvalidInput, Refused, VerificationFailed
+from cowitness.common.text import fold, printable, quoted
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.admin import (
     ROLES,
@@ -23,6 +25,7 @@ from cowitness.consensus.records.events import Erasure
 from cowitness.consensus.registry import Principal, Registry, check_not_reserved
 from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.claims import drafting
+from cowitness.ledger.claims.lookalikes import check_no_lookalikes
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.views import PrincipalInfo, Receipt, Revoked
 from cowitness.ledger.session import Location, Session, is_export, is_server, locate
@@ -31,14 +34,11 @@ from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.batch import listed
 from cowitness.ledger.verbs.events import Events
 from cowitness.ledger.verbs.log import Log
-from cowitness.ledger.verbs.lookalikes import check_no_lookalikes
 from cowitness.ledger.verbs.policies import counts_on
-from cowitness.signing.checked import tried
-from cowitness.signing.errors import InvalidInput, Refused, VerificationFailed
-from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
-from cowitness.signing.signers import Signers, as_signer
-from cowitness.signing.text import fold, printable, quoted
+from cowitness.signing.signers.checked import tried
+from cowitness.signing.signers.keyring import Keyring
+from cowitness.signing.signers.lookup import Signers, as_signer
 from cowitness.storage.store import Store
 
 

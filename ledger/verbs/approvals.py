@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from cowitness.common.errors import NotFound, Refused
+from cowitness.common.text import quoted
 from cowitness.consensus.events.state import REQUESTED
 from cowitness.consensus.records.actions import Answer, Approval
 from cowitness.ledger.claims import drafting
@@ -11,8 +13,6 @@ from cowitness.ledger.results.views import ApprovalRequest, Receipt
 from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.actions import reason_for
 from cowitness.ledger.verbs.base import Verbs
-from cowitness.signing.errors import NotFound, Refused
-from cowitness.signing.text import quoted
 
 
 class Approving(Verbs):

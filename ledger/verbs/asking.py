@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
+from cowitness.common.errors import InvalidInput, Refused
+from cowitness.common.text import printable, quoted
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.verdict.vote import needed
@@ -15,8 +17,6 @@ from cowitness.ledger.judging import Command, Model, Witness
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Count, Status
 from cowitness.ledger.verbs.judging import BUDGET_SECONDS, Judging, budget_of
-from cowitness.signing.errors import InvalidInput, Refused
-from cowitness.signing.text import printable, quoted
 
 Panel = Mapping[str, Witness | Command | Model | str]
 

@@ -11,6 +11,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cowitness.common.errors import InvalidInput, NotFound
+from cowitness.common.text import quoted
 from cowitness.ledger.audit.findings import AuditReport
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.results.views import Action
@@ -18,9 +20,7 @@ from cowitness.ledger.session import Location, event_in, subject_of
 from cowitness.ledger.verbs.actions import actions_by_event
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import InvalidInput, NotFound
 from cowitness.signing.syntax import to_base64
-from cowitness.signing.text import quoted
 
 if TYPE_CHECKING:
     from cowitness.ledger.audit.expectations import Since, Times

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Self
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
+from cowitness.ledger.drafts import Cited, Drafts
 from cowitness.ledger.results.views import Receipt
-from cowitness.ledger.verbs.drafts import Cited, Drafts
-from cowitness.signing.errors import InvalidInput
 
 
 class Batch:

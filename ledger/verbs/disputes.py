@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from cowitness.common.errors import InvalidInput, Refused
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.events.state import HALTED
 from cowitness.consensus.format.digests import field_digests
 from cowitness.consensus.records.events import Finding, FindingResult, Resolution
@@ -14,8 +16,6 @@ from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.views import Receipt, Status
 from cowitness.ledger.session import Session, subject_of
 from cowitness.ledger.verbs.events import Events
-from cowitness.signing.errors import InvalidInput, Refused
-from cowitness.signing.text import fold, quoted
 
 
 class Disputes(Events):

@@ -7,10 +7,13 @@ from functools import cached_property
 from itertools import chain, starmap
 from typing import Any, cast
 
+from cowitness.common.errors import InvalidInput, NotFound, Refused
+from cowitness.common.text import nfc, quoted
 from cowitness.consensus.events.state import EVENTS, FAILING, EventState
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
+from cowitness.ledger.drafts import Cited, Drafts, KnownEvent, Recent
 from cowitness.ledger.reading.contents import fetch_blobs
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
@@ -30,9 +33,6 @@ from cowitness.ledger.results.witnesses import records_of
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.ledger.verbs.batch import Batch, listed
-from cowitness.ledger.verbs.drafts import Cited, Drafts, KnownEvent, Recent
-from cowitness.signing.errors import InvalidInput, NotFound, Refused
-from cowitness.signing.text import nfc, quoted
 
 _RETRIES = 2
 

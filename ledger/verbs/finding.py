@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
+from cowitness.common.errors import Refused
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.events.state import EVENTS
 from cowitness.consensus.memory.lists import WRITTEN
 from cowitness.consensus.records import content
@@ -15,8 +17,6 @@ from cowitness.ledger.reading.contents import fetch_blobs
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.retention import Mention
 from cowitness.ledger.session import Session
-from cowitness.signing.errors import Refused
-from cowitness.signing.text import fold, quoted
 
 _IN_THE_LOG = ("event", "labels", "ref", "action", "name", "room")
 _LISTS: Mapping[str, Literal["event", "memory"]] = {EVENTS: "event", WRITTEN: "memory"}

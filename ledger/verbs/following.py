@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple, get_args
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unavailable
+from cowitness.common.text import printable, quoted
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.judging import Command, Model, Verifier, Witness
@@ -15,8 +17,6 @@ from cowitness.ledger.judging.interface import WrongModel
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.judging import BUDGET_SECONDS, Answered, Judging, budget_of
-from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, Unavailable
-from cowitness.signing.text import printable, quoted
 
 AnsweringRole = Literal["witness", "oracle", "verifier"]
 Answerer = Witness | Verifier | Command | Model

@@ -9,15 +9,15 @@ from contextvars import ContextVar, Token
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, ParamSpec, TypeVar, Unpack, cast
 
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unavailable
+from cowitness.common.text import printable, quoted
 from cowitness.consensus.format import limits
 from cowitness.ledger.claims.drafting import Claim
+from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, Permit, required_claim
+from cowitness.ledger.gate.permits import Asking
 from cowitness.ledger.verbs.actions import Actions
 from cowitness.ledger.verbs.base import session_of
-from cowitness.ledger.verbs.conditions import CheckedConditions, Conditions, Permit, required_claim
-from cowitness.ledger.verbs.permits import Asking
 from cowitness.signing.canonical import canonical, normal
-from cowitness.signing.errors import CowitnessError, InvalidInput, Refused, Unavailable
-from cowitness.signing.text import printable, quoted
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import cast
 
+from cowitness.common.errors import InvalidInput, Refused
+from cowitness.common.text import quoted
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.results.loaded import LoadedEvent
@@ -15,8 +17,6 @@ from cowitness.ledger.results.views import Opened
 from cowitness.ledger.session import PAGE, subject_of
 from cowitness.ledger.verbs.batch import listed
 from cowitness.ledger.verbs.events import Events
-from cowitness.signing.errors import InvalidInput, Refused
-from cowitness.signing.text import quoted
 
 
 class Joining(Events):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, cast
 
+from cowitness.common.errors import InvalidInput, Refused
+from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.events import Failure, FindingResult
@@ -12,6 +14,7 @@ from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
 from cowitness.ledger.claims.evidence import Evidence
+from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.judging import (
     Answer,
     Command,
@@ -34,9 +37,6 @@ from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Receipt
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.disputes import Disputes
-from cowitness.ledger.verbs.drafts import Drafts
-from cowitness.signing.errors import InvalidInput, Refused
-from cowitness.signing.text import quoted
 
 BUDGET_SECONDS = 60
 

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.garbage import rare_collections
 from cowitness.ledger.backend import Ack
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
-from cowitness.ledger.reading.bulk import rare_collections
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.remote import tokens
 from cowitness.ledger.remote.wire import read_submissions
 from cowitness.ledger.results.views import LogEntry, Receipt, as_log_entry
 from cowitness.ledger.verbs.base import Verbs
-from cowitness.signing.errors import InvalidInput
 
 _PAGE = 256
 

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cowitness.common.errors import InvalidInput, Refused, Unavailable
 from cowitness.consensus.records.admin import Successor
 from cowitness.ledger.backend import Rollback
 from cowitness.ledger.claims import drafting
@@ -26,11 +27,10 @@ from cowitness.ledger.results.views import (
 from cowitness.ledger.session import Location, Session, is_export, is_server, locate
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import InvalidInput, Refused, Unavailable
-from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import Note
-from cowitness.signing.signers import Signers
+from cowitness.signing.signers.keyring import Keyring
+from cowitness.signing.signers.lookup import Signers
 from cowitness.signing.trust import Trust
 from cowitness.storage.engines import is_folder
 from cowitness.storage.store import Store

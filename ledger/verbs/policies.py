@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import counted, fold, printable, quoted
 from cowitness.consensus.events import parties
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.consensus.format.teams import Team, includes, names_in, teams_in
@@ -15,8 +17,6 @@ from cowitness.consensus.verdict.vote import seats
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.session import Location
 from cowitness.ledger.verbs.base import Verbs
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import counted, fold, printable, quoted
 
 
 class Policies(Verbs):

@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import cast
 
-from cowitness.consensus.events.attempts import Attempt
+from cowitness.common.errors import InvalidInput, NotFound, Refused
+from cowitness.common.garbage import rare_collections
+from cowitness.common.text import fold, quoted
+from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events.retention import RetentionState, last_word
 from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.consensus.format import limits
@@ -13,7 +16,6 @@ from cowitness.consensus.records.events import Erasure
 from cowitness.consensus.records.retention import RETENTION, Retention, RetentionLift
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
-from cowitness.ledger.reading.bulk import rare_collections
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.retention import Erased, Mention, RetentionRule
 from cowitness.ledger.results.search import EventFilter, Search
@@ -21,8 +23,6 @@ from cowitness.ledger.results.views import Receipt, moment
 from cowitness.ledger.session import PAGE, event_in, subject_of
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.ledger.verbs.finding import mentions, registry_document
-from cowitness.signing.errors import InvalidInput, NotFound, Refused
-from cowitness.signing.text import fold, quoted
 
 _ERASURES_PER_COMMIT = 10_000  # each commit rewrites a SQLite file
 

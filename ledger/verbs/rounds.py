@@ -1,5 +1,6 @@
 """Asking an event's witnesses again."""
 
+from cowitness.common.errors import Refused
 from cowitness.consensus.events import reopening
 from cowitness.consensus.records.events import Reopening
 from cowitness.ledger.claims import drafting
@@ -8,7 +9,6 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Terms
 from cowitness.ledger.verbs.events import Events
-from cowitness.signing.errors import Refused
 
 
 class Rounds(Events):

@@ -5,11 +5,11 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 
+from cowitness.common.errors import InvalidInput, missing_extra
 from cowitness.memory.detection.models import MiniLMEmbedder
 from cowitness.memory.detection.protocols import Embedder, Judge
 from cowitness.memory.detection.rules import RuleJudge
 from cowitness.memory.detection.semantic import SemanticJudge
-from cowitness.signing.errors import InvalidInput, missing_extra
 
 _EXTRA = ("huggingface_hub", "numpy", "safetensors", "tokenizers", "usearch")
 _HINT = "Set COWITNESS_DETECTOR to rules, semantic or module:attribute."

@@ -8,8 +8,8 @@ from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
+from cowitness.common.errors import missing_extra
 from cowitness.memory.detection import weights
-from cowitness.signing.errors import missing_extra
 
 if TYPE_CHECKING:
     from cowitness.memory.detection.networks import Floats, Ids

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from cowitness.signing.errors import InvalidInput
+from cowitness.common.errors import InvalidInput
 
 
 @dataclass(frozen=True, slots=True)

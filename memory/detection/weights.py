@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cowitness.signing.errors import Unavailable, VerificationFailed
+from cowitness.common.errors import Unavailable, VerificationFailed
 
 _WITHOUT = "To work without models, set COWITNESS_DETECTOR=rules."
 

@@ -11,13 +11,14 @@ from cowitness.ledger.audit.source import Source
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PublicKey
-from cowitness.signing.signers import Signers
+from cowitness.signing.signers.keyring import Keyring
+from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.merkle import Frontier, inclusion_proof, leaf_hash, subtree_root
 from cowitness.storage.proofs import InclusionProof
 from cowitness.storage.schema import content
 from cowitness.storage.store import Store
+from tests.harness import session_of, store_of
 
 damages = st.tuples(
     st.integers(0, 2**20).map(lambda number: number * 7919),
@@ -35,7 +36,7 @@ def damaged(data, damage):
 
 def sql(ledger, statement, *values):
     """Runs a statement as the owner of a SQLite file can, without the triggers."""
-    with ledger._session.backend.store.writing() as transaction:
+    with store_of(ledger).writing() as transaction:
         for trigger in ("no_update", "no_delete", "no_replace"):
             transaction.connection.exec_driver_sql(f"DROP TRIGGER IF EXISTS {trigger}")
         assert transaction.connection.exec_driver_sql(statement, values).rowcount != 0
@@ -53,10 +54,10 @@ class Log(Source):
 
     @classmethod
     def of(cls, ledger):
-        with ledger._session.backend.store.reading() as transaction:
+        with store_of(ledger).reading() as transaction:
             size, note = transaction.head()
             blobs = {(subject, digest): data for subject, digest, data in transaction.rows(content)}
-            return cls(transaction.entries(0, size), blobs, note, ledger._session.keyring)
+            return cls(transaction.entries(0, size), blobs, note, session_of(ledger).keyring)
 
     @property
     def size(self):

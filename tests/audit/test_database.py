@@ -9,12 +9,13 @@ from cowitness.ledger import Evidence, Ledger, VerificationFailed, verify_export
 from cowitness.ledger.audit.audit import audit
 from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.claims import drafting
+from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.verbs.batch import Batch
-from cowitness.ledger.verbs.drafts import Drafts
 from cowitness.storage.schema import EVENT_INDEX, metadata
 from tests import every_record
 from tests.audit.forging import Log, sql
 from tests.every_record import UP, witness
+from tests.harness import session_of, store_of
 from tests.support import TICK, raises
 
 DAMAGED_INDEXES = [
@@ -31,12 +32,12 @@ DAMAGED_INDEXES = [
 def dump(ledger):
     """All but the event index, which a rebuild takes further than writers had."""
     tables = [each for each in metadata.sorted_tables if each not in EVENT_INDEX]
-    with ledger._session.backend.store.reading() as transaction:
+    with store_of(ledger).reading() as transaction:
         return {table.name: list(transaction.rows(table)) for table in tables}
 
 
 def damage_and_mend(ledger, *damages):
-    with ledger._session.backend.store.writing() as transaction:
+    with store_of(ledger).writing() as transaction:
         for damage in damages:
             assert transaction.connection.exec_driver_sql(damage).rowcount
     with raises("bad-index", VerificationFailed):
@@ -147,7 +148,7 @@ def test_an_audit_needs_no_key_and_writes_nothing(ledger, tmp_path):
 
 
 def test_imported_records_are_mentioned(ledger):
-    with Batch(Drafts(ledger._session, imported=True)) as batch:
+    with Batch(Drafts(session_of(ledger), imported=True)) as batch:
         batch.open("e", ["a"])
         batch.attest("e", UP, by="a")
     report = ledger.verify()

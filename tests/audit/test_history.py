@@ -11,6 +11,7 @@ from cowitness.signing.keys import PrivateKey
 from cowitness.signing.notes import Note, VerifierKey, cosign
 from tests.audit.forging import Log, retold, sql
 from tests.every_record import DOWN, UP, witness
+from tests.harness import registry_of
 from tests.support import raises
 
 
@@ -19,7 +20,7 @@ def says(lines, words):
 
 
 def test_any_key_in_the_chain_may_be_the_trusted_one(original, full):
-    first, rotated, succeeded = map(str, full._session.registry().ledger_keys)
+    first, rotated, succeeded = map(str, registry_of(full).ledger_keys)
     for key, words in (first, "2 recorded changes"), (rotated, "1 recorded"), (succeeded, "signed"):
         report = verify_export(original.export, trust=key)
         assert (report.trusted_key, report.key) == (key, succeeded)

@@ -9,6 +9,7 @@ from cowitness.storage.proofs import InclusionProof
 from tests.audit.forging import Log, damaged, damages
 from tests.every_record import DOWN, UP, fail, witness
 from tests.formats.example import verify_proof
+from tests.harness import registry_of
 from tests.permitting.scenes import Team, enroll_people
 from tests.support import LONG, raises
 
@@ -100,7 +101,7 @@ def test_each_line_holds_a_standard_proof(full):
     _, *lines = lines_of(full.prove("split"))
     for line in lines:
         proof = InclusionProof.parse(line["proof"].encode())
-        verify_proof(proof, line["entry"].encode(), full._session.registry().ledger_keys[-1])
+        verify_proof(proof, line["entry"].encode(), registry_of(full).ledger_keys[-1])
 
 
 def test_a_proof_survives_changes_among_the_admins(ledger, check):

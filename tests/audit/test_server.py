@@ -7,6 +7,7 @@ from cowitness.ledger.claims import drafting
 from tests.audit.forging import sql
 from tests.audit.test_export import files
 from tests.every_record import UP, witness
+from tests.harness import backend_of
 from tests.serving import Serving
 from tests.support import raises
 
@@ -43,14 +44,14 @@ def test_an_erasure_during_the_audit_is_not_called_tampering(server, ledger, mon
         witness(ledger, "one", a=UP)
         witness(ledger, "two", a=UP)
     remote = server.client("admin")
-    entries = remote._session.backend.entries
+    entries = backend_of(remote).entries
 
     def erase_first(*arguments):
-        monkeypatch.setattr(remote._session.backend, "entries", entries)
+        monkeypatch.setattr(backend_of(remote), "entries", entries)
         ledger.erase("one", reason="It was asked for.")
         return entries(*arguments)
 
-    monkeypatch.setattr(remote._session.backend, "entries", erase_first)
+    monkeypatch.setattr(backend_of(remote), "entries", erase_first)
     with raises("erased-meanwhile"):
         remote.verify()
     remote.export(tmp_path / "export")  # with no trace of "one", though "two" shares its salt

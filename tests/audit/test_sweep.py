@@ -20,6 +20,7 @@ from cowitness.signing.keys import PrivateKey
 from cowitness.storage.schema import entries as entries_table
 from cowitness.storage.tiles import Tile, pack_entries
 from tests.audit.forging import sql
+from tests.harness import store_of
 from tests.support import LONG
 
 
@@ -84,7 +85,7 @@ def test_the_ledger_holds_every_field_of_rulebook_3(original):
 def in_database(original, folder, raws):
     with Ledger(shutil.copytree(original.home / "ledger", folder)) as ledger:
         sql(ledger, "DELETE FROM entries")
-        with ledger._session.backend.store.writing() as transaction:
+        with store_of(ledger).writing() as transaction:
             transaction.insert(entries_table, list(enumerate(raws)))
         return caught(ledger.verify)
 

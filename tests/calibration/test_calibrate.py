@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import pytest
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus.format import limits
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.ledger.calibration import Case, TargetUnmet, calibrate, describe, write_plot
 from cowitness.ledger.calibration.report import as_rate
 from cowitness.signing.canonical import canonical
-from cowitness.signing.errors import InvalidInput
 from tests.calibration.simulation import score, simulate
 
 SKILLS = {"ada": 0.9, "ben": 0.8, "cyd": 0.7, "dov": 0.55, "eve": 0.25}

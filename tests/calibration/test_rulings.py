@@ -1,7 +1,7 @@
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Ledger
 from cowitness.ledger.calibration import calibrate, cases_from_ledger
-from tests.staging import Clock
+from tests.harness import Clock
 from tests.support import raises
 
 

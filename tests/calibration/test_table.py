@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.calibration import Case
 from cowitness.ledger.calibration.tabulate import tabulate
-from cowitness.signing.errors import InvalidInput
 from tests.calibration.simulation import vote
 
 NAMES = list("abcde")

@@ -2,11 +2,12 @@
 
 from cowitness.consensus.records.events import Failure
 from cowitness.ledger.claims import drafting
+from tests.harness import session_of
 
 
 def fail(ledger, event, by):
     """Signs a failure, even after a claim, when the library would sign none."""
-    session = ledger._session
+    session = session_of(ledger)
     loaded = session.event(event)
     cause = f"It crashed after entry {loaded.size}."
     digest, data = drafting.document(session.salt(loaded), reason=cause)

@@ -14,7 +14,17 @@ from cowitness.consensus.records.events import VerdictReceipt
 from cowitness.ledger import ActionRefused, CowitnessError, Ledger, Refused
 from tests.consensus.failing import fail
 from tests.consensus.naive import FAILED
-from tests.staging import Clock, equivocate, heedless, resigned, without_syncs
+from tests.harness import (
+    Clock,
+    backend_of,
+    equivocate,
+    heedless,
+    private_key_of,
+    resigned,
+    session_of,
+    store_of,
+    without_syncs,
+)
 from tests.support import LONG, enroll_cast, raises
 
 SETTINGS = {
@@ -191,10 +201,10 @@ def replay(registry, entries):
 @quick
 @given(NAMES, SAYINGS)
 def test_8_a_wrong_or_missing_receipt_fails_the_replay(stage, policy, sayings):
-    case = stage._session.event(
+    case = session_of(stage).event(
         play(stage, policy, [*sayings, *((name, {"x": 1}) for name in PANEL)])
     )
-    entries, key = list(case.state.entries.values()), stage._session.keyring.newest("ledger")
+    entries, key = list(case.state.entries.values()), private_key_of(stage, "ledger")
     replay(case.registry, entries)
     receipts = [at for at, each in enumerate(entries) if isinstance(each.record, VerdictReceipt)]
     assert receipts
@@ -215,11 +225,11 @@ def test_9_a_write_and_its_receipts_land_together_or_not_at_all(stage, sayings, 
     bad = resigned(stage, heedless(stage, event, {"x": 1}, "a"), manifest="0" * 64)
     before = stage.checkpoint()
     with raises("wrong-manifest"):
-        stage._session.backend.submit([*good[:place], bad, *good[place:]])
+        backend_of(stage).submit([*good[:place], bad, *good[place:]])
     assert stage.checkpoint() == before
-    for ack in stage._session.backend.submit(good):
+    for ack in backend_of(stage).submit(good):
         assert ack.checkpoint.decode() == stage.checkpoint()
-    with Ledger(stage._session.backend.store.name) as fresh:
+    with Ledger(store_of(stage).name) as fresh:
         assert outcome(fresh.status(event)) == outcome(stage.status(event))
 
 

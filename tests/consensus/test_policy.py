@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.policy import BUILT_IN
 from cowitness.consensus.verdict.vote import needed
-from cowitness.signing.errors import InvalidInput
 from tests.support import raises
 
 WEIGHTED = ConsensusPolicy(

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cowitness.common.errors import Refused
 from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.verdict import inputs
 from cowitness.consensus.verdict.gates import decide
 from cowitness.consensus.verdict.scale import Scale
-from cowitness.signing.errors import Refused
 from tests.consensus.naive import ABSTAINED, FAILED, SILENT, SPOILED, Vote
 from tests.support import LONG
 

@@ -12,7 +12,7 @@ from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, precon
 
 from cowitness.ledger import CowitnessError, Ledger, verify_export
 from tests.consensus.failing import fail
-from tests.staging import Clock, heedless, without_syncs
+from tests.harness import Clock, backend_of, heedless, session_of, without_syncs
 from tests.support import LONG, enroll_cast
 
 WITNESSES = st.sampled_from("abcd")
@@ -88,7 +88,7 @@ class Machine(RuleBasedStateMachine):
                 continue
             try:
                 submission = heedless(self.ledger, model.name, value and {"x": value}, witness)
-                self.sent.append((submission, self.ledger._session.send(submission).index))
+                self.sent.append((submission, session_of(self.ledger).send(submission).index))
             except CowitnessError as error:
                 assert history is None, error
             else:
@@ -120,7 +120,7 @@ class Machine(RuleBasedStateMachine):
     @rule(data=st.data())
     def retry(self, data):
         submission, index = self.sent[data.draw(st.integers(0, len(self.sent) - 1))]
-        receipt = self.ledger._session.send(submission)
+        receipt = session_of(self.ledger).send(submission)
         assert (receipt.index, receipt.repeated) == (index, True)
 
     @rule(model=events, value=st.integers(1, 3), person=st.booleans())
@@ -156,7 +156,7 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         try:
             expected = Counter(model.outcome()[0] for model in self.models)
-            self.ledger._session.backend.record_deadlines()
+            backend_of(self.ledger).record_deadlines()
             self.ledger.export(self.folder / "export")
             audited = verify_export(self.folder / "export", trust=self.ledger.key())
             assert +Counter(audited.verdicts) == expected

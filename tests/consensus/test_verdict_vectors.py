@@ -6,7 +6,7 @@ import pytest
 
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Ledger
-from tests.staging import Clock, equivocate, without_syncs
+from tests.harness import Clock, equivocate, without_syncs
 from tests.support import ROOT
 
 LINES = (ROOT / "specs/vectors/verdicts.txt").read_text().splitlines()

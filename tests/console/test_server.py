@@ -10,9 +10,9 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.console import api
 from cowitness.ledger import Evidence, Ledger, Refused
-from cowitness.ledger.verbs.base import session_of
 from tests.console.conftest import Caller, dispute
 from tests.console.shift import prepare
+from tests.harness import session_of
 from tests.support import COWITNESS, raises
 
 

@@ -7,10 +7,10 @@ import pytest
 
 from cowitness.interfaces.console.calls import base
 from cowitness.ledger import Ledger
-from cowitness.ledger.verbs.base import session_of
 from cowitness.memory import SharedMemory
 from tests.console.conftest import poll, sign
 from tests.console.shift import prepare
+from tests.harness import backend_of
 from tests.support import absent, enroll_cast
 
 BY_LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
@@ -194,7 +194,7 @@ def test_memory_is_browsed_settled_and_deprecated_and_follows_the_log(ledger, vi
 
 
 def test_a_hung_ledger_and_a_late_failure_are_told(ledger, visit, expect, monkeypatch):
-    page, backend, going = visit("old-0"), session_of(ledger).backend, threading.Event()
+    page, backend, going = visit("old-0"), backend_of(ledger), threading.Event()
     page.clock.install()
     page.get_by_label("Accept Claim A").check()
     page.get_by_label("Reason").fill("too late")

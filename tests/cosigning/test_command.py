@@ -9,11 +9,11 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from cowitness.common.errors import VerificationFailed
 from cowitness.interfaces.cli.cosigner import cosigner
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger.cosigning.client import request_cosignature
 from cowitness.ledger.cosigning.cosigner import Cosigner
-from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.notes import VerifierKey
 from tests.cosigning.logs import Log
 from tests.formats.example import COSIGNER, LOG, ORIGIN, fails

@@ -9,6 +9,7 @@ from hashlib import sha256
 import pytest
 from hypothesis import given
 
+from cowitness.common.errors import CowitnessError
 from cowitness.interfaces import cosigner as serving
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger.cosigning.client import latest_cosigned
@@ -16,7 +17,6 @@ from cowitness.ledger.cosigning.cosigner import Cosigner
 from cowitness.ledger.cosigning.protocol import Submission
 from cowitness.ledger.cosigning.state import read_conflicts
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import CowitnessError
 from cowitness.signing.notes import Note, VerifierKey
 from cowitness.signing.trust import Trust
 from tests.cosigning.logs import Log

@@ -1,7 +1,7 @@
 import pytest
 
+from cowitness.common.errors import CowitnessError
 from cowitness.memory.detection import MiniLMEmbedder, SemanticJudge
-from cowitness.signing.errors import CowitnessError
 from tests.support import absent, require
 
 

@@ -4,8 +4,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from cowitness.common.errors import InvalidInput
 from cowitness.interfaces.cli.compare import MAX_LINE_BYTES, compare
-from cowitness.signing.errors import InvalidInput
 
 GOOD = b'{"a": "The API is up.", "b": "The API is down.", "label": "ignored"}\n'
 

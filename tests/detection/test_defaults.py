@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from cowitness.common.errors import InvalidInput
 from cowitness.memory.detection import (
     Embedder,
     Judgement,
@@ -11,7 +12,6 @@ from cowitness.memory.detection import (
     default_judge,
     defaults,
 )
-from cowitness.signing.errors import InvalidInput
 
 
 class Contrarian:

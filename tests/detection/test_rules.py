@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cowitness.common.errors import InvalidInput
 from cowitness.memory.detection import Judgement, RuleJudge, rules, sentences, values_differ
 from cowitness.memory.detection.alignment import align
 from cowitness.memory.detection.claims import parse
 from cowitness.memory.detection.vetoes import veto
-from cowitness.signing.errors import InvalidInput
 from tests.detection import pairs
 
 compare = RuleJudge().compare

@@ -3,10 +3,10 @@ from functools import partial
 
 import pytest
 
+from cowitness.common.errors import Unavailable, VerificationFailed
 from cowitness.memory.detection import RuleJudge, default_judge, models, weights
 from cowitness.memory.detection.models import InferenceModel
 from cowitness.memory.detection.semantic import MAX_MODEL_PAIRS, SemanticJudge
-from cowitness.signing.errors import Unavailable, VerificationFailed
 
 SENTENCE = (
     "The replica in Oslo fell behind the primary during the night, "

@@ -7,7 +7,7 @@ import pytest
 from cowitness.consensus.format import limits
 from cowitness.ledger import InvalidInput, Refused, Unavailable
 from cowitness.ledger.verbs import following
-from cowitness.ledger.verbs.base import session_of
+from tests.harness import backend_of
 
 OWED = {"amount": 40}
 
@@ -38,7 +38,7 @@ def scene(ledger, monkeypatch):
 
     clock = SimpleNamespace(monotonic=lambda: scene.now, sleep=sleep)
     monkeypatch.setattr(following, "time", clock)
-    monkeypatch.setattr(session_of(ledger).backend, "wait", lambda size, seconds: sleep(1))
+    monkeypatch.setattr(backend_of(ledger), "wait", lambda size, seconds: sleep(1))
     monkeypatch.setattr(ledger, "witness", troubled)
     scene.follower = following.Follower(ledger, "witness", look_up, 60, 200, "a")
     scene.run = run

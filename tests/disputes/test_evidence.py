@@ -8,7 +8,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Evidence
 from tests.disputes.scenes import NOTE, ORDER, ORDERED, RECEIVED, disputed, find, standing, waiting
-from tests.staging import Clock
+from tests.harness import Clock, backend_of
 from tests.support import raises
 
 
@@ -48,7 +48,7 @@ def test_a_brief_holds_no_name_and_no_count(ledger):
     shown = {each.claim["units"]: each.evidence for each in brief.claims}
     assert shown == {500: [ORDER], 480: [NOTE]}
     assert set(brief.to_json()) == {"event", "statement", "claims"}
-    sent = ledger._session.backend.brief("e", "verifier")  # all that a server would send
+    sent = backend_of(ledger).brief("e", "verifier")  # all that a server would send
     assert len(sent.exhibits) == 2
     assert "witness-" not in f"{brief} {brief.to_json()} {sent}"
     for look in (ledger.status, ledger.explain, ledger.history):

@@ -3,7 +3,7 @@
 from cowitness.consensus import ConsensusPolicy
 from tests.disputes.scenes import ORDERED, RECEIVED, disputed, find, losers
 from tests.gate.scenes import authorise, refused, stage
-from tests.staging import equivocate
+from tests.harness import equivocate
 from tests.support import TICK, raises
 
 

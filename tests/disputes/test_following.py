@@ -13,9 +13,9 @@ from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import AsyncLedger, Unavailable
 from cowitness.ledger.judging import Finding, Question
 from cowitness.ledger.remote import transport
-from cowitness.ledger.verbs.base import session_of
 from tests.disputes.forms import refunds
 from tests.disputes.scenes import RECEIVED, disputed, standing
+from tests.harness import backend_of
 from tests.serving import Serving
 from tests.support import COWITNESS, eventually, raises
 
@@ -95,7 +95,7 @@ def test_a_restart_misses_nothing_and_repeats_nothing(ledger):
 )
 def test_a_follower_is_woken(ledger, request, monkeypatch, remote, role, name, answerer):
     handle = request.getfixturevalue("server").client(name) if remote else ledger
-    backend, asleep = session_of(handle).backend, threading.Event()
+    backend, asleep = backend_of(handle), threading.Event()
     wait = backend.wait
     monkeypatch.setattr(backend, "wait", lambda *until: asleep.set() or wait(*until))
     following = handle.follow(role, answerer, idle=60, by=name)

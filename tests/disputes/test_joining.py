@@ -7,7 +7,7 @@ import pytest
 
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Ledger
-from tests.staging import Clock
+from tests.harness import Clock
 from tests.support import enroll_cast, raises
 
 WINDOW = 600

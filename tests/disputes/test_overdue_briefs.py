@@ -7,7 +7,7 @@ from cowitness.ledger import Ledger
 from cowitness.ledger.judging import Finding
 from cowitness.ledger.verbs.following import Follower
 from tests.disputes.scenes import ORDERED, RECEIVED, standing
-from tests.staging import Clock
+from tests.harness import Clock, backend_of
 from tests.support import enroll_cast, raises
 
 UPHELD = ("CONSENSUS_REACHED", "verifier", RECEIVED)
@@ -51,7 +51,7 @@ def test_a_verifier_reads_the_brief_without_a_write_and_answers_it(database, tmp
 
 def test_a_follower_that_is_already_waiting_answers_it(ledger, clock, monkeypatch):
     split(ledger)
-    monkeypatch.setattr(ledger._session.backend, "wait", lambda size, seconds: None)
+    monkeypatch.setattr(backend_of(ledger), "wait", lambda size, seconds: None)
     follower = Follower(ledger, "verifier", upholds, 60, None, "verifier")
     follower.step()
     clock.advance(3601)
@@ -68,5 +68,5 @@ def test_a_server_shows_only_a_brief_that_it_can_prove(ledger, clock, request, m
     assert verifier.briefs() == []
     with raises("no-brief"):
         verifier.brief("e")
-    ledger._session.backend.record_deadlines()
+    backend_of(ledger).record_deadlines()
     assert verifier.judge("e", upholds).claim == RECEIVED

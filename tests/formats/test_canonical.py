@@ -7,9 +7,9 @@ import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold, printable
 from cowitness.signing.canonical import MAX_DEPTH, canonical, normal, parse_canonical, parse_json
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import fold, printable
 from tests.support import raises
 
 VALUES = st.recursive(

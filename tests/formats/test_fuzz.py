@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cowitness.common.errors import CowitnessError
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import CowitnessError
 from cowitness.signing.keyfiles import private_key_pem, read_private_key, read_public_key
 from cowitness.signing.notes import Note, VerifierKey
 from cowitness.signing.trust import Trust

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cowitness.signing.keyfiles import private_key_pem, read_private_key, read_public_key
-from cowitness.signing.keyring import Keyring
+from cowitness.signing.signers.keyring import Keyring
 from tests.formats.example import LOG, LOG_KEY, fails, key
 from tests.support import absent
 
@@ -99,7 +99,7 @@ def test_files_that_hold_no_one_key(tmp_path):
 
 def test_a_plain_keyring_does_not_import_cryptography(folder):
     script = (
-        "import sys; from cowitness.signing.keyring import Keyring;"
+        "import sys; from cowitness.signing.signers.keyring import Keyring;"
         "Keyring(sys.argv[1]).create('a'); assert Keyring(sys.argv[1]).newest('a');"
         "print('cryptography' in sys.modules)"
     )

@@ -8,8 +8,8 @@ import pytest
 
 from cowitness.ledger import Ledger
 from cowitness.signing.keyfiles import private_key_pem
-from cowitness.signing.keyring import Keyring
 from cowitness.signing.keys import PrivateKey
+from cowitness.signing.signers.keyring import Keyring
 from tests.support import raises
 
 KEY, OTHER = PrivateKey(b"1" * 32), PrivateKey(b"2" * 32)

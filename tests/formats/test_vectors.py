@@ -5,9 +5,9 @@ from base64 import b64decode
 
 import pytest
 
+from cowitness.common.errors import VerificationFailed
 from cowitness.ledger.audit.untrusted import read_tile
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import VerificationFailed
 from cowitness.signing.notes import Note, VerifierKey, cosign
 from cowitness.storage import merkle, tiles
 from cowitness.storage.proofs import InclusionProof

@@ -11,6 +11,7 @@ import pytest
 
 from cowitness.ledger import ActionRefused, current_permit
 from tests.gate.scenes import BAD, GOOD, ROLLBACK, TERMS, agreed, stage, states
+from tests.harness import session_of
 from tests.support import raises
 
 
@@ -143,7 +144,7 @@ def test_a_task_cancelled_midway_is_recorded_as_failed(ledger):
 
 def test_a_task_cancelled_during_its_request_says_that_it_never_started(ledger, monkeypatch):
     agreed(ledger)
-    sending, cancelled, send = threading.Event(), threading.Event(), ledger._session.send
+    sending, cancelled, send = threading.Event(), threading.Event(), session_of(ledger).send
 
     def slowly(submission):
         sending.set()
@@ -158,7 +159,7 @@ def test_a_task_cancelled_during_its_request_says_that_it_never_started(ledger, 
         await cancel(task)
         assert not started.is_set()
 
-    monkeypatch.setattr(ledger._session, "send", slowly)
+    monkeypatch.setattr(session_of(ledger), "send", slowly)
     asyncio.run(scene())
     (action,) = ledger.actions()
     assert action.result == {"error": "It was cancelled before it started."}

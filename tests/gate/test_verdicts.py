@@ -19,6 +19,7 @@ from tests.gate.scenes import (
     stage,
     states,
 )
+from tests.harness import session_of
 from tests.support import TICK, raises
 
 
@@ -94,14 +95,14 @@ def test_only_actors_and_the_events_witnesses_may_act(ledger):
 
 def test_a_verdict_that_changes_between_reading_and_asking_is_not_relied_on(ledger, monkeypatch):
     overrulable(ledger)
-    send = ledger._session.send
+    send = session_of(ledger).send
 
     def overtaken(submission):
-        monkeypatch.setattr(ledger._session, "send", send)
+        monkeypatch.setattr(session_of(ledger), "send", send)
         ledger.attest("e", BAD, by="oracle", amend=True)
         return send(submission)
 
-    monkeypatch.setattr(ledger._session, "send", overtaken)
+    monkeypatch.setattr(session_of(ledger), "send", overtaken)
     refused(ledger, "divergent-memory", expect=GOOD)
     assert [r.record["cause"] for r in records(ledger, "refusal")] == ["stale", "divergent-memory"]
 

@@ -2,8 +2,8 @@ from threading import Event
 
 import pytest
 
-from cowitness.interfaces.gateway.calls import Outcome, ToolCall
-from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
+from cowitness.gateway.calls import Outcome, ToolCall
+from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.ledger import Ledger
 from tests.gateway.staging import POLICIES, read_rules
 

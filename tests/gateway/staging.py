@@ -1,7 +1,7 @@
 """Policies, rules and calls that the proxy's and the hook's tests share."""
 
 from cowitness.consensus import ConsensusPolicy
-from cowitness.interfaces.gateway.rules import Rules
+from cowitness.gateway.rules import Rules
 
 POLICIES = [
     ConsensusPolicy(

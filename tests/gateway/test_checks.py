@@ -3,7 +3,7 @@
 import pytest
 
 from cowitness.consensus import ConsensusPolicy
-from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
+from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.ledger import InvalidInput, Ledger, Refused
 from tests.gateway.staging import MAJORITY, PUSH, REFUND, read_rules
 from tests.specs.frozen import VECTORS, opened

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
+from cowitness.gateway.gatekeeper import Gatekeeper
 from tests.gateway.staging import MAJORITY, OWED, REFUND, agree, approve, states, write_rules
 from tests.support import COWITNESS, eventually
 
@@ -224,7 +224,7 @@ def test_a_call_that_no_rule_matches_does_not_load_the_ledger(default, code, tmp
 
 
 def test_a_hook_that_is_stuck_blocks_before_the_host_gives_up(tmp_path):
-    hurried = "from cowitness.interfaces.gateway import calls; calls.ANSWER_SECONDS = 0.1; main()"
+    hurried = "from cowitness.gateway import calls; calls.ANSWER_SECONDS = 0.1; main()"
     with python(hurried, tmp_path) as process:
         assert process.wait(60) == 2
         assert process.stderr.read().startswith(b"Not run yet (timed-out)")

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from cowitness.interfaces.gateway import calls, proxy
-from cowitness.interfaces.gateway.gatekeeper import Gatekeeper
+from cowitness.gateway import calls, proxy
+from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.ledger import Ledger, Unavailable
-from cowitness.ledger.verbs.permits import Asking
+from cowitness.ledger.gate.permits import Asking
 from tests.gateway.staging import OWED, agree, approve, read_rules, replace, states, write_rules
 from tests.support import eventually
 

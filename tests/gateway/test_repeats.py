@@ -4,7 +4,7 @@ import pytest
 
 from cowitness.ledger import Refused
 from tests.gateway.staging import PUSH, replace
-from tests.staging import Clock
+from tests.harness import Clock
 from tests.support import raises
 
 HOUR = 3600

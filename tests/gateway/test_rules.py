@@ -5,9 +5,9 @@ from itertools import product
 
 import pytest
 
-from cowitness.interfaces.gateway.calls import ToolCall, read_object
-from cowitness.interfaces.gateway.rules import Rules
-from cowitness.interfaces.gateway.templates import EventTemplate, Template
+from cowitness.gateway.calls import ToolCall, read_object
+from cowitness.gateway.rules import Rules
+from cowitness.gateway.templates import EventTemplate, Template
 from tests.gateway.staging import PUSH, REFUND, read_rules, write_rules
 from tests.support import raises
 

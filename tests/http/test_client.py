@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from cowitness.common.http_client import Client, NoAnswer
 from cowitness.interfaces.notify.notices import Notice
 from cowitness.interfaces.notify.webhook import Webhook
-from cowitness.ledger.remote.http_client import Client, NoAnswer
 from tests.notify.receivers import SECRET
 
 OK = b"HTTP/1.1 200 OK\r\n"

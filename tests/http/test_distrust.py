@@ -18,6 +18,7 @@ from cowitness.ledger.remote.wire import write_submission
 from cowitness.memory import SharedMemory
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey
+from tests.harness import session_of, store_of
 from tests.serving import Serving, keyring_of
 from tests.support import raises
 
@@ -77,7 +78,7 @@ def copy(ledger, server, tmp_path):
     shutil.copytree(server.keys, tmp_path / "copy-keys")
     with (
         Ledger(tmp_path / "copy") as made,
-        Serving(tmp_path / "copy", made._session.keyring.folder) as on,
+        Serving(tmp_path / "copy", session_of(made).keyring.folder) as on,
     ):
         made.server = on
         yield made
@@ -149,7 +150,7 @@ def test_another_ledger_is_refused_until_its_key_is_given(ledger, liar, tmp_path
 
 
 def locations(ledger):
-    return ledger._session.backend.store.name, ledger._session.keyring.folder
+    return store_of(ledger).name, session_of(ledger).keyring.folder
 
 
 def test_a_rotation_is_followed_and_the_old_key_dropped(ledger, copy, liar):

@@ -7,6 +7,7 @@ import time
 from itertools import islice
 from threading import Timer
 
+from cowitness.common.errors import Unavailable
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.entries import Statement
 from cowitness.ledger import Evidence, Ledger
@@ -15,9 +16,9 @@ from cowitness.ledger.remote import tokens
 from cowitness.ledger.remote.wire import write_submission
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.envelope import Envelope
-from cowitness.signing.errors import Unavailable
 from cowitness.signing.keys import PrivateKey
 from cowitness.storage import merkle, tiles
+from tests.harness import backend_of, private_key_of, registry_of, session_of, store_of
 from tests.http.calling import call, opened, server_sent, submit
 from tests.support import TICK, raises
 
@@ -52,7 +53,7 @@ def test_json_is_what_the_command_line_prints(ledger, server, cli):
 
 
 def test_a_token_is_good_for_one_key_on_one_ledger_for_a_while(ledger, server):
-    origin, keyring = ledger._session.registry().origin, ledger._session.keyring
+    origin, keyring = registry_of(ledger).origin, session_of(ledger).keyring
     key = keyring.newest("a")
     good = tokens.sign_token(origin, "a", key)
     payload = base64.urlsafe_b64decode(good.split(".")[0] + "==")
@@ -98,10 +99,10 @@ def test_only_these_routes_are_public(server):
 
 
 def test_no_statement_is_taken_in_the_ledger_s_name(ledger, server):
-    genesis = next(iter(ledger._session.registry().entries.values()))
+    genesis = next(iter(registry_of(ledger).entries.values()))
     assert submit(server, Submission(genesis)).problem == (403, "ledger-only")
-    sent, real = [], ledger._session.send
-    ledger._session.send = sent.append
+    sent, real = [], session_of(ledger).send
+    session_of(ledger).send = sent.append
     ledger.rotate("ledger")
     assert submit(server, *sent).problem == (403, "ledger-only")
     assert real(*sent).kind == "rotation"
@@ -197,10 +198,10 @@ def test_proofs_follow_a_database_that_was_swapped(ledger, server, tmp_path):
         for each, events in (ledger, "abc"), (copy, "de"), (ledger, "f"), (copy, "gh"):
             for event in events:
                 each.open(event, ["a"])
-            reading, prover._store = each._session.read([]), each._session.backend.store
+            reading, prover._store = session_of(each).read([]), store_of(each)
             proofs = prover.prove(reading.checkpoint, range(reading.size), [3])
             for index in range(reading.size):
-                expected = each._session.backend.prove_inclusion(index, reading.size, None)
+                expected = backend_of(each).prove_inclusion(index, reading.size, None)
                 assert proofs.inclusion(index) == b"".join(expected)
 
 
@@ -224,7 +225,7 @@ def test_waiting_ends_with_a_verdict_from_any_writer(ledger, server):
 
 def test_a_deadline_passes_without_a_reader(ledger, server):
     ledger.open("e", ["a", "b"], deadline=TICK)
-    size = ledger._session.read([]).size
+    size = session_of(ledger).read([]).size
     assert Checkpoint.peek(call(server, "checkpoint", after=size, wait=50).body).size > size
     assert [each.kind for each in ledger.log(start=size)] == ["deadline", "escalation"]
 
@@ -251,7 +252,7 @@ def test_the_stream_resumes_and_ends_with_its_reader_s_rights(ledger, server):
 
 
 def test_a_stream_ends_with_its_token_and_with_the_server(ledger, server):
-    origin, key = ledger._session.registry().origin, ledger._session.keyring.newest("a")
+    origin, key = registry_of(ledger).origin, private_key_of(ledger, "a")
     with opened(server, "stream", ledger.token(by="a")) as lasting:
         token = tokens.sign_token(origin, "a", key, 1.5)
         with opened(server, "stream", token) as brief:

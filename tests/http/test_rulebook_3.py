@@ -7,6 +7,7 @@ from cowitness.consensus.records.admin import Enactment
 from cowitness.consensus.records.entries import Statement
 from cowitness.ledger import Refused
 from cowitness.ledger.backend import Submission
+from tests.harness import registry_of, session_of
 from tests.http.calling import call, submit
 from tests.serving import Serving
 from tests.specs.frozen import VECTORS, opened, statuses
@@ -85,7 +86,7 @@ def test_an_older_ledger_is_served_read_only_until_it_is_upgraded(release, tmp_p
             assert call(server, "health").status == 200
             events = [each["event"] for each in statuses(VECTORS / release)]
             assert [each.event for each in client.events()] == events
-            registry = local._session.registry()
+            registry = registry_of(local)
             admin = registry.principal(registry.founder)
             record = Enactment(
                 origin=registry.origin,
@@ -93,7 +94,7 @@ def test_an_older_ledger_is_served_read_only_until_it_is_upgraded(release, tmp_p
                 policy=ConsensusPolicy(name="new"),
                 nonce="0" * 32,
             )
-            key = local._session.signers.get(admin.name, admin.key)
+            key = session_of(local).signers.get(admin.name, admin.key)
             write = Submission(Statement.sign(record, key), {})
             assert submit(server, write).problem == (409, "needs-upgrade")
             with raises("needs-upgrade", Refused):

@@ -5,6 +5,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.records.actions import Authorisation, Closure, Outcome, Release
 from cowitness.consensus.records.events import Failure, Finding, Recollection, Reopening, Resolution
+from tests.harness import registry_of, session_of
 from tests.http.calling import call, opened, server_sent, submit
 
 UP, DOWN = {"state": "up"}, {"state": "down"}
@@ -14,7 +15,7 @@ ALL_BUT_OVERSIGHT = ["witness", "oracle", "opener", "verifier", "resolver", "act
 
 def attempts(ledger, event, by):
     """One well-signed statement of each kind, by someone who has only guessed the event's id."""
-    registry = ledger._session.registry()
+    registry = registry_of(ledger)
     asking = {"action": "go", "policy": "blind", "nonce": "0" * 32}
     for kind, fields in [
         (Recollection, {"manifest": DIGEST}),
@@ -27,13 +28,13 @@ def attempts(ledger, event, by):
         (Reopening, {"manifest": DIGEST, "version": 1, "witnesses": ["x"], "content": DIGEST}),
         (Closure, {"action": "go", "authorisation": DIGEST, "content": DIGEST}),
     ]:
-        yield ledger._session.draft(kind, registry, by, event=event, **fields)
+        yield session_of(ledger).draft(kind, registry, by, event=event, **fields)
 
 
 def probe(ledger, server, event, by):
     """Every answer that names the event, with its id taken out."""
     token, subject = ledger.token(by=by), f"event:{event}"
-    theirs = ledger._session.read([subject]).states[subject].entries.values()
+    theirs = session_of(ledger).read([subject]).states[subject].entries.values()
     wanted = [(subject, digest) for entry in theirs for digest in entry.record.digests()]
     answers = [
         *(call(server, route, token, event=event) for route in ("status", "history", "brief")),
@@ -123,7 +124,7 @@ def test_a_failure_or_a_reopening_shows_a_blind_witness_no_testimony(ledger, ser
 
     def kinds_shown(event):
         subject = f"event:{event}"
-        state = ledger._session.read([subject]).states[subject]
+        state = session_of(ledger).read([subject]).states[subject]
         claims = [
             (subject, e.record.content) for e in state.entries.values() if e.record.by in "xy"
         ]
@@ -132,7 +133,7 @@ def test_a_failure_or_a_reopening_shows_a_blind_witness_no_testimony(ledger, ser
         for route in ("status", "history"):
             assert call(server, route, token, event=event).problem == (403, "blind")
         assert call(server, "events", token, failed=True).json["items"] == []
-        entries = mute._session.event(event).state.entries.values()
+        entries = session_of(mute).event(event).state.entries.values()
         return [
             (each.record.kind, each.record.by) for each in entries if each.record.by != "ledger"
         ]

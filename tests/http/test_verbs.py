@@ -20,6 +20,7 @@ from cowitness.ledger import (
     verify_export,
 )
 from cowitness.ledger.remote import messages
+from tests.harness import session_of
 from tests.serving import keyring_of
 from tests.support import TICK, raises
 
@@ -254,8 +255,8 @@ def test_what_is_too_much_for_one_request_is_split(server, monkeypatch):
     monkeypatch.setattr(messages, "SUBJECTS", 40)
     found = list(client.events())
     assert (len(found), found[2].claim) == (110, {"text": "2" * 3000})
-    assert len(client._session.read([f"event:e{number}" for number in range(110)]).states) == 110
-    assert [each.index for each in client.log()] == list(range(client._session.read([]).size))
+    assert len(session_of(client).read([f"event:e{number}" for number in range(110)]).states) == 110
+    assert [each.index for each in client.log()] == list(range(session_of(client).read([]).size))
 
 
 def test_the_way_in_from_the_command_line(server, cli, tmp_path, monkeypatch):

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus.format.fields import FieldType, is_normal
 from cowitness.ledger.claims.normalising.conventions import Conventions, Unreadable
 from cowitness.ledger.claims.normalising.values import explain, read
 from cowitness.signing.canonical import canonical, parse_json
-from cowitness.signing.errors import InvalidInput
 
 SPELLINGS = [
     ("text", "\xe9", ["e\u0301", "\xe9"]),

@@ -6,12 +6,12 @@ from datetime import date, datetime, time
 import openpyxl
 import pytest
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger.importing.cells import MAX_ROW
 from cowitness.ledger.importing.options import ImportOptions
 from cowitness.ledger.importing.tables import read_rows
 from cowitness.ledger.importing.testimony import read_testimony
-from cowitness.signing.errors import InvalidInput
 
 CLEAN = 'event,agent,note\ne1,zoë,"a, b; ""c"""\ne1,bob,€5\ne2,bob,\n'
 ROWS = [

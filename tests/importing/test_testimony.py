@@ -1,10 +1,10 @@
 import pytest
 
+from cowitness.common.errors import InvalidInput
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger.importing.options import ImportOptions
 from cowitness.ledger.importing.testimony import read_testimony
 from cowitness.ledger.importing.truths import read_truths
-from cowitness.signing.errors import InvalidInput
 
 
 @pytest.fixture

@@ -18,7 +18,15 @@ from cowitness.ledger.backend import Submission
 from cowitness.ledger.remote.wire import read_submissions, write_submission
 from cowitness.signing import PrivateKey, PublicKey
 from cowitness.signing.envelope import Envelope
-from tests.staging import as_attestation, heedless, resigned
+from tests.harness import (
+    as_attestation,
+    backend_of,
+    heedless,
+    private_key_of,
+    registry_of,
+    resigned,
+    session_of,
+)
 from tests.support import raises
 
 UP = {"state": "up"}
@@ -60,7 +68,7 @@ def test_one_key_is_one_principal_and_one_name_has_one_spelling(ledger, refused)
             ledger.enroll(name)
     for owner in ("a", "ledger"):
         with refused("key-taken"):
-            ledger.enroll("twin", key=ledger._session.keyring.newest(owner).public)
+            ledger.enroll("twin", key=private_key_of(ledger, owner).public)
     with refused("bad-record"):
         ledger.enroll(["x", "y"])
     with refused("bad-key"):
@@ -100,7 +108,7 @@ def test_a_signature_counts_only_where_it_was_meant(ledger, refused, tmp_path):
         ("wrong-manifest", resigned(ledger, honest, event="f")),
         ("unknown-event", resigned(ledger, honest, event="g")),
         ("wrong-ledger", resigned(ledger, honest, origin="example.com/other")),
-        ("unknown-key", resigned(ledger, honest, key=ledger._session.keyring.newest("b"))),
+        ("unknown-key", resigned(ledger, honest, key=private_key_of(ledger, "b"))),
         ("unknown-key", resigned(ledger, honest, key=PrivateKey.generate())),
         ("not-a-witness", resigned(ledger, honest, by="d")),
         ("not-an-oracle", as_attestation(ledger, honest, "oracle")),
@@ -110,14 +118,14 @@ def test_a_signature_counts_only_where_it_was_meant(ledger, refused, tmp_path):
         with refused(code):
             ledger.submit([write_submission(forged)])
     with Ledger.init(tmp_path / "other", keys=tmp_path / "ledger-keys") as other:
-        other.enroll("a", key=ledger._session.keyring.newest("a").public)
+        other.enroll("a", key=private_key_of(ledger, "a").public)
         other.open("e", ["a"])
         with raises("wrong-ledger"):
             other.submit([write_submission(honest)])
 
 
 def test_no_one_hands_the_ledger_a_verdict(ledger, refused):
-    origin, zeros = ledger._session.registry().origin, "0" * 64
+    origin, zeros = registry_of(ledger).origin, "0" * 64
     for name in ("a", "admin", "ledger"):
         verdict = Reconciliation(
             origin=origin,
@@ -128,8 +136,8 @@ def test_no_one_hands_the_ledger_a_verdict(ledger, refused):
             tally=zeros,
         )
         with refused("ledger-only"):
-            ledger._session.send(
-                Submission(Statement.sign(verdict, ledger._session.keyring.newest(name)))
+            session_of(ledger).send(
+                Submission(Statement.sign(verdict, private_key_of(ledger, name)))
             )
 
 
@@ -143,7 +151,7 @@ def test_content_must_be_what_the_digests_say(ledger, refused):
         ("wrong-content", resigned(ledger, up, evidence=1)),
     ]:
         with refused(code):
-            ledger._session.send(forged)
+            session_of(ledger).send(forged)
 
 
 def test_only_the_normal_form_of_a_typed_field_is_accepted(ledger, refused):
@@ -162,7 +170,7 @@ def test_a_payload_has_one_spelling(ledger, refused):
         b'{"by":"b",' + envelope.payload[1:],
         b'{"amends":null,' + envelope.payload[1:],
     ):
-        other = Envelope.sign(envelope.payload_type, payload, ledger._session.keyring.newest("a"))
+        other = Envelope.sign(envelope.payload_type, payload, private_key_of(ledger, "a"))
         with refused("not-canonical"):
             ledger.submit([{"envelope": other.to_json()}])
     with refused("bad-signature"):
@@ -239,7 +247,7 @@ def test_junk_is_not_a_submission(value):
 @given(st.data())
 def test_a_damaged_entry_or_payload_gives_a_clear_error(ledger, data):
     raw = data.draw(
-        st.sampled_from(range(3)).map(lambda at: ledger._session.backend.entries(0, 3, None)[at])
+        st.sampled_from(range(3)).map(lambda at: backend_of(ledger).entries(0, 3, None)[at])
     )
     at = data.draw(st.integers(0, len(raw) - 1))
     damaged = raw[:at] + data.draw(st.binary(max_size=4)) + raw[at + 1 :]

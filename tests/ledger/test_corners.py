@@ -5,13 +5,13 @@ import unicodedata
 
 import pytest
 
+from cowitness.common.text import fold, nfc
+from cowitness.common.unicode14 import UNASSIGNED
 from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.records.actions import Outcome
 from cowitness.ledger import InvalidInput
 from cowitness.ledger.claims import drafting
-from cowitness.signing.text import fold, nfc
-from cowitness.signing.unicode14 import UNASSIGNED
-from tests.staging import heedless, resigned
+from tests.harness import heedless, resigned, session_of
 from tests.support import raises
 
 UP, DOWN = {"state": "up"}, {"state": "down"}
@@ -61,11 +61,11 @@ def test_text_is_normalised_as_unicode_14_would_on_every_python():
 @pytest.mark.parametrize("part", [{"claim": {"x": 1}}, {"evidence": [1]}, {"reason": "x"}])
 def test_a_document_holds_only_the_parts_of_its_kind(agreed, part):
     terms = {"event": "e", "authorisation": start(agreed), "result": "done"}
-    case = agreed._session.event("e")
-    digest, data = drafting.document(agreed._session.salt(case), **part)
+    case = session_of(agreed).event("e")
+    digest, data = drafting.document(session_of(agreed).salt(case), **part)
     with raises("wrong-content"):
-        agreed._session.send(
-            agreed._session.draft(
+        session_of(agreed).send(
+            session_of(agreed).draft(
                 Outcome, case.registry, "a", {digest: data}, content=digest, **terms
             )
         )
@@ -74,11 +74,11 @@ def test_a_document_holds_only_the_parts_of_its_kind(agreed, part):
 def test_evidence_that_a_verifier_could_not_read_is_not_admitted(agreed):
     agreed.open("f", ["a", "b"], policy="evidence")
     digest, data = drafting.document(
-        agreed._session.salt(agreed._session.event("f")), claim=UP, evidence=[{"uri": "u"}]
+        session_of(agreed).salt(session_of(agreed).event("f")), claim=UP, evidence=[{"uri": "u"}]
     )
     forged = resigned(agreed, heedless(agreed, "f", UP, "a"), content=digest, evidence=1)
     with raises("bad-record"):
-        agreed._session.send(type(forged)(forged.statement, {digest: data}))
+        session_of(agreed).send(type(forged)(forged.statement, {digest: data}))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Ledger
-from tests.staging import Clock, equivocate
+from tests.harness import Clock, backend_of, equivocate, session_of
 from tests.support import raises
 
 UP, DOWN = {"state": "up"}, {"state": "down"}
@@ -103,9 +103,7 @@ def test_the_log_holds_no_content_and_equal_claims_differ_between_events(ledger)
     for event in "ef":
         ledger.open(event, ["a"])
         ledger.attest(event, {"host": "db-secret"}, by="a", evidence="https://secret.example")
-    assert b"secret" not in b"".join(
-        ledger._session.backend.entries(0, len(list(ledger.log())), None)
-    )
+    assert b"secret" not in b"".join(backend_of(ledger).entries(0, len(list(ledger.log())), None))
     assert ledger.status("e").claim_digest != ledger.status("f").claim_digest
 
 
@@ -237,8 +235,8 @@ def test_a_release_is_stale_once_the_action_has_ended(ledger, monkeypatch):
     )
     drafted = []
     with monkeypatch.context() as patch:
-        patch.setattr(ledger._session, "send", drafted.append)
+        patch.setattr(session_of(ledger), "send", drafted.append)
         ledger.release("e", "go", reason="It looks dead.", by="resolver")
     ledger.finish("e", permit.authorisation, by="a")
     with raises("stale"):
-        ledger._session.send(*drafted)
+        session_of(ledger).send(*drafted)

@@ -5,8 +5,9 @@ import sys
 import pytest
 
 from cowitness.ledger import Refused
-from cowitness.ledger.verbs import admin, lookalikes
-from cowitness.ledger.verbs.lookalikes import check_no_lookalikes
+from cowitness.ledger.claims import lookalikes
+from cowitness.ledger.claims.lookalikes import check_no_lookalikes
+from cowitness.ledger.verbs import admin
 from tests.support import raises
 
 CYRILLIC_ACTOR = "\u0430ctor"

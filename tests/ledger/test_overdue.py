@@ -8,8 +8,8 @@ from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.console.api import ConsoleApi
 from cowitness.ledger import EventFilter
 from cowitness.storage.event_index import EventIndex
+from tests.harness import Clock, backend_of
 from tests.operations.scenes import size, start
-from tests.staging import Clock
 from tests.support import raises
 
 DOWN, UP = {"status": "down"}, {"status": "up"}
@@ -58,7 +58,7 @@ def test_every_read_shows_the_halt_and_writes_nothing(ledger, clock, reader):
     assert list(reader.awaiting(undecided=True, by="a")) == []
     assert ledger.checkpoint() == before
 
-    ledger._session.backend.record_deadlines()
+    backend_of(ledger).record_deadlines()
     recorded = reader.status("x")
     assert recorded.receipt.verdict == FAILED
     assert replace(recorded, receipt=None) == status
@@ -141,7 +141,7 @@ def test_a_person_rules_on_an_overdue_event(ledger, clock, reader):
 def test_the_gate_writes_nothing_while_it_waits_and_then_records_its_refusal(ledger, clock, reader):
     ledger.open("x", ["a", "b"], deadline=60)
     clock.advance(61)
-    before, backend, sizes = size(ledger), reader._session.backend, []
+    before, backend, sizes = size(ledger), backend_of(reader), []
 
     def wait(*_):
         sizes.append(size(ledger))
@@ -180,7 +180,7 @@ def test_a_blind_witness_learns_nothing_from_an_overdue_deadline(ledger, clock, 
     ledger.open("x", ["a", "b"], policy="unseen", deadline=60)
     clock.advance(61)
     assert list(reader.disputes(by="a")) == []
-    assert reader._session.backend.listed("halted", 0, 9, "a")[0].states == {}
+    assert backend_of(reader).listed("halted", 0, 9, "a")[0].states == {}
     with raises("blind"):
         reader.status("x", by="a")
 

@@ -10,7 +10,7 @@ from cowitness.consensus import ConsensusPolicy, rulebook
 from cowitness.consensus.registry import Registry
 from cowitness.ledger import Ledger, VerificationFailed
 from cowitness.ledger.reading import saved
-from cowitness.ledger.verbs.base import session_of
+from tests.harness import registry_of
 from tests.serving import Serving
 from tests.support import raises
 
@@ -36,7 +36,7 @@ def checked(request, ledger, tmp_path, monkeypatch):
         replays.clear()
         with Ledger(location or tmp_path / "ledger", keys=tmp_path / "ledger-keys") as fresh:
             assert fresh.principals() == ledger.principals()
-            own = session_of(fresh).registry()
+            own = registry_of(fresh)
         return sum(len(entries) for registry, entries in replays if registry is own)
 
     monkeypatch.setattr(rulebook, "replay_registry", counted)
@@ -56,7 +56,7 @@ def test_a_loaded_registry_is_the_one_that_was_saved(ledger):
     ledger.rotate("ledger")
     ledger.revoke("b", reason="stolen", since=3)
     ledger.enroll("c", roles=["admin"], update=True, org="acme")
-    registry = session_of(ledger).registry()
+    registry = registry_of(ledger)
     loaded = Registry.load(registry.save())
     assert vars(loaded) == vars(registry)
     assert list(loaded.entries) == list(registry.entries)

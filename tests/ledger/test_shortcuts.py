@@ -9,7 +9,7 @@ from cowitness.consensus.events import situations
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.entries import Statement
 from cowitness.ledger.backend import Submission
-from cowitness.ledger.verbs.base import session_of
+from tests.harness import session_of
 from tests.support import raises
 
 POLICIES = [

@@ -64,7 +64,7 @@ def test_tools_are_the_python_verbs_and_none_is_a_persons(ledger, connect):
         ),
         *("authorise", "check", "finish", "briefs", "brief", "file_finding"),
     }
-    from cowitness.ledger.verbs.conditions import Conditions
+    from cowitness.ledger.gate.conditions import Conditions
 
     paging = {
         "status": {"part", "start"},

@@ -4,8 +4,8 @@ import pytest
 
 from cowitness.ledger import Ledger
 from cowitness.memory import SharedMemory
+from tests.harness import without_syncs
 from tests.memory.company import enroll_companies, open_pilot
-from tests.staging import without_syncs
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from cowitness.consensus.events import authorising
+from cowitness.consensus.actions import authorising
 from cowitness.ledger import ActionRefused, VerificationFailed
 from cowitness.memory import SharedMemory
 from tests.memory.company import TWELFTH, SlowJudge, disagree

@@ -7,6 +7,7 @@ from urllib.request import Request, urlopen
 from cowitness.consensus.records.memory import Check
 from cowitness.ledger import AsyncLedger
 from cowitness.memory import AsyncSharedMemory, SharedMemory
+from tests.harness import registry_of, session_of
 from tests.memory.company import NINETEENTH, THIRTIETH, TWELFTH, ids
 from tests.support import eventually, raises
 
@@ -107,8 +108,8 @@ def test_the_server_checks_what_no_client_asks_it_to_and_answers_in_json(ledger,
 
     fields = {"memory": made[0], "detector": "mine", "version": "1", "candidates": 0}
     with raises("ledger-only"):
-        server.client()._session.send(
-            ledger._session.draft(Check, ledger._session.registry(), "ledger", **fields)
+        session_of(server.client()).send(
+            session_of(ledger).draft(Check, registry_of(ledger), "ledger", **fields)
         )
 
 

@@ -11,8 +11,8 @@ from cowitness.ledger.backend import Submission
 from cowitness.memory import SharedMemory, index
 from cowitness.storage import schema
 from tests.audit.forging import Log, sql
+from tests.harness import registry_of, resigned, session_of, store_of
 from tests.memory.company import TWELFTH, TopicEmbedder, disagree, enroll_companies, open_pilot
-from tests.staging import resigned
 from tests.support import raises
 
 SECRET = b"Zanzibar"
@@ -25,7 +25,7 @@ def files_with(folder, text):
 
 
 def indexed(ledger, item):
-    with ledger._session.backend.store.reading() as transaction:
+    with store_of(ledger).reading() as transaction:
         return [t.name for t in schema.SEARCH[:3] for row in transaction.rows(t) if item in row[:2]]
 
 
@@ -140,10 +140,10 @@ def test_a_member_cannot_misstate_its_memory(ledger, memory, code, changes):
     log = Log.of(ledger)
     sent = Submission(log.find("memory"), {name: data for (_, name), data in log.blobs.items()})
     with raises(code):
-        ledger._session.send(resigned(ledger, sent, memory="f" * 16, **changes))
+        session_of(ledger).send(resigned(ledger, sent, memory="f" * 16, **changes))
 
 
 def test_a_member_cannot_vouch_for_its_own_memory(ledger):
     fields = {"memory": "f" * 16, "detector": "rules", "version": "1", "candidates": 0}
     with raises("bad-record"):
-        ledger._session.draft(records.Check, ledger._session.registry(), "bob", **fields)
+        session_of(ledger).draft(records.Check, registry_of(ledger), "bob", **fields)

@@ -2,6 +2,7 @@ import pytest
 
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.rooms import ROOMS
+from tests.harness import backend_of, session_of
 from tests.memory.company import TWELFTH, disagree, ids
 from tests.support import raises
 
@@ -62,8 +63,8 @@ def test_an_outsider_learns_nothing_not_even_a_count(ledger, memory):
         with raises(code):
             ask()
     for mark in (lists.in_room("conflicts", "pilot"), lists.WRITTEN):
-        assert ledger._session.backend.listed(mark, 0, 1, "admin")[1] is not None
-        assert ledger._session.backend.listed(mark, 0, 1, "olga")[1] is None
+        assert backend_of(ledger).listed(mark, 0, 1, "admin")[1] is not None
+        assert backend_of(ledger).listed(mark, 0, 1, "olga")[1] is None
 
 
 def test_a_private_memory_stays_in_its_organisation_and_is_never_paired(ledger, memory):
@@ -78,9 +79,9 @@ def test_a_private_memory_stays_in_its_organisation_and_is_never_paired(ledger, 
     assert ids(memory.history("pilot", by="alice")) == [public.id]
     assert len(list(memory.history("pilot", by="gus"))) == 3
     assert (
-        ledger._session.backend.listed(
-            lists.in_room("memories", "pilot", "org globex"), 0, 1, "alice"
-        )[1]
+        backend_of(ledger).listed(lists.in_room("memories", "pilot", "org globex"), 0, 1, "alice")[
+            1
+        ]
         is None
     )
     with raises("not-a-pair"):
@@ -102,7 +103,7 @@ def test_private_memories_sway_no_one_elses_ranking(memory):
 
 def test_a_rooms_file_does_not_grow_with_its_memories(ledger, memory):
     disagree(memory)
-    assert len(ledger._session.read(["room:pilot"]).states["room:pilot"].entries) == 1
+    assert len(session_of(ledger).read(["room:pilot"]).states["room:pilot"].entries) == 1
 
 
 def test_bad_input_writes_nothing_not_even_the_room(ledger, memory):
@@ -129,7 +130,7 @@ def test_paging_through_rooms_tells_nothing_of_those_that_are_hidden(ledger, mem
         memory.create_room(name, orgs=["acme"], by="alice")
 
     def page(reader):
-        reading, following = ledger._session.backend.listed(ROOMS, 0, 1, reader)
+        reading, following = backend_of(ledger).listed(ROOMS, 0, 1, reader)
         return len(reading.states), following is not None
 
     assert [page(name) for name in ("olga", "bob", "alice")] == [(0, False), (1, False), (1, True)]

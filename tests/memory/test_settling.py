@@ -1,3 +1,4 @@
+from tests.harness import backend_of
 from tests.memory.company import NINETEENTH, THIRTIETH, TWELFTH, disagree, ids
 from tests.support import raises
 
@@ -59,7 +60,7 @@ def test_only_the_owner_of_a_key_settles_it(ledger, memory):
     with raises("not-owner"):
         memory.dismiss(conflict, by="ann")
     assert memory.resolve(conflict, keep=first, by="gus").state == "resolved"
-    assert not any(b"launch.date" in raw for raw in ledger._session.backend.entries(0, 15, None))
+    assert not any(b"launch.date" in raw for raw in backend_of(ledger).entries(0, 15, None))
 
 
 def test_of_two_owners_each_may_only_give_way(memory):

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from cowitness.common.errors import Unavailable
 from cowitness.consensus import ConsensusPolicy
-from cowitness.signing.errors import Unavailable
 from tests.serving import Serving, keyring_of, require_server
 from tests.support import COWITNESS, absent, eventually
 

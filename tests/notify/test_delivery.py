@@ -12,6 +12,7 @@ from cowitness.interfaces.notify.delivery import LEASE_SECONDS, Deliverer
 from cowitness.interfaces.notify.notifier import Notifier
 from cowitness.ledger import Ledger
 from cowitness.memory import SharedMemory
+from tests.harness import backend_of
 from tests.notify.receivers import escalate
 from tests.serving import ServerProcess
 from tests.support import TICK, enroll_cast
@@ -20,7 +21,7 @@ SECOND = 10**6
 
 
 def deliverer(ledger, path, clock):
-    return Deliverer(ledger._session.backend, read_destinations(path)[0], lambda: clock[0])
+    return Deliverer(backend_of(ledger), read_destinations(path)[0], lambda: clock[0])
 
 
 def contradict(ledger):

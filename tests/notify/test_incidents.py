@@ -10,7 +10,7 @@ from cowitness.interfaces.notify.notifier import Notifier
 from cowitness.interfaces.notify.topics import TOPICS
 from cowitness.ledger import ActionRefused, Ledger
 from cowitness.ledger.local.backend import now
-from cowitness.ledger.verbs.base import session_of
+from tests.harness import backend_of
 from tests.notify.receivers import escalate
 from tests.notify.test_delivery import SECOND, deliverer
 from tests.notify.test_topics import told
@@ -62,7 +62,7 @@ def pass_time(ledger, monkeypatch):
     """For readers only: nothing is written afterwards."""
 
     def pass_time(hours):
-        monkeypatch.setattr(session_of(ledger).backend, "_clock", lambda: now() + hours * HOUR)
+        monkeypatch.setattr(backend_of(ledger), "_clock", lambda: now() + hours * HOUR)
 
     return pass_time
 

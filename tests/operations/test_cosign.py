@@ -8,6 +8,7 @@ from functools import partial
 
 import pytest
 
+from cowitness.common.errors import NotFound
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger import Ledger, verify_export
 from cowitness.ledger.cosigning.cosigner import Cosigner
@@ -15,11 +16,11 @@ from cowitness.ledger.cosigning.protocol import Submission, WrongOldSize
 from cowitness.ledger.cosigning.state import read_conflicts
 from cowitness.ledger.verbs.operations import cosigning
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.errors import NotFound
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.trust import Trust
 from tests.cosigning.logs import MlDsaCosigner
 from tests.formats.example import quorum
+from tests.harness import backend_of, session_of
 from tests.operations.scenes import agree, copy_keys, size, start
 from tests.serving import require_server, running
 from tests.support import eventually, raises
@@ -61,8 +62,8 @@ def test_cosignatures_are_collected_and_kept(database, tmp_path, cosigners):
             agree(ledger, event)
             result = ledger.cosign(policy)
         assert (result.size, result.cosigners, result.quorum) == (size(ledger), ["w0", "w1"], True)
-        assert ledger._session.backend.cosigned() == [result.checkpoint.encode()]
-        assert quorum(Trust.parse(policy.read_text()), ledger._session.backend.cosigned()[0]) == [
+        assert backend_of(ledger).cosigned() == [result.checkpoint.encode()]
+        assert quorum(Trust.parse(policy.read_text()), backend_of(ledger).cosigned()[0]) == [
             "w0",
             "w1",
         ]
@@ -77,7 +78,7 @@ def test_the_last_quorum_outlives_any_number_of_rounds_without_one(ledger, cosig
         part = ledger.cosign(policy)
     assert not part.quorum
     assert [(each.cosigner, each.code) for each in part.failures] == [("w1", "unknown-log")]
-    assert ledger._session.backend.cosigned() == [
+    assert backend_of(ledger).cosigned() == [
         part.checkpoint.encode(),
         whole.checkpoint.encode(),
     ]
@@ -90,7 +91,7 @@ def test_cosignatures_from_separate_rounds_join(ledger, cosigners):
     del first.add_checkpoint
     second.add_checkpoint = refuse
     ledger.cosign(policy)
-    (note,) = ledger._session.backend.cosigned()
+    (note,) = backend_of(ledger).cosigned()
     assert sorted(quorum(Trust.parse(policy.read_text()), note)) == ["w0", "w1"]
 
 
@@ -179,9 +180,9 @@ def test_a_quicker_collector_is_no_rollback(ledger, cosigners, serves):
 
 def test_the_background_collector_follows_the_log(ledger, cosigners):
     policy, _ = cosigners(ledger)
-    with cosigning(ledger._session, policy, every=0.01):
+    with cosigning(session_of(ledger), policy, every=0.01):
         agree(ledger, "x")
-        now, cosigned = ledger.checkpoint().encode(), ledger._session.backend.cosigned
+        now, cosigned = ledger.checkpoint().encode(), backend_of(ledger).cosigned
         eventually(lambda: any(note.startswith(now) for note in cosigned()))
 
 
@@ -194,7 +195,7 @@ def test_a_server_collects_cosignatures_and_shows_them_to_auditors(
     def audit(server):
         server.run = partial(run, server)
         with running(server), Ledger(server.url, keys=tmp_path / "ledger-keys") as remote:
-            eventually(remote._session.backend.cosigned)
+            eventually(backend_of(remote).cosigned)
             assert remote.verify(trust=policy).cosigned == size(ledger)
 
     (policy, _), run = cosigners(ledger), Server.run

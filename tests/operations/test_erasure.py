@@ -5,6 +5,7 @@ import pytest
 from cowitness.ledger import ActionRefused, Evidence, Ledger
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.memory import SharedMemory
+from tests.harness import session_of, store_of
 from tests.memory.company import enroll_companies, open_pilot
 from tests.operations.scenes import agree, files_holding, start
 from tests.support import raises
@@ -46,7 +47,7 @@ def test_the_text_and_the_salt_are_in_no_file_while_other_handles_are_open(ledge
         other.authorise(
             "x", action="page", arguments=[SECRET], policy="majority", any_claim=True, by="a"
         )
-        salt = ledger._session.salt(ledger._session.event("x"))
+        salt = session_of(ledger).salt(session_of(ledger).event("x"))
         assert files_holding(folder, SECRET) and files_holding(folder, salt)
         ledger.erase("x", reason="Asked to.")
         assert not files_holding(folder, SECRET) and not files_holding(folder, salt)
@@ -58,7 +59,7 @@ def test_erasing_again_finishes_one_that_a_reader_held_up(tmp_path, monkeypatch)
     monkeypatch.setattr("cowitness.storage.engines.LOCK_WAIT_SECONDS", 0.05)
     with start(tmp_path / "ledger", tmp_path / "keys") as ledger:
         agree(ledger, "x", SECRET)
-        with ledger._session.backend.store.reading(snapshot=True) as reader:
+        with store_of(ledger).reading(snapshot=True) as reader:
             reader.head()
             with raises("scrub-incomplete"):
                 ledger.erase("x", reason="Asked to.")
@@ -80,7 +81,7 @@ def test_postgres_keeps_no_content_in_its_statistics(postgres, tmp_path):
         for number in range(3):
             ledger.open(f"e{number}", ["a"])
             ledger.attest(f"e{number}", {"who": SECRET, "n": number}, by="a")
-        with ledger._session.backend.store.writing() as transaction:
+        with store_of(ledger).writing() as transaction:
             transaction.directly("ANALYZE content")
             sampled = transaction.directly(
                 "SELECT attname FROM pg_stats WHERE tablename = 'content'"
@@ -139,7 +140,7 @@ def test_the_gate_refuses_what_is_erased_under_it(racing):
 
 @locally
 def test_evidence_that_is_erased_while_it_is_read_is_not_called_missing(racing):
-    (digest,) = racing._session.event("x").state.words["a"][0].record.files
+    (digest,) = session_of(racing).event("x").state.words["a"][0].record.files
     with raises("erased"):
         racing.evidence("x", digest)
 

@@ -4,6 +4,7 @@ from cowitness.ledger import Ledger
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey
 from cowitness.signing.notes import Note, VerifierKey
+from tests.harness import private_key_of
 from tests.operations.scenes import agree, copy_keys, size
 from tests.support import raises
 
@@ -22,7 +23,7 @@ def test_a_rotated_key_carries_on_in_open_events_and_the_old_one_is_dead(ledger)
     ledger.attest("x", UP, by="b")
     assert ledger.status("x").claim == UP
     with raises("key-taken"):
-        ledger.rotate("a", key=ledger._session.keyring.newest("c"))
+        ledger.rotate("a", key=private_key_of(ledger, "c"))
     ledger.verify()
 
 

@@ -11,7 +11,7 @@ import pytest
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.ledger import EventFilter, Evidence, Ledger, VerificationFailed, verify_export
 from cowitness.memory import SharedMemory
-from tests.staging import Clock
+from tests.harness import Clock, backend_of
 from tests.support import COWITNESS, enroll_cast, raises
 
 DAY = 86_400
@@ -93,7 +93,7 @@ def test_an_event_that_changes_during_the_prompt_is_kept(cli, monkeypatch):
 
         def meanwhile(plan):
             assert plan.erased == ["quiet", "spoken", "held", "gone"]
-            ledger._session.backend.record_deadlines()  # the ledger's own entries renew nothing
+            backend_of(ledger).record_deadlines()  # the ledger's own entries renew nothing
             ledger.attest("spoken", {"up": True}, by="a")
             ledger.retain(event="held", **WHY)
             ledger.erase("gone", **WHY)

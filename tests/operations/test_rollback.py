@@ -11,6 +11,7 @@ import pytest
 from cowitness.ledger import Ledger
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey
+from tests.harness import backend_of, private_key_of, registry_of
 from tests.operations.scenes import agree, copy_keys, size
 from tests.serving import Serving
 from tests.support import TICK, enroll_cast, raises
@@ -122,21 +123,21 @@ def test_a_stopped_ledger_can_be_read_and_records_no_deadline(ledger, reopen, tm
     backup = ledger.backup(tmp_path / "backup")
     ledger.enroll("f")
     old = reopen(backup)
-    old._session.backend.record_deadlines()
+    backend_of(old).record_deadlines()
     assert [(each.verdict, each.receipt) for each in old.events()] == [("CONSENSUS_FAILED", None)]
     assert size(old) == backup.size
 
 
 def test_a_restore_to_before_a_rotation(ledger, backup, reopen, keys, tmp_path):
-    first = ledger._session.registry().ledger_keys[0].key
+    first = registry_of(ledger).ledger_keys[0].key
     ledger.rotate("ledger")
     lost = Checkpoint.peek(agree(ledger, "y").checkpoint.encode())
-    by_new_key_alone = lost.sign(ledger._session.keyring.newest("ledger"))
+    by_new_key_alone = lost.sign(private_key_of(ledger, "ledger"))
     old = reopen(backup, copy_keys(keys, tmp_path / "other"))
     with raises("rollback"):
         old.compare_checkpoint(by_new_key_alone)
     old.start_successor(reason="The disk died.")
-    assert old._session.registry().ledger_keys[-1].key == first
+    assert registry_of(old).ledger_keys[-1].key == first
     old.rotate("ledger")
     old.verify()
 

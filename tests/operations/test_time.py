@@ -6,9 +6,9 @@ import pytest
 
 from cowitness.ledger import ActionRefused, Ledger
 from cowitness.ledger.verbs.operations import accept_log_time
+from tests.harness import Clock, backend_of, session_of, store_of
 from tests.operations.scenes import agree, size, start
 from tests.serving import Serving
-from tests.staging import Clock
 from tests.support import eventually, raises
 
 YEAR = 365 * 86_400
@@ -40,7 +40,7 @@ def test_on_postgres_no_clients_clock_matters(postgres, keys):
     url = postgres.new_database()
     with start(url, keys) as ledger, Ledger(url, keys=keys) as fast:
         ledger.open("x", ["a", "b"], deadline=3600)
-        fast._session.backend._clock = lambda: 2**52
+        backend_of(fast)._clock = lambda: 2**52
         assert agree(fast, "y").time < datetime.now(UTC) + timedelta(minutes=1)
         assert fast.status("x").verdict == "PENDING"
 
@@ -134,12 +134,12 @@ def test_accepting_cuts_no_window_short(ledger, clock, restart, way):
     restart("first")
     write_ahead(ledger, clock)
     with raises("window-open"):
-        accept_log_time(ledger._session)
+        accept_log_time(session_of(ledger))
     if way == "wait":
         clock.advance(3600)
     else:
         ledger.start_successor(reason="A clock was fast.", force=True)
-    assert accept_log_time(ledger._session)
+    assert accept_log_time(session_of(ledger))
     if way == "successor":
         with raises("resource-busy"):
             restart("second")
@@ -205,7 +205,7 @@ def test_no_read_writes_into_a_backup(ledger, clock, cli, keys, tmp_path):
 def test_a_read_answers_when_nothing_can_be_written(either, clock):
     ledger = either
     ledger.open("x", ["a", "b"], deadline=60)
-    store = ledger._session.backend.store
+    store = store_of(ledger)
     with store.writing() as transaction:
         transaction.directly(
             "CREATE TRIGGER no_room BEFORE UPDATE ON head BEGIN SELECT RAISE(FAIL, 'full'); END"

@@ -21,6 +21,7 @@ from cowitness.signing.trust import Trust
 from cowitness.storage import timestamps
 from cowitness.storage.timestamps import Label, Timestamps
 from tests.formats.example import LOG
+from tests.harness import session_of, store_of
 from tests.operations.authority import Authority
 from tests.operations.scenes import agree, copy_keys, size, start
 from tests.serving import running
@@ -57,7 +58,7 @@ def clock_off_by(microseconds):
 
 
 def labels(ledger):
-    with ledger._session.backend.store.reading() as transaction:
+    with store_of(ledger).reading() as transaction:
         return Timestamps(transaction).labels()
 
 
@@ -164,7 +165,7 @@ def test_a_database_role_that_may_not_store_timestamps_is_told_and_goes_on(
     url, keys = postgres.new_database(), tmp_path / "keys"
     with start(url, keys) as owner:
         trust, role = trusting(owner), "stores_no_timestamps"
-        with owner._session.backend.store.writing() as transaction:
+        with store_of(owner).writing() as transaction:
             transaction.directly(f"CREATE ROLE {role}")
             transaction.directly(f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
             transaction.directly(f"REVOKE INSERT ON timestamps FROM {role}")
@@ -204,7 +205,7 @@ def test_no_write_waits_and_a_timestamp_that_a_long_write_overtook_is_dropped(
 
     monkeypatch.setattr(authority, "answer", slowly)
     with clock_off_by(-HOUR), start(tmp_path / "ledger", tmp_path / "keys") as ledger:
-        with cosigning(ledger._session, trust := trusting(ledger)):
+        with cosigning(session_of(ledger), trust := trusting(ledger)):
             assert asked.wait(30)
             agree(ledger, "x")
             written.set()

@@ -1,8 +1,8 @@
 import pytest
 
 from cowitness.ledger import Ledger, verify_export
+from tests.harness import Clock, without_syncs
 from tests.permitting.scenes import enroll_people
-from tests.staging import Clock, without_syncs
 from tests.support import enroll_cast
 
 

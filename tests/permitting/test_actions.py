@@ -10,6 +10,7 @@ import pydantic
 import pytest
 
 from cowitness.ledger import ActionRefused, InvalidInput
+from tests.harness import session_of
 from tests.permitting.scenes import FIELDS, PEOPLE, Team
 from tests.support import eventually, raises
 
@@ -273,7 +274,7 @@ def test_a_person_closes_an_action_on_an_erased_event_and_frees_its_resource(sta
 
 
 def test_an_outcome_that_races_an_erasure_is_recorded_without_its_result(stage, monkeypatch):
-    team, send = Team(stage).open(0.07, 0.07), stage._session.send
+    team, send = Team(stage).open(0.07, 0.07), session_of(stage).send
     permit = team.start()
 
     def erase_first(submission):
@@ -281,7 +282,7 @@ def test_an_outcome_that_races_an_erasure_is_recorded_without_its_result(stage, 
         stage.erase(team.event, reason="Asked.")
         return send(submission)
 
-    monkeypatch.setattr(stage._session, "send", erase_first)
+    monkeypatch.setattr(session_of(stage), "send", erase_first)
     stage.finish(team.event, permit.authorisation, result="personal", by="actor")
     assert [(each.state, each.result) for each in team.status.actions] == [("done", None)]
 

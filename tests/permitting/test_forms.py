@@ -11,7 +11,8 @@ from cowitness.consensus import ConsensusPolicy, DivergentMemoryGuard, SharedEve
 from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.format.forms import FieldSpec
 from cowitness.ledger import Evidence, InvalidInput
-from cowitness.ledger.verbs.drafts import Drafts
+from cowitness.ledger.drafts import Drafts
+from tests.harness import session_of
 from tests.permitting.scenes import Team
 from tests.support import LONG, raises
 
@@ -121,7 +122,9 @@ def test_a_claim_that_does_not_fit_is_refused_with_the_reason(stage, event, chan
     ],
 )
 def test_the_ledger_holds_a_client_of_its_own_to_the_form(stage, event, claim, code, hint):
-    drafts = Drafts(stage._session, imported=True)  # which only an imported event's witness may be
+    drafts = Drafts(
+        session_of(stage), imported=True
+    )  # which only an imported event's witness may be
     drafts.testify(event, claim, {}, "a", (), False)
     with raises(code) as caught:
         drafts.commit()
@@ -165,7 +168,7 @@ def test_the_order_of_near_values_never_matters(stage, rates):
 
 
 def test_one_imported_witness_with_a_blank_cell_gives_no_verdict(stage):
-    drafts, policy = Drafts(stage._session, imported=True), stage.policy(Team(stage).name)
+    drafts, policy = Drafts(session_of(stage), imported=True), stage.policy(Team(stage).name)
     drafts.open(policy, None, event="blank", witnesses=["a"])
     drafts.testify("blank", {"rate": 1}, {}, "a", (), False)
     drafts.commit()

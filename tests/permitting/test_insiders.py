@@ -4,6 +4,7 @@ import pytest
 
 from cowitness.consensus.format import limits
 from cowitness.ledger import verify_export
+from tests.harness import session_of
 from tests.permitting.scenes import FIELDS, Team
 from tests.permitting.test_people import agent_of, person
 from tests.support import raises
@@ -300,7 +301,7 @@ def test_a_scale_keeps_only_what_later_rounds_are_compared_with(stage, tmp_path)
     for rate in (0.5, 0.6, 0.074):
         team.reopen(rate, rate + 0.001, 9, by="ann")
     assert not team.status.actions[0].superseded
-    assert len(stage._session.event(team.event).state.scales["rate"].order) == 5
+    assert len(session_of(stage).event(team.event).state.scales["rate"].order) == 5
     stage.export(tmp_path / "export")
     assert verify_export(tmp_path / "export").verdicts == stage.verify().verdicts
 

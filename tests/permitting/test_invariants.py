@@ -14,6 +14,7 @@ from cowitness.consensus.registry import Registry
 from cowitness.ledger import ActionRefused, CowitnessError, Refused
 from tests.consensus.failing import fail
 from tests.consensus.naive import ABSTAINED, FAILED, SILENT, Vote
+from tests.harness import session_of
 from tests.permitting.scenes import PEOPLE, Team
 from tests.support import LONG
 
@@ -104,7 +105,7 @@ def test_17_each_record_names_the_first_rulebook_that_has_it(stage, rates):
     fail(stage, team.event, "e")
     team.reopen(panel="abcde", by="resolver")
     first = {"placement": 2, "request": 2, "manifest": 3, "failure": 3, "reopening": 3}
-    for entry in stage._session.event(team.event).state.entries.values():
+    for entry in session_of(stage).event(team.event).state.entries.values():
         assert KINDS[entry.envelope.payload_type] is type(entry.record)
         for rulebook in (1, 2):
             old, admitted = Registry(), False

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from cowitness.consensus.events import granting, permitting
+from cowitness.consensus.actions import granting, permitting
 from cowitness.consensus.events.values import Values
 from cowitness.ledger import Ledger, VerificationFailed, verify_export
 from cowitness.ledger.audit import contents

@@ -3,6 +3,7 @@
 import pytest
 
 from cowitness.consensus import ConsensusPolicy
+from tests.harness import session_of
 from tests.permitting.scenes import FIELDS, Team
 from tests.support import raises
 
@@ -222,13 +223,13 @@ def test_dropping_one_of_two_actions_leaves_the_other(stage):
 
 
 def test_a_reopening_sets_aside_no_ruling_that_its_signer_has_not_seen(stage, monkeypatch):
-    team, send = Team(stage).open(0.07, 0.2, 0.4), stage._session.send
+    team, send = Team(stage).open(0.07, 0.2, 0.4), session_of(stage).send
 
     def rule_first(submission):
         monkeypatch.undo()
         team.rule("bob", 0.07)
         return send(submission)
 
-    monkeypatch.setattr(stage._session, "send", rule_first)
+    monkeypatch.setattr(session_of(stage), "send", rule_first)
     with raises("stale"):
         team.reopen(by="ann")

@@ -18,11 +18,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from cowitness.ledger import ActionRefused, Ledger, verify_export
 from tests.consensus.naive import SILENT, Vote
+from tests.harness import Clock, without_syncs
 from tests.permitting.machine import gate, model, stories, votes, world
 from tests.permitting.machine.scripts import SCRIPTS
 from tests.permitting.machine.stage import Stage, enroll_all
 from tests.permitting.scenes import PEOPLE, Team, enroll_people
-from tests.staging import Clock, without_syncs
 from tests.support import LONG, enroll_cast
 
 KEPT = stories.kept()

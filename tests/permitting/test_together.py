@@ -3,7 +3,8 @@
 import pytest
 
 from cowitness.consensus import ConsensusPolicy
-from cowitness.ledger.verbs.drafts import Drafts
+from cowitness.ledger.drafts import Drafts
+from tests.harness import session_of
 from tests.permitting.scenes import FIELDS, Team
 from tests.support import raises
 
@@ -108,7 +109,7 @@ def test_each_deciding_oracle_must_meet_the_conditions(stage):
 
 
 def test_an_imported_word_is_of_no_known_age(stage):
-    team, drafts = Team(stage).open(0.07), Drafts(stage._session, imported=True)
+    team, drafts = Team(stage).open(0.07), Drafts(session_of(stage), imported=True)
     drafts.testify(team.event, {"rate": 0.07, "release": "v41"}, {}, "b", (), False)
     drafts.commit()
     assert "was imported" in team.refused("too-old", max_age="1h")

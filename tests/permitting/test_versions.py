@@ -11,6 +11,7 @@ from cowitness.consensus.records.entries import Entry
 from cowitness.ledger import VerificationFailed, verify_export
 from cowitness.signing.envelope import Envelope
 from tests.audit.forging import Log
+from tests.harness import private_key_of
 from tests.specs.frozen import VECTORS, opened
 from tests.support import raises
 
@@ -71,6 +72,6 @@ def test_a_record_of_a_later_rulebook_before_the_upgrade_is_a_fault(old, tmp_pat
 def test_a_new_field_under_the_old_type_is_refused(ledger):
     ledger.open("e", ["a"], labels={"k": "v"})
     entry = Log.of(ledger).find("manifest")
-    kind, key = entry.record.payload_type(1), ledger._session.keyring.newest("admin")
+    kind, key = entry.record.payload_type(1), private_key_of(ledger, "admin")
     with raises("not-canonical"):
         Entry.open(Envelope.sign(kind, entry.envelope.payload, key))

@@ -6,7 +6,7 @@ import tomllib
 
 from tests.support import ROOT
 
-FOLDERS = ["signing", "consensus", "storage", "ledger", "memory", "interfaces"]
+FOLDERS = ["common", "signing", "consensus", "storage", "ledger", "memory", "gateway", "interfaces"]
 CONSOLE = ROOT / "interfaces/console"  # its routes serve its own page alone
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from cowitness.ledger import verify_export
+from tests.harness import Clock, without_syncs
 from tests.permitting.scenes import Team, enroll_people
-from tests.staging import Clock, without_syncs
 
 FINANCE = [{"team": "finance"}]
 

@@ -8,8 +8,8 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import ActionRefused, Ledger
 from cowitness.signing.keys import PrivateKey
+from tests.harness import Clock, registry_of, without_syncs
 from tests.specs.frozen import earlier_release
-from tests.staging import Clock, without_syncs
 from tests.support import TICK, enroll_cast, raises
 
 DAY = 86_400
@@ -54,7 +54,7 @@ def say(ledger, event, field="x", by=None, policy="majority", **claims):
 
 
 def act(ledger, event, action="pay", by="actor", **how):
-    how |= {"any_claim": True} if ledger._session.registry().rulebook == 3 else {}
+    how |= {"any_claim": True} if registry_of(ledger).rulebook == 3 else {}
     with ledger.gate(event, action=action, policy=ledger.status(event).policy, by=by, **how):
         pass
 

@@ -15,6 +15,7 @@ from cowitness.ledger.audit.reporting.document import Document
 from cowitness.ledger.importing import import_files
 from cowitness.memory import SharedMemory
 from tests import every_record
+from tests.harness import backend_of
 from tests.permitting.scenes import Team, enroll_people
 from tests.support import enroll_cast, raises
 
@@ -294,7 +295,7 @@ def test_many_days_are_shown_by_month(ledger, tmp_path, monkeypatch):
     monkeypatch.setattr(page, "MOST_DAYS", 2)
     for day in ("2090-01-30", "2090-01-31", "2090-02-01"):
         time = int(datetime.fromisoformat(f"{day}T23:59:59Z").timestamp()) * 10**6
-        monkeypatch.setattr(ledger._session.backend.writer, "_clock", lambda time=time: time)
+        monkeypatch.setattr(backend_of(ledger).writer, "_clock", lambda time=time: time)
         say(ledger, day)
     ledger.verify(report=tmp_path / "r.html")
     rows = re.findall(r'"day">([-\d]+)</td><td[^>]*>(\d+)', (tmp_path / "r.html").read_text())

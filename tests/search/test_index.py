@@ -8,10 +8,10 @@ from cowitness.ledger import Ledger
 from cowitness.ledger.local import backend as local
 from cowitness.ledger.local import searching
 from cowitness.ledger.results.search import EventFilter
-from cowitness.ledger.verbs.base import session_of
 from cowitness.storage.event_index import EventIndex, action_term
 from cowitness.storage.schema import list_index, subject_index
 from cowitness.storage.store import Store
+from tests.harness import store_of
 from tests.search.conftest import UP, ids, stage
 from tests.search.test_filters import check_filters
 from tests.support import enroll_cast, raises
@@ -30,13 +30,13 @@ def ledger(tmp_path):
 
 
 def run(ledger, *statements):
-    with session_of(ledger).backend.store.writing() as transaction:
+    with store_of(ledger).writing() as transaction:
         for statement in statements:
             transaction.directly(statement)
 
 
 def progress(ledger):
-    with session_of(ledger).backend.store.reading() as transaction:
+    with store_of(ledger).reading() as transaction:
         return EventIndex(transaction).progress()
 
 

@@ -5,7 +5,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Evidence, Ledger
 from cowitness.ledger.results.abridged import START_BYTES
-from cowitness.ledger.verbs.base import session_of
+from tests.harness import backend_of, store_of
 from tests.search.conftest import DOWN, UP, say
 from tests.support import enroll_cast, raises
 
@@ -28,7 +28,7 @@ def stage(ledger):
 def check_lists(ledger, monkeypatch):
     whole = [ledger.status(each) for each in ("cited", "claimed", "disputed", "small")]
     assert list(ledger.events()) == whole
-    backend, sizes = session_of(ledger).backend, []
+    backend, sizes = backend_of(ledger), []
     content = backend.content
 
     def measured(*given, **options):
@@ -71,7 +71,7 @@ def test_a_short_list_checks_tolerances_and_shows_no_unchecked_note(ledger, note
 
 
 def test_an_edited_claim_is_caught_without_the_rest_of_its_document(ledger):
-    with session_of(stage(ledger)).backend.store.writing() as transaction:
+    with store_of(stage(ledger)).writing() as transaction:
         for digest, data in transaction.directly("SELECT digest, data FROM content"):
             edited = data.replace(b'"down"', b'"DOWN"')
             transaction.directly("UPDATE content SET data = ? WHERE digest = ?", [(edited, digest)])

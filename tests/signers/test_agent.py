@@ -8,9 +8,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from cowitness.interfaces.console.server import ConsoleServer
 from cowitness.ledger import Ledger, NotFound, Unavailable
-from cowitness.signing import agent as protocol
 from cowitness.signing.keyfiles import read_public_key
-from cowitness.signing.keyring import Keyring
+from cowitness.signing.signers import ssh_agent as protocol
+from cowitness.signing.signers.keyring import Keyring
+from tests.harness import backend_of, registry_of, session_of
 from tests.signers.holders import run
 from tests.support import raises
 
@@ -69,7 +70,7 @@ def test_a_key_that_needs_consent(agent, ledger, monkeypatch):
     agent.askpass("exit 0")
     ledger.attest("e", {"up": True}, by="far")
 
-    signer = ledger._session.signers.get("far", read_public_key(agent.folder / "far.pub"))
+    signer = session_of(ledger).signers.get("far", read_public_key(agent.folder / "far.pub"))
     agent.askpass("sleep 1")
     with pytest.raises(TimeoutError):
         protocol.AgentKey(signer.public, 0.05).sign(b"Nobody is at the desk.")
@@ -112,7 +113,7 @@ def test_an_encrypted_file_that_was_left_behind_is_no_obstacle(agent, ledger, se
     ledger.rotate("far", key=agent.new("far"))
     with Ledger(server.url, keys=keyring.folder, by="far") as remote:
         assert remote.principals()
-        remote._session.backend._tokens.clear()
+        backend_of(remote)._tokens.clear()
         with agent.away(), raises("passphrase-needed"):
             remote.principals()
 
@@ -125,9 +126,9 @@ def test_a_server_lends_no_one_the_keys_in_its_agent(agent, ledger, server):
 
 def test_the_agent_s_keys_are_not_taken_for_the_ledger_s(agent, ledger):
     agent.add("personal")
-    signers = ledger._session.signers
+    signers = session_of(ledger).signers
     assert [each.public for each in signers.all("ledger")] == [
-        ledger._session.registry().ledger_keys[-1].key
+        registry_of(ledger).ledger_keys[-1].key
     ]
 
 

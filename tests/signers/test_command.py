@@ -11,8 +11,9 @@ import pytest
 
 from cowitness.ledger import Ledger, Unavailable
 from cowitness.signing import PrivateKey
-from cowitness.signing.named import Named
-from cowitness.signing.signers import as_signer
+from cowitness.signing.signers.lookup import as_signer
+from cowitness.signing.signers.named import Named
+from tests.harness import backend_of
 from tests.signers.holders import installed, private_keys_under, run, script
 from tests.support import ROOT, TICK, eventually, raises
 
@@ -86,10 +87,10 @@ def test_deadlines_wait_for_a_signer_that_is_away_which_is_said_once(program, tm
     with Ledger(tmp_path / "ledger", signers=signers) as reader:
         with program.away() as cause:
             for _ in range(2):
-                reader._session.backend.record_deadlines()
+                backend_of(reader).record_deadlines()
             assert reader.status("e").receipt is None
         assert caplog.text.count(cause) == 1
-        reader._session.backend.record_deadlines()
+        backend_of(reader).record_deadlines()
         assert reader.status("e").receipt.verdict == "CONSENSUS_FAILED"
 
 
@@ -99,14 +100,14 @@ def test_a_signer_that_hung_is_not_waited_for_again_at_once(monkeypatch):
         raise TimeoutError
 
     calls = []
-    monkeypatch.setattr("cowitness.signing.command.CommandKey", hang)
+    monkeypatch.setattr("cowitness.signing.signers.command.CommandKey", hang)
     named = Named("a", "command:sign")
     for _ in range(2):
         with raises("signer-timeout"):
             named.open()
     assert len(calls) == 1
     later = SimpleNamespace(monotonic=lambda: time.monotonic() + 31)
-    monkeypatch.setattr("cowitness.signing.named.time", later)
+    monkeypatch.setattr("cowitness.signing.signers.named.time", later)
     with raises("signer-timeout"):
         named.open()
     assert len(calls) == 2

@@ -8,6 +8,7 @@ import pytest
 from cowitness.ledger import AsyncLedger, InvalidInput, Ledger, Unavailable
 from cowitness.memory import SharedMemory
 from cowitness.signing import PrivateKey
+from tests.harness import registry_of
 from tests.support import raises
 
 
@@ -48,7 +49,7 @@ def test_every_kind_of_signature_is_made_with_no_key_on_disk(keyless, signers, t
     memory.add("The build is green.", room="ops", by="a")
 
     assert keyless.verify(trust=keyless.key()).kinds["memory-check"] == 1
-    assert keyless._session.registry().ledger_keys[-1].key == new.public
+    assert registry_of(keyless).ledger_keys[-1].key == new.public
     assert list(tmp_path.rglob("*.pem")) == []
     assert len(list(tmp_path.glob("keys/@checkpoints/*.latest"))) == 1
 

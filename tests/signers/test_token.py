@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from cowitness.ledger import InvalidInput, Unavailable
-from cowitness.signing import hsm
-from cowitness.signing.signers import as_signer
+from cowitness.signing.signers import hsm
+from cowitness.signing.signers.lookup import as_signer
 from tests.signers.holders import PIN, SOFTHSM, run
 from tests.support import raises
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 
 from cowitness.consensus.registry import Registry
-from cowitness.ledger import Ledger
-from cowitness.ledger.verbs import admin, drafts
+from cowitness.ledger import Ledger, drafts
+from cowitness.ledger.verbs import admin
 from tests.support import ROOT
 
 VECTORS = ROOT / "specs/vectors"

@@ -13,8 +13,8 @@ from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.signing import PrivateKey
-from cowitness.signing.keyring import Keyring
-from cowitness.signing.signers import Signers
+from cowitness.signing.signers.keyring import Keyring
+from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.store import Store
 from tests.specs.frozen import earlier_release
 from tests.support import ROOT, raises

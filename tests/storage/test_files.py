@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import event
 
+from tests.harness import store_of
 from tests.operations.scenes import agree, start
 
 
@@ -29,7 +30,7 @@ def test_the_wal_is_checkpointed_only_while_no_one_can_commit(tmp_path, monkeypa
             checkpoints.append(statement)
 
     with start(tmp_path / "ledger", tmp_path / "keys") as ledger:
-        store = ledger._session.backend.store
+        store = store_of(ledger)
         with store.reading() as transaction:
             assert transaction.directly("PRAGMA wal_autocheckpoint") == [(0,)]
         event.listen(store._engine, "before_cursor_execute", try_to_write)
@@ -42,9 +43,9 @@ def test_the_wal_is_checkpointed_only_while_no_one_can_commit(tmp_path, monkeypa
 
 def test_a_wal_that_a_long_reader_let_grow_shrinks_again(ledger, tmp_path):
     wal = tmp_path / "ledger/ledger.sqlite-wal"
-    with ledger._session.backend.store.reading(snapshot=True) as reader:
+    with store_of(ledger).reading(snapshot=True) as reader:
         reader.head()
-        with ledger._session.backend.store.writing() as transaction:
+        with store_of(ledger).writing() as transaction:
             transaction.directly("INSERT INTO cosigned VALUES (1, zeroblob(6000000))")
         agree(ledger, "x")
         assert wal.stat().st_size > 6_000_000

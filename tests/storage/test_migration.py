@@ -12,11 +12,11 @@ from cowitness.ledger.local import backend as local
 from cowitness.ledger.local import searching
 from cowitness.ledger.local.cache import StateCache
 from cowitness.ledger.results.search import EventFilter
-from cowitness.ledger.verbs.base import session_of
 from cowitness.memory import SharedMemory
 from cowitness.storage import migrations
 from cowitness.storage.event_index import EventIndex
 from cowitness.storage.store import Store
+from tests.harness import store_of
 from tests.memory.company import enroll_companies, open_pilot
 from tests.search.conftest import UP, ids, stage
 from tests.search.test_filters import check_filters
@@ -63,12 +63,12 @@ def with_journal(folder, journal):
 
 
 def query(ledger, sql):
-    with session_of(ledger).backend.store.reading() as transaction:
+    with store_of(ledger).reading() as transaction:
         return [tuple(row) for row in transaction.directly(sql)]
 
 
 def is_indexed(ledger):
-    with session_of(ledger).backend.store.reading() as transaction:
+    with store_of(ledger).reading() as transaction:
         return searching.is_near(EventIndex(transaction).progress())
 
 
@@ -117,9 +117,9 @@ def test_only_a_write_to_the_log_puts_an_old_backup_to_use(release, source, keys
         assert query(reader, "SELECT clock_offset FROM head") == [(7000000,)]
         ledger.rebuild()
         assert query(ledger, "SELECT * FROM cowitness_version") == [("0002",)]
-        assert session_of(ledger).backend.store.is_backup()
+        assert store_of(ledger).is_backup()
         reader.attest("db%6", UP, by="c")
-        assert not session_of(ledger).backend.store.is_backup()
+        assert not store_of(ledger).is_backup()
         assert ids(ledger.awaiting(by="c", undecided=True)) == ["DB/5"]
         ledger.verify()
 

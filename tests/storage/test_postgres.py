@@ -15,6 +15,7 @@ import pytest
 from cowitness.ledger import Ledger
 from cowitness.storage.store import Store
 from cowitness.storage.transaction import Transaction
+from tests.harness import store_of
 from tests.operations.scenes import agree, size, start
 from tests.postgres import Postgres
 from tests.serving import Serving
@@ -158,7 +159,7 @@ def test_every_call_ends_while_the_database_is_paused(own, url, ledger, keys, sh
 
 def test_a_pause_within_a_write_ends_it_and_leaves_nothing(own, ledger, shorten):
     shorten(ANSWER_SECONDS=0.5, LOCK_SECONDS=0.2)
-    store = ledger._session.backend.store
+    store = store_of(ledger)
     with raises("database-unavailable") as caught, store.writing() as transaction:
         transaction.set_clock_offset(7)
         with own.paused():
@@ -205,7 +206,7 @@ def test_a_writer_frozen_within_a_statement_is_ended_by_the_next(url, ledger, sh
 
 def test_a_slow_writer_that_makes_progress_keeps_its_turn(ledger, shorten):
     shorten(IDLE_SECONDS=1)
-    with ledger._session.backend.store.writing() as transaction:
+    with store_of(ledger).writing() as transaction:
         before = transaction.head()
         for _ in range(30):
             time.sleep(0.05)
@@ -219,7 +220,7 @@ def test_health_fails_while_paused_or_locked(own, url, ledger, keys, monkeypatch
 
     @contextmanager
     def locked():
-        with ledger._session.backend.store.writing() as transaction:
+        with store_of(ledger).writing() as transaction:
             yield transaction.head()
 
     with Serving(url, keys) as server:

@@ -10,13 +10,14 @@ from sqlalchemy import inspect
 from cowitness.ledger import Ledger, Refused
 from cowitness.storage.schema import metadata
 from cowitness.storage.store import Store
+from tests.harness import store_of
 from tests.operations.scenes import agree, start
 from tests.storage.forks import Child, audit
 from tests.support import raises
 
 
 def execute(ledger, sql):
-    with ledger._session.backend.store.writing() as transaction:
+    with store_of(ledger).writing() as transaction:
         transaction.connection.exec_driver_sql(sql)
 
 
@@ -66,7 +67,7 @@ def test_a_newer_schema_is_refused(database, tmp_path):
 
 
 def test_sqlite_is_fully_synchronous(ledger):
-    with ledger._session.backend.store.reading() as transaction:
+    with store_of(ledger).reading() as transaction:
         pragma = transaction.connection.exec_driver_sql
         assert pragma("PRAGMA journal_mode").scalar() == "wal"
         assert pragma("PRAGMA synchronous").scalar() == 2

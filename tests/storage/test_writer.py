@@ -12,6 +12,7 @@ from cowitness.consensus.records.entries import Entry
 from cowitness.ledger import CowitnessError, Ledger, Unavailable
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.storage.transaction import Transaction
+from tests.harness import backend_of
 from tests.operations.scenes import agree, size, start
 from tests.storage.forks import Child, audit
 from tests.support import raises
@@ -129,7 +130,7 @@ def test_a_batch_is_all_or_nothing_and_one_commit(ledger):
 
 
 def test_waiting_threads_share_a_commit_and_one_refusal_spoils_no_other(ledger, monkeypatch):
-    writer, write = ledger._session.backend.writer, Transaction.write
+    writer, write = backend_of(ledger).writer, Transaction.write
     holding = threading.Event()
 
     def write_once_all_wait(*arguments):

@@ -13,11 +13,11 @@ from typing import Annotated
 
 from typer import Argument
 
+from cowitness.common.text import quoted
 from cowitness.interfaces.cli.demo import scenes
 from cowitness.interfaces.cli.demo.stage import Stage
 from cowitness.interfaces.cli.output import say
 from cowitness.ledger import InvalidInput, Ledger
-from cowitness.signing.text import quoted
 
 _PAUSE_SECONDS = 60
 

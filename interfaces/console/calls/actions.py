@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.events.state import EVENTS, IN_DOUBT, REQUESTED, SUPERSEDED
 from cowitness.consensus.format.model import Digest
 from cowitness.interfaces.console.calls.base import Calls, Json, filter_in
@@ -17,7 +18,6 @@ from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.views import ApprovalRequest
 from cowitness.ledger.verbs.actions import send_release, send_review
-from cowitness.signing.text import fold, quoted
 
 _LISTS = {"in_doubt": IN_DOUBT, "superseded": SUPERSEDED, "all": EVENTS}
 

@@ -15,12 +15,12 @@ from cowitness.interfaces.console.outlook import left_open, outlook
 from cowitness.interfaces.console.signers import why_not_reopen, why_not_resolve
 from cowitness.ledger import Refused, Status
 from cowitness.ledger.claims.drafting import normal_claim
+from cowitness.ledger.gate.conditions import required_claim
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.explain import steps_of
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.status import status_of
-from cowitness.ledger.verbs.conditions import required_claim
 from cowitness.ledger.verbs.disputes import send_ruling
 from cowitness.signing.canonical import parse_json
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Literal
 
+from cowitness.common.text import fold
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.rooms import party
 from cowitness.consensus.records.memory import is_memory_id
@@ -17,7 +18,6 @@ from cowitness.ledger import Ledger
 from cowitness.memory import Conflict, Memory, SharedMemory
 from cowitness.memory.conflicts import newest_conflicts
 from cowitness.memory.rooms import load_room
-from cowitness.signing.text import fold
 
 
 class MemoryCalls(Calls):

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
+from cowitness.common.text import printable
 from cowitness.ledger.audit.reporting.document import Document
-from cowitness.signing.text import printable
 
 # A letter starts no formula, and no number but those that are spelled as dates or booleans.
 _PLAIN = re.compile(

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from typing import IO, Any, Literal
 
+from cowitness.common.errors import CowitnessError
 from cowitness.ledger.audit.expectations import Period
 from cowitness.ledger.audit.findings import AuditReport
 from cowitness.ledger.audit.wording import to_review
 from cowitness.ledger.results.views import moment
-from cowitness.signing.errors import CowitnessError
 
 Row = dict[str, Any]
 Result = Literal["passed", "failed", "unfinished"]

@@ -8,6 +8,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from cowitness.common.disk import sync
+from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
+from cowitness.common.text import quoted
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.audit.expectations import Expectations, Period
@@ -18,9 +21,6 @@ from cowitness.ledger.audit.reporting.document import Document, Result, Table, t
 from cowitness.ledger.audit.reporting.gathering import Gatherer
 from cowitness.ledger.audit.reporting.page import write_html
 from cowitness.ledger.audit.reporting.tables import empty_tables
-from cowitness.signing.disk import sync
-from cowitness.signing.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
-from cowitness.signing.text import quoted
 
 Place = str | os.PathLike[str]
 Reports = Place | Iterable[Place]

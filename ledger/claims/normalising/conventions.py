@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import quoted
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]

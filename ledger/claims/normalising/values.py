@@ -6,12 +6,12 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from numbers import Integral
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import nfc, quoted
 from cowitness.consensus.format.fields import FieldType, is_normal
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Conventions, Unreadable
 from cowitness.ledger.claims.normalising.numbers import exact, read_number
 from cowitness.ledger.claims.normalising.times import read_day, read_instant, read_time
-from cowitness.signing.errors import InvalidInput
-from cowitness.signing.text import nfc, quoted
 
 Value = str | int | float | bool
 

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from cowitness.common.errors import InvalidInput
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Unreadable
-from cowitness.signing.errors import InvalidInput
 
 _HOURS_AHEAD = {
     "Z": 0,

@@ -8,6 +8,7 @@ from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.records.actions import Closure
 from cowitness.ledger import ActionRefused, CowitnessError, VerificationFailed, verify_export
 from tests.consensus.failing import fail
+from tests.harness import session_of
 from tests.permitting.machine.votes import ABSTAINED, FAILED, VOID
 from tests.permitting.machine.world import DONE, FILED, OWNERS, PEOPLE, REFUSED, ROLES, TEAMS
 
@@ -37,7 +38,7 @@ class Drafted(Exception):
 
 class Stage:
     def __init__(self, ledger, clock):
-        self.ledger, self.clock, self.session = ledger, clock, ledger._session
+        self.ledger, self.clock, self.session = ledger, clock, session_of(ledger)
         self.policies, self.permits, self.moves = {}, {}, 0
         self.refusal = None
 

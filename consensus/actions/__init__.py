@@ -1,0 +1,1 @@
+"""The rules for actions on an event: requests, approvals, authorisations and outcomes."""

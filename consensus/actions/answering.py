@@ -1,0 +1,177 @@
+"""What a person may sign about an action: an approval, a denial, a release, a closure, a review."""
+
+from contextlib import suppress
+
+from cowitness.common.errors import InvalidInput, Refused
+from cowitness.common.text import fold, quoted
+from cowitness.consensus.actions.approvals import OpenRequest
+from cowitness.consensus.actions.authorising import maybe_lost, present_grant, void_release
+from cowitness.consensus.actions.permitting import Permission
+from cowitness.consensus.events import parties
+from cowitness.consensus.events.state import EventState
+from cowitness.consensus.events.values import Withheld
+from cowitness.consensus.format import limits
+from cowitness.consensus.format.permissions import Grant
+from cowitness.consensus.records.actions import Answer, Approval, Closure, Release, Review
+from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.registry import Principal, Registry
+
+
+def check_answer(
+    asked: Permission, person: Principal, answer: Answer, request_id: str | None
+) -> None:
+    """Raises unless the person may give that answer on the action."""
+    state, registry, size, action = asked.state, asked.registry, asked.size, asked.action
+    personal = asked.rules.approvals_are_personal
+    if answer == "withdrawn" and personal:
+        if not state.approvals.can_withdraw(person.name, action, registry, size):
+            message = f"{quoted(person.name)} has no answer on {quoted(action)} to withdraw."
+            raise Refused("nothing-to-withdraw", message)
+        return
+    parties.require_person(person, blind=state.is_blind_to(person.name))
+    denials = state.approvals.denying(action, registry, size)
+    # Whoever has denied the action can lift that for a request, whichever grant it falls under.
+    has_denied = personal and any(each.record.by == person.name for each in denials)
+    if not has_denied:
+        _require_approver(asked, person, asked.rule.all_grants)
+    if request_id is not None:
+        request = _waiting_request(asked, request_id)
+        _check_impartial(asked, person.name, request)
+        with suppress(Withheld):
+            if not has_denied:
+                _require_approver(
+                    asked, person, (asked.rule.all_grants[present_grant(asked, request)],)
+                )
+    given = [
+        each.record.answer for each in state.approvals.answers if each.record.by == person.name
+    ]
+    # Counted by kind, so that an actor cannot use up a person's denials by asking for approvals.
+    if (given.count(answer) if personal else len(given)) >= limits.ANSWERS_PER_PERSON:
+        message = f"One person may answer {limits.ANSWERS_PER_PERSON} times an event."
+        raise InvalidInput("too-many", message)
+
+
+def check_release(state: EventState, entry: Entry[Release], registry: Registry) -> None:
+    release, action, size = entry.record, entry.record.action, entry.index
+    held, outcome = state.holder(action)
+    denials = {each.id: each for each in state.approvals.denying(action, registry, size)}
+    changed = (release.authorisation, release.outcome) != (held, outcome)
+    if changed or not denials.keys() >= set(release.lifts) or (release.waives or 0) > size:
+        raise Refused("stale", f"{quoted(action)} changed meanwhile.", "Read the status.")
+    has_resource = state.resource(action, registry, size)
+    if release.waives is not None and not has_resource:
+        raise Refused("nothing-to-release", f"{quoted(action)} has no `once_per` to waive.")
+    blocked = not state.erased and (
+        [*void_release(state, action, registry, size), *maybe_lost(state, action, registry)]
+        or release.lifts
+        or release.waives is not None
+    )
+    lifts_after_erasure = release.lifts and state.rules(registry, size).approvals_are_personal
+    if not (held or blocked or lifts_after_erasure):
+        hint = "To let it past `once_per`, add --waive." if has_resource else ""
+        raise Refused("nothing-to-release", f"No one holds the action {quoted(action)}.", hint)
+    check_not_own_action(state, release.by, action, registry, size)
+    signer = registry.principal(release.by)
+    for denial in map(denials.__getitem__, release.lifts):
+        if not may_lift(state, signer, denial, registry, size):
+            raise Refused(
+                "not-permitted",
+                f"{quoted(signer.name)} may not approve all that {quoted(denial.record.by)} may, "
+                f"and so cannot lift their denial of {quoted(action)}.",
+                hint="Its author can withdraw it.",
+            )
+
+
+def may_lift(
+    state: EventState, signer: Principal, denial: Entry[Approval], registry: Registry, size: int
+) -> bool:
+    """Whether the signer may approve under every grant that the denier may, or could since."""
+    if not state.rules(registry, size).approvals_are_personal:
+        return True
+    policy = state.newest_policy(registry, size)
+    rule = state.rule(denial.record.action, registry, size)
+    grants = [each for each in rule.all_grants if each.approvals]
+    denier = registry.history(denial.record.by, denial.index, size)
+    theirs = [g for g in grants if any(parties.may_approve(policy, g, each) for each in denier)]
+    return all(parties.may_approve(policy, each, signer) for each in theirs or grants)
+
+
+def check_closure(state: EventState, entry: Entry[Closure], registry: Registry) -> None:
+    closure, action = entry.record, quoted(entry.record.action)
+    attempt = state.attempts.get(closure.authorisation)
+    if attempt not in state.attempts_at(closure.action) or not (
+        attempt and state.needs_person(attempt)
+    ):
+        raise Refused("nothing-to-close", f"No such attempt of {action} is failed or in doubt.")
+    if closure.outcome != (attempt.outcome and attempt.outcome.id):
+        raise Refused("stale", f"{action} changed meanwhile.", "Read the status.")
+    check_not_own_action(state, closure.by, closure.action, registry, entry.index)
+
+
+def check_review(state: EventState, entry: Entry[Review], registry: Registry) -> None:
+    review = entry.record
+    if not any(map(state.needs_review, state.attempts_at(review.action))):
+        message = f"No superseded run of {quoted(review.action)} waits for a review."
+        raise Refused("nothing-to-review", message, "See: cowitness actions --superseded")
+    if review.receipt != (state.receipt and state.receipt.id):
+        raise Refused("stale", "The verdict changed since you read it.", "Read it again.")
+    check_not_own_action(state, review.by, review.action, registry, entry.index)
+
+
+def actors_of(state: EventState, action: str | None, size: int) -> set[str]:
+    """Who has run an action or asked people for it. With None, any action."""
+    intents = [*(e.authorisation for e in state.attempts.values()), *state.approvals.filed]
+    records = (each.record for each in intents if each.index < size)
+    return {each.by for each in records if action is None or fold(each.action) == fold(action)}
+
+
+def check_not_own_action(
+    state: EventState, person: str, action: str, registry: Registry, size: int
+) -> None:
+    """No one releases, closes or reviews an action that they, or their agent, ran or tried to."""
+    if not state.rules(registry, size).actors_are_independent:
+        return
+    refused = {actor for actor, name, _ in state.refusals if name == fold(action)}
+    for actor in sorted(actors_of(state, action, size) | refused):
+        if person in state.counts_as(actor, registry, size):
+            whose = "their own" if actor == person else f"that of their agent {quoted(actor)}"
+            message = f"For {quoted(person)}, {quoted(action)} is {whose}, so someone else decides."
+            raise Refused("own-action", message)
+
+
+def _require_approver(asked: Permission, person: Principal, grants: tuple[Grant, ...]) -> None:
+    action, asking = quoted(asked.action), [each for each in grants if each.approvals]
+    if not asking:
+        raise Refused("needs-no-approval", f"The event's policy asks no one to approve {action}.")
+    if any(parties.may_approve(asked.policy, each, person) for each in asking):
+        return
+    if all(each.approvers is None for each in asking):
+        parties.require(asked.registry, asked.policy, "resolver", person.name)
+    raise Refused("not-permitted", f"The policy does not list {quoted(person.name)} for {action}.")
+
+
+def _waiting_request(asked: Permission, request_id: str) -> OpenRequest:
+    request = asked.state.approvals.requests.get(request_id)
+    if request is None or request not in asked.state.requests(asked.registry, asked.size):
+        hint = "It has run, or the request or the verdict has changed. See: cowitness approvals"
+        raise Refused("stale", "That request no longer waits.", hint)
+    if fold(request.entry.record.action) != fold(asked.action):
+        raise Refused("bad-record", f"That request is not for {quoted(asked.action)}.")
+    return request
+
+
+def _check_impartial(asked: Permission, person: str, request: OpenRequest) -> None:
+    state, actor, action = asked.state, request.entry.record.by, quoted(asked.action)
+    if person == actor or person in asked.counts_as(actor):
+        who = (
+            quoted(person)
+            if person == actor
+            else f"{quoted(actor)}, the agent of {quoted(person)},"
+        )
+        raise Refused("own-request", f"{who} asked for {action}, so others approve.")
+    bars_authors = asked.rules.actors_are_independent and not state.policy.parties_may_rule
+    if bars_authors and person in state.authors(asked.registry, asked.size):
+        message = (
+            f"{quoted(person)} put their word in the witnesses' place, so others approve {action}."
+        )
+        raise Refused("own-ruling", message)

@@ -1,0 +1,58 @@
+"""An action's history within one event."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from cowitness.consensus.actions.approvals import OpenRequest
+from cowitness.consensus.format.conditions import Condition
+from cowitness.consensus.format.rulebooks import Rulebook
+from cowitness.consensus.records.actions import (
+    Approval,
+    Authorisation,
+    Closure,
+    Outcome,
+    Release,
+    Review,
+)
+from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.verdict.decision import Decision
+
+AttemptState = Literal["in-doubt", "done", "failed", "unknown", "closed", "released"]
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    """It keeps the terms under which it started, since the policy may change afterwards."""
+
+    authorisation: Entry[Authorisation]
+    idempotency_key: str
+    """The id of the action's first authorisation since it was last released."""
+    rules: Rulebook
+    conditions: Sequence[Condition] = ()
+    """The policy's: those of the action, and of the grant that applied."""
+    resource: str | None = None
+    basis: Decision | None = None
+    """The decision that was first approved or acted on, where an action rests on values."""
+    request: OpenRequest | None = None
+    approvals: Sequence[Entry[Approval]] = ()
+    undoes: "Attempt | None" = None
+    undone: bool = False
+    review: Entry[Review] | None = None
+    outcome: Entry[Outcome] | None = None
+    closure: Entry[Closure] | None = None
+    release: Entry[Release] | None = None
+
+    @property
+    def state(self) -> AttemptState:
+        """The ledger cannot tell a running action from a dead one, so both are in doubt."""
+        result = self.outcome and self.outcome.record.result
+        if self.release:
+            return "released"
+        if self.closure and result != "done":
+            return "closed"
+        return result or "in-doubt"
+
+    @property
+    def conditioned(self) -> bool:
+        return bool(self.conditions or self.authorisation.record.conditions)

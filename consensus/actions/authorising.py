@@ -1,0 +1,411 @@
+"""When an action may start, and how its actor ends it (invariant 10)."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any, cast
+
+from cowitness.common.errors import ActionRefused, Refused
+from cowitness.common.text import fold, quoted
+from cowitness.consensus.actions.approvals import OpenRequest
+from cowitness.consensus.actions.attempts import Attempt
+from cowitness.consensus.actions.granting import Refusals, Support
+from cowitness.consensus.actions.independence import independence_refusals
+from cowitness.consensus.actions.permitting import ONLY_A_PERSON, Permission
+from cowitness.consensus.actions.resources import ResourceState
+from cowitness.consensus.events.state import EventState
+from cowitness.consensus.events.values import Documents, Values, Withheld
+from cowitness.consensus.format import limits
+from cowitness.consensus.format.conditions import Condition
+from cowitness.consensus.format.permissions import Grant
+from cowitness.consensus.memory.memories import MemoryState, memory_state
+from cowitness.consensus.records.actions import (
+    RESOURCE,
+    Authorisation,
+    Intent,
+    Outcome,
+    Refusal,
+    Request,
+)
+from cowitness.consensus.records.base import LEDGER
+from cowitness.consensus.records.content import own_conditions
+from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.records.events import ConsensusVerdict
+from cowitness.consensus.registry import Registry
+from cowitness.consensus.subjects import Subjects
+from cowitness.consensus.verdict.decision import REASONS
+from cowitness.consensus.verdict.inputs import SILENT, Stance, VerdictInputs
+
+Document = Callable[[], Mapping[str, Any]]
+"""Gives an intent's content. Raises `Withheld`."""
+
+
+def check_intent(
+    state: EventState, entry: Entry[Intent], subjects: Subjects, documents: Documents
+) -> None:
+    """For an authorisation, what this raises as `ActionRefused` goes on record as a refusal."""
+    intent, registry = entry.record, subjects.registry
+    check_actor(state, intent.by, registry)
+    actor, values = registry.principal(intent.by), Values(state, documents)
+    named = (memory_state(subjects, name) for name in intent.memories)
+    memories = (m if m.is_open_to(actor, subjects) else MemoryState(m.subject) for m in named)
+    name = state.resource(intent.action, registry, entry.index)
+    resource = cast(ResourceState, subjects.get(RESOURCE + name)) if name else None
+    asked = Permission(state, intent.action, registry, entry.index, entry.time, values, resource)
+    check_grounds(asked, intent, lambda: values.document(entry), memories)
+
+
+def check_grounds(
+    asked: Permission, intent: Intent, document: Document, memories: Iterable[MemoryState]
+) -> None:
+    """Every check on an action, in order. An actor runs them too, on what it can read."""
+    request, grant = check_terms(asked, intent, document)
+    for memory in memories:
+        if not memory.entries:
+            raise _unsound(memory.id, f"is not one that {quoted(intent.by)} may read")
+        if doubt := memory.doubt(asked.registry, asked.size):
+            raise _unsound(memory.id, doubt)
+    if isinstance(intent, Request):
+        _check_new_request(asked, intent, grant)
+        return
+    request = asked.holder.request if asked.holder else request
+    _raise_first(
+        chain(
+            asked.denial_refusals(request, grant, intent.by),
+            asked.resource_refusals(intent.by),
+            asked.approval_refusals(request, grant, intent.by),
+        )
+    )
+
+
+def check_terms(
+    asked: Permission, intent: Intent, document: Document
+) -> tuple[OpenRequest | None, Grant]:
+    """The checks that no approval can make up for. Returns the request named, and the grant."""
+    state, registry, size = asked.state, asked.registry, asked.size
+    if state.erased:
+        raise ActionRefused("erased", f"The content of {quoted(state.event)} was erased.")
+    if state.is_blind_to(intent.by):
+        raise ActionRefused("blind", "A witness of a blind event speaks first.", "Attest first.")
+    if fold(intent.policy) != fold(state.policy.name):
+        raise ActionRefused(
+            "wrong-policy",
+            f"{quoted(state.event)} is under the policy {quoted(state.policy.name)}, "
+            f"not {quoted(intent.policy)}.",
+        )
+    _raise_first(asked.listing_refusals(intent))
+    if asked.holder:
+        _check_repeat(asked, asked.holder, intent)
+    else:
+        _raise_first(void_release(state, intent.action, registry, size))
+    _raise_first(asked.version_refusals())
+    request = _request_behind(asked, intent)
+    if intent.grant >= len(asked.rule.all_grants):
+        raise _other_grant(0)
+    grant, alone = asked.rule.all_grants[intent.grant], None
+    if intent.recollection is None:
+        fields = _check_verdict(asked, intent, request, grant)
+        _raise_first(asked.oracle_refusals(intent.by))
+    else:
+        alone = _check_own_recollection(state, intent, asked.present.inputs)
+        fields = alone.fields
+    _raise_first(
+        chain(
+            independence_refusals(asked, intent.by, grant, on_verdict=not alone),
+            asked.ruling_refusals(),
+        )
+    )
+    support, conditions = asked.support(alone=alone), [*asked.rule.when, *grant.when]
+    with suppress(Withheld):
+        rule = asked.rule
+        reads_arguments = rule.arguments or any(each.argument for each in rule.conditions)
+        content = document() if intent.conditions or reads_arguments else {}
+        support = asked.support(content.get("arguments"), alone)
+        own = own_conditions(intent, content) if intent.conditions else []
+        conditions += own
+        _check_conditions(asked, intent, support, own)
+        _raise_first(support.argument_refusals(rule.arguments, fields))
+    _raise_first(_unconditional(asked, intent, grant, conditions))
+    _raise_first(asked.age_refusals(support, intent.max_age, conditions))
+    if len(state.attempts) >= limits.AUTHORISATIONS:
+        raise ActionRefused("too-many", f"An event allows {limits.AUTHORISATIONS} authorisations.")
+    _raise_first(maybe_lost(state, intent.action, registry))
+    return request, grant
+
+
+def outlook(asked: Permission) -> list[ActionRefused]:
+    """What a listed action still lacks, whoever asks for it and with whatever arguments."""
+    state, registry, size, rule = asked.state, asked.registry, asked.size, asked.rule
+    if state.erased:
+        return [ActionRefused("erased", "The event's content was erased.")]
+    if asked.holder:
+        return [_held(asked.holder)]
+    support = asked.support()
+    grant = rule.all_grants[asked.first_grant(support, knows_arguments=False)]
+    lacking = [*asked.name_refusals(), *asked.version_refusals()] or list(
+        _grounds(asked, grant, False)
+    )
+    if not lacking:
+        conditions = [each for each in (*rule.when, *grant.when) if not each.argument]
+        lacking += [*asked.oracle_refusals(None), *asked.ruling_refusals()]
+        lacking += asked.condition_refusals(support, conditions)
+        lacking += support.bound_field_refusals(rule.arguments, asked.decision.fields)
+        lacking += asked.age_refusals(support, None, conditions)
+    lacking += void_release(state, asked.action, registry, size)
+    lacking += maybe_lost(state, asked.action, registry)
+    for_action = state.approvals.requests_for(asked.action)
+    waiting = [each for each in state.requests(registry, size) if each in for_action]
+    best = max(waiting, key=lambda each: len(asked.approvers(each, grant, None)), default=None)
+    return [
+        *lacking,
+        *asked.denial_refusals(best, grant, None),
+        *asked.resource_refusals(None),
+        *asked.approval_refusals(best, grant, None),
+    ]
+
+
+def present_grant(asked: Permission, request: OpenRequest) -> int:
+    """The place of the grant that a request falls under now. Raises `Withheld`."""
+    if len(asked.rule.all_grants) == 1:
+        return 0
+    return asked.first_grant(asked.support(asked.values.document(request.entry).get("arguments")))
+
+
+def matching_requests(asked: Permission, intent: Intent) -> list[OpenRequest]:
+    current = asked.state.requests(asked.registry, asked.size)
+    return [each for each in current if each.asks_for(intent)]
+
+
+def has_proceed(asked: Permission, grant: Grant, allow_single: bool) -> bool:
+    """Whether the standing verdict is enough for an actor who does or does not `allow_single`."""
+    if asked.state.verdict is ConsensusVerdict.SINGLE_WITNESS:
+        return asked.admits_single(grant, allow_single)
+    return asked.state.verdict.proceeds
+
+
+def check_actor(state: EventState, name: str, registry: Registry) -> None:
+    registry.require(name, "witness" if _acts_as_witness(state, name, registry) else "actor")
+
+
+def refusal(state: EventState, request: Authorisation, cause: str) -> Refusal | None:
+    """The record of a refused request: one for each actor, action and cause."""
+    record = Refusal(
+        origin=request.origin,
+        by=LEDGER,
+        event=request.event,
+        actor=request.by,
+        action=request.action,
+        cause=cause,
+    )
+    return record if is_new_refusal(state, record) else None
+
+
+def is_new_refusal(state: EventState, record: Refusal) -> bool:
+    known = (record.actor, fold(record.action), record.cause) in state.refusals
+    return not known and len(state.refusals) < limits.REFUSALS
+
+
+def check_outcome(state: EventState, outcome: Outcome) -> None:
+    attempt = state.attempts.get(outcome.authorisation)
+    if attempt is None or attempt.authorisation.record.by != outcome.by:
+        raise Refused("not-authorised", f"{quoted(outcome.by)} holds no such authorisation.")
+    if attempt.outcome:
+        raise Refused(
+            "already-closed", f"The action was closed as {attempt.outcome.record.result}."
+        )
+    if state.erased and outcome.content:
+        raise Refused("erased", "An erased event takes an outcome, but no content with it.")
+
+
+def void_release(state: EventState, action: str, registry: Registry, size: int) -> Refusals:
+    release = state.released.get(fold(action))
+    if release is not None and registry.discounts(release, size):
+        message = f"{quoted(action)} was released with a key that is now revoked."
+        yield ActionRefused("release-revoked", message, ONLY_A_PERSON)
+
+
+def maybe_lost(state: EventState, action: str, registry: Registry) -> Refusals:
+    if state.released.get(fold(action), state.manifest).index < registry.succeeded_at:
+        yield ActionRefused(
+            "maybe-ran",
+            f"The ledger lost entries after {quoted(state.event)} was opened, "
+            f"so {quoted(action)} may have run.",
+            hint=ONLY_A_PERSON,
+        )
+
+
+def _raise_first(refusals: Iterable[ActionRefused]) -> None:
+    for refusal in refusals:
+        raise refusal
+
+
+def _check_conditions(
+    asked: Permission, intent: Intent, support: Support, own: Sequence[Condition]
+) -> None:
+    """Raises unless the grant that the intent names is the first that holds, with the caller's."""
+    rule = asked.rule
+    try:
+        for condition in own:
+            condition.check(asked.state.policy.form)
+    except ValueError as error:
+        raise ActionRefused("bad-condition", f"{error}.") from None
+    _raise_first(support.unreadable_argument_refusals([*rule.conditions, *own]))
+    place = asked.first_grant(support)
+    _raise_first(
+        asked.condition_refusals(support, [*rule.when, *rule.all_grants[place].when, *own])
+    )
+    if place != intent.grant:
+        raise _other_grant(place)
+
+
+def _unconditional(
+    asked: Permission, intent: Intent, grant: Grant, conditions: Sequence[Condition]
+) -> Refusals:
+    """Agreement alone runs nothing, since the witnesses may have agreed on a "no"."""
+    if not asked.rules.policy_sets_terms or not asked.rule.runs_on_any_agreement(grant):
+        return
+    unread = len(conditions) < len(asked.rule.when) + len(grant.when) + intent.conditions
+    if intent.expected or unread or any(each.claim_fields for each in conditions):
+        return
+    has_own_claim = asked.present.inputs.witnesses.get(intent.by, SILENT).fields
+    if (intent.scope != "shared" and has_own_claim) or (
+        intent.any_claim and asked.policy.actions is None
+    ):
+        return
+    yield ActionRefused(
+        "unconditional",
+        f"Nothing says what the witnesses must agree on for {quoted(asked.action)} to run, and "
+        'they may have agreed on a "no".',
+        hint="Whoever sets this gate up states that, in the policy or with `when` or `expect`.",
+    )
+
+
+def _other_grant(place: int) -> ActionRefused:
+    return ActionRefused("stale", f"The grant that applies is at place {place}.", "Try again.")
+
+
+def _request_behind(asked: Permission, intent: Intent) -> OpenRequest | None:
+    if not isinstance(intent, Authorisation) or intent.request is None:
+        return None
+    for request in matching_requests(asked, intent):
+        if request.entry.id == intent.request:
+            return request
+    raise ActionRefused("stale", "The request is used up, or asks otherwise.", "Try again.")
+
+
+def _check_new_request(asked: Permission, request: Request, grant: Grant) -> None:
+    """After a denial, a corrected call can be put to the person who denied the first."""
+    denied = asked.denials(None, grant, request.by)
+    if not asked.rules.approvals_are_personal:
+        _raise_first(asked.denial_refusals(None, grant, request.by))
+    _raise_first(asked.resource_refusals(request.by))
+    if not (grant.approvals or denied) or asked.holder or request.recollection:
+        raise Refused("needs-no-approval", f"{quoted(request.action)} needs no approval.")
+    if matching_requests(asked, request):
+        raise Refused("already-requested", "The same request waits already.")
+    if len(asked.state.approvals.filed) >= limits.REQUESTS:
+        raise ActionRefused("too-many", f"An event allows {limits.REQUESTS} requests.")
+
+
+def _acts_as_witness(state: EventState, name: str, registry: Registry) -> bool:
+    return name in state.manifest.record.witnesses and registry.principal(name).holds("witness")
+
+
+def _held(last: Attempt) -> ActionRefused:
+    first = last.authorisation
+    what = (
+        f"{quoted(first.record.action)} was authorised for {quoted(first.record.by)} at entry "
+        f"{first.index}, and"
+    )
+    hint = "It runs again only if a person releases it."
+    match last.state:
+        case "done":
+            return ActionRefused("already-done", f"{what} is done.")
+        case "failed":
+            return ActionRefused("already-failed", f"{what} failed.", hint)
+        case "unknown":
+            return ActionRefused("already-ran", f"{what} has ended, though nothing says how.", hint)
+        case "closed":
+            return ActionRefused("already-closed", f"{what} a person has closed it.", hint)
+        case _:
+            return ActionRefused("in-doubt", f"{what} is running or in doubt.", hint)
+
+
+def _check_repeat(asked: Permission, last: Attempt, request: Intent) -> None:
+    state, first = asked.state, last.authorisation.record
+    may_retry = asked.is_idempotent if asked.policy_sets_terms else first.idempotent
+    if last.state in ("done", "closed") or not (may_retry and request.idempotent):
+        raise _held(last)
+    moved = last.basis and state.verdict.proceeds and not state.is_supported(last)
+    if moved or (
+        request.claim and (first.content, first.claim) != (request.content, request.claim)
+    ):
+        raise ActionRefused(
+            "changed-arguments",
+            f"{quoted(request.action)} was authorised for {quoted(first.by)} at entry "
+            f"{last.authorisation.index} with other arguments or on another claim.",
+            hint="An idempotent action repeats only unchanged; otherwise a person releases it.",
+        )
+
+
+def _grounds(asked: Permission, grant: Grant, allow_single: bool) -> Refusals:
+    """An undoing rests on a void, or on a PROCEED that would do for any other action."""
+    state, event = asked.state, quoted(asked.state.event)
+    if asked.rule.undoes:
+        lacking = list(asked.undo_refusals())
+        if lacking or state.is_void(asked.registry, asked.size):
+            yield from lacking
+            return
+    verdict, reason = asked.present.verdict, asked.present.reason
+    if verdict is ConsensusVerdict.PENDING:
+        yield ActionRefused("pending", f"{event} has no verdict yet.", "Wait for one.")
+    elif not verdict.proceeds:
+        yield ActionRefused(
+            "halted",
+            f"{event} is halted ({verdict}): {REASONS[reason or '']}.",
+            hint="Nothing runs on it." if reason == "void" else "A person decides.",
+        )
+    elif not has_proceed(asked, grant, allow_single):
+        message = f"The verdict on {event} rests on one witness, which is not enough here."
+        yield ActionRefused("single-witness", message, "Do not take this action.")
+
+
+def _check_verdict(
+    asked: Permission, intent: Intent, request: OpenRequest | None, grant: Grant
+) -> Mapping[str, str]:
+    """Returns the fields that the action runs on, where the policy has any use for them."""
+    state, event = asked.state, quoted(asked.state.event)
+    _raise_first(_grounds(asked, grant, intent.allow_single))
+    if state.receipt is None or intent.receipt != state.receipt.id:
+        raise ActionRefused("stale", f"The verdict on {event} changed meanwhile.", "Try again.")
+    basis = None
+    if asked.rules.actions_rest_on_values:
+        behind = request.entry.id if request else None
+        basis = state.basis(intent.action, behind, asked.registry, asked.size)
+    if intent.claim != (basis or state.receipt.record).claim:
+        raise _divergent(f"The reconciled claim of {event} is not the one you expect.")
+    return basis.fields if basis else {}
+
+
+def _check_own_recollection(state: EventState, request: Intent, inputs: VerdictInputs) -> Stance:
+    if request.scope == "shared" or request.receipt is not None:
+        raise ActionRefused("needs-verdict", "Only a local or reversible action needs no verdict.")
+    if inputs.ruling and not inputs.ruling.fields:
+        raise ActionRefused("halted", f"{quoted(state.event)} was ruled void.")
+    own = inputs.witnesses.get(request.by)
+    if own is None or not own.fields or all(w.id != request.recollection for w in own.words):
+        raise ActionRefused("stale", "That is not the actor's standing recollection.", "Try again.")
+    if request.claim != own.ballot:
+        raise _divergent("Your own recollection is not the claim you expect.")
+    return own
+
+
+def _unsound(memory: str, why: str) -> ActionRefused:
+    """One code for every cause, since the refusal is on record for readers outside the room."""
+    return ActionRefused(
+        "unsound-memory", f"The memory {memory} {why}.", f"See: cowitness memory show {memory}"
+    )
+
+
+def _divergent(message: str) -> ActionRefused:
+    return ActionRefused("divergent-memory", message, "Read the status, and update your memory.")

@@ -1,0 +1,69 @@
+"""An actor has no say in its own action, and neither has its owner (invariant 16)."""
+
+from cowitness.common.errors import ActionRefused
+from cowitness.common.text import fold, quoted
+from cowitness.consensus.actions.granting import Refusals
+from cowitness.consensus.actions.permitting import Permission
+from cowitness.consensus.format.permissions import Grant
+from cowitness.consensus.verdict.decision import Decision
+from cowitness.consensus.verdict.vote import Tally
+
+_SOMEONE_ELSE = "Do not take this action."
+
+
+def independence_refusals(
+    asked: Permission, actor: str, grant: Grant, *, on_verdict: bool
+) -> Refusals:
+    """Refuses an action for which its actor ruled, decided, chose the panel or gave a release."""
+    state, own = asked.state, asked.counts_as(actor)
+
+    def refusal(code: str, who: set[str], did: str) -> ActionRefused:
+        name = (
+            quoted(actor) if actor in who else f"{quoted(min(who))}, who counts as {quoted(actor)},"
+        )
+        return ActionRefused(code, f"{name} {did}, so someone else must act on it.", _SOMEONE_ELSE)
+
+    checks_rulers = asked.rules.parties_cannot_rule and not state.policy.parties_may_rule
+    if checks_rulers and (who := state.rulers(asked.registry, asked.size) & {actor, *own}):
+        yield refusal("own-ruling", who, "ruled on this event, or reopened it")
+    if not own:
+        return
+
+    def is_own(name: str) -> bool:
+        """A person who acts has no more use of their agent's word than it has of theirs."""
+        return name in own or actor in asked.counts_as(name)
+
+    for decision in (asked.decision, asked.present) if on_verdict else ():
+        if who := set(filter(is_own, _deciders(asked, decision))):
+            yield refusal("own-verdict", who, "decided this event, as its oracle or verifier")
+        for tally in _votes(decision):
+            voters = [name for name in tally.said if decision.policy.weight(name, tally.field)]
+            if all(map(is_own, voters)):
+                question = quoted(tally.field) if tally.field else "the claim"
+                yield refusal("own-verdict", set(voters), f"alone voted on {question}")
+    opener, orgs = state.manifest.record.by, state.manifest.record.orgs
+    listed = asked.policy.permits("opener", opener, asked.teams_of(opener))
+    if opener in own and not asked.policy.lets_opener_act(
+        grant, listed=listed, chose_orgs=bool(orgs)
+    ):
+        yield refusal("own-event", {opener}, "opened this event and chose who takes part")
+    last_attempt = state.attempts_at(asked.action)[-1:]
+    releases = (state.released.get(fold(asked.action)), *(each.release for each in last_attempt))
+    if not asked.holder and (who := own & {each.record.by for each in releases if each}):
+        yield refusal("own-release", who, "released this action")
+
+
+def _deciders(asked: Permission, decision: Decision) -> set[str]:
+    """The oracles or verifiers whose word it rests on."""
+    inputs, methods = decision.inputs, {each.method for each in decision.layers}
+    if "oracle" in methods:
+        return {name for name, held in inputs.oracles.items() if held.fields}
+    upholding = (each.id for each in inputs.findings if each.result == "upheld")
+    return {asked.state.entries[each].record.by for each in upholding if "verifier" in methods}
+
+
+def _votes(decision: Decision) -> list[Tally]:
+    """Those that gave it a value. A field with `from` is voted on even by a panel of one."""
+    single = decision.policy.form.voters if decision.method == "single" else ()
+    won = (tally for tally in decision.tallies if tally.winner)
+    return [tally for tally in won if decision.votes_on(tally.field) or tally.field in single]

@@ -1,0 +1,369 @@
+"""The checks on one action that its policy, or its caller, asks for.
+
+Each check yields its refusals. The gate raises the first, and a status lists them all.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from cowitness.common.errors import ActionRefused
+from cowitness.common.text import counted, fold, quoted
+from cowitness.consensus.actions.approvals import OpenRequest
+from cowitness.consensus.actions.granting import NotYet, Refusals, Support
+from cowitness.consensus.actions.resources import ResourceState
+from cowitness.consensus.events.state import UNLISTED, EventState
+from cowitness.consensus.events.values import Values, Withheld
+from cowitness.consensus.format.conditions import Condition
+from cowitness.consensus.format.durations import in_words, microseconds_in
+from cowitness.consensus.format.permissions import Grant
+from cowitness.consensus.format.teams import includes, listing
+from cowitness.consensus.records.actions import Approval, Intent
+from cowitness.consensus.records.base import Record
+from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.records.events import Resolution
+from cowitness.consensus.registry import Registry
+from cowitness.consensus.verdict.decision import Decision
+from cowitness.consensus.verdict.inputs import Stance
+
+ONLY_A_PERSON = "Do not try it another way. Only a person can change this."
+
+
+class Permission:
+    """One action on one event, as entry `size` at `time`."""
+
+    def __init__(
+        self,
+        state: EventState,
+        action: str,
+        registry: Registry,
+        size: int,
+        time: int,
+        values: Values,
+        resource: ResourceState | None,
+    ) -> None:
+        self.state, self.registry, self.size, self.values = state, registry, size, values
+        self.action, self.time, self._resource = action, time, resource
+        self.rules = state.rules(registry, size)
+        self.policy = state.newest_policy(registry, size)
+        self.rule = state.rule(action, registry, size)
+        self.holder = state.held.get(fold(action))
+        """The attempt that this one would retry."""
+        self.policy_sets_terms = self.rules.policy_sets_terms and not self.policy.built_in
+
+    def for_action(self, action: str, resource: ResourceState | None) -> "Permission":
+        """The same for another action, without deciding the event again."""
+        other = Permission(
+            self.state, action, self.registry, self.size, self.time, self.values, resource
+        )
+        other.present = self.present
+        return other
+
+    @cached_property
+    def present(self) -> Decision:
+        return self.state.decision_at(self.time, self.registry, self.size)
+
+    @cached_property
+    def decision(self) -> Decision:
+        """The one that conditions and ages are read from."""
+        undone = self.state.last_on_verdict(self.rule.undoes)
+        return (undone and undone.basis) or self.present
+
+    @property
+    def is_idempotent(self) -> bool:
+        """Whether a written policy lets it be tried again. A retry reads its first attempt."""
+        if last := self.holder:
+            return last.rules.policy_sets_terms and last.authorisation.record.idempotent
+        return self.rule.idempotent
+
+    def support(self, arguments: object = None, alone: Stance | None = None) -> Support:
+        return Support(self.state, self.decision, self.values, self.rules, arguments, alone)
+
+    def counts_as(self, actor: str | None) -> set[str]:
+        """Those who may have no say in this actor's action."""
+        if actor is None or not self.rules.actors_are_independent:
+            return set()
+        return self.state.counts_as(actor, self.registry, self.size)
+
+    def listing_refusals(self, intent: Intent) -> Refusals:
+        """Invariant 13."""
+        action, actors = quoted(self.action), self.rule.actors
+        yield from self.name_refusals()
+        if actors and not includes(actors, intent.by, self.teams_of(intent.by)):
+            yield ActionRefused(
+                "unlisted-actor",
+                f"{quoted(intent.by)} may not run {action}.",
+                hint=f"The policy leaves that to {listing(actors)}.",
+            )
+        binds = self.policy_sets_terms or self.policy.actions is not None
+        if binds and intent.scope not in ("shared", self.rule.scope):
+            message = f"The policy does not declare {action} to be {intent.scope}."
+            yield ActionRefused("undeclared-scope", message, "It needs the verdict.")
+        if self.policy_sets_terms and intent.idempotent and not (self.holder or self.is_idempotent):
+            message = f"The policy does not declare {action} to be idempotent."
+            yield ActionRefused("undeclared-idempotent", message, "It runs at most once.")
+
+    def name_refusals(self) -> Refusals:
+        """Whether the policy's versions list the action, so that a new name repeats nothing."""
+        own, policy, action = self.state.policy, self.policy, quoted(self.action)
+        if policy.actions is not None and self.rule is UNLISTED:
+            yield ActionRefused(
+                "unlisted-action",
+                f"The policy {quoted(policy.name)} permits no action {action}.",
+                hint=f"It permits only: {listing(list(policy.actions)) or 'none'}.",
+            )
+        elif (policy.actions, own.actions) != (None, None) and own.action(self.action) is None:
+            message = f"The policy did not list {action} when the witnesses were asked."
+            yield ActionRefused("unlisted-action", message, "They must be asked again first.")
+        elif dropped := self._tried_under_other_names():
+            yield ActionRefused(
+                "unlisted-action",
+                f"{listing(dropped)} was run or denied on this event, and the policy now lists "
+                f"{action} and not that. It may be the same action under a new name.",
+                hint=ONLY_A_PERSON,
+            )
+
+    def version_refusals(self) -> Refusals:
+        newest = self.registry.version(self.policy.name, self.size)
+        if not (self.rule.undoes or newest.decides_like(self.state.round.version)):
+            yield ActionRefused(
+                "policy-changed",
+                f"The policy {quoted(self.policy.name)} has changed how events are decided, "
+                "since the witnesses were asked.",
+                hint="They must be asked again: see `cowitness reopen`.",
+            )
+
+    def admits_single(self, grant: Grant, asked_for: bool) -> bool:
+        """Whether a verdict of one witness will do. `asked_for` is the caller's own flag."""
+        policy = self.state.policy
+        if not self.policy_sets_terms:
+            return asked_for or policy.allow_single
+        return policy.admits_single(grant)
+
+    def undo_refusals(self) -> Refusals:
+        """In place of the checks on the standing verdict."""
+        state, named = self.state, quoted(self.rule.undoes)
+        undone = state.last_on_verdict(self.rule.undoes)
+        if undone is None:
+            yield ActionRefused(
+                "nothing-to-undo", f"{named} has not run on a verdict of this event."
+            )
+        elif state.running(self.rule.undoes or ""):
+            hint = "Wait for its outcome, or for a person to check on it."
+            yield NotYet("still-running", f"{named} is running or in doubt.", hint)
+        elif not state.is_void(self.registry, self.size) and (
+            not state.verdict.proceeds
+            or state.is_supported(undone)
+            or (state.contradicts_nothing(self.decision) and not self.present.inputs.ruling)
+        ):
+            yield NotYet(
+                "not-superseded",
+                f"No other PROCEED has replaced the one that {named} ran on.",
+                hint="A halt is not enough. A person can rule otherwise, or void the event.",
+            )
+
+    def oracle_refusals(self, actor: str | None) -> Refusals:
+        """An oracle overrules any vote, so no action may outrun it."""
+        state = self.state
+        for name in self.present.unheard_oracles() if self.rules.actions_wait_for_oracles else ():
+            if name in state.failures:
+                message = f"The oracle {quoted(name)} failed to answer."
+                yield NotYet("oracle-failed", message, "It can still answer, or a person can rule.")
+            elif not self.present.inputs.deadline_passed or self._set_deadline(actor):
+                yield NotYet("pending", f"The oracle {quoted(name)} has yet to answer.", "Wait.")
+
+    def ruling_refusals(self) -> Refusals:
+        """No one person overrules a verdict, or sets a ruling aside, where that takes several."""
+        state, now = self.state, self.present
+        for ruling in self._unfinished:
+            if now.is_overturned_by(state.ruled(ruling)):
+                yield _contested(ruling)
+        if any(map(now.is_overturned_by, state.claims_set_aside(now))):
+            yield _set_aside()
+        if revoked := state.revoked_reopening(now, self.registry, self.size):
+            message = "The event was reopened with a key that is now revoked."
+            how = "with a question of their own" if revoked.record.question else "again"
+            yield NotYet("reopening-revoked", message, f"A person must rule, or reopen it {how}.")
+
+    def condition_refusals(self, support: Support, conditions: Sequence[Condition]) -> Refusals:
+        yield from support.condition_refusals(conditions)
+        if support.is_alone or not conditions:
+            return
+        voters = self.state.policy.form.voters
+        left_open = {name: value for name, value in self.decision.fields.items() if name in voters}
+
+        def fails(claim: Mapping[str, str]) -> bool:
+            return bool(claim and support.failure(conditions, {**left_open, **claim}, ""))
+
+        # A person's claim may be near the verdict, and yet on the other side of a limit.
+        yield from (_contested(each) for each in self._unfinished if fails(self.state.ruled(each)))
+        if any(map(fails, self.state.claims_set_aside(self.present))):
+            yield _set_aside()
+
+    def first_grant(self, support: Support, *, knows_arguments: bool = True) -> int:
+        """The place of the first grant whose conditions hold. If none does, that of the last."""
+        grants = self.rule.all_grants
+        for place, grant in enumerate(grants[:-1]):
+            conditions = [
+                e for e in (*self.rule.when, *grant.when) if knows_arguments or not e.argument
+            ]
+            if not any(self.condition_refusals(support, conditions)):
+                return place
+        return len(grants) - 1
+
+    def age_refusals(
+        self, support: Support, own_limit: int | None = None, conditions: Sequence[Condition] = ()
+    ) -> Refusals:
+        """`own_limit` is the caller's, in microseconds."""
+        policy_limit = microseconds_in(self.rule.max_age) if self.rule.max_age else None
+        if limit := min(filter(None, (own_limit, policy_limit)), default=None):
+            yield from support.age_refusals(
+                limit, self.time, conditions, list(self.rule.arguments.values())
+            )
+
+    def resource_refusals(self, actor: str | None) -> Refusals:
+        """Invariant 18."""
+        once, action = self.rule.once_per, quoted(self.action)
+        if once is None or (self.holder and not self.rules.retries_respect_resources):
+            return
+        value = self.state.manifest.record.label(once.label)
+        if value is None or (once.values and fold(value) not in map(fold, once.values)):
+            allowed = f", as one of {listing(once.values)}" if once.values else ""
+            yield ActionRefused(
+                "missing-label",
+                f"{action} runs once per {quoted(once.label)}, so the event needs that label"
+                f"{allowed}. It has {quoted(value) if value else 'none'}.",
+            )
+            return
+        registry, window = self.registry, microseconds_in(once.window)
+        own, own_key = self.counts_as(actor), self.holder and self.holder.idempotency_key
+        waived = self.state.approvals.waived(self.action, registry, self.size, own)
+        what = f"{action} for {quoted(once.label)} = {quoted(value)}"
+        hint = "Do not try it another way. It must wait, unless a person waives that."
+        for key, use in reversed(self._resource.uses.items()) if self._resource else ():
+            counts = key != own_key and use.index >= waived and use.released_by in (None, *own)
+            if counts and (use.open or self.time - use.time < window):
+                how = "is running or in doubt" if use.open else f"may run once in {once.window}"
+                since = f"{in_words(max(self.time - use.time, 0))} ago, at entry {use.index}"
+                message = f"{what} was authorised {since}, and {how}."
+                yield ActionRefused("resource-busy", message, hint)
+                return
+        if registry.succeeded_at >= max(waived, 1) and self.time - registry.succeeded_time < window:
+            message = f"{what} may have run in entries lost less than {once.window} ago."
+            yield ActionRefused("resource-busy", message, hint)
+
+    def denials(
+        self, request: OpenRequest | None, grant: Grant, actor: str | None
+    ) -> list[Entry[Approval]]:
+        """Those that stand against this request. Its author's approval of it lifts one."""
+        approvals, registry, size = self.state.approvals, self.registry, self.size
+        standing = approvals.denying(self.action, registry, size, self.counts_as(actor))
+        given = approvals.approving(request.entry, registry, size) if request and standing else []
+        lifted_by = {
+            each.record.by
+            for each in given
+            if self.time - each.time <= grant.approval_microseconds
+            and not any(was.revoked for was in registry.history(each.record.by, each.index, size))
+        }
+        return [each for each in standing if each.record.by not in lifted_by]
+
+    def denial_refusals(
+        self, request: OpenRequest | None, grant: Grant, actor: str | None
+    ) -> Refusals:
+        if denials := self.denials(request, grant, actor):
+            told = " ".join(map(self._denial_in_words, denials[:3]))
+            yield ActionRefused("denied", told, ONLY_A_PERSON)
+
+    def approval_refusals(
+        self, request: OpenRequest | None, grant: Grant, actor: str | None
+    ) -> Refusals:
+        """Invariant 19."""
+        if not grant.approvals:
+            return
+        if self.holder:
+            yield from self._still_approved(grant, actor)
+        elif len(have := self.approvers(request, grant, actor)) < grant.approvals:
+            who = listing(grant.approvers) if grant.approvers else "the event's resolvers"
+            yield NotYet(
+                "needs-approval",
+                f"{quoted(self.action)} needs {counted(grant.approvals, 'approval')} from {who}, "
+                f"and has {listing(have) or 'none'}.",
+                hint="Ask again, unchanged, once they have answered.",
+            )
+
+    def approvers(self, request: OpenRequest | None, grant: Grant, actor: str | None) -> list[str]:
+        if request is None:
+            return []
+        given = self.state.approvals_for(request, grant, self.time, self.registry, self.size)
+        return [each.record.by for each in given if each.record.by != actor]
+
+    def _still_approved(self, grant: Grant, actor: str | None) -> Refusals:
+        """For a retry, which runs on the approvals of the attempt before it."""
+        action, ran_on = quoted(self.action), self.holder.approvals if self.holder else ()
+        request = self.holder.request if self.holder else None
+        people = {e.record.by for e in ran_on if not self.registry.discounts(e, self.size)}
+        if self.rules.approvals_are_personal:
+            is_own = request and request.entry.record.by == actor
+            people = set(self.approvers(request if is_own else None, grant, actor))
+        if len(people) < grant.approvals:
+            message = f"The approvals that {action} first ran on do not count for this retry."
+            yield ActionRefused("approval-revoked", message, ONLY_A_PERSON)
+        elif len(people - {actor}) < grant.approvals:
+            message = f"{quoted(actor)} approved {action}, so another retries it."
+            yield ActionRefused("own-approval", message)
+
+    def _set_deadline(self, actor: str | None) -> bool:
+        """Whether the actor's side chose the deadline, and could have cut an oracle out by it."""
+        if not self.policy_sets_terms:
+            return False
+        return not self.counts_as(actor).isdisjoint(self.counts_as(self.state.deadline_set_by()))
+
+    def teams_of(self, name: str) -> Sequence[str]:
+        return self.registry.principal_at(name, self.size).teams
+
+    def _denial_in_words(self, denial: Entry[Approval]) -> str:
+        reason = ""
+        with suppress(Withheld):
+            reason = f", saying {quoted(self.values.document(denial)['reason'], 500)}"
+        return f"{quoted(denial.record.by)} denied {quoted(self.action)}{reason}."
+
+    def _tried_under_other_names(self) -> list[str]:
+        """The actions that were run or denied, and dropped since, which this one may stand for.
+
+        A version that listed both has shown that they are two.
+        """
+        state, newest = self.state, self.policy
+        earlier = [each.version.policy for each in state.rounds]
+        if all(each is newest for each in earlier):
+            return []
+        tried = {each.authorisation.record.action for each in state.held.values()}
+        for action in {each.record.action for each in state.approvals.answers}:
+            if state.approvals.denying(action, self.registry, self.size):
+                tried.add(action)
+
+        def may_be_this(name: str) -> bool:
+            listed_in = [policy for policy in earlier if policy.action(name)]
+            dropped = not newest.action(name) and (listed_in or newest.actions is not None)
+            return bool(dropped) and not any(policy.action(self.action) for policy in listed_in)
+
+        return sorted(filter(may_be_this, tried))
+
+    @cached_property
+    def _unfinished(self) -> list[Entry[Resolution]]:
+        return self.state.standing_rulings(self.registry, self.size)[1]
+
+
+def _set_aside() -> ActionRefused:
+    return NotYet(
+        "ruling-unfinished",
+        "One person's reopening set aside what it takes several to change.",
+        hint="Wait until enough people have ruled.",
+    )
+
+
+def _contested(ruling: Entry[Record]) -> ActionRefused:
+    return NotYet(
+        "ruling-unfinished",
+        f"{quoted(ruling.record.by)} has ruled against the verdict, at entry {ruling.index}.",
+        hint="Wait until enough people give the same ruling, or that person rules again.",
+    )

@@ -1,0 +1,135 @@
+"""A tool call, read so that the tool cannot take it for another."""
+
+import json
+from collections.abc import Iterable
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
+from typing import Any, Literal, NamedTuple, NoReturn
+
+from cowitness.common.errors import CowitnessError, InvalidInput
+from cowitness.common.text import fold, printable, quoted
+
+MESSAGE_BYTES = 64 * 1024 * 1024
+
+WAIT_SECONDS = 40
+"""The longest that a call waits for witnesses and people."""
+ANSWER_SECONDS = 45
+"""A call is answered by then even if the ledger is stuck, since hosts give up after a minute."""
+
+_DEPTH = 100  # the ledger refuses arguments that are nested more deeply
+_INT_DIGITS = 640  # `int` is slow on long text, and can be set to refuse more than this
+_PLAIN_EXPONENT = 100
+_UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+
+
+class ToolCall(NamedTuple):
+    """`directory` is where the host runs it, if the host says."""
+
+    tool: str
+    arguments: dict[str, Any]
+    directory: str | None = None
+
+    @classmethod
+    def of(cls, tool: object, arguments: object, directory: object = None) -> "ToolCall":
+        if not isinstance(tool, str) or not tool or printable(tool).strip() != tool:
+            raise InvalidInput("bad-call", f"{quoted(tool)} cannot be a tool's name.")
+        if not isinstance(arguments, dict | None):
+            raise InvalidInput("bad-call", f"The arguments of {quoted(tool)} are not an object.")
+        return cls(tool, arguments or {}, directory if isinstance(directory, str) else None)
+
+    def argument(self, path: str) -> Any:
+        """The value at a dotted path, or None."""
+        value: Any = self.arguments
+        for name in path.split("."):
+            if not isinstance(value, dict):
+                return None
+            require_spelling(value, [name])
+            value = value.get(name)
+        return value
+
+    def spelling(self) -> str:
+        """Equal for a call and its retry, and for no other call."""
+        return spelled([fold(self.tool), self.arguments, self.directory])
+
+
+class Outcome(NamedTuple):
+    """How a call ended, and what the tool gave. With `unknown`, nothing says if it worked."""
+
+    result: Literal["done", "failed", "unknown"]
+    output: object
+
+
+def read_object(data: bytes) -> dict[str, Any]:
+    """Strict JSON. Unlike a claim it may hold any number, and its text is left as it is."""
+    if len(data) > MESSAGE_BYTES:
+        raise InvalidInput("too-large", "A message may have at most 64 MiB.")
+    try:
+        value = _STRICT.decode(data.decode())
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise InvalidInput("bad-json", f"That is not JSON: {printable(str(error))}.") from None
+    if not isinstance(value, dict):
+        raise InvalidInput("bad-json", "A message is one JSON object, and never a batch.")
+    return value
+
+
+def require_distinct(keys: Iterable[str]) -> None:
+    """Go's JSON reader, for one, takes "Name" for "name"."""
+    seen = set()
+    for key in keys:
+        if fold(key) in seen:
+            raise InvalidInput(
+                "duplicate-key", f"The key {quoted(key)} appears twice, in any case."
+            )
+        seen.add(fold(key))
+
+
+def require_spelling(keys: Iterable[str], names: Iterable[str]) -> None:
+    """Refuses a key that is one of `names` but for its case."""
+    spellings = {fold(name): name for name in names}
+    for key in keys:
+        if (name := spellings.get(fold(key), key)) != key:
+            raise InvalidInput("bad-call", f"The key {quoted(key)} is spelled {quoted(name)}.")
+
+
+def spelled(value: object) -> str:
+    """JSON with sorted keys, in which 7.0 is 7. Events' ids hold it, so it must never change."""
+    return json.dumps(exact(value), sort_keys=True, ensure_ascii=False, default=_plain_number)
+
+
+def exact(value: Any, depth: int = _DEPTH) -> Any:
+    """A copy in which each number that a float would round is text, as the ledger records it."""
+    if isinstance(value, dict) and depth:
+        return {key: exact(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list) and depth:
+        return [exact(item, depth - 1) for item in value]
+    if not isinstance(value, int | Decimal) or Decimal(repr(float(Decimal(value)))) == value:
+        return value
+    number = _UNROUNDED.normalize(value)
+    is_plain = abs(int(number.as_tuple().exponent)) <= _PLAIN_EXPONENT
+    return f"{number:f}" if is_plain else str(number)
+
+
+def whole_number(digits: str) -> int | Decimal:
+    return int(digits) if len(digits) <= _INT_DIGITS else Decimal(digits)
+
+
+def timed_out() -> CowitnessError:
+    return CowitnessError("timed-out", f"The gate had no answer in {ANSWER_SECONDS} seconds.")
+
+
+def _plain_number(number: Decimal) -> int | float:
+    return int(double) if (double := float(number)).is_integer() else double
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        require_distinct(key for key, _ in pairs)
+    return found
+
+
+def _constant(name: str) -> NoReturn:
+    raise ValueError(f"it has no number {name}")
+
+
+_STRICT = json.JSONDecoder(
+    object_pairs_hook=_object, parse_float=Decimal, parse_int=whole_number, parse_constant=_constant
+)

@@ -1,0 +1,193 @@
+"""Finds the rules under which the ledger would refuse every call, and tells the operator why.
+
+Nothing here lets a call run: the ledger checks each of these things again. A message gives the
+cause, which an agent may read too. The remedy goes in the hint, which only the operator sees.
+"""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from cowitness.common.errors import ActionRefused, InvalidInput, Refused
+from cowitness.common.text import fold, printable, quoted
+from cowitness.consensus.events import parties
+from cowitness.consensus.events.state import UNLISTED
+from cowitness.consensus.format.conditions import Condition
+from cowitness.consensus.format.durations import microseconds_in
+from cowitness.consensus.format.permissions import ActionRule
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
+from cowitness.consensus.format.teams import includes
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.registry import Principal, Registry
+from cowitness.gateway.rules import Gated, has_wildcards
+from cowitness.ledger.gate.conditions import CheckedConditions
+
+Faults = Iterator[tuple[str, str]]
+"""Each is a cause, and its remedy."""
+
+
+def check_rule(tool: str, rule: Gated, caller: Principal, registry: Registry) -> None:
+    """For every action that a rule can name. `tool` may have wildcards."""
+    listed = registry.policy(rule.policy).actions
+    actions = [rule.action or tool]
+    if listed is not None and has_wildcards(tool) and not rule.action:
+        actions = [each for each in listed if fnmatchcase(fold(each), fold(tool))] or actions
+    for action in actions:
+        check_call(tool, rule._replace(action=action), caller, registry)
+
+
+def check_call(tool: str, rule: Gated, caller: Principal, registry: Registry) -> None:
+    """Raises `bad-rules`, `unlisted-action`, `bad-condition` or `needs-upgrade`, among others."""
+    if registry.rulebook < LATEST_RULEBOOK:
+        message = f"The ledger has rulebook {registry.rulebook}, so it can authorise nothing."
+        raise Refused("needs-upgrade", message, "An admin runs: cowitness upgrade")
+    policy, action = registry.policy(rule.policy), rule.action or tool
+    terms = policy.action(action) or UNLISTED
+    if policy.actions is not None and terms is UNLISTED:
+        message = f"The policy {quoted(policy.name)} has no [actions.{printable(action)}]."
+        raise ActionRefused("unlisted-action", message)
+    for name in (*rule.witnesses, *rule.oracles):
+        registry.principal(name)
+    when = CheckedConditions.of({"policy": rule.policy, "when": list(rule.when)}).when
+    deadline(rule)
+    for faults in (
+        _approval_faults(policy, terms) if rule.approval_only else (),
+        _action_faults(rule, policy, terms, when, caller),
+        _opening_faults(rule, policy, terms, caller) if rule.open else (),
+    ):
+        for cause, remedy in faults:
+            message = f"The rule for {quoted(tool)} does not fit the policy {quoted(policy.name)}."
+            raise InvalidInput("bad-rules", printable(f"{message} {cause}"), remedy)
+
+
+def check_roles(rules: Iterable[Gated], caller: Principal, registry: Registry) -> None:
+    """Names all the roles that the caller lacks at once."""
+    roles = {role for e in rules for role in _roles_for(e, registry.policy(e.policy), caller)}
+    if lacking := sorted(roles.difference(caller.roles)):
+        flags = "".join(f" --role {role}" for role in sorted(roles.union(caller.roles)))
+        raise Refused(
+            "missing-role",
+            f"Under these rules, {quoted(caller.name)} must also be {' and '.join(lacking)}.",
+            hint=f"An admin can run: cowitness enroll {shlex.quote(caller.name)} --update{flags}",
+        )
+
+
+def deadline(rule: Gated) -> float | None:
+    """In seconds."""
+    try:
+        return None if rule.deadline is None else microseconds_in(rule.deadline) / 10**6
+    except ValueError as error:
+        raise InvalidInput("bad-rules", printable(f"Invalid rules: deadline: {error}.")) from None
+
+
+def _approval_faults(policy: ConsensusPolicy, terms: ActionRule) -> Faults:
+    """Under `approval_only` the caller is the one witness, and says only which tool it calls."""
+    if not terms.asks_people:
+        yield (
+            "It rests on approvals alone, and the policy asks for none.",
+            "List the action in the policy, with approvals = 1.",
+        )
+    if not (policy.allow_single or all(grant.approvals for grant in terms.all_grants)):
+        yield (
+            "It rests on approvals alone, and one of the action's grants asks for none.",
+            "Give every grant approvals, or give the rule witnesses in place of approval_only.",
+        )
+    needs_witnesses = {
+        "fields": policy.form.closed or (policy.fields and not policy.allow_single),
+        "panel": policy.panel,
+        "witnesses": policy.witnesses is not None and not policy.allow_single,
+        "min_witnesses": policy.min_witnesses > 2 and not policy.allow_single,
+        "blind": policy.blind,
+        "require_evidence": policy.require_evidence,
+    }
+    for setting in filter(needs_witnesses.get, needs_witnesses):
+        yield (
+            f"It rests on approvals alone, and the policy's `{setting}` calls for witnesses.",
+            "Name another policy, or give the rule witnesses in place of approval_only.",
+        )
+
+
+def _action_faults(
+    rule: Gated,
+    policy: ConsensusPolicy,
+    terms: ActionRule,
+    when: Sequence[Condition],
+    caller: Principal,
+) -> Faults:
+    if rule.any_claim and policy.actions is not None:
+        yield (
+            "The policy lists its actions, so it alone says what they run on.",
+            "Remove any_claim from the rule.",
+        )
+    has_condition = rule.any_claim or any(each.claim_fields for each in when)
+    if not has_condition and any(map(terms.runs_on_any_agreement, terms.all_grants)):
+        otherwise = " If any claim will do, say any_claim = true." if policy.actions is None else ""
+        yield (
+            'The tool would run whatever the witnesses agree on, even a "no".',
+            f'Give the rule a condition on the claim, such as when = ["ok == true"].{otherwise}',
+        )
+    for condition in when:
+        try:
+            condition.check(policy.form)
+        except ValueError as error:
+            yield f"{error}.", "Correct the rule's `when`."
+    if rule.idempotent and not (policy.built_in or terms.idempotent):
+        yield (
+            "The policy does not declare the action to be idempotent.",
+            "Remove idempotent from the rule. It belongs in the policy's table for the action.",
+        )
+    if terms.actors and not includes(terms.actors, caller.name, caller.teams):
+        yield (
+            f"{quoted(caller.name)} is not among the action's actors.",
+            "Run the gate as one of them, or add it to the action's `actors`.",
+        )
+    read = {*terms.arguments, *(e.field for e in (*terms.conditions, *when) if e.argument)}
+    for name in sorted({path.partition(".")[0] for path in read}.intersection(rule.ignore)):
+        yield (
+            f"It ignores the argument {quoted(name)}, which must be checked.",
+            "Take that out of `ignore`.",
+        )
+
+
+def _opening_faults(
+    rule: Gated, policy: ConsensusPolicy, terms: ActionRule, caller: Principal
+) -> Faults:
+    witnesses = _witnesses(rule, policy, caller)
+    if not witnesses:
+        yield (
+            "It opens events, but no one is named to witness them.",
+            'Give it witnesses = ["…"], or its policy a panel.',
+        )
+    oracles = list(rule.oracles or policy.fixed_oracles())
+    try:
+        parties.check_permitted(policy, "opener", caller.name, caller.teams)
+        parties.check_panel(policy, witnesses)
+        for name in witnesses:
+            parties.check_permitted(policy, "witness", name)
+        parties.check_listed_oracles(policy, oracles)
+        parties.check_oracles(policy, oracles)
+    except Refused as refusal:
+        yield refusal.message, "Correct the rule's witnesses or oracles, or the policy's lists."
+    if not all(map(policy.lets_opener_act, terms.all_grants)):
+        yield (
+            f"{quoted(caller.name)} would choose the witnesses of its own action.",
+            "Give the policy a panel, name the caller in its openers, or have people approve.",
+        )
+    if (once := terms.once_per) and fold(once.label) not in map(fold, rule.labels):
+        yield (
+            f"The action runs once per {quoted(once.label)}, a label that the rule lacks.",
+            "Add it to the rule's `labels`.",
+        )
+
+
+def _witnesses(rule: Gated, policy: ConsensusPolicy, caller: Principal) -> list[str]:
+    """Those of the events that the rule opens."""
+    return [caller.name] if rule.approval_only else list(rule.witnesses or policy.panel or ())
+
+
+def _roles_for(rule: Gated, policy: ConsensusPolicy, caller: Principal) -> set[str]:
+    """A witness of an event may act on it, and anyone else needs the role of actor."""
+    if not rule.open:
+        return {"witness" if caller.holds("witness") else "actor"}
+    is_witness = fold(caller.name) in map(fold, _witnesses(rule, policy, caller))
+    return {"opener", "witness" if is_witness else "actor"}

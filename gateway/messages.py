@@ -1,0 +1,135 @@
+"""MCP's JSON-RPC on standard streams: what a client may send, and what a server's answer means."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO, Any
+
+from cowitness.common.errors import CowitnessError, InvalidInput
+from cowitness.common.text import fold, printable, quoted
+from cowitness.gateway import calls
+from cowitness.gateway.advice import not_run
+from cowitness.gateway.calls import Outcome
+
+Message = dict[str, Any]
+Id = str | int
+
+CALL = "tools/call"
+
+_INVALID_REQUEST = -32600
+_NOT_COMPLETED = -32000
+_URL_ELICITATION_REQUIRED = -32042
+_ENVELOPE = ("jsonrpc", "id", "method", "params")
+_CALL_PARAMS = ("name", "arguments")
+_PER_REQUEST = [
+    f"io.modelcontextprotocol/{name}"
+    for name in ("protocolVersion", "clientCapabilities", "clientInfo")
+]
+
+
+def lines(stream: IO[bytes]) -> Iterator[bytes]:
+    """A line past the limit is cut just beyond it, and its rest is dropped."""
+    while line := stream.readline(calls.MESSAGE_BYTES + 1):
+        rest = line
+        while rest and not rest.endswith(b"\n"):
+            rest = stream.readline(calls.MESSAGE_BYTES)
+        if not line.isspace() or len(line) > calls.MESSAGE_BYTES:
+            yield line
+
+
+def from_client(line: bytes) -> Message:
+    """Refuses any line that a server might read otherwise than the proxy does."""
+    message = calls.read_object(line)
+    if b"\r" in line.removesuffix(b"\n").removesuffix(b"\r"):
+        raise InvalidInput(
+            "bad-call", "A line holds a carriage return, where a server may split it."
+        )
+    calls.require_spelling(message, _ENVELOPE)
+    if "method" not in message:
+        return message
+    method = message["method"]
+    if not isinstance(method, str) or printable(method).strip() != method:
+        raise InvalidInput("bad-call", f"{quoted(method)} cannot be a method.")
+    if fold(method) == CALL:
+        if method != CALL or id_of(message) is None:
+            raise InvalidInput("bad-call", f"A call has the method {CALL}, and an id.")
+        calls.require_spelling(part(message, "params"), _CALL_PARAMS)
+    elif "id" in message and id_of(message) is None:
+        raise InvalidInput("bad-call", "An id is text or a whole number.")
+    return message
+
+
+def leniently(line: bytes) -> Message:
+    """Empty if the line is no JSON object."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(message := json.loads(line, parse_int=calls.whole_number), dict):
+            return message
+    return {}
+
+
+def id_of(message: Message) -> Id | None:
+    found = message.get("id")
+    return found if isinstance(found, Id) and not isinstance(found, bool) else None
+
+
+def part(message: Message, name: str) -> Message:
+    found = message.get(name)
+    return found if isinstance(found, dict) else {}
+
+
+def per_request_meta(request: Message) -> Message:
+    """What stands in for the handshake from version 2026-07-28 on. Empty before it."""
+    meta = part(part(request, "params"), "_meta")
+    return {key: meta[key] for key in _PER_REQUEST if key in meta}
+
+
+def encoded(**message: object) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", **message}, default=float).encode() + b"\n"
+
+
+def invalid(request: Id | None, error: CowitnessError) -> bytes:
+    return encoded(id=request, error={"code": _INVALID_REQUEST, "message": not_run(error)})
+
+
+def tool_error(request: Message, text: str) -> bytes:
+    """A result, which the model gets to read. A client that asked for a task can take none."""
+    if part(request, "params").get("task") is not None:
+        return encoded(id=request["id"], error={"code": _NOT_COMPLETED, "message": text})
+    content = [{"type": "text", "text": text}]
+    result = {"resultType": "complete", "isError": True, "content": content}
+    return encoded(id=request["id"], result=result)
+
+
+def asks_for_input(response: Message) -> bool:
+    """Then the tool has not finished, and the client will send the call again."""
+    return (
+        part(response, "result").get("resultType") == "input_required"
+        or part(response, "error").get("code") == _URL_ELICITATION_REQUIRED
+    )
+
+
+def task_in(message: Message) -> Message:
+    """The task that a response or a notification describes, in either version's shape."""
+    body = part(message, "params" if "method" in message else "result")
+    task = part(body, "task") or body
+    return task if isinstance(task.get("taskId"), str) else {}
+
+
+def task_outcome(task: Message) -> Outcome | None:
+    status = task.get("status")
+    if status == "completed" and "result" in task:
+        return outcome(task)
+    if status in ("completed", "failed", "cancelled"):
+        output = task.get("error", task.get("statusMessage", status))
+        return Outcome("done" if status == "completed" else "failed", output)
+    return None
+
+
+def outcome(response: Message) -> Outcome | None:
+    """None for a kind of result that may not be the end."""
+    if response.get("error") is not None:
+        return Outcome("failed", response["error"])
+    result = response.get("result")
+    if not isinstance(result, dict) or result.get("resultType", "complete") != "complete":
+        return None
+    return Outcome("failed" if result.get("isError") else "done", result.get("content"))

@@ -1,0 +1,302 @@
+"""Relays an MCP client's and a server's lines byte for byte, and holds back gated calls.
+
+One thread reads each side, one writes to the server, and each gated call has its own. So no call
+waits for another, and a cancellation is read even while the server reads nothing.
+"""
+
+import subprocess
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from typing import IO, cast
+
+from cowitness.common.text import quoted
+from cowitness.gateway import calls, messages
+from cowitness.gateway.advice import is_for_the_operator, not_run
+from cowitness.gateway.calls import Outcome, ToolCall
+from cowitness.gateway.gatekeeper import Gatekeeper
+from cowitness.gateway.messages import Message, part
+from cowitness.gateway.rules import Gated, Rules
+from cowitness.gateway.survey import Survey
+from cowitness.ledger import CowitnessError, InvalidInput, Permit, Refused
+
+WAITING_CALLS = 64
+GRACE_SECONDS = 5.0
+"""For a server to stop, and for an outcome to be recorded before its result goes on without."""
+
+
+@dataclass(eq=False)
+class _Held:
+    """A gated call. It has a `permit` once it has gone to the server."""
+
+    request: Message
+    call: ToolCall
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    permit: Permit | None = None
+
+    @property
+    def key(self) -> str:
+        return str(self.request["id"])
+
+
+class Proxy:
+    """`client` is the client's output and input. `remark` tells the operator."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        gatekeeper: Gatekeeper,
+        client: tuple[IO[bytes], IO[bytes]],
+        server: subprocess.Popen[bytes],
+        remark: Callable[[str], None],
+    ) -> None:
+        self._rules, self._gatekeeper, self._remark = rules, gatekeeper, remark
+        (self._client_says, self._client_hears), self._server = client, server
+        self._to_server: SimpleQueue[bytes | None] = SimpleQueue()
+        self._survey = Survey(rules, self._to_server.put, remark)
+        self._writing = threading.Lock()
+        self._lock = threading.RLock()  # for all that follows
+        self._stopped = False
+        self._workers: list[threading.Thread] = []
+        # By the id as text, since some servers answer 1 with "1".
+        self._relayed: dict[str, Message] = {}
+        self._held: dict[str, _Held] = {}
+        self._paused: dict[tuple[str, str], Permit] = {}
+        self._tasks: dict[str, Permit] = {}
+
+    def run(self) -> int:
+        """Returns the server's exit code, once it has ended and the outcomes are on record."""
+        _started(self._read_client)
+        _started(self._write_server)
+        reader = _started(self._read_server)
+        try:
+            self._server.wait()
+        except KeyboardInterrupt:
+            self._stop()
+            self._server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._server.wait(GRACE_SECONDS)
+        finally:
+            self._stop()
+            self._server.kill()
+        reader.join(GRACE_SECONDS)  # a child of the server's may keep the pipe open
+        self._leave_in_doubt()
+        while self._workers:
+            self._workers.pop().join()
+        return self._server.wait()
+
+    def _read_client(self) -> None:
+        try:
+            for line in messages.lines(self._client_says):
+                try:
+                    self._from_client(line, messages.from_client(line))
+                except InvalidInput as error:
+                    self._refuse_line(line, error)
+        finally:
+            self._stop()
+
+    def _from_client(self, line: bytes, message: Message) -> None:
+        method, params = message.get("method"), part(message, "params")
+        is_request, key = method is not None and "id" in message, str(message.get("id"))
+        if is_request and self._is_open(key):  # its answer could pass for the other's outcome
+            raise InvalidInput("bad-call", f"The id {quoted(key)} is in use.")
+        if method == messages.CALL:
+            try:
+                call = ToolCall.of(params.get("name"), params.get("arguments"))
+                if rule := self._rules.gate_for(call):
+                    return self._hold(line, _Held(message, call), rule)
+            except CowitnessError as error:
+                return self._tell(messages.tool_error(message, not_run(error)))
+        with self._lock:
+            if is_request:
+                self._relayed[key] = message
+            elif method == "notifications/cancelled":
+                self._cancel(str(params.get("requestId")))
+            self._to_server.put(line)
+        if method == "notifications/initialized":
+            self._survey.begin({})
+
+    def _refuse_line(self, line: bytes, error: CowitnessError) -> None:
+        message = messages.leniently(line)
+        answerable = "method" in message and not self._is_open(str(message.get("id")))
+        self._remark(f"Refused a message: {error}")
+        self._tell(messages.invalid(messages.id_of(message) if answerable else None, error))
+
+    def _is_open(self, key: str) -> bool:
+        with self._lock:
+            return key in self._relayed or key in self._held
+
+    def _cancel(self, key: str) -> None:
+        if held := self._held.get(key):
+            held.cancelled.set()
+            if held.permit is None:
+                del self._held[key]
+
+    def _hold(self, line: bytes, held: _Held, rule: Gated) -> None:
+        with self._lock:
+            if self._stopped or len(self._waiting()) >= WAITING_CALLS:
+                raise Refused("busy", "The server has ended, or too many calls wait.")
+            self._held[held.key] = held
+            self._work(lambda: self._admit(line, held, rule))
+
+    def _admit(self, line: bytes, held: _Held, rule: Gated) -> None:
+        timer = threading.Timer(calls.ANSWER_SECONDS, self._refuse, (held, calls.timed_out()))
+        timer.start()
+        try:
+            permit = self._resumed(held) or self._gatekeeper.authorise(
+                rule, held.call, held.cancelled
+            )
+        except CowitnessError as error:
+            return self._refuse(held, error)
+        except Exception as error:  # noqa: BLE001 (the client is owed an answer)
+            return self._refuse(held, CowitnessError("internal", f"The gate failed: {error!r}."))
+        finally:
+            timer.cancel()
+        with self._lock:
+            if not held.cancelled.is_set():
+                held.permit = permit
+                return self._to_server.put(line)
+        # An authorisation that is under way cannot be called back.
+        self._record(permit, Outcome("failed", "It was cancelled before it started."))
+
+    def _resumed(self, held: _Held) -> Permit | None:
+        with self._lock:
+            permit = self._paused.pop(_pause(held.call, part(held.request, "params")), None)
+        if permit:
+            self._gatekeeper.confirm(permit)
+        return permit
+
+    def _refuse(self, held: _Held, error: CowitnessError) -> None:
+        with self._lock:
+            if held.permit or held.cancelled.is_set():
+                return
+            self._cancel(held.key)
+        if is_for_the_operator(error):
+            self._remark(f"Refused a call of {quoted(held.call.tool)} ({error.code}): {error}")
+        self._tell(messages.tool_error(held.request, not_run(error)))
+
+    def _read_server(self) -> None:
+        try:
+            for line in cast(IO[bytes], self._server.stdout):
+                self._from_server(line, messages.leniently(line))
+        finally:
+            self._stop()
+
+    def _from_server(self, line: bytes, message: Message) -> None:
+        if self._survey.takes(message):
+            return
+        with self._lock:
+            if ended := self._ended_by(message):
+                recording = self._work(lambda: self._record(*ended))
+                self._work(lambda: self._tell_after(recording, line))
+                return
+        self._tell(line)
+
+    def _ended_by(self, message: Message) -> tuple[Permit, Outcome] | None:
+        """Follows the gated calls, and returns the one whose outcome this message gives."""
+        task = messages.task_in(message)
+        if "method" in message:
+            about_tasks = str(message["method"]).startswith("notifications/tasks")
+            return self._task_ended(task) if about_tasks else None
+        key = str(message.get("id"))
+        if request := self._relayed.pop(key, None):
+            if "result" in message and (meta := messages.per_request_meta(request)):
+                self._survey.begin(meta)
+            if request["method"] == "tasks/result" and "result" in message:
+                asked = str(part(request, "params").get("taskId"))
+                return self._close_task(asked, messages.outcome(message))
+            return self._task_ended(task) if request["method"].startswith("tasks/") else None
+        held = self._held.get(key)
+        if held is None or held.permit is None:
+            return None
+        del self._held[key]
+        if messages.asks_for_input(message):
+            self._paused[_pause(held.call, part(message, "result"))] = held.permit
+            return None
+        if task:
+            self._tasks[task["taskId"]] = held.permit
+            return self._task_ended(task)
+        outcome = messages.outcome(message)
+        if outcome is None or (held.cancelled.is_set() and "error" in message):
+            self._remark(_in_doubt(held.permit))
+            return None
+        return held.permit, outcome
+
+    def _task_ended(self, task: Message) -> tuple[Permit, Outcome] | None:
+        return self._close_task(task["taskId"], messages.task_outcome(task)) if task else None
+
+    def _close_task(self, task: str, outcome: Outcome | None) -> tuple[Permit, Outcome] | None:
+        return (self._tasks.pop(task), outcome) if outcome and task in self._tasks else None
+
+    def _record(self, permit: Permit, outcome: Outcome) -> None:
+        try:
+            self._gatekeeper.finish(permit, outcome)
+        except CowitnessError as error:
+            self._remark(f"{_in_doubt(permit)} {error}")
+
+    def _stop(self) -> None:
+        """Once either side has gone, nothing more is authorised."""
+        with self._lock:
+            self._stopped, waiting = True, self._waiting()
+            for held in waiting:
+                self._cancel(held.key)
+            self._to_server.put(None)
+            text = not_run(Refused("cancelled", "The connection to the server has ended."))
+            if answers := b"".join(messages.tool_error(held.request, text) for held in waiting):
+                self._work(lambda: self._tell(answers))
+
+    def _leave_in_doubt(self) -> None:
+        with self._lock:
+            running, self._held = list(self._held.values()), {}
+            permits = [each.permit for each in running if each.permit]
+            permits += [*self._paused.values(), *self._tasks.values()]
+        for permit in permits:
+            self._remark(_in_doubt(permit))
+        text = (
+            "In doubt: the server ended during the call, which may have run. A person must check."
+        )
+        for held in running:
+            if not held.cancelled.is_set():
+                self._tell(messages.tool_error(held.request, text))
+
+    def _waiting(self) -> list[_Held]:
+        return [each for each in self._held.values() if each.permit is None]
+
+    def _work(self, job: Callable[[], None]) -> threading.Thread:
+        """Starts a job that must end before the proxy does."""
+        worker = _started(job)
+        self._workers = [*filter(threading.Thread.is_alive, self._workers), worker]
+        return worker
+
+    def _write_server(self) -> None:
+        with suppress(OSError), cast(IO[bytes], self._server.stdin) as pipe:
+            for line in iter(self._to_server.get, None):
+                pipe.write(line)
+                pipe.flush()
+        self._stop()
+
+    def _tell_after(self, recording: threading.Thread, line: bytes) -> None:
+        recording.join(GRACE_SECONDS)
+        self._tell(line)
+
+    def _tell(self, line: bytes) -> None:
+        with self._writing, suppress(OSError):
+            self._client_hears.write(line if line.endswith(b"\n") else line + b"\n")
+            self._client_hears.flush()
+
+
+def _pause(call: ToolCall, body: Message) -> tuple[str, str]:
+    """What a retry must repeat to go on under the same permit."""
+    return call.spelling(), calls.spelled(body.get("requestState"))
+
+
+def _in_doubt(permit: Permit) -> str:
+    return f"{quoted(permit.action)} on {quoted(permit.event, 200)} has no outcome: it is in doubt."
+
+
+def _started(job: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=job, daemon=True)
+    thread.start()
+    return thread

@@ -1,0 +1,1 @@
+"""Where private keys are kept, and how each kind of place signs."""

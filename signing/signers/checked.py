@@ -1,0 +1,112 @@
+"""Holds a signer outside this process to a time limit, and verifies whatever it gives."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import partial
+from threading import Lock, Semaphore, Thread
+
+from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
+from cowitness.common.text import fold, printable, quoted
+from cowitness.signing.keys import PrivateKey, PublicKey, Signer
+
+LEDGER_SECONDS = 5.0
+"""Every writer waits for the ledger's key, and PostgreSQL ends one that is silent for 10."""
+PRINCIPAL_SECONDS = 30.0
+"""Long enough for a person to confirm."""
+
+_MOST_SECONDS = 3600
+_MOST_CALLS = 64  # at one time, so that a signer that hangs cannot take every thread
+_TRIAL = b"cowitness: does this key sign?\0"  # no note, envelope or consent has this form
+
+
+def time_limit(name: str) -> float:
+    """The seconds that this name's signer has for each answer."""
+    if not (given := os.environ.get("COWITNESS_SIGNER_SECONDS")):
+        return LEDGER_SECONDS if fold(name) == "ledger" else PRINCIPAL_SECONDS
+    try:
+        if 0 < float(given) <= _MOST_SECONDS:
+            return float(given)
+    except ValueError:
+        pass
+    raise InvalidInput(
+        "bad-signer",
+        f"COWITNESS_SIGNER_SECONDS is {quoted(given)}: give a number above 0, up to 3600.",
+    )
+
+
+class Checked:
+    """A signer whose faults are all `Unavailable`, and none of whose signatures goes unverified."""
+
+    def __init__(self, name: str, public: PublicKey, sign: Callable[[bytes], bytes]) -> None:
+        self._name, self.public, self._sign = name, public, sign
+
+    def sign(self, message: bytes) -> bytes:
+        with blaming_signer(self._name, self.public):
+            signature = self._sign(message)
+        if not isinstance(signature, bytes) or not self.public.verifies(message, signature):
+            raise Unavailable(
+                "wrong-signer",
+                f"The signer for {quoted(self._name)} gave no Ed25519 signature by {self.public}.",
+                "It must sign the whole message with that key, with no prehash.",
+            )
+        return signature
+
+
+def checked(name: str, signer: Signer) -> Signer:
+    """A caller's own signer, which knows of no time limit, made `Checked`."""
+    public, sign = getattr(signer, "public", None), getattr(signer, "sign", None)
+    if not (isinstance(name, str) and isinstance(public, PublicKey) and callable(sign)):
+        raise InvalidInput(
+            "bad-signer",
+            f"The signer for {quoted(name)} needs `public`, a PublicKey, and `sign(message)`.",
+        )
+    if type(signer) in (PrivateKey, Checked):
+        return signer
+    limited = partial(within, time_limit(name), Semaphore(_MOST_CALLS))
+    return Checked(name, public, lambda message: limited(partial(signer.sign, message)))
+
+
+def tried(signer: Signer) -> Signer:
+    """The same signer, once it has signed. A key that cannot must not be put on record."""
+    signer.sign(_TRIAL)
+    return signer
+
+
+@contextmanager
+def blaming_signer(name: str, public: PublicKey | None = None) -> Iterator[None]:
+    """`public` tells apart a name's signers, where it is known."""
+    who = f"The signer for {quoted(name)}{f' ({str(public)[:24]}…)' if public else ''}"
+    try:
+        yield
+    except TimeoutError as error:
+        raise Unavailable(
+            "signer-timeout",
+            f"{who} gave no answer in {time_limit(name):g} s.",
+            "If it needs longer, set COWITNESS_SIGNER_SECONDS.",
+        ) from error
+    except Exception as error:
+        known = error if isinstance(error, CowitnessError) else CowitnessError("", repr(error))
+        message = f"{who} failed. {printable(known.message[:600])}"
+        raise Unavailable("signer-failed", message, known.hint) from error
+
+
+def within(seconds: float, turn: "Lock | Semaphore", call: Callable[[], bytes]) -> bytes:
+    """Raises TimeoutError for a call that cannot be interrupted. It keeps `turn` until it ends."""
+    end, outcome = time.monotonic() + seconds, Future[bytes]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:  # noqa: BLE001 (the caller raises it)
+            outcome.set_exception(error)
+        finally:
+            turn.release()
+
+    if not turn.acquire(timeout=seconds):
+        raise TimeoutError
+    Thread(target=copy_context().run, args=[run], name="signer", daemon=True).start()
+    return outcome.result(end - time.monotonic())

@@ -1,0 +1,168 @@
+"""Finds the signer for a name's key: one that was named for it, the keyring, or the ssh-agent."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+
+from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Unavailable
+from cowitness.common.text import fold, quoted
+from cowitness.signing.keys import PrivateKey, PublicKey, Signer
+from cowitness.signing.signers.checked import Checked, checked, time_limit
+from cowitness.signing.signers.keyring import Keyring
+from cowitness.signing.signers.named import Named, Settings
+
+
+class Signers:
+    """The ledger says which key a name has. Where a key is kept never decides who signs.
+
+    A name may have several signers, as it does during a rotation. Those `supplied` count as newer
+    than those in COWITNESS_SIGNERS, and none is ever stored.
+    """
+
+    def __init__(
+        self, keyring: Keyring, supplied: Mapping[str, Signer | str] | None = None
+    ) -> None:
+        self.keyring, self._settings = keyring, Settings()
+        self._supplied: dict[str, list[Signer | Named]] = {}
+        self._moving: set[str] = set()
+        self._logged = ""
+        for name, signer in (supplied or {}).items():
+            given = Named(name, signer) if isinstance(signer, str) else checked(name, signer)
+            self._supplied.setdefault(fold(name), []).append(given)
+
+    def get(self, name: str, public: PublicKey) -> Signer:
+        """Raises `no-private-key`, or for a name with a signer of its own, `Unavailable`."""
+        faults: list[CowitnessError] = []
+        others = []
+        for signer in self._reachable(name, faults):
+            if signer.public == public:
+                return signer
+            others.append(signer.public)
+        try:
+            return self.keyring.get(name, public)
+        except (NotFound, InvalidInput) as error:  # the agent may hold an encrypted file's key
+            held, why_not = _in_agent(name)
+            if public in held:
+                return held[public]
+            if not isinstance(error, NotFound):
+                raise
+            if faults or others:
+                raise faults[0] if faults else _other_key(name, others[0], public) from None
+            error.message += why_not
+            raise
+
+    def has(self, name: str, public: PublicKey) -> bool:
+        """Whether the key is to be had just now. Nothing is signed, and no passphrase is needed.
+
+        Callers go on without a key that is not, so a signer that is away is logged.
+        """
+        faults: list[CowitnessError] = []
+        found = (
+            any(each.public == public for each in self._reachable(name, faults))
+            or self.keyring.has(name, public)
+            or public in _in_agent(name)[0]
+        )
+        if (fault := "" if found or not faults else str(faults[0])) not in ("", self._logged):
+            logging.getLogger("cowitness").warning("%s", fault)
+        self._logged = fault
+        return found
+
+    def all(self, name: str) -> list[Signer]:
+        """Those known to be this name's, as the agent's other keys are not."""
+        return [*self._reachable(name, []), *self.keyring.all(name)]
+
+    def candidates(self, name: str, likely: str) -> Iterator[Signer]:
+        """For a server's client, which cannot look up a name's key before it has signed with it.
+
+        The agent's keys come last, the `likely` one first among them, and only for a name without a
+        signer of its own. If none was taken, it raises any fault, or `no-private-key` for a name
+        that has neither a signer nor a file.
+        """
+        faults: list[CowitnessError] = []
+        yield from self._reachable(name, faults)
+        stored: list[PrivateKey] = []
+        try:
+            stored = self.keyring.all(name)
+        except InvalidInput as error:  # a file that was left behind may be encrypted
+            faults.append(error)
+        yield from reversed(stored)
+        named, why_not = self._given(name), ""
+        if not named or fold(name) in self._moving:
+            held, why_not = _in_agent(name)
+            yield from sorted(held.values(), key=lambda each: str(each.public) != likely)
+        if faults:
+            raise faults[0]
+        if not (named or stored):
+            raise NotFound(
+                "no-private-key",
+                f"The keyring at {self.keyring.folder} has no private key for {quoted(name)}, "
+                f"and a server shows nothing without one.{why_not}",
+                hint="Say who you are with --as, and name your key with --keys or --signer.",
+            )
+
+    def expect_move(self, name: str) -> None:
+        """Its named signer may be the next one, so its present key may be any in the agent."""
+        self._moving.add(fold(name))
+
+    def newest(self, name: str) -> Signer | None:
+        """The signer that was named last for this name. It is the one to enrol, or to move to."""
+        given = self._given(name)
+        return _opened(given[-1]) if given else None
+
+    def add(self, name: str, signer: Signer) -> None:
+        """A new private key goes into the keyring. Any other signer is remembered here."""
+        if any(signer.public == each.public for each in self._reachable(name, [])):
+            return
+        if isinstance(signer, PrivateKey):
+            self.keyring.add(name, signer)
+        else:
+            self._supplied.setdefault(fold(name), []).append(signer)
+
+    def _given(self, name: str) -> list[Signer | Named]:
+        try:
+            named = self._settings.current()
+        except InvalidInput as error:  # it was sound at the start, and is no fault of this call
+            raise Unavailable("signer-failed", error.message, error.hint) from None
+        own = fold(name)
+        return [*(each for each in named if fold(each.name) == own), *self._supplied.get(own, ())]
+
+    def _reachable(self, name: str, faults: list[CowitnessError]) -> Iterator[Signer]:
+        """The name's own signers, newest first. One that is away does not stop the others."""
+        for each in reversed(self._given(name)):
+            try:
+                yield _opened(each)
+            except Unavailable as fault:
+                faults.append(fault)
+
+
+def as_signer(name: str, given: Signer | str) -> Signer:
+    return Named(name, given).open() if isinstance(given, str) else checked(name, given)
+
+
+def _opened(given: Signer | Named) -> Signer:
+    return given.open() if isinstance(given, Named) else given
+
+
+def _other_key(name: str, held: PublicKey, enrolled: PublicKey) -> Unavailable:
+    return Unavailable(
+        "wrong-signer",
+        f"The signer for {quoted(name)} has the key {held}, but the ledger knows it by {enrolled}.",
+        "Name the signer with that key too. A rotation needs both.",
+    )
+
+
+def _in_agent(name: str) -> tuple[dict[PublicKey, Signer], str]:
+    """The agent's keys, and a sentence to add to a message if none of them will do."""
+    if not os.environ.get("SSH_AUTH_SOCK"):
+        return {}, ""
+    from cowitness.signing.signers import ssh_agent as agent
+
+    seconds = time_limit(name)
+    try:
+        keys = agent.keys(seconds)
+    except Unavailable as fault:
+        return {}, f" {fault}"
+    except TimeoutError:
+        return {}, f" The ssh-agent gave no answer in {seconds:g} s."
+    held: dict[PublicKey, Signer] = {k.public: Checked(name, k.public, k.sign) for k in keys}
+    return held, " Nor has the ssh-agent."
