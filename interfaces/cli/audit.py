@@ -99,7 +99,7 @@ def verify(
 
     With an export and the ledger's key: cowitness verify FOLDER --trust KEYFILE
     """
-    from cowitness.ledger.audit.reporting.filing import filing
+    from cowitness.ledger.audit.report.writing import filing
 
     if path is None and is_export(where := locate(call.location, None)[0]):
         path = Path(where)
@@ -191,7 +191,7 @@ def rebuild(call: JsonOnly) -> None:
 
 
 def report_lines(report: AuditReport) -> list[str]:
-    from cowitness.ledger.audit.wording import to_review
+    from cowitness.ledger.audit.conclusions import to_review
 
     what = f"{'redacted ' if report.redacted else ''}{report.scope}"
     but = f", but {to_review(report.exception_count)}" if report.exception_count else ""

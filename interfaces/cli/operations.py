@@ -14,7 +14,7 @@ from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.options import ReasonOption, duration
 from cowitness.interfaces.cli.output import progress, say
 from cowitness.ledger import InvalidInput, Ledger, Unavailable
-from cowitness.ledger.audit.wording import entries
+from cowitness.ledger.audit.conclusions import entries
 from cowitness.ledger.local.clock import clock_behind
 from cowitness.ledger.results.views import Cosigning, Loss, moment
 from cowitness.ledger.verbs.base import session_of

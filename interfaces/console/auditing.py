@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from cowitness.ledger import CowitnessError, Ledger, VerificationFailed
-from cowitness.ledger.audit.reporting.document import Document
+from cowitness.ledger.audit.report.document import Document
 
 
 class Auditing:

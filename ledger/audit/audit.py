@@ -10,16 +10,16 @@ from cowitness.common.text import counted
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit import database
-from cowitness.ledger.audit.exceptions import find_exceptions
+from cowitness.ledger.audit.conclusions import Conclusions, entries
+from cowitness.ledger.audit.controls.finder import find_exceptions
 from cowitness.ledger.audit.expectations import Expectations, Kept
+from cowitness.ledger.audit.export.reading import Export
 from cowitness.ledger.audit.findings import AuditReport
-from cowitness.ledger.audit.folder import Export
 from cowitness.ledger.audit.history import History
-from cowitness.ledger.audit.live import Server, Snapshot
-from cowitness.ledger.audit.replica import Observer, Replica, open_replica
-from cowitness.ledger.audit.source import Progress, Source
+from cowitness.ledger.audit.replay.live import Server, Snapshot
+from cowitness.ledger.audit.replay.replica import Observer, Replica, open_replica
+from cowitness.ledger.audit.replay.source import Progress, Source
 from cowitness.ledger.audit.times import Times
-from cowitness.ledger.audit.wording import Conclusions, entries
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.trust import Trust
 from cowitness.storage.merkle import leaf_hash, root_at

@@ -10,10 +10,10 @@ from cowitness.common.errors import Unavailable, VerificationFailed
 from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EVENTS
 from cowitness.consensus.registry import Registry
-from cowitness.ledger.audit.live import Snapshot
-from cowitness.ledger.audit.replica import Replica, open_replica
-from cowitness.ledger.audit.source import Progress
-from cowitness.ledger.audit.untrusted import blaming
+from cowitness.ledger.audit.export.files import blaming
+from cowitness.ledger.audit.replay.live import Snapshot
+from cowitness.ledger.audit.replay.replica import Replica, open_replica
+from cowitness.ledger.audit.replay.source import Progress
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.rollback import require_extends

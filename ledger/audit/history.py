@@ -7,7 +7,7 @@ from cowitness.common.text import quoted
 from cowitness.consensus.records.admin import Successor
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.registry import Registry
-from cowitness.ledger.audit.untrusted import blaming
+from cowitness.ledger.audit.export.files import blaming
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import Note, VerifierKey
 from cowitness.signing.trust import Trust

@@ -16,14 +16,20 @@ from cowitness.consensus.records.events import EVENT, Reopening
 from cowitness.consensus.records.retention import RETENTION
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import RegistryState, SubjectState
-from cowitness.ledger.audit.bundle import FORMAT, MOST_BYTES, Header, Proven
-from cowitness.ledger.audit.checker import ContentCheck, Tally, blame, check_order, check_place
+from cowitness.ledger.audit.conclusions import Conclusions, entries
 from cowitness.ledger.audit.expectations import Expectations
+from cowitness.ledger.audit.export.files import blaming, parse_line
+from cowitness.ledger.audit.export.proof_file import FORMAT, MOST_BYTES, Header, Proven
 from cowitness.ledger.audit.findings import AuditReport, ProvenEvent
 from cowitness.ledger.audit.history import History
-from cowitness.ledger.audit.source import Blobs, Need, needs
-from cowitness.ledger.audit.untrusted import blaming, parse_line
-from cowitness.ledger.audit.wording import Conclusions, entries
+from cowitness.ledger.audit.replay.checks import (
+    ContentCheck,
+    Tally,
+    blame,
+    check_order,
+    check_place,
+)
+from cowitness.ledger.audit.replay.source import Blobs, Need, needs
 from cowitness.ledger.reading.stored import open_checkpoint
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.explain import steps_of

@@ -3,9 +3,9 @@
 from cowitness.common.errors import Refused, VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.ledger.audit.live import Snapshot
-from cowitness.ledger.audit.replica import open_replica
-from cowitness.ledger.audit.source import Progress
+from cowitness.ledger.audit.replay.live import Snapshot
+from cowitness.ledger.audit.replay.replica import open_replica
+from cowitness.ledger.audit.replay.source import Progress
 from cowitness.ledger.cosigning.collecting import keep
 from cowitness.ledger.cosigning.timestamps import is_overtaken
 from cowitness.ledger.local.backend import LocalBackend

@@ -14,9 +14,9 @@ from cowitness.common.errors import VerificationFailed
 from cowitness.common.text import counted, quoted
 from cowitness.consensus.format.durations import in_words
 from cowitness.consensus.records.entries import split_entry
+from cowitness.ledger.audit.conclusions import Conclusions, entries
+from cowitness.ledger.audit.export.files import blaming
 from cowitness.ledger.audit.history import History
-from cowitness.ledger.audit.untrusted import blaming
-from cowitness.ledger.audit.wording import Conclusions, entries
 from cowitness.ledger.local.backend import now
 from cowitness.ledger.local.clock import TOLERANCE
 from cowitness.ledger.results.views import moment

@@ -24,8 +24,8 @@ from cowitness.signing.syntax import to_base64
 
 if TYPE_CHECKING:
     from cowitness.ledger.audit.expectations import Since, Times
-    from cowitness.ledger.audit.reporting.filing import Reports
-    from cowitness.ledger.audit.source import Progress, Source
+    from cowitness.ledger.audit.replay.source import Progress, Source
+    from cowitness.ledger.audit.report.writing import Reports
     from cowitness.ledger.reading.trust import Given
 
 
@@ -44,7 +44,7 @@ class Auditing(Verbs):
         `redact` leaves out all content and salts; `disclose` all but those of the events named.
         Raises `not-empty` or `bad-folder`.
         """
-        from cowitness.ledger.audit.exporting import write_export
+        from cowitness.ledger.audit.export.writing import write_export
 
         if self._export():
             self._session.local("Exporting")
@@ -86,7 +86,7 @@ class Auditing(Verbs):
         """
         from cowitness.ledger.audit.audit import audit
         from cowitness.ledger.audit.expectations import Expectations, each_of
-        from cowitness.ledger.audit.reporting.filing import filing
+        from cowitness.ledger.audit.report.writing import filing
 
         if trust is None and self._session.trust:
             trust = str(self._session.trust)
@@ -113,8 +113,8 @@ class Auditing(Verbs):
         Whoever may read the event may make one. `redact` leaves out its content and salt. Raises
         `blind` for a witness who has yet to speak.
         """
-        from cowitness.ledger.audit.bundle import write_bundle
         from cowitness.ledger.audit.expectations import Expectations
+        from cowitness.ledger.audit.export.proof_file import write_bundle
         from cowitness.ledger.audit.proof import check_proof
 
         subject, reader = subject_of(event), by or self._session.by
@@ -156,13 +156,13 @@ class Auditing(Verbs):
 
     def _export(self) -> Path | None:
         """The folder, if this handle reads an export."""
-        from cowitness.ledger.audit.exported import ExportBackend
+        from cowitness.ledger.audit.export_as_ledger import ExportBackend
 
         backend = self._session.backend
         return backend.folder if isinstance(backend, ExportBackend) else None
 
     def _source(self, by: str | None) -> AbstractContextManager[Source]:
-        from cowitness.ledger.audit.live import open_live
+        from cowitness.ledger.audit.replay.live import open_live
 
         return open_live(
             self._session.backend, by or self._session.by, self._session.backend.cosigned()
@@ -188,9 +188,9 @@ def verify_export(
     """
     from cowitness.ledger.audit.audit import audit
     from cowitness.ledger.audit.expectations import Expectations, each_of
-    from cowitness.ledger.audit.folder import Export
+    from cowitness.ledger.audit.export.reading import Export
     from cowitness.ledger.audit.proof import check_proof
-    from cowitness.ledger.audit.reporting.filing import filing
+    from cowitness.ledger.audit.report.writing import filing
 
     if not isinstance(path, str | PathLike):
         raise InvalidInput(

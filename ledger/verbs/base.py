@@ -34,7 +34,7 @@ class Verbs:
         """
         kind = Session
         if is_export(locate(location, keys)[0]):
-            from cowitness.ledger.audit.exported import ExportSession
+            from cowitness.ledger.audit.export_as_ledger import ExportSession
 
             kind = ExportSession
         self._session = kind(location, keys, by, trust, ca_file, allow_http, signers)

@@ -36,7 +36,7 @@ from cowitness.storage.engines import is_folder
 from cowitness.storage.store import Store
 
 if TYPE_CHECKING:
-    from cowitness.ledger.audit.source import Progress
+    from cowitness.ledger.audit.replay.source import Progress
 
 COSIGN_EVERY_SECONDS = 60.0
 COSIGN_TIMEOUT_SECONDS = 10.0

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from cowitness.consensus.records.entries import NO_PREVIOUS, Entry, Statement
 from cowitness.ledger import Ledger
-from cowitness.ledger.audit.exporting import write_export
-from cowitness.ledger.audit.source import Source
+from cowitness.ledger.audit.export.writing import write_export
+from cowitness.ledger.audit.replay.source import Source
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.signing.checkpoints import Checkpoint

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cowitness.ledger import VerificationFailed, verify_export
-from cowitness.ledger.audit import exporting, replica
+from cowitness.ledger.audit.export import writing as exporting
+from cowitness.ledger.audit.replay import replica
 from cowitness.storage.tiles import tiles_at
 from tests.audit.forging import Log, damaged, damages, sql
 from tests.every_record import DOWN, ERASED_TEXT, PICTURE

@@ -10,9 +10,9 @@ import pytest
 from cowitness.consensus.events.values import Values
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger import verify_export
-from cowitness.ledger.audit import contents
 from cowitness.ledger.audit.audit import audit
 from cowitness.ledger.audit.expectations import Expectations
+from cowitness.ledger.audit.replay import contents
 from cowitness.ledger.reading import signatures
 from cowitness.signing.envelope import Envelope
 from tests.audit.forging import Log

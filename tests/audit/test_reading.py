@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from cowitness.ledger import Ledger, VerificationFailed, verify_export
-from cowitness.ledger.audit import replicas
+from cowitness.ledger.audit import export_cache as replicas
 from cowitness.memory import SharedMemory
 from tests.support import enroll_cast, raises
 

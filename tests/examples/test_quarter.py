@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from cowitness.ledger.audit.reporting import page
+from cowitness.ledger.audit.report import page
 from tests.support import ROOT, absent
 
 PLAY = [sys.executable, str(ROOT / "examples/quarter/play.py")]

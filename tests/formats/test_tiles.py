@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from cowitness.ledger.audit.untrusted import read_tile
+from cowitness.ledger.audit.export.files import read_tile
 from cowitness.storage.merkle import subtree_root
 from cowitness.storage.tiles import (
     Tile,

@@ -6,7 +6,7 @@ from base64 import b64decode
 import pytest
 
 from cowitness.common.errors import VerificationFailed
-from cowitness.ledger.audit.untrusted import read_tile
+from cowitness.ledger.audit.export.files import read_tile
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import Note, VerifierKey, cosign
 from cowitness.storage import merkle, tiles

@@ -7,7 +7,7 @@ import pytest
 from cowitness.consensus.actions import granting, permitting
 from cowitness.consensus.events.values import Values
 from cowitness.ledger import Ledger, VerificationFailed, verify_export
-from cowitness.ledger.audit import contents
+from cowitness.ledger.audit.replay import contents
 from cowitness.ledger.local.writer import Writer
 from tests.permitting.scenes import Team
 from tests.support import raises

@@ -9,9 +9,9 @@ from datetime import datetime
 import pytest
 
 from cowitness.ledger import Ledger, VerificationFailed, verify_export
-from cowitness.ledger.audit import replica
-from cowitness.ledger.audit.reporting import page
-from cowitness.ledger.audit.reporting.document import Document
+from cowitness.ledger.audit.replay import replica
+from cowitness.ledger.audit.report import page
+from cowitness.ledger.audit.report.document import Document
 from cowitness.ledger.importing import import_files
 from cowitness.memory import SharedMemory
 from tests import every_record

@@ -8,9 +8,9 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import IO, Any, Literal
 
 from cowitness.common.errors import CowitnessError
+from cowitness.ledger.audit.conclusions import to_review
 from cowitness.ledger.audit.expectations import Period
 from cowitness.ledger.audit.findings import AuditReport
-from cowitness.ledger.audit.wording import to_review
 from cowitness.ledger.results.views import moment
 
 Row = dict[str, Any]

@@ -10,9 +10,9 @@ from cowitness.consensus.records.actions import Refusal
 from cowitness.consensus.records.admin import Enactment
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.ledger.audit.folder import Hex, inline_text
-from cowitness.ledger.audit.source import Need, needs
-from cowitness.ledger.audit.untrusted import Line
+from cowitness.ledger.audit.export.files import Line
+from cowitness.ledger.audit.export.reading import Hex, inline_text
+from cowitness.ledger.audit.replay.source import Need, needs
 from cowitness.ledger.backend import Backend, Reading
 from cowitness.ledger.reading.contents import fetch_blobs
 from cowitness.signing.checkpoints import Checkpoint

@@ -6,10 +6,10 @@ from datetime import timedelta
 from cowitness.common.errors import VerificationFailed
 from cowitness.common.text import counted
 from cowitness.consensus.registry import Registry
-from cowitness.ledger.audit.checker import Tally
 from cowitness.ledger.audit.expectations import Period
 from cowitness.ledger.audit.findings import AuditException, AuditReport, ProvenEvent, Scope
 from cowitness.ledger.audit.history import successors, trusted_key
+from cowitness.ledger.audit.replay.checks import Tally
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.trust import Trust
 

@@ -19,7 +19,7 @@ from cowitness.consensus.records.events import (
     VerdictReceipt,
 )
 from cowitness.consensus.subjects import Subjects
-from cowitness.ledger.audit.source import SMALL_BYTES, Blobs, Need, size_of
+from cowitness.ledger.audit.replay.source import SMALL_BYTES, Blobs, Need, size_of
 
 _ERASED, _ABSENT, _INCOMPLETE, _PRESENT = range(4)
 _PENDING = str(ConsensusVerdict.PENDING)

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from tempfile import TemporaryFile
 
-from cowitness.ledger.audit.reporting.document import Table
+from cowitness.ledger.audit.report.document import Table
 
 OUTCOMES = {
     "agreed": "Agreed",

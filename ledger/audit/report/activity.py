@@ -17,9 +17,14 @@ from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import Failure, Reopening, Resolution
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.inputs import VerdictInputs
-from cowitness.ledger.audit.hindsight import basis_of, receipt_before, state_before, supporters
-from cowitness.ledger.audit.privileges import Privileges, Terms
-from cowitness.ledger.audit.reporting.document import Row
+from cowitness.ledger.audit.controls.past_states import (
+    basis_of,
+    receipt_before,
+    state_before,
+    supporters,
+)
+from cowitness.ledger.audit.controls.privileges import Privileges, Terms
+from cowitness.ledger.audit.report.document import Row
 
 Rows = Iterator[tuple[Entry[Record], Row]]
 

@@ -10,11 +10,11 @@ from itertools import chain, islice
 from typing import TextIO
 
 from cowitness.common.text import counted, printable
+from cowitness.ledger.audit.conclusions import entries
 from cowitness.ledger.audit.expectations import Period
 from cowitness.ledger.audit.findings import AuditReport
-from cowitness.ledger.audit.reporting.document import Document, Row, Table, tool
-from cowitness.ledger.audit.reporting.tables import OF_THE_PERIOD, OUTCOMES
-from cowitness.ledger.audit.wording import entries
+from cowitness.ledger.audit.report.document import Document, Row, Table, tool
+from cowitness.ledger.audit.report.tables import OF_THE_PERIOD, OUTCOMES
 
 MOST_ROWS = 100
 MOST_DAYS = 45

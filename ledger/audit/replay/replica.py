@@ -17,11 +17,11 @@ from cowitness.consensus import rulebook
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
-from cowitness.ledger.audit.checker import ContentCheck, Tally, blame, check_order
-from cowitness.ledger.audit.contents import AuditedContent
 from cowitness.ledger.audit.findings import AuditException, AuditReport
-from cowitness.ledger.audit.opening import Stretch, signed_stretches
-from cowitness.ledger.audit.source import Blobs, Need, Progress, Source, needs, stretches
+from cowitness.ledger.audit.replay.checks import ContentCheck, Tally, blame, check_order
+from cowitness.ledger.audit.replay.contents import AuditedContent
+from cowitness.ledger.audit.replay.parsing import Stretch, signed_stretches
+from cowitness.ledger.audit.replay.source import Blobs, Need, Progress, Source, needs, stretches
 from cowitness.ledger.local.cache import StateCache
 from cowitness.ledger.reading.stored import open_checkpoint
 from cowitness.signing.canonical import canonical_plain

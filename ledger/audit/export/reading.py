@@ -17,8 +17,7 @@ from cowitness.common.text import quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.digests import salt_digest
 from cowitness.consensus.records.content import too_large
-from cowitness.ledger.audit.source import Blobs, Need, Source, stretches
-from cowitness.ledger.audit.untrusted import (
+from cowitness.ledger.audit.export.files import (
     Line,
     blaming,
     digests_below,
@@ -28,6 +27,7 @@ from cowitness.ledger.audit.untrusted import (
     read_file,
     read_tile,
 )
+from cowitness.ledger.audit.replay.source import Blobs, Need, Source, stretches
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import MAX_NOTE_BYTES
 from cowitness.signing.syntax import HASH_BYTES, parse_base64, to_base64

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import cast
 
 from cowitness.common.errors import Unavailable
-from cowitness.ledger.audit.source import Blobs, Need, Source, stretches
+from cowitness.ledger.audit.replay.source import Blobs, Need, Source, stretches
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.reading.stored import open_stored

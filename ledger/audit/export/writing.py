@@ -13,7 +13,7 @@ from cowitness.consensus.format.digests import SALT_BYTES
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
-from cowitness.ledger.audit.folder import (
+from cowitness.ledger.audit.export.reading import (
     CHECKPOINT,
     CONTENT,
     COSIGNED,
@@ -24,7 +24,7 @@ from cowitness.ledger.audit.folder import (
     TimestampLine,
     inline_text,
 )
-from cowitness.ledger.audit.source import Blobs, Need, Progress, Source, needs, stretches
+from cowitness.ledger.audit.replay.source import Blobs, Need, Progress, Source, needs, stretches
 from cowitness.storage.merkle import leaf_hash, subtree_root
 from cowitness.storage.tiles import TILE_WIDTH, Tile, pack_entries
 

@@ -15,12 +15,12 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.audit.expectations import Expectations, Period
 from cowitness.ledger.audit.findings import AuditException, AuditReport
-from cowitness.ledger.audit.replica import Observer, Replica
-from cowitness.ledger.audit.reporting.data import write_csv, write_json
-from cowitness.ledger.audit.reporting.document import Document, Result, Table, timestamp
-from cowitness.ledger.audit.reporting.gathering import Gatherer
-from cowitness.ledger.audit.reporting.page import write_html
-from cowitness.ledger.audit.reporting.tables import empty_tables
+from cowitness.ledger.audit.replay.replica import Observer, Replica
+from cowitness.ledger.audit.report.document import Document, Result, Table, timestamp
+from cowitness.ledger.audit.report.formats import write_csv, write_json
+from cowitness.ledger.audit.report.page import write_html
+from cowitness.ledger.audit.report.rows import Gatherer
+from cowitness.ledger.audit.report.tables import empty_tables
 
 Place = str | os.PathLike[str]
 Reports = Place | Iterable[Place]

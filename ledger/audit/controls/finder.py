@@ -36,13 +36,13 @@ from cowitness.consensus.records.events import (
 )
 from cowitness.consensus.records.memory import Memory
 from cowitness.consensus.verdict.decision import Decision
-from cowitness.ledger.audit.duties import mixed_duties, one_with
+from cowitness.ledger.audit.controls.duties import mixed_duties, one_with
+from cowitness.ledger.audit.controls.halts import Halts
+from cowitness.ledger.audit.controls.loosening import loosened_terms
+from cowitness.ledger.audit.controls.past_states import basis_of, receipt_before, supporters
+from cowitness.ledger.audit.controls.privileges import Privileges, Terms
 from cowitness.ledger.audit.findings import AuditException, exception
-from cowitness.ledger.audit.halts import Halts
-from cowitness.ledger.audit.hindsight import basis_of, receipt_before, supporters
-from cowitness.ledger.audit.loosening import loosened_terms
-from cowitness.ledger.audit.privileges import Privileges, Terms
-from cowitness.ledger.audit.replica import Kinds, Replica
+from cowitness.ledger.audit.replay.replica import Kinds, Replica
 
 DAY = 86_400 * 10**6
 EARLY_ERASURE = DAY

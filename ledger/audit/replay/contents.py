@@ -8,7 +8,7 @@ from cowitness.common.errors import CowitnessError
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
-from cowitness.ledger.audit.source import SMALL_BYTES, Blobs, Need, Source, needs, size_of
+from cowitness.ledger.audit.replay.source import SMALL_BYTES, Blobs, Need, Source, needs, size_of
 from cowitness.ledger.results.contents import Contents
 
 _REMEMBERED = 4096

@@ -17,9 +17,9 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import Finding, Resolution
 from cowitness.consensus.registry import Principal, Registry
-from cowitness.ledger.audit.duties import is_ruling
+from cowitness.ledger.audit.controls.duties import is_ruling
+from cowitness.ledger.audit.controls.privileges import Privileges
 from cowitness.ledger.audit.findings import AuditException, exception
-from cowitness.ledger.audit.privileges import Privileges
 
 Found = Iterator[AuditException]
 Permits = Callable[[Principal], bool]

@@ -14,10 +14,10 @@ from sqlalchemy import Connection
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.consensus.records.base import REGISTRY
 from cowitness.ledger.audit.audit import history_of, times_of
-from cowitness.ledger.audit.folder import Export
+from cowitness.ledger.audit.conclusions import entries
+from cowitness.ledger.audit.export.reading import Export
+from cowitness.ledger.audit.export_cache import audited_replica
 from cowitness.ledger.audit.history import trusted_key
-from cowitness.ledger.audit.replicas import audited_replica
-from cowitness.ledger.audit.wording import entries
 from cowitness.ledger.backend import Reading
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.reading.stored import open_stored

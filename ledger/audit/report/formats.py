@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from cowitness.common.text import printable
-from cowitness.ledger.audit.reporting.document import Document
+from cowitness.ledger.audit.report.document import Document
 
 # A letter starts no formula, and no number but those that are spelled as dates or booleans.
 _PLAIN = re.compile(

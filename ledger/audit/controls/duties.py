@@ -31,8 +31,8 @@ from cowitness.consensus.records.events import (
 )
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import no_documents
+from cowitness.ledger.audit.controls.past_states import replayed
 from cowitness.ledger.audit.findings import AuditException, exception
-from cowitness.ledger.audit.hindsight import replayed
 
 Found = Iterator[AuditException]
 Entries = list[Entry[Record]]

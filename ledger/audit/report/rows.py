@@ -19,10 +19,10 @@ from cowitness.consensus.verdict.decision import REASONS, Decision
 from cowitness.consensus.verdict.inputs import Blank
 from cowitness.ledger.audit.expectations import Period
 from cowitness.ledger.audit.findings import AuditReport
-from cowitness.ledger.audit.replica import Replica
-from cowitness.ledger.audit.reporting import activity
-from cowitness.ledger.audit.reporting.document import Row, Table, timestamp
-from cowitness.ledger.audit.source import stretches
+from cowitness.ledger.audit.replay.replica import Replica
+from cowitness.ledger.audit.replay.source import stretches
+from cowitness.ledger.audit.report import activity
+from cowitness.ledger.audit.report.document import Row, Table, timestamp
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment
 

@@ -9,8 +9,8 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, Parts, split_entry
 from cowitness.consensus.records.events import ManifestReceipt, VerdictReceipt
 from cowitness.consensus.records.kinds import KINDS
-from cowitness.ledger.audit.checker import blame, check_place
-from cowitness.ledger.audit.source import Source, stretches
+from cowitness.ledger.audit.replay.checks import blame, check_place
+from cowitness.ledger.audit.replay.source import Source, stretches
 from cowitness.ledger.reading.signatures import checked_ahead
 from cowitness.signing.envelope import Envelope
 

@@ -1,0 +1,1 @@
+"""Finds audit exceptions: what the rules allowed, but an auditor should ask about."""
