@@ -8,7 +8,7 @@ from typing import Any
 
 from cowitness.common.errors import InvalidInput, Refused, VerificationFailed
 from cowitness.common.text import fold, quoted
-from cowitness.consensus.events import parties
+from cowitness.consensus import parties
 from cowitness.consensus.events.admission import check_evidence
 from cowitness.consensus.format.digests import (
     claim_digest,

@@ -55,7 +55,7 @@ class Principal:
 
 
 @dataclass(frozen=True, slots=True)
-class PolicyVersion:
+class EnactedPolicy:
     """A policy as one entry enacted it. A built-in one has no entry."""
 
     policy: ConsensusPolicy
@@ -64,7 +64,7 @@ class PolicyVersion:
     statement: str | None = None
     minimums: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
-    def decides_like(self, other: PolicyVersion) -> bool:
+    def decides_like(self, other: EnactedPolicy) -> bool:
         """Whether nothing outside `actions` differs."""
         same = self.policy.verdict_digest == other.policy.verdict_digest
         return same and self.minimums == other.minimums
@@ -100,7 +100,7 @@ class Registry:
         self.founder = ""
         self.policies: dict[str, ConsensusPolicy] = dict(BUILT_IN)
         """By folded name, the newest version of each."""
-        self._versions = {name: [PolicyVersion(policy)] for name, policy in BUILT_IN.items()}
+        self._versions = {name: [EnactedPolicy(policy)] for name, policy in BUILT_IN.items()}
         self.ledger_keys: list[VerifierKey] = []
         """Every key and origin under which the ledger has signed, the current one last."""
         self.closed_origins: set[str] = set()
@@ -202,12 +202,12 @@ class Registry:
         """Its newest version."""
         return self.versions(name)[-1].policy
 
-    def version(self, name: str, size: int) -> PolicyVersion:
+    def version(self, name: str, size: int) -> EnactedPolicy:
         """The policy's newest version in a log of `size`."""
         versions = self.versions(name)
         return next((each for each in reversed(versions) if each.index < size), versions[0])
 
-    def numbered(self, name: str, number: int | None) -> PolicyVersion:
+    def numbered(self, name: str, number: int | None) -> EnactedPolicy:
         """The policy's version of that number, counted from 1, or with None its newest."""
         versions = self.versions(name)
         if number is not None and number not in range(1, len(versions) + 1):
@@ -221,7 +221,7 @@ class Registry:
             return LATEST
         return RULEBOOKS[policy.rulebook]
 
-    def versions(self, name: str) -> Sequence[PolicyVersion]:
+    def versions(self, name: str) -> Sequence[EnactedPolicy]:
         found = self._versions.get(_folded(name))
         if found is None:
             raise NotFound(
@@ -415,7 +415,7 @@ class Registry:
                     self._compromises.setdefault(known.name, []).append(span)
             case Enactment(policy=policy):
                 earlier = self._versions.get(fold(policy.name), [])
-                new = PolicyVersion(
+                new = EnactedPolicy(
                     policy, len(earlier) + 1, entry.index, entry.id, record.minimums
                 )
                 self._versions[fold(policy.name)] = [*earlier, new]

@@ -7,13 +7,12 @@ from typing import Any
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
 from cowitness.common.text import quoted
-from cowitness.consensus.actions import authorising
+from cowitness.consensus.actions import gate
 from cowitness.consensus.actions.resources import ResourceState
 from cowitness.consensus.events import admission
 from cowitness.consensus.events.required import required_records
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.consensus.events.state import EventState, event_state
-from cowitness.consensus.events.values import Documents, Values, Withheld
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.memory.pairs import PairState
 from cowitness.consensus.memory.rooms import RoomState
@@ -27,6 +26,7 @@ from cowitness.consensus.records.memory import MEMORY, PAIR, ROOM
 from cowitness.consensus.records.retention import RETENTION
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import RegistryState, Subjects, SubjectState
+from cowitness.consensus.verdict.values import Documents, Values, Withheld
 
 _STATES: Mapping[str, Callable[[str], SubjectState]] = {
     EVENT: EventState,
@@ -87,7 +87,7 @@ def complete(subjects: Subjects, record: Record, size: int, documents: Documents
     if isinstance(record, Placement):
         return record.model_copy(update={"places": values.places()})
     fields = state.decision(subjects.registry, size).fields
-    return record.model_copy(update={"holding": values.holding(fields)})
+    return record.model_copy(update={"holding": state.holding(values, fields)})
 
 
 def salt_name(subjects: Subjects, record: Record) -> str | None:
@@ -225,8 +225,8 @@ class LogReplay:
         elif holds(entry, Refusal) and record.by == LEDGER:
             check_signer(subjects.registry, entry)
             state = event_state(subjects, entry.record.event)
-            authorising.check_actor(state, entry.record.actor, subjects.registry)
-            if not authorising.is_new_refusal(state, entry.record):
+            gate.check_actor(state, entry.record.actor, subjects.registry)
+            if not gate.is_new_refusal(state, entry.record):
                 raise Refused("repeated", "The event has such a refusal.")
         elif record.by == LEDGER and not isinstance(record, _UNASKED):
             raise Refused("unearned-receipt", f"Nothing in the log calls for this {record.kind}.")

@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 
 from cowitness.common.errors import ActionRefused, InvalidInput, Refused
 from cowitness.common.text import fold, printable, quoted
-from cowitness.consensus.events import parties
-from cowitness.consensus.events.state import UNLISTED
+from cowitness.consensus import parties
+from cowitness.consensus.actions.state import UNLISTED
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.format.permissions import ActionRule

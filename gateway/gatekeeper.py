@@ -6,7 +6,7 @@ from threading import Event
 from typing import Any
 
 from cowitness.common.text import fold, nfc, printable, quoted
-from cowitness.consensus.actions.granting import NotYet
+from cowitness.consensus.actions.claim_checks import NotYet
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.events import Reopening
 from cowitness.gateway import checks
@@ -167,7 +167,7 @@ class Gatekeeper:
         state = loaded.state
         starts = [each.start.record for each in state.rounds]
         last = next(e for e in reversed(starts) if not isinstance(e, Reopening) or e.question)
-        return last.by in state.counts_as(self._name, loaded.registry, loaded.size)
+        return last.by in state.with_owners(self._name, loaded.registry, loaded.size)
 
     def _witness_alone(self, rule: Gated, call: ToolCall, action: str) -> str:
         """Returns this very call's event, in which the caller says what it wants to run."""

@@ -8,7 +8,7 @@ from bisect import bisect_left
 
 from cowitness.common.errors import ActionRefused
 from cowitness.common.text import fold
-from cowitness.consensus.actions.authorising import maybe_lost, present_grant
+from cowitness.consensus.actions.gate import maybe_lost, present_grant
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.session import Session, subject_of
 
@@ -55,7 +55,7 @@ class _Event:
             or fold(state.policy.name) != fold(self._policy)
             or any(asked.name_refusals())
             or any(asked.version_refusals())
-            or (state.verdict.proceeds and any(asked.age_refusals(asked.support())))
+            or (state.verdict.proceeds and any(asked.age_refusals(asked.claim_checks())))
         )
 
     def has_lapsed(self) -> bool:

@@ -2,20 +2,20 @@
 
 from cowitness.common.errors import ActionRefused
 from cowitness.common.text import fold, quoted
-from cowitness.consensus.actions.granting import Refusals
-from cowitness.consensus.actions.permitting import Permission
+from cowitness.consensus.actions.claim_checks import Refusals
+from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.format.permissions import Grant
 from cowitness.consensus.verdict.decision import Decision
-from cowitness.consensus.verdict.vote import Tally
+from cowitness.consensus.verdict.vote import VoteCount
 
 _SOMEONE_ELSE = "Do not take this action."
 
 
 def independence_refusals(
-    asked: Permission, actor: str, grant: Grant, *, on_verdict: bool
+    permission: Permission, actor: str, grant: Grant, *, on_verdict: bool
 ) -> Refusals:
     """Refuses an action for which its actor ruled, decided, chose the panel or gave a release."""
-    state, own = asked.state, asked.counts_as(actor)
+    state, own = permission.state, permission.with_owners(actor)
 
     def refusal(code: str, who: set[str], did: str) -> ActionRefused:
         name = (
@@ -23,18 +23,20 @@ def independence_refusals(
         )
         return ActionRefused(code, f"{name} {did}, so someone else must act on it.", _SOMEONE_ELSE)
 
-    checks_rulers = asked.rules.parties_cannot_rule and not state.policy.parties_may_rule
-    if checks_rulers and (who := state.rulers(asked.registry, asked.size) & {actor, *own}):
+    checks_rulers = permission.rules.parties_cannot_rule and not state.policy.parties_may_rule
+    if checks_rulers and (
+        who := state.rulers(permission.registry, permission.size) & {actor, *own}
+    ):
         yield refusal("own-ruling", who, "ruled on this event, or reopened it")
     if not own:
         return
 
     def is_own(name: str) -> bool:
         """A person who acts has no more use of their agent's word than it has of theirs."""
-        return name in own or actor in asked.counts_as(name)
+        return name in own or actor in permission.with_owners(name)
 
-    for decision in (asked.decision, asked.present) if on_verdict else ():
-        if who := set(filter(is_own, _deciders(asked, decision))):
+    for decision in (permission.decision, permission.present) if on_verdict else ():
+        if who := set(filter(is_own, _deciders(permission, decision))):
             yield refusal("own-verdict", who, "decided this event, as its oracle or verifier")
         for tally in _votes(decision):
             voters = [name for name in tally.said if decision.policy.weight(name, tally.field)]
@@ -42,27 +44,30 @@ def independence_refusals(
                 question = quoted(tally.field) if tally.field else "the claim"
                 yield refusal("own-verdict", set(voters), f"alone voted on {question}")
     opener, orgs = state.manifest.record.by, state.manifest.record.orgs
-    listed = asked.policy.permits("opener", opener, asked.teams_of(opener))
-    if opener in own and not asked.policy.lets_opener_act(
+    listed = permission.policy.permits("opener", opener, permission.teams_of(opener))
+    if opener in own and not permission.policy.lets_opener_act(
         grant, listed=listed, chose_orgs=bool(orgs)
     ):
         yield refusal("own-event", {opener}, "opened this event and chose who takes part")
-    last_attempt = state.attempts_at(asked.action)[-1:]
-    releases = (state.released.get(fold(asked.action)), *(each.release for each in last_attempt))
-    if not asked.holder and (who := own & {each.record.by for each in releases if each}):
+    last_attempt = state.attempts_at(permission.action)[-1:]
+    releases = (
+        state.released.get(fold(permission.action)),
+        *(each.release for each in last_attempt),
+    )
+    if not permission.holder and (who := own & {each.record.by for each in releases if each}):
         yield refusal("own-release", who, "released this action")
 
 
-def _deciders(asked: Permission, decision: Decision) -> set[str]:
+def _deciders(permission: Permission, decision: Decision) -> set[str]:
     """The oracles or verifiers whose word it rests on."""
     inputs, methods = decision.inputs, {each.method for each in decision.layers}
     if "oracle" in methods:
         return {name for name, held in inputs.oracles.items() if held.fields}
     upholding = (each.id for each in inputs.findings if each.result == "upheld")
-    return {asked.state.entries[each].record.by for each in upholding if "verifier" in methods}
+    return {permission.state.entries[each].record.by for each in upholding if "verifier" in methods}
 
 
-def _votes(decision: Decision) -> list[Tally]:
+def _votes(decision: Decision) -> list[VoteCount]:
     """Those that gave it a value. A field with `from` is voted on even by a panel of one."""
     single = decision.policy.form.voters if decision.method == "single" else ()
     won = (tally for tally in decision.tallies if tally.winner)

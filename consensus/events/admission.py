@@ -4,12 +4,12 @@ from typing import Literal, cast
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import quoted
-from cowitness.consensus.actions import answering, authorising
-from cowitness.consensus.actions.permitting import Permission
-from cowitness.consensus.events import parties, reopening
+from cowitness.consensus import parties
+from cowitness.consensus.actions import gate, oversight
+from cowitness.consensus.actions.permission import Permission
+from cowitness.consensus.events import reopening
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.consensus.events.state import EventState, event_state
-from cowitness.consensus.events.values import Documents, Values
 from cowitness.consensus.format import limits
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import (
@@ -47,6 +47,7 @@ from cowitness.consensus.records.kinds import EventKind
 from cowitness.consensus.records.retention import RETENTION
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.subjects import Subjects
+from cowitness.consensus.verdict.values import Documents, Values
 
 
 def check(
@@ -65,27 +66,27 @@ def check(
             cast(RetentionState, subjects.get(RETENTION)).check_erasure(state, entry.time)
         case Authorisation() | Request():
             check_signer(state, record.by, registry)
-            authorising.check_intent(state, narrowed(entry, record), subjects, documents)
+            gate.check_intent(state, narrowed(entry, record), subjects, documents)
         case Outcome():
             check_signer(state, record.by, registry)
-            authorising.check_outcome(state, record)
+            gate.check_outcome(state, record)
         case Release():
             _check_inspection(state, record, registry)
-            answering.check_release(state, narrowed(entry, record), registry)
+            oversight.check_release(state, narrowed(entry, record), registry)
         case Closure():
             _check_inspection(state, record, registry)
-            answering.check_closure(state, narrowed(entry, record), registry)
+            oversight.check_closure(state, narrowed(entry, record), registry)
         case Review():
             _check_inspection(state, record, registry)
-            answering.check_review(state, narrowed(entry, record), registry)
+            oversight.check_review(state, narrowed(entry, record), registry)
         case Approval():
             signer = check_signer(state, record.by, registry)
             _check_salt(state, record)
             values = Values(state, documents)
-            asked = Permission(
+            permission = Permission(
                 state, record.action, registry, entry.index, entry.time, values, None
             )
-            answering.check_answer(asked, signer, record.answer, record.request)
+            oversight.check_answer(permission, signer, record.answer, record.request)
         case Recollection() | Attestation():
             _check_open(state, entry, registry)
             _check_testimony(state, record, registry)
@@ -319,11 +320,11 @@ def check_impartial(state: EventState, name: str, registry: Registry, size: int)
     if not state.rules(registry, size).actors_are_independent:
         return
     opener = registry.principal(state.manifest.record.by)
-    actors = answering.actors_of(state, None, size) | (
+    actors = oversight.actors_of(state, None, size) | (
         {opener.name} if opener.holds("actor") else set()
     )
     for actor in sorted(actors):
-        if name in state.counts_as(actor, registry, size):
+        if name in state.with_owners(actor, registry, size):
             who = (
                 quoted(name) if actor == name else f"{quoted(actor)}, the agent of {quoted(name)},"
             )

@@ -2,15 +2,15 @@
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import fold, quoted
-from cowitness.consensus.actions.permitting import Permission
-from cowitness.consensus.events import parties
+from cowitness.consensus import parties
+from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.events.state import EventState
-from cowitness.consensus.events.values import Values
 from cowitness.consensus.format import limits
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import ConsensusVerdict, Reopening
 from cowitness.consensus.registry import Registry
+from cowitness.consensus.verdict.values import Values
 
 _TOO_FEW_WORDS = ("too-few", "too-few-orgs", "no-oracle")
 
@@ -71,15 +71,17 @@ def check_opener(
         # Either would let it turn an answer that does not suit it into a lack of answers.
         if state.was_disputed:
             raise _only_a_person("The event has been in dispute")
-        own = state.counts_as(name, registry, size)
+        own = state.with_owners(name, registry, size)
         for speaker, held in (*decision.inputs.witnesses.items(), *decision.inputs.oracles.items()):
-            if not held.fields and own & state.counts_as(speaker, registry, size):
+            if not held.fields and own & state.with_owners(speaker, registry, size):
                 raise _only_a_person("The opener, or its owner's agent, withheld its own answer")
         return
     for action in newest.policy.actions or () if decision.verdict.proceeds else ():
-        asked = Permission(state, action, registry, size, time, values, None)
-        is_over = asked.holder and asked.holder.state in ("done", "closed")
-        if not (is_over or asked.rule.undoes) and any(asked.age_refusals(asked.support())):
+        permission = Permission(state, action, registry, size, time, values, None)
+        is_over = permission.holder and permission.holder.state in ("done", "closed")
+        if not (is_over or permission.rule.undoes) and any(
+            permission.age_refusals(permission.claim_checks())
+        ):
             return
     raise _only_a_person(
         "The event did not halt for too few answers, is not too old for an action, and has the "

@@ -9,7 +9,7 @@ from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import ConsensusVerdict, Method
 from cowitness.consensus.verdict.inputs import VerdictInputs
 from cowitness.consensus.verdict.scale import camps, in_order, near, spans
-from cowitness.consensus.verdict.vote import Tally, count
+from cowitness.consensus.verdict.vote import VoteCount, count
 
 REASONS = {
     "awaiting-witnesses": "silent witnesses could still decide",
@@ -37,13 +37,13 @@ class Decision:
     fields: Mapping[str, str] = field(default_factory=dict)
     claim: str | None = None
     composite: bool = False
-    tallies: Sequence[Tally] = ()
+    tallies: Sequence[VoteCount] = ()
     needs_verifier: bool = False
     chosen: str | None = None
     """The digest of the claim that was taken, before any field that it `left_open` joined it."""
     left_open: Collection[str] = ()
     """The fields that the author of an accepted or upheld claim may not state."""
-    beneath: "Decision | None" = None
+    completed_by: "Decision | None" = None
     """The oracles' or the verifiers' decision, where it gave some of those."""
     inputs: VerdictInputs = field(init=False)
     policy: ConsensusPolicy = field(init=False)
@@ -81,26 +81,26 @@ class Decision:
         oracles = () if self.is_wholly_ruled else self.inputs.oracles.items()
         return [name for name, held in oracles if not held.words]
 
-    def recount(self, doubted: Collection[str], fields: Collection[str]) -> list[Tally]:
+    def recount(self, doubted: Collection[str], fields: Collection[str]) -> list[VoteCount]:
         """With `doubted` witnesses spoiled, the votes it rests on: required, or on `fields`."""
         tallies = count(self.inputs, self.policy, doubted)
         return [t for t in tallies if (t.required or t.field in fields) and self.votes_on(t.field)]
 
     def votes_on(self, field: str | None) -> bool:
         """Whether it leaves that question to a vote."""
-        settled = self.beneath.fields if self.beneath else ()
+        settled = self.completed_by.fields if self.completed_by else ()
         return self.is_vote or (field in self.left_open and field not in settled)
 
     @property
     def layers(self) -> list["Decision"]:
         """This decision, and any that it takes fields from."""
-        return [self, self.beneath] if self.beneath else [self]
+        return [self, self.completed_by] if self.completed_by else [self]
 
     @property
     def is_vote(self) -> bool:
         return self.method in ("unanimous", "majority", "weighted")
 
-    def camps(self, tally: Tally) -> list[list[str]]:
+    def camps(self, tally: VoteCount) -> list[list[str]]:
         """The largest sets of witnesses whose answers are all near one another."""
         scale, holders = self.inputs.scales.get(tally.field or ""), defaultdict(list)
         for name, digest in tally.said.items():
@@ -110,7 +110,7 @@ class Decision:
         found = [[name for at in run for name in holders[values[at]]] for run in runs]
         return sorted(found, key=len, reverse=True)
 
-    def _outside(self, tally: Tally) -> Iterable[str]:
+    def _outside(self, tally: VoteCount) -> Iterable[str]:
         """By head count. If camps tie, everyone is outside, so that a tie has no favourite."""
         if tally.winner and (scale := self.inputs.scales.get(tally.field or "")):
             return [name for name, own in tally.said.items() if not scale.near(own, tally.winner)]

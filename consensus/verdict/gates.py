@@ -8,7 +8,7 @@ from cowitness.consensus.records.events import ConsensusVerdict, Method
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import Blank, Stance, VerdictInputs
 from cowitness.consensus.verdict.scale import agreed, near
-from cowitness.consensus.verdict.vote import Tally, count
+from cowitness.consensus.verdict.vote import VoteCount, count
 
 
 def decide(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision:
@@ -46,7 +46,7 @@ def _on_witnesses_claim(
 
 
 def _completed(
-    partial: Decision, inputs: VerdictInputs, policy: ConsensusPolicy, tallies: list[Tally]
+    partial: Decision, inputs: VerdictInputs, policy: ConsensusPolicy, tallies: list[VoteCount]
 ) -> Decision:
     """An accepted or upheld claim settles its own fields, and the later gates decide the rest."""
     rest = [tally for tally in tallies if tally.field in partial.left_open]
@@ -63,9 +63,12 @@ def _completed(
                 else _escalated("no-finding")
             )
         if lower and lower.method == "oracle":
-            fields, partial.beneath = dict(lower.fields), lower
+            fields, partial.completed_by = dict(lower.fields), lower
         elif lower and (given := lower.fields.keys() & set(partial.left_open)):
-            fields, partial.beneath = fields | {name: lower.fields[name] for name in given}, lower
+            fields, partial.completed_by = (
+                fields | {name: lower.fields[name] for name in given},
+                lower,
+            )
     if unsettled := [tally for tally in rest if tally.required and tally.field not in fields]:
         return _undecided(inputs, policy, unsettled, ask_verifier=False)
     partial.fields, partial.composite = {**fields, **partial.fields}, bool(fields)
@@ -160,7 +163,9 @@ def _agree_on_rejected(inputs: VerdictInputs, policy: ConsensusPolicy) -> bool:
     )
 
 
-def _vote(inputs: VerdictInputs, policy: ConsensusPolicy, tallies: list[Tally]) -> Decision | None:
+def _vote(
+    inputs: VerdictInputs, policy: ConsensusPolicy, tallies: list[VoteCount]
+) -> Decision | None:
     if policy.require_oracle or not all(tally.winner for tally in tallies if tally.required):
         return None
     won = [tally for tally in tallies if tally.winner]
@@ -180,7 +185,7 @@ def _vote(inputs: VerdictInputs, policy: ConsensusPolicy, tallies: list[Tally]) 
 def _undecided(
     inputs: VerdictInputs,
     policy: ConsensusPolicy,
-    tallies: list[Tally],
+    tallies: list[VoteCount],
     *,
     ask_verifier: bool = True,
 ) -> Decision:
@@ -217,7 +222,7 @@ def _for_verifier(inputs: VerdictInputs) -> Decision:
     return decision
 
 
-def _differ(inputs: VerdictInputs, tally: Tally, digests: Collection[str]) -> bool:
+def _differ(inputs: VerdictInputs, tally: VoteCount, digests: Collection[str]) -> bool:
     return bool(digests) and agreed(inputs.scales.get(tally.field or ""), digests) is None
 
 

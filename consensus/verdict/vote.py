@@ -15,7 +15,7 @@ Seat = tuple[str, ...]
 
 
 @dataclass(slots=True)
-class Tally:
+class VoteCount:
     """One question, counted in weights. `field` is None when claims are compared whole."""
 
     field: str | None
@@ -47,7 +47,7 @@ def seats(
 
 def count(
     inputs: VerdictInputs, policy: ConsensusPolicy, doubted: Collection[str] = ()
-) -> list[Tally]:
+) -> list[VoteCount]:
     """A tally for each question, in time that is linear in what was said (invariants 1 to 3).
 
     A seat with a `doubted` member is spoiled, but still counts towards `min_witnesses`.
@@ -136,8 +136,8 @@ class _Panel:
             self._blank[self._seat(name)] = Blank.SPOILED
         self._blank_weights: dict[str | None, tuple[int, int, int]] = {}
 
-    def count(self, question: str | None, said: dict[str, str]) -> Tally:
-        tally = Tally(question, said, {})
+    def count(self, question: str | None, said: dict[str, str]) -> VoteCount:
+        tally = VoteCount(question, said, {})
         tally.silent, tally.spoiled, tally.waiting = self._blanks(question)
         order = self._inputs.scales.get(question or "")
         voters: dict[str, list[Seat]] = {}
@@ -162,7 +162,7 @@ class _Panel:
             self._settle_by_camps(tally, order, voters, split)
         return tally
 
-    def _settle_exactly(self, tally: Tally) -> None:
+    def _settle_exactly(self, tally: VoteCount) -> None:
         """Where only equal values agree. Every rule asks for a strict lead, so nothing ties."""
         top, second, *_ = [*sorted(tally.votes.values(), reverse=True), 0, 0]
         won, tally.winnable = self._prospects(tally, top, second, sum(tally.votes.values()))
@@ -171,7 +171,7 @@ class _Panel:
 
     def _settle_by_camps(
         self,
-        tally: Tally,
+        tally: VoteCount,
         order: scale.Scale | None,
         voters: Mapping[str, Sequence[Seat]],
         split: Collection[Seat],
@@ -201,7 +201,7 @@ class _Panel:
             )
             tally.winner = scale.lower_median(among, tally.votes)
 
-    def _prospects(self, tally: Tally, top: int, second: int, cast: int) -> tuple[bool, bool]:
+    def _prospects(self, tally: VoteCount, top: int, second: int, cast: int) -> tuple[bool, bool]:
         """Whether votes of the weight `top` win, and whether they would with every silent seat."""
         policy, total = self._policy, cast + tally.silent + tally.spoiled
         won = tally.spoke >= self._min_witnesses and _met(
@@ -211,7 +211,7 @@ class _Panel:
             policy, top + tally.silent, second + tally.spoiled, total
         )
 
-    def _has_orgs(self, backers: Iterable[Seat], tally: Tally) -> bool:
+    def _has_orgs(self, backers: Iterable[Seat], tally: VoteCount) -> bool:
         """A witness who abstains from the question lends its organisation to no one."""
         stances = self._inputs.witnesses
         names = {name for seat in backers if self._weight(seat, tally.field) for name in seat}

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from cowitness.common.text import fold, quoted
-from cowitness.consensus.actions.answering import check_answer
+from cowitness.consensus.actions.oversight import check_answer
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson
 from cowitness.interfaces.cli.options import EventArgument, ReasonOption
 from cowitness.interfaces.cli.output import hinting, shown, table, when

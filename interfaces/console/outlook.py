@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from cowitness.consensus.actions.permitting import Permission
+from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.format.conditions import Condition
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec
 
-from cowitness.consensus.actions import answering
+from cowitness.consensus.actions import oversight
 from cowitness.consensus.events import admission, reopening
 from cowitness.consensus.records.actions import Answer
 from cowitness.ledger import Refused
@@ -39,7 +39,7 @@ def _check_resolver(
     if ruling:
         admission.check_impartial(state, person.name, registry, loaded.size)
     if action:
-        answering.check_not_own_action(state, person.name, action, registry, loaded.size)
+        oversight.check_not_own_action(state, person.name, action, registry, loaded.size)
 
 
 why_not_resolve = _as_reason(_check_resolver)
@@ -65,4 +65,4 @@ def why_not_answer(
 ) -> None:
     state, registry = loaded.state, loaded.registry
     person = admission.check_signer(state, name, registry)
-    answering.check_answer(loaded.permission(action, contents), person, answer, request)
+    oversight.check_answer(loaded.permission(action, contents), person, answer, request)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cowitness.consensus.events.state import UNLISTED
+from cowitness.consensus.actions.state import UNLISTED
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import Scope
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions

@@ -8,12 +8,12 @@ from typing import cast
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EVENTS, EventState
-from cowitness.consensus.events.values import Values, Withheld
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import Blank
+from cowitness.consensus.verdict.values import Values, Withheld
 from cowitness.ledger.calibration.case import Case, Claim, History
 from cowitness.ledger.claims.fields import normal_value
 from cowitness.ledger.ledger import Ledger

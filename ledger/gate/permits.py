@@ -15,10 +15,10 @@ from cowitness.common.errors import (
 )
 from cowitness.common.text import fold
 from cowitness.consensus import rulebook
-from cowitness.consensus.actions import authorising
+from cowitness.consensus.actions import gate
 from cowitness.consensus.actions.attempts import Attempt
-from cowitness.consensus.actions.granting import NotYet
-from cowitness.consensus.actions.permitting import ONLY_A_PERSON
+from cowitness.consensus.actions.claim_checks import NotYet
+from cowitness.consensus.actions.permission import ONLY_A_PERSON
 from cowitness.consensus.format.digests import claim_digest, field_digests
 from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.format.forms import Form
@@ -191,7 +191,7 @@ class Asking:
         name = self._session.name(loaded.registry, self._by)
         own = loaded.confirmed_decision(contents).inputs.witnesses.get(name, SILENT)
         asked, scope = loaded.permission(self._action, contents), given.get("scope", "shared")
-        has_proceed = authorising.has_proceed(asked, asked.rule.all_grants[0], self._allow_single)
+        has_proceed = gate.has_proceed(asked, asked.rule.all_grants[0], self._allow_single)
         alone = own if scope != "shared" and own.fields and not has_proceed else None
         when = [each.model_dump(exclude_defaults=True) for each in self._checked.when]
         blobs, grant = {}, 0
@@ -200,7 +200,7 @@ class Asking:
                 parts = {"arguments": self._arguments, "when": when or None}
                 blobs = dict([drafting.document(contents.salt(state), **parts)])
             if len(asked.rule.all_grants) > 1:
-                grant = asked.first_grant(asked.support(normal(self._arguments), alone))
+                grant = asked.first_grant(asked.claim_checks(normal(self._arguments), alone))
         by_policy = asked.policy_sets_terms and asked.is_idempotent
         record = Authorisation(
             origin=loaded.registry.origin,
@@ -222,7 +222,7 @@ class Asking:
             grant=grant,
             any_claim=given.get("any_claim", False),
         )
-        request = next((e.entry.id for e in authorising.matching_requests(asked, record)), None)
+        request = next((e.entry.id for e in gate.matching_requests(asked, record)), None)
         basis = state.basis(self._action, request, loaded.registry, loaded.size)
         fields, policy = (alone.fields, state.policy) if alone else (basis.fields, basis.policy)
         claim, form, expected = loaded.claim(contents, fields, policy) or {}, policy.form, {}
@@ -241,10 +241,10 @@ class Asking:
         loaded, record = draft.loaded, draft.record
         try:
             loaded.registry.check_writable(record)
-            authorising.check_actor(loaded.state, record.by, loaded.registry)
+            gate.check_actor(loaded.state, record.by, loaded.registry)
         except Refused as error:
             raise _refusal(error) from None
-        authorising.check_grounds(
+        gate.check_grounds(
             loaded.permission(record.action, draft.contents),
             record,
             draft.document,
@@ -297,7 +297,7 @@ class Asking:
         try:
             if needs_values:
                 then.confirmed_decision(contents)
-            authorising.check_grounds(
+            gate.check_grounds(
                 then.permission(entry.record.action, contents),
                 entry.record,
                 draft.document,

@@ -8,7 +8,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
 from cowitness.common.text import fold, quoted
-from cowitness.consensus.events import admission, parties
+from cowitness.consensus import parties
+from cowitness.consensus.events import admission
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.digests import field_digests

@@ -17,7 +17,7 @@ from cowitness.common.errors import (
     VerificationFailed,
 )
 from cowitness.consensus import rulebook
-from cowitness.consensus.actions import authorising
+from cowitness.consensus.actions import gate
 from cowitness.consensus.events import admission
 from cowitness.consensus.events.state import event_state
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
@@ -308,7 +308,7 @@ class Writer:
                 rulebook.check_as_if_absent(cache, entry)
             if isinstance(error, ActionRefused) and holds(entry, Authorisation):
                 state = event_state(cache, entry.record.event)
-                if refusal := authorising.refusal(state, entry.record, error.code):
+                if refusal := gate.refusal(state, entry.record, error.code):
                     self._append(self._signed(refusal, time), {})
             raise
         if submission.spoken is not None and holds(entry, Testimony):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cowitness.consensus.actions.attempts import Attempt
-from cowitness.consensus.actions.authorising import outlook
+from cowitness.consensus.actions.gate import outlook
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.records.actions import Intent
 from cowitness.consensus.records.content import own_conditions

@@ -6,10 +6,9 @@ from typing import Any, cast
 
 from cowitness.common.errors import Refused
 from cowitness.common.text import quoted
-from cowitness.consensus.actions.permitting import Permission
+from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.actions.resources import ResourceState
 from cowitness.consensus.events.state import DUE, HALTED, EventState
-from cowitness.consensus.events.values import Values
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.events import ConsensusVerdict
@@ -17,6 +16,7 @@ from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import VerdictInputs
+from cowitness.consensus.verdict.values import Values
 from cowitness.ledger.results.contents import Contents
 
 _PATIENCE = 15 * 60 * 10**6
@@ -54,7 +54,7 @@ class LoadedEvent:
         """The decision, once the values have borne out what the ledger signed of them."""
         decision = self.decision()
         if self.state.scales and not (self.state.erased or self.state.withheld):
-            self.values(contents).confirm(decision.fields)
+            self.state.confirm_values(self.values(contents), decision.fields)
         return decision
 
     def permissions(self, contents: Contents) -> Callable[[str], Permission]:
@@ -111,7 +111,7 @@ class LoadedEvent:
         if revoked := state.revoked_reopening(decision, registry, size):
             return f"{revoked.record.by} reopened it with a key that is now revoked"
         for actor, _ in () if decision.inputs.ruling else state.refused_as("own-ruling"):
-            if own := state.rulers(registry, size) & state.counts_as(actor, registry, size):
+            if own := state.rulers(registry, size) & state.with_owners(actor, registry, size):
                 return f"{min(own)} reopened it, and is the actor or owns it"
         for name in decision.unheard_oracles():
             if name in state.failures:

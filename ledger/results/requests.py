@@ -7,16 +7,16 @@ from typing import Literal
 
 from cowitness.common.errors import Refused
 from cowitness.common.text import counted, quoted
-from cowitness.consensus.actions import authorising
+from cowitness.consensus import parties
+from cowitness.consensus.actions import gate
 from cowitness.consensus.actions.approvals import OpenRequest
-from cowitness.consensus.actions.granting import NotYet
-from cowitness.consensus.actions.permitting import Permission
-from cowitness.consensus.events import parties
-from cowitness.consensus.events.values import Withheld
+from cowitness.consensus.actions.claim_checks import NotYet
+from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.format.permissions import APPROVAL_LASTS, Grant
 from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.actions import Approval, Authorisation
 from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.verdict.values import Withheld
 from cowitness.ledger.results import views
 from cowitness.ledger.results.actions import conditions_of
 from cowitness.ledger.results.contents import Contents
@@ -48,7 +48,7 @@ def _request(
     document = contents.document(state, entry)
     place = min(record.grant, len(asked.rule.all_grants) - 1)
     with suppress(Withheld):
-        place = authorising.present_grant(asked, request) if is_current else place
+        place = gate.present_grant(asked, request) if is_current else place
     grant = asked.rule.all_grants[place]
     lasts = (grant.approval_lasts or APPROVAL_LASTS) if asked.rules.approvals_are_personal else None
 
@@ -119,8 +119,8 @@ def _obstacle(
     now = {"receipt": state.receipt and state.receipt.id, "request": entry.id, "grant": place}
     intent = Authorisation(**(dict(entry.record) | now))
     try:
-        authorising.check_actor(state, actor, asked.registry)
-        authorising.check_terms(asked, intent, lambda: asked.values.document(entry))
+        gate.check_actor(state, actor, asked.registry)
+        gate.check_terms(asked, intent, lambda: asked.values.document(entry))
     except NotYet:
         pass
     except Refused as refusal:

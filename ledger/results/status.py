@@ -8,13 +8,13 @@ from typing import Any
 
 from cowitness.common.text import counted
 from cowitness.consensus.events.state import EventState
-from cowitness.consensus.events.values import Withheld
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import Manifest, Resolution
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import REVOKED, Blank, Stance, VerdictInputs, Word
 from cowitness.consensus.verdict.scale import agreed
+from cowitness.consensus.verdict.values import Withheld
 from cowitness.consensus.verdict.vote import needed, seats
 from cowitness.ledger.results import views
 from cowitness.ledger.results.abridged import Abridged

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import counted, fold, printable, quoted
-from cowitness.consensus.events import parties
+from cowitness.consensus import parties
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.consensus.format.teams import Team, includes, names_in, teams_in
 from cowitness.consensus.policy import ConsensusPolicy

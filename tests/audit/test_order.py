@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from cowitness.consensus.events.values import Values
 from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.verdict.values import Values
 from cowitness.ledger import verify_export
 from cowitness.ledger.audit.audit import audit
 from cowitness.ledger.audit.expectations import Expectations

@@ -29,6 +29,6 @@ def test_an_approver_whose_key_was_stolen_is_marked(ledger, cli):
 
 
 def test_every_refusal_of_the_rules_is_put_in_words():
-    rules = "".join(path.read_text() for path in (ROOT / "consensus/events").glob("*.py"))
+    rules = "".join(path.read_text() for path in (ROOT / "consensus/actions").glob("*.py"))
     codes = set(re.findall(r'(?:ActionRefused|NotYet)\)?\(\s*"([a-z-]+)"', rules))
     assert (len(codes) > 30, codes - explain._CAUSES.keys()) == (True, set())

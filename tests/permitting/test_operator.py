@@ -4,8 +4,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from cowitness.consensus.actions import granting, permitting
-from cowitness.consensus.events.values import Values
+from cowitness.consensus.actions import claim_checks, permission
+from cowitness.consensus.actions.state import ActionState
+from cowitness.consensus.verdict.values import Values
 from cowitness.ledger import Ledger, VerificationFailed, verify_export
 from cowitness.ledger.audit.replay import contents
 from cowitness.ledger.local.writer import Writer
@@ -72,7 +73,7 @@ def test_a_lie_that_a_condition_or_an_argument_held(
 ):
     team = Team(ledger, rule).open(0.01, 0.01)
     with (
-        lying(monkeypatch, granting.Support, check, lambda *_: iter(())),
+        lying(monkeypatch, claim_checks.ClaimChecks, check, lambda *_: iter(())),
         raises(code, VerificationFailed),
     ):
         team.start(arguments={"to": "v1"})
@@ -101,7 +102,7 @@ def test_what_needs_no_content_is_caught_without_it(
         team.open(1, 1, labels={"on": "x"}).run()
     team.open(1, 1, labels={"on": "x"})
     with (
-        lying(monkeypatch, permitting.Permission, check, lambda *_: iter(())),
+        lying(monkeypatch, permission.Permission, check, lambda *_: iter(())),
         raises(code, VerificationFailed),
     ):
         team.start()
@@ -114,7 +115,7 @@ def test_a_lie_about_which_grant_applies(ledger, monkeypatch, tmp_path):
     grants = [{"when": "arguments.amount == 1"}, {"approvals": 1}]
     team = Team(ledger, {"grants": grants}).open(1, 1)
     with monkeypatch.context() as patch:
-        patch.setattr(permitting.Permission, "condition_refusals", lambda *_: iter(()))
+        patch.setattr(permission.Permission, "condition_refusals", lambda *_: iter(()))
         team.start(arguments={"amount": 4000})
     audits_fail(ledger, team, tmp_path, "stale")
 
@@ -122,7 +123,7 @@ def test_a_lie_about_which_grant_applies(ledger, monkeypatch, tmp_path):
 def test_a_lie_that_an_actions_conditions_still_hold(ledger, monkeypatch, tmp_path):
     team = Team(ledger, ABOVE).open(0.051, 0.051)
     team.run()
-    with lying(monkeypatch, Values, "holding", lambda *_: (0,)):
+    with lying(monkeypatch, ActionState, "holding", lambda *_: (0,)):
         team.say("oracle", 0.049)
     with raises("wrong-receipt", VerificationFailed):
         ledger.status(team.event)

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 
 from cowitness.common.text import fold
 from cowitness.consensus.actions.independence import independence_refusals
-from cowitness.consensus.actions.permitting import Permission
+from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.events.state import EventState
-from cowitness.consensus.events.values import Values
 from cowitness.consensus.format.rulebooks import LATEST
 from cowitness.consensus.records.actions import (
     Approval,
@@ -31,6 +30,7 @@ from cowitness.consensus.records.events import (
 )
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import no_documents
+from cowitness.consensus.verdict.values import Values
 from cowitness.ledger.audit.controls.past_states import replayed
 from cowitness.ledger.audit.findings import AuditException, exception
 
@@ -176,7 +176,7 @@ def _lifted(then: EventState, action: Entry[Authorisation], registry: Registry) 
 class _Unlifted(Permission):
     """An owner counts as its agent, whatever the policy says."""
 
-    def counts_as(self, actor: str | None) -> set[str]:
+    def with_owners(self, actor: str | None) -> set[str]:
         return {actor, *self.state.owners(actor, self.registry, self.size)} if actor else set()
 
 

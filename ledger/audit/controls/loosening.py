@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from cowitness.common.text import fold
+from cowitness.consensus import parties
 from cowitness.consensus.actions.attempts import Attempt
-from cowitness.consensus.events import parties
-from cowitness.consensus.events.state import UNLISTED, EventState
+from cowitness.consensus.actions.state import UNLISTED
+from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.consensus.format.teams import includes

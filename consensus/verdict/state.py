@@ -11,7 +11,7 @@ from typing import Any
 
 from cowitness.common.errors import NotFound, Refused, VerificationFailed
 from cowitness.common.text import quoted
-from cowitness.consensus.events import parties
+from cowitness.consensus import parties
 from cowitness.consensus.format.rulebooks import Rulebook
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records import content
@@ -39,7 +39,7 @@ from cowitness.consensus.records.events import (
     VerifierTimeout,
 )
 from cowitness.consensus.records.kinds import DecisionKind
-from cowitness.consensus.registry import PolicyVersion, Registry
+from cowitness.consensus.registry import EnactedPolicy, Registry
 from cowitness.consensus.subjects import Subjects, SubjectState
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.gates import decide
@@ -62,12 +62,12 @@ class Round:
     """One asking of the witnesses, from the manifest or a reopening on."""
 
     start: Entry[Manifest] | Entry[Reopening]
-    version: PolicyVersion
+    version: EnactedPolicy
     rules: Rulebook
     words: dict[str, list[Word]] = field(default_factory=dict)
 
 
-class DecisionState(SubjectState):
+class VerdictState(SubjectState):
     policy: ConsensusPolicy
     """The version that decides the present round."""
 

@@ -8,13 +8,11 @@ from typing import Any
 
 from cowitness.common.errors import InvalidInput, VerificationFailed
 from cowitness.common.text import quoted
-from cowitness.consensus.actions.attempts import Attempt
-from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.records.base import Record
-from cowitness.consensus.records.content import own_conditions
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
+from cowitness.consensus.verdict.state import VerdictState
 
 Documents = Callable[[SubjectState, Entry[Record]], Mapping[str, Any]]
 """Gives an entry's document, checked against its digests. It is empty if it is not at hand."""
@@ -25,7 +23,7 @@ class Withheld(Exception):
 
 
 class Values:
-    def __init__(self, state: EventState, documents: Documents) -> None:
+    def __init__(self, state: VerdictState, documents: Documents) -> None:
         self._state, self._documents = state, documents
         self._claims: dict[str, Mapping[str, Any]] = {}
 
@@ -54,41 +52,19 @@ class Values:
             for name, digest in state.unplaced.items()
         }
 
-    def holding(self, fields: Mapping[str, str]) -> tuple[int, ...]:
-        """What a recheck of the receipt with these fields says."""
-        state = self._state
-        return tuple(
-            place
-            for place, attempt in enumerate(state.attempts.values())
-            if state.needs_recheck(attempt) and self._hold(attempt, fields)
-        )
-
-    def confirm(self, fields: Mapping[str, str]) -> None:
-        """For a reader: raises unless the values bear out the placements and the last recheck.
-
-        `fields` are the standing receipt's.
-        """
+    def confirm_places(self) -> None:
+        """Raises unless the values bear out the placements that the ledger signed."""
         state = self._state
         for name, scale in state.scales.items():
             sizes = [self._magnitude(name, digest) for digest in scale.order]
             reach = [self._place(name, digest, scale.order)[2] for digest in scale.order]
             if sizes != sorted(sizes) or reach != scale.reach:
-                raise self._untrue("wrong-placement", f"which values of {quoted(name)} are near")
-        for attempt in filter(state.needs_recheck, state.attempts.values()):
-            if (attempt in state.rechecked) != self._hold(attempt, fields):
-                raise self._untrue("wrong-receipt", "whether an action's conditions hold")
+                raise self.untrue("wrong-placement", f"which values of {quoted(name)} are near")
 
     @cached_property
     def _sources(self) -> dict[str, Entry[Record]]:
         entries = reversed(self._state.entries.values())
         return {d: each for each in entries for d in vars(each.record).get("fields", {}).values()}
-
-    def _hold(self, attempt: Attempt, fields: Mapping[str, str]) -> bool:
-        """Whether the policy's conditions, and the actor's own, hold for these values."""
-        entry, values, form = attempt.authorisation, self.of(fields), self._state.policy.form
-        document = self.document(entry)
-        conditions = [*attempt.conditions, *own_conditions(entry.record, document)]
-        return all(each.holds(values, form, document.get("arguments")) for each in conditions)
 
     def _place(self, name: str, digest: str, order: Sequence[str]) -> tuple[int, int, int]:
         size_of, own = partial(self._magnitude, name), self._magnitude(name, digest)
@@ -107,7 +83,7 @@ class Values:
             known[digest] = magnitude(spec.type, value)
         return known[digest]
 
-    def _untrue(self, code: str, what: str) -> VerificationFailed:
+    def untrue(self, code: str, what: str) -> VerificationFailed:
         return VerificationFailed(
             code,
             f"What the ledger signed for {quoted(self._state.event)} on {what} is not true.",

@@ -4,25 +4,30 @@ from contextlib import suppress
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import fold, quoted
+from cowitness.consensus import parties
 from cowitness.consensus.actions.approvals import OpenRequest
-from cowitness.consensus.actions.authorising import maybe_lost, present_grant, void_release
-from cowitness.consensus.actions.permitting import Permission
-from cowitness.consensus.events import parties
-from cowitness.consensus.events.state import EventState
-from cowitness.consensus.events.values import Withheld
+from cowitness.consensus.actions.gate import maybe_lost, present_grant, void_release
+from cowitness.consensus.actions.permission import Permission
+from cowitness.consensus.actions.state import ActionState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.permissions import Grant
 from cowitness.consensus.records.actions import Answer, Approval, Closure, Release, Review
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Principal, Registry
+from cowitness.consensus.verdict.values import Withheld
 
 
 def check_answer(
-    asked: Permission, person: Principal, answer: Answer, request_id: str | None
+    permission: Permission, person: Principal, answer: Answer, request_id: str | None
 ) -> None:
     """Raises unless the person may give that answer on the action."""
-    state, registry, size, action = asked.state, asked.registry, asked.size, asked.action
-    personal = asked.rules.approvals_are_personal
+    state, registry, size, action = (
+        permission.state,
+        permission.registry,
+        permission.size,
+        permission.action,
+    )
+    personal = permission.rules.approvals_are_personal
     if answer == "withdrawn" and personal:
         if not state.approvals.can_withdraw(person.name, action, registry, size):
             message = f"{quoted(person.name)} has no answer on {quoted(action)} to withdraw."
@@ -33,14 +38,16 @@ def check_answer(
     # Whoever has denied the action can lift that for a request, whichever grant it falls under.
     has_denied = personal and any(each.record.by == person.name for each in denials)
     if not has_denied:
-        _require_approver(asked, person, asked.rule.all_grants)
+        _require_approver(permission, person, permission.rule.all_grants)
     if request_id is not None:
-        request = _waiting_request(asked, request_id)
-        _check_impartial(asked, person.name, request)
+        request = _waiting_request(permission, request_id)
+        _check_impartial(permission, person.name, request)
         with suppress(Withheld):
             if not has_denied:
                 _require_approver(
-                    asked, person, (asked.rule.all_grants[present_grant(asked, request)],)
+                    permission,
+                    person,
+                    (permission.rule.all_grants[present_grant(permission, request)],),
                 )
     given = [
         each.record.answer for each in state.approvals.answers if each.record.by == person.name
@@ -51,7 +58,7 @@ def check_answer(
         raise InvalidInput("too-many", message)
 
 
-def check_release(state: EventState, entry: Entry[Release], registry: Registry) -> None:
+def check_release(state: ActionState, entry: Entry[Release], registry: Registry) -> None:
     release, action, size = entry.record, entry.record.action, entry.index
     held, outcome = state.holder(action)
     denials = {each.id: each for each in state.approvals.denying(action, registry, size)}
@@ -83,7 +90,7 @@ def check_release(state: EventState, entry: Entry[Release], registry: Registry) 
 
 
 def may_lift(
-    state: EventState, signer: Principal, denial: Entry[Approval], registry: Registry, size: int
+    state: ActionState, signer: Principal, denial: Entry[Approval], registry: Registry, size: int
 ) -> bool:
     """Whether the signer may approve under every grant that the denier may, or could since."""
     if not state.rules(registry, size).approvals_are_personal:
@@ -96,7 +103,7 @@ def may_lift(
     return all(parties.may_approve(policy, each, signer) for each in theirs or grants)
 
 
-def check_closure(state: EventState, entry: Entry[Closure], registry: Registry) -> None:
+def check_closure(state: ActionState, entry: Entry[Closure], registry: Registry) -> None:
     closure, action = entry.record, quoted(entry.record.action)
     attempt = state.attempts.get(closure.authorisation)
     if attempt not in state.attempts_at(closure.action) or not (
@@ -108,7 +115,7 @@ def check_closure(state: EventState, entry: Entry[Closure], registry: Registry) 
     check_not_own_action(state, closure.by, closure.action, registry, entry.index)
 
 
-def check_review(state: EventState, entry: Entry[Review], registry: Registry) -> None:
+def check_review(state: ActionState, entry: Entry[Review], registry: Registry) -> None:
     review = entry.record
     if not any(map(state.needs_review, state.attempts_at(review.action))):
         message = f"No superseded run of {quoted(review.action)} waits for a review."
@@ -118,7 +125,7 @@ def check_review(state: EventState, entry: Entry[Review], registry: Registry) ->
     check_not_own_action(state, review.by, review.action, registry, entry.index)
 
 
-def actors_of(state: EventState, action: str | None, size: int) -> set[str]:
+def actors_of(state: ActionState, action: str | None, size: int) -> set[str]:
     """Who has run an action or asked people for it. With None, any action."""
     intents = [*(e.authorisation for e in state.attempts.values()), *state.approvals.filed]
     records = (each.record for each in intents if each.index < size)
@@ -126,51 +133,53 @@ def actors_of(state: EventState, action: str | None, size: int) -> set[str]:
 
 
 def check_not_own_action(
-    state: EventState, person: str, action: str, registry: Registry, size: int
+    state: ActionState, person: str, action: str, registry: Registry, size: int
 ) -> None:
     """No one releases, closes or reviews an action that they, or their agent, ran or tried to."""
     if not state.rules(registry, size).actors_are_independent:
         return
     refused = {actor for actor, name, _ in state.refusals if name == fold(action)}
     for actor in sorted(actors_of(state, action, size) | refused):
-        if person in state.counts_as(actor, registry, size):
+        if person in state.with_owners(actor, registry, size):
             whose = "their own" if actor == person else f"that of their agent {quoted(actor)}"
             message = f"For {quoted(person)}, {quoted(action)} is {whose}, so someone else decides."
             raise Refused("own-action", message)
 
 
-def _require_approver(asked: Permission, person: Principal, grants: tuple[Grant, ...]) -> None:
-    action, asking = quoted(asked.action), [each for each in grants if each.approvals]
+def _require_approver(permission: Permission, person: Principal, grants: tuple[Grant, ...]) -> None:
+    action, asking = quoted(permission.action), [each for each in grants if each.approvals]
     if not asking:
         raise Refused("needs-no-approval", f"The event's policy asks no one to approve {action}.")
-    if any(parties.may_approve(asked.policy, each, person) for each in asking):
+    if any(parties.may_approve(permission.policy, each, person) for each in asking):
         return
     if all(each.approvers is None for each in asking):
-        parties.require(asked.registry, asked.policy, "resolver", person.name)
+        parties.require(permission.registry, permission.policy, "resolver", person.name)
     raise Refused("not-permitted", f"The policy does not list {quoted(person.name)} for {action}.")
 
 
-def _waiting_request(asked: Permission, request_id: str) -> OpenRequest:
-    request = asked.state.approvals.requests.get(request_id)
-    if request is None or request not in asked.state.requests(asked.registry, asked.size):
+def _waiting_request(permission: Permission, request_id: str) -> OpenRequest:
+    request = permission.state.approvals.requests.get(request_id)
+    if request is None or request not in permission.state.requests(
+        permission.registry, permission.size
+    ):
         hint = "It has run, or the request or the verdict has changed. See: cowitness approvals"
         raise Refused("stale", "That request no longer waits.", hint)
-    if fold(request.entry.record.action) != fold(asked.action):
-        raise Refused("bad-record", f"That request is not for {quoted(asked.action)}.")
+    if fold(request.entry.record.action) != fold(permission.action):
+        raise Refused("bad-record", f"That request is not for {quoted(permission.action)}.")
     return request
 
 
-def _check_impartial(asked: Permission, person: str, request: OpenRequest) -> None:
-    state, actor, action = asked.state, request.entry.record.by, quoted(asked.action)
-    if person == actor or person in asked.counts_as(actor):
+def _check_impartial(permission: Permission, person: str, request: OpenRequest) -> None:
+    state, actor, action = permission.state, request.entry.record.by, quoted(permission.action)
+    if person == actor or person in permission.with_owners(actor):
         who = (
             quoted(person)
             if person == actor
             else f"{quoted(actor)}, the agent of {quoted(person)},"
         )
         raise Refused("own-request", f"{who} asked for {action}, so others approve.")
-    bars_authors = asked.rules.actors_are_independent and not state.policy.parties_may_rule
-    if bars_authors and person in state.authors(asked.registry, asked.size):
+    bars_authors = permission.rules.actors_are_independent and not state.policy.parties_may_rule
+    if bars_authors and person in state.authors(permission.registry, permission.size):
         message = (
             f"{quoted(person)} put their word in the witnesses' place, so others approve {action}."
         )

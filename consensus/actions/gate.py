@@ -9,12 +9,11 @@ from cowitness.common.errors import ActionRefused, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.actions.approvals import OpenRequest
 from cowitness.consensus.actions.attempts import Attempt
-from cowitness.consensus.actions.granting import Refusals, Support
+from cowitness.consensus.actions.claim_checks import ClaimChecks, Refusals
 from cowitness.consensus.actions.independence import independence_refusals
-from cowitness.consensus.actions.permitting import ONLY_A_PERSON, Permission
+from cowitness.consensus.actions.permission import ONLY_A_PERSON, Permission
 from cowitness.consensus.actions.resources import ResourceState
-from cowitness.consensus.events.state import EventState
-from cowitness.consensus.events.values import Documents, Values, Withheld
+from cowitness.consensus.actions.state import ActionState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.permissions import Grant
@@ -35,13 +34,14 @@ from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import Subjects
 from cowitness.consensus.verdict.decision import REASONS
 from cowitness.consensus.verdict.inputs import SILENT, Stance, VerdictInputs
+from cowitness.consensus.verdict.values import Documents, Values, Withheld
 
 Document = Callable[[], Mapping[str, Any]]
 """Gives an intent's content. Raises `Withheld`."""
 
 
 def check_intent(
-    state: EventState, entry: Entry[Intent], subjects: Subjects, documents: Documents
+    state: ActionState, entry: Entry[Intent], subjects: Subjects, documents: Documents
 ) -> None:
     """For an authorisation, what this raises as `ActionRefused` goes on record as a refusal."""
     intent, registry = entry.record, subjects.registry
@@ -51,38 +51,40 @@ def check_intent(
     memories = (m if m.is_open_to(actor, subjects) else MemoryState(m.subject) for m in named)
     name = state.resource(intent.action, registry, entry.index)
     resource = cast(ResourceState, subjects.get(RESOURCE + name)) if name else None
-    asked = Permission(state, intent.action, registry, entry.index, entry.time, values, resource)
-    check_grounds(asked, intent, lambda: values.document(entry), memories)
+    permission = Permission(
+        state, intent.action, registry, entry.index, entry.time, values, resource
+    )
+    check_grounds(permission, intent, lambda: values.document(entry), memories)
 
 
 def check_grounds(
-    asked: Permission, intent: Intent, document: Document, memories: Iterable[MemoryState]
+    permission: Permission, intent: Intent, document: Document, memories: Iterable[MemoryState]
 ) -> None:
     """Every check on an action, in order. An actor runs them too, on what it can read."""
-    request, grant = check_terms(asked, intent, document)
+    request, grant = check_terms(permission, intent, document)
     for memory in memories:
         if not memory.entries:
             raise _unsound(memory.id, f"is not one that {quoted(intent.by)} may read")
-        if doubt := memory.doubt(asked.registry, asked.size):
+        if doubt := memory.doubt(permission.registry, permission.size):
             raise _unsound(memory.id, doubt)
     if isinstance(intent, Request):
-        _check_new_request(asked, intent, grant)
+        _check_new_request(permission, intent, grant)
         return
-    request = asked.holder.request if asked.holder else request
+    request = permission.holder.request if permission.holder else request
     _raise_first(
         chain(
-            asked.denial_refusals(request, grant, intent.by),
-            asked.resource_refusals(intent.by),
-            asked.approval_refusals(request, grant, intent.by),
+            permission.denial_refusals(request, grant, intent.by),
+            permission.resource_refusals(intent.by),
+            permission.approval_refusals(request, grant, intent.by),
         )
     )
 
 
 def check_terms(
-    asked: Permission, intent: Intent, document: Document
+    permission: Permission, intent: Intent, document: Document
 ) -> tuple[OpenRequest | None, Grant]:
     """The checks that no approval can make up for. Returns the request named, and the grant."""
-    state, registry, size = asked.state, asked.registry, asked.size
+    state, registry, size = permission.state, permission.registry, permission.size
     if state.erased:
         raise ActionRefused("erased", f"The content of {quoted(state.event)} was erased.")
     if state.is_blind_to(intent.by):
@@ -93,101 +95,111 @@ def check_terms(
             f"{quoted(state.event)} is under the policy {quoted(state.policy.name)}, "
             f"not {quoted(intent.policy)}.",
         )
-    _raise_first(asked.listing_refusals(intent))
-    if asked.holder:
-        _check_repeat(asked, asked.holder, intent)
+    _raise_first(permission.listing_refusals(intent))
+    if permission.holder:
+        _check_repeat(permission, permission.holder, intent)
     else:
         _raise_first(void_release(state, intent.action, registry, size))
-    _raise_first(asked.version_refusals())
-    request = _request_behind(asked, intent)
-    if intent.grant >= len(asked.rule.all_grants):
+    _raise_first(permission.version_refusals())
+    request = _request_behind(permission, intent)
+    if intent.grant >= len(permission.rule.all_grants):
         raise _other_grant(0)
-    grant, alone = asked.rule.all_grants[intent.grant], None
+    grant, own_stance = permission.rule.all_grants[intent.grant], None
     if intent.recollection is None:
-        fields = _check_verdict(asked, intent, request, grant)
-        _raise_first(asked.oracle_refusals(intent.by))
+        fields = _check_verdict(permission, intent, request, grant)
+        _raise_first(permission.oracle_refusals(intent.by))
     else:
-        alone = _check_own_recollection(state, intent, asked.present.inputs)
-        fields = alone.fields
+        own_stance = _check_own_recollection(state, intent, permission.present.inputs)
+        fields = own_stance.fields
     _raise_first(
         chain(
-            independence_refusals(asked, intent.by, grant, on_verdict=not alone),
-            asked.ruling_refusals(),
+            independence_refusals(permission, intent.by, grant, on_verdict=not own_stance),
+            permission.ruling_refusals(),
         )
     )
-    support, conditions = asked.support(alone=alone), [*asked.rule.when, *grant.when]
+    checks, conditions = (
+        permission.claim_checks(own_stance=own_stance),
+        [*permission.rule.when, *grant.when],
+    )
     with suppress(Withheld):
-        rule = asked.rule
+        rule = permission.rule
         reads_arguments = rule.arguments or any(each.argument for each in rule.conditions)
         content = document() if intent.conditions or reads_arguments else {}
-        support = asked.support(content.get("arguments"), alone)
+        checks = permission.claim_checks(content.get("arguments"), own_stance)
         own = own_conditions(intent, content) if intent.conditions else []
         conditions += own
-        _check_conditions(asked, intent, support, own)
-        _raise_first(support.argument_refusals(rule.arguments, fields))
-    _raise_first(_unconditional(asked, intent, grant, conditions))
-    _raise_first(asked.age_refusals(support, intent.max_age, conditions))
+        _check_conditions(permission, intent, checks, own)
+        _raise_first(checks.argument_refusals(rule.arguments, fields))
+    _raise_first(_unconditional(permission, intent, grant, conditions))
+    _raise_first(permission.age_refusals(checks, intent.max_age, conditions))
     if len(state.attempts) >= limits.AUTHORISATIONS:
         raise ActionRefused("too-many", f"An event allows {limits.AUTHORISATIONS} authorisations.")
     _raise_first(maybe_lost(state, intent.action, registry))
     return request, grant
 
 
-def outlook(asked: Permission) -> list[ActionRefused]:
+def outlook(permission: Permission) -> list[ActionRefused]:
     """What a listed action still lacks, whoever asks for it and with whatever arguments."""
-    state, registry, size, rule = asked.state, asked.registry, asked.size, asked.rule
+    state, registry, size, rule = (
+        permission.state,
+        permission.registry,
+        permission.size,
+        permission.rule,
+    )
     if state.erased:
         return [ActionRefused("erased", "The event's content was erased.")]
-    if asked.holder:
-        return [_held(asked.holder)]
-    support = asked.support()
-    grant = rule.all_grants[asked.first_grant(support, knows_arguments=False)]
-    lacking = [*asked.name_refusals(), *asked.version_refusals()] or list(
-        _grounds(asked, grant, False)
+    if permission.holder:
+        return [_held(permission.holder)]
+    checks = permission.claim_checks()
+    grant = rule.all_grants[permission.first_grant(checks, knows_arguments=False)]
+    lacking = [*permission.name_refusals(), *permission.version_refusals()] or list(
+        _grounds(permission, grant, False)
     )
     if not lacking:
         conditions = [each for each in (*rule.when, *grant.when) if not each.argument]
-        lacking += [*asked.oracle_refusals(None), *asked.ruling_refusals()]
-        lacking += asked.condition_refusals(support, conditions)
-        lacking += support.bound_field_refusals(rule.arguments, asked.decision.fields)
-        lacking += asked.age_refusals(support, None, conditions)
-    lacking += void_release(state, asked.action, registry, size)
-    lacking += maybe_lost(state, asked.action, registry)
-    for_action = state.approvals.requests_for(asked.action)
+        lacking += [*permission.oracle_refusals(None), *permission.ruling_refusals()]
+        lacking += permission.condition_refusals(checks, conditions)
+        lacking += checks.bound_field_refusals(rule.arguments, permission.decision.fields)
+        lacking += permission.age_refusals(checks, None, conditions)
+    lacking += void_release(state, permission.action, registry, size)
+    lacking += maybe_lost(state, permission.action, registry)
+    for_action = state.approvals.requests_for(permission.action)
     waiting = [each for each in state.requests(registry, size) if each in for_action]
-    best = max(waiting, key=lambda each: len(asked.approvers(each, grant, None)), default=None)
+    best = max(waiting, key=lambda each: len(permission.approvers(each, grant, None)), default=None)
     return [
         *lacking,
-        *asked.denial_refusals(best, grant, None),
-        *asked.resource_refusals(None),
-        *asked.approval_refusals(best, grant, None),
+        *permission.denial_refusals(best, grant, None),
+        *permission.resource_refusals(None),
+        *permission.approval_refusals(best, grant, None),
     ]
 
 
-def present_grant(asked: Permission, request: OpenRequest) -> int:
+def present_grant(permission: Permission, request: OpenRequest) -> int:
     """The place of the grant that a request falls under now. Raises `Withheld`."""
-    if len(asked.rule.all_grants) == 1:
+    if len(permission.rule.all_grants) == 1:
         return 0
-    return asked.first_grant(asked.support(asked.values.document(request.entry).get("arguments")))
+    return permission.first_grant(
+        permission.claim_checks(permission.values.document(request.entry).get("arguments"))
+    )
 
 
-def matching_requests(asked: Permission, intent: Intent) -> list[OpenRequest]:
-    current = asked.state.requests(asked.registry, asked.size)
+def matching_requests(permission: Permission, intent: Intent) -> list[OpenRequest]:
+    current = permission.state.requests(permission.registry, permission.size)
     return [each for each in current if each.asks_for(intent)]
 
 
-def has_proceed(asked: Permission, grant: Grant, allow_single: bool) -> bool:
+def has_proceed(permission: Permission, grant: Grant, allow_single: bool) -> bool:
     """Whether the standing verdict is enough for an actor who does or does not `allow_single`."""
-    if asked.state.verdict is ConsensusVerdict.SINGLE_WITNESS:
-        return asked.admits_single(grant, allow_single)
-    return asked.state.verdict.proceeds
+    if permission.state.verdict is ConsensusVerdict.SINGLE_WITNESS:
+        return permission.admits_single(grant, allow_single)
+    return permission.state.verdict.proceeds
 
 
-def check_actor(state: EventState, name: str, registry: Registry) -> None:
+def check_actor(state: ActionState, name: str, registry: Registry) -> None:
     registry.require(name, "witness" if _acts_as_witness(state, name, registry) else "actor")
 
 
-def refusal(state: EventState, request: Authorisation, cause: str) -> Refusal | None:
+def refusal(state: ActionState, request: Authorisation, cause: str) -> Refusal | None:
     """The record of a refused request: one for each actor, action and cause."""
     record = Refusal(
         origin=request.origin,
@@ -200,12 +212,12 @@ def refusal(state: EventState, request: Authorisation, cause: str) -> Refusal | 
     return record if is_new_refusal(state, record) else None
 
 
-def is_new_refusal(state: EventState, record: Refusal) -> bool:
+def is_new_refusal(state: ActionState, record: Refusal) -> bool:
     known = (record.actor, fold(record.action), record.cause) in state.refusals
     return not known and len(state.refusals) < limits.REFUSALS
 
 
-def check_outcome(state: EventState, outcome: Outcome) -> None:
+def check_outcome(state: ActionState, outcome: Outcome) -> None:
     attempt = state.attempts.get(outcome.authorisation)
     if attempt is None or attempt.authorisation.record.by != outcome.by:
         raise Refused("not-authorised", f"{quoted(outcome.by)} holds no such authorisation.")
@@ -217,14 +229,14 @@ def check_outcome(state: EventState, outcome: Outcome) -> None:
         raise Refused("erased", "An erased event takes an outcome, but no content with it.")
 
 
-def void_release(state: EventState, action: str, registry: Registry, size: int) -> Refusals:
+def void_release(state: ActionState, action: str, registry: Registry, size: int) -> Refusals:
     release = state.released.get(fold(action))
     if release is not None and registry.discounts(release, size):
         message = f"{quoted(action)} was released with a key that is now revoked."
         yield ActionRefused("release-revoked", message, ONLY_A_PERSON)
 
 
-def maybe_lost(state: EventState, action: str, registry: Registry) -> Refusals:
+def maybe_lost(state: ActionState, action: str, registry: Registry) -> Refusals:
     if state.released.get(fold(action), state.manifest).index < registry.succeeded_at:
         yield ActionRefused(
             "maybe-ran",
@@ -240,42 +252,42 @@ def _raise_first(refusals: Iterable[ActionRefused]) -> None:
 
 
 def _check_conditions(
-    asked: Permission, intent: Intent, support: Support, own: Sequence[Condition]
+    permission: Permission, intent: Intent, checks: ClaimChecks, own: Sequence[Condition]
 ) -> None:
     """Raises unless the grant that the intent names is the first that holds, with the caller's."""
-    rule = asked.rule
+    rule = permission.rule
     try:
         for condition in own:
-            condition.check(asked.state.policy.form)
+            condition.check(permission.state.policy.form)
     except ValueError as error:
         raise ActionRefused("bad-condition", f"{error}.") from None
-    _raise_first(support.unreadable_argument_refusals([*rule.conditions, *own]))
-    place = asked.first_grant(support)
+    _raise_first(checks.unreadable_argument_refusals([*rule.conditions, *own]))
+    place = permission.first_grant(checks)
     _raise_first(
-        asked.condition_refusals(support, [*rule.when, *rule.all_grants[place].when, *own])
+        permission.condition_refusals(checks, [*rule.when, *rule.all_grants[place].when, *own])
     )
     if place != intent.grant:
         raise _other_grant(place)
 
 
 def _unconditional(
-    asked: Permission, intent: Intent, grant: Grant, conditions: Sequence[Condition]
+    permission: Permission, intent: Intent, grant: Grant, conditions: Sequence[Condition]
 ) -> Refusals:
     """Agreement alone runs nothing, since the witnesses may have agreed on a "no"."""
-    if not asked.rules.policy_sets_terms or not asked.rule.runs_on_any_agreement(grant):
+    if not permission.rules.policy_sets_terms or not permission.rule.runs_on_any_agreement(grant):
         return
-    unread = len(conditions) < len(asked.rule.when) + len(grant.when) + intent.conditions
+    unread = len(conditions) < len(permission.rule.when) + len(grant.when) + intent.conditions
     if intent.expected or unread or any(each.claim_fields for each in conditions):
         return
-    has_own_claim = asked.present.inputs.witnesses.get(intent.by, SILENT).fields
+    has_own_claim = permission.present.inputs.witnesses.get(intent.by, SILENT).fields
     if (intent.scope != "shared" and has_own_claim) or (
-        intent.any_claim and asked.policy.actions is None
+        intent.any_claim and permission.policy.actions is None
     ):
         return
     yield ActionRefused(
         "unconditional",
-        f"Nothing says what the witnesses must agree on for {quoted(asked.action)} to run, and "
-        'they may have agreed on a "no".',
+        f"Nothing says what the witnesses must agree on for {quoted(permission.action)} to run, "
+        'and they may have agreed on a "no".',
         hint="Whoever sets this gate up states that, in the policy or with `when` or `expect`.",
     )
 
@@ -284,30 +296,30 @@ def _other_grant(place: int) -> ActionRefused:
     return ActionRefused("stale", f"The grant that applies is at place {place}.", "Try again.")
 
 
-def _request_behind(asked: Permission, intent: Intent) -> OpenRequest | None:
+def _request_behind(permission: Permission, intent: Intent) -> OpenRequest | None:
     if not isinstance(intent, Authorisation) or intent.request is None:
         return None
-    for request in matching_requests(asked, intent):
+    for request in matching_requests(permission, intent):
         if request.entry.id == intent.request:
             return request
     raise ActionRefused("stale", "The request is used up, or asks otherwise.", "Try again.")
 
 
-def _check_new_request(asked: Permission, request: Request, grant: Grant) -> None:
+def _check_new_request(permission: Permission, request: Request, grant: Grant) -> None:
     """After a denial, a corrected call can be put to the person who denied the first."""
-    denied = asked.denials(None, grant, request.by)
-    if not asked.rules.approvals_are_personal:
-        _raise_first(asked.denial_refusals(None, grant, request.by))
-    _raise_first(asked.resource_refusals(request.by))
-    if not (grant.approvals or denied) or asked.holder or request.recollection:
+    denied = permission.denials(None, grant, request.by)
+    if not permission.rules.approvals_are_personal:
+        _raise_first(permission.denial_refusals(None, grant, request.by))
+    _raise_first(permission.resource_refusals(request.by))
+    if not (grant.approvals or denied) or permission.holder or request.recollection:
         raise Refused("needs-no-approval", f"{quoted(request.action)} needs no approval.")
-    if matching_requests(asked, request):
+    if matching_requests(permission, request):
         raise Refused("already-requested", "The same request waits already.")
-    if len(asked.state.approvals.filed) >= limits.REQUESTS:
+    if len(permission.state.approvals.filed) >= limits.REQUESTS:
         raise ActionRefused("too-many", f"An event allows {limits.REQUESTS} requests.")
 
 
-def _acts_as_witness(state: EventState, name: str, registry: Registry) -> bool:
+def _acts_as_witness(state: ActionState, name: str, registry: Registry) -> bool:
     return name in state.manifest.record.witnesses and registry.principal(name).holds("witness")
 
 
@@ -331,9 +343,9 @@ def _held(last: Attempt) -> ActionRefused:
             return ActionRefused("in-doubt", f"{what} is running or in doubt.", hint)
 
 
-def _check_repeat(asked: Permission, last: Attempt, request: Intent) -> None:
-    state, first = asked.state, last.authorisation.record
-    may_retry = asked.is_idempotent if asked.policy_sets_terms else first.idempotent
+def _check_repeat(permission: Permission, last: Attempt, request: Intent) -> None:
+    state, first = permission.state, last.authorisation.record
+    may_retry = permission.is_idempotent if permission.policy_sets_terms else first.idempotent
     if last.state in ("done", "closed") or not (may_retry and request.idempotent):
         raise _held(last)
     moved = last.basis and state.verdict.proceeds and not state.is_supported(last)
@@ -348,15 +360,15 @@ def _check_repeat(asked: Permission, last: Attempt, request: Intent) -> None:
         )
 
 
-def _grounds(asked: Permission, grant: Grant, allow_single: bool) -> Refusals:
+def _grounds(permission: Permission, grant: Grant, allow_single: bool) -> Refusals:
     """An undoing rests on a void, or on a PROCEED that would do for any other action."""
-    state, event = asked.state, quoted(asked.state.event)
-    if asked.rule.undoes:
-        lacking = list(asked.undo_refusals())
-        if lacking or state.is_void(asked.registry, asked.size):
+    state, event = permission.state, quoted(permission.state.event)
+    if permission.rule.undoes:
+        lacking = list(permission.undo_refusals())
+        if lacking or state.is_void(permission.registry, permission.size):
             yield from lacking
             return
-    verdict, reason = asked.present.verdict, asked.present.reason
+    verdict, reason = permission.present.verdict, permission.present.reason
     if verdict is ConsensusVerdict.PENDING:
         yield ActionRefused("pending", f"{event} has no verdict yet.", "Wait for one.")
     elif not verdict.proceeds:
@@ -365,29 +377,29 @@ def _grounds(asked: Permission, grant: Grant, allow_single: bool) -> Refusals:
             f"{event} is halted ({verdict}): {REASONS[reason or '']}.",
             hint="Nothing runs on it." if reason == "void" else "A person decides.",
         )
-    elif not has_proceed(asked, grant, allow_single):
+    elif not has_proceed(permission, grant, allow_single):
         message = f"The verdict on {event} rests on one witness, which is not enough here."
         yield ActionRefused("single-witness", message, "Do not take this action.")
 
 
 def _check_verdict(
-    asked: Permission, intent: Intent, request: OpenRequest | None, grant: Grant
+    permission: Permission, intent: Intent, request: OpenRequest | None, grant: Grant
 ) -> Mapping[str, str]:
     """Returns the fields that the action runs on, where the policy has any use for them."""
-    state, event = asked.state, quoted(asked.state.event)
-    _raise_first(_grounds(asked, grant, intent.allow_single))
+    state, event = permission.state, quoted(permission.state.event)
+    _raise_first(_grounds(permission, grant, intent.allow_single))
     if state.receipt is None or intent.receipt != state.receipt.id:
         raise ActionRefused("stale", f"The verdict on {event} changed meanwhile.", "Try again.")
     basis = None
-    if asked.rules.actions_rest_on_values:
+    if permission.rules.actions_rest_on_values:
         behind = request.entry.id if request else None
-        basis = state.basis(intent.action, behind, asked.registry, asked.size)
+        basis = state.basis(intent.action, behind, permission.registry, permission.size)
     if intent.claim != (basis or state.receipt.record).claim:
         raise _divergent(f"The reconciled claim of {event} is not the one you expect.")
     return basis.fields if basis else {}
 
 
-def _check_own_recollection(state: EventState, request: Intent, inputs: VerdictInputs) -> Stance:
+def _check_own_recollection(state: ActionState, request: Intent, inputs: VerdictInputs) -> Stance:
     if request.scope == "shared" or request.receipt is not None:
         raise ActionRefused("needs-verdict", "Only a local or reversible action needs no verdict.")
     if inputs.ruling and not inputs.ruling.fields:

@@ -10,10 +10,9 @@ from functools import cached_property
 from cowitness.common.errors import ActionRefused
 from cowitness.common.text import counted, fold, quoted
 from cowitness.consensus.actions.approvals import OpenRequest
-from cowitness.consensus.actions.granting import NotYet, Refusals, Support
+from cowitness.consensus.actions.claim_checks import ClaimChecks, NotYet, Refusals
 from cowitness.consensus.actions.resources import ResourceState
-from cowitness.consensus.events.state import UNLISTED, EventState
-from cowitness.consensus.events.values import Values, Withheld
+from cowitness.consensus.actions.state import UNLISTED, ActionState
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import in_words, microseconds_in
 from cowitness.consensus.format.permissions import Grant
@@ -25,6 +24,7 @@ from cowitness.consensus.records.events import Resolution
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import Stance
+from cowitness.consensus.verdict.values import Values, Withheld
 
 ONLY_A_PERSON = "Do not try it another way. Only a person can change this."
 
@@ -34,7 +34,7 @@ class Permission:
 
     def __init__(
         self,
-        state: EventState,
+        state: ActionState,
         action: str,
         registry: Registry,
         size: int,
@@ -76,14 +76,18 @@ class Permission:
             return last.rules.policy_sets_terms and last.authorisation.record.idempotent
         return self.rule.idempotent
 
-    def support(self, arguments: object = None, alone: Stance | None = None) -> Support:
-        return Support(self.state, self.decision, self.values, self.rules, arguments, alone)
+    def claim_checks(
+        self, arguments: object = None, own_stance: Stance | None = None
+    ) -> ClaimChecks:
+        return ClaimChecks(
+            self.state, self.decision, self.values, self.rules, arguments, own_stance
+        )
 
-    def counts_as(self, actor: str | None) -> set[str]:
+    def with_owners(self, actor: str | None) -> set[str]:
         """Those who may have no say in this actor's action."""
         if actor is None or not self.rules.actors_are_independent:
             return set()
-        return self.state.counts_as(actor, self.registry, self.size)
+        return self.state.with_owners(actor, self.registry, self.size)
 
     def listing_refusals(self, intent: Intent) -> Refusals:
         """Invariant 13."""
@@ -185,39 +189,42 @@ class Permission:
             how = "with a question of their own" if revoked.record.question else "again"
             yield NotYet("reopening-revoked", message, f"A person must rule, or reopen it {how}.")
 
-    def condition_refusals(self, support: Support, conditions: Sequence[Condition]) -> Refusals:
-        yield from support.condition_refusals(conditions)
-        if support.is_alone or not conditions:
+    def condition_refusals(self, checks: ClaimChecks, conditions: Sequence[Condition]) -> Refusals:
+        yield from checks.condition_refusals(conditions)
+        if checks.rests_on_own_claim or not conditions:
             return
         voters = self.state.policy.form.voters
         left_open = {name: value for name, value in self.decision.fields.items() if name in voters}
 
         def fails(claim: Mapping[str, str]) -> bool:
-            return bool(claim and support.failure(conditions, {**left_open, **claim}, ""))
+            return bool(claim and checks.failure(conditions, {**left_open, **claim}, ""))
 
         # A person's claim may be near the verdict, and yet on the other side of a limit.
         yield from (_contested(each) for each in self._unfinished if fails(self.state.ruled(each)))
         if any(map(fails, self.state.claims_set_aside(self.present))):
             yield _set_aside()
 
-    def first_grant(self, support: Support, *, knows_arguments: bool = True) -> int:
+    def first_grant(self, checks: ClaimChecks, *, knows_arguments: bool = True) -> int:
         """The place of the first grant whose conditions hold. If none does, that of the last."""
         grants = self.rule.all_grants
         for place, grant in enumerate(grants[:-1]):
             conditions = [
                 e for e in (*self.rule.when, *grant.when) if knows_arguments or not e.argument
             ]
-            if not any(self.condition_refusals(support, conditions)):
+            if not any(self.condition_refusals(checks, conditions)):
                 return place
         return len(grants) - 1
 
     def age_refusals(
-        self, support: Support, own_limit: int | None = None, conditions: Sequence[Condition] = ()
+        self,
+        checks: ClaimChecks,
+        own_limit: int | None = None,
+        conditions: Sequence[Condition] = (),
     ) -> Refusals:
         """`own_limit` is the caller's, in microseconds."""
         policy_limit = microseconds_in(self.rule.max_age) if self.rule.max_age else None
         if limit := min(filter(None, (own_limit, policy_limit)), default=None):
-            yield from support.age_refusals(
+            yield from checks.age_refusals(
                 limit, self.time, conditions, list(self.rule.arguments.values())
             )
 
@@ -236,7 +243,7 @@ class Permission:
             )
             return
         registry, window = self.registry, microseconds_in(once.window)
-        own, own_key = self.counts_as(actor), self.holder and self.holder.idempotency_key
+        own, own_key = self.with_owners(actor), self.holder and self.holder.idempotency_key
         waived = self.state.approvals.waived(self.action, registry, self.size, own)
         what = f"{action} for {quoted(once.label)} = {quoted(value)}"
         hint = "Do not try it another way. It must wait, unless a person waives that."
@@ -257,7 +264,7 @@ class Permission:
     ) -> list[Entry[Approval]]:
         """Those that stand against this request. Its author's approval of it lifts one."""
         approvals, registry, size = self.state.approvals, self.registry, self.size
-        standing = approvals.denying(self.action, registry, size, self.counts_as(actor))
+        standing = approvals.denying(self.action, registry, size, self.with_owners(actor))
         given = approvals.approving(request.entry, registry, size) if request and standing else []
         lifted_by = {
             each.record.by
@@ -316,7 +323,9 @@ class Permission:
         """Whether the actor's side chose the deadline, and could have cut an oracle out by it."""
         if not self.policy_sets_terms:
             return False
-        return not self.counts_as(actor).isdisjoint(self.counts_as(self.state.deadline_set_by()))
+        return not self.with_owners(actor).isdisjoint(
+            self.with_owners(self.state.deadline_set_by())
+        )
 
     def teams_of(self, name: str) -> Sequence[str]:
         return self.registry.principal_at(name, self.size).teams

@@ -10,8 +10,7 @@ from typing import Any
 
 from cowitness.common.errors import ActionRefused
 from cowitness.common.text import printable, quoted
-from cowitness.consensus.events.state import EventState
-from cowitness.consensus.events.values import Values, Withheld
+from cowitness.consensus.actions.state import ActionState
 from cowitness.consensus.format.conditions import (
     MISSING,
     Condition,
@@ -28,7 +27,8 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import Blank, Stance
-from cowitness.consensus.verdict.vote import Tally
+from cowitness.consensus.verdict.values import Values, Withheld
+from cowitness.consensus.verdict.vote import VoteCount
 from cowitness.signing.canonical import canonical
 
 Refusals = Iterator[ActionRefused]
@@ -41,22 +41,22 @@ class NotYet(ActionRefused):
     """A refusal that is worth waiting out."""
 
 
-class Support:
-    """What one decision supports. `alone` is the actor's stance, if it acts without a verdict."""
+class ClaimChecks:
+    """Checks on the agreed claim or, with `own_stance`, on the actor's own claim."""
 
     def __init__(
         self,
-        state: EventState,
+        state: ActionState,
         decision: Decision,
         values: Values,
         rules: Rulebook,
         arguments: object = None,
-        alone: Stance | None = None,
+        own_stance: Stance | None = None,
     ) -> None:
         self._state, self._decision, self._values, self._rules = state, decision, values, rules
-        self._arguments, self._alone, self._form = arguments, alone, decision.policy.form
-        self._fields = alone.fields if alone else decision.fields
-        self.is_alone = alone is not None
+        self._arguments, self._own_stance, self._form = arguments, own_stance, decision.policy.form
+        self._fields = own_stance.fields if own_stance else decision.fields
+        self.rests_on_own_claim = own_stance is not None
 
     def unreadable_argument_refusals(self, conditions: Sequence[Condition]) -> Refusals:
         """An argument that cannot be read must not slip past a limit, on to a later grant."""
@@ -76,13 +76,13 @@ class Support:
         """Invariant 14."""
         if not conditions:
             return
-        whose = "your own claim" if self._alone else "the reconciled claim"
+        whose = "your own claim" if self._own_stance else "the reconciled claim"
         if failed := self.failure(conditions, self._fields, whose):
             on_claim = [each for each in conditions if not each.argument]
             hint = DO_NOT if self.failure(on_claim, self._fields, whose) else _WITHIN_LIMITS
             yield ActionRefused("condition-failed", f"{failed}.", hint)
             return
-        if self._alone:
+        if self._own_stance:
             return
         named = [name for each in conditions for name in each.claim_fields]
         if failures := self._failures(conditions):
@@ -121,7 +121,7 @@ class Support:
             if signed_value(field, self._values.of(fields), self._form) is MISSING:
                 message = f"The argument {quoted(name)} must be the claim's {quoted(field)}"
                 yield ActionRefused("wrong-argument", f"{message}, which it lacks.", DO_NOT)
-            elif not self._alone:
+            elif not self._own_stance:
                 yield from self._by_every_seat([field], "wrong-argument")
 
     def argument_refusals(self, bindings: Mapping[str, str], fields: Mapping[str, str]) -> Refusals:
@@ -147,8 +147,8 @@ class Support:
         def old_among(entries: Sequence[Entry[Record]]) -> list[Entry[Record]]:
             return [e for e in entries if time - e.time > limit or vars(e.record).get("imported")]
 
-        old = old_among([self._first(self._alone)] if self._alone else self._deciding())
-        if not old and not self._alone:
+        old = old_among([self._first(self._own_stance)] if self._own_stance else self._deciding())
+        if not old and not self._own_stance:
             old = old_among([self._first(held) for held in self._voters().values()])
             doubted = {each.record.by for each in old}
             with suppress(Withheld):
@@ -212,7 +212,7 @@ class Support:
             if field not in form.required and field not in form.voters
         }
 
-    def _unestablished(self, code: str, why: str, tallies: Sequence[Tally]) -> ActionRefused:
+    def _unestablished(self, code: str, why: str, tallies: Sequence[VoteCount]) -> ActionRefused:
         hopeful = tallies and all(tally.winnable for tally in tallies)
         return (NotYet if hopeful and not self._decision.inputs.deadline_passed else ActionRefused)(
             code,

@@ -1,0 +1,360 @@
+"""The actions that were requested and taken on an event, on top of its verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import cast
+
+from cowitness.common.text import fold
+from cowitness.consensus import parties
+from cowitness.consensus.actions.approvals import Approvals, OpenRequest
+from cowitness.consensus.actions.attempts import Attempt
+from cowitness.consensus.format.digests import digest_of
+from cowitness.consensus.format.permissions import ActionRule, Grant
+from cowitness.consensus.format.rulebooks import Rulebook
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.records.actions import (
+    Approval,
+    Authorisation,
+    Closure,
+    Outcome,
+    Recheck,
+    Refusal,
+    Release,
+    Request,
+    Review,
+)
+from cowitness.consensus.records.base import Record
+from cowitness.consensus.records.content import own_conditions
+from cowitness.consensus.records.entries import Entry, narrowed
+from cowitness.consensus.records.events import (
+    Reopening,
+    VerdictReceipt,
+)
+from cowitness.consensus.records.kinds import EventKind
+from cowitness.consensus.registry import Registry
+from cowitness.consensus.verdict.decision import Decision
+from cowitness.consensus.verdict.scale import near
+from cowitness.consensus.verdict.state import VerdictState
+from cowitness.consensus.verdict.values import Values
+
+UNLISTED = ActionRule()
+"""The terms of an action that the policy does not list."""
+
+
+class ActionState(VerdictState):
+    def __init__(self, subject: str) -> None:
+        super().__init__(subject)
+        self.attempts: dict[str, Attempt] = {}
+        """By the authorisation's id."""
+        self.held: dict[str, Attempt] = {}
+        """By the action's folded name: since its last release, the attempt that is done, or else
+        the latest."""
+        self.released: dict[str, Entry[Release]] = {}
+        """Each action's last release."""
+        self.refusals: set[tuple[str, str, str]] = set()
+        self.approvals = Approvals()
+        self.rechecked: list[Attempt] = []
+        """Those whose conditions are known to hold for the standing receipt."""
+        self._standing: Mapping[str, str] = {}
+        """The standing receipt's fields, once an action or a request depends on them."""
+
+    def rules(self, registry: Registry, size: int) -> Rulebook:
+        """The rulebook for actions at entry `size`, which may be later than the round's."""
+        return registry.rulebook_for(self.policy, size)
+
+    def newest_policy(self, registry: Registry, size: int) -> ConsensusPolicy:
+        """The version whose `actions` apply at entry `size`."""
+        return registry.version(self.policy.name, size).policy
+
+    def rule(self, action: str, registry: Registry, size: int) -> ActionRule:
+        return self.newest_policy(registry, size).action(action) or UNLISTED
+
+    def resource(self, action: str, registry: Registry, size: int) -> str | None:
+        """The digest that names what a `once_per` action uses, if the event has the label."""
+        if (last := self.held.get(fold(action))) and last.resource:
+            return last.resource
+        once = self.rule(action, registry, size).once_per
+        if once is None or (value := self.manifest.record.label(once.label)) is None:
+            return None
+        return digest_of("resource", list(map(fold, (action, once.label, value))))
+
+    def owners(self, actor: str, registry: Registry, size: int) -> set[str]:
+        """Whoever has owned the actor since the event was opened."""
+        history = registry.history(actor, self.manifest.index, size)
+        return {each.owner for each in history if each.owner}
+
+    def with_owners(self, actor: str, registry: Registry, size: int) -> set[str]:
+        """The actor and, unless the policy lets parties rule, its owners."""
+        if self.policy.parties_may_rule:
+            return {actor}
+        return {actor} | self.owners(actor, registry, size)
+
+    def barred_approvers(self, actor: str, registry: Registry, size: int) -> set[str]:
+        """Those whose approval of this actor's request would not be a second opinion."""
+        authors = () if self.policy.parties_may_rule else self.authors(registry, size)
+        return self.with_owners(actor, registry, size).union(authors)
+
+    def approvals_for(
+        self, request: OpenRequest, grant: Grant, time: int, registry: Registry, size: int
+    ) -> list[Entry[Approval]]:
+        """The approvals of a request that count under a grant, at that time (invariant 19)."""
+        given = self.approvals.approving(request.entry, registry, size)
+        if not given or not request.rules.approvals_are_personal:
+            return given
+        policy = self.newest_policy(registry, size)
+        barred = self.barred_approvers(request.entry.record.by, registry, size)
+        return [
+            each
+            for each in given
+            if each.record.by not in barred
+            and time - each.time <= grant.approval_microseconds
+            and all(
+                parties.may_approve(policy, grant, person)
+                for person in registry.history(each.record.by, each.index, size)
+            )
+        ]
+
+    def requests(self, registry: Registry, size: int) -> list[OpenRequest]:
+        """Those that people can still approve."""
+        return [each for each in self.open_requests(registry, size) if self._is_current(each)]
+
+    def open_requests(self, registry: Registry, size: int) -> list[OpenRequest]:
+        """Also those that the verdict has moved away from. An upgrade ends every request."""
+        rules = self.rules(registry, size)
+        return [
+            each
+            for each in self.approvals.requests.values()
+            if not self.erased
+            and each.rules is rules
+            and each.undoes == self.rule(each.entry.record.action, registry, size).undoes
+        ]
+
+    def refused_as(self, cause: str) -> list[tuple[str, str]]:
+        """Each actor and action with a refusal on record for that cause, if it has not run."""
+        told = ((actor, action) for actor, action, why in self.refusals if why == cause)
+        return sorted((actor, action) for actor, action in told if action not in self.held)
+
+    def waiting_for_oracles(self) -> list[tuple[str, str]]:
+        """Each actor and action that was told to wait, and may still be kept by an oracle.
+
+        Even one that has answered: a revocation discounts its word, and adds no entry here.
+        """
+        waits = self.manifest.record.oracles and self.round.rules.actions_wait_for_oracles
+        return self.refused_as("pending") if waits and self.verdict.proceeds else []
+
+    def holder(self, action: str) -> tuple[str | None, str | None]:
+        """The ids of the authorisation that holds an action, and of its outcome."""
+        last = self.held.get(fold(action))
+        if last is None:
+            return None, None
+        return last.authorisation.id, last.outcome.id if last.outcome else None
+
+    def needs_person(self, attempt: Attempt) -> bool:
+        action = attempt.authorisation.record.action
+        holder = self.held.get(fold(action), attempt)
+        if (
+            attempt.rules.actions_rest_on_values
+            and holder.idempotency_key != attempt.idempotency_key
+        ):
+            return attempt.state == "in-doubt" and attempt in self.running(action)
+        return self.held.get(fold(action)) is attempt and attempt.state in ("in-doubt", "failed")
+
+    def running(self, action: str) -> list[Attempt]:
+        """Its attempts in doubt, but for those of which a retry is done."""
+        attempts = self.attempts_at(action)
+        done = {each.idempotency_key for each in attempts if each.state == "done"}
+        return [e for e in attempts if e.state == "in-doubt" and e.idempotency_key not in done]
+
+    def attempts_at(self, action: str) -> list[Attempt]:
+        named = ((each, each.authorisation.record.action) for each in self.attempts.values())
+        return [each for each, name in named if fold(name) == fold(action)]
+
+    def last_on_verdict(self, action: str | None) -> Attempt | None:
+        """The attempt that another action would undo, if it `undoes` this one."""
+        attempts = self.attempts_at(action) if action else []
+        return next((each for each in reversed(attempts) if each.basis), None)
+
+    def basis(self, action: str, request: str | None, registry: Registry, size: int) -> Decision:
+        """What an action would run on: the decision first acted on or approved, or the present."""
+        earlier = (
+            self.held.get(fold(action))
+            or self.last_on_verdict(self.rule(action, registry, size).undoes)
+            or self.approvals.requests.get(request or "")
+        )
+        return (earlier and earlier.basis) or self.decision(registry, size)
+
+    def keeps(self, basis: Decision, rules: Rulebook) -> bool:
+        """Whether a PROCEED stands that has every field of an earlier one, equal or near."""
+        now = self._standing
+        if rules.added_fields_supersede and not self.policy.form.closed:
+            return self.verdict.proceeds and now == basis.fields
+        return self.verdict.proceeds and all(
+            name in now and near(self.scales.get(name), now[name], then)
+            for name, then in basis.fields.items()
+        )
+
+    def contradicts_nothing(self, basis: Decision) -> bool:
+        """Whether the standing claim only adds fields to it, or lacks optional ones."""
+        now, closed = self._standing, self.policy.form.closed
+        shared_agree = all(
+            near(self.scales.get(name), now.get(name, then), then)
+            for name, then in basis.fields.items()
+        )
+        has_all = now.keys() >= basis.fields.keys()
+        return shared_agree and (not has_all if closed else has_all and now != basis.fields)
+
+    def needs_recheck(self, attempt: Attempt) -> bool:
+        """Whether its values have moved a little, so that only they can say if it still holds."""
+        basis = attempt.basis
+        if basis is None or attempt.undoes or not attempt.conditioned:
+            return False
+        moved = any(self._standing.get(name) != then for name, then in basis.fields.items())
+        return moved and self.keeps(basis, attempt.rules)
+
+    def holding(self, values: Values, fields: Mapping[str, str]) -> tuple[int, ...]:
+        """For a recheck: the places of the attempts whose conditions hold for these fields."""
+        return tuple(
+            place
+            for place, attempt in enumerate(self.attempts.values())
+            if self.needs_recheck(attempt) and self._still_holds(attempt, values, fields)
+        )
+
+    def confirm_values(self, values: Values, fields: Mapping[str, str]) -> None:
+        """For a reader: raises unless the values bear out the placements and the last recheck.
+
+        `fields` are the standing receipt's.
+        """
+        values.confirm_places()
+        for attempt in filter(self.needs_recheck, self.attempts.values()):
+            if (attempt in self.rechecked) != self._still_holds(attempt, values, fields):
+                raise values.untrue("wrong-receipt", "whether an action's conditions hold")
+
+    def _still_holds(self, attempt: Attempt, values: Values, fields: Mapping[str, str]) -> bool:
+        """Whether the policy's conditions, and the actor's own, hold for these fields."""
+        entry, claim, form = attempt.authorisation, values.of(fields), self.policy.form
+        document = values.document(entry)
+        conditions = [*attempt.conditions, *own_conditions(entry.record, document)]
+        return all(each.holds(claim, form, document.get("arguments")) for each in conditions)
+
+    def is_supported(self, attempt: Attempt) -> bool:
+        """Whether the standing verdict still permits what ran (invariant 15)."""
+        if attempt.undoes:
+            return not self.is_supported(attempt.undoes)
+        if attempt.basis is None:
+            relied_on = attempt.authorisation.record.receipt
+            return relied_on is None or relied_on == (self.receipt and self.receipt.id)
+        unmoved = not self.needs_recheck(attempt)
+        return self.keeps(attempt.basis, attempt.rules) and (unmoved or attempt in self.rechecked)
+
+    def is_superseded(self, attempt: Attempt) -> bool:
+        return not attempt.undone and not self.is_supported(attempt)
+
+    def needs_review(self, attempt: Attempt) -> bool:
+        """Whether it is superseded, and no person has looked at it since the last receipt."""
+        seen = attempt.review and attempt.review.record.receipt
+        return self.is_superseded(attempt) and seen != (self.receipt and self.receipt.id)
+
+    def _claims_kept(self) -> list[Mapping[str, str]]:
+        bases = [each.basis for each in self.attempts.values()]
+        bases += [each.basis for each in self.approvals.requests.values()]
+        return [*super()._claims_kept(), *(each.fields for each in bases if each)]
+
+    def _is_current(self, request: OpenRequest) -> bool:
+        undone = self.last_on_verdict(request.undoes)
+        if undone is None:
+            return self.keeps(request.basis, request.rules)
+        return undone.basis is request.basis and not self.is_supported(undone)
+
+    def _apply(self, entry: Entry[Record], registry: Registry) -> None:
+        record = cast(EventKind, entry.record)
+        match record:
+            case Authorisation():
+                self._start(narrowed(entry, record), registry)
+            case Outcome():
+                self._finish(narrowed(entry, record))
+            case Release():
+                self._release(narrowed(entry, record), registry)
+            case Closure():
+                self._close(narrowed(entry, record))
+            case Request():
+                self._file(narrowed(entry, record), registry)
+            case Review():
+                for attempt in filter(self.is_superseded, self.attempts_at(record.action)):
+                    attempt.review = narrowed(entry, record)
+            case Approval():
+                self.approvals.answer(narrowed(entry, record), self.rules(registry, entry.index))
+            case Recheck():
+                attempts = dict(enumerate(self.attempts.values()))
+                self.rechecked = [attempts[at] for at in record.holding if at in attempts]
+            case Refusal():
+                self.refusals.add((record.actor, fold(record.action), record.cause))
+            case _:
+                self._apply_to_verdict(entry, record, registry)
+                if isinstance(record, VerdictReceipt) and (self.attempts or self.approvals.filed):
+                    self._standing = self.decision(registry, entry.index).fields
+                    self.rechecked = []
+                elif isinstance(record, Reopening) and record.question:
+                    self.approvals.requests.clear()  # people approved the answer to another one
+                    for attempt in self.held.values():
+                        attempt.request = None
+
+    def _file(self, entry: Entry[Request], registry: Registry) -> None:
+        action, size = entry.record.action, entry.index
+        basis, rule = self.basis(action, None, registry, size), self.rule(action, registry, size)
+        self.approvals.file(OpenRequest(entry, basis, self.rules(registry, size), rule.undoes))
+        self._standing = self.decision(registry, size).fields
+
+    def _start(self, entry: Entry[Authorisation], registry: Registry) -> None:
+        record, size = entry.record, entry.index
+        last, rule = self.held.get(fold(record.action)), self.rule(record.action, registry, size)
+        grant = dict(enumerate(rule.all_grants))[record.grant]
+        attempt = Attempt(
+            entry,
+            last.idempotency_key if last else entry.id,
+            self.rules(registry, size),
+            (*rule.when, *grant.when),
+            self.resource(record.action, registry, size),
+        )
+        if attempt.rules.actions_rest_on_values and record.recollection is None:
+            attempt.basis = self.basis(record.action, record.request, registry, size)
+            attempt.undoes = self.last_on_verdict(rule.undoes)
+            self._standing = self.decision(registry, size).fields
+            self.rechecked.append(attempt)
+            attempt.request = self.approvals.requests.get(record.request or "")
+            if attempt.request:
+                given = self.approvals_for(attempt.request, grant, entry.time, registry, size)
+                attempt.approvals = [each for each in given if each.record.by != record.by]
+            elif last:
+                attempt.request, attempt.approvals = last.request, last.approvals
+            self.approvals.end(record.action)
+        for earlier in self.attempts_at(record.action) if last and not last.resource else ():
+            if earlier.idempotency_key == attempt.idempotency_key:  # `once_per` came between tries
+                earlier.resource = attempt.resource
+        self.attempts[entry.id] = self.held[fold(record.action)] = attempt
+
+    def _finish(self, entry: Entry[Outcome]) -> None:
+        attempt = self.attempts[entry.record.authorisation]
+        attempt.outcome = entry
+        if entry.record.result == "done":  # even if it was taken for dead, or overtaken
+            attempt.release = None
+            self.held[fold(attempt.authorisation.record.action)] = attempt
+            if undone := attempt.undoes:
+                for each in self.attempts_at(undone.authorisation.record.action):
+                    each.undone |= each.idempotency_key == undone.idempotency_key
+
+    def _release(self, entry: Entry[Release], registry: Registry) -> None:
+        action = fold(entry.record.action)
+        self.released[action] = entry
+        if freed := self.held.pop(action, None):
+            freed.release = entry
+        if self.rules(registry, entry.index).actions_rest_on_values:
+            for attempt in self.running(action):
+                attempt.release = entry
+        self.approvals.releases.append(entry)
+
+    def _close(self, entry: Entry[Closure]) -> None:
+        key = self.attempts[entry.record.authorisation].idempotency_key
+        for attempt in self.attempts.values():
+            if attempt.idempotency_key == key:
+                attempt.closure = entry
