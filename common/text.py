@@ -1,13 +1,46 @@
-"""Normalises users' text for comparison, and escapes it for messages and terminals."""
+"""Decodes users' text, normalises it for comparison, and escapes it for messages and terminals."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Callable
+
+from cowitness.common.errors import InvalidInput
 
 # Controls, line separators, and the invisible characters that hide or reorder text.
 HIDDEN = "\x00-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff"
 HIDDEN += "\U000e0000-\U000e007f"  # tags, which spell out text that only a model sees
 _UNPRINTABLE = re.compile(f"[{HIDDEN}\ud800-\udfff]")
+_FENCED = re.compile(r"(```++|~~~++) ?(?:[A-Za-z]++)?(.*)\1", re.DOTALL)
+
+
+def encoding_of(data: bytes, stated: str | None = None) -> str:
+    """The encoding that a byte-order mark names, or else the `stated` one, or else UTF-8.
+
+    It is never guessed from the content, since misread text would be signed and kept for good.
+    """
+    marked = json.detect_encoding(data)  # it gives these three names only for a byte-order mark
+    return marked if marked in ("utf-8-sig", "utf-16", "utf-32") else stated or "utf-8"
+
+
+def decode_text(data: bytes | str, code: str, what: str) -> str:
+    """A file's text, with LF line ends. Raises `code`, with `what` as the file's name."""
+    hint = "Save it as UTF-8."
+    try:
+        text = data.decode(encoding_of(data)) if isinstance(data, bytes) else data
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        message = f"{what} is not text in {error.encoding.upper()}, at line {line}."
+        raise InvalidInput(code, message, hint) from None
+    if "\0" in text[:4]:  # as in UTF-16 without a byte-order mark
+        raise InvalidInput(code, f"{what} is not text in UTF-8: line 1 has a zero byte.", hint)
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def unfenced(text: str) -> str:
+    """The text without a Markdown code fence around it. Its lines keep their numbers."""
+    found = _FENCED.fullmatch(text.strip())
+    return text[: text.index(found[1])] + found[2] if found else text
 
 
 def nfc(text: str) -> str:

@@ -30,7 +30,7 @@ from cowitness.consensus.verdict.inputs import Stance, VerdictInputs, Word, stan
 from cowitness.signing.canonical import canonical, normal
 from cowitness.signing.envelope import Envelope
 from cowitness.signing.keys import PublicKey, Signer
-from cowitness.signing.signers.checked import checked
+from cowitness.signing.signers.external import checked
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import fold, printable, quoted
+from cowitness.common.text import decode_text, fold, printable, quoted, unfenced
 from cowitness.common.toml import read_toml
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.conditions import Condition
@@ -28,7 +28,6 @@ from cowitness.consensus.format.forms import FieldSpec, Form
 from cowitness.consensus.format.model import Model, Name
 from cowitness.consensus.format.permissions import ActionRule, Grant, People
 from cowitness.consensus.format.teams import Members, includes, is_too_short, names_in, teams_in
-from cowitness.signing.syntax import saved_text, unfenced
 
 _FRACTION = re.compile(r"[0-9]{1,9}(/[1-9][0-9]{0,8}|\.[0-9]{1,18})?")
 _DOCUMENT_BYTES = limits.MIB
@@ -195,7 +194,7 @@ class ConsensusPolicy(Model):
     def from_toml(cls, document: str | bytes) -> Self:
         if len(document) > _DOCUMENT_BYTES:
             raise InvalidInput("too-large", "A policy file may have at most 1 MiB.")
-        text = unfenced(saved_text(document, "bad-policy", "The policy"))
+        text = unfenced(decode_text(document, "bad-policy", "The policy"))
         try:
             settings = read_toml(text)
         except ValueError as error:

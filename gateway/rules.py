@@ -8,10 +8,9 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from cowitness.common.errors import ActionRefused, InvalidInput
-from cowitness.common.text import fold, nfc, printable, quoted
+from cowitness.common.text import decode_text, fold, nfc, printable, quoted
 from cowitness.gateway.calls import WAIT_SECONDS, ToolCall, require_distinct
 from cowitness.gateway.templates import ALL, EventTemplate, Template
-from cowitness.signing.syntax import saved_text
 
 _FILE_BYTES = 1024 * 1024
 _KINDS: dict[Any, str] = {
@@ -117,7 +116,7 @@ class Rules(NamedTuple):
         try:
             if len(data) > _FILE_BYTES:
                 raise ValueError("the file may have at most 1 MiB")
-            text = saved_text(data, "bad-rules", quoted(path, 200))
+            text = decode_text(data, "bad-rules", quoted(path, 200))
             return _rules(tomllib.loads(text, parse_float=Decimal))
         except (ValueError, ArithmeticError, RecursionError) as error:
             message = printable(f"Invalid rules in {path}: {error}.")

@@ -9,9 +9,10 @@ import re
 from pathlib import Path
 
 from cowitness.common.errors import InvalidInput, NotFound
+from cowitness.common.text import decode_text
 from cowitness.signing.keys import KEY_BYTES, MlDsaKey, PrivateKey, PublicKey
 from cowitness.signing.notes import VerifierKey
-from cowitness.signing.syntax import parse_base64, saved_text, to_base64
+from cowitness.signing.syntax import parse_base64, to_base64
 
 MAX_KEY_FILE_BYTES = 1 << 16
 
@@ -34,7 +35,7 @@ def read_public_key(path: Path | str, passphrase: str | None = None) -> PublicKe
 
 def parse_public_key(data: bytes, passphrase: str | None, source: str) -> PublicKey:
     """Reads PEM, OpenSSH, an `ed25519:` line or a verifier key, or a private key's public half."""
-    text = saved_text(data, "bad-key", source).strip()
+    text = decode_text(data, "bad-key", source).strip()
     if "PRIVATE KEY-----" in text:
         key = parse_private_key(text.encode(), passphrase, source)[0].public
     elif "\n" in text and "-----BEGIN" not in text:
@@ -84,7 +85,7 @@ def read_key_file(path: Path | str) -> bytes:
 
 def parse_private_key(data: bytes, passphrase: str | None, source: str) -> tuple[PrivateKey, bool]:
     """The key, and whether it was encrypted. `source` names the file in messages."""
-    text = saved_text(data, "bad-key", source).strip()
+    text = decode_text(data, "bad-key", source).strip()
     if plain := _PLAIN_PEM.fullmatch(text):
         der = parse_base64(plain[1], "bad-key", source)
         if der[:-KEY_BYTES] == _PKCS8_PREFIX:

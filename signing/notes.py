@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from cowitness.common.errors import InvalidInput, VerificationFailed
-from cowitness.common.text import quoted
+from cowitness.common.text import quoted, unfenced
 from cowitness.signing.keys import KEY_BYTES, ML_DSA_KEY_BYTES, MlDsaKey, PublicKey, Signer
 from cowitness.signing.syntax import (
     MAX_DECIMAL,
@@ -191,6 +191,12 @@ class Note:
         self.verify(*vkeys)
         ours = (s for s in dict.fromkeys(self.signatures) if any(map(s.names, vkeys)))
         return Note(self.text, tuple(ours))
+
+
+def pasted_note(text: str) -> bytes:
+    """Repairs a note that was copied by hand: drops padding, and restores the last newline."""
+    lines = map(str.strip, unfenced(text).strip().split("\n"))
+    return "\n".join(lines).encode(errors="replace") + b"\n"
 
 
 def sign_note(text: str, name: str, *keys: Signer) -> bytes:

@@ -4,7 +4,6 @@ Python's own `int` and `b64decode` accept many spellings of one value. These acc
 """
 
 import base64
-import json
 import re
 
 from cowitness.common.errors import InvalidInput
@@ -13,7 +12,6 @@ from cowitness.common.text import quoted
 HASH_BYTES = 32
 MAX_DECIMAL = 2**63 - 1
 
-_FENCED = re.compile(r"(```++|~~~++) ?(?:[A-Za-z]++)?(.*)\1", re.DOTALL)
 _DECIMAL = re.compile("0|[1-9][0-9]{0,18}")
 
 
@@ -49,25 +47,3 @@ def parse_utf8(data: bytes, code: str, what: str) -> str:
         return data.decode("utf-8")
     except UnicodeDecodeError as error:
         raise InvalidInput(code, f"{what} is not UTF-8 at byte {error.start}.") from None
-
-
-def saved_text(data: bytes | str, code: str, what: str) -> str:
-    """Unsigned text as editors and shells save it: with a BOM, with CRLF, or in UTF-16."""
-    if isinstance(data, bytes):
-        try:
-            data = data.decode(json.detect_encoding(data))
-        except UnicodeDecodeError:
-            raise InvalidInput(code, f"{what} is not text in UTF-8 or UTF-16.") from None
-    return data.removeprefix("\ufeff").replace("\r\n", "\n")
-
-
-def unfenced(text: str) -> str:
-    """Without a Markdown code fence around it. Its lines keep their numbers."""
-    found = _FENCED.fullmatch(text.strip())
-    return text[: text.index(found[1])] + found[2] if found else text
-
-
-def pasted_note(text: str) -> bytes:
-    """A signed note without the padding, and with the last newline, that copying adds and drops."""
-    lines = map(str.strip, unfenced(text).strip().split("\n"))
-    return "\n".join(lines).encode(errors="replace") + b"\n"

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import quoted
+from cowitness.common.text import decode_text, quoted
 from cowitness.signing.notes import VerifierKey
-from cowitness.signing.syntax import parse_decimal, saved_text
+from cowitness.signing.syntax import parse_decimal
 
 MAX_TRUST_BYTES = 1 << 18
 DEFAULT_SKEW_SECONDS, LEAST_SKEW_SECONDS = 300, 60
@@ -79,7 +79,7 @@ class Trust:
         if len(text) > MAX_TRUST_BYTES:
             raise InvalidInput(_CODE, f"A trust file has at most {MAX_TRUST_BYTES:,} bytes.")
         times = _Times()
-        text = _CERTIFICATE.sub(times.read_certificate, saved_text(text, _CODE, "The trust file"))
+        text = _CERTIFICATE.sub(times.read_certificate, decode_text(text, _CODE, "The trust file"))
         lines = enumerate(text.split("\n"), start=1)
         split = [(number, line.split()) for number, line in lines]
         rows = [(number, words) for number, words in split if words and words[0][0] != "#"]

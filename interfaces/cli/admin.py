@@ -23,10 +23,9 @@ from cowitness.ledger.verbs.admin import rotating
 from cowitness.ledger.verbs.base import session_of
 from cowitness.signing.keyfiles import read_public_key
 from cowitness.signing.keys import PrivateKey
-from cowitness.signing.signers.checked import tried
+from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.keyring import Keyring
-from cowitness.signing.signers.lookup import Signers
-from cowitness.signing.signers.named import names_in
+from cowitness.signing.signers.lookup import Signers, names_in
 
 NameArgument = Annotated[str, Argument(metavar="NAME")]
 PrivateKeyOption = Annotated[

@@ -20,7 +20,7 @@ from cowitness.interfaces.cli.output import Result, report, say
 from cowitness.ledger import CowitnessError, Ledger, Refused
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.signers.named import also_named
+from cowitness.signing.signers.lookup import also_named
 
 V = TypeVar("V", bound=Result)
 

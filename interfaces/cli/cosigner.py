@@ -14,7 +14,7 @@ from cowitness.common.errors import InvalidInput
 from cowitness.common.text import fold, quoted
 from cowitness.interfaces.cli.options import SignersOption
 from cowitness.interfaces.cli.output import say
-from cowitness.signing.signers.named import also_named, names_in
+from cowitness.signing.signers.lookup import also_named, names_in
 
 if TYPE_CHECKING:
     from cowitness.ledger.cosigning.state import Conflict

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cowitness.common.text import counted, quoted
+from cowitness.common.text import counted, decode_text, quoted
 from cowitness.consensus.format import limits
 from cowitness.interfaces.cli import memory_text as text_of
 from cowitness.interfaces.cli.call import AsAndJson, AsOnly, Call, JsonOnly, SignerAndJson
@@ -18,7 +18,6 @@ from cowitness.ledger.verbs.base import session_of
 from cowitness.memory import Checked, SharedMemory
 from cowitness.memory.rooms import load_room
 from cowitness.memory.shared import BROUGHT
-from cowitness.signing.syntax import saved_text
 
 MemoryArgument = Annotated[str, Argument(metavar="ID", help="The memory's id.")]
 ConflictArgument = Annotated[str, Argument(metavar="CONFLICT", help="The conflict's id.")]
@@ -218,4 +217,4 @@ def _piped() -> str:
             "too-large",
             f"A memory's text may have at most {limits.MEMORY_CHARACTERS:,} characters.",
         )
-    return saved_text(data, "bad-record", "Standard input").rstrip("\n")
+    return decode_text(data, "bad-record", "Standard input").rstrip("\n")

@@ -14,14 +14,13 @@ from typing import Annotated, Any, cast
 from typer import Argument, Exit, Option
 
 from cowitness.common.errors import InvalidInput, missing_extra
-from cowitness.common.text import quoted
+from cowitness.common.text import decode_text, quoted
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import JsonOnly, SignerAndJson
 from cowitness.interfaces.cli.options import duration, labels
 from cowitness.interfaces.cli.output import say
 from cowitness.ledger import Ledger
 from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.syntax import saved_text
 
 NOT_DELIVERED = 2
 _SECRET = re.compile(r"[!-~]{16,1024}")
@@ -147,7 +146,7 @@ def _bearer_secret(path: Path | None) -> str:
     secret = os.environ.get("COWITNESS_ALERTS_SECRET", "")
     if path:
         with path.open("rb") as file:
-            secret = saved_text(file.read(4096), "bad-secret", quoted(path, 200))
+            secret = decode_text(file.read(4096), "bad-secret", quoted(path, 200))
     if not _SECRET.fullmatch(secret.strip()):
         raise InvalidInput(
             "bad-secret",

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from cowitness.common.text import quoted
+from cowitness.common.text import decode_text, quoted
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.options import ReasonOption, duration
 from cowitness.interfaces.cli.output import progress, say
@@ -20,8 +20,7 @@ from cowitness.ledger.results.views import Cosigning, Loss, moment
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.operations import accept_log_time
 from cowitness.signing.canonical import parse_json
-from cowitness.signing.notes import MAX_NOTE_BYTES
-from cowitness.signing.syntax import pasted_note, saved_text
+from cowitness.signing.notes import MAX_NOTE_BYTES, pasted_note
 
 _FATES = {
     "open": "missing, so the ledger signs nothing",
@@ -166,7 +165,7 @@ def successor(
 
 def _read_checkpoint(path: Path) -> bytes | str:
     with path.open("rb") as file:
-        data = pasted_note(saved_text(file.read(MAX_NOTE_BYTES + 1), "bad-note", "The checkpoint"))
+        data = pasted_note(decode_text(file.read(MAX_NOTE_BYTES + 1), "bad-note", "The checkpoint"))
     if data.startswith(b"c2sp.org/tlog-proof@"):
         return data.partition(b"\n\n")[2]
     if not data.rstrip().endswith(b"}"):  # a note ends in base64

@@ -8,12 +8,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import quoted
+from cowitness.common.text import decode_text, quoted, unfenced
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.content import too_large
 from cowitness.interfaces.cli.output import hinting
 from cowitness.signing.canonical import parse_json
-from cowitness.signing.syntax import saved_text, unfenced
 
 LedgerOption = Annotated[
     str | None,
@@ -88,4 +87,4 @@ def json_value(text: str) -> Any:
             data = file.read(_JSON_TEXT_BYTES + 1)
     if len(data) > _JSON_TEXT_BYTES:
         raise too_large("A claim", limits.CLAIM_BYTES)
-    return parse_json(unfenced(saved_text(data, "bad-json", quoted(text))))
+    return parse_json(unfenced(decode_text(data, "bad-json", quoted(text))))

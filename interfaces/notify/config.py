@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import printable, quoted
+from cowitness.common.text import decode_text, printable, quoted
 from cowitness.common.toml import read_toml
 from cowitness.consensus.format.durations import microseconds_in, spelled
 from cowitness.interfaces.notify.chat import Chat
 from cowitness.interfaces.notify.notices import Audience, Sender
 from cowitness.interfaces.notify.topics import DEFAULT_TOPICS, IN_DOUBT, TOPICS
 from cowitness.interfaces.notify.webhook import Webhook
-from cowitness.signing.syntax import saved_text
 
 MOST_DESTINATIONS = 64
 _FILE_BYTES = 2**20
@@ -119,7 +118,7 @@ def _text(path: Path) -> str:
         raise _bad(f"Cannot read {quoted(path, 200)}: {cause}.") from None
     if len(data) > _FILE_BYTES:
         raise InvalidInput("too-large", f"{quoted(path, 200)} has more than 1 MiB.")
-    return saved_text(data, "bad-config", quoted(path, 200))
+    return decode_text(data, "bad-config", quoted(path, 200))
 
 
 def _bad(message: str, hint: str = "") -> InvalidInput:

@@ -8,11 +8,12 @@ from datetime import datetime
 from typing import cast
 
 from cowitness.common.errors import InvalidInput
+from cowitness.common.text import unfenced
 from cowitness.ledger.reading.trust import Given, given_text, read_trust
 from cowitness.ledger.results.search import EventFilter, Time
 from cowitness.ledger.results.views import Receipt
 from cowitness.signing.checkpoints import Checkpoint
-from cowitness.signing.syntax import pasted_note, unfenced
+from cowitness.signing.notes import pasted_note
 from cowitness.signing.trust import Trust
 
 Since = Given | Receipt | Iterable[Given | Receipt]

@@ -12,7 +12,7 @@ from cowitness.ledger.cosigning.state import Conflict, transaction
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey, Signer
 from cowitness.signing.notes import Note, VerifierKey, cosign
-from cowitness.signing.signers.checked import tried
+from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.keyring import Keyring
 from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.merkle import EMPTY_ROOT, verify_extension

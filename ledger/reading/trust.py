@@ -5,9 +5,8 @@ import re
 from pathlib import Path
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import quoted
+from cowitness.common.text import decode_text, quoted
 from cowitness.signing.notes import MAX_NOTE_BYTES
-from cowitness.signing.syntax import saved_text
 from cowitness.signing.trust import Trust
 
 Given = str | bytes | os.PathLike[str]
@@ -30,4 +29,4 @@ def given_text(given: Given, code: str, what: str) -> str:
         except (OSError, ValueError) as error:
             why = error.strerror if isinstance(error, OSError) else "That is no path"
             raise InvalidInput(code, f"Cannot read {what} {quoted(given, 200)}: {why}.") from None
-    return saved_text(given, code, what.capitalize())
+    return decode_text(given, code, what.capitalize())

@@ -36,7 +36,7 @@ from cowitness.ledger.verbs.events import Events
 from cowitness.ledger.verbs.log import Log
 from cowitness.ledger.verbs.policies import counts_on
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
-from cowitness.signing.signers.checked import tried
+from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.keyring import Keyring
 from cowitness.signing.signers.lookup import Signers, as_signer
 from cowitness.storage.store import Store

@@ -16,11 +16,10 @@ from urllib.parse import unquote_to_bytes
 
 from cowitness.common.disk import require_protected
 from cowitness.common.errors import InvalidInput, NotFound, Unavailable, missing_extra
-from cowitness.common.text import counted, quoted
+from cowitness.common.text import counted, decode_text, quoted
 from cowitness.signing.keyfiles import read_key_file
 from cowitness.signing.keys import KEY_BYTES, PublicKey
-from cowitness.signing.signers.checked import within
-from cowitness.signing.syntax import saved_text
+from cowitness.signing.signers.external import within
 
 _OF_TOKEN = {
     "token": "label",
@@ -192,7 +191,7 @@ def _pin(uri: Uri) -> Iterator[str]:
 
     pin = os.environ.get("COWITNESS_PIN", "")
     if uri.pin_file:
-        pin = saved_text(read_key_file(uri.pin_file), "bad-signer", uri.pin_file).strip("\r\n")
+        pin = decode_text(read_key_file(uri.pin_file), "bad-signer", uri.pin_file).strip("\r\n")
     if not pin:
         raise Unavailable("signer-failed", "The token needs a PIN.", _PIN_HINT)
     if (attempt := (uri.module, uri.token, pin)) not in _rejected:

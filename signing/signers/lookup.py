@@ -1,15 +1,27 @@
-"""Finds the signer for a name's key: one that was named for it, the keyring, or the ssh-agent."""
+"""Finds the signer for a name's key: one that was named for it, the keyring, or the ssh-agent.
+
+Naming a signer makes this process run a program or load a library. So names come only from the
+caller and the environment, never from a keyring or a ledger, which someone else may have supplied.
+"""
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
+from cowitness.common.disk import require_protected
 from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Unavailable
-from cowitness.common.text import fold, quoted
+from cowitness.common.text import decode_text, fold, quoted
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
-from cowitness.signing.signers.checked import Checked, checked, time_limit
+from cowitness.signing.signers.external import FORMS, Checked, Named, checked, time_limit
 from cowitness.signing.signers.keyring import Keyring
-from cowitness.signing.signers.named import Named, Settings
+
+VARIABLE = "COWITNESS_SIGNERS"
+
+_SETTING = re.compile(r"(.+?)\s*=\s*((?:ssh-agent|pkcs11|command):.*)")
+_MOST_BYTES = 1 << 20
 
 
 class Signers:
@@ -166,3 +178,80 @@ def _in_agent(name: str) -> tuple[dict[PublicKey, Signer], str]:
         return {}, f" The ssh-agent gave no answer in {seconds:g} s."
     held: dict[PublicKey, Signer] = {k.public: Checked(name, k.public, k.sign) for k in keys}
     return held, " Nor has the ssh-agent."
+
+
+class Settings:
+    """COWITNESS_SIGNERS: on each line NAME=SIGNER, or the whole path of a file of such lines."""
+
+    def __init__(self) -> None:
+        self._lines = list(_lines(os.environ.get(VARIABLE, "")))
+        self._files = [line for _, line in self._lines if line.startswith("/")]
+        self._stamps: object = None
+        self._named: dict[tuple[str, str], Named] = {}
+        self.current()
+
+    def current(self) -> list[Named]:
+        """A file is read again once it changes, so a running server can follow a rotation."""
+        if (stamps := [_stamp(file) for file in self._files]) != self._stamps:
+            self._named = {each: self._named.get(each) or Named(*each) for each in self._read()}
+            self._stamps = stamps
+        return list(self._named.values())
+
+    def _read(self) -> Iterator[tuple[str, str]]:
+        for _, line in self._lines:
+            if line not in self._files:
+                yield _parse_setting(line, f"A line of --signer or {VARIABLE}")
+                continue
+            require_protected(line)
+            try:
+                with Path(line).open("rb") as file:
+                    data = file.read(_MOST_BYTES + 1)
+            except OSError as error:
+                raise InvalidInput("bad-signer", f"Cannot read {line}: {error.strerror}.") from None
+            if len(data) > _MOST_BYTES:
+                raise InvalidInput("bad-signer", f"{line} has over {_MOST_BYTES:,} bytes.")
+            for number, setting in _lines(decode_text(data, "bad-signer", line)):
+                yield _parse_setting(setting, f"Line {number} of {line}")
+
+
+@contextmanager
+def also_named(lines: Sequence[str]) -> Iterator[None]:
+    """Adds to COWITNESS_SIGNERS, so that a flag reaches whatever the variable does."""
+    before = os.environ.get(VARIABLE)
+    if lines:
+        os.environ[VARIABLE] = "\n".join([before or "", *lines])
+    try:
+        yield
+    finally:
+        if lines and before is None:
+            del os.environ[VARIABLE]
+        elif lines and before is not None:
+            os.environ[VARIABLE] = before
+
+
+def names_in(lines: Sequence[str]) -> list[str]:
+    return [found[1] for line in lines if (found := _SETTING.fullmatch(line.strip()))]
+
+
+def _parse_setting(line: str, source: str) -> tuple[str, str]:
+    if not (found := _SETTING.fullmatch(line)):
+        raise InvalidInput(
+            "bad-signer",
+            f"{source} is not NAME=SIGNER.",
+            f"A signer is {FORMS} Name a file of such lines by its whole path.",
+        )
+    return found[1], found[2]
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if line and not line.startswith("#"):
+            yield number, line
+
+
+def _stamp(file: str) -> tuple[int, ...]:
+    try:
+        status = os.stat(file)  # noqa: PTH116 (every signature comes this way)
+    except OSError:
+        return ()
+    return status.st_ino, status.st_ctime_ns, status.st_size

@@ -11,8 +11,8 @@ import pytest
 
 from cowitness.ledger import Ledger, Unavailable
 from cowitness.signing import PrivateKey
+from cowitness.signing.signers.external import Named
 from cowitness.signing.signers.lookup import as_signer
-from cowitness.signing.signers.named import Named
 from tests.harness import backend_of
 from tests.signers.holders import installed, private_keys_under, run, script
 from tests.support import ROOT, TICK, eventually, raises
@@ -107,7 +107,7 @@ def test_a_signer_that_hung_is_not_waited_for_again_at_once(monkeypatch):
             named.open()
     assert len(calls) == 1
     later = SimpleNamespace(monotonic=lambda: time.monotonic() + 31)
-    monkeypatch.setattr("cowitness.signing.signers.named.time", later)
+    monkeypatch.setattr("cowitness.signing.signers.external.time", later)
     with raises("signer-timeout"):
         named.open()
     assert len(calls) == 2

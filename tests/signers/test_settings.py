@@ -5,7 +5,7 @@ import os
 import pytest
 
 from cowitness.ledger import InvalidInput, Ledger, Unavailable
-from cowitness.signing.signers.named import Settings
+from cowitness.signing.signers.lookup import Settings
 from tests.signers.holders import private_keys_under
 from tests.support import raises
 

@@ -1,4 +1,8 @@
-"""Holds a signer outside this process to a time limit, and verifies whatever it gives."""
+"""Opens signers outside this process, limits their time, and verifies their signatures.
+
+Such a signer is the caller's own object, or is named in text: `ssh-agent:KEY`, `pkcs11:URI` or
+`command:WORDS`. No message repeats that text, which may hold a secret by mistake.
+"""
 
 import os
 import time
@@ -17,6 +21,8 @@ LEDGER_SECONDS = 5.0
 """Every writer waits for the ledger's key, and PostgreSQL ends one that is silent for 10."""
 PRINCIPAL_SECONDS = 30.0
 """Long enough for a person to confirm."""
+
+FORMS = "ssh-agent:FILE.pub, pkcs11:token=…;object=…?module-path=… or command:PROGRAM …"
 
 _MOST_SECONDS = 3600
 _MOST_CALLS = 64  # at one time, so that a signer that hangs cannot take every thread
@@ -110,3 +116,50 @@ def within(seconds: float, turn: "Lock | Semaphore", call: Callable[[], bytes]) 
         raise TimeoutError
     Thread(target=copy_context().run, args=[run], name="signer", daemon=True).start()
     return outcome.result(end - time.monotonic())
+
+
+class Named:
+    """Its text is checked at once. The signer is reached only when its name has to sign."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name, self._seconds = name, time_limit(name)
+        self._signer: Signer | None = None
+        self._next_try = 0.0
+        try:
+            self._open = _opener(text)
+        except InvalidInput as error:
+            message = f"The signer for {quoted(name)} cannot be used. {error.message}"
+            raise InvalidInput("bad-signer", message, error.hint) from None
+
+    def open(self) -> Signer:
+        """Raises `Unavailable`. One that hung is let be for as long again, since a single write
+        may look for several keys.
+        """
+        if self._signer is None:
+            with blaming_signer(self.name):
+                if time.monotonic() < self._next_try:
+                    raise TimeoutError
+                try:
+                    signer = self._open(self._seconds)
+                except TimeoutError:
+                    self._next_try = time.monotonic() + self._seconds
+                    raise
+            self._signer = Checked(self.name, signer.public, signer.sign)
+        return self._signer
+
+
+def _opener(text: str) -> Callable[[float], Signer]:
+    match text.partition(":"):
+        case "ssh-agent", _, which if which:
+            from cowitness.signing.signers.ssh_agent import open_key
+
+            return partial(open_key, which)
+        case "pkcs11", _, uri:
+            from cowitness.signing.signers.hsm import TokenKey, parse_uri
+
+            return partial(TokenKey, parse_uri(uri))
+        case "command", _, words:
+            from cowitness.signing.signers.command import CommandKey, parse_words
+
+            return partial(CommandKey, parse_words(words))
+    raise InvalidInput("bad-signer", "It has none of the known forms.", f"Write {FORMS}")
