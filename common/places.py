@@ -1,4 +1,4 @@
-"""Where the last checkpoints are kept, by which a later process notices a rollback."""
+"""Finds the folders in which a user's checkpoints and caches are kept."""
 
 import os
 from contextlib import suppress
@@ -25,3 +25,14 @@ def checkpoint_places(keyring_folder: Path) -> list[Path]:
     if keyring_folder.name == DEFAULT_KEYRING and not os.access(keyring_folder, os.F_OK):
         return [state, keyring_folder]
     return [keyring_folder, state]
+
+
+def cache_home() -> Path:
+    """Raises RuntimeError for a user without a home."""
+    given = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return given if given.is_absolute() else Path.home() / ".cache"
+
+
+def is_users_alone(status: os.stat_result) -> bool:
+    """Whether the user owns it, and no one else may write it."""
+    return status.st_uid == os.geteuid() and not status.st_mode & 0o022

@@ -48,7 +48,7 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def no_ambient_ledger(tmp_path_factory):
-    """No test may reach the developer's own ledger, keys, agent or saved registries."""
+    """No test may reach the developer's own ledger, keys, agent or caches."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):

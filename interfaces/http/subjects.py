@@ -112,7 +112,7 @@ def _states_answer(
     service: Service, reading: Reading, since: int, registry_from: int, following: int | None = None
 ) -> Response:
     """For every route whose answer `RemoteBackend.read_states` is to check."""
-    skipped, news = reading.registry_from(registry_from)
+    news = reading.registry_from(registry_from)
     shown = {
         subject: [] if subject == REGISTRY else list(state.entries.values())
         for subject, state in reading.states.items()
@@ -123,7 +123,6 @@ def _states_answer(
         checkpoint=reading.checkpoint.decode(),
         consistency=proofs.consistency(since),
         registry=proofs.proven(news),
-        registry_skipped=skipped,
         files=[
             messages.ShownFile(
                 subject=subject,

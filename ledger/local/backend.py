@@ -32,7 +32,6 @@ from cowitness.ledger.local.clock import clock_behind
 from cowitness.ledger.local.overdue import OverdueEvents, foresee, overdue_subjects
 from cowitness.ledger.local.rollback import known_rollback
 from cowitness.ledger.reading.registry import VerifiedRegistry
-from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.briefs import StoredBrief
 from cowitness.ledger.results.search import Search
@@ -61,7 +60,7 @@ def now() -> int:
 class LocalBackend:
     def __init__(self, store: Store, signers: Signers, clock: Callable[[], int] = now) -> None:
         self.store, self.signers, self._clock = store, signers, clock
-        self._verified = VerifiedRegistry(SavedRegistry())
+        self._verified = VerifiedRegistry()
         self._skew = 0
         self._overdue = OverdueEvents()
         self.observe: Observer = lambda *_: ()

@@ -14,7 +14,6 @@ from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import RegistryState, SubjectState
 from cowitness.ledger.local import searching
-from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.contents import Contents
 from cowitness.signing.canonical import canonical_plain
@@ -51,7 +50,6 @@ class StateCache:
         self.previous = NO_PREVIOUS
         self.time = 0
         self._verified, self._indexed = verified, indexed
-        self._saved = None if verified else SavedRegistry()
         self._unindexed: set[str] = set()  # the events written since the index's last step
         self._slots: OrderedDict[str, _Slot] = OrderedDict()
         self._at_hand: dict[str, SubjectState] = {}  # those asked for since the last commit
@@ -78,10 +76,7 @@ class StateCache:
         if size == self._stored:
             return
         raws = transaction.subject_entries([REGISTRY], self._stored, size)[REGISTRY]
-        if self._saved:
-            self.registry = self._saved.replay(self.registry, raws, self._open)
-        else:
-            rulebook.replay_registry(self.registry, map(self._open, raws))
+        rulebook.replay_registry(self.registry, map(self._open, raws))
         self._frontier = Frontier.load(size, transaction.hashes)
         (last,) = transaction.entries(size - 1, size)
         self.previous, self.time = leaf_hash(last), self._open(last).time

@@ -5,7 +5,6 @@ from threading import RLock
 
 from cowitness.consensus import rulebook
 from cowitness.consensus.registry import Registry
-from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.reading.stored import open_checkpoint, open_stored
 
 
@@ -16,40 +15,22 @@ class VerifiedRegistry:
     size: int
     checkpoint: bytes
 
-    def __init__(self, saved: SavedRegistry) -> None:
-        self.lock, self.saved = RLock(), saved
+    def __init__(self) -> None:
+        self.lock = RLock()
         self.clear()
 
-    def advance(
-        self, size: int, checkpoint: bytes, new: Sequence[bytes], *, proved: bool = False
-    ) -> Registry:
-        """`new` holds the registry's entries from `self.size` up to `size`.
-
-        A server's are `proved` to be in the checkpoint's tree.
-        """
+    def advance(self, size: int, checkpoint: bytes, new: Sequence[bytes]) -> Registry:
+        """Checks and adds `new`, the registry's entries from `self.size` up to `size`."""
         if (size, checkpoint) != (self.size, self.checkpoint):
             try:
-                if proved:
-                    rulebook.replay_registry(self.registry, map(open_stored, new))
-                else:
-                    self.registry = self.saved.replay(self.registry, new)
+                rulebook.replay_registry(self.registry, map(open_stored, new))
                 open_checkpoint(checkpoint, self.registry, size)
             except BaseException:
                 self.clear()
                 raise
             self.size, self.checkpoint = size, checkpoint
-            if proved:
-                self.saved.keep(self.registry, checkpoint)
         return self.registry
-
-    def resume(self, registry: Registry, size: int, checkpoint: bytes) -> None:
-        """Starts from a saved one, unless another thread has started meanwhile."""
-        with self.lock:
-            if not self.size:
-                self.registry, self.size, self.checkpoint = registry, size, checkpoint
-                self.saved.holds(len(registry.entries))
 
     def clear(self) -> None:
         self.registry = Registry()
         self.size, self.checkpoint = 0, b""
-        self.saved.holds(0)

@@ -27,7 +27,6 @@ from cowitness.consensus.rulebook import load_subject
 from cowitness.consensus.subjects import RegistryState, SubjectState
 from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
 from cowitness.ledger.reading.registry import VerifiedRegistry
-from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.remote import messages, tokens
 from cowitness.ledger.remote.follower import Follower, Head
 from cowitness.ledger.remote.pins import Slot
@@ -54,7 +53,7 @@ class RemoteBackend:
     ) -> None:
         self._transport, self._signers = transport, signers
         self._follower = Follower(transport, signers.keyring.folder, trust)
-        self._verified = VerifiedRegistry(SavedRegistry(transport.url))
+        self._verified = VerifiedRegistry()
         self._tokens: dict[str, str] = {}
         self._latest = _Latest()
 
@@ -199,8 +198,6 @@ class RemoteBackend:
     ) -> tuple[Reading, int | None]:
         """Calls a route that answers with subjects' entries, and checks and replays them."""
         verified = self._verified
-        if not verified.size:
-            self._resume(reader)
         while True:
             with verified.lock:
                 known, start = verified.registry, verified.size
@@ -215,7 +212,7 @@ class RemoteBackend:
                     continue
                 if head.size > verified.size:
                     unseen = [entry.raw for entry in new if entry.index >= verified.size]
-                    verified.advance(head.size, head.note, unseen, proved=True)
+                    verified.advance(head.size, head.note, unseen)
                 registry = verified.registry
             self._latest.require(RegistryState(registry), head)
             states = {each.subject: self._load(each, registry, head) for each in answer.files}
@@ -242,20 +239,6 @@ class RemoteBackend:
                     likely.swap(likely.get(), str(tokens.open_token(token).key).encode())
                 return answer
         raise cast(CowitnessError, refusal)
-
-    def _resume(self, reader: str | None) -> None:
-        """Takes up the registry that an earlier process checked, if it is still the server's.
-
-        Its entries were proved to be in a tree, which the server's must extend. A count then shows
-        that the server has no others among them.
-        """
-        verified = self._verified
-        if saved := verified.saved.read():
-            tree, count = Checkpoint.peek(saved.checkpoint), len(saved.registry.entries)
-            asked = {"registry_from": tree.size}
-            answer, head = self._ask(messages.Files, "files/read", asked, {"subjects": []}, reader)
-            if answer.registry_skipped == count and self._follower.joins(tree, head.checkpoint):
-                verified.resume(saved.registry, tree.size, saved.checkpoint)
 
     def _tokens_of(self, name: str, last: str | None) -> Iterator[str]:
         """The one that worked last, then one for each key: only the server knows the current."""

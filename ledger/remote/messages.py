@@ -78,13 +78,12 @@ class ShownFile(BaseModel):
 
 
 class Files(Headed):
-    """`registry` holds the registry's entries from `registry_from` on, and so skips some.
+    """`registry` holds the registry's entries from `registry_from` on.
 
     `time` is the ledger's clock in microseconds, by which a deadline may be overdue.
     """
 
     registry: list[Proven]
-    registry_skipped: int
     files: list[ShownFile]
     next: int | None = None
     time: int
