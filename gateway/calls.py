@@ -1,11 +1,15 @@
-"""A tool call, read so that the tool cannot take it for another."""
+"""A tool call: how it is read, so that the tool cannot read it differently, and how it is refused.
+
+An error's own hint is for whoever runs the ledger, and may name a command or a setting. An agent
+with a shell would try it, so the agent gets only the cause, and advice from here.
+"""
 
 import json
 from collections.abc import Iterable
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any, Literal, NamedTuple, NoReturn
 
-from cowitness.common.errors import CowitnessError, InvalidInput
+from cowitness.common.errors import ActionRefused, CowitnessError, InvalidInput
 from cowitness.common.text import fold, printable, quoted
 
 MESSAGE_BYTES = 64 * 1024 * 1024
@@ -20,9 +24,34 @@ _INT_DIGITS = 640  # `int` is slow on long text, and can be set to refuse more t
 _PLAIN_EXPONENT = 100
 _UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
+_TEMPORARY = (
+    "pending",
+    "needs-approval",
+    "ruling-unfinished",
+    "oracle-failed",
+    "reopening-revoked",
+    "still-running",
+    "timed-out",
+    "busy",
+    "rate-limited",
+    "database-unavailable",
+    "server-unavailable",
+)
+MALFORMED = ("bad-call", "bad-json", "duplicate-key", "too-large", "too-deep")
+"""The codes of the mistakes that the agent can correct itself."""
+
+_TELL_A_PERSON = "Do not try another way. Only a person can change this."
+_ADVICE = dict.fromkeys((*MALFORMED, "cancelled"), "") | {
+    "already-done": "Do not repeat it.",
+    "already-ran": "Do not repeat it.",
+    "condition-failed": "The policy does not permit this call. Do not split or disguise it.",
+    "wrong-argument": "It runs only with arguments that the policy permits.",
+    "bad-rules": "Do not change the gate. Tell whoever set it up, who must correct its rules.",
+}
+
 
 class ToolCall(NamedTuple):
-    """`directory` is where the host runs it, if the host says."""
+    """A tool's name and arguments. `directory` is where the host runs it, if the host says."""
 
     tool: str
     arguments: dict[str, Any]
@@ -30,6 +59,7 @@ class ToolCall(NamedTuple):
 
     @classmethod
     def of(cls, tool: object, arguments: object, directory: object = None) -> "ToolCall":
+        """From the untrusted parts of a message. Raises `bad-call`."""
         if not isinstance(tool, str) or not tool or printable(tool).strip() != tool:
             raise InvalidInput("bad-call", f"{quoted(tool)} cannot be a tool's name.")
         if not isinstance(arguments, dict | None):
@@ -47,7 +77,7 @@ class ToolCall(NamedTuple):
         return value
 
     def spelling(self) -> str:
-        """Equal for a call and its retry, and for no other call."""
+        """The call as text, which is the same for its retry and for no other call."""
         return spelled([fold(self.tool), self.arguments, self.directory])
 
 
@@ -56,6 +86,19 @@ class Outcome(NamedTuple):
 
     result: Literal["done", "failed", "unknown"]
     output: object
+
+
+class CallAgain(ActionRefused):
+    """A refusal that is temporary for this call, although its code usually means a final one."""
+
+
+def not_run(error: CowitnessError) -> str:
+    """What the agent is told of a call that was refused."""
+    if isinstance(error, CallAgain) or error.code in _TEMPORARY:
+        advice = "Call again later, with the same arguments."
+        return printable(f"Not run yet ({error.code}): {error.message} {advice}")
+    advice = _ADVICE.get(error.code, _TELL_A_PERSON)
+    return printable(f"Not run ({error.code}): {error.message} {advice}".rstrip())
 
 
 def read_object(data: bytes) -> dict[str, Any]:
@@ -72,7 +115,7 @@ def read_object(data: bytes) -> dict[str, Any]:
 
 
 def require_distinct(keys: Iterable[str]) -> None:
-    """Go's JSON reader, for one, takes "Name" for "name"."""
+    """Refuses keys that differ only in case, which Go's JSON reader, for one, takes for one."""
     seen = set()
     for key in keys:
         if fold(key) in seen:
@@ -96,7 +139,10 @@ def spelled(value: object) -> str:
 
 
 def exact(value: Any, depth: int = _DEPTH) -> Any:
-    """A copy in which each number that a float would round is text, as the ledger records it."""
+    """A copy in which each number that a float would round is text, with no trailing zeros.
+
+    Events' ids hold that text, so it cannot follow the ledger's spelling of recorded arguments.
+    """
     if isinstance(value, dict) and depth:
         return {key: exact(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list) and depth:

@@ -10,15 +10,13 @@ from cowitness.consensus.actions.claim_checks import NotYet
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.events import Reopening
 from cowitness.gateway import checks
-from cowitness.gateway.advice import CallAgain
-from cowitness.gateway.calls import Outcome, ToolCall, spelled
+from cowitness.gateway.calls import CallAgain, Outcome, ToolCall, spelled
 from cowitness.gateway.repeats import event_to_use
-from cowitness.gateway.rules import Gated, Rules
-from cowitness.gateway.templates import ALL, digest
+from cowitness.gateway.rules import ALL, Gated, Rules, digest
 from cowitness.ledger import Action, ActionRefused, CowitnessError, Ledger, NotFound, Permit, Status
 from cowitness.ledger.claims.drafting import as_json
 from cowitness.ledger.gate.conditions import Conditions
-from cowitness.ledger.gate.permits import Asking
+from cowitness.ledger.gate.permits import GateCall
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.verbs.base import session_of
 from cowitness.signing.canonical import normal
@@ -70,7 +68,7 @@ class Gatekeeper:
             ref=ref,
             wait=max(end - time.monotonic(), 0),
         )
-        asking = Asking(self._session, event, action, arguments, None, conditions)
+        asking = GateCall(self._session, event, action, arguments, None, conditions)
         while not cancelled.is_set() and asking.wait_a_little():
             pass
         if cancelled.is_set():
@@ -109,7 +107,7 @@ class Gatekeeper:
         )
 
     def _if_temporary(
-        self, refusal: ActionRefused, asking: Asking, event: str, action: str
+        self, refusal: ActionRefused, asking: GateCall, event: str, action: str
     ) -> ActionRefused:
         """Marks the refusals whose code alone does not show that the same call may yet run."""
         if refusal.code in ("condition-failed", "wrong-argument"):

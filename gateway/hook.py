@@ -1,4 +1,7 @@
-"""Answers one hook of a host. Hosts run the tool on any exit code but 2, so every failure is 2."""
+"""The hook that a coding agent's host runs before and after each tool call.
+
+Hosts run the tool on any exit code but 2, so every refusal and every failure exits with 2.
+"""
 
 import os
 import signal
@@ -10,18 +13,93 @@ from typing import Any, NamedTuple, NoReturn
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
 from cowitness.common.text import printable, quoted
 from cowitness.gateway import calls
-from cowitness.gateway.advice import not_recorded, not_run
-from cowitness.gateway.calls import ToolCall
-from cowitness.gateway.hosts import HOSTS, Host
-from cowitness.gateway.rules import Gated, Rules
-from cowitness.gateway.templates import digest
+from cowitness.gateway.calls import Outcome, ToolCall, not_run
+from cowitness.gateway.rules import Gated, Rules, digest
 
 BLOCK = 2
 
 _FLAGS = {"--as": "by", "--rules": "rules", "--ledger": "location", "--keys": "keys"}
+_TIMEOUT_SECONDS = 60
+
+# A host runs the tool if its hook cannot start or is killed, and Codex does unless it is told why.
+_OR_BLOCK = " || { echo 'Blocked by cowitness.' >&2; exit 2; }"
 
 
-class Options(NamedTuple):
+class Host(NamedTuple):
+    """How a host names its hooks, reports a call's end, and is configured.
+
+    `file` is where its settings go, and `allow` is what the hook prints to let a call run.
+    """
+
+    file: str
+    before: str
+    after: str
+    after_failure: str | None = None
+    has_ids: bool = True
+    allow: str = ""
+    fail_closed: tuple[str, object] | None = None
+    timeout: int = _TIMEOUT_SECONDS
+    flat: bool = False
+    silent_tool: str | None = None
+    """The tool whose response does not mark a command that failed."""
+
+    def settings(self, command: str) -> dict[str, Any]:
+        """Every tool goes to the hook, so that the rules file alone says which are gated."""
+        hook = {"type": "command", "command": command, "timeout": self.timeout}
+        first = hook | {"command": command + _OR_BLOCK} | dict(filter(None, [self.fail_closed]))
+        hooks = {self.before: first} | dict.fromkeys(self.afters, hook)
+        if self.flat:
+            return {"version": 1, "hooks": {name: [each] for name, each in hooks.items()}}
+        return {"hooks": {name: [{"hooks": [each]}] for name, each in hooks.items()}}
+
+    @property
+    def afters(self) -> list[str]:
+        return [self.after, self.after_failure] if self.after_failure else [self.after]
+
+    def outcome(self, message: dict[str, Any]) -> Outcome:
+        if message["hook_event_name"] == self.after_failure:
+            return Outcome("failed", message.get("error", message.get("error_message")))
+        output = message.get("tool_response", message.get("tool_output"))
+        # Without a hook for failures, only the response can tell of one, and mere text does not.
+        marks = ("isError",) if self.after_failure else ("isError", "error", "exit_code")
+        if isinstance(output, dict) and any(map(output.get, marks)):
+            return Outcome("failed", output)
+        would_tell = isinstance(output, dict) and message.get("tool_name") != self.silent_tool
+        return Outcome("done" if self.after_failure or would_tell else "unknown", output)
+
+
+HOSTS = {
+    "claude-code": Host(
+        ".claude/settings.json",
+        "PreToolUse",
+        "PostToolUse",
+        "PostToolUseFailure",
+        fail_closed=("onFailure", "block"),
+    ),
+    "codex": Host(".codex/hooks.json", "PreToolUse", "PostToolUse"),
+    "gemini": Host(
+        ".gemini/settings.json",
+        "BeforeTool",
+        "AfterTool",
+        has_ids=False,
+        silent_tool="run_shell_command",
+        timeout=1000 * _TIMEOUT_SECONDS,
+    ),
+    "cursor": Host(
+        ".cursor/hooks.json",
+        "preToolUse",
+        "postToolUse",
+        "postToolUseFailure",
+        allow='{"permission": "allow"}\n',
+        fail_closed=("failClosed", True),
+        flat=True,
+    ),
+}
+
+
+class HookOptions(NamedTuple):
+    """The hook's command line."""
+
     host: Host
     by: str
     rules: str
@@ -29,7 +107,7 @@ class Options(NamedTuple):
     keys: str | None = None
 
     @classmethod
-    def in_words(cls, words: list[str]) -> "Options | None":
+    def in_words(cls, words: list[str]) -> "HookOptions | None":
         """Reads `hook HOST --flag VALUE…`, as --print-config writes it, and no other spelling."""
         if words[:1] != ["hook"] or len(words) % 2 or words[1] not in HOSTS:
             return None
@@ -40,7 +118,9 @@ class Options(NamedTuple):
 
 
 class Hook:
-    def __init__(self, options: Options) -> None:
+    """Answers one message of a host."""
+
+    def __init__(self, options: HookOptions) -> None:
         self._options, self._host = options, options.host
         self._has_run = False
 
@@ -111,8 +191,11 @@ class Hook:
         return given if fits else digest(given, secret)
 
     def _block(self, error: CowitnessError) -> int:
-        """Never JSON, which a host may read as an answer, and never nothing."""
-        text = not_recorded(error) if self._has_run else not_run(error)
+        """Says why in plain text, since a host may take JSON, or silence, for an answer."""
+        text = not_run(error)
+        if self._has_run:
+            cause = printable(f"Not recorded ({error.code}): {error.message}")
+            text = f"The tool ran, so do not call it again. {cause} Tell a person."
         with suppress(OSError):
             os.write(2, f"{text}\n".encode())
         return BLOCK

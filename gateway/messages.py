@@ -8,8 +8,7 @@ from typing import IO, Any
 from cowitness.common.errors import CowitnessError, InvalidInput
 from cowitness.common.text import fold, printable, quoted
 from cowitness.gateway import calls
-from cowitness.gateway.advice import not_run
-from cowitness.gateway.calls import Outcome
+from cowitness.gateway.calls import Outcome, not_run
 
 Message = dict[str, Any]
 Id = str | int
@@ -28,7 +27,7 @@ _PER_REQUEST = [
 
 
 def lines(stream: IO[bytes]) -> Iterator[bytes]:
-    """A line past the limit is cut just beyond it, and its rest is dropped."""
+    """The lines that are not blank. One past the limit is cut just beyond it, to be refused."""
     while line := stream.readline(calls.MESSAGE_BYTES + 1):
         rest = line
         while rest and not rest.endswith(b"\n"):
@@ -60,7 +59,7 @@ def from_client(line: bytes) -> Message:
 
 
 def leniently(line: bytes) -> Message:
-    """Empty if the line is no JSON object."""
+    """Reads a line without the checks of `from_client`. Empty if it is no JSON object."""
     with suppress(ValueError, RecursionError):
         if isinstance(message := json.loads(line, parse_int=calls.whole_number), dict):
             return message
@@ -78,7 +77,7 @@ def part(message: Message, name: str) -> Message:
 
 
 def per_request_meta(request: Message) -> Message:
-    """What stands in for the handshake from version 2026-07-28 on. Empty before it."""
+    """The request's `_meta` fields that replace the handshake since MCP 2026-07-28, if any."""
     meta = part(part(request, "params"), "_meta")
     return {key: meta[key] for key in _PER_REQUEST if key in meta}
 
@@ -92,7 +91,7 @@ def invalid(request: Id | None, error: CowitnessError) -> bytes:
 
 
 def tool_error(request: Message, text: str) -> bytes:
-    """A result, which the model gets to read. A client that asked for a task can take none."""
+    """A refusal as a result, which the model reads; or as an error, if a task was asked for."""
     if part(request, "params").get("task") is not None:
         return encoded(id=request["id"], error={"code": _NOT_COMPLETED, "message": text})
     content = [{"type": "text", "text": text}]
@@ -101,7 +100,7 @@ def tool_error(request: Message, text: str) -> bytes:
 
 
 def asks_for_input(response: Message) -> bool:
-    """Then the tool has not finished, and the client will send the call again."""
+    """Whether the tool has paused for the user, so that the client will send the call again."""
     return (
         part(response, "result").get("resultType") == "input_required"
         or part(response, "error").get("code") == _URL_ELICITATION_REQUIRED
@@ -126,7 +125,7 @@ def task_outcome(task: Message) -> Outcome | None:
 
 
 def outcome(response: Message) -> Outcome | None:
-    """None for a kind of result that may not be the end."""
+    """How a call ended, or None for a kind of result that may not be its end."""
     if response.get("error") is not None:
         return Outcome("failed", response["error"])
     result = response.get("result")

@@ -4,6 +4,7 @@ One thread reads each side, one writes to the server, and each gated call has it
 waits for another, and a cancellation is read even while the server reads nothing.
 """
 
+import secrets
 import subprocess
 import threading
 from collections.abc import Callable
@@ -12,23 +13,22 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import IO, cast
 
-from cowitness.common.text import quoted
+from cowitness.common.text import fold, quoted
 from cowitness.gateway import calls, messages
-from cowitness.gateway.advice import is_for_the_operator, not_run
-from cowitness.gateway.calls import Outcome, ToolCall
+from cowitness.gateway.calls import Outcome, ToolCall, not_run
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.messages import Message, part
 from cowitness.gateway.rules import Gated, Rules
-from cowitness.gateway.survey import Survey
-from cowitness.ledger import CowitnessError, InvalidInput, Permit, Refused
+from cowitness.ledger import ActionRefused, CowitnessError, InvalidInput, Permit, Refused
 
 WAITING_CALLS = 64
+TOOL_PAGES = 100
 GRACE_SECONDS = 5.0
 """For a server to stop, and for an outcome to be recorded before its result goes on without."""
 
 
 @dataclass(eq=False)
-class _Held:
+class _GatedCall:
     """A gated call. It has a `permit` once it has gone to the server."""
 
     request: Message
@@ -42,7 +42,10 @@ class _Held:
 
 
 class Proxy:
-    """`client` is the client's output and input. `remark` tells the operator."""
+    """Stands between one client and one server.
+
+    `client` is the client's output and input. `remark` prints a line for the operator.
+    """
 
     def __init__(
         self,
@@ -55,22 +58,22 @@ class Proxy:
         self._rules, self._gatekeeper, self._remark = rules, gatekeeper, remark
         (self._client_says, self._client_hears), self._server = client, server
         self._to_server: SimpleQueue[bytes | None] = SimpleQueue()
-        self._survey = Survey(rules, self._to_server.put, remark)
+        self._tool_list = _ToolListCheck(rules, self._to_server.put, remark)
         self._writing = threading.Lock()
         self._lock = threading.RLock()  # for all that follows
         self._stopped = False
         self._workers: list[threading.Thread] = []
         # By the id as text, since some servers answer 1 with "1".
         self._relayed: dict[str, Message] = {}
-        self._held: dict[str, _Held] = {}
+        self._held: dict[str, _GatedCall] = {}
         self._paused: dict[tuple[str, str], Permit] = {}
         self._tasks: dict[str, Permit] = {}
 
     def run(self) -> int:
         """Returns the server's exit code, once it has ended and the outcomes are on record."""
-        _started(self._read_client)
-        _started(self._write_server)
-        reader = _started(self._read_server)
+        _in_a_thread(self._read_client)
+        _in_a_thread(self._write_server)
+        reader = _in_a_thread(self._read_server)
         try:
             self._server.wait()
         except KeyboardInterrupt:
@@ -106,9 +109,9 @@ class Proxy:
             try:
                 call = ToolCall.of(params.get("name"), params.get("arguments"))
                 if rule := self._rules.gate_for(call):
-                    return self._hold(line, _Held(message, call), rule)
+                    return self._hold(line, _GatedCall(message, call), rule)
             except CowitnessError as error:
-                return self._tell(messages.tool_error(message, not_run(error)))
+                return self._to_client(messages.tool_error(message, not_run(error)))
         with self._lock:
             if is_request:
                 self._relayed[key] = message
@@ -116,13 +119,13 @@ class Proxy:
                 self._cancel(str(params.get("requestId")))
             self._to_server.put(line)
         if method == "notifications/initialized":
-            self._survey.begin({})
+            self._tool_list.begin({})
 
     def _refuse_line(self, line: bytes, error: CowitnessError) -> None:
         message = messages.leniently(line)
         answerable = "method" in message and not self._is_open(str(message.get("id")))
         self._remark(f"Refused a message: {error}")
-        self._tell(messages.invalid(messages.id_of(message) if answerable else None, error))
+        self._to_client(messages.invalid(messages.id_of(message) if answerable else None, error))
 
     def _is_open(self, key: str) -> bool:
         with self._lock:
@@ -134,14 +137,14 @@ class Proxy:
             if held.permit is None:
                 del self._held[key]
 
-    def _hold(self, line: bytes, held: _Held, rule: Gated) -> None:
+    def _hold(self, line: bytes, held: _GatedCall, rule: Gated) -> None:
         with self._lock:
             if self._stopped or len(self._waiting()) >= WAITING_CALLS:
                 raise Refused("busy", "The server has ended, or too many calls wait.")
             self._held[held.key] = held
-            self._work(lambda: self._admit(line, held, rule))
+            self._start_job(lambda: self._admit(line, held, rule))
 
-    def _admit(self, line: bytes, held: _Held, rule: Gated) -> None:
+    def _admit(self, line: bytes, held: _GatedCall, rule: Gated) -> None:
         timer = threading.Timer(calls.ANSWER_SECONDS, self._refuse, (held, calls.timed_out()))
         timer.start()
         try:
@@ -161,21 +164,21 @@ class Proxy:
         # An authorisation that is under way cannot be called back.
         self._record(permit, Outcome("failed", "It was cancelled before it started."))
 
-    def _resumed(self, held: _Held) -> Permit | None:
+    def _resumed(self, held: _GatedCall) -> Permit | None:
         with self._lock:
-            permit = self._paused.pop(_pause(held.call, part(held.request, "params")), None)
+            permit = self._paused.pop(_retry_key(held.call, part(held.request, "params")), None)
         if permit:
             self._gatekeeper.confirm(permit)
         return permit
 
-    def _refuse(self, held: _Held, error: CowitnessError) -> None:
+    def _refuse(self, held: _GatedCall, error: CowitnessError) -> None:
         with self._lock:
             if held.permit or held.cancelled.is_set():
                 return
             self._cancel(held.key)
-        if is_for_the_operator(error):
+        if not (isinstance(error, ActionRefused) or error.code in calls.MALFORMED):
             self._remark(f"Refused a call of {quoted(held.call.tool)} ({error.code}): {error}")
-        self._tell(messages.tool_error(held.request, not_run(error)))
+        self._to_client(messages.tool_error(held.request, not_run(error)))
 
     def _read_server(self) -> None:
         try:
@@ -185,16 +188,16 @@ class Proxy:
             self._stop()
 
     def _from_server(self, line: bytes, message: Message) -> None:
-        if self._survey.takes(message):
+        if self._tool_list.takes(message):
             return
         with self._lock:
-            if ended := self._ended_by(message):
-                recording = self._work(lambda: self._record(*ended))
-                self._work(lambda: self._tell_after(recording, line))
+            if ended := self._call_ended_by(message):
+                recording = self._start_job(lambda: self._record(*ended))
+                self._start_job(lambda: self._to_client_after(recording, line))
                 return
-        self._tell(line)
+        self._to_client(line)
 
-    def _ended_by(self, message: Message) -> tuple[Permit, Outcome] | None:
+    def _call_ended_by(self, message: Message) -> tuple[Permit, Outcome] | None:
         """Follows the gated calls, and returns the one whose outcome this message gives."""
         task = messages.task_in(message)
         if "method" in message:
@@ -203,7 +206,7 @@ class Proxy:
         key = str(message.get("id"))
         if request := self._relayed.pop(key, None):
             if "result" in message and (meta := messages.per_request_meta(request)):
-                self._survey.begin(meta)
+                self._tool_list.begin(meta)
             if request["method"] == "tasks/result" and "result" in message:
                 asked = str(part(request, "params").get("taskId"))
                 return self._close_task(asked, messages.outcome(message))
@@ -213,7 +216,7 @@ class Proxy:
             return None
         del self._held[key]
         if messages.asks_for_input(message):
-            self._paused[_pause(held.call, part(message, "result"))] = held.permit
+            self._paused[_retry_key(held.call, part(message, "result"))] = held.permit
             return None
         if task:
             self._tasks[task["taskId"]] = held.permit
@@ -245,7 +248,7 @@ class Proxy:
             self._to_server.put(None)
             text = not_run(Refused("cancelled", "The connection to the server has ended."))
             if answers := b"".join(messages.tool_error(held.request, text) for held in waiting):
-                self._work(lambda: self._tell(answers))
+                self._start_job(lambda: self._to_client(answers))
 
     def _leave_in_doubt(self) -> None:
         with self._lock:
@@ -259,14 +262,14 @@ class Proxy:
         )
         for held in running:
             if not held.cancelled.is_set():
-                self._tell(messages.tool_error(held.request, text))
+                self._to_client(messages.tool_error(held.request, text))
 
-    def _waiting(self) -> list[_Held]:
+    def _waiting(self) -> list[_GatedCall]:
         return [each for each in self._held.values() if each.permit is None]
 
-    def _work(self, job: Callable[[], None]) -> threading.Thread:
+    def _start_job(self, job: Callable[[], None]) -> threading.Thread:
         """Starts a job that must end before the proxy does."""
-        worker = _started(job)
+        worker = _in_a_thread(job)
         self._workers = [*filter(threading.Thread.is_alive, self._workers), worker]
         return worker
 
@@ -277,17 +280,76 @@ class Proxy:
                 pipe.flush()
         self._stop()
 
-    def _tell_after(self, recording: threading.Thread, line: bytes) -> None:
+    def _to_client_after(self, recording: threading.Thread, line: bytes) -> None:
         recording.join(GRACE_SECONDS)
-        self._tell(line)
+        self._to_client(line)
 
-    def _tell(self, line: bytes) -> None:
+    def _to_client(self, line: bytes) -> None:
         with self._writing, suppress(OSError):
             self._client_hears.write(line if line.endswith(b"\n") else line + b"\n")
             self._client_hears.flush()
 
 
-def _pause(call: ToolCall, body: Message) -> tuple[str, str]:
+class _ToolListCheck:
+    """Asks the server for its tools as soon as it can answer, and remarks on the rules' gaps."""
+
+    def __init__(
+        self, rules: Rules, send: Callable[[bytes], None], remark: Callable[[str], None]
+    ) -> None:
+        self._rules, self._send, self._remark = rules, send, remark
+        self._prefix, self._pages = f"cowitness-{secrets.token_hex(8)}-", 0
+        self._params: Message | None = None
+        self._tools: dict[str, Message] = {}  # each with its arguments, if it lists any
+
+    def begin(self, meta: Message) -> None:
+        if self._params is None:
+            self._params = {"_meta": meta} if meta else {}
+            self._ask(self._params)
+
+    def takes(self, message: Message) -> bool:
+        """Whether the message answers this check's own request, and so is not for the client."""
+        if self._params is None or not str(message.get("id")).startswith(self._prefix):
+            return False
+        result = part(message, "result")
+        if not isinstance(tools := result.get("tools"), list):
+            self._remark("The server did not list its tools, so the rules may leave some out.")
+            return True
+        for tool in tools:
+            if isinstance(tool, dict):
+                self._tools[str(tool.get("name"))] = part(part(tool, "inputSchema"), "properties")
+        if result.get("nextCursor") and self._pages < TOOL_PAGES:
+            self._ask(self._params | {"cursor": result["nextCursor"]})
+        else:
+            self._remark_on_gaps()
+        return True
+
+    def _ask(self, params: Message) -> None:
+        self._pages += 1
+        request = f"{self._prefix}{self._pages}"
+        self._send(messages.encoded(id=request, method="tools/list", params=params))
+
+    def _remark_on_gaps(self) -> None:
+        rules, tools = self._rules.rules, self._tools
+        fate = "run unchecked" if self._rules.allows_others else "are denied"
+        gaps = {
+            f"Tools with no rule, which {fate}": [
+                tool for tool in tools if not any(rule.names(tool) for rule in rules)
+            ],
+            "Rules that match no tool": [e.tool for e in rules if not any(map(e.names, tools))],
+            "Arguments in the rules that the tool does not take": [
+                f"{name} of {tool}"
+                for rule in rules
+                for tool, taken in tools.items()
+                if taken and fold(tool) == fold(rule.tool)
+                for name in sorted(rule.arguments().difference(taken))
+            ],
+        }
+        for what, names in gaps.items():
+            if names:
+                self._remark(f"{what}: {', '.join(dict.fromkeys(names))}.")
+
+
+def _retry_key(call: ToolCall, body: Message) -> tuple[str, str]:
     """What a retry must repeat to go on under the same permit."""
     return call.spelling(), calls.spelled(body.get("requestState"))
 
@@ -296,7 +358,7 @@ def _in_doubt(permit: Permit) -> str:
     return f"{quoted(permit.action)} on {quoted(permit.event, 200)} has no outcome: it is in doubt."
 
 
-def _started(job: Callable[[], None]) -> threading.Thread:
+def _in_a_thread(job: Callable[[], None]) -> threading.Thread:
     thread = threading.Thread(target=job, daemon=True)
     thread.start()
     return thread

@@ -1,7 +1,8 @@
 """The rules file, which says of each tool call whether it is allowed, denied or gated."""
 
+import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from itertools import combinations
@@ -9,9 +10,12 @@ from typing import Any, NamedTuple
 
 from cowitness.common.errors import ActionRefused, InvalidInput
 from cowitness.common.text import decode_text, fold, nfc, printable, quoted
-from cowitness.gateway.calls import WAIT_SECONDS, ToolCall, require_distinct
-from cowitness.gateway.templates import ALL, EventTemplate, Template
+from cowitness.gateway.calls import WAIT_SECONDS, ToolCall, exact, require_distinct, spelled
 
+ALL = "*"
+"""In a template, it stands for all the arguments."""
+
+_PLACE = re.compile(r"\{([^{}:/]+)(:digest)?\}")
 _FILE_BYTES = 1024 * 1024
 _KINDS: dict[Any, str] = {
     str: "text, in quotes",
@@ -21,53 +25,86 @@ _KINDS: dict[Any, str] = {
     int | Decimal: "a number",
 }
 _FILE = {"default": str, "wait": int | Decimal, "secret": str, "tools": dict}
-_UNGATED = {"match": dict, "allow": bool}
-_GATED = {
-    "match": dict,
-    "policy": str,
-    "event": str,
-    "action": str,
-    "when": list,
-    "idempotent": bool,
-    "ignore": list,
-    "question": str,
-    "labels": dict,
-}
-_WITNESSED = _GATED | {
-    "any_claim": bool,
-    "open": bool,
-    "witnesses": list,
-    "oracles": list,
-    "deadline": str,
-}
-_APPROVED = _GATED | {"repeat": bool}
+_NEEDS_WITNESSES = ("any_claim", "open", "witnesses", "oracles", "deadline")
 _OPENING = ("question", "labels", "witnesses", "oracles", "deadline")
 
 Pattern = str | bool | int | Decimal
 
 
+class Template:
+    """Text with places for a call's arguments: `{order}`, `{customer.email:digest}` or `{*}`."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.arguments = {name for name, _ in _PLACE.findall(text)}
+        if {"{", "}"} & set(_PLACE.sub("", text)):
+            raise ValueError("braces hold an argument's name, like {order} or {order:digest}")
+
+    def escape(self, value: str) -> str:
+        return printable(value)
+
+    def fill(self, call: ToolCall, secret: str) -> str:
+        def value(place: re.Match[str]) -> str:
+            found = exact(call.arguments if place[1] == ALL else call.argument(place[1]))
+            if found is None or found == "":
+                raise InvalidInput("bad-call", f"The call needs the argument {quoted(place[1])}.")
+            text = found if isinstance(found, str) else spelled(found)
+            return digest(text, secret) if place[2] else self.escape(text)
+
+        return _PLACE.sub(value, self.text)
+
+
+class EventTemplate(Template):
+    """A template for an event's id. Values are percent-encoded, so none can add a slash."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.parts = [_PLACE.split(part)[::3] for part in text.split("/")]
+        if any(len(fixed) > 2 for fixed in self.parts):
+            raise ValueError(
+                "put a slash between two arguments, or their values could run together"
+            )
+
+    def escape(self, value: str) -> str:
+        from urllib.parse import quote
+
+        return quote(value, safe="@:+")
+
+    def overlaps(self, other: "EventTemplate") -> bool:
+        """Whether some arguments could make both give one id."""
+        mine, theirs = self.parts, other.parts
+        return len(mine) == len(theirs) and all(map(_may_be_equal, mine, theirs))
+
+
 class Gated(NamedTuple):
-    """How a call comes to its event, and what it asks of the gate. See docs/tools.md."""
+    """The settings of a rule that gates calls, as docs/tools.md describes them.
+
+    Those that the gate's `Conditions` also has are passed to the gate as they are.
+    """
 
     policy: str
     event: EventTemplate
     labels: Mapping[str, Template]
     question: Template | None = None
     action: str | None = None
-    when: Iterable[str] = ()
+    when: Sequence[str] = ()
     any_claim: bool = False
     idempotent: bool = False
-    ignore: Iterable[str] = ()
+    ignore: Sequence[str] = ()
     open: bool = False
-    witnesses: Iterable[str] = ()
-    oracles: Iterable[str] = ()
+    witnesses: Sequence[str] = ()
+    oracles: Sequence[str] = ()
     deadline: str | None = None
     approval_only: bool = False
     repeat: bool = False
 
 
+_IN_TOML = {Sequence[str]: list, Mapping[str, Template]: dict, bool: bool}
+_GATED = {"match": dict} | {name: _IN_TOML.get(t, str) for name, t in Gated.__annotations__.items()}
+
+
 class Rule(NamedTuple):
-    """`tool` may have wildcards. `then` allows, denies or gates."""
+    """One table of the file. `tool` may have wildcards, and `then` allows, denies or gates."""
 
     tool: str
     match: Mapping[str, list[Pattern]]
@@ -101,7 +138,7 @@ class Rule(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """`rules` are in the order in which they are tried."""
+    """A whole rules file. Its `rules` are in the order in which they are tried."""
 
     rules: list[Rule]
     allows_others: bool
@@ -134,24 +171,12 @@ class Rules(NamedTuple):
         require_distinct(call.arguments)
         return then
 
-    def gaps(self, tools: Mapping[str, Collection[str] | None]) -> list[str]:
-        """Remarks on where the rules do not fit these tools, each with its arguments if known."""
-        free = [tool for tool in tools if not any(rule.names(tool) for rule in self.rules)]
-        idle = [rule.tool for rule in self.rules if not any(map(rule.names, tools))]
-        unknown = [
-            f"{name} of {tool}"
-            for rule in self.rules
-            for tool, taken in tools.items()
-            if taken is not None and fold(tool) == fold(rule.tool)
-            for name in sorted(rule.arguments().difference(taken))
-        ]
-        fate = "run unchecked" if self.allows_others else "are denied"
-        lists = {
-            f"Tools with no rule, which {fate}": free,
-            "Rules that match no tool": idle,
-            "Arguments in the rules that the tool does not take": unknown,
-        }
-        return [f"{what}: {', '.join(dict.fromkeys(x))}." for what, x in lists.items() if x]
+
+def digest(text: str, secret: str) -> str:
+    """Stands for a private value in an id, a question or a label."""
+    import hmac
+
+    return hmac.new(secret.encode(), text.encode(), "sha256").hexdigest()[:32]
 
 
 def has_wildcards(tool: str) -> bool:
@@ -185,14 +210,14 @@ def _rule(tool: str, table: object) -> Rule:
     if not isinstance(table, dict):
         raise ValueError("a rule is a table")
     for name, value in table.items():
-        if _WITNESSED.get(name) is list and isinstance(value, str):
+        if _GATED.get(name) is list and isinstance(value, str):
             table[name] = [value]
     if "allow" in table:
-        _check(table, _UNGATED, "a rule with `allow`")
+        _check(table, {"match": dict, "allow": bool}, "a rule with `allow`")
     elif table.get("approval_only") is True:
-        _check(table, _APPROVED | {"approval_only": bool}, "a rule with `approval_only`")
+        _check(table, _GATED, "a rule with `approval_only`", without=_NEEDS_WITNESSES)
     else:
-        _check(table, _WITNESSED | {"approval_only": bool}, "a rule")
+        _check(table, _GATED, "a rule", without=["repeat"])
     match = {name: _listed(given) for name, given in table.pop("match", {}).items()}
     for name, patterns in match.items():
         if not all(isinstance(each, Pattern) for each in patterns):
@@ -223,7 +248,10 @@ def _gated(tool: str, table: dict[str, Any]) -> Gated:
     return Gated(**table | templates)
 
 
-def _check(table: dict[str, Any], kinds: Mapping[str, Any], what: str) -> None:
+def _check(
+    table: dict[str, Any], kinds: Mapping[str, Any], what: str, without: Sequence[str] = ()
+) -> None:
+    kinds = {name: kind for name, kind in kinds.items() if name not in without}
     for name, value in table.items():
         if name not in kinds:
             raise ValueError(f"{what} has no setting {quoted(name)}, only {', '.join(kinds)}")
@@ -254,3 +282,15 @@ def _listed(given: Any) -> list[Any]:
 
 def _kind(value: object) -> str | None:
     return next((words for kind, words in _KINDS.items() if isinstance(value, kind)), None)
+
+
+def _may_be_equal(one: list[str], other: list[str]) -> bool:
+    """Compares two parts of ids. Each is a fixed text, or the texts before and after a value."""
+    if len(one) > len(other):
+        one, other = other, one
+    if len(other) == 1:
+        return one == other
+    starts, ends = one[0].startswith(other[0]), one[-1].endswith(other[-1])
+    if len(one) == 1:
+        return starts and ends
+    return (starts or other[0].startswith(one[0])) and (ends or other[-1].endswith(one[-1]))

@@ -14,7 +14,7 @@ from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
 from cowitness.ledger.gate.conditions import Conditions, Permit
-from cowitness.ledger.gate.permits import Asking
+from cowitness.ledger.gate.permits import GateCall
 from cowitness.ledger.judging.budget import on_this_loop
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.views import Receipt, Status
@@ -198,7 +198,7 @@ class AsyncLedger(Threaded[Ledger]):
         **conditions: Unpack[Conditions],
     ) -> Permit:
         """As `Ledger.authorise`. A task that is cancelled while it waits authorises nothing."""
-        asking = Asking(session_of(self._blocking), event, action, arguments, expect, conditions)
+        asking = GateCall(session_of(self._blocking), event, action, arguments, expect, conditions)
         while await self._run(asking.wait_a_little):
             pass
         return await self._run(asking.authorise)

@@ -10,8 +10,7 @@ from typer import Argument, Exit, Option
 
 from cowitness.common.text import quoted
 from cowitness.gateway.gatekeeper import Gatekeeper
-from cowitness.gateway.hook import Hook, Options
-from cowitness.gateway.hosts import HOSTS
+from cowitness.gateway.hook import HOSTS, Hook, HookOptions
 from cowitness.gateway.rules import Rules
 from cowitness.interfaces.cli.call import Call, SignerOnly
 from cowitness.interfaces.cli.proxy import RulesOption
@@ -36,7 +35,9 @@ def hook(
     if host not in HOSTS:
         raise InvalidInput("bad-usage", f"{quoted(host)} is none of {', '.join(HOSTS)}.")
     keys = str(call.keys) if call.keys else None
-    options = Options(HOSTS[host], str(call.by), str(rules_file.absolute()), call.location, keys)
+    options = HookOptions(
+        HOSTS[host], str(call.by), str(rules_file.absolute()), call.location, keys
+    )
     if not print_config:
         raise Exit(Hook(options).answer())
     Gatekeeper(call.ledger, Rules.read(options.rules)).check_rules()

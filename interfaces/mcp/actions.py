@@ -11,7 +11,7 @@ from cowitness.interfaces.mcp.terms import OperatorTerms
 from cowitness.interfaces.mcp.waiting import Seconds, Waits
 from cowitness.ledger import Ledger
 from cowitness.ledger.gate.conditions import Conditions
-from cowitness.ledger.gate.permits import Asking
+from cowitness.ledger.gate.permits import GateCall
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.batch import listed
 
@@ -126,8 +126,8 @@ class ActionTools:
 
     def _asking(
         self, event: str, action: str, arguments: Arguments, expect: Expect, own: Conditions
-    ) -> Asking:
+    ) -> GateCall:
         loaded = self._session.event(event)
         policy = loaded.state.newest_policy(loaded.registry, loaded.size)
         conditions = self._terms.applied_to(own, action, policy)
-        return Asking(self._session, event, action, arguments, expect, conditions)
+        return GateCall(self._session, event, action, arguments, expect, conditions)

@@ -68,7 +68,7 @@ class _Draft:
         return relied_on.index if relied_on else None
 
 
-class Asking:
+class GateCall:
     """One actor's wish to run one action. The time to `wait` runs from when it is made."""
 
     def __init__(

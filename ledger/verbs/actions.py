@@ -14,7 +14,7 @@ from cowitness.consensus.records.actions import Closure, Outcome, Release, Revie
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.gate.conditions import Conditions, Permit
-from cowitness.ledger.gate.permits import Asking, persistently
+from cowitness.ledger.gate.permits import GateCall, persistently
 from cowitness.ledger.results.actions import actions_in
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import EventFilter, Search
@@ -43,7 +43,7 @@ class Actions(Verbs):
         refused. See `Conditions` for the rest. If only approvals are lacking, it files the request.
         Raises `ActionRefused`, with one of the codes in docs/gating.md.
         """
-        asking = Asking(self._session, event, action, arguments, expect, conditions)
+        asking = GateCall(self._session, event, action, arguments, expect, conditions)
         while asking.wait_a_little():
             pass
         return asking.authorise()
@@ -61,7 +61,7 @@ class Actions(Verbs):
 
         Returns the claim that the action would run on. Only a permit is leave to act.
         """
-        asking = Asking(self._session, event, action, arguments, expect, conditions)
+        asking = GateCall(self._session, event, action, arguments, expect, conditions)
         while asking.wait_a_little(write=False):
             pass
         return asking.check()

@@ -14,7 +14,7 @@ from cowitness.common.text import printable, quoted
 from cowitness.consensus.format import limits
 from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, Permit, required_claim
-from cowitness.ledger.gate.permits import Asking
+from cowitness.ledger.gate.permits import GateCall
 from cowitness.ledger.verbs.actions import Actions
 from cowitness.ledger.verbs.base import session_of
 from cowitness.signing.canonical import canonical, normal
@@ -57,7 +57,7 @@ class Gate:
     async def __aenter__(self) -> Permit:
         import asyncio
 
-        request = Asking(
+        request = GateCall(
             session_of(self._ledger), self._event, **self._request, conditions=self._terms
         )
         # Short waits, so that a cancelled task leaves no thread behind to authorise later.

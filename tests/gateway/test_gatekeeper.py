@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from cowitness.gateway.advice import not_run
+from cowitness.gateway.calls import not_run
 from cowitness.ledger import CowitnessError
 from tests.gateway.staging import (
     MAJORITY,

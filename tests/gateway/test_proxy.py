@@ -11,7 +11,7 @@ import pytest
 from cowitness.gateway import calls, proxy
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.ledger import Ledger, Unavailable
-from cowitness.ledger.gate.permits import Asking
+from cowitness.ledger.gate.permits import GateCall
 from tests.gateway.staging import OWED, agree, approve, read_rules, replace, states, write_rules
 from tests.support import eventually
 
@@ -268,7 +268,7 @@ def test_after_its_wait_a_call_is_told_to_call_again(start):
 def test_a_stuck_ledger_delays_no_answer_and_authorises_nothing_later(wires, ledger, monkeypatch):
     monkeypatch.setattr(calls, "ANSWER_SECONDS", 0.05)
     free = threading.Event()
-    monkeypatch.setattr(Asking, "wait_a_little", lambda _: not free.wait(60))
+    monkeypatch.setattr(GateCall, "wait_a_little", lambda _: not free.wait(60))
     wires.call()
     assert wires.refusal().startswith("Not run yet (timed-out)")
     free.set()
@@ -304,14 +304,14 @@ def test_nothing_is_authorised_after_the_client(how, start, ledger):
 
 
 def test_a_call_cancelled_while_it_is_being_authorised_is_not_sent(wires, ledger, monkeypatch):
-    authorise = Asking.authorise
+    authorise = GateCall.authorise
 
     def cancelled_meanwhile(asking):
         wires.client.say(method="notifications/cancelled", params={"requestId": 1})
         wires.server.hear()
         return authorise(asking)
 
-    monkeypatch.setattr(Asking, "authorise", cancelled_meanwhile)
+    monkeypatch.setattr(GateCall, "authorise", cancelled_meanwhile)
     wires.call()
     eventually(lambda: states(ledger) == ["failed"])
     wires.nothing_else_came()
