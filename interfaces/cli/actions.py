@@ -20,7 +20,6 @@ from cowitness.interfaces.cli.filters import NewestFirst, filtered
 from cowitness.interfaces.cli.flags import gathered
 from cowitness.interfaces.cli.options import EventArgument, ReasonOption, duration, json_value
 from cowitness.interfaces.cli.output import hinting, say, shown
-from cowitness.interfaces.cli.status_text import action_line
 from cowitness.interfaces.cli.withheld import (
     DIGESTS,
     SecretOption,
@@ -33,6 +32,7 @@ from cowitness.ledger.gate.conditions import required_claim
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger.wording import action_line
 
 ActionOption = Annotated[str, Option(metavar="NAME", help="It runs at most once for each event.")]
 SeenOption = Annotated[

@@ -15,12 +15,12 @@ from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.options import ReasonOption
 from cowitness.interfaces.cli.output import say
-from cowitness.interfaces.cli.status_text import action_line
 from cowitness.ledger import CowitnessError, InvalidInput, Ledger
 from cowitness.ledger.results.views import PrincipalInfo, Revoked
 from cowitness.ledger.session import locate
 from cowitness.ledger.verbs.admin import rotating
 from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger.wording import action_line
 from cowitness.signing.keyfiles import read_public_key
 from cowitness.signing.keys import PrivateKey
 from cowitness.signing.signers.external import tried

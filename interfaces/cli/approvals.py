@@ -12,10 +12,10 @@ from cowitness.consensus.actions.oversight import check_answer
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson
 from cowitness.interfaces.cli.options import EventArgument, ReasonOption
 from cowitness.interfaces.cli.output import hinting, shown, table, when
-from cowitness.interfaces.cli.status_text import request_line
 from cowitness.ledger import ApprovalRequest, NotFound, Receipt, Refused
 from cowitness.ledger.results.views import PersonsAnswer
 from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger.wording import request_line
 
 ActionOption = Annotated[str, Option(metavar="NAME", help="The action's name.")]
 

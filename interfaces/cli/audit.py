@@ -16,12 +16,12 @@ from cowitness.interfaces.cli.call import AsAndJson, JsonOnly
 from cowitness.interfaces.cli.filters import filtered
 from cowitness.interfaces.cli.options import EventArgument
 from cowitness.interfaces.cli.output import hinting, progress, say, say_bytes, shown
-from cowitness.interfaces.cli.status_text import action_line
 from cowitness.interfaces.cli.story_text import story
 from cowitness.ledger import AuditReport, verify_export
 from cowitness.ledger.audit.findings import ProvenEvent
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.session import is_export, locate
+from cowitness.ledger.wording import action_line
 from cowitness.signing.checkpoints import Checkpoint
 
 RedactOption = Annotated[bool, Option("--redact", help="Leave out all content and salts.")]

@@ -11,7 +11,7 @@ from cowitness.interfaces.cli.events import report_receipt
 from cowitness.interfaces.cli.filters import NewestFirst, Short, filtered
 from cowitness.interfaces.cli.options import PERSON_HINT, EventArgument, ReasonOption, json_value
 from cowitness.interfaces.cli.output import clipped, hinting, say, table, when
-from cowitness.ledger import InvalidInput, Status
+from cowitness.ledger import InvalidInput, Status, wording
 from cowitness.ledger.gate.conditions import required_claim
 from cowitness.ledger.results.search import EventFilter
 
@@ -102,7 +102,7 @@ def resolve(
             say(f"The verdict changes once {now.rulings_needed} people give the same ruling.")
         for action in now.actions:
             if action.superseded and not action.reviewed:
-                say(f"Look again at {status_text.action_line(action)}")
+                say(f"Look again at {wording.action_line(action)}")
 
 
 def brief(

@@ -5,6 +5,7 @@ from typing import Any
 
 from cowitness.interfaces.cli.output import shown
 from cowitness.ledger import Brief, Evidence, Step
+from cowitness.ledger.wording import clipped
 
 _VALUE = 400
 _EXCERPT_LINES = 20
@@ -72,6 +73,6 @@ def _excerpt(item: Evidence) -> Iterator[str]:
     excerpt = lines[first - 1 : bounds[-1]][:_EXCERPT_LINES]
     for number, line in enumerate(excerpt, first):
         text = line.rstrip("\r").expandtabs()
-        yield f"{number:>3} | {text[:_VALUE]}{'…' * (len(text) > _VALUE)}"
+        yield f"{number:>3} | {clipped(text, _VALUE + 1)}"
     if len(excerpt) < len(lines):
         yield f"({len(excerpt)} of {len(lines):,} lines; --json has the whole file)"

@@ -7,8 +7,8 @@ from typer import Option
 
 from cowitness.interfaces.cli.call import AsAndJson
 from cowitness.interfaces.cli.output import clipped
-from cowitness.interfaces.cli.status_text import action_line, request_line
 from cowitness.ledger.results.views import Upgraded
+from cowitness.ledger.wording import action_line, request_line
 
 
 def upgrade(

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from cowitness.common.text import counted, printable
@@ -10,6 +10,7 @@ from cowitness.consensus import ConsensusVerdict
 from cowitness.consensus.format.durations import in_words
 from cowitness.interfaces.notify.notices import Notice
 from cowitness.interfaces.notify.source import Data
+from cowitness.ledger import wording
 
 _SHOWN_NAMES = 8
 _SHOWN_CHARACTERS = 200
@@ -38,17 +39,21 @@ def _escalation(data: Data) -> list[str]:
     return [
         f"Event: {inert(data['event'])}",
         data["directive"],
-        f"Witnesses: {_names(data['witnesses'])}",
-        f"May resolve: {_people(data['resolvers'], data['teams'])}",
+        f"Witnesses: {_safe(wording.names(*data['witnesses']))}",
+        _resolvers(data),
     ]
 
 
 def _held_up(data: Data) -> list[str]:
     lines = [f"Event: {inert(data['event'])}"]
     if data["open"]:
-        lines.append(f"No action runs on it, because {inert(data['why'])}.")
-        lines.append(f"May resolve: {_people(data['resolvers'], data['teams'])}")
+        lines.append(f"Held up: {_safe(wording.held_up(data['why']))}.")
+        lines.append(_resolvers(data))
     return lines
+
+
+def _resolvers(data: Data) -> str:
+    return f"May resolve: {_safe(wording.people(data['resolvers'], data['teams']))}"
 
 
 def _failure(data: Data) -> list[str]:
@@ -72,13 +77,13 @@ def _action(data: Data, advice: str) -> list[str]:
         for name in ("event", "action", "actor", "ref")
         if data[name]
     ]
-    if labels := [f"{key}={value}" for key, value in data["labels"].items()]:
-        lines.append(f"Labels: {_names(labels)}")
+    if data["labels"]:
+        lines.append(f"Labels: {_safe(wording.labels(data['labels']))}")
     return [*lines, advice] if data["open"] else lines
 
 
 def _request(data: Data) -> list[str]:
-    who = _people(data["approvers"], data["teams"])
+    who = _safe(wording.people(data["approvers"], data["teams"]))
     needs = f"It needs {counted(data['needed'], 'approval')} from: {who}"
     if not data["needed"]:
         needs = "It waits for whoever denied an earlier call."
@@ -118,7 +123,7 @@ def _privilege(data: Data) -> list[str]:
 def _term(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return _names(value) if value and isinstance(value, list) else inert(value or "none")
+    return _safe(wording.names(*value)) if value and type(value) is list else inert(value or "none")
 
 
 def _erasure(data: Data) -> list[str]:
@@ -128,7 +133,7 @@ def _erasure(data: Data) -> list[str]:
 def _retention(data: Data) -> list[str]:
     age = data["min_age"]
     what = f"minimum age of {in_words(round(age * 10**6))}" if age else "legal hold"
-    labels = _names([f"{key}={value}" for key, value in data["labels"].items()])
+    labels = _safe(wording.labels(data["labels"]))
     events = f"Labels: {labels}" if labels else "It is for every event."
     return [
         f"{'Lifted' if data['lifted'] else 'Added'}: the {what} of entry {data['retention']}",
@@ -166,12 +171,11 @@ def _spelled(said: Any) -> str:
     return said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
 
 
-def _people(names: Sequence[str] | None, teams: Sequence[str]) -> str:
-    if names is None and not teams:
-        return "any resolver"
-    return _names([*(f"team {each}" for each in teams), *(names or ())]) or "no one"
-
-
-def _names(names: Sequence[str]) -> str:
-    more = len(names) - _SHOWN_NAMES
-    return ", ".join(map(inert, names[:_SHOWN_NAMES])) + (f" and {more} more" if more > 0 else "")
+def _safe(phrase: wording.Phrase) -> str:
+    """The phrase with each part made inert, and with no more than a few names in a list."""
+    text = ""
+    for kind, part, value in phrase.parts:
+        text += ", ".join(map(inert, value[:_SHOWN_NAMES])) if kind == "names" else inert(part)
+        if kind == "names" and len(value) > _SHOWN_NAMES:
+            text += f" and {len(value) - _SHOWN_NAMES} more"
+    return text

@@ -46,7 +46,9 @@ def test_a_shift_on_the_command_line(cli):
     run = f"run {ASKED} --max-age 10m --ref d-7 -- sh -c 'echo $COWITNESS_ARGUMENTS'"
     assert cli(run, code=125).out == ""
     status = cli("status e").out
-    assert all(text in status for text in ("on=a=b", "within 0.005: b, a", "needs 1 approval"))
+    assert all(
+        text in status for text in ("on=a=b", "b, a (near: within 0.005)", "needs 1 approval")
+    )
     (request,) = cli("approvals --json").lines
     assert f"--request {request['request'][:12]}" in cli("approvals").out
 

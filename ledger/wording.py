@@ -1,0 +1,329 @@
+"""Puts the ledger's results into words, for the terminal, the console, notices and reports.
+
+Everything here is plain text, with no escaping or markup: each interface adds what its medium
+needs. A `Phrase` is a `str` that also knows its parts, so that a page can set names and values
+apart and a terminal can cut long ones. A `Fact` is a row: a term, and a phrase.
+
+    In general   when, clipped, names, people, labels, because, verdict_name
+    An event     headline, standing, held_up, terms, failures, tally, finding, ruling, outcome
+    An attempt   attempt_state, attempt_facts, action_line, basis
+    A request    request_state, request_facts, request_line
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, Self
+
+from cowitness.consensus.records.events import ConsensusVerdict
+from cowitness.ledger.results.views import (
+    Action,
+    ApprovalRequest,
+    Count,
+    FindingInfo,
+    PersonsAnswer,
+    RulingInfo,
+    Status,
+)
+
+
+class Part(NamedTuple):
+    """A stretch of a phrase. `value` is what `text` spells: the names, or the JSON value.
+
+    Of the kinds, "words" and "warning" are ours. Users wrote the others.
+    """
+
+    kind: Literal["words", "warning", "names", "text", "reason", "code", "json"]
+    text: str
+    value: Any
+
+
+class Phrase(str):
+    """Its pieces, one after another. A piece that is None is left out."""
+
+    parts: list[Part]
+
+    def __new__(cls, *pieces: str | Part | None) -> Self:
+        parts: list[Part] = []
+        for piece in filter(None, pieces):
+            if isinstance(piece, Phrase):
+                parts += piece.parts
+            else:
+                parts.append(piece if isinstance(piece, Part) else Part("words", piece, piece))
+        phrase = super().__new__(cls, "".join(part.text for part in parts))
+        phrase.parts = parts
+        return phrase
+
+    def clipped(self, limit: int) -> str:
+        """The text, with each long value, free text or list of names cut to `limit`."""
+        return "".join(
+            clipped(text, limit) if kind in ("names", "text", "json") else text
+            for kind, text, _ in self.parts
+        )
+
+
+Fact = tuple[str, Phrase]
+
+NOT_COUNTED = {
+    "equivocation": "signed two claims, counts for neither",
+    "late": "after the deadline, not counted",
+    "discounted": "key revoked, not counted",
+}
+"""Why a statement is left out of the vote, by its `standing`."""
+
+_VERDICTS = {
+    ConsensusVerdict.CONSENSUS_REACHED: "agreed",
+    ConsensusVerdict.SINGLE_WITNESS: "one witness",
+    ConsensusVerdict.PENDING: "pending",
+    ConsensusVerdict.DIVERGENCE_ESCALATED: "halted: claims differed",
+    ConsensusVerdict.CONSENSUS_FAILED: "halted: no consensus",
+}
+_ATTEMPTS = {
+    "in-doubt": "running or in doubt",
+    "unknown": "ended with an unknown outcome",
+    "closed": "closed by a person",
+}
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def when(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def names(*given: str) -> Phrase:
+    return Phrase(Part("names", ", ".join(given), given))
+
+
+def people(listed: Sequence[str] | None, teams: Sequence[str]) -> Phrase:
+    """Those whom a policy lets rule or approve. `listed` is None if it names no one."""
+    if listed is None and not teams:
+        return Phrase("any resolver")
+    return names(*(f"team {each}" for each in teams), *(listed or ())) or Phrase("no one")
+
+
+def labels(given: Mapping[str, str]) -> Phrase:
+    return names(*(f"{key}={value}" for key, value in given.items()))
+
+
+def verdict_name(verdict: str) -> str:
+    """A verdict in a word or three, such as "halted: claims differed"."""
+    return _VERDICTS[ConsensusVerdict(verdict)]
+
+
+def because(reason: str | None) -> Phrase:
+    """What follows a person's or a verifier's statement: a colon, and their reason."""
+    return Phrase(": ", Part("reason", reason, reason) if reason else "reason erased or withheld")
+
+
+def headline(status: Status) -> str:
+    method = f" ({status.method})" if status.method else ""
+    return f"{status.event}: {status.verdict}{method}"
+
+
+def standing(status: Status) -> str:
+    """The directive as a sentence: "HALT: the witnesses differ" gives "The witnesses differ."."""
+    why = status.directive.partition(": ")[2]
+    return f"{why[0].upper()}{why[1:]}."
+
+
+def held_up(why: str) -> Phrase:
+    """What a status's `held_up` means for someone who wants to act."""
+    return Phrase(_text(why), ", so no action runs")
+
+
+def terms(status: Status) -> Iterator[Fact]:
+    """What the witnesses were asked, and under which policy."""
+    if status.question:
+        yield "Question", _text(status.question)
+    if status.labels:
+        yield "Labels", labels(status.labels)
+    version = f" (version {status.policy_version})" if status.policy_version > 1 else None
+    yield "Policy", Phrase(names(status.policy), version, f", {status.needs}")
+    if status.round > 1:
+        yield "Round", Phrase(f"{status.round}. Earlier testimony no longer counts.")
+    if status.deadline:
+        has_passed = status.deadline_passed or status.deadline <= datetime.now().astimezone()
+        yield "Deadline", Phrase(when(status.deadline), ", passed" if has_passed else None)
+
+
+def failures(status: Status) -> Iterator[Fact]:
+    """The witnesses and oracles who failed to answer, each with the cause."""
+    for each in (*status.witnesses, *status.oracles):
+        if each.state == "failed":
+            cause = _text(each.failure) if each.failure else "cause erased or withheld"
+            yield "Failed", Phrase(names(each.name), ": ", cause)
+
+
+def tally(count: Count) -> Phrase:
+    """One vote, such as "Won: a, b against c (2 to 1), 1 silent"."""
+    result = "Won" if count.decided else "Not won" if count.required else "Optional, not won"
+    sides = []
+    for camp in sorted(count.camps, key=lambda camp: (-len(camp), camp[0])):
+        is_near = count.within and len(camp) > 1
+        sides.append(Phrase(names(*camp), f" (near: within {count.within})" if is_near else None))
+    has_score = len(count.votes) > 1 and not count.within
+    return Phrase(
+        f"{result}: ",
+        _joined(" against ", sides) or "no votes",
+        f" ({' to '.join(map(str, count.votes))})" if has_score else None,
+        f", {count.silent} silent" if count.silent else None,
+        f", {count.spoiled} failed or spoiled" if count.spoiled else None,
+    )
+
+
+def finding(found: FindingInfo, claim: str | None = None) -> Phrase:
+    """A verifier's finding. `claim` is what the reader knows the upheld claim as."""
+    return Phrase(
+        names(found.by), f", {found.result}", claim and f" {claim}", because(found.reason)
+    )
+
+
+def ruling(ruled: RulingInfo) -> Phrase:
+    """Who ruled, how, and why."""
+    how = Phrase("stated the claim")
+    if ruled.void:
+        how = Phrase("voided the event")
+    elif ruled.accepts:
+        how = Phrase("accepted the claim of ", names(ruled.accepts))
+    return Phrase(names(*ruled.people), " ", how, because(ruled.reason))
+
+
+def outcome(status: Status) -> Iterator[Fact]:
+    """People's rulings, the claim that stands, and what a reader cannot check."""
+    if status.ruling:
+        yield "Ruling", ruling(status.ruling)
+    for begun in status.unfinished_rulings:
+        claim = Phrase(" ", _json(begun.claim)) if begun.claim else None
+        lacks = f"waits: {status.rulings_needed} people must give it"
+        lacks = lacks if begun.current else "of earlier testimony"
+        yield "Ruling begun", Phrase(ruling(begun), claim, _warning(lacks))
+    if status.claim:
+        yield "Stands", _json(status.claim)
+    if status.composite:
+        yield "Note", Phrase("Decided field by field: no one witness signed it whole.")
+    if status.imported:
+        yield "Imported", Phrase("The importer held the keys, so the agents did not sign this.")
+    if status.withheld:
+        yield "Withheld", Phrase("This export is redacted. The verdict rests on its digests.")
+    if status.erased:
+        yield "Erased", Phrase("The content is gone. The verdict rests on its digests.")
+
+
+def attempt_state(state: str) -> str:
+    return _ATTEMPTS.get(state, state)
+
+
+def basis(action: Action) -> str:
+    """What an attempt relied on."""
+    if action.receipt:
+        return f"on the verdict at entry {action.receipt}"
+    return "on its own recollection"
+
+
+def attempt_facts(action: Action) -> Iterator[Fact]:
+    if action.approvers:
+        yield "Approved by", _approvers(action)
+    if action.ref:
+        yield "Reference", names(action.ref)
+    if action.arguments is not None:
+        yield "Arguments", _json(action.arguments)
+    if action.result is not None:
+        yield "Result", _json(action.result)
+
+
+def action_line(action: Action) -> str:
+    """An attempt in one line, without its arguments."""
+    notes = [attempt_state(action.state), basis(action)]
+    if action.superseded:
+        notes.append("WHICH IS SUPERSEDED")
+    elif action.undone:
+        notes.append("since undone")
+    if action.reviewed:
+        notes.append("and was reviewed")
+    if action.approvers:
+        notes.append(f"approved by {_approvers(action)}")
+    if action.ref:
+        notes.append(f"ref {action.ref}")
+    return f"{action.action} by {action.by} at entry {action.index}: {', '.join(notes)}"
+
+
+def request_state(request: ApprovalRequest) -> str:
+    """How far its approval has come, such as "1 of 2 approvals"."""
+    if not request.needed:
+        return "the policy asks for no approval"
+    return f"{len(request.approvals)} of {request.needed} approvals"
+
+
+def request_facts(request: ApprovalRequest) -> Iterator[Fact]:
+    """All that a person reads before answering. Show it whole: cut none of it."""
+    if obstacle := request.obstacle:
+        yield "Obstacle", Phrase(f"{obstacle.message} {obstacle.hint}".strip())
+    if request.question:
+        yield "Question", _text(request.question)
+    yield "Arguments", Phrase("None") if request.arguments is None else _json(request.arguments)
+    yield "On the claim", _json(request.claim)
+    if conditions := " and ".join(request.when):
+        checked = ", checked again when it runs"
+        yield "Conditions", Phrase(Part("code", conditions, conditions), checked)
+    if request.ref:
+        yield "Asked in", Phrase(names(request.ref), "; the run may have another ref")
+    if request.idempotent:
+        yield "Retries", Phrase("It may be tried again until it is done, while approved.")
+    yield "May answer", people(request.approvers, request.teams)
+    yield from (("Approved", _answer(each)) for each in request.approvals)
+    yield from (("Denied", _answer(each)) for each in request.denials)
+    if not request.obstacle:
+        lifts = ", which lifts their denial for this request alone"
+        for each in request.denials:
+            yield "Needs", Phrase("the approval of ", names(each.by), lifts)
+        if request.approval_lasts:
+            yield "Lapses", Phrase(f"An approval counts for {request.approval_lasts} once given.")
+
+
+def request_line(request: ApprovalRequest) -> str:
+    """A request in one line, with its arguments cut short."""
+    state, deniers = request_state(request), ", ".join(each.by for each in request.denials)
+    if request.approvals:
+        state += f" ({', '.join(each.by for each in request.approvals)})"
+    if request.state == "denied":
+        state = f"denied by {deniers}"
+    elif request.obstacle:
+        state += f"; STRANDED: {request.obstacle.message}"
+    elif deniers:
+        state += f"; it must be approved by {deniers}, who denied an earlier call"
+    arguments = _json(request.arguments).clipped(200)
+    return f"{request.action} by {request.by}, with {arguments}: {state}"
+
+
+def _approvers(action: Action) -> Phrase:
+    revoked = _warning("KEY REVOKED, no longer counts")
+    each = (
+        Phrase(names(name), revoked if name in action.discounted_approvers else None)
+        for name in action.approvers
+    )
+    return _joined(", ", each)
+
+
+def _answer(answer: PersonsAnswer) -> Phrase:
+    lapses = f" (Lapses at {when(answer.lapses)}.)" if answer.lapses else None
+    return Phrase(names(answer.by), because(answer.reason), lapses)
+
+
+def _text(text: str) -> Phrase:
+    return Phrase(Part("text", text, text))
+
+
+def _json(value: object) -> Phrase:
+    """Text keeps its quotes, so that "1" and 1 do not look alike."""
+    return Phrase(Part("json", json.dumps(value, ensure_ascii=False), value))
+
+
+def _warning(text: str) -> Phrase:
+    return Phrase(Part("warning", f" ({text})", text))
+
+
+def _joined(separator: str, phrases: Iterable[Phrase]) -> Phrase:
+    return Phrase(*[piece for each in phrases for piece in (separator, each)][1:])
