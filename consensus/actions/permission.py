@@ -3,7 +3,7 @@
 Each check yields its refusals. The gate raises the first, and a status lists them all.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -18,7 +18,6 @@ from cowitness.consensus.format.durations import in_words, microseconds_in
 from cowitness.consensus.format.permissions import Grant
 from cowitness.consensus.format.teams import includes, listing
 from cowitness.consensus.records.actions import Approval, Intent
-from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import Resolution
 from cowitness.consensus.registry import Registry
@@ -27,6 +26,18 @@ from cowitness.consensus.verdict.inputs import Stance
 from cowitness.consensus.verdict.values import Values, Withheld
 
 ONLY_A_PERSON = "Do not try it another way. Only a person can change this."
+
+
+Contradicts = Callable[[Mapping[str, str]], bool]
+"""Says whether a person's claim, given as its fields' digests, counts against the verdict."""
+
+
+class Contested(NotYet):
+    """A refusal that only people can end. `summary` is how a status says so."""
+
+    def __init__(self, code: str, message: str, hint: str, summary: str = "") -> None:
+        super().__init__(code, message, hint)
+        self.summary = summary
 
 
 class Permission:
@@ -176,18 +187,35 @@ class Permission:
             elif not self.present.inputs.deadline_passed or self._set_deadline(actor):
                 yield NotYet("pending", f"The oracle {quoted(name)} has yet to answer.", "Wait.")
 
-    def ruling_refusals(self) -> Refusals:
-        """No one person overrules a verdict, or sets a ruling aside, where that takes several."""
-        state, now = self.state, self.present
-        for ruling in self._unfinished:
-            if now.is_overturned_by(state.ruled(ruling)):
-                yield _contested(ruling)
-        if any(map(now.is_overturned_by, state.claims_set_aside(now))):
-            yield _set_aside()
-        if revoked := state.revoked_reopening(now, self.registry, self.size):
-            message = "The event was reopened with a key that is now revoked."
+    def ruling_refusals(self, contradicts: Contradicts | None = None) -> Iterator[Contested]:
+        """No one person overrules a verdict, or sets a ruling aside, where that takes several.
+
+        By default a person's claim counts against the verdict only if it would overturn it.
+        """
+        yield from self._objections(contradicts or self.present.is_overturned_by)
+        if revoked := self.state.revoked_reopening(self.present, self.registry, self.size):
             how = "with a question of their own" if revoked.record.question else "again"
-            yield NotYet("reopening-revoked", message, f"A person must rule, or reopen it {how}.")
+            yield Contested(
+                "reopening-revoked",
+                "The event was reopened with a key that is now revoked.",
+                f"A person must rule, or reopen it {how}.",
+                summary=f"{revoked.record.by} reopened it with a key that is now revoked",
+            )
+
+    def _objections(self, contradicts: Contradicts) -> Iterator[Contested]:
+        for ruling in self._unfinished:
+            if contradicts(self.state.ruled(ruling)):
+                by = ruling.record.by
+                yield Contested(
+                    "ruling-unfinished",
+                    f"{quoted(by)} has ruled against the verdict, at entry {ruling.index}.",
+                    "Wait until enough people give the same ruling, or that person rules again.",
+                    summary=f"{by} has begun to overrule the verdict",
+                )
+        if any(map(contradicts, self.state.claims_set_aside(self.present))):
+            why = "one person's reopening set aside what it takes several to change"
+            hint = "Wait until enough people have ruled."
+            yield Contested("ruling-unfinished", f"{why.capitalize()}.", hint, summary=why)
 
     def condition_refusals(self, checks: ClaimChecks, conditions: Sequence[Condition]) -> Refusals:
         yield from checks.condition_refusals(conditions)
@@ -200,9 +228,7 @@ class Permission:
             return bool(claim and checks.failure(conditions, {**left_open, **claim}, ""))
 
         # A person's claim may be near the verdict, and yet on the other side of a limit.
-        yield from (_contested(each) for each in self._unfinished if fails(self.state.ruled(each)))
-        if any(map(fails, self.state.claims_set_aside(self.present))):
-            yield _set_aside()
+        yield from self._objections(fails)
 
     def first_grant(self, checks: ClaimChecks, *, knows_arguments: bool = True) -> int:
         """The place of the first grant whose conditions hold. If none does, that of the last."""
@@ -360,19 +386,3 @@ class Permission:
     @cached_property
     def _unfinished(self) -> list[Entry[Resolution]]:
         return self.state.standing_rulings(self.registry, self.size)[1]
-
-
-def _set_aside() -> ActionRefused:
-    return NotYet(
-        "ruling-unfinished",
-        "One person's reopening set aside what it takes several to change.",
-        hint="Wait until enough people have ruled.",
-    )
-
-
-def _contested(ruling: Entry[Record]) -> ActionRefused:
-    return NotYet(
-        "ruling-unfinished",
-        f"{quoted(ruling.record.by)} has ruled against the verdict, at entry {ruling.index}.",
-        hint="Wait until enough people give the same ruling, or that person rules again.",
-    )

@@ -1,4 +1,4 @@
-"""An event as one reader loaded it."""
+"""An event as one reader loaded it, with the registry and the time that the rules need."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from cowitness.consensus.verdict.inputs import VerdictInputs
 from cowitness.consensus.verdict.values import Values
 from cowitness.ledger.results.contents import Contents
 
-_PATIENCE = 15 * 60 * 10**6
+_ORACLE_SILENCE = 15 * 60 * 10**6
 """Microseconds for which an oracle with no deadline may be silent before people hear of it."""
 
 
@@ -51,7 +51,7 @@ class LoadedEvent:
         return (policy or self.state.policy).form.nested(self.values(contents).of(fields))
 
     def confirmed_decision(self, contents: Contents) -> Decision:
-        """The decision, once the values have borne out what the ledger signed of them."""
+        """The decision, after checking the order that the ledger signed against the real values."""
         decision = self.decision()
         if self.state.scales and not (self.state.erased or self.state.withheld):
             self.state.confirm_values(self.values(contents), decision.fields)
@@ -67,6 +67,7 @@ class LoadedEvent:
         return cast(ResourceState | None, self.resources.get(RESOURCE + (name or "")))
 
     def permission(self, action: str, contents: Contents) -> Permission:
+        """The gate's checks on one action, as of this reading."""
         last = next(reversed(self.state.entries.values())).time
         return Permission(
             self.state,
@@ -99,17 +100,12 @@ class LoadedEvent:
         state = self.state
         if decision.verdict.halts:
             return None
-        registry, size = self.registry, self.size
+        permission, registry, size = self.permission("", Contents({})), self.registry, self.size
+        permission.present = decision
         # A claim may be near the verdict and fail a condition, which only a refusal reveals.
-        was_refused = bool(state.refused_as("ruling-unfinished"))
-        for ruling in state.standing_rulings(registry, size)[1]:
-            if was_refused or decision.is_overturned_by(state.ruled(ruling)):
-                return f"{ruling.record.by} has begun to overrule the verdict"
-        for claim in state.claims_set_aside(decision):
-            if was_refused or decision.is_overturned_by(claim):
-                return "one person's reopening set aside what it takes several to change"
-        if revoked := state.revoked_reopening(decision, registry, size):
-            return f"{revoked.record.by} reopened it with a key that is now revoked"
+        contradicts = (lambda claim: True) if state.refused_as("ruling-unfinished") else None
+        for refusal in permission.ruling_refusals(contradicts):
+            return refusal.summary
         for actor, _ in () if decision.inputs.ruling else state.refused_as("own-ruling"):
             if own := state.rulers(registry, size) & state.with_owners(actor, registry, size):
                 return f"{min(own)} reopened it, and is the actor or owns it"
@@ -126,7 +122,8 @@ class LoadedEvent:
         if state.manifest.record.timeout is not None:
             is_over = decision.inputs.deadline_passed
         else:
-            is_over = waited > _PATIENCE or not self.registry.principal(oracle).holds("oracle")
+            may_answer = self.registry.principal(oracle).holds("oracle")
+            is_over = waited > _ORACLE_SILENCE or not may_answer
         return is_over and any(
             any(self.permission(action, Contents({})).oracle_refusals(actor))
             for actor, action in state.waiting_for_oracles()

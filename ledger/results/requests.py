@@ -25,32 +25,33 @@ from cowitness.ledger.results.views import moment
 
 
 def requests_of(loaded: LoadedEvent, contents: Contents) -> list[views.ApprovalRequest]:
-    """A void is a person's own decision, so the requests that it ends are not listed."""
+    """Those that have not run. The ones that a person ended by voiding the event are left out."""
     state, registry, size = loaded.state, loaded.registry, loaded.size
-    current = state.requests(registry, size)
+    listed = current = state.requests(registry, size)
+    if state.rules(registry, size).approvals_are_personal and not state.is_void(registry, size):
+        listed = state.open_requests(registry, size)
     permission = loaded.permissions(contents)
-    lists_stranded = state.rules(registry, size).approvals_are_personal
     return [
         _request(loaded, contents, permission(each.entry.record.action), each, each in current)
-        for each in state.open_requests(registry, size)
-        if each in current or (lists_stranded and not state.is_void(registry, size))
+        for each in listed
     ]
 
 
 def _request(
     loaded: LoadedEvent,
     contents: Contents,
-    asked: Permission,
+    permission: Permission,
     request: OpenRequest,
     is_current: bool,
 ) -> views.ApprovalRequest:
     state, entry, record = loaded.state, request.entry, request.entry.record
     document = contents.document(state, entry)
-    place = min(record.grant, len(asked.rule.all_grants) - 1)
+    place = min(record.grant, len(permission.rule.all_grants) - 1)
     with suppress(Withheld):
-        place = gate.present_grant(asked, request) if is_current else place
-    grant = asked.rule.all_grants[place]
-    lasts = (grant.approval_lasts or APPROVAL_LASTS) if asked.rules.approvals_are_personal else None
+        place = gate.present_grant(permission, request) if is_current else place
+    grant = permission.rule.all_grants[place]
+    is_personal = permission.rules.approvals_are_personal
+    lasts = (grant.approval_lasts or APPROVAL_LASTS) if is_personal else None
 
     def answers(given: Iterable[Entry[Approval]]) -> list[views.PersonsAnswer]:
         return [
@@ -65,11 +66,11 @@ def _request(
             for each in given
         ]
 
-    approvals = state.approvals_for(request, grant, asked.time, loaded.registry, loaded.size)
-    denials = asked.denials(request, grant, record.by)
-    obstacle = _obstacle(asked, request, place, is_current, len(approvals))
+    approvals = state.approvals_for(request, grant, permission.time, loaded.registry, loaded.size)
+    denials = permission.denials(request, grant, record.by)
+    obstacle = _obstacle(permission, request, place, is_current, len(approvals))
     standing: Literal["waiting", "approved", "denied", "stranded"] = "waiting"
-    if any(_was_denied(asked, request, each) for each in denials):
+    if any(_was_denied(permission, request, each) for each in denials):
         standing = "denied"
     elif obstacle:
         standing = "stranded"
@@ -86,7 +87,7 @@ def _request(
         question=contents.document(state, state.manifest).get("question"),
         arguments=document.get("arguments"),
         claim=loaded.claim(contents, request.basis.fields, request.basis.policy),
-        when=conditions_of((*asked.rule.when, *grant.when), record, document),
+        when=conditions_of((*permission.rule.when, *grant.when), record, document),
         ref=record.ref,
         idempotent=record.idempotent,
         needed=grant.approvals,
@@ -99,47 +100,53 @@ def _request(
     )
 
 
-def _was_denied(asked: Permission, request: OpenRequest, denial: Entry[Approval]) -> bool:
-    """Whether the denier had these arguments before them. A corrected call waits for them anew."""
-    earlier = asked.state.approvals.filed_for(asked.action, denial.index)
+def _was_denied(permission: Permission, request: OpenRequest, denial: Entry[Approval]) -> bool:
+    """Whether the denier saw these very arguments. If not, it is a corrected call, which waits."""
+    earlier = permission.state.approvals.filed_for(permission.action, denial.index)
     same = any(each.record.content == request.entry.record.content for each in earlier)
-    return same or not asked.rules.approvals_are_personal
+    return same or not permission.rules.approvals_are_personal
 
 
 def _obstacle(
-    asked: Permission, request: OpenRequest, place: int, is_current: bool, approvals: int
+    permission: Permission, request: OpenRequest, place: int, is_current: bool, approvals: int
 ) -> Refused | None:
     """Why it would not run even if everyone who may approve it did."""
-    state, entry, actor = asked.state, request.entry, request.entry.record.by
-    if not asked.rules.approvals_are_personal:
+    state, entry, actor = permission.state, request.entry, request.entry.record.by
+    if not permission.rules.approvals_are_personal:
         return None
     if not is_current:
-        how = "another claim" if state.verdict.proceeds else f"no PROCEED ({asked.present.verdict})"
+        how = (
+            "another claim"
+            if state.verdict.proceeds
+            else f"no PROCEED ({permission.present.verdict})"
+        )
         return Refused("verdict-changed", f"The event now has {how}.")
     now = {"receipt": state.receipt and state.receipt.id, "request": entry.id, "grant": place}
     intent = Authorisation(**(dict(entry.record) | now))
     try:
-        gate.check_actor(state, actor, asked.registry)
-        gate.check_terms(asked, intent, lambda: asked.values.document(entry))
+        gate.check_actor(state, actor, permission.registry)
+        gate.check_terms(permission, intent, lambda: permission.values.document(entry))
     except NotYet:
         pass
     except Refused as refusal:
         return refusal
-    grant = asked.rule.all_grants[place]
-    if approvals < grant.approvals and not _has_enough_people(asked, grant, actor):
+    grant = permission.rule.all_grants[place]
+    if approvals < grant.approvals and not _has_enough_people(permission, grant, actor):
         needed = counted(grant.approvals, "approval")
-        message = f"{quoted(asked.action)} needs {needed}, and too few people are free to give one."
+        message = (
+            f"{quoted(permission.action)} needs {needed}, and too few people are free to give one."
+        )
         return Refused("too-few-approvers", message)
-    return next(asked.resource_refusals(actor), None)
+    return next(permission.resource_refusals(actor), None)
 
 
-def _has_enough_people(asked: Permission, grant: Grant, actor: str) -> bool:
-    barred = asked.state.barred_approvers(actor, asked.registry, asked.size)
+def _has_enough_people(permission: Permission, grant: Grant, actor: str) -> bool:
+    barred = permission.state.barred_approvers(actor, permission.registry, permission.size)
     free = (
         person
-        for person in asked.registry.principals()
+        for person in permission.registry.principals()
         if person.human
         and person.name not in barred
-        and parties.may_approve(asked.policy, grant, person)
+        and parties.may_approve(permission.policy, grant, person)
     )
     return len(list(islice(free, grant.approvals))) == grant.approvals
