@@ -43,7 +43,7 @@ def test_it_runs_beside_the_users_ledger_and_its_closing_commands_work(cli, tmp_
     opening = story.partition("\n4. ")[0]
     assert len(opening.splitlines()) <= 52
     assert re.search(
-        r"within 0.005: logs, metrics, traces.*\(condition-failed\).*\(needs-approval\)"
+        r"logs, metrics, traces \(near: within 0.005\).*\(condition-failed\).*\(needs-approval\)"
         r".*1 of 1 approvals.*ls \*.done\n  shed-load.done\n\n",
         opening,
         re.DOTALL,
