@@ -54,7 +54,7 @@ class Statement(Generic[R_co]):
     @staticmethod
     def sign(record: R, key: Signer) -> Statement[R]:
         payload = record.payload()
-        _check_size(payload)
+        check_size(payload)
         envelope = Envelope.sign(record.payload_type(record.rulebook()), payload, key)
         return Statement(envelope, record, envelope.digest())
 
@@ -123,13 +123,13 @@ def narrowed(entry: Entry[Record], record: R) -> Entry[R]:
 
 
 def _spells(envelope: Envelope, record: Record) -> bool:
-    _check_size(envelope.payload)
+    check_size(envelope.payload)
     same_type = envelope.payload_type == record.payload_type(record.rulebook())
     return same_type and envelope.payload == record.payload()
 
 
 def _read_record(envelope: Verified) -> Record:
-    _check_size(envelope.payload)
+    check_size(envelope.payload)
     kind = KINDS.get(envelope.payload_type)
     if (kind is None or kind in (Genesis, Upgrade)) and (later := _later_rules(envelope)):
         return later
@@ -166,7 +166,7 @@ def _later_rules(envelope: Verified) -> Record | None:
     return None
 
 
-def _check_size(payload: bytes) -> None:
+def check_size(payload: bytes) -> None:
     if len(payload) > limits.PAYLOAD_BYTES:
         raise InvalidInput(
             "too-large",

@@ -10,10 +10,9 @@ from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.interfaces.cli.call import AsOnly, Call
 from cowitness.interfaces.cli.output import progress, say, say_bytes, say_json
 from cowitness.interfaces.cli.tables import reads_tables
-from cowitness.ledger import InvalidInput, NotFound, calibration
+from cowitness.ledger import InvalidInput, calibration
 from cowitness.ledger.calibration.entry import check_plot, check_request
 from cowitness.ledger.importing import ImportOptions
-from cowitness.ledger.results.views import PrincipalInfo
 from cowitness.ledger.verbs.policies import read_policy
 
 
@@ -79,12 +78,7 @@ def calibrate(
     try:
         with progress("Calibrating"):
             if files and truth:
-                known = _principals(call) if base.groups_count_once or base.min_orgs else []
-                groups = {each.name: each.group for each in known if each.group}
-                orgs = {each.name: each.org for each in known if each.org}
-                cases = calibration.cases_from_files(
-                    files, truth=truth, base=base, groups=groups, orgs=orgs, options=options
-                )
+                cases = calibration.cases_from_files(files, truth=truth, base=base, options=options)
             else:
                 cases = calibration.cases_from_ledger(call.ledger, under=under or (), base=base)
             result = calibration.calibrate(
@@ -102,10 +96,3 @@ def _base(policy: str, call: Call) -> ConsensusPolicy:
     if policy.lower().endswith(".toml") or Path(policy).is_file():
         return read_policy(policy)
     return call.ledger.policy(policy)
-
-
-def _principals(call: Call) -> list[PrincipalInfo]:
-    try:
-        return call.ledger.principals()
-    except NotFound:  # files need no ledger, and the report says that none were known
-        return []

@@ -1,11 +1,8 @@
 """Fits a weighted policy to past claims and truths. Fitting needs the `calibrate` extra."""
 
-from cowitness.ledger.calibration.case import Case, History
+from cowitness.ledger.calibration.cases import Case, History, cases_from_files, cases_from_ledger
 from cowitness.ledger.calibration.entry import calibrate, write_plot
-from cowitness.ledger.calibration.files import cases_from_files
-from cowitness.ledger.calibration.report import Calibration, Report, TargetUnmet
-from cowitness.ledger.calibration.rulings import cases_from_ledger
-from cowitness.ledger.calibration.text import describe
+from cowitness.ledger.calibration.report import Calibration, Report, TargetUnmet, describe
 
 __all__ = [
     "Calibration",

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.stats import ks_2samp
 
 from cowitness.common.text import quoted
-from cowitness.ledger.calibration.case import Case
+from cowitness.ledger.calibration.cases import Case
+from cowitness.ledger.calibration.fitting import Weights
 from cowitness.ledger.calibration.report import Caveat, Report
-from cowitness.ledger.calibration.rounding import Weights
-from cowitness.ledger.calibration.table import Table
+from cowitness.ledger.calibration.votes import Votes
 
 _ENOUGH_EVENTS = 200
 _ENOUGH_ANSWERS = 20
@@ -52,29 +52,29 @@ def of_result(report: Report, weights: Weights) -> Iterator[Caveat]:
         )
 
 
-def of_cases(cases: Sequence[Case], table: Table) -> Iterator[Caveat]:
-    """`table` holds those of `cases` that go to a vote."""
-    if _truths_are_a_skewed_sample(table):
+def of_cases(cases: Sequence[Case], votes: Votes) -> Iterator[Caveat]:
+    """`votes` holds those of `cases` that go to a vote."""
+    if _truths_are_a_skewed_sample(votes):
         yield Caveat(
             "skewed-truths",
             "Witnesses agree more, or less, on the events with a truth than on the rest, as when "
             "only disputes get a ruling. The error holds for the former alone, whatever its "
             "interval says. Find the truth of a random sample of events.",
         )
-    if single := len(cases) - len(table.judged):
+    if single := len(cases) - len(votes.judged):
         yield Caveat(
             "single-witness", f"Events left out because one witness makes no vote: {single:,}."
         )
-    if partial := np.sum((table.per_event(table.question_known) > 0) & ~table.judged):
+    if partial := np.sum((votes.per_event(votes.question_known) > 0) & ~votes.judged):
         yield Caveat(
             "partial-truths",
             f"Events with part of their truth, which teach the weights but are not counted in "
             f"the error: {partial:,}.",
         )
-    yield from _of_fields(cases, table)
+    yield from _of_fields(cases, votes)
 
 
-def _of_fields(cases: Sequence[Case], table: Table) -> Iterator[Caveat]:
+def _of_fields(cases: Sequence[Case], votes: Votes) -> Iterator[Caveat]:
     stated: set[str] = set()
     told: set[str] = set()
     matches: Counter[str] = Counter()
@@ -84,8 +84,8 @@ def _of_fields(cases: Sequence[Case], table: Table) -> Iterator[Caveat]:
         for claim in filter(None, case.claims.values()):
             stated.update(claim)
             matches.update(field for field in truth if claim.get(field, claim) == truth[field])
-    near = np.unique(table.question_column[table.option_question[table.option_right]])
-    matches.update(filter(None, (table.columns[at] for at in near.tolist())))
+    near = np.unique(votes.question_column[votes.option_question[votes.option_right]])
+    matches.update(filter(None, (votes.columns[at] for at in near.tolist())))
     for code, fields, message in (
         (
             "unjudged-fields",
@@ -103,11 +103,11 @@ def _of_fields(cases: Sequence[Case], table: Table) -> Iterator[Caveat]:
             yield Caveat(code, f"{message}: {_some(fields)}.")
 
 
-def _truths_are_a_skewed_sample(table: Table) -> bool:
-    agreement, rest = table.agreement().lead, ~table.judged
+def _truths_are_a_skewed_sample(votes: Votes) -> bool:
+    agreement, rest = votes.agreement().lead, ~votes.judged
     if not rest.any():
         return False
-    test = ks_2samp(agreement[table.judged], agreement[rest], method="asymp")
+    test = ks_2samp(agreement[votes.judged], agreement[rest], method="asymp")
     return bool(test.statistic * rest.mean() > _UNLIKE and test.pvalue < 0.01)
 
 

@@ -1,14 +1,13 @@
-"""Error against escalation, measured on events that the weights were not fitted to."""
+"""Measures error against escalation by cross-validation, and chooses among the fitted weights."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from cowitness.ledger.calibration.fitting import fit
+from cowitness.ledger.calibration.fitting import Weights, fit
 from cowitness.ledger.calibration.report import Point, as_rate
-from cowitness.ledger.calibration.rounding import Weights
-from cowitness.ledger.calibration.table import Flags, Floats, Ints, Outcome, Table
+from cowitness.ledger.calibration.votes import Flags, Floats, Ints, VoteResult, Votes
 
 _FOLDS = 10
 _POINTS = 200
@@ -18,27 +17,29 @@ _NEARLY_AS_GOOD = 1.2
 
 
 class Candidate(NamedTuple):
+    """One set of weights, and what each margin would do under it."""
+
     weights: Weights
-    fitted: Outcome
-    """Of the very events that the weights were fitted to, so too kind to them."""
+    fitted: VoteResult
+    """The outcome on the events that the weights were fitted to, which understates the error."""
     curve: list[Point]
 
 
-def candidates(table: Table, room: int) -> Iterator[Candidate]:
+def candidates(votes: Votes, room: int) -> Iterator[Candidate]:
     """The best weights, then any that are nearly as good, whose leads may tie elsewhere.
 
     Expects the events in an order that has nothing to do with their content.
     """
-    dealt = np.where(table.judged, np.cumsum(table.judged), np.cumsum(~table.judged)) % _FOLDS
+    dealt = np.where(votes.judged, np.cumsum(votes.judged), np.cumsum(~votes.judged)) % _FOLDS
     folds = [dealt == k for k in range(_FOLDS)]
-    outcomes = [[table.outcome(w.cells) for w in fit(table.select(~out), room)] for out in folds]
-    costs = [_costs(found, out & table.judged) for found, out in zip(outcomes, folds, strict=True)]
-    final = fit(table, room)
+    outcomes = [[votes.outcome(w.cells) for w in fit(votes.select(~out), room)] for out in folds]
+    costs = [_costs(found, out & votes.judged) for found, out in zip(outcomes, folds, strict=True)]
+    final = fit(votes, room)
 
     def candidate(recipe: int, by_fold: Sequence[int]) -> Candidate:
-        fitted = table.outcome(final[recipe].cells)
+        fitted = votes.outcome(final[recipe].cells)
         trials = [(folds[k], outcomes[k][chosen]) for k, chosen in enumerate(by_fold)]
-        return Candidate(final[recipe], fitted, _curve(fitted.lead, trials, table.judged))
+        return Candidate(final[recipe], fitted, _curve(fitted.lead, trials, votes.judged))
 
     # Choosing a recipe is part of the fit, so each fold is judged by the other folds' choice.
     best = _best_recipe(costs)
@@ -49,7 +50,7 @@ def candidates(table: Table, room: int) -> Iterator[Candidate]:
             yield candidate(recipe, [recipe] * _FOLDS)
 
 
-def _curve(lead: Floats, trials: list[tuple[Flags, Outcome]], judged: Flags) -> list[Point]:
+def _curve(lead: Floats, trials: list[tuple[Flags, VoteResult]], judged: Flags) -> list[Point]:
     """The margins on offer are the leads seen under the final weights.
 
     Leads come in clumps, which lie elsewhere under each fold's weights. So a fold takes its own
@@ -92,7 +93,7 @@ def _share_below(leads: Floats, margins: Floats) -> Floats:
     return 1 - _reaching(leads, margins) / len(leads)
 
 
-def _costs(by_recipe: list[Outcome], events: Flags) -> Floats:
+def _costs(by_recipe: list[VoteResult], events: Flags) -> Floats:
     """Per recipe and event: what it adds to the area under the curve of error."""
     rows = []
     for lead, wrong, _ in by_recipe:

@@ -1,18 +1,34 @@
-"""`calibrate` and `write_plot`, which check their arguments before they load any numerics."""
+"""`calibrate` and `write_plot`. They check their arguments first, since NumPy is slow to load."""
 
 import os
 from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from cowitness.common.errors import InvalidInput, missing_extra
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
-from cowitness.ledger.calibration.case import Case
+from cowitness.ledger.calibration.cases import Case
 from cowitness.ledger.calibration.report import Calibration, Report
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
-_OLD_RULE = {"consensus_threshold", "default_weight", "weights", "field_weights"}
+
+# A base policy may have these settings and no others, so a new one can never be silently ignored.
+_REPLACED = {
+    "name",
+    "rule",
+    "consensus_threshold",
+    "margin",
+    "default_weight",
+    "weights",
+    "field_weights",
+}
+_MODELLED = {"compare", "fields", "min_witnesses", "panel", "zone"}
+_MODELLED_IN_A_FIELD = {"type", "of", "ignore_case", "within", "optional"}
+_WHO_TAKES_PART = {"openers", "witnesses", "oracles", "verifiers", "resolvers", "parties_may_rule"}
+_BEFORE_THE_VOTE = {"blind", "require_evidence"}
+_AFTER_THE_VOTE = {"on_dispute", "verifier_timeout", "rulings_needed", "allow_single", "actions"}
 
 
 def calibrate(
@@ -29,7 +45,8 @@ def calibrate(
     that share of events. With `max_error`, it is the smallest whose error stays under that share at
     the top of its 95% interval. Returns the policy, which is not yet enacted, and its report.
     Raises `target-unmet` (a `TargetUnmet`) if no margin will do, `bad-target` unless there is one
-    target, `too-little-data`, `truth-mismatch`, `bad-case`, `bad-policy` or `missing-extra`.
+    target, `bad-policy` if `base` has a setting that calibration does not model, `too-little-data`,
+    `truth-mismatch`, `bad-case` or `missing-extra`.
     """
     draft = check_request(name, base, escalate, max_error)
     from threadpoolctl import threadpool_limits
@@ -61,7 +78,7 @@ def write_plot(report: Report, file: str | os.PathLike[str]) -> None:
 def check_request(
     name: str, base: ConsensusPolicy, escalate: float | None, max_error: float | None
 ) -> ConsensusPolicy:
-    """Returns the policy to be, in all but its weights and margin."""
+    """Raises for a bad request. Returns the new policy, still without its weights and margin."""
     if (escalate is None) == (max_error is None):
         raise InvalidInput(
             "bad-target",
@@ -72,21 +89,15 @@ def check_request(
         raise _not_a_share("rate of escalation must be at least 0", escalate)
     if max_error is not None and not 0 < max_error < 1:
         raise _not_a_share("maximum error must be above 0", max_error)
-    if base.require_oracle:
+    kept = base.model_dump(exclude_defaults=True, exclude=_REPLACED)
+    if unmodelled := _unmodelled(kept):
         raise InvalidInput(
             "bad-policy",
-            f"The base policy {quoted(base.name)} requires an oracle, so no vote would decide.",
-            "Start from a policy without require_oracle.",
+            f"The base policy {quoted(base.name)} sets {unmodelled[0]}, which calibration does not "
+            "model, so its figures would not hold.",
+            "Start from a policy without that setting.",
         )
-    if base.form.voters:
-        raise InvalidInput(
-            "bad-policy",
-            f"The base policy {quoted(base.name)} leaves the field {quoted(min(base.form.voters))} "
-            "to some witnesses with `from`, and calibration has every witness vote on every field.",
-            "Start from a policy without `from`.",
-        )
-    kept = base.model_dump(exclude_defaults=True, exclude=_OLD_RULE)
-    draft = ConsensusPolicy(**kept | {"name": name, "rule": "weighted", "margin": 1})
+    draft = ConsensusPolicy(**kept, name=name, rule="weighted", margin=1)
     if fold(draft.name) in BUILT_IN:
         raise InvalidInput(
             "bad-policy", f"{quoted(name)} is a built-in policy.", "Choose another name."
@@ -96,6 +107,7 @@ def check_request(
 
 
 def check_plot(file: str | os.PathLike[str]) -> Path:
+    """Raises what `write_plot` would for this name, before any work is done."""
     path = Path(file)
     if path.suffix.lower() not in _PLOT_FORMATS:
         raise InvalidInput(
@@ -105,6 +117,15 @@ def check_plot(file: str | os.PathLike[str]) -> Path:
         )
     _require("The plot", "matplotlib")
     return path
+
+
+def _unmodelled(settings: dict[str, Any]) -> list[str]:
+    known = _MODELLED | _WHO_TAKES_PART | _BEFORE_THE_VOTE | _AFTER_THE_VOTE
+    found = [f"`{name}`" for name in settings if name not in known]
+    for field, spec in settings.get("fields", {}).items():
+        if isinstance(spec, dict):
+            found += [f"`{n}` on {quoted(field)}" for n in spec if n not in _MODELLED_IN_A_FIELD]
+    return found
 
 
 def _not_a_share(rule: str, value: float) -> InvalidInput:

@@ -10,8 +10,9 @@ from cowitness.common.errors import InvalidInput
 from cowitness.common.text import quoted
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.calibration import caveats, witnesses
-from cowitness.ledger.calibration.case import Case, History
+from cowitness.ledger.calibration.cases import Case, History
 from cowitness.ledger.calibration.curve import Candidate, candidates
+from cowitness.ledger.calibration.fitting import room_beside
 from cowitness.ledger.calibration.report import (
     Calibration,
     Caveat,
@@ -20,9 +21,8 @@ from cowitness.ledger.calibration.report import (
     TargetUnmet,
     as_rate,
 )
-from cowitness.ledger.calibration.rounding import room_beside
-from cowitness.ledger.calibration.table import Flags, Table
 from cowitness.ledger.calibration.tabulate import as_voted, tabulate
+from cowitness.ledger.calibration.votes import Flags, Votes
 
 FEWEST_JUDGED = 30
 
@@ -33,32 +33,32 @@ def run(
     """`draft` is the policy in all but its weights and margin. Expects exactly one target."""
     every = [as_voted(case, draft.form) for case in _shuffled(cases)]
     voted = [case for case in every if len(case.claims) + len(case.silent) != 1]
-    table = tabulate(voted, draft)
-    _require_truths(table, len(every) - len(voted))
+    votes = tabulate(voted, draft)
+    _require_truths(votes, len(every) - len(voted))
 
-    offers = candidates(table, room_beside(draft, table))
+    offers = candidates(votes, room_beside(draft, votes))
     if max_error is None:
         candidate, chosen = _nearest(offers, escalate or 0)
     else:
         candidate = next(offers)
-        chosen = _most_lenient(candidate, table, max_error)
-    settings = draft.model_dump(exclude_defaults=True) | candidate.weights.settings(table)
+        chosen = _most_lenient(candidate, votes, max_error)
+    settings = draft.model_dump(exclude_defaults=True) | candidate.weights.settings(votes)
     report = Report(
         events=len(voted),
-        judged=int(table.judged.sum()),
+        judged=int(votes.judged.sum()),
         escalate=escalate,
         max_error=max_error,
         chosen=chosen,
         curve=candidate.curve,
-        baselines=_baselines(table),
-        witnesses=witnesses.records(table, ConsensusPolicy(**settings)),
-        blocs=witnesses.blocs(table),
+        baselines=_baselines(votes),
+        witnesses=witnesses.records(votes, ConsensusPolicy(**settings)),
+        blocs=witnesses.blocs(votes),
         caveats=(),
     )
     notes = cases.notes if isinstance(cases, History) else ()
     found = [
         *caveats.of_result(report, candidate.weights),
-        *caveats.of_cases(every, table),
+        *caveats.of_cases(every, votes),
         *(Caveat("input", note) for note in notes),
     ]
     report = replace(report, caveats=found)
@@ -78,18 +78,18 @@ def _shuffled(cases: Iterable[Case]) -> list[Case]:
     return [by_event[event] for event in order]
 
 
-def _require_truths(table: Table, single: int) -> None:
-    judged = int(table.judged.sum())
+def _require_truths(votes: Votes, single: int) -> None:
+    judged = int(votes.judged.sum())
     if judged < FEWEST_JUDGED:
         alone = f" Another {single:,} have a single witness, and so no vote." if single else ""
         raise InvalidInput(
             "too-little-data",
             f"Too little data: the truth of every field is known for {judged:,} of "
-            f"{len(table.judged):,} events, and calibration needs at least {FEWEST_JUDGED}.{alone}",
+            f"{len(votes.judged):,} events, and calibration needs at least {FEWEST_JUDGED}.{alone}",
             "Gather a few hundred, and check that the truths name events and fields as the "
             "claims do.",
         )
-    if not table.option_right.any():
+    if not votes.option_right.any():
         raise InvalidInput(
             "truth-mismatch",
             f"No witness agrees with the truth in any of {judged:,} events.",
@@ -107,27 +107,27 @@ def _nearest(offers: Iterable[Candidate], escalate: float) -> tuple[Candidate, P
     return min(found, key=lambda pair: max(miss(pair[1]), caveats.NEAR_TARGET))
 
 
-def _most_lenient(candidate: Candidate, table: Table, max_error: float) -> Point | None:
+def _most_lenient(candidate: Candidate, votes: Votes, max_error: float) -> Point | None:
     lead, _, wrong_at = candidate.fitted
     for point in candidate.curve:
         # The folds' weights are not quite the final ones, which must therefore pass as well.
         margin = point.margin or 0
-        as_fitted = _point(table, lead >= margin, wrong_at(margin))
+        as_fitted = _point(votes, lead >= margin, wrong_at(margin))
         if max(point.error.high, as_fitted.error.high) <= max_error:
             return point
     return None
 
 
-def _baselines(table: Table) -> dict[str, Point]:
-    agreement, wrong, wrong_at = table.agreement()
+def _baselines(votes: Votes) -> dict[str, Point]:
+    agreement, wrong, wrong_at = votes.agreement()
     return {
-        "majority": _point(table, agreement > 0.5, wrong),
-        "unanimous": _point(table, agreement == 1, wrong_at(1)),
+        "majority": _point(votes, agreement > 0.5, wrong),
+        "unanimous": _point(votes, agreement == 1, wrong_at(1)),
     }
 
 
-def _point(table: Table, proceeds: Flags, wrong: Flags) -> Point:
-    judged = proceeds & table.judged
+def _point(votes: Votes, proceeds: Flags, wrong: Flags) -> Point:
+    judged = proceeds & votes.judged
     return Point(
         None,
         as_rate(int(np.sum(~proceeds)), len(proceeds)),

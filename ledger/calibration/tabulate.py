@@ -1,10 +1,10 @@
-"""Turns cases into a `Table`, and settles what each truth can judge."""
+"""Builds the arrays of `Votes` from cases, and decides which events their truths can judge."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +14,14 @@ from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.format.forms import FieldSpec, Form
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.ledger.calibration.case import Case, Claim
-from cowitness.ledger.calibration.table import NOBODY, Flags, Table
+from cowitness.ledger.calibration.cases import Case
+from cowitness.ledger.calibration.votes import NOBODY, Flags, Votes
+from cowitness.ledger.claims.drafting import Claim
 from cowitness.signing.canonical import canonical, normal
 
 
 def as_voted(case: Case, form: Form) -> Case:
-    """With its claims and its truth by dotted field, and without notes."""
+    """The case as a form votes on it: its claims and its truth by dotted field, without notes."""
     if not form.closed:
         return case
 
@@ -40,12 +41,12 @@ def as_voted(case: Case, form: Form) -> Case:
         raise InvalidInput("bad-case", message, error.hint) from None
 
 
-def tabulate(cases: Sequence[Case], policy: ConsensusPolicy) -> Table:
-    """Expects cases `as_voted`."""
+def tabulate(cases: Sequence[Case], policy: ConsensusPolicy) -> Votes:
+    """Expects cases that `as_voted` has returned."""
     builder = _Builder(cases, policy)
     for case in cases:
         builder.add(case)
-    return builder.table()
+    return builder.votes()
 
 
 class _Question(NamedTuple):
@@ -70,23 +71,29 @@ class _Builder:
         self.column = {field: at for at, field in enumerate(self.columns)}
         # A field that no truth ever gives, such as a comment, is voted on but never judged.
         self.checked = stated & {field for case in cases for field in case.truth or ()}
-        arrays = Table.__dataclass_fields__.keys() - {"witnesses", "columns", "min_orgs"}
-        self._magnitudes: dict[tuple[str, Any], Fraction] = {}
+        arrays = Votes.__dataclass_fields__.keys() - {"witnesses", "columns"}
+        self._magnitude = cache(magnitude)
         self.rows: dict[str, list[int]] = {name: [] for name in arrays}
 
-    def table(self) -> Table:
+    def votes(self) -> Votes:
         arrays: dict[str, Any] = {
-            name: np.array(row, dtype=np.bool_ if Table.__annotations__[name] is Flags else np.intp)
+            name: np.array(row, dtype=np.bool_ if Votes.__annotations__[name] is Flags else np.intp)
             for name, row in self.rows.items()
         }
-        return Table(self.witnesses, self.columns, self.policy.min_orgs or 0, **arrays)
+        return Votes(self.witnesses, self.columns, **arrays)
 
     def add(self, case: Case) -> None:
-        seats = self._seats(case)
-        asked = [(self._add_question(case, seats, each), each) for each in self._questions(case)]
-        quorate = [heard for heard, question in asked if question.required]
+        panel = sorted((*case.claims, *case.silent), key=self.place.__getitem__)
+        if len({self.place[name] for name in panel}) < len(panel):
+            raise InvalidInput("bad-case", f"Event {quoted(case.event)} lists a witness twice.")
+        questions = list(self._questions(case))
+        for question in questions:
+            self._add_question(
+                question, [n for n in panel if n in question.answers or n in case.silent]
+            )
+        heard = min((len(each.answers) for each in questions if each.required), default=0)
         complete = _stated(case).issuperset(self.policy.form.required)
-        self.rows["quorate"].append(complete and min(quorate, default=False))
+        self.rows["quorate"].append(complete and heard >= self.policy.min_witnesses)
         self.rows["judged"].append(self._is_judged(case))
 
     def _is_judged(self, case: Case) -> bool:
@@ -102,11 +109,6 @@ class _Builder:
     def _is_required(self, field: str) -> bool:
         return not self.policy.form.closed or self.policy.form.specs[field].required
 
-    def _magnitude(self, spec: FieldSpec, value: Any) -> Fraction:
-        if (spec.type, value) not in self._magnitudes:
-            self._magnitudes[spec.type, value] = magnitude(spec.type, value)
-        return self._magnitudes[spec.type, value]
-
     def _questions(self, case: Case) -> Iterator[_Question]:
         claims = {name: claim for name, claim in case.claims.items() if claim is not None}
         truth = case.truth or {}
@@ -114,7 +116,7 @@ class _Builder:
         if self.policy.compare == "fields":
             for field in sorted(_stated(case)):
                 spec = self.policy.form.tolerant.get(field)
-                key = partial(self._magnitude, spec) if spec else _key
+                key = partial(self._magnitude, spec.type) if spec else _key
                 answers = {name: key(c[field]) for name, c in claims.items() if field in c}
                 right: set[Any] | None = {key(truth[field])} if field in truth else None
                 if spec and right:
@@ -130,57 +132,17 @@ class _Builder:
             }
             yield _Question(0, answers, right if self._is_judged(case) else None)
 
-    def _seats(self, case: Case) -> list[Sequence[str]]:
-        panel = sorted((*case.claims, *case.silent), key=self.place.__getitem__)
-        groups = [*case.groups] if self.policy.groups_count_once else []
-        grouped = [name for group in groups for name in group]
-        if len({self.place[name] for name in panel}) < len(panel):
-            raise InvalidInput("bad-case", f"Event {quoted(case.event)} lists a witness twice.")
-        if len(set(grouped).intersection(panel)) < len(grouped):
-            raise InvalidInput(
-                "bad-case",
-                f"The groups of event {quoted(case.event)} must name its witnesses, each once.",
-            )
-        # In the panel's order, which decides between members of equal weight.
-        seats = sorted([name for name in panel if name in group] for group in groups)
-        return [*((name,) for name in panel if name not in grouped), *seats]
-
-    def _add_question(self, case: Case, seats: list[Sequence[str]], asked: _Question) -> bool:
-        """Returns whether enough seats cast a vote."""
-        rows, answers, silent = self.rows, asked.answers, set(case.silent)
+    def _add_question(self, asked: _Question, seated: Sequence[str]) -> None:
+        rows, spec = self.rows, asked.tolerant
         question = len(rows["question_event"])
         rows["question_event"].append(len(rows["judged"]))
         rows["question_column"].append(asked.column)
         rows["question_known"].append(asked.right is not None)
         rows["question_required"].append(asked.required)
-        rows["question_ordered"].append(asked.tolerant is not None)
+        rows["question_quorate"].append(len(asked.answers) >= self.policy.min_witnesses)
+        rows["question_ordered"].append(spec is not None)
 
-        options = self._add_options(question, asked)
-        org = {name: at for at, members in enumerate(case.orgs) for name in members}
-        heard = 0
-        for seat in seats:
-            said = sorted(options[name] for name in seat if name in answers)
-            is_split = said and said[-1] - said[0] > rows["option_above"][said[0]]
-            if is_split or not silent.isdisjoint(seat):
-                backed = NOBODY
-            elif said:
-                backed, heard = said[(len(said) - 1) // 2], heard + 1
-            else:
-                continue
-            for name in seat:
-                rows["member_seat"].append(len(rows["seat_option"]))
-                rows["member_cell"].append(self.place[name] * len(self.columns) + asked.column)
-                rows["member_org"].append(org.get(name, NOBODY) if name in answers else NOBODY)
-            rows["seat_question"].append(question)
-            rows["seat_option"].append(backed)
-        rows["question_quorate"].append(heard >= self.policy.min_witnesses)
-        return heard >= self.policy.min_witnesses
-
-    def _add_options(self, question: int, asked: _Question) -> dict[str, int]:
-        """Returns the option of each witness who answers."""
-        rows, spec = self.rows, asked.tolerant
-        names = sorted(asked.answers, key=self.place.__getitem__)
-        distinct = list(dict.fromkeys(asked.answers[name] for name in names))
+        distinct = list(dict.fromkeys(asked.answers[n] for n in seated if n in asked.answers))
         if spec:
             distinct.sort()
         option = {answer: at for at, answer in enumerate(distinct, len(rows["option_question"]))}
@@ -190,10 +152,11 @@ class _Builder:
             rows["option_right"].append(answer in (asked.right or ()))
             rows["option_below"].append(at - lowest[at])
             rows["option_above"].append(bisect_left(lowest, at + 1) - at - 1)
-        chosen = {name: option[asked.answers[name]] for name in names}
-        rows["answer_option"] += chosen.values()
-        rows["answer_witness"] += map(self.place.__getitem__, names)
-        return chosen
+
+        for name in seated:
+            rows["seat_question"].append(question)
+            rows["seat_option"].append(option.get(asked.answers.get(name), NOBODY))
+            rows["seat_witness"].append(self.place[name])
 
 
 def _lowest_near(spec: FieldSpec | None, ordered: Sequence[Fraction], at: int) -> int:

@@ -9,40 +9,40 @@ from scipy.sparse import csr_array, triu
 from scipy.stats import hypergeom
 
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.ledger.calibration.report import Bloc, WitnessRecord, as_rate
-from cowitness.ledger.calibration.table import Ints, Table
+from cowitness.ledger.calibration.report import Bloc, WitnessAccuracy, as_rate
+from cowitness.ledger.calibration.votes import NOBODY, Ints, Votes
 
 _SIGNIFICANCE = 0.01
 _LIKENESS = 0.8
 """Every pair in a bloc shares errors at least this fraction as often as its closest pair."""
 
 
-def records(table: Table, policy: ConsensusPolicy) -> list[WitnessRecord]:
-    """The heaviest first."""
-    witness, question, option = _checked_answers(table)
-    answers, right = np.zeros((2, *table.shape), dtype=np.intp)
-    cell = witness, table.question_column[question]
+def records(votes: Votes, policy: ConsensusPolicy) -> list[WitnessAccuracy]:
+    """Each witness's weight and share of right answers, the heaviest first."""
+    witness, question, option = _checked_answers(votes)
+    answers, right = np.zeros((2, *votes.shape), dtype=np.intp)
+    cell = witness, votes.question_column[question]
     np.add.at(answers, cell, 1)
-    np.add.at(right, cell, table.option_right[option])
+    np.add.at(right, cell, votes.option_right[option])
     found = [
-        WitnessRecord(
+        WitnessAccuracy(
             name,
             policy.weight(name),
             as_rate(int(right[at].sum()), int(answers[at].sum())),
             {
                 field: as_rate(int(right[at, column]), int(answers[at, column]))
-                for column, field in enumerate(table.columns)
+                for column, field in enumerate(votes.columns)
                 if field is not None and answers[at, column]
             },
         )
-        for at, name in enumerate(table.witnesses)
+        for at, name in enumerate(votes.witnesses)
     ]
     return sorted(found, key=lambda record: -record.weight)
 
 
-def blocs(table: Table) -> list[Bloc]:
+def blocs(votes: Votes) -> list[Bloc]:
     """Sets in which every pair is wrong at the same time more often than chance explains."""
-    pairs = _suspect_pairs(table)
+    pairs = _suspect_pairs(votes)
     partners: dict[int, list[int]] = defaultdict(list)
     for a, b in pairs:
         partners[a].append(b)
@@ -69,7 +69,7 @@ def blocs(table: Table) -> list[Bloc]:
                 links += close
         placed.update(members)
         loosest = min(links, key=_share)
-        names = tuple(table.witnesses[at] for at in sorted(members))
+        names = tuple(votes.witnesses[at] for at in sorted(members))
         found.append(replace(loosest, witnesses=names))
     return found
 
@@ -79,13 +79,13 @@ def _share(bloc: Bloc) -> float:
     return bloc.alike.count / bloc.together.total
 
 
-def _suspect_pairs(table: Table) -> dict[tuple[int, int], Bloc]:
+def _suspect_pairs(votes: Votes) -> dict[tuple[int, int], Bloc]:
     """The closest first. Fisher's exact test, corrected for the number of pairs that ever met."""
-    witness, question, option = _checked_answers(table)
-    wrong = ~table.option_right[option]
+    witness, question, option = _checked_answers(votes)
+    wrong = ~votes.option_right[option]
 
     def incidence(rows: Ints, columns: Ints) -> Any:
-        shape = len(table.witnesses), len(table.option_question)
+        shape = len(votes.witnesses), len(votes.option_question)
         return csr_array((np.ones(len(rows), dtype=np.intp), (rows, columns)), shape=shape)
 
     spoke, erred = incidence(witness, question), incidence(witness[wrong], question[wrong])
@@ -103,7 +103,7 @@ def _suspect_pairs(table: Table) -> dict[tuple[int, int], Bloc]:
     suspect = np.flatnonzero(hypergeom.sf(both - 1, met, of_a, of_b) * tested < _SIGNIFICANCE)
     return {
         (int(a[at]), int(b[at])): Bloc(
-            (table.witnesses[a[at]], table.witnesses[b[at]]),
+            (votes.witnesses[a[at]], votes.witnesses[b[at]]),
             as_rate(int(both[at]), int(either[at])),
             float(chance[at] / (of_a[at] + of_b[at] - chance[at])),
             as_rate(int(same[at]), int(both[at])),
@@ -112,8 +112,7 @@ def _suspect_pairs(table: Table) -> dict[tuple[int, int], Bloc]:
     }
 
 
-def _checked_answers(table: Table) -> tuple[Ints, Ints, Ints]:
+def _checked_answers(votes: Votes) -> tuple[Ints, Ints, Ints]:
     """The witness, question and option of every answer whose truth is known."""
-    question = table.option_question[table.answer_option]
-    known = table.question_known[question]
-    return table.answer_witness[known], question[known], table.answer_option[known]
+    seats = votes.question_known[votes.seat_question] & (votes.seat_option != NOBODY)
+    return votes.seat_witness[seats], votes.seat_question[seats], votes.seat_option[seats]

@@ -1,7 +1,7 @@
-"""The rows, limits and column names that the readers of all table formats share."""
+"""What all table formats share: rows, limits, column names, and how a header names the cells."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time
 from functools import lru_cache
@@ -32,8 +32,13 @@ _ERROR = re.compile(
     r"|NULLO|WAARDE|VERW|NAAM|GETAL|LEEG|ARG|ADR|NAZWA|LICZBA|VÄRDEFEL|ЗНАЧ|ССЫЛКА|ИМЯ|ЧИСЛО)[!?]"
 )
 
+Grid = Iterator[tuple[int, Sequence[object]]]
+"""Numbered rows, starting with the header."""
+
 
 class Place(NamedTuple):
+    """Where a row is, for messages."""
+
     file: str
     row: int
     """As a spreadsheet numbers it; in a text file, the line on which the row starts."""
@@ -43,6 +48,8 @@ class Place(NamedTuple):
 
 
 class Row(NamedTuple):
+    """One row of a table, in any format."""
+
     place: Place
     cells: dict[str, object]
     """By `column_name`. Text has lost its padding, and blank cells are left out."""
@@ -51,7 +58,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Broken:
+class BrokenCell:
     """A spreadsheet cell that is neither blank nor a value."""
 
     reason: str
@@ -68,16 +75,16 @@ def plain(text: str) -> str:
 
 
 def content(cell: object) -> object:
-    """What a cell holds, which is None if it is blank."""
+    """The cell's value, which is None if it is blank."""
     if not isinstance(cell, str):
         return cell
     text = unpad(cell)
     return error_cell(text) if _ERROR.fullmatch(text) else text or None
 
 
-def error_cell(shown: object) -> Broken:
+def error_cell(shown: object) -> BrokenCell:
     error = printable(str(shown)[:20])
-    return Broken(f"The cell shows the spreadsheet error {error}.", "Correct it.")
+    return BrokenCell(f"The cell shows the spreadsheet error {error}.", "Correct it.")
 
 
 def as_text(cell: object) -> str:
@@ -92,7 +99,7 @@ def as_text(cell: object) -> str:
 
 def column_name(header: object) -> str:
     """Case and padding are dropped, so that they cannot change a field's name."""
-    text = "" if header is None or isinstance(header, Broken) else str(header)
+    text = "" if header is None or isinstance(header, BrokenCell) else str(header)
     return _tidy_cached(text) if len(text) < 100 else _tidy(text)
 
 
@@ -158,3 +165,63 @@ def too_long(place: Place) -> InvalidInput:
         f"{place} is longer than {MAX_ROW:,} characters.",
         "Look for a quotation mark that is never closed, or shorten the row.",
     )
+
+
+def name_cells(grid: Grid, file: str, required: Sequence[str]) -> Iterator[Row]:
+    number, header = next(grid)
+    names = _names(header, Place(file, number))
+    written = {name: unpad(str(cell)) for name, cell in zip(names, header, strict=False) if name}
+    for number, values in grid:
+        place = Place(file, number)
+        cells: dict[str, object] = {}
+        if _repeats_header(values, written, required):
+            if _names(values, place) != names:
+                raise InvalidInput(
+                    "malformed-table",
+                    f"{place} starts another table, with other columns.",
+                    "Put each table in a file of its own.",
+                )
+            continue
+        for index, value in enumerate(map(content, values)):
+            if value is None:
+                continue
+            if index < len(names) and names[index]:
+                cells[names[index]] = value
+            elif index > 0 or not str(value).isdigit():  # pandas and R number rows in column 1
+                raise InvalidInput(
+                    "malformed-table",
+                    f"{place} has a value in column {index + 1}, which has no name in the header.",
+                    "Name the column, or put quotation marks around a value that holds the "
+                    "separator.",
+                )
+        if cells:
+            yield Row(place, cells, written)
+
+
+def _repeats_header(
+    values: Sequence[object], names: Container[str], required: Sequence[str]
+) -> bool:
+    first = next((value for value in values if value), None)
+    return isinstance(first, str) and column_name(first) in names and is_header(values, required)
+
+
+def _names(header: Sequence[object], place: Place) -> list[str]:
+    if len(header) > MAX_COLUMNS:
+        raise InvalidInput("too-large", f"{place} has more than {MAX_COLUMNS:,} columns.")
+    names = [column_name(cell) for cell in header]
+    while not names[-1]:
+        names.pop()
+    check_distinct([name for name in names if name], place)
+    return names
+
+
+def check_distinct(names: Sequence[str], place: Place) -> None:
+    seen = set()
+    for name in names:
+        if (key := column_key(name)) in seen:
+            raise InvalidInput(
+                "duplicate-column",
+                f"{place} has two columns named {column_name(name)[:60]!r}.",
+                "Rename or remove one. Case and padding do not tell columns apart.",
+            )
+        seen.add(key)

@@ -1,20 +1,25 @@
-"""Turns a table's rows into claims, by reading each cell as its field's type."""
+"""Turns a table's rows into claims or truths, by reading each cell as its field's type."""
 
+import csv
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, time
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
+from cowitness.consensus.format.forms import FieldSpec
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.ledger.claims.fields import read_value
+from cowitness.ledger.claims.fields import option_for, read_value
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Conventions, Unreadable
 from cowitness.ledger.claims.normalising.values import MAX_SPELLING, explain
-from cowitness.ledger.importing.cells import Broken, Place, as_text, at, empty_file, plain
+from cowitness.ledger.importing.cells import BrokenCell, Place, as_text, at, empty_file, plain
 from cowitness.ledger.importing.columns import Columns
-from cowitness.ledger.importing.labels import split_labels
 from cowitness.ledger.importing.options import ImportOptions
-from cowitness.ledger.importing.tables import File, Table, read_table
+from cowitness.ledger.importing.tables import File, OpenTable, open_table
+from cowitness.signing.canonical import canonical, parse_json
 
 _CHOICES = {
     "date_order": {
@@ -34,8 +39,20 @@ _HINTS = {
 _TEXTUAL = ("text", "note", "choice", "set")
 _SKIP = "With --skip-unreadable such cells count as abstentions."
 
+_SEPARATORS = {
+    "#": re.compile(r"#(?=\w)|(?<=\s)#(?=\s)"),  # not the one in C#
+    ";": re.compile(";"),
+    "|": re.compile(r"\|"),
+    ",": re.compile(r"[,\uff0c\u3001]"),
+    "\n": re.compile(r"[\n\t]"),
+}
+_WITH_OPTIONS = (re.compile("/"), re.compile(r"\+"), re.compile(r"\s"), re.compile(r"[#;|,\n\t]"))
+"""These are too common within labels to part any but known ones."""
+
 
 class ClaimRow(NamedTuple):
+    """One agent's claim, or one truth, with its values in normal form."""
+
     keys: list[str]
     """The event and, in testimony, the agent."""
     claim: dict[str, Any]
@@ -66,11 +83,11 @@ class ClaimReader:
         self._read_text = lru_cache(maxsize=2**16)(self._try)
 
     def read(self, file: File) -> Iterator[ClaimRow]:
-        with read_table(file, self.columns.required, self.options) as table:
+        with open_table(file, self.columns.required, self.options) as table:
             inferred: dict[str, Conventions | None] = {}
             row = None
             for source in map(self.columns.flat, table.rows()):
-                for keys, columns in self.columns.sayings(source):
+                for keys, columns in self.columns.by_agent(source):
                     skipped = self.unreadable
                     row = ClaimRow(keys, {}, {}, source.place)
                     for column, name in columns.items():
@@ -105,23 +122,23 @@ class ClaimReader:
         name: str,
         column: str,
         cell: object,
-        table: Table,
+        table: OpenTable,
         inferred: dict[str, Conventions | None],
     ) -> None:
         spec = self.policy.form.specs.get(name)
         kind = spec.type if spec else "text"
-        if kind in _TEXTUAL and not isinstance(cell, Broken | dict | list):
+        if kind in _TEXTUAL and not isinstance(cell, BrokenCell | dict | list):
             cell = cell if table.is_json and not spec else as_text(cell)
         value = plain(cell) if kind in _TEXTUAL and isinstance(cell, str) else cell
-        if spec and not isinstance(cell, Broken):
+        if spec and not isinstance(cell, BrokenCell):
             value = self._read_cell(name, value, self._conventions)
             if isinstance(value, Ambiguous) and value.setting in _CHOICES:
                 if column not in inferred:
-                    inferred[column] = self._infer(table, column, name, str(value.setting))
+                    inferred[column] = self._infer(table, column, name, value.setting)
                 if convention := inferred[column]:
                     value = self._read_cell(name, cell, convention)
 
-        if not isinstance(value, Broken | Unreadable):
+        if not isinstance(value, BrokenCell | Unreadable):
             row.claim[name] = value
             written = cell.isoformat() if isinstance(cell, date | time) else cell
             if written != value or isinstance(written, bool) != isinstance(value, bool):
@@ -131,7 +148,7 @@ class ClaimReader:
         else:
             raise _refusal(row.place, column, kind, cell, value)
 
-    def _infer(self, table: Table, column: str, name: str, setting: str) -> Conventions | None:
+    def _infer(self, table: OpenTable, column: str, name: str, setting: str) -> Conventions | None:
         """The one convention that the column's unambiguous cells follow, if there is just one."""
         choices = _CHOICES[setting]
         shown: dict[Conventions, Place] = {}
@@ -173,12 +190,79 @@ class ClaimReader:
 
 
 def _refusal(
-    place: Place, column: str, kind: str, cell: object, failure: Broken | Unreadable
+    place: Place, column: str, kind: str, cell: object, failure: BrokenCell | Unreadable
 ) -> InvalidInput:
-    if isinstance(failure, Broken):
+    if isinstance(failure, BrokenCell):
         error = InvalidInput("unreadable-value", failure.reason, failure.hint)
     else:
         error = explain(kind, cell, failure)
-    setting = failure.setting if isinstance(failure, Ambiguous) else None
-    hint = _HINTS[setting] if setting else error.hint
-    return InvalidInput(error.code, f"{at(place, column)}: {error.message}", f"{hint} {_SKIP}")
+        error.hint = _HINTS.get(failure.setting, error.hint)
+    return InvalidInput(
+        error.code, f"{at(place, column)}: {error.message}", f"{error.hint} {_SKIP}"
+    )
+
+
+def read_truths(
+    file: File,
+    policy: ConsensusPolicy,
+    *,
+    options: ImportOptions = ImportOptions(),  # noqa: B008 (frozen)
+) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """Reads a table with a row for each event and no agents. A row of blanks gives no truth.
+
+    Returns each event's true claim, and notes on what was assumed or left out.
+    """
+    truths: dict[str, tuple[dict[str, Any], Place]] = {}
+    reader = ClaimReader(policy, options, truths=True)
+    doubtful: dict[str, str] = {}
+    for (event,), claim, _, place in reader.read(file):
+        earlier, earlier_place = truths.setdefault(event, (claim, place))
+        if earlier is not claim and canonical(earlier) != canonical(claim):
+            doubtful.setdefault(event, f"{earlier_place} and {place}")
+    if doubtful and not options.skip_conflicting:
+        event, places = next(iter(doubtful.items()))
+        raise InvalidInput(
+            "conflicting-rows",
+            f"The event {quoted(event)} has two different truths: {places}. "
+            f"Such events in all: {len(doubtful):,}.",
+            "Keep one truth of each, or pass --skip-conflicting to take them as unknown.",
+        )
+    unknown = {"Unreadable cells": reader.unreadable, "Conflicting events": len(doubtful)}
+    notes = [
+        f"{what} of the truth file taken as unknown: {n:,}." for what, n in unknown.items() if n
+    ]
+    found = {e: claim for e, (claim, _) in truths.items() if claim and e not in doubtful}
+    return found, reader.assumed + notes
+
+
+def split_labels(text: str, spec: FieldSpec, stated: str | None) -> tuple[list[Any], str | None]:
+    """The labels, and the separator if one had to be assumed. Raises `Ambiguous`."""
+    if stated:
+        return _trimmed(text.split(stated)), None
+    if option_for(spec, text) is not None:
+        return [text], None
+    if text[:1] + text[-1:] in ("[]", "{}"):
+        return _listed(text), None
+    for pattern in (*_SEPARATORS.values(), *_WITH_OPTIONS) if spec.of else ():
+        labels = _trimmed(pattern.split(text))
+        if labels and all(option_for(spec, label) is not None for label in labels):
+            return labels, None
+    found = [name for name, pattern in _SEPARATORS.items() if pattern.search(text)]
+    if len(found) > 1:
+        either = " or ".join(map(repr, found))
+        raise Ambiguous(f"{either} could part its labels", "Name one with --separator.")
+    return (_trimmed(_SEPARATORS[found[0]].split(text)), found[0]) if found else ([text], None)
+
+
+def _listed(text: str) -> list[Any]:
+    """As JSON, Python or PostgreSQL prints a list."""
+    with suppress(InvalidInput):
+        if isinstance(labels := parse_json(text), list):
+            return labels
+    inner = " ".join(text[1:-1].splitlines()).strip()
+    mark = "'" if inner.startswith("'") else '"'
+    return _trimmed(next(csv.reader([inner], quotechar=mark, skipinitialspace=True)))
+
+
+def _trimmed(labels: list[str]) -> list[str]:
+    return list(filter(None, map(str.strip, labels)))

@@ -1,4 +1,4 @@
-"""Says what each column of a table is: the event, the agent, a field, or nothing."""
+"""Works out what each column of a table is: the event, the agent, a field, or nothing."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
@@ -8,10 +8,11 @@ from cowitness.common.text import quoted
 from cowitness.consensus.format.forms import Form
 from cowitness.ledger.importing.cells import (
     WIDE_HINT,
-    Broken,
+    BrokenCell,
     Row,
     as_text,
     at,
+    check_distinct,
     column_key,
     column_name,
     content,
@@ -19,11 +20,12 @@ from cowitness.ledger.importing.cells import (
     looks_wide,
     plain,
 )
-from cowitness.ledger.importing.grids import check_distinct
 from cowitness.ledger.importing.options import ImportOptions
 
 
-class Saying(NamedTuple):
+class AgentCells(NamedTuple):
+    """The part of a row that is one agent's claim."""
+
     keys: list[str]
     """The event and, in testimony, the agent."""
     columns: Mapping[str, str]
@@ -36,7 +38,7 @@ class _Layout(NamedTuple):
 
 
 class Columns:
-    """Of all the files that are read together. Those of `truths` have no agents."""
+    """The columns of all the files that are read together. A file of `truths` has no agents."""
 
     def __init__(self, form: Form, options: ImportOptions, *, truths: bool) -> None:
         self._options, self._form = options, form
@@ -74,20 +76,20 @@ class Columns:
                 return self.flat(Row(row.place, cells, header))
         return row
 
-    def sayings(self, row: Row) -> Iterator[Saying]:
-        """One for each agent that the row speaks for."""
+    def by_agent(self, row: Row) -> Iterator[AgentCells]:
+        """Splits a row by agent. Only a wide table has several in a row."""
         if row.header is not self._header:
             self._header, self._layout = row.header, self._lay_out(row)
         key_columns, fields = self._layout
         keys = [self._key(row, *each) for each in zip(key_columns, self.required, strict=True)]
         if self._wide:
             for column, field in fields.items():
-                yield Saying([*keys, plain(row.header[column])], {column: field})
+                yield AgentCells([*keys, plain(row.header[column])], {column: field})
         else:
-            yield Saying(keys, fields)
+            yield AgentCells(keys, fields)
 
     def check_complete(self) -> None:
-        """Once all is read. A misspelt name would leave a field or an agent out of every event."""
+        """Once all is read, refuses a misspelt name that would leave out a field or an agent."""
         columns = f"The columns are: {listing(self.written.values(), 40)}."
         if absent := [n for n in self._options.fields if column_key(n) not in self.written]:
             message = f"--field names what is no column: {listing(absent)}."
@@ -97,7 +99,7 @@ class Columns:
             raise InvalidInput("missing-column", message, f"Add them, or keep them. {columns}")
 
     def notes(self, stated: Collection[str]) -> Iterator[str]:
-        """A misspelt name would leave a field untyped, or a column in the claims."""
+        """Notes on fields and ignored columns that never occurred, which may be misspelt."""
         for name in self._form.specs:
             if name not in stated:
                 yield f"No row has a value for the policy's field {name!r}."
@@ -164,8 +166,8 @@ class Columns:
             message = f"{row.place} has no {wanted!r}. It has values for: {listing(row.cells)}."
             raise InvalidInput("missing-value", message, hint)
         if isinstance(cell, dict | list):
-            cell = Broken("It is a JSON object or array.", "Write a name.")
-        if isinstance(cell, Broken):
+            cell = BrokenCell("It is a JSON object or array.", "Write a name.")
+        if isinstance(cell, BrokenCell):
             message = f"{at(row.place, column)}: {cell.reason}"
             raise InvalidInput("unreadable-value", message, cell.hint)
         return plain(as_text(cell))

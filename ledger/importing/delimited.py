@@ -12,13 +12,13 @@ from cowitness.ledger.importing.cells import (
     HEADER_WITHIN,
     MAX_COLUMNS,
     MAX_ROW,
+    Grid,
     Place,
     column_key,
     is_header,
     no_header,
     too_long,
 )
-from cowitness.ledger.importing.grids import Grid
 
 Lines = Iterator[tuple[int, str]]
 

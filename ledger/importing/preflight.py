@@ -1,8 +1,8 @@
-"""Finds whatever the ledger would refuse partway through an import, before any of it is written."""
+"""Asks the rules about every event of an import, so that none is refused after writing begins."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import cast
+from typing import Any, cast
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,28 +11,30 @@ from cowitness.common.text import fold, quoted
 from cowitness.consensus import parties
 from cowitness.consensus.events import admission
 from cowitness.consensus.events.state import EventState
-from cowitness.consensus.format import limits
 from cowitness.consensus.format.digests import field_digests
 from cowitness.consensus.format.model import Id, Name
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.consensus.records.content import too_large
+from cowitness.consensus.records.base import Record
+from cowitness.consensus.records.entries import check_size
+from cowitness.consensus.records.events import Manifest, Recollection
 from cowitness.consensus.registry import check_not_reserved
+from cowitness.ledger.claims import drafting
 from cowitness.ledger.importing.cells import Place, listing
 from cowitness.ledger.importing.testimony import ImportedEvent, ImportedRow
 from cowitness.ledger.reading.contents import fetch_contents
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.session import Session, subject_of
-from cowitness.signing.canonical import canonical
 
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
 _ID: TypeAdapter[str] = TypeAdapter(Id)
-_ROOM_FOR_NAMES = limits.PAYLOAD_BYTES - 2000  # the rest of a statement takes less than this
 _ANY_DIGEST = "0" * 64
 _NEW_ID = "Give the event another id, or import into another ledger."
 
 
 class Preflight:
+    """Checks events against the policy and the ledger, and collects the agents to enrol."""
+
     def __init__(self, session: Session, policy: str, by: str | None) -> None:
         self._session, self._by = session, by
         self._registry = session.registry(by)
@@ -40,16 +42,20 @@ class Preflight:
         self.newcomers: list[str] = []
         """The agents that must be enrolled."""
         self._agents: dict[str, str] = {}
-        self._field_sets: set[tuple[str, ...]] = set()
         self.oracles = [
             parties.require(self._registry, self.policy, "oracle", name).name
             for name in self.policy.fixed_oracles()
         ]
         """Those that a policy with a panel names in every event. A table gives them no word."""
-        self._check_policy()
+        with _hinting("A table has no oracle and no evidence. Import under another policy."):
+            parties.check_oracles(self.policy, ())
+            admission.check_evidence(self.policy, 0)
+        self._opener = self._registry.require(session.name(self._registry, by), "opener")
+        with _hinting("Name one of its openers with --as."):
+            parties.check_permitted(self.policy, "opener", self._opener.name, self._opener.teams)
 
     def present(self, events: Sequence[ImportedEvent]) -> dict[str, LoadedEvent]:
-        """Those of the events that the ledger holds already. The others are fit to be written."""
+        """Returns the events that the ledger already has. Raises unless the rest can be written."""
         for each in events:
             with _at(each.rows[0].place):
                 _check_label(_ID, each.event, "The event's id")
@@ -68,14 +74,6 @@ class Preflight:
             else:
                 self._check_new(each)
         return {event: reading.event(state, reader) for event, state in held.items()}
-
-    def _check_policy(self) -> None:
-        with _hinting("A table has no oracle and no evidence. Import under another policy."):
-            parties.check_oracles(self.policy, ())
-            admission.check_evidence(self.policy, 0)
-        opener = self._registry.require(self._session.name(self._registry, self._by), "opener")
-        with _hinting("Name one of its openers with --as."):
-            parties.check_permitted(self.policy, "opener", opener.name, opener.teams)
 
     def _check_same(self, event: ImportedEvent, state: EventState, contents: Contents) -> None:
         def conflict(row: ImportedRow, how: str, hint: str = _NEW_ID) -> Refused:
@@ -114,15 +112,19 @@ class Preflight:
             with _at(row.place):
                 if row.agent not in self._agents:
                     self._agents[row.agent] = self._check_agent(row.agent)
-                self._check_claim(row)
+                self._check_claim(event.event, row)
         names = [self._agents[row.agent] for row in event.rows]
         with _at(event.rows[0].place):
-            if len(names) > limits.WITNESSES or len(canonical(names)) > _ROOM_FOR_NAMES:
-                raise InvalidInput(
-                    "too-large",
-                    f"The event {quoted(event.event)} has {len(names):,} witnesses. The limit is "
-                    f"{limits.WITNESSES:,}, with {_ROOM_FOR_NAMES:,} bytes for their names.",
-                    "Check that --event-column and --agent-column name the right columns.",
+            with _hinting("Check that --event-column and --agent-column name the right columns."):
+                self._check_record(
+                    Manifest,
+                    by=self._opener.name,
+                    event=event.event,
+                    policy=self.policy.name,
+                    version=len(self._registry.versions(self.policy.name)),
+                    witnesses=names,
+                    oracles=self.oracles,
+                    salt=_ANY_DIGEST,
                 )
             with _hinting(f"The event has rows from {listing(names)}. A row of blanks abstains."):
                 parties.check_panel(self.policy, names)
@@ -141,29 +143,25 @@ class Preflight:
         self._session.signers.get(known.name, known.key)
         return known.name
 
-    def _check_claim(self, row: ImportedRow) -> None:
+    def _check_claim(self, event: str, row: ImportedRow) -> None:
         if row.claim is None:
             return
-        if self.policy.form.voters:
-            voted = self.policy.form.voted(row.claim)
-            self.policy.form.check_names(voted, whole=False, witness=row.agent)
-        names = tuple(row.claim)
-        if names not in self._field_sets:
-            if len(names) > limits.FIELDS or (
-                len(canonical(dict.fromkeys(names, _ANY_DIGEST))) > _ROOM_FOR_NAMES
-            ):
-                message = f"A claim may have at most {limits.FIELDS} fields, with short names."
-                raise InvalidInput("too-large", message, "Leave columns out with --ignore.")
-            for name in names:
-                _check_label(_NAME, name, "The column's name")
-            if len(self._field_sets) < 1000:  # sparse tables have no end of them
-                self._field_sets.add(names)
-        # Canonical JSON is less than five times as long as Python's: 1e+20 grows to 21 digits.
-        if row.size * 5 > limits.CLAIM_BYTES and any(
-            len(canonical(part)) > limits.CLAIM_BYTES
-            for part in (self.policy.form.nested(row.claim), row.spelled)
-        ):
-            raise too_large("A claim", limits.CLAIM_BYTES)
+        form = self.policy.form
+        voted = form.voted(row.claim)
+        form.check_names(voted, whole=False, witness=row.agent)
+        for name in row.claim:
+            _check_label(_NAME, name, "The column's name")
+        digests = {"manifest": _ANY_DIGEST, "content": _ANY_DIGEST}
+        with _hinting("Leave columns out with --ignore."):
+            fields = dict.fromkeys(voted, _ANY_DIGEST)
+            by = self._agents[row.agent]
+            self._check_record(Recollection, by=by, event=event, fields=fields, **digests)
+        drafting.normal_document(b"", {"claim": form.nested(row.claim), "spelled": row.spelled})
+
+    def _check_record(self, kind: type[Record], **values: Any) -> None:
+        """Builds the record without signing it, since its own type knows its limits."""
+        values |= {"origin": self._registry.origin, "imported": True}
+        check_size(kind(**values).payload())
 
 
 def _check_label(rule: TypeAdapter[str], text: str, what: str) -> None:
@@ -176,11 +174,11 @@ def _check_label(rule: TypeAdapter[str], text: str, what: str) -> None:
 
 @contextmanager
 def _hinting(hint: str) -> Iterator[None]:
-    """Gives a rule's refusal the way out that suits an import."""
+    """Replaces a refusal's hint with one that suits an import."""
     try:
         yield
-    except Refused as refusal:
-        raise Refused(refusal.code, refusal.message, hint) from None
+    except CowitnessError as error:
+        raise type(error)(error.code, error.message, hint) from None
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Holds another system's list of what it ran against the ledger's authorisations.
+"""Compares another system's list of what it ran with the ledger's authorisations.
 
 Each authorisation covers one run, from its entry until its outcome, closure or release.
 """
@@ -36,7 +36,7 @@ _FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UT
 
 @dataclass(frozen=True, kw_only=True)
 class Discrepancy(View):
-    """`row` is the table's, and `index` is the entry of the authorisation that it concerns."""
+    """A run or an authorisation without its match. `row` is the table's, and `index` the log's."""
 
     code: Code
     row: int | None
@@ -65,6 +65,8 @@ class Reconciled(View):
 
 @dataclass(slots=True, eq=False)
 class _Authorised:
+    """One authorisation, the time in which a run may match it, and the run that did."""
+
     index: int
     ref: str | None
     event: str

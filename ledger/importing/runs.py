@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 
 from cowitness.common.errors import InvalidInput
@@ -11,9 +10,17 @@ from cowitness.common.text import quoted
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Unreadable
 from cowitness.ledger.claims.normalising.times import read_instant
 from cowitness.ledger.claims.normalising.zones import load_zone
-from cowitness.ledger.importing.cells import Broken, Row, as_text, at, column_key, listing, plain
+from cowitness.ledger.importing.cells import (
+    BrokenCell,
+    Row,
+    as_text,
+    at,
+    column_key,
+    listing,
+    plain,
+)
 from cowitness.ledger.importing.options import ImportOptions
-from cowitness.ledger.importing.tables import File, read_rows
+from cowitness.ledger.importing.tables import File, open_table
 
 COLUMNS = ("ref", "event", "action", "time")
 
@@ -28,6 +35,8 @@ _SETTLED_BY = {
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """One row of the list: something that the other system ran."""
+
     row: int
     ref: str | None
     event: str | None
@@ -66,29 +75,21 @@ def read_runs(
 
 def _rows(path: File, keys: list[str], options: ImportOptions) -> Iterator[Row]:
     """The header is the first row with one of the `keys`. A pipe allows only one look for it."""
-    for required in [] if Path(path).is_fifo() else keys:
+    for required in [[]] if Path(path).is_fifo() else [*([key] for key in keys), []]:
         try:
-            return _opened(read_rows(path, [required], options))
+            with open_table(path, required, options) as table:
+                yield from table.rows()
+            return
         except InvalidInput as error:
-            if error.code != "missing-column":
+            if error.code != "missing-column":  # which is raised before the first row
                 raise
-    try:
-        return _opened(read_rows(path, [], options))
-    except InvalidInput as error:
-        if error.code != "missing-column":
-            raise
-        message = f"{quoted(path, 200)} has no header row with two or more columns."
-        raise InvalidInput(error.code, message, _NAME_COLUMNS) from None
-
-
-def _opened(rows: Iterator[Row]) -> Iterator[Row]:
-    first = next(rows, None)
-    return chain([first] if first else [], rows)
+    message = f"{quoted(path, 200)} has no header row with two or more columns."
+    raise InvalidInput("missing-column", message, _NAME_COLUMNS)
 
 
 def _text(row: Row, column: str | None) -> str | None:
     cell = row.cells.get(column or "")
-    if isinstance(cell, Broken):
+    if isinstance(cell, BrokenCell):
         where = at(row.place, column or "")
         raise InvalidInput("unreadable-value", f"{where}: {cell.reason}", cell.hint)
     return None if cell is None else plain(as_text(cell))
@@ -98,12 +99,10 @@ def _instant(text: str, where: str, zone: str | None, options: ImportOptions) ->
     try:
         return datetime.fromisoformat(read_instant(text, options.date_order, zone))
     except Unreadable as error:
-        ambiguous = isinstance(error, Ambiguous)
-        setting = error.setting if isinstance(error, Ambiguous) else None
         raise InvalidInput(
-            "ambiguous-value" if ambiguous else "unreadable-value",
+            "ambiguous-value" if isinstance(error, Ambiguous) else "unreadable-value",
             f"{where}: {quoted(text)} is not one moment, since {error.reason}.",
-            _SETTLED_BY.get(setting or "")
+            _SETTLED_BY.get(error.setting)
             or error.hint
             or "Correct it, or do without times: --time-column ''",
         ) from None

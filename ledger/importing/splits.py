@@ -1,4 +1,4 @@
-"""Explains votes that the table splits, and not the agents: by an id, or by a look-alike."""
+"""Warns of false disagreements in a table: a column of ids, or values that only look alike."""
 
 import re
 import unicodedata
@@ -30,8 +30,8 @@ _LIKENESSES: dict[str, Callable[[str], str]] = {
 }
 
 
-class Splits:
-    """Counts how each field's votes split, event by event, and then words the causes."""
+class SplitVotes:
+    """Counts how each field's votes split, event by event, and then names the causes."""
 
     def __init__(self, form: Form) -> None:
         self._may_differ = {

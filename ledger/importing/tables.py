@@ -1,5 +1,6 @@
-"""Opens a table in whatever format it turns out to be. The content decides, not the suffix."""
+"""Opens a table in any format, which its content decides. Reads text files and JSON Lines."""
 
+import codecs
 import os
 import shutil
 import tempfile
@@ -11,13 +12,23 @@ from itertools import islice
 from pathlib import Path
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import printable
-from cowitness.ledger.importing.cells import HEADER_WITHIN, Row, unpad
-from cowitness.ledger.importing.decoding import encoding_of, read_lines
+from cowitness.common.text import encoding_of, printable
+from cowitness.ledger.importing.cells import (
+    FENCE,
+    HEADER_WITHIN,
+    MAX_ROW,
+    Place,
+    Row,
+    check_distinct,
+    column_name,
+    content,
+    name_cells,
+    too_long,
+    unpad,
+)
 from cowitness.ledger.importing.delimited import read_delimited
-from cowitness.ledger.importing.grids import name_cells
-from cowitness.ledger.importing.json_lines import read_json_lines
 from cowitness.ledger.importing.options import ImportOptions
+from cowitness.signing.canonical import parse_json
 
 File = str | os.PathLike[str]
 
@@ -29,27 +40,30 @@ _FOREIGN = {
     b"SQLite format 3\0": "a SQLite database",
 }
 
+_NAME_IT = "Save it as UTF-8, or name its encoding, such as --encoding cp1252 for Excel's CSV."
+
+# Undecodable bytes become a lone surrogate, so that the error can name their row.
+codecs.register_error("cowitness-surrogate", lambda error: ("\udcff", getattr(error, "end", 0)))
+
+_ONE_A_LINE = "Write one JSON object a line. `jq -c '.[]'` turns an array into that."
+
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class OpenTable:
+    """A table whose format is known, and which can be read more than once."""
+
     name: str
     rows: Callable[[], Iterator[Row]]
     """Streams the rows that are not blank, from the top at each call."""
     is_json: bool = False
 
 
-def read_rows(path: File, required: Sequence[str], options: ImportOptions) -> Iterator[Row]:
-    """The rows of any table, whose header is the first row that has the `required` columns.
-
-    Of the `options`, the sheet, the encoding and the quotes apply. A cell may be `Broken`.
-    """
-    with read_table(path, required, options) as table:
-        yield from table.rows()
-
-
 @contextmanager
-def read_table(path: File, required: Sequence[str], options: ImportOptions) -> Iterator[Table]:
-    """As `read_rows`, for a caller that reads more than once."""
+def open_table(path: File, required: Sequence[str], options: ImportOptions) -> Iterator[OpenTable]:
+    """Opens a table, whose header is the first row that has the `required` columns.
+
+    Of the `options`, the sheet, the encoding and the quotes apply. A cell may be `BrokenCell`.
+    """
     name = printable(os.fspath(path))
     with ExitStack() as stack:
         try:
@@ -72,7 +86,7 @@ def _rereadable(path: Path, stack: ExitStack) -> Path:
     return copy
 
 
-def _open(path: Path, name: str, required: Sequence[str], options: ImportOptions) -> Table:
+def _open(path: Path, name: str, required: Sequence[str], options: ImportOptions) -> OpenTable:
     with path.open("rb") as file:
         head = file.read(16)
     if not path.is_file():
@@ -81,17 +95,24 @@ def _open(path: Path, name: str, required: Sequence[str], options: ImportOptions
         from cowitness.ledger.importing.workbooks import Sheet
 
         found = Sheet(path, name, required, options.sheet)
-        return Table(found.name, lambda: name_cells(found.grid(), found.name, required))
+        return OpenTable(found.name, lambda: name_cells(found.grid(), found.name, required))
     for magic, what in _FOREIGN.items():
         if head.startswith(magic):
             hint = "Convert it to CSV, TSV, JSON Lines or xlsx."
             raise InvalidInput("unknown-format", f"{name} is {what}.", hint)
 
-    lines = partial(read_lines, path, name, encoding_of(head, options.encoding))
+    encoding = encoding_of(head, options.encoding)
+    if encoding == "utf-8" and b"\0" in head[:4]:  # UTF-16 without its mark can pass for UTF-8
+        raise InvalidInput(
+            "unknown-encoding",
+            f"{name}, row 1 is not text in utf-8: it has a zero byte.",
+            "Save it as UTF-8, or name its encoding, such as --encoding utf-16-le.",
+        )
+    lines = partial(read_lines, path, name, encoding)
     if _is_json(lines()):
-        return Table(name, lambda: read_json_lines(lines(), name), is_json=True)
+        return OpenTable(name, lambda: read_json_lines(lines(), name), is_json=True)
     grid = partial(read_delimited, file=name, required=required, quotes=options.quotes)
-    return Table(name, lambda: name_cells(grid(lines()), name, required))
+    return OpenTable(name, lambda: name_cells(grid(lines()), name, required))
 
 
 def _is_json(lines: Iterator[tuple[int, str]]) -> bool:
@@ -100,3 +121,46 @@ def _is_json(lines: Iterator[tuple[int, str]]) -> bool:
         if text and not text.startswith(("//", "#", "```", "~~~")):
             return text in ("[", "{") or text[:40].replace(" ", "").startswith(('{"', "[{", "{}"))
     return False
+
+
+def read_lines(path: Path, name: str, encoding: str) -> Iterator[tuple[int, str]]:
+    """Numbered lines, with every kind of line end turned into a line feed."""
+    number = 1
+    try:
+        with path.open(encoding=encoding, errors="cowitness-surrogate") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), 1):
+                if len(line) > MAX_ROW:
+                    raise too_long(Place(name, number))
+                line.encode()  # raises at a surrogate
+                yield number, line.removeprefix("\ufeff")  # not only on line 1: files get joined
+    except UnicodeError:
+        message = f"{Place(name, number)} is not valid {encoding}."
+        raise InvalidInput("unknown-encoding", message, _NAME_IT) from None
+
+
+def read_json_lines(lines: Iterator[tuple[int, str]], file: str) -> Iterator[Row]:
+    keys: list[str] = []
+    names: list[str] = []
+    header: dict[str, str] = {}
+    for number, line in lines:
+        text = unpad(line)
+        if not text or FENCE.fullmatch(text):
+            continue
+        place = Place(file, number)
+        if not (text.startswith("{") and text.endswith("}")):
+            raise InvalidInput("malformed-table", f"{place} is not a JSON object.", _ONE_A_LINE)
+        try:
+            record = parse_json(text)
+        except InvalidInput as error:
+            raise InvalidInput(error.code, f"{place}: {error.message}", error.hint) from None
+        if list(record) != keys:
+            keys = list(record)
+            names = [column_name(key) for key in keys]
+            check_distinct(names, place)
+            if "" in names:
+                raise InvalidInput("malformed-table", f"{place} has a blank key.", "Name it.")
+            header = dict(zip(names, map(unpad, keys), strict=True))
+        values = map(content, record.values())
+        cells = {n: v for n, v in zip(names, values, strict=True) if v is not None}
+        if cells:
+            yield Row(place, cells, header)

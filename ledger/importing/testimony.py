@@ -9,9 +9,8 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from functools import cache
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -21,7 +20,7 @@ from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.importing.cells import Place, column_key, listing
 from cowitness.ledger.importing.claims import ClaimReader
 from cowitness.ledger.importing.options import ImportOptions, Progress
-from cowitness.ledger.importing.splits import Splits
+from cowitness.ledger.importing.splits import SplitVotes
 from cowitness.ledger.importing.tables import File
 from cowitness.signing.canonical import canonical
 
@@ -32,6 +31,8 @@ _encode = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
 
 @dataclass(frozen=True, slots=True)
 class ImportedRow:
+    """What one agent said of one event."""
+
     agent: str
     claim: dict[str, Any] | None
     """By field, in normal form. None if the agent abstains."""
@@ -44,11 +45,15 @@ class ImportedRow:
 
 @dataclass(frozen=True, slots=True)
 class ImportedEvent:
+    """An event with one row for each agent, and what was left out to get there."""
+
     event: str
     rows: tuple[ImportedRow, ...]
+    repeated: int
+    conflicts: tuple[tuple[ImportedRow, ImportedRow], ...]
 
 
-class Testimony:
+class ImportedEvents:
     """Iterates, as often as wanted, over events in the order in which they first appear."""
 
     def __init__(self, spill: sqlite3.Connection) -> None:
@@ -71,13 +76,17 @@ class Testimony:
             " FROM events CROSS JOIN said USING (event) ORDER BY events.first, said.rowid"
         )
         for event, group in groupby(found, key=itemgetter(0)):
-            rows = []
-            for _, agent, claim, spelled, file, line in group:
-                place, size = Place(files[file], line), len(claim) + len(spelled)
-                rows.append(
-                    ImportedRow(agent, _decode(claim) or None, _decode(spelled), place, size)
+            rows = (
+                ImportedRow(
+                    agent,
+                    json.loads(claim) or None,
+                    json.loads(spelled),
+                    Place(files[file], line),
+                    len(claim) + len(spelled),
                 )
-            yield ImportedEvent(event, tuple(rows))
+                for _, agent, claim, spelled, file, line in group
+            )
+            yield _one_row_each(event, rows)
 
     def load(self, files: Iterable[File], reader: ClaimReader, progress: Progress | None) -> None:
         spill = self._spill
@@ -91,15 +100,19 @@ class Testimony:
         )
         spill.execute("CREATE INDEX by_event ON said (event, agent)")
         reader.columns.check_complete()
-        self._drop_repeats(reader.options.skip_conflicting)
         self.events = spill.execute(
             "INSERT INTO events SELECT min(rowid), event FROM said GROUP BY event ORDER BY 1"
         ).rowcount
+        splits, written = SplitVotes(reader.policy.form), reader.columns.written
+        for each in self:
+            self.rows += len(each.rows)
+            self.repeated += each.repeated
+            self.conflicting += len(each.conflicts)
+            splits.add(each.event, (row.claim for row in each.rows if row.claim))
+        if self.conflicting and not reader.options.skip_conflicting:
+            raise self._conflicts()
         if reader.options.wide and not reader.options.fields:
             self._check_agents(tolerant=bool(reader.policy.form.tolerant))
-        splits, written = Splits(reader.policy.form), reader.columns.written
-        for each in self:
-            splits.add(each.event, (row.claim for row in each.rows if row.claim))
         self.unreadable = reader.unreadable
         self.notes = (
             *reader.notes(),
@@ -110,55 +123,30 @@ class Testimony:
         self, files: Iterable[File], reader: ClaimReader, progress: Progress | None
     ) -> Iterator[tuple[object, ...]]:
         spellings: dict[str, str] = {}
-        first_spelling = cache(lambda name: spellings.setdefault(fold(name), name))
-        for file in files:
-            for (event, written), claim, spelled, place in reader.read(file):
-                agent = first_spelling(written)
-                number = self._files.setdefault(place.file, len(self._files))
-                as_written = _encode(spelled) if spelled else ""
-                yield event, agent, _encode(claim), as_written, number, place.row
-                self.rows += 1
-                if progress and self.rows % _REPORT_EVERY == 0:
-                    progress("Reading rows", self.rows, None)
+        rows, count = chain.from_iterable(map(reader.read, files)), 0
+        for count, ((event, agent), claim, spelled, place) in enumerate(rows, 1):
+            first_spelling = spellings.setdefault(fold(agent), agent)
+            file = self._files.setdefault(place.file, len(self._files))
+            as_written = _encode(spelled) if spelled else "{}"
+            yield event, first_spelling, _encode(claim), as_written, file, place.row
+            if progress and count % _REPORT_EVERY == 0:
+                progress("Reading rows", count, None)
         if progress:
-            progress("Reading rows", self.rows, self.rows)
-
-    def _drop_repeats(self, skip_conflicting: bool) -> None:
-        spill = self._spill
-        spill.create_function("same", 2, _same, deterministic=True)
-        spill.execute(
-            "CREATE TABLE repeats AS SELECT first, later.rowid AS later,"
-            " earlier.claim = later.claim OR same(earlier.claim, later.claim) AS same"
-            " FROM (SELECT event, agent, min(rowid) AS first FROM said"
-            "  GROUP BY event, agent HAVING count(*) > 1)"
-            " CROSS JOIN said AS later USING (event, agent)"
-            " CROSS JOIN said AS earlier ON earlier.rowid = first WHERE later.rowid > first"
-        )
-        self.conflicting = spill.execute(
-            "SELECT count(DISTINCT first) FROM repeats WHERE NOT same"
-        ).fetchone()[0]
-        if self.conflicting and not skip_conflicting:
-            raise self._conflicts()
-        spill.execute(
-            "UPDATE said SET claim = '', spelled = ''"
-            " WHERE rowid IN (SELECT first FROM repeats WHERE NOT same)"
-        )
-        self.repeated = spill.execute("SELECT count(*) FROM repeats WHERE same").fetchone()[0]
-        delete = "DELETE FROM said WHERE rowid IN (SELECT later FROM repeats)"
-        self.rows -= spill.execute(delete).rowcount
+            progress("Reading rows", count, count)
 
     def _check_agents(self, *, tolerant: bool) -> None:
-        """In a wide table, a column of remarks would become a witness of every event, for good.
+        """Refuses a wide table's column of remarks, which would become a witness of every event.
 
-        It shows in having no value that any other column has, while those share theirs.
+        Such a column has no value that another has, while the agents' columns share theirs.
         """
         self._spill.execute(
-            "CREATE TABLE shared AS SELECT claim FROM said WHERE claim NOT IN ('', '{}')"
+            "CREATE TABLE shared AS SELECT claim FROM said WHERE claim != '{}'"
             " GROUP BY claim HAVING ? OR count(DISTINCT agent) > 1",
             (tolerant,),  # then values that agree need not be equal
         )
         sharing = self._spill.execute(
-            "SELECT agent, sum(claim IN shared) FROM said GROUP BY agent ORDER BY min(rowid)"
+            "SELECT agent, count(DISTINCT event) FILTER (WHERE claim IN shared) FROM said"
+            " GROUP BY agent ORDER BY min(rowid)"
         ).fetchall()
         apart = [agent for agent, count in sharing if not count]
         if apart and any(count >= _ENOUGH_SHARED for _, count in sharing):
@@ -170,21 +158,16 @@ class Testimony:
             )
 
     def _conflicts(self) -> InvalidInput:
-        files, agents, fields, example = list(self._files), Counter[str](), Counter[str](), ""
-        for event, agent, one, other, *at in self._spill.execute(
-            "SELECT a.event, a.agent, a.claim, b.claim, a.file, a.line, b.file, b.line"
-            " FROM (SELECT first, min(later) AS later FROM repeats WHERE NOT same GROUP BY first)"
-            " JOIN said AS a ON a.rowid = first JOIN said AS b ON b.rowid = later ORDER BY later"
-        ):
-            example = example or (
-                f"{quoted(agent)} has two different rows for the event {quoted(event)}: "
-                f"{Place(files[at[0]], at[1])} and {Place(files[at[2]], at[3])}."
-            )
-            a, b = _decode(one), _decode(other)
-            agents[agent] += 1
-            fields.update(
-                name for name in a | b if canonical(a.get(name)) != canonical(b.get(name))
-            )
+        agents, fields, example = Counter[str](), Counter[str](), ""
+        for each in self:
+            for one, other in each.conflicts:
+                example = example or (
+                    f"{quoted(one.agent)} has two different rows for the event "
+                    f"{quoted(each.event)}: {one.place} and {other.place}."
+                )
+                a, b = one.claim or {}, other.claim or {}
+                agents[one.agent] += 1
+                fields.update(n for n in a | b if canonical(a.get(n)) != canonical(b.get(n)))
         whose = listing((f"{agent[:30]} ({n:,})" for agent, n in agents.most_common()), 5)
         return InvalidInput(
             "conflicting-rows",
@@ -203,12 +186,12 @@ def read_testimony(
     *,
     options: ImportOptions = ImportOptions(),  # noqa: B008 (frozen)
     progress: Progress | None = None,
-) -> Iterator[Testimony]:
-    """Every fault in every file is raised on entry, before any event is offered."""
+) -> Iterator[ImportedEvents]:
+    """Reads all the files on entry, so any fault is raised before the first event is used."""
     reader = ClaimReader(policy, options)
     # With no name, SQLite uses a private file that vanishes even if the process is killed.
     with closing(sqlite3.connect("")) as spill:
-        testimony = Testimony(spill)
+        testimony = ImportedEvents(spill)
         try:
             testimony.load(
                 [files] if isinstance(files, str | os.PathLike) else files, reader, progress
@@ -222,9 +205,17 @@ def read_testimony(
         yield testimony
 
 
-def _same(one: str, other: str) -> bool:
-    return canonical(_decode(one)) == canonical(_decode(other))  # 1 and 1.0 are one number
-
-
-def _decode(text: str) -> dict[str, Any]:
-    return json.loads(text) if text else {}
+def _one_row_each(event: str, rows: Iterable[ImportedRow]) -> ImportedEvent:
+    """Keeps each agent's first row. If a later one differs from it, the agent abstains."""
+    kept: dict[str, ImportedRow] = {}
+    conflicts: dict[str, tuple[ImportedRow, ImportedRow]] = {}
+    repeated = 0
+    for row in rows:
+        if (first := kept.setdefault(row.agent, row)) is row:
+            continue
+        if canonical(first.claim) == canonical(row.claim):  # so 1 and 1.0 are one number
+            repeated += 1
+        else:
+            conflicts.setdefault(row.agent, (first, row))
+    kept |= {agent: replace(kept[agent], claim=None, spelled={}) for agent in conflicts}
+    return ImportedEvent(event, tuple(kept.values()), repeated, tuple(conflicts.values()))

@@ -1,8 +1,11 @@
-"""Reads xlsx workbooks: finds the sheet with the table, and the values of its cells."""
+"""Reads xlsx workbooks: checks the zip archive, finds the sheet with the table, reads its cells."""
 
+import re
 import warnings
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
 from itertools import dropwhile, islice, repeat
 from pathlib import Path
@@ -15,21 +18,109 @@ from openpyxl.utils.escape import unescape
 
 from cowitness.common.errors import CowitnessError, InvalidInput
 from cowitness.common.text import printable
-from cowitness.ledger.importing.archives import SAVE_AS_CSV, survey_archive
 from cowitness.ledger.importing.cells import (
     HEADER_WITHIN,
-    Broken,
+    MAX_ROW,
+    BrokenCell,
+    Grid,
     error_cell,
     is_header,
     listing,
     no_header,
 )
-from cowitness.ledger.importing.grids import Grid
+
+MAX_UNPACKED = 2 * 2**30
+MAX_HELD = 128 * 2**20
+"""Bytes in a part that is held in memory, which is any but a sheet."""
+MAX_RATIO = 200
+"""Sheets shrink some twentyfold when packed, and bombs a thousandfold."""
+
+_CHUNK = 2**20
+_MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".emf", ".wmf", ".bin", ".data")
+_FORMULA = re.compile(rb"<(?:\w{1,20}:)?f[ />]")
+_MERGE = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
+_RECALCULATE = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
+_STRICT = re.compile(rb"""xmlns(?::\w{1,20})?=["']http://purl\.oclc\.org/ooxml/spreadsheetml/""")
+_OTHER_ZIPS = {
+    "xl/workbook.bin": "a binary Excel workbook (xlsb)",
+    "content.xml": "an OpenDocument file (ods)",
+    "Index/Document.iwa": "an Apple Numbers file",
+}
+_SAVE_AS_CSV = "Save the sheet as CSV and import that."
 
 _MAX_ROWS = 1_048_576  # Excel's own limit
-_UNCALCULATED = Broken(
+_UNCALCULATED = BrokenCell(
     "The formula has no saved result.", "Open the workbook in a spreadsheet program and save it."
 )
+
+
+@dataclass(slots=True)
+class ArchiveScan:
+    """What a workbook holds that openpyxl does not report when it streams a sheet."""
+
+    with_formulas: set[str] = field(default_factory=set)
+    """The parts that hold a formula."""
+    merges: dict[str, list[tuple[str, int, int]]] = field(default_factory=dict)
+    """By part: the column, first row and last row of each merged range."""
+    never_calculated: bool = False
+
+
+def scan_archive(path: Path, name: str) -> ArchiveScan:
+    scan = ArchiveScan()
+    with zipfile.ZipFile(path) as archive:
+        parts = archive.infolist()
+        if "xl/workbook.xml" not in archive.namelist():
+            known = (what for part, what in _OTHER_ZIPS.items() if part in archive.namelist())
+            raise InvalidInput(
+                "unknown-format",
+                f"{name} is {next(known, 'a zip archive')} but not an xlsx workbook.",
+                "Save the table in it as xlsx or CSV.",
+            )
+        # zipfile stops at a part's declared size, so these figures can be trusted.
+        unpacked = sum(part.file_size for part in parts)
+        if unpacked > min(MAX_UNPACKED, max(8 * _CHUNK, MAX_RATIO * path.stat().st_size)) or any(
+            part.file_size > MAX_HELD and "worksheets/" not in part.filename for part in parts
+        ):
+            message = f"{name} unpacks to {unpacked // _CHUNK:,} MiB, too much for a workbook."
+            raise InvalidInput("too-large", message, _SAVE_AS_CSV)
+        for part in parts:
+            if not part.filename.lower().endswith(_MEDIA):
+                _scan_part(archive, part, name, scan)
+    return scan
+
+
+def _scan_part(
+    archive: zipfile.ZipFile, part: zipfile.ZipInfo, name: str, scan: ArchiveScan
+) -> None:
+    unfinished = b""  # the last tag and its text, which the next chunk may continue
+    with archive.open(part) as file:
+        while True:
+            chunk = file.read(_CHUNK)
+            xml = unfinished + chunk
+            cut = max(xml.rfind(b"<"), 0) if chunk else len(xml)
+            xml, unfinished = xml[:cut], xml[cut:]
+            if len(unfinished) > MAX_ROW:
+                message = f"{name} has a cell longer than {MAX_ROW:,} bytes."
+                raise InvalidInput("too-large", message, "Shorten the cell.")
+            if b"<!ENTITY" in xml.replace(b"\0", b""):
+                message = f"{name} declares XML entities, which no spreadsheet program writes."
+                raise InvalidInput("malformed-table", message, _SAVE_AS_CSV)
+            if part.filename == "xl/workbook.xml" and _STRICT.search(xml):
+                raise InvalidInput(
+                    "unknown-format",
+                    f"{name} is a Strict Open XML workbook.",
+                    'Save it as an ordinary "Excel Workbook (.xlsx)", or as CSV.',
+                )
+            if _FORMULA.search(xml):
+                scan.with_formulas.add(part.filename)
+            if _RECALCULATE.search(xml):
+                scan.never_calculated = True
+            scan.merges.setdefault(part.filename, []).extend(
+                (column.decode(), int(top), int(bottom))
+                for column, top, bottom in _MERGE.findall(xml)
+            )
+            if not chunk:
+                return
 
 
 class Sheet:
@@ -38,7 +129,7 @@ class Sheet:
     def __init__(self, path: Path, file: str, required: Sequence[str], wanted: str | None) -> None:
         self._path, self._file, self._required = path, file, required
         with self._damage_explained(), ExitStack() as stack:
-            self._survey = survey_archive(path, file)
+            self._scan = scan_archive(path, file)
             sheets = self._load(stack, data_only=True).worksheets
             self._title: str = self._choose(sheets, wanted)
         self.name = file if len(sheets) == 1 else f"{file}, sheet {printable(self._title)}"
@@ -85,15 +176,15 @@ class Sheet:
             part = sheet._worksheet_path  # noqa: SLF001 (openpyxl has no public name for it)
             # openpyxl shows either a formula or its result, so telling them apart takes both.
             sources: Iterator[Sequence[Any]] = repeat(())
-            if part in self._survey.with_formulas:
+            if part in self._scan.with_formulas:
                 sources = self._load(stack, data_only=False)[self._title].iter_rows()
-            merges = _Merges(self._survey.merges.get(part, []))
+            merges = _Merges(self._scan.merges.get(part, []))
             for number, (cells, source) in enumerate(
                 zip(sheet.iter_rows(), sources, strict=False), 1
             ):
                 if number > _MAX_ROWS:
                     message = f"{self.name} has more than {_MAX_ROWS:,} rows."
-                    raise InvalidInput("too-large", message, SAVE_AS_CSV)
+                    raise InvalidInput("too-large", message, _SAVE_AS_CSV)
                 values = [_value(cell) for cell in cells]
                 for index, written in enumerate(source):
                     if written.data_type == "f" and self._lacks_result(cells[index]):
@@ -104,7 +195,7 @@ class Sheet:
         if cell.value is None:
             return bool(cell.data_type != "str")  # a formula may well give empty text
         # Some libraries save 0 for every formula, and ask Excel to work them out on opening.
-        return self._survey.never_calculated and cell.value == 0 and cell.data_type == "n"
+        return self._scan.never_calculated and cell.value == 0 and cell.data_type == "n"
 
     def _load(self, stack: ExitStack, *, data_only: bool) -> Any:
         file = stack.enter_context(self._path.open("rb"))  # openpyxl judges a path by its suffix

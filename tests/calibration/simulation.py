@@ -42,10 +42,7 @@ def vote(policy, case):
         word = Word(name, SimpleNamespace(fields=fields, content=None), None, 0)
         stances[name] = Stance(claim_digest(fields) if fields else Blank.ABSTAINED, [word])
     stances["\0"] = Stance(Blank.ABSTAINED)  # so that even one witness goes to a vote
-    place = list(stances).index
     inputs = VerdictInputs("", stances, {}, scales=dict(scales(policy, values)))
-    inputs.groups = [list(map(place, group)) for group in case.groups]
-    inputs.orgs = [list(map(place, org)) for org in case.orgs]
     return {key[0]: values[key] for key in decide(inputs, policy).fields.items()} or None
 
 

@@ -67,13 +67,11 @@ def test_the_report_gives_records_and_names_the_copiers_alone(result, past):
 
 def test_order_changes_nothing(past, few_folds):
     def fitted(step):
-        groups = [group[::step] for group in (["ben", "cyd"], ["dov", "eve"])[::step]]
         cases = [
-            replace(case, claims=dict([*case.claims.items()][::step]), groups=groups)
+            replace(case, claims=dict([*case.claims.items()][::step]))
             for case in past[:100][::step]
         ]
-        base = ConsensusPolicy(groups_count_once=True)
-        return calibrate(cases, base=base, name="fitted", escalate=0.2)
+        return calibrate(cases, name="fitted", escalate=0.2)
 
     assert fitted(1) == fitted(-1)
 
@@ -116,16 +114,15 @@ def test_fields_get_their_own_weights_and_the_base_keeps_its_settings(few_folds)
     assert ConsensusPolicy.from_toml(policy.to_toml()) == policy
 
 
-def test_groups_and_silence_count_as_in_the_ledger(past, future, few_folds):
+def test_silence_counts_as_in_the_ledger(past, future, few_folds):
     def troubled(cases):
         chance = random.Random(0)
         for case in cases:
             silent = ["dov"] if chance.random() < 0.3 else []
             claims = {name: claim for name, claim in case.claims.items() if name not in silent}
-            yield Case(case.event, claims, case.truth, silent, [["ben", "cyd"]])
+            yield Case(case.event, claims, case.truth, silent)
 
-    base = ConsensusPolicy(groups_count_once=True)
-    policy = calibrate(troubled(past[:300]), base=base, name="fitted", escalate=0.4).policy
+    policy = calibrate(troubled(past[:300]), name="fitted", escalate=0.4).policy
     escalated, error = score(policy, list(troubled(future)))
     assert escalated == pytest.approx(0.4, abs=0.06)
     assert error < 0.08
@@ -194,6 +191,20 @@ def test_a_bad_request_is_refused(past, request_, code):
     with pytest.raises(InvalidInput) as raised:
         calibrate(past, **{"name": "fitted"} | request_)
     assert raised.value.code == code
+
+
+class LaterPolicy(ConsensusPolicy):
+    veto: bool = False
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"groups_count_once": True}, {"min_orgs": 2}, {"require_oracle": True}, {"veto": True}],
+)
+def test_a_setting_that_is_not_modelled_is_refused_by_name(past, setting):
+    with pytest.raises(InvalidInput, match=f"sets `{min(setting)}`") as raised:
+        calibrate(past, base=LaterPolicy(**setting), name="fitted", escalate=0.3)
+    assert raised.value.code == "bad-policy"
 
 
 def test_unusable_cases_are_refused(past):

@@ -1,5 +1,5 @@
 import json
-from dataclasses import astuple, replace
+from dataclasses import astuple
 
 import pytest
 
@@ -19,7 +19,7 @@ def run(cli, tmp_path, few_folds):
     (tmp_path / "claims.csv").write_text("\n".join(["event,agent,answer", *claims]))
     (tmp_path / "truth.csv").write_text("\n".join(["event,answer", *truths]))
     (tmp_path / "base.toml").write_text(
-        'name = "base"\noracles = ["key"]\ngroups_count_once = true\n[fields]\nanswer = "number"'
+        'name = "base"\noracles = ["key"]\n[fields]\nanswer = "number"'
     )
 
     def run(line):
@@ -34,7 +34,6 @@ def test_files_need_no_ledger(run, tmp_path):
     assert (code, policy.name, policy.fields) == (0, "fitted", {"answer": "number"})
     assert f"With a margin of {policy.margin}" in report
     assert "Too little data" in report
-    assert "no witness is known to be in one" in report
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert not (tmp_path / ".cowitness").exists()
 
@@ -64,7 +63,7 @@ def test_a_ledgers_rulings_give_what_its_files_do_and_it_votes_as_foretold(run, 
         decided = [s.claim for s in ledger.events() if s.event.startswith("again-")]
 
     policy = ConsensusPolicy.from_toml(toml)
-    assert decided == [vote(policy, replace(case, groups=[["cyd", "dov"]])) for case in CASES]
+    assert decided == [vote(policy, case) for case in CASES]
     assert decided.count(None) == pytest.approx(
         json.loads(printed)["chosen"]["escalated"]["count"], abs=4
     )

@@ -30,7 +30,7 @@ def test_only_oracles_and_people_give_truths(tmp_path):
 
     attested, ruled, voted = history
     assert attested.truth == attested.claims["ben"] != attested.claims["ada"]
-    assert (attested.silent, attested.groups) == (["cyd"], [["ada", "ben"]])
+    assert attested.silent == ["cyd"]
     assert ruled.truth == ruled.claims["ada"] != ruled.claims["ben"]
     assert (ruled.claims["cyd"], ruled.silent) == (None, [])
     assert (voted.event, voted.truth) == ("voted", None)

@@ -22,13 +22,11 @@ def cases(draw):
     panel = draw(st.lists(st.sampled_from(NAMES), unique=True))
     usual = draw(claims)
     said = {n: draw(st.sampled_from([usual, usual, None, "silent"]) | claims) for n in panel}
-    grouped = draw(st.integers(0, 4))
     return Case(
         "event",
         {name: claim for name, claim in said.items() if claim != "silent"},
         truth={"x": draw(values), "y": draw(values)},
         silent=[name for name in panel if said[name] == "silent"],
-        groups=[group for group in (panel[:grouped][:2], panel[2:grouped]) if group],
     )
 
 
@@ -38,7 +36,6 @@ def settings(draw):
     return {
         "compare": compare,
         "min_witnesses": draw(st.integers(1, 3)),
-        "groups_count_once": draw(st.booleans()),
     }, {
         "rule": "weighted",
         "default_weight": draw(st.integers(0, 3)),
@@ -108,10 +105,8 @@ def test_names_that_differ_by_case_are_one_witness():
     [
         Case("event", {"a": None, "A": None}),
         Case("event", {"a": None}, silent=["a"]),
-        Case("event", {"a": None}, groups=[["a", "stranger"]]),
-        Case("event", {"a": None, "b": None}, groups=[["a", "b"], ["b"]]),
     ],
 )
 def test_a_panel_that_no_ledger_would_accept_is_refused(case):
     with pytest.raises(InvalidInput, match="'event'"):
-        tabulate([case], ConsensusPolicy(groups_count_once=True))
+        tabulate([case], ConsensusPolicy())

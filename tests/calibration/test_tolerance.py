@@ -30,8 +30,6 @@ def random_policy(chance):
             },
         },
         "min_witnesses": chance.randint(1, 3),
-        "groups_count_once": chance.random() < 0.3,
-        "min_orgs": chance.choice([None, None, 1, 2]),
     }
 
 
@@ -47,8 +45,6 @@ def random_case(chance):
         },
         truth={field: chance.randint(0, 5) for field in "xy"},
         silent=silent,
-        groups=[panel[: chance.randint(2, 3)]],
-        orgs=[[name for name in panel if name in org] for org in ("abc", "de", "f")],
     )
 
 

@@ -9,7 +9,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Ledger, verify_export
 from cowitness.ledger.importing import ImportOptions, import_files
-from cowitness.ledger.importing.truths import read_truths
+from cowitness.ledger.importing.claims import read_truths
 
 TIMES = dict.fromkeys(("sched_dep", "act_dep", "sched_arr", "act_arr"), "time")
 
@@ -69,7 +69,7 @@ def minutes_apart(one, other):
 def test_flights_matches_the_published_counts(shared, tmp_path, spec, won, counts):
     folder, options = shared / "witnesses" / "flights", ImportOptions(skip_unreadable=True)
     policy = ConsensusPolicy(name="times", compare="fields", fields=dict.fromkeys(TIMES, spec))
-    truths = read_truths(folder / "truth.csv", policy, options=options)
+    truths, _ = read_truths(folder / "truth.csv", policy, options=options)
     with Ledger.init(tmp_path / "ledger") as ledger:
         ledger.add_policy(policy)
         report = import_files(ledger, files_of(folder), policy="times", options=options)

@@ -10,7 +10,7 @@ from cowitness.common.errors import InvalidInput
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger.importing.cells import MAX_ROW
 from cowitness.ledger.importing.options import ImportOptions
-from cowitness.ledger.importing.tables import read_rows
+from cowitness.ledger.importing.tables import open_table
 from cowitness.ledger.importing.testimony import read_testimony
 
 CLEAN = 'event,agent,note\ne1,zoë,"a, b; ""c"""\ne1,bob,€5\ne2,bob,\n'
@@ -28,10 +28,7 @@ def separated(separator, text=CLEAN):
 
 
 SAVED = {
-    **{
-        name: CLEAN.encode(name)
-        for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-    },
+    **{name: CLEAN.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-32")},
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no final newline": CLEAN.rstrip(),
@@ -88,7 +85,8 @@ def workbook(tmp_path):
 
 
 def cells(path, **options):
-    return [row.cells for row in read_rows(path, KEYS, ImportOptions(**options))]
+    with open_table(path, KEYS, ImportOptions(**options)) as table:
+        return [row.cells for row in table.rows()]
 
 
 def claims(path, fields=None, **options):
@@ -133,6 +131,14 @@ def test_a_faulty_file_is_refused_with_the_cause(save, content, code, says):
     assert says in str(error)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_an_encoding_without_its_mark_is_not_guessed(save, encoding):
+    path = save("event,agent\ne1,да\n".encode(encoding))  # these bytes are valid UTF-8 too
+    error = refusal(cells, path)
+    assert (error.code, "--encoding" in error.hint) == ("unknown-encoding", True)
+    assert cells(path, encoding=encoding) == [{"event": "e1", "agent": "да"}]
+
+
 def test_a_stated_encoding_is_used(save):
     path = save("event,agent\ne1,Łukasz\n".encode("cp1250"))
     assert cells(path, encoding="cp1250") == [{"event": "e1", "agent": "Łukasz"}]
@@ -163,7 +169,8 @@ def test_a_legacy_encoding_is_read_only_once_it_is_named(save, encoding, text):
 
 def test_a_row_is_placed_at_its_first_line_and_keeps_its_line_breaks(save):
     path = save('Title\r\nevent,agent,n\r\ne1,a,"x\r\ny"\r\ne1,b,z\r\n')
-    rows = read_rows(path, KEYS, ImportOptions())
+    with open_table(path, KEYS, ImportOptions()) as table:
+        rows = list(table.rows())
     assert [(row.place.row, row.cells["n"]) for row in rows] == [(3, "x\ny"), (5, "z")]
 
 

@@ -2,9 +2,9 @@ import pytest
 
 from cowitness.common.errors import InvalidInput
 from cowitness.consensus import ConsensusPolicy
+from cowitness.ledger.importing.claims import read_truths
 from cowitness.ledger.importing.options import ImportOptions
 from cowitness.ledger.importing.testimony import read_testimony
-from cowitness.ledger.importing.truths import read_truths
 
 
 @pytest.fixture
@@ -147,7 +147,9 @@ def test_messages_carry_no_control_characters(load):
 def test_truths_are_read_like_claims(tmp_path):
     file = tmp_path / "truth.csv"
     file.write_text("Truth\nEvent;AT\ne;3:30 PM\nf;\ne;15:30\n")
-    assert read_truths(file, ConsensusPolicy(fields={"at": "time"})) == {"e": {"at": "15:30:00"}}
+    assert read_truths(file, ConsensusPolicy(fields={"at": "time"}))[0] == {"e": {"at": "15:30:00"}}
     with pytest.raises(InvalidInput, match=r"two different truths: .*row 3 and .*row 5"):
         read_truths(file, ConsensusPolicy())
-    assert read_truths(file, ConsensusPolicy(), options=ImportOptions(skip_conflicting=True)) == {}
+    assert (
+        read_truths(file, ConsensusPolicy(), options=ImportOptions(skip_conflicting=True))[0] == {}
+    )

@@ -8,7 +8,7 @@ from cowitness.common.text import quoted
 
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]
-Setting = Literal["date_order", "decimal", "zone"]
+Setting = Literal["date_order", "decimal", "zone", ""]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,15 +32,10 @@ class Conventions:
 class Unreadable(Exception):
     """The value holds nothing of the wanted type. `reason` continues a sentence about it."""
 
-    def __init__(self, reason: str = "", hint: str = "") -> None:
+    def __init__(self, reason: str = "", hint: str = "", setting: Setting = "") -> None:
         super().__init__(reason)
-        self.reason = reason
-        self.hint = hint
+        self.reason, self.hint, self.setting = reason, hint, setting
 
 
 class Ambiguous(Unreadable):
     """The value has several readings. `setting` names what would choose one, if anything would."""
-
-    def __init__(self, reason: str, hint: str = "", setting: Setting | None = None) -> None:
-        super().__init__(reason, hint)
-        self.setting = setting

@@ -1,10 +1,15 @@
-"""Cases as flat arrays, and the ledger's weighted vote on all of them at once.
+"""Holds cases as flat arrays, to run the weighted vote on all of them at once.
 
-An event asks one question, or one per field. A question has options, the distinct answers given.
-With a tolerance they are in order, and a camp is the run of near options from one of them upwards.
-Without, each option is its own camp. Camps within larger ones are kept, since they never do better.
-A seat is a witness, or a group that counts once, and backs one option or stands against them all.
-A cell is one weight: a witness's, in one column. Each array is sorted by the level above it.
+Fitting needs thousands of votes on every case, and their gradients, so it cannot call the ledger's
+own vote. Tests hold the two equal. The terms, from the top down:
+
+- An event asks one *question*, or one per field. A *column* is that field, or None.
+- A question's *options* are the distinct answers given. With a tolerance they are in order.
+- A *camp* is an option and the near options above it. Without a tolerance it is the option alone.
+- A *seat* is one witness in one question. It backs an option, or is silent and counts against all.
+- A *cell* is one weight: a witness's, in one column.
+
+An array such as `option_question` gives each option's question, and is sorted by that question.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,6 +28,8 @@ NOBODY = -1
 
 
 class Race(NamedTuple):
+    """Who leads each question, and by how much."""
+
     first: Ints
     """Per question: the leading camp."""
     second: Ints
@@ -32,7 +39,7 @@ class Race(NamedTuple):
     camp_lead: Floats
 
 
-class Outcome(NamedTuple):
+class VoteResult(NamedTuple):
     """Per event: the largest margin under which it proceeds, and whether it then is wrong."""
 
     lead: Floats
@@ -43,14 +50,16 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class Votes:
+    """Every seat in every question of the cases, as `tabulate` builds it."""
+
     witnesses: Sequence[str]
     columns: Sequence[str | None]
     """The fields, or just None when claims are compared whole."""
-    min_orgs: int
     judged: Flags
     """Per event: whether the truth is known well enough to call any outcome right or wrong."""
     quorate: Flags
+    """Per event: whether every required question has `min_witnesses` answers."""
     question_event: Ints
     question_column: Ints
     question_known: Flags
@@ -64,17 +73,14 @@ class Table:
     """These two say how many of its neighbours are near it."""
     seat_question: Ints
     seat_option: Ints
-    member_seat: Ints
-    member_cell: Ints
-    member_org: Ints
-    answer_option: Ints
-    answer_witness: Ints
+    """NOBODY for a silent witness."""
+    seat_witness: Ints
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.witnesses), len(self.columns)
 
-    def outcome(self, weights: Floats) -> Outcome:
+    def outcome(self, weights: Floats) -> VoteResult:
         """`weights` has one entry per cell. Whole numbers give exactly the ledger's result."""
         race, (backing, _) = self.race(weights), self.count(weights)
 
@@ -84,11 +90,10 @@ class Table:
 
         return self._outcome(race.lead, race.first, in_winning_camps, least=1)
 
-    def agreement(self) -> Outcome:
+    def agreement(self) -> VoteResult:
         """Under equal weights, with the leader's share of the seats in place of its lead."""
-        equal = np.ones(np.prod(self.shape))
-        backing, against = self.count(equal)
-        first, top = self._best(self._with_orgs(self.upwards(backing), equal))
+        backing, against = self.count(np.ones(np.prod(self.shape)))
+        first, top = self._best(self.upwards(backing))
         share = top / (self.per_question(backing) + against).clip(1)
         return self._outcome(share, first, lambda _: backing, least=np.nextafter(0.5, 1))
 
@@ -104,7 +109,6 @@ class Table:
         above = np.where(np.append(owner, NOBODY)[stop] == owner, above[stop % options], NOBODY)
         rival = np.where(runs[above] >= runs[below], above, below)
         leads = runs[:options] - runs[rival].clip(0) - against[owner]
-        leads = self._with_orgs(leads, weights)
         first, lead = self._best(leads)
         return Race(first, rival[first], lead, leads)
 
@@ -124,13 +128,13 @@ class Table:
     def count(self, weights: Floats) -> tuple[Floats, Floats]:
         """The weight behind each option, and the weight against each question's leader."""
         options = len(self.option_question)
-        sums = _total(self._seat_pile, weights[self._seat_cell(weights)], self._piles)
+        sums = _total(self._seat_pile, weights[self.seat_cell], options + len(self.question_event))
         return sums[:options], sums[options:]
 
-    def slope(self, weights: Floats, by_backing: Floats, by_against: Floats) -> Floats:
+    def slope(self, by_backing: Floats, by_against: Floats) -> Floats:
         """Carries a gradient back through `count`."""
         by_seat = np.concatenate([by_backing, by_against])[self._seat_pile]
-        return _total(self._seat_cell(weights), by_seat, len(weights))
+        return _total(self.seat_cell, by_seat, int(np.prod(self.shape)))
 
     def per_event(self, by_question: Floats | Flags) -> Floats:
         return _total(self.question_event, by_question, len(self.judged))
@@ -138,18 +142,15 @@ class Table:
     def per_question(self, by_option: Floats | Flags) -> Floats:
         return _total(self.option_question, by_option, len(self.question_event))
 
-    def select(self, events: Flags) -> "Table":
+    def select(self, events: Flags) -> "Votes":
+        """The same arrays for only some of the events."""
         questions = events[self.question_event]
         options, seats = questions[self.option_question], questions[self.seat_question]
-        members, answers = seats[self.member_seat], options[self.answer_option]
-        event, question, option, seat = (
-            np.cumsum(kept) - 1 for kept in (events, questions, options, seats)
-        )
+        event, question, option = (np.cumsum(kept) - 1 for kept in (events, questions, options))
         backed = self.seat_option[seats]
-        return Table(
+        return Votes(
             self.witnesses,
             self.columns,
-            self.min_orgs,
             judged=self.judged[events],
             quorate=self.quorate[events],
             question_event=event[self.question_event[questions]],
@@ -164,23 +165,20 @@ class Table:
             option_above=self.option_above[options],
             seat_question=question[self.seat_question[seats]],
             seat_option=np.where(backed == NOBODY, NOBODY, option[backed]),
-            member_seat=seat[self.member_seat[members]],
-            member_cell=self.member_cell[members],
-            member_org=self.member_org[members],
-            answer_option=option[self.answer_option[answers]],
-            answer_witness=self.answer_witness[answers],
+            seat_witness=self.seat_witness[seats],
         )
 
     @cached_property
     def first_option(self) -> Ints:
-        return _starts(self.option_question)
+        return np.flatnonzero(np.diff(self.option_question, prepend=NOBODY))
 
-    @property
-    def _piles(self) -> int:
-        return len(self.option_question) + len(self.question_event)
+    @cached_property
+    def seat_cell(self) -> Ints:
+        return self.seat_witness * len(self.columns) + self.question_column[self.seat_question]
 
     @cached_property
     def _seat_pile(self) -> Ints:
+        """Where `count` adds each seat's weight: the options come first, then the questions."""
         against = len(self.option_question) + self.seat_question
         return np.where(self.seat_option == NOBODY, against, self.seat_option)
 
@@ -194,7 +192,7 @@ class Table:
 
     def _outcome(
         self, leads: Floats, first: Ints, votes_at: Callable[[float], Floats], least: float
-    ) -> Outcome:
+    ) -> VoteResult:
         """`votes_at` gives the votes whose median is the value of a field with a tolerance."""
         required, ordered = self.question_required, self.question_ordered
         lead = np.full(len(self.judged), np.inf)
@@ -207,39 +205,20 @@ class Table:
             stated = required | (self.question_quorate & (leads >= margin))
             return self.per_event(stated & self.question_known & ~self.option_right[value]) > 0
 
-        return Outcome(np.where(self.quorate, lead, 0), wrong_at(least), wrong_at)
+        return VoteResult(np.where(self.quorate, lead, 0), wrong_at(least), wrong_at)
 
-    def _median(self, votes: Floats) -> Ints:
+    def _median(self, weights: Floats) -> Ints:
         """Per question: the lower weighted median of its options."""
-        owner, so_far = self.option_question, np.cumsum(votes)
-        so_far -= (so_far - votes)[self.first_option][owner]
-        short = self.per_question(2 * so_far < self.per_question(votes)[owner])
+        owner, so_far = self.option_question, np.cumsum(weights)
+        so_far -= (so_far - weights)[self.first_option][owner]
+        short = self.per_question(2 * so_far < self.per_question(weights)[owner])
         return self.first_option + short.astype(np.intp)
 
-    def _with_orgs(self, by_camp: Floats, weights: Floats) -> Floats:
-        """Leaves at most 0 to a camp whose seats of any weight are from too few organisations."""
-        if not self.min_orgs:
-            return by_camp
-        options, backed = len(by_camp), self.seat_option[self.member_seat]
-        weighs = weights[self._seat_cell(weights)][self.member_seat] > 0
-        counts = weighs & (backed != NOBODY) & (self.member_org != NOBODY)
-        org, option = np.divmod(np.unique((self.member_org * options + backed)[counts]), options)
-        # A vote lends its organisation to the camps that hold it, and no earlier vote of the same.
-        earlier = np.where(np.diff(org, prepend=NOBODY) == 0, np.roll(option, 1), NOBODY)
-        start = np.maximum(option - self.option_below[option], earlier + 1)
-        steps = np.bincount(start, None, options + 1) - np.bincount(option + 1, None, options + 1)
-        return np.where(np.cumsum(steps)[:-1] >= self.min_orgs, by_camp, by_camp.clip(max=0))
-
-    def _seat_cell(self, weights: Floats) -> Ints:
-        if len(self.member_cell) == len(self.seat_option):
-            return self.member_cell
-        heaviest, _ = _largest(
-            weights[self.member_cell], self.member_seat, _starts(self.member_seat)
-        )
-        return self.member_cell[heaviest]
-
-    def _best(self, backing: Floats) -> tuple[Ints, Floats]:
-        return _largest(backing, self.option_question, self.first_option)
+    def _best(self, by_option: Floats) -> tuple[Ints, Floats]:
+        """Per question: the last option with the largest value, and that value."""
+        most = np.maximum.reduceat(by_option, self.first_option)
+        places = np.where(by_option == most[self.option_question], np.arange(len(by_option)), 0)
+        return np.maximum.reduceat(places, self.first_option), most
 
 
 def _total(owner: Ints, values: Floats | Flags, owners: int) -> Floats:
@@ -255,14 +234,3 @@ def _running_best(values: Floats, owner: Ints) -> Ints:
     lifted = values + owner * (values.max(initial=0) + 1)
     is_best = lifted == np.maximum.accumulate(lifted)
     return np.maximum.accumulate(np.where(is_best, np.arange(len(values)), 0))
-
-
-def _starts(owner: Ints) -> Ints:
-    return np.flatnonzero(np.diff(owner, prepend=NOBODY))
-
-
-def _largest(values: Floats, owner: Ints, starts: Ints) -> tuple[Ints, Floats]:
-    """Each owner's largest value, and where it stands."""
-    most = np.maximum.reduceat(values, starts)
-    places = np.where(values == most[owner], np.arange(len(values)), 0)
-    return np.maximum.reduceat(places, starts), most
