@@ -18,7 +18,7 @@ import time
 from itertools import combinations, cycle
 from pathlib import Path
 
-from cowitness.interfaces.cli.compare import compare
+from cowitness.interfaces.cli.commands.memory import compare
 from cowitness.ledger import Ledger
 from cowitness.memory import SharedMemory
 from cowitness.memory.detection import Judgement, MiniLMEmbedder, default_judge

@@ -8,18 +8,17 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, ParamSpec, Self, TypeVar, Unpack
 
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
+from cowitness.ledger.declarations import Threaded, awaited, unchanged
 from cowitness.ledger.gate.conditions import Conditions, Permit
 from cowitness.ledger.gate.permits import GateCall
-from cowitness.ledger.judging.budget import on_this_loop
-from cowitness.ledger.ledger import Ledger
+from cowitness.ledger.ledger import AllVerbs, Ledger
 from cowitness.ledger.results.views import Receipt, Status
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS, Location
-from cowitness.ledger.threaded import Threaded, as_is, awaited, iterated
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.following import Answerer, AnsweringRole, Follower
@@ -40,20 +39,7 @@ def _in_a_thread(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]
     return call
 
 
-def _asking(
-    verb: Callable[Concatenate[Ledger, P], T],
-) -> Callable[Concatenate[Threaded[Ledger], P], Coroutine[Any, Any, T]]:
-    """As `awaited`, for a verb whose async functions must run on the caller's event loop."""
-
-    async def call(self: Threaded[Ledger], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        run: Callable[..., Coroutine[Any, Any, T]] = awaited(verb)
-        return await run(self, *map(on_this_loop, args), **on_this_loop(kwargs))
-
-    functools.update_wrapper(call, verb)
-    return call
-
-
-class AsyncLedger(Threaded[Ledger]):
+class AsyncLedger(Threaded[Ledger], AllVerbs):
     """`Ledger`, with its work on threads of its own. Lists are read with `async for`.
 
     Cancelling a write does not take it back: it may still be committed.
@@ -116,68 +102,9 @@ class AsyncLedger(Threaded[Ledger]):
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    gate = as_is(Ledger.gate)
-    gated = as_is(Ledger.gated)
-    abstain = awaited(Ledger.abstain)
-    add_policy = awaited(Ledger.add_policy)
-    approve = awaited(Ledger.approve)
-    ask = _asking(Ledger.ask)
-    attest = awaited(Ledger.attest)
-    backup = awaited(Ledger.backup)
-    brief = awaited(Ledger.brief)
-    briefs = awaited(Ledger.briefs)
-    check = awaited(Ledger.check)
-    checkpoint = awaited(Ledger.checkpoint)
-    close_action = awaited(Ledger.close_action)
-    compare_checkpoint = awaited(Ledger.compare_checkpoint)
-    consult = awaited(Ledger.consult)
-    cosign = awaited(Ledger.cosign)
-    deny = awaited(Ledger.deny)
-    enroll = awaited(Ledger.enroll)
-    erase = awaited(Ledger.erase)
-    erase_older = awaited(Ledger.erase_older)
-    evidence = awaited(Ledger.evidence)
-    explain = awaited(Ledger.explain)
-    export = awaited(Ledger.export)
-    file_finding = awaited(Ledger.file_finding)
-    finish = awaited(Ledger.finish)
-    history = awaited(Ledger.history)
-    join = awaited(Ledger.join)
-    judge = awaited(Ledger.judge)
-    key = awaited(Ledger.key)
-    lift_retention = awaited(Ledger.lift_retention)
-    open = awaited(Ledger.open)
-    policies = awaited(Ledger.policies)
-    sample = awaited(Ledger.sample)
-    policy = awaited(Ledger.policy)
-    principals = awaited(Ledger.principals)
-    prove = awaited(Ledger.prove)
-    rebuild = awaited(Ledger.rebuild)
-    release = awaited(Ledger.release)
-    reopen = awaited(Ledger.reopen)
-    resolve = awaited(Ledger.resolve)
-    restore = staticmethod(_in_a_thread(Ledger.restore))
-    retain = awaited(Ledger.retain)
-    retentions = awaited(Ledger.retentions)
-    review = awaited(Ledger.review)
-    revoke = awaited(Ledger.revoke)
-    rollbacks = awaited(Ledger.rollbacks)
-    rotate = awaited(Ledger.rotate)
-    start_successor = awaited(Ledger.start_successor)
-    status = awaited(Ledger.status)
-    submit = awaited(Ledger.submit)
-    token = awaited(Ledger.token)
-    upgrade = awaited(Ledger.upgrade)
-    verify = awaited(Ledger.verify)
-    witness = _asking(Ledger.witness)
-    witnesses = awaited(Ledger.witnesses)
-    actions = iterated(Ledger.actions)
-    approvals = iterated(Ledger.approvals)
-    disputes = iterated(Ledger.disputes)
-    awaiting = iterated(Ledger.awaiting)
-    events = iterated(Ledger.events)
-    find = iterated(Ledger.find)
-    log = iterated(Ledger.log)
+    gate = unchanged(Ledger.gate)
+    gated = unchanged(Ledger.gated)
+    restore = staticmethod(_in_a_thread(Ledger.restore))  # type: ignore[assignment]
 
     async def wait(self, event: str, timeout: Duration, *, by: str | None = None) -> Status:
         """The status once it is no longer PENDING, or when the time is up."""
@@ -213,7 +140,7 @@ class AsyncLedger(Threaded[Ledger]):
         by: str | None = None,
     ) -> AsyncIterator[Answered]:
         """As `Ledger.follow`. An async function runs on the caller's event loop."""
-        follower = Follower(self._blocking, role, on_this_loop(answerer), budget, idle, by)
+        follower = Follower(self._blocking, role, answerer, budget, idle, by)
         while not follower.ended:
             if answered := await self._run(follower.step):
                 yield answered
@@ -230,17 +157,6 @@ class AsyncLedger(Threaded[Ledger]):
         await self._run(batch.__exit__, None)
 
 
-def _drafted(
-    verb: Callable[Concatenate[Batch, P], None],
-) -> Callable[Concatenate[AsyncBatch, P], Coroutine[Any, Any, None]]:
-    async def call(self: AsyncBatch, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        async with self._turn:
-            await self._run(verb, self._blocking, *args, **kwargs)
-
-    functools.update_wrapper(call, verb)
-    return call
-
-
 class AsyncBatch(Threaded[Batch]):
     """Made by `AsyncLedger.batch`: a `Batch` whose calls are awaited."""
 
@@ -253,6 +169,10 @@ class AsyncBatch(Threaded[Batch]):
         """One for each call, once the batch is committed."""
         return self._blocking.receipts
 
-    open = _drafted(Batch.open)
-    attest = _drafted(Batch.attest)
-    abstain = _drafted(Batch.abstain)
+    open = awaited(Batch.open)
+    attest = awaited(Batch.attest)
+    abstain = awaited(Batch.abstain)
+
+    async def _run(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        async with self._turn:  # a batch is for one thread at a time
+            return await super()._run(work, *args, **kwargs)

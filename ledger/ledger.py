@@ -1,9 +1,24 @@
-"""`Ledger`, which has every verb."""
+"""`Ledger`: opens or makes a ledger, and has every verb."""
 
+import secrets
+from collections.abc import Mapping
+from typing import Self
+
+from cowitness.common.errors import InvalidInput, Refused
+from cowitness.common.text import printable, quoted
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
+from cowitness.consensus.records.admin import Genesis
+from cowitness.consensus.records.base import LEDGER
+from cowitness.consensus.records.entries import Statement
+from cowitness.ledger.backend import Submission
+from cowitness.ledger.drafts import Drafts
+from cowitness.ledger.local.backend import LocalBackend
+from cowitness.ledger.session import Location, Session, is_export, is_server, locate
 from cowitness.ledger.verbs.admin import Administration
 from cowitness.ledger.verbs.approvals import Approving
 from cowitness.ledger.verbs.asking import AskingAll
 from cowitness.ledger.verbs.auditing import Auditing
+from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.following import Following
 from cowitness.ledger.verbs.gating import Gating
 from cowitness.ledger.verbs.joining import Joining
@@ -12,15 +27,18 @@ from cowitness.ledger.verbs.policies import Policies
 from cowitness.ledger.verbs.retention import Retaining
 from cowitness.ledger.verbs.rounds import Rounds
 from cowitness.ledger.verbs.upgrading import Upgrading
+from cowitness.signing.keys import PrivateKey, Signer
+from cowitness.signing.signers.external import tried
+from cowitness.signing.signers.keyring import Keyring
+from cowitness.signing.signers.lookup import Signers
+from cowitness.storage.store import Store
 
 
-class Ledger(
+class AllVerbs(
     Administration,
     Approving,
     AskingAll,
     Auditing,
-    Following,
-    Gating,
     Joining,
     Operations,
     Policies,
@@ -28,6 +46,10 @@ class Ledger(
     Rounds,
     Upgrading,
 ):
+    """The verbs that `Ledger` and `AsyncLedger` share."""
+
+
+class Ledger(AllVerbs, Following, Gating):
     """One handle serves any number of threads. Every write is durable when its call returns.
 
     A verb's `by` is the principal who signs or reads. Beside the codes that it names, any verb may
@@ -37,3 +59,121 @@ class Ledger(
     absent or hidden, and `erased` if it needs the erased content. On a ledger of an earlier
     rulebook, one that writes raises `needs-upgrade`.
     """
+
+    def __init__(
+        self,
+        location: Location | None = None,
+        *,
+        keys: Location | None = None,
+        by: str | None = None,
+        trust: Location | None = None,
+        ca_file: Location | None = None,
+        allow_http: bool = False,
+        signers: Mapping[str, Signer | str] | None = None,
+    ) -> None:
+        """Opens a ledger: a folder, a PostgreSQL URL or a server's URL.
+
+        An export's folder is verified, and can then be read: a write raises `read-only`.
+
+        `keys` is the keyring's folder. `signers` sign in its place, by name or for "ledger": each
+        is a `Signer`, or text as in COWITNESS_SIGNERS, such as "pkcs11:…". A key that is in
+        neither is looked for in the ssh-agent.
+        `by` is the principal for calls that name none; without it they are the first admin's.
+        `trust` is the ledger's verifier key or a file with it, and any other ledger is refused. For
+        a server it defaults to COWITNESS_TRUST, and then to the key that the URL showed first.
+        `ca_file` holds the authorities for TLS; `allow_http` permits plain HTTP beyond loopback.
+        Raises `no-ledger`, `bad-location`, `bad-trust` or `bad-signer`.
+        """
+        kind = Session
+        if is_export(locate(location, keys)[0]):
+            from cowitness.ledger.audit.export_as_ledger import ExportSession
+
+            kind = ExportSession
+        self._session = kind(location, keys, by, trust, ca_file, allow_http, signers)
+
+    def close(self) -> None:
+        """Closes its connections, as the end of a `with` block does."""
+        self._session.backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @classmethod
+    def init(
+        cls,
+        location: Location | None = None,
+        *,
+        keys: Location | None = None,
+        origin: str | None = None,
+        admin: str = "admin",
+        signers: Mapping[str, Signer | str] | None = None,
+        exist_ok: bool = False,
+    ) -> Self:
+        """Makes a ledger, its key and its first `admin`, who also holds `opener` and `auditor`.
+
+        `origin` names this ledger in every signature, and must be no other's. The other arguments
+        are `Ledger`'s: where a signer is named for "ledger" or the admin, no key file is made.
+        Returns it, open. With `exist_ok`, a ledger that is there is opened as it is, unless it has
+        another `origin` than the one given. Raises `ledger-exists`, or `needs-database` for a
+        server.
+        """
+        try:
+            _create(location, keys, origin, admin, signers)
+        except Refused as refusal:
+            if not exist_ok or refusal.code != "ledger-exists":
+                raise
+            with cls(location, keys=keys, signers=signers) as found:
+                if origin not in (None, there := found._session.registry().origin):
+                    hint = f"Its origin is {quoted(there)}, and not {quoted(origin)}."
+                    raise Refused(refusal.code, refusal.message, hint) from None
+        return cls(location, keys=keys, signers=signers)
+
+    def batch(self) -> Batch:
+        """Returns a `Batch`, in which `open`, `attest` and `abstain` share one commit."""
+        return Batch(Drafts(self._session))
+
+
+def _create(
+    location: Location | None,
+    keys: Location | None,
+    origin: str | None,
+    admin: str,
+    signers: Mapping[str, Signer | str] | None,
+) -> None:
+    where, folder = locate(location, keys)
+    if is_server(where) or is_export(where):
+        raise InvalidInput(
+            "needs-database", "A ledger is made in a database, or a folder with no export."
+        )
+    held = Signers(Keyring(folder), signers)
+    key = held.newest(LEDGER) or PrivateKey.generate()
+    admin_key = held.newest(admin) or held.keyring.newest(admin) or PrivateKey.generate()
+    genesis = Genesis(
+        origin=origin or f"cowitness/{secrets.token_hex(8)}",
+        by=LEDGER,
+        rules=LATEST_RULEBOOK,
+        admin=admin,
+        admin_key=str(admin_key.public),
+    )
+    store = Store.open(where, create=True)
+    exists = Refused(
+        "ledger-exists",
+        f"There is a ledger at {printable(store.name)}.",
+        "Use it as it is, with --exist-ok or exist_ok=True, or name another place.",
+    )
+    try:
+        with store.reading() as transaction:
+            if transaction.head()[0]:
+                raise exists
+        held.add(admin, tried(admin_key))
+        held.add(LEDGER, key)
+        LocalBackend(store, held).submit([Submission(Statement.sign(genesis, key))])
+    except Refused as refusal:
+        if refusal.code in ("wrong-ledger", "unknown-key"):  # another `init` was quicker
+            raise exists from None
+        raise
+    finally:
+        store.close()

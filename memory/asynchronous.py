@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from cowitness.common.errors import InvalidInput
 from cowitness.ledger.asynchronous import AsyncLedger
-from cowitness.ledger.threaded import Threaded, as_is, awaited, iterated, parts_of
+from cowitness.ledger.declarations import Threaded, awaited, parts_of, unchanged, verb
 from cowitness.memory.shared import SharedMemory
 
 if TYPE_CHECKING:
@@ -44,6 +44,6 @@ class AsyncSharedMemory(Threaded[SharedMemory]):
     rooms = awaited(SharedMemory.rooms)
     scan = awaited(SharedMemory.scan)
     update_room = awaited(SharedMemory.update_room)
-    conflicts = iterated(SharedMemory.conflicts)
-    history = iterated(SharedMemory.history)
-    watching = as_is(SharedMemory.watching)
+    conflicts = verb(SharedMemory.conflicts)
+    history = verb(SharedMemory.history)
+    watching = unchanged(SharedMemory.watching)

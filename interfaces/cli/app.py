@@ -1,122 +1,38 @@
-"""The table of commands, and how errors become exit codes. A command loads only when asked for."""
+"""Finds the command that was asked for, runs it, and turns errors into exit codes."""
 
 import gc
-import inspect
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, cast
 
 import typer
 
 from cowitness.common.errors import CowitnessError, InvalidInput, VerificationFailed
 from cowitness.common.text import printable
+from cowitness.interfaces.cli.flags import Commands
 
-# Heading in --help, then the words that name a command, then its module and function.
-COMMANDS = {
-    "Set up": {
-        "demo": "demo:demo",
-        "init": "admin:init",
-        "enroll": "admin:enroll",
-        "principals": "admin:principals",
-        "policy add": "policies:add",
-        "policy list": "policies:list_all",
-        "policy show": "policies:show",
-        "calibrate": "calibrate:calibrate",
-    },
-    "Witness": {
-        "open": "events:open_event",
-        "reopen": "events:reopen",
-        "join": "joining:join",
-        "awaiting": "events:awaiting",
-        "witnesses": "events:witnesses",
-        "attest": "events:attest",
-        "abstain": "events:abstain",
-        "witness": "judging:witness",
-        "status": "events:status",
-        "events": "events:events",
-        "evidence": "events:evidence",
-        "import": "importing:import_tables",
-    },
-    "Act and settle": {
-        "run": "actions:run",
-        "check": "actions:check",
-        "proxy": "proxy:proxy",
-        "hook": "hook:hook",
-        "approvals": "approvals:approvals",
-        "approve": "approvals:approve",
-        "deny": "approvals:deny",
-        "actions": "actions:actions",
-        "release": "actions:release",
-        "close": "actions:close",
-        "review": "approvals:review",
-        "disputes": "disputes:disputes",
-        "explain": "disputes:explain",
-        "resolve": "disputes:resolve",
-        "console": "console:console",
-        "brief": "disputes:brief",
-        "finding": "disputes:finding",
-        "judge": "judging:judge",
-        "consult": "judging:consult",
-    },
-    "Audit": {
-        "verify": "audit:verify",
-        "reconcile": "reconcile:reconcile",
-        "export": "audit:export",
-        "prove": "audit:prove",
-        "sample": "audit:sample",
-        "log": "log:log",
-        "checkpoint": "log:checkpoint",
-        "key show": "log:key_show",
-        "cosigner": "cosigner:cosigner",
-    },
-    "Operate": {
-        "serve": "serve:serve",
-        "token": "serve:token",
-        "mcp": "mcp:mcp",
-        "notify": "notify:notify",
-        "alerts": "notify:alerts",
-        "key new": "admin:key_new",
-        "key rotate": "admin:key_rotate",
-        "key revoke": "admin:key_revoke",
-        "find": "retention:find",
-        "erase": "retention:erase",
-        "retention add": "retention:add",
-        "retention list": "retention:show",
-        "retention lift": "retention:lift",
-        "upgrade": "upgrade:upgrade",
-        "rebuild": "audit:rebuild",
-        "cosign": "operations:cosign",
-        "backup": "operations:backup",
-        "restore": "operations:restore",
-        "compare-checkpoint": "operations:compare_checkpoint",
-        "rollbacks": "operations:rollbacks",
-        "successor": "operations:successor",
-        "clock": "operations:clock",
-    },
-    "Shared memory": {
-        "memory add": "memory:add",
-        "memory recall": "memory:recall",
-        "memory show": "memory:show",
-        "memory history": "memory:history",
-        "memory evidence": "memory:evidence",
-        "memory conflicts": "memory:conflicts",
-        "memory resolve": "memory:resolve",
-        "memory dismiss": "memory:dismiss",
-        "memory deprecate": "memory:deprecate",
-        "memory erase": "memory:erase",
-        "memory rooms": "rooms:rooms",
-        "memory room": "rooms:room",
-        "memory check": "memory:check",
-        "memory scan": "memory:scan",
-        "memory reindex": "memory:reindex",
-        "memory compare": "compare:compare",
-    },
-}
+# The modules of commands/, in the order of --help.
+TOPICS = (
+    "setup",
+    "policies",
+    "events",
+    "judging",
+    "actions",
+    "approvals",
+    "disputes",
+    "audit",
+    "operations",
+    "retention",
+    "services",
+    "agents",
+    "tables",
+    "memory",
+)
 GROUPS = {
     "policy": "Add, replace and read policies.",
     "retention": "Keep events from erasure.",
@@ -130,7 +46,8 @@ _GUESSES = {"audit": "verify", "ask": "witness"}  # too unlike for Typer to sugg
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    words, name = _arrange(list(sys.argv[1:] if arguments is None else arguments))
+    with _loading(as_a_process=arguments is None):
+        words, name, topics = _find(list(sys.argv[1:] if arguments is None else arguments))
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     as_json = as_json and name != "hook"  # a host may read a hook's JSON as leave to run
     gates = name in ("run", "check")
@@ -142,8 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if words and words[0] in _GUESSES:
                 hint = f"See: cowitness {_GUESSES[words[0]]} --help"
                 raise InvalidInput("bad-usage", f"There is no command {words[0]!r}.", hint)
-            build = _build_as_a_process if arguments is None else _build
-            _invoke(build(name), words, as_json=as_json)
+            _invoke(build(topics, name), words, as_json=as_json)
         finally:
             sys.stdout.flush()
     except SystemExit as done:
@@ -178,69 +94,55 @@ def _invoke(command: Callable[..., object], words: list[str], *, as_json: bool) 
         raise InvalidInput("bad-usage", error.format_message(), "See --help.") from None
 
 
-def _arrange(words: list[str]) -> tuple[list[str], str | None]:
-    """Finds the command, and moves behind it the options that may also stand before it."""
+def _find(words: list[str]) -> tuple[list[str], str | None, list[Commands]]:
+    """Finds the command and its topic, and moves behind it the options that stood before it."""
     leading: list[str] = []
     while words and words[0].partition("=")[0] in _ANYWHERE:
         taken = 1 if "=" in words[0] or words[0] == "--json" else 2
         leading, words = leading + words[:taken], words[taken:]
-    for length in (2, 1):
-        name = " ".join(words[:length])
-        if any(name in section for section in COMMANDS.values()):
-            return words[:length] + leading + words[length:], name
-    return words, None
+    length = 2 if words and words[0] in GROUPS else 1
+    name = " ".join(words[:length])
+    # A topic with the command's own name is tried first, so that `memory` loads no other.
+    for topic in sorted(TOPICS, key=lambda topic: [topic] != words[:1]):
+        if name in (commands := commands_of(topic)).by_name:
+            return words[:length] + leading + words[length:], name, [commands]
+    return words, None, [commands_of(topic) for topic in TOPICS]
 
 
-def _build_as_a_process(only: str | None) -> Callable[..., object]:
+def commands_of(topic: str) -> Commands:
+    return cast(Commands, import_module(f"{__package__}.commands.{topic}").commands)
+
+
+@contextmanager
+def _loading(as_a_process: bool) -> Iterator[None]:
     """What imports make lives until the exit, so searching it for garbage only delays both ends."""
+    if not as_a_process:
+        yield
+        return
     gc.disable()
     try:
-        return _build(only)
+        yield
     finally:
         gc.freeze()
         gc.enable()
 
 
-def _build(only: str | None) -> Callable[..., object]:
+def build(topics: Iterable[Commands], only: str | None = None) -> Callable[..., object]:
+    """Returns the program, with one command or with all."""
     app = _typer("A signed consensus ledger for events that AI agents witness.", only)
     app.callback()(_options)
     groups: dict[str, typer.Typer] = {}
-    for heading, section in COMMANDS.items():
-        for name, target in section.items():
+    for commands in topics:
+        for name, make in commands.by_name.items():
             if only not in (None, name):
                 continue
-            module, function = target.split(":")
-            command = getattr(import_module(f"{__package__}.{module}"), function)
             group, _, verb = name.rpartition(" ")
             if group and group not in groups:
                 groups[group] = _typer(GROUPS[group], only)
-                app.add_typer(groups[group], name=group, rich_help_panel=heading)
+                app.add_typer(groups[group], name=group, rich_help_panel=commands.heading)
             parent = groups[group] if group else app
-            parent.command(verb, rich_help_panel=None if group else heading)(_with_flags(command))
+            parent.command(verb, rich_help_panel=None if group else commands.heading)(make())
     return typer.main.get_command(app).main
-
-
-def _with_flags(command: Callable[..., object]) -> Callable[..., object]:
-    """Shows Typer the flags that a command's `call` stands for, and gathers their values again."""
-    own = inspect.signature(command).parameters
-    if "call" not in own:
-        return command
-    make_call, *flags = get_args(own["call"].annotation)
-
-    @wraps(command)
-    def gathering(**given: object) -> object:
-        with make_call(**{flag.name: given.pop(flag.name) for flag in flags}) as call:
-            return command(call=call, **given)
-
-    # In --help a required flag stands where `call` does, and the others come last.
-    required = [flag for flag in flags if flag.default is flag.empty]
-    shown: list[inspect.Parameter] = []
-    for name, each in own.items():
-        shown += required if name == "call" else [each.replace(kind=each.KEYWORD_ONLY)]
-    shown += [flag for flag in flags if flag not in required]
-    gathering.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
-    gathering.__annotations__ = {each.name: each.annotation for each in shown}
-    return gathering
 
 
 def _typer(summary: str, only: str | None) -> typer.Typer:

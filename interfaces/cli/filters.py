@@ -4,8 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
-from cowitness.interfaces.cli.flags import gathered
-from cowitness.ledger.results.search import EventFilter, labels_in
+from cowitness.interfaces.cli.gathered import gathered
+from cowitness.interfaces.parameters import read_labels
+from cowitness.ledger import EventFilter
 
 NewestFirst = Annotated[bool, Option("--newest-first", help="Begin with the latest event.")]
 Short = Annotated[bool, Option("--short", help="With --json, abridge testimony of 16 KiB or more.")]
@@ -26,7 +27,7 @@ def _filter(
         list[str] | None, Option(metavar="KEY=VALUE", help="The event has this label. Repeatable.")
     ] = None,
 ) -> EventFilter:
-    labels = labels_in(label or ())
+    labels = read_labels(label or (), "bad-filter")
     return EventFilter(
         prefix=prefix, since=since, until=until, witness=witness, policy=policy, labels=labels
     )

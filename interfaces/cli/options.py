@@ -67,12 +67,11 @@ def duration(text: str) -> float:
     return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
 
 
-def labels(given: list[str] | None) -> dict[str, str]:
-    pairs = [each.partition("=") for each in given or ()]
-    found = {key.strip(): value.strip() for key, _, value in pairs}
-    if len(found) < len(pairs) or not all(found.values()):
-        raise InvalidInput("bad-record", "Give each label once, as --label KEY=VALUE.")
-    return found
+def json_object(text: str) -> Any:
+    """As `json_value`, for a claim. A null would count as no claim, and turn its check off."""
+    if (value := json_value(text)) is None:
+        raise InvalidInput("bad-claim", "A claim is a JSON object with at least one field.")
+    return value
 
 
 def json_value(text: str) -> Any:

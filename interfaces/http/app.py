@@ -7,12 +7,11 @@ from pydantic.json_schema import models_json_schema
 from starlette.types import ASGIApp
 
 from cowitness.interfaces.http import (
-    events,
     log,
     memory,
     operations,
     problems,
-    registry,
+    reads,
     statements,
     stream,
     subjects,
@@ -23,8 +22,7 @@ from cowitness.ledger.remote.messages import Acknowledgements, Problem
 
 ROUTERS = [
     subjects.router,
-    events.router,
-    registry.router,
+    reads.router,
     memory.router,
     stream.router,
     log.router,

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
-from cowitness.interfaces.http.events import _page, plain
+from cowitness.interfaces.http.reads import _page, plain
 from cowitness.interfaces.http.service import Position, Reader, Served, as_json
 from cowitness.ledger.session import PAGE
 from cowitness.memory import Conflict, Memory, Recall, Room, backend, remote

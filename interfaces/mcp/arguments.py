@@ -1,13 +1,31 @@
-"""Reads a tool's arguments as models write them."""
+"""Derives a tool's arguments from its verb, and reads them as models write them."""
 
 import inspect
 from collections.abc import Callable, Container
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import quoted
+from cowitness.interfaces.parameters import (
+    Function,
+    Offered,
+    Parameter,
+    parameters_of,
+    with_parameters,
+)
+
+
+def takes(verb: Function, *names: str) -> Callable[[Function], Function]:
+    """Gives a tool these parameters of a verb, as `**given`. A model is offered no others."""
+    return lambda tool: with_parameters(tool, parameters_of(verb, names), _offer)
+
+
+def _offer(parameter: Parameter) -> Offered:
+    text = f"In seconds. {parameter.help}" if parameter.kind == "duration" else parameter.help
+    annotation: Any = Annotated[parameter.json_type, Field(description=text or None)]
+    return Offered(parameter.name, annotation, parameter.default)
 
 
 class NestedArgument(BaseModel):

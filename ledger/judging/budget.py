@@ -5,12 +5,13 @@ import inspect
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from functools import cache
 from queue import Empty, SimpleQueue
 from threading import Lock, Thread
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
+from cowitness.ledger.declarations import callers_loop
 from cowitness.ledger.judging.interface import DoesNotKnow, NoAnswer, Question, WrongModel, clipped
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ def within(seconds: float, function: Callable[[T], object], argument: T) -> obje
             if inspect.isawaitable(answer):
                 import asyncio
 
+                if loop := callers_loop.get(None):  # where its clients and locks belong
+                    answer = _on(loop, answer)
                 answer = asyncio.run(asyncio.wait_for(answer, seconds))
             ended.put(answer)
         except (NoAnswer, WrongModel) as failure:
@@ -61,23 +64,6 @@ def within(seconds: float, function: Callable[[T], object], argument: T) -> obje
     if answer is None and isinstance(argument, Question):
         raise DoesNotKnow
     return answer
-
-
-def on_this_loop(asked: T) -> T:
-    """The same function, with what it awaits run on the caller's event loop, where its clients
-    and locks belong. So too for the functions in a mapping. Anything else is returned as it is.
-    """
-    import asyncio
-
-    if isinstance(asked, Mapping):
-        return cast(T, {name: on_this_loop(each) for name, each in asked.items()})
-    loop = asyncio.get_running_loop()
-
-    def call(argument: object) -> object:
-        answer = cast(Callable[[object], object], asked)(argument)
-        return _on(loop, answer) if inspect.isawaitable(answer) else answer
-
-    return cast(T, call) if callable(asked) else asked
 
 
 async def on_shared_loop(answer: Awaitable[T]) -> T:

@@ -1,6 +1,6 @@
 """Which events a list is to hold, and the terms under which an index finds them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -28,12 +28,19 @@ _TERM_CHARACTERS = 200  # PostgreSQL bounds a key's size. A cut term only finds 
 
 @dataclass(frozen=True, kw_only=True)
 class EventFilter:
-    """The events that meet all that is given. Only `prefix`, the start of an id, minds case.
+    """The events that meet all that is given. Only `prefix` minds case. Raises `bad-filter`.
 
-    `since` (included) and `until` (not) bound when an event was opened or, for `actions`, when an
-    action was authorised. Each is a datetime with a zone, a timedelta before now, or text:
-    "2026-03-01", "2026-03-01T09:30+01:00" (UTC without an offset) or "24h" (ago). `witness` is
-    named as a witness or an oracle, in any round. Raises `bad-filter`.
+    `since` and `until` bound when an event was opened or, for `actions`, when an action was
+    authorised. In Python each may also be a datetime with a zone, or a timedelta before now.
+
+    Attributes:
+        prefix: The start of the event's id.
+        since: From this time: 2026-03-01, 2026-03-01T09:30 (UTC without an offset) or 24h (ago).
+        until: Before this time.
+        witness: The event names this witness or oracle, in any round.
+        policy: The event has this policy.
+        labels: The event has these labels.
+        verdict: The event has this verdict.
     """
 
     prefix: str | None = None
@@ -59,14 +66,6 @@ class EventFilter:
             if self.verdict not in list(ConsensusVerdict):
                 raise _bad(f"`verdict` is one of {', '.join(ConsensusVerdict)}.")
             settle("verdict", ConsensusVerdict(self.verdict))
-
-
-def labels_in(pairs: Sequence[str]) -> dict[str, str]:
-    """A filter's labels, from KEY=VALUE texts."""
-    found = {key.strip(): value.strip() for key, _, value in (e.partition("=") for e in pairs)}
-    if len(found) < len(pairs) or not all(found.values()):
-        raise _bad("Give each label once, as KEY=VALUE.")
-    return found
 
 
 @dataclass(frozen=True)

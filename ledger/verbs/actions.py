@@ -13,6 +13,7 @@ from cowitness.consensus.format import limits
 from cowitness.consensus.records.actions import Closure, Outcome, Release, Review
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.gate.conditions import Conditions, Permit
 from cowitness.ledger.gate.permits import GateCall, persistently
 from cowitness.ledger.results.actions import actions_in
@@ -27,6 +28,7 @@ OUTCOME_SECONDS = 60.0
 
 
 class Actions(Verbs):
+    @verb
     def authorise(
         self,
         event: str,
@@ -48,6 +50,7 @@ class Actions(Verbs):
             pass
         return asking.authorise()
 
+    @verb
     def check(
         self,
         event: str,
@@ -66,6 +69,7 @@ class Actions(Verbs):
             pass
         return asking.check()
 
+    @verb
     def finish(
         self,
         event: str,
@@ -108,6 +112,7 @@ class Actions(Verbs):
                 raise
         return persistently(lambda: send(None), OUTCOME_SECONDS)
 
+    @verb
     def release(
         self,
         event: str,
@@ -134,6 +139,7 @@ class Actions(Verbs):
         _check_seen(loaded.state, action, seen, person)
         return send_release(self._session, loaded, action, reason, by, waive=waive)
 
+    @verb
     def close_action(
         self,
         event: str,
@@ -153,6 +159,7 @@ class Actions(Verbs):
         loaded = self._session.event(event, by)
         return send_closure(self._session, loaded, action, reason, by, seen)
 
+    @verb
     def review(self, event: str, action: str, *, reason: str, by: str | None = None) -> Receipt:
         """A person records that they have looked at a superseded action. It does not run again.
 
@@ -161,6 +168,7 @@ class Actions(Verbs):
         """
         return send_review(self._session, self._session.event(event, by), action, reason, by)
 
+    @verb
     def actions(
         self,
         *,

@@ -1,121 +1,43 @@
 """Making a ledger, and keeping its principals and their keys."""
 
 import logging
-import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any, Self
+from typing import Any
 
 from cowitness.common.errors import InvalidInput, Refused, VerificationFailed
-from cowitness.common.text import fold, printable, quoted
-from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.records.admin import (
     ROLES,
     Enrolment,
-    Genesis,
     Revocation,
     Role,
     Rotation,
     rotation_consent,
 )
 from cowitness.consensus.records.base import LEDGER
-from cowitness.consensus.records.entries import Statement
 from cowitness.consensus.records.events import Erasure
 from cowitness.consensus.registry import Principal, Registry, check_not_reserved
-from cowitness.ledger.backend import Ack, Submission
+from cowitness.ledger.backend import Ack
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.lookalikes import check_no_lookalikes
+from cowitness.ledger.declarations import over_http, verb
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.views import PrincipalInfo, Receipt, Revoked
-from cowitness.ledger.session import Location, Session, is_export, is_server, locate
+from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.approvals import every_request
-from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.batch import listed
 from cowitness.ledger.verbs.events import Events
 from cowitness.ledger.verbs.log import Log
 from cowitness.ledger.verbs.policies import counts_on
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
 from cowitness.signing.signers.external import tried
-from cowitness.signing.signers.keyring import Keyring
-from cowitness.signing.signers.lookup import Signers, as_signer
-from cowitness.storage.store import Store
+from cowitness.signing.signers.lookup import as_signer
 
 
 class Administration(Events, Log):
-    @classmethod
-    def init(
-        cls,
-        location: Location | None = None,
-        *,
-        keys: Location | None = None,
-        origin: str | None = None,
-        admin: str = "admin",
-        signers: Mapping[str, Signer | str] | None = None,
-        exist_ok: bool = False,
-    ) -> Self:
-        """Makes a ledger, its key and its first `admin`, who also holds `opener` and `auditor`.
-
-        `origin` names this ledger in every signature, and must be no other's. The other arguments
-        are `Ledger`'s: where a signer is named for "ledger" or the admin, no key file is made.
-        Returns it, open. With `exist_ok`, a ledger that is there is opened as it is, unless it has
-        another `origin` than the one given. Raises `ledger-exists`, or `needs-database` for a
-        server.
-        """
-        try:
-            cls._make(location, keys, origin, admin, signers)
-        except Refused as refusal:
-            if not exist_ok or refusal.code != "ledger-exists":
-                raise
-            with cls(location, keys=keys, signers=signers) as found:
-                if origin not in (None, there := session_of(found).registry().origin):
-                    hint = f"Its origin is {quoted(there)}, and not {quoted(origin)}."
-                    raise Refused(refusal.code, refusal.message, hint) from None
-        return cls(location, keys=keys, signers=signers)
-
-    @staticmethod
-    def _make(
-        location: Location | None,
-        keys: Location | None,
-        origin: str | None,
-        admin: str,
-        signers: Mapping[str, Signer | str] | None,
-    ) -> None:
-        where, folder = locate(location, keys)
-        if is_server(where) or is_export(where):
-            raise InvalidInput(
-                "needs-database", "A ledger is made in a database, or a folder with no export."
-            )
-        held = Signers(Keyring(folder), signers)
-        key = held.newest(LEDGER) or PrivateKey.generate()
-        admin_key = held.newest(admin) or held.keyring.newest(admin) or PrivateKey.generate()
-        genesis = Genesis(
-            origin=origin or f"cowitness/{secrets.token_hex(8)}",
-            by=LEDGER,
-            rules=LATEST_RULEBOOK,
-            admin=admin,
-            admin_key=str(admin_key.public),
-        )
-        store = Store.open(where, create=True)
-        exists = Refused(
-            "ledger-exists",
-            f"There is a ledger at {printable(store.name)}.",
-            "Use it as it is, with --exist-ok or exist_ok=True, or name another place.",
-        )
-        try:
-            with store.reading() as transaction:
-                if transaction.head()[0]:
-                    raise exists
-            held.add(admin, tried(admin_key))
-            held.add(LEDGER, key)
-            LocalBackend(store, held).submit([Submission(Statement.sign(genesis, key))])
-        except Refused as refusal:
-            if refusal.code in ("wrong-ledger", "unknown-key"):  # another `init` was quicker
-                raise exists from None
-            raise
-        finally:
-            store.close()
-
+    @verb
     def enroll(
         self,
         *names: str,
@@ -207,10 +129,13 @@ class Administration(Events, Log):
         registry = self._session.registry(by)
         return [_info(registry.principal(name)) for name in names]
 
+    @verb
+    @over_http
     def principals(self, *, by: str | None = None) -> list[PrincipalInfo]:
         """Returns everyone who was ever enrolled, the revoked too."""
         return [_info(principal) for principal in self._session.registry(by).principals()]
 
+    @verb
     def rotate(self, name: str, *, key: Signer | str | None = None) -> Receipt:
         """Moves a principal, or "ledger", to a new `key`. The old key and the new both sign.
 
@@ -237,6 +162,7 @@ class Administration(Events, Log):
         signers.add(known.name, new)
         return self._session.send(submission)
 
+    @verb
     def revoke(
         self, name: str, *, reason: str, since: int | None = None, by: str | None = None
     ) -> Revoked:
@@ -290,6 +216,7 @@ class Administration(Events, Log):
         caused = takewhile(lambda each: each.kind in (*verdicts, "brief", "recheck"), following)
         return [entry.record["event"] for entry in caused if entry.kind in verdicts]
 
+    @verb
     def erase(self, event: str, *, reason: str, by: str | None = None) -> Receipt:
         """Destroys an event's content and salt for good. Its verdicts can still be audited.
 

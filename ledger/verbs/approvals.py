@@ -7,6 +7,7 @@ from cowitness.common.text import quoted
 from cowitness.consensus.events.state import REQUESTED
 from cowitness.consensus.records.actions import Answer, Approval
 from cowitness.ledger.claims import drafting
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import ApprovalRequest, Receipt
@@ -16,6 +17,7 @@ from cowitness.ledger.verbs.base import Verbs
 
 
 class Approving(Verbs):
+    @verb
     def approvals(
         self, *, stranded: bool = False, start: int = 0, by: str | None = None
     ) -> Iterator[ApprovalRequest]:
@@ -26,6 +28,7 @@ class Approving(Verbs):
         for _, requests in requests_by_event(self._session, by, start, stranded=stranded):
             yield from requests
 
+    @verb
     def approve(
         self,
         event: str,
@@ -47,6 +50,7 @@ class Approving(Verbs):
         self._session.salt(loaded)  # says so if it was erased
         return self._answer(loaded, action, "approved", reason, by, _named(loaded, action, request))
 
+    @verb
     def deny(
         self, event: str, action: str, *, reason: str, withdraw: bool = False, by: str | None = None
     ) -> Receipt:

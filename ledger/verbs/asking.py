@@ -13,6 +13,7 @@ from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.verdict.vote import needed
 from cowitness.ledger.claims.drafting import Duration
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.judging import Command, Model, Witness
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Count, Status
@@ -24,6 +25,7 @@ _log = logging.getLogger("cowitness")
 
 
 class AskingAll(Judging):
+    @verb
     def ask(
         self,
         event: str,

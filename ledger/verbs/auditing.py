@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from cowitness.common.errors import InvalidInput, NotFound
 from cowitness.common.text import quoted
 from cowitness.ledger.audit.findings import AuditReport
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.results.views import Action
 from cowitness.ledger.session import Location, event_in, subject_of
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 
 class Auditing(Verbs):
+    @verb
     def export(
         self,
         folder: Location,
@@ -62,6 +64,7 @@ class Auditing(Verbs):
             )
         return source.checkpoint.decode()
 
+    @verb
     def verify(
         self,
         *,
@@ -107,6 +110,7 @@ class Auditing(Verbs):
             with self._source(by) as source:
                 return audit(source, expected, saved, progress, filed.observer(expected))
 
+    @verb
     def prove(self, event: str, *, redact: bool = False, by: str | None = None) -> bytes:
         """Returns one file with which anyone who has the ledger's key can check this event offline.
 
@@ -126,6 +130,7 @@ class Auditing(Verbs):
         check_proof(BytesIO(bundle), Expectations())  # no one is handed a proof that fails
         return bundle
 
+    @verb
     def sample(
         self, size: int, *, seed: str, where: EventFilter | None = None, by: str | None = None
     ) -> list[Action]:
@@ -145,6 +150,7 @@ class Auditing(Verbs):
         )
         return sorted(drawn, key=lambda action: action.index)
 
+    @verb
     def rebuild(self, *, progress: Progress | None = None) -> int:
         """Remakes every index from the log, provided that the log audits, and returns its size.
 

@@ -1,13 +1,36 @@
 """Manifests and testimony, drafted together and committed as one."""
 
 from collections.abc import Iterable, Mapping
-from typing import Self
+from typing import Self, TypedDict, Unpack
 
 from cowitness.common.errors import InvalidInput
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
+from cowitness.ledger.declarations import check_keywords
 from cowitness.ledger.drafts import Cited, Drafts
 from cowitness.ledger.results.views import Receipt
+
+
+class EventOptions(TypedDict, total=False):
+    """The terms of a new event, as `open`, `join`, `ask` and a batch take them.
+
+    Attributes:
+        policy: How it is decided: majority (the default), unanimous, oracle, evidence, human, or
+            a policy of your own.
+        oracles: Systems of record, which overrule a vote. With a panel, the policy's are all asked.
+        deadline: From now. Testimony after it is kept, but not counted.
+        orgs: Limit the event to these organisations.
+        question: What the witnesses are asked. Do not suggest an answer. It can be erased.
+        labels: Such as the service's name. They stay in the log for good, so put no secret there.
+    """
+
+    policy: str
+    oracles: Iterable[str]
+    deadline: Duration | None
+    orgs: Iterable[str] | None
+    question: str | None
+    labels: Mapping[str, str] | None
+    by: str | None
 
 
 class Batch:
@@ -34,41 +57,32 @@ class Batch:
             self._drafts.clear()
 
     def open(
-        self,
-        event: str,
-        witnesses: Iterable[str] = (),
-        *,
-        policy: str = "majority",
-        oracles: Iterable[str] = (),
-        deadline: Duration | None = None,
-        orgs: Iterable[str] | None = None,
-        question: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        by: str | None = None,
+        self, event: str, witnesses: Iterable[str] = (), **options: Unpack[EventOptions]
     ) -> None:
         """Drafts a manifest. See `Ledger.open`."""
+        options = reusable(options)
+        by, orgs, deadline = options.get("by"), options.get("orgs"), options.get("deadline")
         registry = self._drafts.registry(by)
-        rules = registry.policy(policy)
-        panel = [registry.principal(name).name for name in listed(witnesses) or rules.panel or ()]
+        policy = registry.policy(options.get("policy", "majority"))
+        panel = [registry.principal(name).name for name in listed(witnesses) or policy.panel or ()]
         if not panel:
             raise InvalidInput("no-witnesses", "An event needs a witness.", "Name at least one.")
-        admitted = listed(orgs or ())
-        if orgs is not None and not admitted:  # an empty list must not come to mean everyone
+        if orgs == []:  # an empty list must not come to mean everyone
             raise InvalidInput(
                 "no-organisations",
                 "`orgs` is empty.",
                 "For an event without a limit, leave it out.",
             )
-        named = listed(oracles) or rules.fixed_oracles()
+        oracles = options["oracles"] or policy.fixed_oracles()
         self._open_drafts().open(
-            rules,
+            policy,
             by,
-            question,
-            labels=labels or {},
+            options.get("question"),
+            labels=options.get("labels") or {},
             event=event,
             witnesses=panel,
-            oracles=[registry.principal(name).name for name in named],
-            orgs=admitted,
+            oracles=[registry.principal(name).name for name in oracles],
+            orgs=orgs or [],
             timeout=None if deadline is None else drafting.timeout(deadline),
         )
 
@@ -102,5 +116,14 @@ class Batch:
         return self._drafts
 
 
+def reusable(options: EventOptions) -> EventOptions:
+    """The same options with their names in lists, so that a retry can read them again."""
+    check_keywords(options, EventOptions)
+    orgs = options.get("orgs")
+    oracles = listed(options.get("oracles", ()))
+    return {**options, "oracles": oracles, "orgs": None if orgs is None else listed(orgs)}
+
+
 def listed(names: Iterable[str]) -> list[str]:
+    """One name alone is a list of one, and not of its letters."""
     return [names] if isinstance(names, str) else list(names)

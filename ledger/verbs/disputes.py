@@ -9,6 +9,7 @@ from cowitness.consensus.format.digests import field_digests
 from cowitness.consensus.records.events import Finding, FindingResult, Resolution
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim
+from cowitness.ledger.declarations import over_http, verb
 from cowitness.ledger.results.briefs import Brief, BriefClaim, find_claim, open_brief, salt_of
 from cowitness.ledger.results.explain import Step, steps_of
 from cowitness.ledger.results.loaded import LoadedEvent
@@ -19,6 +20,8 @@ from cowitness.ledger.verbs.events import Events
 
 
 class Disputes(Events):
+    @verb
+    @over_http
     def disputes(
         self,
         *,
@@ -35,11 +38,13 @@ class Disputes(Events):
         halted = self._statuses(HALTED, Search.of(where, newest_first), short, start, by)
         return (status for status in halted if not status.closed)
 
+    @verb
     def explain(self, event: str, *, by: str | None = None) -> list[Step]:
         """Returns an event's story, a step for each entry. Raises `blind`, as `status` does."""
         loaded = self._session.event(event, by)
         return steps_of(loaded, self._session.contents(loaded))
 
+    @verb
     def resolve(
         self,
         event: str,
@@ -76,10 +81,12 @@ class Disputes(Events):
             by=by,
         )
 
+    @verb
     def briefs(self, *, by: str | None = None) -> list[str]:
         """Returns the events whose brief this verifier may answer and has not."""
         return self._session.backend.briefed(self._session.name(self._session.registry(by), by))
 
+    @verb
     def brief(self, event: str, *, seen: str | None = None, by: str | None = None) -> Brief:
         """Returns the conflicting claims and their evidence, without names, counts or order.
 
@@ -96,6 +103,7 @@ class Disputes(Events):
             raise Refused("stale", "That is not the event's current brief.", "Read it again.")
         return brief
 
+    @verb
     def file_finding(
         self,
         brief: Brief,

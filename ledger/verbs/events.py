@@ -1,11 +1,11 @@
 """Opening events, giving testimony and reading verdicts."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, starmap
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 from cowitness.common.errors import InvalidInput, NotFound, Refused
 from cowitness.common.text import nfc, quoted
@@ -13,6 +13,7 @@ from cowitness.consensus.events.state import EVENTS, FAILING, EventState
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
+from cowitness.ledger.declarations import over_http, verb
 from cowitness.ledger.drafts import Cited, Drafts, KnownEvent, Recent
 from cowitness.ledger.reading.contents import fetch_blobs
 from cowitness.ledger.results.contents import Contents
@@ -32,53 +33,34 @@ from cowitness.ledger.results.views import (
 from cowitness.ledger.results.witnesses import records_of
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS
 from cowitness.ledger.verbs.base import Verbs
-from cowitness.ledger.verbs.batch import Batch, listed
+from cowitness.ledger.verbs.batch import Batch, EventOptions, listed, reusable
 
 _RETRIES = 2
 
 
 class Events(Verbs):
-    def batch(self) -> Batch:
-        """Returns a `Batch`, in which `open`, `attest` and `abstain` share one commit."""
-        return Batch(Drafts(self._session))
-
+    @verb
     def open(
-        self,
-        event: str,
-        witnesses: Iterable[str] = (),
-        *,
-        policy: str = "majority",
-        oracles: Iterable[str] = (),
-        deadline: Duration | None = None,
-        orgs: Iterable[str] | None = None,
-        question: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        by: str | None = None,
+        self, event: str, witnesses: Iterable[str] = (), **options: Unpack[EventOptions]
     ) -> Opened:
-        """Fixes an event's `witnesses`, `oracles` and `policy`, and returns its terms.
+        """Open an event: name who will say what happened, and the policy that decides.
 
-        A policy's `panel`, with its `oracles`, need not be repeated. `deadline` runs from now.
-        `orgs` limits the event to those organisations' principals.
-        Whoever speaks is shown the `question`, which can be erased; `labels` stay in the log for
-        good. Raises `event-exists` if it is open on other terms, `unknown-policy`, `no-witnesses`,
+        A written policy decides who may open its events, and who may be named. Opening an event
+        again on the same terms is harmless.
+
+        Args:
+            event: A new id. It stays in the log for good, so put no secret in it.
+            witnesses: Who is asked. Under a policy with a panel, none need be named.
+
+        Raises `event-exists` if it is open on other terms, `unknown-policy`, `no-witnesses`,
         `not-permitted`, `wrong-panel`, `listed-twice`, `oracle-required` or `wrong-organisation`.
         """
-        witnesses, oracles = map(listed, (witnesses, oracles))
-        orgs = None if orgs is None else listed(orgs)
+        witnesses, options = listed(witnesses), reusable(options)
+        by, question, oracles = options.get("by"), options.get("question"), options["oracles"]
         drafted: list[KnownEvent] = []
 
         def draft(batch: Batch, drafts: Drafts) -> None:
-            batch.open(
-                event,
-                witnesses,
-                policy=policy,
-                oracles=oracles,
-                deadline=deadline,
-                orgs=orgs,
-                question=question,
-                labels=labels,
-                by=by,
-            )
+            batch.open(event, witnesses, **options)
             drafted.append(drafts.event(event, by))
 
         try:
@@ -104,6 +86,7 @@ class Events(Verbs):
             terms = manifest_terms(manifest, rules, receipt.index, receipt.time, asked)
         return Opened(**vars(terms), repeated=False)
 
+    @verb
     def attest(
         self,
         event: str,
@@ -113,34 +96,54 @@ class Events(Verbs):
         evidence: Cited | Iterable[Cited] = (),
         amend: bool = False,
     ) -> Receipt:
-        """Signs a witness's or an oracle's `claim`, a JSON object, and returns the receipt.
+        """Sign what you recall of an event, as a witness or an oracle.
 
-        `evidence` is URIs, paths or `Evidence`. Raises `changed-claim` for a change without
-        `amend`, `bad-claim`, `unknown-field`, `missing-field`, `unreadable-value`,
-        `ambiguous-value`, `bad-evidence`, `evidence-required`, `not-a-witness`, `blind` or `void`.
+        Args:
+            claim: A JSON object, such as {"failover": "complete"}.
+            evidence: URIs, paths or `Evidence`.
+            amend: Replace what you said before. Both stay on record.
+
+        Raises `changed-claim` for a change without `amend`, `bad-claim`, `unknown-field`,
+        `missing-field`, `unreadable-value`, `ambiguous-value`, `bad-evidence`, `evidence-required`,
+        `not-a-witness`, `blind` or `void`.
         """
         cited = evidence if isinstance(evidence, Cited) else list(evidence)
         return self._write(
             lambda new, _: new.attest(event, claim, by=by, evidence=cited, amend=amend)
         )
 
+    @verb
     def abstain(self, event: str, *, by: str | None = None, amend: bool = False) -> Receipt:
-        """Leaves the vote. Silence does not: a silent witness stays in the denominator.
+        """Sign that you do not know, which takes you out of the vote. Silence does not.
 
-        It returns and raises as `attest` does.
+        Args:
+            amend: Withdraw your earlier claim. It stays on record.
+
+        Raises as `attest` does.
         """
         return self._write(lambda new, _: new.abstain(event, by=by, amend=amend))
 
+    @verb
     def status(self, event: str, *, by: str | None = None) -> Status:
-        """Returns the verdict, recomputed from the statements and checked against its receipt.
+        """Show an event's claims, its verdict and why.
 
-        A deadline that has passed counts at once, though only a later write records it and its
-        receipt. Raises `blind` for a witness of a blind event who has yet to speak.
+        The verdict is recomputed from the statements, and checked against its receipt. A deadline
+        that has passed counts at once, though only a later write records it.
+
+        Raises `blind` for a witness of a blind event who has yet to speak.
         """
         return self._status(self._session.event(event, by))
 
+    @verb
+    def terms(self, event: str, *, by: str | None = None) -> Terms:
+        """Show what an event asks, and of whom. A witness gets the form of its own fields."""
+        loaded = self._session.event(event, by)
+        name = self._session.name(loaded.registry, by)
+        return self._terms([loaded.state], loaded.reader, name)[0]
+
+    @verb
     def wait(self, event: str, timeout: Duration, *, by: str | None = None) -> Status:
-        """Returns the status once it is no longer PENDING, or after `timeout`."""
+        """Wait until an event is no longer PENDING, or for `timeout`, and return its status."""
         end = time.monotonic() + drafting.seconds(timeout, "A timeout")
         while True:
             loaded = self._session.event(event, by)
@@ -150,6 +153,8 @@ class Events(Verbs):
                 return self._status(loaded)
             self._session.backend.wait(loaded.size, min(left, LOOK_AGAIN_SECONDS))
 
+    @verb
+    @over_http
     def events(
         self,
         *,
@@ -160,24 +165,28 @@ class Events(Verbs):
         start: int = 0,
         by: str | None = None,
     ) -> Iterator[Status]:
-        """Yields the events that the reader may see and `where` selects, from entry `start` on.
+        """List the events that you may see, with their verdicts, oldest first.
 
-        They come in the order of opening or, `newest_first`, back from `start` if one is given.
-        `short` is as quick with long testimony as without: see `Status.abridged`. `failed` keeps
-        those in which a witness or an oracle has failed, and not answered since. Raises
-        `unknown-principal` or `unknown-policy` for a name in the filter.
+        Args:
+            failed: Only those in which a witness or an oracle has failed, and not answered since.
+
+        Raises `unknown-principal` or `unknown-policy` for a name in the filter.
         """
         return self._statuses(
             FAILING if failed else EVENTS, Search.of(where, newest_first), short, start, by
         )
 
+    @verb
+    @over_http
     def awaiting(
         self, *, undecided: bool = False, start: int = 0, by: str | None = None
     ) -> Iterator[Terms]:
-        """Yields the events, from entry `start` on, that wait for this witness or oracle to speak.
+        """List the events that name you as a witness or an oracle, and on which you are silent.
 
-        It shows their terms alone, so blind events are among them. `undecided` leaves out those
-        that have a PROCEED, unless they are blind, and those for which a word would be late.
+        It shows their terms alone, so blind events are among them.
+
+        Args:
+            undecided: Only those that your answer can still decide.
         """
         name = self._session.name(self._session.registry(by), by)
         search = Search(awaiting=name, undecided=undecided)
@@ -194,18 +203,25 @@ class Events(Verbs):
                 ]
             yield from waiting
 
+    @verb
+    @over_http
     def witnesses(
         self, *, where: EventFilter | None = None, by: str | None = None
     ) -> list[WitnessRecord]:
-        """Returns each witness's record in the events that the reader may see and `where` selects.
+        """Count how often each witness spoke, failed, was silent, dissented and was overruled.
 
-        It reads them all. Raises as `events` does.
+        Raises as `events` does.
         """
         pages = self._session.event_pages(EVENTS, by, search=Search.of(where, newest_first=False))
         return records_of(chain.from_iterable(pages))
 
+    @verb
+    @over_http
     def history(self, event: str, *, by: str | None = None) -> list[LogEntry]:
-        """Returns an event's entries with their content. Raises `blind`, as `status` does."""
+        """List an event's entries in order, each with its content.
+
+        Raises `blind`, as `status` does.
+        """
         loaded = self._session.event(event, by)
         loaded.require_whole()
         contents, state = self._session.contents(loaded), loaded.state
@@ -213,8 +229,15 @@ class Events(Verbs):
             as_log_entry(entry, contents.document(state, entry)) for entry in state.entries.values()
         ]
 
+    @verb
     def evidence(self, event: str, digest: str, *, by: str | None = None) -> bytes:
-        """Returns a stored file by the `digest` in a status, or raises `unknown-evidence`."""
+        """Read a file that a witness stored as evidence.
+
+        Args:
+            digest: The `file` of an item of evidence, as the event's status or story shows it.
+
+        Raises `unknown-evidence`.
+        """
         loaded = self._session.event(event, by)
         state = loaded.state
         words = (word for each in state.rounds for said in each.words.values() for word in said)
@@ -246,7 +269,7 @@ class Events(Verbs):
         return status_of(loaded, self._session.contents(loaded))
 
     def _write(self, draft: Callable[[Batch, Drafts], None]) -> Receipt:
-        """One statement: first on what the handle remembers, and failing that on a fresh read."""
+        """Writes one statement, drafted on what the handle remembers or else on a fresh read."""
 
         def attempt(recent: Recent) -> Receipt:
             with Batch(drafts := Drafts(self._session, recent=recent)) as batch:

@@ -4,57 +4,52 @@ A key's events are numbered, as KEY#1, KEY#2 and so on. Whoever finds the last o
 next, and the log admits one manifest for an id. So agents that race all arrive at the same event.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import cast
+from typing import Unpack, cast
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import quoted
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Opened
 from cowitness.ledger.session import PAGE, subject_of
-from cowitness.ledger.verbs.batch import listed
+from cowitness.ledger.verbs.batch import EventOptions, listed, reusable
 from cowitness.ledger.verbs.events import Events
 
 
 class Joining(Events):
+    @verb
     def join(
         self,
         key: str,
         witnesses: Iterable[str] = (),
         *,
         window: Duration,
-        policy: str = "majority",
-        oracles: Iterable[str] = (),
-        deadline: Duration | None = None,
-        orgs: Iterable[str] | None = None,
-        question: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        by: str | None = None,
+        **options: Unpack[EventOptions],
     ) -> Opened:
-        """Returns the `key`'s event that was opened within the last `window`, or else opens one.
+        """Find a key's recent event, or open its next one.
 
-        `repeated` says that it was open already, and its first question then stands. A void or
-        erased event is not joined. The other arguments and the errors are those of `open`:
-        `event-exists` means that the event has other terms, or that `by` takes no part in it.
+        A void or erased event is not joined. One that is joined keeps its first question.
+
+        Args:
+            key: What was noticed, like outage/db-1.
+            witnesses: As for `open`.
+            window: Join an event that was opened this recently.
+
+        Raises as `open` does. `event-exists` means that the event has other terms, or that `by`
+        takes no part in it.
         """
         seconds = drafting.seconds(window, "A window")
         if not seconds:
             raise InvalidInput("bad-duration", "A window must be longer than no time at all.")
         if not isinstance(key, str) or not key.strip():
             raise InvalidInput("bad-record", "A key is text, and not blank.")
-        open_event = partial(
-            self.open,
-            witnesses=listed(witnesses),
-            policy=policy,
-            oracles=listed(oracles),
-            deadline=deadline,
-            orgs=None if orgs is None else listed(orgs),
-            labels=labels,
-            by=by,
-        )
+        options = reusable(options)
+        by, question = options.get("by"), options.pop("question", None)
+        open_event = partial(self.open, witnesses=listed(witnesses), **options)
         number = self._last_number(key, 0, by)
         while True:
             last = self._session.event(f"{key}#{number}", by) if number else None
@@ -82,7 +77,8 @@ class Joining(Events):
         while self._shown(key, [known + step], by):
             known, step = known + step, 2 * step
         while step := step // 2:
-            known += step * bool(self._shown(key, [known + step], by))
+            if self._shown(key, [known + step], by):
+                known += step
         return known
 
     def _shown(self, key: str, numbers: Sequence[int], by: str | None) -> list[int]:

@@ -14,6 +14,7 @@ from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
 from cowitness.ledger.claims.evidence import Evidence
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.judging import (
     Answer,
@@ -52,6 +53,7 @@ class Answered(Receipt):
 
 
 class Judging(Disputes):
+    @verb
     def judge(
         self,
         event: str,
@@ -83,6 +85,7 @@ class Judging(Disputes):
         except Refused as refusal:
             raise Refused(refusal.code, f"{cause} {refusal.message}", refusal.hint) from None
 
+    @verb
     def consult(
         self,
         event: str,
@@ -101,6 +104,7 @@ class Judging(Disputes):
         """
         return self._claim("oracle", event, oracle, budget_of(oracle, budget), amend, by)
 
+    @verb
     def witness(
         self,
         event: str,

@@ -8,6 +8,7 @@ from cowitness.common.garbage import rare_collections
 from cowitness.ledger.backend import Ack
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.remote import tokens
 from cowitness.ledger.remote.wire import read_submissions
@@ -18,14 +19,17 @@ _PAGE = 256
 
 
 class Log(Verbs):
+    @verb
     def key(self) -> str:
         """Returns the ledger's verifier key: the one line that an auditor must get from you."""
         return str(self._session.head()[0][-1])
 
+    @verb
     def checkpoint(self) -> str:
         """Returns the signed note over the whole log."""
         return self._session.head()[1].decode()
 
+    @verb
     def token(self, *, lifetime: Duration = tokens.DEFAULT_SECONDS, by: str | None = None) -> str:
         """Returns a bearer token with which any HTTP client reads a server as this principal.
 
@@ -39,6 +43,7 @@ class Log(Verbs):
         key = self._session.signers.get(reader.name, reader.key)
         return tokens.sign_token(registry.origin, reader.name, key, seconds)
 
+    @verb
     def log(self, *, start: int = 0, by: str | None = None) -> Iterator[LogEntry]:
         """Yields the entries from `start` to the present head. It takes an auditor."""
         size = self._session.read([], by).size
@@ -48,6 +53,7 @@ class Log(Verbs):
             ):
                 yield as_log_entry(open_stored(raw))
 
+    @verb
     def submit(self, statements: Iterable[Mapping[str, Any]]) -> list[Receipt]:
         """Appends statements that were signed elsewhere, all or none, and returns their receipts.
 

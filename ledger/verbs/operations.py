@@ -12,6 +12,7 @@ from cowitness.consensus.records.admin import Successor
 from cowitness.ledger.backend import Rollback
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.clock import clock_behind, require_no_window
@@ -43,6 +44,7 @@ COSIGN_TIMEOUT_SECONDS = 10.0
 
 
 class Operations(Verbs):
+    @verb
     def cosign(
         self, policy: Trust | Path | str, *, timeout: Duration = COSIGN_TIMEOUT_SECONDS
     ) -> Cosigning:
@@ -57,6 +59,7 @@ class Operations(Verbs):
         self._session.registry()
         return collect(backend, cosigners, drafting.seconds(timeout, "A timeout"))
 
+    @verb
     def backup(self, folder: Location) -> Backup:
         """Copies the database, but no key, into a new SQLite ledger `folder`. Writers go on.
 
@@ -107,6 +110,7 @@ class Operations(Verbs):
             rollback=str(rollback) if rollback else None,
         )
 
+    @verb
     def compare_checkpoint(self, checkpoint: str | bytes) -> Comparison:
         """Holds a checkpoint from elsewhere, such as a receipt's, against the log.
 
@@ -123,6 +127,7 @@ class Operations(Verbs):
             included = extends(held, transaction.head()[0], transaction.hashes)
         return Comparison(origin=held.origin, size=held.size, included=included)
 
+    @verb
     def rollbacks(self) -> list[Loss]:
         """Returns every signed checkpoint that the log was found to lack, and what became of it."""
         backend = self._session.local("Listing rollbacks")
@@ -151,6 +156,7 @@ class Operations(Verbs):
                 )
         return losses
 
+    @verb
     def start_successor(
         self, *, reason: str, origin: str | None = None, force: bool = False, by: str | None = None
     ) -> Succession:

@@ -15,11 +15,13 @@ from cowitness.consensus.records.admin import Enactment
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.verdict.vote import seats
 from cowitness.ledger.claims import drafting
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.session import Location
 from cowitness.ledger.verbs.base import Verbs
 
 
 class Policies(Verbs):
+    @verb
     def add_policy(
         self, policy: ConsensusPolicy | Path, *, replace: bool = False, by: str | None = None
     ) -> ConsensusPolicy:
@@ -55,12 +57,14 @@ class Policies(Verbs):
                 logging.getLogger("cowitness").warning("%s", printable(warning))
         return new
 
+    @verb
     def policy(
         self, name: str, *, version: int | None = None, by: str | None = None
     ) -> ConsensusPolicy:
         """Returns a policy's newest version, or that `version`. Raises `unknown-policy`."""
         return self._session.registry(by).numbered(name, version).policy
 
+    @verb
     def policies(self, *, by: str | None = None) -> list[ConsensusPolicy]:
         """Returns the newest version of every policy, the built-in ones first."""
         return list(self._session.registry(by).policies.values())

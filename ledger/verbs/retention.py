@@ -16,6 +16,7 @@ from cowitness.consensus.records.events import Erasure
 from cowitness.consensus.records.retention import RETENTION, Retention, RetentionLift
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.retention import Erased, Mention, RetentionRule
 from cowitness.ledger.results.search import EventFilter, Search
@@ -28,6 +29,7 @@ _ERASURES_PER_COMMIT = 10_000  # each commit rewrites a SQLite file
 
 
 class Retaining(Verbs):
+    @verb
     def retain(
         self,
         *,
@@ -49,6 +51,7 @@ class Retaining(Verbs):
         terms = {"event": event, "labels": labels or {}, "min_age": age, **fields}
         return self._session.send(self._session.draft(Retention, registry, by, blobs, **terms))
 
+    @verb
     def retentions(self, *, by: str | None = None) -> list[RetentionRule]:
         """Returns the minimum ages and legal holds that stand, to an admin or an auditor."""
         return [
@@ -64,6 +67,7 @@ class Retaining(Verbs):
             for each in self._retention(by).standing.values()
         ]
 
+    @verb
     def lift_retention(self, index: int, *, reason: str, by: str | None = None) -> Receipt:
         """Ends the minimum age or legal hold of entry `index`, and returns the receipt.
 
@@ -82,6 +86,7 @@ class Retaining(Verbs):
             hint="See: cowitness retention list",
         )
 
+    @verb
     def erase_older(
         self,
         than: Duration,
@@ -134,6 +139,7 @@ class Retaining(Verbs):
                     erased += some
         return Erased(dry_run=False, erased=erased, kept=kept)
 
+    @verb
     def find(self, text: str, *, by: str | None = None) -> Iterator[Mention]:
         """Yields the events and memories that mention `text`, in any case. It takes an auditor.
 

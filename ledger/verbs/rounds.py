@@ -5,6 +5,7 @@ from cowitness.consensus.events import reopening
 from cowitness.consensus.records.events import Reopening
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Terms
@@ -12,6 +13,7 @@ from cowitness.ledger.verbs.events import Events
 
 
 class Rounds(Events):
+    @verb
     def reopen(
         self,
         event: str,
@@ -19,15 +21,24 @@ class Rounds(Events):
         reason: str,
         deadline: Duration | None = None,
         question: str | None = None,
+        as_opener: bool = False,
         by: str | None = None,
     ) -> Terms:
-        """Asks the witnesses again, under the policy's newest version, and returns the new terms.
+        """Ask an event's witnesses again, under its policy's newest version.
 
-        Earlier testimony stays on record and stops counting; attempts and denials stay. `deadline`
-        runs from now, and is by default as long as the last. The opener may reopen an event that
-        halted for too few answers, is too old for an action, or whose policy changed. A person who
-        may rule can reopen any event, and change its `question`. Raises `cannot-reopen`, `void`,
-        `party-to-event`, `stale` or `reason-required`.
+        Earlier testimony stays on record and stops counting. Attempts and denials stay, so nothing
+        runs twice.
+
+        The opener may reopen an event that halted for too few answers, is too old for an action, or
+        whose policy changed. A person who may rule on it can reopen any event that is not void.
+
+        Args:
+            reason: Why the witnesses must be asked again. It is signed and kept.
+            deadline: From now. By default, as long as the last.
+            question: A new question. Only for a person who may rule.
+            as_opener: Use only an opener's right to reopen, and never a resolver's.
+
+        Raises `cannot-reopen`, `void`, `party-to-event`, `stale` or `reason-required`.
         """
         session = self._session
         loaded = session.event(event, by)
@@ -50,7 +61,8 @@ class Rounds(Events):
             witnesses=[registry.principal(name).name for name in witnesses],
             oracles=[registry.principal(name).name for name in oracles],
             timeout=timeout,
-            as_resolver=_needs_resolver(loaded, session.name(registry, by), bool(asked)),
+            as_resolver=not as_opener
+            and _needs_resolver(loaded, session.name(registry, by), bool(asked)),
             content=content,
             question=next(iter(asked), None),
         )

@@ -6,12 +6,14 @@ from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.admin import NamesRules, Upgrade
 from cowitness.consensus.records.entries import holds
+from cowitness.ledger.declarations import verb
 from cowitness.ledger.results.views import RefusedAction, Upgraded
 from cowitness.ledger.verbs.actions import Actions
 from cowitness.ledger.verbs.approvals import every_request
 
 
 class Upgrading(Actions):
+    @verb
     def upgrade(self, *, dry_run: bool = False, by: str | None = None) -> Upgraded:
         """Moves the ledger to rulebook 3, for good. Until then, writes raise `needs-upgrade`.
 

@@ -2,7 +2,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from cowitness.interfaces.cli.app import COMMANDS
+from cowitness.interfaces.cli.app import TOPICS, commands_of
 from tests.support import COWITNESS, absent
 
 SETUP = ("init", "enroll a b c", "open e --witness a --witness b --witness c")
@@ -125,7 +125,7 @@ def test_the_log_and_the_checkpoint_agree(opened):
 
 
 def test_every_command_explains_itself(cli):
-    for name in (name for section in COMMANDS.values() for name in section):
+    for name in (name for topic in TOPICS for name in commands_of(topic).by_name):
         printed = cli(f"{name} --help").out
         assert (f"cowitness {name}" in printed, "<bool>" in printed) == (True, False), name
     assert "Act and settle" in cli("--help").out

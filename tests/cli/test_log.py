@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cowitness.interfaces.cli import log
+from cowitness.interfaces.cli.commands import audit as log
 
 
 def test_the_cursor_is_read_once_and_written_only_when_it_moves(ledger, cli, monkeypatch):

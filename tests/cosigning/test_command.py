@@ -10,7 +10,7 @@ import typer
 from typer.testing import CliRunner
 
 from cowitness.common.errors import VerificationFailed
-from cowitness.interfaces.cli.cosigner import cosigner
+from cowitness.interfaces.cli.commands.services import cosigner
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger.cosigning.client import request_cosignature
 from cowitness.ledger.cosigning.cosigner import Cosigner
@@ -21,7 +21,7 @@ from tests.serving import running
 
 SCRIPT = """
 import signal, typer
-from cowitness.interfaces.cli.cosigner import cosigner
+from cowitness.interfaces.cli.commands.services import cosigner
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 typer.run(cosigner)
 """

@@ -5,7 +5,7 @@ import typer
 from typer.testing import CliRunner
 
 from cowitness.common.errors import InvalidInput
-from cowitness.interfaces.cli.compare import MAX_LINE_BYTES, compare
+from cowitness.interfaces.cli.commands.memory import MAX_LINE_BYTES, compare
 
 GOOD = b'{"a": "The API is up.", "b": "The API is down.", "label": "ignored"}\n'
 

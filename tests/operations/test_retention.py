@@ -99,7 +99,7 @@ def test_an_event_that_changes_during_the_prompt_is_kept(cli, monkeypatch):
             ledger.erase("gone", **WHY)
             return True
 
-        monkeypatch.setattr("cowitness.interfaces.cli.retention._confirmed", meanwhile)
+        monkeypatch.setattr("cowitness.interfaces.cli.commands.retention._confirmed", meanwhile)
         told = cli("erase --older-than 90d --reason Old.").out
         assert [each.event for each in ledger.events() if each.erased] == ["quiet", "gone"]
     assert "Not erased after all: spoken\nNot erased after all: held\nErased 1 event." in told

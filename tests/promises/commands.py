@@ -77,7 +77,7 @@ restore saved --ledger restored --keys .cowitness-keys
 
 
 def lines():
-    yield from describe("cowitness", app._build(None).__self__)
+    yield from describe("cowitness", app.build(map(app.commands_of, app.TOPICS)).__self__)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         yield from _tour()
 

@@ -9,9 +9,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
 
 from cowitness.common.text import quoted
 from cowitness.interfaces.cli.demo import scenes
@@ -22,13 +19,8 @@ from cowitness.ledger import InvalidInput, Ledger
 _PAUSE_SECONDS = 60
 
 
-def demo(
-    folder: Annotated[
-        Path | None,
-        Argument(metavar="[DIR]", help="A new or an empty folder. Default: a temporary one."),
-    ] = None,
-) -> None:
-    """Play an incident on a new ledger, audit it, and leave it for you to explore."""
+def play(folder: Path | None) -> None:
+    """Plays the demo in a new or an empty folder, or else in a temporary one."""
     place = _new_folder(folder)
     with _without_settings() as settings, chdir(place), Ledger.init() as ledger:
         stage = Stage(ledger)

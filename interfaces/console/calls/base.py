@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from cowitness.interfaces.parameters import read_labels
 from cowitness.ledger import InvalidInput, Ledger
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.search import EventFilter, Search, labels_in
+from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.verbs.base import session_of
 
 Json = dict[str, Any]
@@ -43,7 +44,7 @@ def filter_in(typed: Mapping[str, str]) -> EventFilter:
     """From the filter form, in which commas part the labels."""
     given: Json = {name: text for name in _FILTERS if (text := typed.get(name, "").strip())}
     pairs = [pair for pair in typed.get("labels", "").split(",") if pair.strip()]
-    return EventFilter(labels=labels_in(pairs), **given)
+    return EventFilter(labels=read_labels(pairs, "bad-filter"), **given)
 
 
 def position(start: str) -> int:

@@ -1,4 +1,4 @@
-"""Commands that make a ledger and keep its principals, keys and policies."""
+"""Commands that make a ledger, and keep its principals and their keys."""
 
 import shlex
 import sys
@@ -13,6 +13,7 @@ from cowitness.common.text import fold, quoted
 from cowitness.consensus.records.admin import ROLES, Role
 from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
+from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import ReasonOption
 from cowitness.interfaces.cli.output import say
 from cowitness.ledger import CowitnessError, InvalidInput, Ledger
@@ -27,6 +28,8 @@ from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.keyring import Keyring
 from cowitness.signing.signers.lookup import Signers, names_in
 
+commands = Commands("Set up")
+
 NameArgument = Annotated[str, Argument(metavar="NAME")]
 PrivateKeyOption = Annotated[
     Path | None,
@@ -34,6 +37,20 @@ PrivateKeyOption = Annotated[
 ]
 
 
+@commands.add("demo")
+def demo(
+    folder: Annotated[
+        Path | None,
+        Argument(metavar="[DIR]", help="A new or an empty folder. Default: a temporary one."),
+    ] = None,
+) -> None:
+    """Play an incident on a new ledger, audit it, and leave it for you to explore."""
+    from cowitness.interfaces.cli.demo import play
+
+    play(folder)
+
+
+@commands.add("init")
 def init(
     call: JsonOnly,
     origin: Annotated[
@@ -71,6 +88,7 @@ def init(
     )
 
 
+@commands.add("enroll")
 def enroll(
     names: Annotated[list[str], Argument(metavar="NAME…")],
     call: AsAndJson,
@@ -156,11 +174,13 @@ def enroll(
             say(f"warning: {quoted(name)} is one team. Repeat --team for each.", err=True)
 
 
+@commands.add("principals")
 def principals(call: AsAndJson) -> None:
     """List who is enrolled, with their roles, teams and owners."""
     call.report_each(call.reading.principals(), _principal)
 
 
+@commands.add("key new")
 def key_new(name: NameArgument, call: JsonOnly, private_key: PrivateKeyOption = None) -> None:
     """Put a key in your keyring and print its public half, for an admin's `enroll --public-key`.
 
@@ -173,6 +193,7 @@ def key_new(name: NameArgument, call: JsonOnly, private_key: PrivateKeyOption = 
     call.report({"name": name, "key": str(key.public)}, str(key.public))
 
 
+@commands.add("key rotate")
 def key_rotate(
     name: Annotated[str, Argument(metavar="NAME", help="A principal, or: ledger")],
     call: JsonOnly,
@@ -200,6 +221,7 @@ def key_rotate(
     call.report(result, *lines, *_reminder(call))
 
 
+@commands.add("key revoke")
 def key_revoke(
     name: NameArgument,
     reason: ReasonOption,

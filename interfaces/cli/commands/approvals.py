@@ -10,12 +10,15 @@ from typer import Option
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.actions.oversight import check_answer
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson
+from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import EventArgument, ReasonOption
 from cowitness.interfaces.cli.output import hinting, shown, table, when
 from cowitness.ledger import ApprovalRequest, NotFound, Receipt, Refused
 from cowitness.ledger.results.views import PersonsAnswer
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.wording import request_line
+
+commands = Commands("Act and settle")
 
 ActionOption = Annotated[str, Option(metavar="NAME", help="The action's name.")]
 
@@ -25,6 +28,7 @@ _RESOLVERS = "the event's resolvers"
 _WHOLE = 2**22  # no one should approve what they were not shown
 
 
+@commands.add("approvals")
 def approvals(
     call: AsAndJson,
     stranded: Annotated[
@@ -48,6 +52,7 @@ def approvals(
     )
 
 
+@commands.add("approve")
 def approve(
     event: EventArgument,
     call: SignerAndJson,
@@ -69,6 +74,7 @@ def approve(
     _report(call, event, action, receipt, "Approved")
 
 
+@commands.add("deny")
 def deny(
     event: EventArgument,
     call: SignerAndJson,
@@ -88,6 +94,7 @@ def deny(
     _report(call, event, action, receipt, "Withdrew your word on" if withdraw else "Denied")
 
 
+@commands.add("review")
 def review(
     event: EventArgument, call: SignerAndJson, action: ActionOption, reason: ReasonOption
 ) -> None:

@@ -7,13 +7,16 @@ from typer import Argument, Option
 from cowitness.consensus.records.events import FindingResult
 from cowitness.interfaces.cli import status_text, story_text
 from cowitness.interfaces.cli.call import AsAndJson, SignerAndJson
-from cowitness.interfaces.cli.events import report_receipt
+from cowitness.interfaces.cli.commands.events import report_receipt
 from cowitness.interfaces.cli.filters import NewestFirst, Short, filtered
+from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import PERSON_HINT, EventArgument, ReasonOption, json_value
 from cowitness.interfaces.cli.output import clipped, hinting, say, table, when
 from cowitness.ledger import InvalidInput, Status, wording
 from cowitness.ledger.gate.conditions import required_claim
 from cowitness.ledger.results.search import EventFilter
+
+commands = Commands("Act and settle")
 
 _STATEMENT_SHOWN = 12
 _RULING_HINTS = {
@@ -24,6 +27,7 @@ _RULING_HINTS = {
 }
 
 
+@commands.add("disputes")
 @filtered
 def disputes(
     call: AsAndJson, where: EventFilter, newest_first: NewestFirst = False, short: Short = False
@@ -55,6 +59,7 @@ def _dispute_lines(status: Status) -> list[str]:
     return [headline + since, *meaning, *claims, *table(status_text.failures(status), "  "), ""]
 
 
+@commands.add("explain")
 def explain(event: EventArgument, call: AsAndJson) -> None:
     """Tell an event's whole story in order, with why each losing claim lost."""
     steps = call.reading.explain(event)
@@ -67,6 +72,7 @@ def explain(event: EventArgument, call: AsAndJson) -> None:
         say(*table(status_text.failures(now)))
 
 
+@commands.add("resolve")
 def resolve(
     event: EventArgument,
     call: SignerAndJson,
@@ -105,6 +111,7 @@ def resolve(
                 say(f"Look again at {wording.action_line(action)}")
 
 
+@commands.add("brief")
 def brief(
     call: SignerAndJson,
     event: Annotated[
@@ -121,6 +128,7 @@ def brief(
         call.report(found, *story_text.brief(found), "", pin)
 
 
+@commands.add("finding")
 def finding(
     event: EventArgument,
     call: SignerAndJson,

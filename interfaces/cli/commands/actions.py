@@ -17,7 +17,8 @@ from cowitness.interfaces.cli.app import NOT_STARTED, CommandExit
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson, SignerOnly
 from cowitness.interfaces.cli.environment import PassEnvOption, inherited
 from cowitness.interfaces.cli.filters import NewestFirst, filtered
-from cowitness.interfaces.cli.flags import gathered
+from cowitness.interfaces.cli.flags import Commands
+from cowitness.interfaces.cli.gathered import gathered
 from cowitness.interfaces.cli.options import EventArgument, ReasonOption, duration, json_value
 from cowitness.interfaces.cli.output import hinting, say, shown
 from cowitness.interfaces.cli.withheld import (
@@ -33,6 +34,8 @@ from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.wording import action_line
+
+commands = Commands("Act and settle")
 
 ActionOption = Annotated[str, Option(metavar="NAME", help="It runs at most once for each event.")]
 SeenOption = Annotated[
@@ -129,6 +132,7 @@ def _terms(
     }
 
 
+@commands.add("run")
 @gathered("terms", _terms)
 def run(
     event: EventArgument,
@@ -186,6 +190,7 @@ def run(
     raise CommandExit(code)
 
 
+@commands.add("check")
 @gathered("terms", _terms)
 def check(
     event: EventArgument,
@@ -208,6 +213,7 @@ def check(
     call.report(allowed, f"{allowed.action} may run now, on {shown(allowed.claim, 400)}.")
 
 
+@commands.add("actions")
 @filtered
 def actions(
     call: AsAndJson,
@@ -231,6 +237,7 @@ def actions(
         call.advise("Check what happened. Then `release` lets one run again, and `close` ends it.")
 
 
+@commands.add("release")
 def release(
     event: EventArgument,
     call: SignerAndJson,
@@ -247,6 +254,7 @@ def release(
     call.report(receipt, f"Released {action} at entry {receipt.index}.", *lifted)
 
 
+@commands.add("close")
 def close(
     event: EventArgument,
     call: SignerAndJson,

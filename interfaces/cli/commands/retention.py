@@ -10,9 +10,13 @@ from cowitness.common.text import counted
 from cowitness.consensus.format.durations import in_words
 from cowitness.interfaces.cli.call import AsAndJson
 from cowitness.interfaces.cli.filters import filtered
-from cowitness.interfaces.cli.options import ReasonOption, duration, labels
+from cowitness.interfaces.cli.flags import Commands
+from cowitness.interfaces.cli.options import ReasonOption, duration
 from cowitness.interfaces.cli.output import clipped, say, when
+from cowitness.interfaces.parameters import read_labels
 from cowitness.ledger import Erased, EventFilter, InvalidInput, Mention, Refused, RetentionRule
+
+commands = Commands("Operate")
 
 _COPIES = "Earlier backups and exports still hold it, as does PostgreSQL until it is vacuumed."
 _KEPT = {
@@ -23,6 +27,7 @@ _KEPT = {
 }
 
 
+@commands.add("erase")
 @filtered
 def erase(
     reason: ReasonOption,
@@ -64,11 +69,13 @@ def erase(
     )
 
 
+@commands.add("find")
 def find(text: Annotated[str, Argument(metavar="TEXT")], call: AsAndJson) -> None:
     """List the events and memories whose content mentions something, in any case."""
     call.report_each(call.reading.find(text), _mention, "Nothing mentions it.")
 
 
+@commands.add("retention add")
 def add(
     reason: ReasonOption,
     call: AsAndJson,
@@ -89,15 +96,19 @@ def add(
     if legal_hold == (min_age is not None):
         raise InvalidInput("bad-usage", "Give one of --min-age and --legal-hold.")
     age = None if min_age is None else duration(min_age)
-    receipt = call.ledger.retain(reason=reason, min_age=age, event=event, labels=labels(label))
+    receipt = call.ledger.retain(
+        reason=reason, min_age=age, event=event, labels=read_labels(label or ())
+    )
     call.report(receipt, f"Recorded as entry {receipt.index}.")
 
 
+@commands.add("retention list")
 def show(call: AsAndJson) -> None:
     """List the minimum ages and legal holds that stand."""
     call.report_each(call.reading.retentions(), _rule)
 
 
+@commands.add("retention lift")
 def lift(
     index: Annotated[int, Argument(metavar="ENTRY", help="As `retention list` numbers it.")],
     reason: ReasonOption,

@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import Call, SignerAndJson
 from cowitness.interfaces.cli.environment import PassEnvOption
-from cowitness.interfaces.cli.events import AmendOption
+from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import duration
 from cowitness.interfaces.cli.output import say, shown
 from cowitness.ledger import CowitnessError, InvalidInput, Unavailable
@@ -21,6 +21,8 @@ from cowitness.ledger.judging.model import Output
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.following import AnsweringRole, waiting_for
 from cowitness.ledger.verbs.judging import Answered
+
+commands = Commands("Witness")
 
 WordsArgument = Annotated[list[str] | None, Argument(metavar="EVENT -- COMMAND…")]
 AllOption = Annotated[bool, Option("--all", help="In place of EVENT: each that waits for you.")]
@@ -37,13 +39,16 @@ OutputOption = Annotated[
 ]
 
 
+@commands.add("witness")
 def witness(
     call: SignerAndJson,
     words: WordsArgument = None,
     every: AllOption = False,
     follow: FollowOption = False,
     budget: BudgetOption = "60s",
-    amend: AmendOption = False,
+    amend: Annotated[
+        bool, Option("--amend", help="Replace your earlier claim, on the record.")
+    ] = False,
     model: ModelOption = None,
     instructions: InstructionsOption = None,
     output: OutputOption = "tool",
@@ -64,6 +69,7 @@ def witness(
     _answer(call, "witness", verb, words or [], every, follow, budget, pass_env, chosen)
 
 
+@commands.add("consult")
 def consult(
     event: Annotated[str, Argument(metavar="EVENT", help="Left out with --all or --follow.")],
     call: SignerAndJson,
@@ -71,7 +77,9 @@ def consult(
     every: AllOption = False,
     follow: FollowOption = False,
     budget: BudgetOption = "60s",
-    amend: AmendOption = False,
+    amend: Annotated[
+        bool, Option("--amend", help="Replace your earlier claim, on the record.")
+    ] = False,
     pass_env: PassEnvOption = None,
 ) -> None:
     """As an oracle, have a command ask the system of record, and sign its claim.
@@ -84,6 +92,7 @@ def consult(
     _answer(call, "oracle", verb, [event, *(command or ())], every, follow, budget, pass_env)
 
 
+@commands.add("judge")
 def judge(
     call: SignerAndJson,
     words: WordsArgument = None,

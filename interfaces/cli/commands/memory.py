@@ -1,23 +1,33 @@
 """Commands that write, recall and settle shared memories."""
 
 import difflib
+import json
 import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
+import typer
 from typer import Argument, Option
 
-from cowitness.common.text import counted, decode_text, quoted
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import counted, decode_text, fold, quoted
 from cowitness.consensus.format import limits
 from cowitness.interfaces.cli import memory_text as text_of
 from cowitness.interfaces.cli.call import AsAndJson, AsOnly, Call, JsonOnly, SignerAndJson
-from cowitness.interfaces.cli.events import named_evidence
+from cowitness.interfaces.cli.commands.events import named_evidence
+from cowitness.interfaces.cli.flags import Commands
+from cowitness.interfaces.cli.memory_text import room_lines
 from cowitness.interfaces.cli.options import PERSON_HINT, ReasonOption, json_value
 from cowitness.interfaces.cli.output import hinting, progress, say, say_file
-from cowitness.ledger import InvalidInput
 from cowitness.ledger.verbs.base import session_of
 from cowitness.memory import Checked, SharedMemory
 from cowitness.memory.rooms import load_room
 from cowitness.memory.shared import BROUGHT
+
+commands = Commands("Shared memory")
 
 MemoryArgument = Annotated[str, Argument(metavar="ID", help="The memory's id.")]
 ConflictArgument = Annotated[str, Argument(metavar="CONFLICT", help="The conflict's id.")]
@@ -42,6 +52,7 @@ def say_room_made(name: str, call: Call) -> None:
     say(f"Made the new room {quoted(name)}.{guess}", err=call.as_json)
 
 
+@commands.add("memory add")
 def add(
     text: Annotated[str, Argument(metavar="TEXT", help="What to remember; - to read it.")],
     call: SignerAndJson,
@@ -92,6 +103,7 @@ def add(
     return None
 
 
+@commands.add("memory recall")
 def recall(
     call: AsAndJson,
     query: Annotated[str, Argument(metavar="QUERY", help="Without one, the newest.")] = "",
@@ -114,6 +126,7 @@ def recall(
         call.remark(f"warning: {found.warning}")
 
 
+@commands.add("memory show")
 def show(memory: MemoryArgument, call: AsAndJson) -> None:
     """Show one memory, live or not, and its links."""
     shared = memory_of(call)
@@ -123,11 +136,13 @@ def show(memory: MemoryArgument, call: AsAndJson) -> None:
         say(*text_of.conflict_summary(conflict))
 
 
+@commands.add("memory history")
 def history(room: RoomOption, call: AsAndJson) -> None:
     """List all that was written in a room, oldest first, and what became of it."""
     call.report_each(memory_of(call).history(room), text_of.in_full)
 
 
+@commands.add("memory evidence")
 def evidence(
     memory: MemoryArgument,
     digest: Annotated[str, Argument(metavar="DIGEST", help="As `memory show` lists it.")],
@@ -137,6 +152,7 @@ def evidence(
     say_file(memory_of(call).evidence(memory, digest))
 
 
+@commands.add("memory conflicts")
 def conflicts(
     call: AsAndJson,
     room: AnyRoomOption = None,
@@ -151,6 +167,7 @@ def conflicts(
         say(f"warning: {unchecked} still unchecked; see: cowitness memory check", err=True)
 
 
+@commands.add("memory resolve")
 def resolve(
     conflict: ConflictArgument,
     call: SignerAndJson,
@@ -166,6 +183,7 @@ def resolve(
     call.report(settled, *lines)
 
 
+@commands.add("memory dismiss")
 def dismiss(conflict: ConflictArgument, call: SignerAndJson, reason: RemarkOption = None) -> None:
     """As a person, close for good a pair that agrees."""
     with hinting({"not-human": PERSON_HINT}):
@@ -173,17 +191,20 @@ def dismiss(conflict: ConflictArgument, call: SignerAndJson, reason: RemarkOptio
     call.report(settled, *text_of.conflict_lines(settled))
 
 
+@commands.add("memory deprecate")
 def deprecate(memory: MemoryArgument, call: SignerAndJson, reason: RemarkOption = None) -> None:
     """As its author's organisation or the host, take a memory out of recall."""
     call.report(memory_of(call).deprecate(memory, reason=reason), f"Deprecated {memory}.")
 
 
+@commands.add("memory erase")
 def erase(memory: MemoryArgument, reason: ReasonOption, call: AsAndJson) -> None:
     """As an admin, destroy a memory's content for good."""
     receipt = memory_of(call).erase(memory, reason=reason)
     call.report(receipt, f"Erased {memory} at entry {receipt.index}.")
 
 
+@commands.add("memory check")
 def check(call: AsAndJson, room: AnyRoomOption = None) -> None:
     """Check the memories that are still unchecked."""
     with progress("Checking") as advance:
@@ -191,6 +212,7 @@ def check(call: AsAndJson, room: AnyRoomOption = None) -> None:
     _report_checked(done, call)
 
 
+@commands.add("memory scan")
 def scan(room: RoomOption, call: AsAndJson) -> None:
     """Check all of a room's live shared memories again."""
     with progress("Scanning") as advance:
@@ -198,6 +220,7 @@ def scan(room: RoomOption, call: AsAndJson) -> None:
     _report_checked(done, call)
 
 
+@commands.add("memory reindex")
 def reindex(call: JsonOnly) -> None:
     """Make the search index anew from the log."""
     memory_of(call).reindex()
@@ -218,3 +241,136 @@ def _piped() -> str:
             f"A memory's text may have at most {limits.MEMORY_CHARACTERS:,} characters.",
         )
     return decode_text(data, "bad-record", "Standard input").rstrip("\n")
+
+
+Names = list[str] | None
+
+
+@commands.add("memory rooms")
+def rooms(call: AsAndJson) -> None:
+    """List your rooms, each with its number of open conflicts."""
+    call.report_each(memory_of(call).rooms(), room_lines)
+
+
+@commands.add("memory room")
+def room(
+    name: Annotated[str, Argument(metavar="ROOM", help="The room's name.")],
+    call: AsAndJson,
+    member: Annotated[Names, Option(metavar="NAME", help="Admit a principal.")] = None,
+    org: Annotated[
+        Names, Option("--org", metavar="ORG", help="Admit an organisation; '' is all without one.")
+    ] = None,
+    remove_member: Annotated[Names, Option(metavar="NAME", help="Undo --member.")] = None,
+    remove_org: Annotated[Names, Option(metavar="ORG", help="Undo --org.")] = None,
+    everyone: Annotated[bool | None, Option(help="Admit every principal.")] = None,
+    within_orgs: Annotated[bool | None, Option(help="Check pairs within one organisation.")] = None,
+    owner: Annotated[
+        Names, Option(metavar="KEY=ORG", help="Who settles a key, or PREFIX*. KEY= undoes it.")
+    ] = None,
+    host: Annotated[str | None, Option(metavar="NAME", help="Hand the room over.")] = None,
+) -> None:
+    """Show a room. With options, make it or, as its host or an admin, change it."""
+    options = (member, org, remove_member, remove_org, everyone, within_orgs, owner, host)
+    shared = memory_of(call)
+    if all(each is None for each in options):
+        found = shared.room(name)
+        return call.report(found, *room_lines(found))
+    # Not `shared.room`, since an admin sees the terms even from outside.
+    state, _ = load_room(session_of(call.reading), name)
+    old = state.terms if state.history else None
+    new = (shared.update_room if old else shared.create_room)(
+        name,
+        members=_changed(old.members if old else [], member, remove_member),
+        orgs=[each or None for each in _changed(old.orgs if old else [], org, remove_org)],
+        everyone=bool(old and old.everyone) if everyone is None else everyone,
+        within_orgs=(not old or old.within_orgs) if within_orgs is None else within_orgs,
+        owners=_owners(old.owners if old else {}, owner or []),
+        host=host,
+    )
+    if not old:
+        say_room_made(new.name, call)
+    call.report(new, *room_lines(new))
+    if old and owner:
+        call.remark("Owners bind the memories that are written from now on.")
+    return None
+
+
+def _changed(names: Iterable[str | None], added: Names, removed: Names) -> list[str]:
+    kept = {fold(name or ""): name or "" for name in (*names, *(added or ()))}
+    for name in removed or ():
+        if fold(name) not in kept:
+            raise InvalidInput("not-listed", f"The room's terms do not list {quoted(name)}.")
+        del kept[fold(name)]
+    return list(kept.values())
+
+
+def _owners(owners: Mapping[str, str], rules: Iterable[str]) -> dict[str, str]:
+    by_key = {fold(key): (key, org) for key, org in owners.items()}
+    for rule in rules:
+        key, equals, org = rule.rpartition("=")
+        if not equals:
+            raise InvalidInput("bad-record", f"{quoted(rule)} is not KEY=ORG.")
+        by_key[fold(key)] = key, org
+    return {key: org for key, org in by_key.values() if org}
+
+
+MAX_LINE_BYTES = 2**20
+_HINT = 'Each line must be an object such as {"a": "one text", "b": "another"}.'
+
+
+@commands.add("memory compare")
+def compare(
+    file: Annotated[
+        Path, typer.Argument(help='JSON Lines of {"a": TEXT, "b": TEXT}, or - for standard input.')
+    ],
+    as_json: Annotated[
+        bool, typer.Option("--json", help="The output is JSON Lines with or without this.")
+    ] = False,
+) -> None:
+    """Say for each pair of texts whether they contradict each other."""
+    from cowitness.memory.detection import default_judge
+
+    judge = default_judge()
+    # All lines are read first, so that a bad one is reported before any model is loaded.
+    for a, b in list(_pairs(file)):
+        judgement = judge.compare(a, b)
+        row = {
+            "conflict": judgement.conflict,
+            "score": round(judgement.score, 4),
+            "reason": judgement.reason,
+            "detector": f"{judge.name}/{judge.version}",
+        }
+        print(json.dumps(row), flush=True)
+
+
+def _pairs(file: Path) -> Iterator[tuple[str, str]]:
+    piped = str(file) == "-"
+    try:
+        with nullcontext(sys.stdin.buffer) if piped else file.open("rb") as stream:
+            for number, line in enumerate(
+                iter(partial(stream.readline, MAX_LINE_BYTES + 1), b""), 1
+            ):
+                if line.strip() or len(line) > MAX_LINE_BYTES:
+                    yield _pair(line, f"Line {number} of {'standard input' if piped else file}")
+    except OSError as error:
+        raise InvalidInput(
+            "unreadable-file", f"{file} cannot be read: {error.strerror}."
+        ) from error
+
+
+def _pair(line: bytes, where: str) -> tuple[str, str]:
+    if len(line) > MAX_LINE_BYTES:
+        raise InvalidInput("bad-pair", f"{where} is longer than {MAX_LINE_BYTES:,} bytes.")
+    try:
+        row = json.loads(line.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InvalidInput("bad-pair", f"{where} is not UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        cause = error.msg if isinstance(error, json.JSONDecodeError) else "too large or too deep"
+        raise InvalidInput("bad-pair", f"{where} is not JSON: {cause}.", _HINT) from error
+    if not isinstance(row, dict):
+        raise InvalidInput("bad-pair", f"{where} is not an object.", _HINT)
+    for side in "ab":
+        if not isinstance(row.get(side), str):
+            raise InvalidInput("bad-pair", f'{where} has no text under "{side}".', _HINT)
+    return row["a"], row["b"]

@@ -1,7 +1,8 @@
-"""Commands for whoever runs a ledger: cosigners, backups, rollbacks, its clock."""
+"""Commands for whoever runs a ledger: upgrades, cosigners, backups, rollbacks and its clock."""
 
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -11,16 +12,20 @@ from typer import Argument, Exit, Option
 
 from cowitness.common.text import decode_text, quoted
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
+from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import ReasonOption, duration
-from cowitness.interfaces.cli.output import progress, say
+from cowitness.interfaces.cli.output import clipped, progress, say
 from cowitness.ledger import InvalidInput, Ledger, Unavailable
 from cowitness.ledger.audit.conclusions import entries
 from cowitness.ledger.local.clock import clock_behind
-from cowitness.ledger.results.views import Cosigning, Loss, moment
+from cowitness.ledger.results.views import Cosigning, Loss, Upgraded, moment
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.operations import accept_log_time
+from cowitness.ledger.wording import action_line, request_line
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.notes import MAX_NOTE_BYTES, pasted_note
+
+commands = Commands("Operate")
 
 _FATES = {
     "open": "missing, so the ledger signs nothing",
@@ -29,6 +34,7 @@ _FATES = {
 }
 
 
+@commands.add("cosign")
 def cosign(
     policy: Annotated[Path, Argument(metavar="POLICY", help="A trust file with the URLs to ask.")],
     call: JsonOnly,
@@ -60,6 +66,7 @@ def cosign(
             time.sleep(pause)
 
 
+@commands.add("backup")
 def backup(
     folder: Annotated[str, Argument(metavar="DEST", help="A new folder.")], call: JsonOnly
 ) -> None:
@@ -68,6 +75,7 @@ def backup(
     call.report(made, f"Backed up {entries(made.size)}, with content, to {made.folder}.")
 
 
+@commands.add("restore")
 def restore(
     source: Annotated[
         str, Argument(metavar="SOURCE", help="A backup, or another copy's folder or URL.")
@@ -91,6 +99,7 @@ def restore(
         say(f"warning: {done.rollback}", err=True)
 
 
+@commands.add("compare-checkpoint")
 def compare_checkpoint(
     file: Annotated[
         Path, Argument(metavar="FILE", help="A checkpoint, a receipt in JSON or a tlog-proof.")
@@ -107,11 +116,13 @@ def compare_checkpoint(
     call.report(result, f"The ledger signed this checkpoint of {entries(result.size)}. {finding}")
 
 
+@commands.add("rollbacks")
 def rollbacks(call: JsonOnly) -> None:
     """List the checkpoints that the log was found to lack. --json gives the signed evidence."""
     call.report_each(call.ledger.rollbacks(), _loss_line, "No rollback is known.")
 
 
+@commands.add("clock")
 def clock(
     call: JsonOnly,
     accept: Annotated[
@@ -142,6 +153,7 @@ def clock(
     raise Exit(1 if behind else 0)
 
 
+@commands.add("successor")
 def successor(
     reason: ReasonOption,
     call: AsAndJson,
@@ -193,3 +205,62 @@ def _report_cosigning(result: Cosigning, call: Call) -> None:
         *(f"Timestamped by {url}" for url in result.timestamped_by),
         *(f"  {each.cosigner}: {each.message} {each.hint}".rstrip() for each in result.failures),
     )
+
+
+@commands.add("upgrade")
+def upgrade(
+    call: AsAndJson,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only list what it would change, and write nothing.")
+    ] = False,
+) -> None:
+    """Move an older ledger to rulebook 3. Until then it can be read, but takes no writes.
+
+    It first lists the running attempts, the unused approvals that it ends and
+    the policies' actions that will be refused, and in a terminal it asks.
+
+    It cannot be undone, and earlier releases cannot read the ledger afterwards.
+    So first upgrade every server, every principal's client and every auditor.
+    """
+    planned = call.ledger.upgrade(dry_run=True)
+    if planned.repeated:
+        since = f"from entry {planned.index} on"
+        call.report(planned, f"The ledger already had rulebook {planned.rules}, {since}.")
+        return
+    names = [each.name for each in call.ledger.principals() if not each.revoked]
+    preview = [
+        *_effects(planned),
+        "Earlier releases cannot read an upgraded ledger. These need this release first:",
+        "  every server, notifier and console, and every auditor who verifies an export",
+        f"  the clients of {clipped(', '.join(names), 400)}",
+    ]
+    if dry_run:
+        call.report(planned, *preview, "Nothing was changed.")
+        return
+    call.remark(*preview)
+    if call.can_ask:
+        call.confirm("Upgrade now?", "The ledger is as it was.")
+    done = call.ledger.upgrade()
+    if not done.repeated and [*_effects(done)] != [*_effects(planned)]:
+        call.remark(
+            "The ledger was written to meanwhile. At the upgrade it was so:", *_effects(done)
+        )
+    call.report(done, f"The ledger has rulebook {done.rules}, from entry {done.index} on.")
+
+
+def _effects(upgraded: Upgraded) -> Iterator[str]:
+    sections = {
+        "Running attempts, which can still be finished": [
+            f"{each.event}: {action_line(each)}" for each in upgraded.running
+        ],
+        "Requests that end with their unused approvals, while denials stand": [
+            f"{each.event}: {request_line(each)}" for each in upgraded.ended
+        ],
+        "Policies' actions that will be refused": [
+            f"{each.policy}: {each.action} ({each.code}), unless {each.unless}"
+            for each in upgraded.refused
+        ],
+    }
+    for heading, lines in sections.items():
+        yield f"{heading}:" if lines else f"{heading}: none"
+        yield from (f"  {line}" for line in lines)

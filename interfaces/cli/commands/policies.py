@@ -8,10 +8,14 @@ from typer import Argument, Option
 
 from cowitness.common.text import fold
 from cowitness.interfaces.cli.call import AsAndJson
+from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.output import logged_warnings, shown
 from cowitness.ledger.verbs.base import session_of
 
+commands = Commands("Set up")
 
+
+@commands.add("policy add")
 def add(
     file: Annotated[Path, Argument(metavar="FILE", help="The policy, in TOML.")],
     call: AsAndJson,
@@ -46,6 +50,7 @@ def add(
     call.report(policy.model_dump() | {"version": newest.number}, *lines)
 
 
+@commands.add("policy list")
 def list_all(call: AsAndJson) -> None:
     """List the newest version of each policy, the built-in ones first."""
     registry = session_of(call.reading).registry()
@@ -58,6 +63,7 @@ def list_all(call: AsAndJson) -> None:
         call.report(policy.model_dump() | {"version": version}, f"{title}: {', '.join(settings)}")
 
 
+@commands.add("policy show")
 def show(
     name: Annotated[str, Argument(metavar="NAME")],
     call: AsAndJson,

@@ -1,0 +1,177 @@
+"""Commands that an agent's host runs: the MCP server, the proxy and the hook."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, cast
+
+from typer import Argument, Exit, Option
+
+from cowitness.common.errors import missing_extra
+from cowitness.common.text import quoted
+from cowitness.consensus.records.actions import Scope
+from cowitness.gateway.gatekeeper import Gatekeeper
+from cowitness.gateway.hook import HOSTS, Hook, HookOptions
+from cowitness.gateway.proxy import Proxy
+from cowitness.gateway.rules import Rules
+from cowitness.interfaces.cli import signals
+from cowitness.interfaces.cli.app import CommandExit
+from cowitness.interfaces.cli.call import Call, SignerOnly
+from cowitness.interfaces.cli.environment import PassEnvOption, inherited
+from cowitness.interfaces.cli.flags import Commands
+from cowitness.interfaces.cli.output import say
+from cowitness.ledger import InvalidInput
+from cowitness.ledger.session import locate
+
+commands = Commands("Serve")
+
+
+@commands.add("mcp")
+def mcp(
+    call: SignerOnly,
+    when: Annotated[
+        list[str] | None,
+        Option(metavar="CONDITION", help="What the claim must meet for any action. Repeatable."),
+    ] = None,
+    any_claim: Annotated[
+        bool,
+        Option(
+            "--any-claim",
+            help="Where a policy lists no actions, let them run on whatever the witnesses agree, "
+            "even a no.",
+        ),
+    ] = False,
+    allow_single: Annotated[
+        bool,
+        Option("--allow-single", help="Under a built-in policy, accept a verdict of one witness."),
+    ] = False,
+    idempotent: Annotated[
+        bool,
+        Option("--idempotent", help="Under a built-in policy, let a failed action run again."),
+    ] = False,
+    scope: Annotated[
+        Scope,
+        Option(
+            help="Let actions rest on the agent's own claim: all of them under a built-in policy, "
+            "and those that a written one declares local or reversible."
+        ),
+    ] = "shared",
+) -> None:
+    """Serve one agent's tools to an MCP host, on standard input and output.
+
+    The model cannot loosen the terms of an action. Say what the witnesses
+    must agree on in the policy, or with --when; otherwise the model must.
+    """
+    if find_spec("mcp") is None:
+        raise missing_extra("mcp", "The MCP server")
+    from cowitness.interfaces.mcp.server import LedgerServer
+    from cowitness.interfaces.mcp.terms import OperatorTerms
+
+    terms = OperatorTerms(
+        allow_single=allow_single,
+        idempotent=idempotent,
+        scope=scope,
+        any_claim=any_claim,
+        when=tuple(when or ()),
+    )
+    with suppress(KeyboardInterrupt):
+        server = LedgerServer(call.ledger, cast(str, call.by), terms)
+        with server.memory.watching():
+            server.run()
+
+
+RulesOption = Annotated[
+    Path, Option("--rules", metavar="FILE", help="Which calls are allowed, denied or gated.")
+]
+
+
+@commands.add("proxy")
+def proxy(
+    command: Annotated[
+        list[str], Argument(metavar="-- COMMAND…", help="The server. It is run without a shell.")
+    ],
+    call: SignerOnly,
+    rules_file: RulesOption,
+    pass_env: PassEnvOption = None,
+) -> None:
+    """Stand before an MCP server, and let a gated tool run only if the verdict permits it.
+
+    Give a host this command in place of the server's, with whole paths and
+    --ledger. The server gets no variable that reaches keys or the ledger,
+    SSH_AUTH_SOCK among them, without --pass-env. The exit code is the
+    server's. These rules let a commit run once two witnesses say ok:
+
+    default = "allow"
+    [ tools.git_commit ]
+    policy = "majority"
+    event = "commit/{message}"
+    open = true
+    witnesses = ["ci", "review"]
+    when = ["ok == true"]
+    """
+    rules = Rules.read(str(rules_file))
+    gatekeeper = Gatekeeper(call.ledger, rules)
+    gatekeeper.check_rules()
+    environment = inherited(call, pass_env or ())
+    # Not sys.stdin and sys.stdout, which Python cannot close while a thread waits on them.
+    client = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with signals.handled(signals.interrupt):
+        try:
+            server = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+            )
+        except OSError as error:
+            message = f"Cannot start {quoted(command[0])}: {error.strerror}."
+            hint = "Give its arguments as separate words." if " " in command[0] else ""
+            raise InvalidInput("no-such-command", message, hint) from None
+        code = Proxy(rules, gatekeeper, client, server, _remark).run()
+    raise CommandExit(code if code >= 0 else 128 - code)
+
+
+def _remark(text: str) -> None:
+    say(f"cowitness: {text}", err=True)
+
+
+@commands.add("hook")
+def hook(
+    host: Annotated[str, Argument(metavar="HOST", help=f"One of {', '.join(HOSTS)}.")],
+    call: SignerOnly,
+    rules_file: RulesOption,
+    print_config: Annotated[
+        bool, Option("--print-config", help="Check the rules, and print the host's settings.")
+    ] = False,
+) -> None:
+    """Gate a coding agent's tool calls, as its hook before and after each.
+
+    It reads the host's JSON on standard input. Every refusal and every error
+    is exit code 2, which blocks the call. A rule that matches a shell
+    command's text can be evaded by writing the command another way.
+    """
+    if host not in HOSTS:
+        raise InvalidInput("bad-usage", f"{quoted(host)} is none of {', '.join(HOSTS)}.")
+    keys = str(call.keys) if call.keys else None
+    options = HookOptions(
+        HOSTS[host], str(call.by), str(rules_file.absolute()), call.location, keys
+    )
+    if not print_config:
+        raise Exit(Hook(options).answer())
+    Gatekeeper(call.ledger, Rules.read(options.rules)).check_rules()
+    # With -P, no file that the agent writes in its folder can stand in for a module.
+    words = [sys.executable, "-P", "-m", str(__package__), "hook", host]
+    words += ["--as", options.by, "--rules", options.rules, *_ledger_flags(call)]
+    words += [word for each in call.signers or () for word in ("--signer", each)]
+    print(json.dumps(options.host.settings(shlex.join(words)), indent=2))
+    call.remark(f"Merge this into {options.host.file}, and trust the hooks if the host asks.")
+
+
+def _ledger_flags(call: Call) -> list[str]:
+    """Whole paths, as a hook runs in any folder. A URL in the environment may hold a password."""
+    location, keys = locate(call.location, call.keys)
+    if "://" not in location:
+        return ["--ledger", str(Path(location).absolute()), "--keys", str(keys)]
+    return [*(["--ledger", location] if call.location else []), "--keys", str(keys)]

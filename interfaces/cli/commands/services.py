@@ -1,0 +1,425 @@
+"""Commands that run until they are stopped: the server, notices, alerts, cosigner and console."""
+
+from __future__ import annotations
+
+import gc
+import json
+import logging
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+from typer import Argument, Exit, Option
+
+from cowitness.common.errors import InvalidInput, missing_extra
+from cowitness.common.text import decode_text, fold, quoted
+from cowitness.interfaces.cli import signals
+from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly, SignerAndJson
+from cowitness.interfaces.cli.flags import Commands
+from cowitness.interfaces.cli.options import SignersOption, duration
+from cowitness.interfaces.cli.output import say
+from cowitness.interfaces.parameters import read_labels
+from cowitness.ledger import Ledger
+from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger.verbs.operations import cosigning
+from cowitness.signing.keys import PublicKey
+from cowitness.signing.signers.lookup import also_named, names_in
+
+commands = Commands("Serve")
+
+
+@commands.add("serve")
+def serve(
+    call: JsonOnly,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8462,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    tls_cert: Annotated[
+        Path | None, Option(metavar="FILE", help="Serve HTTPS with this PEM chain.")
+    ] = None,
+    tls_key: Annotated[
+        Path | None, Option(metavar="FILE", help="Its key, unless the same file holds it.")
+    ] = None,
+    proxy: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ADDRESS",
+            help="A proxy, or a network of them, that ends TLS and sets X-Forwarded-For.",
+        ),
+    ] = None,
+    rate: Annotated[
+        int, Option(metavar="N", min=0, help="Requests a second from one address; 0 for any.")
+    ] = 2000,
+    cosigners: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Ask its cosigners and timestamp authorities every minute."),
+    ] = None,
+    notify: Annotated[
+        Path | None, Option(metavar="CONFIG", help="Also do what `cowitness notify` does.")
+    ] = None,
+) -> None:
+    """Serve the ledger over HTTP. It needs the ledger's key, and signs with no other."""
+    from cowitness.common.network import is_loopback
+
+    try:
+        from cowitness.interfaces.http.admission import Limits
+        from cowitness.interfaces.http.server import Server
+    except ModuleNotFoundError:
+        raise missing_extra("server", "Serving") from None
+    if tls_key and not tls_cert:
+        raise InvalidInput("bad-certificate", "--tls-key goes with --tls-cert.")
+    if not (tls_cert or proxy or is_loopback(host)):
+        raise InvalidInput(
+            "insecure-url",
+            f"Plain HTTP on {quoted(host)} would expose tokens and claims.",
+            hint="Give --tls-cert, or name with --proxy what ends TLS in front of the server.",
+        )
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    ledger = call.ledger
+    with (
+        cosigning(session_of(ledger), cosigners) if cosigners else nullcontext(),
+        notifying(ledger, notify) if notify else nullcontext(),
+    ):
+        server = Server(
+            ledger, host, port, Limits(rate), tls_cert=tls_cert, tls_key=tls_key, proxies=proxy
+        )
+        call.report(
+            {"url": server.url, "key": str(server.key)},
+            f"Serving at {server.url}",
+            f"Clients pin this key as COWITNESS_TRUST: {server.key}",
+        )
+        sys.stdout.flush()
+        gc.freeze()  # so that no collection during a commit walks through every module
+        with suppress(KeyboardInterrupt):
+            server.run()
+
+
+@commands.add("token")
+def token(
+    call: AsAndJson,
+    lifetime: Annotated[str, Option(metavar="DURATION", help="An hour at most.")] = "10m",
+) -> None:
+    """Print a token with which curl, or any HTTP client, reads as you."""
+    text = call.ledger.token(lifetime=duration(lifetime))
+    call.report({"token": text}, text)
+
+
+NOT_DELIVERED = 2
+_SECRET = re.compile(r"[!-~]{16,1024}")
+
+
+@commands.add("notify")
+def notify(
+    config: Annotated[Path, Argument(metavar="CONFIG", help="A TOML file of destinations.")],
+    call: JsonOnly,
+    once: Annotated[bool, Option("--once", help="Send what is due, and stop.")] = False,
+    skip: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Give up the message that this destination keeps refusing."),
+    ] = None,
+    resume: Annotated[
+        str | None, Option(metavar="NAME", help="Send again to a webhook that answered with 410.")
+    ] = None,
+) -> None:
+    """Send escalations, requests for approval and more to webhooks, chat, pagers or mail."""
+    from cowitness.interfaces.notify.notifier import Notifier
+
+    notifier = Notifier(call.ledger, config)
+    if skip is not None:
+        index = notifier.deliverer(skip).skip()
+        said = "No message is failing." if index is None else f"Skipped entry {index}."
+        return call.report({"destination": skip, "skipped": index}, said)
+    if resume is not None:
+        resumed = notifier.deliverer(resume).resume()
+        said = "Its messages will be sent again." if resumed else "It has not answered with 410."
+        return call.report({"destination": resume, "resumed": resumed}, said)
+    if not once:
+        names = ", ".join(each.name for each in notifier.deliverers)
+        with _as_a_service(), notifier.running():
+            say(f"Sending to {names}. Ctrl-C stops.", err=True)
+            threading.Event().wait()
+        return None
+    rounds = notifier.once()
+    for each in rounds:
+        waiting = " The rest waits for another sender, or a Retry-After." if each.behind else ""
+        rest = f" Then: {each.error['message']} {each.error['hint']}" if each.error else waiting
+        call.report(each, f"{each.destination}: Sent {each.sent}.{rest}".rstrip())
+    if any(each.error for each in rounds):
+        raise Exit(NOT_DELIVERED)
+    return None
+
+
+@commands.add("alerts")
+def alerts(
+    call: SignerAndJson,
+    witness: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Repeat it for each witness.")
+    ] = None,
+    policy: Annotated[str, Option(metavar="NAME", help="How events are decided.")] = "majority",
+    oracle: Annotated[list[str] | None, Option(metavar="NAME", help="A system of record.")] = None,
+    deadline: Annotated[
+        str | None, Option(metavar="10m", help="From when an event is opened.")
+    ] = None,
+    org: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Limit events to these organisations.")
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Put this label's value in the id, which is kept for good."),
+    ] = None,
+    keep_label: Annotated[
+        list[str] | None,
+        Option(metavar="[KEY=]NAME", help="Give the event this label of the alert's, for good."),
+    ] = None,
+    question: Annotated[
+        str | None,
+        Option(
+            metavar="TEXT", help="For witnesses. It may hold {labels.NAME}, {annotations.NAME}."
+        ),
+    ] = None,
+    secret_file: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The bearer secret. Default: $COWITNESS_ALERTS_SECRET"),
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8463,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+) -> None:
+    """Open one event for each firing of an alert, from Alertmanager's or Grafana's webhook."""
+    from cowitness.common.network import allows_plain_http
+    from cowitness.interfaces.listening import OneRequestListener
+
+    try:
+        from cowitness.interfaces.notify.alerts import AlertReceiver, Naming, open_once
+    except ModuleNotFoundError:
+        raise missing_extra("server", "Receiving alerts") from None
+    secret = _bearer_secret(secret_file)
+    if not (host and allows_plain_http(host)):
+        raise InvalidInput(
+            "insecure-url",
+            f"Plain HTTP on {quoted(host)} would expose the bearer secret.",
+            hint="Run it beside Alertmanager, or on a trusted network set COWITNESS_ALLOW_HTTP=1.",
+        )
+    timeout = None if deadline is None else duration(deadline)
+    terms: dict[str, Any] = {"witnesses": witness or (), "policy": policy, "deadline": timeout}
+    terms |= {"oracles": oracle or (), "orgs": org or None}
+    kept = read_labels([each if "=" in each else f"{each}={each}" for each in keep_label or ()])
+    ledger, naming = call.ledger, Naming(label or (), kept, question)
+    # Drafted and never sent, so that a wrong name or a missing key fails now.
+    ledger.batch().__enter__().open("alert", **terms, labels=kept, question=question or None)
+    session_of(ledger).registry().require(cast(str, call.by), "opener")
+    app = AlertReceiver(partial(open_once, ledger, **terms), secret, naming).app
+    server = OneRequestListener(app, host, port)
+    with _as_a_service():
+        url = f"{server.url}/"
+        call.report({"url": url}, f"Receiving alerts at {url}")
+        sys.stdout.flush()
+        server.serve_forever()
+
+
+@contextmanager
+def notifying(ledger: Ledger, config: Path) -> Iterator[None]:
+    """Sends in the background. A signal lets a message under way finish, and frees its lease."""
+    from cowitness.interfaces.notify.notifier import Notifier
+
+    notifier = Notifier(ledger, config)
+    with _as_a_service(), notifier.running():
+        yield
+
+
+def _bearer_secret(path: Path | None) -> str:
+    secret = os.environ.get("COWITNESS_ALERTS_SECRET", "")
+    if path:
+        with path.open("rb") as file:
+            secret = decode_text(file.read(4096), "bad-secret", quoted(path, 200))
+    if not _SECRET.fullmatch(secret.strip()):
+        raise InvalidInput(
+            "bad-secret",
+            "The bearer secret must be 16 to 1,024 ASCII characters, with no spaces.",
+            hint="Make one with `openssl rand -hex 32`, and name its file with --secret-file.",
+        )
+    return secret.strip()
+
+
+@contextmanager
+def _as_a_service() -> Iterator[None]:
+    """Logs what it does, and ends in good order on a signal."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("cowitness").setLevel(logging.INFO)
+    with suppress(KeyboardInterrupt), signals.handled(signals.interrupt):
+        yield
+
+
+if TYPE_CHECKING:
+    from cowitness.ledger.cosigning.state import Conflict
+    from cowitness.signing.notes import VerifierKey
+
+
+@commands.add("cosigner")
+def cosigner(
+    name: Annotated[
+        str | None, typer.Argument(help="The name to sign under, such as audit.example.com/one.")
+    ] = None,
+    state: Annotated[
+        Path, typer.Option(help="The folder for this cosigner's key and memory.")
+    ] = Path(".cowitness-cosigner"),
+    log: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="VKEY|FILE", help="A ledger's verifier key, or a file of them. Repeatable."
+        ),
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 7380,
+    show_key: Annotated[
+        bool, typer.Option("--show-key", help="Print this cosigner's verifier key and stop.")
+    ] = False,
+    evidence: Annotated[
+        bool, typer.Option("--evidence", help="Print the conflicting checkpoints kept, and stop.")
+    ] = False,
+    signers: SignersOption = None,
+    init: Annotated[
+        bool,
+        typer.Option(
+            "--init",
+            help="Make the folder for a signer's key, which must never have cosigned, and stop.",
+        ),
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+) -> None:
+    """Run a cosigner, which signs a ledger's checkpoints as long as they tell one history."""
+    from cowitness.interfaces.cosigner import CosignerServer
+    from cowitness.ledger.cosigning.cosigner import Cosigner
+    from cowitness.ledger.cosigning.state import read_conflicts
+
+    if evidence:
+        _print_conflicts(read_conflicts(state), as_json)
+        return
+    if name is None:
+        raise InvalidInput(
+            "bad-key-name",
+            "A cosigner needs a name.",
+            hint="For example: cowitness cosigner audit.example.com/one --log ledger.vkey",
+        )
+    if any(fold(each) != fold(name) for each in names_in(signers or ())):
+        raise InvalidInput("bad-signer", f"--signer must name the cosigner, {quoted(name)}.")
+    if show_key or init:
+        with also_named(signers or ()):
+            vkey = str(Cosigner(name, state, unused_key=init).vkey)
+        typer.echo(json.dumps({"vkey": vkey}) if as_json else vkey)
+        return
+    if not log:
+        raise InvalidInput(
+            "no-logs",
+            "A cosigner needs a ledger to follow.",
+            hint="Pass --log with what its operator gets from: cowitness key show",
+        )
+
+    logs = [vkey for source in log for vkey in _read_logs(source)]
+    origins = sorted({vkey.name for vkey in logs})
+    with also_named(signers or ()):
+        server = CosignerServer(Cosigner(name, state, logs), host, port)
+    vkey = str(server.cosigner.vkey)
+    with suppress(KeyboardInterrupt):
+        if as_json:
+            typer.echo(json.dumps({"vkey": vkey, "url": server.url, "logs": origins}))
+        else:
+            typer.echo(f"Key:  {vkey}\nURL:  {server.url}\nLogs: {', '.join(origins)}")
+            typer.echo("Give the key and URL to each ledger's operator. Ctrl-C stops.")
+        server.serve_forever()
+
+
+def _read_logs(source: str) -> tuple[VerifierKey, ...]:
+    from cowitness.signing.notes import VerifierKey
+    from cowitness.signing.trust import MAX_TRUST_BYTES, Trust
+
+    try:
+        with Path(source).open("rb") as file:
+            return Trust.parse(file.read(MAX_TRUST_BYTES + 1)).logs
+    except OSError as error:
+        if source.count("+") >= 2:
+            return (VerifierKey.parse(source.strip()),)
+        raise InvalidInput(
+            "bad-key", f"{source!r} is not a verifier key, nor a file to read: {error.strerror}."
+        ) from None
+
+
+def _print_conflicts(conflicts: list[Conflict], as_json: bool) -> None:
+    if not conflicts and not as_json:
+        typer.echo("This cosigner has seen no conflicting checkpoints.")
+    for conflict in conflicts:
+        time = datetime.fromtimestamp(conflict.time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        notes = {"cosigned": conflict.cosigned.decode(), "refused": conflict.refused.decode()}
+        if as_json:
+            facts = {"origin": conflict.origin, "time": time, "proven": conflict.proven}
+            typer.echo(json.dumps(facts | notes))
+            continue
+        finding = (
+            "signed two roots for one size. These checkpoints prove a fork."
+            if conflict.proven
+            else "came with a proof that failed. It forked, unless it can join these checkpoints."
+        )
+        say(f"{time} {conflict.origin} {finding}")
+        for label, note in notes.items():
+            say("", f"{label.capitalize()}:", *note.split("\n"))
+
+
+@commands.add("console")
+def console(
+    call: SignerAndJson,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")] = 0,
+    trust: Annotated[
+        str | None,
+        Option(
+            metavar="KEYFILE",
+            envvar="COWITNESS_TRUST",
+            help="The ledger's key, or a file with it or with a tlog-policy.",
+        ),
+    ] = None,
+) -> None:
+    """Serve a local web page on which a person settles disputes and approves actions."""
+    with Ledger(call.location, keys=call.keys, by=call.by, trust=trust) as ledger:
+        _serve(call, ledger, port)
+
+
+def _serve(call: Call, ledger: Ledger, port: int) -> None:
+    from cowitness.interfaces.console.api import ConsoleApi
+    from cowitness.interfaces.console.server import ConsoleServer
+
+    api = ConsoleApi(ledger, cast(str, call.by))
+    person = api.person()
+    # A missing key or passphrase is better met now than after writing a reason.
+    session_of(ledger).signers.get(person.name, PublicKey.parse(person.key))
+    server = ConsoleServer(api, port)
+
+    def show_link() -> None:
+        link = server.new_link()
+        call.report({"url": link, "as": person.name}, "", link, "")
+        sys.stdout.flush()
+
+    with suppress(KeyboardInterrupt), signals.handled(signals.interrupt):
+        if not call.as_json:
+            say(f"Whoever opens this link first can read and sign as {person.name}:")
+        show_link()
+        call.remark("Enter prints a new link. Ctrl-C stops the console.")
+        _at_each_enter(show_link)
+        server.serve_forever()
+
+
+def _at_each_enter(call: Callable[[], None]) -> None:
+    def listen() -> None:
+        with suppress(OSError):
+            while os.read(0, 1024):
+                call()
+
+    if os.isatty(0):
+        # A background job that reads its terminal would be stopped; this way the read fails.
+        signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+        threading.Thread(target=listen, daemon=True).start()
