@@ -2,9 +2,10 @@
 
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Self
 
-from cowitness.common.errors import InvalidInput, Refused
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused
 from cowitness.common.text import printable, quoted
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.admin import Genesis
@@ -130,6 +131,17 @@ class Ledger(AllVerbs, Following, Gating):
                     hint = f"Its origin is {quoted(there)}, and not {quoted(origin)}."
                     raise Refused(refusal.code, refusal.message, hint) from None
         return cls(location, keys=keys, signers=signers)
+
+    def warnings(self) -> list[str]:
+        """Internal. What a person must know beside any answer, such as that writes have stopped."""
+        backend, lines = self._session.backend, [*self._session.caveats()]
+        with suppress(CowitnessError):  # a reader need not be able to read the keyring
+            if rollback := backend.rollback():
+                lines.append(f"warning: {rollback.message}")
+        with suppress(CowitnessError):
+            if isinstance(backend, LocalBackend) and (behind := backend.clock_behind()):
+                lines.append(f"warning: {behind}")
+        return lines
 
     def batch(self) -> Batch:
         """Returns a `Batch`, in which `open`, `attest` and `abstain` share one commit."""

@@ -1,12 +1,12 @@
 """The flags that most commands share, as one parameter: which ledger, who asks, and how to print.
 
 A command declares `call` with one of the aliases below, which says what it takes besides --ledger,
---keys and --signer. `app.py` turns that parameter into those flags.
+--keys and --signer. `flags.py` turns that parameter into those flags.
 """
 
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from inspect import Parameter
@@ -17,9 +17,7 @@ from typer import Abort, Exit, confirm
 
 from cowitness.interfaces.cli import options
 from cowitness.interfaces.cli.output import Result, report, say
-from cowitness.ledger import CowitnessError, Ledger, Refused
-from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger import Ledger, Refused
 from cowitness.signing.signers.lookup import also_named
 
 V = TypeVar("V", bound=Result)
@@ -41,7 +39,7 @@ class Call:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self._closing:
             if "reading" in vars(self) and isinstance(error, Exit | None):
-                self._warn()
+                say(*self.ledger.warnings(), err=True)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -85,8 +83,8 @@ class Call:
         """Whether the reader is enrolled as a person, or is an admin."""
         if self.by is None:
             return True
-        reader = session_of(self.ledger).registry().principal(self.by)
-        return reader.human or reader.holds("admin")
+        reader = self.ledger.principal()
+        return reader.human or ("admin" in reader.roles and not reader.revoked)
 
     @property
     def can_ask(self) -> bool:
@@ -101,16 +99,6 @@ class Call:
         except Abort:
             say("", err=True)  # Ctrl-C and Ctrl-D leave the question's line open
         raise Refused("interrupted", unchanged)
-
-    def _warn(self) -> None:
-        backend = session_of(self.ledger).backend
-        say(*session_of(self.ledger).caveats(), err=True)
-        with suppress(CowitnessError):  # a reader need not be able to read the keyring
-            if rollback := backend.rollback():
-                say(f"warning: {rollback.message}", err=True)
-        with suppress(CowitnessError):
-            if isinstance(backend, LocalBackend) and (behind := backend.clock_behind()):
-                say(f"warning: {behind}", err=True)
 
 
 _flag = partial(Parameter, kind=Parameter.KEYWORD_ONLY)

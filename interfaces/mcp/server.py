@@ -13,7 +13,6 @@ from pydantic import ValidationError
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
 from cowitness.common.text import printable, quoted
-from cowitness.consensus.registry import Principal
 from cowitness.interfaces.mcp.actions import ActionTools
 from cowitness.interfaces.mcp.answers import Answer, as_text, fitted
 from cowitness.interfaces.mcp.arguments import read_arguments
@@ -23,8 +22,7 @@ from cowitness.interfaces.mcp.memories import MemoryTools
 from cowitness.interfaces.mcp.refusals import for_a_model
 from cowitness.interfaces.mcp.terms import OperatorTerms
 from cowitness.interfaces.mcp.waiting import Waits
-from cowitness.ledger import Ledger
-from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger import Ledger, PrincipalInfo
 from cowitness.memory import SharedMemory
 
 _INSTRUCTIONS = """\
@@ -110,17 +108,16 @@ def _version() -> str:
         return ""
 
 
-def _signer(ledger: Ledger, name: str) -> Principal:
+def _signer(ledger: Ledger, name: str) -> PrincipalInfo:
     """A wrong name or a missing key shows at the start, where a person is looking."""
-    principal = session_of(ledger).registry().principal(name)
+    principal = ledger.principal(name)
     if principal.human:
         raise Refused(
             "not-agent",
             f"{quoted(principal.name)} is a person, and an agent may not sign as one.",
             hint="Give the agent a name of its own: cowitness enroll NAME",
         )
-    session_of(ledger).signers.get(principal.name, principal.key)
-    return principal
+    return ledger.check_signer(by=name)
 
 
 def _bad_argument(error: ValidationError) -> InvalidInput:

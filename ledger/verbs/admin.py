@@ -136,6 +136,29 @@ class Administration(Events, Log):
         return [_info(principal) for principal in self._session.registry(by).principals()]
 
     @verb
+    def principal(self, name: str | None = None, *, by: str | None = None) -> PrincipalInfo:
+        """Show one principal, by default whoever is asking.
+
+        Raises `unknown-principal`.
+        """
+        registry = self._session.registry(by)
+        return _info(registry.principal(name or self._session.name(registry, by)))
+
+    @verb
+    def check_signer(self, *, role: Role | None = None, by: str | None = None) -> PrincipalInfo:
+        """Check that you hold a `role` and that your key is at hand, and return who you are.
+
+        A program that runs for long calls this as it starts, while someone is looking.
+
+        Raises `missing-role`, `revoked` or `no-private-key`.
+        """
+        registry = self._session.registry(by)
+        name = self._session.name(registry, by)
+        signer = registry.require(name, role) if role else registry.principal(name)
+        self._session.signers.get(signer.name, signer.key)
+        return _info(signer)
+
+    @verb
     def rotate(self, name: str, *, key: Signer | str | None = None) -> Receipt:
         """Moves a principal, or "ledger", to a new `key`. The old key and the new both sign.
 

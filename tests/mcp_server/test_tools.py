@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from cowitness.interfaces.parameters import parameters_of
 from cowitness.ledger import Evidence, Ledger
 from tests.serving import Serving, keyring_of
 
@@ -64,17 +65,15 @@ def test_tools_are_the_python_verbs_and_none_is_a_persons(ledger, connect):
         ),
         *("authorise", "check", "finish", "briefs", "brief", "file_finding"),
     }
-    from cowitness.ledger.gate.conditions import Conditions
-
     paging = {
         "status": {"part", "start"},
         "brief": {"part", "start"},
-        "events": {"verdict", "prefix", "since", "until", "witness", "labels"},
         "evidence": {"start"},
         "file_finding": {"event"},
     }
     for name in verbs:
-        python = {*inspect.signature(getattr(Ledger, name)).parameters, *Conditions.__annotations__}
+        verb = getattr(Ledger, name)
+        python = {*inspect.signature(verb).parameters, *(each.name for each in parameters_of(verb))}
         offered = tools[name].input_schema.get("properties", {}).keys()
         assert offered - python == paging.get(name, set()), name
         assert "by" not in offered

@@ -1,7 +1,5 @@
 """Commands that run until they are stopped: the server, notices, alerts, cosigner and console."""
 
-from __future__ import annotations
-
 import gc
 import json
 import logging
@@ -336,7 +334,7 @@ def cosigner(
         server.serve_forever()
 
 
-def _read_logs(source: str) -> tuple[VerifierKey, ...]:
+def _read_logs(source: str) -> "tuple[VerifierKey, ...]":
     from cowitness.signing.notes import VerifierKey
     from cowitness.signing.trust import MAX_TRUST_BYTES, Trust
 
@@ -351,7 +349,7 @@ def _read_logs(source: str) -> tuple[VerifierKey, ...]:
         ) from None
 
 
-def _print_conflicts(conflicts: list[Conflict], as_json: bool) -> None:
+def _print_conflicts(conflicts: "list[Conflict]", as_json: bool) -> None:
     if not conflicts and not as_json:
         typer.echo("This cosigner has seen no conflicting checkpoints.")
     for conflict in conflicts:
