@@ -67,6 +67,12 @@ def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
+def letter(place: int) -> str:
+    """A to Z, then AA, AB and so on."""
+    more, last = divmod(place, 26)
+    return (letter(more - 1) if more else "") + chr(ord("A") + last)
+
+
 def _nfc(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 

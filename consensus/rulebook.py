@@ -9,8 +9,6 @@ from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Verif
 from cowitness.common.text import quoted
 from cowitness.consensus.actions import gate
 from cowitness.consensus.actions.resources import ResourceState
-from cowitness.consensus.events import admission
-from cowitness.consensus.events.required import required_records
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.consensus.events.state import EventState, event_state
 from cowitness.consensus.memory.memories import MemoryState
@@ -25,8 +23,8 @@ from cowitness.consensus.records.events import EVENT, Placement
 from cowitness.consensus.records.memory import MEMORY, PAIR, ROOM
 from cowitness.consensus.records.retention import RETENTION
 from cowitness.consensus.registry import Registry
-from cowitness.consensus.subjects import RegistryState, Subjects, SubjectState
-from cowitness.consensus.verdict.values import Documents, Values, Withheld
+from cowitness.consensus.subjects import Documents, Subjects, SubjectState
+from cowitness.consensus.verdict.values import Values, Withheld
 
 _STATES: Mapping[str, Callable[[str], SubjectState]] = {
     EVENT: EventState,
@@ -57,7 +55,7 @@ def check_as_if_absent(subjects: Subjects, entry: Entry[Record]) -> None:
     check_signer(subjects.registry, entry)
     subject = entry.subjects[0]
     if not subjects.get(subject).known_to(subjects.registry.principal(entry.record.by), subjects):
-        _admit(new_state(subject), entry, subjects, no_documents)
+        new_state(subject).check(entry, subjects, no_documents)
 
 
 def check_signer(registry: Registry, entry: Entry[Record]) -> None:
@@ -75,7 +73,7 @@ def check(subjects: Subjects, entry: Entry[Record], documents: Documents = no_do
     check_signer(subjects.registry, entry)
     if entry.record.by == LEDGER and not isinstance(entry.record, _UNASKED):
         raise Refused("ledger-only", "The ledger writes its own records when the rules ask.")
-    _admit(subjects.get(entry.subjects[0]), entry, subjects, documents)
+    subjects.get(entry.subjects[0]).check(entry, subjects, documents)
 
 
 def complete(subjects: Subjects, record: Record, size: int, documents: Documents) -> Record:
@@ -120,13 +118,7 @@ def add(subjects: Subjects, entry: Entry[Record]) -> list[Record]:
     if isinstance(record, Revocation) and record.since is not None:
         name = registry.principal(record.name).name
         touched = list(map(subjects.get, subjects.touched_by(name, record.since)))
-    required: list[Record] = []
-    for state in touched:
-        if isinstance(state, EventState):
-            required += required_records(state, entry, registry)
-        else:
-            required += state.required_records(entry, registry)
-    return required
+    return [due for state in touched for due in state.required_records(entry, registry)]
 
 
 def replay_registry(registry: Registry, entries: Iterable[Entry[Record]]) -> None:
@@ -254,19 +246,6 @@ class LogReplay:
     def finish(self) -> None:
         if self.due:
             raise Refused("missing-receipt", f"The log ends without {_describe(self.due)}.")
-
-
-def _admit(
-    state: SubjectState, entry: Entry[Record], subjects: Subjects, documents: Documents
-) -> None:
-    if isinstance(state, EventState):
-        admission.check(state, entry, subjects, documents)
-    elif isinstance(state, RoomState | MemoryState | PairState | RetentionState):
-        state.check(entry, subjects)
-    elif isinstance(state, RegistryState):
-        subjects.registry.check(entry)
-    else:
-        raise Refused("ledger-only", f"Only the ledger writes a {entry.record.kind}.")
 
 
 def _check_belongs(entry: Entry[Record], subject: str, known: Container[str]) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+from cowitness.common.errors import Refused
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.content import check_document
 from cowitness.consensus.records.entries import Entry
@@ -44,6 +45,10 @@ class SubjectState(ABC):
 
     @abstractmethod
     def _apply(self, entry: Entry[Record], registry: Registry) -> None: ...
+
+    def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
+        """Raises unless a submitted statement may come next. Changes nothing."""
+        raise Refused("ledger-only", f"Only the ledger writes a {entry.record.kind}.")
 
     def check_content(
         self, record: Record, salt: bytes, blobs: Mapping[str, bytes], subjects: Subjects
@@ -85,6 +90,10 @@ class SubjectState(ABC):
         """The entries that a principal may read, and with them their content."""
 
 
+Documents = Callable[[SubjectState, Entry[Record]], Mapping[str, Any]]
+"""Gives an entry's document, checked against its digests. It is empty if it is not at hand."""
+
+
 class RegistryState(SubjectState):
     """The registry, where a subject's state is asked for."""
 
@@ -94,6 +103,9 @@ class RegistryState(SubjectState):
 
     def _apply(self, entry: Entry[Record], registry: Registry) -> None:
         registry.add(entry)
+
+    def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
+        subjects.registry.check(entry)
 
     def shown_to(self, reader: Principal, subjects: Subjects) -> list[Entry[Record]]:
         """Every principal needs these to check anything else."""

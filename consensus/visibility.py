@@ -61,7 +61,7 @@ def brief_for(
         raise NotFound("no-brief", f"There is no brief for {quoted(event)}.")
     documents = {document for _, document in state.briefs[state.brief.id]}
     digests = {state.brief.record.salt, *state.manifest.record.digests()}
-    for word in (word for spoken in state.words.values() for word in spoken):
+    for word in state.all_words():
         if word.record.content in documents:
             digests.update(word.record.digests())
     return state, state.brief, digests

@@ -11,11 +11,14 @@ from cowitness.consensus.records.actions import (
     Approval,
     Authorisation,
     Closure,
+    Hold,
     Outcome,
     Release,
     Review,
 )
+from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.decision import Decision
 
 AttemptState = Literal["in-doubt", "done", "failed", "unknown", "closed", "released"]
@@ -44,6 +47,10 @@ class Attempt:
     release: Entry[Release] | None = None
 
     @property
+    def action(self) -> str:
+        return self.authorisation.record.action
+
+    @property
     def state(self) -> AttemptState:
         """The ledger cannot tell a running action from a dead one, so both are in doubt."""
         result = self.outcome and self.outcome.record.result
@@ -56,3 +63,22 @@ class Attempt:
     @property
     def conditioned(self) -> bool:
         return bool(self.conditions or self.authorisation.record.conditions)
+
+    def discounted_approvers(self, registry: Registry, size: int) -> list[str]:
+        return [each.record.by for each in self.approvals if registry.discounts(each, size)]
+
+    def holds_for(self, state: str, cause: Entry[Record], registry: Registry) -> list[Record]:
+        """The ledger's note that its use of a `once_per` resource, if any, is now in that state."""
+        if self.resource is None:
+            return []
+        names_person = state == "released" and self.rules.actors_are_independent
+        hold = Hold(
+            origin=registry.origin,
+            by=LEDGER,
+            resource=self.resource,
+            key=self.idempotency_key,
+            state=state,
+            cause=cause.id,
+            released_by=cause.record.by if names_person else None,
+        )
+        return [hold]

@@ -22,7 +22,6 @@ from cowitness.consensus.records.actions import (
     RESOURCE,
     Authorisation,
     Intent,
-    Outcome,
     Refusal,
     Request,
 )
@@ -31,10 +30,10 @@ from cowitness.consensus.records.content import own_conditions
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
-from cowitness.consensus.subjects import Subjects
+from cowitness.consensus.subjects import Documents, Subjects
 from cowitness.consensus.verdict.decision import REASONS
 from cowitness.consensus.verdict.inputs import SILENT, Stance, VerdictInputs
-from cowitness.consensus.verdict.values import Documents, Values, Withheld
+from cowitness.consensus.verdict.values import Values, Withheld
 
 Document = Callable[[], Mapping[str, Any]]
 """Gives an intent's content. Raises `Withheld`."""
@@ -215,18 +214,6 @@ def refusal(state: ActionState, request: Authorisation, cause: str) -> Refusal |
 def is_new_refusal(state: ActionState, record: Refusal) -> bool:
     known = (record.actor, fold(record.action), record.cause) in state.refusals
     return not known and len(state.refusals) < limits.REFUSALS
-
-
-def check_outcome(state: ActionState, outcome: Outcome) -> None:
-    attempt = state.attempts.get(outcome.authorisation)
-    if attempt is None or attempt.authorisation.record.by != outcome.by:
-        raise Refused("not-authorised", f"{quoted(outcome.by)} holds no such authorisation.")
-    if attempt.outcome:
-        raise Refused(
-            "already-closed", f"The action was closed as {attempt.outcome.record.result}."
-        )
-    if state.erased and outcome.content:
-        raise Refused("erased", "An erased event takes an outcome, but no content with it.")
 
 
 def void_release(state: ActionState, action: str, registry: Registry, size: int) -> Refusals:

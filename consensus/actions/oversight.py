@@ -1,4 +1,4 @@
-"""What a person may sign about an action: an approval, a denial, a release, a closure, a review."""
+"""Which people may approve or deny an action, lift a denial, or decide on an attempt."""
 
 from contextlib import suppress
 
@@ -6,12 +6,12 @@ from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus import parties
 from cowitness.consensus.actions.approvals import OpenRequest
-from cowitness.consensus.actions.gate import maybe_lost, present_grant, void_release
+from cowitness.consensus.actions.gate import present_grant
 from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.actions.state import ActionState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.permissions import Grant
-from cowitness.consensus.records.actions import Answer, Approval, Closure, Release, Review
+from cowitness.consensus.records.actions import Answer, Approval
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.verdict.values import Withheld
@@ -58,37 +58,6 @@ def check_answer(
         raise InvalidInput("too-many", message)
 
 
-def check_release(state: ActionState, entry: Entry[Release], registry: Registry) -> None:
-    release, action, size = entry.record, entry.record.action, entry.index
-    held, outcome = state.holder(action)
-    denials = {each.id: each for each in state.approvals.denying(action, registry, size)}
-    changed = (release.authorisation, release.outcome) != (held, outcome)
-    if changed or not denials.keys() >= set(release.lifts) or (release.waives or 0) > size:
-        raise Refused("stale", f"{quoted(action)} changed meanwhile.", "Read the status.")
-    has_resource = state.resource(action, registry, size)
-    if release.waives is not None and not has_resource:
-        raise Refused("nothing-to-release", f"{quoted(action)} has no `once_per` to waive.")
-    blocked = not state.erased and (
-        [*void_release(state, action, registry, size), *maybe_lost(state, action, registry)]
-        or release.lifts
-        or release.waives is not None
-    )
-    lifts_after_erasure = release.lifts and state.rules(registry, size).approvals_are_personal
-    if not (held or blocked or lifts_after_erasure):
-        hint = "To let it past `once_per`, add --waive." if has_resource else ""
-        raise Refused("nothing-to-release", f"No one holds the action {quoted(action)}.", hint)
-    check_not_own_action(state, release.by, action, registry, size)
-    signer = registry.principal(release.by)
-    for denial in map(denials.__getitem__, release.lifts):
-        if not may_lift(state, signer, denial, registry, size):
-            raise Refused(
-                "not-permitted",
-                f"{quoted(signer.name)} may not approve all that {quoted(denial.record.by)} may, "
-                f"and so cannot lift their denial of {quoted(action)}.",
-                hint="Its author can withdraw it.",
-            )
-
-
 def may_lift(
     state: ActionState, signer: Principal, denial: Entry[Approval], registry: Registry, size: int
 ) -> bool:
@@ -101,28 +70,6 @@ def may_lift(
     denier = registry.history(denial.record.by, denial.index, size)
     theirs = [g for g in grants if any(parties.may_approve(policy, g, each) for each in denier)]
     return all(parties.may_approve(policy, each, signer) for each in theirs or grants)
-
-
-def check_closure(state: ActionState, entry: Entry[Closure], registry: Registry) -> None:
-    closure, action = entry.record, quoted(entry.record.action)
-    attempt = state.attempts.get(closure.authorisation)
-    if attempt not in state.attempts_at(closure.action) or not (
-        attempt and state.needs_person(attempt)
-    ):
-        raise Refused("nothing-to-close", f"No such attempt of {action} is failed or in doubt.")
-    if closure.outcome != (attempt.outcome and attempt.outcome.id):
-        raise Refused("stale", f"{action} changed meanwhile.", "Read the status.")
-    check_not_own_action(state, closure.by, closure.action, registry, entry.index)
-
-
-def check_review(state: ActionState, entry: Entry[Review], registry: Registry) -> None:
-    review = entry.record
-    if not any(map(state.needs_review, state.attempts_at(review.action))):
-        message = f"No superseded run of {quoted(review.action)} waits for a review."
-        raise Refused("nothing-to-review", message, "See: cowitness actions --superseded")
-    if review.receipt != (state.receipt and state.receipt.id):
-        raise Refused("stale", "The verdict changed since you read it.", "Read it again.")
-    check_not_own_action(state, review.by, review.action, registry, entry.index)
 
 
 def actors_of(state: ActionState, action: str | None, size: int) -> set[str]:

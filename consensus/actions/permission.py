@@ -51,7 +51,7 @@ class Permission:
         size: int,
         time: int,
         values: Values,
-        resource: ResourceState | None,
+        resource: ResourceState | None = None,
     ) -> None:
         self.state, self.registry, self.size, self.values = state, registry, size, values
         self.action, self.time, self._resource = action, time, resource

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import cast
 
 from cowitness.common.text import fold
 from cowitness.consensus import parties
@@ -15,23 +14,10 @@ from cowitness.consensus.format.rulebooks import Rulebook
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import (
     Approval,
-    Authorisation,
-    Closure,
-    Outcome,
-    Recheck,
-    Refusal,
     Release,
-    Request,
-    Review,
 )
-from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.content import own_conditions
-from cowitness.consensus.records.entries import Entry, narrowed
-from cowitness.consensus.records.events import (
-    Reopening,
-    VerdictReceipt,
-)
-from cowitness.consensus.records.kinds import EventKind
+from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.scale import near
@@ -56,7 +42,7 @@ class ActionState(VerdictState):
         self.approvals = Approvals()
         self.rechecked: list[Attempt] = []
         """Those whose conditions are known to hold for the standing receipt."""
-        self._standing: Mapping[str, str] = {}
+        self.standing_fields: Mapping[str, str] = {}
         """The standing receipt's fields, once an action or a request depends on them."""
 
     def rules(self, registry: Registry, size: int) -> Rulebook:
@@ -151,7 +137,7 @@ class ActionState(VerdictState):
         return last.authorisation.id, last.outcome.id if last.outcome else None
 
     def needs_person(self, attempt: Attempt) -> bool:
-        action = attempt.authorisation.record.action
+        action = attempt.action
         holder = self.held.get(fold(action), attempt)
         if (
             attempt.rules.actions_rest_on_values
@@ -167,8 +153,11 @@ class ActionState(VerdictState):
         return [e for e in attempts if e.state == "in-doubt" and e.idempotency_key not in done]
 
     def attempts_at(self, action: str) -> list[Attempt]:
-        named = ((each, each.authorisation.record.action) for each in self.attempts.values())
-        return [each for each, name in named if fold(name) == fold(action)]
+        return [each for each in self.attempts.values() if fold(each.action) == fold(action)]
+
+    def tries_of(self, attempt: Attempt) -> list[Attempt]:
+        """The attempts that share its idempotency key: a first try and its retries."""
+        return [e for e in self.attempts.values() if e.idempotency_key == attempt.idempotency_key]
 
     def last_on_verdict(self, action: str | None) -> Attempt | None:
         """The attempt that another action would undo, if it `undoes` this one."""
@@ -186,7 +175,7 @@ class ActionState(VerdictState):
 
     def keeps(self, basis: Decision, rules: Rulebook) -> bool:
         """Whether a PROCEED stands that has every field of an earlier one, equal or near."""
-        now = self._standing
+        now = self.standing_fields
         if rules.added_fields_supersede and not self.policy.form.closed:
             return self.verdict.proceeds and now == basis.fields
         return self.verdict.proceeds and all(
@@ -196,7 +185,7 @@ class ActionState(VerdictState):
 
     def contradicts_nothing(self, basis: Decision) -> bool:
         """Whether the standing claim only adds fields to it, or lacks optional ones."""
-        now, closed = self._standing, self.policy.form.closed
+        now, closed = self.standing_fields, self.policy.form.closed
         shared_agree = all(
             near(self.scales.get(name), now.get(name, then), then)
             for name, then in basis.fields.items()
@@ -209,7 +198,7 @@ class ActionState(VerdictState):
         basis = attempt.basis
         if basis is None or attempt.undoes or not attempt.conditioned:
             return False
-        moved = any(self._standing.get(name) != then for name, then in basis.fields.items())
+        moved = any(self.standing_fields.get(name) != then for name, then in basis.fields.items())
         return moved and self.keeps(basis, attempt.rules)
 
     def holding(self, values: Values, fields: Mapping[str, str]) -> tuple[int, ...]:
@@ -255,106 +244,8 @@ class ActionState(VerdictState):
         seen = attempt.review and attempt.review.record.receipt
         return self.is_superseded(attempt) and seen != (self.receipt and self.receipt.id)
 
-    def _claims_kept(self) -> list[Mapping[str, str]]:
-        bases = [each.basis for each in self.attempts.values()]
-        bases += [each.basis for each in self.approvals.requests.values()]
-        return [*super()._claims_kept(), *(each.fields for each in bases if each)]
-
     def _is_current(self, request: OpenRequest) -> bool:
         undone = self.last_on_verdict(request.undoes)
         if undone is None:
             return self.keeps(request.basis, request.rules)
         return undone.basis is request.basis and not self.is_supported(undone)
-
-    def _apply(self, entry: Entry[Record], registry: Registry) -> None:
-        record = cast(EventKind, entry.record)
-        match record:
-            case Authorisation():
-                self._start(narrowed(entry, record), registry)
-            case Outcome():
-                self._finish(narrowed(entry, record))
-            case Release():
-                self._release(narrowed(entry, record), registry)
-            case Closure():
-                self._close(narrowed(entry, record))
-            case Request():
-                self._file(narrowed(entry, record), registry)
-            case Review():
-                for attempt in filter(self.is_superseded, self.attempts_at(record.action)):
-                    attempt.review = narrowed(entry, record)
-            case Approval():
-                self.approvals.answer(narrowed(entry, record), self.rules(registry, entry.index))
-            case Recheck():
-                attempts = dict(enumerate(self.attempts.values()))
-                self.rechecked = [attempts[at] for at in record.holding if at in attempts]
-            case Refusal():
-                self.refusals.add((record.actor, fold(record.action), record.cause))
-            case _:
-                self._apply_to_verdict(entry, record, registry)
-                if isinstance(record, VerdictReceipt) and (self.attempts or self.approvals.filed):
-                    self._standing = self.decision(registry, entry.index).fields
-                    self.rechecked = []
-                elif isinstance(record, Reopening) and record.question:
-                    self.approvals.requests.clear()  # people approved the answer to another one
-                    for attempt in self.held.values():
-                        attempt.request = None
-
-    def _file(self, entry: Entry[Request], registry: Registry) -> None:
-        action, size = entry.record.action, entry.index
-        basis, rule = self.basis(action, None, registry, size), self.rule(action, registry, size)
-        self.approvals.file(OpenRequest(entry, basis, self.rules(registry, size), rule.undoes))
-        self._standing = self.decision(registry, size).fields
-
-    def _start(self, entry: Entry[Authorisation], registry: Registry) -> None:
-        record, size = entry.record, entry.index
-        last, rule = self.held.get(fold(record.action)), self.rule(record.action, registry, size)
-        grant = dict(enumerate(rule.all_grants))[record.grant]
-        attempt = Attempt(
-            entry,
-            last.idempotency_key if last else entry.id,
-            self.rules(registry, size),
-            (*rule.when, *grant.when),
-            self.resource(record.action, registry, size),
-        )
-        if attempt.rules.actions_rest_on_values and record.recollection is None:
-            attempt.basis = self.basis(record.action, record.request, registry, size)
-            attempt.undoes = self.last_on_verdict(rule.undoes)
-            self._standing = self.decision(registry, size).fields
-            self.rechecked.append(attempt)
-            attempt.request = self.approvals.requests.get(record.request or "")
-            if attempt.request:
-                given = self.approvals_for(attempt.request, grant, entry.time, registry, size)
-                attempt.approvals = [each for each in given if each.record.by != record.by]
-            elif last:
-                attempt.request, attempt.approvals = last.request, last.approvals
-            self.approvals.end(record.action)
-        for earlier in self.attempts_at(record.action) if last and not last.resource else ():
-            if earlier.idempotency_key == attempt.idempotency_key:  # `once_per` came between tries
-                earlier.resource = attempt.resource
-        self.attempts[entry.id] = self.held[fold(record.action)] = attempt
-
-    def _finish(self, entry: Entry[Outcome]) -> None:
-        attempt = self.attempts[entry.record.authorisation]
-        attempt.outcome = entry
-        if entry.record.result == "done":  # even if it was taken for dead, or overtaken
-            attempt.release = None
-            self.held[fold(attempt.authorisation.record.action)] = attempt
-            if undone := attempt.undoes:
-                for each in self.attempts_at(undone.authorisation.record.action):
-                    each.undone |= each.idempotency_key == undone.idempotency_key
-
-    def _release(self, entry: Entry[Release], registry: Registry) -> None:
-        action = fold(entry.record.action)
-        self.released[action] = entry
-        if freed := self.held.pop(action, None):
-            freed.release = entry
-        if self.rules(registry, entry.index).actions_rest_on_values:
-            for attempt in self.running(action):
-                attempt.release = entry
-        self.approvals.releases.append(entry)
-
-    def _close(self, entry: Entry[Closure]) -> None:
-        key = self.attempts[entry.record.authorisation].idempotency_key
-        for attempt in self.attempts.values():
-            if attempt.idempotency_key == key:
-                attempt.closure = entry

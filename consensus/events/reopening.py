@@ -1,21 +1,19 @@
 """When the witnesses may be asked again, and who is asked."""
 
-from cowitness.common.errors import InvalidInput, Refused
-from cowitness.common.text import fold, quoted
+from cowitness.common.errors import Refused
+from cowitness.common.text import quoted
 from cowitness.consensus import parties
 from cowitness.consensus.actions.permission import Permission
-from cowitness.consensus.events.state import EventState
-from cowitness.consensus.format import limits
+from cowitness.consensus.actions.state import ActionState
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.records.events import ConsensusVerdict, Reopening
+from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.values import Values
 
 _TOO_FEW_WORDS = ("too-few", "too-few-orgs", "no-oracle")
 
 
-def next_speakers(state: EventState, policy: ConsensusPolicy) -> tuple[list[str], list[str]]:
+def next_speakers(state: ActionState, policy: ConsensusPolicy) -> tuple[list[str], list[str]]:
     """The witnesses and oracles of a new round under that version. No one gets to choose them."""
     if policy.panel:
         return list(policy.panel), list(policy.fixed_oracles())
@@ -26,29 +24,8 @@ def next_speakers(state: EventState, policy: ConsensusPolicy) -> tuple[list[str]
     return witnesses, [name for name in before.oracles if parties.admits_oracle(policy, name)]
 
 
-def check_terms(state: EventState, entry: Entry[Reopening], registry: Registry) -> None:
-    """Raises unless it follows the present round, with the policy's newest version and panel."""
-    record, version = entry.record, registry.version(state.policy.name, entry.index)
-    present = (state.round.start.id, len(state.rulings), version.number)
-    if (record.manifest, record.rulings, record.version) != present:
-        raise Refused("stale", "The event or its policy changed meanwhile.", "Read it again.")
-    given = (record.witnesses, record.oracles)
-    for own, due in zip(given, next_speakers(state, version.policy), strict=True):
-        if sorted(map(fold, own)) != sorted(map(fold, due)):
-            raise Refused("wrong-panel", "A reopening cannot choose its witnesses or oracles.")
-    before = state.manifest.record
-    parties.check_speakers(
-        before.model_copy(update={"witnesses": record.witnesses, "oracles": record.oracles}),
-        version.policy,
-        registry,
-        seated=before,
-    )
-    if len(state.rounds) >= limits.ROUNDS:
-        raise InvalidInput("too-many", f"An event may have {limits.ROUNDS} rounds.")
-
-
 def check_opener(
-    state: EventState, name: str, values: Values, time: int, registry: Registry, size: int
+    state: ActionState, name: str, values: Values, time: int, registry: Registry, size: int
 ) -> None:
     """Raises unless the opener may reopen it, which is never so as to get another answer."""
     newest = registry.version(state.policy.name, size)
@@ -62,7 +39,7 @@ def check_opener(
         raise _only_a_person("A person has ruled on the event")
     if decision.verdict is ConsensusVerdict.DIVERGENCE_ESCALATED or decision.needs_verifier:
         raise _only_a_person("The event is in dispute")
-    actions = {each.authorisation.record.action for each in state.attempts.values()}
+    actions = {each.action for each in state.attempts.values()}
     if any(map(state.running, actions)):
         raise _only_a_person("An action on the event is running or in doubt")
     if newest.number != state.round.version.number:
@@ -77,7 +54,7 @@ def check_opener(
                 raise _only_a_person("The opener, or its owner's agent, withheld its own answer")
         return
     for action in newest.policy.actions or () if decision.verdict.proceeds else ():
-        permission = Permission(state, action, registry, size, time, values, None)
+        permission = Permission(state, action, registry, size, time, values)
         is_over = permission.holder and permission.holder.state in ("done", "closed")
         if not (is_over or permission.rule.undoes) and any(
             permission.age_refusals(permission.claim_checks())

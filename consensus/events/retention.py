@@ -4,7 +4,6 @@ from typing import cast
 
 from cowitness.common.errors import InvalidInput, NotFound, Refused
 from cowitness.common.text import fold, quoted
-from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.durations import in_words
 from cowitness.consensus.records.base import LEDGER, Record, misfiled
@@ -12,7 +11,8 @@ from cowitness.consensus.records.entries import Entry, narrowed
 from cowitness.consensus.records.kinds import RetentionKind
 from cowitness.consensus.records.retention import Retention, RetentionLift
 from cowitness.consensus.registry import Principal, Registry
-from cowitness.consensus.subjects import Subjects, SubjectState
+from cowitness.consensus.subjects import Documents, Subjects, SubjectState
+from cowitness.consensus.verdict.state import VerdictState
 
 
 class RetentionState(SubjectState):
@@ -20,7 +20,7 @@ class RetentionState(SubjectState):
         super().__init__(subject)
         self.standing: dict[str, Entry[Retention]] = {}
 
-    def check(self, entry: Entry[Record], subjects: Subjects) -> None:
+    def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
         record = cast(RetentionKind, entry.record)
         subjects.registry.require(record.by, "admin")
         match record:
@@ -33,7 +33,7 @@ class RetentionState(SubjectState):
             case _:
                 misfiled(record)
 
-    def check_erasure(self, state: EventState, time: int) -> None:
+    def check_erasure(self, state: VerdictState, time: int) -> None:
         """Raises `legal-hold` or `too-young` if the event must be kept at that time."""
         manifest, age = state.manifest.record, time - last_word(state)
         for entry in self.standing.values():
@@ -67,6 +67,6 @@ class RetentionState(SubjectState):
         return list(self.entries.values()) if shown else []
 
 
-def last_word(state: EventState) -> int:
+def last_word(state: VerdictState) -> int:
     """The time from which an event's age runs: that of a principal's last statement on it."""
     return max(each.time for each in state.entries.values() if each.record.by != LEDGER)

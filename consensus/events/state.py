@@ -1,11 +1,14 @@
-"""An event's state: its verdict, and the actions that were asked for and taken on it."""
+"""An event's whole state, and the lists on which events appear."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import cast
+from typing import Any, cast
 
 from cowitness.consensus.actions.state import ActionState
+from cowitness.consensus.events.kinds.base import RULES, EventRules
+from cowitness.consensus.events.required import receipts_due
+from cowitness.consensus.records.admin import Revocation
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import (
@@ -18,7 +21,7 @@ from cowitness.consensus.records.events import (
     Reopening,
 )
 from cowitness.consensus.registry import Principal, Registry
-from cowitness.consensus.subjects import Subjects
+from cowitness.consensus.subjects import Documents, Subjects
 
 # The lists that an event can appear in. A reader checks each event that it finds there.
 EVENTS, HALTED, DUE = "events", "halted", "due"
@@ -31,7 +34,24 @@ _SHOWN_TO_THE_BLIND = (Manifest, Reopening, ManifestReceipt, Erasure)
 
 
 class EventState(ActionState):
-    """An event as a subject of the log: the lists that it is on, and who may read it."""
+    """An event as a subject of the log: the lists that it is on, and who may read it.
+
+    Each entry is admitted and applied by the rules of its kind.
+    """
+
+    def rules_of(self, entry: Entry[Record], registry: Registry) -> EventRules[Any]:
+        return RULES[type(entry.record)](self, entry, registry)
+
+    def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
+        self.rules_of(entry, subjects.registry).check(subjects, documents)
+
+    def _apply(self, entry: Entry[Record], registry: Registry) -> None:
+        self.rules_of(entry, registry).apply()
+
+    def required_records(self, entry: Entry[Record], registry: Registry) -> list[Record]:
+        if isinstance(entry.record, Revocation):  # of a key that signed one of its entries
+            return receipts_due(self, registry, entry)
+        return self.rules_of(entry, registry).required()
 
     def lists(self) -> Mapping[str, int]:
         if self._manifest is None:

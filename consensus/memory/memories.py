@@ -25,7 +25,7 @@ from cowitness.consensus.records.memory import (
     Settlement,
 )
 from cowitness.consensus.registry import Principal, Registry
-from cowitness.consensus.subjects import Subjects, SubjectState
+from cowitness.consensus.subjects import Documents, Subjects, SubjectState
 
 MemoryStatus = Literal["live", "superseded", "replaced", "deprecated", "erased"]
 
@@ -98,7 +98,7 @@ class MemoryState(SubjectState):
                 "not-live", f"The memory {self.id} was {self.state} at entry {self.ended.index}."
             )
 
-    def check(self, entry: Entry[Record], subjects: Subjects) -> None:
+    def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
         record = cast(MemoryKind, entry.record)
         signer = subjects.registry.principal(record.by)
         match record:

@@ -14,7 +14,7 @@ from cowitness.consensus.records.entries import Entry, narrowed
 from cowitness.consensus.records.kinds import PairKind
 from cowitness.consensus.records.memory import PAIR, Lapse, Link, Room, Settlement
 from cowitness.consensus.registry import Principal, Registry
-from cowitness.consensus.subjects import Subjects, SubjectState
+from cowitness.consensus.subjects import Documents, Subjects, SubjectState
 
 PairStatus = Literal["open", "resolved", "dismissed", "lapsed"]
 
@@ -33,7 +33,7 @@ class PairState(SubjectState):
             raise unknown_conflict(self.id)
         return self._link
 
-    def check(self, entry: Entry[Record], subjects: Subjects) -> None:
+    def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
         record = cast(PairKind, entry.record)
         match record:
             case Link():

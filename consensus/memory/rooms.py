@@ -10,7 +10,7 @@ from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.memory import Room, room_subject
 from cowitness.consensus.registry import Principal, Registry
-from cowitness.consensus.subjects import Subjects, SubjectState
+from cowitness.consensus.subjects import Documents, Subjects, SubjectState
 
 ROOMS = "rooms"
 
@@ -43,7 +43,7 @@ class RoomState(SubjectState):
         """Auditors read without being members, as they can export the log anyway."""
         return self.admits(reader) or (bool(self.history) and reader.holds("auditor"))
 
-    def check(self, entry: Entry[Record], subjects: Subjects) -> None:
+    def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
         record, registry = cast(Room, entry.record), subjects.registry
         signer = registry.principal(record.by)
         if self.history and record.replaces is None:

@@ -1,6 +1,6 @@
 """Content lives beside the log. These checks tie it to the digests that the log holds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -105,6 +105,13 @@ def own_conditions(record: Intent, document: Mapping[str, Any]) -> list[Conditio
     if not counted or not all(isinstance(each, dict) for each in given):
         raise _wrong(record, "its conditions are not what the record counts")
     return [Condition(**each) for each in given]
+
+
+def conditions_of(
+    of_policy: Iterable[Condition], intent: Intent, document: Mapping[str, Any]
+) -> list[str]:
+    """The policy's conditions, and the actor's own, as text."""
+    return list(map(str, (*of_policy, *(own_conditions(intent, document) if document else ()))))
 
 
 def check_claim(

@@ -122,10 +122,13 @@ class Decision:
         rows = [[tally.field, tally.votes, tally.silent, tally.spoiled] for tally in self.tallies]
         return digest_of("tally", rows)
 
+    def grounds(self) -> str:
+        """Why this is the verdict, in words."""
+        return _GROUNDS[self.method or ""] if self.verdict.proceeds else REASONS[self.reason or ""]
+
     def directive(self) -> str:
-        if self.verdict.proceeds:
-            return f"PROCEED: {_GROUNDS[self.method or '']}"
-        return f"{'HALT' if self.verdict.halts else 'WAIT'}: {REASONS[self.reason or '']}"
+        order = "PROCEED" if self.verdict.proceeds else "HALT" if self.verdict.halts else "WAIT"
+        return f"{order}: {self.grounds()}"
 
 
 _GROUNDS = {

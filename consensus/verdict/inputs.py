@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Final
 
+from cowitness.common.text import letter
 from cowitness.consensus.format.digests import claim_digest, digest_of
 from cowitness.consensus.format.rulebooks import LATEST, Rulebook
 from cowitness.consensus.records.entries import Statement
@@ -163,3 +164,9 @@ class VerdictInputs:
 
 def exhibits_digest(exhibits: Iterable[Exhibit]) -> str:
     return digest_of("exhibits", sorted(exhibits))
+
+
+def exhibit_labels(exhibits: Iterable[Exhibit]) -> dict[str, str]:
+    """By its digest, the letter under which a verifier is shown each claim."""
+    digests = sorted({digest for digest, _ in exhibits})
+    return {digest: letter(place) for place, digest in enumerate(digests)}

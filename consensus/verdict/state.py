@@ -15,30 +15,23 @@ from cowitness.consensus import parties
 from cowitness.consensus.format.rulebooks import Rulebook
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records import content
-from cowitness.consensus.records.base import LEDGER, Record, misfiled
-from cowitness.consensus.records.entries import Entry, holds, narrowed
+from cowitness.consensus.records.base import LEDGER, Record
+from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import (
     EVENT,
-    Attestation,
     Brief,
     ConsensusVerdict,
     Deadline,
-    Erasure,
-    Escalation,
     Failure,
     Finding,
     Manifest,
     ManifestReceipt,
-    Placement,
-    Recollection,
-    Reconciliation,
     Reopening,
     Resolution,
     Testimony,
     VerdictReceipt,
     VerifierTimeout,
 )
-from cowitness.consensus.records.kinds import DecisionKind
 from cowitness.consensus.registry import EnactedPolicy, Registry
 from cowitness.consensus.subjects import Subjects, SubjectState
 from cowitness.consensus.verdict.decision import Decision
@@ -55,6 +48,7 @@ from cowitness.consensus.verdict.inputs import (
     stance,
 )
 from cowitness.consensus.verdict.scale import Scale
+from cowitness.consensus.verdict.vote import needs_in_words
 
 
 @dataclass(slots=True)
@@ -82,14 +76,14 @@ class VerdictState(SubjectState):
         """The last statement's new values, until the ledger has placed them."""
         self.magnitudes: dict[str, Fraction] = {}
         """By digest, the values that have been read from content to place another."""
-        self._set_aside: list[Mapping[str, str]] = []
-        self._earlier_proceed: Decision | None = None  # the last that a reopening ended
-        self._earlier_authors: set[str] = set()
+        self.set_aside: list[Mapping[str, str]] = []
+        self.earlier_proceed: Decision | None = None  # the last that a reopening ended
+        self.earlier_authors: set[str] = set()
         self.words: dict[str, list[Word]] = {}
         self._checked: tuple[object, ...] = ()
-        self._clear_round()
+        self.clear_round()
 
-    def _clear_round(self) -> None:
+    def clear_round(self) -> None:
         """Everything here is of the present round only, as `words` is."""
         self.terms: ManifestReceipt | None = None
         self.failures: dict[str, list[Entry[Failure]]] = {}
@@ -100,8 +94,8 @@ class VerdictState(SubjectState):
         self.findings: list[Entry[Finding]] = []
         self.rulings: list[Entry[Resolution]] = []
         self.was_disputed = False
-        self._authors: set[str] = set()
-        self._needs_more_rulings = False
+        self.round_authors: set[str] = set()
+        self.needs_more_rulings = False
 
     @property
     def manifest(self) -> Entry[Manifest]:
@@ -130,6 +124,13 @@ class VerdictState(SubjectState):
         """Everyone who was named as a witness or an oracle, in any round."""
         starts = (each.start.record for each in self.rounds)
         return {name for start in starts for name in (*start.witnesses, *start.oracles)}
+
+    def all_words(self) -> list[Word]:
+        """The present round's testimony, speaker by speaker."""
+        return [word for spoken in self.words.values() for word in spoken]
+
+    def needs(self) -> str:
+        return needs_in_words(self.manifest.record, self.policy, self.terms)
 
     def is_party(self, name: str) -> bool:
         return name == self.manifest.record.by or name in self.speakers()
@@ -182,12 +183,12 @@ class VerdictState(SubjectState):
         They overruled a PROCEED, stated a claim that no one had given, or changed the question.
         """
         reopenings = (each.record for each in self._resolvers_reopenings())
-        authors = self._authors | {each.by for each in reopenings if each.question}
+        authors = self.round_authors | {each.by for each in reopenings if each.question}
         if standing := self.standing_rulings(registry, size)[0]:
-            authors |= self._earlier_authors  # or they could reopen it and rule the same again
+            authors |= self.earlier_authors  # or they could reopen it and rule the same again
             ruled = self.ruled(standing[-1])
             unruled = decide(replace(self.inputs(registry, size), ruling=None), self.policy)
-            if unruled.is_overturned_by(ruled) or not self._was_given(ruled, registry, size):
+            if unruled.is_overturned_by(ruled) or not self.was_given(ruled, registry, size):
                 authors.update(each.record.by for each in standing)
         return authors
 
@@ -197,7 +198,7 @@ class VerdictState(SubjectState):
         Until enough people have ruled again, no action may go against them. An empty one, as for a
         new question, goes against everything.
         """
-        return [] if decision.inputs.ruling else self._set_aside
+        return [] if decision.inputs.ruling else self.set_aside
 
     def revoked_reopening(
         self, decision: Decision, registry: Registry, size: int
@@ -231,7 +232,7 @@ class VerdictState(SubjectState):
                 for each in self.findings
                 if (brief := each.record.brief) and not registry.discounts(each, size)
             ]
-            inputs.claims = {w.claim: w.record.fields for ws in self.words.values() for w in ws}
+            inputs.claims = {word.claim: word.record.fields for word in self.all_words()}
         if self.rulings and (standing := self.standing_rulings(registry, size)[0]):
             accepted = self.word(standing[-1].record.accepts)
             witness = accepted.record.by if accepted and accepted.record.by in witnesses else None
@@ -345,131 +346,35 @@ class VerdictState(SubjectState):
     def header(self, registry: Registry) -> dict[str, Any]:
         return {"origin": registry.origin, "by": LEDGER, "event": self.event}
 
-    def _apply_to_verdict(
-        self, entry: Entry[Record], record: DecisionKind, registry: Registry
+    def begin_round(
+        self,
+        start: Entry[Manifest] | Entry[Reopening],
+        manifest: Entry[Manifest],
+        registry: Registry,
     ) -> None:
-        match record:
-            case Recollection() | Attestation():
-                amended = self.word(record.amends)
-                word = Word.of(narrowed(entry, record), amended.depth + 1 if amended else 0)
-                self.words.setdefault(record.by, []).append(word)
-                self._meet(record.fields)
-            case Reconciliation() | Escalation():
-                self.receipt = narrowed(entry, record)
-                self.was_disputed |= record.verdict is ConsensusVerdict.DIVERGENCE_ESCALATED
-            case Manifest():
-                self._manifest, self.salt = narrowed(entry, record), record.salt
-                self._begin_round(self._manifest, registry)
-            case ManifestReceipt():
-                self.terms = record
-            case Reopening():
-                self._reopen(narrowed(entry, record), registry)
-            case Failure():
-                self.failures.setdefault(record.by, []).append(narrowed(entry, record))
-            case Deadline():
-                self.deadline = narrowed(entry, record)
-            case Brief():
-                self.briefs[entry.id] = self.inputs(registry, entry.index).exhibits()
-                self.brief, self.brief_lapsed = narrowed(entry, record), False
-                self.was_disputed = True
-            case VerifierTimeout():
-                self.brief_lapsed = True
-            case Finding():
-                self.findings.append(narrowed(entry, record))
-            case Resolution():
-                self._rule(narrowed(entry, record), registry)
-            case Erasure():
-                self.erased, self.magnitudes = True, {}
-            case Placement():
-                self._place(record)
-            case _:
-                misfiled(record)
-
-    def _begin_round(self, start: Entry[Manifest] | Entry[Reopening], registry: Registry) -> None:
-        version = registry.version(self.manifest.record.policy, start.index)
+        version = registry.version(manifest.record.policy, start.index)
         new = Round(start, version, registry.rulebook_for(version.policy, start.index))
         self.rounds.append(new)
-        self.policy, self.words = version.policy, new.words
+        self._manifest, self.policy, self.words = manifest, version.policy, new.words
 
-    def _reopen(self, entry: Entry[Reopening], registry: Registry) -> None:
-        record, opened, before = entry.record, self.manifest, self.policy.form.tolerant
-        ended = self.decision(registry, entry.index)
-        self._earlier_proceed = ended if ended.fields else self._earlier_proceed
-        self._earlier_authors |= self.authors(registry, entry.index)
-        if record.as_resolver and (self.policy.rulings_needed or 1) > 1:
-            begun = self.standing_rulings(registry, entry.index)[1]
-            claims = [self.ruled(each) for each in begun if each.record.by != record.by]
-            if ended.fields:
-                claims.append(ended.fields)
-            elif ended.inputs.ruling:
-                claims.append(ended.inputs.ruling.fields)
-            if record.question:
-                claims.append({})
-            self._set_aside = [*self.claims_set_aside(ended), *claims]
-        else:
-            self._set_aside = self.claims_set_aside(ended)
-        changed = {name: getattr(record, name) for name in ("witnesses", "oracles", "timeout")}
-        changed["content"] = record.question or opened.record.content
-        self._manifest = replace(opened, record=opened.record.model_copy(update=changed))
-        self._clear_round()
-        self._begin_round(entry, registry)
-        # While its tolerance lasts, a scale keeps the values that later rounds are compared with.
-        now, wanted = (
-            self.policy.form.tolerant,
-            {d for c in self._claims_kept() for d in c.values()},
-        )
-        self.scales = {
-            name: kept
-            for name, scale in self.scales.items()
-            if name in now
-            and (now[name].type, now[name].within) == (before[name].type, before[name].within)
-            and (kept := scale.keeping(wanted))
-        }
-        if self._earlier_proceed:
-            self._earlier_proceed.inputs.scales = self.scales
-
-    def _claims_kept(self) -> list[Mapping[str, str]]:
-        """The claims from earlier rounds that still bear on the event."""
-        proceed = self._earlier_proceed
-        return [*self._set_aside, *([proceed.fields] if proceed else [])]
-
-    def _rule(self, entry: Entry[Resolution], registry: Registry) -> None:
-        ruled, size = self.ruled(entry), entry.index
-        before = self.decision(registry, size)
-        proceed = before if before.fields else self._earlier_proceed
-        if (proceed and proceed.is_overturned_by(ruled)) or not self._was_given(
-            ruled, registry, size
-        ):
-            self._authors.add(entry.record.by)
-        self.rulings.append(entry)
-        self._meet(entry.record.fields)
-        if registry.rulebook_for(self.policy, size).lists_begun_rulings:
-            self._needs_more_rulings = (self.policy.rulings_needed or 1) > 1
-
-    def _was_given(self, claim: Mapping[str, str], registry: Registry, size: int) -> bool:
+    def was_given(self, claim: Mapping[str, str], registry: Registry, size: int) -> bool:
         """Whether it is made of whole claims that witnesses or oracles gave in this round."""
-        words = (word for spoken in self.words.values() for word in spoken)
         return claim.keys() == {
             name
-            for word in words
+            for word in self.all_words()
             if word.record.fields.items() <= claim.items()
             and not registry.discounts(self.entries[word.id], size)
             for name in word.record.fields
         }
 
-    def _meet(self, fields: Mapping[str, str]) -> None:
+    def note_values(self, fields: Mapping[str, str]) -> None:
+        """Starts a scale at a tolerant field's first value, and leaves later ones `unplaced`."""
         for name in self.policy.form.tolerant:
             if digest := fields.get(name):
                 if name not in self.scales:
                     self.scales[name] = Scale(digest)
                 elif digest not in self.scales[name].place:
                     self.unplaced[name] = digest
-
-    def _place(self, record: Placement) -> None:
-        if record.places.keys() != self.unplaced.keys():
-            raise Refused("wrong-placement", "It does not place just the values that are new.")
-        for name, place in record.places.items():
-            self.scales[name].insert(self.unplaced.pop(name), *place)
 
     def _still_ruling(
         self, rulings: list[Entry[Resolution]], registry: Registry, size: int
@@ -491,7 +396,7 @@ class VerdictState(SubjectState):
         or a reopening without adding one. So this errs towards yes, and a reader checks.
         """
         oracle_failed = any(name in self.manifest.record.oracles for name in self.failed())
-        rests_on_people = self._needs_more_rulings or self._resolvers_reopenings()
+        rests_on_people = self.needs_more_rulings or self._resolvers_reopenings()
         return bool(self.verdict.halts or oracle_failed or rests_on_people)
 
     def _policy_of(self, record: Testimony | Resolution) -> ConsensusPolicy:

@@ -1,7 +1,7 @@
 """The values behind an event's digests, and the ledger's records that rest on them."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any
@@ -9,13 +9,11 @@ from typing import Any
 from cowitness.common.errors import InvalidInput, VerificationFailed
 from cowitness.common.text import quoted
 from cowitness.consensus.format.fields import magnitude
+from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.subjects import SubjectState
+from cowitness.consensus.subjects import Documents
 from cowitness.consensus.verdict.state import VerdictState
-
-Documents = Callable[[SubjectState, Entry[Record]], Mapping[str, Any]]
-"""Gives an entry's document, checked against its digests. It is empty if it is not at hand."""
 
 
 class Withheld(Exception):
@@ -43,6 +41,17 @@ class Values:
                 self._claims[entry.id] = self._state.voted(self.document(entry)["claim"], entry)
             found[name] = self._claims[entry.id][name]
         return found
+
+    def claim(
+        self, fields: Mapping[str, str], policy: ConsensusPolicy | None = None
+    ) -> dict[str, Any] | None:
+        """The claim with these field digests, unless there are none or it is not at hand.
+
+        `policy` is the version that it was given under, if that may not be the present one.
+        """
+        if not fields or self._state.erased or self._state.withheld:
+            return None
+        return (policy or self._state.policy).form.nested(self.of(fields))
 
     def places(self) -> dict[str, tuple[int, int, int]]:
         """What a placement says."""

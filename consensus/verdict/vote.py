@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate
 
-from cowitness.common.text import fold
+from cowitness.common.text import counted, fold
 from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.records.events import Manifest, ManifestReceipt
 from cowitness.consensus.verdict import scale
 from cowitness.consensus.verdict.inputs import Blank, VerdictInputs
 
@@ -80,6 +81,37 @@ def needed(policy: ConsensusPolicy, total: int) -> int:
         share = Fraction(policy.consensus_threshold)
         return -(-total * share.numerator // share.denominator)
     return total // 2 + 1
+
+
+def needs_in_words(
+    manifest: Manifest, policy: ConsensusPolicy, terms: ManifestReceipt | None = None
+) -> str:
+    """What a verdict takes, such as "needs 2 of 3". The `terms` hold groups and organisations."""
+    if policy.require_oracle:
+        return "needs the oracle"
+    needs = _votes_in_words(manifest.witnesses, policy, terms.groups if terms else ())
+    if policy.min_orgs:
+        needs += f", from {counted(policy.min_orgs, 'organisation')}"
+        if terms and len(terms.orgs) < policy.min_orgs:
+            needs += f", though its witnesses are of {len(terms.orgs)}"
+    return needs
+
+
+def _votes_in_words(
+    witnesses: Sequence[str], policy: ConsensusPolicy, groups: Iterable[Sequence[int]]
+) -> str:
+    if len(witnesses) == 1:
+        return "needs its one witness"
+    if policy.form.voters:
+        return "needs each field to be won among the witnesses who may state it"
+    each = " on each field" if policy.compare == "fields" else ""
+    if policy.margin is not None:
+        return f"needs a lead of {policy.margin} in weight{each}"
+    total = len(seats(witnesses, groups, policy))
+    votes = " votes, a group counting once" if total < len(witnesses) else ""
+    least = max(needed(policy, total), policy.min_witnesses)
+    out_of_reach = ", so no vote can decide it" if least > total else ""
+    return f"needs {least} of {total}{votes}{each}{out_of_reach}"
 
 
 def _met(policy: ConsensusPolicy, backing: int, against: int, total: int) -> bool:

@@ -6,10 +6,10 @@ from itertools import count
 from statistics import median_low
 from typing import Any
 
+from cowitness.common.text import letter
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.interfaces.console.differences import excerpt, leaves, marked_value, spelled
 from cowitness.interfaces.console.excerpts import Excerpts
-from cowitness.ledger.results.briefs import letter
 from cowitness.ledger.results.explain import Step
 from cowitness.ledger.results.views import Said, Status
 

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from cowitness.consensus.events.required import required_records
 from cowitness.consensus.events.state import DUE, EventState
 from cowitness.consensus.records.entries import Entry, Statement
 from cowitness.consensus.registry import Registry
@@ -63,6 +62,6 @@ def foresee(state: EventState, registry: Registry, size: int, time: int, key: Si
         while records:
             entry = Entry.place(Statement.sign(records.pop(0), key), size, time, _NO_HASH)
             state.add(entry, registry)
-            records[:0] = required_records(state, entry, registry)
+            records[:0] = state.required_records(entry, registry)
             size += 1
     return size

@@ -1,13 +1,8 @@
 """Describes an event's actions: those that ran, and those that the policy lists."""
 
-from collections.abc import Iterable
-from typing import Any
-
 from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.actions.gate import outlook
-from cowitness.consensus.format.conditions import Condition
-from cowitness.consensus.records.actions import Intent
-from cowitness.consensus.records.content import own_conditions
+from cowitness.consensus.records.content import conditions_of
 from cowitness.ledger.results import views
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
@@ -16,10 +11,6 @@ from cowitness.ledger.results.views import moment
 
 def actions_in(loaded: LoadedEvent, contents: Contents) -> list[views.Action]:
     return [_action(loaded, contents, attempt) for attempt in loaded.state.attempts.values()]
-
-
-def discounted_approvers(loaded: LoadedEvent, attempt: Attempt) -> list[str]:
-    return [e.record.by for e in attempt.approvals if loaded.registry.discounts(e, loaded.size)]
 
 
 def listed_actions(loaded: LoadedEvent, contents: Contents) -> list[views.ListedAction]:
@@ -32,13 +23,6 @@ def listed_actions(loaded: LoadedEvent, contents: Contents) -> list[views.Listed
         for name in loaded.state.newest_policy(loaded.registry, loaded.size).actions or ()
         if not loaded.state.withheld
     ]
-
-
-def conditions_of(
-    of_policy: Iterable[Condition], intent: Intent, document: dict[str, Any]
-) -> list[str]:
-    """The policy's conditions, and the actor's own, as text."""
-    return list(map(str, (*of_policy, *(own_conditions(intent, document) if document else ()))))
 
 
 def _action(loaded: LoadedEvent, contents: Contents, attempt: Attempt) -> views.Action:
@@ -63,7 +47,7 @@ def _action(loaded: LoadedEvent, contents: Contents, attempt: Attempt) -> views.
         when=conditions_of(attempt.conditions, record, document),
         ref=record.ref,
         approvers=[each.record.by for each in attempt.approvals],
-        discounted_approvers=discounted_approvers(loaded, attempt),
+        discounted_approvers=attempt.discounted_approvers(loaded.registry, loaded.size),
         undone=attempt.undone,
         reviewed=state.is_superseded(attempt) and not state.needs_review(attempt),
     )

@@ -1,6 +1,6 @@
 """A brief as a verifier reads it, checked against the entry that the ledger signed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from cowitness.consensus.records import content, events
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Registry
-from cowitness.consensus.verdict.inputs import Exhibit, exhibits_digest
+from cowitness.consensus.verdict.inputs import Exhibit, exhibit_labels, exhibits_digest
 from cowitness.ledger.claims.evidence import Evidence, from_citation
 
 
@@ -89,7 +89,7 @@ def open_brief(event: str, stored: StoredBrief, registry: Registry) -> Brief:
     _require(record.question is None or record.question in blobs)
     asked = content.read_document(record, blobs[record.question]) if record.question else {}
     claims: dict[str, BriefClaim] = {}
-    label = labels(stored.exhibits)
+    label = exhibit_labels(stored.exhibits)
     for digest, name in sorted(stored.exhibits):
         _require(name in blobs)
         document = content.read_document(record, blobs[name])
@@ -111,18 +111,6 @@ def open_brief(event: str, stored: StoredBrief, registry: Registry) -> Brief:
         question=asked.get("question"),
         form=form.schema() if form.specs else None,
     )
-
-
-def labels(exhibits: Iterable[Exhibit]) -> dict[str, str]:
-    """By the claim's digest."""
-    digests = sorted({digest for digest, _ in exhibits})
-    return {digest: letter(place) for place, digest in enumerate(digests)}
-
-
-def letter(place: int) -> str:
-    """A to Z, then AA, AB and so on."""
-    more, last = divmod(place, 26)
-    return (letter(more - 1) if more else "") + chr(ord("A") + last)
 
 
 def _require(holds: bool) -> None:

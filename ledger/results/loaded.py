@@ -42,13 +42,7 @@ class LoadedEvent:
     def claim(
         self, contents: Contents, fields: Mapping[str, str], policy: ConsensusPolicy | None = None
     ) -> dict[str, Any] | None:
-        """The claim with these field digests, unless there are none or it is not at hand.
-
-        `policy` is the version that it was given under, if that may not be the present one.
-        """
-        if not fields or self.state.erased or self.state.withheld:
-            return None
-        return (policy or self.state.policy).form.nested(self.values(contents).of(fields))
+        return self.values(contents).claim(fields, policy)
 
     def confirmed_decision(self, contents: Contents) -> Decision:
         """The decision, after checking the order that the ledger signed against the real values."""

@@ -15,10 +15,10 @@ from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.format.permissions import APPROVAL_LASTS, Grant
 from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.actions import Approval, Authorisation
+from cowitness.consensus.records.content import conditions_of
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.verdict.values import Withheld
 from cowitness.ledger.results import views
-from cowitness.ledger.results.actions import conditions_of
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment

@@ -6,7 +6,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from cowitness.common.text import counted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.entries import Entry
@@ -15,7 +14,7 @@ from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import REVOKED, Blank, Stance, VerdictInputs, Word
 from cowitness.consensus.verdict.scale import agreed
 from cowitness.consensus.verdict.values import Withheld
-from cowitness.consensus.verdict.vote import needed, seats
+from cowitness.consensus.verdict.vote import needs_in_words
 from cowitness.ledger.results import views
 from cowitness.ledger.results.abridged import Abridged
 from cowitness.ledger.results.actions import actions_in, listed_actions
@@ -23,8 +22,6 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import moment
-
-Groups = Sequence[Sequence[int]]
 
 
 def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
@@ -50,7 +47,7 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
         directive=decision.directive(),
         reason=decision.reason,
         policy=state.policy.name,
-        needs=needs_of(state),
+        needs=state.needs(),
         claim_digest=decision.claim,
         composite=decision.composite,
         differing_fields=_differing_fields(state, inputs),
@@ -119,7 +116,7 @@ def terms_of(state: EventState, contents: Contents, speaker: str | None = None) 
     terms = manifest_terms(entry.record, state.policy, entry.index, began, question)
     if state.policy.form.voters and speaker in entry.record.witnesses:
         terms = replace(terms, form=state.policy.form.for_witness(speaker).schema())
-    return replace(terms, needs=needs_of(state), round=len(state.rounds))
+    return replace(terms, needs=state.needs(), round=len(state.rounds))
 
 
 def manifest_terms(
@@ -131,39 +128,13 @@ def manifest_terms(
         policy=policy.name,
         witnesses=list(manifest.witnesses),
         oracles=list(manifest.oracles),
-        needs=_needs(manifest, policy, ()),
+        needs=needs_in_words(manifest, policy),
         deadline=opened + timedelta(microseconds=manifest.timeout) if manifest.timeout else None,
         index=index,
         question=question,
         labels=dict(manifest.labels),
         form=policy.claim_schema() if policy.fields else None,
     )
-
-
-def needs_of(state: EventState) -> str:
-    terms, policy = state.terms, state.policy
-    needs = _needs(state.manifest.record, policy, terms.groups if terms else ())
-    if policy.min_orgs and not policy.require_oracle:
-        needs += f", from {counted(policy.min_orgs, 'organisation')}"
-        if terms and len(terms.orgs) < policy.min_orgs:
-            needs += f", though its witnesses are of {len(terms.orgs)}"
-    return needs
-
-
-def _needs(manifest: Manifest, policy: ConsensusPolicy, groups: Groups) -> str:
-    if policy.require_oracle:
-        return "needs the oracle"
-    if len(manifest.witnesses) == 1:
-        return "needs its one witness"
-    if policy.form.voters:
-        return "needs each field to be won among the witnesses who may state it"
-    total = len(seats(manifest.witnesses, groups, policy))
-    each = " on each field" if policy.compare == "fields" else ""
-    if policy.margin is not None:
-        return f"needs a lead of {policy.margin} in weight{each}"
-    votes = " votes, a group counting once" if total < len(manifest.witnesses) else ""
-    least = max(needed(policy, total), policy.min_witnesses)
-    return f"needs {least} of {total}{votes}{each}" + ", so no vote can decide it" * (least > total)
 
 
 def _claim(
