@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any, ParamSpec, Self, TypeVar, Unpack
 
+from cowitness.common.places import Location
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
@@ -18,7 +19,7 @@ from cowitness.ledger.gate.conditions import Conditions, Permit
 from cowitness.ledger.gate.permits import GateCall
 from cowitness.ledger.ledger import AllVerbs, Ledger
 from cowitness.ledger.results.views import Receipt, Status
-from cowitness.ledger.session import LOOK_AGAIN_SECONDS, Location
+from cowitness.ledger.session import LOOK_AGAIN_SECONDS
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.following import Answerer, AnsweringRole, Follower

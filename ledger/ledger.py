@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Self
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
+from cowitness.common.places import Location, is_export, is_server, locate
 from cowitness.common.text import printable, quoted
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.admin import Genesis
@@ -14,7 +15,7 @@ from cowitness.consensus.records.entries import Statement
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.session import Location, Session, is_export, is_server, locate
+from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.admin import Administration
 from cowitness.ledger.verbs.approvals import Approving
 from cowitness.ledger.verbs.asking import AskingAll

@@ -3,17 +3,17 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, cast
 
 from cowitness.common.errors import InvalidInput, NotFound, VerificationFailed
+from cowitness.common.places import Location, is_server, locate
 from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Statement
 from cowitness.consensus.records.events import EVENT, Testimony
-from cowitness.consensus.registry import Registry
+from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger.backend import Backend, Reading, Submission
 from cowitness.ledger.local.backend import LocalBackend, now
 from cowitness.ledger.reading.contents import fetch_contents
@@ -27,33 +27,11 @@ from cowitness.signing.keys import Signer
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.signers.keyring import Keyring
 from cowitness.signing.signers.lookup import Signers
-from cowitness.storage.engines import is_folder
 from cowitness.storage.store import Store
 
-Location = str | os.PathLike[str]
-
-DEFAULT_LEDGER = ".cowitness"
 PAGE = 100
 LOOK_AGAIN_SECONDS = 0.5
 """A deadline passes without a write, so even a quiet log is read again this often."""
-
-
-def locate(location: Location | None, keys: Location | None) -> tuple[str, Path]:
-    """Keys default to a folder beside the ledger's, so that a copy of the ledger holds none."""
-    where = os.fspath(location or os.environ.get("COWITNESS_LEDGER") or DEFAULT_LEDGER)
-    where = os.path.expanduser(where)  # noqa: PTH111 (it may be a URL)
-    beside = os.path.abspath(where) if is_folder(where) else DEFAULT_LEDGER  # noqa: PTH100
-    folder = keys or os.environ.get("COWITNESS_KEYS") or f"{beside}-keys"
-    return where, Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 (this never raises)
-
-
-def is_server(location: str) -> bool:
-    return location.startswith(("http://", "https://"))
-
-
-def is_export(location: str) -> bool:
-    """A database that came among an export's files does not make it a ledger."""
-    return is_folder(location) and os.path.lexists(Path(location, "tile", "entries"))
 
 
 class Session:
@@ -168,7 +146,11 @@ class Session:
 
     def name(self, registry: Registry, by: str | None) -> str:
         """Who signs, as the registry spells it."""
-        return registry.principal(by or self.by or registry.founder).name
+        return self.principal(registry, by).name
+
+    def principal(self, registry: Registry, by: str | None) -> Principal:
+        """Who signs or reads: `by`, or else the session's own, or else the first admin."""
+        return registry.principal(by or self.by or registry.founder)
 
     def draft(
         self,
@@ -181,7 +163,7 @@ class Session:
     ) -> Submission:
         """Signs a record, and sends nothing."""
         self.require_live()
-        signer = registry.principal(self.name(registry, by))
+        signer = self.principal(registry, by)
         record = kind(origin=registry.origin, by=signer.name, **fields)
         registry.check_writable(record)  # before a key is asked, or a backup put to use
         statement = Statement.sign(record, self.signers.get(signer.name, signer.key))

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from sqlalchemy import event
 
-from cowitness.storage.engines import DATABASE_FILE, sqlite_engine
+from cowitness.common.places import DATABASE_FILE
+from cowitness.storage.engines import sqlite_engine
 from cowitness.storage.schema import SEARCH, head, metadata
 from cowitness.storage.store import Store
 

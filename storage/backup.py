@@ -7,8 +7,9 @@ from tempfile import TemporaryDirectory
 from typing import cast
 
 from cowitness.common.errors import Refused, Unavailable
+from cowitness.common.places import DATABASE_FILE
 from cowitness.common.text import printable
-from cowitness.storage.engines import DATABASE_FILE, sync_file
+from cowitness.storage.engines import sync_file
 from cowitness.storage.schema import content, metadata
 from cowitness.storage.store import Store
 from cowitness.storage.transaction import Transaction

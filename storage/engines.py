@@ -1,7 +1,6 @@
-"""Tells the two kinds of location apart, makes SQLite's engine, and syncs files."""
+"""Makes SQLite's engine, and syncs files."""
 
 import os
-import re
 import sqlite3
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from sqlalchemy import URL, Engine, create_engine
 from cowitness.common.disk import sync
 
 LOCK_WAIT_SECONDS = 60
-DATABASE_FILE = "ledger.sqlite"
 WAL_BYTES = 4 * 2**20
 """A longer write-ahead log is copied into the database: see `Store._shorten_wal`."""
 
@@ -19,21 +17,6 @@ _DURABLE = """PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_de
     PRAGMA cache_size = -16384;"""
 _SCRATCH = "PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF; PRAGMA cache_size = -65536;"
 _WAL = f"PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {WAL_BYTES};"
-_KEY_VALUE = re.compile(
-    r"\s*(\w+\s*=.*\s)?(host|hostaddr|port|dbname|user|password|service)\s*=", re.DOTALL
-)
-_POSTGRES = ("postgresql://", "postgres://", "postgresql+psycopg://")
-
-
-def is_postgres(location: str) -> bool:
-    """Whether it is a URL or libpq's key=value. A folder that holds a ledger stays a folder."""
-    if _KEY_VALUE.match(location):
-        return not os.path.isfile(Path(location, DATABASE_FILE))  # noqa: PTH113 (it never raises)
-    return location.startswith(_POSTGRES)
-
-
-def is_folder(location: str) -> bool:
-    return "://" not in location and not is_postgres(location)
 
 
 def sqlite_engine(path: Path, *, durable: bool) -> Engine:

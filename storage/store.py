@@ -14,15 +14,9 @@ from sqlalchemy import Connection, Engine, inspect
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from cowitness.common.errors import InvalidInput, NotFound, Refused, Unavailable, missing_extra
+from cowitness.common.places import DATABASE_FILE, is_postgres
 from cowitness.common.text import printable, quoted
-from cowitness.storage.engines import (
-    DATABASE_FILE,
-    LOCK_WAIT_SECONDS,
-    WAL_BYTES,
-    is_postgres,
-    sqlite_engine,
-    sync_file,
-)
+from cowitness.storage.engines import LOCK_WAIT_SECONDS, WAL_BYTES, sqlite_engine, sync_file
 from cowitness.storage.schema import REVISION, event_index_head, head, metadata
 from cowitness.storage.transaction import Transaction
 

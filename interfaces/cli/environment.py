@@ -5,10 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
+from cowitness.common.places import is_postgres, locate
 from cowitness.interfaces.cli.call import Call
 from cowitness.ledger.judging.environment import check_names, environment
-from cowitness.ledger.session import locate
-from cowitness.storage.engines import is_postgres
 
 PassEnvOption = Annotated[
     list[str] | None,

@@ -14,14 +14,14 @@ from shutil import rmtree
 from tempfile import TemporaryDirectory
 
 from cowitness.common.errors import Unavailable
-from cowitness.common.places import cache_home, is_users_alone
+from cowitness.common.places import DATABASE_FILE, cache_home, is_users_alone
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.ledger.audit.audit import audit_into
 from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.audit.export.reading import Export
 from cowitness.ledger.audit.replay.replica import replica_in
 from cowitness.ledger.audit.report.document import tool
-from cowitness.storage.engines import DATABASE_FILE, sync_file
+from cowitness.storage.engines import sync_file
 from cowitness.storage.store import Store
 
 MOST_KEPT = 4

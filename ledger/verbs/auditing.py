@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cowitness.common.errors import InvalidInput, NotFound
+from cowitness.common.places import Location
 from cowitness.common.text import quoted
 from cowitness.ledger.audit.findings import AuditReport
 from cowitness.ledger.declarations import verb
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.results.views import Action
-from cowitness.ledger.session import Location, event_in, subject_of
+from cowitness.ledger.session import event_in, subject_of
 from cowitness.ledger.verbs.actions import actions_by_event
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.signing.checkpoints import Checkpoint

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cowitness.common.errors import InvalidInput, Refused, Unavailable
+from cowitness.common.places import Location, is_export, is_folder, is_server, locate
 from cowitness.consensus.records.admin import Successor
 from cowitness.ledger.backend import Rollback
 from cowitness.ledger.claims import drafting
@@ -25,7 +26,7 @@ from cowitness.ledger.results.views import (
     Restored,
     Succession,
 )
-from cowitness.ledger.session import Location, Session, is_export, is_server, locate
+from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import Signer
@@ -33,7 +34,6 @@ from cowitness.signing.notes import Note
 from cowitness.signing.signers.keyring import Keyring
 from cowitness.signing.signers.lookup import Signers
 from cowitness.signing.trust import Trust
-from cowitness.storage.engines import is_folder
 from cowitness.storage.store import Store
 
 if TYPE_CHECKING:

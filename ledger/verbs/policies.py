@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cowitness.common.errors import InvalidInput
+from cowitness.common.places import Location
 from cowitness.common.text import counted, fold, printable, quoted
 from cowitness.consensus import parties
 from cowitness.consensus.format.permissions import ActionRule, Grant
@@ -16,7 +17,6 @@ from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.verdict.vote import seats
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.declarations import verb
-from cowitness.ledger.session import Location
 from cowitness.ledger.verbs.base import Verbs
 
 

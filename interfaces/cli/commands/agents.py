@@ -13,6 +13,7 @@ from typing import Annotated, cast
 from typer import Argument, Exit, Option
 
 from cowitness.common.errors import missing_extra
+from cowitness.common.places import locate
 from cowitness.common.text import quoted
 from cowitness.consensus.records.actions import Scope
 from cowitness.gateway.gatekeeper import Gatekeeper
@@ -26,7 +27,6 @@ from cowitness.interfaces.cli.environment import PassEnvOption, inherited
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.output import say
 from cowitness.ledger import InvalidInput
-from cowitness.ledger.session import locate
 
 commands = Commands("Serve")
 

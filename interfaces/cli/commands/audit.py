@@ -11,6 +11,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from cowitness.common.places import is_export, locate
 from cowitness.common.text import quoted
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import AsAndJson, JsonOnly
@@ -24,7 +25,6 @@ from cowitness.ledger.audit.findings import ProvenEvent
 from cowitness.ledger.gate.permits import persistently
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.results.views import LogEntry
-from cowitness.ledger.session import is_export, locate
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.wording import action_line
 from cowitness.signing.checkpoints import Checkpoint

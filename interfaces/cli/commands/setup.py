@@ -9,6 +9,7 @@ from typing import Annotated, cast
 
 from typer import Argument, Option
 
+from cowitness.common.places import locate
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.records.admin import ROLES, Role
 from cowitness.consensus.records.base import LEDGER
@@ -18,7 +19,6 @@ from cowitness.interfaces.cli.options import ReasonOption
 from cowitness.interfaces.cli.output import say
 from cowitness.ledger import CowitnessError, InvalidInput, Ledger
 from cowitness.ledger.results.views import PrincipalInfo, Revoked
-from cowitness.ledger.session import locate
 from cowitness.ledger.verbs.admin import rotating
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.wording import action_line
