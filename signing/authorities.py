@@ -20,6 +20,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Stamped(NamedTuple):
+    """What a verified timestamp says."""
+
     time: int
     """In microseconds since 1970."""
     authority: str

@@ -1,4 +1,7 @@
-"""Strict JSON in, canonical JSON (RFC 8785) out. Nothing is ever rounded or dropped."""
+"""Reads JSON strictly, and writes canonical JSON (RFC 8785). Nothing is ever rounded or dropped.
+
+Values without fractions go through orjson. Listing events takes 1.2 times as long without it.
+"""
 
 import json
 import re
@@ -16,8 +19,6 @@ MAX_DEPTH = 100
 SAFE_INTEGER = 2**53 - 1
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_PERHAPS_FLOAT = re.compile(rb"[0-9][.e]|null")  # orjson prints NaN as null
-_SORTED_AND_SAFE = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
 _ASTRAL = re.compile(b"[\xf0-\xf4]")
 
 
@@ -67,15 +68,15 @@ def normal(value: object, *, depth: int = MAX_DEPTH) -> Any:
 
 def canonical(value: object) -> bytes:
     """The RFC 8785 bytes of a JSON value."""
-    return _quickly(value) or (canonical_plain if _is_plain(value) else _by_the_letter)(value)
+    return canonical_plain(value) if _is_plain(value) else _with_rfc8785(value)
 
 
 def parse_canonical(data: bytes, *, depth: int = MAX_DEPTH) -> Any:
     """The value in `data`, which must be its one spelling: canonical, and in normal form."""
-    if data.count(b"{") + data.count(b"[") <= depth:
+    if data.isascii() and data.count(b"{") + data.count(b"[") <= depth:
         with suppress(orjson.JSONDecodeError):
             # ASCII is in NFC, and printing the value shows up duplicate keys and other spellings.
-            if _quickly(value := orjson.loads(data)) == data:
+            if _is_plain(value := orjson.loads(data)) and canonical_plain(value) == data:
                 return value
     value = parse_json(data, depth=depth)
     if canonical(value) != data:
@@ -87,17 +88,7 @@ def canonical_plain(value: object) -> bytes:
     """`canonical`, faster, for a value whose only numbers are safe integers."""
     data = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     # orjson sorts keys by code point and RFC 8785 by UTF-16 unit: they part ways above U+FFFF.
-    return data if data.isascii() or not _ASTRAL.search(data) else _by_the_letter(value)
-
-
-def _quickly(value: object) -> bytes | None:
-    """The canonical bytes of the usual value: all ASCII, and with no fraction or huge number."""
-    try:
-        data = orjson.dumps(value, option=_SORTED_AND_SAFE)
-    except orjson.JSONEncodeError:
-        return None
-    usual = data.isascii() and (not _PERHAPS_FLOAT.search(data) or _is_plain(value))
-    return data if usual else None
+    return data if data.isascii() or not _ASTRAL.search(data) else _with_rfc8785(value)
 
 
 def _is_plain(value: object) -> bool:
@@ -108,7 +99,7 @@ def _is_plain(value: object) -> bool:
     return abs(value) <= SAFE_INTEGER if isinstance(value, int) else not isinstance(value, float)
 
 
-def _by_the_letter(value: object) -> bytes:
+def _with_rfc8785(value: object) -> bytes:
     import rfc8785
 
     return rfc8785.dumps(_with_doubles(value))

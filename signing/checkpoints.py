@@ -13,6 +13,8 @@ from cowitness.signing.syntax import HASH_BYTES, MAX_DECIMAL, parse_decimal, par
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
+    """A log's name, its number of entries, and the root hash of its Merkle tree."""
+
     origin: str
     size: int
     root: bytes

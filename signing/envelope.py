@@ -1,8 +1,7 @@
-"""DSSE envelopes with one signature. The key travels along, so checking needs no state."""
+"""DSSE envelopes with one signature. Each carries its key, so checking it needs no state."""
 
 from __future__ import annotations
 
-import base64
 import binascii
 import hashlib
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any, Final, NewType
 
 from cowitness.common.errors import InvalidInput, VerificationFailed
 from cowitness.signing.keys import PublicKey, Signer
+from cowitness.signing.syntax import to_base64
 
 
 def pre_authentication(payload_type: str, payload: bytes) -> bytes:
@@ -19,6 +19,8 @@ def pre_authentication(payload_type: str, payload: bytes) -> bytes:
 
 @dataclass(slots=True)
 class Envelope:
+    """A payload with its signature and its signer's key. Only `verify` checks the signature."""
+
     payload_type: Final[str]
     payload: Final[bytes]
     key: Final[PublicKey]
@@ -30,22 +32,22 @@ class Envelope:
         return Verified(Envelope(payload_type, payload, key.public, signature))
 
     def verify(self) -> Verified:
-        """Shows that `key` signed it. Whose key that is, the registry says."""
+        """Checks that `key` signed it. The registry says whose key that is."""
         signed = pre_authentication(self.payload_type, self.payload)
         if not self.key.verifies(signed, self.signature):
             raise VerificationFailed("bad-signature", "The signature does not match the statement.")
         return Verified(self)
 
     def digest(self) -> str:
-        """Names who said what. It leaves the signature out, which a signer can vary at will."""
+        """A hash of the key and the payload. It omits the signature, which a signer can vary."""
         signed = pre_authentication(self.payload_type, self.payload)
         return hashlib.sha256(self.key.raw + signed).hexdigest()
 
     def to_json(self) -> dict[str, Any]:
         return {
             "payloadType": self.payload_type,
-            "payload": encode_base64(self.payload),
-            "signatures": [{"keyid": str(self.key), "sig": encode_base64(self.signature)}],
+            "payload": to_base64(self.payload),
+            "signatures": [{"keyid": str(self.key), "sig": to_base64(self.signature)}],
         }
 
     @classmethod
@@ -70,10 +72,6 @@ class Envelope:
 
 Verified = NewType("Verified", Envelope)
 """An envelope whose signature holds."""
-
-
-def encode_base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
 
 
 def decode_base64(text: str) -> bytes:

@@ -1,31 +1,25 @@
-"""Ed25519 keys in files: PEM and OpenSSH, encrypted or not.
-
-The form that cowitness itself writes without a passphrase is read without importing
-`cryptography`, which would cost every command a share of its start-up.
-"""
+"""Reads and writes Ed25519 keys in files: PEM and OpenSSH, encrypted or not."""
 
 import os
 import re
 from pathlib import Path
 
+from cryptography.exceptions import InternalError, InvalidTag, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
 from cowitness.common.errors import InvalidInput, NotFound
 from cowitness.common.text import decode_text
-from cowitness.signing.keys import KEY_BYTES, MlDsaKey, PrivateKey, PublicKey
+from cowitness.signing.keys import MlDsaKey, PrivateKey, PublicKey
 from cowitness.signing.notes import VerifierKey
-from cowitness.signing.syntax import parse_base64, to_base64
 
 MAX_KEY_FILE_BYTES = 1 << 16
 
-# RFC 8410: the DER of an Ed25519 PKCS#8 key is these bytes, then the seed.
-_PKCS8_PREFIX = bytes.fromhex("302e020100300506032b657004220420")
-_PLAIN_PEM = re.compile(
-    "-----BEGIN PRIVATE KEY-----\n([A-Za-z0-9+/]{64})\n-----END PRIVATE KEY-----"
-)
 _MAKE_ONE = "Make one with: ssh-keygen -t ed25519, or: openssl genpkey -algorithm ed25519"
 
 
 def read_private_key(path: Path | str, passphrase: str | None = None) -> PrivateKey:
-    """The passphrase is used only if the key is encrypted."""
+    """Reads a private key's file. The passphrase is used only if the key is encrypted."""
     return parse_private_key(read_key_file(path), passphrase, str(path))[0]
 
 
@@ -53,18 +47,12 @@ def parse_public_key(data: bytes, passphrase: str | None, source: str) -> Public
 
 def private_key_pem(key: PrivateKey, passphrase: str | None = None) -> bytes:
     """The key as PKCS#8 PEM, encrypted if there is a passphrase."""
-    if not passphrase:
-        body = to_base64(_PKCS8_PREFIX + key.seed())
-        return f"-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n".encode()
-
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
     try:
+        encryption: serialization.KeySerializationEncryption = serialization.NoEncryption()
+        if passphrase:
+            encryption = serialization.BestAvailableEncryption(os.fsencode(passphrase))
         return Ed25519PrivateKey.from_private_bytes(key.seed()).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.BestAvailableEncryption(os.fsencode(passphrase)),
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption
         )
     except ValueError as error:
         raise InvalidInput("bad-passphrase", f"The passphrase cannot be used: {error}") from None
@@ -86,23 +74,12 @@ def read_key_file(path: Path | str) -> bytes:
 def parse_private_key(data: bytes, passphrase: str | None, source: str) -> tuple[PrivateKey, bool]:
     """The key, and whether it was encrypted. `source` names the file in messages."""
     text = decode_text(data, "bad-key", source).strip()
-    if plain := _PLAIN_PEM.fullmatch(text):
-        der = parse_base64(plain[1], "bad-key", source)
-        if der[:-KEY_BYTES] == _PKCS8_PREFIX:
-            return PrivateKey(der[-KEY_BYTES:]), False
     if "PRIVATE KEY-----" not in text:
         raise InvalidInput(
             "bad-key",
             f"{source} holds no private key in PEM or OpenSSH form.",
             hint="If this is the public half, give the other file.",
         )
-    return _load_private(text, passphrase, source)
-
-
-def _load_private(text: str, passphrase: str | None, source: str) -> tuple[PrivateKey, bool]:
-    from cryptography.exceptions import InternalError, InvalidTag, UnsupportedAlgorithm
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
     def load(password: bytes | None) -> object:
         if "BEGIN OPENSSH PRIVATE KEY" in text:
@@ -138,10 +115,6 @@ def _load_private(text: str, passphrase: str | None, source: str) -> tuple[Priva
 
 
 def _load_public(text: str, source: str) -> PublicKey:
-    from cryptography.exceptions import InternalError, UnsupportedAlgorithm
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-
     if text.startswith("sk-"):
         raise InvalidInput(
             "unsupported-key",

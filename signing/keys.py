@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Protocol
 
 from nacl import bindings as sodium
@@ -24,7 +23,10 @@ KEY_PATTERN = "ed25519:[0-9a-f]{64}"
 
 @dataclass(frozen=True, slots=True)
 class PublicKey:
-    """Written as `ed25519:` and 64 lowercase hex digits, so one key has one spelling."""
+    """An Ed25519 public key.
+
+    It is written as `ed25519:` and 64 lowercase hex digits, so one key has one spelling.
+    """
 
     raw: bytes
 
@@ -33,7 +35,6 @@ class PublicKey:
             raise InvalidInput("bad-key", f"An Ed25519 key has 32 bytes, not {len(self.raw)}.")
 
     @staticmethod
-    @lru_cache(maxsize=1024)
     def parse(text: str) -> PublicKey:
         if not re.fullmatch(KEY_PATTERN, text):
             raise InvalidInput("bad-key", "A key is 'ed25519:' and 64 lowercase hex digits.")
@@ -43,7 +44,7 @@ class PublicKey:
         return f"ed25519:{self.raw.hex()}"
 
     def is_sound(self) -> bool:
-        """False for points outside the main subgroup, which give one secret several names."""
+        """False for a point outside the main subgroup. One secret could have several of those."""
         return sodium.crypto_core_ed25519_is_valid_point(self.raw)
 
     def verifies(self, message: bytes, signature: bytes) -> bool:

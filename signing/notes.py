@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import re
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from cowitness.common.errors import InvalidInput, VerificationFailed
 from cowitness.common.text import quoted, unfenced
@@ -102,7 +101,7 @@ class VerifierKey:
 
 @dataclass(frozen=True, slots=True)
 class Signature:
-    """One signature line. Until `Note.verify` has passed, it is only a claim."""
+    """One signature line. It is unverified until `Note.verify` has passed."""
 
     name: str
     key_id: bytes
@@ -133,7 +132,7 @@ class Note:
         return self.text.encode() + b"\n" + b"".join(map(bytes, self.signatures))
 
     def signers(self, *vkeys: VerifierKey) -> list[VerifierKey]:
-        """Like `verify`, but no signer at all is an empty list."""
+        """Like `verify`, but returns an empty list if none of `vkeys` signed."""
         signers: dict[PublicKey, VerifierKey] = {}
         for signature in dict.fromkeys(self.signatures):
             # A key ID is only a hint: two keys of one name may share it.
@@ -204,15 +203,10 @@ def sign_note(text: str, name: str, *keys: Signer) -> bytes:
     _check_text(text)
     _check_count(len(keys))
     message = text.encode()
-    lines = [Signature(name, _key_id(name, k.public), k.sign(message)) for k in keys]
+    lines = [Signature(name, VerifierKey(name, k.public).key_id, k.sign(message)) for k in keys]
     note = message + b"\n" + b"".join(map(bytes, lines))
     _check_size(note)
     return note
-
-
-@lru_cache(maxsize=16)  # a ledger signs a note for every commit
-def _key_id(name: str, key: PublicKey) -> bytes:
-    return VerifierKey(name, key).key_id
 
 
 def cosign(text: str, name: str, key: Signer, time: int) -> bytes:

@@ -37,7 +37,7 @@ class _Group:
 
 @dataclass(frozen=True, slots=True)
 class Trust:
-    """Made by `parse` or `of`. It always names at least one log."""
+    """The logs, cosigners and timestamp authorities to trust. Made by `parse` or `of`."""
 
     logs: tuple[VerifierKey, ...]
     cosigners: tuple[VerifierKey, ...] = ()
@@ -78,25 +78,7 @@ class Trust:
         """Reads verifier keys, one a line, or a tlog-policy file."""
         if len(text) > MAX_TRUST_BYTES:
             raise InvalidInput(_CODE, f"A trust file has at most {MAX_TRUST_BYTES:,} bytes.")
-        times = _Times()
-        text = _CERTIFICATE.sub(times.read_certificate, decode_text(text, _CODE, "The trust file"))
-        lines = enumerate(text.split("\n"), start=1)
-        split = [(number, line.split()) for number, line in lines]
-        rows = [(number, words) for number, words in split if words and words[0][0] != "#"]
-        is_policy = any(words[0] in _USAGE for _, words in rows)
-        policy, vkeys = _Policy(), []
-        for number, words in rows:
-            try:
-                if words[0] in ("timestamps", "skew") or words[0].startswith("-----"):
-                    times.read(words)
-                elif is_policy:
-                    policy.read(words)
-                else:
-                    vkeys.append(VerifierKey.parse(" ".join(words)))
-            except InvalidInput as error:
-                message = f"Line {number} of the trust file: {error.message}"
-                raise InvalidInput(_CODE, message, error.hint) from None
-        return times.add_to(policy.finish() if is_policy else cls.of(*vkeys))
+        return _TrustFile().parse(decode_text(text, _CODE, "The trust file"))
 
     def is_quorum(self, signers: Iterable[VerifierKey]) -> bool:
         met: set[VerifierKey | int] = set(signers)
@@ -106,111 +88,120 @@ class Trust:
         return not self._groups or len(self._groups) - 1 in met
 
 
-class _Times:
-    """What a trust file says about time, as far as it has been read."""
+@dataclass
+class _TrustFile:
+    """What a trust file says, as far as it has been read."""
 
-    def __init__(self) -> None:
-        self._roots: list[bytes] = []
-        self._urls: list[str] = []
-        self._skew: int | None = None
+    logs: list[VerifierKey] = field(default_factory=list)
+    cosigners: list[VerifierKey] = field(default_factory=list)
+    urls: dict[VerifierKey, str] = field(default_factory=dict)
+    groups: list[_Group] = field(default_factory=list)
+    defined: dict[str, VerifierKey | int] = field(default_factory=dict)
+    grouped: set[str] = field(default_factory=set)
+    quorum: str | None = None
+    roots: list[bytes] = field(default_factory=list)
+    authorities: list[str] = field(default_factory=list)
+    skew: int | None = None
 
-    def read_certificate(self, pem: re.Match[str]) -> str:
-        """Returns its line ends, so that later lines keep their numbers."""
+    def parse(self, text: str) -> Trust:
+        lines = enumerate(map(str.split, _CERTIFICATE.sub(self._certificate, text).split("\n")), 1)
+        rows = [(number, words) for number, words in lines if words and words[0][0] != "#"]
+        is_policy, vkeys = any(words[0] in _USAGE for _, words in rows), []
+        for number, words in rows:
+            try:
+                if words[0] in ("timestamps", "skew") or words[0].startswith("-----"):
+                    self._time_line(words)
+                elif is_policy:
+                    self._policy_line(words)
+                else:
+                    vkeys.append(VerifierKey.parse(" ".join(words)))
+            except InvalidInput as error:
+                message = f"Line {number} of the trust file: {error.message}"
+                raise InvalidInput(_CODE, message, error.hint) from None
+        trust = self._policy() if is_policy else Trust.of(*vkeys)
+        if self.authorities and not self.roots:
+            raise InvalidInput(
+                _CODE,
+                "The trust file names a timestamp authority, but holds no certificate.",
+                hint="Append the authority's root certificate, in PEM.",
+            )
+        urls, skew = tuple(dict.fromkeys(self.authorities)), self.skew or DEFAULT_SKEW_SECONDS
+        return replace(trust, roots=tuple(self.roots), authorities=urls, skew=skew)
+
+    def _certificate(self, pem: re.Match[str]) -> str:
+        """Keeps a certificate. Returns only its line ends, so later lines keep their numbers."""
         from cryptography import x509
         from cryptography.hazmat.primitives.serialization import Encoding
 
         try:
             certificate = x509.load_pem_x509_certificate(pem[0].encode())
         except (ValueError, x509.InvalidVersion):
-            message = f"Certificate {len(self._roots) + 1} of the trust file is damaged."
+            message = f"Certificate {len(self.roots) + 1} of the trust file is damaged."
             raise InvalidInput(_CODE, message, "Copy it again, whole.") from None
-        self._roots.append(certificate.public_bytes(Encoding.DER))
+        self.roots.append(certificate.public_bytes(Encoding.DER))
         return "\n" * pem[0].count("\n")
 
-    def read(self, words: list[str]) -> None:
+    def _time_line(self, words: list[str]) -> None:
         match words:
             case ["timestamps", url]:
-                self._urls.append(url)
-            case ["skew", seconds] if self._skew is None:
-                self._skew = parse_decimal(seconds, _CODE, "The skew in seconds")
-                if self._skew < LEAST_SKEW_SECONDS:
+                self.authorities.append(url)
+            case ["skew", seconds] if self.skew is None:
+                self.skew = parse_decimal(seconds, _CODE, "The skew in seconds")
+                if self.skew < LEAST_SKEW_SECONDS:
                     raise InvalidInput(_CODE, f"The skew is at least {LEAST_SKEW_SECONDS} seconds.")
             case _:
                 expected = "timestamps URL, one skew SECONDS, or a whole certificate in PEM"
                 raise InvalidInput(_CODE, f"Expected: {expected}.")
 
-    def add_to(self, trust: Trust) -> Trust:
-        if self._urls and not self._roots:
-            raise InvalidInput(
-                _CODE,
-                "The trust file names a timestamp authority, but holds no certificate.",
-                hint="Append the authority's root certificate, in PEM.",
-            )
-        urls, skew = tuple(dict.fromkeys(self._urls)), self._skew or DEFAULT_SKEW_SECONDS
-        return replace(trust, roots=tuple(self._roots), authorities=urls, skew=skew)
-
-
-class _Policy:
-    """A tlog-policy file, as far as it has been read."""
-
-    def __init__(self) -> None:
-        self._logs: list[VerifierKey] = []
-        self._cosigners: list[VerifierKey] = []
-        self._urls: dict[VerifierKey, str] = {}
-        self._groups: list[_Group] = []
-        self._defined: dict[str, VerifierKey | int] = {}
-        self._grouped: set[str] = set()
-        self._quorum: str | None = None
-
-    def read(self, words: list[str]) -> None:
+    def _policy_line(self, words: list[str]) -> None:
         match words:
             case ["log", vkey, *url] if len(url) <= 1:
-                self._logs.append(_parse_key(vkey, cosigner=False))
+                self.logs.append(_parse_key(vkey, cosigner=False))
             case ["witness", name, vkey, *url] if len(url) <= 1:
-                self._cosigners.append(_parse_key(vkey, cosigner=True))
-                self._define(name, self._cosigners[-1])
+                self.cosigners.append(_parse_key(vkey, cosigner=True))
+                self._define(name, self.cosigners[-1])
                 if url:
-                    self._urls[self._cosigners[-1]] = url[0]
+                    self.urls[self.cosigners[-1]] = url[0]
             case ["group", name, count, *members] if members:
                 needs = _parse_threshold(count, len(members))
-                self._groups.append(_Group(needs, tuple(map(self._member, members))))
-                self._define(name, len(self._groups) - 1)
+                self.groups.append(_Group(needs, tuple(map(self._member, members))))
+                self._define(name, len(self.groups) - 1)
             case ["quorum", name]:
-                if self._quorum is not None:
+                if self.quorum is not None:
                     raise InvalidInput(_CODE, "A policy has only one quorum line.")
                 if name != "none":
                     self._look_up(name)
-                self._quorum = name
+                self.quorum = name
             case _:
                 expected = _USAGE.get(words[0], "log, witness, group or quorum")
                 raise InvalidInput(_CODE, f"Expected: {expected}.")
 
-    def finish(self) -> Trust:
-        if self._quorum is None:
+    def _policy(self) -> Trust:
+        if self.quorum is None:
             raise InvalidInput(
                 _CODE,
                 "The policy has no quorum line.",
                 hint="Add 'quorum NAME', or 'quorum none' to need no cosigner.",
             )
         groups: tuple[_Group, ...] = ()
-        if self._quorum != "none":
-            groups = (*self._groups, _Group(1, (self._defined[self._quorum],)))
-        return Trust(tuple(self._logs), tuple(self._cosigners), groups, self._urls)
+        if self.quorum != "none":
+            groups = (*self.groups, _Group(1, (self.defined[self.quorum],)))
+        return Trust(tuple(self.logs), tuple(self.cosigners), groups, self.urls)
 
     def _define(self, name: str, meaning: VerifierKey | int) -> None:
-        if name == "none" or name in self._defined:
+        if name == "none" or name in self.defined:
             raise InvalidInput(_CODE, f"The name {quoted(name)} is taken.")
-        self._defined[name] = meaning
+        self.defined[name] = meaning
 
     def _look_up(self, name: str) -> VerifierKey | int:
-        if name not in self._defined:
+        if name not in self.defined:
             raise InvalidInput(_CODE, f"{quoted(name)} is not defined on an earlier line.")
-        return self._defined[name]
+        return self.defined[name]
 
     def _member(self, name: str) -> VerifierKey | int:
-        if name in self._grouped:
+        if name in self.grouped:
             raise InvalidInput(_CODE, f"{quoted(name)} is already a member of a group.")
-        self._grouped.add(name)
+        self.grouped.add(name)
         return self._look_up(name)
 
 

@@ -7,7 +7,7 @@ from typer import Option
 
 from cowitness.common.places import is_postgres, locate
 from cowitness.interfaces.cli.call import Call
-from cowitness.ledger.judging.environment import check_names, environment
+from cowitness.ledger.judging.command import check_names, environment
 
 PassEnvOption = Annotated[
     list[str] | None,

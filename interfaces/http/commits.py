@@ -13,7 +13,7 @@ from cowitness.interfaces.http.proofs import Proofs, Prover
 from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.remote.messages import STATEMENTS
-from cowitness.signing.envelope import encode_base64
+from cowitness.signing.syntax import to_base64
 
 
 @dataclass(slots=True)
@@ -81,12 +81,12 @@ def _answer(acks: list[Ack], since: int, proofs: Proofs) -> bytes:
     """`Acknowledgements` as JSON. Going through the model would slow every write."""
     proven = [
         {
-            "entry": encode_base64(ack.entry.raw),
-            "proof": encode_base64(proofs.inclusion(ack.entry.index)),
+            "entry": to_base64(ack.entry.raw),
+            "proof": to_base64(proofs.inclusion(ack.entry.index)),
             "repeated": ack.repeated,
         }
         for ack in acks
     ]
-    consistency = encode_base64(proofs.consistency(since))
+    consistency = to_base64(proofs.consistency(since))
     checkpoint = acks[0].checkpoint.decode()
     return orjson.dumps({"checkpoint": checkpoint, "consistency": consistency, "acks": proven})

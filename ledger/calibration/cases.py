@@ -15,7 +15,7 @@ from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import Blank
 from cowitness.consensus.verdict.values import Values, Withheld
 from cowitness.ledger.claims.drafting import Claim
-from cowitness.ledger.claims.fields import normal_value
+from cowitness.ledger.claims.normalising.values import normal_value
 from cowitness.ledger.importing.cells import column_key
 from cowitness.ledger.importing.claims import read_truths
 from cowitness.ledger.importing.options import ImportOptions, Progress

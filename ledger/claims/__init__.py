@@ -1,1 +1,1 @@
-"""The signer's side: from a caller's claim and evidence to content and digests."""
+"""Prepares a caller's claim and evidence for signing: normal forms, documents and digests."""

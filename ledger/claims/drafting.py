@@ -80,7 +80,7 @@ def normal_claim(
         form.check_names((n for n in typed if form.specs[n].type != "note"), witness=witness)
     for name, value in list(typed.items()) if form.specs else ():
         if isinstance(name, str) and (spec := form.specs.get(nfc(name))):
-            from cowitness.ledger.claims.fields import normal_value
+            from cowitness.ledger.claims.normalising.values import normal_value
 
             try:
                 typed[name] = normal_value(spec, value, policy)

@@ -22,8 +22,10 @@ _LINES = re.compile(LINES_PATTERN)
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """A file's `data`, which is stored with the event, a `uri`, which is never fetched, or a
-    tool's `output`. `lines` is "12" or "12-20"; `step` says how the agent got it.
+    """What a claim rests on: a file's `data`, a `uri`, or a tool's `output`.
+
+    A file is stored with the event, and a URI is never fetched. `lines` is "12" or "12-20", and
+    `step` says how the agent got it.
     """
 
     uri: str | None = None
@@ -103,7 +105,7 @@ def cite(
 
 
 def _check_new(item: object) -> None:
-    """Slips that are refused when evidence is given, though a log may hold them."""
+    """Refuses likely mistakes in new evidence. A log may hold them, so readers accept them."""
     if not isinstance(item, Evidence) or not all(
         isinstance(value, str | None) for name, value in vars(item).items() if name != "data"
     ):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time
-from functools import lru_cache
 from typing import NamedTuple
 
 from cowitness.common.errors import InvalidInput
@@ -100,14 +99,7 @@ def as_text(cell: object) -> str:
 def column_name(header: object) -> str:
     """Case and padding are dropped, so that they cannot change a field's name."""
     text = "" if header is None or isinstance(header, BrokenCell) else str(header)
-    return _tidy_cached(text) if len(text) < 100 else _tidy(text)
-
-
-def _tidy(text: str) -> str:
     return nfc(" ".join(plain(unpad(text)).split()).lower())
-
-
-_tidy_cached = lru_cache(maxsize=4096)(_tidy)
 
 
 def column_key(header: object) -> str:

@@ -1,17 +1,18 @@
-"""The Pydantic AI agents behind `Model`: what a model is told, and when it must try again."""
-
-from __future__ import annotations
+"""Asks a `Model` through Pydantic AI: its prompts, its retries, and its provider's errors."""
 
 import copy
 import json
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
     AgentRunError,
     ModelAPIError,
+    ModelHTTPError,
     ModelMessage,
     ModelRetry,
     NativeOutput,
@@ -20,19 +21,30 @@ from pydantic_ai import (
     ToolCallPart,
     ToolOutput,
     capture_run_messages,
+    models,
 )
 from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS, RetryOnModelErrors
-from pydantic_ai.exceptions import RunTimedOut
+from pydantic_ai.exceptions import (
+    ModelAuthenticationError,
+    ModelNotFoundError,
+    ModelQuotaExceededError,
+    RunTimedOut,
+)
 
 from cowitness.common.errors import InvalidInput
+from cowitness.common.text import quoted
 from cowitness.ledger.claims.drafting import Claim
-from cowitness.ledger.judging.interface import DoesNotKnow, Finding, NoAnswer, Question
+from cowitness.ledger.judging.interface import (
+    DoesNotKnow,
+    Finding,
+    NoAnswer,
+    Question,
+    WrongModel,
+    clipped,
+)
+from cowitness.ledger.judging.model import Model
 from cowitness.ledger.judging.passages import Passages
-from cowitness.ledger.judging.providers import failure_of, without_keys
 from cowitness.ledger.results.briefs import Brief
-
-if TYPE_CHECKING:
-    from cowitness.ledger.judging.model import Model
 
 RETRIES = 2
 """How often an answer outside the form is sent back."""
@@ -57,6 +69,23 @@ _PLAIN_FORM = {
     "required": ["answer"],
     "additionalProperties": False,
 }
+
+_CALLERS_MISTAKES = {
+    ModelAuthenticationError: "Check the provider's key.",
+    ModelQuotaExceededError: "Check the account's quota and credit.",
+    ModelNotFoundError: "Check the model's name and the provider's URL.",
+}
+_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSWORD")
+_SHORTEST_SECRET = 6
+_LIKE_A_KEY = re.compile(
+    r"""
+    \b(?:sk-|Bearer\ )[\w.*+/=-]+       # by its prefix
+    | (?<![\w-])[\w-]*\*{3}[\w*-]*      # partly masked by the provider
+    | (?<![\w-])(?=[\w-]*\d)[\w-]{32,}  # long, and with a digit
+    | (?<=://)[^\s/@]+(?=@)             # in a URL
+    """,
+    re.VERBOSE | re.ASCII,
+)
 
 
 class Abstention(BaseModel):
@@ -182,3 +211,41 @@ async def _run(
 
 def _has_called_a_tool(messages: Sequence[ModelMessage]) -> bool:
     return any(isinstance(part, ToolCallPart) for each in messages for part in each.parts)
+
+
+def failure_of(model: models.Model, error: ModelAPIError) -> NoAnswer | WrongModel:
+    """Explains a provider's error. It is a `WrongModel` if every question would meet it."""
+    said, hint = without_keys(model, _message(error)), ""
+    if isinstance(error, ModelHTTPError):
+        cause = f"Its provider answered with the status {error.status_code}"
+        if error.status_code in (400, 404) and type(model).__name__ == "OpenAIResponsesModel":
+            hint = "For a server that is compatible with OpenAI's, name the model openai-chat:NAME."
+    else:
+        cause = "Its provider could not be reached"
+    cause += f": {said}" if said else "."
+    for mistake, advice in _CALLERS_MISTAKES.items():
+        if isinstance(error, mistake):
+            message = f"The model {quoted(model.model_name)} cannot be used. {cause}"
+            return WrongModel("bad-model", message, f"{advice} {hint}".rstrip())
+    return NoAnswer(f"{cause} {hint}".rstrip())
+
+
+def without_keys(model: models.Model, text: str) -> str:
+    """Removes API keys from text that others will read. Cutting it first might leave half a key."""
+    known = [value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)]
+    known.append(getattr(getattr(model, "client", None), "api_key", ""))
+    keys = [key for key in known if isinstance(key, str) and len(key) >= _SHORTEST_SECRET]
+    for key in sorted(keys, key=len, reverse=True):
+        text = text.replace(key, "[withheld]")
+    return clipped(_LIKE_A_KEY.sub("[withheld]", text))
+
+
+def _message(error: ModelAPIError) -> str:
+    """Most providers send {"error": {"message": …}}, and some clients unwrap it."""
+    if not isinstance(error, ModelHTTPError):
+        return error.message
+    said = error.body
+    for name in ("error", "message"):
+        if isinstance(said, Mapping):
+            said = said.get(name, said)
+    return str(said or "")

@@ -1,25 +1,23 @@
-"""A user's program as a witness, oracle or verifier: JSON on its standard input and output."""
+"""Runs a user's program as a witness, oracle or verifier, with JSON as its input and output."""
 
 import json
 import os
 import re
 import selectors
 import shutil
-import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any, cast
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import quoted
+from cowitness.common.timeouts import kill_group
 from cowitness.consensus.format import limits
 from cowitness.ledger.claims.evidence import Evidence
-from cowitness.ledger.judging.environment import check_names
-from cowitness.ledger.judging.interface import Answer, Finding, NoAnswer, Question
+from cowitness.ledger.judging.interface import Answer, Finding, NoAnswer, Question, shown_claims
 from cowitness.ledger.judging.reading import CITED, read_answer, read_finding
 from cowitness.ledger.results.briefs import Brief
 
@@ -27,6 +25,9 @@ OUTPUT_BYTES = 2 * limits.CLAIM_BYTES
 
 _POLL_SECONDS = 0.02
 _SUFFIX = re.compile(r"\.[A-Za-z0-9]{1,10}\Z")
+
+_SSH_AGENT = {"SSH_AUTH_SOCK", "SSH_AGENT_PID"}
+_POSTGRES_CREDENTIALS = {"PGPASSWORD", "PGPASSFILE", "PGSERVICEFILE", "PGSSLKEY"}
 
 
 class Command:
@@ -55,19 +56,13 @@ def ask_verifier(
     command: Command, brief: Brief, seconds: float, environment: Mapping[str, str]
 ) -> Finding:
     with tempfile.TemporaryDirectory(prefix="cowitness-", ignore_cleanup_errors=True) as folder:
-        claims = [
-            {
-                "label": each.label,
-                "claim": each.claim,
-                "evidence": [
-                    _laid_out(item, Path(folder, f"{each.label}-{number}"))
-                    for number, item in enumerate(each.evidence, 1)
-                ],
-            }
-            for each in brief.claims
-        ]
-        asked = {"question": brief.question, "form": brief.form}
-        request = {"event": brief.event, "claims": claims} | asked
+        claims = shown_claims(brief, lambda name, item: _laid_out(item, Path(folder, name)))
+        request = {
+            "event": brief.event,
+            "claims": claims,
+            "question": brief.question,
+            "form": brief.form,
+        }
         return read_finding(_exchange(command, request, seconds, environment))
 
 
@@ -99,14 +94,13 @@ def _exchange(
         try:
             output = _output(process, seconds)
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_group(process.pid)
     if code := process.returncode:
         raise NoAnswer(f"It exited with {code}." if code > 0 else f"Signal {-code} ended it.")
     try:
         return output.decode()
     except UnicodeDecodeError:
-        raise NoAnswer.readable("It is not UTF-8.") from None
+        raise NoAnswer.unusable("It is not UTF-8.") from None
 
 
 def _output(process: subprocess.Popen[bytes], seconds: float) -> bytes:
@@ -122,14 +116,14 @@ def _output(process: subprocess.Popen[bytes], seconds: float) -> bytes:
                 if not more:
                     selector.unregister(pipe)
                 if len(output) > OUTPUT_BYTES:
-                    raise NoAnswer.readable(f"It is over {OUTPUT_BYTES // limits.MIB} MiB long.")
+                    raise NoAnswer.unusable(f"It is over {OUTPUT_BYTES // limits.MIB} MiB long.")
             elif exited:
                 return bytes(output)
     raise NoAnswer.in_time(seconds)
 
 
 def _laid_out(item: Evidence, stem: Path) -> dict[str, Any]:
-    """A witness chose the file's name, so only a plain suffix of it reaches the disk."""
+    """Writes a file of evidence to disk. A witness chose its name, so only the suffix is used."""
     values = {name: value for name, value in vars(item).items() if name in CITED and value}
     if item.data is not None:
         suffix = _SUFFIX.search(item.name or "")
@@ -138,3 +132,21 @@ def _laid_out(item: Evidence, stem: Path) -> dict[str, Any]:
         path.write_bytes(item.data)
         values["path"] = str(path)
     return values
+
+
+def check_names(passed: Collection[str]) -> None:
+    if any("=" in name for name in passed):
+        raise InvalidInput("bad-usage", "--pass-env takes a variable's name, without a value.")
+
+
+def environment(passed: Collection[str], *, ledger_on_postgres: bool) -> dict[str, str]:
+    """This process's variables, without those that are kept back and not named in `passed`.
+
+    PostgreSQL's credentials are kept back only where they may be the ledger's.
+    """
+    private = _SSH_AGENT | _POSTGRES_CREDENTIALS if ledger_on_postgres else _SSH_AGENT
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in passed or not (name in private or name.startswith("COWITNESS_"))
+    }

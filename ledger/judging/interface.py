@@ -1,4 +1,4 @@
-"""A witness, an oracle and a verifier are each a function of one argument, plain or async."""
+"""What witnesses, oracles and verifiers are asked, what they answer, and how they can fail."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -52,18 +52,18 @@ Witness = Oracle
 
 
 class WrongModel(InvalidInput):
-    """The key, the quota or the model's name is the caller's to fix, so nothing is signed."""
+    """The provider refuses the key, quota or model. That is raised, and never signed."""
 
 
 class NoAnswer(Exception):
-    """What was asked ran out of time, crashed, or gave what cannot be read."""
+    """A witness, oracle or verifier ran out of time, crashed, or gave an unreadable answer."""
 
     @classmethod
     def in_time(cls, seconds: float) -> "NoAnswer":
         return cls(f"It gave no answer within {seconds:g} s.")
 
     @classmethod
-    def readable(cls, why: str) -> "NoAnswer":
+    def unusable(cls, why: str) -> "NoAnswer":
         return cls(f"Its answer cannot be used. {why}")
 
 
@@ -78,6 +78,20 @@ class DoesNotKnow(NoAnswer):
         return f"It does not know: {self.reason}" if self.reason else "It does not know."
 
 
+def shown_claims(brief: Brief, show: Callable[[str, Evidence], object]) -> list[dict[str, Any]]:
+    """A brief's claims as JSON. `show` is given each item of evidence and its name, like "A-1"."""
+    return [
+        {
+            "label": each.label,
+            "claim": each.claim,
+            "evidence": [
+                show(f"{each.label}-{n}", item) for n, item in enumerate(each.evidence, 1)
+            ],
+        }
+        for each in brief.claims
+    ]
+
+
 def clipped(text: str) -> str:
-    """Another's words as one printable line, short enough for a cause."""
+    """Untrusted text as one printable line, short enough to sign as a failure's cause."""
     return printable(" ".join(text[:_CAUSE_CHARACTERS].split()))

@@ -7,6 +7,7 @@ from typing import Any
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import nfc
 from cowitness.ledger.claims.evidence import Evidence
+from cowitness.ledger.judging.interface import shown_claims
 from cowitness.ledger.results.briefs import Brief
 
 PAGE_CHARACTERS = 8000
@@ -17,7 +18,7 @@ _HITS, _AROUND_A_HIT = 10, 200
 
 
 class Passages:
-    """Items are named after their claim: "A-1", "A-2", "B-1"."""
+    """The text of each item of evidence, named after its claim: "A-1", "A-2", "B-1"."""
 
     def __init__(self, brief: Brief) -> None:
         self._brief = brief
@@ -29,18 +30,8 @@ class Passages:
         }
 
     def claims(self) -> list[dict[str, Any]]:
-        """Each with the openings of its evidence, which together fill one page at most."""
-        return [
-            {
-                "label": each.label,
-                "claim": each.claim,
-                "evidence": [
-                    self._opening(f"{each.label}-{number}", item)
-                    for number, item in enumerate(each.evidence, 1)
-                ],
-            }
-            for each in self._brief.claims
-        ]
+        """The claims, with the start of each item of evidence. Together those fill one page."""
+        return shown_claims(self._brief, self._opening)
 
     def read_evidence(self, item: str, offset: int = 0) -> str:
         """Reads a page of one item of evidence, such as "A-1", from a character's offset on."""

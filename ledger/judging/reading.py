@@ -19,7 +19,7 @@ _LABEL = re.compile(r"\s*(?:claim\s+)?([a-z]{1,3})\s*", re.IGNORECASE)
 def read_finding(text: str) -> Finding:
     found = [_finding(said) for said in _objects(text) if "result" in said]
     if not found or not all("reason" in each for each in found):
-        raise NoAnswer.readable('It takes "result", "reason" and, to uphold one, "claim".')
+        raise NoAnswer.unusable('It takes "result", "reason" and, to uphold one, "claim".')
     _require_one([[each["result"], each["claim"]] for each in found])
     return Finding(**found[-1])
 
@@ -28,17 +28,17 @@ def read_answer(text: str, form: Mapping[str, Any] | None) -> Answer:
     """Only a closed `form` tells a bare claim from other JSON, such as an error."""
     found = [answer for said in _objects(text) if (answer := _answer(said, form))]
     if not found:
-        raise NoAnswer.readable('Print {"claim": {…}}, and perhaps "evidence" beside it.')
+        raise NoAnswer.unusable('Print {"claim": {…}}, and perhaps "evidence" beside it.')
     _require_one([each["claim"] for each in found])
     claim, cited = found[-1]["claim"], found[-1].get("evidence") or []
     if not isinstance(cited, list) or not all(map(_is_citation, cited)):
-        raise NoAnswer.readable('Evidence is a list of objects with a "uri" or an "output".')
+        raise NoAnswer.unusable('Evidence is a list of objects with a "uri" or an "output".')
     if claim is not None:
         return Answer(claim, [Evidence(**item) for item in cited])
     reason = found[-1].get("reason") or ""
     if found[-1].keys() - {"claim", "reason", "evidence"} or not isinstance(reason, str):
         # {"claim": null, "error": "no connection"} is a failure, and must not leave the vote.
-        raise NoAnswer.readable('To abstain, print {"claim": null}, and perhaps a "reason".')
+        raise NoAnswer.unusable('To abstain, print {"claim": null}, and perhaps a "reason".')
     raise DoesNotKnow(reason)
 
 
@@ -55,7 +55,7 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
             spans, place = [], found.end()
         elif found[0].startswith("<"):
             if not (end := _END_OF_THOUGHT.search(text, found.end())):
-                raise NoAnswer.readable("It ends in the middle of a thought.")
+                raise NoAnswer.unusable("It ends in the middle of a thought.")
             place = end.end()
         else:
             try:
@@ -63,10 +63,10 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
                 spans.append(text[found.start() : place])
             except (ValueError, RecursionError) as error:
                 if not (end := _END_OF_THOUGHT.search(text, found.end())):
-                    raise NoAnswer.readable(f"That is not JSON: {error}.") from None
+                    raise NoAnswer.unusable(f"That is not JSON: {error}.") from None
                 spans, place = [], end.end()
     if not spans:
-        raise NoAnswer.readable("It is not a JSON object.")
+        raise NoAnswer.unusable("It is not a JSON object.")
     return map(parse_json, spans)
 
 
@@ -89,7 +89,7 @@ def _answer(said: dict[str, Any], form: Mapping[str, Any] | None) -> dict[str, A
 
 def _require_one(answers: list[Any]) -> None:
     if len({json.dumps(each, sort_keys=True) for each in answers}) > 1:
-        raise NoAnswer.readable("It gives two different answers.")
+        raise NoAnswer.unusable("It gives two different answers.")
 
 
 def _is_citation(item: object) -> bool:

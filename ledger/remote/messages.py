@@ -8,7 +8,8 @@ from cowitness.common import errors
 from cowitness.common.text import printable
 from cowitness.consensus.format.limits import MIB
 from cowitness.ledger.results.search import EventFilter, Search
-from cowitness.signing.envelope import decode_base64, encode_base64
+from cowitness.signing.envelope import decode_base64
+from cowitness.signing.syntax import to_base64
 
 WRITE_BYTES = 64 * MIB  # room for the largest statement's content, in base64
 QUERY_BYTES = 1 * MIB
@@ -31,7 +32,7 @@ def _from_base64(value: object) -> object:
 Binary = Annotated[
     bytes,
     BeforeValidator(_from_base64),
-    PlainSerializer(encode_base64, return_type=str),
+    PlainSerializer(to_base64, return_type=str),
     WithJsonSchema({"type": "string", "contentEncoding": "base64"}),
 ]
 Subject = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]

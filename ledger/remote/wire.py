@@ -9,13 +9,14 @@ from cowitness.consensus.records.content import too_large
 from cowitness.consensus.records.entries import Statement
 from cowitness.ledger.backend import PAGE, Submission
 from cowitness.ledger.reading.signatures import verified_in_turn
-from cowitness.signing.envelope import Envelope, Verified, decode_base64, encode_base64
+from cowitness.signing.envelope import Envelope, Verified, decode_base64
+from cowitness.signing.syntax import to_base64
 
 
 def write_submission(submission: Submission) -> dict[str, Any]:
     value: dict[str, Any] = {
         "envelope": submission.statement.envelope.to_json(),
-        "content": {name: encode_base64(data) for name, data in submission.content.items()},
+        "content": {name: to_base64(data) for name, data in submission.content.items()},
     }
     return value if submission.spoken is None else value | {"spoken": submission.spoken}
 

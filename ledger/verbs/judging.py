@@ -27,8 +27,7 @@ from cowitness.ledger.judging import (
     Witness,
 )
 from cowitness.ledger.judging.budget import within
-from cowitness.ledger.judging.command import ask_claim, ask_verifier
-from cowitness.ledger.judging.environment import environment
+from cowitness.ledger.judging.command import ask_claim, ask_verifier, environment
 from cowitness.ledger.judging.interface import DoesNotKnow, NoAnswer, WrongModel
 from cowitness.ledger.judging.model import claim_by_model, finding_by_model
 from cowitness.ledger.local.backend import LocalBackend
@@ -154,7 +153,7 @@ class Judging(Disputes):
                 answer = _answer(within(seconds, asked, question))
             claim = check(answer.claim)[0]
             if state.policy.require_evidence and witness and not answer.evidence:
-                raise NoAnswer.readable("The policy requires evidence, and it cites none.")
+                raise NoAnswer.unusable("The policy requires evidence, and it cites none.")
             receipt = self._testify(state, name, answer.claim, answer.evidence, amend)
             return Answered(**vars(receipt), event=state.event, result="claimed", claim=claim)
         except WrongModel:
@@ -212,7 +211,7 @@ class Judging(Disputes):
 
     def _file(self, brief: Brief, finding: object, by: str | None) -> Answered:
         if not isinstance(finding, Finding) or not isinstance(finding.reason, str):
-            raise NoAnswer.readable("It is not a finding with a reason.")
+            raise NoAnswer.unusable("It is not a finding with a reason.")
         upheld = None if finding.claim is None else find_claim(brief, finding.claim)
         result, reason = finding.result, finding.reason
         receipt = self.file_finding(brief, result, claim=upheld, reason=reason, by=by)
@@ -256,9 +255,9 @@ def _answer(said: object) -> Answer:
     answer = said if isinstance(said, Answer) else Answer(cast(Claim, said))
     cited = answer.evidence
     if not isinstance(cited, list | tuple) or not all(isinstance(i, Evidence) for i in cited):
-        raise NoAnswer.readable("Its evidence is not a list of Evidence.")
+        raise NoAnswer.unusable("Its evidence is not a list of Evidence.")
     return answer
 
 
 def _cause(failure: NoAnswer | InvalidInput) -> str:
-    return str(failure if isinstance(failure, NoAnswer) else NoAnswer.readable(failure.message))
+    return str(failure if isinstance(failure, NoAnswer) else NoAnswer.unusable(failure.message))

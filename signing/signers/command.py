@@ -7,19 +7,19 @@ With `sign` it reads a message on its standard input, and prints the signature i
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 from contextlib import suppress
 
 from cowitness.common.disk import require_protected
 from cowitness.common.errors import InvalidInput, Unavailable
 from cowitness.common.text import quoted
+from cowitness.common.timeouts import kill_group
 from cowitness.signing.keyfiles import parse_public_key
 from cowitness.signing.syntax import parse_base64
 
 
 def parse_words(text: str) -> list[str]:
-    """A program that depends on the working folder could be anyone's, so it is refused."""
+    """Splits a command. Refuses a relative path, which could lead to anyone's program."""
     try:
         program, *arguments = shlex.split(text)
     except ValueError:
@@ -31,7 +31,7 @@ def parse_words(text: str) -> list[str]:
 
 
 class CommandKey:
-    """It runs in the root folder, without a shell, a terminal or any COWITNESS_ variable."""
+    """A signer that runs a program: in the root folder, with no shell, terminal or COWITNESS_*."""
 
     def __init__(self, words: list[str], seconds: float) -> None:
         folders = os.pathsep.join(each for each in os.get_exec_path() if each.startswith("/"))
@@ -63,8 +63,7 @@ class CommandKey:
                 raise TimeoutError from None
             finally:
                 if process.returncode is None:
-                    with suppress(ProcessLookupError, PermissionError):
-                        os.killpg(process.pid, signal.SIGKILL)
+                    kill_group(process.pid)
         if process.returncode:
             said = " ".join(complaint.decode(errors="replace").split())[-300:] or "it said nothing."
             raise Unavailable(

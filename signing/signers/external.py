@@ -7,14 +7,13 @@ Such a signer is the caller's own object, or is named in text: `ssh-agent:KEY`, 
 import os
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
-from contextvars import copy_context
+from contextlib import contextmanager, suppress
 from functools import partial
-from threading import Lock, Semaphore, Thread
+from threading import Semaphore
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.common.text import fold, printable, quoted
+from cowitness.common.timeouts import call_within
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
 
 LEDGER_SECONDS = 5.0
@@ -33,19 +32,17 @@ def time_limit(name: str) -> float:
     """The seconds that this name's signer has for each answer."""
     if not (given := os.environ.get("COWITNESS_SIGNER_SECONDS")):
         return LEDGER_SECONDS if fold(name) == "ledger" else PRINCIPAL_SECONDS
-    try:
+    with suppress(ValueError):
         if 0 < float(given) <= _MOST_SECONDS:
             return float(given)
-    except ValueError:
-        pass
     raise InvalidInput(
         "bad-signer",
         f"COWITNESS_SIGNER_SECONDS is {quoted(given)}: give a number above 0, up to 3600.",
     )
 
 
-class Checked:
-    """A signer whose faults are all `Unavailable`, and none of whose signatures goes unverified."""
+class CheckedSigner:
+    """Wraps a signer: verifies each of its signatures, and raises any fault as `Unavailable`."""
 
     def __init__(self, name: str, public: PublicKey, sign: Callable[[bytes], bytes]) -> None:
         self._name, self.public, self._sign = name, public, sign
@@ -63,28 +60,30 @@ class Checked:
 
 
 def checked(name: str, signer: Signer) -> Signer:
-    """A caller's own signer, which knows of no time limit, made `Checked`."""
+    """Wraps a caller's own signer as a `CheckedSigner`, and gives it a time limit."""
     public, sign = getattr(signer, "public", None), getattr(signer, "sign", None)
     if not (isinstance(name, str) and isinstance(public, PublicKey) and callable(sign)):
         raise InvalidInput(
             "bad-signer",
             f"The signer for {quoted(name)} needs `public`, a PublicKey, and `sign(message)`.",
         )
-    if type(signer) in (PrivateKey, Checked):
+    if type(signer) in (PrivateKey, CheckedSigner):
         return signer
-    limited = partial(within, time_limit(name), Semaphore(_MOST_CALLS))
-    return Checked(name, public, lambda message: limited(partial(signer.sign, message)))
+    seconds, turn = time_limit(name), Semaphore(_MOST_CALLS)
+    return CheckedSigner(
+        name, public, lambda text: call_within(seconds, lambda: signer.sign(text), turn)
+    )
 
 
 def tried(signer: Signer) -> Signer:
-    """The same signer, once it has signed. A key that cannot must not be put on record."""
+    """Returns the signer after a test signature, so that no unusable key is put on record."""
     signer.sign(_TRIAL)
     return signer
 
 
 @contextmanager
 def blaming_signer(name: str, public: PublicKey | None = None) -> Iterator[None]:
-    """`public` tells apart a name's signers, where it is known."""
+    """Turns any error into an `Unavailable` that names the signer, and its key if known."""
     who = f"The signer for {quoted(name)}{f' ({str(public)[:24]}…)' if public else ''}"
     try:
         yield
@@ -100,26 +99,8 @@ def blaming_signer(name: str, public: PublicKey | None = None) -> Iterator[None]
         raise Unavailable("signer-failed", message, known.hint) from error
 
 
-def within(seconds: float, turn: "Lock | Semaphore", call: Callable[[], bytes]) -> bytes:
-    """Raises TimeoutError for a call that cannot be interrupted. It keeps `turn` until it ends."""
-    end, outcome = time.monotonic() + seconds, Future[bytes]()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:  # noqa: BLE001 (the caller raises it)
-            outcome.set_exception(error)
-        finally:
-            turn.release()
-
-    if not turn.acquire(timeout=seconds):
-        raise TimeoutError
-    Thread(target=copy_context().run, args=[run], name="signer", daemon=True).start()
-    return outcome.result(end - time.monotonic())
-
-
-class Named:
-    """Its text is checked at once. The signer is reached only when its name has to sign."""
+class NamedSigner:
+    """A signer that is named in text. The text is checked at once, and it opens at first use."""
 
     def __init__(self, name: str, text: str) -> None:
         self.name, self._seconds = name, time_limit(name)
@@ -132,8 +113,9 @@ class Named:
             raise InvalidInput("bad-signer", message, error.hint) from None
 
     def open(self) -> Signer:
-        """Raises `Unavailable`. One that hung is let be for as long again, since a single write
-        may look for several keys.
+        """Returns the signer, or raises `Unavailable`.
+
+        After a timeout it fails at once for as long again, since one write looks for several keys.
         """
         if self._signer is None:
             with blaming_signer(self.name):
@@ -144,7 +126,7 @@ class Named:
                 except TimeoutError:
                     self._next_try = time.monotonic() + self._seconds
                     raise
-            self._signer = Checked(self.name, signer.public, signer.sign)
+            self._signer = CheckedSigner(self.name, signer.public, signer.sign)
         return self._signer
 
 

@@ -17,9 +17,9 @@ from urllib.parse import unquote_to_bytes
 from cowitness.common.disk import require_protected
 from cowitness.common.errors import InvalidInput, NotFound, Unavailable, missing_extra
 from cowitness.common.text import counted, decode_text, quoted
+from cowitness.common.timeouts import call_within
 from cowitness.signing.keyfiles import read_key_file
 from cowitness.signing.keys import KEY_BYTES, PublicKey
-from cowitness.signing.signers.external import within
 
 _OF_TOKEN = {
     "token": "label",
@@ -36,7 +36,9 @@ _PIN_HINT = "Name a file with the PIN as pin-source=/PATH, or set COWITNESS_PIN.
 
 
 @dataclass(frozen=True, slots=True)
-class Uri:
+class TokenUri:
+    """The parts of a `pkcs11:` URI."""
+
     module: str
     token: tuple[tuple[str, bytes], ...]
     label: str
@@ -44,7 +46,7 @@ class Uri:
     pin_file: str | None
 
 
-def parse_uri(text: str) -> Uri:
+def parse_uri(text: str) -> TokenUri:
     """Takes what follows `pkcs11:`. A `type` is ignored, since both halves of the key are used."""
     if "pin-value" in text.lower():
         raise InvalidInput("bad-signer", "A PIN may not stand in its URI.", _PIN_HINT)
@@ -60,7 +62,7 @@ def parse_uri(text: str) -> Uri:
             raise InvalidInput("bad-signer", "Its pin-source is no whole path.", _PIN_HINT)
     token = tuple((name, path[name]) for name in _OF_TOKEN if name in path)
     label = path.get("object", b"").decode(errors="replace")
-    return Uri(module, token, label, path.get("id"), pin_file)
+    return TokenUri(module, token, label, path.get("id"), pin_file)
 
 
 def _attributes(text: str, separator: str, known: tuple[str, ...]) -> dict[str, bytes]:
@@ -76,22 +78,24 @@ def _attributes(text: str, separator: str, known: tuple[str, ...]) -> dict[str, 
 
 
 class TokenKey:
-    def __init__(self, uri: Uri, seconds: float) -> None:
+    """A signer whose key is in a token."""
+
+    def __init__(self, uri: TokenUri, seconds: float) -> None:
         self._uri, self._seconds = uri, seconds
-        self.public = PublicKey(within(seconds, _turn, partial(_use, uri, None)))
+        self.public = PublicKey(call_within(seconds, partial(_use, uri, None), _turn))
 
     def sign(self, message: bytes) -> bytes:
-        return within(self._seconds, _turn, partial(_use, self._uri, message))
+        return call_within(self._seconds, partial(_use, self._uri, message), _turn)
 
 
 # A module and its logins belong to the whole process, and python-pkcs11 starts it without locking.
 # So the sessions are shared, and one thread at a time has them.
 _turn = Lock()
-_opened: dict[Uri, tuple[Any, bytes]] = {}
+_opened: dict[TokenUri, tuple[Any, bytes]] = {}
 _rejected: set[object] = set()
 
 
-def _use(uri: Uri, message: bytes | None) -> bytes:
+def _use(uri: TokenUri, message: bytes | None) -> bytes:
     """A signature, or without a message the public key. After a fault, it starts afresh once."""
     try:
         import pkcs11
@@ -112,7 +116,7 @@ def _use(uri: Uri, message: bytes | None) -> bytes:
         raise Unavailable("signer-failed", f"The PKCS#11 module reports: {cause}.") from None
 
 
-def _attempt(uri: Uri, message: bytes | None) -> bytes:
+def _attempt(uri: TokenUri, message: bytes | None) -> bytes:
     import pkcs11
 
     if uri not in _opened:
@@ -127,7 +131,7 @@ def _attempt(uri: Uri, message: bytes | None) -> bytes:
         return bytes(sign(pin=pin))
 
 
-def _find_token(uri: Uri) -> Any:
+def _find_token(uri: TokenUri) -> Any:
     import pkcs11
 
     def has(token: Any, name: str, wanted: bytes) -> bool:
@@ -147,7 +151,7 @@ def _find_token(uri: Uri) -> Any:
     return found[0]
 
 
-def _log_in(uri: Uri, token: Any) -> Any:
+def _log_in(uri: TokenUri, token: Any) -> Any:
     import pkcs11
 
     if token.flags & pkcs11.TokenFlag.USER_PIN_FINAL_TRY:  # a service may be restarting in a loop
@@ -162,7 +166,7 @@ def _log_in(uri: Uri, token: Any) -> Any:
     return token.open()
 
 
-def _find_key(uri: Uri, session: Any) -> tuple[Any, bytes]:
+def _find_key(uri: TokenUri, session: Any) -> tuple[Any, bytes]:
     from pkcs11 import Attribute, KeyType, ObjectClass
 
     def only(half: ObjectClass, wanted: dict[Attribute, Any]) -> Any:
@@ -185,7 +189,7 @@ def _find_key(uri: Uri, session: Any) -> tuple[Any, bytes]:
 
 
 @contextmanager
-def _pin(uri: Uri) -> Iterator[str]:
+def _pin(uri: TokenUri) -> Iterator[str]:
     """A token counts wrong PINs and then locks, so a process tries none twice."""
     import pkcs11
 

@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -33,7 +32,7 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
 
 
 class Keyring:
-    """A name keeps every key it was given. A key is on disk for good once its call returns.
+    """A folder of private keys. A name keeps all its keys, and each is synced as it is added.
 
     With a passphrase, by default from COWITNESS_PASSPHRASE, new keys are stored encrypted.
     """
@@ -81,7 +80,7 @@ class Keyring:
         return [None, *(key for _, key in self._placed(name, loose=False))][-1]
 
     def all(self, name: str) -> list[PrivateKey]:
-        """Every key that may be this name's. The ledger's are trusted, so they are not guessed."""
+        """Every key that may be this name's. A loose file never counts as the ledger's key."""
         stored, placed = list(map(self._load, self._places(name))), []
         with suppress(InvalidInput, Refused) if stored else nullcontext():
             placed = [key for _, key in self._placed(name, loose=name != "ledger")]
@@ -204,7 +203,6 @@ def _file_name(public: PublicKey) -> str:
     return f"{public.raw[:8].hex()}.pem"
 
 
-@lru_cache(maxsize=1024)
 def _folder_name(name: str) -> str:
     """One harmless path component for each name, whatever its case or Unicode form."""
     if not name:

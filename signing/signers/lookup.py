@@ -15,7 +15,13 @@ from cowitness.common.disk import require_protected
 from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Unavailable
 from cowitness.common.text import decode_text, fold, quoted
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
-from cowitness.signing.signers.external import FORMS, Checked, Named, checked, time_limit
+from cowitness.signing.signers.external import (
+    FORMS,
+    CheckedSigner,
+    NamedSigner,
+    checked,
+    time_limit,
+)
 from cowitness.signing.signers.keyring import Keyring
 
 VARIABLE = "COWITNESS_SIGNERS"
@@ -25,7 +31,7 @@ _MOST_BYTES = 1 << 20
 
 
 class Signers:
-    """The ledger says which key a name has. Where a key is kept never decides who signs.
+    """Finds the signer for a name and a public key. The ledger says which key a name has.
 
     A name may have several signers, as it does during a rotation. Those `supplied` count as newer
     than those in COWITNESS_SIGNERS, and none is ever stored.
@@ -34,12 +40,12 @@ class Signers:
     def __init__(
         self, keyring: Keyring, supplied: Mapping[str, Signer | str] | None = None
     ) -> None:
-        self.keyring, self._settings = keyring, Settings()
-        self._supplied: dict[str, list[Signer | Named]] = {}
+        self.keyring, self._settings = keyring, SignerSettings()
+        self._supplied: dict[str, list[Signer | NamedSigner]] = {}
         self._moving: set[str] = set()
         self._logged = ""
         for name, signer in (supplied or {}).items():
-            given = Named(name, signer) if isinstance(signer, str) else checked(name, signer)
+            given = NamedSigner(name, signer) if isinstance(signer, str) else checked(name, signer)
             self._supplied.setdefault(fold(name), []).append(given)
 
     def get(self, name: str, public: PublicKey) -> Signer:
@@ -64,9 +70,9 @@ class Signers:
             raise
 
     def has(self, name: str, public: PublicKey) -> bool:
-        """Whether the key is to be had just now. Nothing is signed, and no passphrase is needed.
+        """Whether the key is available now. Nothing is signed, and no passphrase is needed.
 
-        Callers go on without a key that is not, so a signer that is away is logged.
+        Callers go on without a missing key, so a signer that cannot be reached is logged.
         """
         faults: list[CowitnessError] = []
         found = (
@@ -80,11 +86,11 @@ class Signers:
         return found
 
     def all(self, name: str) -> list[Signer]:
-        """Those known to be this name's, as the agent's other keys are not."""
+        """The name's named signers and stored keys. The ssh-agent's other keys are left out."""
         return [*self._reachable(name, []), *self.keyring.all(name)]
 
     def candidates(self, name: str, likely: str) -> Iterator[Signer]:
-        """For a server's client, which cannot look up a name's key before it has signed with it.
+        """The signers for a server's client to try, since it must sign before it can look up keys.
 
         The agent's keys come last, the `likely` one first among them, and only for a name without a
         signer of its own. If none was taken, it raises any fault, or `no-private-key` for a name
@@ -113,7 +119,7 @@ class Signers:
             )
 
     def expect_move(self, name: str) -> None:
-        """Its named signer may be the next one, so its present key may be any in the agent."""
+        """Has `candidates` try the ssh-agent too, since the named signer may be a future one."""
         self._moving.add(fold(name))
 
     def newest(self, name: str) -> Signer | None:
@@ -130,7 +136,7 @@ class Signers:
         else:
             self._supplied.setdefault(fold(name), []).append(signer)
 
-    def _given(self, name: str) -> list[Signer | Named]:
+    def _given(self, name: str) -> list[Signer | NamedSigner]:
         try:
             named = self._settings.current()
         except InvalidInput as error:  # it was sound at the start, and is no fault of this call
@@ -148,11 +154,11 @@ class Signers:
 
 
 def as_signer(name: str, given: Signer | str) -> Signer:
-    return Named(name, given).open() if isinstance(given, str) else checked(name, given)
+    return NamedSigner(name, given).open() if isinstance(given, str) else checked(name, given)
 
 
-def _opened(given: Signer | Named) -> Signer:
-    return given.open() if isinstance(given, Named) else given
+def _opened(given: Signer | NamedSigner) -> Signer:
+    return given.open() if isinstance(given, NamedSigner) else given
 
 
 def _other_key(name: str, held: PublicKey, enrolled: PublicKey) -> Unavailable:
@@ -176,24 +182,26 @@ def _in_agent(name: str) -> tuple[dict[PublicKey, Signer], str]:
         return {}, f" {fault}"
     except TimeoutError:
         return {}, f" The ssh-agent gave no answer in {seconds:g} s."
-    held: dict[PublicKey, Signer] = {k.public: Checked(name, k.public, k.sign) for k in keys}
+    held: dict[PublicKey, Signer] = {k.public: CheckedSigner(name, k.public, k.sign) for k in keys}
     return held, " Nor has the ssh-agent."
 
 
-class Settings:
+class SignerSettings:
     """COWITNESS_SIGNERS: on each line NAME=SIGNER, or the whole path of a file of such lines."""
 
     def __init__(self) -> None:
         self._lines = list(_lines(os.environ.get(VARIABLE, "")))
         self._files = [line for _, line in self._lines if line.startswith("/")]
         self._stamps: object = None
-        self._named: dict[tuple[str, str], Named] = {}
+        self._named: dict[tuple[str, str], NamedSigner] = {}
         self.current()
 
-    def current(self) -> list[Named]:
+    def current(self) -> list[NamedSigner]:
         """A file is read again once it changes, so a running server can follow a rotation."""
         if (stamps := [_stamp(file) for file in self._files]) != self._stamps:
-            self._named = {each: self._named.get(each) or Named(*each) for each in self._read()}
+            self._named = {
+                each: self._named.get(each) or NamedSigner(*each) for each in self._read()
+            }
             self._stamps = stamps
         return list(self._named.values())
 

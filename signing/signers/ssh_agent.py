@@ -22,6 +22,8 @@ _ED25519 = b"\0\0\0\x0bssh-ed25519\0\0\0\x20"  # how such a key's blob begins
 
 @dataclass(frozen=True, slots=True)
 class AgentKey:
+    """A signer whose key is in the ssh-agent."""
+
     public: PublicKey
     seconds: float
 

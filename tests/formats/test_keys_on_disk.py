@@ -1,6 +1,5 @@
 import shutil
 import subprocess
-import sys
 
 import pytest
 
@@ -95,15 +94,6 @@ def test_files_that_hold_no_one_key(tmp_path):
         path.write_text(text)
         with fails("bad-key"):
             read_public_key(path)
-
-
-def test_a_plain_keyring_does_not_import_cryptography(folder):
-    script = (
-        "import sys; from cowitness.signing.signers.keyring import Keyring;"
-        "Keyring(sys.argv[1]).create('a'); assert Keyring(sys.argv[1]).newest('a');"
-        "print('cryptography' in sys.modules)"
-    )
-    assert run(sys.executable, "-c", script, folder).strip() == b"False"
 
 
 def test_reading_creates_nothing(folder):

@@ -11,7 +11,7 @@ import pytest
 
 from cowitness.ledger import Ledger, Unavailable
 from cowitness.signing import PrivateKey
-from cowitness.signing.signers.external import Named
+from cowitness.signing.signers.external import NamedSigner
 from cowitness.signing.signers.lookup import as_signer
 from tests.harness import backend_of
 from tests.signers.holders import installed, private_keys_under, run, script
@@ -101,7 +101,7 @@ def test_a_signer_that_hung_is_not_waited_for_again_at_once(monkeypatch):
 
     calls = []
     monkeypatch.setattr("cowitness.signing.signers.command.CommandKey", hang)
-    named = Named("a", "command:sign")
+    named = NamedSigner("a", "command:sign")
     for _ in range(2):
         with raises("signer-timeout"):
             named.open()

@@ -5,13 +5,13 @@ import os
 import pytest
 
 from cowitness.ledger import InvalidInput, Ledger, Unavailable
-from cowitness.signing.signers.lookup import Settings
+from cowitness.signing.signers.lookup import SignerSettings
 from tests.signers.holders import private_keys_under
 from tests.support import raises
 
 
 def names():
-    return [each.name for each in Settings().current()]
+    return [each.name for each in SignerSettings().current()]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,17 +1,23 @@
-"""Turns a value of any spelling or Python type into its field's normal form."""
+"""Turns a value of any spelling or Python type into the normal form of its field."""
 
 import html
 import re
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from numbers import Integral
+from typing import Any
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import nfc, quoted
+from cowitness.common.text import fold, nfc, quoted
 from cowitness.consensus.format.fields import FieldType, is_normal
+from cowitness.consensus.format.forms import FieldSpec, as_set
+from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Conventions, Unreadable
 from cowitness.ledger.claims.normalising.numbers import exact, read_number
 from cowitness.ledger.claims.normalising.times import read_day, read_instant, read_time
+from cowitness.signing.canonical import normal
+
+_PERCENT = ("%", "\uff05")
 
 Value = str | int | float | bool
 
@@ -43,6 +49,52 @@ _PLAIN = {
 # Words after a gap or on a second line, as a board shows a status, are a remark.
 _SET_APART = re.compile(r"(?:\s\s|[\t\n])\s*([A-Za-z]+(?: [A-Za-z]+)*)\s*$")
 _SHOWN = 60
+
+
+def normal_value(spec: FieldSpec, value: Any, policy: ConsensusPolicy) -> Any:
+    """Raises `ambiguous-value` or `unreadable-value` rather than guess."""
+    try:
+        return read_value(spec, value, policy, Conventions())
+    except Unreadable as failure:
+        raise explain(spec.type, value, failure) from None
+
+
+def read_value(
+    spec: FieldSpec, value: Any, policy: ConsensusPolicy, conventions: Conventions
+) -> Any:
+    """As `normal_value`, but raises `Unreadable` or `Ambiguous`, for callers that can do more."""
+    match spec.type:
+        case "set":
+            if not isinstance(value, list | tuple | set | frozenset):
+                raise Unreadable()
+            return as_set(_member(spec, each) for each in value)
+        case "choice":
+            return _member(spec, value)
+        case "number" if isinstance(value, str) and value.rstrip().endswith(_PERCENT):
+            hundredths = read("number", value.rstrip()[:-1], None, conventions)
+            return read("number", Decimal(f"{Decimal(repr(hundredths)):f}e-2"), None, conventions)
+        case "text" | "note":
+            text = str(read("text", value, None, conventions))
+            return fold(text) if spec.ignore_case else text
+        case kind:
+            return read(kind, value, policy.zone, conventions)
+
+
+def _member(spec: FieldSpec, value: object) -> Any:
+    hint = f"Choose from {quoted(', '.join(map(str, spec.of)), 400)}." if spec.of else ""
+    if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
+        raise Unreadable(f"{quoted(value)} is not text or a number", hint)
+    plain = normal(value)
+    if spec.of is None:
+        return fold(plain) if spec.ignore_case and isinstance(plain, str) else plain
+    if (option := option_for(spec, plain)) is None:
+        raise Unreadable(f"{quoted(value)} is not an option", hint)
+    return option
+
+
+def option_for(spec: FieldSpec, value: object) -> str | int | None:
+    wanted = fold(str(value).strip())
+    return next((option for option in spec.of or () if fold(str(option)) == wanted), None)
 
 
 def read(kind: FieldType, value: object, zone: str | None, conventions: Conventions) -> Value:

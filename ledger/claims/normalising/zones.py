@@ -52,7 +52,7 @@ ABBREVIATIONS = (*_HOURS_AHEAD, *_UNCLEAR, "ET", "CT", "MT", "PT")
 _WRITE_OFFSET = "Write the offset, as in 2026-03-04T15:30:00+01:00."
 
 
-def find_zone(name: str) -> ZoneInfo | None:
+def _find_zone(name: str) -> ZoneInfo | None:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -60,7 +60,7 @@ def find_zone(name: str) -> ZoneInfo | None:
 
 
 def load_zone(name: str) -> tzinfo:
-    zone = UTC if name == "UTC" else find_zone(name)
+    zone = UTC if name == "UTC" else _find_zone(name)
     if zone is None:
         raise InvalidInput(
             "unknown-zone",
@@ -81,7 +81,7 @@ def to_utc(
             raise Ambiguous("it names no offset or time zone", _WRITE_OFFSET, setting="zone")
         return _in_zone(wall, load_zone(default))
     if "/" in written:
-        zone = find_zone(written)
+        zone = _find_zone(written)
         if zone is None:
             raise Unreadable(f"there is no time zone named {written}")
         return _in_zone(wall, zone)
