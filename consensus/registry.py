@@ -262,7 +262,7 @@ class Registry:
                 f"rulebook {self.rulebook}.",
             )
 
-    def check_writable(self, record: Record) -> None:
+    def check_writable(self, record: Record | None = None) -> None:
         """Only the latest rulebook is written. This binds writers, and not a replay.
 
         A successor is let through, since a ledger that has lost entries signs nothing before one.

@@ -8,47 +8,35 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from cowitness.common.errors import ActionRefused, InvalidInput, Refused
 from cowitness.common.text import fold, printable, quoted
-from cowitness.consensus import parties
-from cowitness.consensus.actions.state import UNLISTED
+from cowitness.consensus import ConsensusPolicy, parties
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.format.permissions import ActionRule
-from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.format.teams import includes
-from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.consensus.registry import Principal, Registry
 from cowitness.gateway.rules import Gated, has_wildcards
-from cowitness.ledger.gate.conditions import CheckedConditions
+from cowitness.ledger import ActionRefused, CheckedConditions, InvalidInput, PrincipalInfo, Refused
 
 Faults = Iterator[tuple[str, str]]
 """Each is a cause, and its remedy."""
 
 
-def check_rule(tool: str, rule: Gated, caller: Principal, registry: Registry) -> None:
-    """For every action that a rule can name. `tool` may have wildcards."""
-    listed = registry.policy(rule.policy).actions
-    actions = [rule.action or tool]
-    if listed is not None and has_wildcards(tool) and not rule.action:
-        actions = [each for each in listed if fnmatchcase(fold(each), fold(tool))] or actions
-    for action in actions:
-        check_call(tool, rule._replace(action=action), caller, registry)
+def actions_named(tool: str, rule: Gated, policy: ConsensusPolicy) -> list[str]:
+    """Every action that a rule can name. `tool` may have wildcards."""
+    if rule.action or not has_wildcards(tool):
+        return [rule.action or tool]
+    return [each for each in policy.actions or () if fnmatchcase(fold(each), fold(tool))] or [tool]
 
 
-def check_call(tool: str, rule: Gated, caller: Principal, registry: Registry) -> None:
-    """Raises `bad-rules`, `unlisted-action`, `bad-condition` or `needs-upgrade`, among others."""
-    if registry.rulebook < LATEST_RULEBOOK:
-        message = f"The ledger has rulebook {registry.rulebook}, so it can authorise nothing."
-        raise Refused("needs-upgrade", message, "An admin runs: cowitness upgrade")
-    policy, action = registry.policy(rule.policy), rule.action or tool
-    terms = policy.action(action) or UNLISTED
-    if policy.actions is not None and terms is UNLISTED:
+def check_rule(
+    tool: str, action: str, rule: Gated, policy: ConsensusPolicy, caller: PrincipalInfo
+) -> None:
+    """Raises `bad-rules`, `unlisted-action` or `bad-condition`."""
+    if policy.actions is not None and not policy.action(action):
         message = f"The policy {quoted(policy.name)} has no [actions.{printable(action)}]."
         raise ActionRefused("unlisted-action", message)
-    for name in (*rule.witnesses, *rule.oracles):
-        registry.principal(name)
-    when = CheckedConditions.of({"policy": rule.policy, "when": list(rule.when)}).when
+    terms = policy.action(action) or ActionRule()
+    when = CheckedConditions.of({"policy": rule.policy, "when": rule.when}).when
     deadline(rule)
     for faults in (
         _approval_faults(policy, terms) if rule.approval_only else (),
@@ -60,9 +48,9 @@ def check_call(tool: str, rule: Gated, caller: Principal, registry: Registry) ->
             raise InvalidInput("bad-rules", printable(f"{message} {cause}"), remedy)
 
 
-def check_roles(rules: Iterable[Gated], caller: Principal, registry: Registry) -> None:
+def check_roles(rules: Iterable[tuple[Gated, ConsensusPolicy]], caller: PrincipalInfo) -> None:
     """Names all the roles that the caller lacks at once."""
-    roles = {role for e in rules for role in _roles_for(e, registry.policy(e.policy), caller)}
+    roles = {role for rule, policy in rules for role in _roles_for(rule, policy, caller)}
     if lacking := sorted(roles.difference(caller.roles)):
         flags = "".join(f" --role {role}" for role in sorted(roles.union(caller.roles)))
         raise Refused(
@@ -73,7 +61,7 @@ def check_roles(rules: Iterable[Gated], caller: Principal, registry: Registry) -
 
 
 def deadline(rule: Gated) -> float | None:
-    """In seconds."""
+    """The rule's deadline in seconds."""
     try:
         return None if rule.deadline is None else microseconds_in(rule.deadline) / 10**6
     except ValueError as error:
@@ -87,20 +75,16 @@ def _approval_faults(policy: ConsensusPolicy, terms: ActionRule) -> Faults:
             "It rests on approvals alone, and the policy asks for none.",
             "List the action in the policy, with approvals = 1.",
         )
-    if not (policy.allow_single or all(grant.approvals for grant in terms.all_grants)):
+    refuses_one_witness = not all(map(policy.admits_single, terms.all_grants))
+    if refuses_one_witness and not all(grant.approvals for grant in terms.all_grants):
         yield (
             "It rests on approvals alone, and one of the action's grants asks for none.",
             "Give every grant approvals, or give the rule witnesses in place of approval_only.",
         )
-    needs_witnesses = {
-        "fields": policy.form.closed or (policy.fields and not policy.allow_single),
-        "panel": policy.panel,
-        "witnesses": policy.witnesses is not None and not policy.allow_single,
-        "min_witnesses": policy.min_witnesses > 2 and not policy.allow_single,
-        "blind": policy.blind,
-        "require_evidence": policy.require_evidence,
-    }
-    for setting in filter(needs_witnesses.get, needs_witnesses):
+    settings = ["panel", "blind", "require_evidence"]
+    if refuses_one_witness or policy.form.closed:
+        settings = ["fields", *settings, "witnesses", "min_witnesses"]
+    for setting in filter(policy.model_dump(exclude_defaults=True).__contains__, settings):
         yield (
             f"It rests on approvals alone, and the policy's `{setting}` calls for witnesses.",
             "Name another policy, or give the rule witnesses in place of approval_only.",
@@ -112,7 +96,7 @@ def _action_faults(
     policy: ConsensusPolicy,
     terms: ActionRule,
     when: Sequence[Condition],
-    caller: Principal,
+    caller: PrincipalInfo,
 ) -> Faults:
     if rule.any_claim and policy.actions is not None:
         yield (
@@ -150,7 +134,7 @@ def _action_faults(
 
 
 def _opening_faults(
-    rule: Gated, policy: ConsensusPolicy, terms: ActionRule, caller: Principal
+    rule: Gated, policy: ConsensusPolicy, terms: ActionRule, caller: PrincipalInfo
 ) -> Faults:
     witnesses = _witnesses(rule, policy, caller)
     if not witnesses:
@@ -180,14 +164,14 @@ def _opening_faults(
         )
 
 
-def _witnesses(rule: Gated, policy: ConsensusPolicy, caller: Principal) -> list[str]:
-    """Those of the events that the rule opens."""
+def _witnesses(rule: Gated, policy: ConsensusPolicy, caller: PrincipalInfo) -> list[str]:
+    """The witnesses of the events that the rule opens."""
     return [caller.name] if rule.approval_only else list(rule.witnesses or policy.panel or ())
 
 
-def _roles_for(rule: Gated, policy: ConsensusPolicy, caller: Principal) -> set[str]:
+def _roles_for(rule: Gated, policy: ConsensusPolicy, caller: PrincipalInfo) -> set[str]:
     """A witness of an event may act on it, and anyone else needs the role of actor."""
     if not rule.open:
-        return {"witness" if caller.holds("witness") else "actor"}
+        return {"witness" if "witness" in caller.roles else "actor"}
     is_witness = fold(caller.name) in map(fold, _witnesses(rule, policy, caller))
     return {"opener", "witness" if is_witness else "actor"}

@@ -1,87 +1,86 @@
 """Takes a gated call to the ledger: joins or opens its event, waits, and records its outcome."""
 
-import time
 from contextlib import suppress
 from threading import Event
-from typing import Any
+from typing import cast
 
 from cowitness.common.text import fold, nfc, printable, quoted
-from cowitness.consensus.actions.claim_checks import NotYet
-from cowitness.consensus.records.base import LEDGER
-from cowitness.consensus.records.events import Reopening
 from cowitness.gateway import checks
 from cowitness.gateway.calls import CallAgain, Outcome, ToolCall, spelled
-from cowitness.gateway.repeats import event_to_use
 from cowitness.gateway.rules import ALL, Gated, Rules, digest
-from cowitness.ledger import Action, ActionRefused, CowitnessError, Ledger, NotFound, Permit, Status
-from cowitness.ledger.claims.drafting import as_json
-from cowitness.ledger.gate.conditions import Conditions
-from cowitness.ledger.gate.permits import GateCall
-from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.canonical import normal
+from cowitness.ledger import (
+    Action,
+    ActionRefused,
+    Conditions,
+    CowitnessError,
+    Ledger,
+    NotFound,
+    Permit,
+    recorded_arguments,
+)
 
 _RESULT_CHARACTERS = 1000
 
 
 class Gatekeeper:
-    """Acts as the principal that `ledger` was opened for. Threads may share it."""
+    """Decides gated calls, for the principal that `ledger` was opened as. Threads may share it."""
 
     def __init__(self, ledger: Ledger, rules: Rules) -> None:
-        self._ledger, self._session, self._rules = ledger, session_of(ledger), rules
-        self._name = self._session.name(self._session.registry(), None)
+        self._ledger, self._rules = ledger, rules
 
     def check_rules(self) -> None:
         """Raises now what would otherwise wait for the first call under each rule."""
-        registry = self._session.registry()
-        caller = registry.active(self._name)
+        ledger = self._ledger
         gated = [(e.tool, e.then) for e in self._rules.rules if isinstance(e.then, Gated)]
-        for tool, rule in gated:
-            checks.check_rule(tool, rule, caller, registry)
-        checks.check_roles([rule for _, rule in gated], caller, registry)
+        caller = ledger.principal()
         if gated:
-            self._session.signers.get(caller.name, caller.key)
-        if gated and isinstance(self._session.backend, LocalBackend):  # which signs the log itself
-            self._session.signers.get(LEDGER, registry.ledger_keys[-1].key)
+            ledger.check_writable()
+            ledger.check_signer()
+        for tool, rule in gated:
+            policy = ledger.policy(rule.policy)
+            for name in (*rule.witnesses, *rule.oracles):
+                ledger.principal(name)
+            for action in checks.actions_named(tool, rule, policy):
+                checks.check_rule(tool, action, rule, policy, caller)
+        checks.check_roles([(rule, ledger.policy(rule.policy)) for _, rule in gated], caller)
 
     def authorise(
         self, rule: Gated, call: ToolCall, cancelled: Event, ref: str | None = None
     ) -> Permit:
         """Waits as long as the rules say. Raises `cancelled`, and what the gate raises."""
-        end, ignored = time.monotonic() + self._rules.wait, set(rule.ignore)
-        kept = {name: value for name, value in call.arguments.items() if name not in ignored}
-        call, arguments = call._replace(arguments=kept), normal(as_json(kept))
-        action, registry = rule.action or call.tool, self._session.registry()
+        ledger, action = self._ledger, rule.action or call.tool
+        kept = {name: value for name, value in call.arguments.items() if name not in rule.ignore}
+        call, arguments = call._replace(arguments=kept), recorded_arguments(kept)
         # For every call, since a hook has no start and a policy can be replaced after a proxy's.
-        checks.check_call(call.tool, rule, registry.active(self._name), registry)
+        ledger.check_writable()
+        caller, policy = ledger.principal(), ledger.policy(rule.policy)
+        checks.check_rule(call.tool, action, rule, policy, caller)
+        event = rule.event.fill(call, self._rules.secret)
         if rule.approval_only:
-            event = self._witness_alone(rule, call, action)
-        else:
-            event = rule.event.fill(call, self._rules.secret)
-            if rule.open:
-                self._join(rule, call, event, list(rule.witnesses))
-        conditions = Conditions(
-            policy=rule.policy,
-            when=list(rule.when),
-            idempotent=rule.idempotent,
-            any_claim=rule.any_claim,
-            ref=ref,
-            wait=max(end - time.monotonic(), 0),
-        )
-        asking = GateCall(self._session, event, action, arguments, None, conditions)
-        while not cancelled.is_set() and asking.wait_a_little():
+            event = self._own_event(event, rule, call, caller.name)
+            rule = rule._replace(witnesses=[caller.name])
+        if rule.open:
+            self._open_or_join(event, rule, call, has_panel=bool(policy.panel))
+        if rule.approval_only:  # the caller is the one witness, and says what it wants to run
+            where = {"directory": call.directory} if call.directory else {}
+            ledger.attest(event, {"tool": fold(call.tool), **where})
+        conditions = {n: v for n, v in rule._asdict().items() if n in Conditions.__annotations__}
+        conditions.update(action=action, arguments=arguments, ref=ref, wait=self._rules.wait)
+        gate = ledger.gate_call(event, **cast(Conditions, conditions))
+        while not cancelled.is_set() and gate.wait_a_little():
             pass
         if cancelled.is_set():
             raise ActionRefused("cancelled", "The call was cancelled.")
         try:
-            return asking.authorise()
+            return gate.authorise()
         except ActionRefused as refusal:
             with suppress(CowitnessError):
-                refusal = self._if_temporary(refusal, asking, event, action)
+                if why := gate.why_not_final(refusal):
+                    refusal = CallAgain(refusal.code, f"{refusal.message} {why}")
             raise refusal from None
 
     def confirm(self, permit: Permit) -> None:
-        """For a call that paused. Raises `stale` if it may not go on."""
+        """For a call that paused for input: raises `stale` unless its permit still holds."""
         actions = self._ledger.status(permit.event).actions
         own = next(each for each in actions if each.authorisation == permit.authorisation)
         if own.state != "in-doubt" or own.superseded:
@@ -90,10 +89,11 @@ class Gatekeeper:
 
     def running(self, ref: str) -> Action | None:
         """The latest action of this principal's with that `ref` and no outcome."""
+        name = self._ledger.principal().name
         found = [
             each
             for each in self._ledger.actions(in_doubt=True)
-            if (each.by, each.ref, each.state) == (self._name, ref, "in-doubt")
+            if (each.by, each.ref, each.state) == (name, ref, "in-doubt")
         ]
         return max(found, key=lambda each: each.index, default=None)
 
@@ -106,32 +106,27 @@ class Gatekeeper:
             action.event, action.authorisation, failed=failed, unknown=unknown, result=result
         )
 
-    def _if_temporary(
-        self, refusal: ActionRefused, asking: GateCall, event: str, action: str
-    ) -> ActionRefused:
-        """Marks the refusals whose code alone does not show that the same call may yet run."""
-        if refusal.code in ("condition-failed", "wrong-argument"):
-            try:
-                asking.check()
-            except NotYet:
-                return CallAgain(refusal.code, f"{refusal.message} More witnesses may answer.")
-        if refusal.code == "denied" and any(
-            (each.by, fold(each.action), each.state) == (self._name, fold(action), "waiting")
-            for each in self._ledger.status(event).requests
-        ):
-            return CallAgain("denied", f"{refusal.message} This call differs, and waits for them.")
-        return refusal
+    def _own_event(self, filled: str, rule: Gated, call: ToolCall, caller: str) -> str:
+        """Under `approval_only`, the id ends in a digest of the caller and its whole call."""
+        own = digest(spelled([caller, call.spelling()]), self._rules.secret)
+        event = f"{filled.rpartition('/')[0]}/{own}"
+        if rule.repeat:
+            return self._ledger.next_in_series(event, rule.policy, rule.action or call.tool)
+        return event
 
-    def _join(self, rule: Gated, call: ToolCall, event: str, witnesses: list[str]) -> None:
+    def _open_or_join(self, event: str, rule: Gated, call: ToolCall, *, has_panel: bool) -> None:
         """Opens the event, unless there is one that asks about this call."""
         secret = self._rules.secret
         question = nfc(rule.question.fill(call, secret)) if rule.question else None
         labels = {nfc(key): nfc(text.fill(call, secret)) for key, text in rule.labels.items()}
-        status = self._status(event)
-        if status is None:
+        try:
+            status = self._ledger.status(event)
+        except NotFound as error:
+            if error.code != "unknown-event":
+                raise
             self._ledger.open(
                 event,
-                witnesses,
+                rule.witnesses,
                 policy=rule.policy,
                 oracles=rule.oracles,
                 deadline=checks.deadline(rule),
@@ -141,15 +136,14 @@ class Gatekeeper:
             return
         # Another opener may word it otherwise, unless the words hold what the id does not. The
         # caller may not: with its key, it could have asked about some other thing.
-        asked = rule.question.arguments if rule.question else set()
-        named = asked if ALL in rule.event.arguments else rule.event.arguments
-        sides = [(witnesses, status.witnesses)] if witnesses else []
-        # A policy with a panel names the oracles itself, so a rule need not.
-        if rule.oracles or not self._session.registry().policy(rule.policy).panel:
-            sides.append((list(rule.oracles), status.oracles))
+        in_question = rule.question.arguments if rule.question else set()
+        is_all_in_id = ALL in rule.event.arguments or in_question <= rule.event.arguments
+        sides = [(rule.witnesses, status.witnesses)] if rule.witnesses else []
+        if rule.oracles or not has_panel:  # a policy with a panel names the oracles itself
+            sides.append((rule.oracles, status.oracles))
         differing = {
             "another question": status.question != question
-            and (not asked <= named or self._worded_it(event)),
+            and (not is_all_in_id or self._ledger.wrote_question(event)),
             "other labels": not labels.items() <= status.labels.items(),
             "other witnesses or oracles": any(
                 set(map(fold, own)) != {fold(each.name) for each in its} for own, its in sides
@@ -158,33 +152,3 @@ class Gatekeeper:
         for what, differs in differing.items():
             if differs and not status.erased:
                 raise ActionRefused("event-exists", f"{quoted(event)} was opened with {what}.")
-
-    def _worded_it(self, event: str) -> bool:
-        """Whether the caller, or its owner, put the event's present question."""
-        loaded = self._session.event(event)
-        state = loaded.state
-        starts = [each.start.record for each in state.rounds]
-        last = next(e for e in reversed(starts) if not isinstance(e, Reopening) or e.question)
-        return last.by in state.with_owners(self._name, loaded.registry, loaded.size)
-
-    def _witness_alone(self, rule: Gated, call: ToolCall, action: str) -> str:
-        """Returns this very call's event, in which the caller says what it wants to run."""
-        secret = self._rules.secret
-        own = digest(spelled([self._name, call.spelling()]), secret)
-        event = f"{rule.event.fill(call, secret).rpartition('/')[0]}/{own}"
-        if rule.repeat:
-            event = event_to_use(self._session, event, rule.policy, action, self._name)
-        self._join(rule, call, event, [self._name])
-        claim: dict[str, Any] = {"tool": fold(call.tool)}
-        self._ledger.attest(
-            event, claim | ({"directory": call.directory} if call.directory else {})
-        )
-        return event
-
-    def _status(self, event: str) -> Status | None:
-        try:
-            return self._ledger.status(event)
-        except NotFound as error:
-            if error.code != "unknown-event":
-                raise
-            return None

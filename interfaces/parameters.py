@@ -24,6 +24,7 @@ REQUIRED: Any = inspect.Parameter.empty
 _NEVER_OFFERED = ("self", "by", "progress")  # each interface has its own way to know who asks
 _COMMON_HELP = {
     "event": "The event's id.",
+    "action": "The action's name.",
     "reason": "Why. It is signed and kept.",
     "start": "Begin at this entry.",
     "newest_first": "Begin with the latest event.",

@@ -12,7 +12,9 @@ from cowitness.common.errors import (
 from cowitness.ledger.asynchronous import AsyncBatch, AsyncLedger
 from cowitness.ledger.audit.findings import AuditException, AuditReport
 from cowitness.ledger.claims.evidence import Evidence
-from cowitness.ledger.gate.conditions import Permit
+from cowitness.ledger.gate.blocks import Gate, current_permit
+from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, recorded_arguments
+from cowitness.ledger.gate.permits import GateCall, Permit
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.briefs import Brief, BriefClaim
 from cowitness.ledger.results.explain import Step
@@ -43,7 +45,6 @@ from cowitness.ledger.results.views import (
 )
 from cowitness.ledger.verbs.auditing import verify_export
 from cowitness.ledger.verbs.batch import Batch
-from cowitness.ledger.verbs.gating import Gate, current_permit
 from cowitness.ledger.verbs.judging import Answered
 
 __all__ = [
@@ -60,13 +61,16 @@ __all__ = [
     "Batch",
     "Brief",
     "BriefClaim",
+    "CheckedConditions",
     "Comparison",
+    "Conditions",
     "Cosigning",
     "CowitnessError",
     "Erased",
     "EventFilter",
     "Evidence",
     "Gate",
+    "GateCall",
     "InvalidInput",
     "Ledger",
     "LogEntry",
@@ -93,5 +97,6 @@ __all__ = [
     "VerificationFailed",
     "WitnessRecord",
     "current_permit",
+    "recorded_arguments",
     "verify_export",
 ]

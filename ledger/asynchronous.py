@@ -13,14 +13,13 @@ from typing import Any, ParamSpec, Self, TypeVar, Unpack
 from cowitness.common.places import Location
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.ledger.claims import drafting
-from cowitness.ledger.claims.drafting import Claim, Duration
+from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.declarations import Threaded, awaited, unchanged
-from cowitness.ledger.gate.conditions import Conditions, Permit
-from cowitness.ledger.gate.permits import GateCall
+from cowitness.ledger.gate.conditions import Conditions
+from cowitness.ledger.gate.permits import Permit
 from cowitness.ledger.ledger import AllVerbs, Ledger
 from cowitness.ledger.results.views import Receipt, Status
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS
-from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.following import Answerer, AnsweringRole, Follower
 from cowitness.ledger.verbs.judging import BUDGET_SECONDS, Answered
@@ -116,20 +115,12 @@ class AsyncLedger(Threaded[Ledger], AllVerbs):
             if status.verdict is not ConsensusVerdict.PENDING or time.monotonic() >= end:
                 return status
 
-    async def authorise(
-        self,
-        event: str,
-        *,
-        action: str,
-        arguments: Any = None,
-        expect: Claim | None = None,
-        **conditions: Unpack[Conditions],
-    ) -> Permit:
+    async def authorise(self, event: str, **conditions: Unpack[Conditions]) -> Permit:
         """As `Ledger.authorise`. A task that is cancelled while it waits authorises nothing."""
-        asking = GateCall(session_of(self._blocking), event, action, arguments, expect, conditions)
-        while await self._run(asking.wait_a_little):
+        call = self._blocking.gate_call(event, **conditions)
+        while await self._run(call.wait_a_little):
             pass
-        return await self._run(asking.authorise)
+        return await self._run(call.authorise)
 
     async def follow(
         self,

@@ -16,13 +16,13 @@ from cowitness.ledger.backend import Submission
 from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.session import Session
+from cowitness.ledger.verbs.actions import Gating
 from cowitness.ledger.verbs.admin import Administration
 from cowitness.ledger.verbs.approvals import Approving
 from cowitness.ledger.verbs.asking import AskingAll
 from cowitness.ledger.verbs.auditing import Auditing
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.following import Following
-from cowitness.ledger.verbs.gating import Gating
 from cowitness.ledger.verbs.joining import Joining
 from cowitness.ledger.verbs.operations import Operations
 from cowitness.ledger.verbs.policies import Policies

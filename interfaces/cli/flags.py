@@ -44,6 +44,7 @@ class Commands:
         name: str,
         verb: Function | None = None,
         *,
+        only: Collection[str] | None = None,
         without: Collection[str] = (),
         flags: Mapping[str, str] | None = None,
     ) -> Callable[[Function], Function]:
@@ -53,25 +54,30 @@ class Commands:
         required positional parameter becomes an argument, and any other a flag.
 
         Args:
+            only: The parameters to take, if not all.
             without: Parameters to leave out. So are those that the command declares itself.
             flags: Other spellings, by parameter: {"action": "--action"}.
         """
 
         def declare(command: Function) -> Function:
             spelled = _FLAGS | dict(flags or {})
-            self.by_name[name] = lambda: _with_call(_derived(command, verb, without, spelled))
+            self.by_name[name] = lambda: _with_call(_derived(command, verb, only, without, spelled))
             return command
 
         return declare
 
 
 def _derived(
-    command: Function, verb: Function | None, without: Collection[str], flags: dict[str, str]
+    command: Function,
+    verb: Function | None,
+    only: Collection[str] | None,
+    without: Collection[str],
+    flags: dict[str, str],
 ) -> Function:
     if verb is None:
         return command
     own = {*without, *inspect.signature(command).parameters}
-    taken = [each for each in parameters_of(verb) if each.name not in own]
+    taken = [each for each in parameters_of(verb, only) if each.name not in own]
     for each in taken:
         if not each.positional:
             flags.setdefault(each.name, f"--{each.singular.replace('_', '-')}")

@@ -5,18 +5,18 @@ import inspect
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
-from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+from itertools import groupby, islice
+from typing import Annotated, Any, Generic, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, create_model
 
 from cowitness.common.text import fold
-from cowitness.consensus.records.actions import Scope
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.interfaces.http.service import EventId, Position, Reader, Served, Wait
 from cowitness.interfaces.parameters import (
+    REQUIRED,
     Function,
     Offered,
     Parameter,
@@ -27,15 +27,11 @@ from cowitness.interfaces.parameters import (
 )
 from cowitness.ledger import Ledger
 from cowitness.ledger.results.views import (
-    Action,
     Allowed,
-    ApprovalRequest,
     Status,
     View,
 )
 from cowitness.ledger.session import PAGE
-from cowitness.ledger.verbs.actions import actions_by_event
-from cowitness.ledger.verbs.approvals import requests_by_event
 from cowitness.ledger.verbs.base import session_of
 
 router = APIRouter(tags=["Read as JSON"])
@@ -69,21 +65,17 @@ class PolicyText(BaseModel):
     toml: str
 
 
-class Wish(BaseModel, extra="forbid"):
-    """An action as the gate would be asked for it. `max_age` is in seconds."""
+def _field(parameter: Parameter) -> Any:
+    default = ... if parameter.default is REQUIRED else parameter.default
+    return parameter.json_type, Field(default, description=parameter.help)
 
-    event: str
-    action: str
-    policy: str
-    arguments: Any = None
-    expect: dict[str, Any] | None = None
-    when: list[str] = []
-    any_claim: bool = False
-    max_age: float | None = None
-    allow_single: bool = False
-    idempotent: bool = False
-    scope: Scope = "shared"
-    memories: list[str] = []
+
+Wish: Any = create_model(
+    "Wish",
+    __doc__="An action as the gate would be asked for it. `max_age` is in seconds.",
+    __config__={"extra": "forbid"},
+    **{each.name: _field(each) for each in parameters_of(Ledger.check) if each.name != "wait"},
+)
 
 
 def _offer(parameter: Parameter) -> Offered:
@@ -98,6 +90,11 @@ def _offer(parameter: Parameter) -> Offered:
     return Offered(parameter.singular, annotation, parameter.default)
 
 
+def _event_index(result: Any) -> int:
+    """The entry that opened the event that a result is about. A page holds whole events."""
+    return cast(int, getattr(result, "event_index", result.index))
+
+
 def _add_route(verb: Function) -> None:
     """Offers a verb as GET /NAME. One that yields is paged, and one that returns a list is not."""
     result = get_type_hints(verb)["return"]
@@ -105,7 +102,7 @@ def _add_route(verb: Function) -> None:
 
     def paged(service: Served, reader: Reader, limit: Limit = PAGE, **given: Any) -> Response:
         found = verb(service.ledger, **given, by=reader)
-        return _page(((each.index, [each]) for each in found), limit)
+        return _page(((at, list(each)) for at, each in groupby(found, _event_index)), limit)
 
     def whole(service: Served, reader: Reader, **given: Any) -> Response:
         found = verb(service.ledger, **given, by=reader)
@@ -142,46 +139,11 @@ async def status(service: Served, reader: Reader, event: EventId, wait: Wait = 0
         await asyncio.gather(service.head.wait(size, left), asyncio.sleep(min(left, _REST_SECONDS)))
 
 
-@router.get("/actions", response_model=Page[Action])
-@takes(Ledger.actions, "where")
-def actions(
-    service: Served,
-    reader: Reader,
-    in_doubt: bool = False,
-    superseded: bool = False,
-    newest_first: bool = False,
-    start: Position = 0,
-    limit: Limit = PAGE,
-    **given: Any,
-) -> Response:
-    """Every action; or those that wait for a person; or those whose verdict was superseded.
-
-    `since` and `until` go by each action's own time.
-    """
-    session = session_of(service.ledger)
-    found = actions_by_event(
-        session, in_doubt, superseded, reader, start, given["where"], newest_first
-    )
-    return _page(found, limit)
-
-
-@router.get("/approvals", response_model=Page[ApprovalRequest])
-def approvals(
-    service: Served,
-    reader: Reader,
-    stranded: bool = False,
-    start: Position = 0,
-    limit: Limit = PAGE,
-) -> Response:
-    """The requests that wait for people's approval; or those that can no longer run."""
-    session = session_of(service.ledger)
-    return _page(requests_by_event(session, reader, start, stranded=stranded), limit)
-
-
 @router.post("/check", response_model=Allowed)
 def check_action(service: Served, reader: Reader, wish: Wish) -> Response:
     """What the gate would answer you: the claim to act on, or its refusal. It writes nothing."""
-    return plain(service.ledger.check(**vars(wish), by=reader).to_json())
+    given = {name: value for name, value in wish if value is not None}
+    return plain(service.ledger.check(**given, by=reader).to_json())
 
 
 @router.get("/policy")

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Container
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import quoted
@@ -24,7 +24,11 @@ def takes(verb: Function, *names: str) -> Callable[[Function], Function]:
 
 def _offer(parameter: Parameter) -> Offered:
     text = f"In seconds. {parameter.help}" if parameter.kind == "duration" else parameter.help
-    annotation: Any = Annotated[parameter.json_type, Field(description=text or None)]
+    field = Field(description=text or None, gt=0 if parameter.kind == "duration" else None)
+    shape = dict[str, Any] | None if parameter.json_type is Any else parameter.json_type
+    annotation: Any = Annotated[shape, field]
+    if parameter.kind == "list":  # a model may leave out the brackets around one item
+        annotation = Annotated[annotation, BeforeValidator(lambda v: [v] if type(v) is str else v)]
     return Offered(parameter.name, annotation, parameter.default)
 
 

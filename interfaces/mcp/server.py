@@ -20,7 +20,6 @@ from cowitness.interfaces.mcp.events import EventTools
 from cowitness.interfaces.mcp.findings import FindingTools
 from cowitness.interfaces.mcp.memories import MemoryTools
 from cowitness.interfaces.mcp.refusals import for_a_model
-from cowitness.interfaces.mcp.terms import OperatorTerms
 from cowitness.interfaces.mcp.waiting import Waits
 from cowitness.ledger import Ledger, PrincipalInfo
 from cowitness.memory import SharedMemory
@@ -42,8 +41,8 @@ A refusal is {{"error": {{"code", "message", "hint"}}}}, and the hint says what 
 class LedgerServer(MCPServer[None]):
     """No tool takes a principal, a path or a URL to fetch, and none does a person's job."""
 
-    def __init__(self, ledger: Ledger, name: str, terms: OperatorTerms | None = None) -> None:
-        """`ledger` was opened with `by=name`."""
+    def __init__(self, ledger: Ledger, name: str, **conditions: Any) -> None:
+        """`ledger` was opened with `by=name`. The `conditions` hold for every action."""
         me = _signer(ledger, name)
         super().__init__(
             "cowitness",
@@ -56,7 +55,7 @@ class LedgerServer(MCPServer[None]):
         self.memory = SharedMemory(ledger)
         for group in (
             EventTools(ledger, waits),
-            ActionTools(ledger, waits, terms or OperatorTerms()),
+            ActionTools(ledger, waits, conditions),
             FindingTools(ledger),
             MemoryTools(self.memory, name),
         ):

@@ -1,7 +1,7 @@
-"""What an actor asks of the gate, and the permit that it gets."""
+"""What an actor asks of the gate: declared here, and derived by every interface."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Required, TypedDict
 
 from cowitness.common.errors import InvalidInput
@@ -13,70 +13,69 @@ from cowitness.consensus.records.actions import Scope
 from cowitness.consensus.records.memory import is_memory_id
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
+from cowitness.signing.canonical import normal
 
 
-class Conditions(TypedDict, total=False):
-    """What an actor asks of a verdict."""
+class FixedConditions(TypedDict, total=False):
+    """Those of `Conditions` that are the same for every call of a gated function."""
 
     policy: Required[str]
-    """The policy that the event must be under, so that no one can open it under a weaker one."""
     by: str | None
-    wait: Duration
-    """How long to wait for a PROCEED. It waits through a halt, and for people's approval."""
-    allow_single: bool
-    """One witness will do. Only under a built-in policy: a written one has its own setting."""
-    idempotent: bool
-    """After a failure or a crash it may run again, with the same `idempotency_key`. A written
-    policy must say so itself, and then it need not be asked for."""
-    scope: Scope
-    """A "local" or "reversible" action may go ahead on the actor's own recollection. A written
-    policy must declare that scope."""
-    memories: Sequence[str]
-    """Ids of shared memories that must be live, checked and uncontested. `wait` covers them."""
     when: str | Sequence[str]
-    """Conditions on the claim, such as "approve == true". They add to the policy's."""
-    any_claim: bool
-    """It runs whatever the witnesses agree on. Only where the policy lists no actions."""
     max_age: Duration | str | None
-    """How old the words that the verdict needs may be. The policy's own limit holds too."""
+    memories: Sequence[str]
     ref: str | None
-    """A deployment's or a trace's id. It stays in the log for good."""
+    wait: Duration
+    any_claim: bool
+    allow_single: bool
+    idempotent: bool
+    scope: Scope
 
 
-@dataclass(kw_only=True)
-class Permit:
-    """Leave to act, once. Whatever is put in `result` is recorded with the outcome."""
+class Conditions(FixedConditions, total=False):
+    """What an actor asks of the gate. `action` and `policy` are required.
 
-    event: str
-    action: str
-    by: str
-    claim: dict[str, Any]
-    authorisation: str
-    index: int
-    receipt: int | None
-    """The verdict's entry, or None if the action rests on the actor's own recollection."""
-    idempotency_key: str
-    result: Any = field(default=None, repr=False)
+    Attributes:
+        action: Its name: one that the policy lists, if it lists any. It runs once for each event.
+        policy: The policy that the event must be under, so that it cannot be a weaker one.
+        arguments: Just what it will run with, as JSON. The policy may bind them to the claim.
+        expect: The claim that justifies the action. Any other is refused.
+        when: A condition on the claim, such as "error_rate > 0.05". It adds to the policy's.
+        max_age: Refuse a verdict that needs statements older than this.
+        memories: The id of a shared memory that must be live, checked and uncontested.
+        ref: A deployment's or a trace's id. It stays in the log for good.
+        wait: Wait this long for a PROCEED and for people's approval, through a halt too.
+        any_claim: Run on whatever the witnesses agree, even a no. Only where the policy lists
+            no actions.
+        allow_single: Accept a verdict that rests on one witness. Only under a built-in policy:
+            a written one decides this itself.
+        idempotent: After a failure it may run again, with the same idempotency key. Only under
+            a built-in policy: a written one decides this itself.
+        scope: A local or reversible action may rest on the actor's own claim. A written policy
+            must declare that scope. The default is shared.
+    """
 
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "result"}
+    action: Required[str]
+    arguments: Any
+    expect: Claim | None
 
 
 @dataclass(frozen=True, slots=True)
 class CheckedConditions:
-    """The conditions that take reading, read before anything waits or runs."""
+    """Internal. The conditions that must be parsed, which is done before anything waits or runs."""
 
     wait: float
     when: list[Condition]
     max_age: int | None
+    """In microseconds."""
     memories: list[str]
 
     @classmethod
-    def of(cls, conditions: Conditions) -> "CheckedConditions":
-        unknown = conditions.keys() - Conditions.__annotations__.keys()
-        if unknown or "policy" not in conditions:
-            wrong = f"has no condition {min(unknown)}" if unknown else "needs a policy"
-            raise InvalidInput("bad-record", f"The gate {wrong}.")
+    def of(cls, conditions: FixedConditions) -> "CheckedConditions":
+        for name in sorted(conditions.keys() - Conditions.__annotations__.keys()):
+            raise InvalidInput("bad-record", f"The gate has no condition {name}.")
+        if "policy" not in conditions:
+            raise InvalidInput("bad-record", "The gate needs a policy.")
         age = conditions.get("max_age")
         try:
             age = float(seconds_in(age)) if isinstance(age, str) else age
@@ -86,8 +85,13 @@ class CheckedConditions:
             drafting.seconds(conditions.get("wait", 0), "A wait"),
             _parsed(conditions.get("when", ())),
             None if age is None else max(1, round(drafting.seconds(age, "An age") * 10**6)),
-            _memory_ids(conditions),
+            _memory_ids(conditions.get("memories", ())),
         )
+
+
+def recorded_arguments(arguments: Any) -> Any:
+    """Internal. An action's arguments as the ledger records them. Raises if it cannot."""
+    return normal(drafting.as_json(arguments))
 
 
 def required_claim(claim: Claim | None) -> Claim:
@@ -97,8 +101,7 @@ def required_claim(claim: Claim | None) -> Claim:
     return claim
 
 
-def _memory_ids(conditions: Conditions) -> list[str]:
-    ids = conditions.get("memories", ())
+def _memory_ids(ids: object) -> list[str]:
     if not isinstance(ids, list | tuple | set) or not all(map(is_memory_id, ids)):
         raise InvalidInput(
             "bad-record", "The gate's memories are a list of ids, each of 16 hexadecimal digits."

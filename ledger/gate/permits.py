@@ -1,13 +1,16 @@
-"""Asks the ledger for leave to act, and checks its answer against the rules."""
+"""Asks the ledger to authorise an action, and checks its answer against the rules."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar, cast
+
+import tenacity
 
 from cowitness.common.errors import (
     ActionRefused,
+    InvalidInput,
     NotFound,
     Refused,
     Unavailable,
@@ -30,22 +33,40 @@ from cowitness.consensus.records.memory import MEMORY
 from cowitness.consensus.subjects import SubjectState
 from cowitness.consensus.verdict.inputs import SILENT
 from cowitness.ledger.claims import drafting
-from cowitness.ledger.claims.drafting import Claim
-from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, Permit
+from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, recorded_arguments
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
+from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import Allowed, Receipt
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS, Session
-from cowitness.signing.canonical import normal
 
 T = TypeVar("T")
 
 RESEND_SECONDS = 10.0
 """An authorisation that may have landed is sent again for this long, or it would stay in doubt."""
 
-_RETRIES = 2  # when the verdict changes between reading it and asking
+_TRIES = 3  # if the verdict changes between reading it and asking
 _OUTAGES = ("database-unavailable", "server-unavailable", "interrupted")
+
+
+@dataclass(kw_only=True)
+class Permit:
+    """Lets an action run, once. Whatever is put in `result` is recorded with the outcome."""
+
+    event: str
+    action: str
+    by: str
+    claim: dict[str, Any]
+    authorisation: str
+    index: int
+    receipt: int | None
+    """The verdict's entry, or None if the action rests on the actor's own recollection."""
+    idempotency_key: str
+    result: Any = field(default=None, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "result"}
 
 
 @dataclass(slots=True)
@@ -69,26 +90,31 @@ class _Draft:
 
 
 class GateCall:
-    """One actor's wish to run one action. The time to `wait` runs from when it is made."""
+    """Internal. One call of the gate, in steps: wait while that may help, and then authorise.
 
-    def __init__(
-        self,
-        session: Session,
-        event: str,
-        action: str,
-        arguments: Any,
-        expect: Claim | None,
-        conditions: Conditions,
-    ) -> None:
+    The time to `wait` runs from when it is made.
+    """
+
+    def __init__(self, session: Session, event: str, conditions: Conditions) -> None:
         session.require_live()
-        self._session, self._event, self._action = session, event, action
-        self._arguments, self._expect = drafting.as_json(arguments), expect
         self._given, self._checked = conditions, CheckedConditions.of(conditions)
-        self._by, self._allow_single = conditions.get("by"), conditions.get("allow_single", False)
+        if "action" not in conditions:
+            raise InvalidInput("bad-record", "The gate needs an action.")
+        self._session, self._event, self._by = session, event, conditions.get("by")
+        self._action = conditions["action"]
+        self._arguments = recorded_arguments(conditions.get("arguments"))
         self._end = time.monotonic() + self._checked.wait
 
+    def wait(self, *, write: bool = True) -> Self:
+        while self.wait_a_little(write=write):
+            pass
+        return self
+
     def wait_a_little(self, *, write: bool = True) -> bool:
-        """Whether there is still something to wait for. It files a request that is due."""
+        """Waits for up to half a second, and returns whether waiting on may help.
+
+        With `write`, it files the request for approval once only that is lacking.
+        """
         left = min(self._end - time.monotonic(), LOOK_AGAIN_SECONDS)
         if left <= 0:
             return False
@@ -118,8 +144,23 @@ class GateCall:
             receipt=draft.receipt,
         )
 
+    def why_not_final(self, refusal: ActionRefused) -> str | None:
+        """Why this call may yet run, if the refusal's code alone would say that it never can."""
+        if refusal.code in ("condition-failed", "wrong-argument"):
+            try:
+                self.check()
+            except NotYet:
+                return "More witnesses may answer."
+        elif refusal.code == "denied":
+            loaded = self._load()
+            own = self._session.name(loaded.registry, self._by), fold(self._action), "waiting"
+            for each in requests_of(loaded, self._session.contents(loaded)):
+                if (each.by, fold(each.action), each.state) == own:
+                    return "This call differs, and waits for them."
+        return None
+
     def authorise(self) -> Permit:
-        for _ in range(_RETRIES):
+        for _ in range(_TRIES - 1):
             try:
                 return self._authorise()
             except ActionRefused as refusal:
@@ -161,12 +202,14 @@ class GateCall:
         state = loaded.state
         if state.partial or state.erased or fold(self._action) in state.held:
             return False
-        asked = loaded.permission(self._action, Contents({}))
-        if any(asked.name_refusals()) or fold(self._given["policy"]) != fold(state.policy.name):
+        permission = loaded.permission(self._action, Contents({}))
+        if any(permission.name_refusals()) or fold(self._given["policy"]) != fold(
+            state.policy.name
+        ):
             return False
-        if not (state.last_on_verdict(asked.rule.undoes) or state.verdict.proceeds):
+        if not (state.last_on_verdict(permission.rule.undoes) or state.verdict.proceeds):
             return not (
-                state.is_void(loaded.registry, loaded.size) or any(asked.version_refusals())
+                state.is_void(loaded.registry, loaded.size) or any(permission.version_refusals())
             )
         memories = self._memories(self._checked.memories, self._by)
         live = all(each.entries and not each.ended for each in memories)
@@ -190,8 +233,9 @@ class GateCall:
         state, given, contents = loaded.state, self._given, self._session.contents(loaded)
         name = self._session.name(loaded.registry, self._by)
         own = loaded.confirmed_decision(contents).inputs.witnesses.get(name, SILENT)
-        asked, scope = loaded.permission(self._action, contents), given.get("scope", "shared")
-        has_proceed = gate.has_proceed(asked, asked.rule.all_grants[0], self._allow_single)
+        permission = loaded.permission(self._action, contents)
+        scope, single = given.get("scope", "shared"), given.get("allow_single", False)
+        has_proceed = gate.has_proceed(permission, permission.rule.all_grants[0], single)
         alone = own if scope != "shared" and own.fields and not has_proceed else None
         when = [each.model_dump(exclude_defaults=True) for each in self._checked.when]
         blobs, grant = {}, 0
@@ -199,35 +243,31 @@ class GateCall:
             if self._arguments is not None or when:
                 parts = {"arguments": self._arguments, "when": when or None}
                 blobs = dict([drafting.document(contents.salt(state), **parts)])
-            if len(asked.rule.all_grants) > 1:
-                grant = asked.first_grant(asked.claim_checks(normal(self._arguments), alone))
-        by_policy = asked.policy_sets_terms and asked.is_idempotent
-        record = Authorisation(
-            origin=loaded.registry.origin,
-            by=name,
-            event=state.event,
-            action=self._action,
-            policy=given["policy"],
-            receipt=state.receipt.id if state.receipt and not alone else None,
-            recollection=own.words[0].id if alone else None,
-            content=next(iter(blobs), None),
-            scope=scope,
-            allow_single=self._allow_single,
-            idempotent=given.get("idempotent", False) or by_policy,
-            memories=self._checked.memories,
-            nonce=drafting.new_nonce(),
-            conditions=len(when) if blobs else 0,
-            max_age=self._checked.max_age,
-            ref=given.get("ref"),
-            grant=grant,
-            any_claim=given.get("any_claim", False),
-        )
-        request = next((e.entry.id for e in gate.matching_requests(asked, record)), None)
+            if len(permission.rule.all_grants) > 1:
+                grant = permission.first_grant(permission.claim_checks(self._arguments, alone))
+        drafted = {
+            "origin": loaded.registry.origin,
+            "by": name,
+            "event": state.event,
+            "receipt": state.receipt.id if state.receipt and not alone else None,
+            "recollection": own.words[0].id if alone else None,
+            "content": next(iter(blobs), None),
+            "memories": self._checked.memories,
+            "nonce": drafting.new_nonce(),
+            "conditions": len(when) if blobs else 0,
+            "max_age": self._checked.max_age,
+            "grant": grant,
+        }
+        if permission.policy_sets_terms and permission.is_idempotent:
+            drafted["idempotent"] = True
+        as_given = {key: value for key, value in given.items() if key in Intent.model_fields}
+        record = Authorisation(**as_given | drafted)
+        request = next((e.entry.id for e in gate.matching_requests(permission, record)), None)
         basis = state.basis(self._action, request, loaded.registry, loaded.size)
         fields, policy = (alone.fields, state.policy) if alone else (basis.fields, basis.policy)
         claim, form, expected = loaded.claim(contents, fields, policy) or {}, policy.form, {}
-        if self._expect is not None and not state.erased:
-            expected = dict(form.voted(drafting.normal_claim(self._expect, policy)[0]))
+        if (expect := given.get("expect")) is not None and not state.erased:
+            expected = dict(form.voted(drafting.normal_claim(expect, policy)[0]))
             if not _is_near(form, expected, form.voted(claim)):
                 fields = field_digests(contents.salt(state), expected)
         chosen = {
@@ -273,7 +313,7 @@ class GateCall:
             raise _refusal(error) from None
 
     def _confirmed(self, draft: _Draft, authorisation: str) -> Attempt:
-        """A server's word is not enough: the log must show it, and the rules must allow it."""
+        """Does not trust a server: finds the authorisation in the log, and checks it again."""
         name = draft.record.by
         now = self._session.event(self._event, name)
         entry = now.state.entries.get(authorisation)
@@ -313,16 +353,17 @@ class GateCall:
 
 
 def persistently(attempt: Callable[[], T], seconds: float) -> T:
-    """Tries again through an outage. Only for what is safe to send twice."""
-    end, pause = time.monotonic() + seconds, 0.05
-    while True:
-        try:
-            return attempt()
-        except Unavailable as error:
-            if error.code not in _OUTAGES or time.monotonic() + pause > end:
-                raise
-        time.sleep(pause)
-        pause = min(2 * pause, 1.0)
+    """Tries again through an outage, for up to `seconds`. Only for what is safe to send twice."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_is_outage),
+        wait=tenacity.wait_exponential(0.05, max=1),
+        stop=tenacity.stop_before_delay(seconds),
+        reraise=True,
+    )(attempt)
+
+
+def _is_outage(error: BaseException) -> bool:
+    return isinstance(error, Unavailable) and error.code in _OUTAGES
 
 
 def _is_near(form: Form, expected: Mapping[str, Any], values: Mapping[str, Any]) -> bool:
@@ -339,6 +380,6 @@ def _is_near(form: Form, expected: Mapping[str, Any], values: Mapping[str, Any])
 
 
 def _refusal(error: NotFound | Refused) -> ActionRefused:
-    """An actor is not told how it could get the role that it lacks."""
+    """The error as the gate's own refusal, which does not tell an actor how to get a role."""
     hint = ONLY_A_PERSON if error.code == "missing-role" else error.hint
     return ActionRefused(error.code, error.message, hint)

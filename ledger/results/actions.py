@@ -30,6 +30,7 @@ def _action(loaded: LoadedEvent, contents: Contents, attempt: Attempt) -> views.
     record, document = entry.record, contents.document(state, entry)
     return views.Action(
         event=state.event,
+        event_index=state.manifest.index,
         action=record.action,
         by=record.by,
         state=attempt.state,

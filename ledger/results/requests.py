@@ -78,6 +78,7 @@ def _request(
         standing = "approved"
     return views.ApprovalRequest(
         event=state.event,
+        event_index=state.manifest.index,
         action=record.action,
         request=entry.id,
         by=record.by,

@@ -193,6 +193,8 @@ class Action(View):
     undone: bool = False
     reviewed: bool = False
     """It is superseded, and a person has looked at it since."""
+    event_index: int = 0
+    """The entry that opened its event. A list's `start` goes by this."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -245,6 +247,8 @@ class ApprovalRequest(View):
     obstacle: Lack | None = None
     approval_lasts: str | None = None
     """For how long an approval counts, such as "24h"."""
+    event_index: int = 0
+    """The entry that opened its event. A list's `start` goes by this."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,27 +1,34 @@
-"""Authorising actions, closing them, and finding those that need a second look."""
+"""Authorising actions, recording how they ended, and listing them."""
 
-from collections.abc import Iterator
-from typing import Any, Unpack
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, ParamSpec, TypeVar, Unpack
 
-from cowitness.common.errors import (
-    Refused,
-    VerificationFailed,
-)
-from cowitness.common.text import fold, quoted
-from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SUPERSEDED, EventState
-from cowitness.consensus.format import limits
-from cowitness.consensus.records.actions import Closure, Outcome, Release, Review
+from cowitness.common.errors import InvalidInput, Refused, VerificationFailed
+from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SUPERSEDED
+from cowitness.consensus.records.actions import Outcome
+from cowitness.consensus.records.base import LEDGER
+from cowitness.consensus.records.events import Reopening
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim
-from cowitness.ledger.declarations import verb
-from cowitness.ledger.gate.conditions import Conditions, Permit
-from cowitness.ledger.gate.permits import GateCall, persistently
+from cowitness.ledger.declarations import over_http, verb
+from cowitness.ledger.gate import series
+from cowitness.ledger.gate.blocks import Gate, behind_gate, value_for
+from cowitness.ledger.gate.conditions import (
+    CheckedConditions,
+    Conditions,
+    FixedConditions,
+    required_claim,
+)
+from cowitness.ledger.gate.permits import GateCall, Permit, persistently
+from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.actions import actions_in
-from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.views import Action, Allowed, Receipt
-from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.base import Verbs
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 OUTCOME_SECONDS = 60.0
 """For how long an outcome is sent again while the ledger is away."""
@@ -29,45 +36,24 @@ OUTCOME_SECONDS = 60.0
 
 class Actions(Verbs):
     @verb
-    def authorise(
-        self,
-        event: str,
-        *,
-        action: str,
-        arguments: Any = None,
-        expect: Claim | None = None,
-        **conditions: Unpack[Conditions],
-    ) -> Permit:
-        """Records that `action` starts, and returns its permit. Follow it with `finish`.
+    def authorise(self, event: str, **conditions: Unpack[Conditions]) -> Permit:
+        """Record that an `action` starts, and return its permit. Follow it with `finish`.
 
-        The ledger checks the verdict and writes the authorisation in one transaction. It binds
-        `arguments`, which are JSON. `expect` is the claim that the actor believes, and any other is
-        refused. See `Conditions` for the rest. If only approvals are lacking, it files the request.
+        The ledger checks the verdict and writes the authorisation in one transaction. If only
+        approvals are lacking, it files the request. `Conditions` describes the arguments.
+
         Raises `ActionRefused`, with one of the codes in docs/gating.md.
         """
-        asking = GateCall(self._session, event, action, arguments, expect, conditions)
-        while asking.wait_a_little():
-            pass
-        return asking.authorise()
+        return GateCall(self._session, event, conditions).wait().authorise()
 
     @verb
-    def check(
-        self,
-        event: str,
-        *,
-        action: str,
-        arguments: Any = None,
-        expect: Claim | None = None,
-        **conditions: Unpack[Conditions],
-    ) -> Allowed:
-        """Asks what `authorise` would answer, and writes nothing. Raises the same refusals.
+    def check(self, event: str, **conditions: Unpack[Conditions]) -> Allowed:
+        """Ask what `authorise` would answer, and write nothing.
 
-        Returns the claim that the action would run on. Only a permit is leave to act.
+        Returns the claim that the action would run on. Only a permit lets it run. Raises as
+        `authorise` does.
         """
-        asking = GateCall(self._session, event, action, arguments, expect, conditions)
-        while asking.wait_a_little(write=False):
-            pass
-        return asking.check()
+        return GateCall(self._session, event, conditions).wait(write=False).check()
 
     @verb
     def finish(
@@ -80,11 +66,17 @@ class Actions(Verbs):
         result: Any = None,
         by: str | None = None,
     ) -> Receipt:
-        """Records that the action with this `authorisation` is done or `failed`.
+        """Record how an authorised action ended.
 
-        `unknown` says that it has ended, and that nothing shows how. `result` is JSON. However it
-        ended, it runs again only if it is idempotent or a person releases it. Returns the receipt.
-        Raises `not-authorised` for another's action, or `already-closed`.
+        However it ended, it runs again only if it is idempotent or a person releases it.
+
+        Args:
+            authorisation: As the permit has it.
+            failed: It failed, or was never started.
+            unknown: It has ended, and nothing shows whether it worked.
+            result: What came of it, as JSON.
+
+        Returns the receipt. Raises `not-authorised` for another's action, or `already-closed`.
         """
         session = self._session
 
@@ -113,62 +105,7 @@ class Actions(Verbs):
         return persistently(lambda: send(None), OUTCOME_SECONDS)
 
     @verb
-    def release(
-        self,
-        event: str,
-        action: str,
-        *,
-        reason: str,
-        seen: str | None = None,
-        waive: bool = False,
-        by: str | None = None,
-    ) -> Receipt:
-        """A person, having checked what happened, lets an action be authorised once more.
-
-        `seen` is the `authorisation` of the attempt that they checked. It is needed where that may
-        not be the latest: after another person's release, or a retry that is done. `waive` lets
-        this event past the uses so far of a `once_per` resource. With no attempt and no `waive`, it
-        lifts the denials. On an erased event it closes the action. Returns the receipt. Raises
-        `stale` if that attempt has since ended well or is no longer the latest,
-        `ambiguous-attempt`, `nothing-to-release`, `own-action`, `not-human`, `not-permitted` or
-        `reason-required`.
-        """
-        registry = self._session.registry(by)
-        person = registry.require(self._session.name(registry, by), "resolver").name
-        loaded = self._session.event(event, by)
-        _check_seen(loaded.state, action, seen, person)
-        return send_release(self._session, loaded, action, reason, by, waive=waive)
-
-    @verb
-    def close_action(
-        self,
-        event: str,
-        action: str,
-        *,
-        reason: str,
-        seen: str | None = None,
-        by: str | None = None,
-    ) -> Receipt:
-        """A person ends a failed or doubtful attempt, and the action does not run again.
-
-        It leaves the list of those in doubt, and no longer counts as running. `seen` is the
-        `authorisation` of the attempt that they checked. Returns the receipt. Raises
-        `nothing-to-close`, `stale`, `own-action`, `not-human`, `not-permitted` or
-        `reason-required`.
-        """
-        loaded = self._session.event(event, by)
-        return send_closure(self._session, loaded, action, reason, by, seen)
-
-    @verb
-    def review(self, event: str, action: str, *, reason: str, by: str | None = None) -> Receipt:
-        """A person records that they have looked at a superseded action. It does not run again.
-
-        It leaves the superseded list until the verdict changes once more. Returns the receipt.
-        Raises `nothing-to-review`, `stale`, `own-action`, `not-human` or `not-permitted`.
-        """
-        return send_review(self._session, self._session.event(event, by), action, reason, by)
-
-    @verb
+    @over_http
     def actions(
         self,
         *,
@@ -176,133 +113,95 @@ class Actions(Verbs):
         superseded: bool = False,
         where: EventFilter | None = None,
         newest_first: bool = False,
+        start: int = 0,
         by: str | None = None,
     ) -> Iterator[Action]:
-        """Yields every action, by event; or those `in_doubt` or failed; or those `superseded`.
+        """List the authorised actions, by event. `since` and `until` go by each one's own time.
 
-        `where` and `newest_first` are as for `events`, but the filter's times are the actions'.
+        Args:
+            in_doubt: Only those that are running, dead or failed, and not released or closed.
+            superseded: Only those whose verdict no longer stands, until a person reviews them.
         """
-        found = actions_by_event(self._session, in_doubt, superseded, by, 0, where, newest_first)
-        for _, actions in found:
-            yield from actions
-
-
-def actions_by_event(
-    session: Session,
-    in_doubt: bool,
-    superseded: bool,
-    by: str | None,
-    start: int = 0,
-    where: EventFilter | None = None,
-    newest_first: bool = False,
-) -> Iterator[tuple[int, list[Action]]]:
-    """With each event's actions, the entry that opened it."""
-    list_name = IN_DOUBT if in_doubt else SUPERSEDED if superseded else EVENTS
-    search = Search.of(where, newest_first, acted=True)
-    for loaded, contents in session.events(list_name, by, start, search, short=True):
-        actions = [
-            action
-            for action in actions_in(loaded, contents)
-            if (action.needs_person or not in_doubt)
-            and ((action.superseded and not action.reviewed) or not superseded)
-            and search.covers(loaded.state.entries[action.authorisation].time)
-        ]
-        if actions:
-            yield loaded.state.manifest.index, actions[::-1] if newest_first else actions
-
-
-def _check_seen(state: EventState, action: str, seen: str | None, person: str) -> None:
-    """Two people who read of one failure must not release both it and the retry that followed."""
-    last, release = state.held.get(fold(action)), state.released.get(fold(action))
-    # An attempt that is done goes by its outcome, which no one can have seen while it was not.
-    present = last and (last.outcome if last.state == "done" else last.authorisation)
-    if seen is not None and seen != (present and present.id):
-        raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
-    if seen is None and last and present:
-        retried = last.state == "done" and last.idempotency_key != last.authorisation.id
-        if retried or (release and release.record.by != person):
-            raise Refused(
-                "ambiguous-attempt",
-                f"{quoted(action)} was tried again at entry {last.authorisation.index}, and that "
-                f"attempt is {last.state}.",
-                hint=f"If you checked that one, and it must run again, add --seen {present.id}",
+        list_name = IN_DOUBT if in_doubt else SUPERSEDED if superseded else EVENTS
+        search = Search.of(where, newest_first, acted=True)
+        for loaded, contents in self._session.events(list_name, by, start, search, short=True):
+            actions = actions_in(loaded, contents)
+            yield from (
+                action
+                for action in (reversed(actions) if newest_first else actions)
+                if (action.needs_person or not in_doubt)
+                and ((action.superseded and not action.reviewed) or not superseded)
+                and search.covers(loaded.state.entries[action.authorisation].time)
             )
 
 
-def send_release(
-    session: Session,
-    loaded: LoadedEvent,
-    action: str,
-    reason: str,
-    by: str | None,
-    *,
-    waive: bool = False,
-) -> Receipt:
-    """Of the action as it is in `loaded`: the ledger refuses it if that has changed."""
-    fields, blobs = reason_for(session, loaded, reason)
-    held, outcome = loaded.state.holder(action)
-    denials = loaded.state.approvals.denying(action, loaded.registry, loaded.size)
-    submission = session.draft(
-        Release,
-        loaded.registry,
-        by,
-        blobs,
-        event=loaded.state.event,
-        action=action,
-        authorisation=held,
-        outcome=outcome,
-        lifts=[] if held or waive else [each.id for each in denials[: limits.REQUESTS]],
-        waives=loaded.size if waive else None,
-        **fields,
-    )
-    return session.send(submission)
+class Gating(Actions):
+    """The gate around a block or a function, and what a gateway asks. None is awaited."""
 
+    def gate(self, event: str, **conditions: Unpack[Conditions]) -> Gate:
+        """Return a context manager that runs its block at most once, on a standing PROCEED.
 
-def send_closure(
-    session: Session,
-    loaded: LoadedEvent,
-    action: str,
-    reason: str,
-    by: str | None,
-    seen: str | None = None,
-) -> Receipt:
-    """Of the attempt as it is in `loaded`: the ledger refuses it if that has changed."""
-    state = loaded.state
-    waiting = {e.authorisation.id: e for e in state.attempts_at(action) if state.needs_person(e)}
-    if not waiting:
-        raise Refused("nothing-to-close", f"No attempt of {quoted(action)} is failed or in doubt.")
-    if (attempt := waiting.get(seen or next(reversed(waiting)))) is None:
-        raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
-    fields, blobs = reason_for(session, loaded, reason)
-    submission = session.draft(
-        Closure,
-        loaded.registry,
-        by,
-        blobs,
-        event=state.event,
-        action=action,
-        authorisation=attempt.authorisation.id,
-        outcome=attempt.outcome and attempt.outcome.id,
-        **fields,
-    )
-    return session.send(submission)
+        It takes and raises what `authorise` does, and records the outcome. Raises
+        `outcome-unrecorded` if the block ran and that failed.
+        """
+        return Gate(partial(self.gate_call, event, **conditions), self.finish)
 
+    def gated(
+        self,
+        event: str | Callable[..., str],
+        *,
+        action: str | None = None,
+        arguments: Callable[..., Any] | None = None,
+        expect: Claim | Callable[..., Claim] | None = None,
+        **conditions: Unpack[FixedConditions],
+    ) -> Callable[[Callable[P, T]], Callable[P, T]]:
+        """Return `gate` as a decorator, for plain and async functions.
 
-def send_review(
-    session: Session, loaded: LoadedEvent, action: str, reason: str, by: str | None
-) -> Receipt:
-    """Under the verdict in `loaded`: the ledger refuses it if that has changed."""
-    state, (fields, blobs) = loaded.state, reason_for(session, loaded, reason)
-    seen = (state.receipt or state.manifest).id
-    terms = {"event": state.event, "action": action, "receipt": seen, **fields}
-    return session.send(session.draft(Review, loaded.registry, by, blobs, **terms))
+        `event`, `arguments` and `expect` may be functions; each is called with those of the call's
+        arguments that it names. By default the action has the function's name, and binds all its
+        arguments: JSON, dates, times, UUIDs, decimals, enums, paths or pydantic models. Raises
+        `bad-record` for a generator.
+        """
+        CheckedConditions.of(conditions)
 
+        def decorate(function: Callable[P, T]) -> Callable[P, T]:
+            name = action or getattr(function, "__name__", "")
+            if not name:
+                raise InvalidInput("bad-record", "This callable has no name.", "Give action=.")
 
-def reason_for(
-    session: Session, loaded: LoadedEvent, reason: str
-) -> tuple[dict[str, str], dict[str, bytes]]:
-    """The fields and the content of a person's statement about an action."""
-    if loaded.state.erased:
-        return drafting.explanation(reason)
-    digest, data = drafting.document(session.salt(loaded), reason=reason)
-    return {"content": digest}, {digest: data}
+            def gate_for(given: dict[str, Any]) -> Gate:
+                own = {key: value for key, value in given.items() if key not in ("self", "cls")}
+                return self.gate(
+                    value_for(event, given),
+                    action=name,
+                    arguments=value_for(arguments, given) if arguments else own,
+                    expect=None if expect is None else required_claim(value_for(expect, given)),
+                    **conditions,
+                )
+
+            return behind_gate(function, gate_for)
+
+        return decorate
+
+    def gate_call(self, event: str, **conditions: Unpack[Conditions]) -> GateCall:
+        """Internal. `authorise` in short steps, for a caller that may be cancelled as it waits."""
+        return GateCall(self._session, event, conditions)
+
+    def check_writable(self) -> None:
+        """Internal. Raise now if the ledger's rulebook or its own key would stop every write."""
+        session, registry = self._session, self._session.registry()
+        registry.check_writable()
+        if isinstance(session.backend, LocalBackend):  # which signs the log itself
+            session.signers.get(LEDGER, registry.ledger_keys[-1].key)
+
+    def next_in_series(self, first: str, policy: str, action: str) -> str:
+        """Internal. Which of the events `first`, `first`.1 and so on a repeated call runs on."""
+        return series.next_in_series(self._session, first, policy, action)
+
+    def wrote_question(self, event: str) -> bool:
+        """Internal. Whether the caller, or its owner, put the event's present question."""
+        loaded = self._session.event(event)
+        state, name = loaded.state, self._session.name(loaded.registry, None)
+        starts = [each.start.record for each in state.rounds]
+        last = next(e for e in reversed(starts) if not isinstance(e, Reopening) or e.question)
+        return last.by in state.with_owners(name, loaded.registry, loaded.size)

@@ -1,32 +1,30 @@
-"""The verbs with which people approve and deny actions."""
+"""The verbs with which people approve, deny, release, close and review actions."""
 
 from collections.abc import Iterator
 
-from cowitness.common.errors import NotFound, Refused
-from cowitness.common.text import quoted
-from cowitness.consensus.events.state import REQUESTED
-from cowitness.consensus.records.actions import Answer, Approval
-from cowitness.ledger.claims import drafting
-from cowitness.ledger.declarations import verb
+from cowitness.consensus.actions.oversight import check_answer
+from cowitness.consensus.records.actions import Answer, Approval, Closure
+from cowitness.ledger.claims.drafting import new_nonce
+from cowitness.ledger.declarations import over_http, verb
+from cowitness.ledger.gate import people
 from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import ApprovalRequest, Receipt
-from cowitness.ledger.session import Session
-from cowitness.ledger.verbs.actions import reason_for
 from cowitness.ledger.verbs.base import Verbs
 
 
 class Approving(Verbs):
     @verb
+    @over_http
     def approvals(
         self, *, stranded: bool = False, start: int = 0, by: str | None = None
     ) -> Iterator[ApprovalRequest]:
-        """Yields the requests that wait for people, on events opened from entry `start` on.
+        """List the requests that wait for people's approval.
 
-        With `stranded` it yields those that can no longer run, each with its `obstacle`.
+        Args:
+            stranded: List instead those that would not run even if approved, each with why not.
         """
-        for _, requests in requests_by_event(self._session, by, start, stranded=stranded):
-            yield from requests
+        wanted = "stranded" if stranded else "waiting"
+        return (e for e in people.every_request(self._session, by, start) if e.state == wanted)
 
     @verb
     def approve(
@@ -38,31 +36,119 @@ class Approving(Verbs):
         request: str | None = None,
         by: str | None = None,
     ) -> Receipt:
-        """A person approves one request: one run by its actor, with its arguments and claim.
+        """As a person, approve one request: one run by its actor, with its arguments and claim.
 
-        `request` is the id, or the start of the id, of the one that they read. It is needed once
-        the event has had more than one for that action. Their own denial is lifted for this
-        request alone. Returns the receipt. Raises `no-request`, `ambiguous-request`, `own-request`,
-        `own-ruling`, `stale`, `not-human`, `not-permitted` or `reason-required`.
+        Your own denial is lifted for this request alone.
+
+        Args:
+            request: The id of the request that you read, or its start. Any other is refused. It
+                is needed once the event has had more than one for the action.
+
+        Returns the receipt. Raises `no-request`, `ambiguous-request`, `own-request`, `own-ruling`,
+        `stale`, `not-human`, `not-permitted` or `reason-required`.
         """
         loaded = self._session.event(event, by)
         loaded.require_whole()
         self._session.salt(loaded)  # says so if it was erased
-        return self._answer(loaded, action, "approved", reason, by, _named(loaded, action, request))
+        request = people.request_to_approve(loaded, action, request)
+        return self._answer(loaded, action, "approved", reason, request)
+
+    @verb
+    def check_approval(self, request: ApprovalRequest, *, by: str | None = None) -> None:
+        """Internal. Raise what approving this request would, and write nothing."""
+        loaded = self._session.event(request.event, by)
+        person = loaded.registry.active(self._session.name(loaded.registry, by))
+        permission = loaded.permission(request.action, self._session.contents(loaded))
+        check_answer(permission, person, "approved", request.request)
 
     @verb
     def deny(
         self, event: str, action: str, *, reason: str, withdraw: bool = False, by: str | None = None
     ) -> Receipt:
-        """A person forbids an action on this event, whatever its arguments. Its actor is told why.
+        """As a person, forbid an action on this event, whatever its arguments.
 
-        It ends their approvals of the action, and stands until they `withdraw` it, or a resolver
-        who may approve all that they may releases the action. Withdrawing ends their approvals too.
+        The actor is told your reason. It ends your approvals of the action, and stands until you
+        withdraw it, or a resolver who may approve all that you may releases the action. Approving
+        a corrected request lifts it for that request alone.
+
+        Args:
+            withdraw: Take back your denial or your approvals, and give neither.
+
         Returns the receipt. Raises `needs-no-approval`, `nothing-to-withdraw`, `not-human`,
         `not-permitted` or `reason-required`.
         """
         loaded = self._session.event(event, by)
-        return self._answer(loaded, action, "withdrawn" if withdraw else "denied", reason, by)
+        if not withdraw:
+            self._session.salt(loaded)  # says so if it was erased
+        return self._answer(loaded, action, "withdrawn" if withdraw else "denied", reason)
+
+    @verb
+    def release(
+        self,
+        event: str,
+        action: str,
+        *,
+        reason: str,
+        seen: str | None = None,
+        waive: bool = False,
+        by: str | None = None,
+    ) -> Receipt:
+        """As a person who has checked what happened, let an action be authorised once more.
+
+        With no attempt and no `waive`, it lifts the denials. On an erased event it closes the
+        action.
+
+        Args:
+            seen: The authorisation of the attempt that you checked. It is needed where that may
+                not be the latest: after another person's release, or a retry that is done.
+            waive: Let this event past the uses so far of a once_per resource.
+
+        Returns the receipt. Raises `stale` if that attempt has since ended well or is no longer
+        the latest, `ambiguous-attempt`, `nothing-to-release`, `own-action`, `not-human`,
+        `not-permitted` or `reason-required`.
+        """
+        registry = self._session.registry(by)
+        person = registry.require(self._session.name(registry, by), "resolver").name
+        loaded = self._session.event(event, by)
+        people.check_seen(loaded.state, action, seen, person)
+        return people.send_release(self._session, loaded, action, reason, waive=waive)
+
+    @verb
+    def close_action(
+        self,
+        event: str,
+        action: str,
+        *,
+        reason: str,
+        seen: str | None = None,
+        by: str | None = None,
+    ) -> Receipt:
+        """As a person who has checked what happened, end a failed or doubtful attempt.
+
+        It no longer waits for anyone or counts as running, and the action does not run again.
+
+        Args:
+            seen: The authorisation of the attempt that you checked. Any other is refused.
+
+        Returns the receipt. Raises `nothing-to-close`, `stale`, `own-action`, `not-human`,
+        `not-permitted` or `reason-required`.
+        """
+        loaded = self._session.event(event, by)
+        attempt = people.attempt_to_close(loaded.state, action, seen)
+        outcome = attempt.outcome and attempt.outcome.id
+        fields = {"action": action, "authorisation": attempt.authorisation.id, "outcome": outcome}
+        return people.send_statement(self._session, Closure, loaded, reason, **fields)
+
+    @verb
+    def review(self, event: str, action: str, *, reason: str, by: str | None = None) -> Receipt:
+        """As a person, record that you have looked at a superseded action. It does not run again.
+
+        It leaves the superseded list until the verdict changes once more.
+
+        Returns the receipt. Raises `nothing-to-review`, `stale`, `own-action`, `not-human` or
+        `not-permitted`.
+        """
+        return people.send_review(self._session, self._session.event(event, by), action, reason)
 
     def _answer(
         self,
@@ -70,69 +156,7 @@ class Approving(Verbs):
         action: str,
         answer: Answer,
         reason: str,
-        by: str | None,
         request: str | None = None,
     ) -> Receipt:
-        if answer != "withdrawn":
-            self._session.salt(loaded)  # says so if it was erased
-        fields, blobs = reason_for(self._session, loaded, reason)
-        submission = self._session.draft(
-            Approval,
-            loaded.registry,
-            by,
-            blobs,
-            event=loaded.state.event,
-            action=action,
-            answer=answer,
-            request=request,
-            **fields,
-            nonce=drafting.new_nonce(),
-        )
-        return self._session.send(submission)
-
-
-def requests_by_event(
-    session: Session, by: str | None, start: int = 0, *, stranded: bool = False
-) -> Iterator[tuple[int, list[ApprovalRequest]]]:
-    """With each event's waiting requests, or its `stranded` ones, the entry that opened it."""
-    wanted = "stranded" if stranded else "waiting"
-    for opened, requests in _requests(session, by, start):
-        if found := [each for each in requests if each.state == wanted]:
-            yield opened, found
-
-
-def every_request(session: Session, by: str | None) -> Iterator[ApprovalRequest]:
-    """All that have not run, whatever people have answered."""
-    return (each for _, requests in _requests(session, by, 0) for each in requests)
-
-
-def _requests(
-    session: Session, by: str | None, start: int
-) -> Iterator[tuple[int, list[ApprovalRequest]]]:
-    for loaded, contents in session.events(REQUESTED, by, start):
-        loaded.confirmed_decision(contents)
-        yield loaded.state.manifest.index, requests_of(loaded, contents)
-
-
-def _named(loaded: LoadedEvent, action: str, start: str | None) -> str:
-    """The id of the request that a person means.
-
-    Ended requests count here too, or one that was read could be swapped for another unseen.
-    """
-    state, filed = loaded.state, loaded.state.approvals.filed_for(action, loaded.size)
-    found = [each.id for each in filed if each.id.startswith(start or "")]
-    waiting = {each.entry.id for each in state.requests(loaded.registry, loaded.size)}
-    if waiting.isdisjoint(found):
-        raise NotFound(
-            "no-request",
-            f"{'No such' if start else 'No'} request to run {quoted(action)} waits on "
-            f"{quoted(state.event)}.",
-            hint="It may have run, or have been replaced. See: cowitness approvals",
-        )
-    if len(found) > 1:
-        raise Refused(
-            "ambiguous-request",
-            f"There have been {len(found)} requests to run {quoted(action)}.",
-            hint="Read the present one with `cowitness approvals`, and name it with --request.",
-        )
-    return found[0]
+        fields = {"action": action, "answer": answer, "request": request, "nonce": new_nonce()}
+        return people.send_statement(self._session, Approval, loaded, reason, **fields)

@@ -19,8 +19,7 @@ from cowitness.ledger.declarations import verb
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.results.views import Action
 from cowitness.ledger.session import event_in, subject_of
-from cowitness.ledger.verbs.actions import actions_by_event
-from cowitness.ledger.verbs.base import Verbs
+from cowitness.ledger.verbs.actions import Actions
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.syntax import to_base64
 
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from cowitness.ledger.reading.trust import Given
 
 
-class Auditing(Verbs):
+class Auditing(Actions):
     @verb
     def export(
         self,
@@ -144,8 +143,7 @@ class Auditing(Verbs):
             raise InvalidInput("bad-sample", "A sample takes a size of 1 or more, and a seed.")
         head = Checkpoint.peek(self._session.read([], by).checkpoint)
         start = f"{to_base64(head.root)}\n{seed}\n".encode(errors="surrogateescape")
-        found = actions_by_event(self._session, False, False, by, 0, where)
-        population = (each for _, actions in found for each in actions if each.index < head.size)
+        population = (each for each in self.actions(where=where, by=by) if each.index < head.size)
         drawn = nsmallest(
             size, population, key=lambda a: sha256(b"%b%d\n" % (start, a.index)).digest()
         )

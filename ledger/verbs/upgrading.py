@@ -7,9 +7,9 @@ from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.admin import NamesRules, Upgrade
 from cowitness.consensus.records.entries import holds
 from cowitness.ledger.declarations import verb
+from cowitness.ledger.gate.people import every_request
 from cowitness.ledger.results.views import RefusedAction, Upgraded
 from cowitness.ledger.verbs.actions import Actions
-from cowitness.ledger.verbs.approvals import every_request
 
 
 class Upgrading(Actions):

@@ -34,7 +34,7 @@ def test_in_a_terminal_it_shows_the_request_and_signs_that_one(shop, typing):
         '{"owed": 5000}',
         "arguments.amount <= owed",
         "Only the postage.",
-        "the team finance",
+        "May answer    team finance",
         "counts for 2h",
         "Approve this request?",
     ):

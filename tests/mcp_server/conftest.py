@@ -62,7 +62,6 @@ def connect(schemas_made_once, tmp_path):
     from mcp import Client, StdioServerParameters, stdio_client
 
     from cowitness.interfaces.mcp.server import LedgerServer
-    from cowitness.interfaces.mcp.terms import OperatorTerms
 
     with start_blocking_portal() as portal, ExitStack() as stack:
 
@@ -80,7 +79,7 @@ def connect(schemas_made_once, tmp_path):
                 server = stdio_client(command, errlog=sys.__stderr__)
             else:
                 ledger = stack.enter_context(Ledger(location, keys=keys, by=name))
-                server = LedgerServer(ledger, name, OperatorTerms(**terms))
+                server = LedgerServer(ledger, name, **terms)
             client = stack.enter_context(portal.wrap_async_context_manager(Client(server)))
             return Agent(portal, client)
 

@@ -8,79 +8,45 @@ import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
 from cowitness.common.errors import missing_extra
 from cowitness.common.places import locate
 from cowitness.common.text import quoted
-from cowitness.consensus.records.actions import Scope
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.hook import HOSTS, Hook, HookOptions
 from cowitness.gateway.proxy import Proxy
 from cowitness.gateway.rules import Rules
+from cowitness.interfaces import cli
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import CommandExit
 from cowitness.interfaces.cli.call import Call, SignerOnly
 from cowitness.interfaces.cli.environment import PassEnvOption, inherited
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.output import say
-from cowitness.ledger import InvalidInput
+from cowitness.ledger import InvalidInput, Ledger
 
 commands = Commands("Serve")
 
 
-@commands.add("mcp")
-def mcp(
-    call: SignerOnly,
-    when: Annotated[
-        list[str] | None,
-        Option(metavar="CONDITION", help="What the claim must meet for any action. Repeatable."),
-    ] = None,
-    any_claim: Annotated[
-        bool,
-        Option(
-            "--any-claim",
-            help="Where a policy lists no actions, let them run on whatever the witnesses agree, "
-            "even a no.",
-        ),
-    ] = False,
-    allow_single: Annotated[
-        bool,
-        Option("--allow-single", help="Under a built-in policy, accept a verdict of one witness."),
-    ] = False,
-    idempotent: Annotated[
-        bool,
-        Option("--idempotent", help="Under a built-in policy, let a failed action run again."),
-    ] = False,
-    scope: Annotated[
-        Scope,
-        Option(
-            help="Let actions rest on the agent's own claim: all of them under a built-in policy, "
-            "and those that a written one declares local or reversible."
-        ),
-    ] = "shared",
-) -> None:
+@commands.add(
+    "mcp", Ledger.authorise, only=["when", "any_claim", "allow_single", "idempotent", "scope"]
+)
+def mcp(call: SignerOnly, **given: Any) -> None:
     """Serve one agent's tools to an MCP host, on standard input and output.
 
-    The model cannot loosen the terms of an action. Say what the witnesses
-    must agree on in the policy, or with --when; otherwise the model must.
+    These flags hold for every action, and the model cannot loosen them. Say what the witnesses
+    must agree on in the policy, or with --when; otherwise the model must. Under a written policy,
+    --scope applies only to the actions that it declares local or reversible.
     """
     if find_spec("mcp") is None:
         raise missing_extra("mcp", "The MCP server")
     from cowitness.interfaces.mcp.server import LedgerServer
-    from cowitness.interfaces.mcp.terms import OperatorTerms
 
-    terms = OperatorTerms(
-        allow_single=allow_single,
-        idempotent=idempotent,
-        scope=scope,
-        any_claim=any_claim,
-        when=tuple(when or ()),
-    )
     with suppress(KeyboardInterrupt):
-        server = LedgerServer(call.ledger, cast(str, call.by), terms)
+        server = LedgerServer(call.ledger, cast(str, call.by), **given)
         with server.memory.watching():
             server.run()
 
@@ -162,7 +128,7 @@ def hook(
         raise Exit(Hook(options).answer())
     Gatekeeper(call.ledger, Rules.read(options.rules)).check_rules()
     # With -P, no file that the agent writes in its folder can stand in for a module.
-    words = [sys.executable, "-P", "-m", str(__package__), "hook", host]
+    words = [sys.executable, "-P", "-m", cli.__name__, "hook", host]
     words += ["--as", options.by, "--rules", options.rules, *_ledger_flags(call)]
     words += [word for each in call.signers or () for word in ("--signer", each)]
     print(json.dumps(options.host.settings(shlex.join(words)), indent=2))

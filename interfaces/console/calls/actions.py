@@ -11,13 +11,13 @@ from cowitness.consensus.format.model import Digest
 from cowitness.interfaces.console.calls.base import Calls, Json, filter_in
 from cowitness.interfaces.console.signers import why_not_answer, why_not_resolve
 from cowitness.ledger import Action, CowitnessError, Refused
+from cowitness.ledger.gate.people import send_release, send_review
 from cowitness.ledger.results.actions import actions_in
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.views import ApprovalRequest
-from cowitness.ledger.verbs.actions import send_release, send_review
 
 _LISTS = {"in_doubt": IN_DOUBT, "superseded": SUPERSEDED, "all": EVENTS}
 
@@ -89,7 +89,7 @@ class ActionCalls(Calls):
         last = loaded.state.held.get(fold(action))
         if last is None or (last.authorisation.id, last.state == "done") != (seen, done):
             raise Refused("stale", f"{quoted(action)} changed since you read it.", "Read it again.")
-        receipt = send_release(self._session, loaded, action, reason, self._name)
+        receipt = send_release(self._session, loaded, action, reason)
         if verdict is not None:
             # The release stands whatever becomes of this, and the action then stays listed.
             with suppress(CowitnessError):
@@ -99,7 +99,7 @@ class ActionCalls(Calls):
     def review(self, event: str, action: str, verdict: int, reason: str) -> Json:
         """`verdict` is the entry of the verdict that stood when the action was shown."""
         loaded = self._as_shown(event, verdict)
-        return send_review(self._session, loaded, action, reason, self._name).to_json()
+        return send_review(self._session, loaded, action, reason).to_json()
 
     def _as_shown(self, event: str, verdict: int | None) -> LoadedEvent:
         """What is signed is drafted from this reading, and never from a later one."""

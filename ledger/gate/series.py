@@ -1,0 +1,102 @@
+"""Chooses the event for a call that may be repeated, whose events are ID, ID.1, ID.2 and so on.
+
+The call moves to a new event once its last one is used up. A new event knows nothing of the
+earlier ones, so it is here that a denial, a dispute or a failed attempt holds the call back.
+"""
+
+from bisect import bisect_left
+
+from cowitness.common.text import fold
+from cowitness.consensus.actions.gate import maybe_lost, present_grant
+from cowitness.ledger.session import Session, subject_of
+
+_ENDED = ("done", "unknown", "closed")
+
+
+def next_in_series(session: Session, first: str, policy: str, action: str) -> str:
+    """Raises `denied` if a denial stands on an event that could not run the call anyway."""
+    count, usable = _count(session, first), []
+    # People can still answer on an event that lapsed, so go back as far as the last run.
+    for number in reversed(range(count)):
+        event = _EventInSeries(session, _numbered(first, number), policy, action)
+        if event.is_over and event.denials:
+            raise event.denials[0]
+        if event.waits_for_a_person():
+            return event.id
+        if event.has_run:
+            break
+        if not (event.is_over or event.has_lapsed()):
+            usable.append(event)
+    return max(usable, key=_EventInSeries.approvals).id if usable else _numbered(first, count)
+
+
+class _EventInSeries:
+    """One of the call's events, as it bears on the next call."""
+
+    def __init__(self, session: Session, event: str, policy: str, action: str) -> None:
+        loaded = self._loaded = session.event(event)
+        state, permissions = loaded.state, loaded.permissions(session.contents(loaded))
+        permission = self._permission = permissions(action)
+        self._caller = session.name(loaded.registry, None)
+        self._is_void = state.is_void(loaded.registry, loaded.size)
+        self.id = state.event
+        self.has_run = any(each.state in _ENDED for each in state.held.values())
+        self.is_over = (
+            self.has_run
+            or self._is_void
+            or state.erased
+            or fold(state.policy.name) != fold(policy)
+            or any(permission.name_refusals())
+            or any(permission.version_refusals())
+            or (state.verdict.proceeds and any(permission.age_refusals(permission.claim_checks())))
+        )
+        """Whether no approval could make the call run on it."""
+        answered = map(permissions, sorted({e.record.action for e in state.approvals.answers}))
+        self.denials = [
+            denial
+            for each in answered
+            for denial in each.denial_refusals(None, each.rule.all_grants[0], self._caller)
+        ]
+        """Of any action, since the rule may have named another when the person answered."""
+
+    def has_lapsed(self) -> bool:
+        """Whether it was approved, and none of those approvals counts any more."""
+        approvals, loaded = self._loaded.state.approvals, self._loaded
+        return not self.approvals() and any(
+            approvals.approving(each.entry, loaded.registry, loaded.size)
+            for each in approvals.requests_for(self._permission.action)
+        )
+
+    def approvals(self) -> int:
+        permission, grants = self._permission, self._permission.rule.all_grants
+        return sum(
+            len(permission.approvers(each, grants[present_grant(permission, each)], self._caller))
+            for each in self._loaded.state.requests(permission.registry, permission.size)
+        )
+
+    def waits_for_a_person(self) -> bool:
+        state, registry, size = self._loaded.state, self._loaded.registry, self._loaded.size
+        ruling, unfinished = state.standing_rulings(registry, size)
+        if self.denials or any(map(state.needs_person, state.attempts.values())):
+            return True
+        if self._is_void:
+            return False
+        unsettled = ruling or any(maybe_lost(state, self._permission.action, registry))
+        return bool(unfinished or self._loaded.verdict().halts or (unsettled and not self.has_run))
+
+
+def _numbered(first: str, number: int) -> str:
+    return f"{first}.{number}" if number else first
+
+
+def _count(session: Session, first: str) -> int:
+    """Searches in steps that double and then halve, since the numbers have no gaps."""
+
+    def is_free(number: int) -> bool:
+        subject = subject_of(_numbered(first, number))
+        return not session.read([subject]).states[subject].entries
+
+    bound = 0
+    while not is_free(bound):
+        bound = 2 * bound + 1
+    return bisect_left(range(bound), True, key=is_free)
