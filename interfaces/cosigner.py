@@ -11,8 +11,7 @@ from starlette.routing import Route
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.interfaces.listening import OneRequestListener, Rejected, read_body
-from cowitness.ledger.cosigning.cosigner import Cosigner
-from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, SIZE_CONTENT_TYPE, WrongOldSize
+from cowitness.ledger.serving import MAX_BODY_BYTES, SIZE_CONTENT_TYPE, Cosigner, WrongOldSize
 
 MAX_CONNECTIONS = 64
 REQUEST_SECONDS = 15.0
@@ -33,7 +32,7 @@ class CosignerServer(OneRequestListener):
     ) -> None:
         if not host:  # a socket would take this to mean every interface
             raise InvalidInput("bad-host", "The host is empty.", "Give one, such as 127.0.0.1.")
-        self.cosigner = cosigner
+        self.cosigner, self._seconds = cosigner, request_seconds
         routes = [
             Route("/{path:path}", self._latest),
             Route("/{path:path}", self._add, methods=["POST"]),
@@ -44,7 +43,7 @@ class CosignerServer(OneRequestListener):
         super().__init__(app, host, port, seconds=request_seconds, most_connections=MAX_CONNECTIONS)
 
     async def _add(self, request: Request) -> Response:
-        body = await read_body(request, MAX_BODY_BYTES)
+        body = await read_body(request, MAX_BODY_BYTES, self._seconds)
         if request.scope["path"] != "/add-checkpoint":
             return PlainTextResponse("Checkpoints go to /add-checkpoint.\n", 404)
         return PlainTextResponse(await run_in_threadpool(self.cosigner.add_checkpoint, body))

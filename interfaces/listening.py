@@ -2,25 +2,27 @@
 
 import asyncio
 import logging
+import math
 import socket
-import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from http import HTTPStatus
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, cast
 
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.common.text import printable, quoted
 
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-HEAD_BYTES = 64 * 1024
+_HEAD_BYTES = 64 * 1024
+_REQUEST_SECONDS = 30
 _SHUTDOWN_SECONDS = 10
-_ONE_LENGTH = "Send one Content-Length."
 
 
 class Rejected(Exception):
@@ -30,13 +32,35 @@ class Rejected(Exception):
         self.status, self.error = status, error
 
 
-class Listener(uvicorn.Server):
-    """It listens once it is made, and answers during `run`. Set `should_exit` to stop it."""
+class Listener:
+    """It listens once it is made, and answers during `run`. `settings` are uvicorn's.
 
-    def __init__(self, app: ASGIApp, host: str, port: int, **settings: Any) -> None:
+    A client has `seconds` to send a request's line and headers. A connection beyond
+    `most_connections` is closed at once.
+    """
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        host: str,
+        port: int,
+        seconds: float,
+        most_connections: float = math.inf,
+        **settings: Any,
+    ) -> None:
+        connections = _Connections(seconds, most_connections)
+
+        async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+            connection = connections.open.get((scope.get("client"), scope.get("server")))
+            with connection.answering() if connection else nullcontext():
+                await app(scope, receive, send)
+
         config = uvicorn.Config(
-            app,
+            answer,
+            http=cast(Any, partial(_Connection, connections)),
+            h11_max_incomplete_event_size=_HEAD_BYTES,
             ws="none",
+            proxy_headers=False,
             log_config=None,
             access_log=False,
             server_header=False,
@@ -48,23 +72,24 @@ class Listener(uvicorn.Server):
         except OSError as error:
             message = f"Cannot use the TLS certificate and its key: {error.strerror}."
             raise InvalidInput("bad-certificate", printable(message)) from None
-        super().__init__(config)
+        # Or any client could fill the terminal with warnings of its malformed requests.
+        logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+        self.uvicorn = uvicorn.Server(config)
+        """Set its `should_exit` to end `run`."""
         self._socket = _listen(host, port)
         self.server_address = self._socket.getsockname()[:2]
         shown = f"[{host}]" if ":" in host else host
         self.url = f"http{'s' if config.ssl else ''}://{shown}:{self.server_address[1]}"
 
-    def run(self, sockets: list[socket.socket] | None = None) -> None:
+    def run(self) -> None:
         with self._socket:
-            super().run([self._socket])
+            self.uvicorn.run([self._socket])
 
 
 class OneRequestListener(Listener):
     """Plain HTTP on the default install, with one request to a connection.
 
-    A client has `seconds` to send its request and take the answer; only the server's own work
-    extends that. Connections beyond `most_connections` are closed at once. Every answer has
-    `headers`, the parser's own refusals included.
+    Every answer of the application's has `headers`.
     """
 
     def __init__(
@@ -73,52 +98,12 @@ class OneRequestListener(Listener):
         host: str,
         port: int,
         *,
-        seconds: float = 30,
+        seconds: float = _REQUEST_SECONDS,
         most_connections: int = 512,
         headers: Mapping[str, str] = HEADERS,
     ) -> None:
         always = [*headers.items(), ("Server", "cowitness"), ("Connection", "close")]
-
-        class Protocol(H11Protocol):
-            """Adds the limits for which uvicorn has no setting."""
-
-            def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-                super().connection_made(transport)
-                self._clock = self.loop.call_later(seconds, self._time_is_up)
-                if len(self.connections) > most_connections:
-                    transport.close()
-
-            def connection_lost(self, exc: Exception | None) -> None:
-                self._clock.cancel()
-                super().connection_lost(exc)
-
-            def send_400_response(self, msg: str) -> None:
-                status = HTTPStatus.BAD_REQUEST
-                if "Content-Length" in str(sys.exception()):  # the parser's complaint
-                    status, msg = HTTPStatus.LENGTH_REQUIRED, _ONE_LENGTH
-                head = "".join(f"{name}: {value}\r\n" for name, value in always)
-                answer = f"HTTP/1.1 {status} {status.phrase}\r\n{head}Content-Type: text/plain"
-                self.transport.write(f"{answer}\r\n\r\n{msg}\n".encode())
-                self.transport.close()
-
-            def _time_is_up(self) -> None:
-                if self.cycle and not (self.cycle.more_body or self.cycle.response_started):
-                    self._clock = self.loop.call_later(seconds, self._time_is_up)
-                else:
-                    self.transport.abort()
-
-        # Or any client could fill the terminal with warnings of its malformed requests.
-        logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
-        super().__init__(
-            app,
-            host,
-            port,
-            http=Protocol,
-            h11_max_incomplete_event_size=HEAD_BYTES,
-            lifespan="off",
-            proxy_headers=False,
-            headers=always,
-        )
+        super().__init__(app, host, port, seconds, most_connections, lifespan="off", headers=always)
 
     def serve_forever(self) -> None:
         """Runs on another thread, so that uvicorn leaves the command's signal handlers alone."""
@@ -126,20 +111,97 @@ class OneRequestListener(Listener):
             try:
                 thread.submit(self.run).result()
             finally:
-                self.should_exit = True
+                self.uvicorn.should_exit = True
 
 
-async def read_body(request: Request, most: int) -> bytes:
-    """Refuses the body unread, unless one Content-Length of at most `most` says where it ends."""
-    if "Transfer-Encoding" in request.headers or "Content-Length" not in request.headers:
-        raise Rejected(411, InvalidInput("bad-request", _ONE_LENGTH))
-    if int(request.headers["Content-Length"]) > most:
+@dataclass
+class _Connections:
+    """A listener's limits, and its connections by the addresses of their two ends."""
+
+    seconds: float
+    most: float
+    open: dict[object, "_Connection"] = field(default_factory=dict)
+
+
+class _Connection:
+    """An asyncio protocol that adds the two limits for which uvicorn has no setting.
+
+    It passes every call on to uvicorn's protocol. That is the one on h11, since the faster one on
+    httptools puts no limit on the size of a request's head.
+    """
+
+    def __init__(self, connections: _Connections, **uvicorn_options: Any) -> None:
+        self._all, self._protocol = connections, H11Protocol(**uvicorn_options)
+        self._requests = self._unsent = 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._protocol, name)
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        ends = (transport.get_extra_info(name) or () for name in ("peername", "sockname"))
+        self._transport, self._ends = transport, tuple(end[:2] for end in ends)
+        self._all.open[self._ends] = self
+        self._start_clock()
+        self._protocol.connection_made(transport)
+        if len(self._all.open) > self._all.most:
+            transport.close()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._clock.cancel()
+        self._all.open.pop(self._ends, None)
+        self._protocol.connection_lost(error)
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        """Stops the clock while the application has a request. `read_body` times the body."""
+        self._clock.cancel()
+        self._requests += 1
+        try:
+            yield
+        finally:
+            self._requests -= 1
+            if not self._requests and self._ends in self._all.open:
+                self._start_clock()
+
+    def _start_clock(self) -> None:
+        self._clock = asyncio.get_running_loop().call_later(self._all.seconds, self._time_is_up)
+
+    def _time_is_up(self) -> None:
+        """A client that is slow to take a long answer gets more time, while it takes some."""
+        unsent, self._unsent = self._unsent, self._transport.get_write_buffer_size()
+        if self._unsent in (0, unsent):
+            self._transport.abort()
+        else:
+            self._start_clock()
+
+
+async def read_body(
+    request: Request, most: int, seconds: float = _REQUEST_SECONDS, *, chunked: bool = False
+) -> bytes:
+    """A body of at most `most` bytes, sent within `seconds`. Raises `Rejected` for any other.
+
+    Unless it may be `chunked`, it must have a Content-Length.
+    """
+    headers, body = request.headers, bytearray()
+    if not chunked and ("Transfer-Encoding" in headers or "Content-Length" not in headers):
+        raise Rejected(411, InvalidInput("bad-request", "Send one Content-Length."))
+    check_length(int(headers.get("Content-Length", 0)), most)
+    try:
+        async with asyncio.timeout(seconds):
+            async for part in request.stream():
+                body += part
+                check_length(len(body), most)
+    except ClientDisconnect:
+        raise Rejected(400, InvalidInput("bad-request", "The body was cut short.")) from None
+    except TimeoutError:
+        raise Rejected(408, Unavailable("too-slow", "The body took too long.")) from None
+    return bytes(body)
+
+
+def check_length(length: int, most: int) -> None:
+    if length > most:
         limit = f"This request may have at most {most:,} bytes."
         raise Rejected(413, InvalidInput("too-large", limit))
-    try:
-        return await request.body()
-    except ClientDisconnect:
-        raise Rejected(400, InvalidInput("bad-request", "The body ended early.")) from None
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cowitness.ledger import Ledger
+from tests.harness import backend_of
 from tests.support import COWITNESS, require
 
 
@@ -29,7 +30,7 @@ def running(listener):
     thread = threading.Thread(target=listener.run, daemon=True)
 
     def stop():
-        listener.should_exit = True
+        listener.uvicorn.should_exit = True
         thread.join()
 
     listener.stop = stop
@@ -54,6 +55,7 @@ class Serving:
         limits = limits or Limits(rate=0)
         self._server = Server(self._ledgers[0], "127.0.0.1", port, limits, **options)
         self.url, self.service = self._server.url, self._server.service
+        self.backend = backend_of(self._ledgers[0])
         self.port = int(self.url.rpartition(":")[2])
         self._thread = threading.Thread(target=self._server.run, daemon=True)
         self._thread.start()
@@ -71,7 +73,7 @@ class Serving:
     def stop(self):
         for client in self._ledgers[1:]:
             client.close()
-        self._server.should_exit = True
+        self._server.uvicorn.should_exit = True
         self._thread.join()
         self._ledgers[0].close()
 

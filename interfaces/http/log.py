@@ -1,108 +1,142 @@
-"""The log as anyone may see it: its key, checkpoint, hashes and proofs. Entries take an auditor."""
+"""Routes for the log itself: entries with proofs, tiles, a stream, and the health of it all."""
 
 import asyncio
-from typing import Any
+import inspect
+import time
+from collections.abc import AsyncIterator, Callable
+from functools import wraps
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
+import orjson
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import StreamingResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
 
-from cowitness.common.errors import NotFound
-from cowitness.interfaces.http.service import Position, Reader, Served, Since, Wait, as_json
-from cowitness.ledger.remote import messages
-from cowitness.ledger.remote.lineage import in_lineage
-from cowitness.storage import tiles
+from cowitness.common.errors import CowitnessError
+from cowitness.interfaces.http.problems import answer_for
+from cowitness.interfaces.http.service import Bearer, Reader, Served, Service, Wait, as_json
+from cowitness.interfaces.listening import Rejected
+from cowitness.ledger.serving import ROUTES, ServedLedger, Token, messages
 
 router = APIRouter(tags=["The log"])
 
 _TEXT = "text/plain; charset=utf-8"
 _BYTES = "application/octet-stream"
+_EVENTS = "text/event-stream"
+_HEARTBEAT_SECONDS = 15
+_REST_SECONDS = 0.05
+
+
+def proving_routes(served: ServedLedger) -> APIRouter:
+    """A route for each method in `ROUTES`. It is a POST if the method takes a message."""
+    proving = APIRouter(tags=["Read and check"])
+    for name, route in ROUTES.items():
+        method = getattr(served, name)
+        kinds = [each.annotation for each in inspect.signature(method).parameters.values()]
+        has_body = any(inspect.isclass(kind) and issubclass(kind, BaseModel) for kind in kinds)
+        add = proving.post if has_body else proving.get
+        add(f"/{route.path}", response_model=route.answer)(_endpoint(method))
+    return proving
+
+
+def _endpoint(method: Callable[..., BaseModel]) -> Callable[..., Response]:
+    """Takes the method's parameters from the request, and its `reader` only from the token."""
+
+    @wraps(method)
+    def endpoint(**arguments: Any) -> Response:
+        return as_json(method(**arguments))
+
+    parameters = [
+        each.replace(annotation=Reader) if name == "reader" else each
+        for name, each in inspect.signature(method).parameters.items()
+    ]
+    vars(endpoint)["__signature__"] = inspect.Signature(parameters)
+    return endpoint
 
 
 def _gives(media_type: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
 
 
-@router.get("/ledger", response_model=messages.Identity)
-def identity(service: Served, since: Since = 0) -> Response:
-    """The ledger's verifier key, and the entries that tie it to every key it had before."""
-    reading = service.backend.read([], None)
-    lineage = [each for each in reading.registry_entries() if in_lineage(each.record)]
-    proofs = service.prover.prove(reading.checkpoint, (e.index for e in lineage), [since])
-    answer = messages.Identity(
-        checkpoint=reading.checkpoint.decode(),
-        consistency=proofs.consistency(since),
-        key=str(reading.registry.ledger_keys[len(lineage) - 1]),
-        lineage=proofs.proven(lineage),
-    )
-    return as_json(answer)
-
-
 @router.get("/checkpoint", **_gives(_TEXT))
-async def checkpoint(service: Served, after: Position = 0, wait: Wait = 0) -> Response:
+async def checkpoint(service: Served, after: messages.Position = 0, wait: Wait = 0) -> Response:
     """The signed note over the whole log; with `wait`, once the log is larger than `after`."""
     if wait:
         await service.head.wait(after, wait)
-    _, note = await asyncio.to_thread(service.backend.head)
-    return Response(note, media_type=_TEXT)
-
-
-@router.get("/cosigned")
-def cosigned(service: Served) -> messages.Cosigned:
-    """Checkpoints with cosigners' signatures, newest first."""
-    return messages.Cosigned(checkpoints=[note.decode() for note in service.backend.cosigned()])
-
-
-@router.get("/timestamps")
-def timestamps(service: Served, start: Position = 0) -> messages.Timestamps:
-    """Earlier checkpoints with another party's signed time, oldest first, a page at a time."""
-    page, following = service.backend.timestamps(start)
-    items = [messages.Timestamped(checkpoint=note, token=token) for note, token in page]
-    return messages.Timestamps(items=items, next=following)
-
-
-@router.get("/rollback")
-def rollback(service: Served) -> messages.Standing:
-    """The loss, if any, for which the ledger has stopped. Until it ends, reads are out of date."""
-    if (known := service.backend.rollback()) is None:
-        return messages.Standing(lost=None)
-    tree = known.lost
-    lost = messages.Lost(origin=tree.origin, size=tree.size, root=tree.root, found=known.size)
-    return messages.Standing(lost=lost)
-
-
-@router.get("/proofs/inclusion")
-def inclusion(service: Served, index: Position, size: Position) -> messages.Proof:
-    """The RFC 6962 proof that the tree of `size` holds entry `index`."""
-    return messages.Proof(proof=b"".join(service.backend.prove_inclusion(index, size, None)))
-
-
-@router.get("/proofs/consistency")
-def consistency(service: Served, old: Position, new: Position) -> messages.Proof:
-    """The RFC 6962 proof that the tree of size `new` extends that of size `old`."""
-    return messages.Proof(proof=b"".join(service.backend.prove_consistency(old, new)))
+    return Response(await asyncio.to_thread(service.ledger.checkpoint), media_type=_TEXT)
 
 
 @router.get("/tile/entries/{place:path}", **_gives(_BYTES))
 def entry_tile(service: Served, reader: Reader, place: str) -> Response:
     """For auditors: a bundle of entries (c2sp.org/tlog-tiles)."""
-    tile = _existing(f"tile/entries/{place}", service.head.size())
-    start = tile.index * tiles.TILE_WIDTH
-    bundle = service.backend.entries(start, start + tile.width, reader)
-    return Response(tiles.pack_entries(bundle), media_type=_BYTES)
+    return Response(service.served.entry_tile(place, reader), media_type=_BYTES)
 
 
 @router.get("/tile/{level:int}/{place:path}", **_gives(_BYTES))
 def hash_tile(service: Served, level: int, place: str) -> Response:
     """A tile of hashes (c2sp.org/tlog-tiles)."""
-    tile = _existing(f"tile/{level}/{place}", service.head.size())
-    with service.backend.store.reading() as transaction:
-        hashes = transaction.hashes(tiles.tile_nodes(tile))
     # Not immutable: a successor may fill the same place with other entries.
-    return Response(b"".join(hashes), headers={"Cache-Control": "max-age=60"}, media_type=_BYTES)
+    headers = {"Cache-Control": "max-age=60"}
+    return Response(service.served.hash_tile(level, place), headers=headers, media_type=_BYTES)
 
 
-def _existing(path: str, size: int) -> tiles.Tile:
-    tile = tiles.Tile.parse(path)
-    height, last = tiles.tile_nodes(tile)[-1]
-    if (last + 1) << height > size:
-        raise NotFound("missing-tile", f"The log, with {size} entries, has no {tile.path}.")
-    return tile
+@router.get("/stream", **_gives(_EVENTS))
+def stream(
+    service: Served,
+    reader: Reader,
+    token: Bearer,
+    start: Annotated[int | None, Query(ge=0, description="Default: the next entry.")] = None,
+    last_event_id: Annotated[int | None, Header(ge=0, description="Overrides `start`.")] = None,
+) -> StreamingResponse:
+    """An event for each entry, whose `id` is its index. It ends with the token, on a `problem`."""
+    if last_event_id is not None:
+        start = last_event_id + 1
+    events = _events(service, token, service.head.size() if start is None else start)
+    return StreamingResponse(events, headers={"X-Accel-Buffering": "no"}, media_type=_EVENTS)
+
+
+async def _events(service: Service, token: Token, start: int) -> AsyncIterator[bytes]:
+    # An id at once, so that a client which is cut off before any entry resumes from here.
+    yield b"id: %d\n\n" % (start - 1) if start else b":\n\n"
+    # The heartbeat keeps its own time, or it would tell when hidden entries were passed over.
+    beat = time.monotonic() + _HEARTBEAT_SECONDS
+    while not service.head.closing:
+        try:
+            text, start = await asyncio.to_thread(_next_events, service, token, start)
+        except (Rejected, CowitnessError) as error:
+            yield b"event: problem\ndata: %b\n\n" % bytes(answer_for(error).body)
+            return
+        if time.monotonic() >= beat:
+            text, beat = text + b":\n\n", time.monotonic() + _HEARTBEAT_SECONDS
+        if text:
+            yield text
+        await asyncio.sleep(_REST_SECONDS)
+        await service.head.wait(start, min(beat - time.monotonic(), token.expires - time.time()))
+
+
+def _next_events(service: Service, token: Token, start: int) -> tuple[bytes, int]:
+    entries, stop = service.served.log_for(service.reader(token), start)
+    lines = (b"id: %d\ndata: %b\n\n" % (e.index, orjson.dumps(e.to_json())) for e in entries)
+    return b"".join(lines), stop
+
+
+class Health(BaseModel):
+    entries: int
+
+
+@router.get("/health")
+async def health(service: Served) -> Health:
+    """Succeeds if in three seconds the database gives a signed checkpoint and a turn to write."""
+    return Health(entries=await service.health.size())
+
+
+@router.get("/metrics", **_gives("text/plain"))
+async def metrics(service: Served) -> Response:
+    """In Prometheus's text format."""
+    try:
+        service.metrics.entries.set(await service.health.size())
+        service.metrics.database_up.set(1)
+    except CowitnessError:
+        service.metrics.database_up.set(0)
+    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)

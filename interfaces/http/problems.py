@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -19,7 +19,7 @@ from cowitness.common.errors import (
 )
 from cowitness.common.text import printable, quoted
 from cowitness.interfaces.listening import Rejected
-from cowitness.ledger.remote.messages import KINDS, Problem
+from cowitness.ledger.serving import messages
 
 MEDIA_TYPE = "application/problem+json"
 DESCRIBED: dict[int | str, dict[str, Any]] = {
@@ -68,12 +68,13 @@ _HEADERS = {
 def problem(
     status: int, error: CowitnessError, headers: Mapping[str, str] | None = None
 ) -> Response:
-    body = Problem(
+    kinds = (name for name, kind in messages.KINDS.items() if isinstance(error, kind))
+    body = messages.Problem(
         title=HTTPStatus(status).phrase,
         status=status,
         detail=printable(error.message),
         code=error.code,
-        kind=next((name for name, kind in KINDS.items() if isinstance(error, kind)), "unavailable"),
+        kind=next(kinds, "unavailable"),
         hint=printable(error.hint),
         index=getattr(error, "index", None),
     )
@@ -103,14 +104,6 @@ def answer_for(error: Exception) -> Response:
             return problem(error.status_code, _routing_error(error), error.headers)
     logging.getLogger("cowitness").error("A request failed.", exc_info=error)
     return problem(500, Unavailable("internal-error", "The server failed.", "Its log says why."))
-
-
-def install(app: FastAPI) -> None:
-    async def handle(request: Request, error: Exception) -> Response:
-        return answer_for(error)
-
-    for kind in (Rejected, CowitnessError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, handle)
 
 
 def _server_fault(error: Unavailable | VerificationFailed) -> Response:

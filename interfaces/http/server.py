@@ -1,21 +1,30 @@
-"""The server that `cowitness serve` runs."""
+"""The server that `cowitness serve` runs: the routes, behind their limits, on a listener."""
 
-import socket
 from pathlib import Path
+from typing import Any, cast
 
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+
+from cowitness.common.errors import CowitnessError
 from cowitness.common.garbage import rare_collections
-from cowitness.consensus.records.base import LEDGER
-from cowitness.interfaces.http.admission import Limits
-from cowitness.interfaces.http.app import build_app
-from cowitness.interfaces.http.protocol import Protocol
+from cowitness.interfaces.http import log, memory, problems, reads, writes
+from cowitness.interfaces.http.admission import Admission, Limits
 from cowitness.interfaces.http.service import Service
-from cowitness.interfaces.listening import Listener
+from cowitness.interfaces.listening import Listener, Rejected
 from cowitness.ledger import Ledger
+from cowitness.ledger.serving import messages
 
 _KEEP_ALIVE_SECONDS = 75  # longer than the usual proxies', so that they are the ones to hang up
+_HEAD_SECONDS = 90  # longer than a connection is kept alive
 
 
 class Server(Listener):
+    """`proxies` are the addresses whose X-Forwarded-For is believed."""
+
     def __init__(
         self,
         ledger: Ledger,
@@ -27,27 +36,52 @@ class Server(Listener):
         tls_key: Path | None = None,
         proxies: list[str] | None = None,
     ) -> None:
-        self.service = Service(ledger)
-        backend = self.service.backend
-        self.key = backend.head()[0][-1]
-        backend.signers.get(LEDGER, self.key.key)  # fails now, rather than at the first write
+        self.service = service = Service(ledger)
+        service.served.check_can_sign()  # fails now, rather than at the first write
+        app: Any = Admission(self._routes(), limits, service.metrics)
         super().__init__(
-            build_app(self.service, limits),
+            cast(ASGIApp, ProxyHeadersMiddleware(app, proxies)) if proxies else app,
             host,
             port,
-            http=Protocol,
+            _HEAD_SECONDS,
             lifespan="on",
-            proxy_headers=bool(proxies),
-            forwarded_allow_ips=proxies or [],
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
         )
 
-    def run(self, sockets: list[socket.socket] | None = None) -> None:
+    def run(self) -> None:
         with rare_collections():
-            super().run(sockets)
+            super().run()
 
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self.service.head.close()  # or waits and streams would hold it up
-        await super().shutdown(sockets)
+    def _routes(self) -> ASGIApp:
+        faults = (Rejected, CowitnessError, RequestValidationError, HTTPException, Exception)
+        app = _App(
+            title="cowitness",
+            summary="A signed consensus ledger for events that AI agents witness",
+            version="1",
+            openapi_url="/v1/openapi.json",
+            docs_url=None,  # both pages load scripts from elsewhere
+            redoc_url=None,
+            redirect_slashes=False,
+            responses=problems.DESCRIBED,
+            exception_handlers=dict.fromkeys(faults, _problem),
+            generate_unique_id_function=lambda route: route.name,
+            lifespan=lambda _: self.service.running(lambda: self.uvicorn.should_exit),
+        )
+        app.state.service = self.service
+        app.include_router(log.proving_routes(self.service.served), prefix="/v1")
+        for module in (writes, reads, memory, log):
+            app.include_router(module.router, prefix="/v1")
+        return writes.with_shortcut(app, self.service)
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = messages.Problem.model_json_schema()
+        return document
+
+
+async def _problem(request: Request, error: Exception) -> Response:
+    return problems.answer_for(error)

@@ -15,13 +15,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Refused, Unavailable
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unavailable
 from cowitness.common.text import nfc, printable, quoted
 from cowitness.consensus.format import limits
 from cowitness.interfaces.http.problems import answer_for, problem
-from cowitness.ledger import Ledger, Opened
-from cowitness.ledger.results.status import terms_of
-from cowitness.ledger.verbs.base import session_of
+from cowitness.interfaces.listening import Rejected, read_body
+from cowitness.ledger import Opened
 
 BODY_BYTES = 4 * limits.MIB
 MOST_ALERTS = 1000
@@ -81,31 +80,6 @@ def _line(text: str, most_bytes: int) -> str:
     return nfc(printable(text)).strip().encode()[:most_bytes].decode(errors="ignore")
 
 
-def open_once(ledger: Ledger, event: str, **terms: Any) -> Opened:
-    """While an alert fires, its annotations change, its policy may be replaced, and its event may
-    be reopened. It is a repeat all the same, and the event stays as it is.
-    """
-    try:
-        return ledger.open(event, **terms)
-    except Refused as refusal:
-        if refusal.code != "event-exists":
-            raise
-        session = session_of(ledger)
-        try:
-            loaded = session.event(event)
-        except NotFound:
-            raise refusal from None
-    state, registry = loaded.state, loaded.registry
-    present, opened = terms_of(state, session.contents(loaded)), state.manifest.record
-    newest = registry.version(terms.get("policy", "majority"), loaded.size)
-    is_own = (opened.by, opened.policy) == (session.name(registry, None), newest.policy.name)
-    has_moved_on = len(state.rounds) > 1 or newest.index > state.manifest.index
-    if is_own and has_moved_on and opened.labels == terms.get("labels", {}):
-        return Opened(**vars(present), repeated=True)
-    terms["question"] = terms.get("question") and present.question
-    return ledger.open(event, **terms)
-
-
 class Group(BaseModel):
     version: Literal["4", "1"]  # Alertmanager's, and Grafana's
     alerts: Annotated[list[Alert], Field(max_length=MOST_ALERTS)]
@@ -125,7 +99,7 @@ class AlertReceiver:
         if not hmac.compare_digest(given, self._authorization):
             return problem(401, Refused("bad-token", "The bearer secret is missing or wrong."))
         try:
-            events, truncated = self._firing(await _body(request))
+            events, truncated = self._firing(await read_body(request, BODY_BYTES, chunked=True))
             if truncated:
                 _log.warning(
                     "The sender left %d alerts out, so no event is opened for them. Raise its "
@@ -136,6 +110,11 @@ class AlertReceiver:
             return JSONResponse(
                 {"events": opened} | ({"truncated": truncated} if truncated else {})
             )
+        except Rejected as rejected:
+            if rejected.status == 413:
+                rejected.error.hint = "Set max_alerts in Alertmanager."
+            _log.warning("%s", rejected.error)
+            return answer_for(rejected)
         except CowitnessError as error:
             _log.warning("%s", printable(str(error)))
             return answer_for(error)  # Alertmanager retries a 5xx
@@ -169,14 +148,3 @@ class AlertReceiver:
         if refusals:
             raise refusals[0]
         return opened
-
-
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    async for part in request.stream():
-        body += part
-        if len(body) > BODY_BYTES:
-            raise InvalidInput(
-                "too-large", "A request may have 4 MiB.", "Set max_alerts in Alertmanager."
-            )
-    return bytes(body)

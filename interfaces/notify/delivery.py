@@ -9,10 +9,9 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from cowitness.common.errors import CowitnessError
-from cowitness.consensus.records.base import Record
-from cowitness.consensus.records.entries import Entry, split_entry
 from cowitness.interfaces.notify.config import Destination
 from cowitness.interfaces.notify.notices import Audience, Gone, NotDelivered, Notice
 from cowitness.interfaces.notify.topics import (
@@ -22,10 +21,8 @@ from cowitness.interfaces.notify.topics import (
     notices_of,
     waiting_entries,
 )
-from cowitness.ledger.local.backend import LocalBackend, now
-from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.views import View
-from cowitness.storage.deliveries import Cursor, Deliveries
+from cowitness.ledger.serving import Cursor, ServedLedger
 
 LEASE_SECONDS = 60
 """Longer than a send can take. After it, a sender that died is replaced."""
@@ -39,6 +36,10 @@ _SKEW_SECONDS = 60
 """An entry that is dated further ahead has no age to go by, and is not waited for."""
 _PAGE = 512
 _MICRO = 10**6
+
+
+def _now() -> int:
+    return time.time_ns() // 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,11 +58,11 @@ class Deliverer:
     """
 
     def __init__(
-        self, backend: LocalBackend, destination: Destination, clock: Callable[[], int] = now
+        self, served: ServedLedger, destination: Destination, clock: Callable[[], int] = _now
     ) -> None:
         self.name, audience = destination.name, destination.audience
-        self._backend, self._destination, self._clock = backend, destination, clock
-        self._deliveries = Deliveries(backend.store)
+        self._served, self._destination, self._clock = served, destination, clock
+        self._backend, self._deliveries = served.backend, served.deliveries
         prompt = tuple(topic for topic in audience.topics if topic not in (IN_DOUBT, *UNRECORDED))
         self._audiences = {self.name: replace(audience, topics=prompt)}
         if IN_DOUBT in audience.topics:  # no destination's name has a line break
@@ -74,7 +75,7 @@ class Deliverer:
         self._accepted: set[str] = set()  # of an entry's notices, while another of them fails
         self._sent = 0
         self._gone = _GONE + destination.fingerprint
-        backend.read([], audience.reader)  # an unknown reader fails now
+        served.check_reads(audience.reader)  # an unknown reader fails now
         self._cursors()  # and from here on, nothing is history
 
     def deliver(self, stop: threading.Event | None = None, *, paced: bool = False) -> Round:
@@ -84,7 +85,7 @@ class Deliverer:
         """
         self._sent, error = 0, None
         try:
-            size = self._size()
+            size = self._served.size()
             behind = not all(self._catch_up(name, size, stop) for name in self._audiences)
             if not (behind or (paced and time.monotonic() < self._next_review)):
                 behind = not self._review(size, stop)
@@ -164,7 +165,7 @@ class Deliverer:
         """False if another sender has it. The ledger is read after the cursor was, so that no
         sender can follow another's message with an older state.
         """
-        entry = open_stored(self._entries(cursor.since, cursor.since + 1)[0])
+        entry = self._served.entry(cursor.since)
         notices = notices_of(entry, self._backend, self._destination.audience)
         notice = next((e for e in notices if self._incident(e) == cursor.destination), None)
         is_open = bool(notice and notice.data["open"])
@@ -206,25 +207,28 @@ class Deliverer:
         False if that entry's time has not come.
         """
         audience = self._audiences[cursor.destination]
-        raw = self._entries(cursor.position, cursor.position + 1)[0]
-        if not self._is_wanted(raw, audience):
-            page = self._entries(cursor.position, min(cursor.position + _PAGE, size))
-            wanted = (n for n, each in enumerate(page) if self._is_wanted(each, audience))
-            self._deliveries.advance(cursor, cursor.position + next(wanted, len(page)))
+        here = cursor.position
+
+        def is_wanted(record: Any) -> bool:
+            return any(TOPICS[topic].concerns(record) for topic in audience.topics)
+
+        if self._served.find(here, here + 1, self._types, is_wanted) != here:
+            following = self._served.find(here, min(here + _PAGE, size), self._types, is_wanted)
+            self._deliveries.advance(cursor, following)
             return True
         if IN_DOUBT in audience.topics:
-            age = self._clock() - open_stored(raw).time
+            age = self._clock() - self._served.entry(here).time
             if -_SKEW_SECONDS * _MICRO < age < audience.in_doubt_after:
                 return False
-        self._send(raw, cursor, audience)
+        self._send(cursor, audience)
         return True
 
-    def _send(self, raw: bytes, cursor: Cursor, audience: Audience) -> None:
+    def _send(self, cursor: Cursor, audience: Audience) -> None:
         if (leased := self._lease(cursor)) is None:
             return
         self._has_tried = True
         try:
-            for place, notice in enumerate(self._notices(open_stored(raw), cursor, audience)):
+            for place, notice in enumerate(self._notices(cursor, audience)):
                 if (renewed := self._lease(leased) if place else leased) is None:
                     return
                 leased = renewed
@@ -257,8 +261,9 @@ class Deliverer:
         if asked:  # as a lease, it binds a process that has just started too
             self._deliveries.lease(leased._replace(not_before=until), until)
 
-    def _notices(self, entry: Entry[Record], cursor: Cursor, audience: Audience) -> list[Notice]:
+    def _notices(self, cursor: Cursor, audience: Audience) -> list[Notice]:
         """Of what came before the destination did, only that which is still open."""
+        entry = self._served.entry(cursor.position)
         return [
             notice
             for notice in notices_of(entry, self._backend, audience)
@@ -266,22 +271,6 @@ class Deliverer:
             and notice.is_news
             and notice.id not in self._accepted
         ]
-
-    def _is_wanted(self, raw: bytes, audience: Audience) -> bool:
-        if split_entry(raw)[3].payload_type not in self._types:
-            return False
-        try:
-            record = open_stored(raw).record
-        except CowitnessError:
-            return True  # it fails again under a lease, where it can be skipped
-        return any(TOPICS[topic].concerns(record) for topic in audience.topics)
-
-    def _entries(self, start: int, stop: int) -> list[bytes]:
-        return self._backend.entries(start, stop, None)
-
-    def _size(self) -> int:
-        with self._backend.store.reading() as transaction:
-            return transaction.head()[0]
 
 
 def _pause(failures: int) -> int:

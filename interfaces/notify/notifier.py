@@ -2,33 +2,33 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+from cowitness.common.background import Job, repeating
 from cowitness.common.errors import CowitnessError, NotFound
 from cowitness.common.text import printable, quoted
 from cowitness.interfaces.notify.config import read_destinations
 from cowitness.interfaces.notify.delivery import Deliverer, Round
 from cowitness.ledger import Ledger
-from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger.serving import ServedLedger
 
 POLL_SECONDS = 0.5
-_AFTER_FAULT_SECONDS = 5
 
 _log = logging.getLogger("cowitness.notify")
 
 
 class Notifier:
     def __init__(self, ledger: Ledger, config: Path) -> None:
-        self._backend = session_of(ledger).local("Sending notifications")
-        self.deliverers = [Deliverer(self._backend, each) for each in read_destinations(config)]
+        self._served = ServedLedger(ledger, "Sending notifications")
+        self.deliverers = [Deliverer(self._served, each) for each in read_destinations(config)]
 
     def once(self) -> list[Round]:
         try:
-            self._backend.record_deadlines()
+            self._served.record_deadlines()
         except CowitnessError as error:  # what is in the log can still be sent
             _log.warning("Deadlines: %s", printable(str(error)))
         with ThreadPoolExecutor(len(self.deliverers)) as pool:
@@ -44,48 +44,21 @@ class Notifier:
     def running(self) -> Iterator[None]:
         """Sends in the background while the block lasts, and lets a message under way finish."""
         stop = threading.Event()
-        # When every witness is silent, nothing else would put the deadline's halt in the log.
-        deadlines = {"Deadlines": self._backend.record_deadlines}
-        jobs = {
-            f"Destination {quoted(c.name)}": partial(_deliver, c, stop) for c in self.deliverers
-        }
-        threads = [
-            threading.Thread(target=_repeat, args=(what, job, stop), daemon=True)
-            for what, job in {**deadlines, **jobs}.items()
-        ]
-        for thread in threads:
-            thread.start()
-        try:
+        with ExitStack() as threads:
+            # When every witness is silent, nothing else would put the deadline's halt in the log.
+            jobs: dict[str, Job] = {"Deadlines": self._served.record_deadlines}
+            for each in self.deliverers:
+                jobs[f"Destination {quoted(each.name)}"] = partial(_deliver, each, stop)
+            for what, job in jobs.items():
+                threads.enter_context(repeating(what, job, POLL_SECONDS, stop))
             yield
-        finally:
-            stop.set()
-            for thread in threads:
-                thread.join()
 
 
-def _deliver(deliverer: Deliverer, stop: threading.Event) -> None:
+def _deliver(deliverer: Deliverer, stop: threading.Event) -> Iterator[str]:
+    """One round. It yields the trouble that ended it, if any did."""
     done = deliverer.deliver(stop, paced=True)
     if done.sent:
         _log.info("Destination %s: Sent %d.", quoted(deliverer.name), done.sent)
-    if done.error:
-        raise CowitnessError(done.error["code"], done.error["message"], done.error["hint"])
-
-
-def _repeat(what: str, job: Callable[[], None], stop: threading.Event) -> None:
-    pause, last = 0.0, ""
-    while not stop.wait(pause):
-        pause = POLL_SECONDS
-        try:
-            job()
-            last = ""
-        except CowitnessError as error:
-            if error.code != "gone":
-                _log.warning("%s: %s It will be tried again.", what, printable(str(error)))
-            elif last != error.code:
-                _log.error("%s: %s", what, error)
-            last = error.code
-            if error.code != "not-delivered":  # which has a back-off of its own
-                pause = _AFTER_FAULT_SECONDS
-        except Exception as error:  # noqa: BLE001 (the thread must live, and the text may hold a URL)
-            _log.error("%s: Failed with %s. It will be tried again.", what, type(error).__name__)
-            pause = _AFTER_FAULT_SECONDS
+    if error := done.error:
+        then = "" if error["code"] == "gone" else "It will be tried again."
+        yield " ".join(filter(None, (error["message"], error["hint"], then)))

@@ -15,7 +15,7 @@ from cowitness.common.errors import (
 )
 from cowitness.common.network import BASE_URL, split_base_url
 from cowitness.common.text import quoted
-from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, Submission, origin_hash
+from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, AddCheckpoint, origin_hash
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import Note, VerifierKey
 
@@ -60,7 +60,7 @@ def request_cosignature(
     deadline = time.monotonic() + timeout
     old = old if 0 <= old <= size else 0
     for _ in range(MAX_ATTEMPTS):
-        request = Submission(old, prove(old, size) if 0 < old < size else [], checkpoint)
+        request = AddCheckpoint(old, prove(old, size) if 0 < old < size else [], checkpoint)
         status, body = _exchange(url, "add-checkpoint", bytes(request), deadline - time.monotonic())
         if status == HTTPStatus.OK:
             return _verified_lines(cosigner, checkpoint, body)

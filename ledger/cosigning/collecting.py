@@ -1,16 +1,15 @@
 """Asks a policy's cosigners and timestamp authorities to sign the checkpoint, and stores that."""
 
-import logging
-import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+from cowitness.common.background import repeating
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
-from cowitness.common.text import printable, quoted
+from cowitness.common.text import quoted
 from cowitness.ledger.backend import Reading
 from cowitness.ledger.cosigning.client import CosignerAhead, latest_cosigned, request_cosignature
 from cowitness.ledger.cosigning.timestamps import (
@@ -30,8 +29,6 @@ from cowitness.storage.transaction import Transaction
 
 _KEPT_NOTES = 64
 _PARALLEL = 32
-
-_log = logging.getLogger("cowitness.cosigning")
 
 
 def read_cosigners(policy: Trust | Path | str) -> Trust:
@@ -140,33 +137,16 @@ def keep(transaction: Transaction, notes: Iterable[bytes]) -> None:
     transaction.set_cosigned([(at, bytes(note)) for at, note in kept.items()])
 
 
-@contextmanager
 def collecting(
     backend: LocalBackend, policy: Trust, every: float, timeout: float
-) -> Iterator[None]:
+) -> AbstractContextManager[None]:
     """Collects in the background while the block runs, and logs each trouble when it begins."""
     _check_policy(policy, backend.read([], None))
-    stop = threading.Event()
 
-    def run() -> None:
-        known: set[str] = set()
-        while not stop.is_set():
-            try:
-                troubles = {each.message for each in collect(backend, policy, timeout).failures}
-            except CowitnessError as error:
-                troubles = {str(error)}
-            for trouble in sorted(troubles - known):
-                _log.warning("%s", printable(trouble))
-            known = troubles
-            stop.wait(every)
+    def failures() -> list[str]:
+        return [each.message for each in collect(backend, policy, timeout).failures]
 
-    thread = threading.Thread(target=run, name="cowitness-cosigning", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    return repeating("Cosigning", failures, every)
 
 
 @dataclass

@@ -29,7 +29,7 @@ class WrongOldSize(Refused):
 
 
 @dataclass(frozen=True, slots=True)
-class Submission:
+class AddCheckpoint:
     """The body of add-checkpoint: a signed checkpoint, and a proof that it extends size `old`."""
 
     old: int
@@ -37,7 +37,7 @@ class Submission:
     checkpoint: bytes
 
     @classmethod
-    def parse(cls, body: bytes) -> Submission:
+    def parse(cls, body: bytes) -> AddCheckpoint:
         if len(body) > MAX_BODY_BYTES:
             raise InvalidInput(_CODE, f"A request has at most {MAX_BODY_BYTES:,} bytes.")
         head, blank, checkpoint = body.partition(b"\n\n")

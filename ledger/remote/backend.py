@@ -1,14 +1,15 @@
 """The backend for a ledger behind a server. It checks each answer's signatures and proofs."""
 
 import time
-from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from threading import Lock
 from typing import Any, TypeVar, cast
 
 import orjson
+from cachetools import LRUCache
 
 from cowitness.common.errors import (
     CowitnessError,
@@ -29,9 +30,10 @@ from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
 from cowitness.ledger.reading.registry import VerifiedRegistry
 from cowitness.ledger.remote import messages, tokens
 from cowitness.ledger.remote.follower import Follower, Head
+from cowitness.ledger.remote.messages import M, Route
 from cowitness.ledger.remote.pins import Slot
 from cowitness.ledger.remote.transport import Transport, Unauthorised, bad_answer
-from cowitness.ledger.remote.wire import write_submission
+from cowitness.ledger.remote.wire import write_batch
 from cowitness.ledger.results.briefs import StoredBrief
 from cowitness.ledger.results.search import Search
 from cowitness.signing.checkpoints import Checkpoint
@@ -58,20 +60,13 @@ class RemoteBackend:
         self._latest = _Latest()
 
     def head(self) -> tuple[Sequence[VerifierKey], bytes]:
-        _, head = self._follower.ask(
-            messages.Identity, lambda since: self._transport.call("ledger", {"since": since})
-        )
+        _, head = self._follower.ask(messages.IDENTITY, {}, self._transport.call)
         return self._follower.lineage.keys, head.note
 
     def submit(self, submissions: Iterable[Submission]) -> list[Ack]:
         submissions = list(submissions)
-        body = orjson.dumps({"statements": [write_submission(each) for each in submissions]})
-        if len(body) > messages.WRITE_BYTES or len(submissions) > messages.STATEMENTS:
-            raise messages.batch_too_large()
-        answer, head = self._follower.ask(
-            messages.Acknowledgements,
-            lambda since: self._transport.call("statements", {"since": since}, body),
-        )
+        send = partial(self._transport.call, body=write_batch(submissions))
+        answer, head = self._follower.ask(messages.SUBMIT, {}, send)
         entries = [head.open(each) for each in answer.acks]
         if [entry.id for entry in entries] != [each.statement.id for each in submissions]:
             raise VerificationFailed(
@@ -85,7 +80,7 @@ class RemoteBackend:
         """Past the server's limit on subjects, earlier states are as of an earlier size."""
         states: dict[str, SubjectState] = {}
         for some in list(_chunks(subjects, messages.SUBJECTS)) or [[]]:
-            reading, _ = self.read_states("files/read", {}, {"subjects": some}, reader)
+            reading, _ = self._read_files(messages.READ_FILES, {}, {"subjects": some}, reader)
             if reading.states.keys() != set(some):
                 raise bad_answer(self._transport.url, "it holds other subjects than were asked for")
             states.update(reading.states)
@@ -102,7 +97,7 @@ class RemoteBackend:
         start = max(start, 0)
         query = {"list": list_name, "start": start, "limit": min(most, messages.SUBJECTS)}
         asked = {"search": messages.SearchWanted.of(search).model_dump_json()} if search else {}
-        reading, following = self.read_states("files", query | asked, None, reader)
+        reading, following = self._read_files(messages.LIST_FILES, query | asked, None, reader)
         found_at = (reading.place(state, list_name) for state in reading.states.values())
         places = [-1 if place is None else place for place in found_at]
         descending = bool(search and search.newest_first)
@@ -129,32 +124,30 @@ class RemoteBackend:
         while requests:
             some = requests.pop()
             try:
-                answer = self.call("content/read", {}, {"wanted": some, "first": first}, reader)
+                asked = {"wanted": some, "first": first}
+                found.update(self.fetch(messages.READ_CONTENT, asked, reader).content)
             except InvalidInput as error:
                 if error.code != "too-large" or len(some) == 1:
                     raise
                 requests += [some[: len(some) // 2], some[len(some) // 2 :]]
-            else:
-                found.update(self._follower.parse(messages.Blobs, answer).content)
         return found
 
     def brief(self, event: str, verifier: str) -> StoredBrief:
-        answer, head = self._ask(messages.ShownBrief, "brief", {"event": event}, None, verifier)
+        answer, head = self._ask(messages.BRIEF, {"event": event}, None, verifier)
         entry = head.open(answer.brief)
         if not holds(entry, Brief):
             raise VerificationFailed("wrong-content", f"Entry {entry.index} is not a brief.")
         return StoredBrief(entry, answer.exhibits, answer.content)
 
     def briefed(self, verifier: str) -> list[str]:
-        answer = self.call("briefs", {}, None, verifier)
-        return self._follower.parse(messages.Briefed, answer).events
+        return self.fetch(messages.BRIEFS, None, verifier).events
 
     def entries(self, start: int, stop: int, reader: str | None) -> list[bytes]:
         found: list[bytes] = []
         for first in range(start, stop, messages.ENTRIES):
             end = min(first + messages.ENTRIES, stop)
             query = {"start": first, "stop": end}
-            answer, head = self._ask(messages.Stretch, "entries", query, None, reader)
+            answer, head = self._ask(messages.READ_ENTRIES, query, None, reader)
             if len(answer.entries) != end - first:
                 raise VerificationFailed("missing-entry", "The server left entries out.")
             head.require(answer.entries[-1], end - 1, answer.proof)
@@ -163,24 +156,23 @@ class RemoteBackend:
         return found
 
     def prove_inclusion(self, index: int, size: int, reader: str | None) -> list[bytes]:
-        query = {"index": index, "size": size}
-        answer = self._follower.public(messages.Proof, "proofs/inclusion", query)
+        answer = self._transport.get(messages.INCLUSION, index=index, size=size)
         return messages.split_hashes(answer.proof)
 
     def prove_consistency(self, old: int, new: int) -> list[bytes]:
         return messages.split_hashes(self._follower.consistency(old, new))
 
     def cosigned(self) -> list[bytes]:
-        answer = self._follower.public(messages.Cosigned, "cosigned", {})
+        answer = self._transport.get(messages.COSIGNED)
         return [note.encode() for note in answer.checkpoints]
 
     def timestamps(self, start: int) -> tuple[list[Timestamp], int | None]:
-        answer = self._follower.public(messages.Timestamps, "timestamps", {"start": start})
+        answer = self._transport.get(messages.TIMESTAMPS, start=start)
         return [Timestamp(each.checkpoint, each.token) for each in answer.items], answer.next
 
     def rollback(self) -> Rollback | None:
         """The one thing taken on the server's word, since it only ever counts against it."""
-        lost = self._follower.public(messages.Standing, "rollback", {}).lost
+        lost = self._transport.get(messages.ROLLBACK).lost
         if lost is None:
             return None
         tree = Checkpoint(lost.origin, lost.size, lost.root)
@@ -193,8 +185,12 @@ class RemoteBackend:
     def close(self) -> None:
         self._transport.close()
 
-    def read_states(
-        self, path: str, query: Mapping[str, Any], body: object, reader: str | None
+    def _read_files(
+        self,
+        route: Route[messages.Files],
+        query: Mapping[str, Any],
+        body: object,
+        reader: str | None,
     ) -> tuple[Reading, int | None]:
         """Calls a route that answers with subjects' entries, and checks and replays them."""
         verified = self._verified
@@ -202,7 +198,7 @@ class RemoteBackend:
             with verified.lock:
                 known, start = verified.registry, verified.size
             asked = {**query, "registry_from": start}
-            answer, head = self._ask(messages.Files, path, asked, body, reader)
+            answer, head = self._ask(route, asked, body, reader)
             new = _in_order([head.open(each) for each in answer.registry])
             with verified.lock:
                 if start and verified.registry is not known:
@@ -217,6 +213,10 @@ class RemoteBackend:
             self._latest.require(RegistryState(registry), head)
             states = {each.subject: self._load(each, registry, head) for each in answer.files}
             return Reading(head.size, head.note, registry, states, answer.time), answer.next
+
+    def fetch(self, route: Route[M], body: object, reader: str | None) -> M:
+        """Calls a route as a principal. Only the form of the answer is checked."""
+        return self._transport.parse(route, self.call(route.path, {}, body, reader))
 
     def call(self, path: str, query: Mapping[str, Any], body: object, reader: str | None) -> bytes:
         """Calls a route as a principal. The answer is unchecked."""
@@ -262,11 +262,9 @@ class RemoteBackend:
         return Slot(self._signers.keyring.folder, f"{self._transport.url} {fold(name)}", "reader")
 
     def _ask(
-        self, kind: type[H], path: str, query: Mapping[str, Any], body: object, reader: str | None
+        self, route: Route[H], query: Mapping[str, Any], body: object, reader: str | None
     ) -> tuple[H, Head]:
-        return self._follower.ask(
-            kind, lambda since: self.call(path, {**query, "since": since}, body, reader)
-        )
+        return self._follower.ask(route, query, partial(self.call, body=body, reader=reader))
 
     def _load(self, shown: messages.ShownFile, registry: Registry, head: Head) -> SubjectState:
         if shown.subject == REGISTRY:
@@ -286,14 +284,12 @@ class _Latest:
 
     def __init__(self) -> None:
         self._lock = Lock()
-        self._seen: OrderedDict[tuple[str, str], tuple[int, str]] = OrderedDict()
+        self._seen: LRUCache[tuple[str, str], tuple[int, str]] = LRUCache(_REMEMBERED_SUBJECTS)
 
     def note(self, subject: str, entry: Entry[Record], head: Head) -> None:
         place, seen = (head.key.name, subject), (entry.index, entry.id)
         with self._lock:
-            self._seen[place] = max(self._seen.pop(place, seen), seen)
-            if len(self._seen) > _REMEMBERED_SUBJECTS:
-                self._seen.popitem(last=False)
+            self._seen[place] = max(self._seen.get(place, seen), seen)
 
     def require(self, state: SubjectState, head: Head) -> None:
         with self._lock:

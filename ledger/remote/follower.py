@@ -7,22 +7,20 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
-
 from cowitness.common.errors import CowitnessError, InvalidInput, VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.lineage import Lineage
+from cowitness.ledger.remote.messages import Route
 from cowitness.ledger.remote.pins import Conflict, Slot
-from cowitness.ledger.remote.transport import Transport, bad_answer
+from cowitness.ledger.remote.transport import Transport
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import VerifierKey
 from cowitness.storage import merkle
 
 T = TypeVar("T")
-M = TypeVar("M", bound=BaseModel)
 H = TypeVar("H", bound=messages.Headed)
 
 
@@ -67,7 +65,7 @@ class Follower:
 
     def identify(self) -> tuple[Lineage, Slot]:
         """Asks who the server is, and accepts it only as the pinned ledger or its continuation."""
-        identity = self.public(messages.Identity, "ledger", {})
+        identity = self._transport.get(messages.IDENTITY)
         lineage = Lineage([open_stored(each.entry) for each in identity.lineage])
         head = _open(lineage, identity.checkpoint.encode())
         for each in identity.lineage:
@@ -91,20 +89,14 @@ class Follower:
         self._known = lineage, last
         return self._known
 
-    def public(self, kind: type[M], path: str, query: Mapping[str, Any]) -> M:
-        return self.parse(kind, self._transport.call(path, query))
-
-    def parse(self, kind: type[M], answer: bytes) -> M:
-        try:
-            return kind.model_validate_json(answer)
-        except ValidationError:
-            raise bad_answer(self._transport.url, "it is malformed") from None
-
-    def ask(self, kind: type[H], send: Callable[[int], bytes]) -> tuple[H, Head]:
-        """An answer whose checkpoint extends all seen before. `send` takes the size last seen."""
+    def ask(
+        self, route: Route[H], query: Mapping[str, Any], send: Callable[..., bytes]
+    ) -> tuple[H, Head]:
+        """An answer whose checkpoint extends all seen before. `send` takes a path and a query."""
         last = (self._known or self.identify())[1]
         floor = self._held(last)
-        answer = self.parse(kind, send(floor.size if floor else 0))
+        query = {**query, "since": floor.size if floor else 0}
+        answer = self._transport.parse(route, send(route.path, query))
         note = answer.checkpoint.encode()
         try:
             head = _open(self.lineage, note)
@@ -128,7 +120,7 @@ class Follower:
         return answer, head
 
     def consistency(self, old: int, new: int) -> bytes:
-        return self.public(messages.Proof, "proofs/consistency", {"old": old, "new": new}).proof
+        return self._transport.get(messages.CONSISTENCY, old=old, new=new).proof
 
     def joins(self, old: Checkpoint, new: Checkpoint) -> bool:
         """Whether the server proves that the one tree begins with the other."""

@@ -1,6 +1,6 @@
-"""The JSON messages between client and server, and the limits on their size."""
+"""The routes between client and server, their JSON messages, and the limits on their size."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
@@ -11,11 +11,11 @@ from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.signing.envelope import decode_base64
 from cowitness.signing.syntax import to_base64
 
-WRITE_BYTES = 64 * MIB  # room for the largest statement's content, in base64
+M = TypeVar("M", bound=BaseModel)
+
 QUERY_BYTES = 1 * MIB
 CONTENT_BYTES = 48 * MIB  # in one answer, before base64
 ANSWER_BYTES = 256 * MIB
-STATEMENTS = 10_000
 SUBJECTS = 500
 DIGESTS = 1000
 ENTRIES = 256
@@ -37,6 +37,9 @@ Binary = Annotated[
 ]
 Subject = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+EventId = Annotated[str, Field(min_length=1, max_length=1000, description="The event's id.")]
+Position = Annotated[int, Field(ge=0, le=2**53 - 1)]  # every JSON reader carries these exactly
+Since = Annotated[Position, Field(description="The size of the last checkpoint that you saw.")]
 
 
 class Proven(BaseModel):
@@ -175,6 +178,27 @@ class SearchWanted(BaseModel, extra="forbid"):
         return Search(self.where, self.newest_first, self.acted, awaiting, self.undecided)
 
 
+class Route(NamedTuple, Generic[M]):
+    """A path under /v1/, and the message that a server answers with."""
+
+    path: str
+    answer: type[M]
+
+
+IDENTITY = Route("ledger", Identity)
+SUBMIT = Route("statements", Acknowledgements)
+READ_FILES = Route("files/read", Files)
+LIST_FILES = Route("files", Files)
+READ_CONTENT = Route("content/read", Blobs)
+BRIEF = Route("brief", ShownBrief)
+BRIEFS = Route("briefs", Briefed)
+READ_ENTRIES = Route("entries", Stretch)
+INCLUSION = Route("proofs/inclusion", Proof)
+CONSISTENCY = Route("proofs/consistency", Proof)
+COSIGNED = Route("cosigned", Cosigned)
+TIMESTAMPS = Route("timestamps", Timestamps)
+ROLLBACK = Route("rollback", Standing)
+
 Kind = Literal[
     "invalid-input", "not-found", "action-refused", "refused", "verification-failed", "unavailable"
 ]
@@ -206,15 +230,6 @@ class Problem(BaseModel):
         if isinstance(error, errors.VerificationFailed):
             error.index = self.index
         return error
-
-
-def batch_too_large() -> errors.InvalidInput:
-    return errors.InvalidInput(
-        "too-large",
-        f"A server takes at most {STATEMENTS:,} statements and "
-        f"{WRITE_BYTES // 2**20} MiB at a time.",
-        hint="Send smaller batches.",
-    )
 
 
 def split_hashes(data: bytes) -> list[bytes]:

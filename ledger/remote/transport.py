@@ -1,27 +1,36 @@
 """Calls the routes of one cowitness server, with retries, and turns its problems into errors."""
 
 import os
-import random
 import ssl
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 from urllib.parse import urlencode
 
 from pydantic import ValidationError
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    stop_before_delay,
+    wait_random_exponential,
+)
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.common.http_client import Client, NoAnswer, Oversized, Untrusted
 from cowitness.common.network import BASE_URL, USE_HTTPS, allows_plain_http, split_base_url
 from cowitness.common.text import quoted
 from cowitness.ledger.remote import messages
+from cowitness.ledger.remote.messages import M, Route
 
 RETRY_SECONDS = 30.0
 FIRST_CONTACT_SECONDS = 1.0
 """A server that has never answered is more likely a wrong URL than a restart."""
 ANSWER_SECONDS = 90.0  # longer than a server waits for the writers' lock
 _TRANSIENT = (408, 429, 502, 503, 504)
+_BACKOFF = wait_random_exponential(multiplier=0.02, min=0.01, max=1)
 
 
 class Unauthorised(Exception):
@@ -29,6 +38,14 @@ class Unauthorised(Exception):
 
     def __init__(self, error: CowitnessError) -> None:
         self.error = error
+
+
+@dataclass
+class _Transient(Exception):
+    """A failure that may pass. `pause` is the seconds that the server's Retry-After asks for."""
+
+    error: CowitnessError
+    pause: float = 0
 
 
 class Transport:
@@ -60,42 +77,60 @@ class Transport:
         headers = {"Content-Type": "application/json"} if body else {}
         if token:
             headers["Authorization"] = f"Bearer {token}"
-        started, pause = time.monotonic(), 0.02
-        while True:
-            asked = 0.0
-            try:
-                status, answer, asked = self._client.request(
-                    target, body, headers, seconds=ANSWER_SECONDS, most_bytes=messages.ANSWER_BYTES
-                )
-            except Untrusted as error:
-                raise Unavailable(
-                    "bad-certificate",
-                    f"The certificate of {self.url} is not trusted: {error.reason}.",
-                    hint="Name its authority's file with COWITNESS_CA_FILE.",
-                ) from None
-            except Oversized:
-                raise bad_answer(self.url, f"it has over {messages.ANSWER_BYTES:,} bytes") from None
-            except NoAnswer as error:
-                failure: CowitnessError = self._unavailable(str(error))
-            else:
-                self._has_answered = True
-                if status == 200:
-                    return answer
-                failure = self._problem(status, answer)
-                if status == 401 and token:
-                    raise Unauthorised(failure)
-                if status not in _TRANSIENT:
-                    raise failure
-            patience = RETRY_SECONDS if self._has_answered else FIRST_CONTACT_SECONDS
-            if time.monotonic() + asked + pause > started + patience:
-                if asked:
-                    failure.hint = f"It asks for a pause of {asked:.0f} s. {failure.hint}".rstrip()
-                raise failure
-            time.sleep(asked + random.uniform(pause / 2, pause))  # noqa: S311
-            pause = min(2 * pause, 1.0)
+        retrying = Retrying(
+            retry=retry_if_exception_type(_Transient),
+            wait=lambda attempt: _asked_pause(attempt) + _BACKOFF(attempt),
+            stop=self._is_out_of_patience,
+            sleep=time.sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(self._exchange, target, body, headers)
+        except _Transient as last:
+            if last.pause:
+                hint = f"It asks for a pause of {last.pause:.0f} s. {last.error.hint}"
+                last.error.hint = hint.rstrip()
+            raise last.error from None
+
+    def get(self, route: Route[M], **query: int) -> M:
+        """Calls a public route. Only the form of the answer is checked."""
+        return self.parse(route, self.call(route.path, query))
+
+    def parse(self, route: Route[M], answer: bytes) -> M:
+        try:
+            return route.answer.model_validate_json(answer)
+        except ValidationError:
+            raise bad_answer(self.url, "it is malformed") from None
 
     def close(self) -> None:
         self._client.close()
+
+    def _exchange(self, target: str, body: bytes | None, headers: Mapping[str, str]) -> bytes:
+        try:
+            status, answer, pause = self._client.request(
+                target, body, headers, seconds=ANSWER_SECONDS, most_bytes=messages.ANSWER_BYTES
+            )
+        except Untrusted as error:
+            raise Unavailable(
+                "bad-certificate",
+                f"The certificate of {self.url} is not trusted: {error.reason}.",
+                hint="Name its authority's file with COWITNESS_CA_FILE.",
+            ) from None
+        except Oversized:
+            raise bad_answer(self.url, f"it has over {messages.ANSWER_BYTES:,} bytes") from None
+        except NoAnswer as error:
+            raise _Transient(self._unavailable(str(error))) from None
+        self._has_answered = True
+        if status == 200:
+            return answer
+        failure = self._problem(status, answer)
+        if status == 401 and "Authorization" in headers:
+            raise Unauthorised(failure)
+        raise _Transient(failure, pause) if status in _TRANSIENT else failure
+
+    def _is_out_of_patience(self, attempt: RetryCallState) -> bool:
+        patience = RETRY_SECONDS if self._has_answered else FIRST_CONTACT_SECONDS
+        return stop_before_delay(patience)(attempt)
 
     def _problem(self, status: int, answer: bytes) -> CowitnessError:
         if 300 <= status < 400:
@@ -120,6 +155,10 @@ def bad_answer(url: str, why: str) -> Unavailable:
         f"The answer from {url} is not a cowitness server's: {why}.",
         hint="Check the URL, and any proxy in front of the server.",
     )
+
+
+def _asked_pause(attempt: RetryCallState) -> float:
+    return cast(_Transient, attempt.outcome and attempt.outcome.exception()).pause
 
 
 def _tls(ca_file: str | None) -> ssl.SSLContext:

@@ -7,7 +7,7 @@ from base64 import b64decode, b64encode
 from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 
 from cowitness.ledger.cosigning.client import request_cosignature
-from cowitness.ledger.cosigning.protocol import Submission
+from cowitness.ledger.cosigning.protocol import AddCheckpoint
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.storage import merkle
 from tests.formats.example import LOG_KEY, ORIGIN, Tree
@@ -27,7 +27,7 @@ class Log:
         return merkle.consistency_proof(old, new, self.tree.read)
 
     def request(self, old, size):
-        return bytes(Submission(old, self.prove(old, size), self.checkpoint(size)))
+        return bytes(AddCheckpoint(old, self.prove(old, size), self.checkpoint(size)))
 
     def submit(self, server, size, **options):
         checkpoint, vkey = self.checkpoint(size), server.cosigner.vkey

@@ -13,7 +13,7 @@ from cowitness.common.errors import VerificationFailed
 from cowitness.interfaces.cli.commands.services import cosigner
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger.cosigning.client import request_cosignature
-from cowitness.ledger.cosigning.cosigner import Cosigner
+from cowitness.ledger.serving import Cosigner
 from cowitness.signing.notes import VerifierKey
 from tests.cosigning.logs import Log
 from tests.formats.example import COSIGNER, LOG, ORIGIN, fails

@@ -13,9 +13,8 @@ from cowitness.common.errors import CowitnessError
 from cowitness.interfaces import cosigner as serving
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger.cosigning.client import latest_cosigned
-from cowitness.ledger.cosigning.cosigner import Cosigner
-from cowitness.ledger.cosigning.protocol import Submission
-from cowitness.ledger.cosigning.state import read_conflicts
+from cowitness.ledger.cosigning.protocol import AddCheckpoint
+from cowitness.ledger.serving import Cosigner, read_conflicts
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import Note, VerifierKey
 from cowitness.signing.trust import Trust
@@ -119,10 +118,10 @@ def test_logs_are_kept_apart(server):
         (b"", 400),
         (MAIN.request(5, 6).replace(b"old 5", b"old 05"), 400),
         (MAIN.request(5, 6).replace(b"old 5", b"old 7"), 400),
-        (bytes(Submission(5, [bytes(32)] * 64, MAIN.checkpoint(6))), 400),
+        (bytes(AddCheckpoint(5, [bytes(32)] * 64, MAIN.checkpoint(6))), 400),
         (MAIN.request(5, 6).replace(b"\n6\n", b"\n7\n"), 403),
         (MAIN.request(4, 6), 409),
-        (bytes(Submission(5, [bytes(32)], MAIN.checkpoint(5))), 422),
+        (bytes(AddCheckpoint(5, [bytes(32)], MAIN.checkpoint(5))), 422),
     ],
     ids=range(7),
 )
@@ -137,7 +136,7 @@ def test_refusals_change_nothing(server, body, status):
 
 
 def test_from_size_zero_the_proof_is_empty_and_so_is_an_empty_tree(server):
-    assert send(server, bytes(Submission(0, [bytes(32)], MAIN.checkpoint(5))))[0] == 422
+    assert send(server, bytes(AddCheckpoint(0, [bytes(32)], MAIN.checkpoint(5))))[0] == 422
     assert send(server, b"old 0\n\n" + Checkpoint(ORIGIN, 0, bytes(32)).sign(LOG_KEY))[0] == 422
     assert held(server) is None
 
@@ -176,7 +175,7 @@ def test_a_folder_belongs_to_one_name(server, tmp_path):
     ("headers", "status"),
     [
         ({"Content-Length": "1000000000"}, 413),
-        ({"Content-Length": "-1"}, 411),
+        ({"Content-Length": "-1"}, 400),
         ({"Transfer-Encoding": "chunked"}, 411),
     ],
 )
@@ -190,7 +189,8 @@ def test_a_stalled_client_is_dropped(tmp_path):
         socket.create_connection(server.server_address, timeout=10) as client,
     ):
         client.sendall(b"POST /add-checkpoint HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nold")
-        assert client.recv(100) == b""
+        with client.makefile("rb") as answer:
+            assert answer.read().startswith(b"HTTP/1.1 408")
 
 
 def test_connections_are_limited(tmp_path, monkeypatch):
@@ -219,4 +219,4 @@ def test_no_damage_gets_a_fork_cosigned(at_five, body):
     with pytest.raises(CowitnessError):
         at_five.add_checkpoint(body)
     with suppress(CowitnessError):
-        assert bytes(Submission.parse(body)) == body
+        assert bytes(AddCheckpoint.parse(body)) == body

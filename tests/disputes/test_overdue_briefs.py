@@ -61,7 +61,7 @@ def test_a_follower_that_is_already_waiting_answers_it(ledger, clock, monkeypatc
 
 
 def test_a_server_shows_only_a_brief_that_it_can_prove(ledger, clock, request, monkeypatch):
-    monkeypatch.setattr("cowitness.interfaces.http.service._SWEEP_SECONDS", 10**6)
+    monkeypatch.setattr("cowitness.ledger.serving.ServedLedger.record_deadlines", lambda _: None)
     verifier = request.getfixturevalue("server").client("verifier")
     split(ledger)
     clock.advance(3601)

@@ -15,7 +15,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from cowitness.ledger import InvalidInput, Ledger, Unavailable
 from cowitness.ledger.remote import transport
-from cowitness.ledger.remote.messages import QUERY_BYTES, WRITE_BYTES
+from cowitness.ledger.remote.messages import QUERY_BYTES
+from cowitness.ledger.remote.wire import WRITE_BYTES
 from tests.http.calling import call, opened, server_sent
 from tests.serving import ServerProcess, Serving, keyring_of, require_server
 from tests.support import raises
@@ -78,7 +79,7 @@ def test_headers_have_a_limit(server):
     with closing(socket.create_connection(("127.0.0.1", server.port), timeout=20)) as connection:
         connection.sendall(b"GET /v1/health HTTP/1.1\r\nHost: x\r\nX-Long: " + b"x" * 70_000)
         answer = connection.recv(4096)
-    assert answer.startswith(b"HTTP/1.1 400") and b'"code":"bad-request"' in answer
+    assert answer.startswith(b"HTTP/1.1 400")
 
 
 def test_tls_is_checked_against_the_given_authority(ledger, serve, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from starlette.responses import Response
 from starlette.routing import request_response
 
-from cowitness.interfaces.listening import OneRequestListener
+from cowitness.interfaces.listening import Listener, OneRequestListener
 from tests.serving import running
 
 SECONDS = 0.2
@@ -47,19 +47,28 @@ def test_the_server_s_own_work_is_not_cut_off_and_a_connection_carries_one_reque
 
 
 @pytest.mark.parametrize(
-    ("sent", "status"),
+    "sent",
     [
-        (b"nonsense\r\n\r\n", b"400"),
-        (b"GET / HTTP/1.1\r\nHost: x\r\nHost: y\r\n\r\n", b"400"),
-        (b"GET / HTTP/1.1\r\nX-Long: " + b"x" * 70_000, b"400"),
-        (b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n", b"411"),
+        b"nonsense\r\n\r\n",
+        b"GET / HTTP/1.1\r\nHost: x\r\nHost: y\r\n\r\n",
+        b"GET / HTTP/1.1\r\nX-Long: " + b"x" * 70_000,
+        b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n",
     ],
     ids=range(4),
 )
-def test_the_parser_s_refusals_have_the_usual_headers(client, sent, status):
+def test_the_parser_s_refusal_repeats_nothing_of_the_request(client, sent):
     answer = answer_to(client, sent)
-    assert answer.split()[1] == status
-    assert b"x-content-type-options: nosniff" in answer
+    assert answer.split()[1] == b"400"
+    assert b"content-type: text/plain" in answer and b"invalid http request received." in answer
+
+
+def test_the_clock_starts_again_on_a_connection_that_is_kept_alive():
+    listener = Listener(Response(b"done"), "127.0.0.1", 0, SECONDS, lifespan="off")
+    with running(listener), socket.create_connection(listener.server_address, 10) as connection:
+        request = b"GET / HTTP/1.1\r\nHost: x\r\n\r\n"
+        connection.sendall(request)
+        assert connection.recv(4096).startswith(b"HTTP/1.1 200")
+        assert b"http/1.1" not in answer_to(connection, request[:-2])  # it returns once dropped
 
 
 def test_the_console_and_the_cosigner_need_no_extra(tmp_path):

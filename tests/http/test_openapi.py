@@ -20,7 +20,7 @@ def test_every_operation_answers_as_documented(ledger, server, monkeypatch, tmp_
     ledger.attest("e", {"state": "up"}, by="b")
     ledger.authorise("e", action="go", policy="majority", when="state == 'up'", by="a")
     ledger.open("halted", ["a", "b"], deadline=TICK)
-    server.service.head.close()  # so that waits and streams end at once
+    server.service.head.closing = True  # so that waits and streams end at once
 
     document = call(server, "openapi.json").json
     assert all("422" not in o["responses"] for p in document["paths"].values() for o in p.values())

@@ -160,8 +160,8 @@ def test_every_error_is_a_problem(ledger, server, monkeypatch):
             raise error
 
         with monkeypatch.context() as patch:
-            patch.setattr(server.service.backend, "read", fail)
-            patch.setattr(server.service.backend, "submit_each", fail)
+            patch.setattr(server.backend, "read", fail)
+            patch.setattr(server.backend, "submit_each", fail)
             for answer in call(server, "health"), submit(server, good):
                 assert (answer.problem, b"db.internal" in answer.body) == (expected, False)
     assert [submit(server, good).json["acks"][0]["repeated"] for _ in "12"] == [False, True]
@@ -193,7 +193,7 @@ def test_proofs_follow_a_database_that_was_swapped(ledger, server, tmp_path):
     """The server keeps tree nodes between requests, and must not serve them for another tree."""
     ledger.backup(tmp_path / "copy")
     shutil.copytree(server.keys, tmp_path / "copy-keys")
-    prover = server.service.prover
+    prover = server.service.served._prover
     with Ledger(tmp_path / "copy") as copy:
         for each, events in (ledger, "abc"), (copy, "de"), (ledger, "f"), (copy, "gh"):
             for event in events:

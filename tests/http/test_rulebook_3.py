@@ -100,7 +100,7 @@ def test_an_older_ledger_is_served_read_only_until_it_is_upgraded(release, tmp_p
             with raises("needs-upgrade", Refused):
                 client.enroll("new")
             assert client.upgrade(dry_run=True) == local.upgrade(dry_run=True)
-            server.service._record_deadlines()
+            server.service.served.record_deadlines()
             assert local.checkpoint() == before
 
             assert client.upgrade().rules == 3

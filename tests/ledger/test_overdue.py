@@ -26,7 +26,7 @@ def reader(request, ledger, monkeypatch):
     """The server's timer never fires, so that any entry would be a read's."""
     if request.param == "database":
         return ledger
-    monkeypatch.setattr("cowitness.interfaces.http.service._SWEEP_SECONDS", 10**6)
+    monkeypatch.setattr("cowitness.ledger.serving.ServedLedger.record_deadlines", lambda _: None)
     return request.getfixturevalue("server").client()
 
 

@@ -14,6 +14,7 @@ import pytest
 
 from cowitness.common.errors import Unavailable
 from cowitness.consensus import ConsensusPolicy
+from cowitness.ledger.serving import open_once
 from tests.serving import Serving, keyring_of, require_server
 from tests.support import COWITNESS, absent, eventually
 
@@ -32,7 +33,7 @@ def post(ledger):
     require_server()
     from starlette.testclient import TestClient
 
-    from cowitness.interfaces.notify.alerts import AlertReceiver, Naming, open_once
+    from cowitness.interfaces.notify.alerts import AlertReceiver, Naming
 
     def post(*alerts, secret=SECRET, body=None, opener=None, **naming):
         opener = opener or partial(open_once, ledger, witnesses=["a", "b"], deadline=600)
@@ -199,8 +200,6 @@ def test_the_real_alertmanager_opens_events_on_a_server(ledger, tmp_path):
 
 @pytest.mark.parametrize("question", [None, "Is {labels.instance} down?"])
 def test_an_alert_repeats_across_a_new_policy_version_and_a_reopening(ledger, post, question):
-    from cowitness.interfaces.notify.alerts import open_once
-
     def repeated(alert=ALERT):
         answer = post(alert, opener=partial(open_once, ledger, policy="p"), question=question)
         assert answer.status_code == 200, answer.text

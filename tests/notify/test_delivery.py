@@ -11,8 +11,8 @@ from cowitness.interfaces.notify.config import read_destinations
 from cowitness.interfaces.notify.delivery import LEASE_SECONDS, Deliverer
 from cowitness.interfaces.notify.notifier import Notifier
 from cowitness.ledger import Ledger
+from cowitness.ledger.serving import ServedLedger
 from cowitness.memory import SharedMemory
-from tests.harness import backend_of
 from tests.notify.receivers import escalate
 from tests.serving import ServerProcess
 from tests.support import TICK, enroll_cast
@@ -21,7 +21,7 @@ SECOND = 10**6
 
 
 def deliverer(ledger, path, clock):
-    return Deliverer(backend_of(ledger), read_destinations(path)[0], lambda: clock[0])
+    return Deliverer(ServedLedger(ledger), read_destinations(path)[0], lambda: clock[0])
 
 
 def contradict(ledger):

@@ -11,9 +11,8 @@ import pytest
 from cowitness.common.errors import NotFound
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger import Ledger, verify_export
-from cowitness.ledger.cosigning.cosigner import Cosigner
-from cowitness.ledger.cosigning.protocol import Submission, WrongOldSize
-from cowitness.ledger.cosigning.state import read_conflicts
+from cowitness.ledger.cosigning.protocol import AddCheckpoint, WrongOldSize
+from cowitness.ledger.serving import Cosigner, read_conflicts
 from cowitness.ledger.verbs.operations import cosigning
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import VerifierKey
@@ -253,7 +252,7 @@ def test_an_ml_dsa_cosigner_counts_in_rounds_audits_and_exports(ledger, cosigner
     policy, first, _ = cosigners(ledger, 2)
     modern = MlDsaCosigner("w0")
     policy.write_text(policy.read_text().replace(str(first.vkey), modern.vkey))
-    first.add_checkpoint = lambda body: modern.line(Submission.parse(body).checkpoint, 0)
+    first.add_checkpoint = lambda body: modern.line(AddCheckpoint.parse(body).checkpoint, 0)
     whole = ledger.cosign(policy)
     assert (whole.cosigners, whole.quorum) == (["w0", "w1"], True)
     first.add_checkpoint = refuse

@@ -13,8 +13,8 @@ import pytest
 
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger import Ledger, verify_export
-from cowitness.ledger.cosigning.cosigner import Cosigner
 from cowitness.ledger.cosigning.timestamps import needless
+from cowitness.ledger.serving import Cosigner
 from cowitness.ledger.verbs.operations import cosigning
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.trust import Trust

@@ -66,8 +66,8 @@ def test_a_client_searches_as_the_database_does(ledger, server, monkeypatch):
 
 def test_a_client_filters_for_itself_what_a_server_sends(ledger, server, monkeypatch):
     stage(ledger)
-    listed = server.service.backend.listed
-    monkeypatch.setattr(server.service.backend, "listed", lambda *given: listed(*given[:4]))
+    listed = server.backend.listed
+    monkeypatch.setattr(server.backend, "listed", lambda *given: listed(*given[:4]))
     client = server.client()
     assert ids(client.events(where=EventFilter(witness="d"))) == ["web/4", "db%6"]
     assert ids(client.awaiting(by="d")) == ["db%6"]
@@ -89,7 +89,7 @@ def test_no_filter_tells_of_a_hidden_event_or_of_a_blind_verdict(staged, databas
     staged.enroll("outsider", roles=["witness"])
     staged.open("DB/7", ["a", "b", "c"], policy="blind")
     with Serving(database, tmp_path / "ledger-keys") as server:
-        backend = server.service.backend
+        backend = server.backend
         for given, _ in CASES:
             search = sessions.Search(EventFilter(**given))
             reading, following = backend.listed("events", 0, 1, "outsider", search)

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cowitness.ledger import Unavailable
-from cowitness.ledger.cosigning.cosigner import Cosigner
 from cowitness.ledger.remote import transport
+from cowitness.ledger.serving import Cosigner
 from cowitness.signing import PrivateKey
 from cowitness.signing.notes import Note, VerifierKey
 from tests.cosigning.logs import Log

@@ -215,8 +215,8 @@ def test_a_slow_writer_that_makes_progress_keeps_its_turn(ledger, shorten):
 
 
 def test_health_fails_while_paused_or_locked(own, url, ledger, keys, monkeypatch):
-    monkeypatch.setattr("cowitness.interfaces.http.health._TURN_EVERY_SECONDS", 0)
-    monkeypatch.setattr("cowitness.interfaces.http.health.ANSWER_SECONDS", 0.3)
+    monkeypatch.setattr("cowitness.interfaces.http.shared._TURN_EVERY_SECONDS", 0)
+    monkeypatch.setattr("cowitness.interfaces.http.shared.HEALTH_SECONDS", 0.3)
 
     @contextmanager
     def locked():

@@ -28,7 +28,6 @@ from cowitness.interfaces.cli.output import say
 from cowitness.interfaces.parameters import read_labels
 from cowitness.ledger import Ledger
 from cowitness.ledger.verbs.base import session_of
-from cowitness.ledger.verbs.operations import cosigning
 from cowitness.signing.keys import PublicKey
 from cowitness.signing.signers.lookup import also_named, names_in
 
@@ -66,6 +65,7 @@ def serve(
 ) -> None:
     """Serve the ledger over HTTP. It needs the ledger's key, and signs with no other."""
     from cowitness.common.network import is_loopback
+    from cowitness.ledger.serving import ServedLedger
 
     try:
         from cowitness.interfaces.http.admission import Limits
@@ -83,16 +83,16 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     ledger = call.ledger
     with (
-        cosigning(session_of(ledger), cosigners) if cosigners else nullcontext(),
+        ServedLedger(ledger).cosigning(cosigners) if cosigners else nullcontext(),
         notifying(ledger, notify) if notify else nullcontext(),
     ):
         server = Server(
             ledger, host, port, Limits(rate), tls_cert=tls_cert, tls_key=tls_key, proxies=proxy
         )
         call.report(
-            {"url": server.url, "key": str(server.key)},
+            {"url": server.url, "key": ledger.key()},
             f"Serving at {server.url}",
-            f"Clients pin this key as COWITNESS_TRUST: {server.key}",
+            f"Clients pin this key as COWITNESS_TRUST: {ledger.key()}",
         )
         sys.stdout.flush()
         gc.freeze()  # so that no collection during a commit walks through every module
@@ -193,9 +193,10 @@ def alerts(
     """Open one event for each firing of an alert, from Alertmanager's or Grafana's webhook."""
     from cowitness.common.network import allows_plain_http
     from cowitness.interfaces.listening import OneRequestListener
+    from cowitness.ledger.serving import check_can_open, open_once
 
     try:
-        from cowitness.interfaces.notify.alerts import AlertReceiver, Naming, open_once
+        from cowitness.interfaces.notify.alerts import AlertReceiver, Naming
     except ModuleNotFoundError:
         raise missing_extra("server", "Receiving alerts") from None
     secret = _bearer_secret(secret_file)
@@ -210,9 +211,7 @@ def alerts(
     terms |= {"oracles": oracle or (), "orgs": org or None}
     kept = read_labels([each if "=" in each else f"{each}={each}" for each in keep_label or ()])
     ledger, naming = call.ledger, Naming(label or (), kept, question)
-    # Drafted and never sent, so that a wrong name or a missing key fails now.
-    ledger.batch().__enter__().open("alert", **terms, labels=kept, question=question or None)
-    session_of(ledger).registry().require(cast(str, call.by), "opener")
+    check_can_open(ledger, **terms, labels=kept, question=question or None)
     app = AlertReceiver(partial(open_once, ledger, **terms), secret, naming).app
     server = OneRequestListener(app, host, port)
     with _as_a_service():
@@ -256,7 +255,7 @@ def _as_a_service() -> Iterator[None]:
 
 
 if TYPE_CHECKING:
-    from cowitness.ledger.cosigning.state import Conflict
+    from cowitness.ledger.serving import ForkEvidence
     from cowitness.signing.notes import VerifierKey
 
 
@@ -294,8 +293,7 @@ def cosigner(
 ) -> None:
     """Run a cosigner, which signs a ledger's checkpoints as long as they tell one history."""
     from cowitness.interfaces.cosigner import CosignerServer
-    from cowitness.ledger.cosigning.cosigner import Cosigner
-    from cowitness.ledger.cosigning.state import read_conflicts
+    from cowitness.ledger.serving import Cosigner, read_conflicts
 
     if evidence:
         _print_conflicts(read_conflicts(state), as_json)
@@ -349,7 +347,7 @@ def _read_logs(source: str) -> "tuple[VerifierKey, ...]":
         ) from None
 
 
-def _print_conflicts(conflicts: "list[Conflict]", as_json: bool) -> None:
+def _print_conflicts(conflicts: "list[ForkEvidence]", as_json: bool) -> None:
     if not conflicts and not as_json:
         typer.echo("This cosigner has seen no conflicting checkpoints.")
     for conflict in conflicts:

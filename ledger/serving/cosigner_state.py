@@ -28,7 +28,7 @@ _TABLES = (
 
 
 @dataclass(frozen=True, slots=True)
-class Conflict:
+class ForkEvidence:
     """Two checkpoints signed by one log, which the cosigner could not join.
 
     `proven` means that they have one size and two roots, which shows anyone that the log forked.
@@ -43,7 +43,7 @@ class Conflict:
     refused: bytes
 
 
-class State:
+class CosignerState:
     """The state as one transaction sees it."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -68,15 +68,16 @@ class State:
     def set_latest(self, origin: str, note: bytes) -> None:
         self._execute("REPLACE INTO latest VALUES (?, ?)", [origin_hash(origin), note])
 
-    def conflicts(self) -> list[Conflict]:
+    def conflicts(self) -> list[ForkEvidence]:
         rows = self._execute(
             "SELECT origin, time, proven, cosigned, refused FROM conflicts ORDER BY rowid"
         )
         return [
-            Conflict(origin, time, bool(proven), *notes) for origin, time, proven, *notes in rows
+            ForkEvidence(origin, time, bool(proven), *notes)
+            for origin, time, proven, *notes in rows
         ]
 
-    def add_conflict(self, conflict: Conflict) -> None:
+    def add_conflict(self, conflict: ForkEvidence) -> None:
         refused = Checkpoint.peek(conflict.refused)
         identity = (conflict.origin, refused.size, refused.root, conflict.proven)
         self._execute(
@@ -86,7 +87,9 @@ class State:
 
 
 @contextmanager
-def transaction(folder: Path, *, write: bool = False, create: bool = False) -> Iterator[State]:
+def transaction(
+    folder: Path, *, write: bool = False, create: bool = False
+) -> Iterator[CosignerState]:
     """Writers exclude each other across processes. Their work is durable once the block ends."""
     try:
         if create:
@@ -99,7 +102,7 @@ def transaction(folder: Path, *, write: bool = False, create: bool = False) -> I
             connection.execute("PRAGMA synchronous = EXTRA")
             connection.execute("PRAGMA fullfsync = ON")
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield State(connection)
+            yield CosignerState(connection)
             connection.execute("COMMIT")
     except (OSError, sqlite3.Error) as error:
         raise Unavailable(
@@ -107,7 +110,7 @@ def transaction(folder: Path, *, write: bool = False, create: bool = False) -> I
         ) from error
 
 
-def read_conflicts(folder: Path) -> list[Conflict]:
+def read_conflicts(folder: Path) -> list[ForkEvidence]:
     """The evidence that the cosigner in `folder` has kept, oldest first. This needs no key."""
     if not (folder / _FILE).is_file():
         raise NotFound("no-cosigner", f"There is no cosigner in {folder}.")

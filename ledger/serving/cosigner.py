@@ -7,8 +7,8 @@ from pathlib import Path
 
 from cowitness.common.errors import InvalidInput, NotFound, VerificationFailed
 from cowitness.common.text import quoted
-from cowitness.ledger.cosigning.protocol import Submission, WrongOldSize, origin_hash
-from cowitness.ledger.cosigning.state import Conflict, transaction
+from cowitness.ledger.cosigning.protocol import AddCheckpoint, WrongOldSize, origin_hash
+from cowitness.ledger.serving.cosigner_state import ForkEvidence, transaction
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey, Signer
 from cowitness.signing.notes import Note, VerifierKey, cosign
@@ -42,7 +42,7 @@ class Cosigner:
 
     def add_checkpoint(self, body: bytes) -> bytes:
         """Answers a request with a cosignature line, once the checkpoint is durably stored."""
-        request = Submission.parse(body)
+        request = AddCheckpoint.parse(body)
         note, offered = self._authenticate(request.checkpoint)
         if request.old > offered.size:
             raise InvalidInput("bad-request", "The old size is above the checkpoint's size.")
@@ -59,7 +59,7 @@ class Cosigner:
                 line = cosign(note.text, self.vkey.name, self._key, now)
                 state.set_latest(offered.origin, bytes(note.merge(line)))
             elif last and (forked or bad_proof):
-                state.add_conflict(Conflict(offered.origin, now, forked, last, bytes(note)))
+                state.add_conflict(ForkEvidence(offered.origin, now, forked, last, bytes(note)))
 
         # Refusals are raised only now, so that their evidence is committed.
         if not current:
@@ -86,7 +86,7 @@ class Cosigner:
         return Note.parse(data).only(*vkeys), Checkpoint.open(data, *vkeys)
 
 
-def _extends(held: Checkpoint, offered: Checkpoint, request: Submission) -> bool:
+def _extends(held: Checkpoint, offered: Checkpoint, request: AddCheckpoint) -> bool:
     try:
         verify_extension(held.size, offered.size, request.proof, held.root, offered.root)
     except VerificationFailed:

@@ -1,0 +1,310 @@
+"""A ledger's database as a service sees it: signed entries with proofs, and others' writes."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, ParamSpec
+
+from pydantic import Field, ValidationError
+
+from cowitness.common.errors import CowitnessError, InvalidInput, NotFound
+from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
+from cowitness.consensus.records.entries import Entry, split_entry
+from cowitness.ledger.backend import Ack, Reading, Submission
+from cowitness.ledger.ledger import Ledger
+from cowitness.ledger.reading.stored import open_stored
+from cowitness.ledger.remote import messages
+from cowitness.ledger.remote.lineage import in_lineage
+from cowitness.ledger.remote.messages import EventId, M, Position, Route, Since
+from cowitness.ledger.remote.tokens import Token
+from cowitness.ledger.results.views import LogEntry, as_log_entry
+from cowitness.ledger.serving.proofs import Proofs, Prover
+from cowitness.ledger.session import PAGE, subject_of
+from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger.verbs.operations import cosigning
+from cowitness.storage import tiles
+from cowitness.storage.deliveries import Deliveries
+
+P = ParamSpec("P")
+
+ROUTES: dict[str, Route[Any]] = {}
+"""The methods of `ServedLedger` that answer a route, by name.
+
+A method's parameters are the route's, and its docstring describes the route. One that takes a
+`reader` is for that principal, whom the caller must have authenticated. The others are public.
+"""
+
+
+def _answers(route: Route[M]) -> Callable[[Callable[P, M]], Callable[P, M]]:
+    def register(method: Callable[P, M]) -> Callable[P, M]:
+        ROUTES[method.__name__] = route
+        return method
+
+    return register
+
+
+class Write(NamedTuple):
+    """One client's statements, and the size of the last checkpoint that it saw."""
+
+    submissions: Sequence[Submission]
+    since: int
+
+
+class Commit(NamedTuple):
+    """Each write's answer in JSON or its error, the log's size, and the statements that are new."""
+
+    outcomes: list[bytes | Exception]
+    size: int
+    appended: int
+
+
+class ServedLedger:
+    """Every method blocks on the database, and any thread may call it.
+
+    Raises `needs-database`, which names the `purpose`, if `ledger` is itself a server's client.
+    """
+
+    def __init__(self, ledger: Ledger, purpose: str = "Serving") -> None:
+        self._session = session_of(ledger)
+        self.backend = self._session.local(purpose)
+        """Internal. For the rest of the ledger."""
+        self.deliveries = Deliveries(self.backend.store)
+        """How much each destination of notices has been told, and who may tell it more."""
+        self._prover = Prover(self.backend.store)
+
+    def size(self) -> int:
+        """The number of entries in the log."""
+        with self.backend.store.reading() as transaction:
+            return transaction.head()[0]
+
+    def check_can_sign(self) -> None:
+        """Raises unless the ledger's private key is at hand."""
+        self.backend.signers.get(LEDGER, self.backend.head()[0][-1].key)
+
+    def check_reads(self, reader: str | None = None) -> int:
+        """Verifies the checkpoint and returns its size. Raises if `reader` may not read."""
+        return self.backend.read([], reader).size
+
+    def check_writes(self) -> None:
+        """Takes a turn among the writers, unless this is a backup. It writes nothing."""
+        if not self.backend.store.is_backup():
+            with self.backend.store.writing() as transaction:
+                transaction.head()
+
+    def reader(self, token: Token) -> str:
+        """The principal for whom the token speaks, so a revocation holds from the next call on."""
+        return token.reader(self.backend.read([], None).registry)
+
+    def record_deadlines(self) -> None:
+        """Writes the deadlines that have passed, which no read does. Services call it often."""
+        if behind := self.backend.clock_behind():
+            raise behind
+        self.backend.record_deadlines()
+
+    def cosigning(self, policy: Path) -> AbstractContextManager[None]:
+        """Collects cosignatures and timestamps in the background, while the block lasts."""
+        return cosigning(self._session, policy)
+
+    def append(self, writes: Sequence[Write]) -> Commit:
+        """Commits the writes together. Each stands or falls alone, and is durable on return."""
+        outcomes = self.backend.submit_each([each.submissions for each in writes])
+        acks = [ack for each in outcomes if not isinstance(each, Exception) for ack in each]
+        if not acks:
+            return Commit([each for each in outcomes if isinstance(each, Exception)], 0, 0)
+        indexes, since = (ack.entry.index for ack in acks), (each.since for each in writes)
+        proofs = self._prover.prove(acks[0].checkpoint, indexes, since, acks[0].leaves)
+        answers = [
+            each if isinstance(each, Exception) else _acknowledge(each, write.since, proofs)
+            for write, each in zip(writes, outcomes, strict=True)
+        ]
+        return Commit(answers, proofs.size, sum(not ack.repeated for ack in acks))
+
+    def log_for(self, reader: str, start: int) -> tuple[list[LogEntry], int]:
+        """Of a page of the log, the entries that the reader may see, and where the page ends."""
+        entries, stop = self.backend.shown(start, messages.ENTRIES, reader)
+        return list(map(as_log_entry, entries)), stop
+
+    def entry(self, index: int) -> Entry[Record]:
+        """One entry, whose signature holds."""
+        return open_stored(self.backend.entries(index, index + 1, None)[0])
+
+    def find(
+        self, start: int, stop: int, types: Collection[str], wanted: Callable[[Record], bool]
+    ) -> int:
+        """The index of the first wanted entry among those of these payload types, or `stop`.
+
+        A damaged entry counts as wanted, so that it is never passed over in silence.
+        """
+        for index, raw in enumerate(self.backend.entries(start, stop, None), start):
+            if split_entry(raw)[3].payload_type in types:
+                try:
+                    if wanted(open_stored(raw).record):
+                        return index
+                except CowitnessError:
+                    return index
+        return stop
+
+    def entry_tile(self, place: str, reader: str) -> bytes:
+        """For auditors: the bundle at tile/entries/`place` (c2sp.org/tlog-tiles)."""
+        tile = self._existing_tile(f"tile/entries/{place}")
+        start = tile.index * tiles.TILE_WIDTH
+        return tiles.pack_entries(self.backend.entries(start, start + tile.width, reader))
+
+    def hash_tile(self, level: int, place: str) -> bytes:
+        """The hashes at tile/`level`/`place`, which are public."""
+        tile = self._existing_tile(f"tile/{level}/{place}")
+        with self.backend.store.reading() as transaction:
+            return b"".join(transaction.hashes(tiles.tile_nodes(tile)))
+
+    @_answers(messages.IDENTITY)
+    def identity(self, since: Since = 0) -> messages.Identity:
+        """The ledger's verifier key, and the entries that tie it to every key it had before."""
+        reading = self.backend.read([], None)
+        lineage = [each for each in reading.registry_entries() if in_lineage(each.record)]
+        proofs = self._prove(reading, lineage, since)
+        key = str(reading.registry.ledger_keys[len(lineage) - 1])
+        return messages.Identity(**proofs.head(since), key=key, lineage=proofs.proven(lineage))
+
+    @_answers(messages.COSIGNED)
+    def cosigned(self) -> messages.Cosigned:
+        """Checkpoints with cosigners' signatures, newest first."""
+        return messages.Cosigned(checkpoints=[note.decode() for note in self.backend.cosigned()])
+
+    @_answers(messages.TIMESTAMPS)
+    def timestamps(self, start: Position = 0) -> messages.Timestamps:
+        """Earlier checkpoints with another party's signed time, oldest first, a page at a time."""
+        page, following = self.backend.timestamps(start)
+        items = [messages.Timestamped(checkpoint=note, token=token) for note, token in page]
+        return messages.Timestamps(items=items, next=following)
+
+    @_answers(messages.ROLLBACK)
+    def rollback(self) -> messages.Standing:
+        """The loss, if any, for which the ledger has stopped. While it lasts, reads are stale."""
+        if (known := self.backend.rollback()) is None:
+            return messages.Standing(lost=None)
+        tree = known.lost
+        lost = messages.Lost(origin=tree.origin, size=tree.size, root=tree.root, found=known.size)
+        return messages.Standing(lost=lost)
+
+    @_answers(messages.INCLUSION)
+    def inclusion(self, index: Position, size: Position) -> messages.Proof:
+        """The RFC 6962 proof that the tree of `size` holds entry `index`."""
+        return messages.Proof(proof=b"".join(self.backend.prove_inclusion(index, size, None)))
+
+    @_answers(messages.CONSISTENCY)
+    def consistency(self, old: Position, new: Position) -> messages.Proof:
+        """The RFC 6962 proof that the tree of size `new` extends that of size `old`."""
+        return messages.Proof(proof=b"".join(self.backend.prove_consistency(old, new)))
+
+    @_answers(messages.READ_FILES)
+    def read_files(
+        self,
+        reader: str,
+        wanted: messages.FilesWanted,
+        since: Since = 0,
+        registry_from: Position = 0,
+    ) -> messages.Files:
+        """Each subject's entries. One that you may not see is empty, like one that is absent."""
+        return self._files(self.backend.read(wanted.subjects, reader), since, registry_from)
+
+    @_answers(messages.LIST_FILES)
+    def list_files(
+        self,
+        reader: str,
+        list: Annotated[str, Field(max_length=1000, examples=["events", "halted"])],  # noqa: A002
+        start: Position = 0,
+        limit: Annotated[int, Field(ge=1, le=messages.SUBJECTS)] = PAGE,
+        since: Since = 0,
+        registry_from: Position = 0,
+        search: Annotated[
+            str | None, Field(description='For events, JSON such as {"where": {"prefix": "a"}}.')
+        ] = None,
+    ) -> messages.Files:
+        """A page of the subjects on a list that you may see. `next` is the next page's `start`."""
+        try:
+            wanted = (
+                messages.SearchWanted.model_validate_json(search).search(reader) if search else None
+            )
+        except ValidationError as error:
+            raise InvalidInput("bad-filter", f"`search`: {error.errors()[0]['msg']}.") from None
+        reading, following = self.backend.listed(list, start, limit, reader, wanted)
+        return self._files(reading, since, registry_from, following)
+
+    @_answers(messages.READ_CONTENT)
+    def read_content(self, reader: str, asked: messages.ContentWanted) -> messages.Blobs:
+        """Salts, documents and evidence by digest. What is absent or not yours is left out."""
+        most = messages.CONTENT_BYTES
+        found = self.backend.content(asked.wanted, reader, most, first=asked.first)
+        return messages.Blobs(content=found)
+
+    @_answers(messages.BRIEFS)
+    def briefs(self, reader: str) -> messages.Briefed:
+        """The events whose brief you may answer as a verifier, and have not."""
+        return messages.Briefed(events=self.backend.briefed(reader, recorded_only=True))
+
+    @_answers(messages.BRIEF)
+    def brief(self, reader: str, event: EventId, since: Since = 0) -> messages.ShownBrief:
+        """The claims and evidence that a verifier is to judge, without names or counts."""
+        stored = self.backend.brief(subject_of(event).partition(":")[2], reader, recorded_only=True)
+        proofs = self._prove(self.backend.read([], reader), [stored.entry], since)
+        return messages.ShownBrief(
+            **proofs.head(since),
+            brief=proofs.proven([stored.entry])[0],
+            exhibits=list(stored.exhibits),
+            content=dict(stored.content),
+        )
+
+    @_answers(messages.READ_ENTRIES)
+    def entries(
+        self, reader: str, start: Position, stop: Position, since: Since = 0
+    ) -> messages.Stretch:
+        """For auditors: the entries from `start` up to, but not including, `stop`."""
+        if not 0 < stop - start <= messages.ENTRIES:
+            raise InvalidInput("bad-range", f"Ask for 1 to {messages.ENTRIES} entries at a time.")
+        found = self.backend.entries(start, stop, reader)
+        proofs = self._prover.prove(self.backend.read([], reader).checkpoint, [stop - 1], [since])
+        proof = proofs.inclusion(stop - 1)
+        return messages.Stretch(**proofs.head(since), entries=found, proof=proof)
+
+    def _existing_tile(self, path: str) -> tiles.Tile:
+        tile, size = tiles.Tile.parse(path), self.size()
+        height, last = tiles.tile_nodes(tile)[-1]
+        if (last + 1) << height > size:
+            raise NotFound("missing-tile", f"The log, with {size} entries, has no {tile.path}.")
+        return tile
+
+    def _prove(self, reading: Reading, entries: Iterable[Entry[Record]], since: int) -> Proofs:
+        return self._prover.prove(reading.checkpoint, (each.index for each in entries), [since])
+
+    def _files(
+        self, reading: Reading, since: int, registry_from: int, following: int | None = None
+    ) -> messages.Files:
+        news = reading.registry_from(registry_from)
+        shown = {
+            subject: [] if subject == REGISTRY else list(state.entries.values())
+            for subject, state in reading.states.items()
+        }
+        proofs = self._prove(reading, (e for some in (news, *shown.values()) for e in some), since)
+        files = [
+            messages.ShownFile(
+                subject=subject, partial=state.partial, entries=proofs.proven(shown[subject])
+            )
+            for subject, state in reading.states.items()
+        ]
+        return messages.Files(
+            **proofs.head(since),
+            registry=proofs.proven(news),
+            files=files,
+            next=following,
+            time=reading.time,
+        )
+
+
+def _acknowledge(acks: list[Ack], since: int, proofs: Proofs) -> bytes:
+    proven = [
+        messages.Acknowledged(
+            entry=ack.entry.raw, proof=proofs.inclusion(ack.entry.index), repeated=ack.repeated
+        )
+        for ack in acks
+    ]
+    return messages.Acknowledgements(**proofs.head(since), acks=proven).model_dump_json().encode()
