@@ -25,21 +25,21 @@ _IDLE_CONNECTIONS = 64
 _RETRY = Retry()  # only for its reading of Retry-After
 
 
-class NoAnswer(Exception):
+class RequestFailed(Exception):
     """Its text gives the cause, and repeats neither the URL nor anything that the peer sent."""
 
 
-class Untrusted(NoAnswer):
+class Untrusted(RequestFailed):
     def __init__(self, reason: str) -> None:
         super().__init__("its certificate is not trusted")
         self.reason = reason
 
 
-class Oversized(NoAnswer):
+class Oversized(RequestFailed):
     """The answer is longer than the caller allows."""
 
 
-class Answer(NamedTuple):
+class HttpAnswer(NamedTuple):
     status: int
     body: bytes
     retry_after: float
@@ -68,8 +68,8 @@ class Client:
         *,
         seconds: float,
         most_bytes: int | None,
-    ) -> Answer:
-        """POSTs `body`, or GETs if there is none. Returns the answer, or raises NoAnswer.
+    ) -> HttpAnswer:
+        """POSTs `body`, or GETs if there is none. Returns the answer, or raises RequestFailed.
 
         `seconds` covers the whole exchange. If `most_bytes` is None, the body is left unread.
         """
@@ -84,12 +84,12 @@ class Client:
                 )
                 with connection.getresponse() as response:
                     if most_bytes is None:
-                        return Answer(response.status, b"", _retry_after(response))
+                        return HttpAnswer(response.status, b"", _retry_after(response))
                     answer = _read(response, most_bytes)
                 if connection.sock and len(self._idle) < _IDLE_CONNECTIONS:
                     cleanup.pop_all()
                     self._idle.append(connection)
-                return Answer(response.status, answer, _retry_after(response))
+                return HttpAnswer(response.status, answer, _retry_after(response))
         except (OSError, ValueError, http.client.HTTPException, HTTPError) as error:
             self.close()  # the idle connections most likely died with this one
             raise _no_answer(error) from None
@@ -169,14 +169,14 @@ def _retry_after(response: BaseHTTPResponse) -> float:
         return 0
 
 
-def _no_answer(error: BaseException) -> NoAnswer:
+def _no_answer(error: BaseException) -> RequestFailed:
     match error:
         case ssl.SSLCertVerificationError():
             return Untrusted(error.verify_message)
         case TimeoutError():
-            return NoAnswer("it timed out")
+            return RequestFailed("it timed out")
         case http.client.IncompleteRead():
-            return NoAnswer("its answer was cut short")
+            return RequestFailed("its answer was cut short")
         case HTTPError() if error.__cause__:  # what the socket or the parser raised
             return _no_answer(error.__cause__)
-    return NoAnswer(getattr(error, "strerror", None) or type(error).__name__)
+    return RequestFailed(getattr(error, "strerror", None) or type(error).__name__)

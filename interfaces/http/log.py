@@ -17,7 +17,7 @@ from cowitness.common.errors import CowitnessError
 from cowitness.interfaces.http.problems import answer_for
 from cowitness.interfaces.http.service import Bearer, Reader, Served, Service, Wait, as_json
 from cowitness.interfaces.listening import Rejected
-from cowitness.ledger.serving import ROUTES, ServedLedger, Token, messages
+from cowitness.ledger.serving import ROUTES, ReadToken, ServedLedger, messages
 
 router = APIRouter(tags=["The log"])
 
@@ -96,7 +96,7 @@ def stream(
     return StreamingResponse(events, headers={"X-Accel-Buffering": "no"}, media_type=_EVENTS)
 
 
-async def _events(service: Service, token: Token, start: int) -> AsyncIterator[bytes]:
+async def _events(service: Service, token: ReadToken, start: int) -> AsyncIterator[bytes]:
     # An id at once, so that a client which is cut off before any entry resumes from here.
     yield b"id: %d\n\n" % (start - 1) if start else b":\n\n"
     # The heartbeat keeps its own time, or it would tell when hidden entries were passed over.
@@ -115,7 +115,7 @@ async def _events(service: Service, token: Token, start: int) -> AsyncIterator[b
         await service.head.wait(start, min(beat - time.monotonic(), token.expires - time.time()))
 
 
-def _next_events(service: Service, token: Token, start: int) -> tuple[bytes, int]:
+def _next_events(service: Service, token: ReadToken, start: int) -> tuple[bytes, int]:
     entries, stop = service.served.log_for(service.reader(token), start)
     lines = (b"id: %d\ndata: %b\n\n" % (e.index, orjson.dumps(e.to_json())) for e in entries)
     return b"".join(lines), stop

@@ -14,7 +14,7 @@ from cowitness.common.errors import Refused
 from cowitness.interfaces.http.shared import Commits, HeadWatch, HealthCheck, Metrics
 from cowitness.interfaces.listening import Rejected
 from cowitness.ledger import Ledger
-from cowitness.ledger.serving import ServedLedger, Token, messages, open_token
+from cowitness.ledger.serving import ReadToken, ServedLedger, messages, open_token
 from cowitness.memory import SharedMemory
 
 _SWEEP_SECONDS = 1.0
@@ -40,7 +40,7 @@ class Service:
             for task in tasks:
                 task.cancel()
 
-    def reader(self, token: Token) -> str:
+    def reader(self, token: ReadToken) -> str:
         """The principal for whom the token speaks. It blocks on the database."""
         try:
             return self.served.reader(token)
@@ -59,7 +59,9 @@ async def service_of(request: Request) -> Service:
 _BEARER = HTTPBearer(auto_error=False, description="From `cowitness token --as NAME`.")
 
 
-async def _token(given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> Token:
+async def _token(
+    given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
+) -> ReadToken:
     try:
         if given is None:
             hint = "Send `Authorization: Bearer` and the output of: cowitness token --as NAME"
@@ -70,7 +72,7 @@ async def _token(given: Annotated[HTTPAuthorizationCredentials | None, Depends(_
 
 
 Served = Annotated[Service, Depends(service_of)]
-Bearer = Annotated[Token, Depends(_token)]
+Bearer = Annotated[ReadToken, Depends(_token)]
 """A token whose signature holds, and no more. Routes want `Reader`."""
 
 

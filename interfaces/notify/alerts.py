@@ -39,7 +39,7 @@ class Alert(BaseModel):
 
 
 @dataclass(frozen=True)
-class Naming:
+class AlertNaming:
     """What the operator lets an alert say of its event."""
 
     in_id: Sequence[str] = ()
@@ -80,7 +80,7 @@ def _line(text: str, most_bytes: int) -> str:
     return nfc(printable(text)).strip().encode()[:most_bytes].decode(errors="ignore")
 
 
-class Group(BaseModel):
+class AlertGroup(BaseModel):
     version: Literal["4", "1"]  # Alertmanager's, and Grafana's
     alerts: Annotated[list[Alert], Field(max_length=MOST_ALERTS)]
     truncated: Annotated[int | None, Field(alias="truncatedAlerts", ge=0, lt=2**63)] = None
@@ -89,7 +89,7 @@ class Group(BaseModel):
 class AlertReceiver:
     """`open_event` opens an event on the operator's terms. An alert says what `naming` lets it."""
 
-    def __init__(self, open_event: Callable[..., Opened], secret: str, naming: Naming) -> None:
+    def __init__(self, open_event: Callable[..., Opened], secret: str, naming: AlertNaming) -> None:
         self._open_event, self._naming = open_event, naming
         self._authorization = f"Bearer {secret}".encode()
         self.app = Starlette(routes=[Route("/", self._receive, methods=["POST"])])
@@ -121,7 +121,7 @@ class AlertReceiver:
 
     def _firing(self, body: bytes) -> tuple[list[dict[str, Any]], int | None]:
         try:
-            group = Group.model_validate_json(body)
+            group = AlertGroup.model_validate_json(body)
             firing = [each for each in group.alerts if each.status == "firing"]
             return [self._naming.terms(each) for each in firing], group.truncated
         except ValidationError as error:

@@ -5,8 +5,8 @@ import re
 from typing import Any, cast
 
 from cowitness.common.errors import InvalidInput, missing_extra
-from cowitness.interfaces.notify.notices import SEND_SECONDS, NotDelivered, Notice
 from cowitness.interfaces.notify.wording import worded
+from cowitness.ledger.serving import SEND_SECONDS, NotDelivered, Notice
 
 _SEVERITY = {True: "failure", False: "success", None: "warning"}
 _STATUS = re.compile(r"\berror=([1-5][0-9][0-9])\b")

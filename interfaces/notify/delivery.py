@@ -13,7 +13,6 @@ from typing import Any
 
 from cowitness.common.errors import CowitnessError
 from cowitness.interfaces.notify.config import Destination
-from cowitness.interfaces.notify.notices import Audience, Gone, NotDelivered, Notice
 from cowitness.interfaces.notify.topics import (
     IN_DOUBT,
     TOPICS,
@@ -22,7 +21,7 @@ from cowitness.interfaces.notify.topics import (
     waiting_entries,
 )
 from cowitness.ledger.results.views import View
-from cowitness.ledger.serving import Cursor, ServedLedger
+from cowitness.ledger.serving import Audience, Cursor, Gone, NotDelivered, Notice, ServedLedger
 
 LEASE_SECONDS = 60
 """Longer than a send can take. After it, a sender that died is replaced."""
@@ -43,7 +42,7 @@ def _now() -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Round(View):
+class DeliveryRound(View):
     """`behind`: entries are left, because of `error` or because it is not this sender's turn."""
 
     destination: str
@@ -78,7 +77,7 @@ class Deliverer:
         served.check_reads(audience.reader)  # an unknown reader fails now
         self._cursors()  # and from here on, nothing is history
 
-    def deliver(self, stop: threading.Event | None = None, *, paced: bool = False) -> Round:
+    def deliver(self, stop: threading.Event | None = None, *, paced: bool = False) -> DeliveryRound:
         """Sends what is due, up to the present head or the first failure.
 
         If `paced`, it leaves the review out when it has made one lately.
@@ -91,7 +90,7 @@ class Deliverer:
                 behind = not self._review(size, stop)
         except CowitnessError as failure:
             behind, error = True, failure.to_json()
-        return Round(destination=self.name, sent=self._sent, behind=behind, error=error)
+        return DeliveryRound(destination=self.name, sent=self._sent, behind=behind, error=error)
 
     def skip(self) -> int | None:
         """Gives up on the entry that is failing, if one is, and returns its index."""

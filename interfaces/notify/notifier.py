@@ -12,7 +12,7 @@ from cowitness.common.background import Job, repeating
 from cowitness.common.errors import CowitnessError, NotFound
 from cowitness.common.text import printable, quoted
 from cowitness.interfaces.notify.config import read_destinations
-from cowitness.interfaces.notify.delivery import Deliverer, Round
+from cowitness.interfaces.notify.delivery import Deliverer, DeliveryRound
 from cowitness.ledger import Ledger
 from cowitness.ledger.serving import ServedLedger
 
@@ -26,7 +26,7 @@ class Notifier:
         self._served = ServedLedger(ledger, "Sending notifications")
         self.deliverers = [Deliverer(self._served, each) for each in read_destinations(config)]
 
-    def once(self) -> list[Round]:
+    def once(self) -> list[DeliveryRound]:
         try:
             self._served.record_deadlines()
         except CowitnessError as error:  # what is in the log can still be sent

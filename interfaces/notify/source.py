@@ -11,13 +11,13 @@ from cowitness.consensus.records.actions import (
     RESOURCE,
 )
 from cowitness.consensus.records.entries import Entry
-from cowitness.interfaces.notify.notices import Audience
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.reading.contents import fetch_contents
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import ApprovalRequest
+from cowitness.ledger.serving import Audience
 
 CONTENT_CHARACTERS = 16_000
 """Beyond this a message goes without its content, lest a receiver refuse it for ever."""

@@ -35,11 +35,11 @@ from cowitness.consensus.records.memory import Link, MemoryErasure
 from cowitness.consensus.records.retention import Retention, RetentionLift
 from cowitness.consensus.registry import FOUNDING_ROLES
 from cowitness.interfaces.notify import actions, events
-from cowitness.interfaces.notify.notices import Audience, Notice
 from cowitness.interfaces.notify.source import Data, Source
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import as_log_entry
+from cowitness.ledger.serving import Audience, Notice
 
 _PAGE = 100
 

@@ -10,9 +10,9 @@ from http import HTTPStatus
 from urllib.parse import SplitResult
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.http_client import Client, NoAnswer
+from cowitness.common.http_client import Client, RequestFailed
 from cowitness.common.network import USE_HTTPS, allows_plain_http, split_url
-from cowitness.interfaces.notify.notices import SEND_SECONDS, Gone, NotDelivered, Notice
+from cowitness.ledger.serving import SEND_SECONDS, Gone, NotDelivered, Notice
 
 _SECRET_BYTES = range(24, 65)
 
@@ -42,7 +42,7 @@ class Webhook:
                 status, _, asked = client.request(
                     self._target, body, headers, seconds=SEND_SECONDS, most_bytes=None
                 )
-        except NoAnswer as error:
+        except RequestFailed as error:
             raise NotDelivered(f"No answer: {error}.") from None
         if status == HTTPStatus.GONE:
             raise Gone

@@ -108,7 +108,7 @@ def latest_cosigned(
 
 
 def _exchange(url: str, path: str, body: bytes | None, seconds: float) -> tuple[int, bytes]:
-    from cowitness.common.http_client import Client, NoAnswer
+    from cowitness.common.http_client import Client, RequestFailed
 
     if (parts := split_base_url(url)) is None:
         raise InvalidInput("bad-url", f"A cosigner's URL is {BASE_URL}.")
@@ -116,7 +116,7 @@ def _exchange(url: str, path: str, body: bytes | None, seconds: float) -> tuple[
     try:
         with closing(Client(parts)) as client:
             answer = client.request(target, body, {}, seconds=seconds, most_bytes=MAX_BODY_BYTES)
-    except NoAnswer as error:
+    except RequestFailed as error:
         raise Unavailable(
             "cosigner-unavailable",
             f"No answer from the cosigner at {url}: {error}.",

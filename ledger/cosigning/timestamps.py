@@ -23,7 +23,7 @@ _HOUR, _DAY = 60 * _MINUTE, 24 * 60 * _MINUTE
 
 def request_timestamp(url: str, checkpoint: bytes, policy: Trust, timeout: float) -> Labelled:
     """The authority's answer, checked against the policy's certificates."""
-    from cowitness.common.http_client import Client, NoAnswer
+    from cowitness.common.http_client import Client, RequestFailed
     from cowitness.signing.authorities import MAX_TOKEN_BYTES, open_timestamp, timestamp_request
 
     if (parts := split_base_url(url)) is None:
@@ -36,9 +36,9 @@ def request_timestamp(url: str, checkpoint: bytes, policy: Trust, timeout: float
                 parts.path or "/", request, headers, seconds=timeout, most_bytes=MAX_TOKEN_BYTES
             )
         if status != HTTPStatus.OK:
-            raise NoAnswer(f"it gave HTTP {status}")
+            raise RequestFailed(f"it gave HTTP {status}")
         stamped = open_timestamp(token, checkpoint, policy.roots, nonce)
-    except NoAnswer as error:
+    except RequestFailed as error:
         message = f"No timestamp from the authority at {url}: {error}."
         raise Unavailable("authority-unavailable", message, "Check its URL.") from None
     except VerificationFailed as error:

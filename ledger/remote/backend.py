@@ -29,9 +29,9 @@ from cowitness.consensus.subjects import RegistryState, SubjectState
 from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
 from cowitness.ledger.reading.registry import VerifiedRegistry
 from cowitness.ledger.remote import messages, tokens
-from cowitness.ledger.remote.follower import Follower, Head
 from cowitness.ledger.remote.messages import M, Route
-from cowitness.ledger.remote.pins import Slot
+from cowitness.ledger.remote.pinned import PinnedServer, SignedHead
+from cowitness.ledger.remote.pins import PinFile
 from cowitness.ledger.remote.transport import Transport, Unauthorised, bad_answer
 from cowitness.ledger.remote.wire import write_batch
 from cowitness.ledger.results.briefs import StoredBrief
@@ -44,7 +44,7 @@ from cowitness.storage.timestamps import Timestamp
 from cowitness.storage.transaction import END
 
 T = TypeVar("T")
-H = TypeVar("H", bound=messages.Headed)
+H = TypeVar("H", bound=messages.Checkpointed)
 
 _REMEMBERED_SUBJECTS = 10_000
 
@@ -54,19 +54,19 @@ class RemoteBackend:
         self, transport: Transport, signers: Signers, trust: Sequence[VerifierKey]
     ) -> None:
         self._transport, self._signers = transport, signers
-        self._follower = Follower(transport, signers.keyring.folder, trust)
+        self._server = PinnedServer(transport, signers.keyring.folder, trust)
         self._verified = VerifiedRegistry()
         self._tokens: dict[str, str] = {}
-        self._latest = _Latest()
+        self._latest = _LastSeen()
 
     def head(self) -> tuple[Sequence[VerifierKey], bytes]:
-        _, head = self._follower.ask(messages.IDENTITY, {}, self._transport.call)
-        return self._follower.lineage.keys, head.note
+        _, head = self._server.ask(messages.IDENTITY, {}, self._transport.call)
+        return self._server.lineage.keys, head.note
 
     def submit(self, submissions: Iterable[Submission]) -> list[Ack]:
         submissions = list(submissions)
         send = partial(self._transport.call, body=write_batch(submissions))
-        answer, head = self._follower.ask(messages.SUBMIT, {}, send)
+        answer, head = self._server.ask(messages.SUBMIT, {}, send)
         entries = [head.open(each) for each in answer.acks]
         if [entry.id for entry in entries] != [each.statement.id for each in submissions]:
             raise VerificationFailed(
@@ -160,7 +160,7 @@ class RemoteBackend:
         return messages.split_hashes(answer.proof)
 
     def prove_consistency(self, old: int, new: int) -> list[bytes]:
-        return messages.split_hashes(self._follower.consistency(old, new))
+        return messages.split_hashes(self._server.consistency(old, new))
 
     def cosigned(self) -> list[bytes]:
         answer = self._transport.get(messages.COSIGNED)
@@ -221,7 +221,7 @@ class RemoteBackend:
     def call(self, path: str, query: Mapping[str, Any], body: object, reader: str | None) -> bytes:
         """Calls a route as a principal. The answer is unchecked."""
         data = None if body is None else orjson.dumps(body)
-        name = reader or self._follower.lineage.founder
+        name = reader or self._server.lineage.founder
         refusal: CowitnessError | None = None
         last = self._tokens.get(name)
         for token in self._tokens_of(name, last):
@@ -245,8 +245,8 @@ class RemoteBackend:
         if last:
             if tokens.open_token(last).expires > time.time() + tokens.DEFAULT_SECONDS / 2:
                 yield last
-            self._follower.identify()  # a successor has another origin
-        origin, declined = self._follower.lineage.origin, None
+            self._server.identify()  # a successor has another origin
+        origin, declined = self._server.lineage.origin, None
         likely = self._likely_key(name).get().decode(errors="replace")
         for key in self._signers.candidates(name, likely):
             try:
@@ -258,15 +258,19 @@ class RemoteBackend:
         if declined:
             raise declined
 
-    def _likely_key(self, name: str) -> Slot:
-        return Slot(self._signers.keyring.folder, f"{self._transport.url} {fold(name)}", "reader")
+    def _likely_key(self, name: str) -> PinFile:
+        return PinFile(
+            self._signers.keyring.folder, f"{self._transport.url} {fold(name)}", "reader"
+        )
 
     def _ask(
         self, route: Route[H], query: Mapping[str, Any], body: object, reader: str | None
-    ) -> tuple[H, Head]:
-        return self._follower.ask(route, query, partial(self.call, body=body, reader=reader))
+    ) -> tuple[H, SignedHead]:
+        return self._server.ask(route, query, partial(self.call, body=body, reader=reader))
 
-    def _load(self, shown: messages.ShownFile, registry: Registry, head: Head) -> SubjectState:
+    def _load(
+        self, shown: messages.ShownFile, registry: Registry, head: SignedHead
+    ) -> SubjectState:
         if shown.subject == REGISTRY:
             return RegistryState(registry)
         entries = _in_order([head.open(each) for each in shown.entries])
@@ -277,7 +281,7 @@ class RemoteBackend:
         return state
 
 
-class _Latest:
+class _LastSeen:
     """The last entry seen of each recent subject. No proof shows that none is left out, but a
     server cannot go back on what it has shown or acknowledged.
     """
@@ -286,12 +290,12 @@ class _Latest:
         self._lock = Lock()
         self._seen: LRUCache[tuple[str, str], tuple[int, str]] = LRUCache(_REMEMBERED_SUBJECTS)
 
-    def note(self, subject: str, entry: Entry[Record], head: Head) -> None:
+    def note(self, subject: str, entry: Entry[Record], head: SignedHead) -> None:
         place, seen = (head.key.name, subject), (entry.index, entry.id)
         with self._lock:
             self._seen[place] = max(self._seen.get(place, seen), seen)
 
-    def require(self, state: SubjectState, head: Head) -> None:
+    def require(self, state: SubjectState, head: SignedHead) -> None:
         with self._lock:
             index, statement = self._seen.get((head.key.name, state.subject), (head.size, ""))
         if index < head.size and statement not in state.entries:

@@ -42,34 +42,34 @@ Position = Annotated[int, Field(ge=0, le=2**53 - 1)]  # every JSON reader carrie
 Since = Annotated[Position, Field(description="The size of the last checkpoint that you saw.")]
 
 
-class Proven(BaseModel):
+class ProvenEntry(BaseModel):
     """An entry, and the hashes of its RFC 6962 inclusion proof back to back."""
 
     entry: Binary
     proof: Binary
 
 
-class Acknowledged(Proven):
+class Acknowledged(ProvenEntry):
     """`repeated` says that the statement was in the log already."""
 
     repeated: bool
 
 
-class Headed(BaseModel):
+class Checkpointed(BaseModel):
     """The checkpoint that all proofs lead to, and the proof that it extends the size `since`."""
 
     checkpoint: str
     consistency: Binary
 
 
-class Identity(Headed):
+class Identity(Checkpointed):
     """The verifier key, and the genesis, rotations and successors that lead to it."""
 
     key: str
-    lineage: list[Proven]
+    lineage: list[ProvenEntry]
 
 
-class Acknowledgements(Headed):
+class Acknowledgements(Checkpointed):
     acks: list[Acknowledged]
 
 
@@ -78,22 +78,22 @@ class ShownFile(BaseModel):
 
     subject: str
     partial: bool
-    entries: list[Proven]
+    entries: list[ProvenEntry]
 
 
-class Files(Headed):
+class Files(Checkpointed):
     """`registry` holds the registry's entries from `registry_from` on.
 
     `time` is the ledger's clock in microseconds, by which a deadline may be overdue.
     """
 
-    registry: list[Proven]
+    registry: list[ProvenEntry]
     files: list[ShownFile]
     next: int | None = None
     time: int
 
 
-class Stretch(Headed):
+class EntryRange(Checkpointed):
     """`proof` is for the last entry. Each entry holds the hash of the one before it."""
 
     entries: list[Binary]
@@ -104,19 +104,19 @@ class Blobs(BaseModel):
     content: dict[str, Binary]
 
 
-class ShownBrief(Headed):
+class ShownBrief(Checkpointed):
     """Each exhibit is the digest of a claim and that of a document which states it."""
 
-    brief: Proven
+    brief: ProvenEntry
     exhibits: list[tuple[str, str]]
     content: dict[str, Binary]
 
 
-class Briefed(BaseModel):
+class BriefedEvents(BaseModel):
     events: list[str]
 
 
-class Cosigned(BaseModel):
+class CosignedNotes(BaseModel):
     checkpoints: list[str]
 
 
@@ -127,12 +127,12 @@ class Timestamped(BaseModel):
     token: Binary
 
 
-class Timestamps(BaseModel):
+class TimestampPage(BaseModel):
     items: list[Timestamped]
     next: int | None
 
 
-class Lost(BaseModel):
+class LostTree(BaseModel):
     """A tree that the ledger signed, and that its database of `found` entries does not hold."""
 
     origin: str
@@ -141,8 +141,8 @@ class Lost(BaseModel):
     found: int
 
 
-class Standing(BaseModel):
-    lost: Lost | None
+class RollbackState(BaseModel):
+    lost: LostTree | None
 
 
 class Proof(BaseModel):
@@ -191,13 +191,13 @@ READ_FILES = Route("files/read", Files)
 LIST_FILES = Route("files", Files)
 READ_CONTENT = Route("content/read", Blobs)
 BRIEF = Route("brief", ShownBrief)
-BRIEFS = Route("briefs", Briefed)
-READ_ENTRIES = Route("entries", Stretch)
+BRIEFS = Route("briefs", BriefedEvents)
+READ_ENTRIES = Route("entries", EntryRange)
 INCLUSION = Route("proofs/inclusion", Proof)
 CONSISTENCY = Route("proofs/consistency", Proof)
-COSIGNED = Route("cosigned", Cosigned)
-TIMESTAMPS = Route("timestamps", Timestamps)
-ROLLBACK = Route("rollback", Standing)
+COSIGNED = Route("cosigned", CosignedNotes)
+TIMESTAMPS = Route("timestamps", TimestampPage)
+ROLLBACK = Route("rollback", RollbackState)
 
 Kind = Literal[
     "invalid-input", "not-found", "action-refused", "refused", "verification-failed", "unavailable"

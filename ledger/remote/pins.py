@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import logging
 import os
-from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
 from threading import Lock
@@ -17,7 +16,7 @@ FOLDER = "@servers"  # no principal's folder has an '@'
 _MOST_BYTES = 64 * 1024
 
 
-class Slot:
+class PinFile:
     """A short value that threads and processes share. With no place to write, it lives in memory.
 
     It is shorter than a disk sector, so after a power cut it may be old, but is never wrong.
@@ -71,27 +70,19 @@ class Slot:
             return True
 
 
-@dataclass(frozen=True, slots=True)
-class Conflict:
-    """Two checkpoints that the ledger signed, and that no proof was found to join."""
-
-    held: bytes
-    offered: bytes
-
-    def keep(self, beside: Path) -> str:
-        """Writes both where nothing overwrites them, and says where that is."""
-        name = hashlib.sha256(self.held).hexdigest()[:16]
-        folder = beside.with_name(f"conflict-{name}")
-        try:
-            for label, note in (("held", self.held), ("offered", self.offered)):
-                with _create(folder / label) as file:
-                    fcntl.flock(file, fcntl.LOCK_EX)
-                    if not _read(file):
-                        file.write(note)
-                        sync(file.fileno())
-        except OSError as error:
-            return f"They could not be kept ({error.strerror}): {self.held!r} {self.offered!r}"
-        return f"Both signed checkpoints are kept in {folder}."
+def keep_conflict(held: bytes, offered: bytes, beside: Path) -> str:
+    """Keeps two checkpoints that no proof joins where nothing overwrites them, and says where."""
+    folder = beside.with_name(f"conflict-{hashlib.sha256(held).hexdigest()[:16]}")
+    try:
+        for label, note in (("held", held), ("offered", offered)):
+            with _create(folder / label) as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                if not _read(file):
+                    file.write(note)
+                    sync(file.fileno())
+    except OSError as error:
+        return f"They could not be kept ({error.strerror}): {held!r} {offered!r}"
+    return f"Both signed checkpoints are kept in {folder}."
 
 
 def _can_write(path: Path) -> bool:

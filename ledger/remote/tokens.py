@@ -23,7 +23,7 @@ _MOST_CHARACTERS = 2048
 
 
 @dataclass(frozen=True, slots=True)
-class Token:
+class ReadToken:
     """`expires` is in seconds since 1970."""
 
     origin: str
@@ -61,15 +61,15 @@ def sign_token(origin: str, by: str, key: Signer, seconds: float = DEFAULT_SECON
 
 
 @lru_cache(maxsize=4096)
-def open_token(text: str) -> Token:
-    """Checks the signature. Whether the key may still read, `Token.reader` says."""
+def open_token(text: str) -> ReadToken:
+    """Checks the signature. Whether the key may still read, `ReadToken.reader` says."""
     try:
         payload, signature = map(_decode, text[:_MOST_CHARACTERS].split("."))
         match parse_json(payload):
             case {"origin": str(origin), "by": str(by), "key": str(key), "expires": int(expires)}:
                 public = PublicKey.parse(key)
                 Envelope(PAYLOAD_TYPE, payload, public, signature).verify()
-                return Token(origin, by, public, expires)
+                return ReadToken(origin, by, public, expires)
     except (CowitnessError, ValueError):
         pass
     raise Refused(

@@ -19,7 +19,7 @@ from tenacity import (
 )
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
-from cowitness.common.http_client import Client, NoAnswer, Oversized, Untrusted
+from cowitness.common.http_client import Client, Oversized, RequestFailed, Untrusted
 from cowitness.common.network import BASE_URL, USE_HTTPS, allows_plain_http, split_base_url
 from cowitness.common.text import quoted
 from cowitness.ledger.remote import messages
@@ -118,7 +118,7 @@ class Transport:
             ) from None
         except Oversized:
             raise bad_answer(self.url, f"it has over {messages.ANSWER_BYTES:,} bytes") from None
-        except NoAnswer as error:
+        except RequestFailed as error:
             raise _Transient(self._unavailable(str(error))) from None
         self._has_answered = True
         if status == 200:

@@ -1,4 +1,4 @@
-"""The API for services that run beside a ledger: its server, its notifier and their kin.
+"""The API for services that run beside a ledger: the server, the notifier and others.
 
 | To | Use |
 |---|---|
@@ -6,6 +6,7 @@
 | Append what clients send | `read_batch`, then `ServedLedger.append` |
 | Tell who is reading | `open_token`, then `ServedLedger.reader` |
 | Follow the log, and send each notice once | `ServedLedger.find`, `entry` and `deliveries` |
+| Hand a notice to a destination | `Notice`, `Audience` and `Sender` |
 | Open events for a source that repeats itself | `check_can_open` and `open_once` |
 | Cosign other teams' ledgers | `Cosigner` |
 
@@ -14,10 +15,18 @@ It is for this project's own interfaces, and changes with them.
 
 from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, SIZE_CONTENT_TYPE, WrongOldSize
 from cowitness.ledger.remote import messages
-from cowitness.ledger.remote.tokens import Token, open_token
+from cowitness.ledger.remote.tokens import ReadToken, open_token
 from cowitness.ledger.remote.wire import BATCH_SCHEMA, STATEMENTS, WRITE_BYTES, read_batch
 from cowitness.ledger.serving.cosigner import Cosigner
 from cowitness.ledger.serving.cosigner_state import ForkEvidence, read_conflicts
+from cowitness.ledger.serving.notices import (
+    SEND_SECONDS,
+    Audience,
+    Gone,
+    NotDelivered,
+    Notice,
+    Sender,
+)
 from cowitness.ledger.serving.opening import check_can_open, open_once
 from cowitness.ledger.serving.served import ROUTES, ServedLedger, Write
 from cowitness.storage.deliveries import Cursor
@@ -26,14 +35,20 @@ __all__ = [
     "BATCH_SCHEMA",
     "MAX_BODY_BYTES",
     "ROUTES",
+    "SEND_SECONDS",
     "SIZE_CONTENT_TYPE",
     "STATEMENTS",
     "WRITE_BYTES",
+    "Audience",
     "Cosigner",
     "Cursor",
     "ForkEvidence",
+    "Gone",
+    "NotDelivered",
+    "Notice",
+    "ReadToken",
+    "Sender",
     "ServedLedger",
-    "Token",
     "Write",
     "WrongOldSize",
     "check_can_open",

@@ -10,7 +10,7 @@ from typing import Any
 from cowitness.common.errors import VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.ledger.remote.messages import Proven
+from cowitness.ledger.remote.messages import ProvenEntry
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.storage import merkle
 from cowitness.storage.store import Store
@@ -41,8 +41,8 @@ class Proofs:
         proof = self._extensions.get(since, b"")
         return {"checkpoint": self.checkpoint.decode(), "consistency": proof}
 
-    def proven(self, entries: Iterable[Entry[Record]]) -> list[Proven]:
-        return [Proven(entry=each.raw, proof=self.inclusion(each.index)) for each in entries]
+    def proven(self, entries: Iterable[Entry[Record]]) -> list[ProvenEntry]:
+        return [ProvenEntry(entry=each.raw, proof=self.inclusion(each.index)) for each in entries]
 
     def read(self, nodes: list[merkle.Node]) -> list[bytes]:
         return [self._hashes[node] for node in nodes]

@@ -16,7 +16,7 @@ from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.lineage import in_lineage
 from cowitness.ledger.remote.messages import EventId, M, Position, Route, Since
-from cowitness.ledger.remote.tokens import Token
+from cowitness.ledger.remote.tokens import ReadToken
 from cowitness.ledger.results.views import LogEntry, as_log_entry
 from cowitness.ledger.serving.proofs import Proofs, Prover
 from cowitness.ledger.session import PAGE, subject_of
@@ -91,7 +91,7 @@ class ServedLedger:
             with self.backend.store.writing() as transaction:
                 transaction.head()
 
-    def reader(self, token: Token) -> str:
+    def reader(self, token: ReadToken) -> str:
         """The principal for whom the token speaks, so a revocation holds from the next call on."""
         return token.reader(self.backend.read([], None).registry)
 
@@ -166,25 +166,29 @@ class ServedLedger:
         return messages.Identity(**proofs.head(since), key=key, lineage=proofs.proven(lineage))
 
     @_answers(messages.COSIGNED)
-    def cosigned(self) -> messages.Cosigned:
+    def cosigned(self) -> messages.CosignedNotes:
         """Checkpoints with cosigners' signatures, newest first."""
-        return messages.Cosigned(checkpoints=[note.decode() for note in self.backend.cosigned()])
+        return messages.CosignedNotes(
+            checkpoints=[note.decode() for note in self.backend.cosigned()]
+        )
 
     @_answers(messages.TIMESTAMPS)
-    def timestamps(self, start: Position = 0) -> messages.Timestamps:
+    def timestamps(self, start: Position = 0) -> messages.TimestampPage:
         """Earlier checkpoints with another party's signed time, oldest first, a page at a time."""
         page, following = self.backend.timestamps(start)
         items = [messages.Timestamped(checkpoint=note, token=token) for note, token in page]
-        return messages.Timestamps(items=items, next=following)
+        return messages.TimestampPage(items=items, next=following)
 
     @_answers(messages.ROLLBACK)
-    def rollback(self) -> messages.Standing:
+    def rollback(self) -> messages.RollbackState:
         """The loss, if any, for which the ledger has stopped. While it lasts, reads are stale."""
         if (known := self.backend.rollback()) is None:
-            return messages.Standing(lost=None)
+            return messages.RollbackState(lost=None)
         tree = known.lost
-        lost = messages.Lost(origin=tree.origin, size=tree.size, root=tree.root, found=known.size)
-        return messages.Standing(lost=lost)
+        lost = messages.LostTree(
+            origin=tree.origin, size=tree.size, root=tree.root, found=known.size
+        )
+        return messages.RollbackState(lost=lost)
 
     @_answers(messages.INCLUSION)
     def inclusion(self, index: Position, size: Position) -> messages.Proof:
@@ -238,9 +242,9 @@ class ServedLedger:
         return messages.Blobs(content=found)
 
     @_answers(messages.BRIEFS)
-    def briefs(self, reader: str) -> messages.Briefed:
+    def briefs(self, reader: str) -> messages.BriefedEvents:
         """The events whose brief you may answer as a verifier, and have not."""
-        return messages.Briefed(events=self.backend.briefed(reader, recorded_only=True))
+        return messages.BriefedEvents(events=self.backend.briefed(reader, recorded_only=True))
 
     @_answers(messages.BRIEF)
     def brief(self, reader: str, event: EventId, since: Since = 0) -> messages.ShownBrief:
@@ -257,14 +261,14 @@ class ServedLedger:
     @_answers(messages.READ_ENTRIES)
     def entries(
         self, reader: str, start: Position, stop: Position, since: Since = 0
-    ) -> messages.Stretch:
+    ) -> messages.EntryRange:
         """For auditors: the entries from `start` up to, but not including, `stop`."""
         if not 0 < stop - start <= messages.ENTRIES:
             raise InvalidInput("bad-range", f"Ask for 1 to {messages.ENTRIES} entries at a time.")
         found = self.backend.entries(start, stop, reader)
         proofs = self._prover.prove(self.backend.read([], reader).checkpoint, [stop - 1], [since])
         proof = proofs.inclusion(stop - 1)
-        return messages.Stretch(**proofs.head(since), entries=found, proof=proof)
+        return messages.EntryRange(**proofs.head(since), entries=found, proof=proof)
 
     def _existing_tile(self, path: str) -> tiles.Tile:
         tile, size = tiles.Tile.parse(path), self.size()

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from cowitness.common.http_client import Client, NoAnswer
-from cowitness.interfaces.notify.notices import Notice
+from cowitness.common.http_client import Client, RequestFailed
 from cowitness.interfaces.notify.webhook import Webhook
+from cowitness.ledger.serving import Notice
 from tests.notify.receivers import SECRET
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -57,12 +57,12 @@ def ask(url, body=None, seconds=10):
     ids=["status", "header", "continue", "body", "endless", "chunks"],
 )
 def test_a_dripping_peer_is_cut_off(start, drip):
-    with peer(start, drip=drip) as url, pytest.raises(NoAnswer, match="timed out"):
+    with peer(start, drip=drip) as url, pytest.raises(RequestFailed, match="timed out"):
         ask(url, seconds=0.1)
 
 
 def test_a_peer_that_does_not_read_is_cut_off():
-    with peer(drip=b"x") as url, pytest.raises(NoAnswer, match="timed out"):
+    with peer(drip=b"x") as url, pytest.raises(RequestFailed, match="timed out"):
         ask(url, bytes(32 * 2**20), seconds=0.1)
 
 
@@ -78,7 +78,7 @@ def test_a_peer_that_does_not_read_is_cut_off():
     ids=range(5),
 )
 def test_a_bad_answer_is_named_and_not_repeated(answer, cause):
-    with peer(answer) as url, pytest.raises(NoAnswer, match=cause):
+    with peer(answer) as url, pytest.raises(RequestFailed, match=cause):
         ask(url)
 
 

@@ -33,11 +33,13 @@ def post(ledger):
     require_server()
     from starlette.testclient import TestClient
 
-    from cowitness.interfaces.notify.alerts import AlertReceiver, Naming
+    from cowitness.interfaces.notify.alerts import AlertNaming, AlertReceiver
 
     def post(*alerts, secret=SECRET, body=None, opener=None, **naming):
         opener = opener or partial(open_once, ledger, witnesses=["a", "b"], deadline=600)
-        return TestClient(AlertReceiver(opener, SECRET, Naming(["instance"], **naming)).app).post(
+        return TestClient(
+            AlertReceiver(opener, SECRET, AlertNaming(["instance"], **naming)).app
+        ).post(
             "/",
             content=body or json.dumps({"version": "4", "alerts": alerts}),
             headers={"Authorization": f"Bearer {secret}"} if secret else {},

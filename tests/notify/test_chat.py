@@ -6,9 +6,9 @@ import re
 import pytest
 
 from cowitness.interfaces.notify.chat import Chat
-from cowitness.interfaces.notify.notices import Notice
 from cowitness.interfaces.notify.notifier import Notifier
 from cowitness.interfaces.notify.wording import inert
+from cowitness.ledger.serving import Notice
 from cowitness.memory import SharedMemory
 from tests.notify.receivers import escalate
 from tests.support import TICK, require

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cowitness.ledger import Ledger
-from cowitness.ledger.remote.pins import Slot
+from cowitness.ledger.remote.pins import PinFile
 from cowitness.signing import PrivateKey
 from tests.support import raises
 
@@ -65,27 +65,27 @@ def test_with_no_place_at_all_it_says_so_each_time_that_begins(ledger, tmp_path,
 
 
 def test_a_pin_in_a_read_only_keyring_holds_and_a_new_keyring_has_none(tmp_path, monkeypatch):
-    assert Slot(tmp_path / "keys", "url", "key").swap(b"", b"first")
+    assert PinFile(tmp_path / "keys", "url", "key").swap(b"", b"first")
     access = os.access
 
     def read_only(path, mode):
         return access(path, mode) and not (mode == os.W_OK and "keys" in Path(path).parts)
 
     monkeypatch.setattr(os, "access", read_only)
-    assert (slot := Slot(tmp_path / "keys", "url", "key")).get() == b"first"
+    assert (slot := PinFile(tmp_path / "keys", "url", "key")).get() == b"first"
     assert slot.swap(b"first", b"second")
     assert slot.path.is_relative_to(os.environ["XDG_STATE_HOME"])
-    assert Slot(tmp_path / "keys", "url", "key").get() == b"second"
-    assert Slot(tmp_path / "new", "url", "key").get() == b""
+    assert PinFile(tmp_path / "keys", "url", "key").get() == b"second"
+    assert PinFile(tmp_path / "new", "url", "key").get() == b""
 
 
 def test_what_a_client_has_seen_outlasts_it_on_a_read_only_keyring(tmp_path, caplog):
     block(tmp_path / "keys/@servers")
-    assert Slot(tmp_path / "keys", "url", "key").swap(b"", b"seen")
-    assert Slot(tmp_path / "keys", "url", "key").get() == b"seen"
+    assert PinFile(tmp_path / "keys", "url", "key").swap(b"", b"seen")
+    assert PinFile(tmp_path / "keys", "url", "key").get() == b"seen"
     assert not caplog.text
 
     block(Path(os.environ["XDG_STATE_HOME"], "cowitness/@servers"))
-    assert (slot := Slot(tmp_path / "keys", "url", "key")).swap(b"", b"seen")
+    assert (slot := PinFile(tmp_path / "keys", "url", "key")).swap(b"", b"seen")
     assert slot.get() == b"seen"
     assert "will not outlive" in caplog.text

@@ -69,7 +69,7 @@ def serve(
 
     try:
         from cowitness.interfaces.http.admission import Limits
-        from cowitness.interfaces.http.server import Server
+        from cowitness.interfaces.http.server import LedgerServer
     except ModuleNotFoundError:
         raise missing_extra("server", "Serving") from None
     if tls_key and not tls_cert:
@@ -86,7 +86,7 @@ def serve(
         ServedLedger(ledger).cosigning(cosigners) if cosigners else nullcontext(),
         notifying(ledger, notify) if notify else nullcontext(),
     ):
-        server = Server(
+        server = LedgerServer(
             ledger, host, port, Limits(rate), tls_cert=tls_cert, tls_key=tls_key, proxies=proxy
         )
         call.report(
@@ -196,7 +196,7 @@ def alerts(
     from cowitness.ledger.serving import check_can_open, open_once
 
     try:
-        from cowitness.interfaces.notify.alerts import AlertReceiver, Naming
+        from cowitness.interfaces.notify.alerts import AlertNaming, AlertReceiver
     except ModuleNotFoundError:
         raise missing_extra("server", "Receiving alerts") from None
     secret = _bearer_secret(secret_file)
@@ -210,7 +210,7 @@ def alerts(
     terms: dict[str, Any] = {"witnesses": witness or (), "policy": policy, "deadline": timeout}
     terms |= {"oracles": oracle or (), "orgs": org or None}
     kept = read_labels([each if "=" in each else f"{each}={each}" for each in keep_label or ()])
-    ledger, naming = call.ledger, Naming(label or (), kept, question)
+    ledger, naming = call.ledger, AlertNaming(label or (), kept, question)
     check_can_open(ledger, **terms, labels=kept, question=question or None)
     app = AlertReceiver(partial(open_once, ledger, **terms), secret, naming).app
     server = OneRequestListener(app, host, port)

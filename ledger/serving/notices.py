@@ -45,12 +45,16 @@ class Notice:
 
 
 class NotDelivered(Unavailable):
+    """The message will be sent again, though not within `retry_after` seconds."""
+
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__("not-delivered", message)
         self.retry_after = retry_after
 
 
 class Gone(Unavailable):
+    """The destination asks for no more messages."""
+
     def __init__(self) -> None:
         super().__init__(
             "gone",

@@ -14,18 +14,18 @@ from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.lineage import Lineage
 from cowitness.ledger.remote.messages import Route
-from cowitness.ledger.remote.pins import Conflict, Slot
+from cowitness.ledger.remote.pins import PinFile, keep_conflict
 from cowitness.ledger.remote.transport import Transport
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import VerifierKey
 from cowitness.storage import merkle
 
 T = TypeVar("T")
-H = TypeVar("H", bound=messages.Headed)
+H = TypeVar("H", bound=messages.Checkpointed)
 
 
 @dataclass(frozen=True, slots=True)
-class Head:
+class SignedHead:
     """A checkpoint whose signature holds, with the key that made it."""
 
     key: VerifierKey
@@ -47,23 +47,23 @@ class Head:
             message = f"The server gave an entry {index} that its checkpoint does not cover."
             raise VerificationFailed("not-included", message, index=index) from None
 
-    def open(self, proven: messages.Proven) -> Entry[Record]:
+    def open(self, proven: messages.ProvenEntry) -> Entry[Record]:
         entry = open_stored(proven.entry)
         self.require(entry.raw, entry.index, proven.proof)
         return entry
 
 
-class Follower:
+class PinnedServer:
     def __init__(self, transport: Transport, folder: Path, trust: Sequence[VerifierKey]) -> None:
         self._transport, self._folder, self._trust = transport, folder, trust
-        self._pin = Slot(folder, transport.url, "key")
-        self._known: tuple[Lineage, Slot] | None = None
+        self._pin = PinFile(folder, transport.url, "key")
+        self._known: tuple[Lineage, PinFile] | None = None
 
     @property
     def lineage(self) -> Lineage:
         return (self._known or self.identify())[0]
 
-    def identify(self) -> tuple[Lineage, Slot]:
+    def identify(self) -> tuple[Lineage, PinFile]:
         """Asks who the server is, and accepts it only as the pinned ledger or its continuation."""
         identity = self._transport.get(messages.IDENTITY)
         lineage = Lineage([open_stored(each.entry) for each in identity.lineage])
@@ -85,13 +85,15 @@ class Follower:
             current = f"{lineage.keys[-1]}\n".encode()
             if pinned == current or self._pin.swap(pinned, current):
                 break
-        last = self._known[1] if self._known else Slot(self._folder, lineage.genesis, "checkpoint")
+        last = (
+            self._known[1] if self._known else PinFile(self._folder, lineage.genesis, "checkpoint")
+        )
         self._known = lineage, last
         return self._known
 
     def ask(
         self, route: Route[H], query: Mapping[str, Any], send: Callable[..., bytes]
-    ) -> tuple[H, Head]:
+    ) -> tuple[H, SignedHead]:
         """An answer whose checkpoint extends all seen before. `send` takes a path and a query."""
         last = (self._known or self.identify())[1]
         floor = self._held(last)
@@ -130,7 +132,7 @@ class Follower:
             proof = b""
         return _extends(old, new, proof)
 
-    def _gave_up(self, floor: Head) -> bool:
+    def _gave_up(self, floor: SignedHead) -> bool:
         """Whether a successor has lost the rotation to a key that was seen here. A thief of the
         older key could claim as much, so the successor's own key must have been given as trusted.
         """
@@ -141,7 +143,7 @@ class Follower:
         later = origins[origins.index(floor.key.name) + 1 :]
         return any(key in keys and key.name in later for key in self._trust)
 
-    def _is_later(self, one: Head, other: Head) -> bool:
+    def _is_later(self, one: SignedHead, other: SignedHead) -> bool:
         if one.key.name == other.key.name:
             return one.size > other.size
         keys = self.lineage.keys  # a key that is not among them is newer than all
@@ -149,13 +151,15 @@ class Follower:
             one.key not in keys or other.key in keys[: keys.index(one.key)]
         )
 
-    def _require_joined(self, held: Head, head: Head, last: Slot) -> None:
+    def _require_joined(self, held: SignedHead, head: SignedHead, last: PinFile) -> None:
         if held.key.name == head.key.name:
             old, new = sorted((held, head), key=lambda each: each.size)
             if not self.joins(old.checkpoint, new.checkpoint):
                 raise _split_view(held, head, last)
 
-    def _require_growth(self, floor: Head, head: Head, proof: bytes, last: Slot) -> None:
+    def _require_growth(
+        self, floor: SignedHead, head: SignedHead, proof: bytes, last: PinFile
+    ) -> None:
         if floor.key.name != head.key.name and self._is_later(head, floor):
             if not _extends(floor.checkpoint, head.checkpoint, proof):
                 _warn_of_loss(floor, head, last)
@@ -164,7 +168,7 @@ class Follower:
                 "rollback",
                 f"Rollback: the ledger signed {floor.size} entries, but now shows {head.size}. "
                 "Actions in the lost tail may have run.",
-                hint=Conflict(floor.note, head.note).keep(last.path),
+                hint=keep_conflict(floor.note, head.note, last.path),
             )
         elif not _extends(floor.checkpoint, head.checkpoint, proof):
             raise _split_view(floor, head, last)
@@ -178,12 +182,12 @@ class Follower:
                 "get its new or its successor's key from the operator and set COWITNESS_TRUST.",
             )
 
-    def _held(self, last: Slot) -> Head | None:
+    def _held(self, last: PinFile) -> SignedHead | None:
         data = last.get()
         return _kept(last, data, _parse_head) if data else None
 
 
-def _kept(slot: Slot, data: bytes, parse: Callable[[bytes], T]) -> T:
+def _kept(slot: PinFile, data: bytes, parse: Callable[[bytes], T]) -> T:
     try:
         return parse(data)
     except (CowitnessError, ValueError):
@@ -195,18 +199,18 @@ def _kept(slot: Slot, data: bytes, parse: Callable[[bytes], T]) -> T:
 
 
 @lru_cache(maxsize=64)
-def _parse_head(data: bytes) -> Head:
+def _parse_head(data: bytes) -> SignedHead:
     line, _, note = data.partition(b"\n")
-    return Head(VerifierKey.parse(line.decode()), note, Checkpoint.peek(note))
+    return SignedHead(VerifierKey.parse(line.decode()), note, Checkpoint.peek(note))
 
 
 @lru_cache(maxsize=64)
-def _open(lineage: Lineage, note: bytes) -> Head:
+def _open(lineage: Lineage, note: bytes) -> SignedHead:
     try:
         checkpoint = lineage.open(note)
     except CowitnessError as error:
         raise VerificationFailed(error.code, f"The server's checkpoint: {error.message}") from None
-    return Head(lineage.key_at(checkpoint.size), note, checkpoint)
+    return SignedHead(lineage.key_at(checkpoint.size), note, checkpoint)
 
 
 def _extends(old: Checkpoint, new: Checkpoint, proof: bytes) -> bool:
@@ -218,17 +222,17 @@ def _extends(old: Checkpoint, new: Checkpoint, proof: bytes) -> bool:
     return True
 
 
-def _warn_of_loss(held: Head, head: Head, last: Slot) -> None:
+def _warn_of_loss(held: SignedHead, head: SignedHead, last: PinFile) -> None:
     logging.getLogger("cowitness").warning(
         "The ledger lost entries that you had seen, and goes on as a successor. %s",
-        Conflict(held.note, head.note).keep(last.path),
+        keep_conflict(held.note, head.note, last.path),
     )
 
 
-def _split_view(held: Head, head: Head, last: Slot) -> VerificationFailed:
+def _split_view(held: SignedHead, head: SignedHead, last: PinFile) -> VerificationFailed:
     return VerificationFailed(
         "split-view",
         f"The ledger has shown two histories: its tree of {head.size} entries does not join "
         f"the one of {held.size} that it signed before.",
-        hint=Conflict(held.note, head.note).keep(last.path),
+        hint=keep_conflict(held.note, head.note, last.path),
     )
