@@ -201,7 +201,7 @@ def _kind_of(hint: Any) -> tuple[Kind, Any]:
             continue
         if issubclass(origin, Mapping):
             return ("labels", str) if arguments[1] is str else ("json", dict[str, Any])
-        if issubclass(origin, Iterable):
+        if issubclass(origin, Iterable) and arguments:
             return "list", arguments[0]
         if issubclass(origin, os.PathLike):
             return "path", str

@@ -35,6 +35,7 @@ from cowitness.ledger.results.views import (
     RefusedAction,
     Restored,
     Revoked,
+    Rotated,
     Said,
     Speaker,
     Status,
@@ -44,8 +45,9 @@ from cowitness.ledger.results.views import (
     WitnessRecord,
 )
 from cowitness.ledger.verbs.auditing import verify_export
-from cowitness.ledger.verbs.batch import Batch
+from cowitness.ledger.verbs.batch import Batch, EventOptions
 from cowitness.ledger.verbs.judging import Answered
+from cowitness.ledger.verbs.policies import PolicyVersion
 
 __all__ = [
     "Action",
@@ -68,6 +70,7 @@ __all__ = [
     "CowitnessError",
     "Erased",
     "EventFilter",
+    "EventOptions",
     "Evidence",
     "Gate",
     "GateCall",
@@ -79,6 +82,7 @@ __all__ = [
     "NotFound",
     "Opened",
     "Permit",
+    "PolicyVersion",
     "PrincipalInfo",
     "Receipt",
     "Refused",
@@ -86,6 +90,7 @@ __all__ = [
     "Restored",
     "RetentionRule",
     "Revoked",
+    "Rotated",
     "Said",
     "Speaker",
     "Status",

@@ -17,17 +17,16 @@ from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.actions import Gating
-from cowitness.ledger.verbs.admin import Administration
 from cowitness.ledger.verbs.approvals import Approving
 from cowitness.ledger.verbs.asking import AskingAll
 from cowitness.ledger.verbs.auditing import Auditing
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.following import Following
-from cowitness.ledger.verbs.joining import Joining
+from cowitness.ledger.verbs.opening import OpeningVerbs
 from cowitness.ledger.verbs.operations import Operations
-from cowitness.ledger.verbs.policies import Policies
+from cowitness.ledger.verbs.policies import PolicyVerbs
+from cowitness.ledger.verbs.principals import PrincipalVerbs
 from cowitness.ledger.verbs.retention import Retaining
-from cowitness.ledger.verbs.rounds import Rounds
 from cowitness.ledger.verbs.upgrading import Upgrading
 from cowitness.signing.keys import PrivateKey, Signer
 from cowitness.signing.signers.external import tried
@@ -37,15 +36,14 @@ from cowitness.storage.store import Store
 
 
 class AllVerbs(
-    Administration,
+    PrincipalVerbs,
     Approving,
     AskingAll,
     Auditing,
-    Joining,
+    OpeningVerbs,
     Operations,
-    Policies,
+    PolicyVerbs,
     Retaining,
-    Rounds,
     Upgrading,
 ):
     """The verbs that `Ledger` and `AsyncLedger` share."""
@@ -114,13 +112,17 @@ class Ledger(AllVerbs, Following, Gating):
         signers: Mapping[str, Signer | str] | None = None,
         exist_ok: bool = False,
     ) -> Self:
-        """Makes a ledger, its key and its first `admin`, who also holds `opener` and `auditor`.
+        """Make a ledger, its key and its first admin, and return it open.
 
-        `origin` names this ledger in every signature, and must be no other's. The other arguments
-        are `Ledger`'s: where a signer is named for "ledger" or the admin, no key file is made.
-        Returns it, open. With `exist_ok`, a ledger that is there is opened as it is, unless it has
-        another `origin` than the one given. Raises `ledger-exists`, or `needs-database` for a
-        server.
+        Where a signer is named for "ledger" or for the admin, no key file is made for it.
+
+        Args:
+            origin: The ledger's name in every signature, like example.com/ledger. It must be no
+                other ledger's.
+            admin: The first admin's name. They are also an opener and an auditor.
+            exist_ok: Leave a ledger that is there as it is, unless it has another origin.
+
+        Raises `ledger-exists`, or `needs-database` for a server. For the rest, see `Ledger`.
         """
         try:
             _create(location, keys, origin, admin, signers)
@@ -132,6 +134,11 @@ class Ledger(AllVerbs, Following, Gating):
                     hint = f"Its origin is {quoted(there)}, and not {quoted(origin)}."
                     raise Refused(refusal.code, refusal.message, hint) from None
         return cls(location, keys=keys, signers=signers)
+
+    @property
+    def location(self) -> str:
+        """Internal. The database's folder or URL, without a password."""
+        return self._session.local("Its location").store.name
 
     def warnings(self) -> list[str]:
         """Internal. What a person must know beside any answer, such as that writes have stopped."""

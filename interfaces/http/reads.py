@@ -32,7 +32,6 @@ from cowitness.ledger.results.views import (
     View,
 )
 from cowitness.ledger.session import PAGE
-from cowitness.ledger.verbs.base import session_of
 
 router = APIRouter(tags=["Read as JSON"])
 
@@ -151,11 +150,10 @@ def policy(
     service: Served, reader: Reader, policy: PolicyName, version: Version = None
 ) -> PolicyText:
     """One version of a policy. Versions are numbered from 1, without gaps."""
-    found = session_of(service.ledger).registry(reader).numbered(policy, version)
-    terms = found.policy
-    return PolicyText(
-        name=terms.name, version=found.number, digest=terms.digest, toml=terms.to_toml()
-    )
+    versions = service.ledger.policy_versions(policy, by=reader)
+    number = version or len(versions)
+    terms = service.ledger.policy(policy, version=number, by=reader)
+    return PolicyText(name=terms.name, version=number, digest=terms.digest, toml=terms.to_toml())
 
 
 @router.get("/form")

@@ -1,11 +1,11 @@
 """A verifier's tools. Docstrings are what the agent reads."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from cowitness.consensus.records.events import FindingResult
 from cowitness.interfaces.mcp.answers import Answer, Part, Start, Tools, fitted_or_part, longest
+from cowitness.interfaces.mcp.arguments import takes
 from cowitness.interfaces.mcp.events import EventId
 from cowitness.ledger import Ledger
 
@@ -33,6 +33,7 @@ class FindingTools:
         """
         return fitted_or_part(self._ledger.brief(event).to_json(), part, start)
 
+    @takes(Ledger.file_finding, "result", "reason", "claim")
     def file_finding(
         self,
         event: EventId,
@@ -40,9 +41,7 @@ class FindingTools:
             str,
             Field(min_length=8, description="The `statement` of the brief that you read."),
         ],
-        result: FindingResult,
-        reason: Annotated[str, Field(description="Why, citing the evidence. It is kept.")],
-        claim: Annotated[str | None, Field(description="The label that you uphold.")] = None,
+        **given: Any,
     ) -> Answer:
         """As a verifier, sign your answer to a brief: one claim's evidence is "upheld", which
         decides the event; or the evidence is "equal", "neither" claim holds, or you are "unable"
@@ -50,4 +49,4 @@ class FindingTools:
         changed since you read it is refused: read it again.
         """
         read = self._ledger.brief(event, seen=brief)
-        return self._ledger.file_finding(read, result, reason=reason, claim=claim).to_json()
+        return self._ledger.file_finding(read, **given).to_json()

@@ -296,6 +296,13 @@ class Upgraded(View):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rotated(Receipt):
+    """A key was rotated. If the old one is in the keyring, it is still there, at `old_key_file`."""
+
+    old_key_file: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Revoked(Receipt):
     """The events whose verdict the revocation changed, and the actions that relied on them.
 

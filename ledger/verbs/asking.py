@@ -18,13 +18,14 @@ from cowitness.ledger.judging import Command, Model, Witness
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Count, Status
 from cowitness.ledger.verbs.judging import BUDGET_SECONDS, Judging, budget_of
+from cowitness.ledger.verbs.opening import OpeningVerbs
 
 Panel = Mapping[str, Witness | Command | Model | str]
 
 _log = logging.getLogger("cowitness")
 
 
-class AskingAll(Judging):
+class AskingAll(Judging, OpeningVerbs):
     @verb
     def ask(
         self,

@@ -16,10 +16,12 @@ from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.views import Receipt, Status
 from cowitness.ledger.session import Session, subject_of
-from cowitness.ledger.verbs.events import Events
+from cowitness.ledger.verbs.events import EventVerbs
 
 
-class Disputes(Events):
+class DisputeVerbs(EventVerbs):
+    """Rulings, briefs and findings."""
+
     @verb
     @over_http
     def disputes(
@@ -31,16 +33,19 @@ class Disputes(Events):
         start: int = 0,
         by: str | None = None,
     ) -> Iterator[Status]:
-        """Yields the events that wait for a person: halted ones, and those that are `held_up`.
+        """List the events that wait for a person, halted or held up, oldest first.
 
-        It takes and raises as `events` does.
+        Raises as `events` does.
         """
         halted = self._statuses(HALTED, Search.of(where, newest_first), short, start, by)
         return (status for status in halted if not status.closed)
 
     @verb
     def explain(self, event: str, *, by: str | None = None) -> list[Step]:
-        """Returns an event's story, a step for each entry. Raises `blind`, as `status` does."""
+        """Tell an event's whole story in order, with why each losing claim lost.
+
+        Raises `blind`, as `status` does.
+        """
         loaded = self._session.event(event, by)
         return steps_of(loaded, self._session.contents(loaded))
 
@@ -57,14 +62,20 @@ class Disputes(Events):
         seen: str | None = None,
         by: str | None = None,
     ) -> Receipt:
-        """A person's ruling: `accept` a witness's claim, state another `claim`, or `void` it all.
+        """As a person, rule on an event: accept a claim, state another, or void it.
 
-        `accept` is a name, or a statement's id where one witness signed several claims. `seen` is
-        from the status that the person read, and lets a name stand for a claim that was amended.
-        Overruling an earlier ruling takes `replace`. A policy
-        may need the same ruling from several people. Returns the receipt. Raises `stale` if
-        testimony or the ruling has changed, `bad-ruling`, `no-such-claim`, `ambiguous-claim`,
-        `not-human`, `not-permitted`, `party-to-event`, `reason-required` or `void`.
+        A policy may need the same ruling from several people.
+
+        Args:
+            accept: The witness or oracle whose claim stands. If it signed several, the statement.
+            claim: Another claim stands, under your signature.
+            void: Nothing stands. This is final.
+            replace: Overrule an earlier ruling.
+            seen: From the status that you read. The ruling is refused if the testimony has changed
+                since, so a name can then stand for a claim that was amended.
+
+        Raises `stale`, `bad-ruling`, `no-such-claim`, `ambiguous-claim`, `not-human`,
+        `not-permitted`, `party-to-event`, `reason-required` or `void`.
         """
         registry = self._session.registry(by)
         registry.require(self._session.name(registry, by), "resolver")
@@ -83,16 +94,18 @@ class Disputes(Events):
 
     @verb
     def briefs(self, *, by: str | None = None) -> list[str]:
-        """Returns the events whose brief this verifier may answer and has not."""
+        """As a verifier, list the events whose brief waits for your finding."""
         return self._session.backend.briefed(self._session.name(self._session.registry(by), by))
 
     @verb
     def brief(self, event: str, *, seen: str | None = None, by: str | None = None) -> Brief:
-        """Returns the conflicting claims and their evidence, without names, counts or order.
+        """As a verifier, read the conflicting claims and their evidence, without names or counts.
 
-        Labels belong to one brief. To answer one that was read earlier, give its `statement`, or
-        the start of that, as `seen`. Raises `stale` if it has changed since, `no-brief` or
-        `party-to-event`.
+        Args:
+            seen: The `statement` of a brief that you read earlier, or its start. Labels belong to
+                one brief, so another is refused.
+
+        Raises `stale`, `no-brief` or `party-to-event`.
         """
         registry = self._session.registry(by)
         event = subject_of(event).partition(":")[2]
@@ -113,11 +126,15 @@ class Disputes(Events):
         claim: BriefClaim | str | None = None,
         by: str | None = None,
     ) -> Receipt:
-        """Signs a verifier's answer to a brief, with a `reason`, and returns the receipt.
+        """As a verifier, sign your answer to a brief.
 
-        The `result` is that `claim` (or its label) is "upheld", the evidence is "equal", "neither"
-        claim holds, or the verifier was "unable" to judge. Raises `stale`, `not-in-brief` or
-        `already-found`.
+        Args:
+            result: One claim is "upheld", the evidence is "equal", "neither" claim holds, or you
+                are "unable" to judge. All but the first send the event to a person.
+            reason: Why, citing the evidence. It is signed and kept.
+            claim: The label of the claim that you uphold.
+
+        Raises `stale`, `not-in-brief` or `already-found`.
         """
         digest, data = drafting.document(salt_of(brief), reason=reason)
         submission = self._session.draft(

@@ -1,28 +1,27 @@
-"""Opening events, giving testimony and reading verdicts."""
+"""The verbs that give testimony and read verdicts."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, starmap
-from typing import Any, Unpack, cast
+from typing import cast
 
 from cowitness.common.errors import InvalidInput, NotFound, Refused
-from cowitness.common.text import nfc, quoted
+from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EVENTS, FAILING, EventState
-from cowitness.consensus.records.events import ConsensusVerdict, Manifest
+from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
 from cowitness.ledger.declarations import over_http, verb
-from cowitness.ledger.drafts import Cited, Drafts, KnownEvent, Recent
+from cowitness.ledger.drafts import Cited, Drafts, Recent
 from cowitness.ledger.reading.contents import fetch_blobs
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import EventFilter, Search
-from cowitness.ledger.results.status import manifest_terms, status_of, terms_of
+from cowitness.ledger.results.status import status_of, terms_of
 from cowitness.ledger.results.views import (
     LogEntry,
-    Opened,
     Receipt,
     Status,
     Terms,
@@ -33,58 +32,13 @@ from cowitness.ledger.results.views import (
 from cowitness.ledger.results.witnesses import records_of
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS
 from cowitness.ledger.verbs.base import Verbs
-from cowitness.ledger.verbs.batch import Batch, EventOptions, listed, reusable
+from cowitness.ledger.verbs.batch import Batch
 
 _RETRIES = 2
 
 
-class Events(Verbs):
-    @verb
-    def open(
-        self, event: str, witnesses: Iterable[str] = (), **options: Unpack[EventOptions]
-    ) -> Opened:
-        """Open an event: name who will say what happened, and the policy that decides.
-
-        A written policy decides who may open its events, and who may be named. Opening an event
-        again on the same terms is harmless.
-
-        Args:
-            event: A new id. It stays in the log for good, so put no secret in it.
-            witnesses: Who is asked. Under a policy with a panel, none need be named.
-
-        Raises `event-exists` if it is open on other terms, `unknown-policy`, `no-witnesses`,
-        `not-permitted`, `wrong-panel`, `listed-twice`, `oracle-required` or `wrong-organisation`.
-        """
-        witnesses, options = listed(witnesses), reusable(options)
-        by, question, oracles = options.get("by"), options.get("question"), options["oracles"]
-        drafted: list[KnownEvent] = []
-
-        def draft(batch: Batch, drafts: Drafts) -> None:
-            batch.open(event, witnesses, **options)
-            drafted.append(drafts.event(event, by))
-
-        try:
-            receipt = self._write(draft)
-        except Refused as refusal:
-            if refusal.code != "event-exists":
-                raise
-            try:
-                loaded = self._session.event(event, by)
-            except NotFound:
-                raise refusal from None
-            state, terms = loaded.state, self._terms([loaded.state], loaded.reader)[0]
-            same = _has_terms(state, drafted[-1].manifest.record, bool(witnesses), bool(oracles))
-            if not same or not (state.erased or terms.question == (question and nfc(question))):
-                raise
-            return Opened(**vars(terms), repeated=True)
-        manifest, rules = drafted[-1].manifest.record, drafted[-1].policy
-        if rules.groups_count_once or rules.min_orgs:  # it is the ledger that fixes those
-            loaded = self._session.event(event, by)
-            (terms,) = self._terms([loaded.state], loaded.reader)
-        else:
-            asked = question and nfc(question)
-            terms = manifest_terms(manifest, rules, receipt.index, receipt.time, asked)
-        return Opened(**vars(terms), repeated=False)
+class EventVerbs(Verbs):
+    """Testimony, and every way to read an event."""
 
     @verb
     def attest(
@@ -296,24 +250,3 @@ class Events(Verbs):
     @cached_property
     def _recent(self) -> Recent:
         return Recent()
-
-
-def _has_terms(state: EventState, wanted: Manifest, witnesses: bool, oracles: bool) -> bool:
-    """Whether the event was opened, or last reopened, on those terms.
-
-    The flags say whom the caller named. A panel that it left to the policy may have changed since.
-    """
-    first = cast(Manifest, state.rounds[0].start.record)
-    has_panel = state.rounds[0].version.policy.panel or state.policy.panel
-    named = {"witnesses": witnesses, "oracles": oracles}
-    left = [side for side in named if has_panel and not named[side]]
-    return any(
-        _terms_of(known)
-        == _terms_of(wanted.model_copy(update={s: getattr(known, s) for s in left}))
-        for known in (first, state.manifest.record)
-    )
-
-
-def _terms_of(manifest: Manifest) -> tuple[Any, ...]:
-    sets = (manifest.witnesses, manifest.oracles, manifest.orgs)
-    return (manifest.policy, manifest.timeout, manifest.labels, *map(sorted, sets))

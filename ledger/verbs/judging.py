@@ -36,7 +36,7 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Receipt
 from cowitness.ledger.verbs.batch import Batch
-from cowitness.ledger.verbs.disputes import Disputes
+from cowitness.ledger.verbs.disputes import DisputeVerbs
 
 BUDGET_SECONDS = 60
 
@@ -51,7 +51,7 @@ class Answered(Receipt):
     reason: str | None = None
 
 
-class Judging(Disputes):
+class Judging(DisputeVerbs):
     @verb
     def judge(
         self,

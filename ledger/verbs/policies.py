@@ -1,8 +1,10 @@
-"""Adding, replacing and reading policies."""
+"""The verbs that add, replace and read policies, and the checks on a new one."""
 
 import logging
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from cowitness.common.errors import InvalidInput
@@ -20,16 +22,40 @@ from cowitness.ledger.declarations import verb
 from cowitness.ledger.verbs.base import Verbs
 
 
-class Policies(Verbs):
+@dataclass(frozen=True)
+class PolicyVersion:
+    """One version of a policy, numbered from 1. A built-in one has no `index` in the log.
+
+    It `needs_reopening` if it decides events otherwise than the version before it.
+    """
+
+    policy: ConsensusPolicy
+    version: int
+    index: int | None
+    needs_reopening: bool
+
+
+class PolicyVerbs(Verbs):
+    """Policies and their versions."""
+
     @verb
     def add_policy(
         self, policy: ConsensusPolicy | Path, *, replace: bool = False, by: str | None = None
     ) -> ConsensusPolicy:
-        """Signs a policy, or a TOML file of one, and returns it. Adding it again changes nothing.
+        """Sign a policy, which then sets every term of its events and actions.
 
-        With `replace` it becomes the next version of the policy of that name. Everyone whom it
-        names must be enrolled. A limit on one side of an argument only is logged as a warning.
-        Raises `bad-policy`, or `policy-exists` if another has its name.
+        Enrol those whom it names first. Each action needs a condition on the claim, an argument
+        bound to it, an approval, or any_claim = true. Adding a policy again changes nothing.
+
+        New events take the newest version. Earlier ones take its actions too, but must be reopened
+        first if anything else has changed.
+
+        Args:
+            policy: The policy's TOML file.
+            replace: Make it the next version of the policy of that name.
+
+        Raises `bad-policy`, or `policy-exists` if another has its name. A limit on only one side of
+        an argument is logged as a warning.
         """
         if not isinstance(policy, ConsensusPolicy | str | os.PathLike):
             raise InvalidInput("bad-policy", "Give a ConsensusPolicy, or the path of a TOML file.")
@@ -61,13 +87,35 @@ class Policies(Verbs):
     def policy(
         self, name: str, *, version: int | None = None, by: str | None = None
     ) -> ConsensusPolicy:
-        """Returns a policy's newest version, or that `version`. Raises `unknown-policy`."""
+        """Show a policy.
+
+        Args:
+            version: Counted from 1. By default, the newest.
+
+        Raises `unknown-policy`.
+        """
         return self._session.registry(by).numbered(name, version).policy
 
     @verb
     def policies(self, *, by: str | None = None) -> list[ConsensusPolicy]:
-        """Returns the newest version of every policy, the built-in ones first."""
+        """List the newest version of each policy, the built-in ones first."""
         return list(self._session.registry(by).policies.values())
+
+    @verb
+    def policy_versions(
+        self, name: str | None = None, *, by: str | None = None
+    ) -> list[PolicyVersion]:
+        """List the versions of one policy or of all, each policy's oldest first.
+
+        Raises `unknown-policy`.
+        """
+        registry, found = self._session.registry(by), []
+        for versions in map(registry.versions, registry.policies if name is None else [name]):
+            for last, each in pairwise([versions[0], *versions]):
+                index = None if each.policy.built_in else each.index
+                differs = not each.decides_like(last)
+                found.append(PolicyVersion(each.policy, each.number, index, differs))
+        return found
 
 
 def read_policy(path: Location) -> ConsensusPolicy:

@@ -7,7 +7,7 @@ import pytest
 from cowitness.ledger import Refused
 from cowitness.ledger.claims import lookalikes
 from cowitness.ledger.claims.lookalikes import check_no_lookalikes
-from cowitness.ledger.verbs import admin
+from cowitness.ledger.verbs import principals as admin
 from tests.support import raises
 
 CYRILLIC_ACTOR = "\u0430ctor"

@@ -8,7 +8,7 @@ import pytest
 
 from cowitness.consensus.registry import Registry
 from cowitness.ledger import Ledger, drafts
-from cowitness.ledger.verbs import admin
+from cowitness.ledger.verbs import principals as admin
 from tests.support import ROOT
 
 VECTORS = ROOT / "specs/vectors"

@@ -1,6 +1,6 @@
 """Commands for the people and verifiers who settle disputes."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -8,13 +8,10 @@ from cowitness.consensus.records.events import FindingResult
 from cowitness.interfaces.cli import status_text, story_text
 from cowitness.interfaces.cli.call import AsAndJson, SignerAndJson
 from cowitness.interfaces.cli.commands.events import report_receipt
-from cowitness.interfaces.cli.filters import NewestFirst, Short, filtered
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.options import PERSON_HINT, EventArgument, ReasonOption, json_value
+from cowitness.interfaces.cli.options import PERSON_HINT, EventArgument, ReasonOption
 from cowitness.interfaces.cli.output import clipped, hinting, say, table, when
-from cowitness.ledger import InvalidInput, Status, wording
-from cowitness.ledger.gate.conditions import required_claim
-from cowitness.ledger.results.search import EventFilter
+from cowitness.ledger import EventFilter, InvalidInput, Ledger, Status, wording
 
 commands = Commands("Act and settle")
 
@@ -27,15 +24,11 @@ _RULING_HINTS = {
 }
 
 
-@commands.add("disputes")
-@filtered
-def disputes(
-    call: AsAndJson, where: EventFilter, newest_first: NewestFirst = False, short: Short = False
-) -> None:
-    """List the events that wait for a person, halted or held up, oldest first."""
-    short = short or not call.as_json
-    found = call.reading.disputes(where=where, newest_first=newest_first, short=short)
-    none = "Nothing waits for a person." if where == EventFilter() else "No dispute matches."
+@commands.add("disputes", Ledger.disputes)
+def disputes(call: AsAndJson, **given: Any) -> None:
+    given["short"] |= not call.as_json
+    found, is_filtered = call.reading.disputes(**given), given["where"] != EventFilter()
+    none = "No dispute matches." if is_filtered else "Nothing waits for a person."
     waiting = call.report_each(found, _dispute_lines, none)
     if waiting:
         call.advise(
@@ -49,7 +42,8 @@ def disputes(
 def _dispute_lines(status: Status) -> list[str]:
     headline, *meaning = status_text.verdict(status)
     since = f" since {when(status.receipt.time)}" if status.receipt else ""
-    since += f", in round {status.round}" * (status.round > 1)
+    if status.round > 1:
+        since += f", in round {status.round}"
     speakers = (*status.witnesses, *status.oracles)
     claims = status_text.claims(status)
     stated = (said for each in speakers for said in each.statements if said.claim_digest)
@@ -59,9 +53,8 @@ def _dispute_lines(status: Status) -> list[str]:
     return [headline + since, *meaning, *claims, *table(status_text.failures(status), "  "), ""]
 
 
-@commands.add("explain")
+@commands.add("explain", Ledger.explain)
 def explain(event: EventArgument, call: AsAndJson) -> None:
-    """Tell an event's whole story in order, with why each losing claim lost."""
     steps = call.reading.explain(event)
     if call.as_json:
         for step in steps:
@@ -72,38 +65,12 @@ def explain(event: EventArgument, call: AsAndJson) -> None:
         say(*table(status_text.failures(now)))
 
 
-@commands.add("resolve")
-def resolve(
-    event: EventArgument,
-    call: SignerAndJson,
-    reason: ReasonOption,
-    accept: Annotated[
-        str | None, Option(metavar="WITNESS", help="This witness's or oracle's claim stands.")
-    ] = None,
-    claim: Annotated[
-        str | None, Option(metavar="JSON", help="Another claim stands, under your signature.")
-    ] = None,
-    void: Annotated[bool, Option("--void", help="Nothing stands. This is final.")] = False,
-    replace: Annotated[bool, Option("--replace", help="Overrule an earlier ruling.")] = False,
-    seen: Annotated[
-        str | None,
-        Option(metavar="DIGEST", help="From status --json: refuse if the testimony has changed."),
-    ] = None,
-) -> None:
-    """As a person, rule on an event: accept a claim, state another, or void it."""
+@commands.add("resolve", Ledger.resolve)
+def resolve(call: SignerAndJson, **given: Any) -> None:
     with hinting(_RULING_HINTS):
-        receipt = call.ledger.resolve(
-            event,
-            reason=reason,
-            accept=accept,
-            claim=None if claim is None else required_claim(json_value(claim)),
-            void=void,
-            replace=replace,
-            seen=seen,
-        )
-        report_receipt(call, event, receipt)
+        report_receipt(call, given["event"], call.ledger.resolve(**given))
     if not call.as_json:
-        now = call.ledger.status(event)
+        now = call.ledger.status(given["event"])
         if now.unfinished_rulings:
             say(f"The verdict changes once {now.rulings_needed} people give the same ruling.")
         for action in now.actions:
@@ -111,14 +78,13 @@ def resolve(
                 say(f"Look again at {wording.action_line(action)}")
 
 
-@commands.add("brief")
+@commands.add("brief", Ledger.brief, without=["seen"])
 def brief(
     call: SignerAndJson,
     event: Annotated[
         str | None, Argument(metavar="[EVENT]", help="Without it, list the briefs that wait.")
     ] = None,
 ) -> None:
-    """As a verifier, read the conflicting claims and their evidence, without names or counts."""
     if event is None:
         waiting = [{"event": each} for each in call.ledger.briefs()]
         call.report_each(waiting, lambda each: each["event"], "No brief waits for you.")

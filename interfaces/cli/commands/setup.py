@@ -5,32 +5,26 @@ import sys
 from collections.abc import Iterator
 from getpass import getpass
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from cowitness.common.places import locate
 from cowitness.common.text import fold, quoted
-from cowitness.consensus.records.admin import ROLES, Role
 from cowitness.consensus.records.base import LEDGER
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.options import ReasonOption
 from cowitness.interfaces.cli.output import say
-from cowitness.ledger import CowitnessError, InvalidInput, Ledger
-from cowitness.ledger.results.views import PrincipalInfo, Revoked
-from cowitness.ledger.verbs.admin import rotating
-from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger import CowitnessError, InvalidInput, Ledger, PrincipalInfo, Revoked
 from cowitness.ledger.wording import action_line
 from cowitness.signing.keyfiles import read_public_key
-from cowitness.signing.keys import PrivateKey
+from cowitness.signing.keys import PrivateKey, PublicKey
 from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.keyring import Keyring
 from cowitness.signing.signers.lookup import Signers, names_in
 
 commands = Commands("Set up")
 
-NameArgument = Annotated[str, Argument(metavar="NAME")]
 PrivateKeyOption = Annotated[
     Path | None,
     Option(metavar="FILE", help="Your own PEM or OpenSSH key, which is copied to the keyring."),
@@ -50,30 +44,19 @@ def demo(
     play(folder)
 
 
-@commands.add("init")
-def init(
-    call: JsonOnly,
-    origin: Annotated[
-        str | None,
-        Option(metavar="NAME", help="The ledger's unique name, like example.com/ledger."),
-    ] = None,
-    admin: Annotated[str, Option(metavar="NAME", help="The first admin's name.")] = "admin",
-    exist_ok: Annotated[
-        bool, Option("--exist-ok", help="Leave a ledger that is there as it is.")
-    ] = False,
-) -> None:
+@commands.add("init", Ledger.init, without=["location", "keys", "signers"])
+def init(call: JsonOnly, **given: Any) -> None:
     """Make a ledger, its key and its first admin.
 
     With --signer ledger=… and --signer admin=…, no private key is written.
     """
-    _require_named(call, admin)
-    with Ledger.init(
-        call.location, keys=call.keys, origin=origin, admin=admin, exist_ok=exist_ok
-    ) as ledger:
-        session = session_of(ledger)
-        key, where, registry = ledger.key(), session.local("init").store.name, session.registry()
-    admin, folder = registry.founder, session.keyring.folder
-    stored = [n for n in (LEDGER, admin) if session.keyring.has(n, registry.principal(n).key)]
+    _require_named(call, given["admin"])
+    with Ledger.init(call.location, keys=call.keys, **given) as ledger:
+        key, where, owners = ledger.key(), ledger.location, [LEDGER, ledger.principal().name]
+        keys = [PublicKey.parse(ledger.principal(name).key) for name in owners]
+    keyring, admin = _keyring(call), owners[1]
+    folder = keyring.folder
+    stored = [name for name, key in zip(owners, keys, strict=True) if keyring.has(name, key)]
     kept = [
         "Its private keys are not in the keyring.",
         f"The private key of {quoted(''.join(stored))} is in {folder}.",
@@ -81,77 +64,34 @@ def init(
     ][len(stored)]
     call.report(
         {"ledger": where, "keys": str(folder), "admin": admin, "key": key},
-        f"{'There is' if exist_ok else 'Made'} a ledger at {where}. {kept}",
+        f"{'There is' if given['exist_ok'] else 'Made'} a ledger at {where}. {kept}",
         f"Auditors will need its public key: {key}",
         *_reminder(call),
         "Next: cowitness enroll NAME…",
     )
 
 
-@commands.add("enroll")
+@commands.add("enroll", Ledger.enroll, without=["key"], flags={"human": "--human/--agent"})
 def enroll(
     names: Annotated[list[str], Argument(metavar="NAME…")],
     call: AsAndJson,
-    role: Annotated[
-        list[str] | None,
-        Option("--role", metavar="ROLE", help=f"Repeatable: {', '.join(ROLES)}. Default: witness."),
-    ] = None,
-    org: Annotated[str | None, Option("--org", metavar="ORG", help="Its organisation.")] = None,
-    group: Annotated[
-        str | None,
-        Option("--group", metavar="GROUP", help="Those who share its model or its feed."),
-    ] = None,
-    human: Annotated[
-        bool | None, Option("--human/--agent", help="Only a person can resolve a dispute.")
-    ] = None,
-    team: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME", help="A team, which a policy can list in place of names. Repeatable."
-        ),
-    ] = None,
-    owner: Annotated[
-        str | None,
-        Option(metavar="PERSON", help="Who runs this agent, and so has no say in its actions."),
-    ] = None,
     public_key: Annotated[
         Path | None, Option(metavar="FILE", help="The private key then stays with its owner.")
     ] = None,
     private_key: PrivateKeyOption = None,
-    update: Annotated[
-        bool,
-        Option(
-            "--update",
-            help="Change an enrolled principal. --role and --team list all that it then has, and "
-            "'' clears --team or --owner.",
-        ),
-    ] = False,
-    exist_ok: Annotated[
-        bool, Option("--exist-ok", help="Leave alone those who are enrolled as described.")
-    ] = False,
+    **given: Any,
 ) -> None:
-    """Enrol agents or people. One without a key file or a signer gets a new key in the keyring."""
+    update = given["update"]
     if private_key and (public_key or len(names) > 1):
         raise InvalidInput("bad-key", "--private-key goes with one name, and no --public-key.")
     key = read_public_key(public_key) if public_key else None
     if private_key:
-        key = _adopt(session_of(call.ledger).keyring, names[0], private_key).public
+        key = _adopt(call, names[0], private_key).public
     known = call.ledger.principals() if update or call.signers else []
     before = {each.name: each for each in known}
     _require_named(call, *names, *before)
     flagged = set(map(fold, names_in(call.signers or ()))) if update else ()
-    enrolled = call.ledger.enroll(
-        *names,
-        roles=cast(list[Role] | None, role or None),
-        org=org,
-        group=group,
-        human=human,
-        teams=list(filter(None, team)) if team else None,
-        owner=owner,
-        key=key,
-        update=update,
-        exist_ok=exist_ok,
-    )
+    enrolled = call.ledger.enroll(*names, key=key, **given)
     call.report_each(enrolled, lambda each: f"Enrolled {_principal(each)}")
     for each in enrolled:
         was = before.get(each.name, each)
@@ -169,76 +109,65 @@ def enroll(
         if "resolver" in each.roles and not each.human:
             mend = shlex.join(["cowitness", "enroll", each.name, "--update", "--human"])
             say(f"warning: only a person can resolve. If this is one: {mend}", err=True)
-    for name in team or ():
+    for name in given.get("teams", ()):
         if "," in name:
             say(f"warning: {quoted(name)} is one team. Repeat --team for each.", err=True)
 
 
-@commands.add("principals")
+@commands.add("principals", Ledger.principals)
 def principals(call: AsAndJson) -> None:
-    """List who is enrolled, with their roles, teams and owners."""
     call.report_each(call.reading.principals(), _principal)
 
 
 @commands.add("key new")
-def key_new(name: NameArgument, call: JsonOnly, private_key: PrivateKeyOption = None) -> None:
+def key_new(
+    name: Annotated[str, Argument(metavar="NAME")],
+    call: JsonOnly,
+    private_key: PrivateKeyOption = None,
+) -> None:
     """Put a key in your keyring and print its public half, for an admin's `enroll --public-key`.
 
     If a signer is named for NAME, this prints its key and makes none.
     """
     _require_named(call, name)
-    keyring = Keyring(locate(call.location, call.keys)[1])
-    named = _adopt(keyring, name, private_key) if private_key else Signers(keyring).newest(name)
+    keyring = _keyring(call)
+    named = _adopt(call, name, private_key) if private_key else Signers(keyring).newest(name)
     key = tried(named or keyring.create(name))
     call.report({"name": name, "key": str(key.public)}, str(key.public))
 
 
-@commands.add("key rotate")
-def key_rotate(
-    name: Annotated[str, Argument(metavar="NAME", help="A principal, or: ledger")],
-    call: JsonOnly,
-    private_key: PrivateKeyOption = None,
-) -> None:
-    """Move to a new key. The old one signs the change, and its old entries stay valid.
-
-    The new key is that of the signer last named for NAME, or else a new file.
-    """
-    session, own = session_of(call.ledger), fold(name) == LEDGER
-    registry, old = rotating(session, name)
-    _require_named(call, *(each.name for each in registry.principals()))
-    key = _adopt(session.keyring, name, private_key) if private_key else None
-    receipt = call.ledger.rotate(name, key=key)
-    lines = [f"Rotated the key of {name} at entry {receipt.index}."]
-    if file := session.keyring.file_of(name, old.key):
+@commands.add("key rotate", Ledger.rotate, without=["key"])
+def key_rotate(call: JsonOnly, private_key: PrivateKeyOption = None, **given: Any) -> None:
+    name = given["name"]
+    is_ledgers = fold(name) == LEDGER
+    if _unknown_signers(call, name):
+        known = call.ledger.principals(by=None if is_ledgers else name)
+        _require_named(call, *(each.name for each in known))
+    if private_key:
+        call.ledger.principal(name, by=None if is_ledgers else name)  # before a key is copied
+        given["key"] = _adopt(call, name, private_key)
+    done = call.ledger.rotate(**given)
+    lines = [f"Rotated the key of {name} at entry {done.index}."]
+    if done.old_key_file:
         lines += [
-            f"The old key is still in {file}",
+            f"The old key is still in {done.old_key_file}",
             "It goes on signing checkpoints. Delete it once cosigners have the new key "
             "(cowitness key show) and no backup that you may restore is older."
-            if own
+            if is_ledgers
             else "The ledger no longer accepts it. Delete it once a backup has this entry.",
         ]
-    result = {**receipt.to_json(), "old_key_file": file and str(file)}
-    call.report(result, *lines, *_reminder(call))
+    call.report(done, *lines, *_reminder(call))
 
 
-@commands.add("key revoke")
-def key_revoke(
-    name: NameArgument,
-    reason: ReasonOption,
-    call: AsAndJson,
-    since: Annotated[
-        int | None,
-        Option(metavar="N", min=0, help="Compromised since entry N: decide its events again."),
-    ] = None,
-) -> None:
-    """End a principal's key, and list the policies, requests and approvals that this affects."""
-    done = call.ledger.revoke(name, reason=reason, since=since)
+@commands.add("key revoke", Ledger.revoke)
+def key_revoke(call: AsAndJson, **given: Any) -> None:
+    done = call.ledger.revoke(**given)
     call.report(
         done,
-        f"Revoked {name} at entry {done.index}.",
+        f"Revoked {given['name']} at entry {done.index}.",
         *(f"Verdict changed: {event}" for event in done.changed),
         *(f"Check: {each.event}, {action_line(each)}" for each in done.actions),
-        *_affected(name, done),
+        *_affected(given["name"], done),
     )
 
 
@@ -253,11 +182,14 @@ def _affected(name: str, done: Revoked) -> Iterator[str]:
 
 def _require_named(call: Call, *names: str) -> None:
     """A slip in a name would otherwise put a new key on disk."""
-    for name in names_in(call.signers or ()):
-        if fold(name) not in (LEDGER, *map(fold, names)):
-            raise InvalidInput(
-                "bad-signer", f"--signer names {quoted(name)}, for whom this signs nothing."
-            )
+    for name in _unknown_signers(call, *names):
+        message = f"--signer names {quoted(name)}, for whom this signs nothing."
+        raise InvalidInput("bad-signer", message)
+
+
+def _unknown_signers(call: Call, *names: str) -> list[str]:
+    known = {LEDGER, *map(fold, names)}
+    return [name for name in names_in(call.signers or ()) if fold(name) not in known]
 
 
 def _reminder(call: Call) -> list[str]:
@@ -270,10 +202,17 @@ def _principal(each: PrincipalInfo) -> str:
     labelled = [("org", each.org), ("group", each.group), ("owner", each.owner)]
     labelled += [("team", team) for team in each.teams]
     facts += [f"{label} {value}" for label, value in labelled if value]
-    return f"{each.name} ({', '.join(facts)}){' REVOKED' * each.revoked} {each.key[:24]}…"
+    revoked = " REVOKED" if each.revoked else ""
+    return f"{each.name} ({', '.join(facts)}){revoked} {each.key[:24]}…"
 
 
-def _adopt(keyring: Keyring, name: str, file: Path) -> PrivateKey:
+def _keyring(call: Call) -> Keyring:
+    return Keyring(locate(call.location, call.keys)[1])
+
+
+def _adopt(call: Call, name: str, file: Path) -> PrivateKey:
+    """Copies the user's own key into the keyring, asking for its passphrase if need be."""
+    keyring = _keyring(call)
     try:
         return keyring.add_file(name, file)
     except CowitnessError as error:

@@ -1,4 +1,4 @@
-"""Making a ledger, and keeping its principals and their keys."""
+"""The verbs that enrol principals, and rotate and revoke their keys."""
 
 import logging
 from collections.abc import Iterable
@@ -23,12 +23,10 @@ from cowitness.ledger.backend import Ack
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.lookalikes import check_no_lookalikes
 from cowitness.ledger.declarations import over_http, verb
-from cowitness.ledger.gate.people import every_request
 from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.results.views import PrincipalInfo, Receipt, Revoked
-from cowitness.ledger.session import Session
+from cowitness.ledger.results.views import PrincipalInfo, Receipt, Revoked, Rotated
 from cowitness.ledger.verbs.batch import listed
-from cowitness.ledger.verbs.events import Events
+from cowitness.ledger.verbs.events import EventVerbs
 from cowitness.ledger.verbs.log import Log
 from cowitness.ledger.verbs.policies import counts_on
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
@@ -36,7 +34,9 @@ from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.lookup import as_signer
 
 
-class Administration(Events, Log):
+class PrincipalVerbs(EventVerbs, Log):
+    """Who is who."""
+
     @verb
     def enroll(
         self,
@@ -52,15 +52,23 @@ class Administration(Events, Log):
         exist_ok: bool = False,
         by: str | None = None,
     ) -> list[PrincipalInfo]:
-        """Enrols principals with `roles`, by default as witnesses with new keys in the keyring.
+        """Enrol agents or people. One without a key or a signer gets a new key in the keyring.
 
-        `org`, `group`, `human` and `teams` describe them. An agent's `owner` is a person, who then
-        has no say in its actions. `key` is one name's public key or signer, and by default the
-        signer that is named for it, if any. `update` changes an enrolled principal and keeps what
-        is not given; an empty `org`, `group`, `teams` or `owner` clears it. With `exist_ok`, one
-        that is enrolled as described is left as it is; with both, each is enrolled or changed as
-        needed. Returns them. Raises `name-taken`, `lookalike-name`, `key-taken`, `bad-key`,
-        `not-human`, `last-admin` or `stale`.
+        Args:
+            roles: witness (the default), oracle, verifier, actor, resolver, opener, auditor, admin.
+            org: Its organisation.
+            group: Those who share its model or its feed.
+            human: Only a person can resolve a dispute.
+            teams: A policy can list a team in place of names.
+            owner: The person who runs this agent, and so has no say in its actions.
+            key: One name's public key or signer. By default, the signer that is named for it.
+            update: Change an enrolled principal, and keep what is not given. `roles` and `teams`
+                list all that it then has. An empty value clears `org`, `group`, `teams` or `owner`.
+            exist_ok: Leave alone those who are enrolled as described. With `update` too, each is
+                enrolled or changed as needed.
+
+        Raises `name-taken`, `lookalike-name`, `key-taken`, `bad-key`, `not-human`, `last-admin` or
+        `stale`.
         """
         if not all(isinstance(name, str) for name in names):
             raise InvalidInput("bad-record", "A name is text.", 'Pass them as enroll("a", "b").')
@@ -132,7 +140,7 @@ class Administration(Events, Log):
     @verb
     @over_http
     def principals(self, *, by: str | None = None) -> list[PrincipalInfo]:
-        """Returns everyone who was ever enrolled, the revoked too."""
+        """List everyone who was ever enrolled, with their roles, teams and owners."""
         return [_info(principal) for principal in self._session.registry(by).principals()]
 
     @verb
@@ -159,14 +167,23 @@ class Administration(Events, Log):
         return _info(signer)
 
     @verb
-    def rotate(self, name: str, *, key: Signer | str | None = None) -> Receipt:
-        """Moves a principal, or "ledger", to a new `key`. The old key and the new both sign.
+    def rotate(self, name: str, *, key: Signer | str | None = None) -> Rotated:
+        """Move to a new key. The old key and the new both sign, and old entries stay valid.
 
-        By default that is the signer last named for it, or else a new key in the keyring. No file
-        is deleted. Returns the receipt. Raises `key-taken`, `no-new-key` rather than put into a
-        file a key that is in none, or `needs-database` for the ledger's key through a server.
+        The new key is that of the signer last named for it, or else a new file. None is deleted.
+
+        Args:
+            name: A principal, or: ledger
+            key: The new key or signer.
+
+        Raises `key-taken`, `no-new-key` rather than put into a file a key that is in none, or
+        `needs-database` for the ledger's key through a server.
         """
-        registry, known = rotating(self._session, name)
+        if is_ledgers := fold(name) == LEDGER:
+            self._session.local("Rotating the ledger's key")
+        self._session.signers.expect_move(name)
+        registry = self._session.registry(None if is_ledgers else name)
+        known = registry.principal(name)
         signers = self._session.signers
         new = signers.newest(name) if key is None else as_signer(name, key)
         if new is None and isinstance(signers.get(known.name, known.key), PrivateKey):
@@ -183,18 +200,21 @@ class Administration(Events, Log):
             Rotation, registry, known.name, key=str(new.public), proof=proof
         )
         signers.add(known.name, new)
-        return self._session.send(submission)
+        receipt = self._session.send(submission)
+        old_file = self._session.keyring.file_of(known.name, known.key)
+        return Rotated(**vars(receipt), old_key_file=str(old_file) if old_file else None)
 
     @verb
     def revoke(
         self, name: str, *, reason: str, since: int | None = None, by: str | None = None
     ) -> Revoked:
-        """Ends a principal's key, for a `reason`.
+        """End a principal's key, and list the policies, requests and approvals that this affects.
 
-        With `since`, its testimony, findings and rulings from that entry on stop counting, and
-        every verdict that they swayed is decided again. Returns the receipt, with those events, the
-        policies that count on the principal, and the requests that it filed or approved, which lose
-        that. Raises `last-admin`, `no-such-entry` or `reason-required`.
+        Args:
+            since: The key was compromised from this entry on. Its testimony, findings and rulings
+                since then stop counting, and every verdict that they swayed is decided again.
+
+        Raises `last-admin`, `no-such-entry` or `reason-required`.
         """
         registry = self._session.registry(by)
         fields, blobs = drafting.explanation(reason)
@@ -256,15 +276,6 @@ class Administration(Events, Log):
             if refusal.code == "erased" and isinstance(self._session.backend, LocalBackend):
                 self._session.backend.store.scrub()  # finishes an erasure that was interrupted
             raise
-
-
-def rotating(session: Session, name: str) -> tuple[Registry, Principal]:
-    """The registry as one who is about to move to a new key may read it, and that principal."""
-    if own := fold(name) == LEDGER:
-        session.local("Rotating the ledger's key")
-    session.signers.expect_move(name)
-    registry = session.registry(None if own else name)
-    return registry, registry.principal(name)
 
 
 def _known_roles(roles: Iterable[Role]) -> list[Role]:
