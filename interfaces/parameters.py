@@ -25,6 +25,9 @@ _NEVER_OFFERED = ("self", "by", "progress")  # each interface has its own way to
 _COMMON_HELP = {
     "event": "The event's id.",
     "action": "The action's name.",
+    "memory": "The memory's id.",
+    "conflict": "The conflict's id.",
+    "room": "The room's name.",
     "reason": "Why. It is signed and kept.",
     "start": "Begin at this entry.",
     "newest_first": "Begin with the latest event.",

@@ -1,17 +1,18 @@
-"""Loads the states and content of memories and pairs for one reader, and builds their views."""
+"""Loads rooms, memories and linked pairs for one reader, and builds the verbs' results."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar, cast
+from functools import cached_property
+from typing import Any, cast
 
-from cowitness.common.errors import VerificationFailed
 from cowitness.consensus.memory.memories import MemoryState, unknown_memory
 from cowitness.consensus.memory.notes import Note
 from cowitness.consensus.memory.pairs import PairState, owners_of, unknown_conflict
+from cowitness.consensus.memory.rooms import RoomState, unknown_room
 from cowitness.consensus.records import memory as records
-from cowitness.consensus.records.base import Record, misfiled
+from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.records.kinds import MemoryKind
 from cowitness.consensus.records.memory import is_memory_id, pair_id
+from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.backend import Backend, Reading
 from cowitness.ledger.reading.contents import fetch_contents
@@ -19,25 +20,63 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.views import moment
 from cowitness.memory.views import Conflict, Ending, Memory
 
-S = TypeVar("S", bound=SubjectState)
-
 
 class Loader:
-    """Serves one call. It reads each state once, so that the call's answer agrees with itself."""
+    """Serves one call. It reads each state once, so that the call's answer agrees with itself.
+
+    With no `reader` it reads everything. `trusted` checks that a reading is of the right ledger.
+    """
 
     def __init__(
         self,
         backend: Backend,
-        reader: str | None,
-        trusted: Callable[[Reading], Reading] | None = None,
+        reader: str | None = None,
+        trusted: Callable[[Reading], Reading] = lambda reading: reading,
     ) -> None:
-        self._backend, self.reader, self._trusted = backend, reader, trusted
+        self.backend, self.reader, self._trusted = backend, reader, trusted
         self._states: dict[str, SubjectState] = {}
         self._contents: dict[str, Contents] = {}
 
+    @cached_property
+    def _reading(self) -> Reading:
+        return self._trusted(self.backend.read([], self.reader))
+
+    @property
+    def registry(self) -> Registry:
+        return self._reading.registry
+
+    @property
+    def principal(self) -> Principal:
+        return self.registry.principal(self.reader or self.registry.founder)
+
     def take(self, reading: Reading) -> None:
-        self._reading = self._trusted(reading) if self._trusted else reading
+        self._reading = self._trusted(reading)
         self._states.update(reading.states)
+
+    def get(self, subject: str) -> SubjectState:
+        """The state is empty if the subject does not exist, or if the reader may not see it."""
+        self.load([subject])
+        return self._states[subject]
+
+    def load(self, subjects: Iterable[str]) -> list[Any]:
+        """The states of those that exist and may be read, in the order given, with one query."""
+        wanted = list(dict.fromkeys(subjects))
+        if new := [subject for subject in wanted if subject not in self._states]:
+            self.take(self.backend.read(new, self.reader))
+        return [self._states[subject] for subject in wanted if self._states[subject].entries]
+
+    def may_read(self, room: RoomState) -> bool:
+        return bool(room.history) and (self.reader is None or room.is_open_to(self.principal))
+
+    def room(self, name: str) -> RoomState:
+        """Raises `unknown-room` unless the reader may read it."""
+        state = cast(RoomState, self.get(records.room_subject(name)))
+        if not self.may_read(state):
+            raise unknown_room(name, self.reader)
+        return state
+
+    def room_of(self, memory: MemoryState) -> records.Room:
+        return self.room(memory.written.record.room).terms
 
     def memory(self, memory: str) -> MemoryState:
         for state in self.memories([checked_id(memory)]):
@@ -52,32 +91,32 @@ class Loader:
         raise unknown_conflict(conflict)
 
     def memories(self, ids: Iterable[str]) -> list[MemoryState]:
-        """Those that exist and may be read, in the order given."""
-        return cast(list[MemoryState], self._load([records.MEMORY + each for each in ids]))
+        return self.load(records.MEMORY + each for each in ids)
 
     def pairs(self, ids: Iterable[str]) -> list[PairState]:
-        return cast(list[PairState], self._load([records.PAIR + each for each in ids]))
+        return self.load(records.PAIR + each for each in ids)
 
     def notes(self, states: Sequence[MemoryState]) -> dict[str, Note]:
-        """By id, what those say that are not erased."""
+        """What each memory says, by its id. Erased ones are left out."""
+        self._fetch(states)
         return {
             state.id: Note(**self._document(state, state.written).get("memory", {}))
-            for state in self._with_content(states)
+            for state in states
             if not state.erased
         }
 
     def salt(self, state: SubjectState) -> bytes:
-        (state,) = self._with_content([state])
+        self._fetch([state])
         return self._contents[state.subject].salt(state)
 
     def describe(self, states: Sequence[MemoryState]) -> list[Memory]:
-        states = self._with_content(states)
+        notes = self.notes(states)
         endings = [state.ended.record for state in states if state.ended]
-        self._with_content(self.pairs(e.pair for e in endings if isinstance(e, records.Settlement)))
-        return [self._memory(state) for state in states]
+        self._fetch(self.pairs(e.pair for e in endings if isinstance(e, records.Settlement)))
+        return [self._memory(state, notes.get(state.id)) for state in states]
 
     def describe_pairs(self, pairs: Sequence[PairState]) -> list[Conflict]:
-        pairs = self._with_content(pairs)
+        self._fetch(pairs)
         sides = self.memories(side for pair in pairs for side in pair.link.record.memories)
         views = {view.id: view for view in self.describe(sides)}
         return [
@@ -89,28 +128,17 @@ class Loader:
     def conflicts(self, ids: Iterable[str]) -> list[Conflict]:
         return self.describe_pairs(self.pairs(ids))
 
-    def _load(self, subjects: Sequence[str]) -> list[SubjectState]:
-        wanted = list(dict.fromkeys(subjects))
-        if new := [subject for subject in wanted if subject not in self._states]:
-            self.take(self._backend.read(new, self.reader))
-        return [self._states[subject] for subject in wanted if self._states[subject].entries]
-
-    def _with_content(self, states: Sequence[S]) -> list[S]:
-        """The same states, but read again where an erasure came between a state and its content."""
-        if new := [state for state in states if state.subject not in self._contents]:
-            contents = fetch_contents(self._backend, new, self.reader)
-            self._contents.update({state.subject: contents for state in new})
-            if gone := [state.subject for state in new if _lacks_salt(state, contents)]:
-                self.take(self._backend.read(gone, self.reader))
-        return cast(list[S], self._load([state.subject for state in states]))
+    def _fetch(self, states: Sequence[SubjectState]) -> None:
+        """Loads their content with one query, which also updates a state that was just erased."""
+        new = [state for state in states if state.subject not in self._contents]
+        contents = fetch_contents(self.backend, new, self.reader)
+        self._contents.update({state.subject: contents for state in new})
 
     def _document(self, state: SubjectState, entry: Entry[Record]) -> dict[str, Any]:
         return self._contents[state.subject].document(state, entry)
 
-    def _memory(self, state: MemoryState) -> Memory:
+    def _memory(self, state: MemoryState, note: Note | None) -> Memory:
         entry, record, check = state.written, state.written.record, state.checked
-        document = self._document(state, entry)
-        note = None if state.erased else Note(**document.get("memory", {}))
         return Memory(
             id=state.id,
             room=record.room,
@@ -119,7 +147,7 @@ class Loader:
             key=note.key if note else None,
             tags=list(note.tags) if note else [],
             metadata=note.metadata if note else {},
-            evidence=document.get("evidence", []),
+            evidence=self._document(state, entry).get("evidence", []),
             author=record.by,
             org=record.org,
             time=moment(entry.time),
@@ -131,7 +159,7 @@ class Loader:
             ended=self._ending(state.ended),
             checked=check is not None,
             checked_by=f"{check.record.detector}/{check.record.version}" if check else None,
-            compromised=state.is_compromised(self._reading.registry, self._reading.size),
+            compromised=state.is_compromised(self.registry, self._reading.size),
             conflicts=state.conflicts,
         )
 
@@ -156,35 +184,20 @@ class Loader:
     def _ending(self, entry: Entry[Record] | None) -> Ending | None:
         if entry is None:
             return None
-        record, reason, stands = cast(MemoryKind, entry.record), None, None
-        match record:
-            case records.Memory():
-                stands = record.memory
-            case records.Settlement():
-                reason, stands = self._reason(entry), record.stands
-            case records.Deprecation():
-                reason = self._reason(entry)
-            case records.MemoryErasure() | records.Lapse() | records.Link() | records.Check():
-                pass
-            case _:
-                misfiled(record)
+        record, reason, stands = entry.record, None, None
+        if isinstance(record, records.Memory):
+            stands = record.memory
+        elif isinstance(record, records.Settlement):
+            stands = record.stands
+        if isinstance(record, records.Settlement | records.Deprecation):
+            for state in self.load([record.content_subject()]):
+                reason = self._document(state, entry).get("reason")
         return Ending(
             by=record.by, time=moment(entry.time), index=entry.index, reason=reason, stands=stands
         )
-
-    def _reason(self, entry: Entry[Record]) -> str | None:
-        states = self._load([entry.record.content_subject()])
-        return self._document(states[0], entry).get("reason") if states else None
 
 
 def checked_id(memory: str) -> str:
     if not is_memory_id(memory):
         raise unknown_memory(memory)
     return memory
-
-
-def _lacks_salt(state: SubjectState, contents: Contents) -> bool:
-    try:
-        return not state.erased and not contents.salt(state)
-    except VerificationFailed:
-        return True

@@ -8,10 +8,13 @@ from cowitness.consensus.memory.memories import MemoryStatus
 from cowitness.consensus.memory.pairs import PairStatus
 from cowitness.ledger.results.views import View
 
+CONFLICTS_SHOWN = 3
+"""A match comes with the other side of this many of its open conflicts, the newest."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Room(View):
-    """None among `orgs` admits the principals that have no organisation."""
+    """A room's terms and counts. None among `orgs` admits those who have no organisation."""
 
     name: str
     host: str
@@ -37,7 +40,7 @@ class Ending(View):
 
 @dataclass(frozen=True, kw_only=True)
 class Memory(View):
-    """After erasure `text` is None, and the title, key, tags, metadata and evidence are empty."""
+    """A memory. After erasure `text` is None, and all else that its author wrote is empty."""
 
     id: str
     room: str
@@ -66,10 +69,21 @@ class Memory(View):
     conflicts: list[str]
     """The ids of its open conflicts."""
 
+    @property
+    def flags(self) -> list[str]:
+        """Internal. What a reader should notice, in the words that terminal and page show."""
+        flags = {
+            "private": self.private,
+            "contested": self.conflicts,
+            "unchecked": self.state == "live" and not (self.checked or self.private),
+            "revoked key": self.compromised,
+        }
+        return [flag for flag, raised in flags.items() if raised]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Conflict(View):
-    """A signed link with both its sides, the older first. `reason` dies with either side."""
+    """Two memories that contradict each other, the older first. Erasing one erases `reason`."""
 
     id: str
     relation: Literal["contradicts"]

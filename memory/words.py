@@ -1,6 +1,6 @@
 """Splits text into the words that recall matches, in any script.
 
-Whoever changes what `words` returns also changes `index.TERMS`, so that indexes are remade.
+Whoever changes what `words` returns also changes `index.words.CURSOR`, so that indexes are remade.
 """
 
 import unicodedata

@@ -3,143 +3,133 @@
 So every server shares it, and the commit that erases a subject also erases what was derived from
 it. A term is a number whose meaning is the caller's, and an item is the index of an entry.
 """
+# ruff: noqa: S608 (only integers are formatted into statements)
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import func, select
 
-from cowitness.storage.schema import (
-    SEARCH,
-    list_index,
-    search_cursors,
-    search_items,
-    search_terms,
-    search_vectors,
-)
+from cowitness.storage import schema
 from cowitness.storage.transaction import END, Transaction
 
-_CURSOR = select(search_cursors.c.position).where(search_cursors.c.name == bindparam("name"))
 _MOVE = " ON CONFLICT (name) DO UPDATE SET position = excluded.position"
-_ITEMS = select(search_items).where(search_items.c.idx.in_(bindparam("items", expanding=True)))
-_ITEMS_FROM = (
-    select(search_items)
-    .where(search_items.c.idx >= bindparam("start"))
-    .order_by(search_items.c.idx)
-    .limit(bindparam("most"))
-)
-_VECTORS = "SELECT idx, data FROM search_vectors WHERE space = ? AND idx >= ? ORDER BY idx"
-_LIST_LENGTH = select(func.count()).where(list_index.c.mark == bindparam("mark"))
+_KEEP = " ON CONFLICT DO NOTHING"
 _HAS = "EXISTS (SELECT 1 FROM search_terms f WHERE f.term = {:d} AND f.idx = p.idx)"
 
 
-class Search:
+@dataclass(frozen=True, kw_only=True)
+class TermFilter:
+    """Passes the items before an entry that have all of some terms and none of others."""
+
+    before: int = END
+    having: Collection[int] = ()
+    lacking: Collection[int] = ()
+
+    def sql(self) -> str:
+        lacks = ("NOT " + _HAS.format(term) for term in self.lacking)
+        return " AND ".join([f"p.idx < {self.before:d}", *map(_HAS.format, self.having), *lacks])
+
+
+_ANY = TermFilter()
+
+
+class SearchTables:
     def __init__(self, transaction: Transaction) -> None:
-        self._transaction = transaction
+        self.transaction = transaction
         self._execute = transaction.connection.execute
 
     def cursor(self, name: str) -> int:
-        """The entry up to which a follower of the log has come."""
-        return self._execute(_CURSOR, {"name": name}).scalar() or 0
+        """The entry up to which an index has read the log."""
+        rows = self.transaction.directly(
+            "SELECT position FROM search_cursors WHERE name = ?", [(name,)]
+        )
+        return int(rows[0][0]) if rows else 0
 
-    def move(self, name: str, position: int) -> None:
-        self._transaction.insert(search_cursors, [(name, position)], on_conflict=_MOVE)
+    def advance(self, name: str, start: int, stop: int) -> bool:
+        """Moves a cursor from `start` to `stop`. Returns False if another writer has moved it."""
+        if is_next := self.cursor(name) == start:
+            self.transaction.insert(schema.search_cursors, [(name, stop)], _MOVE)
+        return is_next
 
-    def add(self, items: Sequence[tuple[int, str]], terms: Sequence[tuple[int, int, int]]) -> None:
+    def add(self, items: Mapping[int, str], terms: Sequence[tuple[int, int, int]]) -> None:
         """An item that is there already loses its old terms, and keeps its vectors."""
-        self._execute(search_terms.delete().where(search_terms.c.idx.in_([i for i, _ in items])))
-        self._transaction.insert(search_items, items, on_conflict=" ON CONFLICT DO NOTHING")
-        self._transaction.insert(search_terms, terms)
+        self._execute(schema.search_terms.delete().where(schema.search_terms.c.idx.in_(items)))
+        self.transaction.insert(schema.search_items, list(items.items()), _KEEP)
+        self.transaction.insert(schema.search_terms, terms)
 
     def add_vectors(self, rows: Sequence[tuple[int, int, bytes]]) -> None:
-        self._transaction.insert(search_vectors, rows, on_conflict=" ON CONFLICT DO NOTHING")
+        self.transaction.insert(schema.search_vectors, rows, _KEEP)
 
     def clear(self) -> None:
-        for table in SEARCH:
+        for table in schema.SEARCH:
             self._execute(table.delete())
 
-    def subjects(self, items: Collection[int]) -> dict[int, str]:
-        return dict(self._execute(_ITEMS, {"items": list(items)}).all()) if items else {}
-
     def items(self, start: int, most: int) -> dict[int, str]:
-        return dict(self._execute(_ITEMS_FROM, {"start": start, "most": most}).all())
+        """The first `most` items from `start` on, with their subjects."""
+        return self._pairs(
+            f"SELECT * FROM search_items WHERE idx >= {start:d} ORDER BY idx LIMIT {most:d}"
+        )
+
+    def subjects(self, items: Collection[int], where: TermFilter = _ANY) -> dict[int, str]:
+        """Those of `items` that are still there and pass the filter, with their subjects."""
+        listed = ", ".join(f"{item:d}" for item in items) or "NULL"
+        return self._pairs(
+            f"SELECT idx, subject FROM search_items p WHERE idx IN ({listed}) AND {where.sql()}"
+        )
 
     def vectors(self, space: int, start: int) -> Sequence[tuple[int, bytes]]:
-        return self._transaction.directly(_VECTORS, [(space, start)])
+        query = "SELECT idx, data FROM search_vectors WHERE space = ? AND idx >= ? ORDER BY idx"
+        return self.transaction.directly(query, [(space, start)])
 
-    def length(self, list_name: str) -> int:
-        """How many subjects are on one of the ledger's lists."""
-        return self._execute(_LIST_LENGTH, {"mark": list_name}).scalar_one()
+    def length(self, *lists: str) -> int:
+        """How many subjects are on some of the ledger's lists."""
+        query = select(func.count()).where(schema.list_index.c.mark.in_(lists))
+        return self._execute(query).scalar_one()
+
+    def last(self, lists: Collection[str], skip: int, most: int) -> list[str]:
+        """The subjects on some of the ledger's lists, from the end, after passing over `skip`."""
+        row = schema.list_index.c
+        query = select(row.subject).where(row.mark.in_(lists)).order_by(row.position.desc())
+        return list(self._execute(query.offset(skip).limit(most)).scalars())
 
     def frequencies(self, terms: Collection[int], most: int) -> dict[int, int]:
         """How many items have each term, counting no further than `most`."""
-        found: dict[int, int] = {}
-        ordered = list(terms)
-        for at in range(0, len(ordered), 256):
-            wanted = ", ".join(f"({term:d})" for term in ordered[at : at + 256])
-            found.update(
-                self._rows(
-                    f"WITH wanted (term) AS (VALUES {wanted}) SELECT term, (SELECT count(*) FROM "  # noqa: S608
-                    f"(SELECT 1 FROM search_terms p WHERE p.term = wanted.term LIMIT {most:d}) c) "
-                    "FROM wanted"
-                )
-            )
-        return found
+        if not terms:
+            return {}
+        wanted = ", ".join(f"({term:d})" for term in terms)
+        return self._pairs(
+            f"WITH wanted (term) AS (VALUES {wanted}) SELECT term, (SELECT count(*) FROM "
+            f"(SELECT 1 FROM search_terms p WHERE p.term = wanted.term LIMIT {most:d}) c) "
+            "FROM wanted"
+        )
 
     def rank(
-        self,
-        weights: Mapping[int, int],
-        depths: Mapping[int, int],
-        most: int,
-        *,
-        before: int = END,
-        having: Collection[int] = (),
-        lacking: Collection[int] = (),
-    ) -> list[tuple[int, int]]:
+        self, weights: Mapping[int, int], depths: Mapping[int, int], most: int, where: TermFilter
+    ) -> dict[int, int]:
         """Items and their scores, best and then newest first.
 
-        Only the newest items of each term in `depths` are scored, which bounds the work. Every
-        value is formatted as an integer, so nothing else can enter the statement.
+        Only the newest items of each term in `depths` are scored, which bounds the work.
         """
-        tests = [f"p.idx < {before:d}", *_tests(having, lacking)]
         candidates = " UNION ".join(
-            f"SELECT idx FROM (SELECT p.idx FROM search_terms p WHERE p.term = {term:d} "  # noqa: S608
-            f"AND {' AND '.join(tests)} ORDER BY p.idx DESC LIMIT {depth:d}) n"
+            f"SELECT idx FROM (SELECT p.idx FROM search_terms p WHERE p.term = {term:d} "
+            f"AND {where.sql()} ORDER BY p.idx DESC LIMIT {depth:d}) n"
             for term, depth in depths.items()
         )
         score = " + ".join(
-            f"{weight:d} * coalesce((SELECT t.weight FROM search_terms t "  # noqa: S608
+            f"{weight:d} * coalesce((SELECT t.weight FROM search_terms t "
             f"WHERE t.term = {term:d} AND t.idx = c.idx), 0)"
             for term, weight in weights.items()
         )
-        return self._rows(
-            f"SELECT c.idx, {score or 0} AS score FROM ({candidates}) c "  # noqa: S608
+        return self._pairs(
+            f"SELECT c.idx, {score or 0} AS score FROM ({candidates}) c "
             f"ORDER BY score DESC, c.idx DESC LIMIT {most:d}"
         )
 
-    def holders(self, term: int, before: int, lacking: Collection[int]) -> list[str]:
-        """The subjects of all items that have `term` and lack the others, newest first."""
-        tests = " AND ".join([f"p.term = {term:d}", f"p.idx < {before:d}", *_tests((), lacking)])
-        rows = self._rows(
-            "SELECT p.idx, i.subject FROM search_terms p JOIN search_items i ON i.idx = p.idx "  # noqa: S608
-            f"WHERE {tests} ORDER BY p.idx DESC"
-        )
-        return [subject for _, subject in rows]
+    def newest(self, term: int, most: int, where: TermFilter = _ANY) -> list[int]:
+        """The items that have `term` and pass the filter, newest first."""
+        return list(self.rank({}, {term: most}, most, where))
 
-    def sift(
-        self, items: Collection[int], having: Collection[int], lacking: Collection[int]
-    ) -> set[int]:
-        """Those of the items that are still there, and have and lack these terms."""
-        if not items:
-            return set()
-        listed = ", ".join(f"{item:d}" for item in items)
-        tests = " AND ".join([f"p.idx IN ({listed})", *_tests(having, lacking)])
-        rows = self._rows(f"SELECT p.idx, p.subject FROM search_items p WHERE {tests}")  # noqa: S608
-        return {item for item, _ in rows}
-
-    def _rows(self, sql: str) -> list[tuple[Any, Any]]:
-        return [(key, value) for key, value in self._transaction.connection.exec_driver_sql(sql)]
-
-
-def _tests(having: Collection[int], lacking: Collection[int]) -> list[str]:
-    return [*map(_HAS.format, having), *("NOT " + _HAS.format(term) for term in lacking)]
+    def _pairs(self, sql: str) -> dict[int, Any]:
+        return dict(self.transaction.directly(sql))

@@ -109,7 +109,7 @@ class MemoryState(SubjectState):
                 if not self.awaits_check:
                     raise Refused("needs-no-check", f"The memory {self.id} is private or checked.")
             case Deprecation():
-                self._check_deprecation(signer, subjects)
+                self.check_deprecation(signer, subjects)
             case MemoryErasure():
                 subjects.registry.require(signer.name, "admin")
                 if self._written is None:
@@ -121,7 +121,7 @@ class MemoryState(SubjectState):
             case _:
                 misfiled(record)
 
-    def _check_deprecation(self, signer: Principal, subjects: Subjects) -> None:
+    def check_deprecation(self, signer: Principal, subjects: Subjects) -> None:
         if not self.is_shared_with(signer, subjects):
             raise unknown_memory(self.id)
         record = self.written.record

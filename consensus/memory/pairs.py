@@ -39,7 +39,7 @@ class PairState(SubjectState):
             case Link():
                 self._check_link(record, subjects)
             case Settlement():
-                self._check_settlement(record, subjects)
+                self.check_settlement(record, subjects)
             case Lapse():
                 raise Refused("ledger-only", f"Only the ledger writes a {record.kind}.")
             case _:
@@ -55,7 +55,7 @@ class PairState(SubjectState):
         if max(len(a.links), len(b.links)) >= limits.LINKS:
             raise InvalidInput("too-many", f"A memory may have {limits.LINKS} links.")
 
-    def _check_settlement(self, record: Settlement, subjects: Subjects) -> None:
+    def check_settlement(self, record: Settlement, subjects: Subjects) -> None:
         signer = subjects.registry.principal(record.by)
         room = room_state(subjects, self.link.record.room)
         if not room.is_open_to(signer):

@@ -8,7 +8,8 @@ _MARGIN = "  | "  # before every line that an author wrote, so none can pass for
 
 def memory_lines(memory: Memory, indent: str = "") -> list[str]:
     author = f"{memory.author} ({memory.org})" if memory.org else memory.author
-    flags = "".join(f" [{flag}]" for flag in _flags(memory))
+    ended = [memory.state] if memory.ended else []
+    flags = "".join(f" [{flag}]" for flag in (*ended, *memory.flags))
     lines = [f"{memory.id}  {memory.room}  {author}  {when(memory.time)}{flags}"]
     labels = {"title": memory.title, "key": memory.key, "tags": memory.tags}
     if said := [f"{name} {shown(value, 220)}" for name, value in labels.items() if value]:
@@ -64,18 +65,6 @@ def room_lines(room: Room) -> list[str]:
     if not room.within_orgs:
         lines.append("  pairs within one organisation are not checked")
     return lines + [f"  {org} owns {shown(key, 220)}" for key, org in room.owners.items()]
-
-
-def _flags(memory: Memory) -> list[str]:
-    live = memory.state == "live"
-    flags = {
-        memory.state: not live,
-        "private": memory.private,
-        "contested": bool(memory.conflicts),
-        "unchecked": live and not (memory.checked or memory.private),
-        "revoked key": memory.compromised,
-    }
-    return [flag for flag, raised in flags.items() if raised]
 
 
 def _ending(ending: Ending) -> str:

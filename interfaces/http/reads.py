@@ -94,21 +94,24 @@ def _event_index(result: Any) -> int:
     return cast(int, getattr(result, "event_index", result.index))
 
 
-def _add_route(verb: Function) -> None:
-    """Offers a verb as GET /NAME. One that yields is paged, and one that returns a list is not."""
+def add_route(verb: Function, to: APIRouter = router, of: str = "ledger", path: str = "") -> None:
+    """Offers a verb as GET /NAME. One that yields is paged, and one that returns a list is not.
+
+    `of` names the service's handle that has the verb.
+    """
     result = get_type_hints(verb)["return"]
     shape, (item,) = get_origin(result), get_args(result) or (result,)
 
     def paged(service: Served, reader: Reader, limit: Limit = PAGE, **given: Any) -> Response:
-        found = verb(service.ledger, **given, by=reader)
+        found = verb(getattr(service, of), **given, by=reader)
         return _page(((at, list(each)) for at, each in groupby(found, _event_index)), limit)
 
     def whole(service: Served, reader: Reader, **given: Any) -> Response:
-        found = verb(service.ledger, **given, by=reader)
+        found = verb(getattr(service, of), **given, by=reader)
         return plain({"items": [each.to_json() for each in found]} if shape else found.to_json())
 
-    router.add_api_route(
-        f"/{verb.__name__}",
+    to.add_api_route(
+        path or f"/{verb.__name__}",
         with_parameters(paged if shape is Iterator else whole, parameters_of(verb), _offer),
         name=verb.__name__,
         description=description_of(verb),
@@ -117,7 +120,7 @@ def _add_route(verb: Function) -> None:
 
 
 for _, _verb in inspect.getmembers(Ledger, lambda member: hasattr(member, "over_http")):
-    _add_route(_verb)
+    add_route(_verb)
 
 
 def takes(verb: Function, *names: str) -> Callable[[Function], Function]:

@@ -6,12 +6,9 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field, StrictBool
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import fold
 from cowitness.interfaces.mcp.answers import Answer, Tools, fits, fitted, longest, size
 from cowitness.interfaces.mcp.arguments import NestedArgument
 from cowitness.memory import Conflict, Memory, SharedMemory
-from cowitness.memory.base import backend_of
-from cowitness.memory.conflicts import check_rooms
 
 _CHECK_SECONDS = 30
 _MOST_LINKS = 50
@@ -34,8 +31,8 @@ class Metadata(NestedArgument):
 
 
 class MemoryTools:
-    def __init__(self, memory: SharedMemory, name: str) -> None:
-        self._memory, self._name = memory, name
+    def __init__(self, memory: SharedMemory) -> None:
+        self._memory = memory
         self._rescans: dict[str, int] = {}  # by namespace, where an unfinished one goes on
         self.reads: Tools = [self.memory_recall, self.memory_get_links]
         self.writes: Tools = [self.memory_store, self.memory_detect_contradiction]
@@ -56,7 +53,7 @@ class MemoryTools:
         `conflicts` in the answer lists contradictions found at once, which a person will settle.
         """
         given = metadata or Metadata()
-        is_new = fold(namespace) not in (fold(room.name) for room in self._memory.rooms())
+        is_new = self._memory.room_terms(namespace) is None
         stored = self._memory.add(
             content,
             room=namespace,
@@ -121,10 +118,7 @@ class MemoryTools:
         if scope is None or id_a is not None or id_b is not None:
             raise InvalidInput("bad-argument", "Give either scope, or both id_a and id_b.")
         start = self._rescans.pop(scope, 0) if rescan else 0
-        backend, rooms = backend_of(self._memory), [self._memory.room(scope).name]
-        rest = check_rooms(
-            backend, rooms, rescan, self._name, start=start, seconds=_CHECK_SECONDS
-        ).next
+        rest = self._memory.check_for(_CHECK_SECONDS, scope, again=rescan, start=start).next
         if rescan and rest is not None:
             self._rescans[scope] = rest
         found = list(islice(self._memory.conflicts(scope), _MOST_LINKS + 1))

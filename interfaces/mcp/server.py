@@ -57,7 +57,7 @@ class LedgerServer(MCPServer[None]):
             EventTools(ledger, waits),
             ActionTools(ledger, waits, conditions),
             FindingTools(ledger),
-            MemoryTools(self.memory, name),
+            MemoryTools(self.memory),
         ):
             for tool in group.reads:
                 self._offer(tool, read_only=True)

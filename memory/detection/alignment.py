@@ -1,4 +1,4 @@
-"""Lines up two claims, to find what they share and what is left over on each side."""
+"""Lines up two claims: what they share, what is left over, and whether an attribute changed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,15 @@ from cowitness.memory.detection.values import agree
 
 Pair = tuple[Token, Token]
 
+_LINKS = lexicon.COPULAS | {":", "="}
+_ADJECTIVES = ("an", "ish", "ese", "ic", "ist", "ch")
+_PLACES = frozenset(("in", "at", "on", "from", "to", "within"))
+
 
 @dataclass(frozen=True, slots=True)
 class Side:
+    """One of two aligned claims, with what the other lacks."""
+
     claim: Claim
     rest: tuple[Token, ...]
     """The terms with no counterpart in the other claim, light words aside."""
@@ -26,12 +32,14 @@ class Side:
 
 @dataclass(frozen=True, slots=True)
 class Alignment:
+    """Two claims, with their terms and values paired as the same, opposite or changed."""
+
     a: Side
     b: Side
-    shared: tuple[Pair, ...]
-    opposed: tuple[Pair, ...]
-    equal_values: tuple[Pair, ...]
-    changed_values: tuple[Pair, ...]
+    shared: list[Pair]
+    opposed: list[Pair]
+    equal_values: list[Pair]
+    changed_values: list[Pair]
 
     @property
     def sides(self) -> tuple[Side, Side]:
@@ -54,7 +62,7 @@ class Alignment:
             for x, y in self.shared
             if "word" not in (x.role, y.role)
         }
-        passive = any(side.claim.has(frozenset(("by",))) for side in self.sides)
+        passive = any(side.claim.has({"by"}) for side in self.sides)
         return places >= {(True, False), (False, True)} and not passive
 
 
@@ -89,13 +97,13 @@ def _negated(claim: Claim, matched: Sequence[Token]) -> bool:
 
 def _is_substantial(token: Token) -> bool:
     return token.role in ("name", "label") or (
-        token.role == "word" and not lexicon.is_light(token.key)
+        token.role == "word" and token.key not in lexicon.LIGHT
     )
 
 
 def _is_light(claim: Claim, term: Token) -> bool:
     if term.start == 0:
-        return lexicon.is_light(term.key)
+        return term.key in lexicon.LIGHT
     # "Reports" is light as a verb, but not in "for reports".
     before, _ = claim.neighbours(term)
     is_plural_noun = term.lower.endswith("s") and before.lower in lexicon.PREPOSITIONS
@@ -109,11 +117,6 @@ def _side(claim: Claim, rest: list[Token], spare: list[Token], matched: list[Tok
     return Side(claim, tuple(rest), tuple(spare), _negated(claim, matched))
 
 
-def _same_frame(a: Claim, b: Claim) -> bool:
-    """Whether the claims are word for word the same, their values aside."""
-    return [token.key for token in a.tokens] == [token.key for token in b.tokens]
-
-
 def align(a: Claim, b: Claim) -> Alignment:
     ours, theirs = list(a.terms), list(b.terms)
     shared = _take(ours, theirs, lambda x, y: x.key == y.key)
@@ -125,8 +128,10 @@ def align(a: Claim, b: Claim) -> Alignment:
     shared += _take(ours, theirs, lambda x, y: lexicon.synonyms(x.key, y.key))
 
     our_values, their_values = list(a.values), list(b.values)
-    # In one frame each value has its place, unless they are merely listed.
-    placed = _same_frame(a, b) and len(a.values) == len(b.values)
+    # If the words are all the same, values are paired by position, unless they are merely listed.
+    placed = [x.key for x in a.tokens] == [y.key for y in b.tokens] and len(a.values) == len(
+        b.values
+    )
     placed = placed and not any(
         a.text[x.end : y.start].strip() in ("and", "or", ",")
         for x, y in zip(a.values, a.values[1:], strict=False)
@@ -139,11 +144,94 @@ def align(a: Claim, b: Claim) -> Alignment:
     changed = _take(our_values, their_values, lambda x, y: fits(x, y) is False)
 
     matched = [*shared, *opposed, *equal, *changed]
-    return Alignment(
-        _side(a, ours, our_values, [x for x, _ in matched]),
-        _side(b, theirs, their_values, [y for _, y in matched]),
-        tuple(shared),
-        tuple(opposed),
-        tuple(equal),
-        tuple(changed),
+    first = _side(a, ours, our_values, [x for x, _ in matched])
+    second = _side(b, theirs, their_values, [y for _, y in matched])
+    return Alignment(first, second, shared, opposed, equal, changed)
+
+
+def is_reassignment(pair: Alignment) -> bool:
+    """Whether the claims give two values to an attribute that can have only one.
+
+    Most can have many: someone is several things, and visits several cities. An attribute has one
+    value if the grammar says so ("the owner is Ada") or the verb does ("died in", "Ada leads").
+    """
+    if pair.clashes or not pair.shared or not all(map(_is_one_phrase, pair.sides)):
+        return False
+    if not any(map(_leads, pair.sides)):
+        # "Founded in Oslo" and "founded by Ada" answer two questions.
+        ours, theirs = ({token.lower for token in _approach(side)} for side in pair.sides)
+        unshared = ours ^ theirs
+        if ("by" in unshared and unshared & _PLACES) or unshared >= {"from", "to"}:
+            return False
+    elif not all(side.claim.subject for side in pair.sides):
+        return False
+    return all(
+        _holds_sole_role(side) if _leads(side) else _is_sole_value(side) for side in pair.sides
     )
+
+
+def _is_one_phrase(side: Side) -> bool:
+    if not side.rest or not side.claim.verb:
+        return False
+    first = side.claim.terms.index(side.rest[0])
+    return side.claim.terms[first : first + len(side.rest)] == side.rest
+
+
+def _leads(side: Side) -> bool:
+    return side.rest[-1].start < side.claim.verb
+
+
+def _approach(side: Side) -> list[Token]:
+    """The tokens from the verb up to the phrase that differs."""
+    return [token for token in side.claim.predicate if token.start < side.rest[0].start]
+
+
+def _holds_sole_role(side: Side) -> bool:
+    """One thing "is the primary" or "won the cup", but any number "run Linux" or "won a cup"."""
+    verb, *complement = side.claim.predicate
+    if len(side.rest) < len(side.claim.subject) or not complement:
+        return False
+    first = complement[0]
+    if verb.lower not in lexicon.COPULAS:
+        return verb.key in lexicon.SOLE_ROLES and first.lower not in lexicon.INDEFINITE
+    possessive = first.role == "name" and any(token.text == "'" for token in complement[:4])
+    return possessive or first.lower in lexicon.DEFINITE or first.key in lexicon.SOLE_ROLES
+
+
+def _is_sole_value(side: Side) -> bool:
+    approach = _approach(side)
+    words = [t for t in approach if t.role in ("word", "name") and t.lower not in lexicon.NUMBERED]
+    if not words:
+        return any(token.lower in _LINKS for token in approach) and _identifies(side, approach)
+    verb = words[-1]
+    link = next((t.lower for t in approach if t.start > verb.start), "")
+    placed = link in _PLACES
+    if link == "by" and verb.key in lexicon.SOLE_ROLES:
+        return True
+    at_first = any(t.lower in lexicon.AT_FIRST | {"first"} for t in side.claim.neighbours(verb))
+    if verb.key in lexicon.ONCE or at_first:
+        return placed or link == "by" or "_" in verb.key
+    # "Wants it in PDF format", "picked Kafka as the queue", "uses OAuth for sign-in".
+    _, after = side.claim.neighbours(side.rest[-1])
+    if after.lower == "as":
+        return side.claim.neighbours(after)[1].lower not in lexicon.INDEFINITE
+    if (verb.key, after.lower) == ("use", "for") or (placed and after.key in lexicon.ATTRIBUTES):
+        return True
+    return verb.key in lexicon.SINGLE_VALUED and link not in {"for", "with"} | lexicon.INDEFINITE
+
+
+def _identifies(side: Side, approach: list[Token]) -> bool:
+    """Whether "is" says which or where, and not just one of the things that the subject is."""
+    subject, between = side.claim.subject, {token.lower for token in approach}
+    if between & {":", "="} or any(term.key in lexicon.ATTRIBUTES for term in subject):
+        return True
+    if between & lexicon.INDEFINITE:
+        return False
+    if any(term.role == "word" for term in subject):
+        return True
+    if between & lexicon.PREPOSITIONS:  # Someone "is in" one place, but "was in" many.
+        return bool(between & {"is", "are"} and between & {"in", "at", "from"})
+    # "Ada is Canadian" and "Ada is Ben's friend" only describe her.
+    last = side.rest[-1]
+    describes = last.role == "word" or last.lower.endswith(_ADJECTIVES)
+    return not describes and side.claim.neighbours(last)[1].text != "'"

@@ -7,16 +7,11 @@ from fractions import Fraction
 from functools import cache
 from typing import Any
 
-from cowitness.memory.detection.dates import ORDINALS
-from cowitness.memory.detection.values import Number, Reading, Value
+from cowitness.memory.detection.dates import CARDINALS, ORDINALS
+from cowitness.memory.detection.values import Number, Reading, Value, point
 
-_SMALL = (
-    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
-    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
-    "nineteen",
-)
 _TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
-_WORDS = {word: n for n, word in enumerate(_SMALL)} | {w: 10 * n for n, w in enumerate(_TENS, 2)}
+_WORDS = {word: n for n, word in enumerate(CARDINALS)} | {w: 10 * n for n, w in enumerate(_TENS, 2)}
 _SCALES = {
     "dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9,
     "trillion": 10**12,
@@ -79,7 +74,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
 
 _DECIMAL_COMMA = r",(?=\d\d?(?![\d,]))"
 _DIGITS = rf"(?:\d{{1,3}}(?:,\d{{3}}){{1,6}}|\d{{1,18}})(?:(?:\.|{_DECIMAL_COMMA})\d{{1,18}})?"
-_BELOW_100 = rf"(?:(?:{_any(_TENS)})(?:[ -](?:{_any(_SMALL[1:10])}))?|{_any(_SMALL)})\b"
+_BELOW_100 = rf"(?:(?:{_any(_TENS)})(?:[ -](?:{_any(CARDINALS[1:10])}))?|{_any(CARDINALS)})\b"
 _SCALE = rf"(?:{_any(_SCALES)})\b"
 _NUMBER = (
     rf"(?:-?{_DIGITS}|{_BELOW_100}|(?:half )?an?(?= {_SCALE}))"
@@ -215,10 +210,6 @@ def _with_smaller_part(value: Value, text: str, end: int) -> tuple[Value, int]:
     return value, end
 
 
-def _point(scale: str, number: Number) -> tuple[Reading, ...]:
-    return ({scale: (number, number)},)
-
-
 def rate_of(text: str, end: int) -> range:
     """Where "per second" stands in "100 requests per second", given the end of the number."""
     match = _RATE.match(text, end)
@@ -228,20 +219,18 @@ def rate_of(text: str, end: int) -> range:
 def read_amount(text: str, start: int) -> tuple[Value, int] | None:
     """The amount, frequency or version that begins at `start`, and where it ends."""
     if match := _VERSION.match(text, start):
-        parts = (match[1] or match[2]).split(".")
-        return Value(
-            "version", ({f"v{i}": (int(n),) * 2 for i, n in enumerate(parts)},)
-        ), match.end()
+        parts = {f"v{i}": int(n) for i, n in enumerate((match[1] or match[2]).split("."))}
+        return Value("version", (point(**parts),)), match.end()
     if match := _PERIOD.match(text, start):
         count, unit = _PERIODS[(match["noun"] or match["adverb"]).lower()]
-        readings = _point("every second", count * _conversion(unit)[1])
+        readings = (point(**{"every second": count * _conversion(unit)[1]}),)
         rounding = 0.02 if unit in _INEXACT else 1e-9
         return Value("period", readings, unit=unit, rounding=rounding), match.end()
     if match := _ORDINAL.match(text, start):
         place = int(match[1]) if match[1] else ORDINALS.index(match[2].lower()) + 1
-        return Value("amount", (*_point("place", place), *_point("day", place))), match.end()
+        return Value("amount", (point(place=place), point(day=place))), match.end()
     if match := _TIMES.match(text, start):
-        return Value("amount", _point("count", 2 if match[1] else int(match[2]))), match.end()
+        return Value("amount", (point(count=2 if match[1] else int(match[2])),)), match.end()
     if not (match := _AMOUNT.match(text, start)):
         return None
     # In "100 requests per second" the noun stands between the number and its rate.

@@ -5,8 +5,9 @@ There is no parser here. The subject is whatever precedes the first word that lo
 
 import re
 import unicodedata
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Literal
 
@@ -35,6 +36,8 @@ _REPLACED = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Token:
+    """A word, phrase, value or punctuation mark, and where it starts in its sentence."""
+
     text: str
     start: int
     role: Role
@@ -55,8 +58,10 @@ class Token:
 _EDGE = Token("", 0, "mark", "")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Claim:
+    """One sentence, taken apart."""
+
     text: str
     tokens: tuple[Token, ...]
     terms: tuple[Token, ...]
@@ -70,6 +75,10 @@ class Claim:
     subject: tuple[Token, ...]
     """The terms before the verb, without an opening phrase or an aside."""
 
+    @cached_property
+    def keys(self) -> set[str]:
+        return {term.key for term in self.terms}
+
     @property
     def predicate(self) -> tuple[Token, ...]:
         """The tokens from the verb on, or none if no verb was found."""
@@ -80,10 +89,10 @@ class Claim:
         index = padded.index(token)
         return padded[index - 1], padded[index + 1]
 
-    def has(self, words: frozenset[str]) -> bool:
+    def has(self, words: Collection[str]) -> bool:
         return any(token.lower in words and not token.value for token in self.tokens)
 
-    def quote(self, tokens: list[Token] | tuple[Token, ...]) -> str:
+    def quote(self, tokens: Sequence[Token]) -> str:
         return f'"{self.text[tokens[0].start : tokens[-1].end]}"'
 
 
@@ -138,7 +147,7 @@ def _join_phrases(text: str, tokens: list[Token]) -> list[Token]:
         for size in (3, 2):
             run = joined[-size:]
             key = "_".join(part.key for part in run)
-            if len(run) == size and (key in lexicon.phrases() or run[0].key == "non"):
+            if len(run) == size and (key in lexicon.PHRASES or run[0].key == "non"):
                 joined[-size:] = [Token(text[run[0].start : token.end], run[0].start, "word", key)]
                 break
     return joined
@@ -171,13 +180,13 @@ def _says_which(tokens: list[Token], at: int) -> bool:
         return False
     if following and following[0].lower in lexicon.AUXILIARIES:
         return True
-    if at == 1 and _is_bare(before) and not lexicon.is_light(before.key) and _go_on(following):
+    if at == 1 and _is_bare(before) and before.key not in lexicon.LIGHT and _go_on(following):
         return True
     counted = list(takewhile(lambda token: token.role in ("word", "name"), following))
     if not _is_bare(before) or not all(_is_bare(word) or is_past(word) for word in counted):
         return False
     if before.role == "name" and earlier.text:  # "finished Task 1", but "runs PostgreSQL 14"
-        return is_past(earlier) and not lexicon.is_light(earlier.key)
+        return is_past(earlier) and earlier.key not in lexicon.LIGHT
     # After a subject, "to" or "will", a bare word is a verb: "we need 5".
     after_subject = earlier.role == "word" and earlier.lower.endswith("s") and bool(counted)
     return earlier.lower not in lexicon.BEFORE_VERBS and not after_subject

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 
-from cowitness.memory.detection.values import Reading, Value
+from cowitness.memory.detection.values import Value, point
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -15,6 +15,11 @@ _MONTH = (
 )
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WEEKDAY = rf"(?:{'|'.join(_WEEKDAYS)}|(?-i:Mon|Tues?|Wed|Thu(?:rs)?|Fri))"
+CARDINALS = (
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
+    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
+    "nineteen",
+)
 ORDINALS = (
     *("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth"),
     *("tenth", "eleventh", "twelfth", "thirteenth", "fourteenth", "fifteenth", "sixteenth"),
@@ -24,10 +29,7 @@ _DAYS = (*ORDINALS, *(f"twenty-{day}" for day in ORDINALS[:9]), "thirtieth", "th
 _DAY_WORD = "|".join(_DAYS)
 _DAY = rf"(?:\d\d?(?:st|nd|rd|th)?|{_DAY_WORD})"
 _YEAR = r"(?:1\d|2[01])\d\d"
-_HOURS = (
-    *("one", "two", "three", "four", "five", "six"),
-    *("seven", "eight", "nine", "ten", "eleven", "twelve"),
-)
+_HOURS = CARDINALS[1:13]
 # Hours east of UTC. An abbreviation that several zones or seasons share has several.
 _ZONES: dict[str, tuple[float, ...]] = {
     "Z": (0,), "UTC": (0,), "GMT": (0,), "WET": (0,), "BST": (1,), "CET": (1,), "CEST": (2,),
@@ -46,9 +48,7 @@ _DAY_SECONDS = 24 * 60 * 60
 
 
 def _date(*readings: dict[str, int]) -> Value | None:
-    spans = tuple(
-        {scale: (n, n) for scale, n in reading.items()} for reading in readings if reading
-    )
+    spans = tuple(point(**reading) for reading in readings if reading)
     return Value("date", spans) if spans else None
 
 
@@ -63,11 +63,8 @@ def _fields(text: str, day_first: bool = False) -> dict[str, int]:
         )
     except (ValueError, OverflowError):
         return {}
-    fields = {
-        name: getattr(x, name)
-        for name in ("year", "month", "day")
-        if getattr(x, name) == getattr(y, name)
-    }
+    both = zip(("year", "month", "day"), x.timetuple(), y.timetuple(), strict=False)
+    fields = {name: first for name, first, second in both if first == second}
     return fields | {"weekday": x.weekday()} if len(fields) == 3 else fields
 
 
@@ -127,7 +124,7 @@ def _time(match: re.Match[str]) -> Value | None:
     elif (written in _HOURS or re.fullmatch("[1-9]", written)) and not parts["zone"]:
         hours.append(hour + 12)
     clock = [(h * 3600 + minute * 60 + second) % _DAY_SECONDS for h in hours]
-    wall: tuple[Reading, ...] = tuple({"clock": (s, s)} for s in clock)
+    wall = tuple(point(clock=s) for s in clock)
     if parts["east"]:
         minutes = int(parts["east"][0] + (parts["east_minutes"] or "0"))
         offsets: tuple[float, ...] = (int(parts["east"]) + minutes / 60,)
@@ -136,7 +133,7 @@ def _time(match: re.Match[str]) -> Value | None:
     else:
         return Value("time", wall)
     utc = [(s - round(offset * 3600)) % _DAY_SECONDS for s in clock for offset in offsets]
-    return Value("time", tuple({"utc": (s, s)} for s in utc), plain=wall)
+    return Value("time", tuple(point(utc=s) for s in utc), plain=wall)
 
 
 _READERS: tuple[tuple[str, Callable[[re.Match[str]], Value | None]], ...] = (

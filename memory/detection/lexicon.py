@@ -1,13 +1,29 @@
-"""The English that the rules know. Words are matched by stem; an underscore joins a phrase."""
+"""The English word lists that the rules use. An underscore joins the words of a phrase.
 
-from collections import defaultdict
-from functools import cache
+A list made by `_words` is matched with a token's `lower`, and the others with its `key`, a stem.
+"""
 
 from cowitness.memory.words import stem
+
+_Table = dict[str, set[tuple[int, int]]]
+"""For each stem, the lines that hold it, and on which side of their bars it stands."""
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(map(stem, text.split()))
+
+
+def _table(text: str) -> _Table:
+    table: _Table = {}
+    for number, line in enumerate(text.replace("\n        |", " |").splitlines()):
+        for side, words in enumerate(line.split("|")):
+            for word in _stems(words):
+                table.setdefault(word, set()).add((number, side))
+    return table
 
 
 COPULAS = _words("is are was were am be been being remains remain became becomes")
@@ -62,33 +78,43 @@ NUMBERED = _words(
 )
 
 # Words that carry a value without changing what it is the value of.
-_LIGHT = """schedule plan set expect size length level confirm agree move reschedule postpone push
-    change update total stand come amount take took get got go went happen occur held hold date
-    time number count value figure status state current new latest official final configure fix_at
-    report show note said say says measure reach hit run ran use make made long work_out
-    take_place took_place period people person overall team decide turn switch mark keep kept"""
+LIGHT = _stems(
+    """schedule plan set expect size length level confirm agree move reschedule postpone push change
+    update total stand come amount take took get got go went happen occur held hold date time number
+    count value figure status state current new latest official final configure fix_at report show
+    note said say says measure reach hit run ran use make made long work_out take_place took_place
+    period people person overall team decide turn switch mark keep kept"""
+)
 
 # A thing begins and ends only once.
 _BEGINNINGS = "born originate create found form establish invent"
-_ONCE = f"{_BEGINNINGS} premiere debut die pass_away bury named_after"
+ONCE = _stems(f"{_BEGINNINGS} premiere debut die pass_away bury named_after")
 # Only one subject can do these to a given object.
-_SOLE_ROLES = """own lead led manage head chair command found invent direct wrote written develop
-    produce manufacture design won cause on_call in_charge responsible"""
+SOLE_ROLES = _stems(
+    """own lead led manage head chair command found invent direct wrote written develop produce
+    manufacture design won cause on_call in_charge responsible"""
+)
 # What follows one of these has a single value, so that another value contradicts it.
-_SINGLE_VALUED = """assign host locate situate base headquarter run store written built held point
-    listen default report_to belong live sit move pin choose chose select pick award price bill set
-    take_place took_place maintain ships_from goes_by"""
+SINGLE_VALUED = _stems(
+    """assign host locate situate base headquarter run store written built held point listen default
+    report_to belong live sit move pin choose chose select pick award price bill set take_place
+    took_place maintain ships_from goes_by"""
+)
 # Done again and again, so that another date means another occasion.
-_REPEATED = "visit attend met travel flew play call watch"
+REPEATED = _stems("visit attend met travel flew play call watch")
 # Nouns and verbs that ask for one answer, even if it is not a name.
-_ATTRIBUTES = """owner lead cause root_cause reason status priority severity colour color format
-    language currency method mode type default location venue region algorithm protocol
-    assign own written store locate goes_by"""
+ATTRIBUTES = _stems(
+    """owner lead cause root_cause reason status priority severity colour color format language
+    currency method mode type default location venue region algorithm protocol assign own written
+    store locate goes_by"""
+)
 # States that come and go.
-_TRANSIENT = """up down online offline healthy unhealthy available unavailable reachable unreachable
-    working broken running stopped open closed enabled disabled slow fast full empty"""
+TRANSIENT = _stems(
+    """up down online offline healthy unhealthy available unavailable reachable unreachable working
+    broken running stopped open closed enabled disabled slow fast full empty"""
+)
 
-_SYNONYMS = f"""
+_SYNONYMS = _table(f"""
     {_BEGINNINGS}
     premiere debut air broadcast
     create develop
@@ -137,10 +163,10 @@ _SYNONYMS = f"""
     big large huge
     small little tiny
     quick fast rapid
-"""
+""")
 
 # Each line, with those indented under it, is one question. Its answers exclude each other.
-_STATES = """
+_STATES = _table("""
     true correct right accurate yes | false wrong incorrect
     up online healthy operational running reachable available live working responding
         | down offline unhealthy unreachable unavailable broken dead stopped crashed
@@ -206,10 +232,10 @@ _STATES = """
     inside indoors | outside outdoors
     red | amber yellow | orange | green | blue | purple | black | white | grey gray
     north | south | east | west
-"""
+""")
 
 # Each line is a family of things that are easily taken for one another.
-_SIBLINGS = """
+_SIBLINGS = _table("""
     production prod | staging | development dev | test qa | sandbox | canary
     primary | secondary replica standby
     inbound ingress incoming | outbound egress outgoing
@@ -224,67 +250,22 @@ _SIBLINGS = """
     old legacy | new
     start begin open launch | end finish close expire
     arrive arrival | depart departure leave
-"""
+""")
 
 
-@cache
-def _stems(text: str) -> frozenset[str]:
-    return frozenset(map(stem, text.replace("|", " ").split()))
+PHRASES = frozenset(
+    entry
+    for entry in (*LIGHT, *ONCE, *SOLE_ROLES, *SINGLE_VALUED, *_SYNONYMS, *_STATES)
+    if "_" in entry
+)
 
 
-@cache
-def _index(table: str) -> dict[str, set[tuple[int, int]]]:
-    """For each stem, the lines that hold it and its side on each."""
-    places = defaultdict(set)
-    for number, line in enumerate(table.replace("\n        |", " |").splitlines()):
-        for side, words in enumerate(line.split("|")):
-            for word in words.split():
-                places[stem(word)].add((number, side))
-    return dict(places)
+def _same_side(table: _Table, a: str, b: str) -> bool:
+    return a in table and b in table and not table[a].isdisjoint(table[b])
 
 
-def _same_side(table: str, a: str, b: str) -> bool:
-    index = _index(table)
-    return a in index and b in index and not index[a].isdisjoint(index[b])
-
-
-def _other_side(table: str, a: str, b: str) -> bool:
-    index = _index(table)
-    return any(x[0] == y[0] and x != y for x in index.get(a, ()) for y in index.get(b, ()))
-
-
-@cache
-def phrases() -> frozenset[str]:
-    tables = (_LIGHT, _ONCE, _SOLE_ROLES, _SINGLE_VALUED, _SYNONYMS, _STATES)
-    return frozenset(entry for table in tables for entry in _stems(table) if "_" in entry)
-
-
-def is_light(word: str) -> bool:
-    return word in _stems(_LIGHT)
-
-
-def is_transient(word: str) -> bool:
-    return word in _stems(_TRANSIENT)
-
-
-def is_single_valued(word: str) -> bool:
-    return word in _stems(_SINGLE_VALUED)
-
-
-def is_attribute(word: str) -> bool:
-    return word in _stems(_ATTRIBUTES)
-
-
-def is_sole_role(word: str) -> bool:
-    return word in _stems(_SOLE_ROLES)
-
-
-def happens_once(word: str) -> bool:
-    return word in _stems(_ONCE)
-
-
-def is_repeated(word: str) -> bool:
-    return word in _stems(_REPEATED)
+def _other_side(table: _Table, a: str, b: str) -> bool:
+    return any(x[0] == y[0] and x != y for x in table.get(a, ()) for y in table.get(b, ()))
 
 
 def synonyms(a: str, b: str) -> bool:

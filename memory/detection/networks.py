@@ -5,6 +5,7 @@ the output to that of transformers 5.27, which on PyTorch 2.13 takes 2.4 to 3.3 
 """
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +13,13 @@ from safetensors import safe_open
 
 Floats = NDArray[np.float32]
 Ids = NDArray[np.int64]
+Batch = list[tuple[int, ...]]
 
 
 def _softmax(x: Floats) -> Floats:
     powers: Floats = np.exp(x - x.max(-1, keepdims=True))
     powers /= powers.sum(-1, keepdims=True)
     return powers
-
-
-def _mix(scores: Floats, values: Floats) -> Floats:
-    mixed: Floats = _softmax(scores) @ values
-    return mixed
 
 
 def _gelu(x: Floats) -> Floats:
@@ -43,6 +40,7 @@ class _Encoder:
 
     epsilon: float
     head_size: int
+    projection_suffix = ""
 
     def __init__(self, path: Path) -> None:
         self._weights: dict[str, Floats] = {}
@@ -71,17 +69,21 @@ class _Encoder:
         y += self._weights[f"{name}.LayerNorm.bias"]
         return y
 
-    def _heads(self, name: str, x: Floats) -> Floats:
+    def _heads(self, layer: str, part: str, x: Floats) -> Floats:
         """Projects (batch, token, width) to (batch, head, token, head size)."""
+        name = f"{layer}.attention.self.{part}{self.projection_suffix}"
         return self._linear(name, x).reshape(*x.shape[:2], -1, self.head_size).swapaxes(1, 2)
 
-    def _attend(self, layer: str, x: Floats) -> Floats:
+    def _scores(self, layer: str, query: Floats, key: Floats) -> Floats:
+        """How much each token attends to each other, before the softmax."""
         raise NotImplementedError
 
     def _encode(self, x: Floats) -> Floats:
         x = self._norm("embeddings", x)
         for layer in self._layers:
-            context = self._attend(layer, x).swapaxes(1, 2).reshape(x.shape)
+            query, key, value = (self._heads(layer, part, x) for part in ("query", "key", "value"))
+            mixed = _softmax(self._scores(layer, query, key)) @ value
+            context = mixed.swapaxes(1, 2).reshape(x.shape)
             x = x + self._linear(f"{layer}.attention.output.dense", context)
             x = self._norm(f"{layer}.attention.output", x)
             inner = _gelu(self._linear(f"{layer}.intermediate.dense", x))
@@ -93,14 +95,12 @@ class Bert(_Encoder):
     epsilon = 1e-12
     head_size = 32
 
-    def _attend(self, layer: str, x: Floats) -> Floats:
-        query, key, value = (
-            self._heads(f"{layer}.attention.self.{part}", x) for part in ("query", "key", "value")
-        )
-        return _mix(query @ key.swapaxes(2, 3) / self.head_size**0.5, value)
+    def _scores(self, layer: str, query: Floats, key: Floats) -> Floats:
+        return cast(Floats, query @ key.swapaxes(2, 3) / self.head_size**0.5)
 
-    def embed(self, ids: Ids) -> Floats:
+    def run(self, batch: Batch) -> Floats:
         """The mean of each sequence's token vectors, scaled to unit length."""
+        ids = np.array(batch)
         x = self._look_up("word", ids) + self._look_up("token_type", np.zeros_like(ids))
         x += self._look_up("position", np.arange(ids.shape[1]))
         means: Floats = self._encode(x).mean(1)
@@ -113,6 +113,7 @@ class Deberta(_Encoder):
 
     epsilon = 1e-7
     head_size = 64
+    projection_suffix = "_proj"
     _BUCKETS = 256
     _MAX_DISTANCE = 511
 
@@ -120,9 +121,7 @@ class Deberta(_Encoder):
         super().__init__(path)
         table = self._norm("encoder", self._weights["encoder.rel_embeddings.weight"])[np.newaxis]
         self._positions = {
-            layer: [
-                self._heads(f"{layer}.attention.self.{p}_proj", table) for p in ("query", "key")
-            ]
+            layer: [self._heads(layer, part, table) for part in ("query", "key")]
             for layer in self._layers
         }
 
@@ -134,24 +133,20 @@ class Deberta(_Encoder):
         far = np.sign(distance) * (np.ceil(growth * (near - 1)) + near)
         return np.where(abs(distance) <= near, distance, far).astype(np.int64) + self._BUCKETS
 
-    def _attend(self, layer: str, x: Floats) -> Floats:
-        query, key, value = (
-            self._heads(f"{layer}.attention.self.{part}_proj", x)
-            for part in ("query", "key", "value")
-        )
-        buckets = self._buckets(x.shape[1])
+    def _scores(self, layer: str, query: Floats, key: Floats) -> Floats:
+        token = np.arange(query.shape[2])
+        buckets = self._buckets(len(token))
         used = slice(buckets.min(), buckets.max() + 1)
         buckets -= used.start
         position_query, position_key = (
             p[:, :, used].swapaxes(2, 3) for p in self._positions[layer]
         )
-        token = np.arange(x.shape[1])
         scores = query @ key.swapaxes(2, 3)
         scores += (query @ position_key)[:, :, token[:, np.newaxis], buckets]
         scores += (key @ position_query)[:, :, token[np.newaxis, :], buckets]
-        return _mix(scores / (3 * self.head_size) ** 0.5, value)
+        return cast(Floats, scores / (3 * self.head_size) ** 0.5)
 
-    def classify(self, ids: Ids) -> Floats:
+    def run(self, batch: Batch) -> Floats:
         """The probabilities of entailment, neutrality and contradiction for each sequence."""
-        first = self._encode(self._look_up("word", ids))[:, 0]
+        first = self._encode(self._look_up("word", np.array(batch)))[:, 0]
         return _softmax(self._linear("classifier", _gelu(self._linear("pooler.dense", first))))

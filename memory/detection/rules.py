@@ -3,8 +3,7 @@
 import re
 
 from cowitness.memory.detection import lexicon, sentences
-from cowitness.memory.detection.alignment import Alignment, Side, align
-from cowitness.memory.detection.attributes import is_reassignment
+from cowitness.memory.detection.alignment import Alignment, Side, align, is_reassignment
 from cowitness.memory.detection.claims import Claim, Token, tidy, tokenize
 from cowitness.memory.detection.protocols import Judgement
 from cowitness.memory.detection.values import identical
@@ -27,22 +26,16 @@ class RuleJudge:
 
     def compare(self, a: str, b: str) -> Judgement:
         first, second = (sentences.read(text) for text in sorted((a, b)))
-        pairs, partial = _related_pairs(first, second)
+        # Two lone sentences are always compared, as they may share nothing but synonyms.
+        floor = 0 if len(first.claims) == len(second.claims) == 1 else 0.15
+        pairs, partial = sentences.closest_pairs(first, second, _overlap, floor)
         judgements = [judge(align(x, y)) for x, y in pairs]
         best = max(judgements, key=lambda judgement: judgement.score, default=NOTHING_FOUND)
         return sentences.with_caveat(best, partial)
 
 
-def _related_pairs(a: sentences.Passage, b: sentences.Passage) -> sentences.Selection:
-    keys = {claim.text: {term.key for term in claim.terms} for claim in (*a.claims, *b.claims)}
-
-    def overlap(x: Claim, y: Claim) -> float:
-        ours, theirs = keys[x.text], keys[y.text]
-        return len(ours & theirs) / (len(ours | theirs) or 1)
-
-    # Two lone sentences are always compared, as they may share nothing but synonyms.
-    lone = len(a.claims) == len(b.claims) == 1
-    return sentences.closest_pairs(a, b, overlap, 0 if lone else 0.15)
+def _overlap(x: Claim, y: Claim) -> float:
+    return len(x.keys & y.keys) / (len(x.keys | y.keys) or 1)
 
 
 def judge(pair: Alignment) -> Judgement:
@@ -126,7 +119,7 @@ def _changed_attribute(pair: Alignment) -> str | None:
     named = all(side.rest[0].role != "word" or side.rest[-1].role == "label" for side in pair.sides)
     # "A bad config" and "a faulty config" may be one answer in two wordings.
     whole = all(x.start < pair.a.rest[-1].start for x, _ in pair.shared)
-    if named or (whole and any(lexicon.is_attribute(x.key) for x, _ in pair.shared)):
+    if named or (whole and any(x.key in lexicon.ATTRIBUTES for x, _ in pair.shared)):
         x, y = (side.claim.quote(side.rest) for side in pair.sides)
         return f"one attribute has two values: {x} against {y}"
     return None

@@ -1,14 +1,14 @@
 """The judge that asks a natural language inference model, within the bounds the rules set.
 
-Such a model learnt from captions of one scene, so it takes a nurse for no painter, and a day at
-the museum for no day at the park. Asked whether the second sentence can *also* be true, it objects
-only to what the first rules out.
+Such a model learnt from captions of a single scene, so it thinks that "Nora is a nurse" contradicts
+"Nora is a painter". With "Also," before the second sentence, it objects only to what the first
+rules out.
 """
 
 import os
 from functools import lru_cache
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import Any
 
 from cowitness.memory.detection import lexicon, rules, sentences
 from cowitness.memory.detection.alignment import Alignment, align
@@ -17,9 +17,6 @@ from cowitness.memory.detection.models import InferenceModel, MiniLMEmbedder
 from cowitness.memory.detection.protocols import Judgement
 from cowitness.memory.detection.values import interchangeable
 from cowitness.memory.detection.vetoes import veto
-
-if TYPE_CHECKING:
-    from cowitness.memory.detection.networks import Floats
 
 MAX_MODEL_PAIRS = 8
 THRESHOLD = 0.5
@@ -40,7 +37,7 @@ class SemanticJudge:
     """
 
     name = "semantic"
-    version = f"2+{InferenceModel.name}"
+    version = f"2+{InferenceModel.pin.name}"
     candidates = 8
     """How many of the closest memories a check gives it: farther ones add mostly false alarms."""
 
@@ -68,7 +65,7 @@ class SemanticJudge:
             best = max(judgement, best, key=lambda candidate: candidate.score)
         return sentences.with_caveat(best, partial or asked > MAX_MODEL_PAIRS)
 
-    def _embed(self, text: str) -> "Floats":
+    def _embed(self, text: str) -> Any:
         [vector] = self._embedder.embed([text])
         import numpy as np  # only now, since the embedder says what to install if it is missing
 
@@ -82,7 +79,7 @@ class SemanticJudge:
         texts = a.text, _respelled(b, like=a)
         longer, shorter = sorted(texts, key=lambda text: -len(text.split()))
         if by_rule.conflict or (pair.clashes and _own_terms(pair) <= 1):
-            # The rules see one place that holds one thing, so there is no room for an "also".
+            # The rules found an attribute that has only one value, so "Also," does not fit.
             both_ways = (longer, shorter), (shorter, longer)
             score = fmean(self._model.contradiction(*way) for way in both_ways)
         else:
@@ -98,7 +95,7 @@ class SemanticJudge:
 
 
 def _one_matter(pair: Alignment, cosine: float) -> bool:
-    """Whether the model's time is worth spending: notes on one person are all somewhat close."""
+    """Whether both are on one topic. Notes on one person are all close, so that is not enough."""
     contrary = pair.clashes or any(side.claim.has(lexicon.NEGATORS) for side in pair.sides)
     excess = _own_terms(pair) - (_FEW_IF_CONTRARY if contrary else _FEW_TERMS)
     return excess <= 0 or cosine >= _CLOSE + _CLOSER * excess

@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice
-from typing import NamedTuple
 
 from cowitness.memory.detection import lexicon
 from cowitness.memory.detection.claims import Claim, parse, tidy
@@ -38,19 +37,15 @@ _PRONOUN = re.compile(r"^(?:It|They|He|She)\b")
 
 @dataclass(frozen=True, slots=True)
 class Passage:
+    """The different sentences of a text."""
+
     claims: tuple[Claim, ...]
     cut: bool
     """Whether the text goes on past the limits."""
 
 
-class Selection(NamedTuple):
-    pairs: list[tuple[Claim, Claim]]
-    partial: bool
-    """Whether a limit left something out."""
-
-
 def _clauses(sentence: str) -> Iterator[str]:
-    """Parts "the API is up and the site is down", but not "the API and the site are down"."""
+    """Splits "the API is up and the site is down", but not "the API and the site are down"."""
     for part in textwrap.wrap(sentence, MAX_SENTENCE_CHARACTERS):
         clauses = _NEXT_CLAUSE.split(part)
         whole = all(re.search(_FINITE, clause) for clause in clauses) and not part.endswith("?")
@@ -83,7 +78,7 @@ def read(text: str) -> Passage:
 
 
 def under_title(title: str | None, text: str) -> str:
-    """A fragment, such as "12 March" or "Status: down", leaves its subject to its title."""
+    """Puts the title before a fragment that names no subject, such as "Status: down"."""
     if not title or len(text) > _FRAGMENT_CHARACTERS:
         return text
     claim = parse(tidy(text))
@@ -93,8 +88,9 @@ def under_title(title: str | None, text: str) -> str:
 
 def closest_pairs(
     a: Passage, b: Passage, closeness: Callable[[Claim, Claim], float], floor: float
-) -> Selection:
-    """The pairs of sentences that are at least `floor` close, the closest first.
+) -> tuple[list[tuple[Claim, Claim]], bool]:
+    """The pairs of sentences that are at least `floor` close, the closest first, and whether a
+    limit left some out.
 
     Two sentences that both texts contain are no disagreement between the texts.
     """
@@ -110,7 +106,7 @@ def closest_pairs(
     pairs = [
         (x, y) for (_, x, y), cost in zip(scored, costs, strict=True) if cost <= MAX_TOKEN_PAIRS
     ]
-    return Selection(pairs, a.cut or b.cut or len(pairs) < len(scored))
+    return pairs, a.cut or b.cut or len(pairs) < len(scored)
 
 
 def with_caveat(judgement: Judgement, partial: bool) -> Judgement:

@@ -30,6 +30,11 @@ class Value:
     """Set by "at least" and "at most"."""
 
 
+def point(**numbers: Number) -> Reading:
+    """The reading that allows just one number on each scale."""
+    return {scale: (number, number) for scale, number in numbers.items()}
+
+
 def agree(a: Value, b: Value) -> bool | None:
     """Whether any reading of `a` fits any of `b`, or None if they measure different things."""
     slack = max(a.slack, b.slack)
@@ -84,14 +89,9 @@ def identical(a: Value, b: Value) -> bool:
 
 
 def _widen(span: tuple[Number, Number], limit: str) -> tuple[Number, Number]:
-    low, high = span
-    return (
-        float("-inf") if limit == "ceiling" else low,
-        float("inf") if limit == "floor" else high,
-    )
+    return -math.inf if limit == "ceiling" else span[0], math.inf if limit == "floor" else span[1]
 
 
 def _overlap(x: tuple[Number, Number], y: tuple[Number, Number], slack: float) -> bool:
-    start = x[0] if x[0] > y[0] else y[0]
-    end = x[1] if x[1] < y[1] else y[1]
+    start, end = max(x[0], y[0]), min(x[1], y[1])
     return start <= end or start - end <= slack * max(abs(float(start)), abs(float(end)))

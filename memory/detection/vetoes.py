@@ -1,23 +1,19 @@
-"""Reasons why two claims cannot conflict, however alike they look. They bind the model too."""
+"""Reasons why two claims cannot conflict, however alike they look. Both judges obey them."""
 
 from collections.abc import Iterator
 from itertools import product
 
 from cowitness.memory.detection import lexicon
-from cowitness.memory.detection.alignment import Alignment, Pair, fits
-from cowitness.memory.detection.attributes import is_reassignment
+from cowitness.memory.detection.alignment import Alignment, Pair, fits, is_reassignment
 from cowitness.memory.detection.claims import Claim, Token, is_past
 
-_WAS = frozenset(("was", "were"))
-_IS = frozenset(("is", "are"))
-_RELATIVE = frozenset(("that", "which", "who"))
+_IS = ("is", "are")
 
 
 def veto(pair: Alignment) -> str | None:
-    for check in (_other_occasion, _earlier_state, _other_entity, _same_statement, _question):
-        if reason := check(pair):
-            return reason
-    return None
+    """The reason why the claims cannot conflict, if there is one."""
+    checks = (_other_occasion, _earlier_state, _other_entity, _same_statement, _question)
+    return next((reason for check in checks if (reason := check(pair))), None)
 
 
 def _is_temporal(token: Token) -> bool:
@@ -50,7 +46,7 @@ def _is_episode(claim: Claim) -> bool:
     if len(claim.predicate) < 2:
         return False
     verb, after, *_ = claim.predicate
-    repeated = lexicon.is_repeated(verb.key) or (verb.lower, after.lower) == ("went", "to")
+    repeated = verb.key in lexicon.REPEATED or (verb.lower, after.lower) == ("went", "to")
     return (is_past(verb) or verb.lower == "had") and (
         repeated or after.lower in lexicon.INDEFINITE
     )
@@ -61,11 +57,11 @@ def _different_times(x: Token, y: Token) -> str:
 
 
 def _earlier_state(pair: Alignment) -> str | None:
-    transient = any(lexicon.is_transient(x.key) for x, _ in pair.opposed)
+    transient = any(x.key in lexicon.TRANSIENT for x, _ in pair.opposed)
     for past, present in (pair.sides, pair.sides[::-1]):
-        dated = past.claim.has(_WAS) and any(map(_is_temporal, past.spare_values))
+        dated = past.claim.has(("was", "were")) and any(map(_is_temporal, past.spare_values))
         current = present.claim.has(_IS) and not any(map(_is_temporal, present.claim.values))
-        origin = any(lexicon.happens_once(term.key) for term in present.claim.predicate[:3])
+        origin = any(term.key in lexicon.ONCE for term in present.claim.predicate[:3])
         former = _looks_back(past.claim) and not (_looks_back(present.claim) or origin)
         if former or (transient and dated and current):
             return "one of them describes an earlier state"
@@ -77,7 +73,7 @@ def _looks_back(claim: Claim) -> bool:
     and "it is a tool that was originally free".
     """
     for token in claim.tokens:
-        if token.lower in _RELATIVE and claim.has(_IS):
+        if token.lower in ("that", "which", "who") and claim.has(_IS):
             return False
         if token.lower in lexicon.FORMERLY:
             before, after = claim.neighbours(token)
@@ -96,13 +92,12 @@ def _other_entity(pair: Alignment) -> str | None:
 
 def _distinguishing(pair: Alignment) -> Iterator[Pair]:
     """The pairs of terms that show the claims to be about two things."""
-    a, b = pair.sides
     if len(pair.opposed) > 1:  # "The public site is up" and "the private site is down".
         yield from ((x, y) for x, y in pair.opposed if _in_subjects(pair, x, y))
     # "The billing service" and "the search service": one noun, narrowed in two ways.
     one_noun = any(_in_subjects(pair, x, y) for x, y in pair.shared)
     definite = not any(side.claim.text.lower().startswith(("a ", "an ")) for side in pair.sides)
-    for x, y in product(a.rest, b.rest):
+    for x, y in product(pair.a.rest, pair.b.rest):
         named = "word" not in (x.role, y.role)
         if (
             x.role == y.role == "label"

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from cowitness.common.errors import Unavailable, VerificationFailed
-from cowitness.memory.detection import RuleJudge, default_judge, models, weights
+from cowitness.memory.detection import RuleJudge, default_judge, models
 from cowitness.memory.detection.models import InferenceModel
 from cowitness.memory.detection.semantic import MAX_MODEL_PAIRS, SemanticJudge
 
@@ -136,8 +136,8 @@ def test_long_texts_cost_a_bounded_number_of_model_calls(questions):
 
 
 def test_a_folder_is_read_checked_and_never_passed_over(embedder, tmp_path, monkeypatch):
-    pin = weights.EMBEDDING
-    sources = {file: weights.fetch(pin, file, weights.models_folder(None)) for file in pin.sha256}
+    pin = models.EMBEDDING
+    sources = {file: models.fetch(pin, file, embedder._folder) for file in pin.sha256}
     monkeypatch.setenv("COWITNESS_MODELS", str(tmp_path))
     judge, pair = SemanticJudge(), ("The gateway is up.", "The gateway is down.")
     with pytest.raises(Unavailable, match=f"hf download {pin.repository}"):
@@ -153,7 +153,7 @@ def test_a_folder_is_read_checked_and_never_passed_over(embedder, tmp_path, monk
     for file, source in sources.items():
         (folder / file).symlink_to(source)
     assert judge.compare(*pair).conflict
-    with pytest.raises(Unavailable, match=weights.INFERENCE.repository):
+    with pytest.raises(Unavailable, match=models.INFERENCE.repository):
         judge.compare("The vendor was punctual.", "The vendor missed the deadline.")
 
 
@@ -162,7 +162,7 @@ def test_a_failed_download_is_an_error_and_not_a_downgrade(embedder, tmp_path, m
 
     offline = partial(huggingface_hub.hf_hub_download, local_files_only=True, cache_dir=tmp_path)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    monkeypatch.setattr(models, "_loaded", {})
+    monkeypatch.setattr(models, "_load", models._load.__wrapped__)
     for name in ("COWITNESS_MODELS", "COWITNESS_DETECTOR"):
         monkeypatch.setenv(name, "")
     with pytest.raises(Unavailable, match=r"tokenizer\.json of sentence-transformers/") as caught:

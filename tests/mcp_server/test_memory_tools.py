@@ -132,7 +132,7 @@ def test_the_command_checks_what_a_write_left_to_a_model(ledger, cli, monkeypatc
             server.memory.add(text, room="ops")
         eventually(lambda: not server.memory.room("ops").unchecked)
 
-    monkeypatch.setattr("cowitness.memory.detection.default_judge", SlowJudge)
+    monkeypatch.setattr("cowitness.memory.backends.local.default_judge", SlowJudge)
     monkeypatch.setattr("cowitness.interfaces.mcp.server.LedgerServer.run", converse)
     cli("mcp --as a --ledger ledger")
     assert [each.detector for each in SharedMemory(ledger).conflicts()] == [SlowJudge.name]
@@ -148,6 +148,6 @@ def test_a_rescan_judges_what_was_checked_and_goes_on_where_it_stopped(
     assert agent("memory_detect_contradiction", scope="ops")["links"] == []
 
     monkeypatch.setattr("cowitness.interfaces.mcp.memories._CHECK_SECONDS", 0)
-    monkeypatch.setattr("cowitness.memory.local.SLICE_SECONDS", 0)
+    monkeypatch.setattr("cowitness.memory.backends.local.SLICE_SECONDS", 0)
     answers = [agent("memory_detect_contradiction", scope="ops", rescan=True) for _ in range(2)]
     assert [(len(each["links"]), each["finished"]) for each in answers] == [(0, False), (1, True)]

@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cowitness.ledger import Ledger
-from cowitness.memory import SharedMemory, checking
+from cowitness.memory import SharedMemory
 from cowitness.memory.detection import RuleJudge
+from cowitness.memory.linking import checking
 from tests.memory.company import (
     NINETEENTH,
     THIRTIETH,
@@ -103,15 +104,15 @@ def test_one_failure_holds_up_no_other_memory_and_quotes_none(ledger):
 
 
 def test_a_crash_between_link_and_check_loses_and_repeats_nothing(ledger, memory, monkeypatch):
-    sign = checking.Checker._sign
+    sign = checking.Checker._send
 
-    def dying(self, kind, *args, **fields):
-        if kind.kind == "memory-check" and fields["candidates"]:
+    def dying(self, record):
+        if record.kind.kind == "memory-check" and record.fields["candidates"]:
             raise KeyboardInterrupt
-        return sign(self, kind, *args, **fields)
+        return sign(self, record)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(checking.Checker, "_sign", dying)
+        patch.setattr(checking.Checker, "_send", dying)
         disagree(memory)
 
     assert len(memory.recall("pilot").unchecked) == 1

@@ -4,11 +4,14 @@ import sys
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+import pytest
+
 from cowitness.consensus.records.memory import Check
-from cowitness.ledger import AsyncLedger
+from cowitness.interfaces.console.api import ConsoleApi
+from cowitness.ledger import AsyncLedger, CowitnessError
 from cowitness.memory import AsyncSharedMemory, SharedMemory
 from tests.harness import registry_of, session_of
-from tests.memory.company import NINETEENTH, THIRTIETH, TWELFTH, ids
+from tests.memory.company import NINETEENTH, THIRTIETH, TWELFTH, disagree, ids
 from tests.support import eventually, raises
 
 
@@ -128,3 +131,38 @@ def test_every_verb_has_an_async_twin(ledger, memory, server):
     with raises("bad-argument"):
         AsyncSharedMemory(ledger)
     assert {n for n in set(dir(SharedMemory)) ^ set(dir(AsyncSharedMemory)) if n[0] != "_"} == set()
+
+
+def test_the_console_pages_from_the_newest_and_shows_no_other_partys_secret(
+    ledger, memory, server, monkeypatch
+):
+    monkeypatch.setattr("cowitness.interfaces.console.calls.memory.PAGE", 2)
+    made = [memory.add(text, room="pilot", by="bob").id for text in (TWELFTH, NINETEENTH)]
+    memory.add("Our margin is 40%.", room="pilot", private=True, by="alice")
+    made.append(memory.add("Our margin is 30%.", room="pilot", private=True, by="bob").id)
+
+    for handle in (ledger, server.client("gus")):
+        console = ConsoleApi(handle, "gus")
+        first, second = console.room("pilot"), console.room("pilot", start="2")
+        assert [row["id"] for row in first["items"] + second["items"]] == made[::-1]
+        assert (first["total"], first["next"], second["next"]) == (3, 2, None)
+        assert [row["flags"] for row in first["items"]] == [["private"], ["contested"]]
+        assert console.conflicts()["total"] == len(console.room("pilot", "links")["items"]) == 1
+    assert ConsoleApi(ledger, "olga").conflicts() == {"items": [], "total": 0, "next": None}
+
+
+def test_the_console_bars_just_what_the_ledger_refuses(ledger, memory):
+    memory.update_room("pilot", owners={"date": "globex"}, by="alice")
+    _, second, conflict = disagree(memory, key="date")
+
+    def barred(name):
+        console = ConsoleApi(ledger, name)
+        return [page["items"][0]["barred"] for page in (console.room("pilot"), console.conflicts())]
+
+    for name in ("alice", "ann", "admin"):
+        with pytest.raises(CowitnessError) as deprecating:
+            memory.deprecate(second, by=name)
+        with pytest.raises(CowitnessError) as settling:
+            memory.dismiss(conflict, by=name)
+        assert barred(name) == [deprecating.value.message, settling.value.message]
+    assert barred("gus") == [None, None]

@@ -6,8 +6,9 @@ import pytest
 
 from cowitness.consensus.format import limits
 from cowitness.ledger import ActionRefused, Ledger, NotFound
-from cowitness.memory import SharedMemory, settling
-from cowitness.memory.backend import Supersession
+from cowitness.memory import SharedMemory
+from cowitness.memory.backends.messages import Supersession, Supersessions
+from cowitness.memory.linking import settling
 from tests.memory.company import enroll_companies, ids, open_pilot
 from tests.serving import Serving
 from tests.support import raises
@@ -60,7 +61,7 @@ def test_the_commit_that_closes_the_last_conflict_links_the_next_rival(ledger, m
     for name in ("alice", "bob"):
         ledger.attest("go", {"ready": True}, by=name)
     memory._backend.check_quickly = lambda *_: None  # nothing after the commit may help
-    memory._backend._words.clear()  # nor the index
+    memory._backend.words.clear()  # nor the index
 
     for other, pair in zip(linked, memory.get(first).conflicts, strict=True):
         if ending == "deprecate":
@@ -167,12 +168,14 @@ def test_through_a_server_which_is_not_trusted_with_what_to_supersede(ledger, me
             alice.deprecate(memory_id)
         (conflict,) = gus.get(made[0]).conflicts
 
-        gus._backend.link_rivals = lambda *_: [Supersession(memory=others[0], stands=others[1])]
+        gus._backend.link_rivals = lambda *_: Supersessions(
+            items=[Supersession(memory=others[0], stands=others[1])]
+        )
         with raises("bad-answer"):
             gus.resolve(conflict, keep=made[0])
         del gus._backend.link_rivals
         with raises("unknown-conflict", NotFound):
-            SharedMemory(server.client("olga"))._backend.link_rivals(conflict, made[0], "olga")
+            SharedMemory(server.client("olga"))._backend.link_rivals("olga", conflict, made[0])
 
         assert set(gus.resolve(conflict, keep=made[0]).superseded) == set(made[3:])
     assert set(live(memory)) == {made[0], *others}

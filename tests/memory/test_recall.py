@@ -1,8 +1,9 @@
 import pytest
 
 from cowitness.ledger import Evidence, Ledger
-from cowitness.memory import SharedMemory, index
-from cowitness.memory.watching import Watcher
+from cowitness.memory import SharedMemory
+from cowitness.memory.backends.watching import _work
+from cowitness.memory.index import words as index
 from tests.audit.forging import sql
 from tests.detection.conftest import semantic  # noqa: F401
 from tests.memory.company import NINETEENTH, TWELFTH, SlowJudge, TopicEmbedder, disagree, ids
@@ -83,8 +84,8 @@ def test_meaning_finds_what_words_do_not(with_vectors):
 
 
 def test_embedding_goes_by_steps_and_recall_says_when_it_lags(with_vectors, monkeypatch):
-    monkeypatch.setattr("cowitness.memory.vectors._PAGE", 2)
-    monkeypatch.setattr("cowitness.memory.local.SLICE_SECONDS", -1)
+    monkeypatch.setattr("cowitness.memory.index.vectors._PAGE", 2)
+    monkeypatch.setattr("cowitness.memory.backends.local.SLICE_SECONDS", -1)
     with_vectors.add("Lunch is at noon. Tea is at four.", room="pilot", by="alice")
     dog = with_vectors.add("The dog sleeps.", room="pilot", by="alice")
 
@@ -98,7 +99,7 @@ def test_embedding_goes_by_steps_and_recall_says_when_it_lags(with_vectors, monk
 def test_a_backup_is_searched_and_watched_without_a_write(ledger, with_vectors, tmp_path, indexed):
     dog = with_vectors.add("The dog sleeps.", room="pilot", by="alice")
     if not indexed:
-        with_vectors._backend._words.clear()
+        with_vectors._backend.words.clear()
     ledger.backup(tmp_path / "backup")
     (file,) = (tmp_path / "backup").iterdir()
     before = file.read_bytes()
@@ -106,7 +107,7 @@ def test_a_backup_is_searched_and_watched_without_a_write(ledger, with_vectors, 
     with Ledger(tmp_path / "backup", keys=tmp_path / "ledger-keys") as backup:
         memory = SharedMemory(backup, embedder=TopicEmbedder())
         found = [memory.recall(query) for query in ("sleeps", "hound")]
-        Watcher(memory._backend)._work(0)
+        _work(memory._backend, 0)
 
     assert [(each.matched, each.warning) for each in found] == [([dog.id], None)] * 2
     assert (list(file.parent.iterdir()), file.read_bytes()) == ([file], before)
@@ -120,7 +121,7 @@ def test_an_export_is_not_taken_for_an_empty_room(ledger, memory, tmp_path):
 
 
 def test_the_graph_agrees_with_comparing_each_and_forgets(with_vectors, monkeypatch):
-    from cowitness.memory import vectors
+    from cowitness.memory.index import vectors
 
     monkeypatch.setattr(vectors, "_LOOSE", 1)
     monkeypatch.setattr(vectors, "_GROWTH", 1)
@@ -137,7 +138,7 @@ def test_the_graph_agrees_with_comparing_each_and_forgets(with_vectors, monkeypa
 
 
 def test_candidates_come_by_meaning_too(ledger, with_vectors, monkeypatch):
-    monkeypatch.setattr("cowitness.memory.checking.CANDIDATES", 1)
+    monkeypatch.setattr("cowitness.memory.linking.checking.CANDIDATES", 1)
     judge = SlowJudge()
     memory = SharedMemory(ledger, judge=judge, embedder=TopicEmbedder())
     for text in ("The dog sleeps.", "Lunch was late.", "A hound barks."):

@@ -52,11 +52,12 @@ def test_an_outsider_learns_nothing_not_even_a_count(ledger, memory):
     for code, ask in [
         ("unknown-room", lambda: memory.room("pilot", by="olga")),
         ("unknown-room", lambda: memory.recall("pilot", room="pilot", by="olga")),
-        ("unknown-room", lambda: memory._backend.tally(["pilot"], "olga")),
-        ("unknown-room", lambda: memory._backend.check_slice("pilot", True, 0, "olga")),
+        ("unknown-room", lambda: memory._backend.tally("olga", ["pilot"])),
+        ("unknown-room", lambda: memory.newest("memories", "pilot", 0, 5, by="olga")),
+        ("unknown-room", lambda: memory._backend.check_slice("olga", "pilot", True, 0)),
         ("unknown-room", lambda: memory.history("pilot", by="olga")),
         ("unknown-memory", lambda: memory.links(first, by="olga")),
-        ("unknown-memory", lambda: memory._backend.compare(first, second, "olga")),
+        ("unknown-memory", lambda: memory._backend.compare("olga", first, second)),
         ("unknown-conflict", lambda: memory.conflict(conflict, by="olga")),
         ("unknown-conflict", lambda: memory.dismiss(conflict, by="olga")),
     ]:

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from cowitness.common.errors import InvalidInput
@@ -19,25 +18,17 @@ from cowitness.interfaces.cli import memory_text as text_of
 from cowitness.interfaces.cli.call import AsAndJson, AsOnly, Call, JsonOnly, SignerAndJson
 from cowitness.interfaces.cli.commands.events import named_evidence
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.memory_text import room_lines
-from cowitness.interfaces.cli.options import PERSON_HINT, ReasonOption, json_value
+from cowitness.interfaces.cli.options import PERSON_HINT
 from cowitness.interfaces.cli.output import hinting, progress, say, say_file
-from cowitness.ledger.verbs.base import session_of
-from cowitness.memory import Checked, SharedMemory
-from cowitness.memory.rooms import load_room
-from cowitness.memory.shared import BROUGHT
+from cowitness.memory import CONFLICTS_SHOWN, Checked, SharedMemory
 
 commands = Commands("Shared memory")
 
-MemoryArgument = Annotated[str, Argument(metavar="ID", help="The memory's id.")]
-ConflictArgument = Annotated[str, Argument(metavar="CONFLICT", help="The conflict's id.")]
-RoomOption = Annotated[str, Option("--room", metavar="ROOM", help="The room's name.")]
-AnyRoomOption = Annotated[
-    str | None, Option("--room", metavar="ROOM", help="Default: every room that you may read.")
-]
-RemarkOption = Annotated[
-    str | None, Option("--reason", metavar="TEXT", help="Why. It is signed and kept.")
-]
+Names = list[str] | None
+
+MAX_LINE_BYTES = 2**20
+_ROOM = {"room": "--room"}
+_PAIR_HINT = 'Each line must be an object such as {"a": "one text", "b": "another"}.'
 
 
 def memory_of(call: Call) -> SharedMemory:
@@ -52,73 +43,48 @@ def say_room_made(name: str, call: Call) -> None:
     say(f"Made the new room {quoted(name)}.{guess}", err=call.as_json)
 
 
-@commands.add("memory add")
+@commands.add("memory add", SharedMemory.add)
 def add(
-    text: Annotated[str, Argument(metavar="TEXT", help="What to remember; - to read it.")],
     call: SignerAndJson,
-    room: RoomOption,
-    title: Annotated[str | None, Option("--title", metavar="TEXT", help="A heading.")] = None,
-    key: Annotated[
-        str | None, Option("--key", metavar="KEY", help="Two values under one key conflict.")
-    ] = None,
-    tag: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Repeatable.")] = None,
+    text: Annotated[str, Argument(metavar="TEXT", help="What to remember; - to read it.")],
     evidence: Annotated[
-        list[str] | None, Option(metavar="FILE|URI", help="A file is stored with the memory.")
+        Names, Option(metavar="FILE|URI", help="A file is stored with the memory.")
     ] = None,
-    metadata: Annotated[str | None, Option(metavar="JSON", help="An object of your own.")] = None,
-    private: Annotated[
-        bool, Option("--private", help="For your organisation alone, and never checked.")
-    ] = False,
-    replaces: Annotated[
-        str | None, Option(metavar="ID", help="Retire this memory of your own.")
-    ] = None,
+    **given: Any,
 ) -> None:
-    """Sign a memory into a room. A new room is made for your own organisation."""
-    shared = memory_of(call)
-    is_new = not load_room(session_of(call.reading), room)[0].history
-    memory = shared.add(
-        _piped() if text == "-" else text,
-        room=room,
-        title=title,
-        key=key,
-        tags=tag or (),
-        metadata=None if metadata is None else json_value(metadata),
-        evidence=[named_evidence(each, None) for each in evidence or ()],
-        private=private,
-        replaces=replaces,
-    )
+    shared, cited = memory_of(call), [named_evidence(each, None) for each in evidence or ()]
+    is_new = shared.room_terms(given["room"]) is None
+    memory = shared.add(_piped() if text == "-" else text, evidence=cited, **given)
     if is_new:
         say_room_made(memory.room, call)
     if call.as_json:
         return call.report(memory)
     readers = text_of.audience(shared.room(memory.room))
-    whose = f"private to {memory.org or memory.author}" if private else f"shared with {readers}"
+    whose = (
+        f"private to {memory.org or memory.author}" if memory.private else f"shared with {readers}"
+    )
     say(f"Added {memory.id} to {memory.room}, {whose}.")
-    for conflict in memory.conflicts[-BROUGHT:]:
+    for conflict in memory.conflicts[-CONFLICTS_SHOWN:]:
         say(*text_of.conflict_lines(shared.conflict(conflict)))
-    if len(memory.conflicts) > BROUGHT:
+    if len(memory.conflicts) > CONFLICTS_SHOWN:
         say(text_of.all_conflicts(memory))
-    if not (memory.checked or private):
+    if not (memory.checked or memory.private):
         say("Not fully checked yet. A server does that, or: cowitness memory check", err=True)
     return None
 
 
-@commands.add("memory recall")
+@commands.add("memory recall", SharedMemory.recall)
 def recall(
     call: AsAndJson,
     query: Annotated[str, Argument(metavar="QUERY", help="Without one, the newest.")] = "",
-    room: AnyRoomOption = None,
-    key: Annotated[str | None, Option("--key", metavar="KEY", help="Only with this key.")] = None,
-    tag: Annotated[
-        list[str] | None, Option("--tag", metavar="TAG", help="Only with all of these.")
-    ] = None,
-    limit: Annotated[int, Option(metavar="N", help="The most matches, up to 100.")] = 10,
+    **given: Any,
 ) -> None:
-    """Search the live memories. A contested one comes with the other side."""
-    found = memory_of(call).recall(query, room=room, key=key, tags=tag or (), limit=limit)
+    found = memory_of(call).recall(query, **given)
     lines = [line for memory in found.memories for line in text_of.memory_lines(memory)]
     lines += [line for conflict in found.conflicts for line in text_of.conflict_summary(conflict)]
-    crowded = (m for m in found.memories if m.id in found.matched and len(m.conflicts) > BROUGHT)
+    crowded = (
+        m for m in found.memories if m.id in found.matched and len(m.conflicts) > CONFLICTS_SHOWN
+    )
     call.report(found, *lines, *map(text_of.all_conflicts, crowded))
     if not found.memories:
         call.remark("Nothing matches.")
@@ -126,103 +92,80 @@ def recall(
         call.remark(f"warning: {found.warning}")
 
 
-@commands.add("memory show")
-def show(memory: MemoryArgument, call: AsAndJson) -> None:
+@commands.add("memory show", SharedMemory.get)
+def show(call: AsAndJson, **given: Any) -> None:
     """Show one memory, live or not, and its links."""
     shared = memory_of(call)
-    found = shared.get(memory)
+    found = shared.get(**given)
     call.report(found, *text_of.in_full(found))
-    for conflict in () if call.as_json else shared.links(memory):
+    for conflict in () if call.as_json else shared.links(found.id):
         say(*text_of.conflict_summary(conflict))
 
 
-@commands.add("memory history")
-def history(room: RoomOption, call: AsAndJson) -> None:
-    """List all that was written in a room, oldest first, and what became of it."""
-    call.report_each(memory_of(call).history(room), text_of.in_full)
+@commands.add("memory history", SharedMemory.history, flags=_ROOM)
+def history(call: AsAndJson, **given: Any) -> None:
+    call.report_each(memory_of(call).history(**given), text_of.in_full)
 
 
-@commands.add("memory evidence")
-def evidence(
-    memory: MemoryArgument,
-    digest: Annotated[str, Argument(metavar="DIGEST", help="As `memory show` lists it.")],
-    call: AsOnly,
-) -> None:
-    """Write a memory's stored file to standard output."""
-    say_file(memory_of(call).evidence(memory, digest))
+@commands.add("memory evidence", SharedMemory.evidence)
+def evidence(call: AsOnly, **given: Any) -> None:
+    """Write a memory's stored file to standard output. `memory show` lists the digests."""
+    say_file(memory_of(call).evidence(**given))
 
 
-@commands.add("memory conflicts")
-def conflicts(
-    call: AsAndJson,
-    room: AnyRoomOption = None,
-    closed: Annotated[bool, Option("--closed", help="Also those that are closed.")] = False,
-) -> None:
-    """List the open conflicts, oldest first."""
+@commands.add("memory conflicts", SharedMemory.conflicts)
+def conflicts(call: AsAndJson, **given: Any) -> None:
     shared = memory_of(call)
-    found = shared.conflicts(room, closed=closed)
-    call.report_each(found, text_of.conflict_lines, "No conflict was found.")
-    rooms = shared.rooms() if room is None else [shared.room(room)]
+    call.report_each(shared.conflicts(**given), text_of.conflict_lines, "No conflict was found.")
+    rooms = [shared.room(given["room"])] if "room" in given else shared.rooms()
     if unchecked := sum(each.unchecked for each in rooms):
         say(f"warning: {unchecked} still unchecked; see: cowitness memory check", err=True)
 
 
-@commands.add("memory resolve")
-def resolve(
-    conflict: ConflictArgument,
-    call: SignerAndJson,
-    keep: Annotated[str, Option(metavar="ID", help="The memory that stands.")],
-    reason: RemarkOption = None,
-) -> None:
-    """As a person, keep one memory. It supersedes the other, and its key's other values."""
+@commands.add("memory resolve", SharedMemory.resolve)
+def resolve(call: SignerAndJson, **given: Any) -> None:
     with hinting({"not-human": PERSON_HINT}):
-        settled = memory_of(call).resolve(conflict, keep=keep, reason=reason)
+        settled = memory_of(call).resolve(**given)
     lines = text_of.conflict_lines(settled)
     if others := len(settled.superseded) - 1:
         lines.append(f"Also superseded under that key: {counted(others, 'memory', 'memories')}.")
     call.report(settled, *lines)
 
 
-@commands.add("memory dismiss")
-def dismiss(conflict: ConflictArgument, call: SignerAndJson, reason: RemarkOption = None) -> None:
-    """As a person, close for good a pair that agrees."""
+@commands.add("memory dismiss", SharedMemory.dismiss)
+def dismiss(call: SignerAndJson, **given: Any) -> None:
     with hinting({"not-human": PERSON_HINT}):
-        settled = memory_of(call).dismiss(conflict, reason=reason)
+        settled = memory_of(call).dismiss(**given)
     call.report(settled, *text_of.conflict_lines(settled))
 
 
-@commands.add("memory deprecate")
-def deprecate(memory: MemoryArgument, call: SignerAndJson, reason: RemarkOption = None) -> None:
-    """As its author's organisation or the host, take a memory out of recall."""
-    call.report(memory_of(call).deprecate(memory, reason=reason), f"Deprecated {memory}.")
+@commands.add("memory deprecate", SharedMemory.deprecate)
+def deprecate(call: SignerAndJson, **given: Any) -> None:
+    call.report(memory_of(call).deprecate(**given), f"Deprecated {given['memory']}.")
 
 
-@commands.add("memory erase")
-def erase(memory: MemoryArgument, reason: ReasonOption, call: AsAndJson) -> None:
-    """As an admin, destroy a memory's content for good."""
-    receipt = memory_of(call).erase(memory, reason=reason)
-    call.report(receipt, f"Erased {memory} at entry {receipt.index}.")
+@commands.add("memory erase", SharedMemory.erase)
+def erase(call: AsAndJson, **given: Any) -> None:
+    receipt = memory_of(call).erase(**given)
+    call.report(receipt, f"Erased {given['memory']} at entry {receipt.index}.")
 
 
-@commands.add("memory check")
-def check(call: AsAndJson, room: AnyRoomOption = None) -> None:
-    """Check the memories that are still unchecked."""
+@commands.add("memory check", SharedMemory.check)
+def check(call: AsAndJson, **given: Any) -> None:
     with progress("Checking") as advance:
-        done = memory_of(call).check(room, progress=advance)
+        done = memory_of(call).check(**given, progress=advance)
     _report_checked(done, call)
 
 
-@commands.add("memory scan")
-def scan(room: RoomOption, call: AsAndJson) -> None:
-    """Check all of a room's live shared memories again."""
+@commands.add("memory scan", SharedMemory.scan, flags=_ROOM)
+def scan(call: AsAndJson, **given: Any) -> None:
     with progress("Scanning") as advance:
-        done = memory_of(call).scan(room, progress=advance)
+        done = memory_of(call).scan(**given, progress=advance)
     _report_checked(done, call)
 
 
-@commands.add("memory reindex")
+@commands.add("memory reindex", SharedMemory.reindex)
 def reindex(call: JsonOnly) -> None:
-    """Make the search index anew from the log."""
     memory_of(call).reindex()
     call.report({"reindexed": True}, "The search index is rebuilt.")
 
@@ -243,13 +186,9 @@ def _piped() -> str:
     return decode_text(data, "bad-record", "Standard input").rstrip("\n")
 
 
-Names = list[str] | None
-
-
-@commands.add("memory rooms")
+@commands.add("memory rooms", SharedMemory.rooms)
 def rooms(call: AsAndJson) -> None:
-    """List your rooms, each with its number of open conflicts."""
-    call.report_each(memory_of(call).rooms(), room_lines)
+    call.report_each(memory_of(call).rooms(), text_of.room_lines)
 
 
 @commands.add("memory room")
@@ -274,10 +213,8 @@ def room(
     shared = memory_of(call)
     if all(each is None for each in options):
         found = shared.room(name)
-        return call.report(found, *room_lines(found))
-    # Not `shared.room`, since an admin sees the terms even from outside.
-    state, _ = load_room(session_of(call.reading), name)
-    old = state.terms if state.history else None
+        return call.report(found, *text_of.room_lines(found))
+    old = shared.room_terms(name)
     new = (shared.update_room if old else shared.create_room)(
         name,
         members=_changed(old.members if old else [], member, remove_member),
@@ -289,7 +226,7 @@ def room(
     )
     if not old:
         say_room_made(new.name, call)
-    call.report(new, *room_lines(new))
+    call.report(new, *text_of.room_lines(new))
     if old and owner:
         call.remark("Owners bind the memories that are written from now on.")
     return None
@@ -314,17 +251,13 @@ def _owners(owners: Mapping[str, str], rules: Iterable[str]) -> dict[str, str]:
     return {key: org for key, org in by_key.values() if org}
 
 
-MAX_LINE_BYTES = 2**20
-_HINT = 'Each line must be an object such as {"a": "one text", "b": "another"}.'
-
-
 @commands.add("memory compare")
 def compare(
     file: Annotated[
-        Path, typer.Argument(help='JSON Lines of {"a": TEXT, "b": TEXT}, or - for standard input.')
+        Path, Argument(help='JSON Lines of {"a": TEXT, "b": TEXT}, or - for standard input.')
     ],
     as_json: Annotated[
-        bool, typer.Option("--json", help="The output is JSON Lines with or without this.")
+        bool, Option("--json", help="The output is JSON Lines with or without this.")
     ] = False,
 ) -> None:
     """Say for each pair of texts whether they contradict each other."""
@@ -367,10 +300,10 @@ def _pair(line: bytes, where: str) -> tuple[str, str]:
         raise InvalidInput("bad-pair", f"{where} is not UTF-8.") from error
     except (ValueError, RecursionError) as error:
         cause = error.msg if isinstance(error, json.JSONDecodeError) else "too large or too deep"
-        raise InvalidInput("bad-pair", f"{where} is not JSON: {cause}.", _HINT) from error
+        raise InvalidInput("bad-pair", f"{where} is not JSON: {cause}.", _PAIR_HINT) from error
     if not isinstance(row, dict):
-        raise InvalidInput("bad-pair", f"{where} is not an object.", _HINT)
+        raise InvalidInput("bad-pair", f"{where} is not an object.", _PAIR_HINT)
     for side in "ab":
         if not isinstance(row.get(side), str):
-            raise InvalidInput("bad-pair", f'{where} has no text under "{side}".', _HINT)
+            raise InvalidInput("bad-pair", f'{where} has no text under "{side}".', _PAIR_HINT)
     return row["a"], row["b"]

@@ -9,6 +9,7 @@ import { because } from "./summary.js";
 import { name, names, quiet, tag, when } from "./words.js";
 
 const LABELS = ["Memory A", "Memory B"];
+const TONES = { contested: "warn", "revoked key": "bad" };
 
 export const roomLink = (room) => h("a", { href: `#/room/${encodeURIComponent(room)}` }, room);
 
@@ -20,7 +21,6 @@ function ending(state, { by, time, reason, stands }) {
 function described(memory) {
   const load = (digest) => getBytes("memory_evidence", { memory: memory.id, digest });
   const about = [memory.title, memory.key].filter(Boolean);
-  const live = memory.state === "live";
   return [
     about.length > 0 && h("p", {}, h("b", {}, names(about))),
     h(
@@ -32,9 +32,7 @@ function described(memory) {
       [name(memory.author), memory.org && [" of ", name(memory.org)]],
       [", ", when(memory.time), " · ", h("code", {}, memory.id)],
       memory.tags.map((each) => tag(name(each))),
-      memory.conflicts.length > 0 && tag("contested", "warn"),
-      memory.private ? tag("private") : live && !memory.checked && tag("unchecked"),
-      memory.compromised && tag("key revoked", "bad"),
+      memory.flags.map((flag) => tag(flag, TONES[flag])),
     ),
     memory.replaces && quiet("It replaces ", h("code", {}, memory.replaces), "."),
     evidenceList(load, memory.evidence),
@@ -59,7 +57,7 @@ export function memoryCard(memory, person, { linked = true } = {}) {
     linked && quiet("In ", roomLink(memory.room)),
     described(memory),
     memory.ended && ending(memory.state, memory.ended),
-    memory.deprecable && deprecatingForm(memory, person),
+    !memory.barred && deprecatingForm(memory, person),
   );
 }
 
@@ -99,6 +97,6 @@ export function conflictCard(conflict, person) {
     h("div", { class: "claims" }, memories.map(side)),
     closed && ending(state, closed),
     !closed &&
-      (barred ? quiet(`You cannot settle this: ${barred}.`) : settlingForm(conflict, person)),
+      (barred ? quiet(`You cannot settle this. ${barred}`) : settlingForm(conflict, person)),
   );
 }

@@ -6,12 +6,14 @@ memory changes no rank and no count that anyone else sees.
 
 import hashlib
 from collections import Counter
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from cowitness.common.text import fold
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.memory.notes import Note
 from cowitness.memory.words import words
+from cowitness.storage.search import TermFilter
 
 Facet = Literal["word", "key", "value", "title", "tag", "party", "any", "vectors"]
 
@@ -21,9 +23,10 @@ _UNIT = 100
 
 
 class Audience(NamedTuple):
+    """Who may read a memory: the members of a room or, if it is private, one party among them."""
+
     room: str
     party: str | None = None
-    """Set for private memories."""
 
     @classmethod
     def of(cls, memory: MemoryState) -> "Audience":
@@ -39,6 +42,13 @@ class Audience(NamedTuple):
         return self.term("value", hashlib.sha256(text.encode()).hexdigest())
 
 
+@dataclass(frozen=True)
+class Among(TermFilter):
+    """The memories that a search considers."""
+
+    audience: Audience
+
+
 def weights(memory: MemoryState, note: Note) -> dict[int, int]:
     """Every term of a memory, with how much it says about it."""
     audience = Audience.of(memory)
@@ -48,13 +58,10 @@ def weights(memory: MemoryState, note: Note) -> dict[int, int]:
         audience.term("word", word): max(1, round(_UNIT * count / (count + _SATURATION * length)))
         for word, count in counts.items()
     }
-    facets: list[tuple[Facet, str | None]] = [
-        ("any", ""),
-        ("party", memory.party),
-        ("key", note.key),
-        ("title", note.title),
-    ]
-    facets += [("tag", tag) for tag in note.tags]
+    facets = [audience.term("any"), audience.term("party", memory.party)]
+    facets += [audience.term("tag", tag) for tag in note.tags]
+    if note.title:
+        facets.append(audience.term("title", note.title))
     if note.key:
-        found[audience.value(note.text)] = 0
-    return found | {audience.term(facet, value): 0 for facet, value in facets if value is not None}
+        facets += [audience.term("key", note.key), audience.value(note.text)]
+    return found | dict.fromkeys(facets, 0)

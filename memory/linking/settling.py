@@ -4,9 +4,7 @@ Only a person's signature supersedes a memory, and a settlement covers one linke
 ledger links the pairs, and the person's client signs a settlement for each in one batch.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.consensus.format import limits
@@ -14,68 +12,64 @@ from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.memory.pairs import PairState, check_settler
 from cowitness.consensus.records.memory import pair_id
 from cowitness.consensus.registry import Principal
-from cowitness.memory import keys
-from cowitness.memory.backend import Supersession
-from cowitness.memory.checking import Checker
 from cowitness.memory.detection import values_differ
+from cowitness.memory.index.words import WordIndex
+from cowitness.memory.linking.checking import Checker
+from cowitness.memory.linking.links import same_key, under_key
 from cowitness.memory.loader import Loader
+from cowitness.storage.search import TermFilter
 
 DIRECT = limits.LINKS // 2
 """The memory that stands is given links up to this many, and keeps the rest for later rivals."""
 
 
-def link_rivals(
-    checker: Checker, pair: PairState, keep: str, person: Principal
-) -> list[Supersession]:
-    """What to settle before `pair`, in order. It is empty unless `person` may settle `pair`."""
-    loader = Loader(checker.backend, None)
+def link_rivals(index: WordIndex, pair: PairState, keep: str, person: Principal) -> dict[str, str]:
+    """The rivals to supersede before `pair` is settled, in order, each with the memory that stands.
+
+    There are none unless `person` may settle `pair`.
+    """
+    loader, checker = Loader(index.backend), Checker(index, None)
     kept, named = sorted(loader.memories(pair.link.record.memories), key=lambda s: s.id != keep)
-    room = checker.room(kept)
-    if kept.id != keep or pair.closed or not room.admits(person):
-        return []
-    if not _may_supersede(person, named, kept):
-        return []
-    standing, rivals = _sides(checker, loader, kept, named)
+    is_member = loader.room(pair.link.record.room).admits(person)
+    if kept.id != keep or pair.closed or not (is_member and _may_supersede(person, named, kept)):
+        return {}
+    standing, rivals = _sides(index, loader, kept, named)
 
     def linked(rival: MemoryState, winner: MemoryState) -> bool:
         if pair_id(rival.id, winner.id) in rival.conflicts:
             return True
         with suppress(InvalidInput):  # one of the two has all the links that it may have
-            if keys.may_link(rival, winner, room.terms):
-                return checker.link(rival, winner, loader)
+            return any(checker.judge_each(rival, [winner.id], loader))
         return False
 
-    def winners(rival: MemoryState, later: list[MemoryState]) -> Iterator[MemoryState]:
-        """Past `DIRECT`, a rival gives way to one that is superseded later in the batch."""
-        yield from (each for each in standing if pair_id(rival.id, each.id) in rival.conflicts)
-        crowded = len(kept.links) + len(later) >= DIRECT
-        yield from chain(reversed(later) if crowded else (), standing)
-
-    plan, planned = [], [named]
+    plan, later = {}, [named]
     for rival in rivals:
-        for winner in winners(rival, planned):
+        winners = [each for each in standing if pair_id(rival.id, each.id) in rival.conflicts]
+        if len(kept.links) + len(later) >= DIRECT:  # give way to one that is superseded later
+            winners += reversed(later)
+        for winner in winners + standing:
             if _may_supersede(person, rival, winner) and linked(rival, winner):
-                plan.append(Supersession(memory=rival.id, stands=winner.id))
-                planned.append(rival)
+                plan[rival.id] = winner.id
+                later.append(rival)
                 break
-    return plan[::-1]
+    return dict(reversed(plan.items()))
 
 
 def _sides(
-    checker: Checker, loader: Loader, kept: MemoryState, named: MemoryState
+    index: WordIndex, loader: Loader, kept: MemoryState, named: MemoryState
 ) -> tuple[list[MemoryState], list[MemoryState]]:
     """`kept` and the memories of the same value; and its rivals but `named`, oldest first."""
     notes = loader.notes([kept, named])
-    if len(notes) < 2 or not keys.same_key(note := notes[kept.id], notes[named.id]):
+    if len(notes) < 2 or not same_key(note := notes[kept.id], notes[named.id]):
         return [kept], []
-    with checker.backend.store.reading() as transaction:
-        ids = keys.under_key(transaction, kept.written.record.room, note.key or "", [])
+    with index.store.reading() as transaction:
+        ids = under_key(transaction, kept.written.record.room, note.key or "", TermFilter())
     live = [each for each in loader.memories(ids[::-1]) if not each.ended]
     notes, standing, rivals = loader.notes(live), [kept], []
     dismissed = kept.links.keys() - kept.conflicts
     for other in live:
         theirs = notes.get(other.id)
-        if theirs is None or other.id in (kept.id, named.id) or not keys.same_key(note, theirs):
+        if theirs is None or other.id in (kept.id, named.id) or not same_key(note, theirs):
             continue
         if not values_differ(note.text, theirs.text):
             standing.append(other)

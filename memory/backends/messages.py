@@ -1,10 +1,6 @@
-"""The work that needs the database, the models or the ledger's key: searching and checking.
+"""What a memory backend is asked and answers: ids and counts, since memories come from the log."""
 
-A memory backend answers with ids and counts. The memories themselves are read from the log.
-"""
-
-from collections.abc import Sequence
-from typing import Annotated, Protocol
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -35,12 +31,23 @@ class Matches(BaseModel):
     warning: str | None = None
 
 
-class Tally(BaseModel):
+class RoomCounts(BaseModel):
     open_conflicts: int
     unchecked: int
 
 
-class Progress(BaseModel):
+class Tallies(BaseModel):
+    tallies: list[RoomCounts]
+
+
+class Newest(BaseModel):
+    """The ids on one page of a list, and the length of the whole list."""
+
+    ids: list[MemoryId | PairId]
+    total: int
+
+
+class CheckedSlice(BaseModel):
     """A few seconds' checking. `failed` gives each failure's cause, `next` where to go on."""
 
     examined: int = 0
@@ -56,21 +63,5 @@ class Supersession(BaseModel):
     stands: MemoryId
 
 
-class MemoryBackend(Protocol):
-    def search(self, query: Query, reader: str | None) -> Matches: ...
-
-    def tally(self, rooms: Sequence[str], reader: str | None) -> list[Tally]: ...
-
-    def check_quickly(self, memory: str, reader: str | None) -> None:
-        """As much of a new memory's check as needs no model."""
-
-    def check_slice(
-        self, room: str | None, again: bool, start: int, reader: str | None
-    ) -> Progress:
-        """Checks unchecked memories or, `again`, all the live shared ones of a room."""
-
-    def compare(self, a: str, b: str, reader: str | None) -> None:
-        """Judges one pair that has no link, and links it if the two conflict."""
-
-    def link_rivals(self, conflict: str, keep: str, reader: str | None) -> list[Supersession]:
-        """Links the other values under the conflict's key, and says how to settle for `keep`."""
+class Supersessions(BaseModel):
+    items: list[Supersession]

@@ -10,13 +10,15 @@ from cowitness.consensus.records import memory as records
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
-from cowitness.ledger.session import Session
-from cowitness.memory.backend import Query, Tally
-from cowitness.memory.base import MemoryVerbs
+from cowitness.ledger.declarations import verb
+from cowitness.memory.backends.messages import Query, RoomCounts
+from cowitness.memory.loader import Loader
+from cowitness.memory.verbs.base import VerbsOnMemory
 from cowitness.memory.views import Room
 
 
-class Rooms(MemoryVerbs):
+class RoomVerbs(VerbsOnMemory):
+    @verb
     def create_room(
         self,
         name: str,
@@ -29,25 +31,26 @@ class Rooms(MemoryVerbs):
         host: str | None = None,
         by: str | None = None,
     ) -> Room:
-        """Makes the room `name`, for its host, `members`, all of `orgs`, or `everyone` enrolled.
+        """Make the room `name`, for its host, `members`, all of `orgs`, or `everyone` enrolled.
 
         `within_orgs=False` leaves pairs within one organisation unchecked. `owners` maps a key, or
         a prefix ending in `*`, to the organisation that settles its facts; these stand in the log.
         The signer is the host, unless an admin names another as `host`. Returns the `Room`.
         Raises `room-exists`, `not-host`, or `unknown-organisation` for an owner.
         """
-        registry = self._session.registry(by)
+        loader = self._loader(by)
         terms = {
             "room": name,
-            "host": host or self._session.name(registry, by),
+            "host": host or loader.principal.name,
             "members": members,
             "orgs": orgs,
             "everyone": everyone,
             "within_orgs": within_orgs,
             "owners": owners or {},
         }
-        return self._set_terms(registry, by, terms, ())
+        return self._set_terms(loader, terms, ())
 
+    @verb
     def update_room(
         self,
         name: str,
@@ -60,15 +63,16 @@ class Rooms(MemoryVerbs):
         host: str | None = None,
         by: str | None = None,
     ) -> Room:
-        """As the host or an admin, sets those terms of `create_room` that are given.
+        """As the host or an admin, set those terms of `create_room` that are given.
 
         Members read the room's whole history. `owners` binds the memories written from now on.
         Returns the `Room`.
         Raises `unknown-room`, `not-host`, `unknown-organisation`, `too-many`, or `stale` in a race.
         """
-        state, registry = load_room(self._session, name, by)
+        loader = self._loader(by)
+        state = load_room(loader, name)
         if not state.history:
-            raise unknown_room(name, self._reader(by))
+            raise unknown_room(name, loader.reader)
         given = {
             "host": host,
             "members": members,
@@ -80,63 +84,67 @@ class Rooms(MemoryVerbs):
         }
         terms = state.terms.model_dump(exclude={"origin", "by", "nonce"})
         terms |= {key: value for key, value in given.items() if value is not None}
-        return self._set_terms(registry, by, terms, state.terms.owners.values())
+        return self._set_terms(loader, terms, state.terms.owners.values())
 
+    @verb
     def room(self, name: str, *, by: str | None = None) -> Room:
-        """Returns the `Room` called `name`, with its terms and counts. Raises `unknown-room`."""
-        state, registry = load_room(self._session, name, by)
-        for view in self._describe_rooms([state], registry, by):
-            return view
-        raise unknown_room(name, self._reader(by))
+        """Return the `Room` called `name`, with its terms and counts. Raises `unknown-room`."""
+        loader = self._loader(by)
+        return self._describe_rooms(loader, [loader.room(room_name(name))])[0]
 
+    @verb
     def rooms(self, *, by: str | None = None) -> list[Room]:
-        """Returns each `Room` that the reader may read, with its terms and counts."""
-        return [
-            view
-            for page in self._session.pages(ROOMS, by)
-            for view in self._describe_rooms(page.states.values(), page.registry, by)
-        ]
+        """List the rooms that you may read, each with its terms and counts."""
+        loader, found = self._loader(by), []
+        for page in self._session.pages(ROOMS, by):
+            loader.take(page)
+            found += self._describe_rooms(loader, loader.load(page.states))
+        return found
 
-    def _describe_rooms(
-        self, states: Iterable[Any], registry: Registry, by: str | None
-    ) -> list[Room]:
-        reader = self._reader(by)
-        rooms = [
-            state.terms
-            for state in states
-            if state.history and (reader is None or state.is_open_to(registry.principal(reader)))
-        ]
-        tallies = self._backend.tally([terms.room for terms in rooms], reader) if rooms else []
-        return [_view(terms, tally) for terms, tally in zip(rooms, tallies, strict=False)]
+    @verb
+    def room_terms(self, name: str, *, by: str | None = None) -> Room | None:
+        """Internal. A room without its counts, which an admin sees even from outside; or None."""
+        state = load_room(self._loader(by), name)
+        return _view(state.terms) if state.history else None
 
-    def _draft_room(self, registry: Registry, by: str | None, terms: dict[str, Any]) -> Submission:
+    def _describe_rooms(self, loader: Loader, states: Iterable[RoomState]) -> list[Room]:
+        rooms = [state.terms for state in states if loader.may_read(state)]
+        if not rooms:
+            return []
+        counts = self._backend.tally(loader.reader, [terms.room for terms in rooms])
+        return list(map(_view, rooms, counts.tallies))
+
+    def _draft_room(self, loader: Loader, terms: dict[str, Any]) -> Submission:
+        registry = loader.registry
         names = {registry.principal(name).name for name in several(terms.get("members", ()))}
         orgs = {org and fold(org): org for org in several(terms.get("orgs", ()))}
         terms = terms | {
             "host": registry.principal(terms["host"]).name,
             "members": sorted(names),
             "orgs": sorted(orgs.values(), key=lambda org: org or ""),
+            "nonce": drafting.new_nonce(),
         }
-        return self._session.draft(records.Room, registry, by, nonce=drafting.new_nonce(), **terms)
+        return self._session.draft(records.Room, registry, loader.reader, **terms)
 
-    def _set_terms(
-        self, registry: Registry, by: str | None, terms: dict[str, Any], past_owners: Iterable[str]
-    ) -> Room:
-        submission = self._draft_room(registry, by, terms)
+    def _set_terms(self, loader: Loader, terms: dict[str, Any], past_owners: Iterable[str]) -> Room:
+        submission = self._draft_room(loader, terms)
         record = cast(records.Room, submission.statement.record)
-        _check_owners(record, registry, past_owners)
+        _check_owners(record, loader.registry, past_owners)
         self._session.send(submission)
         # A host who hands the room over may no longer read it, and is then told no count.
-        state, registry = load_room(self._session, record.room, by)
-        unseen = _view(record, Tally(open_conflicts=0, unchecked=0))
-        return next(iter(self._describe_rooms([state], registry, by)), unseen)
+        loader = self._loader(loader.reader)
+        found = self._describe_rooms(loader, [load_room(loader, record.room)])
+        return found[0] if found else _view(record)
 
 
-def load_room(session: Session, name: str, by: str | None = None) -> tuple[RoomState, Registry]:
+def room_name(name: str) -> str:
+    """In normal form. Raises `bad-record` if no room can have it."""
+    return Query(room=name).room or ""
+
+
+def load_room(loader: Loader, name: str) -> RoomState:
     """The state is empty if there is no such room, or if the reader may not see its terms."""
-    subject = records.room_subject(Query(room=name).room or "")
-    reading = session.read([subject], by)
-    return cast(RoomState, reading.states[subject]), reading.registry
+    return cast(RoomState, loader.get(records.room_subject(room_name(name))))
 
 
 def several(values: Iterable[Any]) -> list[Any]:
@@ -157,7 +165,7 @@ def _check_owners(terms: records.Room, registry: Registry, past: Iterable[str]) 
             )
 
 
-def _view(terms: records.Room, tally: Tally) -> Room:
+def _view(terms: records.Room, counts: RoomCounts | None = None) -> Room:
     return Room(
         name=terms.room,
         host=terms.host,
@@ -166,6 +174,6 @@ def _view(terms: records.Room, tally: Tally) -> Room:
         everyone=terms.everyone,
         within_orgs=terms.within_orgs,
         owners=dict(terms.owners),
-        open_conflicts=tally.open_conflicts,
-        unchecked=tally.unchecked,
+        open_conflicts=counts.open_conflicts if counts else 0,
+        unchecked=counts.unchecked if counts else 0,
     )

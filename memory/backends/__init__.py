@@ -1,0 +1,1 @@
+"""Searches and checks memories, on the database or through a server."""

@@ -1,0 +1,1 @@
+"""The verbs of `SharedMemory`, one group to a file."""
