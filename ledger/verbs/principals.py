@@ -23,6 +23,7 @@ from cowitness.ledger.backend import Ack
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.lookalikes import check_no_lookalikes
 from cowitness.ledger.declarations import over_http, verb
+from cowitness.ledger.gate.people import every_request
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.views import PrincipalInfo, Receipt, Revoked, Rotated
 from cowitness.ledger.verbs.batch import listed
