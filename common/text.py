@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from cowitness.common.errors import InvalidInput
 
@@ -61,6 +61,12 @@ def quoted(text: object, limit: int = 80) -> str:
     """Untrusted text as an error message cites it."""
     whole = str(text)
     return f"'{printable(whole[:limit])}{'…' if len(whole) > limit else ''}'"
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Untrusted names as a message lists them, cut short where they are long or many."""
+    shown = [printable(str(name)[:40]) for name in names]
+    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
 
 
 def counted(number: int, one: str, many: str = "") -> str:

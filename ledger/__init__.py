@@ -15,6 +15,7 @@ from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.gate.blocks import Gate, current_permit
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, recorded_arguments
 from cowitness.ledger.gate.permits import GateCall, Permit
+from cowitness.ledger.judging.answering import Answered
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.briefs import Brief, BriefClaim
 from cowitness.ledger.results.explain import Step
@@ -46,7 +47,6 @@ from cowitness.ledger.results.views import (
 )
 from cowitness.ledger.verbs.auditing import verify_export
 from cowitness.ledger.verbs.batch import Batch, EventOptions
-from cowitness.ledger.verbs.judging import Answered
 from cowitness.ledger.verbs.policies import PolicyVersion
 
 __all__ = [

@@ -17,12 +17,12 @@ from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.declarations import Threaded, awaited, unchanged
 from cowitness.ledger.gate.conditions import Conditions
 from cowitness.ledger.gate.permits import Permit
+from cowitness.ledger.judging.answering import BUDGET_SECONDS, Answered, Answerer, AnsweringRole
 from cowitness.ledger.ledger import AllVerbs, Ledger
 from cowitness.ledger.results.views import Receipt, Status
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS
 from cowitness.ledger.verbs.batch import Batch
-from cowitness.ledger.verbs.following import Answerer, AnsweringRole, Follower
-from cowitness.ledger.verbs.judging import BUDGET_SECONDS, Answered
+from cowitness.ledger.verbs.judging import answer_loop
 from cowitness.signing.keys import Signer
 
 P = ParamSpec("P")
@@ -132,7 +132,7 @@ class AsyncLedger(Threaded[Ledger], AllVerbs):
         by: str | None = None,
     ) -> AsyncIterator[Answered]:
         """As `Ledger.follow`. An async function runs on the caller's event loop."""
-        follower = Follower(self._blocking, role, answerer, budget, idle, by)
+        follower = answer_loop(self._blocking, role, answerer, budget, idle, by)
         while not follower.ended:
             if answered := await self._run(follower.step):
                 yield answered

@@ -18,10 +18,9 @@ from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.actions import Gating
 from cowitness.ledger.verbs.approvals import Approving
-from cowitness.ledger.verbs.asking import AskingAll
 from cowitness.ledger.verbs.auditing import Auditing
 from cowitness.ledger.verbs.batch import Batch
-from cowitness.ledger.verbs.following import Following
+from cowitness.ledger.verbs.judging import JudgingVerbs
 from cowitness.ledger.verbs.opening import OpeningVerbs
 from cowitness.ledger.verbs.operations import Operations
 from cowitness.ledger.verbs.policies import PolicyVerbs
@@ -38,7 +37,7 @@ from cowitness.storage.store import Store
 class AllVerbs(
     PrincipalVerbs,
     Approving,
-    AskingAll,
+    JudgingVerbs,
     Auditing,
     OpeningVerbs,
     Operations,
@@ -49,7 +48,7 @@ class AllVerbs(
     """The verbs that `Ledger` and `AsyncLedger` share."""
 
 
-class Ledger(AllVerbs, Following, Gating):
+class Ledger(AllVerbs, Gating):
     """One handle serves any number of threads. Every write is durable when its call returns.
 
     A verb's `by` is the principal who signs or reads. Beside the codes that it names, any verb may

@@ -7,7 +7,7 @@ from typer import Option
 
 from cowitness.common.places import is_postgres, locate
 from cowitness.interfaces.cli.call import Call
-from cowitness.ledger.judging.command import check_names, environment
+from cowitness.ledger.judging import environment
 
 PassEnvOption = Annotated[
     list[str] | None,
@@ -17,6 +17,5 @@ PassEnvOption = Annotated[
 
 def inherited(call: Call, passed: Collection[str]) -> dict[str, str]:
     """This process's variables, without those that are kept back and not named in `passed`."""
-    check_names(passed)
     location, _ = locate(call.location, call.keys)
     return environment(passed, ledger_on_postgres=is_postgres(location))

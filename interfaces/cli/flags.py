@@ -45,6 +45,7 @@ class Commands:
         verb: Function | None = None,
         *,
         only: Collection[str] | None = None,
+        also: Function | None = None,
         without: Collection[str] = (),
         flags: Mapping[str, str] | None = None,
     ) -> Callable[[Function], Function]:
@@ -55,13 +56,16 @@ class Commands:
 
         Args:
             only: The parameters to take, if not all.
+            also: A second verb that the command calls, and whose parameters it takes too.
             without: Parameters to leave out. So are those that the command declares itself.
             flags: Other spellings, by parameter: {"action": "--action"}.
         """
 
         def declare(command: Function) -> Function:
             spelled = _FLAGS | dict(flags or {})
-            self.by_name[name] = lambda: _with_call(_derived(command, verb, only, without, spelled))
+            self.by_name[name] = lambda: _with_call(
+                _derived(command, verb, also, only, without, spelled)
+            )
             return command
 
         return declare
@@ -70,6 +74,7 @@ class Commands:
 def _derived(
     command: Function,
     verb: Function | None,
+    also: Function | None,
     only: Collection[str] | None,
     without: Collection[str],
     flags: dict[str, str],
@@ -77,7 +82,8 @@ def _derived(
     if verb is None:
         return command
     own = {*without, *inspect.signature(command).parameters}
-    taken = [each for each in parameters_of(verb, only) if each.name not in own]
+    declared = parameters_of(verb, only) + (parameters_of(also) if also else [])
+    taken = [each for each in declared if each.name not in own]
     for each in taken:
         if not each.positional:
             flags.setdefault(each.name, f"--{each.singular.replace('_', '-')}")

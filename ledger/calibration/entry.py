@@ -1,7 +1,7 @@
 """`calibrate` and `write_plot`. They check their arguments first, since NumPy is slow to load."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from cowitness.common.text import fold, quoted
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.ledger.calibration.cases import Case
 from cowitness.ledger.calibration.report import Calibration, Report
+from cowitness.ledger.verbs.policies import read_policy
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
@@ -39,11 +40,16 @@ def calibrate(
     escalate: float | None = None,
     max_error: float | None = None,
 ) -> Calibration:
-    """Replaces the vote rule of `base` with weights and a margin fitted to `cases`.
+    """Fit witnesses' weights and a winning margin to past claims and truths.
 
-    `name` names the new policy. With `escalate`, the margin comes as near as it can to escalating
-    that share of events. With `max_error`, it is the smallest whose error stays under that share at
-    the top of its 95% interval. Returns the policy, which is not yet enacted, and its report.
+    Args:
+        name: The new policy's name.
+        base: The policy to keep everything from but the vote rule.
+        escalate: Escalate as near to this share of events as a margin can, such as 0.3.
+        max_error: Be wrong on at most this share of what proceeds, such as 0.05, at the top of the
+            95% interval.
+
+    Returns the policy, which is not yet enacted, and its report.
     Raises `target-unmet` (a `TargetUnmet`) if no margin will do, `bad-target` unless there is one
     target, `bad-policy` if `base` has a setting that calibration does not model, `too-little-data`,
     `truth-mismatch`, `bad-case` or `missing-extra`.
@@ -75,10 +81,18 @@ def write_plot(report: Report, file: str | os.PathLike[str]) -> None:
         ) from error
 
 
+def find_base(given: str, stored: Callable[[str], ConsensusPolicy]) -> ConsensusPolicy:
+    """Internal. A built-in policy, one in a file, or else the `stored` one of that name."""
+    if fold(given) in BUILT_IN:
+        return BUILT_IN[fold(given)]
+    is_file = given.lower().endswith(".toml") or Path(given).is_file()
+    return read_policy(given) if is_file else stored(given)
+
+
 def check_request(
-    name: str, base: ConsensusPolicy, escalate: float | None, max_error: float | None
+    name: str, base: ConsensusPolicy, escalate: float | None = None, max_error: float | None = None
 ) -> ConsensusPolicy:
-    """Raises for a bad request. Returns the new policy, still without its weights and margin."""
+    """Internal. Raises for a bad request, or returns the new policy without weights and margin."""
     if (escalate is None) == (max_error is None):
         raise InvalidInput(
             "bad-target",
@@ -107,7 +121,7 @@ def check_request(
 
 
 def check_plot(file: str | os.PathLike[str]) -> Path:
-    """Raises what `write_plot` would for this name, before any work is done."""
+    """Internal. Raises what `write_plot` would for this name, before any work is done."""
     path = Path(file)
     if path.suffix.lower() not in _PLOT_FORMATS:
         raise InvalidInput(

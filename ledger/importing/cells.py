@@ -7,7 +7,7 @@ from datetime import date, time
 from typing import NamedTuple
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import fold, nfc, printable
+from cowitness.common.text import fold, listing, nfc, printable
 
 MAX_ROW = 4 * 2**20
 """Characters in a row: room for the largest claim, however it is quoted."""
@@ -114,11 +114,6 @@ def is_header(cells: Sequence[object], required: Sequence[str]) -> bool:
 
 def at(place: Place, column: str) -> str:
     return f"{place}, column {printable(column[:60])}"
-
-
-def listing(names: Iterable[object], most: int = 12) -> str:
-    shown = [printable(str(name)[:40]) for name in names]
-    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
 
 
 def no_header(file: str, required: Sequence[str], top: Iterable[Sequence[object]]) -> InvalidInput:

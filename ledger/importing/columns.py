@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import quoted
+from cowitness.common.text import listing, quoted
 from cowitness.consensus.format.forms import Form
 from cowitness.ledger.importing.cells import (
     WIDE_HINT,
@@ -16,7 +16,6 @@ from cowitness.ledger.importing.cells import (
     column_key,
     column_name,
     content,
-    listing,
     looks_wide,
     plain,
 )

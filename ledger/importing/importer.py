@@ -52,12 +52,17 @@ def import_files(
     progress: Progress | None = None,
     by: str | None = None,
 ) -> ImportReport:
-    """Records the claims in CSV, TSV, JSON Lines or xlsx files, and enrols their agents.
+    """Record testimony from tables, signed with keys that you hold and marked as imported.
 
-    `files` is one path or several, `policy` names the policy of the new events, `options` says how
-    to read the files, `progress` is called with a stage and its counts, and `by` is the opener.
-    Returns what was read and written. All is checked before anything is written, and an event is
-    committed whole or not at all, so calling again finishes an interrupted import.
+    New agents are enrolled. All is checked before anything is written, and an event is committed
+    whole or not at all, so running it again finishes an interrupted import.
+
+    Args:
+        files: One path or several: CSV, TSV, JSON Lines or xlsx.
+        policy: How the new events are decided, and their fields' types.
+        progress: Called with a stage and its counts.
+        by: The opener.
+
     Raises `import-conflict` if the ledger has an event in another form, `conflicting-rows` if an
     agent has two claims in one, `ambiguous-value`, `unreadable-value`, `missing-value` or
     `bad-name` for a cell, `unreadable-file`, `unknown-format`, `unknown-encoding`, `empty-file`,

@@ -13,28 +13,37 @@ Progress = Callable[[str, int, int | None], None]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ImportOptions:
-    """How tables are read, as by the flags of `cowitness import`."""
+    """How tables are read.
+
+    Attributes:
+        event_column: The events' column.
+        agent_column: The agents' column.
+        ignore: A column to leave out of the claims.
+        fields: A column to keep, besides the event and the agent. By default, all are kept.
+        wide: Each agent has a column, which holds this field.
+        sheet: The workbook's sheet.
+        encoding: Such as cp1252, for text that is not UTF-8 and has no byte-order mark.
+        quotes: Whether quotation marks enclose cells. By default they do, unless that hides rows.
+        date_order: Settles dates such as 03/04/2026.
+        decimal: The decimal mark. Settles numbers such as 1,234.
+        separator: What separates a set's labels in one cell. By default, each cell shows it.
+        skip_unreadable: Count an ambiguous or unreadable cell as an abstention.
+        skip_conflicting: Have an agent abstain from an event for which its rows differ.
+    """
 
     event_column: str = "event"
     agent_column: str = "agent"
     ignore: tuple[str, ...] = ()
-    """Columns that are no part of the claim."""
     fields: tuple[str, ...] = ()
-    """The only columns to keep, besides the event and the agent. By default, all are kept."""
     wide: str | None = None
-    """The one field of a table that has a column for each agent."""
     sheet: str | None = None
     encoding: str | None = None
     quotes: bool | None = None
-    """Whether quotation marks enclose cells. By default they do, unless they would hide rows."""
     date_order: Literal["dmy", "mdy"] | None = None
     decimal: Literal[".", ","] | None = None
     separator: str | None = None
-    """What parts the labels of a set in one cell. By default, each cell shows it."""
     skip_unreadable: bool = False
-    """Treat an ambiguous or unreadable cell as blank, and count it."""
     skip_conflicting: bool = False
-    """Have an agent abstain from an event for which it has differing rows, and count it."""
 
     def __post_init__(self) -> None:
         Conventions(self.date_order, self.decimal)

@@ -7,7 +7,7 @@ from typing import Any, cast
 from pydantic import TypeAdapter, ValidationError
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
-from cowitness.common.text import fold, quoted
+from cowitness.common.text import fold, listing, quoted
 from cowitness.consensus import parties
 from cowitness.consensus.events import admission
 from cowitness.consensus.events.state import EventState
@@ -19,7 +19,7 @@ from cowitness.consensus.records.entries import check_size
 from cowitness.consensus.records.events import Manifest, Recollection
 from cowitness.consensus.registry import check_not_reserved
 from cowitness.ledger.claims import drafting
-from cowitness.ledger.importing.cells import Place, listing
+from cowitness.ledger.importing.cells import Place
 from cowitness.ledger.importing.testimony import ImportedEvent, ImportedRow
 from cowitness.ledger.reading.contents import fetch_contents
 from cowitness.ledger.results.contents import Contents

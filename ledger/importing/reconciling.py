@@ -105,13 +105,22 @@ def reconcile(
     options: ImportOptions | None = None,
     by: str | None = None,
 ) -> Reconciled:
-    """Matches each row of the table `file` to an authorisation, by `ref` or by event and action.
+    """Compare another system's list of what ran with the authorisations. It takes an auditor.
 
-    `columns` gives the table's own names for ref, event, action and time, and `zone` is that of
-    times without one. `actions` are those that the table lists in full: no other is `missing`, or
-    matches a row without an action. `since` and `until` are its period, by default from its first
-    time to its last. The two clocks may differ by `skew`. A run may follow its attempt's end by
-    `delay`, unless that failed or was released. The reader `by` must be an auditor.
+    It lists what ran unauthorised, twice, too early or too late, and what was authorised and is
+    missing. The command exits with 1 if there is any.
+
+    Args:
+        file: A row for each run: ref or event, action and time.
+        columns: The table's own names for those four.
+        actions: An action that the table lists in full. No other is then missing, or matches a row
+            without an action.
+        since: The start of the table's period. By default, its first time.
+        until: The end of that period. By default, its last time.
+        zone: For times without one, as in Europe/Paris.
+        skew: How far the two clocks may differ.
+        delay: How long after its attempt ends a run may be dated, unless that failed or was
+            released.
 
     Returns the counts and the discrepancies. Raises `missing-column`, `unreadable-value`,
     `ambiguous-value`, `bad-option`, `bad-filter`, or what an import raises for a file.

@@ -6,19 +6,11 @@ from datetime import datetime
 from pathlib import Path
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import quoted
+from cowitness.common.text import listing, quoted
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Unreadable
 from cowitness.ledger.claims.normalising.times import read_instant
 from cowitness.ledger.claims.normalising.zones import load_zone
-from cowitness.ledger.importing.cells import (
-    BrokenCell,
-    Row,
-    as_text,
-    at,
-    column_key,
-    listing,
-    plain,
-)
+from cowitness.ledger.importing.cells import BrokenCell, Row, as_text, at, column_key, plain
 from cowitness.ledger.importing.options import ImportOptions
 from cowitness.ledger.importing.tables import File, open_table
 

@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from cowitness.common.text import counted, fold, quoted
+from cowitness.common.text import counted, fold, listing, quoted
 from cowitness.consensus.format.forms import Form
-from cowitness.ledger.importing.cells import listing
 
 _MOSTLY = 0.75
 _LONGEST = 1000

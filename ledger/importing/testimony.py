@@ -15,9 +15,9 @@ from operator import itemgetter
 from typing import Any
 
 from cowitness.common.errors import InvalidInput, Unavailable
-from cowitness.common.text import counted, fold, quoted
+from cowitness.common.text import counted, fold, listing, quoted
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.ledger.importing.cells import Place, column_key, listing
+from cowitness.ledger.importing.cells import Place, column_key
 from cowitness.ledger.importing.claims import ClaimReader
 from cowitness.ledger.importing.options import ImportOptions, Progress
 from cowitness.ledger.importing.splits import SplitVotes

@@ -17,7 +17,7 @@ from openpyxl.utils import column_index_from_string
 from openpyxl.utils.escape import unescape
 
 from cowitness.common.errors import CowitnessError, InvalidInput
-from cowitness.common.text import printable
+from cowitness.common.text import listing, printable
 from cowitness.ledger.importing.cells import (
     HEADER_WITHIN,
     MAX_ROW,
@@ -25,7 +25,6 @@ from cowitness.ledger.importing.cells import (
     Grid,
     error_cell,
     is_header,
-    listing,
     no_header,
 )
 

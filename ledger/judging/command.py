@@ -46,7 +46,7 @@ class Command:
         pass_env: Iterable[str] = (),
     ) -> None:
         self.pass_env = [pass_env] if isinstance(pass_env, str) else list(pass_env)
-        check_names(self.pass_env)
+        _check_names(self.pass_env)
         self.words = [os.fspath(word) for word in (program, *arguments)]
         if shutil.which(self.words[0]) is None:
             raise InvalidInput("no-such-command", f"There is no command {quoted(self.words[0])}.")
@@ -134,7 +134,7 @@ def _laid_out(item: Evidence, stem: Path) -> dict[str, Any]:
     return values
 
 
-def check_names(passed: Collection[str]) -> None:
+def _check_names(passed: Collection[str]) -> None:
     if any("=" in name for name in passed):
         raise InvalidInput("bad-usage", "--pass-env takes a variable's name, without a value.")
 
@@ -144,6 +144,7 @@ def environment(passed: Collection[str], *, ledger_on_postgres: bool) -> dict[st
 
     PostgreSQL's credentials are kept back only where they may be the ledger's.
     """
+    _check_names(passed)
     private = _SSH_AGENT | _POSTGRES_CREDENTIALS if ledger_on_postgres else _SSH_AGENT
     return {
         name: value

@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal, get_args
 
 from cowitness.common.errors import InvalidInput, missing_extra
 from cowitness.common.text import quoted
-from cowitness.ledger.claims.drafting import Claim
-from cowitness.ledger.judging.budget import on_shared_loop, within
-from cowitness.ledger.judging.interface import Question
-from cowitness.ledger.results.briefs import Brief
 
 if TYPE_CHECKING:
     from pydantic_ai import models
 
 Output = Literal["tool", "native", "prompted"]
-
-_GRACE_SECONDS = 1
-"""A model's run ends itself at its budget, and is given this long to say why."""
 
 
 class Model:
@@ -52,24 +44,3 @@ class Model:
                 "For a server of your own, that is openai-chat:MODEL, with OPENAI_BASE_URL.",
             ) from None
         self.instructions, self.output = instructions, output
-
-
-def claim_by_model(
-    model: Model, question: Question, check: Callable[[Claim], object], seconds: float
-) -> object:
-    """The model is told of any `InvalidInput` that `check` raises, and tries again."""
-    from cowitness.ledger.judging.agents import testify
-
-    return within(
-        seconds + _GRACE_SECONDS,
-        lambda asked: on_shared_loop(testify(model, asked, check, seconds)),
-        question,
-    )
-
-
-def finding_by_model(model: Model, brief: Brief, seconds: float) -> object:
-    from cowitness.ledger.judging.agents import verify
-
-    return within(
-        seconds + _GRACE_SECONDS, lambda asked: on_shared_loop(verify(model, asked, seconds)), brief
-    )

@@ -11,7 +11,18 @@ from cowitness.ledger.drafts import Cited, Drafts
 from cowitness.ledger.results.views import Receipt
 
 
-class EventOptions(TypedDict, total=False):
+class AskOptions(TypedDict, total=False):
+    """`EventOptions` without the question, which `ask` takes as an argument."""
+
+    policy: str
+    oracles: Iterable[str]
+    deadline: Duration | None
+    orgs: Iterable[str] | None
+    labels: Mapping[str, str] | None
+    by: str | None
+
+
+class EventOptions(AskOptions, total=False):
     """The terms of a new event, as `open`, `join`, `ask` and a batch take them.
 
     Attributes:
@@ -24,13 +35,7 @@ class EventOptions(TypedDict, total=False):
         labels: Such as the service's name. They stay in the log for good, so put no secret there.
     """
 
-    policy: str
-    oracles: Iterable[str]
-    deadline: Duration | None
-    orgs: Iterable[str] | None
     question: str | None
-    labels: Mapping[str, str] | None
-    by: str | None
 
 
 class Batch:

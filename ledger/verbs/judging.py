@@ -1,15 +1,14 @@
-"""Asking a user's own witness, oracle or verifier, and signing its answer, or that it gave none."""
+"""Verbs that ask a user's own witness, oracle or verifier, and sign its answer or its failure."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Literal, Unpack, get_args
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
-from cowitness.consensus.records.events import Failure, FindingResult
+from cowitness.consensus.records.events import Failure
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
@@ -17,91 +16,84 @@ from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.declarations import verb
 from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.judging import (
-    Answer,
     Command,
     Finding,
     Model,
     Oracle,
-    Question,
     Verifier,
     Witness,
 )
-from cowitness.ledger.judging.budget import within
-from cowitness.ledger.judging.command import ask_claim, ask_verifier, environment
+from cowitness.ledger.judging.answering import (
+    BUDGET_SECONDS,
+    Answered,
+    Answerer,
+    AnsweringRole,
+    budget_of,
+    cause_of,
+    claim_from,
+    finding_from,
+    question_for,
+)
+from cowitness.ledger.judging.following import AnswerLoop
 from cowitness.ledger.judging.interface import DoesNotKnow, NoAnswer, WrongModel
-from cowitness.ledger.judging.model import claim_by_model, finding_by_model
-from cowitness.ledger.local.backend import LocalBackend
+from cowitness.ledger.judging.panel import ask_panel
 from cowitness.ledger.results.briefs import Brief, find_claim
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.views import Receipt
-from cowitness.ledger.verbs.batch import Batch
+from cowitness.ledger.results.views import Receipt, Status
+from cowitness.ledger.verbs.base import session_of
+from cowitness.ledger.verbs.batch import AskOptions, Batch
 from cowitness.ledger.verbs.disputes import DisputeVerbs
-
-BUDGET_SECONDS = 60
-
-
-@dataclass(frozen=True, kw_only=True)
-class Answered(Receipt):
-    """What was signed for one that was asked. `claim` is the one upheld or given."""
-
-    event: str
-    result: FindingResult | Literal["claimed", "abstained", "failed"]
-    claim: dict[str, Any] | None = None
-    reason: str | None = None
+from cowitness.ledger.verbs.opening import OpeningVerbs
 
 
-class Judging(DisputeVerbs):
-    @verb
-    def judge(
-        self,
-        event: str,
-        verifier: Verifier | Command | Model,
-        *,
-        budget: Duration = BUDGET_SECONDS,
-        by: str | None = None,
-    ) -> Answered:
-        """Gives a `verifier` the event's brief, signs its finding, and returns that.
-
-        If it outlasts its `budget`, crashes or answers nonsense, the finding is "unable", with the
-        cause as its reason, and the event goes to a person. Raises what `brief` and `file_finding`
-        do, or `bad-model` as `witness` does.
-        """
-        seconds, brief = budget_of(verifier, budget), self.brief(event, by=by)
-        try:
-            if isinstance(verifier, Command):
-                finding = ask_verifier(verifier, brief, seconds, self._environment(verifier))
-                return self._file(brief, finding, by)
-            if isinstance(verifier, Model):
-                return self._file(brief, finding_by_model(verifier, brief, seconds), by)
-            return self._file(brief, within(seconds, verifier, brief), by)
-        except WrongModel:
-            raise
-        except (NoAnswer, InvalidInput) as failure:
-            cause = _cause(failure)
-        try:
-            return self._file(brief, Finding("unable", cause), by)
-        except Refused as refusal:
-            raise Refused(refusal.code, f"{cause} {refusal.message}", refusal.hint) from None
+class JudgingVerbs(DisputeVerbs, OpeningVerbs):
+    """The verbs that ask witnesses, oracles and verifiers."""
 
     @verb
-    def consult(
+    def ask(
         self,
         event: str,
-        oracle: Oracle | Command,
+        question: str | None,
+        witnesses: Mapping[str, Witness | Command | Model | str],
         *,
         budget: Duration = BUDGET_SECONDS,
-        amend: bool = False,
-        by: str | None = None,
-    ) -> Answered:
-        """Asks one of the event's oracles, signs its claim, and returns that.
+        stop_early: bool = False,
+        **options: Unpack[AskOptions],
+    ) -> Status:
+        """Open an event, ask its witnesses at once, sign their answers and return the status.
 
-        It abstains only if it says that it does not know. If it outlasts its `budget`, crashes or
-        answers outside the form, it signs a failure with the cause, and keeps its seat. It may be
-        asked again, and changing a claim takes `amend`. Raises `not-an-oracle`, `reopened`, or
-        `no-answer` for a failure after an earlier answer, which then stands.
+        Each is asked as in `witness`, and why one gives no claim is logged as a warning. Calling it
+        again asks those who are silent or failed and, while the event is halted, those who
+        abstained. It never asks one who lost their seat in a reopening.
+
+        Args:
+            witnesses: For each name a function, a `Command`, a `Model` or a model's name.
+            budget: The time that each answer may take.
+            stop_early: Ask only as many at a time as could settle the vote, the heaviest first and
+                otherwise in the order given. The rest stay silent.
+
+        Raises what `open` does, or `bad-model`.
         """
-        return self._claim("oracle", event, oracle, budget_of(oracle, budget), amend, by)
+        if not isinstance(witnesses, Mapping):
+            raise InvalidInput("bad-record", "Give the witnesses as {name: function or model}.")
+        by = options.get("by")
+        registry, panel = self._session.registry(by), {}
+        for name, given in witnesses.items():  # nothing is opened that cannot be answered
+            known = registry.principal(name)
+            self._session.signers.get(known.name, known.key)
+            panel[known.name] = Model(given) if isinstance(given, str) else given
+            budget_of(panel[known.name], budget)
+        self.open(event, list(witnesses), question=question, **options)
+        ask_panel(
+            self._session.event(event, by),
+            panel,
+            self._session.name(registry, by),
+            lambda name: self.witness(event, panel[name], budget=budget, by=name),
+            partial(self.status, event, by=by),
+            stop_early,
+        )
+        return self.status(event, by=by)
 
     @verb
     def witness(
@@ -113,24 +105,118 @@ class Judging(DisputeVerbs):
         amend: bool = False,
         by: str | None = None,
     ) -> Answered:
-        """Asks one of the event's witnesses, signs its claim, and returns that.
+        """Ask one of an event's witnesses, and sign its claim.
 
-        It is shown nothing that another has said. It abstains, fails and may be asked again as in
-        `consult`. Raises `not-a-witness`, `reopened`, `no-answer`, or `bad-model` if a model's
-        provider refuses the key, the quota or the model.
+        It is shown nothing that another has said, and abstains only if it says that it does not
+        know. If it is late, crashes or answers outside the form, a failure is signed with the
+        cause. It then keeps its seat, and may be asked again.
+
+        Args:
+            budget: The time that its answer may take.
+            amend: Replace its earlier claim. Both stay on record.
+
+        Raises `not-a-witness`, `reopened`, `no-answer` for a failure after an earlier answer, which
+        then stands, or `bad-model` if a model's provider refuses the key, the quota or the model.
         """
-        return self._claim("witness", event, witness, budget_of(witness, budget), amend, by)
+        return self._claim("witness", event, witness, budget, amend, by)
+
+    @verb
+    def consult(
+        self,
+        event: str,
+        oracle: Oracle | Command,
+        *,
+        budget: Duration = BUDGET_SECONDS,
+        amend: bool = False,
+        by: str | None = None,
+    ) -> Answered:
+        """Ask one of an event's oracles, and sign its claim.
+
+        It abstains, fails and may be asked again as in `witness`, and takes the same arguments.
+
+        Raises `not-an-oracle`, `reopened` or `no-answer`.
+        """
+        return self._claim("oracle", event, oracle, budget, amend, by)
+
+    @verb
+    def judge(
+        self,
+        event: str,
+        verifier: Verifier | Command | Model,
+        *,
+        budget: Duration = BUDGET_SECONDS,
+        by: str | None = None,
+    ) -> Answered:
+        """Give a verifier the event's brief, and sign its finding.
+
+        If it outlasts its `budget`, crashes or answers nonsense, the finding is "unable", with the
+        cause as its reason, and the event goes to a person.
+
+        Raises what `brief` and `file_finding` do, or `bad-model` as `witness` does.
+        """
+        seconds, brief = budget_of(verifier, budget), self.brief(event, by=by)
+        try:
+            return self._file(brief, finding_from(verifier, brief, seconds, self._session), by)
+        except WrongModel:
+            raise
+        except (NoAnswer, InvalidInput) as failure:
+            cause = cause_of(failure)
+        try:
+            return self._file(brief, Finding("unable", cause), by)
+        except Refused as refusal:
+            raise Refused(refusal.code, f"{cause} {refusal.message}", refusal.hint) from None
+
+    @verb
+    def follow(
+        self,
+        role: AnsweringRole,
+        answerer: Answerer,
+        *,
+        budget: Duration = BUDGET_SECONDS,
+        idle: Duration | None = None,
+        by: str | None = None,
+    ) -> Iterator[Answered]:
+        """Answer each event that waits for you in a role, oldest first, and then wait for more.
+
+        Each is handled as in `witness`, `consult` or `judge`, and a restart misses nothing. It
+        waits out an outage, and passes over an event that it cannot sign; both are logged as
+        warnings. It comes back to such an event, and to one on which the answerer failed, after
+        growing pauses, for as long as that event waits.
+
+        Args:
+            budget: The time that each answer may take.
+            idle: Stop after this long without a new event. By default it never stops.
+
+        Raises `missing-role`, `revoked`, `no-private-key` or `bad-model`.
+        """
+        return iter(answer_loop(self, role, answerer, budget, idle, by))
+
+    @verb
+    def waiting_for(self, role: AnsweringRole, *, by: str | None = None) -> dict[str, int]:
+        """Internal. The events that wait for you in a role, each with its round or, for a brief, 0.
+
+        Raises `missing-role` or `revoked`.
+        """
+        registry = self._session.registry(by)
+        name = registry.require(self._session.name(registry, by), role).name
+        if role == "verifier":
+            return dict.fromkeys(self.briefs(by=name), 0)
+        return {
+            terms.event: terms.round
+            for terms in self.awaiting(by=name)
+            if name in (terms.witnesses if role == "witness" else terms.oracles)
+        }
 
     def _claim(
         self,
         role: Literal["witness", "oracle"],
         event: str,
         asked: Witness | Command | Model,
-        seconds: float,
+        budget: Duration,
         amend: bool,
         by: str | None,
     ) -> Answered:
-        loaded = self._session.event(event, by)
+        seconds, loaded = budget_of(asked, budget), self._session.event(event, by)
         state, name = loaded.state, self._session.name(loaded.registry, by)
         manifest = state.manifest.record
         if name not in (manifest.witnesses if role == "witness" else manifest.oracles):
@@ -139,18 +225,13 @@ class Judging(DisputeVerbs):
         contents = self._session.contents(loaded)
         contents.salt(state)  # an erased event is refused before anyone is asked
         witness = name if role == "witness" else None
-        question = _question(state, contents, witness)
+        question = question_for(state, contents, witness)
         spoken = state.words.get(name, [])
         abstained = bool(spoken) and max(spoken, key=lambda word: word.depth).claim is None
         amend = abstained or (amend and bool(spoken))
         check = partial(drafting.normal_claim, policy=state.policy, witness=witness)
         try:
-            if isinstance(asked, Command):
-                answer = _answer(ask_claim(asked, question, seconds, self._environment(asked)))
-            elif isinstance(asked, Model):
-                answer = _answer(claim_by_model(asked, question, check, seconds))
-            else:
-                answer = _answer(within(seconds, asked, question))
+            answer = claim_from(asked, question, check, seconds, self._session)
             claim = check(answer.claim)[0]
             if state.policy.require_evidence and witness and not answer.evidence:
                 raise NoAnswer.unusable("The policy requires evidence, and it cites none.")
@@ -159,7 +240,7 @@ class Judging(DisputeVerbs):
         except WrongModel:
             raise
         except (NoAnswer, InvalidInput) as failure:
-            cause, is_deliberate = _cause(failure), isinstance(failure, DoesNotKnow)
+            cause, is_deliberate = cause_of(failure), isinstance(failure, DoesNotKnow)
         if spoken:
             raise Refused("no-answer", cause, f"What {quoted(name)} said before stands.")
         if is_deliberate:
@@ -204,14 +285,7 @@ class Judging(DisputeVerbs):
                 raise
             raise _reopened(state) from None
 
-    def _environment(self, command: Command) -> dict[str, str]:
-        backend = self._session.backend
-        on_postgres = isinstance(backend, LocalBackend) and not backend.store.path
-        return environment(command.pass_env, ledger_on_postgres=on_postgres)
-
-    def _file(self, brief: Brief, finding: object, by: str | None) -> Answered:
-        if not isinstance(finding, Finding) or not isinstance(finding.reason, str):
-            raise NoAnswer.unusable("It is not a finding with a reason.")
+    def _file(self, brief: Brief, finding: Finding, by: str | None) -> Answered:
         upheld = None if finding.claim is None else find_claim(brief, finding.claim)
         result, reason = finding.result, finding.reason
         receipt = self.file_finding(brief, result, claim=upheld, reason=reason, by=by)
@@ -221,43 +295,32 @@ class Judging(DisputeVerbs):
         )
 
 
-def budget_of(asked: object, budget: Duration) -> float:
-    """The caller's own mistakes are raised, rather than signed as the other side's failure."""
-    if not isinstance(asked, Command | Model) and not callable(asked):
-        raise InvalidInput("bad-record", "Only a function, a Command or a Model can be asked.")
-    seconds = drafting.seconds(budget, "A budget")
-    if not seconds:
-        raise InvalidInput("bad-duration", "A budget must be longer than no time at all.")
-    return seconds
-
-
-def _question(state: EventState, contents: Contents, witness: str | None) -> Question:
-    """For a witness, or else an oracle. A witness is not even told the others' fields."""
-    form = state.policy.form.for_witness(witness)
-    names = set(form.specs)
-    if witness is None:
-        names.update(*(word.record.fields for words in state.words.values() for word in words))
-    typed = form.specs and (witness or state.policy.rulebook > 1)
-    return Question(
-        state.event,
-        sorted(names),
-        contents.document(state, state.manifest).get("question"),
-        form.schema() if typed else None,
-        dict(state.manifest.record.labels),
+def answer_loop(
+    ledger: JudgingVerbs,
+    role: AnsweringRole,
+    answerer: Answerer,
+    budget: Duration,
+    idle: Duration | None,
+    by: str | None,
+) -> AnswerLoop:
+    """What `follow` runs, for a caller that takes its steps one by one."""
+    if role not in get_args(AnsweringRole):
+        raise InvalidInput("bad-record", 'Follow as "witness", "oracle" or "verifier".')
+    verbs: dict[str, Callable[..., Answered]] = {
+        "witness": ledger.witness,
+        "oracle": ledger.consult,
+        "verifier": ledger.judge,
+    }
+    seconds = budget_of(answerer, budget)
+    return AnswerLoop(
+        session_of(ledger),
+        role,
+        lambda event: verbs[role](event, answerer, budget=seconds, by=by),
+        partial(ledger.waiting_for, role, by=by),
+        idle,
+        by,
     )
 
 
 def _reopened(state: EventState) -> Refused:
     return Refused("reopened", f"{quoted(state.event)} was reopened meanwhile.", "Ask again.")
-
-
-def _answer(said: object) -> Answer:
-    answer = said if isinstance(said, Answer) else Answer(cast(Claim, said))
-    cited = answer.evidence
-    if not isinstance(cited, list | tuple) or not all(isinstance(i, Evidence) for i in cited):
-        raise NoAnswer.unusable("Its evidence is not a list of Evidence.")
-    return answer
-
-
-def _cause(failure: NoAnswer | InvalidInput) -> str:
-    return str(failure if isinstance(failure, NoAnswer) else NoAnswer.unusable(failure.message))

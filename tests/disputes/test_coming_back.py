@@ -6,7 +6,8 @@ import pytest
 
 from cowitness.consensus.format import limits
 from cowitness.ledger import InvalidInput, Refused, Unavailable
-from cowitness.ledger.verbs import following
+from cowitness.ledger.judging import following
+from cowitness.ledger.verbs.judging import answer_loop
 from tests.harness import backend_of
 
 OWED = {"amount": 40}
@@ -40,7 +41,7 @@ def scene(ledger, monkeypatch):
     monkeypatch.setattr(following, "time", clock)
     monkeypatch.setattr(backend_of(ledger), "wait", lambda size, seconds: sleep(1))
     monkeypatch.setattr(ledger, "witness", troubled)
-    scene.follower = following.Follower(ledger, "witness", look_up, 60, 200, "a")
+    scene.follower = answer_loop(ledger, "witness", look_up, 60, 200, "a")
     scene.run = run
     return scene
 

@@ -12,8 +12,8 @@ import pytest
 
 from cowitness.ledger import Evidence
 from cowitness.ledger.judging import Model, Question
+from cowitness.ledger.judging.answering import claim_from
 from cowitness.ledger.judging.interface import DoesNotKnow, NoAnswer
-from cowitness.ledger.judging.model import claim_by_model
 from tests.disputes.forms import refunds
 from tests.disputes.scenes import ORDERED, RECEIVED, disputed, standing
 from tests.support import absent, raises
@@ -302,7 +302,7 @@ def test_a_wrong_key_name_or_quota_uses_up_no_event(status, code, hint, ledger, 
 
 def test_only_a_models_own_abstention_means_that_it_does_not_know():
     def ask(model):
-        return claim_by_model(model, Question("e", []), lambda claim: None, 60)
+        return claim_from(model, Question("e", []), lambda claim: None, 60, session=None)
 
     with pytest.raises(DoesNotKnow) as caught:
         ask(Scripted(("abstain", {"reason": "no invoice"})))

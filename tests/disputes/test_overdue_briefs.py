@@ -5,7 +5,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Ledger
 from cowitness.ledger.judging import Finding
-from cowitness.ledger.verbs.following import Follower
+from cowitness.ledger.verbs.judging import answer_loop
 from tests.disputes.scenes import ORDERED, RECEIVED, standing
 from tests.harness import Clock, backend_of
 from tests.support import enroll_cast, raises
@@ -52,7 +52,7 @@ def test_a_verifier_reads_the_brief_without_a_write_and_answers_it(database, tmp
 def test_a_follower_that_is_already_waiting_answers_it(ledger, clock, monkeypatch):
     split(ledger)
     monkeypatch.setattr(backend_of(ledger), "wait", lambda size, seconds: None)
-    follower = Follower(ledger, "verifier", upholds, 60, None, "verifier")
+    follower = answer_loop(ledger, "verifier", upholds, 60, None, "verifier")
     follower.step()
     clock.advance(3601)
     for _ in range(2):

@@ -169,7 +169,7 @@ def test_the_command_names_the_way_out_and_takes_it(cli, tmp_path):
     stopped = cli(command, code=2).err
     assert "t.csv, row 2, column day" in stopped
     assert "--date-order" in stopped
-    assert "bad-option" in cli(f"{command} --date-order ymd", code=2).err
+    assert "'dmy', 'mdy'" in cli(f"{command} --date-order ymd", code=2).err
 
     command += " --date-order dmy --skip-unreadable"
     printed = cli(command)

@@ -1,4 +1,4 @@
-"""Answering everything that waits for one witness, oracle or verifier, as it comes."""
+"""Answers each event that waits for one witness, oracle or verifier, as it comes."""
 
 import logging
 import math
@@ -6,20 +6,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
-from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unavailable
+from cowitness.common.errors import CowitnessError, Refused, Unavailable
 from cowitness.common.text import printable, quoted
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
-from cowitness.ledger.judging import Command, Model, Verifier, Witness
+from cowitness.ledger.judging.answering import Answered, AnsweringRole
 from cowitness.ledger.judging.interface import WrongModel
 from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.verbs.base import session_of
-from cowitness.ledger.verbs.judging import BUDGET_SECONDS, Answered, Judging, budget_of
-
-AnsweringRole = Literal["witness", "oracle", "verifier"]
-Answerer = Witness | Verifier | Command | Model
+from cowitness.ledger.session import Session
 
 _WAIT_SECONDS = 2.0  # a write ends the wait at once
 _LONGEST_PAUSE_SECONDS = 15.0
@@ -29,51 +25,28 @@ _LONGEST_RETRY_SECONDS = 3600.0
 _log = logging.getLogger("cowitness")
 
 
-class Following(Judging):
-    def follow(
-        self,
-        role: AnsweringRole,
-        answerer: Answerer,
-        *,
-        budget: Duration = BUDGET_SECONDS,
-        idle: Duration | None = None,
-        by: str | None = None,
-    ) -> Iterator[Answered]:
-        """Has `answerer` answer each event that waits for `by` in that `role`, and yields that.
-
-        The role is "witness", "oracle" or "verifier", and each event is handled as `witness`,
-        `consult` or `judge` does it, oldest first. It then waits for more: for ever, or until it
-        has been `idle`, with no new event, that long. A restart misses nothing. It waits out an
-        outage, and passes over an event that it cannot sign; both are logged as warnings. It comes
-        back to such an event, and to one on which the answerer failed, after growing pauses, for as
-        long as that event waits for it. Raises `missing-role`, `revoked`, `no-private-key` or
-        `bad-model`.
-        """
-        return iter(Follower(self, role, answerer, budget, idle, by))
-
-
 class _Retry(NamedTuple):
     pause: float
     due: float
 
 
-class Follower:
-    """`Ledger.follow` in short steps, between which a caller can stop."""
+class AnswerLoop:
+    """`Ledger.follow` in short steps, between which a caller can stop.
+
+    `answer` handles one event, and `waiting` gives the events that wait, each with its round.
+    """
 
     def __init__(
         self,
-        ledger: Judging,
+        session: Session,
         role: AnsweringRole,
-        answerer: Answerer,
-        budget: Duration,
+        answer: Callable[[str], Answered],
+        waiting: Callable[[], dict[str, int]],
         idle: Duration | None,
         by: str | None,
     ) -> None:
-        if role not in get_args(AnsweringRole):
-            raise InvalidInput("bad-record", 'Follow as "witness", "oracle" or "verifier".')
-        self._ledger, self._session, self._role, self._by = ledger, session_of(ledger), role, by
-        self._answerer = answerer
-        self._budget = budget_of(answerer, budget)
+        self._session, self._role, self._by = session, role, by
+        self._answer_event, self._find_waiting = answer, waiting
         self._idle = math.inf if idle is None else drafting.seconds(idle, "An idle time")
         self._last_busy = time.monotonic()
         self._waiting: deque[str] = deque()
@@ -116,10 +89,9 @@ class Follower:
         return answered
 
     def _answer(self) -> Answered | None:
-        event, verb = self._waiting.popleft(), verb_for(self._ledger, self._role)
-        answered = None
+        event, answered = self._waiting.popleft(), None
         try:
-            answered = verb(event, self._answerer, budget=self._budget, by=self._by)
+            answered = self._answer_event(event)
         except (Unavailable, WrongModel):
             raise
         except Exception as error:  # noqa: BLE001 (no one event may stop a follower)
@@ -146,9 +118,9 @@ class Follower:
             # A deadline can bring a brief, and without a server nothing else may record it.
             with suppress(Refused):  # while the clock is behind
                 self._session.backend.record_deadlines()
-        name, size = self._check_in()
+        size = self._check_in()
         if size != self._seen:
-            found = waiting_for(self._ledger, self._role, name)
+            found = self._find_waiting()
             same = {event for event, number in found.items() if self._rounds.get(event) == number}
             self._retries = {e: retry for e, retry in self._retries.items() if e in same}
             self._rounds = found
@@ -169,32 +141,12 @@ class Follower:
             if self._retries[event].due <= time.monotonic():
                 self._waiting.append(event)
 
-    def _check_in(self) -> tuple[str, int]:
-        """Its name and the log's size. Raises unless it can still sign in its role."""
+    def _check_in(self) -> int:
+        """Returns the log's size. Raises unless it can still sign in its role."""
         reading = self._session.read([], self._by)
         name = self._session.name(reading.registry, self._by)
         self._session.signers.get(name, reading.registry.require(name, self._role).key)
-        return name, reading.size
+        return reading.size
 
     def _time_left(self) -> float:
         return self._last_busy + self._idle - time.monotonic()
-
-
-def verb_for(ledger: Judging, role: AnsweringRole) -> Callable[..., Answered]:
-    if role == "verifier":
-        return ledger.judge
-    return ledger.witness if role == "witness" else ledger.consult
-
-
-def waiting_for(ledger: Judging, role: AnsweringRole, name: str) -> dict[str, int]:
-    """The events that wait for a principal in one role, each with its round.
-
-    `name` is as the registry spells it. An event of any age may be reopened, or have a new brief.
-    """
-    if role == "verifier":
-        return dict.fromkeys(ledger.briefs(by=name), 0)
-    return {
-        terms.event: terms.round
-        for terms in ledger.awaiting(by=name)
-        if name in (terms.witnesses if role == "witness" else terms.oracles)
-    }

@@ -1,0 +1,126 @@
+"""Puts a question or a brief to a function, a `Command` or a `Model`, and returns its answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, cast
+
+from cowitness.common.errors import InvalidInput
+from cowitness.consensus.events.state import EventState
+from cowitness.consensus.records.events import FindingResult
+from cowitness.ledger.claims import drafting
+from cowitness.ledger.claims.drafting import Claim, Duration
+from cowitness.ledger.claims.evidence import Evidence
+from cowitness.ledger.judging.budget import on_shared_loop, within
+from cowitness.ledger.judging.command import Command, ask_claim, ask_verifier, environment
+from cowitness.ledger.judging.interface import (
+    Answer,
+    Finding,
+    NoAnswer,
+    Question,
+    Verifier,
+    Witness,
+)
+from cowitness.ledger.judging.model import Model
+from cowitness.ledger.local.backend import LocalBackend
+from cowitness.ledger.results.briefs import Brief
+from cowitness.ledger.results.contents import Contents
+from cowitness.ledger.results.views import Receipt
+from cowitness.ledger.session import Session
+
+AnsweringRole = Literal["witness", "oracle", "verifier"]
+Answerer = Witness | Verifier | Command | Model
+
+BUDGET_SECONDS = 60
+_GRACE_SECONDS = 1
+"""A model's run ends itself at its budget, and is given this long to say why."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answered(Receipt):
+    """What was signed for a witness, oracle or verifier. `claim` is the one upheld or given."""
+
+    event: str
+    result: FindingResult | Literal["claimed", "abstained", "failed"]
+    claim: dict[str, Any] | None = None
+    reason: str | None = None
+
+
+def budget_of(asked: object, budget: Duration) -> float:
+    """The budget in seconds. Raises for a caller's mistake, which is no answerer's failure."""
+    if not isinstance(asked, Command | Model) and not callable(asked):
+        raise InvalidInput("bad-record", "Only a function, a Command or a Model can be asked.")
+    seconds = drafting.seconds(budget, "A budget")
+    if not seconds:
+        raise InvalidInput("bad-duration", "A budget must be longer than no time at all.")
+    return seconds
+
+
+def question_for(state: EventState, contents: Contents, witness: str | None) -> Question:
+    """What a witness, or else an oracle, is asked. A witness is told only its own fields."""
+    form = state.policy.form.for_witness(witness)
+    names = set(form.specs)
+    if witness is None:
+        names.update(*(word.record.fields for words in state.words.values() for word in words))
+    typed = form.specs and (witness or state.policy.rulebook > 1)
+    return Question(
+        state.event,
+        sorted(names),
+        contents.document(state, state.manifest).get("question"),
+        form.schema() if typed else None,
+        dict(state.manifest.record.labels),
+    )
+
+
+def claim_from(
+    asked: Witness | Command | Model,
+    question: Question,
+    check: Callable[[Claim], object],
+    seconds: float,
+    session: Session,
+) -> Answer:
+    """Raises `NoAnswer`. A model is told of an `InvalidInput` from `check`, and tries again."""
+    if isinstance(asked, Command):
+        return ask_claim(asked, question, seconds, _environment(asked, session))
+    if isinstance(asked, Model):
+        from cowitness.ledger.judging.agents import testify
+
+        run = partial(testify, asked, check=check, seconds=seconds)
+        said = within(seconds + _GRACE_SECONDS, lambda each: on_shared_loop(run(each)), question)
+    else:
+        said = within(seconds, asked, question)
+    answer = said if isinstance(said, Answer) else Answer(cast(Claim, said))
+    cited = answer.evidence
+    if not isinstance(cited, list | tuple) or not all(isinstance(i, Evidence) for i in cited):
+        raise NoAnswer.unusable("Its evidence is not a list of Evidence.")
+    return answer
+
+
+def finding_from(
+    asked: Verifier | Command | Model, brief: Brief, seconds: float, session: Session
+) -> Finding:
+    """Raises `NoAnswer`."""
+    said: object
+    if isinstance(asked, Command):
+        said = ask_verifier(asked, brief, seconds, _environment(asked, session))
+    elif isinstance(asked, Model):
+        from cowitness.ledger.judging.agents import verify
+
+        run = partial(verify, asked, seconds=seconds)
+        said = within(seconds + _GRACE_SECONDS, lambda each: on_shared_loop(run(each)), brief)
+    else:
+        said = within(seconds, asked, brief)
+    if not isinstance(said, Finding) or not isinstance(said.reason, str):
+        raise NoAnswer.unusable("It is not a finding with a reason.")
+    return said
+
+
+def cause_of(failure: NoAnswer | InvalidInput) -> str:
+    """The text that is signed for a failure."""
+    return str(failure if isinstance(failure, NoAnswer) else NoAnswer.unusable(failure.message))
+
+
+def _environment(command: Command, session: Session) -> dict[str, str]:
+    backend = session.backend
+    on_postgres = isinstance(backend, LocalBackend) and not backend.store.path
+    return environment(command.pass_env, ledger_on_postgres=on_postgres)
