@@ -28,6 +28,7 @@ from cowitness.ledger.results.views import (
     Backup,
     Comparison,
     Cosigning,
+    FindingInfo,
     LogEntry,
     Loss,
     Opened,
@@ -48,6 +49,7 @@ from cowitness.ledger.results.views import (
 from cowitness.ledger.verbs.auditing import verify_export
 from cowitness.ledger.verbs.batch import Batch, EventOptions
 from cowitness.ledger.verbs.policies import PolicyVersion
+from cowitness.ledger.verbs.snapshots import Snapshot
 
 __all__ = [
     "Action",
@@ -72,6 +74,7 @@ __all__ = [
     "EventFilter",
     "EventOptions",
     "Evidence",
+    "FindingInfo",
     "Gate",
     "GateCall",
     "InvalidInput",
@@ -92,6 +95,7 @@ __all__ = [
     "Revoked",
     "Rotated",
     "Said",
+    "Snapshot",
     "Speaker",
     "Status",
     "Step",

@@ -26,6 +26,7 @@ from cowitness.ledger.verbs.operations import Operations
 from cowitness.ledger.verbs.policies import PolicyVerbs
 from cowitness.ledger.verbs.principals import PrincipalVerbs
 from cowitness.ledger.verbs.retention import Retaining
+from cowitness.ledger.verbs.snapshots import Snapshots
 from cowitness.ledger.verbs.upgrading import Upgrading
 from cowitness.signing.keys import PrivateKey, Signer
 from cowitness.signing.signers.external import tried
@@ -48,7 +49,7 @@ class AllVerbs(
     """The verbs that `Ledger` and `AsyncLedger` share."""
 
 
-class Ledger(AllVerbs, Gating):
+class Ledger(AllVerbs, Gating, Snapshots):
     """One handle serves any number of threads. Every write is durable when its call returns.
 
     A verb's `by` is the principal who signs or reads. Beside the codes that it names, any verb may

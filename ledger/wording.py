@@ -4,8 +4,10 @@ Everything here is plain text, with no escaping or markup: each interface adds w
 needs. A `Phrase` is a `str` that also knows its parts, so that a page can set names and values
 apart and a terminal can cut long ones. A `Fact` is a row: a term, and a phrase.
 
-    In general   when, clipped, names, people, labels, because, verdict_name
-    An event     headline, standing, held_up, terms, failures, tally, finding, ruling, outcome
+    In general   when, clipped, names, people, labels, because, warning, verdict_name
+    An event     headline, event_state, standing, held_up, terms, failures, tally, finding, outcome
+    Its story    step_facts
+    A ruling     ruling, ruling_effects
     An attempt   attempt_state, attempt_facts, action_line, basis
     A request    request_state, request_facts, request_line
 """
@@ -15,14 +17,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 
+from cowitness.common.text import counted
 from cowitness.consensus.records.events import ConsensusVerdict
+from cowitness.ledger.results.explain import Step
 from cowitness.ledger.results.views import (
     Action,
+    ActionOutlook,
     ApprovalRequest,
     Count,
     FindingInfo,
     PersonsAnswer,
     RulingInfo,
+    RulingPreview,
     Status,
 )
 
@@ -118,9 +124,25 @@ def because(reason: str | None) -> Phrase:
     return Phrase(": ", Part("reason", reason, reason) if reason else "reason erased or withheld")
 
 
+def warning(text: str) -> Phrase:
+    """A note that a reader must not miss. In plain text it is in brackets."""
+    return Phrase(Part("warning", f" ({text})", text))
+
+
 def headline(status: Status) -> str:
     method = f" ({status.method})" if status.method else ""
     return f"{status.event}: {status.verdict}{method}"
+
+
+def event_state(status: Status) -> str:
+    """How an event stands, in a word or two."""
+    if status.ruling and status.ruling.void:
+        return "Void"
+    if status.held_up:
+        return "Held up"
+    if status.verdict.proceeds:
+        return "One witness" if status.verdict is ConsensusVerdict.SINGLE_WITNESS else "Settled"
+    return "Halted" if status.verdict.halts else "Pending"
 
 
 def standing(status: Status) -> str:
@@ -134,14 +156,16 @@ def held_up(why: str) -> Phrase:
     return Phrase(_text(why), ", so no action runs")
 
 
-def terms(status: Status) -> Iterator[Fact]:
-    """What the witnesses were asked, and under which policy."""
+def terms(status: Status, newest_version: int = 0) -> Iterator[Fact]:
+    """What the witnesses were asked, under which policy, and whether that has a newer version."""
     if status.question:
         yield "Question", _text(status.question)
     if status.labels:
         yield "Labels", labels(status.labels)
     version = f" (version {status.policy_version})" if status.policy_version > 1 else None
-    yield "Policy", Phrase(names(status.policy), version, f", {status.needs}")
+    is_old = newest_version > status.policy_version
+    newer = warning(f"version {newest_version} is newer") if is_old else None
+    yield "Policy", Phrase(names(status.policy), version, f", {status.needs}", newer)
     if status.round > 1:
         yield "Round", Phrase(f"{status.round}. Earlier testimony no longer counts.")
     if status.deadline:
@@ -199,7 +223,7 @@ def outcome(status: Status) -> Iterator[Fact]:
         claim = Phrase(" ", _json(begun.claim)) if begun.claim else None
         lacks = f"waits: {status.rulings_needed} people must give it"
         lacks = lacks if begun.current else "of earlier testimony"
-        yield "Ruling begun", Phrase(ruling(begun), claim, _warning(lacks))
+        yield "Ruling begun", Phrase(ruling(begun), claim, warning(lacks))
     if status.claim:
         yield "Stands", _json(status.claim)
     if status.composite:
@@ -210,6 +234,51 @@ def outcome(status: Status) -> Iterator[Fact]:
         yield "Withheld", Phrase("This export is redacted. The verdict rests on its digests.")
     if status.erased:
         yield "Erased", Phrase("The content is gone. The verdict rests on its digests.")
+
+
+def step_facts(step: Step) -> Iterator[Fact]:
+    """The details of one step in an event's story, apart from its evidence."""
+    told = step.details
+    if "question" in told:
+        yield "question", _text(told["question"])
+    for name in ("labels", "claim", "arguments", "result"):
+        if name in told:
+            yield name, _json(told[name])
+    for each in told.get("when", ()):
+        yield "on the condition", Phrase(Part("code", each, each))
+    for label, claim in told.get("claims", {}).items():
+        yield (
+            f"claim {label} of this brief",
+            _json(claim) if claim else Phrase("erased or withheld"),
+        )
+    if reason := told.get("reason"):
+        yield (
+            "cause" if step.kind == "failure" else "reason",
+            Phrase(Part("reason", reason, reason)),
+        )
+    for lost in told.get("lost", ()):
+        yield f"the claim of {lost['by']} (entry {lost['index']}) lost", _text(lost["why"])
+
+
+def ruling_effects(
+    status: Status, preview: RulingPreview, refused: Sequence[str]
+) -> Iterator[Phrase]:
+    """What signing a ruling would start. `refused` are the actions refused on the event so far."""
+    if status.rulings_needed > 1:
+        enough = f"{status.rulings_needed} people have given the same ruling"
+        yield Phrase(f"It takes effect only when {enough}. Then:")
+    if preview.left_open:
+        yield Phrase("It leaves ", names(*preview.left_open), " to other witnesses.")
+    yield from map(_outlook, preview.actions or ())
+    if preview.actions is None:
+        yield Phrase("Any action that waits on this event may start at once.")
+        if refused:
+            yield Phrase("Refused so far: ", names(*refused), ".")
+    elif any(any(each.approvals) for each in preview.actions):
+        bars = "If you overrule a PROCEED or state a claim that no witness gave"
+        yield Phrase(f"{bars}, you may be barred from approving.")
+    if ran := dict.fromkeys(each.action for each in status.actions):
+        yield Phrase("Already authorised, and not undone by a ruling: ", names(*ran), ".")
 
 
 def attempt_state(state: str) -> str:
@@ -298,8 +367,16 @@ def request_line(request: ApprovalRequest) -> str:
     return f"{request.action} by {request.by}, with {arguments}: {state}"
 
 
+def _outlook(outlook: ActionOutlook) -> Phrase:
+    if outlook.blocked:
+        return Phrase(names(outlook.action), f" stays blocked. {outlook.blocked}")
+    times = [f"once it has {counted(n, 'approval')}" if n else "at once" for n in outlook.approvals]
+    which = ", as its arguments decide" if len(times) > 1 else ""
+    return Phrase(names(outlook.action), f" may start {' or '.join(times)}{which}.")
+
+
 def _approvers(action: Action) -> Phrase:
-    revoked = _warning("KEY REVOKED, no longer counts")
+    revoked = warning("KEY REVOKED, no longer counts")
     each = (
         Phrase(names(name), revoked if name in action.discounted_approvers else None)
         for name in action.approvers
@@ -319,10 +396,6 @@ def _text(text: str) -> Phrase:
 def _json(value: object) -> Phrase:
     """Text keeps its quotes, so that "1" and 1 do not look alike."""
     return Phrase(Part("json", json.dumps(value, ensure_ascii=False), value))
-
-
-def _warning(text: str) -> Phrase:
-    return Phrase(Part("warning", f" ({text})", text))
 
 
 def _joined(separator: str, phrases: Iterable[Phrase]) -> Phrase:

@@ -241,6 +241,14 @@ class Permission:
                 return place
         return len(grants) - 1
 
+    def possible_grants(self, checks: ClaimChecks) -> Iterator[Grant]:
+        """The grants that could apply, where the arguments are not yet known."""
+        for grant in self.rule.all_grants:
+            if not any(self.condition_refusals(checks, [e for e in grant.when if not e.argument])):
+                yield grant
+                if not any(each.argument for each in grant.when):
+                    return
+
     def age_refusals(
         self,
         checks: ClaimChecks,

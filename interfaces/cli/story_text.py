@@ -5,7 +5,7 @@ from typing import Any
 
 from cowitness.interfaces.cli.output import shown
 from cowitness.ledger import Brief, Evidence, Step
-from cowitness.ledger.wording import clipped
+from cowitness.ledger.wording import clipped, step_facts
 
 _VALUE = 400
 _EXCERPT_LINES = 20
@@ -18,25 +18,15 @@ def story(steps: Sequence[Step]) -> Iterator[str]:
             yield f"{day}, times in UTC"
         index = "-" if step.index is None else step.index
         yield f"{index:>{width + 2}}  {step.time:%H:%M:%S}  {step.sentence}"
-        yield from (" " * (width + 16) + line for line in details(step))
+        yield from (" " * (width + 16) + line for line in _details(step))
 
 
-def details(step: Step) -> Iterator[str]:
-    told = step.details
-    for name in ("question", "labels", "claim", "arguments", "result"):
-        if name in told:
-            yield f"{name}: {shown(told[name], _VALUE)}"
-    yield from (f"on the condition {each}" for each in told.get("when", ()))
-    for label, claim in told.get("claims", {}).items():
-        yield f"claim {label}: {shown(claim, _VALUE) if claim else 'erased or withheld'}"
-    for item in told.get("evidence", ()):
+def _details(step: Step) -> Iterator[str]:
+    yield from (f"{term}: {phrase.clipped(_VALUE)}" for term, phrase in step_facts(step))
+    for item in step.details.get("evidence", ()):
         yield f"evidence: {_source(item)}"
         if "file" in item:
             yield f"  digest {item['file']}"
-    if "reason" in told:
-        yield f"reason: {told['reason']}"
-    for lost in told.get("lost", ()):
-        yield f"the claim of {lost['by']} (entry {lost['index']}) lost: {lost['why']}"
 
 
 def brief(found: Brief) -> Iterator[str]:

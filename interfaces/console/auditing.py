@@ -8,8 +8,8 @@ from cowitness.ledger import CowitnessError, Ledger, VerificationFailed
 from cowitness.ledger.audit.report.document import Document
 
 
-class Auditing:
-    """`state` is replaced whole, so a reader needs no lock.
+class BackgroundAudit:
+    """Runs one audit at a time. `state` is replaced whole, so a reader needs no lock.
 
     It keeps the last audit that reached a result. One that could not be made is `trouble`, and
     never takes the place of a failure.

@@ -7,19 +7,17 @@ from statistics import median_low
 from typing import Any
 
 from cowitness.common.text import letter
-from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus import ConsensusPolicy
+from cowitness.interfaces.console.calls.base import Json, parts
 from cowitness.interfaces.console.differences import excerpt, leaves, marked_value, spelled
 from cowitness.interfaces.console.excerpts import Excerpts
-from cowitness.ledger.results.explain import Step
-from cowitness.ledger.results.views import Said, Status
-
-Json = dict[str, Any]
+from cowitness.ledger import FindingInfo, Said, Status, Step, wording
 
 _STANDINGS = ("undecided", "differs", "near", "same")
 _RECALLED = 3
 
 
-class Comparison:
+class ClaimComparison:
     """Claims are lettered as in the verifier's last brief, and the rest in the manifest's order.
 
     Putting the largest camp first would be a recommendation.
@@ -56,6 +54,7 @@ class Comparison:
             flat, voted = self._form.flat(said.claim or {}), self._form.voted(said.claim or {})
             return said.to_json() | {
                 "by": name,
+                "not_counted": wording.NOT_COUNTED.get(said.standing),
                 "notes": {field: flat[field] for field in flat if field not in voted},
                 "evidence": [excerpts.shown(item, others) for item in said.evidence],
             }
@@ -71,22 +70,24 @@ class Comparison:
             ],
             "rows": rows,
             "aside": [statement(*each, None) for each in self._aside],
-            "relettered": self._relettered(),
             "draft": self._draft(),
         }
 
+    def finding(self, found: FindingInfo) -> wording.Phrase:
+        """In this page's letters. If its own brief had others, it says what those are here."""
+        upheld = (
+            k for k in self._keys if self._backers[k][0][1].claim_digest == found.claim_digest
+        )
+        said = wording.finding(found, next((f"Claim {self._labels[key]}" for key in upheld), None))
+        brief = self._briefs.get(max((i for i in self._briefs if i < found.index), default=0), {})
+        now = {label: self._labels.get(key) for label, key in brief.items()}
+        if all(label == now[label] for label in now):
+            return said
+        letters = (f"its {a} is {f'{b} here' if b else 'since amended'}" for a, b in now.items())
+        return wording.Phrase(said, wording.warning(f"of an earlier brief: {', '.join(letters)}"))
+
     def _key(self, claim: Mapping[str, Any]) -> str:
         return json.dumps(self._form.voted(claim), sort_keys=True)
-
-    def _relettered(self) -> Json:
-        """For each finding on a brief with other letters, what this page calls its claims."""
-        found = {}
-        for finding in self._status.findings:
-            brief = self._briefs.get(max((i for i in self._briefs if i < finding.index), default=0))
-            now = {label: self._labels.get(key) for label, key in (brief or {}).items()}
-            if any(label != now[label] for label in now):
-                found[str(finding.index)] = now
-        return found
 
     def _rows(self) -> list[Json]:
         """One for each path, those that need a person's eye first."""
@@ -120,7 +121,7 @@ class Comparison:
                 "values": [
                     marked_value(values[at], rivals) if at in values else None for at in sides
                 ],
-                "tally": tally and tally.to_json(),
+                "tally": tally and parts(wording.tally(tally)),
                 "voters": voters if field in self._form.voters else None,
                 "asked": asked,
             }
@@ -174,7 +175,7 @@ def _template(values: list[Any], agreed: Json, indent: str) -> str:
 
 def _gist(rows: list[Json], at: int) -> list[str]:
     """A few of a claim's values, and always enough to tell it from every other claim."""
-    parts: dict[str, None] = {}
+    told: dict[str, None] = {}
     like = set(range(len(rows[0]["values"]))) - {at}
     for row in rows:
         texts = ["".join(runs) if runs else "not stated" for runs in row["values"]]
@@ -185,9 +186,9 @@ def _gist(rows: list[Json], at: int) -> list[str]:
         rivals = [texts[other] for other in unlike]
         if (
             not rivals
-            and len(parts) < _RECALLED
+            and len(told) < _RECALLED
             and (row["standing"] != "same" or sum(row["asked"]) == 1)
         ):
             rivals = [next((text for text in texts if text != texts[at]), "")]
-        parts |= dict.fromkeys(f"{row['path']}: {excerpt(texts[at], rival)}" for rival in rivals)
-    return list(parts)
+        told |= dict.fromkeys(f"{row['path']}: {excerpt(texts[at], rival)}" for rival in rivals)
+    return list(told)

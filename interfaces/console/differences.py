@@ -102,4 +102,5 @@ def _shared(ours: Sequence[str], theirs: Sequence[str]) -> int:
 def excerpt(text: str, rival: str, width: int = 48) -> str:
     """A stretch of `text` around the first place where it departs from `rival`."""
     start = max(0, _shared(text, rival) - width // 2) if len(text) > width else 0
-    return "…" * (start > 0) + text[start : start + width] + "…" * (start + width < len(text))
+    before, after = "…" if start else "", "…" if start + width < len(text) else ""
+    return before + text[start : start + width] + after

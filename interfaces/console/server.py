@@ -32,6 +32,15 @@ from cowitness.signing.canonical import parse_json
 MAX_BODY_BYTES = 4 * limits.CLAIM_BYTES
 _MAX_TOKEN_BODY_BYTES = 1024
 
+# The page can make these calls of `ConsoleApi`, and no others.
+_READS = (
+    *("head", "overview", "events", "event", "evidence", "witnesses", "actions", "approvals"),
+    *("conflicts", "room", "recall", "memory_evidence"),
+)
+_POSTS = (
+    *("preview", "resolve", "reopen", "approve", "deny", "close", "release", "review", "audit"),
+    *("keep", "dismiss", "deprecate"),
+)
 _JSON = "application/json"
 _TYPES = {
     ".html": "text/html; charset=utf-8",
@@ -63,40 +72,11 @@ class ConsoleServer(OneRequestListener):
             if (kind := _TYPES.get(PurePath(file.name).suffix))
         }
         self.pages["/"] = self.pages.pop("/index.html")
-        offered: dict[str, list[Callable[..., Any]]] = {
-            "GET": [
-                api.head,
-                api.overview,
-                api.events,
-                api.event,
-                api.witnesses,
-                api.actions,
-                api.approvals,
-                api.conflicts,
-                api.room,
-                api.evidence,
-                api.memory_evidence,
-                api.recall,
-            ],
-            "POST": [
-                api.preview,
-                api.resolve,
-                api.reopen,
-                api.answer,
-                api.withdraw,
-                api.close,
-                api.release,
-                api.review,
-                api.keep,
-                api.dismiss,
-                api.deprecate,
-                api.audit,
-            ],
-        }
+        checked = validate_call(config=ConfigDict(strict=True))
         self.routes = {
-            (method, f"/api/{call.__name__}"): validate_call(config=ConfigDict(strict=True))(call)
-            for method, calls in offered.items()
-            for call in calls
+            (method, f"/api/{name}"): checked(getattr(api, name))
+            for method, names in (("GET", _READS), ("POST", _POSTS))
+            for name in names
         }
         super().__init__(request_response(self._respond), "127.0.0.1", port, headers=_HEADERS)
         port = self.server_address[1]

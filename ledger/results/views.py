@@ -260,6 +260,30 @@ class ListedAction(View):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ActionOutlook(View):
+    """Internal. What the gate would say of an action: why it is `blocked`, or else its `approvals`.
+
+    That has several numbers where the action's arguments decide between grants.
+    """
+
+    action: str
+    blocked: str | None
+    approvals: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RulingPreview(View):
+    """Internal. A ruling's `claim` as it would be signed, and the outlook for listed `actions`.
+
+    `left_open` are the fields that it leaves to other witnesses.
+    """
+
+    claim: dict[str, Any]
+    left_open: list[str]
+    actions: list[ActionOutlook] | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Allowed(View):
     """The gate would let the action run now, on `claim`. This is no permit."""
 

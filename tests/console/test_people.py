@@ -39,7 +39,7 @@ def test_a_halt_by_a_failure_is_reopened_under_a_newer_version(ledger, visit, ex
     sign(form).click()
     expect(fact(page, "Round")).to_contain_text("2.")
     expect(fact(page, "Question")).to_have_text("What is owed today?")
-    expect(fact(page, "Policy")).to_contain_text("p version 2,")
+    expect(fact(page, "Policy")).to_contain_text("p (version 2),")
     expect(fact(page, "Failed")).to_have_count(0)
     earlier = page.locator(".timeline li", has_text="earlier round, not counted")
     expect(earlier).to_contain_text(['"owed": 7', "confidential cause"])
@@ -117,7 +117,7 @@ def test_a_denial_is_withdrawn_with_no_request_and_after_leaving_the_team(
     ledger.enroll("ann", teams=["sales"], update=True)
     other = ConsoleApi(ledger, "resolver")
     assert [each["withdrawable"] for each in other.event("e")["denials"]] == [False]
-    assert "ann" in other.preview("e", '{"owed": 9}')["listed"][0]["blocked"]
+    assert "ann" in other.preview("e", '{"owed": 9}')["actions"][0]["blocked"]
     page = visit("e", server=serve("ann"))
     card = page.get_by_role("listitem").filter(has_text="It stands until")
     answer(card, "Withdraw…", "Withdraw")
@@ -154,7 +154,7 @@ def test_an_attempt_is_closed_and_an_unknown_one_waits_for_no_one(ledger, visit,
     expect(page.get_by_role("link", name="Actions 0")).to_be_visible()
     page.get_by_role("heading", name="All actions").click()
     tags = page.get_by_role("list", name="All actions").locator(".tag")
-    expect(tags).to_have_text(["ended, outcome unknown", "closed by a person"])
+    expect(tags).to_have_text(["ended with an unknown outcome", "closed by a person"])
     assert [each.state for each in ledger.status("e").actions] == ["closed", "unknown"]
 
 
@@ -194,7 +194,8 @@ def test_an_older_ledger_is_shown_with_no_form_until_it_is_upgraded(
         events = [each["event"] for each in console.events("all")["items"]]
         assert all(console.event(each, "yes")["steps"] for each in events)
         assert console.approvals("stranded")["items"] == []
-        event = next(each for each in events if console.event(each)["reopenable"])
+        event = next(each.event for each in old.events(by=name) if not each.closed)
+        assert not any(console.event(each)["reopenable"] for each in events)
         page = visit(event, server=serve(name, old))
         expect(page.get_by_text("This ledger is read-only until")).to_be_visible()
         expect(page.get_by_text("Reopen…")).to_be_hidden()

@@ -137,7 +137,7 @@ def test_what_changes_just_after_the_consoles_check_is_not_signed(signed, ledger
     ruled, console, session = rule(2), api.ConsoleApi(ledger, "resolver"), session_of(ledger)
     (row,), seen = console.actions("all")["items"], ledger.status("e").seen
     sign = {
-        "release": lambda: console.release("e", "go", row["authorisation"], "why", done=True),
+        "release": lambda: console.release("e", "go", row["seen"], "why"),
         "review": lambda: console.review("e", "go", row["review"], "why"),
         "overruling": lambda: console.resolve("e", seen, "why", void=True, replaces=ruled.index),
     }[signed]
@@ -253,13 +253,14 @@ def test_a_shift_reads_and_signs_the_same_through_a_server(ledger, server):
     (request,), (conflict,) = shown["approvals"]["items"], shown["conflicts"]["items"]
     mail, refund = shown["actions"]["items"]
     there.resolve("eu/swap", shown["event"]["status"]["seen"], "why", accept="a")
-    there.answer("asked", "failover", request["request"], "deny", "why")
+    there.deny(event="asked", action="failover", reason="why")
     there.review("acted", "mail", mail["review"], "why")
-    there.release("acted", "refund", refund["authorisation"], "why", True, refund["review"])
+    there.release("acted", "refund", refund["seen"], "why", refund["review"])
     there.keep(conflict["id"], conflict["memories"][0]["id"], "why")
     there.deprecate(conflict["memories"][0]["id"], "why")
-    there.withdraw("asked", "failover", "why")
-    there.answer("asked", "failover", request["request"], "deny", "on second thoughts")
+    there.deny(event="asked", action="failover", reason="why", withdraw=True)
+    there.approve(event="asked", action="failover", reason="why", request=request["request"])
+    there.deny(event="asked", action="failover", reason="on second thoughts")
     there.reopen("form", ledger.status("form").seen, 1, None, "why")
     after = read(there)
     assert after == read(here)

@@ -13,7 +13,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Exit, Option
@@ -27,8 +27,6 @@ from cowitness.interfaces.cli.options import SignersOption, duration
 from cowitness.interfaces.cli.output import say
 from cowitness.interfaces.parameters import read_labels
 from cowitness.ledger import Ledger
-from cowitness.ledger.verbs.base import session_of
-from cowitness.signing.keys import PublicKey
 from cowitness.signing.signers.lookup import also_named, names_in
 
 commands = Commands("Serve")
@@ -389,11 +387,9 @@ def _serve(call: Call, ledger: Ledger, port: int) -> None:
     from cowitness.interfaces.console.api import ConsoleApi
     from cowitness.interfaces.console.server import ConsoleServer
 
-    api = ConsoleApi(ledger, cast(str, call.by))
-    person = api.person()
     # A missing key or passphrase is better met now than after writing a reason.
-    session_of(ledger).signers.get(person.name, PublicKey.parse(person.key))
-    server = ConsoleServer(api, port)
+    person = ledger.check_signer()
+    server = ConsoleServer(ConsoleApi(ledger, person.name), port)
 
     def show_link() -> None:
         link = server.new_link()

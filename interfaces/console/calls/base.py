@@ -1,43 +1,60 @@
-"""What the groups of calls share: the ledger, the person, and paging through lists of events."""
+"""What the groups of calls share: the ledger, the person, filters, pages and phrases."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cowitness.interfaces.parameters import read_labels
-from cowitness.ledger import InvalidInput, Ledger
-from cowitness.ledger.results.contents import Contents
-from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.search import EventFilter, Search
-from cowitness.ledger.verbs.base import session_of
+from cowitness.consensus.format.model import Digest
+from cowitness.interfaces.parameters import (
+    REQUIRED,
+    Function,
+    Offered,
+    Parameter,
+    parameters_of,
+    read_labels,
+    with_parameters,
+)
+from cowitness.ledger import EventFilter, InvalidInput, Ledger
+from cowitness.ledger.wording import Fact, Phrase
 
 Json = dict[str, Any]
 
 PAGE = 50
+ANY_REASON = "Only asking."
+"""For a write that is tried and never signed."""
+
 _FILTERS = ("prefix", "since", "until", "witness", "policy", "verdict")
 
 
 class Calls:
     def __init__(self, ledger: Ledger, name: str) -> None:
-        self._ledger, self._name, self._session = ledger, name, session_of(ledger)
+        self._ledger, self._name = ledger, name
 
-    def _page(
-        self,
-        list_name: str,
-        search: Search,
-        start: str,
-        rows_of: Callable[[LoadedEvent, Contents], list[Json]],
-        *,
-        short: bool = True,
-    ) -> Json:
-        """The rows of the events from `start` on, and the `next` page's start."""
-        items: list[Json] = []
-        events = self._session.events(list_name, self._name, position(start), search, short=short)
-        for loaded, contents in events:
-            rows = rows_of(loaded, contents)
-            if rows and len(items) >= PAGE:
-                return {"items": items, "next": loaded.state.manifest.index}
-            items += rows
-        return {"items": items, "next": None}
+    def offered(self, verb: Function, *names: str) -> Function:
+        """A call that is just a verb, made as the person, with these of its parameters.
+
+        One that names what the person was shown is required, and must be a whole id.
+        """
+
+        def call(**given: Any) -> Any:
+            result = verb(**given, by=self._name)
+            return result if isinstance(result, bytes) else result.to_json()
+
+        def offer(parameter: Parameter) -> Offered:
+            if parameter.name in ("seen", "request"):
+                return Offered(parameter.name, Digest, REQUIRED)
+            return Offered(parameter.name, parameter.json_type, parameter.default)
+
+        return with_parameters(call, parameters_of(verb, names), offer)
+
+
+def paged(events: Iterable[tuple[int, list[Json]]]) -> Json:
+    """A page of rows, and the `next` page's start. Each event gives its index and its rows."""
+    items: list[Json] = []
+    for index, rows in events:
+        if rows and len(items) >= PAGE:
+            return {"items": items, "next": index}
+        items += rows
+    return {"items": items, "next": None}
 
 
 def filter_in(typed: Mapping[str, str]) -> EventFilter:
@@ -51,3 +68,12 @@ def position(start: str) -> int:
     if not (start.isdecimal() and len(start) < 19):
         raise InvalidInput("bad-request", "`start` is a page's `next`.")
     return int(start)
+
+
+def parts(phrase: Phrase) -> list[tuple[str, Any]]:
+    """A phrase as the page's phrases.js draws it."""
+    return [(kind, value) for kind, _, value in phrase.parts]
+
+
+def fact_rows(facts: Iterable[Fact]) -> list[tuple[str, Any]]:
+    return [(term, parts(phrase)) for term, phrase in facts]

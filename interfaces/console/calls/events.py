@@ -1,112 +1,121 @@
 """Listing events, reading one, and ruling on it."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, Literal
 
-from cowitness.consensus import ConsensusVerdict
-from cowitness.consensus.events.state import EVENTS, FAILING, HALTED
+from cowitness.consensus import ConsensusPolicy, ConsensusVerdict
 from cowitness.consensus.format.model import Digest
 from cowitness.consensus.format.teams import names_in, teams_in
-from cowitness.consensus.records.actions import Refusal
-from cowitness.interfaces.console.calls.actions import action_rows, denial_rows, request_rows
-from cowitness.interfaces.console.calls.base import Calls, Json, filter_in
-from cowitness.interfaces.console.comparison import Comparison
+from cowitness.interfaces.console.calls.actions import (
+    action_row,
+    denial_rows,
+    request_row,
+    why_not,
+)
+from cowitness.interfaces.console.calls.base import (
+    ANY_REASON,
+    Calls,
+    Json,
+    fact_rows,
+    filter_in,
+    paged,
+    parts,
+    position,
+)
+from cowitness.interfaces.console.comparison import ClaimComparison
 from cowitness.interfaces.console.differences import leaves
-from cowitness.interfaces.console.outlook import left_open, outlook
-from cowitness.interfaces.console.signers import why_not_reopen, why_not_resolve
-from cowitness.ledger import Refused, Status
-from cowitness.ledger.claims.drafting import normal_claim
-from cowitness.ledger.gate.conditions import required_claim
-from cowitness.ledger.results.contents import Contents
-from cowitness.ledger.results.explain import steps_of
-from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.search import Search
-from cowitness.ledger.results.status import status_of
-from cowitness.ledger.verbs.disputes import send_ruling
+from cowitness.ledger import InvalidInput, Ledger, Refused, Status, wording
+from cowitness.ledger.wording import Fact, Phrase, names
 from cowitness.signing.canonical import parse_json
 
 _OF_A_ROUND = ("recollection", "attestation", "failure", "finding", "resolution")
-_LISTS = {"disputes": HALTED, "failed": FAILING, "all": EVENTS}
+_FIELDS_NAMED = 3
 
 
 class EventCalls(Calls):
+    def __init__(self, ledger: Ledger, name: str) -> None:
+        super().__init__(ledger, name)
+        self.evidence = self.offered(ledger.evidence, "event", "digest")
+
     def events(
         self,
         show: Literal["disputes", "failed", "all"] = "disputes",
         start: str = "0",
         **filters: str,
     ) -> Json:
-        def rows_of(loaded: LoadedEvent, contents: Contents) -> list[Json]:
-            status = status_of(loaded, contents)
-            return [] if status.closed and show == "disputes" else [_summary(status)]
-
-        search = Search(filter_in(filters), newest_first=True)
-        return self._page(_LISTS[show], search, start, rows_of)
+        ledger, where, first = self._ledger, filter_in(filters), position(start)
+        find = (
+            ledger.disputes
+            if show == "disputes"
+            else partial(ledger.events, failed=show == "failed")
+        )
+        found = find(where=where, newest_first=True, short=True, start=first, by=self._name)
+        return paged((status.index, [_inbox_row(status)]) for status in found)
 
     def event(self, event: str, compare: Literal["yes", "no"] = "no") -> Json:
         """All its parts are of one reading. The comparison reads files, so it is asked for."""
-        loaded, contents = self._read(event)
-        status, steps = status_of(loaded, contents), steps_of(loaded, contents)
-        comparison, resolvers = None, loaded.state.policy.resolvers
-        began = loaded.state.round.start.index
-        if compare == "yes":
-            compared = Comparison(
-                status, [e for e in steps if (e.index or 0) >= began], loaded.state.policy
-            )
-            comparison = compared.to_json(lambda digest: self.evidence(status.event, digest))
-        return {
+        event = event.strip()
+        shown = self._ledger.snapshot(event, by=self._name)
+        status, steps = shown.ledger.status(event), shown.ledger.explain(event)
+        began = max((step.index or 0 for step in steps if step.kind == "reopening"), default=0)
+        reopen = partial(Ledger.reopen, event=event, reason=ANY_REASON)
+        void = partial(Ledger.resolve, event=event, reason=ANY_REASON, void=True, replace=True)
+        found: Json = {
             "status": status.to_json(),
+            "version": shown.newest_version,
             "steps": [
                 step.to_json()
+                | {"facts": fact_rows(wording.step_facts(step))}
                 | {"set_aside": step.kind in _OF_A_ROUND and (step.index or 0) < began}
                 for step in steps
             ],
-            "terms": {
-                "newest_version": loaded.registry.version(status.policy, loaded.size).number,
-                "resolvers": None if resolvers is None else names_in(resolvers),
-                "teams": teams_in(resolvers),
-            },
-            "reopenable": not (status.closed or why_not_reopen(loaded, contents, self._name)),
-            "denials": denial_rows(loaded, contents, self._name),
-            "barred": why_not_resolve(loaded, self._name, ruling=True),
-            "actions": action_rows(loaded, status.actions, self._name),
-            "requests": request_rows(loaded, contents, status.requests, self._name),
-            "comparison": comparison,
+            "barred": why_not(shown, void),
+            "reopenable": not shown.refusal(reopen),
+            "may_reword": not shown.refusal(partial(reopen, question="Another question?")),
+            "denials": denial_rows(shown, status.event, self._name),
+            "actions": [action_row(shown, each) for each in status.actions],
+            "requests": [request_row(shown, each) for each in status.requests],
         }
-
-    def evidence(self, event: str, digest: str) -> bytes:
-        return self._ledger.evidence(event, digest, by=self._name)
+        if compare == "yes":
+            policy = shown.ledger.policy(status.policy, version=status.policy_version)
+            claims = ClaimComparison(status, [e for e in steps if (e.index or 0) >= began], policy)
+            found["comparison"] = claims.to_json(partial(shown.ledger.evidence, event))
+            held_up = status.held_up and Phrase(" Held up: ", wording.held_up(status.held_up), ".")
+            found["summary"] = {
+                "state": wording.event_state(status),
+                "meaning": parts(Phrase(wording.standing(status), held_up)),
+                "facts": fact_rows(_facts(status, policy, shown.newest_version, claims)),
+            }
+        return found
 
     def witnesses(self, **filters: str) -> Json:
         records = self._ledger.witnesses(where=filter_in(filters), by=self._name)
         return {"items": [record.to_json() for record in records], "next": None}
 
     def preview(self, event: str, claim: str | None = None, accept: str | None = None) -> Json:
-        """What a ruling would put in force, and which actions that would let start."""
-        loaded, contents = self._read(event)
-        status, policy = status_of(loaded, contents), loaded.state.policy
-        said = {
-            each.statement: each.claim
-            for speaker in (*status.witnesses, *status.oracles)
-            for each in speaker.statements
-            if each.claim and each.standing != "amended"
+        """What a ruling would put in force, and what the gate would then say of each action."""
+        shown, stated = self._ledger.snapshot(event, by=self._name), _claim_in(claim)
+        status = shown.ledger.status(event)
+        preview = shown.preview(
+            lambda it: it.resolve(
+                event, reason=ANY_REASON, accept=accept, claim=stated, replace=True
+            )
+        )
+        refused = {e.record["action"] for e in shown.ledger.history(event) if e.kind == "refusal"}
+        effects = wording.ruling_effects(status, preview, sorted(refused))
+        found = preview.to_json() | {
+            "effects": list(map(parts, effects)),
+            "dropped": [],
+            "added": [],
         }
-        if claim is not None:
-            ruled = normal_claim(required_claim(parse_json(claim)), policy)[0]
-        elif (ruled := said.get(accept or "", {})) == {}:
-            raise Refused("stale", "That claim no longer stands.", "Read the event again.")
         # A closed form refuses a wrong field itself.
-        known = [_paths(each) for each in said.values() if not policy.form.closed]
-        paths = _paths(ruled) if known and claim is not None else None
-        refused = (each.record for each in loaded.state.entries.values())
-        unsettled = left_open(loaded, accept)
-        return {
-            "claim": ruled,
-            "left_open": unsettled,
-            "dropped": sorted(_dropped(known, paths)) if paths else [],
-            "added": sorted(paths.difference(*known)) if paths else [],
-            "listed": None if unsettled else outlook(loaded, contents, ruled),
-            "refused": sorted({each.action for each in refused if isinstance(each, Refusal)}),
-        }
+        policy = shown.ledger.policy(status.policy, version=status.policy_version)
+        return (
+            found
+            if stated is None or policy.form.closed
+            else found | _other_fields(status, preview.claim)
+        )
 
     def resolve(
         self,
@@ -129,20 +138,18 @@ class EventCalls(Calls):
             if preview["dropped"] or preview["added"]:
                 message = "The claim has other fields than the witnesses gave."
                 raise Refused("other-fields", message, "Correct it, or confirm that you mean it.")
-        loaded = self._session.event(event, self._name)
-        standing = loaded.state.ruling(loaded.registry, loaded.size)
+        ledger = self._ledger.snapshot(event, by=self._name).ledger
+        standing = ledger.status(event).ruling
         if replaces not in (None, standing and standing.index):
             raise Refused("stale", "The ruling changed since you read it.", "Read it again.")
-        return send_ruling(
-            self._session,
-            loaded,
+        return ledger.resolve(
+            event,
             reason=reason,
             accept=accept,
-            claim=None if claim is None else required_claim(parse_json(claim)),
+            claim=_claim_in(claim),
             void=void,
             replace=replaces is not None,
             seen=seen,
-            by=self._name,
         ).to_json()
 
     def reopen(
@@ -155,32 +162,63 @@ class EventCalls(Calls):
         question: str | None = None,
     ) -> Json:
         """`seen`, the round's `number` and the entry of the `ruling` are as they were shown."""
-        status = self._ledger.status(event, by=self._name)
+        ledger = self._ledger.snapshot(event, by=self._name).ledger
+        status = ledger.status(event)
         now = (status.seen, status.round, status.ruling and status.ruling.index)
         if now != (seen, number, ruling):
             raise Refused("stale", "The event changed since you read it.", "Read it again.")
-        self._ledger.reopen(event, reason=reason, question=question, by=self._name)
-        return {"index": self._session.event(event, self._name).state.rounds[number].start.index}
-
-    def _read(self, event: str) -> tuple[LoadedEvent, Contents]:
-        loaded = self._session.event(event.strip(), self._name)
-        loaded.require_whole()
-        return loaded, self._session.contents(loaded)
+        ledger.reopen(event, reason=reason, question=question)
+        reopenings = [each.index for each in ledger.history(event) if each.kind == "reopening"]
+        return {"index": reopenings[number - 1]}
 
 
-def _summary(status: Status) -> Json:
-    is_dispute = status.verdict is ConsensusVerdict.DIVERGENCE_ESCALATED
-    contested = [name for name in status.undecided if name in status.differing_fields]
+def _inbox_row(status: Status) -> Json:
+    fields = [name for name in status.undecided if name in status.differing_fields]
+    fields = fields or status.differing_fields
+    lines = [Phrase(f"Held up: {status.held_up}" if status.held_up else wording.standing(status))]
+    if fields and status.verdict is ConsensusVerdict.DIVERGENCE_ESCALATED:
+        more = f" and {len(fields) - _FIELDS_NAMED} more" if fields[_FIELDS_NAMED:] else None
+        lines = [Phrase("Differ on ", names(*fields[:_FIELDS_NAMED]), more)]
+    if status.failed:
+        lines.append(Phrase("Failed: ", names(*status.failed)))
+    if any(each.current for each in status.unfinished_rulings):
+        lines.append(Phrase("A ruling waits for another person"))
     return {
         "event": status.event,
-        "index": status.index,
         "opened": status.opened.isoformat(),
-        "directive": status.directive,
-        "fields": (contested or status.differing_fields) if is_dispute else [],
-        "held_up": status.held_up,
-        "failed": status.failed,
-        "half_ruled": any(each.current for each in status.unfinished_rulings),
+        "lines": list(map(parts, lines)),
     }
+
+
+def _facts(
+    status: Status, policy: ConsensusPolicy, newest_version: int, claims: ClaimComparison
+) -> Iterator[Fact]:
+    yield from wording.terms(status, newest_version)
+    if policy.resolvers is not None:
+        yield "May rule", wording.people(names_in(policy.resolvers), teams_in(policy.resolvers))
+    yield from wording.failures(status)
+    yield from (("Finding", claims.finding(each)) for each in status.findings)
+    yield from wording.outcome(status)
+    if acted := dict.fromkeys(each.action for each in status.actions):
+        yield "Acted on", Phrase(names(*acted), ": see Actions below")
+
+
+def _claim_in(text: str | None) -> Any:
+    """To the ledger, None is no claim at all, so JSON's null must not pass for it."""
+    if text is not None and (claim := parse_json(text)) is None:
+        raise InvalidInput("bad-claim", "A claim is a JSON object, and not null.")
+    return None if text is None else claim
+
+
+def _other_fields(status: Status, claim: Json) -> Json:
+    """The fields that a stated claim has `dropped` from the witnesses' claims, and `added`."""
+    said = (each for speaker in (*status.witnesses, *status.oracles) for each in speaker.statements)
+    known = [_paths(each.claim) for each in said if each.claim and each.standing != "amended"]
+    paths = _paths(claim)
+    if not known or paths in known:
+        return {}
+    given = set.union(*known)
+    return {"dropped": sorted(given - paths), "added": sorted(paths - given)}
 
 
 def _paths(claim: Json) -> set[str]:
@@ -190,8 +228,3 @@ def _paths(claim: Json) -> set[str]:
 
 def _without_lists(value: Any) -> Any:
     return {key: _without_lists(each) for key, each in value.items()} if type(value) is dict else 0
-
-
-def _dropped(known: list[set[str]], paths: set[str]) -> set[str]:
-    """Nothing, if some witness gave just these fields."""
-    return set() if paths in known else set.union(*known) - paths

@@ -1,36 +1,33 @@
 // Requests to run an action, which wait for people.
 
 import { post } from "./api.js";
-import { folded, json } from "./diff.js";
 import { h } from "./dom.js";
-import { cannot, cardForm, option } from "./forms.js";
-import { EVENT_FILTERS, pagedList } from "./lists.js";
-import { because } from "./summary.js";
-import { ago, eventLink, facts, name, people, quiet, tag, when } from "./words.js";
+import { cannot, card, cardForm, option } from "./forms.js";
+import { page, pagedList } from "./lists.js";
+import { because, phrased } from "./phrases.js";
+import { ago, eventLink, facts, name, quiet, tag } from "./words.js";
 
 const TONES = { waiting: "warn", approved: "good", denied: "bad", stranded: "bad" };
 const WITHDRAW = ": it ends any denial or approval of yours on this action";
 
+/** `choices` says for each answer why this person cannot give it, or null if they can. */
 function form({ event, action, request, needed, approvals, denials, obstacle, choices }, person) {
-  const among = (answers) => answers.some((each) => each.by === person.name);
+  const [approved, denied] = [approvals, denials].map((all) =>
+    all.some((each) => each.by === person.name),
+  );
   const last = approvals.length + 1 >= needed && denials.every((each) => each.by === person.name);
   const next = last ? "it may start at once" : "it still waits for others";
   const then = obstacle ? "as things stand, it still cannot run" : next;
-  const lifts = among(denials) && ". Your denial stands for every other request";
-  const barred =
-    choices.approve && !among(approvals) && `You cannot approve it. ${choices.approve}`;
+  const lifts = denied && ". Your denial stands for every other request";
+  const blocks = ": blocked on this event, whatever its arguments";
   const options = [
-    !choices.approve &&
-      !among(approvals) &&
-      option("approve", h("b", {}, "Approve"), ` this one run: ${then}`, lifts),
-    !choices.deny &&
-      !among(denials) &&
-      option("deny", h("b", {}, "Deny"), ": blocked on this event, whatever its arguments"),
-    !choices.withdraw && option("withdraw", h("b", {}, "Withdraw your answer"), WITHDRAW),
+    !choices.approve && !approved && option("approve", "Approve", ` this one run: ${then}`, lifts),
+    !choices.deny && !denied && option("deny", "Deny", blocks),
+    !choices.withdraw && option("withdraw", "Withdraw your answer", WITHDRAW),
   ].filter(Boolean);
   const first = choices.approve ? "Deny…" : "Approve or deny…";
   return [
-    barred && cannot(barred),
+    choices.approve && !approved && cannot(`You cannot approve it. ${choices.approve}`),
     options.length > 0 &&
       cardForm({
         key: request,
@@ -39,9 +36,9 @@ function form({ event, action, request, needed, approvals, denials, obstacle, ch
         person,
         options,
         sign: async (answer, reason) => ({
-          ...(await (answer === "withdraw"
-            ? post("withdraw", { event, action, reason })
-            : post("answer", { event, action, request, answer, reason }))),
+          ...(await (answer === "approve"
+            ? post("approve", { event, action, reason, request })
+            : post("deny", { event, action, reason, withdraw: answer === "withdraw" }))),
           note: { approve: `You approved it: ${then}.`, deny: "You denied it." }[answer],
         }),
       }),
@@ -49,10 +46,10 @@ function form({ event, action, request, needed, approvals, denials, obstacle, ch
 }
 
 export function denialCard({ event, action, by, index, reason, withdrawable }, person) {
-  return h(
-    "li",
-    {},
-    h("h3", {}, name(action), tag("denied", "bad")),
+  return card(
+    "h3",
+    action,
+    tag("denied", "bad"),
     facts([["By", name(by), because(reason)]]),
     quiet("It stands until it is withdrawn or released, except for a request that they approve."),
     withdrawable &&
@@ -61,69 +58,31 @@ export function denialCard({ event, action, by, index, reason, withdrawable }, p
         summary: "Withdraw…",
         label: `Denial of ${action} on ${event}`,
         person,
-        options: option("withdraw", h("b", {}, "Withdraw"), WITHDRAW),
-        sign: (_, why) => post("withdraw", { event, action, reason: why }),
+        options: option("withdraw", "Withdraw", WITHDRAW),
+        sign: (_, why) => post("deny", { event, action, reason: why, withdraw: true }),
       }),
   );
 }
 
+/** On its event's page it is not `linked`, and the question is there already. */
 export function requestCard(request, person, { linked = true } = {}) {
-  const { approvals, denials, approvers, teams, obstacle, state } = request;
-  const answer = (word) => (each) => [
-    word,
-    name(each.by),
-    because(each.reason),
-    each.lapses && h("span", { class: "quiet" }, " Lapses at ", when(each.lapses), "."),
+  const state = tag(`${request.state}: ${request.standing}`, TONES[request.state]);
+  const rows = [
+    linked && ["Event", eventLink(request.event)],
+    ["Asked", ago(request.time), " by ", name(request.by)],
+    ...phrased(request.facts).filter(([term]) => linked || term !== "Question"),
   ];
-  return h(
-    "li",
-    {},
-    h(
-      linked ? "h2" : "h3",
-      {},
-      name(request.action),
-      tag(`${state}: ${approvals.length} of ${request.needed}`, TONES[state]),
-    ),
-    facts([
-      obstacle && ["Obstacle", `${obstacle.message} ${obstacle.hint}`],
-      linked && ["Event", eventLink(request.event)],
-      linked && request.question && ["Question", folded(request.question)],
-      ["Asked", ago(request.time), " by ", name(request.by)],
-      ["Arguments", request.arguments === null ? "None" : json(request.arguments)],
-      ["On the claim", json(request.claim)],
-      request.when.length > 0 && ["Conditions", h("code", {}, request.when.join(" and "))],
-      request.ref && ["Asked in", name(request.ref), "; the run may have another ref"],
-      request.idempotent && ["Retries", "It may be tried again until it is done, while approved."],
-      ["May answer", people(approvers, teams)],
-      ...approvals.map(answer("Approved")),
-      ...denials.map(answer("Denied")),
-    ]),
-    form(request, person),
-  );
+  return card(linked ? "h2" : "h3", request.action, state, facts(rows), form(request, person));
 }
 
 export function approvalsView() {
-  const list = (label, show, none) =>
-    pagedList({
-      label,
-      path: "approvals",
-      query: { show },
-      filters: EVENT_FILTERS,
-      none,
-      idOf: (each) => each.request,
-      draw: requestCard,
-    });
-  const answered = "No request waits. One that was approved or denied is on its event's page.";
-  const lists = [list("Requests", "waiting", answered), list("Stranded", "stranded", "None.")];
-  const element = h(
-    "article",
-    { class: "spaced" },
-    h("h1", { tabindex: "-1" }, "Approvals"),
-    lists[0].element,
+  const settings = { path: "approvals", key: "request", draw: requestCard };
+  const none = "No request waits. One that was approved or denied is on its event's page.";
+  return page(
+    "Approvals",
+    pagedList({ ...settings, label: "Requests", query: { show: "waiting" }, none }),
     h("h2", {}, "Stranded"),
     h("p", {}, "As things stand, these would not run even if they were approved."),
-    lists[1].element,
+    pagedList({ ...settings, label: "Stranded", query: { show: "stranded" } }),
   );
-  const read = (head) => Promise.all(lists.map((each) => each.read(head)));
-  return { title: "Approvals", element, read };
 }

@@ -1,9 +1,10 @@
 // What the last audit showed, when, and what it did not.
 
 import { post } from "./api.js";
-import { fill, h, redraw } from "./dom.js";
+import { button, fill, h, redraw } from "./dom.js";
+import { page } from "./lists.js";
 import { refresh } from "./live.js";
-import { ago, counted, facts, name, number, utc } from "./words.js";
+import { ago, bullets, counted, facts, name, notice, number, utc } from "./words.js";
 
 const entries = (count) => counted(count, "entry", "entries");
 
@@ -18,9 +19,11 @@ export function auditBadge({ audit: { running, last }, size }) {
   return ["behind", tone === "warn" ? tone : "", last.headline];
 }
 
-function list(title, lines) {
-  const items = lines.map((line) => h("li", {}, line));
-  return lines.length > 0 && [h("h2", {}, title), h("ul", { class: "bullets" }, items)];
+function details(report) {
+  const lists = { Checked: report.checked, "Not checked": report.not_checked, Notes: report.notes };
+  return Object.entries(lists).map(
+    ([title, lines]) => lines.length > 0 && [h("h2", {}, title), bullets(lines)],
+  );
 }
 
 function result(last) {
@@ -29,12 +32,7 @@ function result(last) {
   const when = [ago(time), ` (${utc(time)})`];
   if (failure) {
     return [
-      h(
-        "p",
-        { class: "notice bad" },
-        h("b", {}, "The audit failed. "),
-        "Do not rely on this ledger.",
-      ),
+      notice("bad", h("b", {}, "The audit failed. "), "Do not rely on this ledger."),
       facts([
         ["Fault", failure.message],
         failure.hint && ["Next", failure.hint],
@@ -43,13 +41,9 @@ function result(last) {
       ]),
     ];
   }
+  const covered = ` That covers the first ${entries(report.size)}.`;
   return [
-    h(
-      "p",
-      { class: `notice ${last.caveats.length ? "warn" : "good"}` },
-      h("b", {}, last.headline),
-      ` That covers the first ${entries(report.size)}.`,
-    ),
+    notice(last.caveats.length ? "warn" : "good", h("b", {}, last.headline), covered),
     facts([
       ["Run", when],
       ["Ledger's key", h("code", {}, report.key)],
@@ -60,8 +54,8 @@ function result(last) {
 function since(report, size) {
   if (!report || report.size === size) return null;
   return size > report.size
-    ? h("p", { class: "notice warn" }, `Not audited: the ${entries(size - report.size)} since.`)
-    : h("p", { class: "notice bad" }, `The log now has only ${entries(size)}. Audit it again.`);
+    ? notice("warn", `Not audited: the ${entries(size - report.size)} since.`)
+    : notice("bad", `The log now has only ${entries(size)}. Audit it again.`);
 }
 
 function status({ running, trouble }) {
@@ -73,13 +67,8 @@ function status({ running, trouble }) {
 }
 
 export function auditView() {
-  const [outcome, behind, control, detail] = [
-    h("div", { role: "status" }),
-    h("div"),
-    h("p"),
-    h("div"),
-  ];
-  const progress = h("p");
+  const outcome = h("div", { role: "status" });
+  const [behind, control, progress, detail] = [h("div"), h("p"), h("p"), h("div")];
   const onclick = () => post("audit").then(refresh, (error) => fill(progress, error.message));
   const showHead = ({ audit, size, person }) => {
     const report = audit.last?.report;
@@ -87,7 +76,7 @@ export function auditView() {
     redraw(behind, [report?.size, size], () => since(report, size));
     redraw(control, person, () =>
       person.roles.includes("auditor")
-        ? h("button", { type: "button", class: "primary", onclick }, "Audit the whole log now")
+        ? button("Audit the whole log now", onclick, { class: "primary" })
         : [
             "An audit reads the whole log, which takes the auditor role. ",
             name(person.name),
@@ -97,17 +86,7 @@ export function auditView() {
           ],
     );
     redraw(progress, audit, status);
-    redraw(
-      detail,
-      report,
-      () =>
-        report && [
-          list("Checked", report.checked),
-          list("Not checked", report.not_checked),
-          list("Notes", report.notes),
-        ],
-    );
+    redraw(detail, report, () => report && details(report));
   };
-  const parts = [h("h1", { tabindex: "-1" }, "Audit"), outcome, behind, control, progress, detail];
-  return { title: "Audit", element: h("article", { class: "spaced audit" }, parts), showHead };
+  return { ...page("Audit", outcome, behind, control, progress, detail), showHead };
 }

@@ -3,13 +3,9 @@
 import { compared, folded, json } from "./diff.js";
 import { h } from "./dom.js";
 import { evidenceList } from "./evidence.js";
+import { phrase } from "./phrases.js";
 import { counted, name, names, quiet, tag } from "./words.js";
 
-const CAVEATS = {
-  equivocation: "signed two claims, counts for neither",
-  late: "after the deadline, not counted",
-  discounted: "key revoked, not counted",
-};
 const STANDINGS = { undecided: "bad", differs: "warn", near: "" };
 const WITHOUT_CLAIM = { silent: "Silent: ", abstained: "Abstained: ", revoked: "Key revoked: " };
 const FEW_EQUAL = 3;
@@ -65,7 +61,7 @@ function backer(said, { witnesses, oracles }, known) {
     name(speaker.name),
     known && !known.has(said.statement) && tag("new", "warn"),
     oracles.includes(speaker) && tag("oracle"),
-    said.standing in CAVEATS && tag(CAVEATS[said.standing], "bad"),
+    said.not_counted && tag(said.not_counted, "bad"),
     speaker.statements.some((each) => each.standing === "amended") && tag("amended"),
     said.imported && tag("imported"),
     peers.length > 0 && tag(["in a group with ", names(peers)]),
@@ -73,17 +69,6 @@ function backer(said, { witnesses, oracles }, known) {
       quiet(name(field), ": ", h("q", {}, folded(text))),
     ),
   );
-}
-
-function votes({ camps, silent, within, decided, required }) {
-  const ordered = camps.toSorted((x, y) => y.length - x.length || x[0].localeCompare(y[0]));
-  const sides = ordered.map((camp, at) => [
-    at > 0 && " against ",
-    names(camp),
-    within && camp.length > 1 && ` (near: within ${within})`,
-  ]);
-  const outcome = decided ? "Won" : required ? "Not won" : "Optional, not won";
-  return [`${outcome}: `, camps.length ? sides : "no votes", silent > 0 && `; ${silent} silent`];
 }
 
 function pathRow({ path, standing, values, tally, voters, asked }, claims) {
@@ -106,7 +91,7 @@ function pathRow({ path, standing, values, tally, voters, asked }, claims) {
       h("b", {}, name(path)),
       !same && tag(standing, STANDINGS[standing]),
       voters && tag(["from ", names(voters)]),
-      tally && h("span", { class: "quiet" }, " ", votes(tally)),
+      tally && h("span", { class: "quiet" }, " ", phrase(tally)),
     ),
     same && !values.includes(null)
       ? cell(values[0])

@@ -1,6 +1,6 @@
 // Showing where a text differs. It comes in runs, of which every second one is a difference.
 
-import { exact, h } from "./dom.js";
+import { button, exact, h } from "./dom.js";
 import { counted, number } from "./words.js";
 
 const CONTEXT = 120;
@@ -44,7 +44,7 @@ export function numbered(runs, first = 1) {
       : at < FIRST_LINES;
   const draw = (at) => {
     const pieces = lines[at].map(({ text, differs }) => (differs ? mark(text) : folded(text)));
-    const label = h("span", { class: "number" }, first + at);
+    const label = h("span", { class: "number quiet" }, first + at);
     return h("span", { class: "line" }, label, h("span", {}, pieces));
   };
   const stretches = [];
@@ -71,7 +71,7 @@ function fold(label, draw) {
     currentTarget.replaceWith(shown);
     shown.focus({ preventScroll: true });
   };
-  return h("button", { type: "button", class: "link unfold", onclick }, label);
+  return button(label, onclick, { class: "link unfold" });
 }
 
 /** A long stretch shows its two ends, so that it cannot bury a difference. */
@@ -79,6 +79,6 @@ export function folded(text) {
   if (text.length < 4 * CONTEXT) return text;
   const whole = (at) => (text.codePointAt(at - 1) > 0xffff ? at + 1 : at);
   const [from, to] = [whole(CONTEXT), whole(text.length - CONTEXT)];
-  const button = fold(`Show ${number(to - from)} more characters`, () => text.slice(from, to));
-  return [text.slice(0, from), button, text.slice(to)];
+  const unfold = fold(`Show ${number(to - from)} more characters`, () => text.slice(from, to));
+  return [text.slice(0, from), unfold, text.slice(to)];
 }

@@ -30,7 +30,7 @@ function visible(text) {
   const parts = found.flatMap(({ 1: hidden, index }) => {
     const before = text.slice(at, index);
     at = index + hidden.length;
-    return [before, h("span", { class: "hidden-character" }, codePoint(hidden))];
+    return [before, h("span", { class: "hidden-character bad" }, codePoint(hidden))];
   });
   return [...parts, text.slice(at)];
 }
@@ -55,6 +55,9 @@ export function h(tag, attributes = {}, ...children) {
   return fill(element, children);
 }
 
+export const button = (text, onclick, attributes = {}) =>
+  h("button", { type: "button", onclick, ...attributes }, text);
+
 const drawnFrom = new WeakMap();
 
 /** Redraws only when `data` changed, so that selection, focus and screen readers are left alone. */
@@ -65,9 +68,12 @@ export function redraw(element, data, draw) {
   fill(element, draw(data));
 }
 
-/** Brings a list up to date, touching only the rows that are new, changed or gone. */
-export function reconcile(list, items, idOf, draw) {
-  const wanted = new Map(items.map((item) => [String(idOf(item)), item]));
+/**
+ * Brings a list up to date, touching only the rows that are new, changed or gone.
+ * An item is known by its member `key`.
+ */
+export function reconcile(list, items, key, draw) {
+  const wanted = new Map(items.map((item) => [String(item[key]), item]));
   const rows = new Map();
   for (const row of [...list.children]) {
     if (wanted.has(row.dataset.id)) rows.set(row.dataset.id, row);
@@ -105,9 +111,8 @@ export function announce(text) {
 /** A message stays until it is dismissed. A good one also yields to the next, or to a new view. */
 export function tell(tone, ...text) {
   forgetGoodNews();
-  const onclick = () => message.remove();
-  const button = h("button", { type: "button", class: "link", onclick }, "Dismiss message");
-  const message = h("p", { class: tone }, h("span", {}, text), button);
+  const dismiss = button("Dismiss message", () => message.remove(), { class: "link" });
+  const message = h("p", { class: tone }, h("span", {}, text), dismiss);
   document.getElementById("messages").append(message);
   if (message.getBoundingClientRect().top < 0) scrollTo(0, 0); // on a phone it scrolls away
 }

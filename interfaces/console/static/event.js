@@ -4,40 +4,64 @@ import { actionCard } from "./actions.js";
 import { get, getBytes } from "./api.js";
 import { denialCard, requestCard } from "./approvals.js";
 import { claimsCompared } from "./claims.js";
-import { fill, h, reconcile, redraw, tell } from "./dom.js";
+import { button, fill, h, reconcile, redraw, tell } from "./dom.js";
 import { cannot } from "./forms.js";
 import { disputeAfter } from "./inbox.js";
+import { phrase, phrased } from "./phrases.js";
 import { reopeningForm } from "./reopening.js";
 import { rulingForm } from "./ruling.js";
-import { summary } from "./summary.js";
-import { drawTimeline } from "./timeline.js";
-import { eventHref, name, quiet } from "./words.js";
+import { ago, eventHref, facts, heading, name, notice, quiet, tag, when } from "./words.js";
 
-const OPEN_FORM = "body:not(.read-only) form:not(details:not([open]) form)";
+const OPEN_FORM = "form:not(details:not([open]) form)";
+const TONES = { Settled: "good", "One witness": "warn", Halted: "bad", "Held up": "bad" };
 
 const halted = (status) =>
   (status.directive.startsWith("HALT") || status.held_up) && !status.closed;
 
 /** What a ruling rests on. The rest follows the log without asking. */
-function weighed({ status: { actions, requests, listed_actions, ...rest }, barred, terms }) {
-  return JSON.stringify([rest, barred, terms]);
+function weighed({ status: { actions, requests, listed_actions, ...rest }, barred, version }) {
+  return JSON.stringify([rest, barred, version]);
 }
 
-function section(title, list) {
+function summary({ state, meaning, facts: rows }, { receipt }) {
+  const since = receipt && h("span", { class: "quiet" }, ago(receipt.time));
+  const verdict = [tag(state, TONES[state]), " ", phrase(meaning), " ", since];
+  return [h("p", { class: "verdict" }, verdict), facts(phrased(rows))];
+}
+
+function step({ index, time, kind, sentence, facts: rows, set_aside: setAside }) {
+  const line = ([term, value]) => h("p", {}, h("span", { class: "quiet" }, term, ": "), value);
+  return h(
+    "li",
+    { class: ["escalation", "overdue"].includes(kind) ? "halt" : "" },
+    quiet(when(time), index === null ? " · not yet on record" : ` · entry ${index}`),
+    h("p", {}, sentence, setAside && [" ", tag("earlier round, not counted")]),
+    phrased(rows).map(line),
+  );
+}
+
+/** A list under a heading, which is hidden while the list is empty. */
+function section(title, key, draw, list = h("ul", { class: "cards" })) {
   const element = h("section", { hidden: true }, h("h2", {}, title), list);
-  return { element, list, reveal: () => (element.hidden = list.children.length === 0) };
+  const update = (items, person) => {
+    reconcile(list, items, key, (item) => draw(item, person, { linked: false }));
+    element.hidden = items.length === 0;
+  };
+  return { element, update };
 }
 
 export function eventView(event) {
-  const heading = h("h1", { tabindex: "-1" }, event);
+  const title = heading(event);
   const outcome = h("div", { tabindex: "-1" });
   const body = h("div", {}, quiet("Reading the event…"));
   const changed = h("div", { class: "changed", role: "alert" });
-  const requests = section("Requests for approval", h("ul", { class: "cards" }));
   const reopening = h("div", { class: "reopening" });
-  const denials = section("Denials", h("ul", { class: "cards" }));
-  const actions = section("Actions", h("ul", { class: "cards" }));
-  const timeline = section("Timeline", h("ol", { class: "timeline" }));
+  const sections = {
+    requests: section("Requests for approval", "request", requestCard),
+    denials: section("Denials", "index", denialCard),
+    actions: section("Actions", "authorisation", actionCard),
+    steps: section("Timeline", "index", step, h("ol", { class: "timeline" })),
+  };
   let [shown, person, recorded] = [null, null, null];
 
   async function show() {
@@ -49,7 +73,7 @@ export function eventView(event) {
     redraw(changed, null, () => null);
     fill(
       body,
-      summary(status, comparison, found.terms),
+      summary(found.summary, status),
       h("h2", {}, "Claims"),
       comparison.claims.length === 0 &&
         h("p", {}, status.erased ? "They were erased." : "No one has given a claim."),
@@ -66,9 +90,9 @@ export function eventView(event) {
 
   async function signed(receipt) {
     const text = `recorded as entry ${receipt.index}.`;
-    if (!heading.isConnected) return tell("good", "Your ruling on ", name(event), ` is ${text}`);
+    if (!title.isConnected) return tell("good", "Your ruling on ", name(event), ` is ${text}`);
     recorded = `Your ruling is ${text} `;
-    redraw(outcome, recorded, () => h("p", { class: "notice good" }, recorded));
+    redraw(outcome, recorded, () => notice("good", recorded));
     await show().catch(forget); // the ruling stands all the same
     outcome.focus();
     scrollTo(0, 0);
@@ -79,9 +103,8 @@ export function eventView(event) {
     const waits = status.unfinished_rulings.some((each) => each.by === person.name);
     const next = await disputeAfter(status).catch(() => null);
     redraw(outcome, { recorded, next, superseded, waits }, () =>
-      h(
-        "p",
-        { class: `notice ${waits ? "warn" : "good"}` },
+      notice(
+        waits ? "warn" : "good",
         recorded,
         waits && h("b", {}, "It waits for another person. "),
         superseded && h("b", {}, "An action relied on an earlier verdict: see below. "),
@@ -94,13 +117,13 @@ export function eventView(event) {
   function offer(found) {
     const onclick = () =>
       show().then(
-        () => heading.focus(),
+        () => title.focus(),
         (error) => tell("bad", error.message),
       );
-    for (const button of body.querySelectorAll("form > button")) button.disabled = true;
+    for (const each of body.querySelectorAll("form > button")) each.disabled = true;
     redraw(changed, weighed(found), () => [
       h("p", {}, h("b", {}, whatChanged(shown.status, found.status)), " What you typed is kept."),
-      h("button", { type: "button", onclick }, "Show it as it stands now"),
+      button("Show it as it stands now", onclick),
     ]);
   }
 
@@ -112,29 +135,24 @@ export function eventView(event) {
       found = await get("event", { event });
     } catch (error) {
       if (shown || !error.definite) throw error;
-      return redraw(body, error.message, (text) => h("p", { class: "notice bad" }, text));
+      return redraw(body, error.message, (text) => notice("bad", text));
     }
     if (shown !== before || body.querySelector("form[aria-busy]")) return;
     if (!shown || weighed(found) !== weighed(shown)) {
       const signing = [body, reopening].some((each) => each.querySelector(OPEN_FORM));
       await (shown && signing && !found.status.erased ? offer(found) : show());
     }
-    const { reopenable, barred, status } = found;
-    redraw(reopening, [reopenable, barred, status.round], () => {
-      return reopenable && reopeningForm(event, () => shown.status, !barred, person, forget);
+    const { reopenable, may_reword: mayReword, status } = found;
+    redraw(reopening, [reopenable, mayReword, status.round], () => {
+      return reopenable && reopeningForm(event, () => shown.status, mayReword, person, forget);
     });
-    const onEvent = (card) => (item) => card(item, person, { linked: false });
-    reconcile(requests.list, found.requests, (each) => each.request, onEvent(requestCard));
-    reconcile(denials.list, found.denials, (each) => each.index, onEvent(denialCard));
-    reconcile(actions.list, found.actions, (each) => each.authorisation, onEvent(actionCard));
-    drawTimeline(timeline.list, found.steps);
-    for (const each of [requests, denials, actions, timeline]) each.reveal();
+    for (const [part, { update }] of Object.entries(sections)) update(found[part], person);
     if (recorded) await drawOutcome(found.status);
   }
 
   const back = h("a", { class: "back", href: "#/disputes" }, "All disputes");
-  const sections = [requests, denials, actions, timeline].map((each) => each.element);
-  const element = h("article", {}, back, outcome, heading, body, reopening, sections, changed);
+  const lists = Object.values(sections).map((each) => each.element);
+  const element = h("article", {}, back, outcome, title, body, reopening, lists, changed);
   return { title: event, element, read };
 }
 

@@ -2,8 +2,8 @@
 // `load` takes a digest and gives that file's bytes.
 
 import { compared, numbered } from "./diff.js";
-import { fill, h, plain } from "./dom.js";
-import { counted, name } from "./words.js";
+import { button, fill, h, plain } from "./dom.js";
+import { counted, name, quiet } from "./words.js";
 
 const MOST_SHOWN_BYTES = 1024 * 1024;
 
@@ -29,10 +29,10 @@ function evidenceItem(load, item) {
   return h(
     "li",
     {},
-    item.step && h("p", { class: "step" }, item.step),
+    item.step && h("p", {}, item.step),
     item.uri && h("p", {}, h("code", {}, item.uri)),
     !item.file && item.name && h("p", {}, name(item.name)),
-    !item.file && item.lines && h("p", { class: "quiet" }, `Lines ${item.lines}`),
+    !item.file && item.lines && quiet(`Lines ${item.lines}`),
     item.output && block("Output", compared(item.output)),
     item.file && file(load, item),
   );
@@ -45,13 +45,12 @@ function file(load, item) {
   const shown = h("div", {}, cited && block(label, numbered(cited, item.first)));
   const caption = h("span", {}, cited && item.lines ? `, lines ${item.lines}` : "");
   const problem = h("p", { class: "problem", role: "alert" });
-  const button = (text, use) => {
+  const offer = (text, use) => {
     const onclick = () =>
       load(item.file)
         .then(use)
         .catch((error) => fill(problem, error.message));
-    const attributes = { type: "button", class: "link", "aria-label": `${text}: ${label}` };
-    return h("button", { ...attributes, onclick }, text);
+    return button(text, onclick, { class: "link", "aria-label": `${text}: ${label}` });
   };
   const show = (bytes) => {
     const text = asText(bytes);
@@ -73,8 +72,8 @@ function file(load, item) {
       "p",
       { class: "row quiet" },
       h("span", {}, counted(size, "byte")),
-      showable && (!cited || item.lines) && button(cited ? "Show it whole" : "Show as text", show),
-      button("Download", download),
+      showable && (!cited || item.lines) && offer(cited ? "Show it whole" : "Show as text", show),
+      offer("Download", download),
     ),
     problem,
   ];

@@ -29,9 +29,9 @@ export function reasonBox(key, label = "Reason") {
   return { box, clear: remember(box, key), element: labelled(`${label} (signed, and kept)`, box) };
 }
 
-export function option(value, ...label) {
+export function option(value, title, ...effect) {
   const radio = h("input", { type: "radio", name: "choice", value, required: true });
-  return h("label", { class: "option" }, radio, h("span", {}, label));
+  return h("label", { class: "option" }, radio, h("span", {}, h("b", {}, title), effect));
 }
 
 /**
@@ -69,6 +69,10 @@ export function signingForm(label, children, button, sign) {
 
 /** Why the person is offered no form. Like the forms, it is hidden on a read-only ledger. */
 export const cannot = (...why) => h("p", { class: "quiet signing" }, why);
+
+/** One item of a list: a heading of this `level` with its tags, and then the rest. */
+export const card = (level, title, tags, ...rest) =>
+  h("li", {}, h(level, {}, name(title), tags), rest);
 
 /** A card's form, folded away. `sign(choice, reason)` answers with the entry that it made. */
 export function cardForm({ key, summary, label, prompt, person, options, sign }) {

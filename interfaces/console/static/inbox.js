@@ -2,10 +2,10 @@
 
 import { get } from "./api.js";
 import { h, redraw } from "./dom.js";
-import { EVENT_FILTERS, pagedList } from "./lists.js";
-import { ago, eventHref, names, sentence } from "./words.js";
+import { pagedList } from "./lists.js";
+import { phrase } from "./phrases.js";
+import { ago, eventHref, heading, quiet } from "./words.js";
 
-const FIELDS_NAMED = 3;
 const STEPS = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" };
 const SHOWN = [
   ["Open disputes", { show: "disputes" }],
@@ -20,30 +20,14 @@ const ELSEWHERE = [
   ["conflicts", "#/memory", "Settle the conflicts in shared memory"],
 ];
 
-function row({ event, opened, directive, fields, failed, held_up: heldUp, half_ruled: halfRuled }) {
-  const rest = fields.length > FIELDS_NAMED && ` and ${fields.length - FIELDS_NAMED} more`;
-  const why =
-    fields.length > 0
-      ? ["Differ on ", names(fields.slice(0, FIELDS_NAMED)), rest]
-      : heldUp
-        ? `Held up: ${heldUp}`
-        : sentence(directive);
-  const failures = failed.length > 0 && h("span", {}, "Failed: ", names(failed));
-  const waits = halfRuled && h("span", {}, "A ruling waits for another person");
-  const lines = [h("b", {}, event), h("span", {}, why), failures, waits, ago(opened)];
-  return h("li", {}, h("a", { href: eventHref(event) }, lines));
+function row({ event, opened, lines }) {
+  const why = lines.map((line) => h("span", {}, phrase(line)));
+  return h("li", {}, h("a", { href: eventHref(event) }, h("b", {}, event), why, ago(opened)));
 }
 
-const events = pagedList({
-  label: "Events",
-  path: "events",
-  choices: SHOWN,
-  filters: EVENT_FILTERS,
-  idOf: (each) => each.event,
-  draw: row,
-  style: "",
-});
-const list = events.list;
+const list = h("ul", { "aria-label": "Events" });
+const settings = { label: "Events", path: "events", choices: SHOWN, key: "event" };
+const events = pagedList({ ...settings, draw: row, list });
 document.getElementById("inbox").append(events.element);
 
 export async function readInbox() {
@@ -69,11 +53,9 @@ export function markCurrent() {
 }
 
 export function inboxView() {
-  const heading = h("h1", { tabindex: "-1" }, "Disputes");
-  const hint = h("p", { class: "quiet" });
-  const others = h("ul");
+  const [title, hint, others] = [heading("Disputes"), quiet(), h("ul")];
   const showOverview = ({ disputes: { count, more }, ...overview }) => {
-    redraw(heading, [count, more], () => {
+    redraw(title, [count, more], () => {
       if (count === 0) return "No dispute is open";
       const many = `${more ? "Over " : ""}${count} disputes wait`;
       return `${count === 1 ? "1 dispute waits" : many} for a person`;
@@ -86,7 +68,7 @@ export function inboxView() {
       waiting.map(([, href, text]) => h("li", {}, h("a", { href }, text))),
     );
   };
-  const element = h("article", { class: "idle" }, heading, hint, others);
+  const element = h("article", { class: "idle" }, title, hint, others);
   return { title: "Disputes", element, showOverview };
 }
 

@@ -1,12 +1,12 @@
 // A list that follows the log, with its filter and its pages.
 
 import { get } from "./api.js";
-import { fill, h, reconcile, redraw } from "./dom.js";
+import { button, fill, h, reconcile, redraw } from "./dom.js";
 import { labelled } from "./forms.js";
 import { refresh } from "./live.js";
-import { number } from "./words.js";
+import { heading, number } from "./words.js";
 
-export const EVENT_FILTERS = [
+const EVENT_FILTERS = [
   ["prefix", "Event id begins with"],
   ["witness", "Witness"],
   ["policy", "Policy"],
@@ -14,6 +14,16 @@ export const EVENT_FILTERS = [
   ["since", "Since (UTC)", "24h, or 2026-03-01"],
   ["until", "Until (UTC)", "2026-03-01T09:30"],
 ];
+
+/** A view under a heading. Each of its `parts` is an element, or has one and can `read`. */
+export function page(title, ...parts) {
+  const elements = parts.map((part) => part.element ?? part);
+  return {
+    title,
+    element: h("article", { class: "spaced" }, heading(title), elements),
+    read: (head) => Promise.all(parts.map((part) => part.read?.(head))),
+  };
+}
 
 /** `apply` gets what was filled in. The summary tells of a filter that is folded away. */
 function filterForm(label, fields, apply) {
@@ -40,26 +50,24 @@ function filterForm(label, fields, apply) {
 
 /**
  * Reads `path`, which answers with `items`, the `next` page's start, and perhaps a `total` and a
- * `note`. Each of `choices` is a name and what it adds to `query`. `draw(item, person)` makes a row.
- * The rows go in `list`, which is shown within `frame`.
+ * `note`. Each of `choices` is a name and what it adds to `query`. `draw(item, person)` makes a row,
+ * which is known by the item's `key`. The rows go in `list`, which is shown within `frame`.
  */
 export function pagedList({
   label,
   path,
   query,
   choices,
-  filters,
+  filters = EVENT_FILTERS,
   none = "None.",
-  idOf,
+  key = "id",
   draw,
-  style = "cards",
-  list = h("ul", { class: style, "aria-label": label }),
+  list = h("ul", { class: "cards", "aria-label": label }),
   frame = list,
 }) {
   const note = h("p", { class: "quiet", role: "status" }, "Reading…");
-  const onward = (text, onclick) => h("button", { type: "button", onclick, hidden: true }, text);
-  const newer = onward("Newer", () => turn(starts.slice(0, -1)));
-  const older = onward("Older", () => next && turn([...starts, next]));
+  const newer = button("Newer", () => turn(starts.slice(0, -1)), { hidden: true });
+  const older = button("Older", () => next && turn([...starts, next]), { hidden: true });
   let [chosen, filter, starts, next] = [choices?.[0][1], {}, [], null];
 
   function turn(to) {
@@ -79,21 +87,21 @@ export function pagedList({
 
   async function read(head) {
     const question = asked();
-    const page = await get(path, question).catch((error) =>
+    const found = await get(path, question).catch((error) =>
       error.definite ? { items: [], next: null, problem: error.message } : Promise.reject(error),
     );
     if (JSON.stringify(question) !== JSON.stringify(asked())) return;
-    next = page.next;
-    reconcile(list, page.items, idOf, (item) => draw(item, head?.person));
+    next = found.next;
+    reconcile(list, found.items, key, (item) => draw(item, head?.person));
     [newer.hidden, older.hidden] = [starts.length === 0, next === null];
     const empty = Object.keys(filter).length ? "Nothing matches the filter." : none;
     const words = [
-      page.problem ?? (page.items.length === 0 && empty),
-      page.total > 0 && `${number(page.total)} in all.`,
+      found.problem ?? (found.items.length === 0 && empty),
+      found.total > 0 && `${number(found.total)} in all.`,
       (starts.length > 0 || next !== null) && `Page ${starts.length + 1}, newest first.`,
-      page.note,
+      found.note,
     ];
-    note.className = page.problem ? "problem" : "quiet";
+    note.className = found.problem ? "problem" : "quiet";
     redraw(note, words.filter(Boolean).join(" "), String);
   }
 
@@ -115,5 +123,5 @@ export function pagedList({
     frame,
     h("p", { class: "row" }, newer, older),
   );
-  return { element, list, read, filter: () => filter };
+  return { element, read, filter: () => filter };
 }

@@ -5,7 +5,7 @@ import { folded, marked } from "./diff.js";
 import { h } from "./dom.js";
 import { evidenceList } from "./evidence.js";
 import { cardForm, option } from "./forms.js";
-import { because } from "./summary.js";
+import { because } from "./phrases.js";
 import { name, names, quiet, tag, when } from "./words.js";
 
 const LABELS = ["Memory A", "Memory B"];
@@ -64,11 +64,7 @@ export function memoryCard(memory, person, { linked = true } = {}) {
 function settlingForm({ id, memories, detector }, person) {
   const others = detector === "key" ? ", or any other value under this key" : "";
   const keep = (memory, at) =>
-    option(
-      memory.id,
-      h("b", {}, `${LABELS[at]} stands`),
-      `: agents no longer read ${LABELS[1 - at]}${others}`,
-    );
+    option(memory.id, `${LABELS[at]} stands`, `: agents no longer read ${LABELS[1 - at]}${others}`);
   const sign = async (choice, reason) => {
     const { closed, superseded } = await (choice === "dismiss"
       ? post("dismiss", { conflict: id, reason })
@@ -78,7 +74,7 @@ function settlingForm({ id, memories, detector }, person) {
   };
   const options = [
     memories.map(keep),
-    option("dismiss", h("b", {}, "Dismiss"), ": they agree, and are never paired again"),
+    option("dismiss", "Dismiss", ": they agree, and are never paired again"),
   ];
   const label = `Settlement of ${id}`;
   return cardForm({ key: id, summary: "Settle…", label, person, options, sign });

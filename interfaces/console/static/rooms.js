@@ -1,12 +1,10 @@
 // Shared memory: the rooms, a search, the open conflicts, and all that one room ever held.
 
 import { fill, h, redraw } from "./dom.js";
-import { pagedList } from "./lists.js";
+import { page, pagedList } from "./lists.js";
 import { refresh } from "./live.js";
 import { conflictCard, memoryCard, roomLink } from "./memory.js";
 import { counted, number } from "./words.js";
-
-const idOf = (each) => each.id;
 
 function roomRow(room) {
   const unchecked = room.unchecked > 0 && `, ${number(room.unchecked)} unchecked`;
@@ -22,7 +20,7 @@ function search(room = "") {
   const onsubmit = (event) => {
     event.preventDefault();
     const query = { query: input.value, room };
-    const settings = { label: "Recalled", path: "recall", query, idOf, draw: memoryCard };
+    const settings = { label: "Recalled", path: "recall", query, filters: null, draw: memoryCard };
     found = input.value.trim() ? pagedList(settings) : null;
     fill(results, found?.element);
     refresh();
@@ -37,30 +35,21 @@ function search(room = "") {
   return { element: [form, results], read: (head) => found?.read(head) };
 }
 
-function view(title, parts, lists) {
-  const element = h("article", { class: "spaced" }, h("h1", { tabindex: "-1" }, title), parts);
-  return { title, element, read: (head) => Promise.all(lists.map((each) => each.read(head))) };
-}
-
 export function memoryView() {
   const rooms = h("ul", { class: "rooms", "aria-label": "Rooms" });
-  const recall = search();
   const conflicts = pagedList({
     label: "Open conflicts",
     path: "conflicts",
     filters: [["room", "Room"]],
     none: "None is open in the rooms that you may read. The detector misses some, so this is no proof of agreement.",
-    idOf,
     draw: conflictCard,
   });
-  const parts = [rooms, recall.element, h("h2", {}, "Open conflicts"), conflicts.element];
   const draw = (all) => (all.length ? all.map(roomRow) : h("li", {}, "You are in no room."));
   const showOverview = (overview) => redraw(rooms, overview.rooms, draw);
-  return { ...view("Memory", parts, [recall, conflicts]), showOverview };
+  return { ...page("Memory", rooms, search(), h("h2", {}, "Open conflicts"), conflicts), showOverview };
 }
 
 export function roomView(room) {
-  const recall = search(room);
   const history = pagedList({
     label: "History",
     path: "room",
@@ -69,9 +58,9 @@ export function roomView(room) {
       ["Memories, live or not", { show: "memories" }],
       ["Conflicts, open or closed", { show: "links" }],
     ],
-    idOf,
+    filters: null,
     draw: (each, person) =>
       each.memories ? conflictCard(each, person) : memoryCard(each, person, { linked: false }),
   });
-  return view(room, [recall.element, h("h2", {}, "History"), history.element], [recall, history]);
+  return page(room, search(room), h("h2", {}, "History"), history);
 }

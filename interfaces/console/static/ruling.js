@@ -4,8 +4,9 @@ import { post } from "./api.js";
 import { json } from "./diff.js";
 import { fill, h } from "./dom.js";
 import { option, reasonBox, signingForm } from "./forms.js";
+import { phrase } from "./phrases.js";
 import { statedClaim } from "./stating.js";
-import { counted, name, names } from "./words.js";
+import { bullets, name, names } from "./words.js";
 
 const TYPING_MS = 300;
 
@@ -15,7 +16,7 @@ function choicesOf(status, claims) {
     const { statement } = backers.find((said) => said.standing === "counted") ?? backers[0];
     const from = names([...new Set(backers.map((said) => said.by))]);
     choices.set(label, {
-      label: [h("b", {}, `Accept Claim ${label}`), " from ", from, h("code", {}, gist.join(", "))],
+      label: [`Accept Claim ${label}`, " from ", from, h("code", {}, gist.join(", "))],
       verb: `accept Claim ${label}`,
       accept: statement,
     });
@@ -23,43 +24,17 @@ function choicesOf(status, claims) {
   for (const { index, by, claim, accepts, current } of status.unfinished_rulings) {
     if (!current || !claim || accepts) continue;
     choices.set(String(index), {
-      label: [h("b", {}, "State the same claim as ", name(by)), json(claim)],
+      label: [["State the same claim as ", name(by)], json(claim)],
       verb: "state the same claim",
       claim: JSON.stringify(claim),
     });
   }
-  choices.set("state", { label: h("b", {}, "State another claim"), verb: "state this claim" });
+  choices.set("state", { label: ["State another claim"], verb: "state this claim" });
   choices.set("void", {
-    label: [h("b", {}, "Void the event"), ": nothing stands, and this cannot be undone"],
+    label: ["Void the event", ": nothing stands, and this cannot be undone"],
     verb: "void the event for good",
   });
   return choices;
-}
-
-function outlook({ action, blocked, fails, approvals, undoes }) {
-  if (blocked) return [name(action), ` stays blocked. ${blocked}`];
-  if (fails.length) return [name(action), " stays blocked: ", names(fails), " does not hold."];
-  if (undoes) return [name(action), " may start if this supersedes ", name(undoes), "."];
-  const time = (many) => (many ? `once it has ${counted(many, "approval")}` : "at once");
-  const which = approvals.length > 1 ? ", as its arguments decide" : "";
-  return [name(action), ` may start ${approvals.map(time).join(" or ")}${which}.`];
-}
-
-function consequences(status, { listed, refused, left_open: leftOpen }) {
-  const ran = [...new Set(status.actions.map((each) => each.action))];
-  const lines = [
-    status.rulings_needed > 1 &&
-      `It takes effect only when ${status.rulings_needed} people have given the same ruling. Then:`,
-    leftOpen.length > 0 && ["It leaves ", names(leftOpen), " to other witnesses. Once decided:"],
-    ...(listed?.map(outlook) ?? ["Any action that waits on this event may start at once."]),
-    listed?.some((each) => each.approvals?.some(Boolean)) &&
-      "If you overrule a PROCEED or state a claim that no witness gave, you may be barred from " +
-        "approving.",
-    !listed && refused.length > 0 && ["Refused so far: ", names(refused), "."],
-    ran.length > 0 && ["Already authorised, and not undone by a ruling: ", names(ran), "."],
-  ];
-  const items = lines.filter(Boolean).map((line) => h("li", {}, line));
-  return [h("b", {}, "What signing starts"), h("ul", { class: "bullets" }, items)];
 }
 
 function otherFields({ dropped, added }) {
@@ -100,7 +75,8 @@ export function rulingForm(status, { claims, draft }, person, signed) {
     const parts = await post("preview", valuesOf(choice)).then(
       (found) => [
         choice === "state" && h("p", {}, "As it will be signed: ", json(found.claim)),
-        consequences(status, found),
+        h("b", {}, "What signing starts"),
+        bullets(found.effects.map(phrase)),
         otherFields(found),
       ],
       (error) => ["Not ready to sign. ", error.message],
@@ -135,7 +111,7 @@ export function rulingForm(status, { claims, draft }, person, signed) {
     "fieldset",
     { onchange: ({ target }) => choose(target.value) },
     h("legend", { class: "unseen" }, "What stands"),
-    [...choices].map(([value, { label }]) => option(value, label)),
+    [...choices].map(([value, { label }]) => option(value, ...label)),
   );
   const parts = [options, stated.element, preview, reason.element];
   return signingForm(`Ruling on ${event}`, parts, button, sign);

@@ -1,9 +1,9 @@
 // Each witness's record. Counting reads every event, so it is done when asked, and dated.
 
-import { h, redraw } from "./dom.js";
-import { EVENT_FILTERS, pagedList } from "./lists.js";
+import { button, h, redraw } from "./dom.js";
+import { page, pagedList } from "./lists.js";
 import { refresh } from "./live.js";
-import { counted, name, number } from "./words.js";
+import { counted, name, notice, number } from "./words.js";
 
 const COLUMNS = Object.entries({
   asked: "Asked",
@@ -33,8 +33,7 @@ export function witnessesView() {
   const records = pagedList({
     label: "Records",
     path: "witnesses",
-    filters: EVENT_FILTERS,
-    idOf: (each) => each.name,
+    key: "name",
     draw: row,
     list,
     frame: h("div", scrolls, table),
@@ -49,8 +48,7 @@ export function witnessesView() {
   const showHead = ({ size }) =>
     redraw(behind, last ? size - last.size : 0, (since) => {
       const text = `Not counted: the ${counted(since, "entry", "entries")} since. `;
-      const button = h("button", { type: "button", class: "link", onclick }, "Count again");
-      return since > 0 && h("p", { class: "notice warn" }, text, button);
+      return since > 0 && notice("warn", text, button("Count again", onclick, { class: "link" }));
     });
 
   async function read(head) {
@@ -60,7 +58,5 @@ export function witnessesView() {
     last = { filter, size: head.size };
   }
 
-  const heading = h("h1", { tabindex: "-1" }, "Witnesses");
-  const element = h("article", { class: "spaced" }, heading, behind, records.element);
-  return { title: "Witnesses", element, read, showHead };
+  return { ...page("Witnesses", behind, records), read, showHead };
 }

@@ -1,4 +1,4 @@
-// Small pieces of wording that every view shares.
+// The small elements that every view shares. The words for a result come from the server.
 
 import { fill, h } from "./dom.js";
 
@@ -19,20 +19,10 @@ export const eventHref = (event) => `#/event/${encodeURIComponent(event)}`;
 export const name = (text) => h("bdi", {}, text);
 export const names = (texts) => texts.map((text, at) => [at > 0 && ", ", name(text)]);
 
-/** A policy's list of people. Null is any resolver. */
-export function people(listed, teams) {
-  if (listed === null) return "Any resolver of this event";
-  return names([...teams.map((team) => `team ${team}`), ...listed]);
-}
-
 export const quiet = (...text) => h("p", { class: "quiet" }, text);
+export const notice = (tone, ...text) => h("p", { class: `notice ${tone}` }, text);
+export const heading = (title) => h("h1", { tabindex: "-1" }, title);
 export const eventLink = (event) => h("a", { href: eventHref(event) }, event);
-
-/** "HALT: the witnesses differ" as "The witnesses differ." */
-export function sentence(directive) {
-  const text = directive.slice(directive.indexOf(": ") + 2);
-  return `${text[0].toUpperCase()}${text.slice(1)}.`;
-}
 
 function since(time) {
   const seconds = (Date.now() - Date.parse(time)) / 1000;
@@ -51,6 +41,12 @@ export function refreshTimes() {
     const text = since(element.dateTime);
     if (element.textContent !== text) fill(element, text);
   }
+}
+
+/** A list of the lines that are not false. */
+export function bullets(lines) {
+  const items = lines.filter(Boolean).map((line) => h("li", {}, line));
+  return h("ul", { class: "bullets" }, items);
 }
 
 export function facts(rows) {

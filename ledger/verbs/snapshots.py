@@ -1,0 +1,222 @@
+"""For an interface that shows a person an event, and offers only what they could sign.
+
+    shown = ledger.snapshot("po-1", by="ann")
+    shown.ledger.status("po-1")                       # any verb, answered from that one reading
+    shown.refusal(lambda it: it.reopen("po-1", reason="…"))    # why a write would fail, or None
+
+All of it is internal, and no promise to other programs.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Refused
+from cowitness.common.text import fold
+from cowitness.consensus.actions.gate import outlook
+from cowitness.consensus.actions.permission import Permission
+from cowitness.consensus.dry_run import DryRun
+from cowitness.consensus.events.state import EVENTS, HALTED, IN_DOUBT, REQUESTED, SUPERSEDED
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
+from cowitness.consensus.records.base import Record
+from cowitness.consensus.registry import Registry
+from cowitness.ledger.backend import Submission
+from cowitness.ledger.results.contents import Contents
+from cowitness.ledger.results.loaded import LoadedEvent
+from cowitness.ledger.results.search import EventFilter, Search
+from cowitness.ledger.results.views import (
+    Action,
+    ActionOutlook,
+    PersonsAnswer,
+    Receipt,
+    RulingPreview,
+)
+from cowitness.ledger.session import Session, subject_of
+from cowitness.ledger.verbs.base import Verbs, session_of
+
+L = TypeVar("L", bound=Verbs)
+
+_LISTS = {"actions": EVENTS, "in_doubt": IN_DOUBT, "superseded": SUPERSEDED, "requests": REQUESTED}
+
+
+class Snapshot(Generic[L]):
+    """One reading of an event, by one person.
+
+    The verbs of its `ledger` go by that reading. So they agree with each other, and a write is
+    refused as `stale` if what it was drafted from has changed since.
+    """
+
+    def __init__(self, ledger: L, loaded: LoadedEvent, contents: Contents) -> None:
+        self._loaded, self._contents = loaded, contents
+        self.ledger, self._dry = (
+            _with_session(ledger, kind(session_of(ledger), loaded, contents))
+            for kind in (_PinnedSession, _UnsignedSession)
+        )
+        self.index = loaded.state.manifest.index
+        self.verdict_index = (loaded.state.receipt or loaded.state.manifest).index
+        self.newest_version = loaded.registry.version(loaded.state.policy.name, loaded.size).number
+
+    def refusal(self, write: Callable[[L], object]) -> CowitnessError | None:
+        """What the ledger would answer to a write, if not a receipt. Nothing is signed or sent."""
+        try:
+            self._admitted(write)
+        except (Refused, NotFound, InvalidInput) as refusal:
+            return refusal
+        return None
+
+    def preview(self, rule: Callable[[L], object]) -> RulingPreview:
+        """What would follow from a ruling, once enough people have given it. Raises its refusal."""
+        draft, run = self._admitted(rule), self._dry_run()
+        contents = self._contents.including(Contents(draft.blobs))
+        run.rule(draft.record, contents.document)
+        after = replace(self._loaded, state=run.event, size=run.size)
+        listed = run.event.newest_policy(run.registry, run.size).actions
+        decision, permission = after.decision(), after.permissions(contents)
+        ruling = run.event.rulings[-1]
+        return RulingPreview(
+            claim=after.claim(contents, run.event.ruled(ruling)) or {},
+            left_open=list(decision.left_open),
+            actions=None if listed is None else [_outlook(permission(name)) for name in listed],
+        )
+
+    def seen(self, action: Action) -> str:
+        """What `release` and `close_action` take as `seen`, for the attempt as it is here."""
+        outcome = self._loaded.state.attempts[action.authorisation].outcome
+        return outcome.id if outcome and action.state == "done" else action.authorisation
+
+    def denials(self) -> Iterator[tuple[str, PersonsAnswer]]:
+        """Those that stand, each with its action. A denial outlasts the requests it answered."""
+        state, registry, size = self._loaded.state, self._loaded.registry, self._loaded.size
+        actions = () if state.erased else {fold(e.record.action) for e in state.approvals.answers}
+        for action in sorted(actions):
+            for each in state.approvals.denying(action, registry, size):
+                reason = self._contents.document(state, each).get("reason")
+                answer = PersonsAnswer(by=each.record.by, index=each.index, reason=reason)
+                yield each.record.action, answer
+
+    def _admitted(self, write: Callable[[L], object]) -> "_Drafted":
+        try:
+            write(self._dry)
+        except _Drafted as draft:
+            self._dry_run().check(draft.record, self._contents.document)
+            return draft
+        raise TypeError("That is no write.")
+
+    def _dry_run(self) -> DryRun:
+        loaded = self._loaded
+        return DryRun(loaded.state, loaded.registry, loaded.size, loaded.time or 0)
+
+
+class Snapshots(Verbs):
+    def snapshot(self, event: str, *, by: str | None = None) -> Snapshot[Self]:
+        """Internal. Read an event once. Raises `blind`, as `status` does."""
+        loaded = self._session.event(event, by)
+        loaded.require_whole()
+        return Snapshot(self, loaded, self._session.contents(loaded))
+
+    def snapshots(
+        self,
+        having: Literal["actions", "in_doubt", "superseded", "requests"],
+        *,
+        where: EventFilter,
+        start: int = 0,
+        by: str | None = None,
+    ) -> Iterator[Snapshot[Self]]:
+        """Internal. Read the events that have such actions, or requests, newest first."""
+        of_actions = having != "requests"
+        search = Search(where, newest_first=True, acted=of_actions)
+        found = self._session.events(_LISTS[having], by, start, search, short=of_actions)
+        return (Snapshot(self, loaded, contents) for loaded, contents in found)
+
+    def count_waiting(self, most: int, *, by: str | None = None) -> tuple[int, int]:
+        """Internal. Count the disputes, and the attempts that need a person, each up to `most`.
+
+        It reads no content, as listing them would.
+        """
+
+        def listed(name: str) -> Iterator[LoadedEvent]:
+            return chain.from_iterable(self._session.event_pages(name, by))
+
+        disputes = (
+            each
+            for each in listed(HALTED)
+            if not (each.state.erased or each.state.is_void(each.registry, each.size))
+        )
+        attempts: set[str] = set()
+        for state in (each.state for each in chain(listed(IN_DOUBT), listed(SUPERSEDED))):
+            for name, attempt in state.attempts.items():
+                if state.needs_person(attempt) or state.needs_review(attempt):
+                    attempts.add(name)
+            if len(attempts) >= most:
+                break
+        return len(list(islice(disputes, most))), min(len(attempts), most)
+
+    def needs_upgrade(self, *, by: str | None = None) -> bool:
+        """Internal. Say whether the ledger is of an earlier rulebook, and so takes no write."""
+        return self._session.registry(by).rulebook < LATEST_RULEBOOK
+
+
+class _PinnedSession(Session):
+    """Knows one event, as it was read. After a write, it reads the ledger again."""
+
+    def __init__(self, live: Session, loaded: LoadedEvent, contents: Contents) -> None:
+        vars(self).update(vars(live))
+        self.by, self._has_written = loaded.reader, False
+        self._live, self._loaded, self._contents = live, loaded, contents
+
+    def require_live(self) -> None:
+        self._live.require_live()
+
+    def registry(self, by: str | None = None) -> Registry:
+        return self._loaded.registry
+
+    def event(self, event: str, by: str | None = None) -> LoadedEvent:
+        is_pinned = subject_of(event) == self._loaded.state.subject and not self._has_written
+        return self._loaded if is_pinned else self._live.event(event, self.by)
+
+    def events(self, *_: object, **__: object) -> Iterator[tuple[LoadedEvent, Contents]]:
+        yield self._loaded, self._contents
+
+    def contents(self, loaded: LoadedEvent, *, documents: bool = True) -> Contents:
+        return self._contents if loaded is self._loaded else self._live.contents(loaded)
+
+    def send(self, submission: Submission) -> Receipt:
+        self._has_written = True
+        return self._live.send(submission)
+
+
+class _Drafted(Exception):
+    """Ends a verb where it would sign, and carries what it would have signed."""
+
+    def __init__(self, record: Record, blobs: Mapping[str, bytes]) -> None:
+        self.record, self.blobs = record, blobs
+
+
+class _UnsignedSession(_PinnedSession):
+    def draft(
+        self,
+        kind: type[Record],
+        registry: Registry,
+        by: str | None,
+        blobs: Mapping[str, bytes] | None = None,
+        /,
+        **fields: Any,
+    ) -> Submission:
+        self.require_live()
+        record = kind(origin=registry.origin, by=self.name(registry, by), **fields)
+        raise _Drafted(record, blobs or {})
+
+
+def _with_session(ledger: L, session: Session) -> L:
+    other = copy(ledger)
+    other._session = session  # noqa: SLF001
+    return other
+
+
+def _outlook(permission: Permission) -> ActionOutlook:
+    lacks = (each.message for each in outlook(permission) if each.code != "needs-approval")
+    grants = permission.possible_grants(permission.claim_checks())
+    approvals = sorted({grant.approvals for grant in grants})
+    return ActionOutlook(action=permission.action, blocked=next(lacks, None), approvals=approvals)
