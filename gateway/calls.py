@@ -81,7 +81,7 @@ class ToolCall(NamedTuple):
         return spelled([fold(self.tool), self.arguments, self.directory])
 
 
-class Outcome(NamedTuple):
+class ToolOutcome(NamedTuple):
     """How a call ended, and what the tool gave. With `unknown`, nothing says if it worked."""
 
     result: Literal["done", "failed", "unknown"]
@@ -90,6 +90,14 @@ class Outcome(NamedTuple):
 
 class CallAgain(ActionRefused):
     """A refusal that is temporary for this call, although its code usually means a final one."""
+
+
+def as_refusal(error: BaseException) -> CowitnessError:
+    """Whatever goes wrong in the gate refuses the call, and the agent is told so."""
+    if isinstance(error, OSError):
+        return CowitnessError("io-error", f"{error}.")
+    failed = CowitnessError("internal", f"The gate failed: {error!r}.")
+    return error if isinstance(error, CowitnessError) else failed
 
 
 def not_run(error: CowitnessError) -> str:

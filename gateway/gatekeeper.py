@@ -1,12 +1,13 @@
 """Takes a gated call to the ledger: joins or opens its event, waits, and records its outcome."""
 
+import time
 from contextlib import suppress
 from threading import Event
 from typing import cast
 
 from cowitness.common.text import fold, nfc, printable, quoted
 from cowitness.gateway import checks
-from cowitness.gateway.calls import CallAgain, Outcome, ToolCall, spelled
+from cowitness.gateway.calls import CallAgain, ToolCall, ToolOutcome, spelled
 from cowitness.gateway.rules import ALL, Gated, Rules, digest
 from cowitness.ledger import (
     Action,
@@ -49,6 +50,7 @@ class Gatekeeper:
     ) -> Permit:
         """Waits as long as the rules say. Raises `cancelled`, and what the gate raises."""
         ledger, action = self._ledger, rule.action or call.tool
+        end = time.monotonic() + self._rules.wait
         kept = {name: value for name, value in call.arguments.items() if name not in rule.ignore}
         call, arguments = call._replace(arguments=kept), recorded_arguments(kept)
         # For every call, since a hook has no start and a policy can be replaced after a proxy's.
@@ -65,7 +67,8 @@ class Gatekeeper:
             where = {"directory": call.directory} if call.directory else {}
             ledger.attest(event, {"tool": fold(call.tool), **where})
         conditions = {n: v for n, v in rule._asdict().items() if n in Conditions.__annotations__}
-        conditions.update(action=action, arguments=arguments, ref=ref, wait=self._rules.wait)
+        wait = max(end - time.monotonic(), 0)
+        conditions.update(action=action, arguments=arguments, ref=ref, wait=wait)
         gate = ledger.gate_call(event, **cast(Conditions, conditions))
         while not cancelled.is_set() and gate.wait_a_little():
             pass
@@ -97,7 +100,7 @@ class Gatekeeper:
         ]
         return max(found, key=lambda each: each.index, default=None)
 
-    def finish(self, action: Permit | Action, outcome: Outcome) -> None:
+    def finish(self, action: Permit | Action, outcome: ToolOutcome) -> None:
         """Keeps the start of the tool's output with the outcome."""
         failed, unknown = outcome.result == "failed", outcome.result == "unknown"
         text = outcome.output if isinstance(outcome.output, str) else spelled(outcome.output)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
 from cowitness.common.text import printable, quoted
 from cowitness.gateway import calls
-from cowitness.gateway.calls import Outcome, ToolCall, not_run
+from cowitness.gateway.calls import ToolCall, ToolOutcome, not_run
 from cowitness.gateway.rules import Gated, Rules, digest
 
 BLOCK = 2
@@ -56,16 +56,16 @@ class Host(NamedTuple):
     def afters(self) -> list[str]:
         return [self.after, self.after_failure] if self.after_failure else [self.after]
 
-    def outcome(self, message: dict[str, Any]) -> Outcome:
+    def outcome(self, message: dict[str, Any]) -> ToolOutcome:
         if message["hook_event_name"] == self.after_failure:
-            return Outcome("failed", message.get("error", message.get("error_message")))
+            return ToolOutcome("failed", message.get("error", message.get("error_message")))
         output = message.get("tool_response", message.get("tool_output"))
         # Without a hook for failures, only the response can tell of one, and mere text does not.
         marks = ("isError",) if self.after_failure else ("isError", "error", "exit_code")
         if isinstance(output, dict) and any(map(output.get, marks)):
-            return Outcome("failed", output)
+            return ToolOutcome("failed", output)
         would_tell = isinstance(output, dict) and message.get("tool_name") != self.silent_tool
-        return Outcome("done" if self.after_failure or would_tell else "unknown", output)
+        return ToolOutcome("done" if self.after_failure or would_tell else "unknown", output)
 
 
 HOSTS = {
@@ -108,7 +108,10 @@ class HookOptions(NamedTuple):
 
     @classmethod
     def in_words(cls, words: list[str]) -> "HookOptions | None":
-        """Reads `hook HOST --flag VALUE…`, as --print-config writes it, and no other spelling."""
+        """Reads `hook HOST --flag VALUE…`, as --print-config writes it, and no other spelling.
+
+        The command's own parser reads the rest. Loading it makes an ungated call 12 times slower.
+        """
         if words[:1] != ["hook"] or len(words) % 2 or words[1] not in HOSTS:
             return None
         given = dict(zip(words[2::2], words[3::2], strict=True))
@@ -132,12 +135,8 @@ class Hook:
         try:
             timer.start()
             self._answer()
-        except CowitnessError as error:
-            return self._block(error)
-        except OSError as error:
-            return self._block(CowitnessError("io-error", f"{error}."))
         except BaseException as error:  # noqa: BLE001 (a crash would let the tool run)
-            return self._block(CowitnessError("internal", f"The hook failed: {error!r}."))
+            return self._block(calls.as_refusal(error))
         finally:
             timer.cancel()
             signal.signal(signal.SIGTERM, before)

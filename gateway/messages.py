@@ -8,7 +8,7 @@ from typing import IO, Any
 from cowitness.common.errors import CowitnessError, InvalidInput
 from cowitness.common.text import fold, printable, quoted
 from cowitness.gateway import calls
-from cowitness.gateway.calls import Outcome, not_run
+from cowitness.gateway.calls import ToolOutcome, not_run
 
 Message = dict[str, Any]
 Id = str | int
@@ -114,21 +114,21 @@ def task_in(message: Message) -> Message:
     return task if isinstance(task.get("taskId"), str) else {}
 
 
-def task_outcome(task: Message) -> Outcome | None:
+def task_outcome(task: Message) -> ToolOutcome | None:
     status = task.get("status")
     if status == "completed" and "result" in task:
         return outcome(task)
     if status in ("completed", "failed", "cancelled"):
         output = task.get("error", task.get("statusMessage", status))
-        return Outcome("done" if status == "completed" else "failed", output)
+        return ToolOutcome("done" if status == "completed" else "failed", output)
     return None
 
 
-def outcome(response: Message) -> Outcome | None:
+def outcome(response: Message) -> ToolOutcome | None:
     """How a call ended, or None for a kind of result that may not be its end."""
     if response.get("error") is not None:
-        return Outcome("failed", response["error"])
+        return ToolOutcome("failed", response["error"])
     result = response.get("result")
     if not isinstance(result, dict) or result.get("resultType", "complete") != "complete":
         return None
-    return Outcome("failed" if result.get("isError") else "done", result.get("content"))
+    return ToolOutcome("failed" if result.get("isError") else "done", result.get("content"))

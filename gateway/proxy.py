@@ -15,7 +15,7 @@ from typing import IO, cast
 
 from cowitness.common.text import fold, quoted
 from cowitness.gateway import calls, messages
-from cowitness.gateway.calls import Outcome, ToolCall, not_run
+from cowitness.gateway.calls import ToolCall, ToolOutcome, not_run
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.messages import Message, part
 from cowitness.gateway.rules import Gated, Rules
@@ -151,10 +151,8 @@ class Proxy:
             permit = self._resumed(held) or self._gatekeeper.authorise(
                 rule, held.call, held.cancelled
             )
-        except CowitnessError as error:
-            return self._refuse(held, error)
         except Exception as error:  # noqa: BLE001 (the client is owed an answer)
-            return self._refuse(held, CowitnessError("internal", f"The gate failed: {error!r}."))
+            return self._refuse(held, calls.as_refusal(error))
         finally:
             timer.cancel()
         with self._lock:
@@ -162,7 +160,7 @@ class Proxy:
                 held.permit = permit
                 return self._to_server.put(line)
         # An authorisation that is under way cannot be called back.
-        self._record(permit, Outcome("failed", "It was cancelled before it started."))
+        self._record(permit, ToolOutcome("failed", "It was cancelled before it started."))
 
     def _resumed(self, held: _GatedCall) -> Permit | None:
         with self._lock:
@@ -197,7 +195,7 @@ class Proxy:
                 return
         self._to_client(line)
 
-    def _call_ended_by(self, message: Message) -> tuple[Permit, Outcome] | None:
+    def _call_ended_by(self, message: Message) -> tuple[Permit, ToolOutcome] | None:
         """Follows the gated calls, and returns the one whose outcome this message gives."""
         task = messages.task_in(message)
         if "method" in message:
@@ -227,13 +225,15 @@ class Proxy:
             return None
         return held.permit, outcome
 
-    def _task_ended(self, task: Message) -> tuple[Permit, Outcome] | None:
+    def _task_ended(self, task: Message) -> tuple[Permit, ToolOutcome] | None:
         return self._close_task(task["taskId"], messages.task_outcome(task)) if task else None
 
-    def _close_task(self, task: str, outcome: Outcome | None) -> tuple[Permit, Outcome] | None:
+    def _close_task(
+        self, task: str, outcome: ToolOutcome | None
+    ) -> tuple[Permit, ToolOutcome] | None:
         return (self._tasks.pop(task), outcome) if outcome and task in self._tasks else None
 
-    def _record(self, permit: Permit, outcome: Outcome) -> None:
+    def _record(self, permit: Permit, outcome: ToolOutcome) -> None:
         try:
             self._gatekeeper.finish(permit, outcome)
         except CowitnessError as error:

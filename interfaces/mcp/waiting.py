@@ -23,6 +23,8 @@ Seconds = Annotated[
 
 
 class Waits:
+    """The calls of one server that are waiting, of which there may be only so many."""
+
     def __init__(self) -> None:
         self._places = CapacityLimiter(AT_ONCE)
         self._threads = CapacityLimiter(AT_ONCE)  # apart from those that the other tools run on

@@ -1,1 +1,1 @@
-"""The actor's side of the gate: it asks for an authorisation, acts, and records the outcome."""
+"""The client's side of the gate: what actors ask and get, and what people sign about actions."""

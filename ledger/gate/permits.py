@@ -1,8 +1,8 @@
 """Asks the ledger to authorise an action, and checks its answer against the rules."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar, cast
 
@@ -83,10 +83,16 @@ class _Draft:
         record = self.record
         return read_document(record, self.blobs[record.content]) if record.content else {}
 
-    @property
-    def receipt(self) -> int | None:
-        relied_on = self.loaded.state.entries.get(self.record.receipt or "")
-        return relied_on.index if relied_on else None
+    def allowed(self) -> Allowed:
+        record = self.record
+        relied_on = self.loaded.state.entries.get(record.receipt or "")
+        return Allowed(
+            event=record.event,
+            action=record.action,
+            by=record.by,
+            claim=self.claim,
+            receipt=relied_on.index if relied_on else None,
+        )
 
 
 class GateCall:
@@ -106,6 +112,7 @@ class GateCall:
         self._end = time.monotonic() + self._checked.wait
 
     def wait(self, *, write: bool = True) -> Self:
+        """Blocks until the time is up, or until waiting can no longer help."""
         while self.wait_a_little(write=write):
             pass
         return self
@@ -133,16 +140,9 @@ class GateCall:
         """Runs the gate's checks on what the actor can read, and writes nothing."""
         draft, backend = self._draft(self._load()), self._session.backend
         if isinstance(backend, LocalBackend) and (behind := backend.clock_behind()):
-            raise _refusal(behind)
+            raise ActionRefused(behind.code, behind.message, behind.hint)
         self._check(draft)
-        record = draft.record
-        return Allowed(
-            event=record.event,
-            action=record.action,
-            by=record.by,
-            claim=draft.claim,
-            receipt=draft.receipt,
-        )
+        return draft.allowed()
 
     def why_not_final(self, refusal: ActionRefused) -> str | None:
         """Why this call may yet run, if the refusal's code alone would say that it never can."""
@@ -170,7 +170,6 @@ class GateCall:
 
     def _authorise(self) -> Permit:
         draft = self._draft(self._load())
-        record = draft.record
         try:
             granted = self._send(Authorisation, draft)
         except ActionRefused as refusal:
@@ -182,30 +181,22 @@ class GateCall:
             raise
         attempt = persistently(lambda: self._confirmed(draft, granted.statement), RESEND_SECONDS)
         return Permit(
-            event=record.event,
-            action=self._action,
-            by=record.by,
-            claim=draft.claim,
+            **vars(draft.allowed()),
             authorisation=granted.statement,
             index=granted.index,
-            receipt=draft.receipt,
             idempotency_key=attempt.idempotency_key,
         )
 
     def _load(self) -> LoadedEvent:
-        try:
+        with _as_the_gates_refusal():
             return self._session.event(self._event, self._by)
-        except (NotFound, Refused) as error:
-            raise _refusal(error) from None
 
     def _may_pass_later(self, loaded: LoadedEvent, write: bool) -> bool:
         state = loaded.state
         if state.partial or state.erased or fold(self._action) in state.held:
             return False
-        permission = loaded.permission(self._action, Contents({}))
-        if any(permission.name_refusals()) or fold(self._given["policy"]) != fold(
-            state.policy.name
-        ):
+        permission, policy = loaded.permission(self._action, Contents({})), self._given["policy"]
+        if any(permission.name_refusals()) or fold(policy) != fold(state.policy.name):
             return False
         if not (state.last_on_verdict(permission.rule.undoes) or state.verdict.proceeds):
             return not (
@@ -230,13 +221,14 @@ class GateCall:
         return False
 
     def _draft(self, loaded: LoadedEvent) -> _Draft:
+        """The authorisation that this call would send. It is checked elsewhere."""
         state, given, contents = loaded.state, self._given, self._session.contents(loaded)
         name = self._session.name(loaded.registry, self._by)
         own = loaded.confirmed_decision(contents).inputs.witnesses.get(name, SILENT)
         permission = loaded.permission(self._action, contents)
         scope, single = given.get("scope", "shared"), given.get("allow_single", False)
         has_proceed = gate.has_proceed(permission, permission.rule.all_grants[0], single)
-        alone = own if scope != "shared" and own.fields and not has_proceed else None
+        own_claim = own if scope != "shared" and own.fields and not has_proceed else None
         when = [each.model_dump(exclude_defaults=True) for each in self._checked.when]
         blobs, grant = {}, 0
         if not state.erased:
@@ -244,13 +236,13 @@ class GateCall:
                 parts = {"arguments": self._arguments, "when": when or None}
                 blobs = dict([drafting.document(contents.salt(state), **parts)])
             if len(permission.rule.all_grants) > 1:
-                grant = permission.first_grant(permission.claim_checks(self._arguments, alone))
+                grant = permission.first_grant(permission.claim_checks(self._arguments, own_claim))
         drafted = {
             "origin": loaded.registry.origin,
             "by": name,
             "event": state.event,
-            "receipt": state.receipt.id if state.receipt and not alone else None,
-            "recollection": own.words[0].id if alone else None,
+            "receipt": state.receipt.id if state.receipt and not own_claim else None,
+            "recollection": own.words[0].id if own_claim else None,
             "content": next(iter(blobs), None),
             "memories": self._checked.memories,
             "nonce": drafting.new_nonce(),
@@ -264,7 +256,9 @@ class GateCall:
         record = Authorisation(**as_given | drafted)
         request = next((e.entry.id for e in gate.matching_requests(permission, record)), None)
         basis = state.basis(self._action, request, loaded.registry, loaded.size)
-        fields, policy = (alone.fields, state.policy) if alone else (basis.fields, basis.policy)
+        fields, policy = (
+            (own_claim.fields, state.policy) if own_claim else (basis.fields, basis.policy)
+        )
         claim, form, expected = loaded.claim(contents, fields, policy) or {}, policy.form, {}
         if (expect := given.get("expect")) is not None and not state.erased:
             expected = dict(form.voted(drafting.normal_claim(expect, policy)[0]))
@@ -279,11 +273,9 @@ class GateCall:
 
     def _check(self, draft: _Draft) -> None:
         loaded, record = draft.loaded, draft.record
-        try:
+        with _as_the_gates_refusal():
             loaded.registry.check_writable(record)
             gate.check_actor(loaded.state, record.by, loaded.registry)
-        except Refused as error:
-            raise _refusal(error) from None
         gate.check_grounds(
             loaded.permission(record.action, draft.contents),
             record,
@@ -300,17 +292,11 @@ class GateCall:
                     raise
 
     def _send(self, kind: type[Intent], draft: _Draft) -> Receipt:
-        session, record = self._session, draft.record
-        fields = {
-            name: getattr(record, name) for name in kind.model_fields.keys() - {"origin", "by"}
-        }
-        try:
-            submission = session.draft(
-                kind, draft.loaded.registry, record.by, draft.blobs, **fields
-            )
+        session, registry, record = self._session, draft.loaded.registry, draft.record
+        fields = {n: getattr(record, n) for n in kind.model_fields.keys() - {"origin", "by"}}
+        with _as_the_gates_refusal():
+            submission = session.draft(kind, registry, record.by, draft.blobs, **fields)
             return persistently(lambda: session.send(submission), RESEND_SECONDS)
-        except Refused as error:
-            raise _refusal(error) from None
 
     def _confirmed(self, draft: _Draft, authorisation: str) -> Attempt:
         """Does not trust a server: finds the authorisation in the log, and checks it again."""
@@ -379,7 +365,11 @@ def _is_near(form: Form, expected: Mapping[str, Any], values: Mapping[str, Any])
     )
 
 
-def _refusal(error: NotFound | Refused) -> ActionRefused:
-    """The error as the gate's own refusal, which does not tell an actor how to get a role."""
-    hint = ONLY_A_PERSON if error.code == "missing-role" else error.hint
-    return ActionRefused(error.code, error.message, hint)
+@contextmanager
+def _as_the_gates_refusal() -> Iterator[None]:
+    """Raises any refusal as `ActionRefused`, which does not tell an actor how to get a role."""
+    try:
+        yield
+    except (NotFound, Refused) as error:
+        hint = ONLY_A_PERSON if error.code == "missing-role" else error.hint
+        raise ActionRefused(error.code, error.message, hint) from None

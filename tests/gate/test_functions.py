@@ -11,7 +11,7 @@ import pytest
 
 from cowitness.ledger import ActionRefused, current_permit
 from tests.gate.scenes import BAD, GOOD, ROLLBACK, TERMS, agreed, stage, states
-from tests.harness import session_of
+from tests.harness import backend_of, session_of
 from tests.support import raises
 
 
@@ -116,12 +116,14 @@ async def cancel(task):
         await task
 
 
-def test_a_task_cancelled_while_it_waits_is_never_authorised(ledger):
+def test_a_task_cancelled_while_it_waits_is_never_authorised(ledger, monkeypatch):
     stage(ledger, GOOD)
+    waiting, wait = threading.Event(), backend_of(ledger).wait
+    monkeypatch.setattr(backend_of(ledger), "wait", lambda *given: waiting.set() or wait(*given))
 
     async def scene():
         task = asyncio.create_task(act(ledger, asyncio.Event(), wait=600))
-        await asyncio.sleep(0.05)
+        assert await asyncio.to_thread(waiting.wait, 60)
         await cancel(task)
         ledger.attest("e", GOOD, by="b")
 

@@ -117,12 +117,13 @@ def test_a_signal_during_the_wait_gives_125(ledger, cli):
 
 COUNTS_INTERRUPTS = """
 import os, pathlib, signal, sys
-signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
 os.kill(os.getppid(), signal.SIGSTOP)  # so that a second signal cannot merge with the first
 pathlib.Path(sys.argv[1]).touch()
 signal.sigwait([signal.SIGINT])
+os.kill(os.getppid(), signal.SIGTERM)  # which it passes on once it has dealt with the Ctrl-C
 os.kill(os.getppid(), signal.SIGCONT)
-import time; time.sleep(0.3)
+signal.sigwait([signal.SIGTERM])
 sys.exit(41 + (signal.SIGINT in signal.sigpending()))
 """
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from cowitness.interfaces.cli.call import Call
-from cowitness.interfaces.cli.environment import inherited
-from cowitness.interfaces.cli.withheld import with_digests
+from cowitness.interfaces.cli.environment import inherited, with_digests
 from tests.gate.scenes import GOOD, agreed, stage
 from tests.support import COWITNESS
 

@@ -2,7 +2,7 @@ from threading import Event
 
 import pytest
 
-from cowitness.gateway.calls import Outcome, ToolCall
+from cowitness.gateway.calls import ToolCall, ToolOutcome
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.ledger import Ledger
 from tests.gateway.staging import POLICIES, read_rules
@@ -27,7 +27,7 @@ def run(ledger, tmp_path):
             gatekeeper = Gatekeeper(ledger, rules)
             permit = gatekeeper.authorise(rules.gate_for(call), call, Event())
             if result:
-                gatekeeper.finish(permit, Outcome(result, "ok"))
+                gatekeeper.finish(permit, ToolOutcome(result, "ok"))
             return permit
 
         yield run

@@ -191,7 +191,8 @@ def test_failures_rounds_versions_teams_and_closures(be, ledger):
 
 def test_every_verb_has_an_async_twin():
     def verbs(kind):
-        return {name for name in dir(kind) if not name.startswith("_")}
+        public = {name: getattr(kind, name) for name in dir(kind) if not name.startswith("_")}
+        return {name for name, each in public.items() if "Internal." not in (each.__doc__ or "")}
 
     assert verbs(AsyncLedger) == verbs(Ledger)
 

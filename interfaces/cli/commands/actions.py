@@ -14,16 +14,17 @@ from cowitness.common.text import fold, quoted
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import NOT_STARTED, CommandExit
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson, SignerOnly
-from cowitness.interfaces.cli.environment import PassEnvOption, inherited
-from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.output import hinting, say, shown
-from cowitness.interfaces.cli.withheld import (
+from cowitness.interfaces.cli.environment import (
     DIGESTS,
+    PassEnvOption,
     SecretOption,
     filled_in,
+    inherited,
     read_secrets,
     with_digests,
 )
+from cowitness.interfaces.cli.flags import Commands
+from cowitness.interfaces.cli.output import hinting, say, shown
 from cowitness.ledger import (
     ActionRefused,
     CowitnessError,
@@ -115,9 +116,10 @@ def check(
 ) -> None:
     """Ask whether `run` would start, and write nothing. Exits 0, or 125."""
     event, action, arguments = given["event"], given["action"], _arguments(given)
-    bound = (
-        arguments | {"command": command} if command else _as_before(call, event, action, arguments)
-    )
+    if command:
+        bound = arguments | {"command": command}
+    else:
+        bound = _with_earlier_command(call, event, action, arguments)
     given["arguments"] = with_digests(bound, read_secrets(secret or ()), event, action)
     with hinting(_REFUSAL_HINTS):
         allowed = call.ledger.check(**given)
@@ -161,8 +163,8 @@ def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _as_before(call: Call, event: str, action: str, given: dict[str, Any]) -> Any:
-    """These arguments, with the command of the try to repeat or of the caller's own request."""
+def _with_earlier_command(call: Call, event: str, action: str, given: dict[str, Any]) -> Any:
+    """These arguments, with the command of the attempt to retry or of the caller's own request."""
     try:
         status = call.ledger.status(event)
     except (NotFound, Refused):
