@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
+from typing import Unpack, get_args, get_origin
 
 PAGE = Path(__file__).with_name("python.md")
 PACKAGES = [
@@ -57,7 +58,8 @@ def docstring(package: ModuleType, name: str) -> str:
 
 def verbs(handle: type) -> list[tuple[str, object]]:
     found = inspect.getmembers(handle, inspect.isroutine)
-    return [(name, method) for name, method in found if not name.startswith("_")]
+    public = [(name, method) for name, method in found if not name.startswith("_")]
+    return [each for each in public if not (each[1].__doc__ or "").startswith("Internal.")]
 
 
 def _paragraph(text: str) -> str:
@@ -70,10 +72,25 @@ def _bare(parameter: inspect.Parameter) -> inspect.Parameter:
     return parameter.replace(annotation=parameter.empty, default=default if literal else ...)
 
 
+def _spread(parameter: inspect.Parameter) -> list[inspect.Parameter]:
+    """The keys of `**options: Unpack[…]`, or else the parameter itself."""
+    if get_origin(parameter.annotation) is not Unpack:
+        return [parameter]
+    (options,) = get_args(parameter.annotation)
+    return [
+        inspect.Parameter(
+            name,
+            parameter.KEYWORD_ONLY,
+            default=parameter.empty if name in options.__required_keys__ else ...,
+        )
+        for name in options.__annotations__
+    ]
+
+
 def _function(name: str, function: object) -> str:
     """Its parameters without their types, and its first sentence."""
     parameters = inspect.signature(function).parameters.values()
-    bare = [_bare(each) for each in parameters if each.name != "self"]
+    bare = [_bare(each) for given in parameters if given.name != "self" for each in _spread(given)]
     sentence = re.split(r"(?<=\.) (?=[A-Z`])", _paragraph(inspect.getdoc(function)))[0]
     signature = str(inspect.Signature(bare)).replace("=Ellipsis", "=…")
     return f"- `{name}{signature}`: {sentence}"

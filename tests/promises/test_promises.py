@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 import typer
 
-from tests.promises import PROMISED, commands, offered, promised, python, services, source
+from tests.promises import PROMISED, commands, manual, offered, promised, python, services, source
 from tests.promises.lines import broken
 from tests.support import require
 
@@ -106,3 +106,17 @@ parse("text", "passed-on")
 raise Refused("one" if error.code == "compared" else "other", "message")
 """
     assert set(source.error_codes([text])) == {"passed-on", "one", "other"}
+
+
+def test_only_what_a_page_sets_as_code_becomes_a_promise():
+    page = (
+        "It may be stale. `cowitness status --wait 5m` raises `not-found`:\n```\nLedger.open\n```"
+    )
+    kept = {
+        "error not-found",
+        "command cowitness status takes --wait",
+        "command cowitness status on a halt exits with 3",
+        "python ledger.Ledger.open() needs only: event",
+    }
+    others = {"error stale", "command cowitness status takes --from", "python ledger.Ledger.hidden"}
+    assert manual.shown(kept | others, [page]) == kept
