@@ -9,20 +9,20 @@ import os
 import socket
 import ssl
 import time
-from collections import deque
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
-from typing import Any, NamedTuple, cast
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 from urllib.parse import SplitResult
 
-from urllib3 import BaseHTTPResponse
-from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3 import BaseHTTPResponse, HTTPConnectionPool, HTTPSConnectionPool, Retry
+from urllib3.connection import HTTPConnection
 from urllib3.exceptions import HTTPError, InvalidHeader
-from urllib3.util import SKIP_HEADER, Retry
+from urllib3.util import SKIP_HEADER
 
 _CONNECT_SECONDS = 10.0
-_IDLE_CONNECTIONS = 64
-_RETRY = Retry()  # only for its reading of Retry-After
+_IDLE = 64  # connections that are kept for later
+
+_deadline = ContextVar[float]("the end of this thread's exchange")
 
 
 class RequestFailed(Exception):
@@ -47,18 +47,12 @@ class HttpAnswer(NamedTuple):
 
 
 class Client:
-    """Keeps connections to one host alive, for any number of threads.
-
-    It uses urllib3's connections without its pools, which rewrite and log URLs and cost time.
-    """
+    """Keeps connections to one host alive, for any number of threads."""
 
     def __init__(self, url: SplitResult, tls: ssl.SSLContext | None = None) -> None:
         self._tls = (tls or ssl.create_default_context()) if url.scheme == "https" else None
-        if self._tls:
-            self._tls.sslsocket_class = _TimedTlsSocket
         self._address = url.hostname or "", url.port or (443 if self._tls else 80)
-        self._idle: deque[HTTPConnection] = deque()
-        self._process = os.getpid()
+        self._pools: dict[int, HTTPConnectionPool] = {}  # a forked child must not use its parent's
 
     def request(
         self,
@@ -73,71 +67,55 @@ class Client:
 
         `seconds` covers the whole exchange. If `most_bytes` is None, the body is left unread.
         """
-        deadline, method = time.monotonic() + seconds, "GET" if body is None else "POST"
-        headers = {"User-Agent": SKIP_HEADER, **headers}
+        _deadline.set(time.monotonic() + seconds)
         try:
-            with ExitStack() as cleanup:
-                connection = cleanup.enter_context(closing(self._connection(deadline)))
-                cast(_TimedSocket, connection.sock).deadline = deadline
-                connection.request(
-                    method, target, body, headers, preload_content=False, decode_content=False
-                )
-                with connection.getresponse() as response:
-                    if most_bytes is None:
-                        return HttpAnswer(response.status, b"", _retry_after(response))
-                    answer = _read(response, most_bytes)
-                if connection.sock and len(self._idle) < _IDLE_CONNECTIONS:
-                    cleanup.pop_all()
-                    self._idle.append(connection)
+            with self._pool().urlopen(
+                "GET" if body is None else "POST",
+                target,
+                body,
+                {"User-Agent": SKIP_HEADER, **headers},
+                timeout=min(_seconds_left(), _CONNECT_SECONDS),
+                retries=False,
+                redirect=False,
+                preload_content=False,
+                decode_content=False,
+            ) as response:
+                answer = b"" if most_bytes is None else _read(response, most_bytes)
                 return HttpAnswer(response.status, answer, _retry_after(response))
-        except (OSError, ValueError, http.client.HTTPException, HTTPError) as error:
-            self.close()  # the idle connections most likely died with this one
-            raise _no_answer(error) from None
+        except (OSError, ValueError, HTTPError) as error:
+            raise _failure(error) from None
 
     def close(self) -> None:
         """Closes the idle connections. The next request opens a new one."""
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        if pool := self._pools.pop(os.getpid(), None):
+            pool.close()
 
-    def _connection(self, deadline: float) -> HTTPConnection:
-        if self._process != os.getpid():  # a forked child must not share its parent's sockets
-            self._idle, self._process = deque(), os.getpid()
-        with suppress(IndexError):
-            return self._idle.pop()
-        timeout = min(_seconds_until(deadline), _CONNECT_SECONDS)
-        connection = (
-            HTTPSConnection(*self._address, timeout=timeout, ssl_context=self._tls)
-            if self._tls
-            else HTTPConnection(*self._address, timeout=timeout)
-        )
-        connection.connect()
-        if not self._tls:
-            connection.sock = _TimedSocket(fileno=connection.sock.detach())
-        return connection
+    def _pool(self) -> HTTPConnectionPool:
+        if pool := self._pools.get(os.getpid()):
+            return pool
+        if self._tls:
+            self._tls.sslsocket_class = _TimedTlsSocket
+            pool = HTTPSConnectionPool(*self._address, maxsize=_IDLE, ssl_context=self._tls)
+        else:
+            pool = HTTPConnectionPool(*self._address, maxsize=_IDLE)
+            pool.ConnectionCls = _TimedConnection
+        return self._pools.setdefault(os.getpid(), pool)
 
 
 class _TimedSocket(socket.socket):
-    """The guard on the total time: each send and receive gets only what is left of it.
+    """Limits the total time, as urllib3 cannot: each send and receive gets only what is left.
 
     A fixed timeout would start afresh with every byte, so a slow peer could stay for ever.
     """
 
-    deadline = 0.0
-    _unsent = b""
-
     def sendall(self, data: Any, flags: int = 0) -> None:
-        """It is sent once the answer is awaited, so that head and body wake the peer only once."""
-        self._unsent += data
+        rest = memoryview(data)
+        while rest:
+            self.settimeout(_seconds_left())
+            rest = rest[self.send(rest) :]
 
     def recv_into(self, *args: Any, **kwargs: Any) -> int:
-        rest, self._unsent = memoryview(self._unsent), b""
-        # A server may refuse and hang up before it has read the body.
-        with suppress(BrokenPipeError, ConnectionResetError):
-            while rest:
-                self.settimeout(_seconds_until(self.deadline))
-                rest = rest[self.send(rest) :]
-        self.settimeout(_seconds_until(self.deadline))
+        self.settimeout(_seconds_left())
         return super().recv_into(*args, **kwargs)
 
 
@@ -145,8 +123,14 @@ class _TimedTlsSocket(_TimedSocket, ssl.SSLSocket):
     pass
 
 
-def _seconds_until(deadline: float) -> float:
-    if (left := deadline - time.monotonic()) <= 0:
+class _TimedConnection(HTTPConnection):
+    def connect(self) -> None:
+        super().connect()
+        self.sock = _TimedSocket(fileno=self.sock.detach())
+
+
+def _seconds_left() -> float:
+    if (left := _deadline.get() - time.monotonic()) <= 0:
         raise TimeoutError
     return left
 
@@ -164,12 +148,12 @@ def _read(response: BaseHTTPResponse, most: int) -> bytes:
 
 def _retry_after(response: BaseHTTPResponse) -> float:
     try:
-        return float(_RETRY.get_retry_after(response) or 0)
+        return float(Retry().get_retry_after(response) or 0)
     except (InvalidHeader, ValueError, OverflowError):
         return 0
 
 
-def _no_answer(error: BaseException) -> RequestFailed:
+def _failure(error: BaseException) -> RequestFailed:
     match error:
         case ssl.SSLCertVerificationError():
             return Untrusted(error.verify_message)
@@ -177,6 +161,6 @@ def _no_answer(error: BaseException) -> RequestFailed:
             return RequestFailed("it timed out")
         case http.client.IncompleteRead():
             return RequestFailed("its answer was cut short")
-        case HTTPError() if error.__cause__:  # what the socket or the parser raised
-            return _no_answer(error.__cause__)
+        case HTTPError() if cause := error.__cause__ or error.__context__:
+            return _failure(cause)  # what the socket or the parser raised
     return RequestFailed(getattr(error, "strerror", None) or type(error).__name__)
