@@ -21,6 +21,7 @@ from urllib3.util import SKIP_HEADER
 
 _CONNECT_SECONDS = 10.0
 _IDLE = 64  # connections that are kept for later
+_RETRY = Retry()  # only for its reading of Retry-After
 
 _deadline = ContextVar[float]("the end of this thread's exchange")
 
@@ -148,7 +149,7 @@ def _read(response: BaseHTTPResponse, most: int) -> bytes:
 
 def _retry_after(response: BaseHTTPResponse) -> float:
     try:
-        return float(Retry().get_retry_after(response) or 0)
+        return float(_RETRY.get_retry_after(response) or 0)
     except (InvalidHeader, ValueError, OverflowError):
         return 0
 

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import Response
-from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 
 from cowitness.common.errors import (
     CowitnessError,
@@ -17,7 +16,7 @@ from cowitness.common.errors import (
     Unavailable,
     VerificationFailed,
 )
-from cowitness.common.text import printable, quoted
+from cowitness.common.text import printable
 from cowitness.interfaces.listening import Rejected
 from cowitness.ledger.serving import messages
 
@@ -96,10 +95,6 @@ def answer_for(error: Exception) -> Response:
             return problem(403 if error.code in _FORBIDDEN else 409, error)
         case CowitnessError():
             return problem(413 if error.code == "too-large" else 400, error)
-        case RequestValidationError():
-            first = error.errors()[0]
-            place = quoted(".".join(map(str, first["loc"])))
-            return problem(400, InvalidInput("bad-request", f"At {place}: {first['msg']}."))
         case HTTPException():
             return problem(error.status_code, _routing_error(error), error.headers)
     logging.getLogger("cowitness").error("A request failed.", exc_info=error)

@@ -9,8 +9,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from cowitness.common.errors import CowitnessError
+from cowitness.common.errors import CowitnessError, InvalidInput
 from cowitness.common.garbage import rare_collections
+from cowitness.common.text import quoted
 from cowitness.interfaces.http import log, memory, problems, reads, writes
 from cowitness.interfaces.http.admission import Admission, Limits
 from cowitness.interfaces.http.service import Service
@@ -84,4 +85,8 @@ class _App(FastAPI):
 
 
 async def _problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        place = quoted(".".join(map(str, first["loc"])))
+        error = InvalidInput("bad-request", f"At {place}: {first['msg']}.")
     return problems.answer_for(error)

@@ -1,4 +1,4 @@
-"""A receiver for Alertmanager's and Grafana's webhooks: an opener with a key of its own."""
+"""Receives Alertmanager's and Grafana's webhooks, and opens an event for each firing alert."""
 
 import hmac
 import logging
@@ -40,7 +40,7 @@ class Alert(BaseModel):
 
 @dataclass(frozen=True)
 class AlertNaming:
-    """What the operator lets an alert say of its event."""
+    """Which parts of an alert go into its event's id, labels and question."""
 
     in_id: Sequence[str] = ()
     """The alert's labels whose values go into the id."""

@@ -1,4 +1,4 @@
-"""The file that lists destinations. Its URLs are secrets, so no error repeats a value."""
+"""Reads the file of destinations. Its URLs are secrets, so no error repeats a value."""
 
 import os
 from dataclasses import dataclass

@@ -20,7 +20,6 @@ from cowitness.interfaces.notify.topics import (
     notices_of,
     waiting_entries,
 )
-from cowitness.ledger.results.views import View
 from cowitness.ledger.serving import Audience, Cursor, Gone, NotDelivered, Notice, ServedLedger
 
 LEASE_SECONDS = 60
@@ -42,8 +41,8 @@ def _now() -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeliveryRound(View):
-    """`behind`: entries are left, because of `error` or because it is not this sender's turn."""
+class DeliveryRound:
+    """What one round sent. If it is `behind`, an `error` or another sender's lease stopped it."""
 
     destination: str
     sent: int
@@ -52,8 +51,10 @@ class DeliveryRound(View):
 
 
 class Deliverer:
-    """An authorisation makes its notice only after a time. So that topic has a cursor of its own,
-    which trails the log and holds up no other notice.
+    """Delivers to one destination. Its cursors, in the database, say how far it has come.
+
+    An action is in doubt only some time after its authorisation. So that topic has a cursor of its
+    own, which trails the log and holds up no other notice.
     """
 
     def __init__(
@@ -75,7 +76,7 @@ class Deliverer:
         self._sent = 0
         self._gone = _GONE + destination.fingerprint
         served.check_reads(audience.reader)  # an unknown reader fails now
-        self._cursors()  # and from here on, nothing is history
+        self._cursors()  # a new destination is told of all that happens from here on
 
     def deliver(self, stop: threading.Event | None = None, *, paced: bool = False) -> DeliveryRound:
         """Sends what is due, up to the present head or the first failure.
@@ -90,6 +91,8 @@ class Deliverer:
                 behind = not self._review(size, stop)
         except CowitnessError as failure:
             behind, error = True, failure.to_json()
+            if not isinstance(failure, NotDelivered | Gone):  # these have pauses of their own
+                self._next_review = time.monotonic() + REVIEW_SECONDS
         return DeliveryRound(destination=self.name, sent=self._sent, behind=behind, error=error)
 
     def skip(self) -> int | None:
@@ -101,7 +104,7 @@ class Deliverer:
         return None
 
     def resume(self) -> bool:
-        """Ends the silence that follows a 410, and says whether there was one."""
+        """Sends again after a 410, and says whether there was one."""
         silenced = [each for each in self._all_cursors() if each.not_before >= _GONE]
         for cursor in silenced:
             self._deliveries.advance(cursor, cursor.position)
@@ -117,7 +120,7 @@ class Deliverer:
         return self._deliveries.unsettled(self._incidents, busy_only=True)
 
     def _catch_up(self, name: str, size: int, stop: threading.Event | None) -> bool:
-        """False if it had to leave something that is due."""
+        """Moves one cursor up to `size`. Returns False if it had to leave something that is due."""
         busy = self._busy_incidents() if self._cursors()[name].position < size else []
         while (cursors := self._cursors())[name].position < size:
             if not self._may_send([cursors[name]], [*cursors.values(), *busy], stop):
@@ -129,7 +132,7 @@ class Deliverer:
     def _may_send(
         self, own: list[Cursor], every: list[Cursor], stop: threading.Event | None
     ) -> bool:
-        """What the destination asked for at any cursor holds for the others too."""
+        """Whether to send now. A 410 or a Retry-After at any of its cursors holds for all."""
         if any(each.not_before == self._gone for each in every):
             raise Gone
         binding = [*own, *(each for each in every if each.sending)]
@@ -161,8 +164,9 @@ class Deliverer:
         return sorted(due, key=lambda each: (not each.is_busy, each.since))
 
     def _update(self, cursor: Cursor) -> bool:
-        """False if another sender has it. The ledger is read after the cursor was, so that no
-        sender can follow another's message with an older state.
+        """Says whether an incident is open, if that changed. False if another sender has its lease.
+
+        The ledger is read after the cursor, so no sender follows another's with an older state.
         """
         entry = self._served.entry(cursor.since)
         notices = notices_of(entry, self._backend, self._destination.audience)
@@ -172,19 +176,15 @@ class Deliverer:
             return True
         if (leased := self._lease(cursor)) is None:
             return False
+        # An odd position means open. Two steps repeat a message that may not have arrived.
         position = cursor.position + (2 if is_open == cursor.is_open else 1)
         # With no notice, the destination has since lost the topic, or the right to read it.
         if notice and (is_open or self._destination.audience.endings):
             self._has_tried = True
+            follows, data = notice.follows or notice.id, notice.data | {"open": is_open}
+            update = replace(notice, id=f"{notice.id}_{position}", follows=follows, data=data)
             try:
-                self._destination.send(
-                    replace(
-                        notice,
-                        id=f"{notice.id}_{position}",
-                        follows=notice.follows or notice.id,
-                        data=notice.data | {"open": is_open},
-                    )
-                )
+                self._destination.send(update)
             except BaseException as error:
                 self._postpone(leased, error)
                 raise
@@ -196,7 +196,7 @@ class Deliverer:
         return self._incidents + notice.incident
 
     def _is_due(self, cursor: Cursor) -> bool:
-        """A process that has just started may have a mended URL, so it does not sit a pause out."""
+        """Whether its pause is over. A new process skips the pause: its URL may be mended."""
         is_over = not self._clock() < cursor.not_before < _GONE
         return is_over or not (cursor.sending or self._has_tried)
 
@@ -241,7 +241,7 @@ class Deliverer:
         self._accepted.clear()
 
     def _tell(self, notice: Notice) -> None:
-        """An incident counts as open from before its message, which may arrive unacknowledged."""
+        """Sends it. Its incident is first noted as open, since it may arrive unacknowledged."""
         name, index = self._incident(notice), notice.data["index"]
         if notice.data["open"]:
             self._deliveries.note(name, index, is_open=True)
@@ -261,7 +261,7 @@ class Deliverer:
             self._deliveries.lease(leased._replace(not_before=until), until)
 
     def _notices(self, cursor: Cursor, audience: Audience) -> list[Notice]:
-        """Of what came before the destination did, only that which is still open."""
+        """The entry's notices. If it is older than the destination, only those still open."""
         entry = self._served.entry(cursor.position)
         return [
             notice

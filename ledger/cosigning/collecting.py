@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
@@ -56,12 +56,12 @@ def _check_policy(policy: Trust, reading: Reading) -> None:
 
 
 def collect(backend: LocalBackend, policy: Trust, timeout: float) -> Cosigning:
-    """One round. No lock is held while a cosigner is awaited."""
+    """Asks every cosigner and authority once. No lock is held while a cosigner is awaited."""
     reading = backend.read([], None)
     _check_policy(policy, reading)
     backend.writer.review({})
     stored = backend.cosigned()
-    request = _Round(backend, reading, [Note.parse(note) for note in stored], timeout)
+    request = _CosignerRound(backend, reading, [Note.parse(note) for note in stored], timeout)
     with ThreadPoolExecutor(_PARALLEL) as pool:
         stamping = {
             url: pool.submit(request_timestamp, url, reading.checkpoint, policy, timeout)
@@ -108,7 +108,7 @@ def collect(backend: LocalBackend, policy: Trust, timeout: float) -> Cosigning:
 def _clocks_apart(
     backend: LocalBackend, policy: Trust, stamped: dict[str, Labelled]
 ) -> Iterator[CosignerFailure]:
-    """The operator should learn of this before an auditor does."""
+    """A failure for each authority whose clock differs from the ledger's by more than the skew."""
     for url, (label, _) in stamped.items():
         if abs(label.time - backend.now()) > policy.skew * 10**6:
             message = f"The clocks of the ledger and of {url} differ by more than the skew."
@@ -121,8 +121,9 @@ def _failure(who: str, error: CowitnessError) -> CosignerFailure:
 
 
 def keep(transaction: Transaction, notes: Iterable[bytes]) -> None:
-    """A quorum needs its cosignatures on one checkpoint, so a note is dropped only once a later
-    one has all its cosigners. Then the newest note that meets any quorum is still there.
+    """Stores cosigned checkpoints, and drops each for which a later one has all its cosigners.
+
+    A quorum needs its cosignatures on one checkpoint. This keeps the newest that meets any quorum.
     """
     size = transaction.head()[0]
     by_text: dict[str, Note] = {}
@@ -150,15 +151,15 @@ def collecting(
 
 
 @dataclass
-class _Round:
+class _CosignerRound:
+    """Offers one checkpoint to cosigners, and looks into their objections."""
+
     backend: LocalBackend
     reading: Reading
     stored: list[Note]
     timeout: float
-
-    def __post_init__(self) -> None:
-        self.shown: dict[bytes, str] = {}
-        """What cosigners that objected have signed, each with who showed it."""
+    shown: dict[bytes, str] = field(default_factory=dict)
+    """What cosigners that objected have signed, each with who showed it."""
 
     def ask(self, address: tuple[VerifierKey, str]) -> bytes | CowitnessError:
         cosigner, url = address
@@ -178,9 +179,10 @@ class _Round:
     def _look_into(
         self, cosigner: VerifierKey, url: str, objection: CowitnessError
     ) -> CowitnessError:
-        """An objection is unsigned, so only a checkpoint that the ledger signed may stop writing.
+        """Seeks signed evidence for a cosigner's claim of a rollback or fork, which is unsigned.
 
-        Only a cosignature on at least the size that it names may clear the suspicion.
+        Only a checkpoint that the ledger signed may stop writing. Only a cosignature on at least
+        the size that the cosigner named may clear the suspicion.
         """
         shown = self._fetch_evidence(cosigner, url)
         if isinstance(objection, CosignerAhead) and (
@@ -213,7 +215,7 @@ class _Round:
         return _size(note)
 
     def _signs_the_present(self, cosigner: VerifierKey, url: str, held: int) -> bool:
-        """Having reached that size clears nothing: a restored log grows too."""
+        """Whether it cosigns today's checkpoint. Size is no proof: a restored log grows too."""
         try:
             present = self.backend.read([], None)
             return held <= present.size and bool(

@@ -59,7 +59,7 @@ def cosigned_times(checkpoint: bytes, answers: dict[VerifierKey, bytes]) -> Iter
 
 
 def keep_times(backend: LocalBackend, new: Sequence[Labelled]) -> None:
-    """Which to drop is worked out before the writers' lock is taken."""
+    """Stores new timestamps. It picks the old ones to drop before it takes the writers' lock."""
     with backend.store.reading() as transaction:
         dropped = needless(Timestamps(transaction).labels(), now())
     with backend.store.writing() as transaction:
@@ -80,8 +80,10 @@ def is_overtaken(transaction: Transaction, label: Label) -> bool:
 
 
 def needless(labels: Iterable[Label], time: int) -> set[Label]:
-    """Of each signer's, the first and last at one size stay, and of those the first and last in one
-    period. So an idle log adds none, and no bound on an entry's time loosens by over a period.
+    """The timestamps that can be dropped without loosening an entry's time by over a period.
+
+    Of each signer's, the first and last at one size stay, so an idle log adds none. Of those, the
+    first and last in each period stay.
     """
     by_signer = sorted(labels, key=lambda label: (label.signer, label.time, label.size))
     kept = _ends(by_signer, lambda label: label.size)

@@ -171,7 +171,7 @@ class RemoteBackend:
         return [Timestamp(each.checkpoint, each.token) for each in answer.items], answer.next
 
     def rollback(self) -> Rollback | None:
-        """The one thing taken on the server's word, since it only ever counts against it."""
+        """It is not checked: a server that lies here only stops its own clients."""
         lost = self._transport.get(messages.ROLLBACK).lost
         if lost is None:
             return None
@@ -241,7 +241,7 @@ class RemoteBackend:
         raise cast(CowitnessError, refusal)
 
     def _tokens_of(self, name: str, last: str | None) -> Iterator[str]:
-        """The one that worked last, then one for each key: only the server knows the current."""
+        """Tokens to try: the last that worked, then one for each key, as any may be current."""
         if last:
             if tokens.open_token(last).expires > time.time() + tokens.DEFAULT_SECONDS / 2:
                 yield last
@@ -282,8 +282,9 @@ class RemoteBackend:
 
 
 class _LastSeen:
-    """The last entry seen of each recent subject. No proof shows that none is left out, but a
-    server cannot go back on what it has shown or acknowledged.
+    """Remembers the last entry of each recent subject, and fails if the server later hides it.
+
+    No proof shows that a server gave all of a subject's entries, so this is the only such check.
     """
 
     def __init__(self) -> None:

@@ -16,7 +16,7 @@ def in_lineage(record: Record) -> bool:
 
 
 class Lineage:
-    """Each key is tied to the next by both their signatures, so pinning any one pins them all.
+    """The ledger's keys, oldest first. Both sign each handover, so pinning any one pins them all.
 
     Whether a successor's signer was an admin takes the registry, which every keyed read checks.
     """
@@ -40,7 +40,7 @@ class Lineage:
         return self.keys[sum(index < size for index in self._since[1:])]
 
     def open(self, note: bytes) -> Checkpoint:
-        """A retired key cannot sign alone for a tree that holds its retirement."""
+        """Verifies a checkpoint against the key that was current at its size."""
         for line in Note.parse(note).signatures:
             # The old key signs on beside the new, which must not let a rotation go unnoticed.
             if line.name == self.origin and not any(map(line.names, self.keys)):

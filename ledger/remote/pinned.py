@@ -40,6 +40,7 @@ class SignedHead:
         return f"{self.key}\n".encode() + self.note
 
     def require(self, raw: bytes, index: int, proof: bytes) -> None:
+        """Raises `not-included` unless the proof shows that this tree holds the entry."""
         try:
             hashes, root = messages.split_hashes(proof), self.checkpoint.root
             merkle.verify_inclusion(merkle.leaf_hash(raw), index, self.size, hashes, root)
@@ -54,6 +55,8 @@ class SignedHead:
 
 
 class PinnedServer:
+    """Holds a server to the key that is pinned for it, and to the checkpoints it has shown."""
+
     def __init__(self, transport: Transport, folder: Path, trust: Sequence[VerifierKey]) -> None:
         self._transport, self._folder, self._trust = transport, folder, trust
         self._pin = PinFile(folder, transport.url, "key")

@@ -65,6 +65,13 @@ class Transport:
             )
         self._client, self._prefix = Client(parts, tls), parts.path
         self._has_answered = False
+        self._retrying = Retrying(
+            retry=retry_if_exception_type(_Transient),
+            wait=lambda attempt: _asked_pause(attempt) + _BACKOFF(attempt),
+            stop=self._is_out_of_patience,
+            sleep=time.sleep,
+            reraise=True,
+        )
 
     def call(
         self, path: str, query: Mapping[str, Any], body: bytes | None = None, token: str = ""
@@ -77,15 +84,8 @@ class Transport:
         headers = {"Content-Type": "application/json"} if body else {}
         if token:
             headers["Authorization"] = f"Bearer {token}"
-        retrying = Retrying(
-            retry=retry_if_exception_type(_Transient),
-            wait=lambda attempt: _asked_pause(attempt) + _BACKOFF(attempt),
-            stop=self._is_out_of_patience,
-            sleep=time.sleep,
-            reraise=True,
-        )
         try:
-            return retrying(self._exchange, target, body, headers)
+            return self._retrying(self._exchange, target, body, headers)
         except _Transient as last:
             if last.pause:
                 hint = f"It asks for a pause of {last.pause:.0f} s. {last.error.hint}"

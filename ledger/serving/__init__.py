@@ -17,8 +17,7 @@ from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, SIZE_CONTENT_TYP
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.tokens import ReadToken, open_token
 from cowitness.ledger.remote.wire import BATCH_SCHEMA, STATEMENTS, WRITE_BYTES, read_batch
-from cowitness.ledger.serving.cosigner import Cosigner
-from cowitness.ledger.serving.cosigner_state import ForkEvidence, read_conflicts
+from cowitness.ledger.serving.cosigner import Cosigner, read_conflicts, read_logs
 from cowitness.ledger.serving.notices import (
     SEND_SECONDS,
     Audience,
@@ -42,7 +41,6 @@ __all__ = [
     "Audience",
     "Cosigner",
     "Cursor",
-    "ForkEvidence",
     "Gone",
     "NotDelivered",
     "Notice",
@@ -57,4 +55,5 @@ __all__ = [
     "open_token",
     "read_batch",
     "read_conflicts",
+    "read_logs",
 ]

@@ -1,25 +1,57 @@
 """A cosigner signs a log's checkpoint only if it extends the last one that it signed."""
 
+import sqlite3
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from cowitness.common.errors import InvalidInput, NotFound, VerificationFailed
+from cowitness.common.errors import InvalidInput, NotFound, Unavailable, VerificationFailed
 from cowitness.common.text import quoted
 from cowitness.ledger.cosigning.protocol import AddCheckpoint, WrongOldSize, origin_hash
-from cowitness.ledger.serving.cosigner_state import ForkEvidence, transaction
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import PrivateKey, Signer
 from cowitness.signing.notes import Note, VerifierKey, cosign
 from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.keyring import Keyring
 from cowitness.signing.signers.lookup import Signers
+from cowitness.signing.trust import MAX_TRUST_BYTES, Trust
 from cowitness.storage.merkle import EMPTY_ROOT, verify_extension
+
+_FILE = "cosigner.db"
+_LOCK_WAIT_SECONDS = 10
+_TABLES = (
+    "identity (vkey TEXT NOT NULL)",
+    "latest (origin_hash TEXT PRIMARY KEY, note BLOB NOT NULL)",
+    # At most two rows for each checkpoint that a log signed, so strangers cannot fill the disk.
+    """conflicts (
+        origin TEXT NOT NULL, size INTEGER NOT NULL, root BLOB NOT NULL, proven INTEGER NOT NULL,
+        time INTEGER NOT NULL, cosigned BLOB NOT NULL, refused BLOB NOT NULL,
+        UNIQUE (origin, size, root, proven)
+    )""",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ForkEvidence:
+    """Two checkpoints signed by one log, which the cosigner could not join.
+
+    `proven` means that they have one size and two roots, which shows anyone that the log forked.
+    Otherwise only the proof between them failed, and anyone can send a bad proof: the log clears
+    itself by giving a good one.
+    """
+
+    origin: str
+    time: int
+    proven: bool
+    cosigned: bytes
+    refused: bytes
 
 
 class Cosigner:
-    """Keeps its memory in `folder`, which any number of processes may share.
+    """Keeps what it has signed in `folder`, which any number of processes may share.
 
     Its key is there too, unless COWITNESS_SIGNERS has one for `name`. The folder is then made only
     on the caller's word that this is an `unused_key`.
@@ -47,7 +79,7 @@ class Cosigner:
         if request.old > offered.size:
             raise InvalidInput("bad-request", "The old size is above the checkpoint's size.")
 
-        with self._writing, transaction(self.folder, write=True) as state:
+        with self._writing, _transaction(self.folder, write=True) as state:
             now = int(time.time())
             last = state.latest(origin_hash(offered.origin))
             held = Checkpoint.peek(last) if last else Checkpoint(offered.origin, 0, EMPTY_ROOT)
@@ -74,7 +106,7 @@ class Cosigner:
 
     def latest(self, log: str) -> bytes | None:
         """The note last cosigned for a log, which is named by its origin's SHA-256 in hex."""
-        with transaction(self.folder) as state:
+        with _transaction(self.folder) as state:
             return state.latest(log)
 
     def _authenticate(self, data: bytes) -> tuple[Note, Checkpoint]:
@@ -95,14 +127,14 @@ def _extends(held: Checkpoint, offered: Checkpoint, request: AddCheckpoint) -> b
 
 
 def _identity(name: str, folder: Path, unused_key: bool) -> tuple[VerifierKey, Signer]:
-    """A new memory needs a new key: a key that forgot what it signed could sign a fork."""
+    """A new folder needs a new key: a key that forgot what it signed could sign a fork."""
     signers = Signers(Keyring(folder / "keys"))
     named = signers.newest(name)
     if unused_key and not named:
         raise InvalidInput("bad-signer", f"No signer is named for {quoted(name)}.")
     key = tried(named) if named and unused_key else named or PrivateKey.generate()
     fresh = VerifierKey(name, key.public, cosigner=True)
-    with transaction(folder, write=True, create=True) as state:
+    with _transaction(folder, write=True, create=True) as state:
         state.create_tables()
         vkey = state.identity()
         if vkey is None and named and not unused_key:
@@ -123,3 +155,90 @@ def _identity(name: str, folder: Path, unused_key: bool) -> tuple[VerifierKey, S
             hint="Use that name and key, without --init, or another folder.",
         )
     return vkey, signers.get(name, vkey.key)
+
+
+class _CosignerState:
+    """The cosigner's identity, latest checkpoints and evidence of forks, in one transaction."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._execute = connection.execute
+
+    def create_tables(self) -> None:
+        for table in _TABLES:
+            self._execute(f"CREATE TABLE IF NOT EXISTS {table}")
+
+    def identity(self) -> VerifierKey | None:
+        row = self._execute("SELECT vkey FROM identity").fetchone()
+        return VerifierKey.parse(row[0]) if row else None
+
+    def set_identity(self, vkey: VerifierKey) -> None:
+        self._execute("INSERT INTO identity VALUES (?)", [str(vkey)])
+
+    def latest(self, log: str) -> bytes | None:
+        """The note last cosigned for the origin with this hash."""
+        row = self._execute("SELECT note FROM latest WHERE origin_hash = ?", [log]).fetchone()
+        return bytes(row[0]) if row else None
+
+    def set_latest(self, origin: str, note: bytes) -> None:
+        self._execute("REPLACE INTO latest VALUES (?, ?)", [origin_hash(origin), note])
+
+    def conflicts(self) -> list[ForkEvidence]:
+        rows = self._execute(
+            "SELECT origin, time, proven, cosigned, refused FROM conflicts ORDER BY rowid"
+        )
+        return [
+            ForkEvidence(origin, time, bool(proven), *notes)
+            for origin, time, proven, *notes in rows
+        ]
+
+    def add_conflict(self, conflict: ForkEvidence) -> None:
+        refused = Checkpoint.peek(conflict.refused)
+        identity = (conflict.origin, refused.size, refused.root, conflict.proven)
+        self._execute(
+            "INSERT OR IGNORE INTO conflicts VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (*identity, conflict.time, conflict.cosigned, conflict.refused),
+        )
+
+
+@contextmanager
+def _transaction(
+    folder: Path, *, write: bool = False, create: bool = False
+) -> Iterator[_CosignerState]:
+    """Writers exclude each other across processes. Their work is durable once the block ends."""
+    try:
+        if create:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        uri = f"{(folder / _FILE).absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
+        with closing(
+            sqlite3.connect(uri, uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+        ) as connection:
+            # Deleting the journal is the commit, and only EXTRA syncs the folder after that.
+            connection.execute("PRAGMA synchronous = EXTRA")
+            connection.execute("PRAGMA fullfsync = ON")
+            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield _CosignerState(connection)
+            connection.execute("COMMIT")
+    except (OSError, sqlite3.Error) as error:
+        raise Unavailable(
+            "cosigner-state", f"Cannot use the cosigner's state in {folder}: {error}."
+        ) from error
+
+
+def read_conflicts(folder: Path) -> list[ForkEvidence]:
+    """The evidence that the cosigner in `folder` has kept, oldest first. This needs no key."""
+    if not (folder / _FILE).is_file():
+        raise NotFound("no-cosigner", f"There is no cosigner in {folder}.")
+    with _transaction(folder) as state:
+        return state.conflicts()
+
+
+def read_logs(source: str) -> tuple[VerifierKey, ...]:
+    """The keys of the logs to follow: those in the file `source`, or else `source` itself."""
+    try:
+        with Path(source).open("rb") as file:
+            return Trust.parse(file.read(MAX_TRUST_BYTES + 1)).logs
+    except OSError as error:
+        if source.count("+") >= 2:
+            return (VerifierKey.parse(source.strip()),)
+        message = f"{source!r} is not a verifier key, nor a file to read: {error.strerror}."
+        raise InvalidInput("bad-key", message) from None

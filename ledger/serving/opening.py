@@ -12,9 +12,7 @@ from cowitness.ledger.verbs.base import session_of
 def check_can_open(ledger: Ledger, **terms: Any) -> None:
     """Raises what `Ledger.open` would for a wrong name, role or key. It writes nothing."""
     ledger.batch().__enter__().open("alert", **terms)  # signed, and never sent
-    session = session_of(ledger)
-    registry = session.registry()
-    registry.require(session.name(registry, None), "opener")
+    ledger.check_signer(role="opener")
 
 
 def open_once(ledger: Ledger, event: str, **terms: Any) -> Opened:

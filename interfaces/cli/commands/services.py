@@ -1,7 +1,6 @@
 """Commands that run until they are stopped: the server, notices, alerts, cosigner and console."""
 
 import gc
-import json
 import logging
 import os
 import re
@@ -13,30 +12,38 @@ from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-import typer
 from typer import Argument, Exit, Option
 
 from cowitness.common.errors import InvalidInput, missing_extra
+from cowitness.common.network import allows_plain_http, is_loopback
 from cowitness.common.text import decode_text, fold, quoted
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly, SignerAndJson
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.options import SignersOption, duration
-from cowitness.interfaces.cli.output import say
+from cowitness.interfaces.cli.options import JsonOption, SignersOption
+from cowitness.interfaces.cli.output import report, say
 from cowitness.interfaces.parameters import read_labels
 from cowitness.ledger import Ledger
 from cowitness.signing.signers.lookup import also_named, names_in
 
 commands = Commands("Serve")
 
+Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
+Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")]
+
+NOT_DELIVERED = 2
+_STATE = Path(".cowitness-cosigner")
+_SECRET = re.compile(r"[!-~]{16,1024}")
+_LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+
 
 @commands.add("serve")
 def serve(
     call: JsonOnly,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8462,
-    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Port = 8462,
+    host: Host = "127.0.0.1",
     tls_cert: Annotated[
         Path | None, Option(metavar="FILE", help="Serve HTTPS with this PEM chain.")
     ] = None,
@@ -62,7 +69,6 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the ledger over HTTP. It needs the ledger's key, and signs with no other."""
-    from cowitness.common.network import is_loopback
     from cowitness.ledger.serving import ServedLedger
 
     try:
@@ -78,7 +84,7 @@ def serve(
             f"Plain HTTP on {quoted(host)} would expose tokens and claims.",
             hint="Give --tls-cert, or name with --proxy what ends TLS in front of the server.",
         )
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(format=_LOG_FORMAT)
     ledger = call.ledger
     with (
         ServedLedger(ledger).cosigning(cosigners) if cosigners else nullcontext(),
@@ -98,18 +104,10 @@ def serve(
             server.run()
 
 
-@commands.add("token")
-def token(
-    call: AsAndJson,
-    lifetime: Annotated[str, Option(metavar="DURATION", help="An hour at most.")] = "10m",
-) -> None:
-    """Print a token with which curl, or any HTTP client, reads as you."""
-    text = call.ledger.token(lifetime=duration(lifetime))
+@commands.add("token", Ledger.token)
+def token(call: AsAndJson, **given: Any) -> None:
+    text = call.ledger.token(**given)
     call.report({"token": text}, text)
-
-
-NOT_DELIVERED = 2
-_SECRET = re.compile(r"[!-~]{16,1024}")
 
 
 @commands.add("notify")
@@ -147,26 +145,15 @@ def notify(
     for each in rounds:
         waiting = " The rest waits for another sender, or a Retry-After." if each.behind else ""
         rest = f" Then: {each.error['message']} {each.error['hint']}" if each.error else waiting
-        call.report(each, f"{each.destination}: Sent {each.sent}.{rest}".rstrip())
+        call.report(vars(each), f"{each.destination}: Sent {each.sent}.{rest}".rstrip())
     if any(each.error for each in rounds):
         raise Exit(NOT_DELIVERED)
     return None
 
 
-@commands.add("alerts")
+@commands.add("alerts", Ledger.open, without=["event", "labels"])
 def alerts(
     call: SignerAndJson,
-    witness: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Repeat it for each witness.")
-    ] = None,
-    policy: Annotated[str, Option(metavar="NAME", help="How events are decided.")] = "majority",
-    oracle: Annotated[list[str] | None, Option(metavar="NAME", help="A system of record.")] = None,
-    deadline: Annotated[
-        str | None, Option(metavar="10m", help="From when an event is opened.")
-    ] = None,
-    org: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Limit events to these organisations.")
-    ] = None,
     label: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Put this label's value in the id, which is kept for good."),
@@ -185,18 +172,15 @@ def alerts(
         Path | None,
         Option(metavar="FILE", help="The bearer secret. Default: $COWITNESS_ALERTS_SECRET"),
     ] = None,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8463,
-    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Port = 8463,
+    host: Host = "127.0.0.1",
+    **terms: Any,
 ) -> None:
     """Open one event for each firing of an alert, from Alertmanager's or Grafana's webhook."""
-    from cowitness.common.network import allows_plain_http
     from cowitness.interfaces.listening import OneRequestListener
+    from cowitness.interfaces.notify.alerts import AlertNaming, AlertReceiver
     from cowitness.ledger.serving import check_can_open, open_once
 
-    try:
-        from cowitness.interfaces.notify.alerts import AlertNaming, AlertReceiver
-    except ModuleNotFoundError:
-        raise missing_extra("server", "Receiving alerts") from None
     secret = _bearer_secret(secret_file)
     if not (host and allows_plain_http(host)):
         raise InvalidInput(
@@ -204,9 +188,6 @@ def alerts(
             f"Plain HTTP on {quoted(host)} would expose the bearer secret.",
             hint="Run it beside Alertmanager, or on a trusted network set COWITNESS_ALLOW_HTTP=1.",
         )
-    timeout = None if deadline is None else duration(deadline)
-    terms: dict[str, Any] = {"witnesses": witness or (), "policy": policy, "deadline": timeout}
-    terms |= {"oracles": oracle or (), "orgs": org or None}
     kept = read_labels([each if "=" in each else f"{each}={each}" for each in keep_label or ()])
     ledger, naming = call.ledger, AlertNaming(label or (), kept, question)
     check_can_open(ledger, **terms, labels=kept, question=question or None)
@@ -246,123 +227,87 @@ def _bearer_secret(path: Path | None) -> str:
 @contextmanager
 def _as_a_service() -> Iterator[None]:
     """Logs what it does, and ends in good order on a signal."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(format=_LOG_FORMAT)
     logging.getLogger("cowitness").setLevel(logging.INFO)
     with suppress(KeyboardInterrupt), signals.handled(signals.interrupt):
         yield
 
 
-if TYPE_CHECKING:
-    from cowitness.ledger.serving import ForkEvidence
-    from cowitness.signing.notes import VerifierKey
-
-
 @commands.add("cosigner")
 def cosigner(
     name: Annotated[
-        str | None, typer.Argument(help="The name to sign under, such as audit.example.com/one.")
+        str | None, Argument(help="The name to sign under, such as audit.example.com/one.")
     ] = None,
-    state: Annotated[
-        Path, typer.Option(help="The folder for this cosigner's key and memory.")
-    ] = Path(".cowitness-cosigner"),
+    state: Annotated[Path, Option(help="The folder for its key and what it has signed.")] = _STATE,
     log: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="VKEY|FILE", help="A ledger's verifier key, or a file of them. Repeatable."
-        ),
+        Option(metavar="VKEY|FILE", help="A ledger's key, or a file of them. Repeatable."),
     ] = None,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 7380,
+    host: Host = "127.0.0.1",
+    port: Port = 7380,
     show_key: Annotated[
-        bool, typer.Option("--show-key", help="Print this cosigner's verifier key and stop.")
+        bool, Option("--show-key", help="Print this cosigner's verifier key and stop.")
     ] = False,
     evidence: Annotated[
-        bool, typer.Option("--evidence", help="Print the conflicting checkpoints kept, and stop.")
+        bool, Option("--evidence", help="Print the conflicting checkpoints kept, and stop.")
     ] = False,
     signers: SignersOption = None,
     init: Annotated[
         bool,
-        typer.Option(
-            "--init",
-            help="Make the folder for a signer's key, which must never have cosigned, and stop.",
-        ),
+        Option("--init", help="Make the folder for a signer's key that never cosigned, and stop."),
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Run a cosigner, which signs a ledger's checkpoints as long as they tell one history."""
     from cowitness.interfaces.cosigner import CosignerServer
-    from cowitness.ledger.serving import Cosigner, read_conflicts
+    from cowitness.ledger.serving import Cosigner, read_logs
 
     if evidence:
-        _print_conflicts(read_conflicts(state), as_json)
-        return
+        return _print_conflicts(state, as_json)
     if name is None:
-        raise InvalidInput(
-            "bad-key-name",
-            "A cosigner needs a name.",
-            hint="For example: cowitness cosigner audit.example.com/one --log ledger.vkey",
-        )
+        hint = "For example: cowitness cosigner audit.example.com/one --log ledger.vkey"
+        raise InvalidInput("bad-key-name", "A cosigner needs a name.", hint)
     if any(fold(each) != fold(name) for each in names_in(signers or ())):
         raise InvalidInput("bad-signer", f"--signer must name the cosigner, {quoted(name)}.")
-    if show_key or init:
-        with also_named(signers or ()):
-            vkey = str(Cosigner(name, state, unused_key=init).vkey)
-        typer.echo(json.dumps({"vkey": vkey}) if as_json else vkey)
-        return
-    if not log:
-        raise InvalidInput(
-            "no-logs",
-            "A cosigner needs a ledger to follow.",
-            hint="Pass --log with what its operator gets from: cowitness key show",
-        )
-
-    logs = [vkey for source in log for vkey in _read_logs(source)]
-    origins = sorted({vkey.name for vkey in logs})
+    only_key = show_key or init
+    if not (log or only_key):
+        hint = "Pass --log with what its operator gets from: cowitness key show"
+        raise InvalidInput("no-logs", "A cosigner needs a ledger to follow.", hint)
+    logs = [] if only_key else [vkey for source in log or () for vkey in read_logs(source)]
     with also_named(signers or ()):
-        server = CosignerServer(Cosigner(name, state, logs), host, port)
-    vkey = str(server.cosigner.vkey)
-    with suppress(KeyboardInterrupt):
-        if as_json:
-            typer.echo(json.dumps({"vkey": vkey, "url": server.url, "logs": origins}))
-        else:
-            typer.echo(f"Key:  {vkey}\nURL:  {server.url}\nLogs: {', '.join(origins)}")
-            typer.echo("Give the key and URL to each ledger's operator. Ctrl-C stops.")
+        own = Cosigner(name, state, logs, unused_key=init)
+    vkey, origins = str(own.vkey), sorted({each.name for each in logs})
+    if only_key:
+        return report({"vkey": vkey}, as_json, vkey)
+    server = CosignerServer(own, host, port)
+    lines = f"Key:  {vkey}", f"URL:  {server.url}", f"Logs: {', '.join(origins)}"
+    advice = "Give the key and URL to each ledger's operator. Ctrl-C stops."
+    with _as_a_service():
+        report({"vkey": vkey, "url": server.url, "logs": origins}, as_json, *lines, advice)
+        sys.stdout.flush()
         server.serve_forever()
+    return None
 
 
-def _read_logs(source: str) -> "tuple[VerifierKey, ...]":
-    from cowitness.signing.notes import VerifierKey
-    from cowitness.signing.trust import MAX_TRUST_BYTES, Trust
+def _print_conflicts(state: Path, as_json: bool) -> None:
+    from cowitness.ledger.serving import read_conflicts
 
-    try:
-        with Path(source).open("rb") as file:
-            return Trust.parse(file.read(MAX_TRUST_BYTES + 1)).logs
-    except OSError as error:
-        if source.count("+") >= 2:
-            return (VerifierKey.parse(source.strip()),)
-        raise InvalidInput(
-            "bad-key", f"{source!r} is not a verifier key, nor a file to read: {error.strerror}."
-        ) from None
-
-
-def _print_conflicts(conflicts: "list[ForkEvidence]", as_json: bool) -> None:
+    conflicts = read_conflicts(state)
     if not conflicts and not as_json:
-        typer.echo("This cosigner has seen no conflicting checkpoints.")
-    for conflict in conflicts:
-        time = datetime.fromtimestamp(conflict.time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        notes = {"cosigned": conflict.cosigned.decode(), "refused": conflict.refused.decode()}
-        if as_json:
-            facts = {"origin": conflict.origin, "time": time, "proven": conflict.proven}
-            typer.echo(json.dumps(facts | notes))
-            continue
+        say("This cosigner has seen no conflicting checkpoints.")
+    for each in conflicts:
+        time = datetime.fromtimestamp(each.time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        notes = {"cosigned": each.cosigned.decode(), "refused": each.refused.decode()}
         finding = (
             "signed two roots for one size. These checkpoints prove a fork."
-            if conflict.proven
+            if each.proven
             else "came with a proof that failed. It forked, unless it can join these checkpoints."
         )
-        say(f"{time} {conflict.origin} {finding}")
+        lines = [f"{time} {each.origin} {finding}"]
         for label, note in notes.items():
-            say("", f"{label.capitalize()}:", *note.split("\n"))
+            lines += ["", f"{label.capitalize()}:", *note.split("\n")]
+        facts = {"origin": each.origin, "time": time, "proven": each.proven}
+        report(facts | notes, as_json, *lines)
 
 
 @commands.add("console")
