@@ -10,7 +10,7 @@ from cowitness.common.errors import (
     VerificationFailed,
 )
 from cowitness.ledger.asynchronous import AsyncBatch, AsyncLedger
-from cowitness.ledger.audit.findings import AuditException, AuditReport
+from cowitness.ledger.audit.findings import AuditException, AuditReport, ProvenEvent
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.gate.blocks import Gate, current_permit
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, recorded_arguments
@@ -46,7 +46,7 @@ from cowitness.ledger.results.views import (
     Upgraded,
     WitnessRecord,
 )
-from cowitness.ledger.verbs.auditing import verify_export
+from cowitness.ledger.verbs.auditing import open_and_verify, verify_export
 from cowitness.ledger.verbs.batch import Batch, EventOptions
 from cowitness.ledger.verbs.policies import PolicyVersion
 from cowitness.ledger.verbs.snapshots import Snapshot
@@ -87,6 +87,7 @@ __all__ = [
     "Permit",
     "PolicyVersion",
     "PrincipalInfo",
+    "ProvenEvent",
     "Receipt",
     "Refused",
     "RefusedAction",
@@ -106,6 +107,7 @@ __all__ = [
     "VerificationFailed",
     "WitnessRecord",
     "current_permit",
+    "open_and_verify",
     "recorded_arguments",
     "verify_export",
 ]

@@ -18,7 +18,7 @@ from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.actions import Gating
 from cowitness.ledger.verbs.approvals import Approving
-from cowitness.ledger.verbs.auditing import Auditing
+from cowitness.ledger.verbs.auditing import AuditVerbs
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.judging import JudgingVerbs
 from cowitness.ledger.verbs.opening import OpeningVerbs
@@ -39,7 +39,7 @@ class AllVerbs(
     PrincipalVerbs,
     Approving,
     JudgingVerbs,
-    Auditing,
+    AuditVerbs,
     OpeningVerbs,
     Operations,
     PolicyVerbs,

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from cowitness.ledger import CowitnessError, Ledger, VerificationFailed
-from cowitness.ledger.audit.report.document import Document
 
 
 class BackgroundAudit:
@@ -35,8 +34,7 @@ class BackgroundAudit:
                 by=self._name,
             )
             self._checkpoint = report.checkpoint
-            document = Document(result="passed", source="", audit=report)
-            said = {"headline": document.headline, "caveats": document.caveats}
+            said = {"headline": report.headline, "caveats": report.caveats}
             self._set(last={"time": time, "report": report.to_json(), **said})
         except VerificationFailed as error:
             self._set(last={"time": time, "failure": error.to_json()})

@@ -1,15 +1,21 @@
-"""An audit's conclusions in words. A line is written where, and only if, its check was made."""
+"""Collects an audit's conclusions in words. A line is added only where its check is made."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
 
 from cowitness.common.errors import VerificationFailed
 from cowitness.common.text import counted
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.expectations import Period
-from cowitness.ledger.audit.findings import AuditException, AuditReport, ProvenEvent, Scope
-from cowitness.ledger.audit.history import successors, trusted_key
-from cowitness.ledger.audit.replay.checks import Tally
+from cowitness.ledger.audit.findings import (
+    AuditException,
+    AuditReport,
+    ProvenEvent,
+    Scope,
+    to_review,
+)
+from cowitness.ledger.audit.history import successors
+from cowitness.ledger.audit.replay.checks import LogCounts
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.trust import Trust
 
@@ -20,12 +26,10 @@ def entries(number: int) -> str:
     return counted(number, "entry", "entries")
 
 
-def to_review(exceptions: int) -> str:
-    return counted(exceptions, "exception needs", "exceptions need") + " review"
-
-
 @dataclass(slots=True)
 class Conclusions:
+    """The lines of an `AuditReport`, as an audit of a log or of a proof goes along."""
+
     scope: Scope
     registry: Registry
     checkpoint: bytes
@@ -36,21 +40,27 @@ class Conclusions:
     notes: list[str] = field(default_factory=list)
     _trusted_key: str | None = None
     _cosigned: int | None = None
-    _period: Period | None = None
     _exceptions: list[AuditException] = field(default_factory=list)
-    _inside: int = 0
-    _outside: int = 0
+    _exception_count: int | None = None
 
     def check_trust(self, trust: Trust | None) -> None:
+        """Any key that the ledger has had will do, since both keys sign a rotation."""
         if trust is None:
             self.not_checked.append(
                 "Whose ledger this is: the key came from the ledger itself. "
                 "Give the key that you got from its operator with --trust."
             )
             return
-        key = trusted_key(self.registry, trust)
-        self._trusted_key = str(key)
-        since = len(self.registry.ledger_keys) - 1 - self.registry.ledger_keys.index(key)
+        newest_first = self.registry.ledger_keys[::-1]
+        since = next((at for at, key in enumerate(newest_first) if key in trust.logs), None)
+        if since is None:
+            raise VerificationFailed(
+                "unknown-key",
+                f"The log is sound in itself, but no key that you trust ever signed for it. "
+                f"Its key is {newest_first[0]}.",
+                "Check that you hold this ledger's key, and that this is the ledger you meant.",
+            )
+        self._trusted_key = str(newest_first[since])
         chain = f"leads to the current one by {counted(since, 'recorded change')}"
         self.checked.append(
             f"The key that you trust {chain if since else 'signed the checkpoint'}."
@@ -80,26 +90,24 @@ class Conclusions:
                 "Whether the ledger still holds it is unknown."
             )
 
-    def dated_ahead(self, first: int, last: int, by: timedelta) -> None:
-        which = f"Entry {last} is" if first == last else f"Entries {first} to {last} are"
-        self.notes.append(
-            f"{which} dated in the future, up to {by} after this machine's clock. One of the "
-            "clocks was wrong, so deadlines may have passed early or not at all."
-        )
-
-    def look_for_exceptions(self, period: Period) -> None:
-        self._period = period
+    def exceptions(
+        self, every: Iterable[AuditException], period: Period
+    ) -> Iterator[AuditException]:
+        """Counts the exceptions, and yields those in the period."""
         self.checked.append(
             f"Exceptions to separation of duties and to review, {period or 'in the whole log'}."
         )
-
-    def exception(self, found: AuditException) -> bool:
-        """Counts it, and returns whether it is in the period."""
-        inside = not self._period or found.time in self._period
-        self._inside, self._outside = self._inside + inside, self._outside + (not inside)
-        if inside and len(self._exceptions) < MOST_EXCEPTIONS:
-            self._exceptions.append(found)
-        return inside
+        self._exception_count = outside = 0
+        for found in every:
+            if found.time not in period:
+                outside += 1
+                continue
+            self._exception_count += 1
+            if len(self._exceptions) < MOST_EXCEPTIONS:
+                self._exceptions.append(found)
+            yield found
+        if outside:
+            self.notes.append(f"Outside the period, {to_review(outside)}.")
 
     def require_content(self, required: bool, withheld: int) -> None:
         if required and (self.redacted or withheld):
@@ -110,17 +118,15 @@ class Conclusions:
                 hint="Ask for one that is made without --redact.",
             )
 
-    def report(self, tally: Tally, event: ProvenEvent | None = None) -> AuditReport:
+    def report(self, counts: LogCounts, event: ProvenEvent | None = None) -> AuditReport:
         head = Checkpoint.peek(self.checkpoint)
-        if tally.on_trust:
+        if counts.on_trust:
             self.not_checked.append(
-                f"{entries(tally.on_trust)} taken on the ledger's word, since the content is "
+                f"{entries(counts.on_trust)} taken on the ledger's word, since the content is "
                 "withheld or erased: which values are near, and that conditions and arguments held."
             )
-        if self._period is None and self.resumed_at:
+        if self._exception_count is None and self.resumed_at:
             self.not_checked.append("Exceptions: ask with --report or --fail-on-exception.")
-        if self._outside:
-            self.notes.append(f"Outside the period, {to_review(self._outside)}.")
         return AuditReport(
             scope=self.scope,
             origin=head.origin,
@@ -130,33 +136,33 @@ class Conclusions:
             trusted_key=self._trusted_key,
             cosigned=self._cosigned,
             resumed_at=self.resumed_at,
-            kinds=dict(sorted(tally.kinds.items())),
-            verdicts=dict(sorted((+tally.verdicts).items())),
-            imported=tally.imported,
-            erasures=tally.erasures,
+            kinds=dict(sorted(counts.kinds.items())),
+            verdicts=dict(sorted((+counts.verdicts).items())),
+            imported=counts.imported,
+            erasures=counts.erasures,
             successors=len(successors(self.registry)),
             redacted=self.redacted,
-            withheld=tally.withheld,
+            withheld=counts.withheld,
             checked=self.checked,
             not_checked=self.not_checked,
-            notes=[*self.notes, *self._notes(tally)],
+            notes=[*self.notes, *self._notes(counts)],
             event=event,
             rules=self.registry.rulebook,
-            on_trust=tally.on_trust,
-            exception_count=None if self._period is None else self._inside,
+            on_trust=counts.on_trust,
+            exception_count=self._exception_count,
             exceptions=self._exceptions,
         )
 
-    def _notes(self, tally: Tally) -> list[str]:
+    def _notes(self, counts: LogCounts) -> list[str]:
         notes = []
-        if tally.imported:
+        if counts.imported:
             notes.append(
-                f"{counted(tally.imported, 'record')} imported: signed by the importer, "
+                f"{counted(counts.imported, 'record')} imported: signed by the importer, "
                 "who held the keys, not by the agents themselves."
             )
-        if tally.erasures:
+        if counts.erasures:
             notes.append(
-                f"{counted(tally.erasures, 'erasure')} on record: that content is gone, "
+                f"{counted(counts.erasures, 'erasure')} on record: that content is gone, "
                 "and its verdicts were recomputed from digests."
             )
         notes += [

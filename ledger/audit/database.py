@@ -11,9 +11,9 @@ from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EVENTS
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.export.files import blaming
-from cowitness.ledger.audit.replay.live import Snapshot
-from cowitness.ledger.audit.replay.replica import Replica, open_replica
-from cowitness.ledger.audit.replay.source import Progress
+from cowitness.ledger.audit.findings import Progress
+from cowitness.ledger.audit.replay.live import DatabaseSource
+from cowitness.ledger.audit.replay.replica import open_replica
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.rollback import require_extends
@@ -29,6 +29,7 @@ from cowitness.storage.schema import (
     search_items,
     subject_index,
 )
+from cowitness.storage.transaction import Transaction
 
 Row = tuple[Any, ...]
 
@@ -36,7 +37,8 @@ _ROWS_PER_INSERT = 10_000
 _REBUILD_HINT = "The log itself is sound. Find out who changed it, then: cowitness rebuild"
 
 
-def check_head(live: Snapshot) -> None:
+def check_head(live: DatabaseSource) -> None:
+    """Raises if the database holds an entry that its checkpoint does not cover."""
     # Two queries: with OR, finding the least index reads the whole log.
     first, scalar = select(func.min(entries.c.idx)), live.transaction.connection.scalar
     index = scalar(first.where(entries.c.idx < 0)) or scalar(
@@ -51,61 +53,50 @@ def check_head(live: Snapshot) -> None:
         )
 
 
-def check_checkpoint_file(live: Snapshot, replica: Replica) -> bool:
-    """Whether there was any checkpoint beside the ledger's key to check."""
+def check_checkpoint_file(live: DatabaseSource, registry: Registry, log: Transaction) -> bool:
+    """Checks the log against the checkpoints beside the ledger's key, and says if there is any."""
     try:
-        held = list(
-            CheckpointFile(live.backend.signers.keyring.folder).held(replica.cache.registry)
-        )
+        held = list(CheckpointFile(live.backend.signers.keyring.folder).held(registry))
     except Unavailable:  # an auditor need not be able to read the keyring
         return False
     for path, note in held:
         with blaming(str(path)):
             kept = Checkpoint.peek(note)
         if kept.size <= live.size:
-            require_extends(kept, live.size, replica.transaction.hashes, f"see {path}")
+            require_extends(kept, live.size, log.hashes, f"see {path}")
             continue
         with live.backend.store.reading() as now:  # writers have gone on since the snapshot
             require_extends(kept, now.head()[0], now.hashes, f"see {path}")
     return bool(held)
 
 
-def open_conflicts(live: Snapshot, registry: Registry) -> list[bytes]:
+def open_conflicts(live: DatabaseSource, registry: Registry) -> list[bytes]:
     """The checkpoints that were once found to be lost, unless a successor has given them up."""
     with blaming("A checkpoint kept as evidence"):
         notes = [lost for lost, _ in live.transaction.conflicts()]
         return [n for n in notes if Checkpoint.peek(n).origin not in registry.closed_origins]
 
 
-def has_search_cache(live: Snapshot) -> bool:
+def has_search_cache(live: DatabaseSource) -> bool:
     return live.transaction.connection.scalar(select(search_items).limit(1)) is not None
 
 
-def check_tables(live: Snapshot, replica: Replica) -> None:
+def check_tables(live: Transaction, audited: Transaction) -> None:
+    """Compares the database's indexes, and the keys of its content, with the replica's."""
     for table in INDEXES:
-        _check_rows(table, replica.transaction.rows(table), live.transaction.rows(table))
-    _check_event_index(live, replica)
-    keys = (
-        each.rows(content, "subject", "digest") for each in (replica.transaction, live.transaction)
-    )
-    if differing := _first_difference(*keys):
-        raise VerificationFailed(
-            "stray-content", f"No entry names the content {_shown(differing[1])}."
-        )
-
-
-def _check_event_index(live: Snapshot, replica: Replica) -> None:
-    """No search goes by an index that is behind, until the events since have been indexed anew."""
-    progress = EventIndex(live.transaction).progress()
-    if not 0 <= progress.indexed <= live.size:
-        message = f"The index 'event_index' claims {progress.indexed:,} entries of {live.size:,}."
+        _check_rows(table, audited.rows(table), live.rows(table))
+    indexed, (size, _) = EventIndex(live).progress().indexed, audited.head()
+    if not 0 <= indexed <= size:
+        message = f"The index 'event_index' claims {indexed:,} entries of {size:,}."
         raise VerificationFailed("bad-index", message, _REBUILD_HINT)
-    stale = EventIndex(replica.transaction).changed_since(EVENTS, progress.indexed)
-    expected, found = (
-        (row for row in each.rows(event_index) if row[1] not in stale)
-        for each in (replica.transaction, live.transaction)
-    )
-    _check_rows(event_index, expected, found)
+    # The event index may lag. No search relies on its rows for the events that changed since.
+    stale = EventIndex(audited).changed_since(EVENTS, indexed)
+    rows = ((r for r in each.rows(event_index) if r[1] not in stale) for each in (audited, live))
+    _check_rows(event_index, *rows)
+    keys = (each.rows(content, "subject", "digest") for each in (audited, live))
+    if differing := _first_difference(*keys):
+        message = f"No entry names the content {_shown(differing[1])}."
+        raise VerificationFailed("stray-content", message)
 
 
 def _check_rows(table: Table, expected: Iterable[Row], found: Iterable[Row]) -> None:
@@ -123,19 +114,18 @@ def _check_rows(table: Table, expected: Iterable[Row], found: Iterable[Row]) -> 
 
 
 def rebuild(backend: LocalBackend, progress: Progress | None) -> int:
-    """Replays most of the log before it takes the writers' lock, and the rest under it."""
+    """Remakes the indexes from a replay, and returns the log's size.
+
+    It replays most of the log before it takes the writers' lock, and the rest under it.
+    """
     with open_replica(None, indexed=True) as replica:
         with backend.store.reading(snapshot=True) as transaction:
-            replica.follow(Snapshot(backend, transaction), with_content=False, progress=progress)
+            replica.follow(DatabaseSource(backend, transaction), progress, with_content=False)
         with backend.store.writing(bulk=True) as transaction:
-            live = Snapshot(backend, transaction)
+            live = DatabaseSource(backend, transaction)
             replica.follow(live, with_content=False)
             check_head(live)
-            for table in (
-                *INDEXES,
-                *EVENT_INDEX,
-                *SEARCH,
-            ):  # the search cache fills again on demand
+            for table in (*INDEXES, *EVENT_INDEX, *SEARCH):  # a search refills the last
                 table.create(transaction.connection, checkfirst=True)
                 transaction.connection.execute(table.delete())
             for table in (*INDEXES, *EVENT_INDEX):

@@ -1,23 +1,21 @@
-"""Reads what the auditor supplies: the keys that they trust, and checkpoints that they kept."""
+"""Reads what an auditor supplies: trusted keys, earlier checkpoints, a period and other options."""
 
 import json
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import cast
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import unfenced
+from cowitness.ledger.audit.findings import AuditOptions, Progress, Times, each_of
 from cowitness.ledger.reading.trust import Given, given_text, read_trust
-from cowitness.ledger.results.search import EventFilter, Time
+from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.results.views import Receipt
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import pasted_note
 from cowitness.signing.trust import Trust
-
-Since = Given | Receipt | Iterable[Given | Receipt]
-Times = tuple[Time | None, Time | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +27,7 @@ class Period:
 
     @classmethod
     def of(cls, times: Times | None) -> "Period":
-        """Reads them as a list's filter does."""
+        """Reads a start and an end, each as an `EventFilter` reads its times."""
         if times is not None and not (isinstance(times, tuple | list) and len(times) == 2):
             raise InvalidInput("bad-filter", "A period is a pair of times. Either may be None.")
         read = EventFilter(since=times[0], until=times[1]) if times else EventFilter()
@@ -50,7 +48,7 @@ class Period:
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
+class KeptCheckpoint:
     """A checkpoint from earlier. A receipt also says which statement stands at which index."""
 
     note: bytes
@@ -59,36 +57,37 @@ class Kept:
 
 @dataclass(frozen=True, slots=True)
 class Expectations:
+    """An auditor's options, once they are read and checked."""
+
     trust: Trust | None = None
-    kept: tuple[Kept, ...] = ()
+    kept: tuple[KeptCheckpoint, ...] = ()
     require_content: bool = False
     period: Period = field(default_factory=Period)
     exceptions: bool | None = None
-    """Whether to look for them. By default an audit does, unless it resumes from saved state."""
+    """Whether to look for exceptions. By default an audit does, unless it resumes."""
+    state: Path | None = None
+    progress: Progress | None = None
 
     @classmethod
-    def of(
-        cls, trust: Given | Trust | None, since: Since | None, require_content: bool = False
-    ) -> "Expectations":
-        if trust is None:
+    def of(cls, options: AuditOptions, require_content: bool = False) -> "Expectations":
+        if (trust := options.get("trust")) is None:
             trust = os.environ.get("COWITNESS_TRUST") or None
-        if trust is not None and not isinstance(trust, Trust):
-            trust = read_trust(trust)
-        return cls(trust, tuple(map(_kept, each_of(since))), require_content)
+        return cls(
+            trust if trust is None or isinstance(trust, Trust) else read_trust(trust),
+            tuple(map(_read_kept, each_of(options.get("since")))),
+            require_content,
+            Period.of(options.get("period")),
+            bool(options.get("report")) or options.get("exceptions"),
+            None if (state := options.get("state")) is None else Path(state),
+            options.get("progress"),
+        )
 
-    def asking(self, period: Times | None, exceptions: bool | None) -> "Expectations":
-        return replace(self, period=Period.of(period), exceptions=exceptions)
 
-
-def each_of(since: Since | None) -> list[Given | Receipt]:
-    return [since] if isinstance(since, str | bytes | os.PathLike | Receipt) else list(since or ())
-
-
-def _kept(given: Given | Receipt) -> Kept:
+def _read_kept(given: Given | Receipt) -> KeptCheckpoint:
     if isinstance(given, Receipt):
-        return Kept(given.checkpoint.encode(), (given.index, given.statement))
+        return KeptCheckpoint(given.checkpoint.encode(), (given.index, given.statement))
     text = unfenced(given_text(given, "bad-checkpoint", "the checkpoint"))
-    kept = _from_json(text) if text.lstrip().startswith("{") else Kept(pasted_note(text))
+    kept = _from_json(text) if text.lstrip().startswith("{") else KeptCheckpoint(pasted_note(text))
     try:
         Checkpoint.peek(kept.note)
     except InvalidInput as error:
@@ -100,14 +99,14 @@ def _kept(given: Given | Receipt) -> Kept:
 _HOW_TO_KEEP = "Give what `cowitness checkpoint` printed, or a receipt printed with --json."
 
 
-def _from_json(text: str) -> Kept:
+def _from_json(text: str) -> KeptCheckpoint:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
         value = None
     match value:
         case {"checkpoint": str(note), "index": int(index), "statement": str(statement)}:
-            return Kept(pasted_note(note), (index, statement))
+            return KeptCheckpoint(pasted_note(note), (index, statement))
         case {"checkpoint": str(note)} | {"note": str(note)}:
-            return Kept(pasted_note(note))
+            return KeptCheckpoint(pasted_note(note))
     raise InvalidInput("bad-checkpoint", "That JSON holds no checkpoint.", _HOW_TO_KEEP)

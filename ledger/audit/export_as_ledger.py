@@ -13,11 +13,11 @@ from sqlalchemy import Connection
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.consensus.records.base import REGISTRY
-from cowitness.ledger.audit.audit import history_of, times_of
-from cowitness.ledger.audit.conclusions import entries
+from cowitness.ledger.audit.audit import check_expectations
+from cowitness.ledger.audit.conclusions import Conclusions, entries
+from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.audit.export.reading import Export
 from cowitness.ledger.audit.export_cache import audited_replica
-from cowitness.ledger.audit.history import trusted_key
 from cowitness.ledger.backend import Reading
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.reading.stored import open_stored
@@ -31,6 +31,8 @@ from cowitness.storage.transaction import Transaction
 
 
 class ExportSession(Session):
+    """A session that reads an export, and refuses whatever needs the ledger itself."""
+
     backend: "ExportBackend"
 
     def caveats(self) -> list[str]:
@@ -56,7 +58,7 @@ class ExportSession(Session):
 
 
 class ExportBackend(LocalBackend):
-    """Its clock stands at the last entry, so an answer does not depend on when it is asked for."""
+    """Reads an audited export. Its clock stands at the last entry, so its answers never change."""
 
     def __init__(self, folder: Path, signers: Signers, trust: Trust | None) -> None:
         self.folder = folder.absolute()
@@ -67,12 +69,10 @@ class ExportBackend(LocalBackend):
             with store.reading() as transaction:
                 end = open_stored(transaction.entries(size - 1, size)[0]).time
                 super().__init__(store, signers, lambda: end)
-                if trust:  # the audit that is remembered was of the log in itself
-                    registry = self.read([], None).registry
-                    trusted_key(registry, trust)
-                    history = history_of(transaction, registry, size, trust)
-                    history.vouched([self.export.checkpoint, *self.export.cosigned])
-                    times_of(self.export, transaction, history, trust)
+                if trust:  # the cached audit checked only the log in itself
+                    note, registry = self.export.checkpoint, self.read([], None).registry
+                    said = Conclusions("export", registry, note, self.export.redacted)
+                    check_expectations(said, self.export, transaction, Expectations(trust))
             self._closing = stack.pop_all()
 
     def read(self, subjects: Sequence[str], reader: str | None) -> Reading:
@@ -127,7 +127,7 @@ class _ReplicaStore(Store):
         raise _read_only()
 
     def is_backup(self) -> bool:
-        """So no read tries to record a deadline."""
+        """Says yes, so that no read tries to record a deadline."""
         return True
 
 

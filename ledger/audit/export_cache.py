@@ -14,9 +14,10 @@ from shutil import rmtree
 from tempfile import TemporaryDirectory
 
 from cowitness.common.errors import Unavailable
+from cowitness.common.garbage import rare_collections
 from cowitness.common.places import DATABASE_FILE, cache_home, is_users_alone
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
-from cowitness.ledger.audit.audit import audit_into
+from cowitness.ledger.audit.audit import check_log
 from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.audit.export.reading import Export
 from cowitness.ledger.audit.replay.replica import replica_in
@@ -56,8 +57,8 @@ def audited_replica(folder: Path) -> Iterator[tuple[Export, Path]]:
 def _audit(export: Export, folder: Path) -> Path:
     if export.size > _SLOW_ENTRIES:
         logging.getLogger("cowitness").warning("Verifying %s entries first.", f"{export.size:,}")
-    with replica_in(Store.scratch(folder), folder, indexed=True) as replica:
-        audit_into(replica, export, Expectations(exceptions=False))
+    with rare_collections(), replica_in(Store.scratch(folder), folder, indexed=True) as replica:
+        check_log(replica, export, Expectations())
     return folder / DATABASE_FILE
 
 

@@ -1,17 +1,51 @@
-"""The report of an audit that passed: what was checked, and what was not."""
+"""An audit's options and its result: the only part of the audit that is loaded with `Ledger`."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
+from cowitness.common.places import Location
+from cowitness.common.text import counted
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import ConsensusVerdict, Method
+from cowitness.ledger.reading.trust import Given
 from cowitness.ledger.results.explain import Step
-from cowitness.ledger.results.views import View, moment
+from cowitness.ledger.results.search import Time
+from cowitness.ledger.results.views import Receipt, View, moment
 
 Scope = Literal["database", "server", "export", "proof"]
+Since = Iterable[Given | Receipt] | Given | Receipt
+Times = tuple[Time | None, Time | None]
+Progress = Callable[[int, int], None]
+"""Called with the entries done, and the entries in all."""
+
+
+class AuditOptions(TypedDict, total=False):
+    """What an audit of a ledger or of an export can be given.
+
+    Attributes:
+        trust: The ledger's key or a tlog-policy, as text or a file. Default: $COWITNESS_TRUST
+        since: A checkpoint, a JSON receipt or a JSON report from earlier, as text or a file.
+        state: Keep what was checked in this folder, and next time check only what is new.
+        report: Write the result, pass or fail, to this .html, .json or .csv file.
+        period: A start and an end, either of them None, for the exceptions and the report.
+        exceptions: Whether to look for them. By default yes, unless it resumes and has no report.
+    """
+
+    trust: Given | None
+    since: Since | None
+    state: Location | None
+    report: Iterable[Location] | Location | None
+    period: Times | None
+    exceptions: bool | None
+    progress: Progress | None
+
+
+def each_of(since: Since | None) -> list[Given | Receipt]:
+    return [since] if isinstance(since, str | bytes | os.PathLike | Receipt) else list(since or ())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +73,7 @@ class ProvenEvent(View):
 
 @dataclass(frozen=True, kw_only=True)
 class AuditException(View):
-    """What the rules allowed, and an auditor must still ask about. It is not raised.
+    """Something that the rules allowed, but an auditor should ask about. It is not a Python error.
 
     `by` is whom to ask, `entries` are the indexes that show it, and `time` is that of the last.
     """
@@ -55,7 +89,7 @@ class AuditException(View):
 def exception(
     code: str, event: str, by: str, detail: str, shown: Sequence[Entry[Record]], *more: int
 ) -> AuditException:
-    """One that these entries show, with any `more` of which only the index is at hand."""
+    """Returns an exception that these entries show, along with those at the indexes `more`."""
     return AuditException(
         code=code,
         event=event,
@@ -107,3 +141,29 @@ class AuditReport(View):
     """In the period, if one was given. None if they were not looked for."""
     exceptions: list[AuditException] = field(default_factory=list)
     """The first 100. A report's file lists all."""
+
+    @property
+    def caveats(self) -> list[str]:
+        """What no reader of a pass may overlook, each as a clause."""
+        found = []
+        if self.exception_count:
+            found.append(to_review(self.exception_count))
+        if self.successors:
+            found.append("the ledger admits that it lost entries")
+        if self.trusted_key is None:
+            found.append("whose ledger this is was not checked")
+        return found
+
+    @property
+    def headline(self) -> str:
+        """The conclusion in one sentence, with its `caveats`."""
+        return self.conclusion("")
+
+    def conclusion(self, where: str) -> str:
+        """Internal. Returns the headline, with words that say `where` no fault was found."""
+        but = f", but {' and '.join(self.caveats)}" if self.caveats else ""
+        return f"No fault found{where}{but}."
+
+
+def to_review(exceptions: int) -> str:
+    return counted(exceptions, "exception needs", "exceptions need") + " review"

@@ -1,6 +1,8 @@
-"""Checks a replayed log against trusted keys, older checkpoints and cosigners."""
+"""Checks a replayed log against earlier checkpoints, and finds how far cosigners vouch for it."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 
 from cowitness.common.errors import VerificationFailed
 from cowitness.common.text import quoted
@@ -11,36 +13,27 @@ from cowitness.ledger.audit.export.files import blaming
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import Note, VerifierKey
 from cowitness.signing.trust import Trust
-
-
-def trusted_key(registry: Registry, trust: Trust) -> VerifierKey:
-    """The old and the new key both sign a rotation, so trust runs along the chain either way."""
-    for key in reversed(registry.ledger_keys):
-        if key in trust.logs:
-            return key
-    raise VerificationFailed(
-        "unknown-key",
-        f"The log is sound in itself, but no key that you trust ever signed for it. "
-        f"Its key is {registry.ledger_keys[-1]}.",
-        hint="Check that you hold this ledger's key, and that this is the ledger you meant.",
-    )
+from cowitness.storage.merkle import root_at
+from cowitness.storage.transaction import Transaction
 
 
 def successors(registry: Registry) -> list[Entry[Successor]]:
     return [entry for entry in registry.entries.values() if holds(entry, Successor)]
 
 
-class History:
-    """`extends` says whether the log, of `size`, begins with a tree that is no larger."""
+@dataclass
+class HistoryChecker:
+    """Checks that a log of `size` continues earlier checkpoints of the same ledger."""
 
-    def __init__(
-        self,
-        registry: Registry,
-        size: int,
-        extends: Callable[[Checkpoint], bool],
-        trust: Trust | None,
-    ) -> None:
-        self._registry, self._size, self._extends, self._trust = registry, size, extends, trust
+    registry: Registry
+    size: int
+    root_at: Callable[[int], bytes]
+    """Returns the root of the log's first so many entries."""
+    trust: Trust | None
+
+    @classmethod
+    def of_log(cls, log: Transaction, registry: Registry, trust: Trust | None) -> "HistoryChecker":
+        return cls(registry, log.head()[0], partial(root_at, read=log.hashes), trust)
 
     def require(self, note: bytes, what: str) -> Checkpoint:
         """Raises unless the ledger signed the note, and the log begins with its tree."""
@@ -59,11 +52,11 @@ class History:
         return None
 
     def vouched(self, notes: Iterable[bytes]) -> tuple[int | None, list[str]]:
-        """The longest prefix that a quorum has cosigned, if one is asked for, and by whom.
+        """Returns the longest prefix that a quorum has cosigned, if one is asked for, and by whom.
 
         Whoever cosigned a tree vouches for every prefix of it, so their notes may differ in size.
         """
-        trust, what = self._trust, "a cosigned checkpoint"
+        trust, what = self.trust, "a cosigned checkpoint"
         reach: dict[VerifierKey, int] = {}
         for note in notes:
             if earlier := self.earlier(note, what):
@@ -82,13 +75,13 @@ class History:
         )
 
     def _holds(self, earlier: Checkpoint) -> bool:
-        return earlier.size <= self._size and self._extends(earlier)
+        return earlier.size <= self.size and self.root_at(earlier.size) == earlier.root
 
     def _open(self, note: bytes, what: str) -> Checkpoint:
         with blaming(what.capitalize()):
             origin = Checkpoint.peek(note).origin
             # Under any origin: a log that is cut back may have lost a successor too.
-            keys = [VerifierKey(origin, each.key) for each in self._registry.ledger_keys]
+            keys = [VerifierKey(origin, each.key) for each in self.registry.ledger_keys]
         try:
             return Checkpoint.open(note, *keys)
         except VerificationFailed as error:
@@ -101,7 +94,7 @@ class History:
         )
 
     def _admitting_successor(self, earlier: Checkpoint) -> Entry[Successor] | None:
-        for entry in successors(self._registry):
+        for entry in successors(self.registry):
             lost = entry.record
             same = (earlier.size, earlier.root.hex()) == (lost.lost_size, lost.lost_root)
             if earlier.origin == lost.lost_origin or (
@@ -123,13 +116,13 @@ class History:
                 hint="Put the loss on file, and go on from a checkpoint or a state made after it.",
                 index=entry.index,
             )
-        if earlier.size > self._size:
+        if earlier.size > self.size:
             return VerificationFailed(
                 "rollback",
-                f"Rollback: {signed}, but this log has only {self._size:,}. "
+                f"Rollback: {signed}, but this log has only {self.size:,}. "
                 "Actions in the lost tail may have run.",
                 hint="Unless this copy is older than that checkpoint, its tail was cut off.",
-                index=self._size,
+                index=self.size,
             )
         return VerificationFailed(
             "split-view",

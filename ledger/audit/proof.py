@@ -2,9 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, BinaryIO
 
-from cowitness.common.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
+from cowitness.common.errors import (
+    CowitnessError,
+    InvalidInput,
+    NotFound,
+    Refused,
+    VerificationFailed,
+)
 from cowitness.common.text import quoted
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import EventState
@@ -12,48 +19,72 @@ from cowitness.consensus.format import limits
 from cowitness.consensus.records.actions import RESOURCE, Hold, Intent
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import NO_PREVIOUS, Entry, holds
-from cowitness.consensus.records.events import EVENT, Reopening
+from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.records.retention import RETENTION
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import RegistryState, SubjectState
 from cowitness.ledger.audit.conclusions import Conclusions, entries
 from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.audit.export.files import blaming, parse_line
-from cowitness.ledger.audit.export.proof_file import FORMAT, MOST_BYTES, Header, Proven
+from cowitness.ledger.audit.export.proof_file import FORMAT, MOST_BYTES, ProofHeader, ProofLine
 from cowitness.ledger.audit.findings import AuditReport, ProvenEvent
-from cowitness.ledger.audit.history import History
+from cowitness.ledger.audit.history import HistoryChecker
 from cowitness.ledger.audit.replay.checks import (
-    ContentCheck,
-    Tally,
+    EntryChecker,
+    LogCounts,
     blame,
     check_order,
     check_place,
 )
-from cowitness.ledger.audit.replay.source import Blobs, Need, needs
-from cowitness.ledger.reading.stored import open_checkpoint
+from cowitness.ledger.audit.replay.source import Blobs, ContentRef, content_refs
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.explain import steps_of
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.status import status_of
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.syntax import parse_base64
+from cowitness.signing.trust import Trust
 from cowitness.storage.merkle import leaf_hash, verify_extension, verify_inclusion
 from cowitness.storage.proofs import InclusionProof
 
 _CODE = "bad-proof"
 _LINE_BYTES = 2 * limits.CONTENT_BYTES  # base64 and escapes take room
+_ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z")
+
+
+def check_proof_file(path: Path, expected: Expectations) -> AuditReport:
+    """A file that was never meant as a proof is the auditor's mistake, and no fault in a log."""
+    if not path.exists():
+        raise NotFound("no-export", f"There is no export or proof at {quoted(path, 200)}.")
+    if expected.kept or expected.state or expected.exceptions or expected.period:
+        raise InvalidInput(
+            "needs-log",
+            "--since, --state, --report, a period and exceptions need the whole log, and a "
+            "proof holds one event.",
+        )
+    try:
+        with path.open("rb") as file:
+            return check_proof(file, expected)
+    except VerificationFailed as error:
+        if error.code == _CODE and path.suffix.lower() in _ARCHIVES:
+            message, hint = "is an archive", "Unpack it, and name the export's folder."
+        elif error.code == _CODE and path.name == "checkpoint":
+            message, hint = "is one file of an export", "Name the export's folder."
+        else:
+            raise
+        raise InvalidInput("no-export", f"{quoted(path, 200)} {message}.", hint) from None
 
 
 def check_proof(file: BinaryIO, expected: Expectations) -> AuditReport:
     lines = enumerate(_lines(file), start=1)
     with blaming("This is not a proof that cowitness wrote"):
-        header = parse_line(Header, next(lines, (0, b""))[1], _CODE)
+        header = parse_line(ProofHeader, next(lines, (0, b""))[1], _CODE)
         if header.format != FORMAT:
             raise InvalidInput(_CODE, f"Its format is {quoted(header.format)}.", "Try upgrading.")
-        excerpt = _Excerpt(header)
+        excerpt = _ProofReplay(header)
     for number, data in lines:
         with blaming(f"Line {number} of the proof"):
-            line = parse_line(Proven, data, _CODE)
+            line = parse_line(ProofLine, data, _CODE)
             proof = InclusionProof.parse(line.proof.encode())
         try:
             excerpt.add(line, proof)
@@ -70,18 +101,18 @@ def check_proof(file: BinaryIO, expected: Expectations) -> AuditReport:
     said.not_checked += [
         "That nothing later superseded this verdict, and that no entry was left out, such as a "
         "late dissent, a denial, a reopening, a revocation, a version of the policy or a change "
-        "of team or owner. Only an audit of the whole log shows that."
+        "of team or owner. Only an audit of the whole log shows that.",
+        "Exceptions, such as a party who ruled: they need the whole log.",
+        "When entries were written: a proof holds no timestamps.",
     ]
-    said.not_checked.append("Exceptions, such as a party who ruled: they need the whole log.")
-    said.not_checked.append("When entries were written: a proof holds no timestamps.")
     if excerpt.cites_memories:
         said.not_checked.append("The memories that its authorisations rely on.")
     if excerpt.uses_resources:
         said.not_checked.append("That a `once_per` action did not also run on another event.")
-    said.content(checked, excerpt.tally.withheld)
-    said.require_content(expected.require_content, excerpt.tally.withheld)
+    said.content(checked, excerpt.counts.withheld)
+    said.require_content(expected.require_content, excerpt.counts.withheld)
     said.check_trust(expected.trust)
-    size, names = excerpt.history(expected).vouched([excerpt.note, *excerpt.cosigned])
+    size, names = excerpt.vouched(expected.trust)
     verdict = excerpt.state.receipt or excerpt.state.manifest
     if size is not None and verdict.index >= size:
         raise VerificationFailed(
@@ -91,7 +122,7 @@ def check_proof(file: BinaryIO, expected: Expectations) -> AuditReport:
         )
     own = excerpt.state.entries.values()
     said.cosigned(size, names, sum(entry.index >= (size or 0) for entry in own))
-    return said.report(excerpt.tally, excerpt.event())
+    return said.report(excerpt.counts, excerpt.event())
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:
@@ -102,18 +133,17 @@ def _lines(file: BinaryIO) -> Iterator[bytes]:
         yield line
 
 
-class _Excerpt:
-    """The two subjects that a proof shows, as the rules see them."""
+class _ProofReplay:
+    """Replays a proof's entries. To the rules it is a log with one event and a registry."""
 
-    def __init__(self, header: Header) -> None:
+    def __init__(self, header: ProofHeader) -> None:
         self._header = header
         self.note = header.checkpoint.encode()
         self._head = Checkpoint.peek(self.note)
-        self.cosigned = [each.note.encode() for each in header.cosigned]
         self.registry, self.state = Registry(), EventState(EVENT + header.event)
-        self.tally = Tally()
+        self.counts = LogCounts()
         self.cites_memories = self.uses_resources = False
-        self._replay, self._contents = rulebook.LogReplay(self, self._document), ContentCheck(self)
+        self._checker = EntryChecker(self, self._document, self.counts)
         self._documents: Blobs = {}
         self._next, self._previous, self._time = 0, NO_PREVIOUS, 0
 
@@ -131,7 +161,7 @@ class _Excerpt:
         signed = (each for each in self.state.entries.values() if each.record.by == name)
         return [self.state.subject] if any(each.index >= since for each in signed) else []
 
-    def add(self, line: Proven, proof: InclusionProof) -> None:
+    def add(self, line: ProofLine, proof: InclusionProof) -> None:
         entry = Entry.parse(line.entry.encode())
         check_place(entry, proof.index)
         if entry.index < self._next or proof.checkpoint != self.note or proof.extra is not None:
@@ -139,39 +169,33 @@ class _Excerpt:
         digest = leaf_hash(entry.raw)
         verify_inclusion(digest, entry.index, self._head.size, proof.hashes, self._head.root)
         check_order(entry, self._previous if entry.index == self._next else None, self._time)
-        given = self._content_in(entry, line)
-        self._replay.check(self._without_memories(entry))
-        for need, blobs in given:
-            self._contents.meet(entry.record, need, blobs)
-        self._contents.catch_up()
-        if erased := entry.record.erases():
-            self._contents.erase(erased, entry.index)
-        self._replay.require([r for r in rulebook.add(self, entry) if not isinstance(r, Hold)])
-        self.tally.count(self, [entry.record])
+        ref, blobs = self._content_in(entry, line)
+        rules = self._checker.rules
+        rules.check(self._without_memories(entry))
+        self._checker.accept(entry, ref, blobs)
+        rules.require([each for each in rulebook.add(self, entry) if not isinstance(each, Hold)])
         self._next, self._previous, self._time = entry.index + 1, digest, entry.time
 
     def finish(self) -> int:
         """Returns how many entries' content was checked."""
-        if self.tally.kinds.total() != self._header.entries or not self.state.entries:
+        header, head = self._header, self._head
+        if self.counts.kinds.total() != header.entries or not self.state.entries:
             raise VerificationFailed(_CODE, "The proof lacks entries that it must have.")
-        try:
-            self._replay.finish()
-        except CowitnessError as error:
-            raise blame(self._next, error) from None
-        open_checkpoint(self.note, self.registry, self._head.size)
-        checked, self.tally.withheld = self._contents.finish(redacted=self._header.redacted)
-        self.tally.on_trust = self._replay.on_trust
-        return checked
+        return self._checker.finish(
+            self._next, self.note, head.size, head.root, redacted=header.redacted
+        )
 
-    def history(self, expected: Expectations) -> History:
-        head, roots = self._head, {self._head.size: self._head.root}
+    def vouched(self, trust: Trust | None) -> tuple[int | None, list[str]]:
+        """Returns how many entries a quorum has cosigned, and who is in it."""
+        head, notes, roots = self._head, [self.note], {self._head.size: self._head.root}
         for each in self._header.cosigned:
+            notes.append(each.note.encode())
             with blaming("A cosigned checkpoint"):
-                old = Checkpoint.peek(each.note.encode())
+                old = Checkpoint.peek(notes[-1])
             proof = list(map(bytes.fromhex, each.proof))
             verify_extension(old.size, head.size, proof, old.root, head.root)
             roots[old.size] = old.root
-        return History(self.registry, head.size, lambda c: roots[c.size] == c.root, expected.trust)
+        return HistoryChecker(self.registry, head.size, roots.__getitem__, trust).vouched(notes)
 
     def event(self) -> ProvenEvent:
         self.state.withheld = self._header.redacted
@@ -205,24 +229,17 @@ class _Excerpt:
         shown = entry.record.digests()[0] in self._documents
         return Contents(self._documents).document(state, entry) if shown else {}
 
-    def _content_in(self, entry: Entry[Record], line: Proven) -> list[tuple[Need, Blobs]]:
+    def _content_in(self, entry: Entry[Record], line: ProofLine) -> tuple[ContentRef | None, Blobs]:
         record, given = entry.record, [*line.text, *line.base64]
-        wanted = (
-            needs([entry], lambda _: self.state.salt)
-            if record.content_subject() != REGISTRY
-            else []
-        )
-        shown = bool(wanted) and not self._header.redacted
+        ref = None
+        if record.content_subject() != REGISTRY:
+            ref = content_refs([entry], lambda _: self.state.salt).get(entry.index)
         named = sorted(set(given).intersection(record.digests()))
-        if sorted(given) != named or ((given or line.salt) and not shown):
+        if sorted(given) != named or ((given or line.salt) and (not ref or self._header.redacted)):
             raise Refused("stray-content", "The proof holds content that does not belong to it.")
-        for need in wanted:
-            blobs = {digest: text.encode() for digest, text in line.text.items()}
-            blobs |= {
-                d: parse_base64(text, _CODE, "Its content") for d, text in line.base64.items()
-            }
-            blobs |= {need.salt: bytes.fromhex(line.salt)} if line.salt else {}
-            documents = need.digests if isinstance(record, Reopening) else need.digests[:1]
-            self._documents |= {d: blobs[d] for d in (need.salt, *documents) if d in blobs}
-            return [(need, blobs)]
-        return []
+        blobs = {digest: text.encode() for digest, text in line.text.items()}
+        blobs |= {d: parse_base64(text, _CODE, "Its content") for d, text in line.base64.items()}
+        if ref:
+            blobs |= {ref.salt: bytes.fromhex(line.salt)} if line.salt else {}
+            self._documents |= {d: blobs[d] for d in (ref.salt, *record.documents()) if d in blobs}
+        return ref, blobs

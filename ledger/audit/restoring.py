@@ -3,9 +3,9 @@
 from cowitness.common.errors import Refused, VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.ledger.audit.replay.live import Snapshot
+from cowitness.ledger.audit.findings import Progress
+from cowitness.ledger.audit.replay.live import DatabaseSource
 from cowitness.ledger.audit.replay.replica import open_replica
-from cowitness.ledger.audit.replay.source import Progress
 from cowitness.ledger.cosigning.collecting import keep
 from cowitness.ledger.cosigning.timestamps import is_overtaken
 from cowitness.ledger.local.backend import LocalBackend
@@ -26,8 +26,8 @@ def load(backup: LocalBackend, store: Store, progress: Progress | None) -> int:
     Only the tail's content is copied, so nothing that `store` has erased can come back.
     """
     with backup.store.reading(snapshot=True) as source, open_replica(None) as replica:
-        snapshot = Snapshot(backup, source)
-        replica.follow(snapshot, progress=progress)
+        snapshot = DatabaseSource(backup, source)
+        replica.follow(snapshot, progress)
         audited, size = replica.transaction, snapshot.size
         store.put_to_use()
         with store.writing(bulk=True) as target:
@@ -89,7 +89,7 @@ def _copy_checkpoints(source: Transaction, target: Transaction) -> None:
 
 
 def _copy_timestamps(source: Transaction, target: Transaction, start: int) -> None:
-    """Any that either side took while it lacked the other's tail would make that look backdated."""
+    """Drops those that one side took without the other's tail, which would look backdated."""
     size, own = target.head()[0], Timestamps(target)
     source_size, _ = source.head()
     own.remove([each for each in own.labels() if each.size == start and is_overtaken(target, each)])

@@ -1,13 +1,14 @@
-"""Holds the entries' times against the timestamps and cosignatures that the auditor trusts.
+"""Checks the entries' times against the timestamps and cosignatures that the auditor trusts.
 
-One at time T on a checkpoint of size n puts entries below n before T, and the others after it.
+A signature made at time T on a checkpoint of size n shows that the first n entries were written
+before T, and the others after it.
 """
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from typing import NamedTuple
 
 from cowitness.common.errors import VerificationFailed
@@ -15,8 +16,10 @@ from cowitness.common.text import counted, quoted
 from cowitness.consensus.format.durations import in_words
 from cowitness.consensus.records.entries import split_entry
 from cowitness.ledger.audit.conclusions import Conclusions, entries
+from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.audit.export.files import blaming
-from cowitness.ledger.audit.history import History
+from cowitness.ledger.audit.history import HistoryChecker
+from cowitness.ledger.audit.replay.source import LogSource
 from cowitness.ledger.local.backend import now
 from cowitness.ledger.local.clock import TOLERANCE
 from cowitness.ledger.results.views import moment
@@ -34,13 +37,15 @@ _HINT = (
 )
 
 
-class _Mark(NamedTuple):
+class _SignedTime(NamedTuple):
+    """A trusted signer saw a log of `size` at `time`."""
+
     size: int
     time: int
     signer: str
 
 
-class _Stretch(NamedTuple):
+class _TimeGap(NamedTuple):
     """Entries that lie between the same two marks. Before the first mark, `after` is None."""
 
     width: int
@@ -49,28 +54,29 @@ class _Stretch(NamedTuple):
     before: int
 
 
-class Times:
+class TimeChecker:
     """Raises `backdated`, `postdated` or `no-timestamps`, or else can `say` what is shown."""
 
     def __init__(
         self,
+        source: LogSource,
         log: Transaction,
-        size: int,
-        history: History,
-        trust: Trust | None,
-        timestamps: Iterable[Timestamp],
-        resumed_at: int = 0,
+        history: HistoryChecker,
+        expected: Expectations,
+        resumed_at: int,
     ) -> None:
-        self._start, timestamps = _recent(timestamps, resumed_at)
-        self._log, self._size = log, size
+        notes = (source.checkpoint, *source.cosigned, *(each.note for each in expected.kept))
+        signed_times = chain(map(Timestamp, notes), source.timestamps())
+        self._start, timestamps = _recent(signed_times, resumed_at)
+        self._log, self._size, trust = log, source.size, expected.trust
         self._skew = trust.skew * 10**6 if trust else 0
-        marks, counted_tokens, tokens = set[_Mark](), 0, 0
+        marks, counted_tokens, tokens = set[_SignedTime](), 0, 0
         for timestamp in timestamps:
             held = history.earlier(timestamp.note, "a timestamped checkpoint")
             if held and held.size:
                 stamped = list(_stamped(timestamp, trust))
                 signed = [*stamped, *_cosigned(timestamp, trust)]
-                marks.update(_Mark(held.size, *each) for each in signed)
+                marks.update(_SignedTime(held.size, *each) for each in signed)
                 tokens += bool(timestamp.token)
                 counted_tokens += len(stamped)
         self._untrusted = tokens - counted_tokens
@@ -125,7 +131,7 @@ class Times:
             "existed by a time is proof; that it did not yet exist rests on this."
         )
 
-    def _check(self, mark: _Mark) -> None:
+    def _check(self, mark: _SignedTime) -> None:
         signed = f"{quoted(mark.signer, 200)} signed the log at {_shown(mark.time)}"
         if self._time_of(mark.size - 1) > mark.time + self._skew:
             index = bisect_right(range(mark.size), mark.time + self._skew, key=self._time_of)
@@ -137,17 +143,17 @@ class Times:
         message = f"Entry {index}: It is dated {_shown(self._time_of(index))}, but {but}."
         return VerificationFailed(code, message, _HINT, index=index)
 
-    def _stretches(self) -> Iterator[_Stretch]:
+    def _stretches(self) -> Iterator[_TimeGap]:
         runs = [list(run) for _, run in groupby(self._marks, lambda mark: mark.size)]
         earliest = list(accumulate((run[0].time for run in reversed(runs)), min))[::-1]
         start, after = self._start, None
         for run, before in zip(runs, earliest, strict=True):
             if indexes := range(start, run[0].size):
                 dated = self._time_of(start)
-                yield _Stretch(max(0, before - min(after or dated, dated)), indexes, after, before)
+                yield _TimeGap(max(0, before - min(after or dated, dated)), indexes, after, before)
             start, after = run[0].size, max(after or 0, run[-1].time)
 
-    def _describe(self, stretch: _Stretch) -> str:
+    def _describe(self, stretch: _TimeGap) -> str:
         first, which = stretch.indexes[0], _which(stretch.indexes)
         after = f"after {_shown(stretch.after)} and " if stretch.after else ""
         return (
@@ -159,14 +165,22 @@ class Times:
         clock, last = now(), self._size - 1
         if (ahead := self._time_of(last) - clock) > TOLERANCE:
             first = bisect_right(range(self._size), clock + TOLERANCE, key=self._time_of)
-            said.dated_ahead(first, last, timedelta(seconds=ahead // 10**6))
+            which = f"Entry {last} is" if first == last else f"Entries {first} to {last} are"
+            said.notes.append(
+                f"{which} dated in the future, up to {timedelta(seconds=ahead // 10**6)} after "
+                "this machine's clock. One of the clocks was wrong, so deadlines may have passed "
+                "early or not at all."
+            )
 
     def _time_of(self, index: int) -> int:
         return split_entry(self._log.entries(index, index + 1)[0])[1]
 
 
 def _recent(timestamps: Iterable[Timestamp], resumed_at: int) -> tuple[int, Iterable[Timestamp]]:
-    """A resumed audit starts at the last one on an earlier checkpoint, a token if there is one."""
+    """Returns where a resumed audit starts, and the timestamps from there on.
+
+    That is at the last timestamp before `resumed_at`, an authority's if there is one.
+    """
     if not resumed_at:
         return 0, timestamps
     with blaming("A timestamped checkpoint"):

@@ -37,7 +37,7 @@ from cowitness.signing.trust import Trust
 from cowitness.storage.store import Store
 
 if TYPE_CHECKING:
-    from cowitness.ledger.audit.replay.source import Progress
+    from cowitness.ledger.audit.findings import Progress
 
 COSIGN_EVERY_SECONDS = 60.0
 COSIGN_TIMEOUT_SECONDS = 10.0

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from cowitness.consensus.records.entries import NO_PREVIOUS, Entry, Statement
 from cowitness.ledger import Ledger
 from cowitness.ledger.audit.export.writing import write_export
-from cowitness.ledger.audit.replay.source import Source
+from cowitness.ledger.audit.replay.source import LogSource
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.signing.checkpoints import Checkpoint
@@ -43,7 +43,7 @@ def sql(ledger, statement, *values):
 
 
 @dataclass
-class Log(Source):
+class Log(LogSource):
     """A log in memory, with the keys of its operator."""
 
     scope = "export"

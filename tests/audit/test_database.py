@@ -6,8 +6,6 @@ from threading import Thread
 import pytest
 
 from cowitness.ledger import Evidence, Ledger, VerificationFailed, verify_export
-from cowitness.ledger.audit.audit import audit
-from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.verbs.batch import Batch
@@ -175,17 +173,3 @@ def test_writes_during_an_audit_do_not_disturb_it(database, tmp_path):
         assert ledger.verify(progress=write).size == size
         assert ledger.rebuild(progress=write) == size + 8
         assert ledger.verify().verdicts == {"SINGLE_WITNESS": 2}
-
-
-def test_an_observer_sees_every_entry_and_then_the_replica(original):
-    seen = []
-
-    class Observer:
-        def entry(self, entry):
-            seen.append(entry.raw)
-
-        def finished(self, replica, report):
-            seen.append(replica.cache.get("event:split").verdict)
-
-    audit(original.log, Expectations(exceptions=False), observer=Observer())
-    assert seen == [*original.log.raws, "CONSENSUS_REACHED"]

@@ -1,4 +1,4 @@
-"""An audit reads, checks signatures and checks content out of turn, yet names the first fault."""
+"""An audit reads and checks signatures ahead of its replay, yet names the first fault."""
 
 import json
 import os
@@ -12,7 +12,6 @@ from cowitness.consensus.verdict.values import Values
 from cowitness.ledger import verify_export
 from cowitness.ledger.audit.audit import audit
 from cowitness.ledger.audit.expectations import Expectations
-from cowitness.ledger.audit.replay import contents
 from cowitness.ledger.reading import signatures
 from cowitness.signing.envelope import Envelope
 from tests.audit.forging import Log
@@ -105,9 +104,7 @@ def test_a_witness_who_repeats_a_claim_is_checked_too(original, export):
         assert fault_in(forged, "wrong-content") == second.index
 
 
-@pytest.mark.parametrize("read_ahead", [0, 2**20])
-def test_wrong_content_comes_before_a_later_fault(original, export, monkeypatch, read_ahead):
-    monkeypatch.setattr(contents, "_AHEAD_BYTES", read_ahead)
+def test_wrong_content_comes_before_a_later_fault(original, export):
     first, later = (original.log.find("recollection", "split", by=name).index for name in "ca")
     change_line(export, later, lambda line: line.update(text={"0" * 64: "x"}))
     with raises("stray-content") as caught:

@@ -18,8 +18,8 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def audits(monkeypatch):
-    made, audit = [], replicas.audit_into
-    monkeypatch.setattr(replicas, "audit_into", lambda *given: made.append(audit(*given)))
+    made, audit = [], replicas.check_log
+    monkeypatch.setattr(replicas, "check_log", lambda *given: made.append(audit(*given)))
     return made
 
 

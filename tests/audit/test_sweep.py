@@ -174,7 +174,7 @@ def test_with_the_key_every_change_fails_alone_or_against_a_checkpoint(original,
             assert not early or error.code == "missing-content", error
             alone[error.code] += 1
         else:
-            error = caught(audit, forged, Expectations.of(None, original.checkpoint))
+            error = caught(audit, forged, Expectations.of({"since": original.checkpoint}))
             since[error.code] += 1
             passed[entry.record.kind] += 1
     name = getattr(change, "__name__", change)

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from cowitness.interfaces.cli.commands import audit as log
+from cowitness.ledger.local.backend import LocalBackend
 
 
 def test_the_cursor_is_read_once_and_written_only_when_it_moves(ledger, cli, monkeypatch):
     printed = len(cli("log --ledger ledger --cursor cursor --json").lines)
     found = []
 
-    def wait(_, size):
+    def wait(_, size, timeout):
         found.append((size, Path("cursor").read_text().split()[0]))
         if len(found) == 1:
             Path("cursor").write_text("untouched")
@@ -18,7 +18,7 @@ def test_the_cursor_is_read_once_and_written_only_when_it_moves(ledger, cli, mon
         else:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(log, "_wait", wait)
+    monkeypatch.setattr(LocalBackend, "wait", wait)
     (new,) = cli("log --ledger ledger --cursor cursor --json --follow").lines
     assert new["index"] == printed
     assert found == [

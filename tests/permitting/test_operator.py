@@ -8,7 +8,7 @@ from cowitness.consensus.actions import claim_checks, permission
 from cowitness.consensus.actions.state import ActionState
 from cowitness.consensus.verdict.values import Values
 from cowitness.ledger import Ledger, VerificationFailed, verify_export
-from cowitness.ledger.audit.replay import contents
+from cowitness.ledger.audit.replay import replica
 from cowitness.ledger.local.writer import Writer
 from tests.permitting.scenes import Team
 from tests.support import raises
@@ -131,7 +131,7 @@ def test_a_lie_that_an_actions_conditions_still_hold(ledger, monkeypatch, tmp_pa
 
 
 def test_a_resumed_audit_reads_earlier_values_again(ledger, monkeypatch, tmp_path):
-    monkeypatch.setattr(contents, "_REMEMBERED", 1)
+    monkeypatch.setattr(replica, "_CACHED_DOCUMENTS", 1)
     team, state = Team(ledger, ABOVE).open(0.07, 0.2), tmp_path / "state"
     ledger.verify(state=state)
     team.say("c", 0.072)

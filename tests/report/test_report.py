@@ -11,7 +11,6 @@ import pytest
 from cowitness.ledger import Ledger, VerificationFailed, verify_export
 from cowitness.ledger.audit.replay import replica
 from cowitness.ledger.audit.report import page
-from cowitness.ledger.audit.report.document import Document
 from cowitness.ledger.importing import import_files
 from cowitness.memory import SharedMemory
 from tests import every_record
@@ -185,8 +184,7 @@ def test_an_earlier_rounds_ruling_and_an_event_that_is_held_up_are_listed(ledger
 
 def test_the_headline_owns_up_to_lost_entries(story):
     audit = replace(story.verify(trust=story.key()), successors=1, exception_count=0)
-    headline = Document(result="passed", source="", audit=audit).headline
-    assert headline == "No fault found, but the ledger admits that it lost entries."
+    assert audit.headline == "No fault found, but the ledger admits that it lost entries."
 
 
 def test_every_source_gives_the_same_tables_and_none_any_content(story, tmp_path):

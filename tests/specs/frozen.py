@@ -8,7 +8,6 @@ import pytest
 
 from cowitness.consensus.registry import Registry
 from cowitness.ledger import Ledger, drafts
-from cowitness.ledger.verbs import principals as admin
 from tests.support import ROOT
 
 VECTORS = ROOT / "specs/vectors"
@@ -30,7 +29,7 @@ def earlier_release(rulebook):
     For histories that no frozen ledger holds. The rules themselves are those that replay one.
     """
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(admin, "LATEST_RULEBOOK", rulebook)
+        patch.setattr("cowitness.ledger.ledger.LATEST_RULEBOOK", rulebook)
         patch.setattr(Registry, "check_writable", lambda *_: None)
         patch.setattr(drafts, "_version_of", lambda *_: 0)
         yield

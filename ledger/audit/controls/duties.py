@@ -31,7 +31,7 @@ from cowitness.consensus.records.events import (
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import no_documents
 from cowitness.consensus.verdict.values import Values
-from cowitness.ledger.audit.controls.past_states import replayed
+from cowitness.ledger.audit.controls.past import replayed
 from cowitness.ledger.audit.findings import AuditException, exception
 
 Found = Iterator[AuditException]

@@ -39,8 +39,13 @@ from cowitness.consensus.verdict.decision import Decision
 from cowitness.ledger.audit.controls.duties import mixed_duties, one_with
 from cowitness.ledger.audit.controls.halts import Halts
 from cowitness.ledger.audit.controls.loosening import loosened_terms
-from cowitness.ledger.audit.controls.past_states import basis_of, receipt_before, supporters
-from cowitness.ledger.audit.controls.privileges import Privileges, Terms
+from cowitness.ledger.audit.controls.past import (
+    PrincipalHistory,
+    PrincipalVersion,
+    basis_of,
+    receipt_before,
+    supporters,
+)
 from cowitness.ledger.audit.findings import AuditException, exception
 from cowitness.ledger.audit.replay.replica import Kinds, Replica
 
@@ -65,11 +70,11 @@ Found = Iterator[AuditException]
 def find_exceptions(replica: Replica) -> Found:
     """By event, in the order in which those were opened."""
     telling: Kinds = (Authorisation, *_PEOPLES_WORDS)
-    if not any(replica.tally.kinds[each.kind] for each in telling):
+    if not any(replica.counts.kinds[each.kind] for each in telling):
         return
     with closing(Halts()) as halts:
         # All of them first, since an event may be reopened during the halt of a later one.
-        if replica.tally.kinds[Escalation.kind]:
+        if replica.counts.kinds[Escalation.kind]:
             for state in replica.states(EVENTS, having=(Escalation,)):
                 halts.add(cast(EventState, state))
         finder = _Finder(replica, halts)
@@ -81,7 +86,7 @@ class _Finder:
     def __init__(self, replica: Replica, halts: Halts) -> None:
         self._replica, self._halts = replica, halts
         self._registry, self._size = replica.cache.registry, replica.cache.size
-        self._privileges = Privileges(self._registry)
+        self._history = PrincipalHistory(self._registry)
         self._firsts: dict[tuple[object, ...], Entry[Record] | None] = {}
 
     def examine(self, state: EventState) -> Found:
@@ -90,16 +95,16 @@ class _Finder:
             yield from chain(self._agent_as_person(state, word), self._replaced_key(state, word))
         for attempt in {each.idempotency_key: each for each in state.attempts.values()}.values():
             yield from chain(self._second_panel(state, attempt), self._unreviewed(state, attempt))
-        yield from loosened_terms(state, self._registry, self._privileges)
+        yield from loosened_terms(state, self._registry, self._history)
         yield from chain(_through_halt(state), _erased_early(state))
 
     def _agent_as_person(self, state: EventState, word: Entry[Record]) -> Found:
         """Someone whose enrolment merely lacked --human at first has done no agent's work."""
         name = word.record.by
-        earlier = self._privileges.until(name, word.index)
-        later = self._privileges.of(name)[len(earlier) :]
-        *_, made = takewhile(lambda each: each.human, reversed(earlier))
-        back = next((each.entry for each in later if not each.human), None)
+        earlier = self._history.until(name, word.index)
+        later = self._history.versions[name][len(earlier) :]
+        *_, made = takewhile(lambda each: each.principal.human, reversed(earlier))
+        back = next((each.entry for each in later if not each.principal.human), None)
         worked = self._first(name, _AGENTS_WORK, earlier[0].entry.index, made.entry.index)
         if back or worked:
             was = f"{name} worked as an agent, and was" if worked else f"{name} was"
@@ -111,7 +116,7 @@ class _Finder:
     def _replaced_key(self, state: EventState, word: Entry[Record]) -> Found:
         """A key that was really lost is replaced in the same way, so in time its use passes."""
         name = word.record.by
-        replaced = self._privileges.until(name, word.index)[-1].replaced
+        replaced = self._history.until(name, word.index)[-1].replaced
         if replaced is None:
             return
         if word.time - replaced.time > NEW_KEY:
@@ -128,7 +133,7 @@ class _Finder:
         action = attempt.authorisation
         opened = state.round_at(action.index).start
         seated = {
-            name: _seated(self._privileges.until(name, opened.index))
+            name: _seated(self._history.until(name, opened.index))
             for name in (*opened.record.witnesses, *opened.record.oracles)
         }
 
@@ -189,7 +194,7 @@ class _Finder:
 
     def _first(self, name: str, kinds: Kinds, start: int, stop: int) -> Entry[Record] | None:
         if (key := (name, kinds, start, stop)) not in self._firsts:
-            signed = self._replica.signed_by(name, kinds, range(start, stop))
+            signed = self._replica.scan(range(start, stop), kinds, by=name)
             self._firsts[key] = next(filter(_counts, signed), None)
         return self._firsts[key]
 
@@ -248,12 +253,17 @@ def _counts(entry: Entry[Record]) -> bool:
     return not holds(entry, Reopening) or entry.record.as_resolver
 
 
-def _seated(terms: Sequence[Terms]) -> Entry[Record]:
+def _seated(terms: Sequence[PrincipalVersion]) -> Entry[Record]:
     """Since when a principal has had the say that it has. Its own rotations change nothing."""
 
-    def say(each: Terms) -> tuple[object, ...]:
-        roles = {"witness", "oracle"}.intersection(each.roles)
-        return roles, each.org, each.group, each.replaced and each.replaced.index
+    def say(each: PrincipalVersion) -> tuple[object, ...]:
+        roles = {"witness", "oracle"}.intersection(each.principal.roles)
+        return (
+            roles,
+            each.principal.org,
+            each.principal.group,
+            each.replaced and each.replaced.index,
+        )
 
     return next(
         each.entry

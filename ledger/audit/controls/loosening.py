@@ -19,17 +19,17 @@ from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import Finding, Resolution
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger.audit.controls.duties import is_ruling
-from cowitness.ledger.audit.controls.privileges import Privileges
+from cowitness.ledger.audit.controls.past import PrincipalHistory
 from cowitness.ledger.audit.findings import AuditException, exception
 
 Found = Iterator[AuditException]
 Permits = Callable[[Principal], bool]
 
 
-def loosened_terms(state: EventState, registry: Registry, privileges: Privileges) -> Found:
+def loosened_terms(state: EventState, registry: Registry, history: PrincipalHistory) -> Found:
     for attempt in {each.idempotency_key: each for each in state.attempts.values()}.values():
         yield from _changed_policy(state, attempt, registry)
-        yield from _changed_team(state, attempt, registry, privileges)
+        yield from _changed_team(state, attempt, registry, history)
 
 
 def _changed_policy(state: EventState, attempt: Attempt, registry: Registry) -> Found:
@@ -100,14 +100,14 @@ def _meets(
 
 
 def _changed_team(
-    state: EventState, attempt: Attempt, registry: Registry, privileges: Privileges
+    state: EventState, attempt: Attempt, registry: Registry, history: PrincipalHistory
 ) -> Found:
     action = attempt.authorisation
 
     def is_new(word: Entry[Record], permits: Permits) -> bool:
         """Whether its signer could give it only through a team that they had joined since."""
         signer = _signer(word, registry)
-        before = privileges.before(signer.name, state.manifest.index)
+        before = history.before(signer.name, state.manifest.index)
         return permits(signer) and not permits(
             replace(signer, teams=before.teams if before else ())
         )
@@ -127,11 +127,11 @@ def _changed_team(
     ]
     for name in dict.fromkeys(each.record.by for each in new):
         words = [each for each in new if each.record.by == name]
-        terms = privileges.until(name, words[0].index)
+        terms = history.until(name, words[0].index)
         joined = next(
             now
             for last, now in reversed(list(zip([None, *terms], terms, strict=False)))
-            if last is None or not set(now.teams) <= set(last.teams)
+            if last is None or not set(now.principal.teams) <= set(last.principal.teams)
         )
         admin = joined.entry.record.by
         detail = (

@@ -55,7 +55,7 @@ def blaming(place: str | Callable[[], str]) -> Iterator[None]:
 
 
 def read_file(folder: Path, name: str, limit: int, code: str = _CODE) -> bytes | None:
-    """None if it is not there. A link, a pipe or an oversized file is refused unread."""
+    """Returns None if it is not there. A link, a pipe or an oversized file is refused unread."""
     status = _status(folder, name, code)
     if status is None:
         return None
@@ -82,7 +82,7 @@ def read_entries(folder: Path, bundle: Tile) -> list[bytes]:
 
 
 def _read_as_stored(folder: Path, tile: Tile) -> tuple[Tile, bytes]:
-    """It may be a wider one, as a log drops the partial tiles that it outgrew."""
+    """Reads the tile or a wider one, since a log drops the partial tiles that it outgrew."""
     for width in (tile.width, *range(TILE_WIDTH, tile.width, -1)):
         stored = replace(tile, width=width)
         try:
@@ -112,7 +112,7 @@ def list_folder(folder: Path, name: str) -> Iterator[str]:
 
 
 def digests_below(folder: Path, name: str, limit: int) -> Iterator[tuple[str, str]]:
-    """In order, each path in a folder of the export, with the digest of a file's bytes."""
+    """Yields in order each path in a folder of the export, with the digest of a file's bytes."""
     if name.count("/") > _DEEPEST:
         raise VerificationFailed(_CODE, f"{quoted(name, 200)} lies too deep.")
     for path in sorted(f"{name}/{each}" for each in list_folder(folder, name)):

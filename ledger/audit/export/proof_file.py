@@ -12,7 +12,7 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.audit.export.files import Line
 from cowitness.ledger.audit.export.reading import Hex, inline_text
-from cowitness.ledger.audit.replay.source import Need, needs
+from cowitness.ledger.audit.replay.source import ContentRef, content_refs
 from cowitness.ledger.backend import Backend, Reading
 from cowitness.ledger.reading.contents import fetch_blobs
 from cowitness.signing.checkpoints import Checkpoint
@@ -23,23 +23,25 @@ FORMAT = "cowitness-proof/1"
 MOST_BYTES = 256 * MIB
 
 
-class Cosigned(Line):
+class CosignedCheckpoint(Line):
     """A cosigned checkpoint, and the consistency proof from it to the header's."""
 
     note: str
     proof: tuple[Hex, ...] = ()
 
 
-class Header(Line):
+class ProofHeader(Line):
+    """The first line of a proof. A `ProofLine` follows for each of its `entries`."""
+
     format: str
     event: str
     entries: int
     checkpoint: str
     redacted: bool = False
-    cosigned: tuple[Cosigned, ...] = ()
+    cosigned: tuple[CosignedCheckpoint, ...] = ()
 
 
-class Proven(Line):
+class ProofLine(Line):
     """An entry with its tlog-proof, and its content by digest: as `text`, or in `base64`."""
 
     entry: str
@@ -49,14 +51,13 @@ class Proven(Line):
     base64: dict[Hex, str] = {}
 
 
-def write_bundle(
+def write_proof(
     backend: Backend, reading: Reading, state: EventState, reader: str | None, *, redact: bool
 ) -> bytes:
     own = list(state.entries.values())
     entries = sorted([*_behind(reading, state), *own], key=lambda entry: entry.index)
-    shown = () if redact or state.erased else needs(own, lambda subject: None)
-    wanted = {need.index: need for need in shown}
-    header = Header(
+    refs = {} if redact or state.erased else content_refs(own, lambda subject: None)
+    header = ProofHeader(
         format=FORMAT,
         event=state.event,
         entries=len(entries),
@@ -68,10 +69,9 @@ def write_bundle(
     for entry in entries:
         hashes = backend.prove_inclusion(entry.index, reading.size, reader)
         proof = bytes(InclusionProof(entry.index, hashes, reading.checkpoint))
-        line = Proven(entry=entry.raw.decode(), proof=proof.decode())
-        if need := wanted.get(entry.index):
-            wanted_here = [(need.subject, each) for each in (need.salt, *need.digests)]
-            line = _with_content(line, need, fetch_blobs(backend, [state], wanted_here, reader))
+        line = ProofLine(entry=entry.raw.decode(), proof=proof.decode())
+        if ref := refs.get(entry.index):
+            line = _with_content(line, ref, fetch_blobs(backend, [state], ref.stored_as(), reader))
             if state.erased:
                 raise Unavailable("erased-meanwhile", "The event was just erased.", "Try again.")
         data += bytes(line)
@@ -96,17 +96,19 @@ def _behind(reading: Reading, state: EventState) -> Iterator[Entry[Record]]:
             yield entry
 
 
-def _cosigned(backend: Backend, reading: Reading) -> Iterator[Cosigned]:
+def _cosigned(backend: Backend, reading: Reading) -> Iterator[CosignedCheckpoint]:
     for note in backend.cosigned():
         with suppress(InvalidInput):  # whatever is wrong with such a note is an audit's to report
             earlier = Checkpoint.peek(note)
             if earlier.size <= reading.size and earlier.origin == reading.registry.origin:
                 proof = backend.prove_consistency(earlier.size, reading.size)
-                yield Cosigned(note=note.decode(), proof=tuple(each.hex() for each in proof))
+                yield CosignedCheckpoint(
+                    note=note.decode(), proof=tuple(each.hex() for each in proof)
+                )
 
 
-def _with_content(line: Proven, need: Need, blobs: dict[str, bytes]) -> Proven:
-    salt = blobs.pop(need.salt, b"")
-    text = inline_text(need, blobs)
+def _with_content(line: ProofLine, ref: ContentRef, blobs: dict[str, bytes]) -> ProofLine:
+    salt = blobs.pop(ref.salt, b"")
+    text = inline_text(ref, blobs)
     rest = {digest: to_base64(blobs[digest]) for digest in sorted(blobs.keys() - text.keys())}
     return line.model_copy(update={"salt": salt.hex() or None, "text": text, "base64": rest})

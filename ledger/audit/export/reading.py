@@ -27,13 +27,14 @@ from cowitness.ledger.audit.export.files import (
     read_file,
     read_tile,
 )
-from cowitness.ledger.audit.replay.source import Blobs, Need, Source, stretches
+from cowitness.ledger.audit.replay.source import Blobs, ContentRef, LogSource, stretches
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import MAX_NOTE_BYTES
 from cowitness.signing.syntax import HASH_BYTES, parse_base64, to_base64
-from cowitness.storage.merkle import ReadNodes, leaf_hash
+from cowitness.storage.merkle import leaf_hash
 from cowitness.storage.tiles import TILE_HEIGHT, TILE_WIDTH, Tile, tile_nodes, tiles_at
 from cowitness.storage.timestamps import Timestamp
+from cowitness.storage.transaction import Transaction
 
 CHECKPOINT, REDACTED, COSIGNED, CONTENT = "checkpoint", "redacted", "cosigned", "content"
 TIMESTAMPS, TIMESTAMPS_PER_FILE = "timestamps", 256
@@ -56,6 +57,8 @@ class ContentLine(Line):
 
 
 class TimestampLine(Line):
+    """A checkpoint with its cosignatures, and any RFC 3161 token on it in base64."""
+
     note: str
     token: str = ""
 
@@ -68,16 +71,18 @@ class TimestampLine(Line):
         return Timestamp(self.note.encode(), token)
 
 
-def inline_text(need: Need, blobs: Blobs) -> dict[str, str]:
-    """An entry's document, if it is short text. Evidence files are never written in place."""
-    for digest in need.digests[:1]:
+def inline_text(ref: ContentRef, blobs: Blobs) -> dict[str, str]:
+    """Returns an entry's document if it is short text. Evidence files never go in place."""
+    for digest in ref.digests[:1]:
         if digest in blobs and len(blobs[digest]) <= INLINE_BYTES:
             with suppress(UnicodeDecodeError):
                 return {digest: blobs[digest].decode()}
     return {}
 
 
-class Export(Source):
+class Export(LogSource):
+    """The log and the content in an export's folder, none of it checked yet."""
+
     scope = "export"
 
     def __init__(self, folder: Path) -> None:
@@ -99,26 +104,25 @@ class Export(Source):
         self.redacted = read_file(folder, REDACTED, INLINE_BYTES) is not None
         self.cosigned = self._read_cosigned()
         self._bundle_lines = lru_cache(maxsize=4)(self._read_bundle_lines)
-        self._tile_digests: dict[range, bytes] = {}
 
     def entries(self, stretch: range) -> list[bytes]:
         number, skip = divmod(stretch.start, TILE_WIDTH)
         return read_entries(self._folder, Tile(None, number, skip + len(stretch)))[skip:]
 
-    def content(self, stretch: range, wanted: Sequence[Need]) -> Iterator[Blobs]:
+    def content(self, stretch: range, refs: Sequence[ContentRef]) -> Iterator[Blobs]:
         name = f"{CONTENT}/{stretch.start // TILE_WIDTH}"
         lines = self._read_lines(f"{name}.jsonl", stretch)
         in_files = {digest for line in lines.values() for digest in line.files}
         for stray in (each for each in list_folder(self._folder, name) if each not in in_files):
             raise _stray(f"{name}/{stray}")
-        for index in sorted(lines.keys() - {need.index for need in wanted}):
+        for index in sorted(lines.keys() - {ref.index for ref in refs}):
             if index in stretch:
                 raise _stray(f"{name}.jsonl", index)
-        return (self._blobs(name, need, lines.get(need.index)) for need in wanted)
+        return (self._blobs(name, ref, lines.get(ref.index)) for ref in refs)
 
-    def document(self, need: Need) -> Blobs:
-        number = need.index // TILE_WIDTH
-        return self._blobs(f"{CONTENT}/{number}", need, self._bundle_lines(number).get(need.index))
+    def document(self, ref: ContentRef) -> Blobs:
+        number = ref.index // TILE_WIDTH
+        return self._blobs(f"{CONTENT}/{number}", ref, self._bundle_lines(number).get(ref.index))
 
     def timestamps(self) -> Iterator[Timestamp]:
         for file in sorted(list_folder(self._folder, TIMESTAMPS)):
@@ -133,7 +137,7 @@ class Export(Source):
                 yield timestamp
 
     def blob(self, index: int, digest: str) -> bytes | None:
-        """A salt, document or file that came with an entry. Unchecked."""
+        """Returns a salt, document or file that came with an entry, unchecked."""
         number = index // TILE_WIDTH
         line = self._bundle_lines(number).get(index, ContentLine(index=index))
         if digest in line.text:
@@ -144,28 +148,23 @@ class Export(Source):
         return salt if salt_digest(salt) == digest else None
 
     def digest(self) -> str:
-        """Of everything that an audit reads."""
+        """Returns a digest of everything that an audit reads."""
         whole = hashlib.sha256(ascii((self.checkpoint, self.redacted, self.cosigned)).encode())
         for name in ("tile", CONTENT, TIMESTAMPS):
             for file in digests_below(self._folder, name, limits.CONTENT_BYTES):
                 whole.update(ascii(file).encode())
         return whole.hexdigest()
 
-    def replayed(self, stretch: range, leaves: list[bytes]) -> None:
-        self._tile_digests[stretch] = hashlib.sha256(b"".join(leaves)).digest()
-
-    def check_rest(self, start: int, hashes: ReadNodes) -> None:
-        """Compares the hash tiles from entry `start` on, and looks for content past the end."""
+    def check_rest(self, start: int, log: Transaction) -> None:
+        """Checks the hash tiles from entry `start` on, and that no content lies past the end."""
         for tile in tiles_at(self.size):
             if tile.level is None or (tile.index + 1) << TILE_HEIGHT * (tile.level + 1) <= start:
                 continue
-            found = read_tile(self._folder, tile)
-            if tile.level == 0:  # the replica keeps no leaf hashes
-                below = range(tile.index * TILE_WIDTH, self.size)[: tile.width]
-                if hashlib.sha256(found).digest() == self._tile_digests.get(below):
-                    continue
-            nodes = tile_nodes(tile)
-            expected = hashes(nodes) if tile.level else list(map(leaf_hash, self.entries(below)))
+            found, nodes = read_tile(self._folder, tile), tile_nodes(tile)
+            if tile.level:
+                expected = log.hashes(nodes)
+            else:
+                expected = list(map(leaf_hash, log.entries(nodes[0][1], nodes[-1][1] + 1)))
             if found != b"".join(expected):
                 at = next(i for i, h in enumerate(expected) if h != found[i * HASH_BYTES :][:32])
                 raise VerificationFailed(
@@ -202,12 +201,12 @@ class Export(Source):
                 lines[index], least = line, index + 1
         return lines
 
-    def _blobs(self, name: str, need: Need, line: ContentLine | None) -> Blobs:
+    def _blobs(self, name: str, ref: ContentRef, line: ContentLine | None) -> Blobs:
         if line is None:
             return {}
         blobs, files = {digest: text.encode() for digest, text in line.text.items()}, line.files
-        if len({*blobs, *files}.intersection(need.digests)) != len(blobs) + len(files):
-            raise _stray(f"{name}.jsonl", need.index)
+        if len({*blobs, *files}.intersection(ref.digests)) != len(blobs) + len(files):
+            raise _stray(f"{name}.jsonl", ref.index)
         for digest in files:
             data = read_file(self._folder, f"{name}/{digest}", limits.CONTENT_BYTES)
             if data is not None:
@@ -215,7 +214,7 @@ class Export(Source):
             if sum(map(len, blobs.values())) > limits.CONTENT_BYTES:
                 raise too_large("A statement's content", limits.CONTENT_BYTES)
         if salt := line.salt:
-            blobs[need.salt] = bytes.fromhex(salt)
+            blobs[ref.salt] = bytes.fromhex(salt)
         return blobs
 
 

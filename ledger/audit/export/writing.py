@@ -1,11 +1,12 @@
 """Writes an export. It copies what the ledger holds, sound or not: checking is the audit's job."""
 
 import shutil
-from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+
+from cachetools import LRUCache
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
 from cowitness.common.text import quoted
@@ -24,7 +25,14 @@ from cowitness.ledger.audit.export.reading import (
     TimestampLine,
     inline_text,
 )
-from cowitness.ledger.audit.replay.source import Blobs, Need, Progress, Source, needs, stretches
+from cowitness.ledger.audit.findings import Progress
+from cowitness.ledger.audit.replay.source import (
+    Blobs,
+    ContentRef,
+    LogSource,
+    content_refs,
+    stretches,
+)
 from cowitness.storage.merkle import leaf_hash, subtree_root
 from cowitness.storage.tiles import TILE_WIDTH, Tile, pack_entries
 
@@ -34,7 +42,7 @@ ReadStates = Callable[[list[str]], Mapping[str, SubjectState]]
 
 
 def write_export(
-    source: Source,
+    source: LogSource,
     folder: Path,
     read: ReadStates,
     disclosed: Collection[str] | None,
@@ -44,26 +52,22 @@ def write_export(
     with _empty_folder(folder):
         if disclosed is not None:
             _write(folder / REDACTED, b"Content was withheld from this export.\n")
-        tiles, salts = _HashTiles(folder), _Salts(read)
+        salts, roots = _Salts(read), []
         for stretch in stretches(0, source.size):
             raws, number = source.entries(stretch), stretch.start // TILE_WIDTH
             _write(folder / Tile(None, number, len(stretch)).path, pack_entries(raws))
-            for raw in raws:
-                tiles.add(leaf_hash(raw))
+            roots += _write_tiles(folder, 0, number, list(map(leaf_hash, raws)))
             if disclosed is None or disclosed:
-                entries = [
-                    entry
-                    for entry in _readable(stretch, raws)
-                    if disclosed is None or entry.record.content_subject() in disclosed
-                ]
-                wanted = salts.needs(entries)
-                found = zip(wanted, source.content(stretch, wanted), strict=True)
+                refs = salts.content_refs(_readable(stretch, raws, disclosed))
+                found = zip(refs, source.content(stretch, refs), strict=True)
                 files = folder / CONTENT / str(number)
-                if lines := [_content_line(files, need, blobs) for need, blobs in found if blobs]:
+                if lines := [_content_line(files, ref, blobs) for ref, blobs in found if blobs]:
                     _write(files.with_suffix(".jsonl"), b"".join(map(bytes, lines)))
             if progress:
                 progress(stretch.stop, source.size)
-        tiles.finish()
+        level = 1
+        while roots := _write_tiles(folder, level, 0, roots):
+            level += 1
         source.confirm_unchanged()
         for number, note in enumerate(source.cosigned):
             _write(folder / COSIGNED / str(number), note)
@@ -71,75 +75,62 @@ def write_export(
         _write(folder / CHECKPOINT, source.checkpoint)
 
 
-def _write_timestamps(source: Source, folder: Path) -> None:
+def _write_timestamps(source: LogSource, folder: Path) -> None:
     lines, number = (bytes(TimestampLine.of(each)) for each in source.timestamps()), 0
     while data := b"".join(islice(lines, TIMESTAMPS_PER_FILE)):
         _write(folder / f"{number}.jsonl", data)
         number += 1
 
 
-class _HashTiles:
-    """Writes each tile when it is full, so it holds at most one a level."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._rows: dict[int, list[bytes]] = {}
-        self._written: dict[int, int] = {}
-
-    def add(self, digest: bytes, level: int = 0) -> None:
-        row = self._rows.setdefault(level, [])
-        row.append(digest)
-        if len(row) == TILE_WIDTH:
-            self.add(subtree_root(row), level + 1)
-            self._write(level)
-
-    def finish(self) -> None:
-        for level in list(self._rows):
-            self._write(level)
-
-    def _write(self, level: int) -> None:
-        row, number = self._rows.pop(level), self._written.get(level, 0)
-        _write(self._folder / Tile(level, number, len(row)).path, b"".join(row))
-        self._written[level] = number + 1
+def _write_tiles(folder: Path, level: int, first: int, hashes: list[bytes]) -> list[bytes]:
+    """Writes hashes as tiles, numbered from `first`, and returns the roots of the full ones."""
+    rows = [hashes[at : at + TILE_WIDTH] for at in range(0, len(hashes), TILE_WIDTH)]
+    for number, row in enumerate(rows, first):
+        _write(folder / Tile(level, number, len(row)).path, b"".join(row))
+    return [subtree_root(row) for row in rows if len(row) == TILE_WIDTH]
 
 
 class _Salts:
-    """The digests of the salts met last. An older one is looked up in its subject's state."""
+    """Caches the digests of recent subjects' salts. An older one is read from its subject."""
 
     def __init__(self, read: ReadStates) -> None:
         self._read = read
-        self._known: OrderedDict[str, str | None] = OrderedDict()
+        self._known: LRUCache[str, str] = LRUCache(_REMEMBERED_SALTS)
 
-    def needs(self, entries: Sequence[Entry[Record]]) -> list[Need]:
-        known = self._known
-        wanted = needs(entries, known.get)
-        if unknown := list({need.subject for need in wanted if not need.salt}):
-            known.update({subject: state.salt for subject, state in self._read(unknown).items()})
-            wanted = needs(entries, known.get)
-        known.update({need.subject: need.salt for need in wanted if need.subject != REGISTRY})
-        while len(known) > _REMEMBERED_SALTS:
-            known.popitem(last=False)
-        return wanted
+    def content_refs(self, entries: Iterable[Entry[Record]]) -> list[ContentRef]:
+        refs = list(content_refs(entries, self._known.get).values())
+        unknown = {ref.subject for ref in refs if not ref.salt}
+        states = self._read(list(unknown)) if unknown else {}
+        for ref in refs:
+            if not ref.salt and ref.subject in states:
+                ref.salt = states[ref.subject].salt or ""
+            if ref.subject != REGISTRY:
+                self._known[ref.subject] = ref.salt
+        return refs
 
 
-def _readable(stretch: range, raws: Sequence[bytes]) -> Iterator[Entry[Record]]:
+def _readable(
+    stretch: range, raws: Sequence[bytes], disclosed: Collection[str] | None
+) -> Iterator[Entry[Record]]:
+    """Yields the entries whose content is to be copied. For that, no signature needs checking."""
     for index, raw in zip(stretch, raws, strict=True):
         with suppress(CowitnessError):
-            # Only to learn which content to copy, so no signature needs checking.
-            if (entry := Entry.parse(raw, verified=True)).index == index:
+            entry = Entry.parse(raw, verified=True)
+            shown = disclosed is None or entry.record.content_subject() in disclosed
+            if shown and entry.index == index:
                 yield entry
 
 
-def _content_line(files: Path, need: Need, blobs: Blobs) -> ContentLine:
-    salt = blobs.pop(need.salt, None)
+def _content_line(files: Path, ref: ContentRef, blobs: Blobs) -> ContentLine:
+    salt = blobs.pop(ref.salt, None)
     if salt is not None and len(salt) != SALT_BYTES:
-        message = f"Entry {need.index}: What the ledger holds as its salt is not one."
-        raise VerificationFailed("wrong-content", message, index=need.index)
-    text = inline_text(need, blobs)
+        message = f"Entry {ref.index}: What the ledger holds as its salt is not one."
+        raise VerificationFailed("wrong-content", message, index=ref.index)
+    text = inline_text(ref, blobs)
     apart = tuple(sorted(blobs.keys() - text.keys()))
     for digest in apart:
         _write(files / digest, blobs[digest])
-    return ContentLine(index=need.index, salt=salt.hex() if salt else None, text=text, files=apart)
+    return ContentLine(index=ref.index, salt=salt.hex() if salt else None, text=text, files=apart)
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -149,7 +140,7 @@ def _write(path: Path, data: bytes) -> None:
 
 @contextmanager
 def _empty_folder(folder: Path) -> Iterator[None]:
-    """After a failure it is as it was found, so no content is left lying about."""
+    """Makes the folder. After a failure it is left as it was found, with no content in it."""
     existed = folder.exists()
     if existed and (not folder.is_dir() or any(folder.iterdir())):
         raise Refused(

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import cast
 
 from cowitness.common.errors import Unavailable
-from cowitness.ledger.audit.replay.source import Blobs, Need, Source, stretches
+from cowitness.ledger.audit.replay.source import Blobs, ContentRef, LogSource, stretches
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.reading.stored import open_stored
@@ -15,22 +15,24 @@ from cowitness.storage.timestamps import Timestamp, Timestamps
 from cowitness.storage.transaction import Transaction
 
 _SMALL_BYTES = 64 * 1024
-_NEEDS_PER_REQUEST = 32
+_REFS_PER_REQUEST = 32
 
 
 @contextmanager
-def open_live(backend: Backend, reader: str | None, cosigned: Sequence[bytes]) -> Iterator[Source]:
-    """`cosigned` was read before this call, so none of it is ahead of the head in good faith."""
+def open_live(backend: Backend, reader: str | None) -> Iterator[LogSource]:
+    cosigned = backend.cosigned()  # before the head, so that no honest one is ahead of it
     if not isinstance(backend, LocalBackend):
-        yield Server(backend, reader, cosigned)
+        yield ServerSource(backend, reader, cosigned)
         return
     if reader is not None:
         backend.entries(0, 0, reader)  # refuses anyone but an auditor
     with backend.store.reading(snapshot=True) as transaction:
-        yield Snapshot(backend, transaction, cosigned)
+        yield DatabaseSource(backend, transaction, cosigned)
 
 
-class Snapshot(Source):
+class DatabaseSource(LogSource):
+    """The log as one transaction on its database sees it."""
+
     scope = "database"
 
     def __init__(
@@ -45,19 +47,20 @@ class Snapshot(Source):
     def timestamps(self) -> Iterator[Timestamp]:
         return (timestamp for _, timestamp in Timestamps(self.transaction))
 
-    def content(self, stretch: range, wanted: Sequence[Need]) -> Iterator[Blobs]:
-        keys = {(need.subject, digest) for need in wanted for digest in (need.salt, *need.digests)}
+    def content(self, stretch: range, refs: Sequence[ContentRef]) -> Iterator[Blobs]:
+        keys = {key for ref in refs for key in ref.stored_as()}
         small = self.transaction.small_content(keys, _SMALL_BYTES)
-        for need in wanted:
+        for ref in refs:
             blobs: Blobs = {}
-            for digest in (need.salt, *need.digests):
-                if (key := (need.subject, digest)) in small:
-                    data = small[key]
-                    blobs |= self.transaction.content([key]) if data is None else {digest: data}
+            for key in filter(small.__contains__, ref.stored_as()):
+                data = small[key]
+                blobs |= self.transaction.content([key]) if data is None else {key[1]: data}
             yield blobs
 
 
-class Server(Source):
+class ServerSource(LogSource):
+    """The log on a server, up to the head that it showed first."""
+
     scope = "server"
 
     def __init__(self, backend: Backend, reader: str | None, cosigned: Sequence[bytes]) -> None:
@@ -68,12 +71,14 @@ class Server(Source):
     def entries(self, stretch: range) -> list[bytes]:
         return self._backend.entries(stretch.start, stretch.stop, self._reader)
 
-    def content(self, stretch: range, wanted: Sequence[Need]) -> Iterator[Blobs]:
-        for some in _requests(wanted):
-            found = self._fetch({(n.subject, d) for n in some for d in (n.salt, *n.digests[:1])})
-            for need in some:
-                blobs = {d: found[d] for d in (need.salt, *need.digests[:1]) if d in found}
-                yield blobs | self._fetch({(need.subject, digest) for digest in need.digests[1:]})
+    def content(self, stretch: range, refs: Sequence[ContentRef]) -> Iterator[Blobs]:
+        for some in _requests(refs):
+            found = self._fetch({key for ref in some for key in ref.stored_as()[:2]})
+            for ref in some:  # evidence files may be large, so each entry's are fetched apart
+                blobs = {
+                    digest: found[digest] for _, digest in ref.stored_as()[:2] if digest in found
+                }
+                yield blobs | self._fetch(set(ref.stored_as()[2:]))
 
     def timestamps(self) -> Iterator[Timestamp]:
         start, following = -1, cast(int | None, 0)
@@ -98,13 +103,13 @@ class Server(Source):
         return {digest: found[digest] for _, digest in keys if digest in found}
 
 
-def _requests(wanted: Sequence[Need]) -> Iterator[list[Need]]:
+def _requests(refs: Sequence[ContentRef]) -> Iterator[list[ContentRef]]:
     """Answers come by digest alone, so two subjects that share a salt are asked for apart."""
-    some: list[Need] = []
-    for need in wanted:
-        shared = any(each.salt == need.salt and each.subject != need.subject for each in some)
-        if shared or len(some) == _NEEDS_PER_REQUEST:
+    some: list[ContentRef] = []
+    for ref in refs:
+        shared = any(each.salt == ref.salt and each.subject != ref.subject for each in some)
+        if shared or len(some) == _REFS_PER_REQUEST:
             yield some
             some = []
-        some.append(need)
+        some.append(ref)
     yield some

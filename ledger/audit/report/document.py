@@ -1,98 +1,103 @@
 """The content of an audit's report, apart from the format in which it is written."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from importlib.metadata import PackageNotFoundError, version
-from typing import IO, Any, Literal
+from importlib.metadata import version
+from operator import add
+from typing import IO, Any
 
-from cowitness.common.errors import CowitnessError
-from cowitness.ledger.audit.conclusions import to_review
+from cowitness.common.errors import CowitnessError, VerificationFailed
 from cowitness.ledger.audit.expectations import Period
 from cowitness.ledger.audit.findings import AuditReport
-from cowitness.ledger.results.views import moment
+from cowitness.ledger.audit.report.tables import ReportTable, timestamp
 
 Row = dict[str, Any]
-Result = Literal["passed", "failed", "unfinished"]
-
-
-def timestamp(time: int | datetime) -> str:
-    return f"{time if isinstance(time, datetime) else moment(time):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def tool() -> str:
-    try:
-        return f"cowitness {version('cowitness')}"
-    except PackageNotFoundError:
-        return "cowitness"
+    return f"cowitness {version('cowitness')}"
 
 
-class Table:
-    """Its rows are kept in a file, so a table of any length takes no memory.
+class TableRows:
+    """The rows of one table, all added before any is read.
 
-    `columns` maps each key of a row to its heading. All rows are added before any is read.
+    They are kept in a file, so that a table of any length takes no memory. Only totals do.
     """
 
-    def __init__(self, title: str, about: str, columns: Mapping[str, str], file: IO[str]) -> None:
-        self.title, self.about, self.columns = title, about, columns
-        self.count, self._file = 0, file
+    def __init__(self, table: ReportTable[Any], file: IO[str]) -> None:
+        self.table, self._file, self._written = table, file, 0
+        self._totals: dict[tuple[str, ...], Row] = {}
+        self.numeric: set[str] = set()
+        """The columns that hold numbers."""
 
-    def add(self, **row: object) -> None:
-        self._file.write(json.dumps({key: row[key] for key in self.columns}) + "\n")
-        self.count += 1
+    def add(self, items: Iterable[object]) -> None:
+        table = self.table
+        for item in items:
+            row: Row = {key: value(item) for key, (_, value) in table.columns.items()}
+            if table.totals_by:
+                self._add_to_totals(row)
+                continue
+            self.numeric.update(key for key, value in row.items() if type(value) is int)
+            self._file.write(json.dumps(row) + "\n")
+            self._written += 1
+
+    def _add_to_totals(self, row: Row) -> None:
+        group = {key: row.pop(key) for key in self.table.totals_by}
+        total = self._totals.setdefault(tuple(group.values()), group)
+        self.numeric.update(row)
+        for key, value in row.items():
+            combine = self.table.combine.get(key, add)
+            total[key] = combine(total[key], value) if key in total else int(value)
+
+    def __len__(self) -> int:
+        return self._written + len(self._totals)
 
     def __iter__(self) -> Iterator[Row]:
         self._file.seek(0)
-        return map(json.loads, self._file)
+        yield from map(json.loads, self._file)
+        yield from (self._totals[group] for group in sorted(self._totals))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Document:
-    """Only one that passed has an `audit` and `tables`: a failed audit vouches for no figure."""
+class ReportDocument:
+    """Only a report that passed has an `audit` and `tables`: no other vouches for any figure."""
 
-    result: Result
     source: str
     origin: str | None = None
     error: CowitnessError | None = None
     audit: AuditReport | None = None
-    span: tuple[str, str] | None = None
+    span: Sequence[str] = ()
     """The times of the log's first entry and its last."""
     period: Period = field(default_factory=Period)
     trusted_cosigners: Sequence[str] = ()
-    tables: Mapping[str, Table] = field(default_factory=dict)
+    tables: Mapping[str, TableRows] = field(default_factory=dict)
     made: str = field(default_factory=lambda: timestamp(datetime.now(UTC)))
+    tool: str = field(default_factory=tool)
+
+    @property
+    def result(self) -> str:
+        if self.audit:
+            return "passed"
+        return "failed" if isinstance(self.error, VerificationFailed) else "unfinished"
 
     @property
     def headline(self) -> str:
+        if self.audit:
+            return self.audit.headline
         if self.result == "failed":
             return "The audit FAILED. Do not rely on what was audited."
-        if self.audit is None:
-            return "The audit did NOT FINISH. Nothing is vouched for."
-        but = f", but {' and '.join(self.caveats)}" if self.caveats else ""
-        return f"No fault found{but}."
-
-    @property
-    def caveats(self) -> list[str]:
-        """What no reader of a pass may overlook."""
-        audit, found = self.audit, []
-        if audit and audit.exception_count:
-            found.append(to_review(audit.exception_count))
-        if audit and audit.successors:
-            found.append("the ledger admits that it lost entries")
-        if audit and audit.trusted_key is None:
-            found.append("whose ledger this is was not checked")
-        return found
+        return "The audit did NOT FINISH. Nothing is vouched for."
 
     def facts(self) -> Row:
-        """All but the tables, the result first."""
-        first, last = self.span or (None, None)
+        """Returns all but the tables, the result first."""
         passed = self.audit and {
             **{key: value for key, value in self.audit.to_json().items() if key != "exceptions"},
             "period_from": self.period.start and timestamp(self.period.start),
             "period_until": self.period.stop and timestamp(self.period.stop),
-            "first_entry_time": first,
-            "last_entry_time": last,
+            "first_entry_time": self.span[0],
+            "last_entry_time": self.span[1],
             "trusted_cosigners": list(self.trusted_cosigners),
         }
         return {
@@ -101,7 +106,7 @@ class Document:
             "error": self.error and self.error.to_json(),
             "format": 1,
             "made": self.made,
-            "tool": tool(),
+            "tool": self.tool,
             "source": self.source,
             "origin": self.origin,
             **(passed or {}),

@@ -1,4 +1,4 @@
-"""A report as JSON and as CSV. Both hold every row."""
+"""Writes a report as JSON and as CSV. Both hold every row."""
 
 import csv
 import json
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from cowitness.common.text import printable
-from cowitness.ledger.audit.report.document import Document
+from cowitness.ledger.audit.report.document import ReportDocument
 
 # A letter starts no formula, and no number but those that are spelled as dates or booleans.
 _PLAIN = re.compile(
@@ -21,7 +21,7 @@ _MOMENTS = ("day", "time", "deadline")
 _OWN_TIMES = ("made", "_time", "period_from", "period_until")
 
 
-def write_json(document: Document, out: TextIO) -> None:
+def write_json(document: ReportDocument, out: TextIO) -> None:
     out.write("{\n")
     for key, value in document.facts().items():
         out.write(f"  {json.dumps(key)}: {json.dumps(value)},\n")
@@ -34,9 +34,9 @@ def write_json(document: Document, out: TextIO) -> None:
     out.write("}\n}\n")
 
 
-def write_csv(document: Document, out: TextIO) -> None:
-    """One header for all: a row fills the columns of its `section`."""
-    columns = dict.fromkeys(key for table in document.tables.values() for key in table.columns)
+def write_csv(document: ReportDocument, out: TextIO) -> None:
+    """Writes one header for all tables. A row fills the columns of its `section`."""
+    columns = dict.fromkeys(key for rows in document.tables.values() for key in rows.table.columns)
     out.write("\ufeff")  # without it, Excel does not read UTF-8
     writer = csv.DictWriter(out, ["section", "name", "value", *columns])
     writer.writeheader()

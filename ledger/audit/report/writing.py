@@ -6,26 +6,24 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from tempfile import TemporaryFile
+from typing import Any, TextIO, cast
 
 from cowitness.common.disk import sync
-from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
+from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.common.text import quoted
-from cowitness.consensus.records.base import Record
-from cowitness.consensus.records.entries import Entry
-from cowitness.ledger.audit.expectations import Expectations, Period
-from cowitness.ledger.audit.findings import AuditException, AuditReport
-from cowitness.ledger.audit.replay.replica import Observer, Replica
-from cowitness.ledger.audit.report.document import Document, Result, Table, timestamp
+from cowitness.consensus.events.state import EVENTS, EventState
+from cowitness.ledger.audit.expectations import Expectations
+from cowitness.ledger.audit.findings import AuditOptions, AuditReport, each_of
+from cowitness.ledger.audit.replay.replica import Replica
+from cowitness.ledger.audit.report.document import ReportDocument, TableRows
 from cowitness.ledger.audit.report.formats import write_csv, write_json
+from cowitness.ledger.audit.report.items import AuditedEvent
 from cowitness.ledger.audit.report.page import write_html
-from cowitness.ledger.audit.report.rows import Gatherer
-from cowitness.ledger.audit.report.tables import empty_tables
+from cowitness.ledger.audit.report.tables import TABLES, timestamp
+from cowitness.ledger.results.views import moment
 
-Place = str | os.PathLike[str]
-Reports = Place | Iterable[Place]
-
-_WRITERS: dict[str, Callable[[Document, TextIO], None]] = {
+_WRITERS: dict[str, Callable[[ReportDocument, TextIO], None]] = {
     ".html": write_html,
     ".json": write_json,
     ".csv": write_csv,
@@ -38,43 +36,49 @@ _BEGINS_A_REPORT = re.compile(
 
 
 class ReportWriter:
-    def __init__(self, paths: list[Path], source: str, tables: dict[str, Table]) -> None:
-        self._paths, self._source, self._tables = paths, source, tables
-        self._period = Period()
-        self._origin: str | None = None
-        self._cosigners: list[str] = []
+    """Fills the `tables` of one audit, and writes its result to each report file."""
 
-    def observer(self, expected: Expectations) -> Observer | None:
-        if expected.trust:
-            self._cosigners = sorted(map(str, expected.trust.cosigners))
-        self._period = expected.period
-        return self if self._paths else None
+    def __init__(self, paths: list[Path], source: str, files: ExitStack) -> None:
+        self._paths, self._source = paths, source
+        self.replica: Replica | None = None
+        """Once the audit has one, a report that did not pass can name the ledger too."""
+        self.tables = {
+            key: TableRows(table, files.enter_context(TemporaryFile("w+")))  # noqa: SIM115
+            for key, table in TABLES.items()
+        }
 
-    def entry(self, entry: Entry[Record]) -> None:
-        self._origin = entry.record.origin
+    def passed(self, replica: Replica, audit: AuditReport, expected: Expectations) -> None:
+        registry, size, period = replica.cache.registry, replica.cache.size, expected.period
 
-    def exception(self, found: AuditException) -> None:
-        self._tables["exceptions"].add(**found.to_json() | {"time": timestamp(found.time)})
+        def add(rows: TableRows, items: Iterable[Any]) -> None:
+            limited = period and rows.table.by_period
+            rows.add(each for each in items if not limited or moment(each.entry.time) in period)
 
-    def finished(self, replica: Replica, report: AuditReport) -> None:
-        gatherer = Gatherer(replica, self._tables, self._period)
-        gatherer.gather(report)
-        document = Document(
-            result="passed",
+        for state in replica.states(EVENTS):
+            event = AuditedEvent(cast(EventState, state), registry, size)
+            for rows in self.tables.values():
+                add(rows, rows.table.in_event(event))
+        for rows in self.tables.values():
+            add(rows, rows.table.in_log(replica))
+        keys = map(str, registry.ledger_keys)
+        self.tables["ledger_keys"].add((key, key == audit.trusted_key) for key in keys)
+        ends = (next(replica.scan(range(at, at + 1))) for at in (0, size - 1))
+        document = ReportDocument(
             source=self._source,
-            origin=report.origin,
-            audit=report,
-            span=gatherer.span(),
-            period=self._period,
-            trusted_cosigners=self._cosigners,
-            tables=self._tables,
+            origin=audit.origin,
+            audit=audit,
+            span=[timestamp(entry.time) for entry in ends],
+            period=period,
+            trusted_cosigners=sorted(map(str, expected.trust.cosigners)) if expected.trust else (),
+            tables=self.tables,
         )
         self._write(document)
 
-    def not_passed(self, result: Result, error: CowitnessError | None = None) -> None:
-        self._write(Document(result=result, source=self._source, origin=self._origin, error=error))
+    def not_passed(self, error: CowitnessError | None) -> None:
+        origin = self.replica.cache.registry.origin if self.replica else None
+        self._write(ReportDocument(source=self._source, origin=origin or None, error=error))
 
-    def _write(self, document: Document) -> None:
+    def _write(self, document: ReportDocument) -> None:
         """Tries every file, and then raises for the first that could not be written."""
         faults = []
         for path in self._paths:
@@ -89,33 +93,28 @@ class ReportWriter:
 
 
 @contextmanager
-def filing(
-    reports: Reports | None, export: Path | None, inputs: Iterable[object]
-) -> Iterator[ReportWriter]:
-    """The reports say "unfinished" until the audit in the block has passed or failed.
-
-    `inputs` is what the audit will read. Those that are paths must not be overwritten.
-    """
-    given = [reports] if isinstance(reports, str | os.PathLike) else reports or ()
-    paths = list(map(Path, given))
-    _check(paths, inputs)
-    source, files = f"the export at {export}" if export else "the live ledger", ExitStack()
-    writer = ReportWriter(paths, source, empty_tables(files) if paths else {})
-    try:
-        writer.not_passed("unfinished")
-        yield writer
-    except BaseException as error:
-        known = error if isinstance(error, CowitnessError) else None
-        with suppress(Unavailable):  # the audit's own error matters more
-            writer.not_passed(
-                "failed" if isinstance(error, VerificationFailed) else "unfinished", known
-            )
-        raise
-    finally:
-        files.close()
+def writing_reports(options: AuditOptions, export: Path | None) -> Iterator[ReportWriter | None]:
+    """Makes the reports say "unfinished" until the audit in the block has passed or failed."""
+    reports = options.get("report")
+    paths = list(map(Path, [reports] if isinstance(reports, str | os.PathLike) else reports or ()))
+    if not paths:
+        yield None
+        return
+    _check(paths, [export, options.get("trust"), *each_of(options.get("since"))])
+    with ExitStack() as files:
+        source = f"the export at {export}" if export else "the live ledger"
+        writer = ReportWriter(paths, source, files)
+        try:
+            writer.not_passed(None)
+            yield writer
+        except BaseException as error:
+            with suppress(Unavailable):  # the audit's own error matters more
+                writer.not_passed(error if isinstance(error, CowitnessError) else None)
+            raise
 
 
 def _check(paths: list[Path], inputs: Iterable[object]) -> None:
+    """Refuses to overwrite one of the audit's `inputs`, or any file but an earlier report."""
     places = [each for each in inputs if isinstance(each, str | os.PathLike)]
     for path in paths:
         if path.suffix.lower() not in _WRITERS:
@@ -150,8 +149,8 @@ def _is_replaceable(path: Path) -> bool:
         return False
 
 
-def _replace(path: Path, document: Document) -> None:
-    """Whole or not at all, and through a link to the file that it names."""
+def _replace(path: Path, document: ReportDocument) -> None:
+    """Replaces a file whole or not at all. For a link, that is the file which it names."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".report-{os.urandom(8).hex()}")
     try:
