@@ -288,7 +288,7 @@ def test_a_pipeline_fails_on_them_even_from_saved_state(ledger, cli):
     resumed = cli(line, "--json").json
     assert resumed["exception_count"] is None
     assert any(each.startswith("Exceptions") for each in resumed["not_checked"])
-    assert "but 1 exception needs review." in cli(line, "--fail-on-exception", code=1).out
+    assert "but 1 exception needs review" in cli(line, "--fail-on-exception", code=1).out
     assert "Outside the period, 1" in cli(line, "--fail-on-exception", "--until", "1d").out
     assert "bad-filter" in cli(line, "--from", "1d", "--until", "2d", code=2).err
 
