@@ -16,8 +16,7 @@ from cowitness.consensus.records.events import EVENT, Testimony
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger.backend import Backend, Reading, Submission
 from cowitness.ledger.local.backend import LocalBackend, now
-from cowitness.ledger.reading.contents import fetch_contents
-from cowitness.ledger.reading.listing import contents_in_turn
+from cowitness.ledger.reading.contents import contents_in_turn, fetch_contents
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import Search

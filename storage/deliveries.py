@@ -46,7 +46,7 @@ class Deliveries:
             since = transaction.head()[0] if since is None else since
         first = Cursor(destination, since, 0, 0, False, 0)
         with self._store.writing() as transaction:
-            transaction.insert(deliveries, [first], on_conflict=" ON CONFLICT DO NOTHING")
+            transaction.insert(deliveries, [first], if_new=True)
             return Cursor(*transaction.connection.execute(query).one())
 
     def unsettled(self, prefix: str, *, busy_only: bool = False) -> list[Cursor]:
@@ -66,7 +66,7 @@ class Deliveries:
         update = deliveries.update().where(deliveries.c.destination == incident)
         values = {"since": entry, "position": position + (position + int(is_open)) % 2}
         with self._store.writing() as transaction:
-            transaction.insert(deliveries, new, on_conflict=" ON CONFLICT DO NOTHING")
+            transaction.insert(deliveries, new, if_new=True)
             transaction.connection.execute(update.values(**values))
 
     def lease(self, seen: Cursor, until: int) -> Cursor | None:

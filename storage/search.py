@@ -3,19 +3,17 @@
 So every server shares it, and the commit that erases a subject also erases what was derived from
 it. A term is a number whose meaning is the caller's, and an item is the index of an entry.
 """
-# ruff: noqa: S608 (only integers are formatted into statements)
+# ruff: noqa: S608 (only constants and integers are formatted into statements)
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import func, select
-
 from cowitness.storage import schema
 from cowitness.storage.transaction import END, Transaction
 
-_MOVE = " ON CONFLICT (name) DO UPDATE SET position = excluded.position"
-_KEEP = " ON CONFLICT DO NOTHING"
+_MOVE = """INSERT INTO search_cursors VALUES (?, ?)
+    ON CONFLICT (name) DO UPDATE SET position = excluded.position"""
 _HAS = "EXISTS (SELECT 1 FROM search_terms f WHERE f.term = {:d} AND f.idx = p.idx)"
 
 
@@ -37,34 +35,31 @@ _ANY = TermFilter()
 
 class SearchTables:
     def __init__(self, transaction: Transaction) -> None:
-        self.transaction = transaction
-        self._execute = transaction.connection.execute
+        self.transaction, self._run = transaction, transaction.run
 
     def cursor(self, name: str) -> int:
         """The entry up to which an index has read the log."""
-        rows = self.transaction.directly(
-            "SELECT position FROM search_cursors WHERE name = ?", [(name,)]
-        )
+        rows = self._run("SELECT position FROM search_cursors WHERE name = ?", name)
         return int(rows[0][0]) if rows else 0
 
     def advance(self, name: str, start: int, stop: int) -> bool:
         """Moves a cursor from `start` to `stop`. Returns False if another writer has moved it."""
         if is_next := self.cursor(name) == start:
-            self.transaction.insert(schema.search_cursors, [(name, stop)], _MOVE)
+            self._run(_MOVE, name, stop)
         return is_next
 
     def add(self, items: Mapping[int, str], terms: Sequence[tuple[int, int, int]]) -> None:
         """An item that is there already loses its old terms, and keeps its vectors."""
-        self._execute(schema.search_terms.delete().where(schema.search_terms.c.idx.in_(items)))
-        self.transaction.insert(schema.search_items, list(items.items()), _KEEP)
+        self._run("DELETE FROM search_terms WHERE idx IN (?)", list(items))
+        self.transaction.insert(schema.search_items, list(items.items()), if_new=True)
         self.transaction.insert(schema.search_terms, terms)
 
     def add_vectors(self, rows: Sequence[tuple[int, int, bytes]]) -> None:
-        self.transaction.insert(schema.search_vectors, rows, _KEEP)
+        self.transaction.insert(schema.search_vectors, rows, if_new=True)
 
     def clear(self) -> None:
         for table in schema.SEARCH:
-            self._execute(table.delete())
+            self._run(f"DELETE FROM {table.name}")
 
     def items(self, start: int, most: int) -> dict[int, str]:
         """The first `most` items from `start` on, with their subjects."""
@@ -81,18 +76,18 @@ class SearchTables:
 
     def vectors(self, space: int, start: int) -> Sequence[tuple[int, bytes]]:
         query = "SELECT idx, data FROM search_vectors WHERE space = ? AND idx >= ? ORDER BY idx"
-        return self.transaction.directly(query, [(space, start)])
+        return self._run(query, space, start)
 
     def length(self, *lists: str) -> int:
         """How many subjects are on some of the ledger's lists."""
-        query = select(func.count()).where(schema.list_index.c.mark.in_(lists))
-        return self._execute(query).scalar_one()
+        return int(self._run("SELECT count(*) FROM marks WHERE mark IN (?)", list(lists))[0][0])
 
     def last(self, lists: Collection[str], skip: int, most: int) -> list[str]:
         """The subjects on some of the ledger's lists, from the end, after passing over `skip`."""
-        row = schema.list_index.c
-        query = select(row.subject).where(row.mark.in_(lists)).order_by(row.position.desc())
-        return list(self._execute(query.offset(skip).limit(most)).scalars())
+        query = (
+            "SELECT subject FROM marks WHERE mark IN (?) ORDER BY position DESC LIMIT ? OFFSET ?"
+        )
+        return [subject for (subject,) in self._run(query, list(lists), most, skip)]
 
     def frequencies(self, terms: Collection[int], most: int) -> dict[int, int]:
         """How many items have each term, counting no further than `most`."""
@@ -132,4 +127,4 @@ class SearchTables:
         return list(self.rank({}, {term: most}, most, where))
 
     def _pairs(self, sql: str) -> dict[int, Any]:
-        return dict(self.transaction.directly(sql))
+        return dict(self._run(sql))

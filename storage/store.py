@@ -53,7 +53,6 @@ class Store:
         self._in_use = path is None
         self._outdated = False  # whether the file was left at an older revision when it was opened
         self._next_look = 0.0
-        self._spare: list[Connection] = []
         if path:
             _on_sqlite.add(self)
         self.path = path
@@ -96,9 +95,6 @@ class Store:
         return store
 
     def close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._spare.pop().close()
         self._engine.dispose()
 
     @contextmanager
@@ -122,10 +118,10 @@ class Store:
         """
         if self._outdated:
             self._migrate()
-        with self._connect(keep=self.path is not None) as connection:
+        with self._connect() as connection:
             self._begin_writing(transaction := Transaction(connection, locks_head=True), bulk=bulk)
             yield transaction
-            transaction.directly("COMMIT")
+            transaction.run("COMMIT")
 
     def is_backup(self) -> bool:
         """Whether `back_up` made this, and it was never put to use. It then has no WAL."""
@@ -167,7 +163,7 @@ class Store:
             with suppress(OSError):
                 if os.stat(f"{self.path}-wal").st_size > WAL_BYTES:  # noqa: PTH116 (it is often asked)
                     self._shorten_wal(connection)
-        transaction.directly("BEGIN IMMEDIATE")
+        transaction.run("BEGIN IMMEDIATE")
 
     def _shorten_wal(self, connection: Connection) -> None:
         """Checkpoints the WAL under the writers' lock, which SQLite's own checkpoints do not take.
@@ -181,34 +177,22 @@ class Store:
         connection.exec_driver_sql("ROLLBACK")
 
     @contextmanager
-    def _connect(self, *, keep: bool = False) -> Iterator[Connection]:
-        """With `keep`, the next to ask so gets the same one: a trip to the pool is not cheap."""
+    def _connect(self) -> Iterator[Connection]:
+        """Closing it rolls back whatever was not committed. Failures become `Unavailable`."""
         if self._process != os.getpid():  # a forked child must not share its parent's sockets
             self._engine.dispose(close=False)
             self._process = os.getpid()
         driver_error = self._engine.dialect.loaded_dbapi.Error
         try:
-            connection = self._kept() if keep else self._engine.connect()
-            pool = self._engine.pool
-            try:
-                yield connection
-            except BaseException as error:
-                with connection:  # closing rolls back whatever was not committed
-                    if not self.path and isinstance(error, DBAPIError | driver_error):
+            with self._engine.connect() as connection:
+                try:
+                    yield connection
+                except (DBAPIError, driver_error) as error:
+                    if not self.path:
                         _postgres().recover(connection, _cause(error))
-                raise
-            if keep and pool is self._engine.pool:  # else the store was closed meanwhile
-                self._spare.append(connection)
-            else:
-                connection.close()
+                    raise
         except (SQLAlchemyError, driver_error) as error:
             raise self._failed(_cause(error)) from None
-
-    def _kept(self) -> Connection:
-        try:
-            return self._spare.pop()
-        except IndexError:
-            return self._engine.connect()
 
     def _prepare(self, create: bool) -> None:
         try:

@@ -1,17 +1,12 @@
-"""Other parties' signed word on when the log had which checkpoint."""
+"""Stores timestamps: signatures by which cosigners and authorities date a checkpoint."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
-
-from sqlalchemy import select
 
 from cowitness.storage import schema
 from cowitness.storage.transaction import Transaction
 
 PAGE = 256
-
-_table = schema.timestamps
-_REMOVE = "DELETE FROM timestamps WHERE time = ? AND size = ? AND signer = ?"
 
 
 class Timestamp(NamedTuple):
@@ -22,7 +17,10 @@ class Timestamp(NamedTuple):
 
 
 class Label(NamedTuple):
-    """What a timestamp says, in microseconds and entries. An audit goes by the signed bytes."""
+    """A timestamp's key: its time in microseconds, the log's size, and who signed it.
+
+    It is not signed itself, so an audit reads these from the timestamp.
+    """
 
     time: int
     size: int
@@ -30,33 +28,33 @@ class Label(NamedTuple):
 
 
 class Timestamps:
+    """The table of timestamps. Changing it needs the writers' lock."""
+
     def __init__(self, transaction: Transaction) -> None:
-        self._transaction, self._connection = transaction, transaction.connection
+        self._transaction = transaction
 
     def __iter__(self) -> Iterator[tuple[Label, Timestamp]]:
-        for row in self._transaction.rows(_table, page_size=PAGE):
+        for row in self._transaction.rows(schema.timestamps, page_size=PAGE):
             yield Label._make(row[:3]), _timestamp(*row[3:])
 
     def labels(self) -> list[Label]:
         """Oldest first."""
-        query = select(*_table.primary_key).order_by(*_table.primary_key)
-        return list(map(Label._make, self._connection.execute(query)))
+        return list(map(Label._make, self._transaction.rows(schema.timestamps, *Label._fields)))
 
     def page(self, start: int) -> tuple[list[Timestamp], int | None]:
         """Those from the time `start` on, and where the next page starts. It may repeat a few."""
-        query = select(_table).where(_table.c.time >= start).order_by(*_table.primary_key)
-        rows = self._connection.execute(query.limit(PAGE)).all()
-        following = max(rows[-1].time, start + 1) if len(rows) == PAGE else None
-        return [_timestamp(row.note, row.token) for row in rows], following
+        query = """SELECT time, note, token FROM timestamps WHERE time >= ?
+            ORDER BY time, size, signer LIMIT ?"""
+        rows = self._transaction.run(query, start, PAGE)
+        following = max(rows[-1][0], start + 1) if len(rows) == PAGE else None
+        return [_timestamp(note, token) for _, note, token in rows], following
 
     def add(self, timestamps: Iterable[tuple[Label, Timestamp]]) -> None:
-        """Hold the writers' lock."""
         for label, timestamp in timestamps:
-            self._transaction.insert(_table, [(*label, *timestamp)], " ON CONFLICT DO NOTHING")
+            self._transaction.insert(schema.timestamps, [(*label, *timestamp)], if_new=True)
 
     def remove(self, labels: Iterable[Label]) -> None:
-        if rows := [tuple(label) for label in labels]:
-            self._transaction.directly(_REMOVE, rows)
+        self._transaction.delete(schema.timestamps, list(labels))
 
 
 def _timestamp(note: object, token: object) -> Timestamp:

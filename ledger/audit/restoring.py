@@ -8,8 +8,8 @@ from cowitness.ledger.audit.replay.live import DatabaseSource
 from cowitness.ledger.audit.replay.replica import open_replica
 from cowitness.ledger.cosigning.collecting import keep
 from cowitness.ledger.cosigning.timestamps import is_overtaken
+from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.local.cache import StateCache
 from cowitness.ledger.local.rollback import extends
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.storage.merkle import root_at
@@ -33,7 +33,7 @@ def load(backup: LocalBackend, store: Store, progress: Progress | None) -> int:
         with store.writing(bulk=True) as target:
             start, _ = target.head()
             _require_one_history(audited, target, min(start, size))
-            cache, erased = StateCache(), False
+            cache, erased = LogAppender(), False
             cache.resume(target, start)
             for first in range(start, size, _PAGE):
                 raws = audited.entries(first, min(first + _PAGE, size))
@@ -65,7 +65,7 @@ def _require_one_history(backup: Transaction, target: Transaction, size: int) ->
         )
 
 
-def _append(cache: StateCache, page: list[Entry[Record]], source: Transaction) -> None:
+def _append(cache: LogAppender, page: list[Entry[Record]], source: Transaction) -> None:
     """An entry's required records are among those that follow, as the audit has shown."""
     records = [entry.record for entry in page]
     cache.preload({subject for record in records for subject in record.subjects()})

@@ -12,7 +12,7 @@ from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unava
 from cowitness.consensus import visibility
 from cowitness.consensus.events.state import (
     BRIEFED,
-    HALTED,
+    DUE,
     READABLE_LISTS,
     EventState,
     event_state,
@@ -21,7 +21,7 @@ from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.memory.lists import may_list
 from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
 from cowitness.consensus.records.content import too_large
-from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.records.entries import Entry, Statement
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import load_subject
 from cowitness.consensus.subjects import RegistryState, SubjectState
@@ -29,16 +29,13 @@ from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
 from cowitness.ledger.local import searching
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.clock import clock_behind
-from cowitness.ledger.local.overdue import OverdueEvents, foresee, overdue_subjects
 from cowitness.ledger.local.rollback import known_rollback
-from cowitness.ledger.reading.registry import VerifiedRegistry
-from cowitness.ledger.reading.stored import open_stored
+from cowitness.ledger.reading.stored import VerifiedRegistry, open_stored
 from cowitness.ledger.results.briefs import StoredBrief
 from cowitness.ledger.results.search import Search
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.signers.lookup import Signers
 from cowitness.storage import merkle
-from cowitness.storage.event_index import EventIndex
 from cowitness.storage.store import Store
 from cowitness.storage.timestamps import Timestamp, Timestamps
 from cowitness.storage.transaction import Transaction
@@ -48,7 +45,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.05
 _PAGE = 256
-_INDEX_STEP = 1024
+_NO_HASH = bytes(32)
 _TURN_SECONDS = 10
 
 
@@ -62,12 +59,11 @@ class LocalBackend:
         self.store, self.signers, self._clock = store, signers, clock
         self._verified = VerifiedRegistry()
         self._skew = 0
-        self._overdue = OverdueEvents()
         self.observe: Observer = lambda *_: ()
         """Shared memory sets this, since it lies above the ledger."""
         # Without the index, searches are slower and just as right. An audit names any damage.
         with suppress(CowitnessError):
-            self._fill_index()
+            searching.fill_index(store, lambda at, events: self._subjects(at).load(events))
 
     @cached_property
     def writer(self) -> "Writer":
@@ -119,7 +115,7 @@ class LocalBackend:
         """
         with self.store.reading() as transaction:
             stored = self._subjects(transaction)
-            subjects = overdue_subjects(transaction, stored.time)
+            subjects = stored.overdue()
         if subjects and self._can_write(stored.registry):
             with suppress(Rollback):
                 for start in range(0, len(subjects), _PAGE):
@@ -145,12 +141,7 @@ class LocalBackend:
             stored = self._subjects(transaction)
             head, shown = stored.reading([], None), []
             if reader is None or may_list(list_name, stored.registry.active(reader), stored):
-                find = searching.finder(transaction, list_name, search, stored.size)
-                verdict = search and search.where.verdict
-                if list_name == HALTED or (verdict and verdict.halts):
-                    overdue = self._overdue.at(transaction, stored.checkpoint, stored.time)
-                    find = overdue.added_to(find, descending=bool(search and search.newest_first))
-                    self._overdue = overdue
+                find = searching.finder(transaction, list_name, search, stored.size, stored.time)
                 found = stored.listed(list_name, find, start, most + 1, reader)
                 if search:
                     search.check(stored.registry)
@@ -182,7 +173,7 @@ class LocalBackend:
         *,
         first: int | None = None,
     ) -> dict[str, bytes]:
-        with self.store.reading(snapshot=bool(first and self.store.path)) as transaction:
+        with self.store.reading() as transaction:
             if reader is not None:
                 stored = self._subjects(transaction)
                 stored.load(list({subject for subject, _ in wanted}))
@@ -210,7 +201,7 @@ class LocalBackend:
             stored = self._subjects(transaction)
             stored.registry.require(verifier, "verifier")
             subjects = {subject for _, subject in transaction.listed(BRIEFED)}
-            subjects.update(overdue_subjects(transaction, stored.time) if can_foresee else ())
+            subjects.update(stored.overdue() if can_foresee else ())
             states = cast(list[EventState], stored.load(list(subjects)))
         found = []
         for state in sorted(states, key=lambda each: each.manifest.index):
@@ -287,40 +278,28 @@ class LocalBackend:
         )
 
     def _foresee_brief(self, state: EventState, verifier: str, stored: "_StoredSubjects") -> int:
-        """Gives the event any brief that its deadline brings. Returns the size to judge it at."""
+        """Adds to this reader's copy of an event any brief that its overdue deadline brings.
+
+        A statement's id depends only on what it says, so the brief has the same id when the next
+        write records it, and a finding can answer it. Returns the size of a log that ends so.
+        """
         registry, size, time = stored.registry, stored.size, stored.time
-        if (
+        if not (
             state.deadline is None
             and state.is_past_deadline(time)
             and state.may_verify(verifier, registry)
             and state.decision_at(time, registry, size).needs_verifier
         ):
-            key = self.signers.get(LEDGER, registry.ledger_keys[-1].key)
-            return foresee(state, registry, size, time, key)
+            return size
+        key = self.signers.get(LEDGER, registry.ledger_keys[-1].key)
+        while record := state.overdue(time, registry):
+            records = [record]
+            while records:
+                entry = Entry.place(Statement.sign(records.pop(0), key), size, time, _NO_HASH)
+                state.add(entry, registry)
+                records[:0] = state.required_records(entry, registry)
+                size += 1
         return size
-
-    def _fill_index(self) -> None:
-        """Finishes a migration that left the event index empty or far behind.
-
-        It commits in steps, so others have their turn, and can take over if this process dies.
-        """
-        with self.store.reading() as transaction:
-            progress = EventIndex(transaction).progress()
-        start = -1
-        # Writers never leave it a whole step behind.
-        while start < progress.indexed <= progress.log - searching.STEP:
-            if self.store.is_backup():
-                return
-            start = progress.indexed
-            stop = min(start + _INDEX_STEP, progress.log)
-            with self.store.reading() as transaction:
-                touched = searching.touched(transaction, start, stop)
-            with self.store.writing(bulk=True) as transaction:
-                transaction.head()  # takes the lock
-                if (index := EventIndex(transaction)).progress().indexed == start:
-                    states = self._subjects(transaction).load(list(touched))
-                    index.change(*searching.renewed(states, start), start, stop)
-                progress = index.progress()
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -366,6 +345,10 @@ class _StoredSubjects:
 
     def touched_by(self, name: str, since: int) -> list[str]:
         return []
+
+    def overdue(self) -> list[str]:
+        """The events with a deadline or a time-out that has passed, and is not yet recorded."""
+        return [subject for _, subject in self._transaction.listed(DUE, stop=self.time + 1)]
 
     def load(self, subjects: Sequence[str]) -> list[SubjectState]:
         new = [subject for subject in subjects if subject not in self._states]

@@ -1,28 +1,32 @@
-"""Puts a search to a database's indexes, and says what the event index must hold."""
+"""Keeps a database's event index up to date, and uses it to find candidates for a search."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 
-from cowitness.consensus.events.state import EVENTS, EventState
+from cowitness.consensus.events.state import DUE, EVENTS, HALTED, EventState
 from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.search import ACTED, Search, passing_terms, terms_in
-from cowitness.storage.event_index import EventIndex, Progress, Row
+from cowitness.storage.event_index import EventIndex, IndexProgress, Row
+from cowitness.storage.store import Store
 from cowitness.storage.transaction import Transaction
 
 STEP = 128
-"""Entries. Writers index in steps, so most of an event's passing terms are never stored."""
+"""Writers extend the index once in so many entries, so most short-lived terms are never stored."""
+
+_FILLING_STEP = 1024
 
 Find = Callable[[int, int], list[tuple[int, str]]]
 """From a position on, at most so many positions with their subjects. Each may be a match."""
 
 
 def ends_step(before: int, after: int) -> bool:
+    """Whether a commit that grows the log from one size to the other must extend the index."""
     return not before or before // STEP != after // STEP
 
 
-def is_near(progress: Progress) -> bool:
+def is_near(progress: IndexProgress) -> bool:
     """Whether the entries that the index lacks are few enough to be read as they are."""
     return 0 <= progress.indexed <= progress.log <= progress.indexed + 2 * STEP
 
@@ -33,40 +37,66 @@ def touched(transaction: Transaction, start: int, stop: int) -> set[str]:
     return {s for entry in entries for s in entry.record.subjects() if s.startswith(EVENT)}
 
 
-def renewed(states: Iterable[SubjectState], indexed: int) -> tuple[list[Row], list[Row]]:
-    """The rows to remove and to add, whichever states were indexed before entry `indexed`."""
+def extend_index(index: EventIndex, states: Iterable[SubjectState], start: int, stop: int) -> None:
+    """Takes in the entries from `start` up to `stop`, given the events that they are about."""
     removed: list[Row] = []
     added: list[Row] = []
     for state in states:
         if isinstance(state, EventState):
             opened, terms = state.manifest.index, terms_in(state)
             added += [(term, opened) for term in terms]
-            if opened < indexed:
+            if opened < start:
                 removed += [(term, opened) for term in passing_terms(state) - terms]
-    return removed, added
+    index.change(removed, added, start, stop)
 
 
-def _needs_index(list_name: str, search: Search) -> bool:
-    return bool(_terms(list_name, search)) or (search.acted and search.times() != (None, None))
+def fill_index(store: Store, load: Callable[[Transaction, list[str]], list[SubjectState]]) -> None:
+    """Finishes a migration that left the event index empty or far behind.
 
-
-def finder(transaction: Transaction, list_name: str, search: Search | None, size: int) -> Find:
-    """It finds the events that the index has yet to take in, whatever their terms.
-
-    Without an index that is near the log's end, it finds every event of the right id and time.
+    It commits in steps, so others have their turn, and can take over if this process dies.
     """
-    if search is None:
+    with store.reading() as transaction:
+        progress = EventIndex(transaction).progress()
+    start = -1
+    # Writers never leave it a whole step behind.
+    while start < progress.indexed <= progress.log - STEP and not store.is_backup():
+        start = progress.indexed
+        stop = min(start + _FILLING_STEP, progress.log)
+        with store.reading() as transaction:
+            events = list(touched(transaction, start, stop))
+        with store.writing(bulk=True) as transaction:
+            transaction.head()  # takes the lock
+            if (index := EventIndex(transaction)).progress().indexed == start:
+                extend_index(index, load(transaction, events), start, stop)
+            progress = index.progress()
+
+
+def finder(
+    transaction: Transaction, list_name: str, search: Search | None, size: int, time: int
+) -> Find:
+    """Finds candidates on a list, in a log of `size` and at `time` by the ledger's clock.
+
+    Besides what the index says, it finds the events that the index has yet to take in, and those
+    that an overdue deadline may have halted. If the index is far behind, it ignores the terms.
+    """
+    if search is None and list_name != HALTED:
         return lambda start, most: transaction.listed(list_name, start, most=most)
-    index = EventIndex(transaction)
-    progress = index.progress() if _needs_index(list_name, search) else None
-    indexed, recent = False, []
-    if progress and is_near(progress):
-        indexed, recent = True, index.positions(touched(transaction, progress.indexed, size))
+    search, index = search or Search(), EventIndex(transaction)
     since, until = search.times()
     first = 0 if since is None else _first_at(transaction, since, size)
     stop = size if until is None else _first_at(transaction, until, size)
-    timed = indexed and search.acted and (since, until) != (None, None)
     opened = range(0 if search.acted else first, stop)  # an action may come long after
+    acted = range(first, stop) if search.acted and (since, until) != (None, None) else None
+    terms = search.terms()
+    if search.acted and list_name == EVENTS:  # its other lists hold only events with an action
+        terms.append(ACTED)
+    unindexed: list[tuple[int, str]] = []
+    if (terms or acted is not None) and is_near(progress := index.progress()):
+        unindexed += index.positions(touched(transaction, progress.indexed, size))
+    else:
+        terms, acted = [], None
+    if list_name == HALTED or (search.where.verdict and search.where.verdict.halts):
+        unindexed += index.due(DUE, time)
 
     def find(start: int, most: int) -> list[tuple[int, str]]:
         if search.newest_first:
@@ -79,18 +109,13 @@ def finder(transaction: Transaction, list_name: str, search: Search | None, size
             most,
             descending=search.newest_first,
             prefix=search.where.prefix and EVENT + search.where.prefix,
-            terms=_terms(list_name, search) if indexed else (),
-            acted=range(first, stop) if timed else None,
+            terms=terms,
+            acted=acted,
         )
-        candidates = {*found, *(each for each in recent if each[0] in positions)}
+        candidates = {*found, *(each for each in unindexed if each[0] in positions)}
         return sorted(candidates, reverse=search.newest_first)[:most]
 
     return find
-
-
-def _terms(list_name: str, search: Search) -> set[str]:
-    """The other lists that are asked for actions hold only events with one."""
-    return search.terms() | ({ACTED} if search.acted and list_name == EVENTS else set())
 
 
 def _first_at(transaction: Transaction, time: int, size: int) -> int:

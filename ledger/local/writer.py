@@ -29,7 +29,7 @@ from cowitness.consensus.records.entries import Entry, Statement, holds
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest, Testimony
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.backend import PAGE, Ack, Rollback, Submission
-from cowitness.ledger.local.cache import StateCache
+from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.local.checkpoint_file import CheckpointFile, genesis_of
 from cowitness.ledger.local.clock import clock_behind, needs_time
 from cowitness.ledger.local.rollback import find_rollback, require_extends
@@ -45,7 +45,7 @@ _OVERLAPPING_KEYS = 4
 _SEEN_HERE = "as this process saw"
 
 Observer = Callable[
-    [Entry[Record], Mapping[str, bytes], StateCache, Transaction], Iterable[Submission]
+    [Entry[Record], Mapping[str, bytes], LogAppender, Transaction], Iterable[Submission]
 ]
 """Given a new entry and its content, yields the observations that follow it in the same commit."""
 
@@ -82,7 +82,7 @@ class Writer:
     ) -> None:
         self._store, self._signers, self._clock, self._observe = store, signers, clock, observe
         self.checkpoint_file = CheckpointFile(signers.keyring.folder)
-        self._cache = StateCache()
+        self._cache = LogAppender()
         self._head = b""  # the last checkpoint that this writer made or checked
         self._genesis = ""
         self._leaves: dict[int, bytes] = {}  # of the commit in hand
@@ -139,7 +139,7 @@ class Writer:
             try:
                 return self._commit(jobs)
             except BaseException as error:
-                self._cache = StateCache()  # it may hold entries that the database does not
+                self._cache = LogAppender()  # it may hold entries that the database does not
                 self._keys = (None, [])  # a signer may have been replaced, or an old key removed
                 if isinstance(error, _Undo):
                     jobs = [job for job in jobs if job is not error.args[0]]
@@ -184,7 +184,7 @@ class Writer:
             self._head, self._genesis = note, genesis_of(cache.registry)
             self.checkpoint_file.advance(cache.registry, note)
         elif rollback:
-            self._cache = StateCache()  # the database is about to be mended, in whatever way
+            self._cache = LogAppender()  # the database is about to be mended, in whatever way
         for job in jobs:
             job.checkpoint, job.leaves = note, self._leaves
 
@@ -199,7 +199,7 @@ class Writer:
             try:
                 require_extends(Checkpoint.peek(self._head), size, transaction.hashes, _SEEN_HERE)
             except Rollback as error:
-                lost, self._cache = error, StateCache()
+                lost, self._cache = error, LogAppender()
                 shown.setdefault(self._head, _SEEN_HERE)
         cache = self._cache
         cache.resume(transaction, size)
@@ -322,7 +322,7 @@ class Writer:
     def _content(self, submission: Submission) -> dict[str, bytes]:
         record, blobs = submission.statement.record, submission.content
         if record.digests() and not record.own_salt():
-            blobs = {**blobs, **self._cache.salt(record.content_subject())}
+            blobs = {**blobs, **self._cache.salts([record.content_subject()])}
         return rulebook.check_content(self._cache, record, blobs)
 
     def _document(

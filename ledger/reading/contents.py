@@ -1,10 +1,12 @@
 """Fetches the content that belongs to subjects."""
 
-from collections.abc import Collection, Iterable
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from cowitness.consensus.events.state import EventState
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.backend import Backend
-from cowitness.ledger.results.contents import Contents
+from cowitness.ledger.results.contents import START_BYTES, Abridged, Contents
 
 
 def fetch_contents(
@@ -38,3 +40,25 @@ def fetch_blobs(
             if state.subject in lacking and newer[state.subject].erased:
                 vars(state).update(vars(newer[state.subject]))
     return blobs
+
+
+def contents_in_turn(
+    backend: Backend, states: Sequence[EventState], reader: str | None, *, short: bool
+) -> Iterator[Contents]:
+    """Each event's content. Long documents come one event at a time or, if `short`, in part."""
+    wanted = {
+        (state.subject, digest)
+        for state in states
+        for record in (entry.record for entry in state.entries.values() if not state.erased)
+        for digest in (record.own_salt(), *record.documents())
+        if digest
+    }
+    blobs = backend.content(wanted, reader, first=START_BYTES) if wanted else {}
+    lacking = [pair for pair in wanted if pair[1] not in blobs]  # an erasure may have come between
+    blobs |= fetch_blobs(backend, states, lacking, reader)
+    for state in states:
+        cut = (starts := Abridged(blobs)).cut(state)
+        needed = [each for each in cut if not (short and starts.can_spare(state, each))]
+        rest = [(state.subject, digest) for each in needed for digest in each.record.documents()]
+        whole = ChainMap(fetch_blobs(backend, [state], rest, reader), blobs)
+        yield Abridged(whole) if len(needed) < len(cut) else Contents(whole)

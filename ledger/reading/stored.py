@@ -1,7 +1,9 @@
 """Verifies the entries and checkpoints that a database or a server returns."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from threading import RLock
 
 from cowitness.common.errors import CowitnessError, VerificationFailed
 from cowitness.consensus import rulebook
@@ -38,3 +40,31 @@ def open_checkpoint(note: bytes, registry: Registry, size: int) -> Checkpoint:
             "bad-head", f"The log has {size} entries, but its checkpoint covers {checkpoint.size}."
         )
     return checkpoint
+
+
+class VerifiedRegistry:
+    """Hold `lock` from fetching a head until `advance` has taken it, so heads come in order."""
+
+    registry: Registry
+    size: int
+    checkpoint: bytes
+
+    def __init__(self) -> None:
+        self.lock = RLock()
+        self.clear()
+
+    def advance(self, size: int, checkpoint: bytes, new: Sequence[bytes]) -> Registry:
+        """Checks and adds `new`, the registry's entries from `self.size` up to `size`."""
+        if (size, checkpoint) != (self.size, self.checkpoint):
+            try:
+                rulebook.replay_registry(self.registry, map(open_stored, new))
+                open_checkpoint(checkpoint, self.registry, size)
+            except BaseException:
+                self.clear()
+                raise
+            self.size, self.checkpoint = size, checkpoint
+        return self.registry
+
+    def clear(self) -> None:
+        self.registry = Registry()
+        self.size, self.checkpoint = 0, b""

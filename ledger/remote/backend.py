@@ -27,7 +27,7 @@ from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import load_subject
 from cowitness.consensus.subjects import RegistryState, SubjectState
 from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
-from cowitness.ledger.reading.registry import VerifiedRegistry
+from cowitness.ledger.reading.stored import VerifiedRegistry
 from cowitness.ledger.remote import messages, tokens
 from cowitness.ledger.remote.messages import M, Route
 from cowitness.ledger.remote.pinned import PinnedServer, SignedHead

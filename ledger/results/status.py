@@ -16,9 +16,8 @@ from cowitness.consensus.verdict.scale import agreed
 from cowitness.consensus.verdict.values import Withheld
 from cowitness.consensus.verdict.vote import needs_in_words
 from cowitness.ledger.results import views
-from cowitness.ledger.results.abridged import Abridged
 from cowitness.ledger.results.actions import actions_in, listed_actions
-from cowitness.ledger.results.contents import Contents
+from cowitness.ledger.results.contents import Abridged, Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import moment

@@ -32,5 +32,5 @@ def copy_of_index(backup: Store) -> Store:
         metadata.create_all(transaction.connection, [head, *SEARCH], checkfirst=False)
         transaction.insert(head, heads)
         for table in SEARCH:
-            transaction.directly(f"INSERT INTO main.{table} SELECT * FROM backup.{table}")  # noqa: S608
+            transaction.run(f"INSERT INTO main.{table} SELECT * FROM backup.{table}")  # noqa: S608
     return store

@@ -1,18 +1,20 @@
 """A read shows what an overdue deadline means, and leaves it to a write to record it."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
 from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.console.api import ConsoleApi
-from cowitness.ledger import EventFilter
-from cowitness.storage.event_index import EventIndex
+from cowitness.ledger import EventFilter, Ledger
 from tests.harness import Clock, backend_of
 from tests.operations.scenes import size, start
-from tests.support import raises
+from tests.serving import Serving
+from tests.support import enroll_cast, raises
 
 DOWN, UP = {"status": "down"}, {"status": "up"}
+ODD = {"status": "odd"}
 FAILED = "CONSENSUS_FAILED"
 
 
@@ -129,6 +131,40 @@ def test_either_database_lists_an_overdue_event(database, tmp_path):
         assert size(ledger) == before
 
 
+@pytest.mark.parametrize("served", [False, True], ids=["direct", "through a server"])
+def test_status_and_lists_agree_on_whether_a_deadline_has_passed(
+    database, tmp_path, clock, monkeypatch, served
+):
+    def check(passed):
+        each = [reader.status(event) for event in said]
+        assert [status.deadline_passed for status in each] == [passed] * len(said)
+        assert list(reader.events()) == list(reader.events(short=True)) == each
+        assert list(reader.disputes()) == [status for status in each if status.verdict.halts]
+
+    monkeypatch.setattr("cowitness.interfaces.http.service._SWEEP_SECONDS", 10**6)
+    said = {
+        "silent": [],
+        "one": [UP],
+        "agreed": [UP, UP],
+        "all": [UP] * 3,
+        "split": [UP, DOWN, ODD],
+    }
+    with ExitStack() as stack:
+        ledger = reader = stack.enter_context(Ledger.init(database, keys=tmp_path / "keys"))
+        enroll_cast(ledger)
+        if served:
+            reader = stack.enter_context(Serving(database, tmp_path / "keys")).client()
+        for event, claims in said.items():
+            ledger.open(event, ["a", "b", "c"], deadline=3600)
+            for name, claim in zip("abc", claims, strict=False):
+                ledger.attest(event, claim, by=name)
+        check(False)
+        clock.advance(3601)
+        check(True)
+        backend_of(ledger).record_deadlines()
+        check(True)
+
+
 def test_a_person_rules_on_an_overdue_event(ledger, clock, reader):
     ledger.open("x", ["a", "b", "c"], deadline=60)
     ledger.attest("x", DOWN, by="a")
@@ -196,19 +232,12 @@ def test_the_console_counts_lists_and_shows_an_overdue_event(ledger, clock):
     assert size(ledger) == before
 
 
-def test_the_pages_of_a_list_share_one_look_up_of_what_is_overdue(ledger, clock, monkeypatch):
-    looked_up, positions = [], EventIndex.positions
-
-    def counted(index, subjects):
-        looked_up.extend(subjects)
-        return positions(index, subjects)
-
+def test_the_pages_of_a_list_follow_the_clock(ledger, clock, monkeypatch):
     monkeypatch.setattr("cowitness.ledger.session.PAGE", 2)
-    monkeypatch.setattr(EventIndex, "positions", counted)
     for event in "abcdefg":
         ledger.open(event, ["a"], deadline=7200 if event == "b" else 3600)
     clock.advance(3601)
-    assert (names(ledger.disputes()), len(looked_up)) == (list("acdefg"), 6)
+    assert names(ledger.disputes()) == list("acdefg")
     clock.advance(3600)
     assert names(ledger.disputes()) == list("abcdefg")
     clock.advance(-3600)

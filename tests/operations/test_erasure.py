@@ -82,10 +82,8 @@ def test_postgres_keeps_no_content_in_its_statistics(postgres, tmp_path):
             ledger.open(f"e{number}", ["a"])
             ledger.attest(f"e{number}", {"who": SECRET, "n": number}, by="a")
         with store_of(ledger).writing() as transaction:
-            transaction.directly("ANALYZE content")
-            sampled = transaction.directly(
-                "SELECT attname FROM pg_stats WHERE tablename = 'content'"
-            )
+            transaction.run("ANALYZE content")
+            sampled = transaction.run("SELECT attname FROM pg_stats WHERE tablename = 'content'")
     assert sorted(sampled) == [("digest",), ("subject",)]
 
 

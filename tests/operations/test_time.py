@@ -207,7 +207,7 @@ def test_a_read_answers_when_nothing_can_be_written(either, clock):
     ledger.open("x", ["a", "b"], deadline=60)
     store = store_of(ledger)
     with store.writing() as transaction:
-        transaction.directly(
+        transaction.run(
             "CREATE TRIGGER no_room BEFORE UPDATE ON head BEGIN SELECT RAISE(FAIL, 'full'); END"
             if store.path
             else "ALTER TABLE entries ADD CONSTRAINT no_room CHECK (idx < 0) NOT VALID"

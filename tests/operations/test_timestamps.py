@@ -166,9 +166,9 @@ def test_a_database_role_that_may_not_store_timestamps_is_told_and_goes_on(
     with start(url, keys) as owner:
         trust, role = trusting(owner), "stores_no_timestamps"
         with store_of(owner).writing() as transaction:
-            transaction.directly(f"CREATE ROLE {role}")
-            transaction.directly(f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
-            transaction.directly(f"REVOKE INSERT ON timestamps FROM {role}")
+            transaction.run(f"CREATE ROLE {role}")
+            transaction.run(f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
+            transaction.run(f"REVOKE INSERT ON timestamps FROM {role}")
     with Ledger(f"{url}{'&' if '?' in url else '?'}options=-crole%3D{role}", keys=keys) as limited:
         result = limited.cosign(trust)
         assert [each.code for each in result.failures] == ["times-not-kept"]

@@ -6,7 +6,6 @@ import pytest
 from cowitness.ledger import AsyncLedger
 from cowitness.ledger import session as sessions
 from cowitness.ledger.results.search import EventFilter
-from cowitness.storage import event_index
 from tests.search.conftest import DOWN, UP, ids, say, stage
 from tests.serving import Serving
 from tests.support import TICK, raises
@@ -49,9 +48,7 @@ def check_filters(ledger):
     assert ids(ledger.awaiting(by="c", undecided=True)) == ["DB/5", "db%6"]
 
 
-@pytest.mark.parametrize("many", [1, 1000], ids=["common terms", "rare terms"])
-def test_filters_select_the_same_events_in_either_order(staged, monkeypatch, many):
-    monkeypatch.setattr(event_index, "_MANY", many)
+def test_filters_select_the_same_events_in_either_order(staged, monkeypatch):
     monkeypatch.setattr(sessions, "PAGE", 2)
     check_filters(staged)
     staged.verify()

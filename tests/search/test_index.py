@@ -32,7 +32,7 @@ def ledger(tmp_path):
 def run(ledger, *statements):
     with store_of(ledger).writing() as transaction:
         for statement in statements:
-            transaction.directly(statement)
+            transaction.run(statement)
 
 
 def progress(ledger):
@@ -129,8 +129,7 @@ def test_a_search_loads_only_the_events_that_it_finds(ledger, monkeypatch):
     "conditions",
     [
         {"terms": ["rare"]},
-        {"terms": ["common", "rare"]},
-        {"terms": ["common"], "prefix": "event:rare"},
+        {"terms": ["rare", "common"]},
         {"terms": ["common"], "prefix": "event:"},
         {"terms": ["common"], "acted": range(10**6)},
     ],

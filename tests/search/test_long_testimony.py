@@ -4,7 +4,7 @@ import pytest
 
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Evidence, Ledger
-from cowitness.ledger.results.abridged import START_BYTES
+from cowitness.ledger.results.contents import START_BYTES
 from tests.harness import backend_of, store_of
 from tests.search.conftest import DOWN, UP, say
 from tests.support import enroll_cast, raises
@@ -72,9 +72,9 @@ def test_a_short_list_checks_tolerances_and_shows_no_unchecked_note(ledger, note
 
 def test_an_edited_claim_is_caught_without_the_rest_of_its_document(ledger):
     with store_of(stage(ledger)).writing() as transaction:
-        for digest, data in transaction.directly("SELECT digest, data FROM content"):
+        for digest, data in transaction.run("SELECT digest, data FROM content"):
             edited = data.replace(b'"down"', b'"DOWN"')
-            transaction.directly("UPDATE content SET data = ? WHERE digest = ?", [(edited, digest)])
+            transaction.run("UPDATE content SET data = ? WHERE digest = ?", edited, digest)
     with raises("wrong-content"):
         list(ledger.events(short=True))
 

@@ -31,14 +31,14 @@ def store_as(release, source, location, *statements):
         store.reading() as reading,
         target.writing() as writing,
     ):
-        writing.directly("UPDATE head SET size = ?, checkpoint = ?", [reading.head()])
+        writing.run("UPDATE head SET size = ?, checkpoint = ?", *reading.head())
         for name, table in metadata.tables.items():
             if name in _MADE_BY_0_2 and release == "0.2":
-                writing.directly(f"CREATE TABLE {name} ({_MADE_BY_0_2[name].format(**types)})")
+                writing.run(f"CREATE TABLE {name} ({_MADE_BY_0_2[name].format(**types)})")
             if name != "head" and (name not in _MADE_BY_0_2 or release == "0.2"):
                 writing.insert_all(table, reading.rows(table), 1000)
         for statement in statements:
-            writing.directly(statement)
+            writing.run(statement)
     return location
 
 

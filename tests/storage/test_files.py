@@ -32,7 +32,7 @@ def test_the_wal_is_checkpointed_only_while_no_one_can_commit(tmp_path, monkeypa
     with start(tmp_path / "ledger", tmp_path / "keys") as ledger:
         store = store_of(ledger)
         with store.reading() as transaction:
-            assert transaction.directly("PRAGMA wal_autocheckpoint") == [(0,)]
+            assert transaction.run("PRAGMA wal_autocheckpoint") == [(0,)]
         event.listen(store._engine, "before_cursor_execute", try_to_write)
         for n in range(20):
             agree(ledger, f"e{n}")
@@ -46,7 +46,7 @@ def test_a_wal_that_a_long_reader_let_grow_shrinks_again(ledger, tmp_path):
     with store_of(ledger).reading(snapshot=True) as reader:
         reader.head()
         with store_of(ledger).writing() as transaction:
-            transaction.directly("INSERT INTO cosigned VALUES (1, zeroblob(6000000))")
+            transaction.run("INSERT INTO cosigned VALUES (1, zeroblob(6000000))")
         agree(ledger, "x")
         assert wal.stat().st_size > 6_000_000
     agree(ledger, "y")

@@ -10,7 +10,7 @@ import pytest
 from cowitness.ledger import Ledger, verify_export
 from cowitness.ledger.local import backend as local
 from cowitness.ledger.local import searching
-from cowitness.ledger.local.cache import StateCache
+from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.results.search import EventFilter
 from cowitness.memory import SharedMemory
 from cowitness.storage import migrations
@@ -35,7 +35,7 @@ each_release = pytest.mark.parametrize("release", FROZEN)
 @pytest.fixture(autouse=True)
 def short_steps(monkeypatch):
     monkeypatch.setattr(searching, "STEP", 1)
-    monkeypatch.setattr(local, "_INDEX_STEP", 7)
+    monkeypatch.setattr(searching, "_FILLING_STEP", 7)
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def with_journal(folder, journal):
 
 def query(ledger, sql):
     with store_of(ledger).reading() as transaction:
-        return [tuple(row) for row in transaction.directly(sql)]
+        return [tuple(row) for row in transaction.run(sql)]
 
 
 def is_indexed(ledger):
@@ -140,7 +140,7 @@ def test_a_frozen_ledger_is_migrated_when_it_is_opened(release, database, tmp_pa
 def test_an_index_that_release_0_1_left_behind_is_filled(database, keys, tmp_path, monkeypatch):
     with stage(enroll_cast(Ledger.init(tmp_path / "source", keys=keys))) as ledger:
         with monkeypatch.context() as patch:
-            patch.setattr(StateCache, "_update_index", lambda self: None)
+            patch.setattr(LogAppender, "_update_index", lambda self: None)
             for name in "cd":
                 ledger.attest("db%6", UP, by=name)
             for number in range(5):

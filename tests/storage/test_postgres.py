@@ -114,15 +114,15 @@ def test_a_gate_waits_and_records_through_restarts(own, url, ledger, keys, throu
 
 def test_commits_whose_answers_are_lost_are_sent_again_and_count_once(ledger, monkeypatch):
     agree(ledger, "x")
-    directly, lose = Transaction.directly, itertools.cycle([True, False])
+    run, lose = Transaction.run, itertools.cycle([True, False])
 
     def losing(transaction, sql, *rows):
-        answer = directly(transaction, sql, *rows)
+        answer = run(transaction, sql, *rows)
         if sql == "COMMIT" and next(lose):
-            transaction.directly("SELECT pg_terminate_backend(pg_backend_pid())")
+            transaction.run("SELECT pg_terminate_backend(pg_backend_pid())")
         return answer
 
-    monkeypatch.setattr(Transaction, "directly", losing)
+    monkeypatch.setattr(Transaction, "run", losing)
     before = size(ledger)
     with ledger.gate("x", **PAGE) as permit:
         permit.result = "paged"

@@ -38,13 +38,17 @@ def queries():
     def note(connection, cursor, statement, *rest):
         seen.append(statement)
 
-    def directly(transaction, sql, *rows, run=Transaction.directly):
+    def noted(transaction, sql, *rows, run=Transaction.run):
         seen.append(sql)
         return run(transaction, sql, *rows)
 
+    def noted_many(transaction, sql, rows, run=Transaction._run_for_each):
+        seen.append(sql)
+        return run(transaction, sql, rows)
+
     event.listen(Engine, "before_cursor_execute", note)
     try:
-        with patch.object(Transaction, "directly", directly):
+        with patch.multiple(Transaction, run=noted, _run_for_each=noted_many):
             yield seen
     finally:
         event.remove(Engine, "before_cursor_execute", note)

@@ -22,7 +22,7 @@ from cowitness.ledger.audit.findings import Progress
 from cowitness.ledger.audit.replay.checks import EntryChecker, LogCounts, blame, check_order
 from cowitness.ledger.audit.replay.parsing import ParsedStretch, parsed_stretches
 from cowitness.ledger.audit.replay.source import Blobs, LogSource, content_refs, stretches
-from cowitness.ledger.local.cache import StateCache
+from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.results.contents import Contents
 from cowitness.signing.canonical import canonical_plain
 from cowitness.storage.store import Store
@@ -71,7 +71,7 @@ class Replica:
     def __init__(self, transaction: Transaction, counts: LogCounts, *, indexed: bool) -> None:
         self.transaction, self.counts, self.indexed = transaction, counts, indexed
         size, self.checkpoint = transaction.head()
-        self.cache = StateCache(verified=True, indexed=indexed)
+        self.cache = LogAppender(verified=True, indexed=indexed)
         self.cache.resume(transaction, size)
 
     def states(self, list_name: str, having: Kinds = ()) -> Iterator[SubjectState]:
