@@ -205,14 +205,15 @@ def finding(found: FindingInfo, claim: str | None = None) -> Phrase:
     )
 
 
-def ruling(ruled: RulingInfo) -> Phrase:
-    """Who ruled, how, and why."""
+def ruling(ruled: RulingInfo, *, with_claim: bool = False) -> Phrase:
+    """Who ruled, how, and why. `with_claim` spells out the claim that they stated or accepted."""
     how = Phrase("stated the claim")
     if ruled.void:
         how = Phrase("voided the event")
     elif ruled.accepts:
         how = Phrase("accepted the claim of ", names(ruled.accepts))
-    return Phrase(names(*ruled.people), " ", how, because(ruled.reason))
+    claim = Phrase(" ", _json(ruled.claim)) if with_claim and ruled.claim else None
+    return Phrase(names(*ruled.people), " ", how, claim, because(ruled.reason))
 
 
 def outcome(status: Status) -> Iterator[Fact]:
@@ -220,10 +221,9 @@ def outcome(status: Status) -> Iterator[Fact]:
     if status.ruling:
         yield "Ruling", ruling(status.ruling)
     for begun in status.unfinished_rulings:
-        claim = Phrase(" ", _json(begun.claim)) if begun.claim else None
         lacks = f"waits: {status.rulings_needed} people must give it"
         lacks = lacks if begun.current else "of earlier testimony"
-        yield "Ruling begun", Phrase(ruling(begun), claim, warning(lacks))
+        yield "Ruling begun", Phrase(ruling(begun, with_claim=True), warning(lacks))
     if status.claim:
         yield "Stands", _json(status.claim)
     if status.composite:
@@ -274,7 +274,7 @@ def ruling_effects(
         yield Phrase("Any action that waits on this event may start at once.")
         if refused:
             yield Phrase("Refused so far: ", names(*refused), ".")
-    elif any(any(each.approvals) for each in preview.actions):
+    elif any(any(each.approvals) for each in preview.actions if not each.blocked):
         bars = "If you overrule a PROCEED or state a claim that no witness gave"
         yield Phrase(f"{bars}, you may be barred from approving.")
     if ran := dict.fromkeys(each.action for each in status.actions):

@@ -10,9 +10,8 @@ from cowitness.common.text import decode_text, printable, quoted
 from cowitness.common.toml import read_toml
 from cowitness.consensus.format.durations import microseconds_in, spelled
 from cowitness.interfaces.notify.chat import Chat
-from cowitness.interfaces.notify.topics import DEFAULT_TOPICS, IN_DOUBT, TOPICS
 from cowitness.interfaces.notify.webhook import Webhook
-from cowitness.ledger.serving import Audience, Sender
+from cowitness.ledger.serving import DEFAULT_TOPICS, IN_DOUBT, TOPICS, Audience, Sender
 
 MOST_DESTINATIONS = 64
 _FILE_BYTES = 2**20

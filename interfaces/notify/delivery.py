@@ -13,14 +13,19 @@ from typing import Any
 
 from cowitness.common.errors import CowitnessError
 from cowitness.interfaces.notify.config import Destination
-from cowitness.interfaces.notify.topics import (
+from cowitness.ledger.serving import (
     IN_DOUBT,
     TOPICS,
     UNRECORDED,
+    Audience,
+    Cursor,
+    Gone,
+    NotDelivered,
+    Notice,
+    ServedLedger,
     notices_of,
     waiting_entries,
 )
-from cowitness.ledger.serving import Audience, Cursor, Gone, NotDelivered, Notice, ServedLedger
 
 LEASE_SECONDS = 60
 """Longer than a send can take. After it, a sender that died is replaced."""
@@ -62,7 +67,7 @@ class Deliverer:
     ) -> None:
         self.name, audience = destination.name, destination.audience
         self._served, self._destination, self._clock = served, destination, clock
-        self._backend, self._deliveries = served.backend, served.deliveries
+        self._deliveries = served.deliveries
         prompt = tuple(topic for topic in audience.topics if topic not in (IN_DOUBT, *UNRECORDED))
         self._audiences = {self.name: replace(audience, topics=prompt)}
         if IN_DOUBT in audience.topics:  # no destination's name has a line break
@@ -156,8 +161,8 @@ class Deliverer:
     def _incidents_to_review(self, size: int) -> list[Cursor]:
         audience = replace(self._destination.audience, content=False)
         found = {each.destination: each for each in self._deliveries.unsettled(self._incidents)}
-        for entry in waiting_entries(self._backend, audience):
-            for notice in notices_of(entry, self._backend, audience) if entry.index < size else ():
+        for entry in waiting_entries(self._served, audience):
+            for notice in notices_of(entry, self._served, audience) if entry.index < size else ():
                 if notice.data["open"] and (name := self._incident(notice)) not in found:
                     found[name] = self._deliveries.cursor(name, entry.index)
         due = (each for each in found.values() if each.since < size)
@@ -169,7 +174,7 @@ class Deliverer:
         The ledger is read after the cursor, so no sender follows another's with an older state.
         """
         entry = self._served.entry(cursor.since)
-        notices = notices_of(entry, self._backend, self._destination.audience)
+        notices = notices_of(entry, self._served, self._destination.audience)
         notice = next((e for e in notices if self._incident(e) == cursor.destination), None)
         is_open = bool(notice and notice.data["open"])
         if is_open == cursor.is_open and not cursor.is_busy:
@@ -265,7 +270,7 @@ class Deliverer:
         entry = self._served.entry(cursor.position)
         return [
             notice
-            for notice in notices_of(entry, self._backend, audience)
+            for notice in notices_of(entry, self._served, audience)
             if (notice.data["open"] or entry.index >= cursor.since)
             and notice.is_news
             and notice.id not in self._accepted

@@ -8,9 +8,10 @@ from typing import Any
 from cowitness.common.text import counted, printable
 from cowitness.consensus import ConsensusVerdict
 from cowitness.consensus.format.durations import in_words
-from cowitness.interfaces.notify.source import Data
 from cowitness.ledger import wording
 from cowitness.ledger.serving import Notice
+
+Data = dict[str, Any]
 
 _SHOWN_NAMES = 8
 _SHOWN_CHARACTERS = 200

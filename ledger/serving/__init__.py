@@ -6,6 +6,7 @@
 | Append what clients send | `read_batch`, then `ServedLedger.append` |
 | Tell who is reading | `open_token`, then `ServedLedger.reader` |
 | Follow the log, and send each notice once | `ServedLedger.find`, `entry` and `deliveries` |
+| Learn which notices an entry makes | `TOPICS`, `notices_of` and `waiting_entries` |
 | Hand a notice to a destination | `Notice`, `Audience` and `Sender` |
 | Open events for a source that repeats itself | `check_can_open` and `open_once` |
 | Cosign other teams' ledgers | `Cosigner` |
@@ -28,15 +29,27 @@ from cowitness.ledger.serving.notices import (
 )
 from cowitness.ledger.serving.opening import check_can_open, open_once
 from cowitness.ledger.serving.served import ROUTES, ServedLedger, Write
+from cowitness.ledger.serving.topics import (
+    DEFAULT_TOPICS,
+    IN_DOUBT,
+    TOPICS,
+    UNRECORDED,
+    notices_of,
+    waiting_entries,
+)
 from cowitness.storage.deliveries import Cursor
 
 __all__ = [
     "BATCH_SCHEMA",
+    "DEFAULT_TOPICS",
+    "IN_DOUBT",
     "MAX_BODY_BYTES",
     "ROUTES",
     "SEND_SECONDS",
     "SIZE_CONTENT_TYPE",
     "STATEMENTS",
+    "TOPICS",
+    "UNRECORDED",
     "WRITE_BYTES",
     "Audience",
     "Cosigner",
@@ -51,9 +64,11 @@ __all__ = [
     "WrongOldSize",
     "check_can_open",
     "messages",
+    "notices_of",
     "open_once",
     "open_token",
     "read_batch",
     "read_conflicts",
     "read_logs",
+    "waiting_entries",
 ]

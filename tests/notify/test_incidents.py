@@ -7,9 +7,9 @@ import pytest
 
 from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.notify.notifier import Notifier
-from cowitness.interfaces.notify.topics import TOPICS
 from cowitness.ledger import ActionRefused, Ledger
 from cowitness.ledger.local.backend import now
+from cowitness.ledger.serving import TOPICS
 from tests.harness import backend_of
 from tests.notify.receivers import escalate
 from tests.notify.test_delivery import SECOND, deliverer

@@ -3,8 +3,8 @@
 import pytest
 
 from cowitness.interfaces.notify.notifier import Notifier
-from cowitness.interfaces.notify.topics import TOPICS
 from cowitness.ledger.local.backend import now
+from cowitness.ledger.serving import TOPICS
 from cowitness.memory import SharedMemory
 from tests.notify.receivers import escalate
 from tests.notify.test_delivery import SECOND, deliverer

@@ -30,7 +30,8 @@ function summary({ state, meaning, facts: rows }, { receipt }) {
 }
 
 function step({ index, time, kind, sentence, facts: rows, set_aside: setAside }) {
-  const line = ([term, value]) => h("p", {}, h("span", { class: "quiet" }, term, ": "), value);
+  const line = ([term, value]) =>
+    h("p", { class: "detail" }, h("span", { class: "quiet" }, term, ": "), value);
   return h(
     "li",
     { class: ["escalation", "overdue"].includes(kind) ? "halt" : "" },

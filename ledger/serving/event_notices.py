@@ -6,11 +6,11 @@ from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.entries import holds
 from cowitness.consensus.records.events import Failure
 from cowitness.consensus.verdict.decision import REASONS
-from cowitness.interfaces.notify.source import Data, Source
 from cowitness.ledger.results.status import status_of
+from cowitness.ledger.serving.notice_source import Data, NoticeSource
 
 
-def escalation(source: Source) -> Iterator[Data]:
+def escalation(source: NoticeSource) -> Iterator[Data]:
     record, state = source.entry.record, source.event
 
     def claims() -> Data:
@@ -34,11 +34,11 @@ def escalation(source: Source) -> Iterator[Data]:
         } | source.content(claims)
 
 
-def held_up(source: Source) -> Iterator[Data]:
-    """Of the round that the entry began."""
-    state, resolvers = source.event, source.event.policy.resolvers
+def held_up(source: NoticeSource) -> Iterator[Data]:
+    """Whether the round that the entry began is held up now, and why."""
+    state, resolvers, loaded = source.event, source.event.policy.resolvers, source.loaded
     is_present = state.round.start.id == source.entry.id and not (state.partial or source.is_closed)
-    why = status_of(source.loaded, source.contents).held_up if is_present else None
+    why = loaded.held_up(loaded.confirmed_decision(source.contents)) if is_present else None
     yield {
         "open": why is not None,
         "event": state.event,
@@ -49,7 +49,7 @@ def held_up(source: Source) -> Iterator[Data]:
     }
 
 
-def failure(source: Source) -> Iterator[Data]:
+def failure(source: NoticeSource) -> Iterator[Data]:
     """One for a speaker's first failure in a round, however often it tries again."""
     entry, record, state = source.entry, source.entry.record, source.event
     failures = (each for each in state.entries.values() if holds(each, Failure))

@@ -7,9 +7,7 @@ from functools import cached_property
 from typing import Any, cast
 
 from cowitness.consensus.events.state import EventState
-from cowitness.consensus.records.actions import (
-    RESOURCE,
-)
+from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.reading.contents import fetch_contents
@@ -17,7 +15,7 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import ApprovalRequest
-from cowitness.ledger.serving import Audience
+from cowitness.ledger.serving.notices import Audience
 
 CONTENT_CHARACTERS = 16_000
 """Beyond this a message goes without its content, lest a receiver refuse it for ever."""
@@ -25,7 +23,7 @@ CONTENT_CHARACTERS = 16_000
 Data = dict[str, Any]
 
 
-class Source:
+class NoticeSource:
     """An entry, and its subjects as they stand now for one audience."""
 
     def __init__(self, entry: Entry[Any], backend: Backend, audience: Audience) -> None:
@@ -61,7 +59,7 @@ class Source:
         return fetch_contents(self._backend, self.states, self.audience.reader)
 
     def content(self, read: Callable[[], Data]) -> Data:
-        """Nothing, unless the audience has asked for it."""
+        """The notice's `content` member, which is left out unless the audience asked for it."""
         if not self.audience.content:
             return {}
         content = read()

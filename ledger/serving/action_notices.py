@@ -9,15 +9,15 @@ from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.actions import Intent, Recheck
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import ConsensusVerdict
-from cowitness.interfaces.notify.source import Data, Source
+from cowitness.ledger.serving.notice_source import Data, NoticeSource
 
 
-def approval(source: Source) -> Iterator[Data]:
+def approval(source: NoticeSource) -> Iterator[Data]:
     request = source.request
     yield {"open": request is not None and request.state == "waiting"} | _request(source)
 
 
-def is_new_call(source: Source, data: Data) -> bool:
+def is_new_call(source: NoticeSource, data: Data) -> bool:
     """False for a call that was denied, and is then filed again unchanged."""
     entry, approvals = source.entry, source.event.approvals
     action, content = entry.record.action, entry.record.content
@@ -28,7 +28,7 @@ def is_new_call(source: Source, data: Data) -> bool:
     )
 
 
-def stranded(source: Source) -> Iterator[Data]:
+def stranded(source: NoticeSource) -> Iterator[Data]:
     """An obstacle's message may quote arguments and claims, so it is content."""
     request, state = source.request, source.event
     obstacle = request.obstacle if request and request.state == "stranded" else None
@@ -38,8 +38,8 @@ def stranded(source: Source) -> Iterator[Data]:
     yield said | _request(source, obstacle=obstacle and obstacle.message)
 
 
-def _request(source: Source, **more: Any) -> Data:
-    """With the grant that applies now or, once it has ended, the one that it was filed under."""
+def _request(source: NoticeSource, **more: Any) -> Data:
+    """A request, with the grant that applies now or, once it has ended, its original grant."""
     entry, request = source.entry, source.request
     people: Data
     if request:
@@ -52,8 +52,8 @@ def _request(source: Source, **more: Any) -> Data:
     return people | _intent(source, entry, claim=request and request.claim, **more)
 
 
-def superseded(source: Source) -> Iterator[Data]:
-    """The actions that this receipt took the ground from, whatever has happened since."""
+def superseded(source: NoticeSource) -> Iterator[Data]:
+    """The actions whose verdict this receipt superseded, whatever has happened since."""
     entry, state = source.entry, source.event
     if not state.attempts:
         return
@@ -74,26 +74,26 @@ def superseded(source: Source) -> Iterator[Data]:
         yield verdict | _attempt(source, attempt)
 
 
-def failed(source: Source) -> Iterator[Data]:
+def failed(source: NoticeSource) -> Iterator[Data]:
     attempt = source.event.attempts[source.entry.record.authorisation]
     yield {"open": source.event.needs_person(attempt)} | _attempt(source, attempt)
 
 
-def in_doubt(source: Source) -> Iterator[Data]:
+def in_doubt(source: NoticeSource) -> Iterator[Data]:
     attempt = source.event.attempts[source.entry.id]
     yield {"open": source.event.needs_person(attempt)} | _attempt(source, attempt)
 
 
-def is_overdue(_: Source, data: Data) -> bool:
+def is_overdue(_: NoticeSource, data: Data) -> bool:
     return bool(data["open"] and data["state"] == "in-doubt")
 
 
-def _attempt(source: Source, attempt: Attempt) -> Data:
+def _attempt(source: NoticeSource, attempt: Attempt) -> Data:
     started = attempt.authorisation
     return {"authorisation": started.id, "state": attempt.state} | _intent(source, started)
 
 
-def _intent(source: Source, entry: Entry[Any], **more: Any) -> Data:
+def _intent(source: NoticeSource, entry: Entry[Any], **more: Any) -> Data:
     record, state = cast(Intent, entry.record), source.event
 
     def content() -> Data:

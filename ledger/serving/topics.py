@@ -1,11 +1,10 @@
 """Which entries of the log make a notice, and what each notice says."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
 from cowitness.common.errors import CowitnessError, Refused
-from cowitness.common.text import fold
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import HALTED, REQUESTED, EventState
 from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK
@@ -15,7 +14,6 @@ from cowitness.consensus.records.actions import Authorisation, Outcome, Request
 from cowitness.consensus.records.admin import (
     Enactment,
     Enrolment,
-    Genesis,
     Revocation,
     Rotation,
     Upgrade,
@@ -33,18 +31,19 @@ from cowitness.consensus.records.events import (
 )
 from cowitness.consensus.records.memory import Link, MemoryErasure
 from cowitness.consensus.records.retention import Retention, RetentionLift
-from cowitness.consensus.registry import FOUNDING_ROLES
-from cowitness.interfaces.notify import actions, events
-from cowitness.interfaces.notify.source import Data, Source
+from cowitness.consensus.registry import Principal
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import as_log_entry
-from cowitness.ledger.serving import Audience, Notice
+from cowitness.ledger.serving import action_notices, event_notices
+from cowitness.ledger.serving.notice_source import Data, NoticeSource
+from cowitness.ledger.serving.notices import Audience, Notice
+from cowitness.ledger.serving.served import ServedLedger
 
 _PAGE = 100
 
 
-def _conflict(source: Source) -> Iterator[Data]:
+def _conflict(source: NoticeSource) -> Iterator[Data]:
     link, memories = source.entry.record, cast(list[MemoryState], source.states[1:])
 
     def texts() -> Data:
@@ -63,54 +62,38 @@ def _conflict(source: Source) -> Iterator[Data]:
     } | source.content(texts)
 
 
-def _privilege(source: Source) -> Iterator[Data]:
-    record = source.entry.record
+def _privilege(source: NoticeSource) -> Iterator[Data]:
+    record, index, registry = source.entry.record, source.entry.index, source.reading.registry
     data: Data = {"open": None, "kind": record.kind, "by": record.by}
     match record:
         case Enrolment():
-            before = _terms_before(source.states[0].entries.values(), source.entry)
-            data |= {"name": record.name, "before": before, "after": _terms(record)}
+            *before, after = map(_terms, registry.history(record.name, index - 1, index + 1))
+            data |= {"name": record.name, "before": before[-1] if before else None, "after": after}
         case Rotation():
             data["name"] = record.by
         case Revocation():
             data["name"] = record.name
         case Enactment():
-            version = source.reading.registry.version(record.policy.name, source.entry.index + 1)
+            version = registry.version(record.policy.name, index + 1)
             data |= {"name": record.policy.name, "version": version.number}
         case _:
             data["name"] = f"rulebook {record.rules}"
     yield data
 
 
-def _terms(record: Enrolment) -> Data:
-    terms = record.model_dump(mode="json", include={"key", "roles", "human", "org", "group"})
-    return terms | {"teams": list(record.teams), "owner": record.owner}
+def _terms(principal: Principal) -> Data:
+    terms: Data = {"key": str(principal.key), "roles": list(principal.roles), "org": principal.org}
+    terms |= {"group": principal.group, "human": principal.human, "teams": list(principal.teams)}
+    return terms | {"owner": principal.owner}
 
 
-def _terms_before(registry: Iterable[Entry[Record]], entry: Entry[Enrolment]) -> Data | None:
-    terms: Data | None = None
-    name = fold(entry.record.name)
-    for each in registry if entry.record.replaces else ():
-        match record := each.record:
-            case _ if each.index >= entry.index:
-                break
-            case Genesis() if fold(record.admin) == name:
-                terms = {"key": record.admin_key, "roles": list(FOUNDING_ROLES)}
-                terms |= {"org": None, "group": None, "human": False, "teams": [], "owner": None}
-            case Enrolment() if fold(record.name) == name:
-                terms = _terms(record)
-            case Rotation() if terms and fold(record.by) == name:
-                terms["key"] = record.key
-    return terms
-
-
-def _erasure(source: Source) -> Iterator[Data]:
+def _erasure(source: NoticeSource) -> Iterator[Data]:
     record = source.entry.record
     what = {"event": record.event} if isinstance(record, Erasure) else {"memory": record.memory}
     yield {"open": None, "by": record.by} | what
 
 
-def _retention(source: Source) -> Iterator[Data]:
+def _retention(source: NoticeSource) -> Iterator[Data]:
     """A lift is told with the terms that it ends."""
     record = source.entry.record
     lifted = isinstance(record, RetentionLift)
@@ -128,14 +111,14 @@ def _retention(source: Source) -> Iterator[Data]:
 
 @dataclass(frozen=True)
 class Topic:
-    """`describe` yields the data of each notice that an entry of one of the `kinds` makes."""
+    """One kind of notice. `describe` yields the data of each that an entry of the `kinds` makes."""
 
     kinds: tuple[type[Record], ...]
     notice: str
-    describe: Callable[[Source], Iterator[Data]]
+    describe: Callable[[NoticeSource], Iterator[Data]]
     applies: Callable[[Any], object] = lambda _: True
-    """What can be told from the record alone, which spares most entries a reading."""
-    is_news: Callable[[Source, Data], bool] = lambda *_: True
+    """A test on the record alone, so that most entries need no reading of their subject."""
+    is_news: Callable[[NoticeSource, Data], bool] = lambda *_: True
     """Whether it is worth sending to a destination that has not heard of it."""
 
     def payload_types(self) -> set[str]:
@@ -151,21 +134,28 @@ UNRECORDED = (STRANDED, HELD_UP)
 """No one entry says that these have begun, so only a look at the ledger's lists finds them."""
 DEFAULT_TOPICS = ("escalation", HELD_UP, "witness-failed", STRANDED, "conflict")
 TOPICS = {
-    "escalation": Topic((Escalation,), "event.escalated", events.escalation),
-    HELD_UP: Topic((Manifest, Reopening), "event.held_up", events.held_up),
-    "witness-failed": Topic((Failure,), "witness.failed", events.failure),
+    "escalation": Topic((Escalation,), "event.escalated", event_notices.escalation),
+    HELD_UP: Topic((Manifest, Reopening), "event.held_up", event_notices.held_up),
+    "witness-failed": Topic((Failure,), "witness.failed", event_notices.failure),
     "conflict": Topic((Link,), "memory.conflict", _conflict),
-    APPROVAL: Topic((Request,), "action.requested", actions.approval, is_news=actions.is_new_call),
-    STRANDED: Topic((Request,), "action.stranded", actions.stranded),
+    APPROVAL: Topic(
+        (Request,), "action.requested", action_notices.approval, is_news=action_notices.is_new_call
+    ),
+    STRANDED: Topic((Request,), "action.stranded", action_notices.stranded),
     "superseded": Topic(
         (Reconciliation, Escalation),
         "action.superseded",
-        actions.superseded,
+        action_notices.superseded,
         lambda r: r.supersedes,
     ),
-    "failed": Topic((Outcome,), "action.failed", actions.failed, lambda r: r.result == "failed"),
+    "failed": Topic(
+        (Outcome,), "action.failed", action_notices.failed, lambda r: r.result == "failed"
+    ),
     IN_DOUBT: Topic(
-        (Authorisation,), "action.in_doubt", actions.in_doubt, is_news=actions.is_overdue
+        (Authorisation,),
+        "action.in_doubt",
+        action_notices.in_doubt,
+        is_news=action_notices.is_overdue,
     ),
     "privilege": Topic(
         (Enrolment, Rotation, Revocation, Enactment, Upgrade), "privilege.changed", _privilege
@@ -175,9 +165,9 @@ TOPICS = {
 }
 
 
-def notices_of(entry: Entry[Record], backend: Backend, audience: Audience) -> list[Notice]:
-    """Those that are for this audience: one for each incident."""
-    source, record = Source(entry, backend, audience), entry.record
+def notices_of(entry: Entry[Record], served: ServedLedger, audience: Audience) -> list[Notice]:
+    """The notices that an entry makes for this audience: one for each incident."""
+    source, record = NoticeSource(entry, served.backend, audience), entry.record
     try:
         source.reading.registry.check_signer(entry)
         if isinstance(record, VerdictReceipt | Link) and record.by != LEDGER:
@@ -203,14 +193,14 @@ def notices_of(entry: Entry[Record], backend: Backend, audience: Audience) -> li
     ]
 
 
-def waiting_entries(backend: Backend, audience: Audience) -> Iterator[Entry[Any]]:
-    """Those whose notices can become open later: through another entry, or by time alone."""
+def waiting_entries(served: ServedLedger, audience: Audience) -> Iterator[Entry[Any]]:
+    """The entries whose notices can become open later, through another entry or by time alone."""
     if STRANDED in audience.topics or APPROVAL in audience.topics:
-        for each in _listed(REQUESTED, backend, audience):
+        for each in _listed(REQUESTED, served.backend, audience):
             requests = each.state.open_requests(each.registry, each.size)
             yield from (one.entry for one in requests if one.rules is LATEST)
     if HELD_UP in audience.topics:
-        waiting = (each.state for each in _listed(HALTED, backend, audience))
+        waiting = (each.state for each in _listed(HALTED, served.backend, audience))
         yield from (state.round.start for state in waiting if not state.verdict.halts)
 
 
@@ -222,7 +212,7 @@ def _listed(list_name: str, backend: Backend, audience: Audience) -> Iterator[Lo
             yield page.event(cast(EventState, state), audience.reader)
 
 
-def _follows(source: Source) -> str:
+def _follows(source: NoticeSource) -> str:
     """An event that stays halted, for whatever new reason, is still one incident."""
     first = source.entry
     while (earlier := source.event.entries.get(first.record.supersedes)) and holds(
