@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from datetime import datetime
 
 from cowitness.common.errors import InvalidInput
 
@@ -67,6 +68,16 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     """Untrusted names as a message lists them, cut short where they are long or many."""
     shown = [printable(str(name)[:40]) for name in names]
     return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
+
+
+def clipped(text: str, limit: int) -> str:
+    """The text within `limit` characters, ending in an ellipsis if it was cut."""
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def when(moment: datetime) -> str:
+    """A time in UTC, as people read it."""
+    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def counted(number: int, one: str, many: str = "") -> str:

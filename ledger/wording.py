@@ -4,7 +4,7 @@ Everything here is plain text, with no escaping or markup: each interface adds w
 needs. A `Phrase` is a `str` that also knows its parts, so that a page can set names and values
 apart and a terminal can cut long ones. A `Fact` is a row: a term, and a phrase.
 
-    In general   when, clipped, names, people, labels, because, warning, verdict_name
+    In general   names, people, labels, because, warning, verdict_name
     An event     headline, event_state, standing, held_up, terms, failures, tally, finding, outcome
     Its story    step_facts
     A ruling     ruling, ruling_effects
@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 
-from cowitness.common.text import counted
+from cowitness.common.text import clipped, counted, when
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.ledger.results.explain import Step
 from cowitness.ledger.results.views import (
@@ -89,14 +89,6 @@ _ATTEMPTS = {
     "unknown": "ended with an unknown outcome",
     "closed": "closed by a person",
 }
-
-
-def clipped(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
-
-
-def when(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def names(*given: str) -> Phrase:

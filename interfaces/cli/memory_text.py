@@ -1,6 +1,7 @@
 """Formats memories, conflicts and rooms as text for the terminal."""
 
-from cowitness.interfaces.cli.output import shown, when
+from cowitness.common.text import when
+from cowitness.interfaces.cli.output import shown
 from cowitness.memory import Conflict, Ending, Memory, Room
 
 _MARGIN = "  | "  # before every line that an author wrote, so none can pass for one of ours

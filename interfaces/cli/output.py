@@ -6,11 +6,10 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from typing import Any, Protocol
 
 from cowitness.common.errors import CowitnessError
-from cowitness.common.text import printable
+from cowitness.common.text import clipped, printable
 
 
 class HasJson(Protocol):
@@ -66,14 +65,6 @@ def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
 def shown(value: object, limit: int = 60) -> str:
     """A JSON value in one line. Text keeps its quotes, so "1" and 1 do not look alike."""
     return clipped(json.dumps(value, ensure_ascii=False), limit)
-
-
-def clipped(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
-
-
-def when(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
 
 
 @contextmanager

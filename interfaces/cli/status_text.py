@@ -4,11 +4,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from cowitness.common.text import fold
+from cowitness.common.text import clipped, fold, when
 from cowitness.consensus import ConsensusVerdict
 from cowitness.interfaces.cli.output import shown, table
 from cowitness.ledger import Speaker, Status, wording
-from cowitness.ledger.wording import NOT_COUNTED, clipped
+from cowitness.ledger.wording import NOT_COUNTED
 
 Row = tuple[str, str]
 
@@ -69,7 +69,7 @@ def _facts(status: Status) -> Iterator[Row]:
     yield from _clipped(wording.outcome(status))
     if receipt := status.receipt:
         earlier = f", supersedes entry {receipt.supersedes}" if receipt.supersedes else ""
-        yield "Receipt", f"entry {receipt.index}, {wording.when(receipt.time)}{earlier}"
+        yield "Receipt", f"entry {receipt.index}, {when(receipt.time)}{earlier}"
     yield from (("Action", wording.action_line(each)) for each in status.actions)
     yield from (("Request", wording.request_line(each)) for each in status.requests)
     ran = {fold(action.action) for action in status.actions if action.state != "released"}

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from cowitness.common.text import clipped
 from cowitness.interfaces.cli.output import shown
 from cowitness.ledger import Brief, Evidence, Step
-from cowitness.ledger.wording import clipped, step_facts
+from cowitness.ledger.wording import step_facts
 
 _VALUE = 400
 _EXCERPT_LINES = 20

@@ -4,10 +4,10 @@ import shlex
 from itertools import chain
 from typing import Any
 
-from cowitness.common.text import fold, quoted
+from cowitness.common.text import fold, quoted, when
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.output import hinting, table, when
+from cowitness.interfaces.cli.output import hinting, table
 from cowitness.ledger import ApprovalRequest, Ledger, NotFound, Receipt, Refused
 from cowitness.ledger.wording import request_facts, request_line, request_state
 

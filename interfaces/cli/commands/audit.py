@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from cowitness.common.places import is_export, locate
-from cowitness.common.text import quoted
+from cowitness.common.text import quoted, when
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import AsAndJson, JsonOnly
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.output import hinting, progress, say, say_bytes, say_json, shown, when
+from cowitness.interfaces.cli.output import hinting, progress, say, say_bytes, say_json, shown
 from cowitness.interfaces.cli.story_text import story
 from cowitness.ledger import (
     AuditReport,

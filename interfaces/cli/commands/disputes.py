@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from cowitness.common.text import clipped, when
 from cowitness.consensus.records.events import FindingResult
 from cowitness.interfaces.cli import status_text, story_text
 from cowitness.interfaces.cli.call import AsAndJson, SignerAndJson
 from cowitness.interfaces.cli.commands.events import report_receipt
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import PERSON_HINT, EventArgument, ReasonOption
-from cowitness.interfaces.cli.output import clipped, hinting, say, table, when
+from cowitness.interfaces.cli.output import hinting, say, table
 from cowitness.ledger import EventFilter, InvalidInput, Ledger, Status, wording
 
 commands = Commands("Act and settle")

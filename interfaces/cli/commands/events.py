@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
+from cowitness.common.text import when
 from cowitness.interfaces.cli import status_text
 from cowitness.interfaces.cli.call import AsAndJson, AsOnly, Call, SignerAndJson
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import duration
-from cowitness.interfaces.cli.output import hinting, say, say_file, table, when
+from cowitness.interfaces.cli.output import hinting, say, say_file, table
 from cowitness.ledger import Evidence, Ledger, Receipt, Status, Terms
 from cowitness.ledger.claims.evidence import is_uri
 

@@ -10,11 +10,11 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from cowitness.common.text import decode_text, quoted
+from cowitness.common.text import clipped, decode_text, quoted
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import ReasonOption, duration
-from cowitness.interfaces.cli.output import clipped, progress, say
+from cowitness.interfaces.cli.output import progress, say
 from cowitness.ledger import InvalidInput, Ledger, Unavailable
 from cowitness.ledger.audit.conclusions import entries
 from cowitness.ledger.local.clock import clock_behind

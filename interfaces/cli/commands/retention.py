@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option, confirm
 
-from cowitness.common.text import counted
+from cowitness.common.text import clipped, counted, when
 from cowitness.consensus.format.durations import in_words
 from cowitness.interfaces.cli.call import AsAndJson
 from cowitness.interfaces.cli.filters import filtered
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import ReasonOption, duration
-from cowitness.interfaces.cli.output import clipped, say, when
+from cowitness.interfaces.cli.output import say
 from cowitness.interfaces.parameters import read_labels
 from cowitness.ledger import Erased, EventFilter, InvalidInput, Mention, Refused, RetentionRule
 

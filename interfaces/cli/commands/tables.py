@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from cowitness.common.text import counted, listing
+from cowitness.common.text import counted, listing, when
 from cowitness.interfaces.cli.call import AsAndJson, AsOnly
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.output import progress, say, say_bytes, say_json, table, when
+from cowitness.interfaces.cli.output import progress, say, say_bytes, say_json, table
 from cowitness.ledger import InvalidInput, calibration, importing
 
 commands = Commands("Tables")
