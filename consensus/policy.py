@@ -252,6 +252,16 @@ class ConsensusPolicy(Model):
         """Internal. No one can add or replace a policy under one of those names."""
         return self.name in BUILT_IN
 
+    @property
+    def minimums(self) -> tuple[int, int]:
+        """Internal. How many witnesses must speak, and how many organisations back the winner."""
+        return self.min_witnesses, self.min_orgs or 0
+
+    @property
+    def counts_affiliations(self) -> bool:
+        """Internal. Whether the witnesses' groups or organisations bear on the vote."""
+        return self.groups_count_once or self.min_orgs is not None
+
     @cached_property
     def _folded_weights(self) -> dict[str | None, dict[str, int]]:
         tables = [(None, self.weights), *self.field_weights.items()]

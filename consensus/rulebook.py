@@ -7,6 +7,7 @@ from typing import Any
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused, VerificationFailed
 from cowitness.common.text import quoted
+from cowitness.consensus import admin
 from cowitness.consensus.actions import gate
 from cowitness.consensus.actions.resources import ResourceState
 from cowitness.consensus.events.retention import RetentionState
@@ -127,8 +128,8 @@ def replay_registry(registry: Registry, entries: Iterable[Entry[Record]]) -> Non
         try:
             _check_belongs(entry, REGISTRY, registry.entries)
             check_signer(registry, entry)
-            registry.check(entry)
-            registry.add(entry)
+            admin.check(registry, entry)
+            admin.add(registry, entry)
         except CowitnessError as error:
             raise failure(entry.index, error) from None
 

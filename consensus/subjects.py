@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from cowitness.common.errors import Refused
+from cowitness.consensus import admin
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.content import check_document
 from cowitness.consensus.records.entries import Entry
@@ -102,10 +103,10 @@ class RegistryState(SubjectState):
         self.entries = registry.entries
 
     def _apply(self, entry: Entry[Record], registry: Registry) -> None:
-        registry.add(entry)
+        admin.add(registry, entry)
 
     def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
-        subjects.registry.check(entry)
+        admin.check(subjects.registry, entry)
 
     def shown_to(self, reader: Principal, subjects: Subjects) -> list[Entry[Record]]:
         """Every principal needs these to check anything else."""

@@ -54,9 +54,6 @@ class Intent(EventRecord):
             raise ValueError("conditions need content")
         return self
 
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,) if self.content else ()
-
 
 class Authorisation(Intent, kind="authorisation"):
     """The action starts. `request` is the one that people approved."""
@@ -81,12 +78,6 @@ class Inspection(EventRecord):
 
     def content_subject(self) -> str:
         return REGISTRY if self.salt else super().content_subject()
-
-    def own_salt(self) -> str | None:
-        return self.salt
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,)
 
 
 class Approval(Inspection, kind="approval", rulebook=2):
@@ -146,9 +137,6 @@ class Outcome(EventRecord, kind="outcome"):
 
     def rulebook(self) -> int:
         return 3 if self.result == "unknown" else 1
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,) if self.content else ()
 
 
 class Refusal(EventRecord, kind="refusal"):

@@ -13,6 +13,9 @@ LEDGER = "ledger"
 REGISTRY = ""
 """The subject of principals, keys and policies."""
 
+DECLARED: list[type["Record"]] = []
+"""Each class that names a `kind`."""
+
 
 class Record(Model):
     """A statement's payload. A field at its default is left out, so a record has one spelling."""
@@ -31,6 +34,7 @@ class Record(Model):
         super().__init_subclass__()
         if kind:
             cls.kind, cls.first_rulebook = kind, rulebook
+            DECLARED.append(cls)
 
     @classmethod
     def payload_type(cls, rulebook: int = 1) -> str:
@@ -59,11 +63,12 @@ class Record(Model):
 
     def own_salt(self) -> str | None:
         """The digest of the salt that it brings. Without one, it uses its content subject's."""
-        return None
+        return self.__dict__.get("salt")
 
     def digests(self) -> tuple[str, ...]:
-        """The content that it brings, beside any salt."""
-        return ()
+        """The content that it brings, beside any salt: its `content`, then its `files`."""
+        content = self.__dict__.get("content")
+        return (content, *self.__dict__.get("files", ())) if content else ()
 
     def documents(self) -> tuple[str, ...]:
         """Those of its digests that name JSON documents. The rest name files of evidence."""
@@ -91,12 +96,6 @@ class Explained(Record):
 
     def content_subject(self) -> str:
         return REGISTRY
-
-    def own_salt(self) -> str:
-        return self.salt
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,)
 
 
 def misfiled(record: Never) -> NoReturn:

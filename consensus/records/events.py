@@ -74,12 +74,6 @@ class Manifest(EventRecord, kind="manifest"):
             raise ValueError("a label is given twice; case is ignored")
         return self
 
-    def own_salt(self) -> str:
-        return self.salt
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,) if self.content else ()
-
     def label(self, key: str) -> str | None:
         return next((value for name, value in self.labels.items() if fold(name) == fold(key)), None)
 
@@ -155,9 +149,6 @@ class Testimony(EventRecord):
             raise ValueError("every file is an item of evidence")
         return self
 
-    def digests(self) -> tuple[str, ...]:
-        return (self.content, *self.files) if self.content else ()
-
 
 class Recollection(Testimony, kind="recollection"):
     """A witness's testimony."""
@@ -172,9 +163,6 @@ class Failure(EventRecord, kind="failure", rulebook=3):
 
     manifest: Digest
     content: Digest
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,)
 
 
 class Placement(EventRecord, kind="placement", rulebook=2):
@@ -206,6 +194,9 @@ class Brief(EventRecord, kind="brief"):
     version: Count = 0
     reopening: Digest | None = None
 
+    def own_salt(self) -> None:
+        """Its `salt` only names the event's."""
+
 
 class Finding(EventRecord, kind="finding"):
     brief: Digest
@@ -218,9 +209,6 @@ class Finding(EventRecord, kind="finding"):
         if (self.result == "upheld") != (self.claim is not None):
             raise ValueError("a finding names a claim exactly when it upholds one")
         return self
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,)
 
 
 class Resolution(EventRecord, kind="resolution"):
@@ -237,9 +225,6 @@ class Resolution(EventRecord, kind="resolution"):
     fields: Fields = {}
     replaces: Digest | None = None
     content: Digest
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,)
 
 
 class Deadline(EventRecord, kind="deadline"):

@@ -88,12 +88,6 @@ class Memory(MemoryRecord, kind="memory"):
     def subjects(self) -> tuple[str, ...]:
         return tuple(MEMORY + each for each in (self.memory, self.replaces) if each)
 
-    def own_salt(self) -> str:
-        return self.salt
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content, *self.files)
-
 
 class Check(Observation, MemoryRecord, kind="memory-check"):
     """The memory was compared with this many `candidates`, and every link found is in the log."""
@@ -105,9 +99,6 @@ class Check(Observation, MemoryRecord, kind="memory-check"):
 
 class Deprecation(MemoryRecord, kind="deprecation"):
     content: Digest | None = None
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,) if self.content else ()
 
 
 class MemoryErasure(Explained, MemoryRecord, kind="memory-erasure"):
@@ -145,12 +136,6 @@ class Link(Observation, PairRecord, kind="link"):
     salt: Digest
     content: Digest
 
-    def own_salt(self) -> str:
-        return self.salt
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,)
-
 
 class Settlement(PairRecord, kind="settlement"):
     """Names the memory that `stands` and supersedes the other or, with none, dismisses the link."""
@@ -158,9 +143,6 @@ class Settlement(PairRecord, kind="settlement"):
     link: Digest
     stands: MemoryId | None = None
     content: Digest | None = None
-
-    def digests(self) -> tuple[str, ...]:
-        return (self.content,) if self.content else ()
 
 
 class Lapse(PairRecord, kind="lapse"):

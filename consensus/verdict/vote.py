@@ -143,7 +143,7 @@ class _Panel:
         field: str | None = None,
     ) -> None:
         self._inputs, self._policy = inputs, policy
-        self._min_witnesses, self._min_orgs = policy.min_witnesses, policy.min_orgs or 0
+        self._min_witnesses, self._min_orgs = policy.minimums
         voters = inputs.witnesses
         if field is not None:
             listed = policy.form.voters[field]

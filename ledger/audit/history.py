@@ -18,7 +18,7 @@ from cowitness.storage.transaction import Transaction
 
 
 def successors(registry: Registry) -> list[Entry[Successor]]:
-    return [entry for entry in registry.entries.values() if holds(entry, Successor)]
+    return [entry for entry in registry.common if holds(entry, Successor)]
 
 
 @dataclass

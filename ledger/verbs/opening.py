@@ -67,7 +67,7 @@ class OpeningVerbs(EventVerbs):
                 raise
             return Opened(**vars(terms), repeated=True)
         manifest, rules = drafted[-1].manifest.record, drafted[-1].policy
-        if rules.groups_count_once or rules.min_orgs:  # it is the ledger that fixes those
+        if rules.counts_affiliations:  # it is the ledger that fixes those
             loaded = self._session.event(event, by)
             (terms,) = self._terms([loaded.state], loaded.reader)
         else:

@@ -176,13 +176,13 @@ def _check_people(policy: ConsensusPolicy, registry: Registry) -> None:
 
 
 def _minimums(policy: ConsensusPolicy, registry: Registry) -> dict[str, tuple[int, int]]:
-    """For each field with `from`: `min_witnesses` and `min_orgs`, capped at what it can give."""
-    minimums = {}
+    """For each field with `from`: the policy's minimums, capped at what its voters can give."""
+    minimums, (most_votes, most_orgs) = {}, policy.minimums
     for field, voters in policy.form.voters.items():
         names = sorted(voters)
         votes = len(seats(names, registry.sharing("group", names), policy))
         orgs = len(registry.sharing("org", names))
-        minimums[field] = (min(policy.min_witnesses, votes), min(policy.min_orgs or 0, orgs))
+        minimums[field] = (min(most_votes, votes), min(most_orgs, orgs))
     return minimums
 
 
