@@ -1,4 +1,4 @@
-"""Who is who: principals, their keys over time, and the policies."""
+"""Who is who: principals, their keys over time, and the policies. admin.py changes it."""
 
 from __future__ import annotations
 
@@ -162,7 +162,7 @@ class Registry:
         return list(shared.values())
 
     def policy(self, name: str) -> ConsensusPolicy:
-        """Its newest version."""
+        """The policy's newest version."""
         return self.versions(name)[-1].policy
 
     def version(self, name: str, size: int) -> EnactedPolicy:
@@ -195,7 +195,7 @@ class Registry:
         return found
 
     def active(self, name: str) -> Principal:
-        """A principal who may read."""
+        """The principal of that name. Raises if it is revoked."""
         return _unrevoked(self.principal(name))
 
     def check_signer(self, entry: Entry[Record]) -> None:
@@ -215,9 +215,7 @@ class Registry:
             )
 
     def check_version(self, record: Record) -> None:
-        """Invariant 17."""
-        if self.rulebook == LATEST_RULEBOOK:
-            return
+        """Raises for a record that needs a later rulebook than the ledger's (invariant 17)."""
         if self.rulebook < record.rulebook() and not isinstance(record, NamesRules):
             raise Refused(
                 "needs-upgrade",

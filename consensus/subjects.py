@@ -1,4 +1,4 @@
-"""What the rules keep for each subject: the state that its entries give, in the log's order."""
+"""Every entry is about a subject, such as an event. Its state is what its entries add up to."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, cast
 
 from cowitness.consensus.memory.memories import MemoryState, unknown_memory
-from cowitness.consensus.memory.notes import Note
+from cowitness.consensus.memory.notes import MemoryNote
 from cowitness.consensus.memory.pairs import PairState, owners_of, unknown_conflict
 from cowitness.consensus.memory.rooms import RoomState, unknown_room
 from cowitness.consensus.records import memory as records
@@ -96,11 +96,11 @@ class Loader:
     def pairs(self, ids: Iterable[str]) -> list[PairState]:
         return self.load(records.PAIR + each for each in ids)
 
-    def notes(self, states: Sequence[MemoryState]) -> dict[str, Note]:
+    def notes(self, states: Sequence[MemoryState]) -> dict[str, MemoryNote]:
         """What each memory says, by its id. Erased ones are left out."""
         self._fetch(states)
         return {
-            state.id: Note(**self._document(state, state.written).get("memory", {}))
+            state.id: MemoryNote(**self._document(state, state.written).get("memory", {}))
             for state in states
             if not state.erased
         }
@@ -137,7 +137,7 @@ class Loader:
     def _document(self, state: SubjectState, entry: Entry[Record]) -> dict[str, Any]:
         return self._contents[state.subject].document(state, entry)
 
-    def _memory(self, state: MemoryState, note: Note | None) -> Memory:
+    def _memory(self, state: MemoryState, note: MemoryNote | None) -> Memory:
         entry, record, check = state.written, state.written.record, state.checked
         return Memory(
             id=state.id,

@@ -1,1 +1,1 @@
-"""The rules for actions on an event: requests, approvals, authorisations and outcomes."""
+"""The gate before an action: requests, approvals, attempts, and the checks on each."""

@@ -1,4 +1,4 @@
-"""An action's history within one event."""
+"""One attempt to run an action, from its authorisation to its end."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

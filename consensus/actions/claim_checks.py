@@ -73,7 +73,7 @@ class ClaimChecks:
                 yield from _unreadable(each.field, argument_at(each.field, self._arguments))
 
     def condition_refusals(self, conditions: Sequence[Condition]) -> Refusals:
-        """Invariant 14."""
+        """The conditions must hold for the claim, and for enough of its voters (invariant 14)."""
         if not conditions:
             return
         whose = "your own claim" if self._own_stance else "the reconciled claim"
@@ -250,7 +250,7 @@ class ClaimChecks:
         return {n: held for n, held in decision.inputs.witnesses.items() if voting and held.fields}
 
     def _oracles(self) -> dict[str, Stance]:
-        """Those that decided."""
+        """The oracles whose claim decided the event."""
         decided = any(each.method == "oracle" for each in self._decision.layers)
         return {
             n: held for n, held in self._decision.inputs.oracles.items() if decided and held.fields

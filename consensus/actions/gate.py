@@ -1,8 +1,7 @@
-"""When an action may start, and how its actor ends it (invariant 10)."""
+"""The gate: every check that an action must pass before it starts, in order (invariant 10)."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import Any, cast
 
 from cowitness.common.errors import ActionRefused, Refused
@@ -70,13 +69,9 @@ def check_grounds(
         _check_new_request(permission, intent, grant)
         return
     request = permission.holder.request if permission.holder else request
-    _raise_first(
-        chain(
-            permission.denial_refusals(request, grant, intent.by),
-            permission.resource_refusals(intent.by),
-            permission.approval_refusals(request, grant, intent.by),
-        )
-    )
+    _raise_first(permission.denial_refusals(request, grant, intent.by))
+    _raise_first(permission.resource_refusals(intent.by))
+    _raise_first(permission.approval_refusals(request, grant, intent.by))
 
 
 def check_terms(
@@ -110,12 +105,8 @@ def check_terms(
     else:
         own_stance = _check_own_recollection(state, intent, permission.present.inputs)
         fields = own_stance.fields
-    _raise_first(
-        chain(
-            independence_refusals(permission, intent.by, grant, on_verdict=not own_stance),
-            permission.ruling_refusals(),
-        )
-    )
+    _raise_first(independence_refusals(permission, intent.by, grant, on_verdict=not own_stance))
+    _raise_first(permission.ruling_refusals())
     checks, conditions = (
         permission.claim_checks(own_stance=own_stance),
         [*permission.rule.when, *grant.when],

@@ -1,4 +1,4 @@
-"""An actor has no say in its own action, and neither has its owner (invariant 16)."""
+"""Keeps an actor, and its owner, from having any say in its own action (invariant 16)."""
 
 from cowitness.common.errors import ActionRefused
 from cowitness.common.text import fold, quoted

@@ -41,7 +41,7 @@ class Contested(NotYet):
 
 
 class Permission:
-    """One action on one event, as entry `size` at `time`."""
+    """Checks whether one action on one event may run, as entry `size` at `time`."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Permission:
 
     @cached_property
     def decision(self) -> Decision:
-        """The one that conditions and ages are read from."""
+        """The decision that conditions and ages are read from."""
         undone = self.state.last_on_verdict(self.rule.undoes)
         return (undone and undone.basis) or self.present
 
@@ -95,13 +95,13 @@ class Permission:
         )
 
     def with_owners(self, actor: str | None) -> set[str]:
-        """Those who may have no say in this actor's action."""
+        """The actor and its owners, who may have no say in its action."""
         if actor is None or not self.rules.actors_are_independent:
             return set()
         return self.state.with_owners(actor, self.registry, self.size)
 
     def listing_refusals(self, intent: Intent) -> Refusals:
-        """Invariant 13."""
+        """Whether the policy lists the action, this actor and its terms (invariant 13)."""
         action, actors = quoted(self.action), self.rule.actors
         yield from self.name_refusals()
         if actors and not includes(actors, intent.by, self.teams_of(intent.by)):
@@ -156,7 +156,7 @@ class Permission:
         return policy.admits_single(grant)
 
     def undo_refusals(self) -> Refusals:
-        """In place of the checks on the standing verdict."""
+        """For an action that `undoes` another, these replace the checks on the verdict."""
         state, named = self.state, quoted(self.rule.undoes)
         undone = state.last_on_verdict(self.rule.undoes)
         if undone is None:
@@ -263,7 +263,7 @@ class Permission:
             )
 
     def resource_refusals(self, actor: str | None) -> Refusals:
-        """Invariant 18."""
+        """Whether a `once_per` action has run, or runs, for the same label (invariant 18)."""
         once, action = self.rule.once_per, quoted(self.action)
         if once is None or (self.holder and not self.rules.retries_respect_resources):
             return
@@ -296,7 +296,7 @@ class Permission:
     def denials(
         self, request: OpenRequest | None, grant: Grant, actor: str | None
     ) -> list[Entry[Approval]]:
-        """Those that stand against this request. Its author's approval of it lifts one."""
+        """The denials against a request. A person lifts their own by approving the request."""
         approvals, registry, size = self.state.approvals, self.registry, self.size
         standing = approvals.denying(self.action, registry, size, self.with_owners(actor))
         given = approvals.approving(request.entry, registry, size) if request and standing else []
@@ -318,7 +318,7 @@ class Permission:
     def approval_refusals(
         self, request: OpenRequest | None, grant: Grant, actor: str | None
     ) -> Refusals:
-        """Invariant 19."""
+        """Whether enough people have approved the request (invariant 19)."""
         if not grant.approvals:
             return
         if self.holder:

@@ -1,4 +1,4 @@
-"""A resource's state: the attempts of one `once_per` action, across events with one label."""
+"""The uses of a `once_per` action, across all the events that share a label."""
 
 from dataclasses import dataclass
 from typing import cast

@@ -34,14 +34,14 @@ class ActionState(VerdictState):
         self.attempts: dict[str, Attempt] = {}
         """By the authorisation's id."""
         self.held: dict[str, Attempt] = {}
-        """By the action's folded name: since its last release, the attempt that is done, or else
-        the latest."""
+        """By the action's folded name, the attempt that keeps it from starting afresh: the one that
+        is done, or else the latest. A release removes it."""
         self.released: dict[str, Entry[Release]] = {}
         """Each action's last release."""
         self.refusals: set[tuple[str, str, str]] = set()
         self.approvals = Approvals()
         self.rechecked: list[Attempt] = []
-        """Those whose conditions are known to hold for the standing receipt."""
+        """The attempts whose conditions are known to hold for the standing receipt."""
         self.standing_fields: Mapping[str, str] = {}
         """The standing receipt's fields, once an action or a request depends on them."""
 
@@ -102,12 +102,12 @@ class ActionState(VerdictState):
         ]
 
     def requests(self, registry: Registry, size: int) -> list[OpenRequest]:
-        """Those that people can still approve."""
+        """The requests that people can still approve."""
         return [each for each in self.open_requests(registry, size) if self._is_current(each)]
 
     def open_requests(self, registry: Registry, size: int) -> list[OpenRequest]:
-        """Also those that the verdict has moved away from. An upgrade ends every request."""
-        rules = self.rules(registry, size)
+        """The requests that nothing has ended, even if the verdict has changed under them."""
+        rules = self.rules(registry, size)  # an upgrade ends every request
         return [
             each
             for each in self.approvals.requests.values()
@@ -147,7 +147,7 @@ class ActionState(VerdictState):
         return self.held.get(fold(action)) is attempt and attempt.state in ("in-doubt", "failed")
 
     def running(self, action: str) -> list[Attempt]:
-        """Its attempts in doubt, but for those of which a retry is done."""
+        """The action's attempts that have no outcome, unless a retry of them is done."""
         attempts = self.attempts_at(action)
         done = {each.idempotency_key for each in attempts if each.state == "done"}
         return [e for e in attempts if e.state == "in-doubt" and e.idempotency_key not in done]
@@ -160,7 +160,7 @@ class ActionState(VerdictState):
         return [e for e in self.attempts.values() if e.idempotency_key == attempt.idempotency_key]
 
     def last_on_verdict(self, action: str | None) -> Attempt | None:
-        """The attempt that another action would undo, if it `undoes` this one."""
+        """The action's last attempt that ran on a verdict, which is what `undoes` refers to."""
         attempts = self.attempts_at(action) if action else []
         return next((each for each in reversed(attempts) if each.basis), None)
 
@@ -174,7 +174,7 @@ class ActionState(VerdictState):
         return (earlier and earlier.basis) or self.decision(registry, size)
 
     def keeps(self, basis: Decision, rules: Rulebook) -> bool:
-        """Whether a PROCEED stands that has every field of an earlier one, equal or near."""
+        """Whether the verdict is a PROCEED with every field of an earlier one, equal or near."""
         now = self.standing_fields
         if rules.added_fields_supersede and not self.policy.form.closed:
             return self.verdict.proceeds and now == basis.fields
@@ -194,7 +194,7 @@ class ActionState(VerdictState):
         return shared_agree and (not has_all if closed else has_all and now != basis.fields)
 
     def needs_recheck(self, attempt: Attempt) -> bool:
-        """Whether its values have moved a little, so that only they can say if it still holds."""
+        """Whether its values changed within their tolerance, so its conditions may now fail."""
         basis = attempt.basis
         if basis is None or attempt.undoes or not attempt.conditioned:
             return False

@@ -1,1 +1,1 @@
-"""An event's state, and the rules that admit statements and actions to it."""
+"""An event as a whole: the rules of each kind of record in it, its lists and its readers."""

@@ -15,8 +15,9 @@ from cowitness.consensus.subjects import Subjects
 
 
 class BlindSpeakers:
-    """A batch can be made to fail, so within one a blind witness stays blind. Otherwise it could
-    try out a claim, read the verdict off a refusal, and have said nothing.
+    """Keeps a blind witness blind until the batch with its testimony is committed.
+
+    Otherwise it could try out a claim, read the verdict off a refusal, and make the batch fail.
     """
 
     def __init__(self) -> None:
@@ -35,7 +36,7 @@ class BlindSpeakers:
 
 
 def check_evidence(policy: ConsensusPolicy, items: int) -> None:
-    """For a witness's claim with so many items of evidence."""
+    """Raises if the policy requires evidence, and a witness's claim has no items of it."""
     if policy.require_evidence and not items:
         raise Refused(
             "evidence-required",
@@ -84,7 +85,7 @@ def check_impartial(state: ActionState, name: str, registry: Registry, size: int
 def require_resolver(
     state: ActionState, signer: Principal, registry: Registry, *, ruling: bool = False
 ) -> None:
-    """A `ruling` is part of its round's verdict. For all else, the newest version says who may."""
+    """Raises unless the newest policy, or for a `ruling` the round's, lets this person decide."""
     policy = state.policy if ruling else registry.policy(state.policy.name)
     parties.require(registry, policy, "resolver", signer.name)
     parties.require_person(signer, blind=state.is_blind_to(signer.name))

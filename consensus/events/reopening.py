@@ -1,4 +1,4 @@
-"""When the witnesses may be asked again, and who is asked."""
+"""When an opener may have the witnesses asked again, and who is then asked."""
 
 from cowitness.common.errors import Refused
 from cowitness.common.text import quoted

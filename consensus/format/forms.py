@@ -111,7 +111,8 @@ class FieldSpec(Model):
     def normal_form(self) -> str:
         """In words, for a message."""
         each = f"one of {quoted(', '.join(map(str, self.of)), 400)}" if self.of else "text"
-        each += " in lower case" * (self.ignore_case and not self.of)
+        if self.ignore_case and not self.of:
+            each += " in lower case"
         if self.type == "set":
             return f"a sorted list without repeats, each item {each}"
         return each if self.of or self.ignore_case else NORMAL_FORMS.get(self.type, each)
@@ -228,7 +229,7 @@ class Form:
             wanted = "; ".join(f"{quoted(n)} ({self.specs[n].normal_form()})" for n in missing[:8])
             raise InvalidInput(
                 "missing-field",
-                f"The claim lacks {wanted}{' and more' * (len(missing) > 8)}.",
+                f"The claim lacks {wanted}{' and more' if len(missing) > 8 else ''}.",
                 hint="Give every field of the form that is not optional, or abstain.",
             )
 

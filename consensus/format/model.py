@@ -67,7 +67,7 @@ def invalid(model: type[BaseModel], error: ValidationError) -> InvalidInput:
         cause = "there is no such setting" + (_way_out(model, first["loc"]) if is_policy else "")
     elif first["type"] == "tuple_type":
         cause = "it takes a list, in brackets"
-    what = "policy" if is_policy else model.__name__.lower()
+    what = "policy" if is_policy else (model.model_config.get("title") or model.__name__).lower()
     code = "bad-policy" if is_policy else "bad-record"
     detail = printable(f"{place[:120]}: {cause}" if place else cause)
     return InvalidInput(

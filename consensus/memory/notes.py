@@ -1,4 +1,4 @@
-"""What a memory says. All of it is content, and none of it stands in the log."""
+"""A memory's text, title, key and tags. They are kept beside the log, never in it."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -13,7 +13,9 @@ from cowitness.consensus.records.memory import Memory
 from cowitness.signing.canonical import canonical
 
 
-class Note(Model):
+class MemoryNote(Model):
+    model_config = {"title": "Note"}
+
     text: str
     title: Id | None = None
     key: Id | None = None
@@ -41,9 +43,9 @@ class Note(Model):
             )
 
 
-def check_note(record: Memory, blobs: Mapping[str, bytes]) -> Note:
+def check_note(record: Memory, blobs: Mapping[str, bytes]) -> MemoryNote:
     document = content.read_document(record, blobs[record.content])
     content.check_evidence(record, document.get("evidence", []), blobs)
-    note = Note(**document.get("memory", {}))
+    note = MemoryNote(**document.get("memory", {}))
     note.check_size()
     return note

@@ -1,4 +1,4 @@
-"""A linked pair's state. A pair is linked once and closed once, so a dismissal is for good."""
+"""The state of two memories that were linked as contradictory. A dismissal is final."""
 
 from collections.abc import Mapping
 from typing import Literal, cast

@@ -1,4 +1,4 @@
-"""A room's state holds its terms and nothing else, so it does not grow with its memories."""
+"""A room's state: its host and members. It does not grow with the room's memories."""
 
 from collections.abc import Mapping
 from typing import cast

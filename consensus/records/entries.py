@@ -147,9 +147,7 @@ def _read_record(envelope: Verified) -> Record:
             f"The {kind.kind} is not in canonical form.",
             hint="Sign RFC 8785 JSON with text in NFC, leaving out fields at their default.",
         )
-    if (kind.added or kind.first_rulebook > 1 or kind is Genesis) and (
-        (expected := kind.payload_type(record.rulebook())) != envelope.payload_type
-    ):
+    if (expected := kind.payload_type(record.rulebook())) != envelope.payload_type:
         raise InvalidInput("not-canonical", f"With these fields, its type is {expected}.")
     return record
 

@@ -1,1 +1,1 @@
-"""Decides a verdict from the statements that count. It knows no log and no order."""
+"""How an event's testimony, findings and rulings give its verdict."""

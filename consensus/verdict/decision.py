@@ -44,7 +44,7 @@ class Decision:
     left_open: Collection[str] = ()
     """The fields that the author of an accepted or upheld claim may not state."""
     completed_by: "Decision | None" = None
-    """The oracles' or the verifiers' decision, where it gave some of those."""
+    """The oracles' or the verifiers' decision, where it filled in some of those fields."""
     inputs: VerdictInputs = field(init=False)
     policy: ConsensusPolicy = field(init=False)
 
@@ -77,7 +77,7 @@ class Decision:
         return self.method == "human" and not self.left_open
 
     def unheard_oracles(self) -> list[str]:
-        """Those that stand on nothing, and could still change it."""
+        """The oracles that have no claim standing, and could still change the verdict."""
         oracles = () if self.is_wholly_ruled else self.inputs.oracles.items()
         return [name for name, held in oracles if not held.words]
 

@@ -1,4 +1,4 @@
-"""The guard's gates, in order. The first that decides, decides."""
+"""Decides a verdict. The gates are tried in order, and the first that gives one wins."""
 
 from collections.abc import Collection, Mapping
 
@@ -207,7 +207,8 @@ def _undecided(
     reason = "no-oracle" if policy.require_oracle else "too-few"
     if policy.min_orgs and reason == "too-few":
         without = count(inputs, policy.model_copy(update={"min_orgs": None}))
-        reason += "-orgs" * all(tally.winner for tally in without if tally.required)
+        if all(tally.winner for tally in without if tally.required):
+            reason = "too-few-orgs"
     return Decision(ConsensusVerdict.CONSENSUS_FAILED, reason=reason)
 
 

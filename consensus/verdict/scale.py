@@ -1,4 +1,4 @@
-"""The order of one field's values, and which are near, as far as digests can say."""
+"""The order of a field's values, and which are within its tolerance, kept as digests."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The part of an event's state that gives its verdict: its rounds, testimony and rulings."""
+"""The part of an event's state that gives its verdict: rounds, testimony and rulings."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ from cowitness.consensus.verdict.vote import needs_in_words
 
 @dataclass(slots=True)
 class Round:
-    """One asking of the witnesses, from the manifest or a reopening on."""
+    """The testimony given since the manifest, or since a reopening, and its rules."""
 
     start: Entry[Manifest] | Entry[Reopening]
     version: EnactedPolicy
@@ -77,14 +77,16 @@ class VerdictState(SubjectState):
         self.magnitudes: dict[str, Fraction] = {}
         """By digest, the values that have been read from content to place another."""
         self.set_aside: list[Mapping[str, str]] = []
-        self.earlier_proceed: Decision | None = None  # the last that a reopening ended
+        """See `claims_set_aside`."""
+        self.earlier_proceed: Decision | None = None
+        """The last PROCEED that a reopening ended."""
         self.earlier_authors: set[str] = set()
         self.words: dict[str, list[Word]] = {}
         self._checked: tuple[object, ...] = ()
         self.clear_round()
 
     def clear_round(self) -> None:
-        """Everything here is of the present round only, as `words` is."""
+        """Resets what belongs to the present round alone."""
         self.terms: ManifestReceipt | None = None
         self.failures: dict[str, list[Entry[Failure]]] = {}
         self.deadline: Entry[Deadline] | None = None
@@ -140,7 +142,7 @@ class VerdictState(SubjectState):
         return [name for name in self.failures if name not in self.words]
 
     def is_late(self, word: Word) -> bool:
-        """Invariant 7. Oracles are never late."""
+        """Whether a witness spoke after the deadline (invariant 7). Oracles are never late."""
         return (
             self.deadline is not None
             and self.entries[word.id].index > self.deadline.index
@@ -150,25 +152,29 @@ class VerdictState(SubjectState):
     def standing_rulings(
         self, registry: Registry, size: int
     ) -> tuple[list[Entry[Resolution]], list[Entry[Resolution]]]:
-        """The last rulings of which enough were the same, and each person's last one since."""
+        """The rulings that stand, and those that still wait for more people to agree."""
         standing: list[Entry[Resolution]] = []
         unfinished: list[Entry[Resolution]] = []
         for ruling in self.rulings:
             if not registry.discounts(ruling, size):
                 others = [each for each in unfinished if each.record.by != ruling.record.by]
                 unfinished = [*self._still_ruling(others, registry, ruling.index), ruling]
-                same = [each for each in unfinished if self._gist(each) == self._gist(ruling)]
+                same = [
+                    each
+                    for each in unfinished
+                    if self._what_is_ruled(each) == self._what_is_ruled(ruling)
+                ]
                 if len(same) >= (self.policy.rulings_needed or 1):
                     standing, unfinished = same, []
         return standing, self._still_ruling(unfinished, registry, size)
 
     def ruling(self, registry: Registry, size: int) -> Entry[Resolution] | None:
-        """The one with which the standing ruling had enough people."""
+        """The ruling that stands. Where it took several people, this is the last of theirs."""
         standing = self.rulings and self.standing_rulings(registry, size)[0]
         return standing[-1] if standing else None
 
     def ruled(self, ruling: Entry[Resolution]) -> Mapping[str, str]:
-        """The field digests of the claim that it accepts or states. None voids the event."""
+        """The field digests of the claim that it accepts or states. Empty voids the event."""
         accepted = self.word(ruling.record.accepts)
         return accepted.record.fields if accepted else ruling.record.fields
 
@@ -178,7 +184,7 @@ class VerdictState(SubjectState):
         return {each.record.by for each in standing}
 
     def authors(self, registry: Registry, size: int) -> set[str]:
-        """Who put their own word in the witnesses' place, and so cannot approve acting on it.
+        """The people who overrode the witnesses, and so cannot approve acting on the result.
 
         They overruled a PROCEED, stated a claim that no one had given, or changed the question.
         """
@@ -193,7 +199,7 @@ class VerdictState(SubjectState):
         return authors
 
     def claims_set_aside(self, decision: Decision) -> list[Mapping[str, str]]:
-        """Where a ruling takes several people, the claims that one person's reopening ended.
+        """The claims that one person ended by reopening, where a ruling takes several people.
 
         Until enough people have ruled again, no action may go against them. An empty one, as for a
         new question, goes against everything.
@@ -302,7 +308,8 @@ class VerdictState(SubjectState):
         self, record: Record, salt: bytes, blobs: Mapping[str, bytes], subjects: Subjects
     ) -> None:
         if isinstance(record, Testimony):
-            # Witnesses who agree often bring the very same content, which the digests have shown.
+            # Witnesses who agree often bring the very same content, so it is checked once.
+            # Otherwise a batch of claims with 200 fields takes 1.3 times as long.
             brought = (
                 record.manifest,
                 record.content,
@@ -392,15 +399,17 @@ class VerdictState(SubjectState):
         ]
 
     def _may_wait_for_person(self) -> bool:
-        """A stored list can go only by the event's own entries, and a revocation can undo a ruling
-        or a reopening without adding one. So this errs towards yes, and a reader checks.
+        """Whether it may be halted or held up. This errs towards yes, and a reader checks.
+
+        A stored list goes only by the event's own entries, and a revocation can undo a ruling or a
+        reopening without adding one.
         """
         oracle_failed = any(name in self.manifest.record.oracles for name in self.failed())
         rests_on_people = self.needs_more_rulings or self._resolvers_reopenings()
         return bool(self.verdict.halts or oracle_failed or rests_on_people)
 
     def _policy_of(self, record: Testimony | Resolution) -> ConsensusPolicy:
-        """That of the round which it answers. An audit may check content after later entries."""
+        """The policy of the round that it answers, which in an audit may have ended by now."""
         rounds = reversed(self.rounds)
         return next(each.version.policy for each in rounds if each.start.id == record.manifest)
 
@@ -409,11 +418,11 @@ class VerdictState(SubjectState):
         return [each for each in starts if holds(each, Reopening) and each.record.as_resolver]
 
     def _reopenings_in_force(self) -> list[Entry[Reopening]]:
-        """The one that brought the present question, and the last that took a resolver's right."""
+        """The reopening that set the present question, and the last one by a resolver."""
         reopenings = self._resolvers_reopenings()
         return [each for each in reopenings if each.record.question][-1:] + reopenings[-1:]
 
-    def _gist(self, ruling: Entry[Resolution]) -> tuple[object, ...]:
+    def _what_is_ruled(self, ruling: Entry[Resolution]) -> tuple[object, ...]:
         return self.ruled(ruling), ruling.record.seen, ruling.record.replaces
 
     def _deadline_due(self) -> int | None:

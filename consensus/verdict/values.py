@@ -1,4 +1,4 @@
-"""The values behind an event's digests, and the ledger's records that rest on them."""
+"""Reads the values behind an event's digests, and works out which are near one another."""
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence

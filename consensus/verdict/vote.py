@@ -195,7 +195,11 @@ class _Panel:
         return tally
 
     def _settle_exactly(self, tally: VoteCount) -> None:
-        """Where only equal values agree. Every rule asks for a strict lead, so nothing ties."""
+        """The common case, where only equal values agree. A win takes a lead, so nothing ties.
+
+        `_settle_by_camps` gives the same result, but an audit decides after every statement,
+        and would take 1.1 times as long.
+        """
         top, second, *_ = [*sorted(tally.votes.values(), reverse=True), 0, 0]
         won, tally.winnable = self._prospects(tally, top, second, sum(tally.votes.values()))
         if won:

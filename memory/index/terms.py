@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from cowitness.common.text import fold
 from cowitness.consensus.memory.memories import MemoryState
-from cowitness.consensus.memory.notes import Note
+from cowitness.consensus.memory.notes import MemoryNote
 from cowitness.memory.words import words
 from cowitness.storage.search import TermFilter
 
@@ -49,7 +49,7 @@ class Among(TermFilter):
     audience: Audience
 
 
-def weights(memory: MemoryState, note: Note) -> dict[int, int]:
+def weights(memory: MemoryState, note: MemoryNote) -> dict[int, int]:
     """Every term of a memory, with how much it says about it."""
     audience = Audience.of(memory)
     counts = Counter(words(" ".join([note.text, note.title or "", note.key or "", *note.tags])))

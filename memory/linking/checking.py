@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.memories import MemoryState
-from cowitness.consensus.memory.notes import Note
+from cowitness.consensus.memory.notes import MemoryNote
 from cowitness.consensus.records.memory import PAIR, Check, pair_id
 from cowitness.memory.detection import Judge, RuleJudge, SemanticJudge, sentences
 from cowitness.memory.detection.rules import EXACT
@@ -98,7 +98,7 @@ class Checker:
             link = draft_link(state, other, notes, self.judge, self.least)
             yield pair_id(state.id, other.id) if link and self._send(link) else None
 
-    def _candidates(self, state: MemoryState, note: Note, loader: Loader) -> list[str]:
+    def _candidates(self, state: MemoryState, note: MemoryNote, loader: Loader) -> list[str]:
         """The ids of the memories to give the judge, so none under the memory's own key."""
         if self.judge is None:
             return []
@@ -125,7 +125,9 @@ class Checker:
                 titled = search.newest(audience.term("title", note.title), _SAME_TITLE, among)
             return ids_of(search, [*titled, *islice(closest, max(most, 0))])
 
-    def _judge_rivals(self, state: MemoryState, note: Note, loader: Loader) -> Iterator[str | None]:
+    def _judge_rivals(
+        self, state: MemoryState, note: MemoryNote, loader: Loader
+    ) -> Iterator[str | None]:
         """As `judge_each`, under its key. Raises `too-many` if no rival can take a link."""
         room = loader.room_of(state)
         with self.index.store.reading() as transaction:

@@ -13,7 +13,7 @@ from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.memories import MemoryState
-from cowitness.consensus.memory.notes import Note
+from cowitness.consensus.memory.notes import MemoryNote
 from cowitness.consensus.memory.pairs import check_pairable
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.entries import Statement
@@ -60,7 +60,7 @@ class KeyJudge:
 def draft_link(
     a: MemoryState,
     b: MemoryState,
-    notes: Mapping[str, Note],
+    notes: Mapping[str, MemoryNote],
     judge: Judge | None = None,
     least: float = 0,
 ) -> Unsigned | None:
@@ -101,7 +101,7 @@ def may_link(a: MemoryState, b: MemoryState, room: Room) -> bool:
     return pair_id(a.id, b.id) not in a.links
 
 
-def same_key(a: Note, b: Note) -> bool:
+def same_key(a: MemoryNote, b: MemoryNote) -> bool:
     return a.key is not None and b.key is not None and fold(a.key) == fold(b.key)
 
 
@@ -118,7 +118,7 @@ def under_key(transaction: Transaction, room: str, key: str, where: TermFilter) 
 
 
 def possible_rivals(
-    transaction: Transaction, state: MemoryState, note: Note, room: Room, before: int = END
+    transaction: Transaction, state: MemoryState, note: MemoryNote, room: Room, before: int = END
 ) -> list[str]:
     """As `under_key`, without those that the index shows to be no rivals of this memory."""
     if note.key is None:

@@ -10,7 +10,7 @@ from functools import cache
 from cowitness.common.errors import VerificationFailed
 from cowitness.consensus.format import limits
 from cowitness.consensus.memory.memories import MemoryState, memory_state
-from cowitness.consensus.memory.notes import Note
+from cowitness.consensus.memory.notes import MemoryNote
 from cowitness.consensus.memory.rooms import room_state
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
@@ -50,7 +50,7 @@ def relink(
             freed.update(side for link in state.links.values() for side in link.memories)
 
     @cache
-    def note_of(state: MemoryState) -> dict[str, Note]:
+    def note_of(state: MemoryState) -> dict[str, MemoryNote]:
         """By its id. Damaged content gives nothing, as it must not stop another's erasure."""
         written = state.written.record
         stored = transaction.content(
@@ -60,7 +60,7 @@ def relink(
             document = Contents({**content, **stored}).document(state, state.written)
         except VerificationFailed:
             return {}
-        return {state.id: Note(**document["memory"])}
+        return {state.id: MemoryNote(**document["memory"])}
 
     for state in (memory_state(subjects, each) for each in sorted(freed)):
         if state.ended or state.conflicts or not 0 < len(state.links) < limits.LINKS:

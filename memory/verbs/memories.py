@@ -10,7 +10,7 @@ from cowitness.common.errors import CowitnessError, NotFound, Refused, Unavailab
 from cowitness.common.text import fold, printable, quoted
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.lists import RoomList
-from cowitness.consensus.memory.notes import Note
+from cowitness.consensus.memory.notes import MemoryNote
 from cowitness.consensus.memory.pairs import PairState
 from cowitness.consensus.memory.rooms import party, unknown_room
 from cowitness.consensus.records import memory as records
@@ -66,7 +66,7 @@ class MemoryVerbs(ConflictVerbs):
         `not-author`, `wrong-audience` or `not-live`.
         """
         metadata = {} if metadata is None else metadata
-        note = Note(text=text, title=title, key=key, tags=several(tags), metadata=metadata)
+        note = MemoryNote(text=text, title=title, key=key, tags=several(tags), metadata=metadata)
         said = normal(note.model_dump(exclude_defaults=True))
         note.check_size()
         salt_name, salt = drafting.new_salt()
