@@ -62,17 +62,15 @@ class PrincipalVersion(NamedTuple):
 
 
 class PrincipalHistory:
-    """Every version of every principal, found by replaying the registry."""
+    """Every version of every principal, with the entry that made it."""
 
     def __init__(self, registry: Registry) -> None:
         self.versions: defaultdict[str, list[PrincipalVersion]] = defaultdict(list)
         self.changed_at: dict[int, Principal] = {}
-        then = Registry()
         for entry in registry.entries.values():
-            then.add(entry)
             match entry.record:
                 case Genesis(admin=n) | Enrolment(name=n) | Rotation(by=n) | Revocation(name=n):
-                    now = self.changed_at[entry.index] = then.principal(n)
+                    now = self.changed_at[entry.index] = registry.principal_at(n, entry.index + 1)
                     versions = self.versions[now.name]
                     replaced = versions[-1].replaced if versions else None
                     if now.replaced_at == entry.index and entry.record.by != now.name:
