@@ -63,6 +63,9 @@ class BrokenCell:
     reason: str
     hint: str
 
+    def error(self, place: Place, column: str) -> InvalidInput:
+        return InvalidInput("unreadable-value", f"{at(place, column)}: {self.reason}", self.hint)
+
 
 def unpad(text: str) -> str:
     return text.strip().strip(_INVISIBLE).strip()

@@ -11,7 +11,6 @@ from cowitness.ledger.importing.cells import (
     BrokenCell,
     Row,
     as_text,
-    at,
     check_distinct,
     column_key,
     column_name,
@@ -167,6 +166,5 @@ class Columns:
         if isinstance(cell, dict | list):
             cell = BrokenCell("It is a JSON object or array.", "Write a name.")
         if isinstance(cell, BrokenCell):
-            message = f"{at(row.place, column)}: {cell.reason}"
-            raise InvalidInput("unreadable-value", message, cell.hint)
+            raise cell.error(row.place, column)
         return plain(as_text(cell))

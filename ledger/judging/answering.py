@@ -1,25 +1,35 @@
-"""Puts a question or a brief to a function, a `Command` or a `Model`, and returns its answer."""
+"""Puts a question or a brief to a function, a `Command` or a `Model`, within a time budget."""
 
-from collections.abc import Callable
+import asyncio
+import inspect
+import logging
+import os
+import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal, cast
+from functools import cache, partial
+from threading import Lock, Thread
+from typing import Any, Literal, TypeVar, cast
 
 from cowitness.common.errors import InvalidInput
+from cowitness.common.timeouts import call_within
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.events import FindingResult
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
 from cowitness.ledger.claims.evidence import Evidence
-from cowitness.ledger.judging.budget import on_shared_loop, within
+from cowitness.ledger.declarations import callers_loop
 from cowitness.ledger.judging.command import Command, ask_claim, ask_verifier, environment
 from cowitness.ledger.judging.interface import (
     Answer,
+    DoesNotKnow,
     Finding,
     NoAnswer,
     Question,
     Verifier,
     Witness,
+    WrongModel,
+    clipped,
 )
 from cowitness.ledger.judging.model import Model
 from cowitness.ledger.local.backend import LocalBackend
@@ -34,6 +44,11 @@ Answerer = Witness | Verifier | Command | Model
 BUDGET_SECONDS = 60
 _GRACE_SECONDS = 1
 """A model's run ends itself at its budget, and is given this long to say why."""
+
+T = TypeVar("T")
+
+_starting = Lock()
+_log = logging.getLogger("cowitness")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +101,7 @@ def claim_from(
         from cowitness.ledger.judging.agents import testify
 
         run = partial(testify, asked, check=check, seconds=seconds)
-        said = within(seconds + _GRACE_SECONDS, lambda each: on_shared_loop(run(each)), question)
+        said = within(seconds + _GRACE_SECONDS, lambda each: _on_shared_loop(run(each)), question)
     else:
         said = within(seconds, asked, question)
     answer = said if isinstance(said, Answer) else Answer(cast(Claim, said))
@@ -107,7 +122,7 @@ def finding_from(
         from cowitness.ledger.judging.agents import verify
 
         run = partial(verify, asked, seconds=seconds)
-        said = within(seconds + _GRACE_SECONDS, lambda each: on_shared_loop(run(each)), brief)
+        said = within(seconds + _GRACE_SECONDS, lambda each: _on_shared_loop(run(each)), brief)
     else:
         said = within(seconds, asked, brief)
     if not isinstance(said, Finding) or not isinstance(said.reason, str):
@@ -124,3 +139,61 @@ def _environment(command: Command, session: Session) -> dict[str, str]:
     backend = session.backend
     on_postgres = isinstance(backend, LocalBackend) and not backend.store.path
     return environment(command.pass_env, ledger_on_postgres=on_postgres)
+
+
+def within(seconds: float, function: Callable[[T], object], argument: T) -> object:
+    """Calls a plain or async function. A coroutine is cancelled when the time is up.
+
+    Raises `DoesNotKnow` if it answers a `Question` with None, and `NoAnswer` if it fails.
+    """
+    end = time.monotonic() + seconds
+
+    def call() -> object:
+        try:
+            answer = function(argument)
+            if not inspect.isawaitable(answer):
+                return answer
+            if loop := callers_loop.get(None):  # where its clients and locks belong
+                answer = _on(loop, answer)
+            return asyncio.run(asyncio.wait_for(answer, seconds))
+        except (NoAnswer, WrongModel):
+            _log.info("A model gave no answer.", exc_info=True)
+            raise
+        except BaseException as error:  # noqa: BLE001 (it becomes the signed cause)
+            if time.monotonic() >= end:  # it was cancelled, which is no crash
+                raise TimeoutError from None
+            _log.info("A witness, oracle or verifier crashed.", exc_info=True)
+            cause = clipped(f"{type(error).__name__}: {error}")
+            raise NoAnswer(f"It crashed: {cause}") from None
+
+    try:
+        answer = call_within(seconds, call)
+    except TimeoutError:
+        raise NoAnswer.in_time(seconds) from None
+    if answer is None and isinstance(argument, Question):
+        raise DoesNotKnow
+    return answer
+
+
+async def _on_shared_loop(answer: Awaitable[T]) -> T:
+    """Awaits on one lasting loop, since a model's connections belong to the loop that made them."""
+    with _starting:
+        loop = _shared_loop(os.getpid())
+    return await _on(loop, answer)
+
+
+@cache
+def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since a thread does not survive a fork."""
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, name="cowitness-models", daemon=True).start()
+    return loop
+
+
+async def _on(loop: asyncio.AbstractEventLoop, answer: Awaitable[T]) -> T:
+    """Cancelling this cancels the answer too."""
+
+    async def finish() -> T:
+        return await answer
+
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(finish(), loop))

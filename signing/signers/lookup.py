@@ -231,9 +231,9 @@ def also_named(lines: Sequence[str]) -> Iterator[None]:
     try:
         yield
     finally:
-        if lines and before is None:
-            del os.environ[VARIABLE]
-        elif lines and before is not None:
+        if before is None:
+            os.environ.pop(VARIABLE, None)
+        else:
             os.environ[VARIABLE] = before
 
 

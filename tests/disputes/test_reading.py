@@ -7,7 +7,7 @@ import pytest
 
 from cowitness.ledger import InvalidInput
 from cowitness.ledger.judging import Command, Finding, Question
-from cowitness.ledger.judging.budget import within
+from cowitness.ledger.judging.answering import within
 from cowitness.ledger.judging.command import ask_claim
 from cowitness.ledger.judging.interface import DoesNotKnow, NoAnswer
 from cowitness.ledger.judging.reading import read_answer, read_finding
