@@ -92,6 +92,9 @@ def canonical_plain(value: object) -> bytes:
 
 
 def _is_plain(value: object) -> bool:
+    """Whether its only numbers are safe integers."""
+    if isinstance(value, str):
+        return True
     if isinstance(value, dict):
         return all(map(_is_plain, value.values()))
     if isinstance(value, list | tuple):

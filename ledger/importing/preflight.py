@@ -11,6 +11,7 @@ from cowitness.common.text import fold, listing, quoted
 from cowitness.consensus import parties
 from cowitness.consensus.events import admission
 from cowitness.consensus.events.state import EventState
+from cowitness.consensus.format import limits
 from cowitness.consensus.format.digests import field_digests
 from cowitness.consensus.format.model import Id, Name
 from cowitness.consensus.policy import ConsensusPolicy
@@ -156,7 +157,9 @@ class Preflight:
             fields = dict.fromkeys(voted, _ANY_DIGEST)
             by = self._agents[row.agent]
             self._check_record(Recollection, by=by, event=event, fields=fields, **digests)
-        drafting.normal_document(b"", {"claim": form.nested(row.claim), "spelled": row.spelled})
+        # Canonical JSON is less than five times as long as Python's: 1e+20 grows to 21 digits.
+        if row.size * 5 > limits.CLAIM_BYTES:
+            drafting.normal_document(b"", {"claim": form.nested(row.claim), "spelled": row.spelled})
 
     def _check_record(self, kind: type[Record], **values: Any) -> None:
         """Builds the record without signing it, since its own type knows its limits."""
