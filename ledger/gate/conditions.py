@@ -94,13 +94,6 @@ def recorded_arguments(arguments: Any) -> Any:
     return normal(drafting.as_json(arguments))
 
 
-def required_claim(claim: Claim | None) -> Claim:
-    """For a claim that was looked up or parsed: a None would silently turn its check off."""
-    if claim is None:
-        raise InvalidInput("bad-claim", "A claim is a JSON object with at least one field.")
-    return claim
-
-
 def _memory_ids(ids: object) -> list[str]:
     if not isinstance(ids, list | tuple | set) or not all(map(is_memory_id, ids)):
         raise InvalidInput(

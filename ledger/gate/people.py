@@ -11,8 +11,7 @@ from cowitness.common.errors import NotFound, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events.state import REQUESTED, EventState
-from cowitness.consensus.format import limits
-from cowitness.consensus.records.actions import Inspection, Release, Review
+from cowitness.consensus.records.actions import Inspection
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import requests_of
@@ -31,29 +30,6 @@ def send_statement(
         own, blobs = {"content": digest}, {digest: data}
     fields |= own | {"event": loaded.state.event}
     return session.send(session.draft(kind, loaded.registry, loaded.reader, blobs, **fields))
-
-
-def send_release(
-    session: Session, loaded: LoadedEvent, action: str, reason: str, *, waive: bool = False
-) -> Receipt:
-    held, outcome = loaded.state.holder(action)
-    denials = loaded.state.approvals.denying(action, loaded.registry, loaded.size)
-    return send_statement(
-        session,
-        Release,
-        loaded,
-        reason,
-        action=action,
-        authorisation=held,
-        outcome=outcome,
-        lifts=[] if held or waive else [each.id for each in denials[: limits.REQUESTS]],
-        waives=loaded.size if waive else None,
-    )
-
-
-def send_review(session: Session, loaded: LoadedEvent, action: str, reason: str) -> Receipt:
-    verdict = loaded.state.receipt or loaded.state.manifest
-    return send_statement(session, Review, loaded, reason, action=action, receipt=verdict.id)
 
 
 def check_seen(state: EventState, action: str, seen: str | None, person: str) -> None:

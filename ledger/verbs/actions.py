@@ -14,12 +14,7 @@ from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.declarations import over_http, verb
 from cowitness.ledger.gate import series
 from cowitness.ledger.gate.blocks import Gate, behind_gate, value_for
-from cowitness.ledger.gate.conditions import (
-    CheckedConditions,
-    Conditions,
-    FixedConditions,
-    required_claim,
-)
+from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, FixedConditions
 from cowitness.ledger.gate.permits import GateCall, Permit, persistently
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.actions import actions_in
@@ -171,11 +166,15 @@ class Gating(Actions):
 
             def gate_for(given: dict[str, Any]) -> Gate:
                 own = {key: value for key, value in given.items() if key not in ("self", "cls")}
+                claim = value_for(expect, given)
+                if expect is not None and claim is None:  # which would turn the check off
+                    message = "A claim is a JSON object with at least one field."
+                    raise InvalidInput("bad-claim", message)
                 return self.gate(
                     value_for(event, given),
                     action=name,
                     arguments=value_for(arguments, given) if arguments else own,
-                    expect=None if expect is None else required_claim(value_for(expect, given)),
+                    expect=claim,
                     **conditions,
                 )
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from cowitness.consensus.actions.oversight import check_answer
-from cowitness.consensus.records.actions import Answer, Approval, Closure
+from cowitness.consensus.format import limits
+from cowitness.consensus.records.actions import Answer, Approval, Closure, Release, Review
 from cowitness.ledger.claims.drafting import new_nonce
 from cowitness.ledger.declarations import over_http, verb
 from cowitness.ledger.gate import people
@@ -52,14 +52,6 @@ class Approving(Verbs):
         self._session.salt(loaded)  # says so if it was erased
         request = people.request_to_approve(loaded, action, request)
         return self._answer(loaded, action, "approved", reason, request)
-
-    @verb
-    def check_approval(self, request: ApprovalRequest, *, by: str | None = None) -> None:
-        """Internal. Raise what approving this request would, and write nothing."""
-        loaded = self._session.event(request.event, by)
-        person = loaded.registry.active(self._session.name(loaded.registry, by))
-        permission = loaded.permission(request.action, self._session.contents(loaded))
-        check_answer(permission, person, "approved", request.request)
 
     @verb
     def deny(
@@ -111,7 +103,16 @@ class Approving(Verbs):
         person = registry.require(self._session.name(registry, by), "resolver").name
         loaded = self._session.event(event, by)
         people.check_seen(loaded.state, action, seen, person)
-        return people.send_release(self._session, loaded, action, reason, waive=waive)
+        held, outcome = loaded.state.holder(action)
+        denials = loaded.state.approvals.denying(action, loaded.registry, loaded.size)
+        fields = {
+            "action": action,
+            "authorisation": held,
+            "outcome": outcome,
+            "lifts": [] if held or waive else [each.id for each in denials[: limits.REQUESTS]],
+            "waives": loaded.size if waive else None,
+        }
+        return people.send_statement(self._session, Release, loaded, reason, **fields)
 
     @verb
     def close_action(
@@ -148,7 +149,9 @@ class Approving(Verbs):
         Returns the receipt. Raises `nothing-to-review`, `stale`, `own-action`, `not-human` or
         `not-permitted`.
         """
-        return people.send_review(self._session, self._session.event(event, by), action, reason)
+        loaded = self._session.event(event, by)
+        fields = {"action": action, "receipt": (loaded.state.receipt or loaded.state.manifest).id}
+        return people.send_statement(self._session, Review, loaded, reason, **fields)
 
     def _answer(
         self,

@@ -84,9 +84,11 @@ def _confirmed(call: Call, event: str, action: str, id_start: str | None) -> str
     if len(found) > 1:
         message = f"There are {len(found)} requests to run {quoted(action)}."
         raise Refused("ambiguous-request", message, "Name the one that you mean with --request.")
-    call.ledger.check_approval(found[0])
+    request, shown = found[0].request, call.ledger.snapshot(event)
+    if refusal := shown.refusal(lambda it: it.approve(event, action, reason="…", request=request)):
+        raise refusal  # no one is asked a question that they may not answer
     call.confirm("Approve this request?", "Nothing was signed.")
-    return found[0].request
+    return request
 
 
 def _requests(call: Call, event: str, action: str) -> list[ApprovalRequest]:
