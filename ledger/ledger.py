@@ -22,12 +22,11 @@ from cowitness.ledger.verbs.auditing import AuditVerbs
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.judging import JudgingVerbs
 from cowitness.ledger.verbs.opening import OpeningVerbs
-from cowitness.ledger.verbs.operations import Operations
+from cowitness.ledger.verbs.operations import OperationVerbs
 from cowitness.ledger.verbs.policies import PolicyVerbs
 from cowitness.ledger.verbs.principals import PrincipalVerbs
-from cowitness.ledger.verbs.retention import Retaining
+from cowitness.ledger.verbs.retention import RetentionVerbs
 from cowitness.ledger.verbs.snapshots import Snapshots
-from cowitness.ledger.verbs.upgrading import Upgrading
 from cowitness.signing.keys import PrivateKey, Signer
 from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.keyring import Keyring
@@ -41,10 +40,9 @@ class AllVerbs(
     JudgingVerbs,
     AuditVerbs,
     OpeningVerbs,
-    Operations,
+    OperationVerbs,
     PolicyVerbs,
-    Retaining,
-    Upgrading,
+    RetentionVerbs,
 ):
     """The verbs that `Ledger` and `AsyncLedger` share."""
 

@@ -26,6 +26,7 @@ from cowitness.common.text import quoted
 from cowitness.consensus.format import limits
 from cowitness.interfaces.console.access import Access
 from cowitness.interfaces.console.api import ConsoleApi
+from cowitness.interfaces.console.calls.base import filters_script
 from cowitness.interfaces.listening import HEADERS, OneRequestListener, Rejected, read_body
 from cowitness.signing.canonical import parse_json
 
@@ -71,6 +72,7 @@ class ConsoleServer(OneRequestListener):
             for file in (files(__package__) / "static").iterdir()
             if (kind := _TYPES.get(PurePath(file.name).suffix))
         }
+        self.pages["/filters.js"] = (_TYPES[".js"], filters_script())
         self.pages["/"] = self.pages.pop("/index.html")
         checked = validate_call(config=ConfigDict(strict=True))
         self.routes = {

@@ -74,7 +74,7 @@ class Expectations:
             trust = os.environ.get("COWITNESS_TRUST") or None
         return cls(
             trust if trust is None or isinstance(trust, Trust) else read_trust(trust),
-            tuple(map(_read_kept, each_of(options.get("since")))),
+            tuple(map(read_kept, each_of(options.get("since")))),
             require_content,
             Period.of(options.get("period")),
             bool(options.get("report")) or options.get("exceptions"),
@@ -83,11 +83,14 @@ class Expectations:
         )
 
 
-def _read_kept(given: Given | Receipt) -> KeptCheckpoint:
+def read_kept(given: Given | Receipt) -> KeptCheckpoint:
+    """A checkpoint as someone kept it: by itself, in a receipt or in a tlog-proof."""
     if isinstance(given, Receipt):
         return KeptCheckpoint(given.checkpoint.encode(), (given.index, given.statement))
     text = unfenced(given_text(given, "bad-checkpoint", "the checkpoint"))
     kept = _from_json(text) if text.lstrip().startswith("{") else KeptCheckpoint(pasted_note(text))
+    if kept.note.startswith(b"c2sp.org/tlog-proof@"):
+        kept = KeptCheckpoint(kept.note.partition(b"\n\n")[2])
     try:
         Checkpoint.peek(kept.note)
     except InvalidInput as error:

@@ -102,6 +102,9 @@ def collect(backend: LocalBackend, policy: Trust, timeout: float) -> Cosigning:
         quorum=policy.is_quorum(cosigners),
         checkpoint=bytes(note).decode(),
         timestamped_by=list(stamped),
+        in_doubt=not policy.is_quorum(cosigners)
+        or bool(policy.authorities and not stamped)
+        or any(each.code in ("unproven-objection", "clocks-apart") for each in failures),
     )
 
 

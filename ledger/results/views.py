@@ -462,6 +462,8 @@ class Cosigning(View):
     checkpoint: str
     timestamped_by: list[str] = field(default_factory=list)
     """The URLs of the timestamp authorities that answered."""
+    in_doubt: bool = False
+    """The quorum is not met, no authority answered, a cosigner objects or a clock is wrong."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -481,6 +483,21 @@ class Restored(View):
     added: int
     key: str
     rollback: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClockCheck(View):
+    """The ledger's `clock`, which `offset_seconds` has set forward, and its last entry's time.
+
+    Both are in ISO 8601. While the clock is `behind`, `warning` says what that means.
+    """
+
+    clock: str
+    last_entry: str
+    offset_seconds: int
+    behind: bool
+    accepted: bool
+    warning: str | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,33 +1,41 @@
-"""Running a ledger: cosigners, backups, and what follows when entries are lost."""
+"""The verbs for whoever runs a ledger: cosigning, backups, rollbacks, its clock and upgrades."""
 
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cowitness.common.errors import InvalidInput, Refused, Unavailable
 from cowitness.common.places import Location, is_export, is_folder, is_server, locate
-from cowitness.consensus.records.admin import Successor
+from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
+from cowitness.consensus.policy import ConsensusPolicy
+from cowitness.consensus.records.admin import NamesRules, Successor, Upgrade
+from cowitness.consensus.records.entries import holds
 from cowitness.ledger.backend import Rollback
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.declarations import verb
+from cowitness.ledger.gate.people import every_request
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.clock import clock_behind, require_no_window
 from cowitness.ledger.local.rollback import extends, known_losses
 from cowitness.ledger.results.views import (
     Backup,
+    ClockCheck,
     Comparison,
     Cosigning,
     Loss,
+    RefusedAction,
     Restored,
     Succession,
+    Upgraded,
+    moment,
 )
 from cowitness.ledger.session import Session
-from cowitness.ledger.verbs.base import Verbs
+from cowitness.ledger.verbs.actions import Actions
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import Note
@@ -43,15 +51,19 @@ COSIGN_EVERY_SECONDS = 60.0
 COSIGN_TIMEOUT_SECONDS = 10.0
 
 
-class Operations(Verbs):
+class OperationVerbs(Actions):
     @verb
     def cosign(
         self, policy: Trust | Path | str, *, timeout: Duration = COSIGN_TIMEOUT_SECONDS
     ) -> Cosigning:
-        """Has the cosigners and timestamp authorities in a trust file sign the present checkpoint.
+        """Collect cosignatures and timestamps on the present checkpoint.
 
-        Returns who signed within `timeout`, and who failed. Raises `bad-trust`, `needs-database`,
-        or `rollback` if one proves a loss, which stops the ledger.
+        Args:
+            policy: A trust file with the URLs to ask.
+            timeout: How long to wait for each.
+
+        Raises `bad-trust`, `needs-database`, or `rollback` if one proves a loss, which stops the
+        ledger.
         """
         from cowitness.ledger.cosigning.collecting import collect, read_cosigners
 
@@ -61,9 +73,12 @@ class Operations(Verbs):
 
     @verb
     def backup(self, folder: Location) -> Backup:
-        """Copies the database, but no key, into a new SQLite ledger `folder`. Writers go on.
+        """Copy the database while it is in use. The keyring needs a backup of its own.
 
-        Returns its size and checkpoint. Raises `needs-database` or `bad-location`.
+        Args:
+            folder: A new folder, which becomes a SQLite ledger.
+
+        Raises `needs-database` or `bad-location`.
         """
         from cowitness.storage.backup import back_up
 
@@ -84,10 +99,14 @@ class Operations(Verbs):
         progress: "Progress | None" = None,
         signers: Mapping[str, Signer | str] | None = None,
     ) -> Restored:
-        """Loads the backup at `source` into an empty database, or appends what a ledger lacks.
+        """Check a backup, and load it into an empty database or append the tail that one lacks.
 
-        Every entry and its content is checked, and if one fails nothing is loaded. Returns what was
-        added and what is still missing. Raises `wrong-ledger`, `split-view` or `needs-database`.
+        Every entry and its content is checked, and if one fails nothing is loaded.
+
+        Args:
+            source: A backup, or another copy's folder or URL.
+
+        Raises `wrong-ledger`, `split-view` or `needs-database`. For the rest, see `Ledger`.
         """
         from cowitness.ledger.audit.restoring import load
 
@@ -102,7 +121,7 @@ class Operations(Verbs):
             closing(LocalBackend(Store.open(where, create=True), held)) as backend,
         ):
             added = load(backup, backend.store, progress)
-            rollback, reading = _standing(backend), backend.read([], None)
+            rollback, reading = _check_for_rollback(backend), backend.read([], None)
         return Restored(
             size=reading.size,
             added=added,
@@ -111,14 +130,21 @@ class Operations(Verbs):
         )
 
     @verb
-    def compare_checkpoint(self, checkpoint: str | bytes) -> Comparison:
-        """Holds a checkpoint from elsewhere, such as a receipt's, against the log.
+    def compare_checkpoint(self, checkpoint: str | bytes | Path) -> Comparison:
+        """Compare a checkpoint from elsewhere with the log. If it shows a rollback, writing stops.
 
-        Returns whether the log includes it. Raises `unknown-key` if the ledger did not sign it, or
-        `rollback`, which stops the ledger, if the log lacks it and no successor has said so.
+        Args:
+            checkpoint: A checkpoint, or a file with one, a receipt in JSON or a tlog-proof.
+
+        Raises `unknown-key` if the ledger did not sign it, or `rollback` if the log lacks it and
+        no successor has said so.
         """
         backend = self._session.local("Comparing a checkpoint")
         self._session.registry()
+        if isinstance(checkpoint, Path):
+            from cowitness.ledger.audit.expectations import read_kept
+
+            checkpoint = read_kept(checkpoint).note
         note = checkpoint.encode() if isinstance(checkpoint, str) else checkpoint
         keys = backend.own_keys(Checkpoint.peek(note).origin)
         held = Checkpoint.open(note, *keys)
@@ -129,11 +155,11 @@ class Operations(Verbs):
 
     @verb
     def rollbacks(self) -> list[Loss]:
-        """Returns every signed checkpoint that the log was found to lack, and what became of it."""
+        """List the signed checkpoints that the log was found to lack, and what became of each."""
         backend = self._session.local("Listing rollbacks")
         if not backend.store.is_backup():
             with suppress(Unavailable):
-                _standing(backend)  # puts them on record, for writers with other keyrings
+                _check_for_rollback(backend)  # puts them on record, for writers with other keyrings
         reading, losses = self._session.read([]), []
         kept = CheckpointFile(self._session.keyring.folder)
         with backend.store.reading() as transaction:
@@ -160,13 +186,17 @@ class Operations(Verbs):
     def start_successor(
         self, *, reason: str, origin: str | None = None, force: bool = False, by: str | None = None
     ) -> Succession:
-        """Gives up a lost tail on the record, for a `reason`, and goes on under a new `origin`.
+        """After a rollback, give up the lost tail on the record and go on under a new origin.
 
-        Actions on earlier events then need a person's release, since they may have run. Returns the
-        receipt and the new verifier key. Raises `origin-used`, or `no-rollback` unless a checkpoint
-        shows the loss or `force` is given.
+        Actions on earlier events then need a person's release, since they may have run.
+
+        Args:
+            origin: One never used. By default the first, extended.
+            force: Entries were lost, but no checkpoint is left to show it.
+
+        Returns the receipt and the new verifier key. Raises `origin-used` or `no-rollback`.
         """
-        rollback = _standing(self._session.local("Starting a successor"))
+        rollback = _check_for_rollback(self._session.local("Starting a successor"))
         if rollback is None and not force:
             raise Refused(
                 "no-rollback",
@@ -191,6 +221,74 @@ class Operations(Verbs):
         receipt = self._session.send(submission)
         return Succession(**vars(receipt), key=str(self._session.registry(by).ledger_keys[-1]))
 
+    @verb
+    def clock(self, *, accept: bool = False) -> ClockCheck:
+        """Compare the ledger's clock with its log. The command exits with 1 if the log is ahead.
+
+        Events then take no writes. If this clock is right, a fast one wrote to the log. Wait it
+        out, restore an earlier backup and start a successor, or use `accept`: nothing is lost and
+        deadlines work again, but all later entries are dated ahead by as much.
+
+        Args:
+            accept: Go on from the log's time. It cannot be undone.
+
+        Raises `needs-database`, or `window-open` if accepting could cut a `once_per` window short.
+        """
+        backend = self._session.local("Comparing the clock")
+        registry, accepted = self._session.registry(), False
+        if accept:
+            backend.store.put_to_use()
+            with backend.store.writing(bulk=True) as transaction:
+                last, now = backend.times(transaction)
+                if accepted := bool(clock_behind(last, now)):
+                    require_no_window(transaction, registry, now)
+                    transaction.set_clock_offset(transaction.clock_offset + last - now)
+        with backend.store.reading() as transaction:
+            last, now = backend.times(transaction)
+        behind = clock_behind(last, now)
+        return ClockCheck(
+            clock=moment(now).isoformat(),
+            last_entry=moment(last).isoformat(),
+            offset_seconds=transaction.clock_offset // 10**6,
+            behind=bool(behind),
+            accepted=accepted,
+            warning=str(behind) if behind else None,
+        )
+
+    @verb
+    def upgrade(self, *, dry_run: bool = False, by: str | None = None) -> Upgraded:
+        """Move an older ledger to rulebook 3. Until then it can be read, but takes no writes.
+
+        It cannot be undone, and earlier releases cannot read the ledger afterwards. So first
+        upgrade every server, every principal's client and every auditor. The command lists what
+        will change, and in a terminal it asks.
+
+        Args:
+            dry_run: Only list what it would change, and write nothing.
+
+        Returns the attempts that are running, the requests that it ends with their approvals, and
+        the actions that will be refused. Doing it again changes nothing.
+        """
+        session = self._session
+        registry = session.registry(by)
+        if registry.rulebook == LATEST_RULEBOOK:
+            named = [each for each in registry.common if holds(each, NamesRules)]
+            return Upgraded(rules=registry.rulebook, index=named[-1].index, repeated=True)
+        registry.require(session.name(registry, by), "admin")
+        running = [each for each in self.actions(in_doubt=True, by=by) if each.state == "in-doubt"]
+        ended = list(every_request(session, by))
+        done = None
+        if not dry_run:
+            done = session.send(session.draft(Upgrade, registry, by, rules=LATEST_RULEBOOK))
+        return Upgraded(
+            rules=LATEST_RULEBOOK,
+            index=done.index if done else None,
+            repeated=bool(done and done.repeated),
+            running=running,
+            ended=ended,
+            refused=[each for policy in registry.policies.values() for each in _refused(policy)],
+        )
+
 
 def cosigning(
     session: Session, policy: Trust | Path | str, every: float = COSIGN_EVERY_SECONDS
@@ -202,26 +300,20 @@ def cosigning(
     return collecting(backend, cosigners, every, COSIGN_TIMEOUT_SECONDS)
 
 
-def accept_log_time(session: Session) -> bool:
-    """Sets the ledger's clock forward to its last entry, for good. Returns whether it had to.
-
-    Raises `window-open` if that could cut a `once_per` window short.
-    """
-    backend = session.local("Setting the clock")
-    registry = session.registry()
-    backend.store.put_to_use()
-    with backend.store.writing(bulk=True) as transaction:
-        last, clock = backend.times(transaction)
-        if not clock_behind(last, clock):
-            return False
-        require_no_window(transaction, registry, clock)
-        transaction.set_clock_offset(transaction.clock_offset + last - clock)
-    return True
-
-
-def _standing(backend: LocalBackend) -> Rollback | None:
+def _check_for_rollback(backend: LocalBackend) -> Rollback | None:
+    """Checks the log against the kept checkpoints, and records and returns any loss."""
     try:
         backend.writer.review({})
     except Rollback as rollback:
         return rollback
     return None
+
+
+def _refused(policy: ConsensusPolicy) -> Iterator[RefusedAction]:
+    for action in policy.unconditional_actions():
+        unless = "the caller gives `when` or `expect`"
+        yield RefusedAction(policy=policy.name, action=action, code="unconditional", unless=unless)
+    for action, rule in (policy.actions or {}).items():
+        if not all(map(policy.lets_opener_act, rule.all_grants)):
+            unless = "someone other than its actor opened the event"
+            yield RefusedAction(policy=policy.name, action=action, code="own-event", unless=unless)

@@ -17,15 +17,13 @@ from cowitness.consensus.records.admin import (
     rotation_consent,
 )
 from cowitness.consensus.records.base import LEDGER
-from cowitness.consensus.records.events import Erasure
 from cowitness.consensus.registry import Principal, Registry, check_not_reserved
 from cowitness.ledger.backend import Ack
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.lookalikes import check_no_lookalikes
 from cowitness.ledger.declarations import over_http, verb
 from cowitness.ledger.gate.people import every_request
-from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.results.views import PrincipalInfo, Receipt, Revoked, Rotated
+from cowitness.ledger.results.views import PrincipalInfo, Revoked, Rotated
 from cowitness.ledger.verbs.batch import listed
 from cowitness.ledger.verbs.events import EventVerbs
 from cowitness.ledger.verbs.log import Log
@@ -259,24 +257,6 @@ class PrincipalVerbs(EventVerbs, Log):
         following = self.log(start=ack.entry.index + 1, by=by)
         caused = takewhile(lambda each: each.kind in (*verdicts, "brief", "recheck"), following)
         return [entry.record["event"] for entry in caused if entry.kind in verdicts]
-
-    @verb
-    def erase(self, event: str, *, reason: str, by: str | None = None) -> Receipt:
-        """Destroys an event's content and salt for good. Its verdicts can still be audited.
-
-        Returns the receipt. Raises `reason-required`, or `scrub-incomplete` if a reader still holds
-        the old pages.
-        """
-        fields, blobs = drafting.explanation(reason)
-        submission = self._session.draft(
-            Erasure, self._session.registry(by), by, blobs, event=event, **fields
-        )
-        try:
-            return self._session.send(submission)
-        except Refused as refusal:
-            if refusal.code == "erased" and isinstance(self._session.backend, LocalBackend):
-                self._session.backend.store.scrub()  # finishes an erasure that was interrupted
-            raise
 
 
 def _known_roles(roles: Iterable[Role]) -> list[Role]:

@@ -1,8 +1,9 @@
-"""The verbs that keep events from erasure, erase many at once, and find what mentions someone."""
+"""The verbs that erase content, keep it from erasure, and find what mentions someone."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
-from typing import cast
+from typing import Any, Literal, cast
 
 from cowitness.common.errors import InvalidInput, NotFound, Refused
 from cowitness.common.garbage import rare_collections
@@ -11,24 +12,32 @@ from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events.retention import RetentionState, last_word
 from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.consensus.format import limits
-from cowitness.consensus.records.base import LEDGER
+from cowitness.consensus.memory.lists import WRITTEN
+from cowitness.consensus.records import content
+from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
+from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import Erasure
 from cowitness.consensus.records.retention import RETENTION, Retention, RetentionLift
+from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.declarations import verb
+from cowitness.ledger.local.backend import LocalBackend
+from cowitness.ledger.reading.contents import fetch_blobs
+from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.retention import Erased, Mention, RetentionRule
 from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.views import Receipt, moment
-from cowitness.ledger.session import PAGE, event_in, subject_of
+from cowitness.ledger.session import PAGE, Session, event_in, subject_of
 from cowitness.ledger.verbs.base import Verbs
-from cowitness.ledger.verbs.finding import mentions, registry_document
 
 _ERASURES_PER_COMMIT = 10_000  # each commit rewrites a SQLite file
+_IN_THE_LOG = ("event", "labels", "ref", "action", "name", "room")
+_LISTS: Mapping[str, Literal["event", "memory"]] = {EVENTS: "event", WRITTEN: "memory"}
 
 
-class Retaining(Verbs):
+class RetentionVerbs(Verbs):
     @verb
     def retain(
         self,
@@ -39,10 +48,15 @@ class Retaining(Verbs):
         labels: Mapping[str, str] | None = None,
         by: str | None = None,
     ) -> Receipt:
-        """Keeps one `event`, those with all these `labels`, or else every event from erasure.
+        """Sign a minimum age or a legal hold, which erasure obeys and the audit checks.
 
-        It keeps them until `min_age` after the last statement on each or, without that, as a legal
-        hold until it is lifted. Returns the receipt. Raises `reason-required`.
+        Args:
+            min_age: Keep each event for so long after its last statement. Otherwise it is a legal
+                hold, which keeps them until it is lifted.
+            event: Keep only this event.
+            labels: Keep only events with these labels.
+
+        Raises `reason-required`.
         """
         registry, (fields, blobs) = self._session.registry(by), drafting.explanation(reason)
         age = None if min_age is None else _microseconds(min_age, "A minimum age")
@@ -53,7 +67,7 @@ class Retaining(Verbs):
 
     @verb
     def retentions(self, *, by: str | None = None) -> list[RetentionRule]:
-        """Returns the minimum ages and legal holds that stand, to an admin or an auditor."""
+        """List the minimum ages and legal holds that stand. It takes an admin or an auditor."""
         return [
             RetentionRule(
                 index=each.index,
@@ -62,14 +76,17 @@ class Retaining(Verbs):
                 event=each.record.event,
                 labels=dict(each.record.labels),
                 min_age=each.record.min_age and each.record.min_age / 10**6,
-                reason=registry_document(self._session, each, by).get("reason", ""),
+                reason=_registry_document(self._session, each, by).get("reason", ""),
             )
             for each in self._retention(by).standing.values()
         ]
 
     @verb
     def lift_retention(self, index: int, *, reason: str, by: str | None = None) -> Receipt:
-        """Ends the minimum age or legal hold of entry `index`, and returns the receipt.
+        """End a minimum age or a legal hold.
+
+        Args:
+            index: The entry that recorded it.
 
         Raises `unknown-retention` or `reason-required`.
         """
@@ -87,6 +104,23 @@ class Retaining(Verbs):
         )
 
     @verb
+    def erase(self, event: str, *, reason: str, by: str | None = None) -> Receipt:
+        """Destroy an event's claims, evidence and salt. Its verdicts can still be audited.
+
+        Raises `reason-required`, or `scrub-incomplete` if a reader still holds the old pages.
+        """
+        fields, blobs = drafting.explanation(reason)
+        submission = self._session.draft(
+            Erasure, self._session.registry(by), by, blobs, event=event, **fields
+        )
+        try:
+            return self._session.send(submission)
+        except Refused as refusal:
+            if refusal.code == "erased" and isinstance(self._session.backend, LocalBackend):
+                self._session.backend.store.scrub()  # finishes an erasure that was interrupted
+            raise
+
+    @verb
     def erase_older(
         self,
         than: Duration,
@@ -97,13 +131,17 @@ class Retaining(Verbs):
         confirm: Callable[[Erased], bool] | None = None,
         by: str | None = None,
     ) -> Erased:
-        """Erases the events that `where` selects, and on which no one has signed for that long.
+        """Erase the events that `where` selects, and on which no one has signed for that long.
 
         It keeps those that a retention covers, or with an action that runs or needs a person. It
-        goes on only if `confirm`, which is shown the dry run, agrees. Then it checks each event
-        again, and keeps as "changed" one that has a new statement or is no longer selected. It
-        takes an admin who is also an auditor. Returns what was erased and kept. Raises as `erase`
-        does.
+        takes an admin who is also an auditor.
+
+        Args:
+            dry_run: List them, and erase nothing.
+            confirm: It is shown the dry run, and must agree. Each event is then checked again, and
+                kept as "changed" if it has a new statement or is no longer selected.
+
+        Raises as `erase` does.
         """
         session, search = self._session, Search.of(where, newest_first=False)
         age = _microseconds(than, "An age")
@@ -141,15 +179,18 @@ class Retaining(Verbs):
 
     @verb
     def find(self, text: str, *, by: str | None = None) -> Iterator[Mention]:
-        """Yields the events and memories that mention `text`, in any case. It takes an auditor.
+        """List the events and memories whose content mentions something, in any case.
 
-        It reads all content, evidence files too, and keeps no index.
+        It takes an auditor. It reads all content, evidence files too, and keeps no index.
+
+        Args:
+            text: What to look for.
         """
         if not isinstance(text, str) or not text.strip():
             raise InvalidInput("bad-record", "Give some text to find.")
         registry = self._session.registry(by)
         registry.require(self._session.name(registry, by), "auditor")
-        return mentions(self._session, text, by)
+        return _mentions(self._session, text, by)
 
     def _recheck(
         self, chosen: Mapping[str, int], search: Search, by: str | None
@@ -204,3 +245,77 @@ def _is_unsettled(state: EventState, attempt: Attempt) -> bool:
     action = attempt.authorisation.record.action
     checked = state.released.get(fold(action), state.manifest).index > attempt.authorisation.index
     return state.needs_person(attempt) or (not checked and attempt in state.running(action))
+
+
+def _mentions(session: Session, text: str, by: str | None) -> Iterator[Mention]:
+    wanted = _plain(text)
+    for list_name, kind in _LISTS.items():
+        for page in session.pages(list_name, by):
+            for state in page.states.values():
+                if found := _mention(session, kind, state, wanted, by):
+                    yield found
+    for state in session.read([REGISTRY, RETENTION], by).states.values():
+        if found := _mention(session, "registry", state, wanted, by):
+            yield found
+
+
+def _registry_document(session: Session, entry: Entry[Record], by: str | None) -> dict[str, Any]:
+    """A reason that is kept under a salt of its own. Empty if an export withholds it."""
+    record = entry.record
+    names = [(REGISTRY, name) for name in (record.own_salt() or "", *record.digests())]
+    if not (blobs := session.backend.content(names, by or session.by)):
+        return {}
+    _, checked = content.check_digests(record, record.own_salt(), blobs)
+    return content.read_document(record, checked[record.digests()[0]])
+
+
+def _mention(
+    session: Session,
+    kind: Literal["event", "memory", "registry"],
+    state: SubjectState,
+    wanted: str,
+    by: str | None,
+) -> Mention | None:
+    name = state.subject.partition(":")[2]
+    if state.withheld or state.partial:
+        raise Refused(
+            "redacted", f"The content of {quoted(name)} is withheld, so it cannot be searched."
+        )
+    own = [
+        e
+        for e in state.entries.values()
+        if e.record.content_subject() == state.subject and state.salt
+    ]
+    named = {(state.subject, d) for each in own for d in (state.salt or "", *each.record.digests())}
+    blobs = {} if state.erased else fetch_blobs(session.backend, [state], named, by or session.by)
+    contents, erasable, permanent = Contents(blobs), [], []
+    for entry in own if not state.erased else ():
+        files = (_text(contents.blob(state, digest)) for digest in entry.record.digests()[1:])
+        if _has(contents.document(state, entry), wanted) or any(_has(f, wanted) for f in files):
+            erasable.append(entry.index)
+    for entry in list(state.entries.values()):
+        record = entry.record
+        logged = [*getattr(record, "fields", ()), *(getattr(record, f, None) for f in _IN_THE_LOG)]
+        if record.content_subject() == REGISTRY and record.digests():
+            logged.append(_registry_document(session, entry, by))
+        if _has(logged, wanted):
+            permanent.append(entry.index)
+    if not (erasable or permanent):
+        return None
+    return Mention(kind=kind, id=name, entries=sorted({*erasable, *permanent}), permanent=permanent)
+
+
+def _has(value: object, wanted: str) -> bool:
+    if isinstance(value, Mapping):
+        return _has([*value, *value.values()], wanted)
+    if isinstance(value, list):
+        return any(_has(each, wanted) for each in value)
+    return value is not None and wanted in _plain(value if isinstance(value, str) else str(value))
+
+
+def _text(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def _plain(text: str) -> str:
+    return " ".join(fold(text).split())

@@ -5,8 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cowitness.ledger import ActionRefused, Ledger
-from cowitness.ledger.verbs.operations import accept_log_time
-from tests.harness import Clock, backend_of, session_of, store_of
+from tests.harness import Clock, backend_of, store_of
 from tests.operations.scenes import agree, size, start
 from tests.serving import Serving
 from tests.support import eventually, raises
@@ -134,12 +133,12 @@ def test_accepting_cuts_no_window_short(ledger, clock, restart, way):
     restart("first")
     write_ahead(ledger, clock)
     with raises("window-open"):
-        accept_log_time(session_of(ledger))
+        ledger.clock(accept=True)
     if way == "wait":
         clock.advance(3600)
     else:
         ledger.start_successor(reason="A clock was fast.", force=True)
-    assert accept_log_time(session_of(ledger))
+    assert ledger.clock(accept=True).accepted
     if way == "successor":
         with raises("resource-busy"):
             restart("second")

@@ -5,25 +5,17 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from cowitness.common.text import clipped, decode_text, quoted
+from cowitness.common.text import clipped, counted
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.options import ReasonOption, duration
+from cowitness.interfaces.cli.options import duration
 from cowitness.interfaces.cli.output import progress, say
-from cowitness.ledger import InvalidInput, Ledger, Unavailable
-from cowitness.ledger.audit.conclusions import entries
-from cowitness.ledger.local.clock import clock_behind
-from cowitness.ledger.results.views import Cosigning, Loss, Upgraded, moment
-from cowitness.ledger.verbs.base import session_of
-from cowitness.ledger.verbs.operations import accept_log_time
+from cowitness.ledger import Cosigning, InvalidInput, Ledger, Loss, Unavailable, Upgraded
 from cowitness.ledger.wording import action_line, request_line
-from cowitness.signing.canonical import parse_json
-from cowitness.signing.notes import MAX_NOTE_BYTES, pasted_note
 
 commands = Commands("Operate")
 
@@ -34,59 +26,51 @@ _FATES = {
 }
 
 
-@commands.add("cosign")
+@commands.add("cosign", Ledger.cosign, without=["timeout"])
 def cosign(
-    policy: Annotated[Path, Argument(metavar="POLICY", help="A trust file with the URLs to ask.")],
     call: JsonOnly,
     every: Annotated[
         str | None, Option(metavar="1m", help="Go on at this interval, until Ctrl-C.")
     ] = None,
+    **given: Any,
 ) -> None:
     """Collect cosignatures and timestamps on the checkpoint. Exits with 1 if a doubt is left."""
-    from cowitness.ledger.cosigning.collecting import read_cosigners
-
     pause = None if every is None else duration(every)
     if pause == 0:
         raise InvalidInput("bad-duration", "The interval is zero.", "Write it like 30s or 1m.")
     ledger = call.ledger  # one that does not open ends the command, even with --every
     if pause is None:
-        result = ledger.cosign(trust := read_cosigners(policy))
-        _report_cosigning(result, call)
-        codes = {each.code for each in result.failures}
-        unstamped = trust.authorities and not result.timestamped_by
-        doubt = unstamped or codes & {"unproven-objection", "clocks-apart"}
-        raise Exit(0 if result.quorum and not doubt else 1)
+        _report_cosigning(result := ledger.cosign(**given), call)
+        raise Exit(1 if result.in_doubt else 0)
     with suppress(KeyboardInterrupt):
         while True:
             try:
-                _report_cosigning(ledger.cosign(policy), call)
+                _report_cosigning(ledger.cosign(**given), call)
             except Unavailable as error:
                 say(f"warning ({error.code}): {error}", err=True)
             sys.stdout.flush()
             time.sleep(pause)
 
 
-@commands.add("backup")
+@commands.add("backup", Ledger.backup)
 def backup(
     folder: Annotated[str, Argument(metavar="DEST", help="A new folder.")], call: JsonOnly
 ) -> None:
-    """Copy the database while it is in use. The keyring needs a backup of its own."""
     made = call.reading.backup(folder)
-    call.report(made, f"Backed up {entries(made.size)}, with content, to {made.folder}.")
+    call.report(made, f"Backed up {_entries(made.size)}, with content, to {made.folder}.")
 
 
-@commands.add("restore")
+@commands.add("restore", Ledger.restore, only=[])
 def restore(
     source: Annotated[
         str, Argument(metavar="SOURCE", help="A backup, or another copy's folder or URL.")
     ],
     call: JsonOnly,
 ) -> None:
-    """Check a backup, and load it into an empty database or append the tail that one lacks."""
     with progress("Restoring") as advance:
         done = Ledger.restore(source, call.location, keys=call.keys, progress=advance)
     lines = [
-        f"Checked and added {entries(done.added)}. The log has {done.size:,}.",
+        f"Checked and added {_entries(done.added)}. The log has {done.size:,}.",
         f"Key: {done.key}",
     ]
     if not done.rollback:
@@ -99,73 +83,39 @@ def restore(
         say(f"warning: {done.rollback}", err=True)
 
 
-@commands.add("compare-checkpoint")
-def compare_checkpoint(
-    file: Annotated[
-        Path, Argument(metavar="FILE", help="A checkpoint, a receipt in JSON or a tlog-proof.")
-    ],
-    call: JsonOnly,
-) -> None:
-    """Hold a checkpoint from elsewhere against the log. If it shows a rollback, writing stops."""
-    result = call.ledger.compare_checkpoint(_read_checkpoint(file))
+@commands.add("compare-checkpoint", Ledger.compare_checkpoint)
+def compare_checkpoint(call: JsonOnly, **given: Any) -> None:
+    result = call.ledger.compare_checkpoint(**given)
     finding = (
         "The log holds all that it covers."
         if result.included
         else "Entries are lost, and a successor has put that on record."
     )
-    call.report(result, f"The ledger signed this checkpoint of {entries(result.size)}. {finding}")
+    call.report(result, f"The ledger signed this checkpoint of {_entries(result.size)}. {finding}")
 
 
-@commands.add("rollbacks")
+@commands.add("rollbacks", Ledger.rollbacks)
 def rollbacks(call: JsonOnly) -> None:
     """List the checkpoints that the log was found to lack. --json gives the signed evidence."""
     call.report_each(call.ledger.rollbacks(), _loss_line, "No rollback is known.")
 
 
-@commands.add("clock")
-def clock(
-    call: JsonOnly,
-    accept: Annotated[
-        bool, Option("--accept", help="Go on from the log's time. It cannot be undone.")
-    ] = False,
-) -> None:
-    """Compare the ledger's clock with its log. Exits with 1 if the log is dated after it.
-
-    Events then take no writes. If this clock is right, a fast one wrote to the log. Wait it out,
-    restore an earlier backup and start a successor, or use --accept: nothing is lost and deadlines
-    work again, but all later entries are dated ahead by as much.
-    """
-    session = session_of(call.ledger)
-    backend = session.local("Comparing the clock")
-    session.registry()
-    accepted = accept and accept_log_time(session)
-    with backend.store.reading() as transaction:
-        (last, now), offset = backend.times(transaction), transaction.clock_offset // 10**6
-    behind = clock_behind(last, now)
-    times = {"clock": moment(now).isoformat(), "last_entry": moment(last).isoformat()}
+@commands.add("clock", Ledger.clock)
+def clock(call: JsonOnly, **given: Any) -> None:
+    found = call.ledger.clock(**given)
+    offset = timedelta(seconds=found.offset_seconds)
     call.report(
-        {**times, "offset_seconds": offset, "behind": bool(behind), "accepted": accepted},
-        f"Clock:      {times['clock']}"
-        + (f", set forward by {timedelta(seconds=offset)}" if offset else ""),
-        f"Last entry: {times['last_entry']}",
-        *([str(behind)] if behind else []),
+        found,
+        f"Clock:      {found.clock}" + (f", set forward by {offset}" if offset else ""),
+        f"Last entry: {found.last_entry}",
+        *([found.warning] if found.warning else []),
     )
-    raise Exit(1 if behind else 0)
+    raise Exit(1 if found.behind else 0)
 
 
-@commands.add("successor")
-def successor(
-    reason: ReasonOption,
-    call: AsAndJson,
-    origin: Annotated[
-        str | None, Option(metavar="NAME", help="One never used. Default: the first, extended.")
-    ] = None,
-    force: Annotated[
-        bool, Option("--force", help="Entries were lost, but no checkpoint is left to show it.")
-    ] = False,
-) -> None:
-    """After a rollback, give up the lost tail on the record and go on under a new origin."""
-    done = call.ledger.start_successor(reason=reason, origin=origin, force=force)
+@commands.add("successor", Ledger.start_successor)
+def successor(call: AsAndJson, **given: Any) -> None:
+    done = call.ledger.start_successor(**given)
     call.report(
         done,
         f"Started a successor at entry {done.index}.",
@@ -175,23 +125,13 @@ def successor(
     )
 
 
-def _read_checkpoint(path: Path) -> bytes | str:
-    with path.open("rb") as file:
-        data = pasted_note(decode_text(file.read(MAX_NOTE_BYTES + 1), "bad-note", "The checkpoint"))
-    if data.startswith(b"c2sp.org/tlog-proof@"):
-        return data.partition(b"\n\n")[2]
-    if not data.rstrip().endswith(b"}"):  # a note ends in base64
-        return data
-    saved = parse_json(data)
-    note = saved.get("checkpoint", saved.get("note")) if isinstance(saved, dict) else None
-    if not isinstance(note, str):
-        raise InvalidInput("bad-checkpoint", f"{quoted(path, 200)} has no field 'checkpoint'.")
-    return note
+def _entries(count: int) -> str:
+    return counted(count, "entry", "entries")
 
 
 def _loss_line(loss: Loss) -> str:
     origin = loss.lost.partition("\n")[0]
-    return f"{origin} at {entries(loss.size)}: {_FATES[loss.state]}"
+    return f"{origin} at {_entries(loss.size)}: {_FATES[loss.state]}"
 
 
 def _report_cosigning(result: Cosigning, call: Call) -> None:
@@ -201,27 +141,14 @@ def _report_cosigning(result: Cosigning, call: Call) -> None:
     )
     call.report(
         result,
-        f"{entries(result.size)}{cosigned if result.cosigners or not result.quorum else ''}.",
+        f"{_entries(result.size)}{cosigned if result.cosigners or not result.quorum else ''}.",
         *(f"Timestamped by {url}" for url in result.timestamped_by),
         *(f"  {each.cosigner}: {each.message} {each.hint}".rstrip() for each in result.failures),
     )
 
 
-@commands.add("upgrade")
-def upgrade(
-    call: AsAndJson,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Only list what it would change, and write nothing.")
-    ] = False,
-) -> None:
-    """Move an older ledger to rulebook 3. Until then it can be read, but takes no writes.
-
-    It first lists the running attempts, the unused approvals that it ends and
-    the policies' actions that will be refused, and in a terminal it asks.
-
-    It cannot be undone, and earlier releases cannot read the ledger afterwards.
-    So first upgrade every server, every principal's client and every auditor.
-    """
+@commands.add("upgrade", Ledger.upgrade)
+def upgrade(call: AsAndJson, **given: Any) -> None:
     planned = call.ledger.upgrade(dry_run=True)
     if planned.repeated:
         since = f"from entry {planned.index} on"
@@ -234,7 +161,7 @@ def upgrade(
         "  every server, notifier and console, and every auditor who verifies an export",
         f"  the clients of {clipped(', '.join(names), 400)}",
     ]
-    if dry_run:
+    if given["dry_run"]:
         call.report(planned, *preview, "Nothing was changed.")
         return
     call.remark(*preview)

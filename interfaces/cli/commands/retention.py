@@ -2,19 +2,25 @@
 
 import sys
 from collections import Counter
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, confirm
 
 from cowitness.common.text import clipped, counted, when
 from cowitness.consensus.format.durations import in_words
 from cowitness.interfaces.cli.call import AsAndJson
-from cowitness.interfaces.cli.filters import filtered
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.options import ReasonOption, duration
+from cowitness.interfaces.cli.options import duration
 from cowitness.interfaces.cli.output import say
-from cowitness.interfaces.parameters import read_labels
-from cowitness.ledger import Erased, EventFilter, InvalidInput, Mention, Refused, RetentionRule
+from cowitness.ledger import (
+    Erased,
+    EventFilter,
+    InvalidInput,
+    Ledger,
+    Mention,
+    Refused,
+    RetentionRule,
+)
 
 commands = Commands("Operate")
 
@@ -27,23 +33,21 @@ _KEPT = {
 }
 
 
-@commands.add("erase")
-@filtered
+@commands.add("erase", Ledger.erase_older, only=["reason", "where", "dry_run"])
 def erase(
-    reason: ReasonOption,
     call: AsAndJson,
-    where: EventFilter,
     event: Annotated[str | None, Argument(metavar="[EVENT]", help="The event's id.")] = None,
     older_than: Annotated[
         str | None,
         Option(metavar="90d", help="In place of EVENT: all on which no one signed for so long."),
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="List them, and erase nothing.")] = False,
     yes: Annotated[bool, Option("--yes", help="Do not ask before erasing them.")] = False,
+    **given: Any,
 ) -> None:
     """Destroy events' claims, evidence and salts. Their verdicts can still be audited."""
-    if event is not None and older_than is None and not dry_run and where == EventFilter():
-        receipt = call.ledger.erase(event, reason=reason)
+    dry_run = given["dry_run"]
+    if event is not None and older_than is None and not dry_run and given["where"] == EventFilter():
+        receipt = call.ledger.erase(event, reason=given["reason"])
         return call.report(
             receipt, f"Erased the content of {event} at entry {receipt.index}.", _COPIES
         )
@@ -59,63 +63,40 @@ def erase(
         shown.update(plan.erased)
         return yes or _confirmed(plan)
 
-    done = call.ledger.erase_older(
-        duration(older_than), reason=reason, where=where, dry_run=dry_run, confirm=ask
-    )
+    done = call.ledger.erase_older(duration(older_than), confirm=ask, **given)
+    if dry_run:
+        return call.report(done, *done.erased, *_summary(done))
     spared = [f"Not erased after all: {event}" for event in done.kept if event in shown]
-    listed = done.erased if dry_run else spared
-    return call.report(
-        done, *listed, *_summary(done), *[_COPIES] * bool(done.erased and not dry_run)
-    )
+    return call.report(done, *spared, *_summary(done), *([_COPIES] if done.erased else []))
 
 
-@commands.add("find")
-def find(text: Annotated[str, Argument(metavar="TEXT")], call: AsAndJson) -> None:
-    """List the events and memories whose content mentions something, in any case."""
-    call.report_each(call.reading.find(text), _mention, "Nothing mentions it.")
+@commands.add("find", Ledger.find)
+def find(call: AsAndJson, **given: Any) -> None:
+    call.report_each(call.reading.find(**given), _mention, "Nothing mentions it.")
 
 
-@commands.add("retention add")
+@commands.add("retention add", Ledger.retain)
 def add(
-    reason: ReasonOption,
     call: AsAndJson,
-    min_age: Annotated[
-        str | None, Option(metavar="365d", help="Keep each for so long after its last statement.")
-    ] = None,
     legal_hold: Annotated[
         bool, Option("--legal-hold", help="Keep them until it is lifted.")
     ] = False,
-    event: Annotated[
-        str | None, Option("--event", metavar="EVENT", help="Only this event.")
-    ] = None,
-    label: Annotated[
-        list[str] | None, Option(metavar="KEY=VALUE", help="Only events with this label.")
-    ] = None,
+    **given: Any,
 ) -> None:
-    """Sign a minimum age or a legal hold, which `erase` obeys and the audit checks."""
-    if legal_hold == (min_age is not None):
+    if legal_hold == ("min_age" in given):
         raise InvalidInput("bad-usage", "Give one of --min-age and --legal-hold.")
-    age = None if min_age is None else duration(min_age)
-    receipt = call.ledger.retain(
-        reason=reason, min_age=age, event=event, labels=read_labels(label or ())
-    )
+    receipt = call.ledger.retain(**given)
     call.report(receipt, f"Recorded as entry {receipt.index}.")
 
 
-@commands.add("retention list")
+@commands.add("retention list", Ledger.retentions)
 def show(call: AsAndJson) -> None:
-    """List the minimum ages and legal holds that stand."""
     call.report_each(call.reading.retentions(), _rule)
 
 
-@commands.add("retention lift")
-def lift(
-    index: Annotated[int, Argument(metavar="ENTRY", help="As `retention list` numbers it.")],
-    reason: ReasonOption,
-    call: AsAndJson,
-) -> None:
-    """End a minimum age or a legal hold."""
-    receipt = call.ledger.lift_retention(index, reason=reason)
+@commands.add("retention lift", Ledger.lift_retention)
+def lift(call: AsAndJson, **given: Any) -> None:
+    receipt = call.ledger.lift_retention(**given)
     call.report(receipt, f"Lifted at entry {receipt.index}.")
 
 
@@ -138,12 +119,15 @@ def _summary(done: Erased) -> list[str]:
 
 
 def _mention(found: Mention) -> str:
-    def numbers(indexes: list[int]) -> str:
-        return clipped(", ".join(map(str, indexes)), 200)
-
     erasable = [index for index in found.entries if index not in found.permanent]
-    parts = [f"in the content of entries {numbers(erasable)}"] * bool(erasable)
-    parts += [f"beyond erasure in entries {numbers(found.permanent)}"] * bool(found.permanent)
+    parts = [
+        f"{where} entries {clipped(', '.join(map(str, indexes)), 200)}"
+        for where, indexes in (
+            ("in the content of", erasable),
+            ("beyond erasure in", found.permanent),
+        )
+        if indexes
+    ]
     return f"{found.kind} {found.id}".rstrip() + f": {'; '.join(parts)}"
 
 

@@ -1,5 +1,6 @@
 """What the groups of calls share: the ledger, the person, filters, pages and phrases."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -22,7 +23,9 @@ PAGE = 50
 ANY_REASON = "Only asking."
 """For a write that is tried and never signed."""
 
-_FILTERS = ("prefix", "since", "until", "witness", "policy", "verdict")
+_FILTERS = parameters_of(Ledger.events, ["where"])
+_FILTER_TITLES = {"prefix": "Event id begins with", "since": "Since (UTC)", "until": "Until (UTC)"}
+_FILTER_EXAMPLES = {"labels": "service=checkout", "time": "24h, or 2026-03-01T09:30"}
 
 
 class Calls:
@@ -57,11 +60,22 @@ def paged(events: Iterable[tuple[int, list[Json]]]) -> Json:
     return {"items": items, "next": None}
 
 
+def filters_script() -> bytes:
+    """The module from which the page draws its filter form. It has buttons for the verdict."""
+    fields = [
+        (f.name, _FILTER_TITLES.get(f.name, f.name.capitalize()), _FILTER_EXAMPLES.get(f.kind, ""))
+        for f in _FILTERS
+        if f.name != "verdict"
+    ]
+    return f"export const EVENT_FILTERS = {json.dumps(fields)};".encode()
+
+
 def filter_in(typed: Mapping[str, str]) -> EventFilter:
     """From the filter form, in which commas part the labels."""
-    given: Json = {name: text for name in _FILTERS if (text := typed.get(name, "").strip())}
-    pairs = [pair for pair in typed.get("labels", "").split(",") if pair.strip()]
-    return EventFilter(labels=read_labels(pairs, "bad-filter"), **given)
+    given: Json = {f.name: text for f in _FILTERS if (text := typed.get(f.name, "").strip())}
+    pairs = [pair for pair in given.get("labels", "").split(",") if pair.strip()]
+    given["labels"] = read_labels(pairs, "bad-filter")
+    return EventFilter(**given)
 
 
 def position(start: str) -> int:

@@ -2,28 +2,10 @@
 
 import { get } from "./api.js";
 import { button, fill, h, reconcile, redraw } from "./dom.js";
+import { EVENT_FILTERS } from "./filters.js"; // the server makes it from `EventFilter`
 import { labelled } from "./forms.js";
 import { refresh } from "./live.js";
 import { heading, number } from "./words.js";
-
-const EVENT_FILTERS = [
-  ["prefix", "Event id begins with"],
-  ["witness", "Witness"],
-  ["policy", "Policy"],
-  ["labels", "Labels", "service=checkout"],
-  ["since", "Since (UTC)", "24h, or 2026-03-01"],
-  ["until", "Until (UTC)", "2026-03-01T09:30"],
-];
-
-/** A view under a heading. Each of its `parts` is an element, or has one and can `read`. */
-export function page(title, ...parts) {
-  const elements = parts.map((part) => part.element ?? part);
-  return {
-    title,
-    element: h("article", { class: "spaced" }, heading(title), elements),
-    read: (head) => Promise.all(parts.map((part) => part.read?.(head))),
-  };
-}
 
 /** `apply` gets what was filled in. The summary tells of a filter that is folded away. */
 function filterForm(label, fields, apply) {
