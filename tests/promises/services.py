@@ -48,10 +48,9 @@ async def _tools(ledger):
     from mcp import Client
 
     from cowitness.interfaces.mcp.server import LedgerServer
-    from cowitness.interfaces.mcp.terms import OperatorTerms
 
     found = []
-    async with Client(LedgerServer(ledger, "a", OperatorTerms(allow_single=True))) as client:
+    async with Client(LedgerServer(ledger, "a", allow_single=True)) as client:
         for tool in (await client.list_tools()).tools:
             path, schema = f"mcp {tool.name}", tool.input_schema
             found += [path, *_schema(f"{path} arguments", schema, schema, sent=True)]
