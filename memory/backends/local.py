@@ -24,7 +24,7 @@ from cowitness.memory.backends import messages
 from cowitness.memory.backends.messages import CheckedSlice, Matches, Query
 from cowitness.memory.detection import Embedder, Judge, default_embedder, default_judge
 from cowitness.memory.index.backups import copy_of_index
-from cowitness.memory.index.terms import Among, Audience
+from cowitness.memory.index.terms import Among, RoomAudience
 from cowitness.memory.index.words import WordIndex, by_words, ids_of
 from cowitness.memory.linking import settling
 from cowitness.memory.linking.checking import Checker
@@ -227,7 +227,7 @@ class LocalMemoryBackend:
         matches.by_meaning = True
         return found
 
-    def _audiences(self, loader: Loader, room: str | None) -> list[Audience]:
+    def _audiences(self, loader: Loader, room: str | None) -> list[RoomAudience]:
         """Those that the reader belongs to, in one room or in all. Raises `unknown-room`."""
         if room is None:
             with self.words.reading() as search:
@@ -236,7 +236,7 @@ class LocalMemoryBackend:
         else:
             rooms = [loader.room(room)]
         own = party(loader.principal.name, loader.principal.org)
-        return [Audience(each.terms.room, within) for each in rooms for within in (None, own)]
+        return [RoomAudience(each.terms.room, within) for each in rooms for within in (None, own)]
 
 
 def cause_of(error: Exception) -> str:
@@ -246,7 +246,7 @@ def cause_of(error: Exception) -> str:
     return f"The detector raised {type(error).__name__}."
 
 
-def _among(audience: Audience, query: Query) -> Among:
+def _among(audience: RoomAudience, query: Query) -> Among:
     keys = [audience.term("key", query.key)] if query.key else []
     return Among(audience, having=[*keys, *(audience.term("tag", tag) for tag in query.tags)])
 

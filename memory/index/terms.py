@@ -22,14 +22,14 @@ _SATURATION, _LENGTH_SHARE, _AVERAGE_WORDS = 1.2, 0.75, 24
 _UNIT = 100
 
 
-class Audience(NamedTuple):
+class RoomAudience(NamedTuple):
     """Who may read a memory: the members of a room or, if it is private, one party among them."""
 
     room: str
     party: str | None = None
 
     @classmethod
-    def of(cls, memory: MemoryState) -> "Audience":
+    def of(cls, memory: MemoryState) -> "RoomAudience":
         record = memory.written.record
         return cls(record.room, memory.party if record.private else None)
 
@@ -46,12 +46,12 @@ class Audience(NamedTuple):
 class Among(TermFilter):
     """The memories that a search considers."""
 
-    audience: Audience
+    audience: RoomAudience
 
 
 def weights(memory: MemoryState, note: MemoryNote) -> dict[int, int]:
     """Every term of a memory, with how much it says about it."""
-    audience = Audience.of(memory)
+    audience = RoomAudience.of(memory)
     counts = Counter(words(" ".join([note.text, note.title or "", note.key or "", *note.tags])))
     length = 1 - _LENGTH_SHARE + _LENGTH_SHARE * counts.total() / _AVERAGE_WORDS
     found = {

@@ -11,10 +11,9 @@ from usearch.index import Index, MetricKind  # type: ignore[attr-defined]
 from usearch.index import search as exact_search
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.garbage import rare_collections
 from cowitness.consensus.memory import lists
 from cowitness.memory.detection import Embedder, sentences
-from cowitness.memory.index.terms import Among, Audience
+from cowitness.memory.index.terms import Among, RoomAudience
 from cowitness.memory.index.words import CURSOR, WordIndex
 from cowitness.memory.loader import Loader
 
@@ -45,12 +44,9 @@ class _Space:
         if not rows:
             return
         width = self._loose.shape[1]
-        items, blobs = np.array([row[0] for row in rows]), [row[1] for row in rows]
-        vectors = np.frombuffer(b"".join(blobs), np.int8).reshape(-1, width)
-        counts = np.fromiter(map(len, blobs), np.int64) // width
-        firsts = counts.cumsum() - counts
-        keys = np.repeat(items * _SLOTS - firsts, counts) + np.arange(len(vectors))
-        self._keys = np.concatenate([self._keys, keys.astype(np.uint64)])
+        keys = [item * _SLOTS + at for item, data in rows for at in range(len(data) // width)]
+        vectors = np.frombuffer(b"".join(data for _, data in rows), np.int8).reshape(-1, width)
+        self._keys = np.concatenate([self._keys, np.array(keys, np.uint64)])
         self._loose = np.concatenate([self._loose, vectors]) if len(self._loose) else vectors
         self.following = rows[-1][0] + 1
 
@@ -118,7 +114,7 @@ class VectorIndex:
                 break
             if state.id in notes and (claims := sentences.read(notes[state.id].text).claims):
                 data = self.embed([claim.text for claim in claims]).tobytes()
-                rows.append((self._name(Audience.of(state)), state.written.index, data))
+                rows.append((self._name(RoomAudience.of(state)), state.written.index, data))
                 embedded += len(claims)
         with self._words.writing() as search:
             if search.advance(self._cursor, start, stop):
@@ -126,7 +122,7 @@ class VectorIndex:
                 search.add_vectors([row for row in rows if row[1] in still_there])
         return True
 
-    def lags(self, audience: Audience) -> bool:
+    def lags(self, audience: RoomAudience) -> bool:
         """Whether some memory of this audience has no vectors yet."""
         with self._words.reading() as search:
             newest = search.newest(audience.term("any"), 1)
@@ -144,7 +140,7 @@ class VectorIndex:
         with self._lock:
             self._drop_retired()
             space = self._spaces[name]
-            with rare_collections(), self._words.reading() as search:
+            with self._words.reading() as search:
                 space.add(search.vectors(name, space.following))
             if space.searched:
                 space.grow()
@@ -160,9 +156,9 @@ class VectorIndex:
             start = self._retired if self._spaces else stop
             retired = search.transaction.listed(lists.RETIRED, start, stop)
         for state in Loader(self._words.backend).load(subject for _, subject in retired):
-            if space := self._spaces.get(self._name(Audience.of(state))):
+            if space := self._spaces.get(self._name(RoomAudience.of(state))):
                 space.remove(state.written.index)
         self._retired = stop
 
-    def _name(self, audience: Audience) -> int:
+    def _name(self, audience: RoomAudience) -> int:
         return audience.term("vectors", self._embedder.name)

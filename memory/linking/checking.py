@@ -19,7 +19,7 @@ from cowitness.consensus.memory.notes import MemoryNote
 from cowitness.consensus.records.memory import PAIR, Check, pair_id
 from cowitness.memory.detection import Judge, RuleJudge, SemanticJudge, sentences
 from cowitness.memory.detection.rules import EXACT
-from cowitness.memory.index.terms import Among, Audience
+from cowitness.memory.index.terms import Among, RoomAudience
 from cowitness.memory.index.words import WordIndex, by_words, ids_of
 from cowitness.memory.linking.links import (
     Unsigned,
@@ -102,7 +102,7 @@ class Checker:
         """The ids of the memories to give the judge, so none under the memory's own key."""
         if self.judge is None:
             return []
-        audience, lacking = Audience.of(state), own_party(state, loader.room_of(state))
+        audience, lacking = RoomAudience.of(state), own_party(state, loader.room_of(state))
         if note.key:
             lacking.append(audience.term("key", note.key))
         among = Among(audience, before=state.written.index, lacking=lacking)

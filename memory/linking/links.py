@@ -22,7 +22,7 @@ from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
 from cowitness.memory.detection import Judge, Judgement, sentences, values_differ
-from cowitness.memory.index.terms import Audience
+from cowitness.memory.index.terms import RoomAudience
 from cowitness.memory.index.words import CURSOR, ids_of
 from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.search import SearchTables, TermFilter
@@ -111,7 +111,7 @@ def under_key(transaction: Transaction, room: str, key: str, where: TermFilter) 
     Those that the index has yet to reach are all included, so the caller compares the keys.
     """
     search = SearchTables(transaction)
-    indexed = ids_of(search, search.newest(Audience(room).term("key", key), END, where))
+    indexed = ids_of(search, search.newest(RoomAudience(room).term("key", key), END, where))
     later = transaction.listed(lists.in_room("memories", room), search.cursor(CURSOR), where.before)
     ids = [subject.removeprefix(MEMORY) for _, subject in reversed(later)]
     return list(dict.fromkeys(ids + indexed))
@@ -123,10 +123,10 @@ def possible_rivals(
     """As `under_key`, without those that the index shows to be no rivals of this memory."""
     if note.key is None:
         return []
-    lacking = [Audience(room.room).value(note.text), *own_party(state, room)]
+    lacking = [RoomAudience(room.room).value(note.text), *own_party(state, room)]
     return under_key(transaction, room.room, note.key, TermFilter(before=before, lacking=lacking))
 
 
 def own_party(state: MemoryState, room: Room) -> list[int]:
     """The term of the author's party, if the room does not compare memories within a party."""
-    return [] if room.within_orgs else [Audience.of(state).term("party", state.party)]
+    return [] if room.within_orgs else [RoomAudience.of(state).term("party", state.party)]

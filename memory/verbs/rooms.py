@@ -1,7 +1,7 @@
 """The verbs that make rooms, change their terms, and list them."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any, TypedDict, Unpack, cast
 
 from cowitness.common.errors import NotFound
 from cowitness.common.text import fold, quoted
@@ -10,62 +10,53 @@ from cowitness.consensus.records import memory as records
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
-from cowitness.ledger.declarations import verb
+from cowitness.ledger.declarations import check_keywords, verb
 from cowitness.memory.backends.messages import Query, RoomCounts
 from cowitness.memory.loader import Loader
 from cowitness.memory.verbs.base import VerbsOnMemory
 from cowitness.memory.views import Room
 
 
+class RoomTerms(TypedDict, total=False):
+    """Who may use a room, and who settles its facts. A term that is None is not set.
+
+    Attributes:
+        members: Admit these principals.
+        orgs: Admit these organisations. None among them admits those who have none.
+        everyone: Admit every principal.
+        within_orgs: Check pairs within one organisation too, as a new room does.
+        owners: Maps a key, or a prefix ending in *, to the organisation that settles its facts.
+            These stand in the log.
+        host: Who sets the terms. A new room's is the signer, unless an admin names another.
+    """
+
+    members: Iterable[str] | None
+    orgs: Iterable[str | None] | None
+    everyone: bool | None
+    within_orgs: bool | None
+    owners: Mapping[str, str] | None
+    host: str | None
+
+
 class RoomVerbs(VerbsOnMemory):
     @verb
-    def create_room(
-        self,
-        name: str,
-        *,
-        members: Iterable[str] = (),
-        orgs: Iterable[str | None] = (),
-        everyone: bool = False,
-        within_orgs: bool = True,
-        owners: Mapping[str, str] | None = None,
-        host: str | None = None,
-        by: str | None = None,
-    ) -> Room:
-        """Make the room `name`, for its host, `members`, all of `orgs`, or `everyone` enrolled.
+    def create_room(self, name: str, *, by: str | None = None, **terms: Unpack[RoomTerms]) -> Room:
+        """Make a room for its host, and for the `members`, `orgs` or `everyone` that it admits.
 
-        `within_orgs=False` leaves pairs within one organisation unchecked. `owners` maps a key, or
-        a prefix ending in `*`, to the organisation that settles its facts; these stand in the log.
-        The signer is the host, unless an admin names another as `host`. Returns the `Room`.
-        Raises `room-exists`, `not-host`, or `unknown-organisation` for an owner.
+        Returns the `Room`. Raises `room-exists`, `not-host`, or `unknown-organisation` for an owner.
         """
         loader = self._loader(by)
-        terms = {
-            "room": name,
-            "host": host or loader.principal.name,
-            "members": members,
-            "orgs": orgs,
-            "everyone": everyone,
-            "within_orgs": within_orgs,
-            "owners": owners or {},
-        }
-        return self._set_terms(loader, terms, ())
+        return self._set_terms(loader, {"room": name, "host": loader.principal.name}, terms)
 
     @verb
-    def update_room(
-        self,
-        name: str,
-        *,
-        members: Iterable[str] | None = None,
-        orgs: Iterable[str | None] | None = None,
-        everyone: bool | None = None,
-        within_orgs: bool | None = None,
-        owners: Mapping[str, str] | None = None,
-        host: str | None = None,
-        by: str | None = None,
-    ) -> Room:
-        """As the host or an admin, set those terms of `create_room` that are given.
+    def update_room(self, name: str, *, by: str | None = None, **terms: Unpack[RoomTerms]) -> Room:
+        """As the host or an admin, set those terms of a room that are given.
 
         Members read the room's whole history. `owners` binds the memories written from now on.
+
+        Args:
+            name: The room's name.
+
         Returns the `Room`.
         Raises `unknown-room`, `not-host`, `unknown-organisation`, `too-many`, or `stale` in a race.
         """
@@ -73,18 +64,8 @@ class RoomVerbs(VerbsOnMemory):
         state = load_room(loader, name)
         if not state.history:
             raise unknown_room(name, loader.reader)
-        given = {
-            "host": host,
-            "members": members,
-            "orgs": orgs,
-            "everyone": everyone,
-            "within_orgs": within_orgs,
-            "owners": owners,
-            "replaces": state.history[-1].id,
-        }
-        terms = state.terms.model_dump(exclude={"origin", "by", "nonce"})
-        terms |= {key: value for key, value in given.items() if value is not None}
-        return self._set_terms(loader, terms, state.terms.owners.values())
+        old = state.terms.model_dump(exclude={"origin", "by"})
+        return self._set_terms(loader, old | {"replaces": state.history[-1].id}, terms)
 
     @verb
     def room(self, name: str, *, by: str | None = None) -> Room:
@@ -109,10 +90,9 @@ class RoomVerbs(VerbsOnMemory):
 
     def _describe_rooms(self, loader: Loader, states: Iterable[RoomState]) -> list[Room]:
         rooms = [state.terms for state in states if loader.may_read(state)]
-        if not rooms:
-            return []
-        counts = self._backend.tally(loader.reader, [terms.room for terms in rooms])
-        return list(map(_view, rooms, counts.tallies))
+        names = [terms.room for terms in rooms]
+        counts = self._backend.tally(loader.reader, names).tallies if rooms else []
+        return list(map(_view, rooms, counts))
 
     def _draft_room(self, loader: Loader, terms: dict[str, Any]) -> Submission:
         registry = loader.registry
@@ -126,10 +106,12 @@ class RoomVerbs(VerbsOnMemory):
         }
         return self._session.draft(records.Room, registry, loader.reader, **terms)
 
-    def _set_terms(self, loader: Loader, terms: dict[str, Any], past_owners: Iterable[str]) -> Room:
-        submission = self._draft_room(loader, terms)
+    def _set_terms(self, loader: Loader, old: dict[str, Any], given: RoomTerms) -> Room:
+        check_keywords(given, RoomTerms)
+        changes = {term: value for term, value in given.items() if value is not None}
+        submission = self._draft_room(loader, old | changes)
         record = cast(records.Room, submission.statement.record)
-        _check_owners(record, loader.registry, past_owners)
+        _check_owners(record, loader.registry, old.get("owners", {}).values())
         self._session.send(submission)
         # A host who hands the room over may no longer read it, and is then told no count.
         loader = self._loader(loader.reader)

@@ -21,6 +21,7 @@ from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import PERSON_HINT
 from cowitness.interfaces.cli.output import hinting, progress, say, say_file
 from cowitness.memory import CONFLICTS_SHOWN, Checked, SharedMemory
+from cowitness.memory.detection import default_judge
 
 commands = Commands("Shared memory")
 
@@ -191,9 +192,8 @@ def rooms(call: AsAndJson) -> None:
     call.report_each(memory_of(call).rooms(), text_of.room_lines)
 
 
-@commands.add("memory room")
+@commands.add("memory room", SharedMemory.update_room, without=["members", "orgs", "owners"])
 def room(
-    name: Annotated[str, Argument(metavar="ROOM", help="The room's name.")],
     call: AsAndJson,
     member: Annotated[Names, Option(metavar="NAME", help="Admit a principal.")] = None,
     org: Annotated[
@@ -201,17 +201,14 @@ def room(
     ] = None,
     remove_member: Annotated[Names, Option(metavar="NAME", help="Undo --member.")] = None,
     remove_org: Annotated[Names, Option(metavar="ORG", help="Undo --org.")] = None,
-    everyone: Annotated[bool | None, Option(help="Admit every principal.")] = None,
-    within_orgs: Annotated[bool | None, Option(help="Check pairs within one organisation.")] = None,
     owner: Annotated[
         Names, Option(metavar="KEY=ORG", help="Who settles a key, or PREFIX*. KEY= undoes it.")
     ] = None,
-    host: Annotated[str | None, Option(metavar="NAME", help="Hand the room over.")] = None,
+    **given: Any,
 ) -> None:
     """Show a room. With options, make it or, as its host or an admin, change it."""
-    options = (member, org, remove_member, remove_org, everyone, within_orgs, owner, host)
-    shared = memory_of(call)
-    if all(each is None for each in options):
+    shared, name = memory_of(call), given.pop("name")
+    if not (given or member or org or remove_member or remove_org or owner):
         found = shared.room(name)
         return call.report(found, *text_of.room_lines(found))
     old = shared.room_terms(name)
@@ -219,10 +216,8 @@ def room(
         name,
         members=_changed(old.members if old else [], member, remove_member),
         orgs=[each or None for each in _changed(old.orgs if old else [], org, remove_org)],
-        everyone=bool(old and old.everyone) if everyone is None else everyone,
-        within_orgs=(not old or old.within_orgs) if within_orgs is None else within_orgs,
         owners=_owners(old.owners if old else {}, owner or []),
-        host=host,
+        **given,
     )
     if not old:
         say_room_made(new.name, call)
@@ -261,8 +256,6 @@ def compare(
     ] = False,
 ) -> None:
     """Say for each pair of texts whether they contradict each other."""
-    from cowitness.memory.detection import default_judge
-
     judge = default_judge()
     # All lines are read first, so that a bad one is reported before any model is loaded.
     for a, b in list(_pairs(file)):
