@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from cowitness.common.text import when
 from cowitness.consensus.memory.memories import MemoryStatus
 from cowitness.consensus.memory.pairs import PairStatus
 from cowitness.ledger.results.views import View
+from cowitness.ledger.wording import Part, Phrase, because, names
 
 CONFLICTS_SHOWN = 3
 """A match comes with the other side of this many of its open conflicts, the newest."""
@@ -36,6 +38,13 @@ class Ending(View):
     index: int
     reason: str | None
     stands: str | None
+
+    @property
+    def phrase(self) -> Phrase:
+        """Internal. What follows the word for the new state, on terminal and page."""
+        stands = self.stands and Phrase("; ", Part("code", self.stands, self.stands), " stands")
+        reason = self.reason and because(self.reason)
+        return Phrase("by ", names(self.by), f" at {when(self.time)}", stands, reason)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +110,13 @@ class Conflict(View):
     closed: Ending | None
     superseded: list[str] = field(default_factory=list, compare=False)
     """Only in the result of `resolve`: the ids of all the memories that it superseded."""
+
+    @property
+    def finding(self) -> Phrase:
+        """Internal. Why the two conflict, and which detector says so, on terminal and page."""
+        reason = Part("text", self.reason, self.reason) if self.reason else "the reason was erased"
+        detector = names(f"{self.detector}/{self.version}")
+        return Phrase(reason, " (", detector, f", score {self.score:.2f})")
 
 
 @dataclass(frozen=True, kw_only=True)

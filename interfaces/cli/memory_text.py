@@ -2,7 +2,7 @@
 
 from cowitness.common.text import when
 from cowitness.interfaces.cli.output import shown
-from cowitness.memory import Conflict, Ending, Memory, Room
+from cowitness.memory import Conflict, Memory, Room
 
 _MARGIN = "  | "  # before every line that an author wrote, so none can pass for one of ours
 
@@ -29,18 +29,14 @@ def in_full(memory: Memory) -> list[str]:
     if memory.checked_by:
         lines.append(f"  checked by {memory.checked_by}")
     if memory.ended:
-        lines.append(f"  ended {_ending(memory.ended)}")
+        lines.append(f"  ended {memory.ended.phrase}")
     return lines
 
 
 def conflict_summary(conflict: Conflict) -> list[str]:
     owners = f", for {' or '.join(conflict.owners)} to settle" if conflict.owners else ""
-    state = f"{conflict.state} {_ending(conflict.closed)}" if conflict.closed else f"open{owners}"
-    found = f"{conflict.detector}/{conflict.version}, score {conflict.score:.2f}"
-    return [
-        f"Conflict {conflict.id} in {conflict.room}: {state}",
-        f"  {conflict.reason or 'the reason was erased'} ({found})",
-    ]
+    state = f"{conflict.state} {conflict.closed.phrase}" if conflict.closed else f"open{owners}"
+    return [f"Conflict {conflict.id} in {conflict.room}: {state}", f"  {conflict.finding}"]
 
 
 def conflict_lines(conflict: Conflict) -> list[str]:
@@ -66,9 +62,3 @@ def room_lines(room: Room) -> list[str]:
     if not room.within_orgs:
         lines.append("  pairs within one organisation are not checked")
     return lines + [f"  {org} owns {shown(key, 220)}" for key, org in room.owners.items()]
-
-
-def _ending(ending: Ending) -> str:
-    stands = f"; {ending.stands} stands" if ending.stands else ""
-    reason = f": {shown(ending.reason, 400)}" if ending.reason else ""
-    return f"by {ending.by} at {when(ending.time)}{stands}{reason}"

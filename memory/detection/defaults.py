@@ -2,8 +2,8 @@
 
 import os
 from functools import cache
-from importlib import import_module
 from importlib.util import find_spec
+from pkgutil import resolve_name
 
 from cowitness.common.errors import InvalidInput, missing_extra
 from cowitness.memory.detection.models import MiniLMEmbedder
@@ -51,7 +51,7 @@ def _plugged_in(path: str) -> Judge:
     if not module or not attribute:
         raise InvalidInput("bad-detector", f"There is no detector {path!r}.", _HINT)
     try:
-        judge = getattr(import_module(module), attribute)
+        judge = resolve_name(path)
         if isinstance(judge, type) or (callable(judge) and not isinstance(judge, Judge)):
             judge = judge()
     except Exception as error:

@@ -30,7 +30,7 @@ class _Space:
     """One audience's vectors. A graph takes long to build, so a process that searches only once
     compares with every vector, and one that stays moves them into the graph a few at a time.
 
-    Without the graph, a recall among 100,000 memories takes about 1.5 times as long.
+    Comparing with 100,000 vectors takes 11 ms, which makes a recall about 1.5 times as slow.
     """
 
     def __init__(self, dimensions: int) -> None:

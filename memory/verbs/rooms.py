@@ -43,7 +43,8 @@ class RoomVerbs(VerbsOnMemory):
     def create_room(self, name: str, *, by: str | None = None, **terms: Unpack[RoomTerms]) -> Room:
         """Make a room for its host, and for the `members`, `orgs` or `everyone` that it admits.
 
-        Returns the `Room`. Raises `room-exists`, `not-host`, or `unknown-organisation` for an owner.
+        Returns the `Room`.
+        Raises `room-exists`, `not-host`, or `unknown-organisation` for an owner.
         """
         loader = self._loader(by)
         return self._set_terms(loader, {"room": name, "host": loader.principal.name}, terms)

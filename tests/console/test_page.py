@@ -162,7 +162,7 @@ def test_rooms_are_counted_and_searched_and_an_auditor_gets_no_form(ledger, serv
     page.get_by_role("link", name="Memory 1").click()
     rooms = page.get_by_role("list", name="Rooms").get_by_role("listitem")
     expect(rooms).to_have_text(["pilot: 1 open conflict", "office: 0 open conflicts"])
-    expect(page.get_by_text("settling takes a member")).to_be_visible()
+    expect(page.get_by_text("only as an auditor")).to_be_visible()
     expect(page.get_by_text("Settle…")).to_have_count(0)
 
     page.get_by_label("Recall by words").fill("12")

@@ -183,7 +183,7 @@ def test_memory_is_browsed_settled_and_deprecated_and_follows_the_log(ledger, vi
     answer(cards.filter(has_text="19 March"), "Deprecate…")
     expect(cards.filter(has_text="19 March")).to_contain_text("deprecated by resolver")
     page.get_by_role("main").get_by_label("Show").select_option("Conflicts, open or closed")
-    expect(cards).to_contain_text(["stands): checked"])
+    expect(cards).to_contain_text(["stands: checked"])
 
     page.get_by_label("Recall by words").fill("canteen")
     page.keyboard.press("Enter")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from cowitness.consensus.records.memory import is_memory_id
-from cowitness.interfaces.console.calls.base import PAGE, Calls, Json, position
+from cowitness.interfaces.console.calls.base import PAGE, Calls, Json, parts, position
 from cowitness.interfaces.console.differences import marked
 from cowitness.interfaces.console.excerpts import Excerpts
 from cowitness.ledger import Ledger
@@ -64,13 +64,18 @@ class MemoryCalls(Calls):
 def _row(found: Memory | Conflict) -> Json:
     if isinstance(found, Memory):
         return _shown(found, None)
-    return found.to_json() | {"memories": list(map(_shown, found.memories, found.memories[::-1]))}
+    return found.to_json() | {
+        "memories": list(map(_shown, found.memories, found.memories[::-1])),
+        "finding": parts(found.finding),
+        "ending": found.closed and parts(found.closed.phrase),
+    }
 
 
 def _shown(memory: Memory, rival: Memory | None) -> Json:
     texts, items = ([rival.text] if rival.text else [], rival.evidence) if rival else ([], [])
     return memory.to_json() | {
         "flags": memory.flags,
+        "ending": memory.ended and parts(memory.ended.phrase),
         "text": None if memory.text is None else marked(memory.text, texts),
         "evidence": [Excerpts().shown(item, items) for item in memory.evidence],
     }

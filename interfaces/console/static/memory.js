@@ -1,11 +1,11 @@
 // The cards for a memory and for a conflict between two.
 
 import { getBytes, post } from "./api.js";
-import { folded, marked } from "./diff.js";
+import { marked } from "./diff.js";
 import { h } from "./dom.js";
 import { evidenceList } from "./evidence.js";
 import { cardForm, option } from "./forms.js";
-import { because } from "./phrases.js";
+import { phrase } from "./phrases.js";
 import { name, names, quiet, tag, when } from "./words.js";
 
 const LABELS = ["Memory A", "Memory B"];
@@ -13,10 +13,7 @@ const TONES = { contested: "warn", "revoked key": "bad" };
 
 export const roomLink = (room) => h("a", { href: `#/room/${encodeURIComponent(room)}` }, room);
 
-function ending(state, { by, time, reason, stands }) {
-  const instead = stands && [" (", h("code", {}, stands), " stands)"];
-  return h("p", {}, tag(state), " by ", name(by), ", ", when(time), instead, because(reason));
-}
+const ended = ({ state, ending }) => ending && h("p", {}, tag(state), " ", phrase(ending));
 
 function described(memory) {
   const load = (digest) => getBytes("memory_evidence", { memory: memory.id, digest });
@@ -56,7 +53,7 @@ export function memoryCard(memory, person, { linked = true } = {}) {
     {},
     linked && quiet("In ", roomLink(memory.room)),
     described(memory),
-    memory.ended && ending(memory.state, memory.ended),
+    ended(memory),
     !memory.barred && deprecatingForm(memory, person),
   );
 }
@@ -81,17 +78,16 @@ function settlingForm({ id, memories, detector }, person) {
 }
 
 export function conflictCard(conflict, person) {
-  const { room, reason, memories, detector, score, state, closed, barred } = conflict;
+  const { room, finding, memories, closed, barred } = conflict;
   const side = (memory, at) =>
     h("div", { class: "claim" }, h("h4", {}, LABELS[at]), described(memory));
-  const source = h("span", { class: "quiet" }, ` (${detector}, score ${score.toFixed(2)})`);
   return h(
     "li",
     {},
     h("h3", {}, "In ", roomLink(room)),
-    h("p", {}, folded(reason ?? ""), source),
+    h("p", {}, phrase(finding)),
     h("div", { class: "claims" }, memories.map(side)),
-    closed && ending(state, closed),
+    ended(conflict),
     !closed &&
       (barred ? quiet(`You cannot settle this. ${barred}`) : settlingForm(conflict, person)),
   );
