@@ -11,9 +11,10 @@ from cowitness.memory import BACKEND_ROUTES, BackendRoute, Conflict, Query, Reca
 
 router = APIRouter(prefix="/memory", tags=["Shared memory"])
 
-for _verb in (SharedMemory.rooms, SharedMemory.history, SharedMemory.conflicts):
-    add_route(_verb, router, "memory")
-add_route(SharedMemory.get, router, "memory", "/show")
+add_route(SharedMemory.rooms, router, "memory")
+add_route(SharedMemory.get, router, "memory", path="/show", name="show_memory")
+add_route(SharedMemory.history, router, "memory", name="room_history")
+add_route(SharedMemory.conflicts, router, "memory")
 
 
 @router.post("/recall", response_model=Recall)

@@ -94,10 +94,10 @@ def _event_index(result: Any) -> int:
     return cast(int, getattr(result, "event_index", result.index))
 
 
-def add_route(verb: Function, to: APIRouter = router, of: str = "ledger", path: str = "") -> None:
+def add_route(verb: Function, to: APIRouter = router, of: str = "ledger", **other: str) -> None:
     """Offers a verb as GET /NAME. One that yields is paged, and one that returns a list is not.
 
-    `of` names the service's handle that has the verb.
+    `of` names the service's handle that has the verb. `other` gives another `path` or `name`.
     """
     result = get_type_hints(verb)["return"]
     shape, (item,) = get_origin(result), get_args(result) or (result,)
@@ -111,9 +111,9 @@ def add_route(verb: Function, to: APIRouter = router, of: str = "ledger", path: 
         return plain({"items": [each.to_json() for each in found]} if shape else found.to_json())
 
     to.add_api_route(
-        path or f"/{verb.__name__}",
+        other.get("path", f"/{verb.__name__}"),
         with_parameters(paged if shape is Iterator else whole, parameters_of(verb), _offer),
-        name=verb.__name__,
+        name=other.get("name", verb.__name__),
         description=description_of(verb),
         response_model=(Page if shape is Iterator else Items)[item] if shape else item,
     )
