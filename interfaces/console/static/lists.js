@@ -7,6 +7,16 @@ import { labelled } from "./forms.js";
 import { refresh } from "./live.js";
 import { heading, number } from "./words.js";
 
+/** A view under a heading. Each of its `parts` is an element, or has one and can `read`. */
+export function page(title, ...parts) {
+  const elements = parts.map((part) => part.element ?? part);
+  return {
+    title,
+    element: h("article", { class: "spaced" }, heading(title), elements),
+    read: (head) => Promise.all(parts.map((part) => part.read?.(head))),
+  };
+}
+
 /** `apply` gets what was filled in. The summary tells of a filter that is folded away. */
 function filterForm(label, fields, apply) {
   const summary = h("summary", {}, "Filter");
