@@ -56,6 +56,8 @@ class _Reader:
         yield path
         if inspect.isfunction(value):
             yield from self.function(path, value)
+        elif typing.is_typeddict(value):
+            yield from (f"{path}.{name}" for name in value.__annotations__)
         elif inspect.isclass(value):
             yield from (f"{path} is a {name}" for name in self.kinds(value) if name != path)
             yield from self.members(path, value)
