@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, cast
 
 import uvicorn
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
@@ -21,6 +21,11 @@ from cowitness.common.text import printable, quoted
 
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _HEAD_BYTES = 64 * 1024
+_CHUNKED_BYTES = 5 * 2**20  # more than any route takes in chunks
+_HEAD_TOO_LONG = (
+    b"HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n"
+    b"A request's line and headers may have 64 KiB.\n"
+)
 _REQUEST_SECONDS = 30
 _SHUTDOWN_SECONDS = 10
 
@@ -35,8 +40,8 @@ class Rejected(Exception):
 class Listener:
     """It listens once it is made, and answers during `run`. `settings` are uvicorn's.
 
-    A client has `seconds` to send a request's line and headers. A connection beyond
-    `most_connections` is closed at once.
+    `protocol` is one of uvicorn's for HTTP. A client has `seconds` to send a request's line and
+    headers. A connection beyond `most_connections` is closed at once.
     """
 
     def __init__(
@@ -44,15 +49,16 @@ class Listener:
         app: ASGIApp,
         host: str,
         port: int,
+        protocol: type[asyncio.Protocol],
         seconds: float,
         most_connections: float = math.inf,
         **settings: Any,
     ) -> None:
-        connections = _Connections(seconds, most_connections)
+        connections = _Connections(protocol, seconds, most_connections)
 
         async def answer(scope: Scope, receive: Receive, send: Send) -> None:
             connection = connections.open.get((scope.get("client"), scope.get("server")))
-            with connection.answering() if connection else nullcontext():
+            with connection.answering(scope) if connection else nullcontext():
                 await app(scope, receive, send)
 
         config = uvicorn.Config(
@@ -103,7 +109,9 @@ class OneRequestListener(Listener):
         headers: Mapping[str, str] = HEADERS,
     ) -> None:
         always = [*headers.items(), ("Server", "cowitness"), ("Connection", "close")]
-        super().__init__(app, host, port, seconds, most_connections, lifespan="off", headers=always)
+        super().__init__(
+            app, host, port, H11Protocol, seconds, most_connections, lifespan="off", headers=always
+        )
 
     def serve_forever(self) -> None:
         """Runs on another thread, so that uvicorn leaves the command's signal handlers alone."""
@@ -118,21 +126,24 @@ class OneRequestListener(Listener):
 class _Connections:
     """A listener's limits, and its connections by the addresses of their two ends."""
 
+    protocol: Callable[..., asyncio.Protocol]
     seconds: float
     most: float
     open: dict[object, "_Connection"] = field(default_factory=dict)
 
 
 class _Connection:
-    """An asyncio protocol that adds the two limits for which uvicorn has no setting.
+    """An asyncio protocol that passes every call on to uvicorn's, and adds limits that it lacks.
 
-    It passes every call on to uvicorn's protocol. That is the one on h11, since the faster one on
-    httptools puts no limit on the size of a request's head.
+    They are on the number of connections, and on the size and time of a request's head. uvicorn
+    limits that size only with h11, on which a write to `serve` takes 1.2 times the CPU.
     """
 
     def __init__(self, connections: _Connections, **uvicorn_options: Any) -> None:
-        self._all, self._protocol = connections, H11Protocol(**uvicorn_options)
+        self._all, self._protocol = connections, connections.protocol(**uvicorn_options)
         self._requests = self._unsent = 0
+        self._room = _HEAD_BYTES
+        """The bytes that may still arrive before the application gets its next request."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._protocol, name)
@@ -151,9 +162,18 @@ class _Connection:
         self._all.open.pop(self._ends, None)
         self._protocol.connection_lost(error)
 
+    def data_received(self, data: bytes) -> None:
+        self._room -= len(data)
+        self._protocol.data_received(data)
+        if self._room < 0:  # if these bytes began a request, `answering` makes room first
+            asyncio.get_running_loop().call_soon(self._check_room)
+
     @contextmanager
-    def answering(self) -> Iterator[None]:
-        """Stops the clock while the application has a request. `read_body` times the body."""
+    def answering(self, scope: Scope) -> Iterator[None]:
+        """Makes room for a request's body, and stops the clock. `read_body` limits the body."""
+        headers = dict(scope["headers"])
+        chunks = _CHUNKED_BYTES if b"transfer-encoding" in headers else 0
+        self._room = _HEAD_BYTES + (chunks or int(headers.get(b"content-length", 0)))
         self._clock.cancel()
         self._requests += 1
         try:
@@ -162,6 +182,12 @@ class _Connection:
             self._requests -= 1
             if not self._requests and self._ends in self._all.open:
                 self._start_clock()
+
+    def _check_room(self) -> None:
+        if self._room < 0 and not self._transport.is_closing():
+            if not self._requests:
+                self._transport.write(_HEAD_TOO_LONG)
+            self._transport.close()
 
     def _start_clock(self) -> None:
         self._clock = asyncio.get_running_loop().call_later(self._all.seconds, self._time_is_up)
@@ -182,17 +208,19 @@ async def read_body(
 
     Unless it may be `chunked`, it must have a Content-Length.
     """
-    headers, body = request.headers, bytearray()
+    headers, body, more = request.headers, bytearray(), True
     if not chunked and ("Transfer-Encoding" in headers or "Content-Length" not in headers):
         raise Rejected(411, InvalidInput("bad-request", "Send one Content-Length."))
     check_length(int(headers.get("Content-Length", 0)), most)
     try:
         async with asyncio.timeout(seconds):
-            async for part in request.stream():
-                body += part
+            while more:
+                message = await request.receive()
+                if message["type"] != "http.request":
+                    raise Rejected(400, InvalidInput("bad-request", "The body was cut short."))
+                body += message.get("body", b"")
+                more = message.get("more_body", False)
                 check_length(len(body), most)
-    except ClientDisconnect:
-        raise Rejected(400, InvalidInput("bad-request", "The body was cut short.")) from None
     except TimeoutError:
         raise Rejected(408, Unavailable("too-slow", "The body took too long.")) from None
     return bytes(body)

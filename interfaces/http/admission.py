@@ -4,11 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 
-from limits import RateLimitItemPerSecond
-from limits.storage import MemoryStorage
-from limits.strategies import FixedWindowRateLimiter
-from starlette.datastructures import MutableHeaders
+from cachetools import TTLCache
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,6 +16,9 @@ from cowitness.interfaces.http.problems import answer_for
 from cowitness.interfaces.http.shared import Metrics
 from cowitness.interfaces.listening import HEADERS, Rejected, check_length, read_body
 from cowitness.ledger.serving import WRITE_BYTES, messages
+
+_REMEMBERED_ADDRESSES = 65_536
+_HEADERS = {name.lower().encode(): value.encode() for name, value in HEADERS.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +38,8 @@ class Admission:
     def __init__(self, app: ASGIApp, limits: Limits, metrics: Metrics) -> None:
         self._app, self._limits = app, limits
         self._responses = {n: metrics.responses.labels(f"{n}xx") for n in range(2, 6)}
-        self._limiter = FixedWindowRateLimiter(MemoryStorage())
-        self._rate = RateLimitItemPerSecond(limits.rate)
+        self._this_second: TTLCache[str, Iterator[int]] = TTLCache(_REMEMBERED_ADDRESSES, ttl=1)
+        """Counts each address's requests, for a second from its first."""
         self._in_flight: Counter[str] = Counter()
         self._requests = self._buffered = 0
         metrics.in_flight.set_function(lambda: self._requests)
@@ -54,9 +55,7 @@ class Admission:
         async def counted(message: Message) -> None:
             if message["type"] == "http.response.start":
                 self._responses[message["status"] // 100].inc()
-                headers = MutableHeaders(scope=message)
-                for name, value in HEADERS.items():
-                    headers.setdefault(name, value)
+                message["headers"] = list((_HEADERS | dict(message["headers"])).items())
             await send(message)
 
         try:
@@ -71,12 +70,12 @@ class Admission:
     @contextmanager
     def _admitted(self, request: Request) -> Iterator[int]:
         """Holds room for the request, and gives the most bytes that its body may have."""
-        limits, address = self._limits, request.client.host if request.client else ""
+        limits, address = self._limits, (request.scope.get("client") or ("",))[0]
         if self._requests >= limits.requests:
             raise _busy()
         if limits.rate and self._in_flight[address] >= limits.requests // 4:
             raise _too_fast(f"{limits.requests // 4} requests at once")
-        if limits.rate and not self._limiter.hit(self._rate, address):
+        if limits.rate and next(self._this_second.setdefault(address, count())) >= limits.rate:
             raise _too_fast(f"{limits.rate} requests a second")
         length, small = int(request.headers.get("Content-Length", 0)), messages.QUERY_BYTES
         check_length(length, WRITE_BYTES if request.scope["path"] == writes.PATH else small)

@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from cowitness.common.errors import CowitnessError, InvalidInput
 from cowitness.common.garbage import rare_collections
@@ -44,6 +45,7 @@ class LedgerServer(Listener):
             cast(ASGIApp, ProxyHeadersMiddleware(app, proxies)) if proxies else app,
             host,
             port,
+            HttpToolsProtocol,
             _HEAD_SECONDS,
             lifespan="on",
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,

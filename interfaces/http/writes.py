@@ -27,7 +27,7 @@ _BODY = {"required": True, "content": {"application/json": {"schema": BATCH_SCHE
 )
 async def submit(service: Served, request: Request, since: messages.Since = 0) -> Response:
     """Appends all the statements or none, durably. Sending the same again is safe."""
-    body = await request.body()
+    body = (await request.receive())["body"]  # `Admission` has made it one message
     try:
         if len(body) <= _QUICK_BYTES:
             batch = read_batch(body)

@@ -79,7 +79,16 @@ def test_headers_have_a_limit(server):
     with closing(socket.create_connection(("127.0.0.1", server.port), timeout=20)) as connection:
         connection.sendall(b"GET /v1/health HTTP/1.1\r\nHost: x\r\nX-Long: " + b"x" * 70_000)
         answer = connection.recv(4096)
-    assert answer.startswith(b"HTTP/1.1 400")
+    assert answer.startswith(b"HTTP/1.1 400") and b"64 KiB" in answer
+
+
+@pytest.mark.parametrize("first", [b"health", b"checkpoint?after=999&wait=60"])
+def test_the_limit_holds_for_a_later_request_on_the_connection(server, first):
+    with closing(socket.create_connection(("127.0.0.1", server.port), timeout=20)) as connection:
+        connection.sendall(b"GET /v1/%b HTTP/1.1\r\nHost: x\r\n\r\nGET / HTTP/1.1\r\nX: " % first)
+        with pytest.raises(ConnectionError):
+            for _ in range(1000):
+                connection.sendall(b"x" * 2**16)
 
 
 def test_tls_is_checked_against_the_given_authority(ledger, serve, tmp_path, monkeypatch):

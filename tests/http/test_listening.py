@@ -9,6 +9,7 @@ import time
 import pytest
 from starlette.responses import Response
 from starlette.routing import request_response
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from cowitness.interfaces.listening import Listener, OneRequestListener
 from tests.serving import running
@@ -63,7 +64,7 @@ def test_the_parser_s_refusal_repeats_nothing_of_the_request(client, sent):
 
 
 def test_the_clock_starts_again_on_a_connection_that_is_kept_alive():
-    listener = Listener(Response(b"done"), "127.0.0.1", 0, SECONDS, lifespan="off")
+    listener = Listener(Response(b"done"), "127.0.0.1", 0, H11Protocol, SECONDS, lifespan="off")
     with running(listener), socket.create_connection(listener.server_address, 10) as connection:
         request = b"GET / HTTP/1.1\r\nHost: x\r\n\r\n"
         connection.sendall(request)
