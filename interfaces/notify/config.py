@@ -1,7 +1,6 @@
 """Reads the file of destinations. Its URLs are secrets, so no error repeats a value."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from cowitness.common.toml import read_toml
 from cowitness.consensus.format.durations import microseconds_in, spelled
 from cowitness.interfaces.notify.chat import Chat
 from cowitness.interfaces.notify.webhook import Webhook
-from cowitness.ledger.serving import DEFAULT_TOPICS, IN_DOUBT, TOPICS, Audience, Sender
+from cowitness.ledger.serving import DEFAULT_TOPICS, IN_DOUBT, TOPICS, Audience, Destination
 
 MOST_DESTINATIONS = 64
 _FILE_BYTES = 2**20
@@ -27,16 +26,6 @@ _SETTINGS = (
     "in_doubt_after",
 )
 _EXAMPLE = 'Write [destinations.NAME], and under it apprise = "…", or webhook and secret.'
-
-
-@dataclass(frozen=True)
-class Destination:
-    """Its cursor goes by `name`, so changing a URL or a secret loses nothing."""
-
-    name: str
-    send: Sender
-    audience: Audience
-    fingerprint: int = 0
 
 
 def read_destinations(path: Path) -> list[Destination]:

@@ -12,9 +12,8 @@ from cowitness.common.background import Job, repeating
 from cowitness.common.errors import CowitnessError, NotFound
 from cowitness.common.text import printable, quoted
 from cowitness.interfaces.notify.config import read_destinations
-from cowitness.interfaces.notify.delivery import Deliverer, DeliveryRound
 from cowitness.ledger import Ledger
-from cowitness.ledger.serving import ServedLedger
+from cowitness.ledger.serving import Deliverer, DeliveryRound, ServedLedger
 
 POLL_SECONDS = 0.5
 

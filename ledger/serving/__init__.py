@@ -5,9 +5,7 @@
 | Answer clients with signed entries and proofs | `ServedLedger`, `ROUTES` and `messages` |
 | Append what clients send | `read_batch`, then `ServedLedger.append` |
 | Tell who is reading | `open_token`, then `ServedLedger.reader` |
-| Follow the log, and send each notice once | `ServedLedger.find`, `entry` and `deliveries` |
-| Learn which notices an entry makes | `TOPICS`, `notices_of` and `waiting_entries` |
-| Hand a notice to a destination | `Notice`, `Audience` and `Sender` |
+| Send each notice of the log once, in order | `Deliverer`, with a `Destination` and `TOPICS` |
 | Open events for a source that repeats itself | `check_can_open` and `open_once` |
 | Cosign other teams' ledgers | `Cosigner` |
 
@@ -19,25 +17,18 @@ from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.tokens import ReadToken, open_token
 from cowitness.ledger.remote.wire import BATCH_SCHEMA, STATEMENTS, WRITE_BYTES, read_batch
 from cowitness.ledger.serving.cosigner import Cosigner, read_conflicts, read_logs
+from cowitness.ledger.serving.delivery import Deliverer, DeliveryRound
 from cowitness.ledger.serving.notices import (
     SEND_SECONDS,
     Audience,
+    Destination,
     Gone,
     NotDelivered,
     Notice,
-    Sender,
 )
 from cowitness.ledger.serving.opening import check_can_open, open_once
 from cowitness.ledger.serving.served import ROUTES, ServedLedger, Write
-from cowitness.ledger.serving.topics import (
-    DEFAULT_TOPICS,
-    IN_DOUBT,
-    TOPICS,
-    UNRECORDED,
-    notices_of,
-    waiting_entries,
-)
-from cowitness.storage.deliveries import Cursor
+from cowitness.ledger.serving.topics import DEFAULT_TOPICS, IN_DOUBT, TOPICS
 
 __all__ = [
     "BATCH_SCHEMA",
@@ -49,26 +40,24 @@ __all__ = [
     "SIZE_CONTENT_TYPE",
     "STATEMENTS",
     "TOPICS",
-    "UNRECORDED",
     "WRITE_BYTES",
     "Audience",
     "Cosigner",
-    "Cursor",
+    "Deliverer",
+    "DeliveryRound",
+    "Destination",
     "Gone",
     "NotDelivered",
     "Notice",
     "ReadToken",
-    "Sender",
     "ServedLedger",
     "Write",
     "WrongOldSize",
     "check_can_open",
     "messages",
-    "notices_of",
     "open_once",
     "open_token",
     "read_batch",
     "read_conflicts",
     "read_logs",
-    "waiting_entries",
 ]

@@ -1,18 +1,17 @@
 """A ledger's database as a service sees it: signed entries with proofs, and others' writes."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, ParamSpec
 
 from pydantic import Field, ValidationError
 
-from cowitness.common.errors import CowitnessError, InvalidInput, NotFound
+from cowitness.common.errors import InvalidInput, NotFound
 from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
-from cowitness.consensus.records.entries import Entry, split_entry
+from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.backend import Ack, Reading, Submission
 from cowitness.ledger.ledger import Ledger
-from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.lineage import in_lineage
 from cowitness.ledger.remote.messages import EventId, M, Position, Route, Since
@@ -23,7 +22,6 @@ from cowitness.ledger.session import PAGE, subject_of
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.operations import cosigning
 from cowitness.storage import tiles
-from cowitness.storage.deliveries import Deliveries
 
 P = ParamSpec("P")
 
@@ -68,8 +66,6 @@ class ServedLedger:
         self._session = session_of(ledger)
         self.backend = self._session.local(purpose)
         """Internal. For the rest of the ledger."""
-        self.deliveries = Deliveries(self.backend.store)
-        """How much each destination of notices has been told, and who may tell it more."""
         self._prover = Prover(self.backend.store)
 
     def size(self) -> int:
@@ -123,26 +119,6 @@ class ServedLedger:
         """Of a page of the log, the entries that the reader may see, and where the page ends."""
         entries, stop = self.backend.shown(start, messages.ENTRIES, reader)
         return list(map(as_log_entry, entries)), stop
-
-    def entry(self, index: int) -> Entry[Record]:
-        """One entry, whose signature holds."""
-        return open_stored(self.backend.entries(index, index + 1, None)[0])
-
-    def find(
-        self, start: int, stop: int, types: Collection[str], wanted: Callable[[Record], bool]
-    ) -> int:
-        """The index of the first wanted entry among those of these payload types, or `stop`.
-
-        A damaged entry counts as wanted, so that it is never passed over in silence.
-        """
-        for index, raw in enumerate(self.backend.entries(start, stop, None), start):
-            if split_entry(raw)[3].payload_type in types:
-                try:
-                    if wanted(open_stored(raw).record):
-                        return index
-                except CowitnessError:
-                    return index
-        return stop
 
     def entry_tile(self, place: str, reader: str) -> bytes:
         """For auditors: the bundle at tile/entries/`place` (c2sp.org/tlog-tiles)."""

@@ -8,10 +8,10 @@ from email.utils import formatdate
 import pytest
 
 from cowitness.interfaces.notify.config import read_destinations
-from cowitness.interfaces.notify.delivery import LEASE_SECONDS, Deliverer
 from cowitness.interfaces.notify.notifier import Notifier
 from cowitness.ledger import Ledger
 from cowitness.ledger.serving import ServedLedger
+from cowitness.ledger.serving.delivery import LEASE_SECONDS, Deliverer
 from cowitness.memory import SharedMemory
 from tests.notify.receivers import escalate
 from tests.serving import ServerProcess

@@ -9,23 +9,22 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from cowitness.common.errors import CowitnessError
-from cowitness.interfaces.notify.config import Destination
-from cowitness.ledger.serving import (
+from cowitness.consensus.records.base import Record
+from cowitness.consensus.records.entries import Entry, split_entry
+from cowitness.ledger.local.backend import now
+from cowitness.ledger.reading.stored import open_stored
+from cowitness.ledger.serving.notices import Audience, Destination, Gone, NotDelivered, Notice
+from cowitness.ledger.serving.served import ServedLedger
+from cowitness.ledger.serving.topics import (
     IN_DOUBT,
     TOPICS,
     UNRECORDED,
-    Audience,
-    Cursor,
-    Gone,
-    NotDelivered,
-    Notice,
-    ServedLedger,
     notices_of,
     waiting_entries,
 )
+from cowitness.storage.deliveries import Cursor, Deliveries
 
 LEASE_SECONDS = 60
 """Longer than a send can take. After it, a sender that died is replaced."""
@@ -39,10 +38,6 @@ _SKEW_SECONDS = 60
 """An entry that is dated further ahead has no age to go by, and is not waited for."""
 _PAGE = 512
 _MICRO = 10**6
-
-
-def _now() -> int:
-    return time.time_ns() // 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,11 +58,11 @@ class Deliverer:
     """
 
     def __init__(
-        self, served: ServedLedger, destination: Destination, clock: Callable[[], int] = _now
+        self, served: ServedLedger, destination: Destination, clock: Callable[[], int] = now
     ) -> None:
         self.name, audience = destination.name, destination.audience
         self._served, self._destination, self._clock = served, destination, clock
-        self._deliveries = served.deliveries
+        self._deliveries = Deliveries(served.backend.store)
         prompt = tuple(topic for topic in audience.topics if topic not in (IN_DOUBT, *UNRECORDED))
         self._audiences = {self.name: replace(audience, topics=prompt)}
         if IN_DOUBT in audience.topics:  # no destination's name has a line break
@@ -173,7 +168,7 @@ class Deliverer:
 
         The ledger is read after the cursor, so no sender follows another's with an older state.
         """
-        entry = self._served.entry(cursor.since)
+        entry = self._entry(cursor.since)
         notices = notices_of(entry, self._served, self._destination.audience)
         notice = next((e for e in notices if self._incident(e) == cursor.destination), None)
         is_open = bool(notice and notice.data["open"])
@@ -212,16 +207,12 @@ class Deliverer:
         """
         audience = self._audiences[cursor.destination]
         here = cursor.position
-
-        def is_wanted(record: Any) -> bool:
-            return any(TOPICS[topic].concerns(record) for topic in audience.topics)
-
-        if self._served.find(here, here + 1, self._types, is_wanted) != here:
-            following = self._served.find(here, min(here + _PAGE, size), self._types, is_wanted)
+        if self._next_wanted(here, here + 1, audience) != here:
+            following = self._next_wanted(here, min(here + _PAGE, size), audience)
             self._deliveries.advance(cursor, following)
             return True
         if IN_DOUBT in audience.topics:
-            age = self._clock() - self._served.entry(here).time
+            age = self._clock() - self._entry(here).time
             if -_SKEW_SECONDS * _MICRO < age < audience.in_doubt_after:
                 return False
         self._send(cursor, audience)
@@ -267,7 +258,7 @@ class Deliverer:
 
     def _notices(self, cursor: Cursor, audience: Audience) -> list[Notice]:
         """The entry's notices. If it is older than the destination, only those still open."""
-        entry = self._served.entry(cursor.position)
+        entry = self._entry(cursor.position)
         return [
             notice
             for notice in notices_of(entry, self._served, audience)
@@ -275,6 +266,22 @@ class Deliverer:
             and notice.is_news
             and notice.id not in self._accepted
         ]
+
+    def _next_wanted(self, start: int, stop: int, audience: Audience) -> int:
+        """The index of the first entry in this range that may make a notice, or else `stop`."""
+        for index, raw in enumerate(self._served.backend.entries(start, stop, None), start):
+            if split_entry(raw)[3].payload_type not in self._types:
+                continue
+            try:
+                record = open_stored(raw).record
+            except CowitnessError:
+                return index  # it fails again under a lease, where it can be skipped
+            if any(TOPICS[topic].concerns(record) for topic in audience.topics):
+                return index
+        return stop
+
+    def _entry(self, index: int) -> Entry[Record]:
+        return open_stored(self._served.backend.entries(index, index + 1, None)[0])
 
 
 def _pause(failures: int) -> int:
