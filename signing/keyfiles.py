@@ -1,12 +1,11 @@
-"""Reads and writes Ed25519 keys in files: PEM and OpenSSH, encrypted or not."""
+"""Reads and writes Ed25519 keys in files: PEM and OpenSSH, encrypted or not.
+
+The library that parses them is imported at its first use, since many commands read no key.
+"""
 
 import os
 import re
 from pathlib import Path
-
-from cryptography.exceptions import InternalError, InvalidTag, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from cowitness.common.errors import InvalidInput, NotFound
 from cowitness.common.text import decode_text
@@ -47,6 +46,9 @@ def parse_public_key(data: bytes, passphrase: str | None, source: str) -> Public
 
 def private_key_pem(key: PrivateKey, passphrase: str | None = None) -> bytes:
     """The key as PKCS#8 PEM, encrypted if there is a passphrase."""
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     try:
         encryption: serialization.KeySerializationEncryption = serialization.NoEncryption()
         if passphrase:
@@ -73,6 +75,10 @@ def read_key_file(path: Path | str) -> bytes:
 
 def parse_private_key(data: bytes, passphrase: str | None, source: str) -> tuple[PrivateKey, bool]:
     """The key, and whether it was encrypted. `source` names the file in messages."""
+    from cryptography.exceptions import InternalError, InvalidTag, UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     text = decode_text(data, "bad-key", source).strip()
     if "PRIVATE KEY-----" not in text:
         raise InvalidInput(
@@ -115,6 +121,10 @@ def parse_private_key(data: bytes, passphrase: str | None, source: str) -> tuple
 
 
 def _load_public(text: str, source: str) -> PublicKey:
+    from cryptography.exceptions import InternalError, UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
     if text.startswith("sk-"):
         raise InvalidInput(
             "unsupported-key",

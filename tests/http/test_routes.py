@@ -102,8 +102,14 @@ def test_no_statement_is_taken_in_the_ledger_s_name(ledger, server):
     genesis = next(iter(registry_of(ledger).entries.values()))
     assert submit(server, Submission(genesis)).problem == (403, "ledger-only")
     sent, real = [], session_of(ledger).send
-    session_of(ledger).send = sent.append
-    ledger.rotate("ledger")
+
+    def hold(submission):
+        sent.append(submission)
+        raise InterruptedError
+
+    session_of(ledger).send = hold
+    with pytest.raises(InterruptedError):
+        ledger.rotate("ledger")
     assert submit(server, *sent).problem == (403, "ledger-only")
     assert real(*sent).kind == "rotation"
 

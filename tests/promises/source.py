@@ -42,7 +42,7 @@ def error_codes(texts):
 def _places_of_code(nodes):
     """For each name that can be called with a code, the positions at which it takes one."""
     errors = ["CowitnessError", "InvalidInput", "NotFound", "Refused", "ActionRefused"]
-    places = {name: {0} for name in [*errors, "Unavailable", "VerificationFailed"]}
+    places = {name: {0} for name in [*errors, "Unavailable", "VerificationFailed", "NotYet"]}
     for node in nodes:
         match node:
             case ast.FunctionDef(name, ast.arguments(args=arguments)) if name != "__init__":
