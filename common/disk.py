@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from cowitness.common.errors import InvalidInput
@@ -24,13 +25,22 @@ def sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def sync_folder(folder: Path) -> None:
-    """Syncs the names in a folder."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync_path(path: Path) -> None:
+    """Syncs a file, or the names in a folder.
+
+    Never for a file that SQLite locks: closing any descriptor drops the process's locks on it.
+    """
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_if_readable(path: Path) -> None:
+    """As `sync_path`, for what may be absent or another user's."""
+    with suppress(FileNotFoundError, PermissionError):
+        sync_path(path)
 
 
 def require_protected(file: str, *, installed: bool = False) -> None:

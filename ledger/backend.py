@@ -1,4 +1,4 @@
-"""What a `Ledger` needs from where the log is kept: a database, or a server in front of one.
+"""The protocol by which a `Ledger` reads and writes its log, in a database or on a server.
 
 A `reader` is the principal on whose behalf something is read. Without one, a database shows
 everything, as it would to anyone who can open it, and a server is asked as the first admin.
@@ -85,7 +85,7 @@ class Reading:
         return state.lists().get(list_name)
 
     def registry_entries(self) -> list[Entry[Record]]:
-        """Those about the ledger itself, up to `size`."""
+        """The registry's entries about the ledger itself, up to `size`."""
         return [entry for entry in self.registry.common if entry.index < self.size]
 
     def registry_from(self, start: int) -> list[Entry[Record]]:
@@ -118,7 +118,7 @@ class Backend(Protocol):
         """Appends all, with the receipts they cause, or none. Durable on return (invariant 9)."""
 
     def read(self, subjects: Sequence[str], reader: str | None) -> Reading:
-        """Like every method but `submit`, it appends nothing to the log."""
+        """The subjects' states. Like every method but `submit`, it appends nothing to the log."""
 
     def listed(
         self,
@@ -141,7 +141,8 @@ class Backend(Protocol):
         With `first`, that many bytes of each will do.
         """
 
-    def brief(self, event: str, verifier: str) -> StoredBrief: ...
+    def brief(self, event: str, verifier: str) -> StoredBrief:
+        """The claims and evidence that a verifier is to judge."""
 
     def briefed(self, verifier: str) -> list[str]:
         """The events with a brief that this verifier may answer and has not."""

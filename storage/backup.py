@@ -1,4 +1,4 @@
-"""A snapshot of either kind of database, as one SQLite file in a ledger folder."""
+"""Backs up either kind of database, as one SQLite file in a ledger folder."""
 
 import sqlite3
 from contextlib import closing
@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
 
+from cowitness.common.disk import sync_if_readable
 from cowitness.common.errors import Refused, Unavailable
 from cowitness.common.places import DATABASE_FILE
 from cowitness.common.text import printable
-from cowitness.storage.engines import sync_file
 from cowitness.storage.schema import content, metadata
 from cowitness.storage.store import Store
 from cowitness.storage.transaction import Transaction
@@ -37,10 +37,10 @@ def back_up(store: Store, folder: Path) -> bytes:
             with closing(sqlite3.connect(draft)) as copy:
                 # Without a write-ahead log it can be read from a disk that is read-only.
                 copy.execute("PRAGMA journal_mode = DELETE")
-            sync_file(draft)
+            sync_if_readable(draft)
             draft.rename(folder / DATABASE_FILE)
-        sync_file(folder)
-        sync_file(folder.absolute().parent)
+        sync_if_readable(folder)
+        sync_if_readable(folder.absolute().parent)
     except OSError as error:
         message = f"Cannot write a backup to {folder}: {error.strerror}."
         raise Unavailable("backup-failed", printable(message)) from None

@@ -1,4 +1,4 @@
-"""Stores how much each notification destination has been told, with a lease.
+"""Stores how far notices have been delivered to each destination, and who is sending the next.
 
 A cursor counts entries of the log, or the messages about one incident. An incident's messages say
 in turn that it is open and that it is over, and its `since` is the entry that they are about.
@@ -13,6 +13,8 @@ from cowitness.storage.store import Store
 
 
 class Cursor(NamedTuple):
+    """A row of the table `deliveries`."""
+
     destination: str
     since: int
     position: int

@@ -1,12 +1,9 @@
-"""Makes SQLite's engine, and syncs files."""
+"""Connects to SQLite, with the settings that make a commit durable."""
 
-import os
 import sqlite3
 from pathlib import Path
 
 from sqlalchemy import URL, Engine, create_engine
-
-from cowitness.common.disk import sync
 
 LOCK_WAIT_SECONDS = 60
 WAL_BYTES = 4 * 2**20
@@ -32,15 +29,3 @@ def sqlite_engine(path: Path, *, durable: bool) -> Engine:
 
     url = URL.create("sqlite", database=str(path))
     return create_engine(url, creator=connect, isolation_level="AUTOCOMMIT", max_overflow=-1)
-
-
-def sync_file(path: Path) -> None:
-    """Never for a file that SQLite locks: closing any descriptor drops the process's locks."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
-    except (FileNotFoundError, PermissionError):
-        return
-    try:
-        sync(descriptor)
-    finally:
-        os.close(descriptor)

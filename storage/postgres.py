@@ -1,5 +1,6 @@
-"""Connects to PostgreSQL. Every wait has a bound, and no setting outlives its transaction, so a
-pooler may hand each transaction to another session.
+"""Connects to PostgreSQL, with a time limit on every wait.
+
+No setting outlives its transaction, so a pooler may hand each transaction to another session.
 """
 
 import re
@@ -48,7 +49,7 @@ _END_STALLED = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     AND query_start < clock_timestamp() - %s * interval '1 second'"""
 
 
-class _Bounded(psycopg.Connection[Any]):
+class _TimedConnection(psycopg.Connection[Any]):
     """Gives up on a silent server. No setting does that: a paused one still answers keepalives."""
 
     patience = ANSWER_SECONDS
@@ -117,8 +118,10 @@ def begin_snapshot(connection: Connection) -> None:
 
 
 def recover(connection: Connection, error: BaseException | None) -> None:
-    """Drops a connection that failed. If it waited in vain for a lock, it first ends any writer
-    that stalled within a statement, where PostgreSQL's own limit on idling does not reach.
+    """Drops a connection that failed.
+
+    If it waited in vain for a lock, it first ends any writer that stalled within a statement, where
+    PostgreSQL's own limit on idling does not reach.
     """
     if isinstance(error, psycopg.errors.LockNotAvailable):
         with suppress(psycopg.Error):
@@ -148,19 +151,21 @@ def _parse(location: str) -> tuple[URL, dict[str, Any], str]:
     return URL.create(_DRIVER), parameters, name
 
 
-def _connect(_: object, __: object, arguments: list[Any], parameters: dict[str, Any]) -> _Bounded:
+def _connect(
+    _: object, __: object, arguments: list[Any], parameters: dict[str, Any]
+) -> _TimedConnection:
     defaults: dict[str, Any] = {
         "connect_timeout": environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS)
     }
     fixed: dict[str, Any] = {"client_encoding": "UTF8", "autocommit": True}
-    driver = _Bounded.connect(*arguments, **(defaults | parameters | fixed))
+    driver = _TimedConnection.connect(*arguments, **(defaults | parameters | fixed))
     # A pooler makes up the process's id, and would send prepared statements to other sessions.
     if driver.execute("SELECT pg_backend_pid()").fetchone() != (driver.info.backend_pid,):
         driver.prepare_threshold = None
     return driver
 
 
-def _require_alive(driver: _Bounded, *_: object) -> None:
+def _require_alive(driver: _TimedConnection, *_: object) -> None:
     """Has the pool replace a connection that a restart, a timeout or a firewall has ended."""
     unread = select.poll()
     try:
@@ -173,5 +178,5 @@ def _require_alive(driver: _Bounded, *_: object) -> None:
     driver.patience = ANSWER_SECONDS
 
 
-def _driver(connection: Connection) -> _Bounded:
-    return cast(_Bounded, connection.connection.driver_connection)
+def _driver(connection: Connection) -> _TimedConnection:
+    return cast(_TimedConnection, connection.connection.driver_connection)

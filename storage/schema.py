@@ -1,4 +1,4 @@
-"""The tables. `entries` is the log, `INDEXES` are derived from it, and the rest lies beside it."""
+"""Defines the tables: `entries` is the log, and the others index it or hold data beside it."""
 
 from sqlalchemy import (
     BigInteger,

@@ -13,10 +13,11 @@ from weakref import WeakSet
 from sqlalchemy import Connection, Engine, inspect
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
+from cowitness.common.disk import sync_if_readable
 from cowitness.common.errors import InvalidInput, NotFound, Refused, Unavailable, missing_extra
 from cowitness.common.places import DATABASE_FILE, is_postgres
 from cowitness.common.text import printable, quoted
-from cowitness.storage.engines import LOCK_WAIT_SECONDS, WAL_BYTES, sqlite_engine, sync_file
+from cowitness.storage.engines import LOCK_WAIT_SECONDS, WAL_BYTES, sqlite_engine
 from cowitness.storage.schema import REVISION, event_index_head, head, metadata
 from cowitness.storage.transaction import Transaction
 
@@ -36,8 +37,10 @@ _on_sqlite: WeakSet[Store] = WeakSet()
 
 
 def _close_idle_connections() -> None:
-    """A child that inherits a SQLite connection believes that it holds its parent's locks, on
-    new connections too. Its commits are then lost when the parent closes the database.
+    """Runs before a fork, so that the child inherits no SQLite connection.
+
+    With one, it would believe that it holds its parent's locks, on new connections too. Its commits
+    would then be lost when the parent closes the database.
     """
     for store in list(_on_sqlite):
         store.close()
@@ -47,12 +50,15 @@ os.register_at_fork(before=_close_idle_connections)
 
 
 class Store:
+    """A ledger's database. It knows tables and transactions, and none of the rules."""
+
     def __init__(self, engine: Engine, path: Path | None, name: str) -> None:
         self._engine = engine
         self._process = os.getpid()
         self._in_use = path is None
         self._outdated = False  # whether the file was left at an older revision when it was opened
         self._next_look = 0.0
+        self._spare: list[Connection] = []
         if path:
             _on_sqlite.add(self)
         self.path = path
@@ -95,11 +101,14 @@ class Store:
         return store
 
     def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._spare.pop().close()
         self._engine.dispose()
 
     @contextmanager
     def reading(self, *, snapshot: bool = False) -> Iterator[Transaction]:
-        """The log only grows, so most readers need no `snapshot`: they stop at the head's size."""
+        """A read. The log only grows, so most need no `snapshot`: they stop at the head's size."""
         with self._connect() as connection:
             if self._outdated:
                 _begin_reading_outdated(connection)
@@ -118,7 +127,7 @@ class Store:
         """
         if self._outdated:
             self._migrate()
-        with self._connect() as connection:
+        with self._connect(keep=self.path is not None) as connection:
             self._begin_writing(transaction := Transaction(connection, locks_head=True), bulk=bulk)
             yield transaction
             transaction.run("COMMIT")
@@ -132,7 +141,7 @@ class Store:
         return not self._in_use
 
     def put_to_use(self) -> None:
-        """Comes before a write to the log that someone asked for."""
+        """Turns a backup into a live ledger, before the first write that someone asked for."""
         if not self._in_use:
             with self._connect() as connection:
                 _use_write_ahead_log(connection)
@@ -177,22 +186,37 @@ class Store:
         connection.exec_driver_sql("ROLLBACK")
 
     @contextmanager
-    def _connect(self) -> Iterator[Connection]:
-        """Closing it rolls back whatever was not committed. Failures become `Unavailable`."""
+    def _connect(self, *, keep: bool = False) -> Iterator[Connection]:
+        """A connection whose failures become `Unavailable`. With `keep`, the next write reuses it.
+
+        Going to the pool each time adds about a tenth to the time of a small write.
+        """
         if self._process != os.getpid():  # a forked child must not share its parent's sockets
             self._engine.dispose(close=False)
             self._process = os.getpid()
         driver_error = self._engine.dialect.loaded_dbapi.Error
         try:
-            with self._engine.connect() as connection:
-                try:
-                    yield connection
-                except (DBAPIError, driver_error) as error:
-                    if not self.path:
+            connection = self._kept() if keep else self._engine.connect()
+            pool = self._engine.pool
+            try:
+                yield connection
+            except BaseException as error:
+                with connection:  # closing rolls back whatever was not committed
+                    if not self.path and isinstance(error, DBAPIError | driver_error):
                         _postgres().recover(connection, _cause(error))
-                    raise
+                raise
+            if keep and pool is self._engine.pool:  # else the store was closed meanwhile
+                self._spare.append(connection)
+            else:
+                connection.close()
         except (SQLAlchemyError, driver_error) as error:
             raise self._failed(_cause(error)) from None
+
+    def _kept(self) -> Connection:
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return self._engine.connect()
 
     def _prepare(self, create: bool) -> None:
         try:
@@ -202,14 +226,14 @@ class Store:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with suppress(FileExistsError):
                     self.path.touch(mode=0o600, exist_ok=False)
-                sync_file(self.path.absolute().parent.parent)
+                sync_if_readable(self.path.absolute().parent.parent)
             with self._connect() as connection:
                 revision = _revision(connection)
                 if revision is None and not self.path:
                     _postgres().require_utf8(connection)
             if self.path:
                 # A writer that died before its sync leaves a commit that can be read, yet lost.
-                sync_file(self.path.with_name(f"{self.path.name}-wal"))
+                sync_if_readable(self.path.with_name(f"{self.path.name}-wal"))
         except OSError as error:
             raise self._failed(error) from None
         if revision is None:

@@ -16,7 +16,7 @@ class Timestamp(NamedTuple):
     token: bytes = b""
 
 
-class Label(NamedTuple):
+class TimestampLabel(NamedTuple):
     """A timestamp's key: its time in microseconds, the log's size, and who signed it.
 
     It is not signed itself, so an audit reads these from the timestamp.
@@ -33,13 +33,18 @@ class Timestamps:
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
 
-    def __iter__(self) -> Iterator[tuple[Label, Timestamp]]:
+    def __iter__(self) -> Iterator[tuple[TimestampLabel, Timestamp]]:
         for row in self._transaction.rows(schema.timestamps, page_size=PAGE):
-            yield Label._make(row[:3]), _timestamp(*row[3:])
+            yield TimestampLabel._make(row[:3]), _timestamp(*row[3:])
 
-    def labels(self) -> list[Label]:
+    def labels(self) -> list[TimestampLabel]:
         """Oldest first."""
-        return list(map(Label._make, self._transaction.rows(schema.timestamps, *Label._fields)))
+        return list(
+            map(
+                TimestampLabel._make,
+                self._transaction.rows(schema.timestamps, *TimestampLabel._fields),
+            )
+        )
 
     def page(self, start: int) -> tuple[list[Timestamp], int | None]:
         """Those from the time `start` on, and where the next page starts. It may repeat a few."""
@@ -49,11 +54,11 @@ class Timestamps:
         following = max(rows[-1][0], start + 1) if len(rows) == PAGE else None
         return [_timestamp(note, token) for _, note, token in rows], following
 
-    def add(self, timestamps: Iterable[tuple[Label, Timestamp]]) -> None:
+    def add(self, timestamps: Iterable[tuple[TimestampLabel, Timestamp]]) -> None:
         for label, timestamp in timestamps:
             self._transaction.insert(schema.timestamps, [(*label, *timestamp)], if_new=True)
 
-    def remove(self, labels: Iterable[Label]) -> None:
+    def remove(self, labels: Iterable[TimestampLabel]) -> None:
         self._transaction.delete(schema.timestamps, list(labels))
 
 

@@ -26,6 +26,8 @@ _DATABASE_TIME = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 
 
 class Head(NamedTuple):
+    """The log's size and checkpoint, and whether a checkpoint on record contradicts the log."""
+
     size: int
     checkpoint: bytes
     contested: bool
@@ -45,6 +47,8 @@ class Changes:
 
 
 class Transaction:
+    """One read or write of the database, as `Store` begins it."""
+
     def __init__(self, connection: Connection, *, locks_head: bool) -> None:
         self.connection = connection
         self._driver = cast(Any, connection.connection.driver_connection)

@@ -13,6 +13,7 @@ from pathlib import Path
 from shutil import rmtree
 from tempfile import TemporaryDirectory
 
+from cowitness.common.disk import sync_if_readable
 from cowitness.common.errors import Unavailable
 from cowitness.common.garbage import rare_collections
 from cowitness.common.places import DATABASE_FILE, cache_home, is_users_alone
@@ -22,7 +23,6 @@ from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.audit.export.reading import Export
 from cowitness.ledger.audit.replay.replica import replica_in
 from cowitness.ledger.audit.report.document import tool
-from cowitness.storage.engines import sync_file
 from cowitness.storage.store import Store
 
 MOST_KEPT = 4
@@ -44,7 +44,7 @@ def audited_replica(folder: Path) -> Iterator[tuple[Export, Path]]:
     kept = cache / f"{_name(export)}.sqlite"
     if not _is_own(kept):
         with TemporaryDirectory(prefix=_DRAFT, dir=cache) as scratch:
-            sync_file(draft := _audit(export, Path(scratch)))
+            sync_if_readable(draft := _audit(export, Path(scratch)))
             if _name(Export(folder)) != kept.stem:
                 raise Unavailable("export-changed", "The export changed meanwhile.", "Try again.")
             draft.replace(kept)

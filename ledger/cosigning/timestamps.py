@@ -12,10 +12,10 @@ from cowitness.ledger.reading.stored import open_stored
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import Note, VerifierKey
 from cowitness.signing.trust import Trust
-from cowitness.storage.timestamps import Label, Timestamp, Timestamps
+from cowitness.storage.timestamps import Timestamp, TimestampLabel, Timestamps
 from cowitness.storage.transaction import Transaction
 
-Labelled = tuple[Label, Timestamp]
+Labelled = tuple[TimestampLabel, Timestamp]
 
 _MINUTE = 60 * 10**6
 _HOUR, _DAY = 60 * _MINUTE, 24 * 60 * _MINUTE
@@ -44,7 +44,7 @@ def request_timestamp(url: str, checkpoint: bytes, policy: Trust, timeout: float
     except VerificationFailed as error:
         error.hint = "Check its URL, and that the policy holds its root certificate."
         raise
-    label = Label(stamped.time, Checkpoint.peek(checkpoint).size, url)
+    label = TimestampLabel(stamped.time, Checkpoint.peek(checkpoint).size, url)
     return label, Timestamp(checkpoint, token)
 
 
@@ -55,7 +55,7 @@ def cosigned_times(checkpoint: bytes, answers: dict[VerifierKey, bytes]) -> Iter
         note = Note.parse(checkpoint).merge(lines)
         if 0 < (time := note.cosigned_at(cosigner) * 10**6) < 2**63:
             signer = f"{cosigner.name}+{cosigner.key_id.hex()}"
-            yield Label(time, size, signer), Timestamp(bytes(note))
+            yield TimestampLabel(time, size, signer), Timestamp(bytes(note))
 
 
 def keep_times(backend: LocalBackend, new: Sequence[Labelled]) -> None:
@@ -68,7 +68,7 @@ def keep_times(backend: LocalBackend, new: Sequence[Labelled]) -> None:
         timestamps.remove(dropped)
 
 
-def is_overtaken(transaction: Transaction, label: Label) -> bool:
+def is_overtaken(transaction: Transaction, label: TimestampLabel) -> bool:
     """Whether the log was already longer when this was signed, as during a long write.
 
     An audit would take that for backdating. It always allows for a minute.
@@ -79,7 +79,7 @@ def is_overtaken(transaction: Transaction, label: Label) -> bool:
     return following.time < label.time - _MINUTE
 
 
-def needless(labels: Iterable[Label], time: int) -> set[Label]:
+def needless(labels: Iterable[TimestampLabel], time: int) -> set[TimestampLabel]:
     """The timestamps that can be dropped without loosening an entry's time by over a period.
 
     Of each signer's, the first and last at one size stay, so an idle log adds none. Of those, the
@@ -90,7 +90,9 @@ def needless(labels: Iterable[Label], time: int) -> set[Label]:
     return set(by_signer).difference(_ends(kept, lambda label: _period(label.time, time)))
 
 
-def _ends(labels: list[Label], key: Callable[[Label], Hashable]) -> list[Label]:
+def _ends(
+    labels: list[TimestampLabel], key: Callable[[TimestampLabel], Hashable]
+) -> list[TimestampLabel]:
     runs = (list(run) for _, run in groupby(labels, lambda label: (label.signer, key(label))))
     return [label for run in runs for label in (run[0], run[-1])]
 

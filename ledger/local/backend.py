@@ -1,4 +1,4 @@
-"""The backend on a database. A server is this, behind HTTP."""
+"""Reads and writes a ledger in a database. A server puts this same backend behind HTTP."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -29,7 +29,7 @@ from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
 from cowitness.ledger.local import searching
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.clock import clock_behind
-from cowitness.ledger.local.rollback import known_rollback
+from cowitness.ledger.local.rollback import known_losses
 from cowitness.ledger.reading.stored import VerifiedRegistry, open_stored
 from cowitness.ledger.results.briefs import StoredBrief
 from cowitness.ledger.results.search import Search
@@ -133,7 +133,7 @@ class LocalBackend:
         reader: str | None,
         search: Search | None = None,
     ) -> tuple[Reading, int | None]:
-        """Pages are filled with what is shown, so that neither length nor cursor tells of more."""
+        """A page is filled with visible subjects, so its length and cursor reveal no others."""
         visibility.check_list(list_name)
         if search and list_name not in READABLE_LISTS:
             raise InvalidInput("bad-filter", "Only lists of events can be searched.")
@@ -157,9 +157,7 @@ class LocalBackend:
         with self.store.reading() as transaction:
             stored = self._subjects(transaction)
             stop = min(start + most, stored.size)
-            entries = list(
-                map(open_stored, transaction.entries(start, stop) if start < stop else ())
-            )
+            entries = list(map(open_stored, transaction.entries(start, stop)))
             subjects = {subject for entry in entries for subject in entry.record.subjects()}
             states = stored.reading(list(subjects), reader).states
         shown = [e for e in entries if any(e.id in states[s].entries for s in e.record.subjects())]
@@ -185,7 +183,7 @@ class LocalBackend:
             return transaction.content(wanted)
 
     def brief(self, event: str, verifier: str, *, recorded_only: bool = False) -> StoredBrief:
-        """Also one that an overdue deadline brings, unless the caller must prove it is logged."""
+        """A verifier's brief. Unless `recorded_only`, it may be one that is due and not logged."""
         can_foresee = not recorded_only and self._can_write(self.read([], None).registry)
         with self.store.reading() as transaction:
             stored = self._subjects(transaction)
@@ -237,11 +235,10 @@ class LocalBackend:
             return Timestamps(transaction).page(start)
 
     def rollback(self) -> Rollback | None:
+        kept = CheckpointFile(self.signers.keyring.folder)
         with self.store.reading() as transaction:
-            registry = self._subjects(transaction).registry
-            return known_rollback(
-                transaction, registry, CheckpointFile(self.signers.keyring.folder)
-            )
+            losses = known_losses(transaction, self._subjects(transaction).registry, kept)
+        return next(iter(losses.values()), None)
 
     def own_keys(self, origin: str) -> list[VerifierKey]:
         """The keys whose checkpoints under `origin` are this ledger's, lost entries or not."""
@@ -303,7 +300,7 @@ class LocalBackend:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        """Readers must not queue up to wait, one by one, for a PostgreSQL that is silent."""
+        """Locks the registry, with a time limit so that readers do not queue for a dead server."""
         if not self._verified.lock.acquire(timeout=-1 if self.store.path else _TURN_SECONDS):
             raise Unavailable("database-unavailable", "An earlier read still waits for its answer.")
         try:

@@ -51,6 +51,8 @@ class StateCache:
             self._stored = self._foreign = size
 
     def get(self, subject: str) -> SubjectState:
+        if slot := self._in_use.get(subject):
+            return slot.state
         return RegistryState(self.registry) if subject == REGISTRY else self._slot(subject).state
 
     def preload(self, subjects: Iterable[str]) -> None:

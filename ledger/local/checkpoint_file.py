@@ -1,4 +1,4 @@
-"""Keeps checkpoints where restoring the database does not reach."""
+"""Keeps checkpoints in files outside the database, so that restoring an old backup shows."""
 
 import fcntl
 import logging
@@ -95,7 +95,7 @@ class CheckpointFile:
 
 
 def genesis_of(registry: Registry) -> str:
-    """What names a ledger through all its keys and origins: the id of its first statement."""
+    """The id of a ledger's first statement, which identifies it through every key and origin."""
     return registry.common[0].id
 
 

@@ -1,4 +1,4 @@
-"""What a ledger does while its log is dated after its clock.
+"""Detects that the ledger's clock is behind its log, and says what must then wait.
 
 An entry's time never decreases, so one write on a fast clock stops the ledger's time until the
 true time catches up. Meanwhile no deadline would pass, and nothing would grow old.
@@ -32,7 +32,7 @@ def clock_behind(log_time: int, clock: int) -> Refused | None:
 
 
 def require_no_window(transaction: Transaction, registry: Registry, clock: int) -> None:
-    """Once the clock has leapt forward, every `once_per` window from before looks as if over."""
+    """Raises if a `once_per` window may be open. Setting the clock forward would cut it short."""
     rules = [rule for each in registry.policies.values() for rule in (each.actions or {}).values()]
     longest = max((microseconds_in(r.once_per.window) for r in rules if r.once_per), default=0)
     if not longest or registry.succeeded_time > clock:  # a successor has restarted them all
@@ -50,6 +50,6 @@ def require_no_window(transaction: Transaction, registry: Registry, clock: int) 
 
 
 def needs_time(record: Record) -> bool:
-    """What closes an action, erases, or is about no event must get on record at any time."""
+    """Whether it needs a true clock. Records on events do, unless they erase or end an action."""
     closes = isinstance(record, Outcome | Release | Closure) or record.erases()
     return not closes and any(subject.startswith(EVENT) for subject in record.subjects())

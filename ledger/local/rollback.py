@@ -26,7 +26,7 @@ def find_rollback(
     checkpoint_file: CheckpointFile,
     shown: Mapping[bytes, str],
 ) -> Rollback | None:
-    """The gravest loss that stands, put on record for every writer, whichever its keyring.
+    """Returns the largest unmended loss, and records each so that every other writer stops too.
 
     `shown` has verified notes, each with where it came from. This needs the writers' lock.
     """
@@ -45,16 +45,10 @@ def find_rollback(
     return lost[gravest]
 
 
-def known_rollback(
-    transaction: Transaction, registry: Registry, checkpoint_file: CheckpointFile
-) -> Rollback | None:
-    return next(iter(known_losses(transaction, registry, checkpoint_file).values()), None)
-
-
 def known_losses(
     transaction: Transaction, registry: Registry, checkpoint_file: CheckpointFile
 ) -> dict[bytes, Rollback]:
-    """By note, the losses that stand, for a reader: this takes no lock and records nothing."""
+    """The unmended losses, by checkpoint. It is for readers: it takes no lock and records none."""
     kept = list(checkpoint_file.held(registry))
     head = transaction.full_head()  # afterwards, so that no writer has gone beyond it unseen
     return _contradicted(transaction, head, registry, kept, {})
@@ -75,9 +69,7 @@ def _contradicted(
     lost = {}
     for note, source in held.items():
         checkpoint = Checkpoint.peek(note)
-        if checkpoint.origin not in registry.closed_origins:
-            try:
-                require_extends(checkpoint, head.size, transaction.hashes, source)
-            except Rollback as rollback:
-                lost[note] = rollback
+        is_given_up = checkpoint.origin in registry.closed_origins
+        if not is_given_up and not extends(checkpoint, head.size, transaction.hashes):
+            lost[note] = Rollback(checkpoint, head.size, source)
     return lost

@@ -33,7 +33,7 @@ def is_near(progress: IndexProgress) -> bool:
 
 def touched(transaction: Transaction, start: int, stop: int) -> set[str]:
     """The events that a stretch of the log is about."""
-    entries = map(open_stored, transaction.entries(start, stop) if start < stop else ())
+    entries = map(open_stored, transaction.entries(start, stop))
     return {s for entry in entries for s in entry.record.subjects() if s.startswith(EVENT)}
 
 

@@ -1,4 +1,4 @@
-"""The one path into the log. Threads that write at the same time share a commit."""
+"""Checks statements and writes them to the log. Threads that write at once share a commit."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -52,12 +52,17 @@ Observer = Callable[
 
 @dataclass(eq=False, slots=True)
 class _Job:
+    """One caller's part of a commit, which stands or falls as a whole, and its outcome."""
+
     submissions: list[Submission] = field(default_factory=list)
     unread: Iterator[Submission] = field(default_factory=lambda: iter(()))
     """The rest of a batch whose signatures are being checked on another core meanwhile."""
     sweep: Sequence[str] = ()
+    """Subjects whose overdue deadlines are to be recorded."""
     shown: Mapping[bytes, str] = field(default_factory=dict)
-    discreet: bool = False
+    """Checkpoints to compare with the log, each with where it came from."""
+    from_client: bool = False
+    """If so, a refusal must reveal nothing that is hidden from the statement's signer."""
     placed: list[tuple[Entry[Record], bool]] = field(default_factory=list)
     verdicts: dict[str, ConsensusVerdict] = field(default_factory=dict)
     checkpoint: bytes = b""
@@ -97,8 +102,8 @@ class Writer:
         return self._run(_Job(list(submissions))).acks()
 
     def submit_each(self, batches: Sequence[Sequence[Submission]]) -> list[list[Ack] | Exception]:
-        """One commit for strangers' batches, each of which stands or falls alone."""
-        jobs = [_Job(list(batch), discreet=True) for batch in batches]
+        """One commit for several clients' batches, each of which stands or falls alone."""
+        jobs = [_Job(list(batch), from_client=True) for batch in batches]
         self._run_together(jobs)
         return [_failure(job) or job.acks() for job in jobs]
 
@@ -223,7 +228,7 @@ class Writer:
         return rollback
 
     def _needs_time(self, job: _Job) -> bool:
-        """A repeat does not: it is answered as it was the first time."""
+        """Whether a job must wait for a clock that is behind. A repeated statement need not."""
         return bool(job.sweep) or any(
             needs_time(record := each.statement.record)
             and each.statement.id not in self._cache.get(record.subjects()[0]).entries
@@ -272,13 +277,13 @@ class Writer:
                 self._write_overdue(subject, time)
                 whole = position == 0
                 blind_speakers.check(statement.record)
-                entry, content = self._admit(submission, time, job.discreet)
+                entry, content = self._admit(submission, time, job.from_client)
                 whole = False
-                if job.discreet:
+                if job.from_client:
                     blind_speakers.note(entry.record, self._cache)
                 self._append(entry, content)
                 for observation in self._observe(entry, content, self._cache, transaction):
-                    self._append(*self._admit(observation, time, discreet=False))
+                    self._append(*self._admit(observation, time, from_client=False))
                 job.placed.append((entry, False))
             job.verdicts = {
                 entry.id: event_state(self._cache, entry.record.event).verdict
@@ -295,7 +300,7 @@ class Writer:
                 raise _Undo(job) from None
 
     def _admit(
-        self, submission: Submission, time: int, discreet: bool
+        self, submission: Submission, time: int, from_client: bool
     ) -> tuple[Entry[Record], dict[str, bytes]]:
         cache = self._cache
         entry = Entry.place(submission.statement, cache.size, time, cache.previous)
@@ -304,7 +309,7 @@ class Writer:
         try:
             rulebook.check(cache, entry, partial(self._document, submission))
         except (InvalidInput, NotFound, Refused) as error:
-            if discreet:
+            if from_client:
                 rulebook.check_as_if_absent(cache, entry)
             if isinstance(error, ActionRefused) and holds(entry, Authorisation):
                 state = event_state(cache, entry.record.event)
@@ -338,7 +343,7 @@ class Writer:
             self._append(self._signed(record, time), {})
 
     def _append(self, entry: Entry[Record], content: Mapping[str, bytes]) -> None:
-        """An entry, and the receipts that it causes."""
+        """Appends an entry, and the receipts that it causes."""
         cache = self._cache
         caused = cache.append(entry, content)
         self._leaves[entry.index] = cache.previous

@@ -45,7 +45,10 @@ def fetch_blobs(
 def contents_in_turn(
     backend: Backend, states: Sequence[EventState], reader: str | None, *, short: bool
 ) -> Iterator[Contents]:
-    """Each event's content. Long documents come one event at a time or, if `short`, in part."""
+    """Each event's content. Long documents come one event at a time or, if `short`, in part.
+
+    With 100 KB of tool output from each witness, a page takes three times as long if read whole.
+    """
     wanted = {
         (state.subject, digest)
         for state in states

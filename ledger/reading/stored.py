@@ -1,4 +1,4 @@
-"""Verifies the entries and checkpoints that a database or a server returns."""
+"""Verifies the entries, checkpoints and registry that a database or a server returns."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,7 +43,10 @@ def open_checkpoint(note: bytes, registry: Registry, size: int) -> Checkpoint:
 
 
 class VerifiedRegistry:
-    """Hold `lock` from fetching a head until `advance` has taken it, so heads come in order."""
+    """A reader's own copy of the registry, against which it checks everything else.
+
+    Hold `lock` from fetching a head until `advance` has taken it, so heads come in order.
+    """
 
     registry: Registry
     size: int

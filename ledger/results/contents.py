@@ -1,4 +1,4 @@
-"""Content that was fetched, checked against the log before anyone sees it or acts on it."""
+"""Checks fetched content against the log's digests before anyone sees it or acts on it."""
 
 import json
 from collections.abc import Mapping
@@ -17,8 +17,14 @@ from cowitness.consensus.records.events import Testimony
 from cowitness.consensus.subjects import SubjectState
 from cowitness.signing.canonical import parse_canonical
 
+START_BYTES = 16 * 1024
+
+_CLAIM = '{"claim":'  # a document's keys are sorted, so its claim comes first
+
 
 class Contents:
+    """Fetched salts, documents and files by digest. Each is checked when it is asked for."""
+
     def __init__(self, blobs: Mapping[str, bytes]) -> None:
         self._blobs = blobs
 
@@ -66,13 +72,8 @@ class Contents:
         return document
 
 
-START_BYTES = 16 * 1024
-
-_CLAIM = '{"claim":'  # a document's keys are sorted, so its claim comes first
-
-
 class Abridged(Contents):
-    """A document of just `START_BYTES` is taken for the start of a longer one.
+    """Content in which a document of just `START_BYTES` is taken for the start of a longer one.
 
     Its digest cannot be checked, so it gives only the values that the record has signed one by one.
     """

@@ -14,7 +14,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from cowitness.common.disk import sync, sync_folder
+from cowitness.common.disk import sync, sync_path
 from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Refused, Unavailable
 from cowitness.common.text import fold, quoted
 from cowitness.signing.keyfiles import (
@@ -240,7 +240,7 @@ def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(folder.parent)
+        sync_path(folder.parent)
 
 
 def _write(path: Path, data: bytes, modified_ns: int) -> None:
@@ -256,4 +256,4 @@ def _write(path: Path, data: bytes, modified_ns: int) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    sync_folder(path.parent)
+    sync_path(path.parent)

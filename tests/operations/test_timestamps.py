@@ -19,7 +19,7 @@ from cowitness.ledger.verbs.operations import cosigning
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.trust import Trust
 from cowitness.storage import timestamps
-from cowitness.storage.timestamps import Label, Timestamps
+from cowitness.storage.timestamps import TimestampLabel, Timestamps
 from tests.formats.example import LOG
 from tests.harness import session_of, store_of
 from tests.operations.authority import Authority
@@ -271,7 +271,7 @@ def test_a_damaged_or_moved_token_never_gives_another_time(ledger, trusting, tmp
 
 
 def test_an_idle_log_keeps_its_first_and_last():
-    idle = [Label(minute * MINUTE, 3, "a") for minute in range(3000)]
+    idle = [TimestampLabel(minute * MINUTE, 3, "a") for minute in range(3000)]
     assert set(idle) - needless(idle, 3000 * MINUTE) == {idle[0], idle[-1]}
 
 
@@ -280,7 +280,7 @@ def test_years_of_timestamps_stay_few_and_no_bound_loosens_by_over_a_period():
     chance, every, kept, entries = random.Random(1), [], set(), 1
     for step in range(days * 48):
         entries += chance.random() < 0.7
-        every.append(Label(step * 30 * MINUTE + chance.randrange(MINUTE), entries, "a"))
+        every.append(TimestampLabel(step * 30 * MINUTE + chance.randrange(MINUTE), entries, "a"))
     for first in range(0, len(every), 2000):
         kept.update(some := every[first : first + 2000])
         kept -= needless(kept, end := some[-1].time)

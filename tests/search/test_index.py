@@ -105,6 +105,15 @@ def test_an_index_that_has_lost_its_size_is_not_used(ledger, tmp_path, edit):
         fresh.verify()
 
 
+def test_the_kinds_of_terms_are_those_that_stored_indexes_have(ledger):
+    """A new kind needs a migration that empties the index, or searches would miss old events."""
+    with store_of(stage(ledger)).reading() as transaction:
+        kinds = {
+            term.partition(":")[0] for (term,) in transaction.run("SELECT term FROM event_index")
+        }
+    assert kinds == {"acted", "action", "awaits", "label", "needs", "policy", "verdict", "witness"}
+
+
 def test_a_backup_and_a_restore_have_the_index(staged, tmp_path):
     keys = tmp_path / "ledger-keys"
     staged.backup(tmp_path / "backup")
