@@ -7,6 +7,8 @@ import time
 from itertools import islice
 from threading import Timer
 
+import pytest
+
 from cowitness.common.errors import Unavailable
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.entries import Statement
