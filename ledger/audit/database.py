@@ -1,4 +1,4 @@
-"""Checks what only a database has (indexes, rows that the log does not name), and rebuilds it."""
+"""Checks what only a database has: its indexes, stray rows, and the checkpoints kept with it."""
 
 from collections.abc import Iterable
 from itertools import zip_longest
@@ -11,18 +11,13 @@ from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EVENTS
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.export.files import blaming
-from cowitness.ledger.audit.findings import Progress
 from cowitness.ledger.audit.replay.live import DatabaseSource
-from cowitness.ledger.audit.replay.replica import open_replica
-from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.rollback import require_extends
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.storage.event_index import EventIndex
 from cowitness.storage.schema import (
-    EVENT_INDEX,
     INDEXES,
-    SEARCH,
     content,
     entries,
     event_index,
@@ -33,7 +28,6 @@ from cowitness.storage.transaction import Transaction
 
 Row = tuple[Any, ...]
 
-_ROWS_PER_INSERT = 10_000
 _REBUILD_HINT = "The log itself is sound. Find out who changed it, then: cowitness rebuild"
 
 
@@ -111,27 +105,6 @@ def _check_rows(table: Table, expected: Iterable[Row], found: Iterable[Row]) -> 
             hint=_REBUILD_HINT,
             index=index,
         )
-
-
-def rebuild(backend: LocalBackend, progress: Progress | None) -> int:
-    """Remakes the indexes from a replay, and returns the log's size.
-
-    It replays most of the log before it takes the writers' lock, and the rest under it.
-    """
-    with open_replica(None, indexed=True) as replica:
-        with backend.store.reading(snapshot=True) as transaction:
-            replica.follow(DatabaseSource(backend, transaction), progress, with_content=False)
-        with backend.store.writing(bulk=True) as transaction:
-            live = DatabaseSource(backend, transaction)
-            replica.follow(live, with_content=False)
-            check_head(live)
-            for table in (*INDEXES, *EVENT_INDEX, *SEARCH):  # a search refills the last
-                table.create(transaction.connection, checkfirst=True)
-                transaction.connection.execute(table.delete())
-            for table in (*INDEXES, *EVENT_INDEX):
-                transaction.insert_all(table, replica.transaction.rows(table), _ROWS_PER_INSERT)
-    backend.forget()
-    return live.size
 
 
 def _first_difference(expected: Iterable[Row], found: Iterable[Row]) -> tuple[bool, Row] | None:

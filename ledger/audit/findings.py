@@ -1,7 +1,7 @@
 """An audit's options and its result: the only part of the audit that is loaded with `Ledger`."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypedDict
@@ -84,6 +84,9 @@ class AuditException(View):
     detail: str
     entries: list[int]
     time: datetime
+
+
+Found = Iterator[AuditException]
 
 
 def exception(

@@ -173,6 +173,7 @@ class _ProofReplay:
         rules = self._checker.rules
         rules.check(self._without_memories(entry))
         self._checker.accept(entry, ref, blobs)
+        self._checker.check_waiting()
         rules.require([each for each in rulebook.add(self, entry) if not isinstance(each, Hold)])
         self._next, self._previous, self._time = entry.index + 1, digest, entry.time
 

@@ -136,7 +136,7 @@ class AuditVerbs(Actions):
 
         Returns the log's size. Raises `needs-database` through a server.
         """
-        from cowitness.ledger.audit.database import rebuild
+        from cowitness.ledger.audit.recovery import rebuild
 
         return rebuild(self._session.local("Rebuilding the indexes"), progress)
 

@@ -108,7 +108,7 @@ class OperationVerbs(Actions):
 
         Raises `wrong-ledger`, `split-view` or `needs-database`. For the rest, see `Ledger`.
         """
-        from cowitness.ledger.audit.restoring import load
+        from cowitness.ledger.audit.recovery import load
 
         where, folder = locate(location, keys)
         if is_server(where) or is_server(os.fspath(source)):

@@ -19,7 +19,7 @@ def state(ledger):
 
 def test_a_backup_restores_to_the_same_ledger(tmp_path, monkeypatch):
     keys = tmp_path / "keys"
-    monkeypatch.setattr("cowitness.ledger.audit.restoring._PAGE", 7)
+    monkeypatch.setattr("cowitness.ledger.audit.recovery._PAGE", 7)
     with every_record.build(tmp_path / "ledger", keys) as ledger:
         made, before = ledger.backup(tmp_path / "backup"), state(ledger)
     assert made.checkpoint == before[0]

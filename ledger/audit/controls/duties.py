@@ -4,7 +4,6 @@ The rules allow that under `parties_may_rule`, and allowed much of it before an 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from cowitness.common.text import fold
 from cowitness.consensus.actions.independence import independence_refusals
@@ -32,9 +31,8 @@ from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import no_documents
 from cowitness.consensus.verdict.values import Values
 from cowitness.ledger.audit.controls.past import replayed
-from cowitness.ledger.audit.findings import AuditException, exception
+from cowitness.ledger.audit.findings import Found, exception
 
-Found = Iterator[AuditException]
 Entries = list[Entry[Record]]
 
 _DID: dict[type[Record], str] = {Approval: "approved", Release: "released", Closure: "closed"}
@@ -52,8 +50,10 @@ def mixed_duties(state: EventState, registry: Registry) -> Found:
     yield from _own_verdict(state, registry)
 
 
-def one_with(state: EventState, actor: str, last: Entry[Record], registry: Registry) -> set[str]:
-    """An actor, and whoever owned it between the event's opening and that entry."""
+def actor_and_owners(
+    state: EventState, actor: str, last: Entry[Record], registry: Registry
+) -> set[str]:
+    """Returns an actor, and whoever owned it between the event's opening and that entry."""
     return {actor, *state.owners(actor, registry, last.index)}
 
 
@@ -68,14 +68,14 @@ def _ruled_own_event(state: EventState, name: str, rulings: Entries, registry: R
     opener_then = registry.principal_at(opener, last.index)
     if name == opener:
         parts["its opener"].append(state.manifest)
-    elif name in one_with(state, opener, last, registry) and opener_then.holds("actor"):
+    elif name in actor_and_owners(state, opener, last, registry) and opener_then.holds("actor"):
         parts[f"the owner of {opener}"].append(state.manifest)
     for start in (each.start for each in state.rounds):
         if name in (*start.record.witnesses, *start.record.oracles):
             parts["a witness" if name in start.record.witnesses else "an oracle"].append(start)
     for intent in (each for each in state.entries.values() if isinstance(each.record, Intent)):
         actor = intent.record.by
-        if name in one_with(state, actor, _later(intent, last), registry):
+        if name in actor_and_owners(state, actor, _later(intent, last), registry):
             parts["an actor" if actor == name else f"the owner of {actor}"].append(intent)
     if parts:
         did = "ruled on" if any(holds(each, Resolution) for each in rulings) else "reopened"
@@ -111,7 +111,7 @@ def _own_action(state: EventState, registry: Registry) -> Found:
     for word in state.entries.values():
         if isinstance(record := word.record, Approval | Release | Closure):
             for actor, tried in _tries(state, word, record).items():
-                if record.by in one_with(state, actor, _later(word, tried), registry):
+                if record.by in actor_and_owners(state, actor, _later(word, tried), registry):
                     found[record.by, _DID[type(record)], record.action, actor] += [word, tried]
     for (name, did, action, actor), shown in found.items():
         whose = "their own action" if actor == name else f"the action of their agent {actor}"
@@ -122,7 +122,7 @@ def _own_action(state: EventState, registry: Registry) -> Found:
 def _tries(
     state: EventState, word: Entry[Record], record: Approval | Release | Closure
 ) -> dict[str, Entry[Record]]:
-    """By actor, a request, run or refusal of the action, on which a person's word bears."""
+    """Returns by actor the request, run or refusal that a person's statement is about."""
     if isinstance(record, Approval):
         request = state.entries.get(record.request or "")
         return {request.record.by: request} if request else {}
@@ -137,7 +137,7 @@ def _tries(
 
 
 def _own_verdict(state: EventState, registry: Registry) -> Found:
-    """Asks the gate's own checks again, with nothing lifted."""
+    """Runs the gate's independence checks again, as if the policy exempted no one."""
     judged = [e for e in state.entries.values() if isinstance(e.record, Attestation | Finding)]
     judges = {each.record.by for each in judged}
     doubted = {
@@ -146,18 +146,23 @@ def _own_verdict(state: EventState, registry: Registry) -> Found:
         if entry.record.by in judges or state.owners(entry.record.by, registry, entry.index)
     }
     for then, entry in replayed(state, registry) if doubted else ():
-        if (action := doubted.get(entry.id)) and (did := _lifted(then, action, registry)):
-            actor, own = action.record.by, one_with(state, action.record.by, action, registry)
+        if (action := doubted.get(entry.id)) and (did := _exempted(then, action, registry)):
+            actor, own = (
+                action.record.by,
+                actor_and_owners(state, action.record.by, action, registry),
+            )
             who = " or ".join([actor, *(f"its owner {each}" for each in sorted(own - {actor}))])
             detail = f"{actor} ran {action.record.action}, and {who} had {did}."
             shown = [each for each in then.entries.values() if each.record.by in own]
             yield exception("own-verdict", state.event, actor, detail, [*shown, action])
 
 
-def _lifted(then: EventState, action: Entry[Authorisation], registry: Registry) -> str | None:
-    """What the actor or its owner did that would otherwise have stopped the action."""
+def _exempted(then: EventState, action: Entry[Authorisation], registry: Registry) -> str | None:
+    """Returns what the actor or its owner did that would otherwise have stopped the action."""
     record, values = action.record, Values(then, no_documents)
-    asked = _Unlifted(then, record.action, registry, action.index, action.time, values, None)
+    asked = _StrictPermission(
+        then, record.action, registry, action.index, action.time, values, None
+    )
     asked.rules, on_verdict = LATEST, record.receipt is not None
     grant = asked.rule.all_grants[record.grant]
     codes = {
@@ -173,8 +178,8 @@ def _lifted(then: EventState, action: Entry[Authorisation], registry: Registry) 
     return None
 
 
-class _Unlifted(Permission):
-    """An owner counts as its agent, whatever the policy says."""
+class _StrictPermission(Permission):
+    """The gate's checks, with an owner counted as its agent whatever the policy says."""
 
     def with_owners(self, actor: str | None) -> set[str]:
         return {actor, *self.state.owners(actor, self.registry, self.size)} if actor else set()

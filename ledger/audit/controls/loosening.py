@@ -20,9 +20,8 @@ from cowitness.consensus.records.events import Finding, Resolution
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger.audit.controls.duties import is_ruling
 from cowitness.ledger.audit.controls.past import PrincipalHistory
-from cowitness.ledger.audit.findings import AuditException, exception
+from cowitness.ledger.audit.findings import Found, exception
 
-Found = Iterator[AuditException]
 Permits = Callable[[Principal], bool]
 
 
@@ -145,7 +144,7 @@ def _changed_team(
 def _rights_used(
     state: EventState, attempt: Attempt, registry: Registry
 ) -> Iterator[tuple[Entry[Record], Permits]]:
-    """An action and the rulings, findings, reopenings and releases before it, and who may sign."""
+    """Yields an action and the statements that it rests on, each with who may sign it."""
     action = attempt.authorisation
     if actors := state.rule(action.record.action, registry, action.index).actors:
         yield action, lambda actor: includes(actors, actor.name, actor.teams)
@@ -173,5 +172,5 @@ def _may_verify(policy: ConsensusPolicy, verifier: Principal) -> bool:
 
 
 def _signer(word: Entry[Record], registry: Registry) -> Principal:
-    """As they were enrolled when they signed it."""
+    """Returns the signer, as enrolled at the time of signing."""
     return registry.principal_at(word.record.by, word.index)

@@ -27,7 +27,7 @@ from cowitness.ledger.audit.export.files import (
     read_file,
     read_tile,
 )
-from cowitness.ledger.audit.replay.source import Blobs, ContentRef, LogSource, stretches
+from cowitness.ledger.audit.replay.source import Blobs, ContentRef, LogSource, size_of, stretches
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import MAX_NOTE_BYTES
 from cowitness.signing.syntax import HASH_BYTES, parse_base64, to_base64
@@ -211,7 +211,7 @@ class Export(LogSource):
             data = read_file(self._folder, f"{name}/{digest}", limits.CONTENT_BYTES)
             if data is not None:
                 blobs[digest] = data
-            if sum(map(len, blobs.values())) > limits.CONTENT_BYTES:
+            if size_of(blobs) > limits.CONTENT_BYTES:
                 raise too_large("A statement's content", limits.CONTENT_BYTES)
         if salt := line.salt:
             blobs[ref.salt] = bytes.fromhex(salt)

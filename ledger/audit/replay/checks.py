@@ -11,9 +11,9 @@ from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import event_state
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.records.events import ConsensusVerdict, Manifest, VerdictReceipt
+from cowitness.consensus.records.events import ConsensusVerdict, Manifest, Testimony, VerdictReceipt
 from cowitness.consensus.subjects import Documents, Subjects
-from cowitness.ledger.audit.replay.source import Blobs, ContentRef
+from cowitness.ledger.audit.replay.source import SMALL_BYTES, Blobs, ContentRef, size_of
 from cowitness.ledger.reading.stored import open_checkpoint
 
 _ERASED, _ABSENT, _INCOMPLETE, _PRESENT = range(4)
@@ -64,14 +64,21 @@ class EntryChecker:
         self.rules = rulebook.LogReplay(subjects, documents)
         self._subjects, self._counts = subjects, counts
         self._indexes, self._presence = array("q"), bytearray()
+        self._waiting: list[tuple[ContentRef, Record, Blobs]] = []
 
     def accept(self, entry: Entry[Record], ref: ContentRef | None, blobs: Blobs) -> None:
-        """Checks the content of an entry that the `rules` have admitted, and counts the entry."""
+        """Checks the content of an entry that the `rules` have admitted, and counts the entry.
+
+        The caller must end with `check_waiting`.
+        """
         if ref:
-            presence = _INCOMPLETE if blobs else _ABSENT
-            if len(blobs) >= len({ref.salt, *ref.digests}):
-                rulebook.check_content(self._subjects, entry.record, blobs)
-                presence = _PRESENT
+            record, presence = entry.record, _PRESENT
+            if len(blobs) < len({ref.salt, *ref.digests}):
+                presence = _INCOMPLETE if blobs else _ABSENT
+            elif isinstance(record, Testimony | Manifest) and size_of(blobs) <= SMALL_BYTES:
+                self._waiting.append((ref, record, blobs))  # no later entry bears on their check
+            else:
+                rulebook.check_content(self._subjects, record, blobs)
             self._indexes.append(entry.index)
             self._presence.append(presence)
         if erased := entry.record.erases():
@@ -83,6 +90,7 @@ class EntryChecker:
         and `root`, and that no content is missing. Returns how many entries' content was checked.
         """
         try:
+            self.check_waiting()
             self.rules.finish()
         except CowitnessError as error:
             raise blame(end, error) from None
@@ -96,6 +104,24 @@ class EntryChecker:
         self._counts.withheld += self._presence.count(_ABSENT)
         self._counts.on_trust += self.rules.on_trust
         return self._presence.count(_PRESENT)
+
+    def check_waiting(self) -> None:
+        """Checks the content that `accept` set aside, and repeated testimony only once.
+
+        Without this, and the receipts that `ParsedStretch` leaves unparsed, an audit takes about
+        1.15 times as long.
+        """
+        sound: dict[tuple[str, ...], object] = {}
+        for ref, record, blobs in self._waiting:
+            # Another manifest means another round, which may have another form.
+            said = isinstance(record, Testimony) and (record.manifest, record.fields, record.evidence)
+            if sound.get(ref.digests) != (brought := (ref.subject, said, blobs)):
+                try:
+                    rulebook.check_content(self._subjects, record, blobs)
+                except CowitnessError as error:
+                    raise blame(ref.index, error) from None
+                sound[ref.digests] = brought
+        self._waiting.clear()
 
     def _check_erased(self, subject: str, at: int) -> None:
         for entry in self._subjects.get(subject).entries.values():

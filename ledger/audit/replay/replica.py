@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from cachetools import FIFOCache
 from sqlalchemy import Column, MetaData, Table, Text, select
 
 from cowitness.common.errors import CowitnessError, InvalidInput, VerificationFailed
@@ -20,6 +19,7 @@ from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.audit.findings import Progress
 from cowitness.ledger.audit.replay.checks import EntryChecker, LogCounts, blame, check_order
+from cowitness.ledger.audit.replay.source import SMALL_BYTES, size_of
 from cowitness.ledger.audit.replay.parsing import ParsedStretch, parsed_stretches
 from cowitness.ledger.audit.replay.source import Blobs, LogSource, content_refs, stretches
 from cowitness.ledger.local.appender import LogAppender
@@ -31,7 +31,7 @@ from cowitness.storage.transaction import Transaction
 _FOLDER = "replica"
 _ENTRIES_PER_FLUSH = 2048
 _SUBJECTS_PER_PAGE = 64
-_CACHED_DOCUMENTS, _CACHED_DOCUMENT_BYTES = 4096, 16 * 1024
+_CACHED_DOCUMENTS = 4096
 _COUNTS = Table("audit", MetaData(), Column("tally", Text, nullable=False))
 
 Kinds = tuple[type[Record], ...]
@@ -107,7 +107,10 @@ class Replica:
         cache, run = self.cache, _ReplayRun(self, source if with_content else None)
         with closing(parsed_stretches(source, cache.size)) as parsed:
             for stretch in parsed:
-                run.replay(stretch)
+                try:
+                    run.replay(stretch)
+                finally:
+                    run.checker.check_waiting()  # a fault that it finds is the earlier one
                 if progress:
                     progress(cache.size, source.size)
         size, root, note = cache.size, cache.frontier.root(), source.checkpoint
@@ -128,24 +131,26 @@ class _ReplayRun:
     def __init__(self, replica: Replica, content: LogSource | None) -> None:
         self._cache, self._indexed, self._content = replica.cache, replica.indexed, content
         self._flushed = self._cache.size
-        self._recent: FIFOCache[int, Blobs] = FIFOCache(_CACHED_DOCUMENTS)
+        self._recent: OrderedDict[int, Blobs] = OrderedDict()
         self.checker = EntryChecker(self._cache, self._document, replica.counts)
 
     def replay(self, stretch: ParsedStretch) -> None:
-        cache, rules = self._cache, self.checker.rules
-        cache.preload({subject for entry in stretch.entries for subject in entry.subjects})
+        cache, rules, parsed = self._cache, self.checker.rules, stretch.entries.values()
+        cache.preload({subject for entry in parsed for subject in entry.subjects})
         refs, found = {}, iter(list[Blobs]())
         # Past a fault the entries are unknown, and so is what content they name.
         if self._content and not stretch.fault:
-            refs = content_refs(stretch.entries, lambda subject: cache.get(subject).salt)
+            refs = content_refs(parsed, lambda subject: cache.get(subject).salt)
             found = self._content.content(stretch.indexes, list(refs.values()))
-        for entry in stretch.entries:
-            index, ref = entry.index, refs.get(entry.index)
+        for index, signed in enumerate(stretch.signed, stretch.indexes.start):
             try:
+                entry = stretch.entries.get(index) or Entry.of(*signed, rules.due)
                 check_order(entry, cache.previous, cache.time)
-                blobs = next(found) if ref else {}
-                if ref and ref.digests and sum(map(len, blobs.values())) <= _CACHED_DOCUMENT_BYTES:
+                blobs = next(found) if (ref := refs.get(index)) else {}
+                if ref and ref.digests and size_of(blobs) <= SMALL_BYTES:
                     self._recent[index] = blobs
+                    if len(self._recent) > _CACHED_DOCUMENTS:
+                        self._recent.popitem(last=False)
                 rules.check(entry)
                 self.checker.accept(entry, ref, blobs)
                 places = dict.fromkeys(blobs, b"%d" % index) if self._indexed else {}
@@ -160,6 +165,7 @@ class _ReplayRun:
 
     def _document(self, state: SubjectState, entry: Entry[Record]) -> dict[str, Any]:
         """Returns a document that the rules need. An old one is read from the source again."""
+        self.checker.check_waiting()  # so that the rules compute with no unchecked value
         blobs = self._recent.get(entry.index)
         if blobs is None and self._content:
             blobs = self._content.document(content_refs([entry], lambda _: state.salt)[entry.index])

@@ -14,6 +14,9 @@ from cowitness.storage.timestamps import Timestamp
 Blobs = dict[str, bytes]
 """Salts, documents and evidence files, by digest."""
 
+SMALL_BYTES = 16 * 1024
+"""An audit holds on to an entry's content only if it has no more."""
+
 
 @dataclass(slots=True)
 class ContentRef:
@@ -47,6 +50,10 @@ def content_refs(
             salt = own or salts.get(subject) or salt_of(subject) or ""
             found[entry.index] = ContentRef(entry.index, subject, salt, digests)
     return found
+
+
+def size_of(blobs: Blobs) -> int:
+    return sum(map(len, blobs.values()))
 
 
 def stretches(start: int, stop: int) -> Iterator[range]:

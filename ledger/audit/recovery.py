@@ -1,8 +1,9 @@
-"""Loads a backup. It is not trusted: it is audited first, and its indexes are made anew."""
+"""Rebuilds a database's indexes, and restores a backup. Each relies only on an audited replay."""
 
 from cowitness.common.errors import Refused, VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
+from cowitness.ledger.audit.database import check_head
 from cowitness.ledger.audit.findings import Progress
 from cowitness.ledger.audit.replay.live import DatabaseSource
 from cowitness.ledger.audit.replay.replica import open_replica
@@ -13,11 +14,34 @@ from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.local.rollback import extends
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.storage.merkle import root_at
+from cowitness.storage.schema import EVENT_INDEX, INDEXES, SEARCH
 from cowitness.storage.store import Store
 from cowitness.storage.timestamps import Timestamps
 from cowitness.storage.transaction import Transaction
 
 _PAGE = 128
+_ROWS_PER_INSERT = 10_000
+
+
+def rebuild(backend: LocalBackend, progress: Progress | None) -> int:
+    """Remakes the indexes from a replay, and returns the log's size.
+
+    It replays most of the log before it takes the writers' lock, and the rest under it.
+    """
+    with open_replica(None, indexed=True) as replica:
+        with backend.store.reading(snapshot=True) as transaction:
+            replica.follow(DatabaseSource(backend, transaction), progress, with_content=False)
+        with backend.store.writing(bulk=True) as transaction:
+            live = DatabaseSource(backend, transaction)
+            replica.follow(live, with_content=False)
+            check_head(live)
+            for table in (*INDEXES, *EVENT_INDEX, *SEARCH):  # a search refills the last
+                table.create(transaction.connection, checkfirst=True)
+                transaction.connection.execute(table.delete())
+            for table in (*INDEXES, *EVENT_INDEX):
+                transaction.insert_all(table, replica.transaction.rows(table), _ROWS_PER_INSERT)
+    backend.forget()
+    return live.size
 
 
 def load(backup: LocalBackend, store: Store, progress: Progress | None) -> int:
