@@ -1,7 +1,7 @@
 """Keeps the replicas of audited exports in the user's cache folder, so each is audited once.
 
 A replica is filed under a digest of every byte of its export. It holds the log, and no content.
-Without it, each further question to an export of 9,000 entries takes RATIO times as long.
+Without it, a second question to an export of 9,000 entries takes about four times as long.
 """
 
 import hashlib
