@@ -70,3 +70,9 @@ def test_the_audit_is_not_loaded_with_the_ledger():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert {name.rpartition(".")[2] for name in done.stdout.split()} <= {"findings"}
+
+
+def test_a_cursor_skips_no_entry_between_pages(long, cli):
+    line = f"log --ledger {long.export} --cursor cursor --json"
+    assert [each["index"] for each in cli(line).lines] == [each.index for each in long.ledger.log()]
+    assert cli(line).lines == []

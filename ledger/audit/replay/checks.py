@@ -114,7 +114,11 @@ class EntryChecker:
         sound: dict[tuple[str, ...], object] = {}
         for ref, record, blobs in self._waiting:
             # Another manifest means another round, which may have another form.
-            said = isinstance(record, Testimony) and (record.manifest, record.fields, record.evidence)
+            said = isinstance(record, Testimony) and (
+                record.manifest,
+                record.fields,
+                record.evidence,
+            )
             if sound.get(ref.digests) != (brought := (ref.subject, said, blobs)):
                 try:
                     rulebook.check_content(self._subjects, record, blobs)

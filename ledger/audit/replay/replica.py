@@ -19,9 +19,15 @@ from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.audit.findings import Progress
 from cowitness.ledger.audit.replay.checks import EntryChecker, LogCounts, blame, check_order
-from cowitness.ledger.audit.replay.source import SMALL_BYTES, size_of
 from cowitness.ledger.audit.replay.parsing import ParsedStretch, parsed_stretches
-from cowitness.ledger.audit.replay.source import Blobs, LogSource, content_refs, stretches
+from cowitness.ledger.audit.replay.source import (
+    SMALL_BYTES,
+    Blobs,
+    LogSource,
+    content_refs,
+    size_of,
+    stretches,
+)
 from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.results.contents import Contents
 from cowitness.signing.canonical import canonical_plain
