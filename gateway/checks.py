@@ -36,7 +36,7 @@ def check_rule(
         message = f"The policy {quoted(policy.name)} has no [actions.{printable(action)}]."
         raise ActionRefused("unlisted-action", message)
     terms = policy.action(action) or ActionRule()
-    when = CheckedConditions.of({"policy": rule.policy, "when": rule.when}).when
+    when = CheckedConditions({"policy": rule.policy, "when": rule.when}).when
     deadline(rule)
     for faults in (
         _approval_faults(policy, terms) if rule.approval_only else (),

@@ -10,9 +10,6 @@ from cowitness.consensus.memory.pairs import PairStatus
 from cowitness.ledger.results.views import View
 from cowitness.ledger.wording import Part, Phrase, because, names
 
-CONFLICTS_SHOWN = 3
-"""A match comes with the other side of this many of its open conflicts, the newest."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class Room(View):
@@ -77,6 +74,11 @@ class Memory(View):
     """A key that was revoked since wrote it, or settled one of its conflicts."""
     conflicts: list[str]
     """The ids of its open conflicts."""
+
+    @property
+    def newest_conflicts(self) -> list[str]:
+        """Internal. The open conflicts whose other sides are shown with it."""
+        return self.conflicts[-3:]
 
     @property
     def flags(self) -> list[str]:

@@ -1,5 +1,7 @@
 """Formats memories, conflicts and rooms as text for the terminal."""
 
+from collections.abc import Iterable, Iterator
+
 from cowitness.common.text import when
 from cowitness.interfaces.cli.output import shown
 from cowitness.memory import Conflict, Memory, Room
@@ -44,9 +46,11 @@ def conflict_lines(conflict: Conflict) -> list[str]:
     return [*conflict_summary(conflict), *sides]
 
 
-def all_conflicts(memory: Memory) -> str:
-    count = len(memory.conflicts)
-    return f"{memory.id} is in {count:,} open conflicts. See: cowitness memory show {memory.id}"
+def more_conflicts(memories: Iterable[Memory]) -> Iterator[str]:
+    """A line for each memory that has more conflicts than are shown with it."""
+    for each in memories:
+        if (count := len(each.conflicts)) > len(each.newest_conflicts):
+            yield f"{each.id} is in {count:,} open conflicts. See: cowitness memory show {each.id}"
 
 
 def audience(room: Room) -> str:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 
 from cowitness.interfaces.http.reads import Page, add_route, plain, takes
 from cowitness.interfaces.http.service import Reader, Served
-from cowitness.memory import BACKEND_ROUTES, BackendRoute, Conflict, Query, Recall, SharedMemory
+from cowitness.memory import BackendRoute, Conflict, Query, Recall, SharedMemory
 
 router = APIRouter(prefix="/memory", tags=["Shared memory"])
 
@@ -44,5 +44,5 @@ def _add_backend_route(route: BackendRoute[..., Any]) -> None:
     )
 
 
-for _route in BACKEND_ROUTES:
+for _route in BackendRoute.declared:
     _add_backend_route(_route)

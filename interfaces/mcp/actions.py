@@ -28,7 +28,7 @@ class ActionTools:
 
     def __init__(self, ledger: Ledger, waits: Waits, operators: dict[str, Any]) -> None:
         """`operators` are the conditions that the flags of `cowitness mcp` add to every action."""
-        CheckedConditions.of(cast(Conditions, {"policy": "", **operators}))
+        CheckedConditions(cast(Conditions, {"policy": "", **operators}))
         self._ledger, self._waits, self._operators = ledger, waits, operators
         self.reads: Tools = [self.check]
         self.writes: Tools = [self.authorise, self.finish]

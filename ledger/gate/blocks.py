@@ -1,5 +1,6 @@
 """The gate around a block or a function: it authorises, runs the code, and records the outcome."""
 
+import asyncio
 import functools
 import inspect
 from collections.abc import Awaitable, Callable
@@ -52,8 +53,6 @@ class Gate:
         self._record(self._let_go(), error)
 
     async def __aenter__(self) -> Permit:
-        import asyncio
-
         call = self._begin()
         # Short waits, so that a cancelled task leaves no thread behind to authorise later.
         while await asyncio.to_thread(call.wait_a_little):
@@ -69,8 +68,6 @@ class Gate:
             raise
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        import asyncio
-
         await asyncio.shield(asyncio.to_thread(self._record, self._let_go(), error))
 
     def _hold(self, permit: Permit) -> Permit:

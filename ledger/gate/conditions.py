@@ -1,7 +1,6 @@
 """What an actor asks of the gate: declared here, and derived by every interface."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Required, TypedDict
 
 from cowitness.common.errors import InvalidInput
@@ -60,38 +59,31 @@ class Conditions(FixedConditions, total=False):
     expect: Claim | None
 
 
-@dataclass(frozen=True, slots=True)
 class CheckedConditions:
     """Internal. The conditions that must be parsed, which is done before anything waits or runs."""
 
-    wait: float
-    when: list[Condition]
-    max_age: int | None
-    """In microseconds."""
-    memories: list[str]
-
-    @classmethod
-    def of(cls, conditions: FixedConditions) -> "CheckedConditions":
-        for name in sorted(conditions.keys() - Conditions.__annotations__.keys()):
-            raise InvalidInput("bad-record", f"The gate has no condition {name}.")
+    def __init__(self, conditions: FixedConditions) -> None:
+        if unknown := conditions.keys() - Conditions.__annotations__.keys():
+            raise InvalidInput("bad-record", f"The gate has no condition {min(unknown)}.")
         if "policy" not in conditions:
             raise InvalidInput("bad-record", "The gate needs a policy.")
-        age = conditions.get("max_age")
-        try:
-            age = float(seconds_in(age)) if isinstance(age, str) else age
-        except ValueError as error:
-            raise InvalidInput("bad-duration", f"An age {error}.") from None
-        return cls(
-            drafting.seconds(conditions.get("wait", 0), "A wait"),
-            _parsed(conditions.get("when", ())),
-            None if age is None else max(1, round(drafting.seconds(age, "An age") * 10**6)),
-            _memory_ids(conditions.get("memories", ())),
-        )
+        self.wait = drafting.seconds(conditions.get("wait", 0), "A wait")
+        self.when = _parsed(conditions.get("when", ()))
+        self.max_age = None if (age := conditions.get("max_age")) is None else _microseconds(age)
+        self.memories = _memory_ids(conditions.get("memories", ()))
 
 
 def recorded_arguments(arguments: Any) -> Any:
     """Internal. An action's arguments as the ledger records them. Raises if it cannot."""
     return normal(drafting.as_json(arguments))
+
+
+def _microseconds(age: Duration | str) -> int:
+    try:
+        age = float(seconds_in(age)) if isinstance(age, str) else age
+    except ValueError as error:
+        raise InvalidInput("bad-duration", f"An age {error}.") from None
+    return max(1, round(drafting.seconds(age, "An age") * 10**6))
 
 
 def _memory_ids(ids: object) -> list[str]:

@@ -1,12 +1,10 @@
 """Asks the ledger to authorise an action, and checks its answer against the rules."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar, cast
-
-import tenacity
+from typing import Any, Self, cast
 
 from cowitness.common.errors import (
     ActionRefused,
@@ -39,15 +37,11 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import Allowed, Receipt
+from cowitness.ledger.retries import OUTAGES, persistently, retry_on
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS, Session
-
-T = TypeVar("T")
 
 RESEND_SECONDS = 10.0
 """An authorisation that may have landed is sent again for this long, or it would stay in doubt."""
-
-_TRIES = 3  # if the verdict changes between reading it and asking
-_OUTAGES = ("database-unavailable", "server-unavailable", "interrupted")
 
 
 @dataclass(kw_only=True)
@@ -103,7 +97,7 @@ class GateCall:
 
     def __init__(self, session: Session, event: str, conditions: Conditions) -> None:
         session.require_live()
-        self._given, self._checked = conditions, CheckedConditions.of(conditions)
+        self._given, self._checked = conditions, CheckedConditions(conditions)
         if "action" not in conditions:
             raise InvalidInput("bad-record", "The gate needs an action.")
         self._session, self._event, self._by = session, event, conditions.get("by")
@@ -131,7 +125,7 @@ class GateCall:
                 return False
             self._session.backend.wait(loaded.size, left)
         except Unavailable as error:
-            if error.code not in _OUTAGES or time.monotonic() + left >= self._end:
+            if error.code not in OUTAGES or time.monotonic() + left >= self._end:
                 raise
             time.sleep(left)
         return True
@@ -159,16 +153,8 @@ class GateCall:
                     return "This call differs, and waits for them."
         return None
 
+    @retry_on(ActionRefused, "stale")  # the verdict changed between reading it and asking
     def authorise(self) -> Permit:
-        for _ in range(_TRIES - 1):
-            try:
-                return self._authorise()
-            except ActionRefused as refusal:
-                if refusal.code != "stale":
-                    raise
-        return self._authorise()
-
-    def _authorise(self) -> Permit:
         draft = self._draft(self._load())
         try:
             granted = self._send(Authorisation, draft)
@@ -336,20 +322,6 @@ class GateCall:
     def _memories(self, ids: Sequence[str], by: str | None) -> list[MemoryState]:
         states = self._session.read([MEMORY + each for each in ids], by).states if ids else {}
         return cast(list[MemoryState], list(states.values()))
-
-
-def persistently(attempt: Callable[[], T], seconds: float) -> T:
-    """Tries again through an outage, for up to `seconds`. Only for what is safe to send twice."""
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_is_outage),
-        wait=tenacity.wait_exponential(0.05, max=1),
-        stop=tenacity.stop_before_delay(seconds),
-        reraise=True,
-    )(attempt)
-
-
-def _is_outage(error: BaseException) -> bool:
-    return isinstance(error, Unavailable) and error.code in _OUTAGES
 
 
 def _is_near(form: Form, expected: Mapping[str, Any], values: Mapping[str, Any]) -> bool:

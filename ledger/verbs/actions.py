@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, Unpack
 
-from cowitness.common.errors import InvalidInput, Refused, VerificationFailed
+from cowitness.common.errors import CowitnessError, InvalidInput
 from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SUPERSEDED
 from cowitness.consensus.records.actions import Outcome
 from cowitness.consensus.records.base import LEDGER
@@ -15,11 +15,12 @@ from cowitness.ledger.declarations import over_http, verb
 from cowitness.ledger.gate import series
 from cowitness.ledger.gate.blocks import Gate, behind_gate, value_for
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, FixedConditions
-from cowitness.ledger.gate.permits import GateCall, Permit, persistently
+from cowitness.ledger.gate.permits import GateCall, Permit
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.actions import actions_in
 from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.views import Action, Allowed, Receipt
+from cowitness.ledger.retries import persistently, retry_on
 from cowitness.ledger.verbs.base import Verbs
 
 P = ParamSpec("P")
@@ -75,7 +76,9 @@ class Actions(Verbs):
         """
         session = self._session
 
-        def send(result: Any) -> Receipt:
+        # If the event is erased meanwhile, the second try leaves the result out.
+        @retry_on(CowitnessError, "erased", "missing-content", tries=2)
+        def send() -> Receipt:
             loaded, blobs = session.event(event, by), {}
             if result is not None and not loaded.state.erased:
                 blobs = dict([drafting.document(session.salt(loaded), result=result)])
@@ -91,13 +94,7 @@ class Actions(Verbs):
             )
             return session.send(submission)
 
-        try:
-            return persistently(lambda: send(result), OUTCOME_SECONDS)
-        except (Refused, VerificationFailed) as error:
-            raced = error.code in ("erased", "missing-content") and result is not None
-            if not (raced and session.event(event, by).state.erased):
-                raise
-        return persistently(lambda: send(None), OUTCOME_SECONDS)
+        return persistently(send, OUTCOME_SECONDS)
 
     @verb
     @over_http
@@ -157,7 +154,7 @@ class Gating(Actions):
         arguments: JSON, dates, times, UUIDs, decimals, enums, paths or pydantic models. Raises
         `bad-record` for a generator.
         """
-        CheckedConditions.of(conditions)
+        CheckedConditions(conditions)
 
         def decorate(function: Callable[P, T]) -> Callable[P, T]:
             name = action or getattr(function, "__name__", "")

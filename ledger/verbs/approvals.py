@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from cowitness.consensus.format import limits
-from cowitness.consensus.records.actions import Answer, Approval, Closure, Release, Review
+from cowitness.consensus.records.actions import Approval, Closure, Release, Review
 from cowitness.ledger.claims.drafting import new_nonce
 from cowitness.ledger.declarations import over_http, verb
 from cowitness.ledger.gate import people
-from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import ApprovalRequest, Receipt
 from cowitness.ledger.verbs.base import Verbs
 
@@ -51,7 +50,8 @@ class Approving(Verbs):
         loaded.require_whole()
         self._session.salt(loaded)  # says so if it was erased
         request = people.request_to_approve(loaded, action, request)
-        return self._answer(loaded, action, "approved", reason, request)
+        fields = {"action": action, "answer": "approved", "request": request, "nonce": new_nonce()}
+        return people.send_statement(self._session, Approval, loaded, reason, **fields)
 
     @verb
     def deny(
@@ -72,7 +72,9 @@ class Approving(Verbs):
         loaded = self._session.event(event, by)
         if not withdraw:
             self._session.salt(loaded)  # says so if it was erased
-        return self._answer(loaded, action, "withdrawn" if withdraw else "denied", reason)
+        answer = "withdrawn" if withdraw else "denied"
+        fields = {"action": action, "answer": answer, "nonce": new_nonce()}
+        return people.send_statement(self._session, Approval, loaded, reason, **fields)
 
     @verb
     def release(
@@ -152,14 +154,3 @@ class Approving(Verbs):
         loaded = self._session.event(event, by)
         fields = {"action": action, "receipt": (loaded.state.receipt or loaded.state.manifest).id}
         return people.send_statement(self._session, Review, loaded, reason, **fields)
-
-    def _answer(
-        self,
-        loaded: LoadedEvent,
-        action: str,
-        answer: Answer,
-        reason: str,
-        request: str | None = None,
-    ) -> Receipt:
-        fields = {"action": action, "answer": answer, "request": request, "nonce": new_nonce()}
-        return people.send_statement(self._session, Approval, loaded, reason, **fields)

@@ -11,11 +11,11 @@ from cowitness.ledger.backend import Ack
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.declarations import verb
-from cowitness.ledger.gate.permits import persistently
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.remote import tokens
 from cowitness.ledger.remote.wire import read_submissions
 from cowitness.ledger.results.views import LogEntry, Receipt, as_log_entry
+from cowitness.ledger.retries import persistently
 from cowitness.ledger.verbs.base import Verbs
 
 _PAGE = 256

@@ -14,9 +14,12 @@ PairId = Annotated[str, Field(pattern="^[0-9a-f]{16}-[0-9a-f]{16}$")]
 
 
 class Query(Model):
-    """Without words it asks for the newest memories; without a room, in all the reader's."""
+    """Internal. The arguments of `recall`, checked. They are also its body over HTTP."""
 
-    model_config = ConfigDict(defer_build=False)
+    model_config = ConfigDict(
+        defer_build=False,
+        json_schema_extra={"description": "With no query, the newest. With no room, all yours."},
+    )
 
     query: Annotated[str, Field(max_length=QUERY_CHARACTERS)] = ""
     room: Name | None = None

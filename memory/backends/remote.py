@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError, create_model
 
@@ -19,13 +19,16 @@ T = TypeVar("T")
 
 
 class BackendRoute(Generic[P, T]):
-    """A method of the local backend as POST /v1/memory/`name`. Its parameters are the body."""
+    """Internal. A local backend's method as POST /v1/memory/`name`. Its parameters are the body."""
+
+    declared: ClassVar[list["BackendRoute[..., Any]"]] = []
 
     def __init__(
         self, name: str, method: Callable[Concatenate[LocalMemoryBackend, str | None, P], T]
     ) -> None:
         self.name, self.method, self.answer = name, method, method.__annotations__["return"]
         _, _, *self._parameters = inspect.signature(method).parameters.values()
+        self.declared.append(self)
 
     @cached_property
     def body(self) -> type[BaseModel]:
@@ -72,8 +75,3 @@ class RemoteMemoryBackend:
     check_slice = BackendRoute("check", LocalMemoryBackend.check_slice)
     compare = BackendRoute("compare", LocalMemoryBackend.compare)
     link_rivals = BackendRoute("rivals", LocalMemoryBackend.link_rivals)
-
-
-BACKEND_ROUTES = [
-    each for each in vars(RemoteMemoryBackend).values() if isinstance(each, BackendRoute)
-]

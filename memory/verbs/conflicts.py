@@ -11,6 +11,7 @@ from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.pairs import PairState, unknown_conflict
 from cowitness.consensus.records.memory import Settlement, pair_id
 from cowitness.ledger.declarations import verb
+from cowitness.ledger.retries import retry_on
 from cowitness.memory.backends.messages import CheckedSlice, Supersession
 from cowitness.memory.detection import values_differ
 from cowitness.memory.linking.links import same_key
@@ -19,8 +20,6 @@ from cowitness.memory.verbs.rooms import RoomVerbs, room_name
 from cowitness.memory.views import Checked, Conflict
 
 OnProgress = Callable[[int, int | None], None]
-
-_ATTEMPTS = 3
 
 
 class ConflictVerbs(RoomVerbs):
@@ -60,6 +59,7 @@ class ConflictVerbs(RoomVerbs):
         return loader.conflicts(loader.memory(memory).links)
 
     @verb
+    @retry_on(Refused, "already-closed", "erased")  # perhaps another value ended meanwhile
     def resolve(
         self, conflict: str, *, keep: str, reason: str | None = None, by: str | None = None
     ) -> Conflict:
@@ -80,13 +80,19 @@ class ConflictVerbs(RoomVerbs):
                 f"{quoted(keep)} is not a side of {quoted(conflict)}.",
                 hint="Name the id of the memory that stands.",
             )
-        for _ in range(_ATTEMPTS - 1):
-            try:
-                return self._resolve(self._loader(by), conflict, keep, reason)
-            except Refused as refusal:  # perhaps one of the other values ended meanwhile
-                if refusal.code not in ("already-closed", "erased"):
-                    raise
-        return self._resolve(self._loader(by), conflict, keep, reason)
+        loader = self._loader(by)
+        pair, plan = loader.pair(conflict), []
+        (other,) = set(pair.link.record.memories) - {keep}
+        notes = loader.notes(loader.memories([keep, other]))
+        if len(notes) == 2 and same_key(*notes.values()):
+            plan = self._backend.link_rivals(loader.reader, pair.id, keep).items
+            _check_rivals(loader, keep, plan)
+        plan.append(Supersession(memory=other, stands=keep))
+        ids = [pair_id(each.memory, each.stands) for each in plan]
+        loader.pairs(ids)  # with one query
+        decisions = [(loader.pair(name), each.stands) for name, each in zip(ids, plan, strict=True)]
+        settled = self._settle(loader, decisions, reason)
+        return replace(settled, superseded=[each.memory for each in reversed(plan)])
 
     @verb
     def dismiss(
@@ -180,20 +186,6 @@ class ConflictVerbs(RoomVerbs):
 
     def _checked(self, done: CheckedSlice, by: str | None) -> Checked:
         return Checked(examined=done.examined, conflicts=self._loader(by).conflicts(done.linked))
-
-    def _resolve(self, loader: Loader, conflict: str, keep: str, reason: str | None) -> Conflict:
-        pair, plan = loader.pair(conflict), []
-        (other,) = set(pair.link.record.memories) - {keep}
-        notes = loader.notes(loader.memories([keep, other]))
-        if len(notes) == 2 and same_key(*notes.values()):
-            plan = self._backend.link_rivals(loader.reader, pair.id, keep).items
-            _check_rivals(loader, keep, plan)
-        plan.append(Supersession(memory=other, stands=keep))
-        ids = [pair_id(each.memory, each.stands) for each in plan]
-        loader.pairs(ids)  # with one query
-        decisions = [(loader.pair(name), each.stands) for name, each in zip(ids, plan, strict=True)]
-        settled = self._settle(loader, decisions, reason)
-        return replace(settled, superseded=[each.memory for each in reversed(plan)])
 
     def _settle(
         self, loader: Loader, decisions: Sequence[tuple[PairState, str | None]], reason: str | None

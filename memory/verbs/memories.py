@@ -23,15 +23,16 @@ from cowitness.ledger.declarations import verb
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.reading.contents import fetch_blobs
 from cowitness.ledger.results.contents import Contents
+from cowitness.ledger.retries import retry_on
+from cowitness.ledger.verbs.batch import listed
 from cowitness.memory.backends.local import LocalMemoryBackend, cause_of
 from cowitness.memory.backends.messages import Matches, Query
 from cowitness.memory.loader import Loader, checked_id
 from cowitness.memory.verbs.conflicts import ConflictVerbs
-from cowitness.memory.verbs.rooms import load_room, room_name, several
-from cowitness.memory.views import CONFLICTS_SHOWN, Conflict, Memory, Recall
+from cowitness.memory.verbs.rooms import load_room, room_name
+from cowitness.memory.views import Conflict, Memory, Recall
 from cowitness.signing.canonical import SAFE_INTEGER, normal
 
-_READINGS = 4
 _log = logging.getLogger("cowitness.memory")
 
 
@@ -66,27 +67,31 @@ class MemoryVerbs(ConflictVerbs):
         `not-author`, `wrong-audience` or `not-live`.
         """
         metadata = {} if metadata is None else metadata
-        note = MemoryNote(text=text, title=title, key=key, tags=several(tags), metadata=metadata)
+        note = MemoryNote(text=text, title=title, key=key, tags=listed(tags), metadata=metadata)
         said = normal(note.model_dump(exclude_defaults=True))
         note.check_size()
         salt_name, salt = drafting.new_salt()
         citations, files = cite(salt, [evidence] if isinstance(evidence, str) else evidence)
         digest, data = drafting.document(salt, memory=said, evidence=citations or None)
-        fields: dict[str, Any] = {
-            "memory": secrets.token_hex(8),
-            "private": private,
-            "replaces": None if replaces is None else checked_id(replaces),
-            "salt": salt_name,
-            "content": digest,
-            "evidence": len(citations),
-            "files": sorted(files),
-        }
-        self._store(room, note.key, fields, {salt_name: salt, digest: data, **files}, by)
+        memory = secrets.token_hex(8)
+        self._store(
+            room,
+            note.key,
+            {salt_name: salt, digest: data, **files},
+            by,
+            memory=memory,
+            private=private,
+            replaces=None if replaces is None else checked_id(replaces),
+            salt=salt_name,
+            content=digest,
+            evidence=len(citations),
+            files=sorted(files),
+        )
         try:
-            self._backend.check_quickly(by or self._session.by, fields["memory"])
+            self._backend.check_quickly(by or self._session.by, memory)
         except Exception as error:  # noqa: BLE001 (the write stands, and says it is unchecked)
-            _log.warning("The memory %s stays unchecked. %s", fields["memory"], cause_of(error))
-        return self.get(fields["memory"], by=by)
+            _log.warning("The memory %s stays unchecked. %s", memory, cause_of(error))
+        return self.get(memory, by=by)
 
     @verb
     def recall(
@@ -112,14 +117,11 @@ class MemoryVerbs(ConflictVerbs):
         index, or `stale` if conflicts keep closing meanwhile.
         """
         self._session.require_live()
-        asked = Query(query=normal(query), room=room, key=key, tags=several(tags), limit=limit)
+        asked = Query(query=normal(query), room=room, key=key, tags=listed(tags), limit=limit)
         matches = self._backend.search(by or self._session.by, asked)
         if not matches.ids:  # no state will be read, yet a lost log must not pass for an empty room
             self._session.read([], by)
-        for _ in range(_READINGS):
-            if recalled := _gather(self._loader(by), matches, asked):
-                return recalled
-        raise Unavailable("stale", "Conflicts kept closing during the recall.", "Try again.")
+        return self._gather(matches, asked, by)
 
     @verb
     def get(self, memory: str, *, by: str | None = None) -> Memory:
@@ -232,15 +234,9 @@ class MemoryVerbs(ConflictVerbs):
         index.clear()
         index.follow()
 
+    @retry_on(CowitnessError, "unknown-room", "wrong-owner", tries=2)  # the terms just changed
     def _store(
-        self,
-        room: str,
-        key: str | None,
-        fields: dict[str, Any],
-        blobs: dict[str, bytes],
-        by: str | None,
-        *,
-        retry: bool = True,
+        self, room: str, key: str | None, blobs: dict[str, bytes], by: str | None, **fields: Any
     ) -> None:
         loader = self._loader(by)
         state, registry, author = load_room(loader, room), loader.registry, loader.principal
@@ -256,34 +252,33 @@ class MemoryVerbs(ConflictVerbs):
         try:
             self._session.backend.submit(batch)
         except Refused as refusal:
-            if retry and refusal.code in ("room-exists", "wrong-owner"):  # the terms just changed
-                self._store(room, key, fields, blobs, by, retry=False)
-            elif refusal.code == "room-exists":
+            if refusal.code == "room-exists":
                 raise unknown_room(room, author.name) from None
-            else:
-                raise
+            raise
 
-
-def _gather(loader: Loader, matches: Matches, query: Query) -> Recall | None:
-    """None if a conflict closed while it was being read, since a match may have ended with it."""
-    found = [each for each in loader.describe(loader.memories(matches.ids)) if _fits(each, query)]
-    pairs = (pair for memory in found for pair in memory.conflicts[-CONFLICTS_SHOWN:])
-    conflicts = {each.id: each for each in loader.conflicts(pairs)}
-    memories: dict[str, Memory] = {}
-    for memory in found:
-        memories.setdefault(memory.id, memory)
-        for pair in memory.conflicts[-CONFLICTS_SHOWN:]:
-            if pair not in conflicts or conflicts[pair].state != "open":
-                return None
-            memories.update({side.id: side for side in conflicts[pair].memories})
-    return Recall(
-        memories=list(memories.values()),
-        matched=[memory.id for memory in found],
-        conflicts=list(conflicts.values()),
-        unchecked=[each.id for each in memories.values() if not (each.checked or each.private)],
-        by_meaning=matches.by_meaning,
-        warning=matches.warning and printable(matches.warning),
-    )
+    @retry_on(Unavailable, "stale", tries=4)
+    def _gather(self, matches: Matches, query: Query, by: str | None) -> Recall:
+        """Raises `stale` if a conflict closes as it is read: a match may have ended with it."""
+        loader = self._loader(by)
+        found = [e for e in loader.describe(loader.memories(matches.ids)) if _fits(e, query)]
+        pairs = (pair for memory in found for pair in memory.newest_conflicts)
+        conflicts = {each.id: each for each in loader.conflicts(pairs)}
+        memories: dict[str, Memory] = {}
+        for memory in found:
+            memories.setdefault(memory.id, memory)
+            for pair in memory.newest_conflicts:
+                if pair not in conflicts or conflicts[pair].state != "open":
+                    message = "Conflicts kept closing during the recall."
+                    raise Unavailable("stale", message, "Try again.")
+                memories.update({side.id: side for side in conflicts[pair].memories})
+        return Recall(
+            memories=list(memories.values()),
+            matched=[memory.id for memory in found],
+            conflicts=list(conflicts.values()),
+            unchecked=[each.id for each in memories.values() if not (each.checked or each.private)],
+            by_meaning=matches.by_meaning,
+            warning=matches.warning and printable(matches.warning),
+        )
 
 
 def _fits(memory: Memory, query: Query) -> bool:

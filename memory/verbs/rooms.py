@@ -11,6 +11,7 @@ from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.declarations import check_keywords, verb
+from cowitness.ledger.verbs.batch import listed
 from cowitness.memory.backends.messages import Query, RoomCounts
 from cowitness.memory.loader import Loader
 from cowitness.memory.verbs.base import VerbsOnMemory
@@ -97,8 +98,8 @@ class RoomVerbs(VerbsOnMemory):
 
     def _draft_room(self, loader: Loader, terms: dict[str, Any]) -> Submission:
         registry = loader.registry
-        names = {registry.principal(name).name for name in several(terms.get("members", ()))}
-        orgs = {org and fold(org): org for org in several(terms.get("orgs", ()))}
+        names = {registry.principal(name).name for name in listed(terms.get("members", ()))}
+        orgs = {org and fold(org): org for org in listed(terms.get("orgs", ()))}
         terms = terms | {
             "host": registry.principal(terms["host"]).name,
             "members": sorted(names),
@@ -128,11 +129,6 @@ def room_name(name: str) -> str:
 def load_room(loader: Loader, name: str) -> RoomState:
     """The state is empty if there is no such room, or if the reader may not see its terms."""
     return cast(RoomState, loader.get(records.room_subject(room_name(name))))
-
-
-def several(values: Iterable[Any]) -> list[Any]:
-    """A lone string is one value, not its letters."""
-    return [values] if isinstance(values, str) else list(values)
 
 
 def _check_owners(terms: records.Room, registry: Registry, past: Iterable[str]) -> None:

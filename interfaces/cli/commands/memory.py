@@ -20,7 +20,7 @@ from cowitness.interfaces.cli.commands.events import named_evidence
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import PERSON_HINT
 from cowitness.interfaces.cli.output import hinting, progress, say, say_file
-from cowitness.memory import CONFLICTS_SHOWN, Checked, SharedMemory
+from cowitness.memory import Checked, SharedMemory
 from cowitness.memory.detection import default_judge
 
 commands = Commands("Shared memory")
@@ -65,10 +65,9 @@ def add(
         f"private to {memory.org or memory.author}" if memory.private else f"shared with {readers}"
     )
     say(f"Added {memory.id} to {memory.room}, {whose}.")
-    for conflict in memory.conflicts[-CONFLICTS_SHOWN:]:
+    for conflict in memory.newest_conflicts:
         say(*text_of.conflict_lines(shared.conflict(conflict)))
-    if len(memory.conflicts) > CONFLICTS_SHOWN:
-        say(text_of.all_conflicts(memory))
+    say(*text_of.more_conflicts([memory]))
     if not (memory.checked or memory.private):
         say("Not fully checked yet. A server does that, or: cowitness memory check", err=True)
     return None
@@ -83,10 +82,8 @@ def recall(
     found = memory_of(call).recall(query, **given)
     lines = [line for memory in found.memories for line in text_of.memory_lines(memory)]
     lines += [line for conflict in found.conflicts for line in text_of.conflict_summary(conflict)]
-    crowded = (
-        m for m in found.memories if m.id in found.matched and len(m.conflicts) > CONFLICTS_SHOWN
-    )
-    call.report(found, *lines, *map(text_of.all_conflicts, crowded))
+    lines += text_of.more_conflicts(each for each in found.memories if each.id in found.matched)
+    call.report(found, *lines)
     if not found.memories:
         call.remark("Nothing matches.")
     if found.warning:
