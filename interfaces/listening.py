@@ -136,7 +136,7 @@ class _Connection:
     """An asyncio protocol that passes every call on to uvicorn's, and adds limits that it lacks.
 
     They are on the number of connections, and on the size and time of a request's head. uvicorn
-    limits that size only with h11, on which a write to `serve` takes 1.2 times the CPU.
+    limits that size only with h11, on which a write to `serve` takes 1.17 times the CPU.
     """
 
     def __init__(self, connections: _Connections, **uvicorn_options: Any) -> None:
