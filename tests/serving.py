@@ -47,13 +47,13 @@ class Serving:
     def __init__(self, location, keys, *, port=0, limits=None, **options):
         require_server()
         from cowitness.interfaces.http.admission import Limits
-        from cowitness.interfaces.http.server import LedgerServer
+        from cowitness.interfaces.http.server import HttpServer
 
         self.keys = Path(keys)
         self.own_keys = keyring_of(keys, "ledger", self.keys.parent)
         self._ledgers = [Ledger(location, keys=self.own_keys)]
         limits = limits or Limits(rate=0)
-        self._server = LedgerServer(self._ledgers[0], "127.0.0.1", port, limits, **options)
+        self._server = HttpServer(self._ledgers[0], "127.0.0.1", port, limits, **options)
         self.url, self.service = self._server.url, self._server.service
         self.backend = backend_of(self._ledgers[0])
         self.port = int(self.url.rpartition(":")[2])

@@ -24,7 +24,7 @@ _KEEP_ALIVE_SECONDS = 75  # longer than the usual proxies', so that they are the
 _HEAD_SECONDS = 90  # longer than a connection is kept alive
 
 
-class LedgerServer(Listener):
+class HttpServer(Listener):
     """`proxies` are the addresses whose X-Forwarded-For is believed."""
 
     def __init__(

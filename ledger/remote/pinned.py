@@ -127,14 +127,6 @@ class PinnedServer:
     def consistency(self, old: int, new: int) -> bytes:
         return self._transport.get(messages.CONSISTENCY, old=old, new=new).proof
 
-    def joins(self, old: Checkpoint, new: Checkpoint) -> bool:
-        """Whether the server proves that the one tree begins with the other."""
-        try:
-            proof = self.consistency(old.size, new.size) if old.size < new.size else b""
-        except InvalidInput:  # it denies having the larger tree
-            proof = b""
-        return _extends(old, new, proof)
-
     def _gave_up(self, floor: SignedHead) -> bool:
         """Whether a successor has lost the rotation to a key that was seen here. A thief of the
         older key could claim as much, so the successor's own key must have been given as trusted.
@@ -157,7 +149,11 @@ class PinnedServer:
     def _require_joined(self, held: SignedHead, head: SignedHead, last: PinFile) -> None:
         if held.key.name == head.key.name:
             old, new = sorted((held, head), key=lambda each: each.size)
-            if not self.joins(old.checkpoint, new.checkpoint):
+            try:
+                proof = self.consistency(old.size, new.size) if old.size < new.size else b""
+            except InvalidInput:  # it denies having the larger tree
+                proof = b""
+            if not _extends(old.checkpoint, new.checkpoint, proof):
                 raise _split_view(held, head, last)
 
     def _require_growth(

@@ -189,7 +189,7 @@ def test_a_server_collects_cosignatures_and_shows_them_to_auditors(
     ledger, cosigners, cli, tmp_path, monkeypatch
 ):
     require_server()
-    from cowitness.interfaces.http.server import LedgerServer
+    from cowitness.interfaces.http.server import HttpServer
 
     def audit(server):
         server.run = partial(run, server)
@@ -197,8 +197,8 @@ def test_a_server_collects_cosignatures_and_shows_them_to_auditors(
             eventually(backend_of(remote).cosigned)
             assert remote.verify(trust=policy).cosigned == size(ledger)
 
-    (policy, _), run = cosigners(ledger), LedgerServer.run
-    monkeypatch.setattr(LedgerServer, "run", audit)
+    (policy, _), run = cosigners(ledger), HttpServer.run
+    monkeypatch.setattr(HttpServer, "run", audit)
     monkeypatch.setattr(gc, "freeze", lambda: None)
     cli("serve --ledger ledger --port 0 --cosigners", policy)
 

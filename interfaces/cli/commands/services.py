@@ -73,7 +73,7 @@ def serve(
 
     try:
         from cowitness.interfaces.http.admission import Limits
-        from cowitness.interfaces.http.server import LedgerServer
+        from cowitness.interfaces.http.server import HttpServer
     except ModuleNotFoundError:
         raise missing_extra("server", "Serving") from None
     if tls_key and not tls_cert:
@@ -90,7 +90,7 @@ def serve(
         ServedLedger(ledger).cosigning(cosigners) if cosigners else nullcontext(),
         notifying(ledger, notify) if notify else nullcontext(),
     ):
-        server = LedgerServer(
+        server = HttpServer(
             ledger, host, port, Limits(rate), tls_cert=tls_cert, tls_key=tls_key, proxies=proxy
         )
         call.report(
