@@ -1,6 +1,6 @@
 """Asks the rules about every event of an import, so that none is refused after writing begins."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -117,6 +117,9 @@ class Preflight:
         names = [self._agents[row.agent] for row in event.rows]
         with _at(event.rows[0].place):
             with _hinting("Check that --event-column and --agent-column name the right columns."):
+                _check_count(
+                    names, limits.WITNESSES, f"The event {quoted(event.event)}", "witnesses"
+                )
                 self._check_record(
                     Manifest,
                     by=self._opener.name,
@@ -154,6 +157,7 @@ class Preflight:
             _check_label(_NAME, name, "The column's name")
         digests = {"manifest": _ANY_DIGEST, "content": _ANY_DIGEST}
         with _hinting("Leave columns out with --ignore."):
+            _check_count(voted, limits.FIELDS, "The claim", "fields")
             fields = dict.fromkeys(voted, _ANY_DIGEST)
             by = self._agents[row.agent]
             self._check_record(Recollection, by=by, event=event, fields=fields, **digests)
@@ -165,6 +169,13 @@ class Preflight:
         """Builds the record without signing it, since its own type knows its limits."""
         values |= {"origin": self._registry.origin, "imported": True}
         check_size(kind(**values).payload())
+
+
+def _check_count(items: Sized, most: int, owner: str, what: str) -> None:
+    if len(items) > most:
+        raise InvalidInput(
+            "too-large", f"{owner} has {len(items):,} {what}. The limit is {most:,}."
+        )
 
 
 def _check_label(rule: TypeAdapter[str], text: str, what: str) -> None:

@@ -139,14 +139,15 @@ class ImportedEvents:
 
         Such a column has no value that another has, while the agents' columns share theirs.
         """
-        self._spill.execute(
-            "CREATE TABLE shared AS SELECT claim FROM said WHERE claim != '{}'"
-            " GROUP BY claim HAVING ? OR count(DISTINCT agent) > 1",
-            (tolerant,),  # then values that agree need not be equal
-        )
         sharing = self._spill.execute(
-            "SELECT agent, count(DISTINCT event) FILTER (WHERE claim IN shared) FROM said"
-            " GROUP BY agent ORDER BY min(rowid)"
+            "WITH kept AS ("  # an agent whose rows differ abstains
+            " SELECT agent, min(rowid) AS first,"
+            " CASE count(DISTINCT claim) WHEN 1 THEN claim ELSE '{}' END AS claim"
+            " FROM said GROUP BY event, agent),"
+            " shared AS (SELECT claim FROM kept WHERE claim != '{}'"
+            " GROUP BY claim HAVING ? OR count(DISTINCT agent) > 1)"
+            " SELECT agent, sum(claim IN shared) FROM kept GROUP BY agent ORDER BY min(first)",
+            (tolerant,),  # then values that agree need not be equal
         ).fetchall()
         apart = [agent for agent, count in sharing if not count]
         if apart and any(count >= _ENOUGH_SHARED for _, count in sharing):

@@ -159,6 +159,12 @@ def test_a_wide_tables_column_of_remarks_is_no_witness(load, remarks):
     assert agents(load(table, wide="label", fields_kept=("a", "notes"))[1]) == ["a", "Notes"]
 
 
+def test_a_skipped_row_does_not_make_a_witness_of_a_column_of_remarks(load):
+    table = "event,a,b,Notes\ne1,x,x,one\ne2,x,x,two\ne3,x,x,three\ne1,x,x,x\n"
+    error = refusal(load, table, wide="label", skip_conflicting=True)
+    assert error.message.endswith("like remarks: Notes.")
+
+
 def test_under_a_tolerance_a_wide_tables_agents_need_share_no_value(load):
     table = "event,a,b,c\n" + "".join(f"e{n},{n},{n},{n}.1\n" for n in range(3))
     near = {"n": {"type": "number", "within": 1}}

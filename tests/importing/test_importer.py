@@ -127,8 +127,15 @@ def test_claims_fit_up_to_the_ledgers_limits(ledger, load):
 
     load(wide("fits", limits.FIELDS, "x" * 4096))
     assert len(ledger.status("fits").claim) == limits.FIELDS
-    with raises("too-large"):
+    with raises("too-large") as caught:
         load(wide("over", limits.FIELDS + 1, "x"))
+    assert caught.value.message.endswith("The claim has 257 fields. The limit is 256.")
+
+
+def test_an_event_with_too_many_witnesses_is_named(load):
+    with raises("too-large") as caught:
+        load(f"event,agent,cause\n{FAULTS['many witnesses'][1]}")
+    assert caught.value.message.endswith("The event 'e' has 1,025 witnesses. The limit is 1,024.")
 
 
 KILLED_IN_THE_SECOND_BATCH = """
