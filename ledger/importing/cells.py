@@ -1,7 +1,7 @@
 """What all table formats share: rows, limits, column names, and how a header names the cells."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time
 from typing import NamedTuple
@@ -55,6 +55,14 @@ class Row(NamedTuple):
     header: Mapping[str, str]
     """Every column's name as it was written, by `column_name`."""
 
+    def text(self, column: str) -> str | None:
+        """A cell as plain text, or None if it is blank. Raises for a `BrokenCell`."""
+        cell = self.cells.get(column)
+        if isinstance(cell, BrokenCell):
+            message = f"{at(self.place, column)}: {cell.reason}"
+            raise InvalidInput("unreadable-value", message, cell.hint)
+        return None if cell is None else plain(as_text(cell))
+
 
 @dataclass(frozen=True, slots=True)
 class BrokenCell:
@@ -62,9 +70,6 @@ class BrokenCell:
 
     reason: str
     hint: str
-
-    def error(self, place: Place, column: str) -> InvalidInput:
-        return InvalidInput("unreadable-value", f"{at(place, column)}: {self.reason}", self.hint)
 
 
 def unpad(text: str) -> str:
@@ -164,7 +169,8 @@ def name_cells(grid: Grid, file: str, required: Sequence[str]) -> Iterator[Row]:
     for number, values in grid:
         place = Place(file, number)
         cells: dict[str, object] = {}
-        if _repeats_header(values, written, required):
+        first = next(filter(None, values), None)
+        if isinstance(first, str) and column_name(first) in written and is_header(values, required):
             if _names(values, place) != names:
                 raise InvalidInput(
                     "malformed-table",
@@ -186,13 +192,6 @@ def name_cells(grid: Grid, file: str, required: Sequence[str]) -> Iterator[Row]:
                 )
         if cells:
             yield Row(place, cells, written)
-
-
-def _repeats_header(
-    values: Sequence[object], names: Container[str], required: Sequence[str]
-) -> bool:
-    first = next((value for value in values if value), None)
-    return isinstance(first, str) and column_name(first) in names and is_header(values, required)
 
 
 def _names(header: Sequence[object], place: Place) -> list[str]:

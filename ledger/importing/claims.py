@@ -2,10 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date, time
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from cowitness.common.errors import InvalidInput
@@ -84,7 +84,7 @@ class ClaimReader:
 
     def read(self, file: File) -> Iterator[ClaimRow]:
         with open_table(file, self.columns.required, self.options) as table:
-            inferred: dict[str, Conventions | None] = {}
+            infer = cache(partial(self._infer, table))  # once for each column
             row = None
             for source in map(self.columns.flat, table.rows()):
                 for keys, columns in self.columns.by_agent(source):
@@ -93,7 +93,7 @@ class ClaimReader:
                     for column, name in columns.items():
                         if (cell := source.cells.get(column)) is not None:
                             self._stated.add(name)
-                            self._add(row, name, column, cell, table, inferred)
+                            self._add(row, name, column, cell, table.is_json, infer)
                     if self._is_only_notes(row) or (self._whole and self.unreadable > skipped):
                         row = row._replace(claim={}, spelled={})
                     yield row
@@ -122,21 +122,19 @@ class ClaimReader:
         name: str,
         column: str,
         cell: object,
-        table: OpenTable,
-        inferred: dict[str, Conventions | None],
+        is_json: bool,
+        infer: Callable[[str, str, str], Conventions | None],
     ) -> None:
         spec = self.policy.form.specs.get(name)
         kind = spec.type if spec else "text"
         if kind in _TEXTUAL and not isinstance(cell, BrokenCell | dict | list):
-            cell = cell if table.is_json and not spec else as_text(cell)
+            cell = cell if is_json and not spec else as_text(cell)
         value = plain(cell) if kind in _TEXTUAL and isinstance(cell, str) else cell
         if spec and not isinstance(cell, BrokenCell):
             value = self._read_cell(name, value, self._conventions)
-            if isinstance(value, Ambiguous) and value.setting in _CHOICES:
-                if column not in inferred:
-                    inferred[column] = self._infer(table, column, name, value.setting)
-                if convention := inferred[column]:
-                    value = self._read_cell(name, cell, convention)
+            setting = value.setting if isinstance(value, Ambiguous) else ""
+            if setting in _CHOICES and (convention := infer(column, name, setting)):
+                value = self._read_cell(name, cell, convention)
 
         if not isinstance(value, BrokenCell | Unreadable):
             row.claim[name] = value

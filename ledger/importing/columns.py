@@ -1,16 +1,14 @@
 """Works out what each column of a table is: the event, the agent, a field, or nothing."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import listing, quoted
 from cowitness.consensus.format.forms import Form
 from cowitness.ledger.importing.cells import (
     WIDE_HINT,
-    BrokenCell,
     Row,
-    as_text,
+    at,
     check_distinct,
     column_key,
     column_name,
@@ -19,20 +17,6 @@ from cowitness.ledger.importing.cells import (
     plain,
 )
 from cowitness.ledger.importing.options import ImportOptions
-
-
-class AgentCells(NamedTuple):
-    """The part of a row that is one agent's claim."""
-
-    keys: list[str]
-    """The event and, in testimony, the agent."""
-    columns: Mapping[str, str]
-    """The columns that make the claim, each with its field."""
-
-
-class _Layout(NamedTuple):
-    keys: list[str]
-    fields: dict[str, str]
 
 
 class Columns:
@@ -58,7 +42,7 @@ class Columns:
         self.written: dict[str, str] = {}
         """Each column's name as it was first written, by `column_key`."""
         self._header: Mapping[str, str] = {}
-        self._layout = _Layout([], {})
+        self._layout: tuple[list[str], dict[str, str]] = [], {}
 
     def flat(self, row: Row) -> Row:
         """Gives each member of a JSON object that a dotted field reaches into its own column."""
@@ -74,17 +58,17 @@ class Columns:
                 return self.flat(Row(row.place, cells, header))
         return row
 
-    def by_agent(self, row: Row) -> Iterator[AgentCells]:
-        """Splits a row by agent. Only a wide table has several in a row."""
+    def by_agent(self, row: Row) -> Iterator[tuple[list[str], Mapping[str, str]]]:
+        """For each claim in a row: its event and agent, and its columns, each with its field."""
         if row.header is not self._header:
             self._header, self._layout = row.header, self._lay_out(row)
         key_columns, fields = self._layout
         keys = [self._key(row, *each) for each in zip(key_columns, self.required, strict=True)]
         if self._wide:
             for column, field in fields.items():
-                yield AgentCells([*keys, plain(row.header[column])], {column: field})
+                yield [*keys, plain(row.header[column])], {column: field}
         else:
-            yield AgentCells(keys, fields)
+            yield keys, fields
 
     def check_complete(self) -> None:
         """Once all is read, refuses a misspelt name that would leave out a field or an agent."""
@@ -105,7 +89,8 @@ class Columns:
             if column_key(name) not in self.written:
                 yield f"No row has a value for the ignored column {name!r}."
 
-    def _lay_out(self, row: Row) -> _Layout:
+    def _lay_out(self, row: Row) -> tuple[list[str], dict[str, str]]:
+        """The columns of the event and the agent, and the field of each other column."""
         columns = {column_key(column): column for column in row.header}
         for key, column in columns.items():
             self.written.setdefault(key, row.header[column])
@@ -127,7 +112,7 @@ class Columns:
         if self._form.closed and all(keys):
             self._check_known(row, fields)
         self._found.update(fields.values())
-        return _Layout(keys, fields)
+        return keys, fields
 
     def _check_known(self, row: Row, fields: Mapping[str, str]) -> None:
         specs = self._form.specs
@@ -153,8 +138,10 @@ class Columns:
         return names[0]
 
     def _key(self, row: Row, column: str, wanted: str) -> str:
-        cell = row.cells.get(column)
-        if cell is None:
+        if isinstance(row.cells.get(column), dict | list):
+            message = f"{at(row.place, column)}: It is a JSON object or array."
+            raise InvalidInput("unreadable-value", message, "Write a name.")
+        if (text := row.text(column)) is None:
             hint = (
                 "Fill it in, or remove the row if it is a total or a remark. "
                 "--event-column and --agent-column name other columns."
@@ -163,8 +150,4 @@ class Columns:
                 hint = WIDE_HINT
             message = f"{row.place} has no {wanted!r}. It has values for: {listing(row.cells)}."
             raise InvalidInput("missing-value", message, hint)
-        if isinstance(cell, dict | list):
-            cell = BrokenCell("It is a JSON object or array.", "Write a name.")
-        if isinstance(cell, BrokenCell):
-            raise cell.error(row.place, column)
-        return plain(as_text(cell))
+        return text

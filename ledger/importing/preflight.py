@@ -48,17 +48,17 @@ class Preflight:
             for name in self.policy.fixed_oracles()
         ]
         """Those that a policy with a panel names in every event. A table gives them no word."""
-        with _hinting("A table has no oracle and no evidence. Import under another policy."):
+        with _reworded("A table has no oracle and no evidence. Import under another policy."):
             parties.check_oracles(self.policy, ())
             admission.check_evidence(self.policy, 0)
         self._opener = self._registry.require(session.name(self._registry, by), "opener")
-        with _hinting("Name one of its openers with --as."):
+        with _reworded("Name one of its openers with --as."):
             parties.check_permitted(self.policy, "opener", self._opener.name, self._opener.teams)
 
     def present(self, events: Sequence[ImportedEvent]) -> dict[str, LoadedEvent]:
         """Returns the events that the ledger already has. Raises unless the rest can be written."""
         for each in events:
-            with _at(each.rows[0].place):
+            with _reworded(at=each.rows[0].place):
                 _check_label(_ID, each.event, "The event's id")
         session = self._session
         reading = session.read([subject_of(each.event) for each in events], self._by)
@@ -110,34 +110,33 @@ class Preflight:
 
     def _check_new(self, event: ImportedEvent) -> None:
         for row in event.rows:
-            with _at(row.place):
+            with _reworded(at=row.place):
                 if row.agent not in self._agents:
                     self._agents[row.agent] = self._check_agent(row.agent)
                 self._check_claim(event.event, row)
         names = [self._agents[row.agent] for row in event.rows]
-        with _at(event.rows[0].place):
-            with _hinting("Check that --event-column and --agent-column name the right columns."):
-                _check_count(
-                    names, limits.WITNESSES, f"The event {quoted(event.event)}", "witnesses"
-                )
-                self._check_record(
-                    Manifest,
-                    by=self._opener.name,
-                    event=event.event,
-                    policy=self.policy.name,
-                    version=len(self._registry.versions(self.policy.name)),
-                    witnesses=names,
-                    oracles=self.oracles,
-                    salt=_ANY_DIGEST,
-                )
-            with _hinting(f"The event has rows from {listing(names)}. A row of blanks abstains."):
-                parties.check_panel(self.policy, names)
+        hint = "Check that --event-column and --agent-column name the right columns."
+        with _reworded(hint, at=event.rows[0].place):
+            _check_count(names, limits.WITNESSES, f"The event {quoted(event.event)}", "witnesses")
+            self._check_record(
+                Manifest,
+                by=self._opener.name,
+                event=event.event,
+                policy=self.policy.name,
+                version=len(self._registry.versions(self.policy.name)),
+                witnesses=names,
+                oracles=self.oracles,
+                salt=_ANY_DIGEST,
+            )
+        hint = f"The event has rows from {listing(names)}. A row of blanks abstains."
+        with _reworded(hint, at=event.rows[0].place):
+            parties.check_panel(self.policy, names)
 
     def _check_agent(self, name: str) -> str:
         """Returns the name as the ledger spells it."""
         _check_label(_NAME, name, "The agent's name")
         check_not_reserved(name, "Rename the agent.")
-        with _hinting("Remove its rows, or use another policy."):
+        with _reworded("Remove its rows, or use another policy."):
             parties.check_permitted(self.policy, "witness", name)
         known = self._registry.find(name)
         if known is None:
@@ -156,7 +155,7 @@ class Preflight:
         for name in row.claim:
             _check_label(_NAME, name, "The column's name")
         digests = {"manifest": _ANY_DIGEST, "content": _ANY_DIGEST}
-        with _hinting("Leave columns out with --ignore."):
+        with _reworded("Leave columns out with --ignore."):
             _check_count(voted, limits.FIELDS, "The claim", "fields")
             fields = dict.fromkeys(voted, _ANY_DIGEST)
             by = self._agents[row.agent]
@@ -187,17 +186,10 @@ def _check_label(rule: TypeAdapter[str], text: str, what: str) -> None:
 
 
 @contextmanager
-def _hinting(hint: str) -> Iterator[None]:
-    """Replaces a refusal's hint with one that suits an import."""
+def _reworded(hint: str = "", *, at: Place | None = None) -> Iterator[None]:
+    """Gives a refusal a hint that suits an import, or the place of the row that caused it."""
     try:
         yield
     except CowitnessError as error:
-        raise type(error)(error.code, error.message, hint) from None
-
-
-@contextmanager
-def _at(place: Place) -> Iterator[None]:
-    try:
-        yield
-    except CowitnessError as error:
-        raise type(error)(error.code, f"{place}: {error.message}", error.hint) from None
+        message = f"{at}: {error.message}" if at else error.message
+        raise type(error)(error.code, message, hint or error.hint) from None

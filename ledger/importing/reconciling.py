@@ -12,14 +12,14 @@ from typing import Literal, cast
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import fold, listing, quoted
-from cowitness.consensus.actions.attempts import Attempt, AttemptState
+from cowitness.consensus.actions.attempts import AttemptState
 from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Unreadable
 from cowitness.ledger.claims.normalising.times import read_instant
 from cowitness.ledger.claims.normalising.zones import load_zone
-from cowitness.ledger.importing.cells import BrokenCell, Row, as_text, at, column_key, plain
+from cowitness.ledger.importing.cells import Row, at, column_key
 from cowitness.ledger.importing.options import ImportOptions
 from cowitness.ledger.importing.tables import File, open_table
 from cowitness.ledger.ledger import Ledger
@@ -72,7 +72,7 @@ def read_runs(
     for row in _rows(path, [name for name in (names["ref"], names["event"]) if name], options):
         header = {column_key(name): name for name in row.header}
         seen.update(header)
-        ref, event, action, time = (_text(row, header.get(names[each])) for each in COLUMNS)
+        ref, event, action, time = (row.text(header.get(names[each], "")) for each in COLUMNS)
         moment = None
         if column := header.get(names["time"]):
             moment = _instant(time or "", at(row.place, column), zone, options)
@@ -100,13 +100,6 @@ def _rows(path: File, keys: list[str], options: ImportOptions) -> Iterator[Row]:
                 raise
     message = f"{quoted(path, 200)} has no header row with two or more columns."
     raise InvalidInput("missing-column", message, _NAME_COLUMNS)
-
-
-def _text(row: Row, column: str | None) -> str | None:
-    cell = row.cells.get(column or "")
-    if isinstance(cell, BrokenCell):
-        raise cell.error(row.place, column or "")
-    return None if cell is None else plain(as_text(cell))
 
 
 def _instant(text: str, where: str, zone: str | None, options: ImportOptions) -> datetime:
@@ -258,26 +251,21 @@ def _authorisations(
     for page in session.pages(EVENTS, by or session.by, 0):
         for state in cast(Iterable[EventState], page.states.values()):
             for attempt in state.attempts.values():
-                yield _authorised(state, attempt, skew, delay)
-
-
-def _authorised(
-    state: EventState, attempt: Attempt, skew: timedelta, delay: timedelta
-) -> _Authorised:
-    entry, end = attempt.authorisation, attempt.outcome or attempt.closure or attempt.release
-    has_failed = attempt.outcome is not None and attempt.outcome.record.result == "failed"
-    after = skew if has_failed or attempt.release else skew + delay
-    return _Authorised(
-        index=entry.index,
-        ref=entry.record.ref,
-        event=state.event,
-        action=entry.record.action,
-        state=attempt.state,
-        time=moment(entry.time),
-        opens=moment(entry.time) - skew,
-        closes=moment(end.time) + after if end else _LAST,
-        first=state.attempts[attempt.idempotency_key].authorisation.index,
-    )
+                entry, outcome = attempt.authorisation, attempt.outcome
+                end = outcome or attempt.closure or attempt.release
+                has_failed = outcome is not None and outcome.record.result == "failed"
+                after = skew if has_failed or attempt.release else skew + delay
+                yield _Authorised(
+                    index=entry.index,
+                    ref=entry.record.ref,
+                    event=state.event,
+                    action=entry.record.action,
+                    state=attempt.state,
+                    time=moment(entry.time),
+                    opens=moment(entry.time) - skew,
+                    closes=moment(end.time) + after if end else _LAST,
+                    first=state.attempts[attempt.idempotency_key].authorisation.index,
+                )
 
 
 def _match(runs: list[Run], authorised: list[_Authorised]) -> Iterator[Discrepancy]:
