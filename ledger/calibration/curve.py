@@ -32,12 +32,12 @@ def candidates(votes: Votes, room: int) -> Iterator[Candidate]:
     """
     dealt = np.where(votes.judged, np.cumsum(votes.judged), np.cumsum(~votes.judged)) % _FOLDS
     folds = [dealt == k for k in range(_FOLDS)]
-    outcomes = [[votes.outcome(w.cells) for w in fit(votes.select(~out), room)] for out in folds]
+    outcomes = [[votes.outcome(w.grid) for w in fit(votes.select(~out), room)] for out in folds]
     costs = [_costs(found, out & votes.judged) for found, out in zip(outcomes, folds, strict=True)]
     final = fit(votes, room)
 
     def candidate(recipe: int, by_fold: Sequence[int]) -> Candidate:
-        fitted = votes.outcome(final[recipe].cells)
+        fitted = votes.outcome(final[recipe].grid)
         trials = [(folds[k], outcomes[k][chosen]) for k, chosen in enumerate(by_fold)]
         return Candidate(final[recipe], fitted, _curve(fitted.lead, trials, votes.judged))
 
@@ -71,8 +71,8 @@ def _curve(lead: Floats, trials: list[tuple[Flags, VoteResult]], judged: Flags) 
         own = offered[nearest]
         surplus = _share_below(trial.lead[held_out], own) - own_shares[nearest]
         escalated += surplus * held_out.sum()
-        proceeded += _reaching(trial.lead[held_out & judged], own)
         checked = held_out & judged
+        proceeded += _reaching(trial.lead[checked], own)
         wrong += [np.sum(checked & (trial.lead >= each) & trial.wrong_at(each)) for each in own]
     escalated = np.rint(escalated).clip(0, len(lead))
     return [

@@ -53,10 +53,6 @@ class Weights:
     crowded: bool
     """Whether some were left at their fallback for want of space."""
 
-    @property
-    def cells(self) -> Floats:
-        return self.grid.ravel()
-
     def settings(self, votes: Votes) -> dict[str, Any]:
         def listed(weights: Floats, fallback: Floats | float) -> dict[str, int]:
             return {

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from cowitness.common.text import printable
+from cowitness.common.text import clipped, printable
 from cowitness.ledger.calibration.report import Point, Report
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#555555"
@@ -86,14 +86,10 @@ def _records(axes: Axes, report: Report) -> None:
     rows = range(len(shown))
     axes.hlines(rows, [r.right.low for r in shown], [r.right.high for r in shown], color=_BLUE)
     axes.plot([r.right.value or 0 for r in shown], rows, "o", color=_BLUE, markersize=4)
-    axes.set_yticks(rows, [_short(record.name) for record in shown], fontsize=8)
+    axes.set_yticks(rows, [printable(clipped(r.name, _NAME_LENGTH)) for r in shown], fontsize=8)
     weights = axes.secondary_yaxis("right")
     weights.set_yticks(rows, [str(record.weight) for record in shown], fontsize=8)
     weights.set_ylabel("Weight")
     busiest = f"The {len(shown)} busiest of {len(checked):,} witnesses"
     axes.set_title("Witnesses" if len(shown) == len(checked) else busiest, loc="left")
     axes.set_xlabel("Answers that were right, with 95% interval")
-
-
-def _short(name: str) -> str:
-    return printable(name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 1] + "…")

@@ -82,7 +82,7 @@ class Votes:
 
     def outcome(self, weights: Floats) -> VoteResult:
         """`weights` has one entry per cell. Whole numbers give exactly the ledger's result."""
-        race, (backing, _) = self.race(weights), self.count(weights)
+        race, (backing, _) = self.race(weights.ravel()), self.count(weights.ravel())
 
         def in_winning_camps(margin: float) -> Floats:
             enough = np.minimum(race.lead, margin)[self.option_question]

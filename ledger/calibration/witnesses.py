@@ -43,32 +43,22 @@ def records(votes: Votes, policy: ConsensusPolicy) -> list[WitnessAccuracy]:
 def blocs(votes: Votes) -> list[Bloc]:
     """Sets in which every pair is wrong at the same time more often than chance explains."""
     pairs = _suspect_pairs(votes)
-    partners: dict[int, list[int]] = defaultdict(list)
-    for a, b in pairs:
-        partners[a].append(b)
-        partners[b].append(a)
-
-    def pair(a: int, b: int) -> Bloc | None:
-        return pairs.get((min(a, b), max(a, b)))
+    links: dict[int, dict[int, Bloc]] = defaultdict(dict)
+    for (a, b), pair in pairs.items():
+        links[a][b] = links[b][a] = pair
 
     found, placed = [], set[int]()
     for seed, closest in pairs.items():
         if not placed.isdisjoint(seed):
             continue
-        members, links = [*seed], [closest]
-        for other in partners[seed[0]]:
-            if other in placed:
-                continue
-            close = [
-                link
-                for member in members
-                if (link := pair(member, other)) and _share(link) >= _LIKENESS * _share(closest)
-            ]
-            if len(close) == len(members):
-                members.append(other)
-                links += close
+        members, loosest = [*seed], closest
+        for other in links[seed[0]]:
+            if other not in placed and all(member in links[other] for member in members):
+                weakest = min((links[other][member] for member in members), key=_share)
+                if _share(weakest) >= _LIKENESS * _share(closest):
+                    members.append(other)
+                    loosest = min(loosest, weakest, key=_share)
         placed.update(members)
-        loosest = min(links, key=_share)
         names = tuple(votes.witnesses[at] for at in sorted(members))
         found.append(replace(loosest, witnesses=names))
     return found
