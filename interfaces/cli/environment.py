@@ -12,11 +12,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from cowitness.common.environment import environment
 from cowitness.common.places import is_postgres, locate
 from cowitness.common.text import fold, quoted
 from cowitness.interfaces.cli.call import Call
 from cowitness.ledger import InvalidInput
-from cowitness.ledger.judging import environment
 
 DIGESTS = "withheld_secrets"
 """The recorded argument that names each secret, with its digest."""

@@ -1,10 +1,7 @@
 """Users' own witnesses, oracles and verifiers: what they are asked, and what they answer."""
 
-from cowitness.ledger.judging.answering import AnsweringRole as AnsweringRole
 from cowitness.ledger.judging.command import Command
-from cowitness.ledger.judging.command import environment as environment
 from cowitness.ledger.judging.interface import Answer, Finding, Oracle, Question, Verifier, Witness
 from cowitness.ledger.judging.model import Model
-from cowitness.ledger.judging.model import Output as Output
 
 __all__ = ["Answer", "Command", "Finding", "Model", "Oracle", "Question", "Verifier", "Witness"]

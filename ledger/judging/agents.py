@@ -40,7 +40,7 @@ from cowitness.ledger.judging.interface import (
     NoAnswer,
     Question,
     WrongModel,
-    clipped,
+    as_cause,
 )
 from cowitness.ledger.judging.model import Model
 from cowitness.ledger.judging.passages import Passages
@@ -95,7 +95,7 @@ class Abstention(BaseModel):
 
 
 async def testify(
-    model: Model, question: Question, check: Callable[[Claim], object], seconds: float
+    model: Model, check: Callable[[Claim], object], seconds: float, question: Question
 ) -> Claim:
     def accept(said: Any) -> None:
         if isinstance(said, Abstention):
@@ -114,7 +114,7 @@ async def testify(
     )
 
 
-async def verify(model: Model, brief: Brief, seconds: float) -> Finding:
+async def verify(model: Model, seconds: float, brief: Brief) -> Finding:
     passages = Passages(brief)
     if not passages.texts:
         raise NoAnswer("The brief has no evidence that a model could read and quote.")
@@ -237,7 +237,7 @@ def without_keys(model: models.Model, text: str) -> str:
     keys = [key for key in known if isinstance(key, str) and len(key) >= _SHORTEST_SECRET]
     for key in sorted(keys, key=len, reverse=True):
         text = text.replace(key, "[withheld]")
-    return clipped(_LIKE_A_KEY.sub("[withheld]", text))
+    return as_cause(_LIKE_A_KEY.sub("[withheld]", text))
 
 
 def _message(error: ModelAPIError) -> str:

@@ -5,12 +5,14 @@ import inspect
 import logging
 import os
 import time
+from asyncio import AbstractEventLoop
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from threading import Lock, Thread
 from typing import Any, Literal, TypeVar, cast
 
+from cowitness.common.environment import environment
 from cowitness.common.errors import InvalidInput
 from cowitness.common.timeouts import call_within
 from cowitness.consensus.events.state import EventState
@@ -19,7 +21,7 @@ from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.declarations import callers_loop
-from cowitness.ledger.judging.command import Command, ask_claim, ask_verifier, environment
+from cowitness.ledger.judging.command import Command, ask_claim, ask_verifier
 from cowitness.ledger.judging.interface import (
     Answer,
     DoesNotKnow,
@@ -29,7 +31,7 @@ from cowitness.ledger.judging.interface import (
     Verifier,
     Witness,
     WrongModel,
-    clipped,
+    as_cause,
 )
 from cowitness.ledger.judging.model import Model
 from cowitness.ledger.local.backend import LocalBackend
@@ -100,8 +102,7 @@ def claim_from(
     if isinstance(asked, Model):
         from cowitness.ledger.judging.agents import testify
 
-        run = partial(testify, asked, check=check, seconds=seconds)
-        said = within(seconds + _GRACE_SECONDS, lambda each: _on_shared_loop(run(each)), question)
+        said = _from_model(seconds, partial(testify, asked, check, seconds), question)
     else:
         said = within(seconds, asked, question)
     answer = said if isinstance(said, Answer) else Answer(cast(Claim, said))
@@ -121,8 +122,7 @@ def finding_from(
     elif isinstance(asked, Model):
         from cowitness.ledger.judging.agents import verify
 
-        run = partial(verify, asked, seconds=seconds)
-        said = within(seconds + _GRACE_SECONDS, lambda each: _on_shared_loop(run(each)), brief)
+        said = _from_model(seconds, partial(verify, asked, seconds), brief)
     else:
         said = within(seconds, asked, brief)
     if not isinstance(said, Finding) or not isinstance(said.reason, str):
@@ -141,21 +141,25 @@ def _environment(command: Command, session: Session) -> dict[str, str]:
     return environment(command.pass_env, ledger_on_postgres=on_postgres)
 
 
-def within(seconds: float, function: Callable[[T], object], argument: T) -> object:
+def within(
+    seconds: float,
+    function: Callable[[T], object],
+    argument: T,
+    loop: AbstractEventLoop | None = None,
+) -> object:
     """Calls a plain or async function. A coroutine is cancelled when the time is up.
 
+    It runs on `loop`, or else on an awaiting caller's, where its clients and locks belong.
     Raises `DoesNotKnow` if it answers a `Question` with None, and `NoAnswer` if it fails.
     """
-    end = time.monotonic() + seconds
+    end, loop = time.monotonic() + seconds, loop or callers_loop.get(None)
 
     def call() -> object:
         try:
             answer = function(argument)
             if not inspect.isawaitable(answer):
                 return answer
-            if loop := callers_loop.get(None):  # where its clients and locks belong
-                answer = _on(loop, answer)
-            return asyncio.run(asyncio.wait_for(answer, seconds))
+            return asyncio.run(asyncio.wait_for(_on(loop, answer) if loop else answer, seconds))
         except (NoAnswer, WrongModel):
             _log.info("A model gave no answer.", exc_info=True)
             raise
@@ -163,7 +167,7 @@ def within(seconds: float, function: Callable[[T], object], argument: T) -> obje
             if time.monotonic() >= end:  # it was cancelled, which is no crash
                 raise TimeoutError from None
             _log.info("A witness, oracle or verifier crashed.", exc_info=True)
-            cause = clipped(f"{type(error).__name__}: {error}")
+            cause = as_cause(f"{type(error).__name__}: {error}")
             raise NoAnswer(f"It crashed: {cause}") from None
 
     try:
@@ -175,25 +179,22 @@ def within(seconds: float, function: Callable[[T], object], argument: T) -> obje
     return answer
 
 
-async def _on_shared_loop(answer: Awaitable[T]) -> T:
-    """Awaits on one lasting loop, since a model's connections belong to the loop that made them."""
+def _from_model(seconds: float, ask: Callable[[T], object], argument: T) -> object:
+    """Asks on one lasting loop, since a model's connections belong to the loop that made them."""
     with _starting:
         loop = _shared_loop(os.getpid())
-    return await _on(loop, answer)
+    return within(seconds + _GRACE_SECONDS, ask, argument, loop)
 
 
 @cache
-def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
+def _shared_loop(process: int) -> AbstractEventLoop:
     """One for each process, since a thread does not survive a fork."""
     loop = asyncio.new_event_loop()
     Thread(target=loop.run_forever, name="cowitness-models", daemon=True).start()
     return loop
 
 
-async def _on(loop: asyncio.AbstractEventLoop, answer: Awaitable[T]) -> T:
-    """Cancelling this cancels the answer too."""
-
-    async def finish() -> T:
-        return await answer
-
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(finish(), loop))
+async def _on(loop: AbstractEventLoop, answer: Awaitable[T]) -> T:
+    """Awaits on another thread's loop. Cancelling this cancels the answer too."""
+    coroutine = asyncio.wait_for(answer, timeout=None)  # the answer may be any awaitable
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, loop))

@@ -8,10 +8,11 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any, cast
 
+from cowitness.common.environment import check_variable_names
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import quoted
 from cowitness.common.timeouts import kill_group
@@ -25,9 +26,6 @@ OUTPUT_BYTES = 2 * limits.CLAIM_BYTES
 
 _POLL_SECONDS = 0.02
 _SUFFIX = re.compile(r"\.[A-Za-z0-9]{1,10}\Z")
-
-_SSH_AGENT = {"SSH_AUTH_SOCK", "SSH_AGENT_PID"}
-_POSTGRES_CREDENTIALS = {"PGPASSWORD", "PGPASSFILE", "PGSERVICEFILE", "PGSSLKEY"}
 
 
 class Command:
@@ -46,7 +44,7 @@ class Command:
         pass_env: Iterable[str] = (),
     ) -> None:
         self.pass_env = [pass_env] if isinstance(pass_env, str) else list(pass_env)
-        _check_names(self.pass_env)
+        check_variable_names(self.pass_env)
         self.words = [os.fspath(word) for word in (program, *arguments)]
         if shutil.which(self.words[0]) is None:
             raise InvalidInput("no-such-command", f"There is no command {quoted(self.words[0])}.")
@@ -132,22 +130,3 @@ def _laid_out(item: Evidence, stem: Path) -> dict[str, Any]:
         path.write_bytes(item.data)
         values["path"] = str(path)
     return values
-
-
-def _check_names(passed: Collection[str]) -> None:
-    if any("=" in name for name in passed):
-        raise InvalidInput("bad-usage", "--pass-env takes a variable's name, without a value.")
-
-
-def environment(passed: Collection[str], *, ledger_on_postgres: bool) -> dict[str, str]:
-    """This process's variables, without those that are kept back and not named in `passed`.
-
-    PostgreSQL's credentials are kept back only where they may be the ledger's.
-    """
-    _check_names(passed)
-    private = _SSH_AGENT | _POSTGRES_CREDENTIALS if ledger_on_postgres else _SSH_AGENT
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name in passed or not (name in private or name.startswith("COWITNESS_"))
-    }

@@ -20,7 +20,7 @@ from cowitness.ledger.session import Session
 _WAIT_SECONDS = 2.0  # a write ends the wait at once
 _LONGEST_PAUSE_SECONDS = 15.0
 _FIRST_RETRY_SECONDS = 5.0
-_LONGEST_RETRY_SECONDS = 3600.0
+_LAST_RETRY_SECONDS = 3600.0
 
 _log = logging.getLogger("cowitness")
 
@@ -49,11 +49,9 @@ class AnswerLoop:
         self._answer_event, self._find_waiting = answer, waiting
         self._idle = math.inf if idle is None else drafting.seconds(idle, "An idle time")
         self._last_busy = time.monotonic()
-        self._waiting: deque[str] = deque()
-        self._retries: dict[str, _Retry] = {}
-        """The events that it failed on, or could not sign."""
-        self._rounds: dict[str, int] = {}
-        """The round of each event that waits. A new round ends its pause."""
+        self._waiting: deque[tuple[str, int]] = deque()
+        self._retries: dict[tuple[str, int], _Retry] = {}
+        """The events that it failed on, or could not sign. A new round ends such a pause."""
         self._seen = 0
         """The log's size when it was last searched."""
         self._pause, self._resume_at = 0.0, 0.0
@@ -89,7 +87,8 @@ class AnswerLoop:
         return answered
 
     def _answer(self) -> Answered | None:
-        event, answered = self._waiting.popleft(), None
+        event, _ = key = self._waiting.popleft()
+        answered, last = None, self._retries.get(key)
         try:
             answered = self._answer_event(event)
         except (Unavailable, WrongModel):
@@ -100,18 +99,14 @@ class AnswerLoop:
             _log.warning("Passed over %s: %s", quoted(event, 200), printable(cause))
             _log.info("An event could not be signed.", exc_info=True)
         finally:
-            if event not in self._retries:  # or one that always fails would never let it be idle
+            if last is None:  # or one that always fails would never let it be idle
                 self._last_busy = time.monotonic()
             if answered and answered.result != "failed":
-                self._retries.pop(event, None)
+                self._retries.pop(key, None)
             else:  # after an outage too, which this very event may have caused
-                self._postpone(event)
+                pause = min(2 * last.pause if last else _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS)
+                self._retries[key] = _Retry(pause, time.monotonic() + pause)
         return answered
-
-    def _postpone(self, event: str) -> None:
-        last = self._retries.get(event)
-        pause = min(2 * last.pause, _LONGEST_RETRY_SECONDS) if last else _FIRST_RETRY_SECONDS
-        self._retries[event] = _Retry(pause, time.monotonic() + pause)
 
     def _look(self) -> None:
         if self._role == "verifier" and isinstance(self._session.backend, LocalBackend):
@@ -120,26 +115,19 @@ class AnswerLoop:
                 self._session.backend.record_deadlines()
         size = self._check_in()
         if size != self._seen:
-            found = self._find_waiting()
-            same = {event for event, number in found.items() if self._rounds.get(event) == number}
-            self._retries = {e: retry for e, retry in self._retries.items() if e in same}
-            self._rounds = found
-            self._waiting.extend(event for event in found if event not in self._retries)
+            found = self._find_waiting().items()
+            self._retries = {key: retry for key, retry in self._retries.items() if key in found}
+            self._waiting.extend(key for key in found if key not in self._retries)
             self._seen = size
-        if not self._waiting and self._time_left() > 0:
-            self._take_up_a_retry()
-        if not self._waiting:
-            left = self._time_left()
-            self.ended = left <= 0
-            if not self.ended:
-                self._session.backend.wait(size, min(left, _WAIT_SECONDS))
-
-    def _take_up_a_retry(self) -> None:
-        """Queues the event whose pause ended first, if one has. New events go before it."""
-        if self._retries:
-            event = min(self._retries, key=lambda each: self._retries[each].due)
-            if self._retries[event].due <= time.monotonic():
-                self._waiting.append(event)
+        if self._waiting:  # new events go before those that are due again
+            return
+        first = min(self._retries, key=lambda key: self._retries[key].due, default=None)
+        if (left := self._time_left()) <= 0:
+            self.ended = True
+        elif first and self._retries[first].due <= time.monotonic():
+            self._waiting.append(first)
+        else:
+            self._session.backend.wait(size, min(left, _WAIT_SECONDS))
 
     def _check_in(self) -> int:
         """Returns the log's size. Raises unless it can still sign in its role."""

@@ -72,7 +72,7 @@ class DoesNotKnow(NoAnswer):
 
     def __init__(self, reason: str = "") -> None:
         super().__init__(reason)
-        self.reason = clipped(reason)
+        self.reason = as_cause(reason)
 
     def __str__(self) -> str:
         return f"It does not know: {self.reason}" if self.reason else "It does not know."
@@ -92,6 +92,6 @@ def shown_claims(brief: Brief, show: Callable[[str, Evidence], object]) -> list[
     ]
 
 
-def clipped(text: str) -> str:
+def as_cause(text: str) -> str:
     """Untrusted text as one printable line, short enough to sign as a failure's cause."""
     return printable(" ".join(text[:_CAUSE_CHARACTERS].split()))

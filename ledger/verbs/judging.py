@@ -15,14 +15,7 @@ from cowitness.ledger.claims.drafting import Claim, Duration
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.declarations import verb
 from cowitness.ledger.drafts import Drafts
-from cowitness.ledger.judging import (
-    Command,
-    Finding,
-    Model,
-    Oracle,
-    Verifier,
-    Witness,
-)
+from cowitness.ledger.judging import Command, Finding, Model, Oracle, Verifier, Witness
 from cowitness.ledger.judging.answering import (
     BUDGET_SECONDS,
     Answered,
@@ -112,8 +105,8 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
         cause. It then keeps its seat, and may be asked again.
 
         Args:
-            budget: The time that its answer may take.
-            amend: Replace its earlier claim. Both stay on record.
+            budget: The time that each answer may take.
+            amend: Replace an earlier claim. Both stay on record.
 
         Raises `not-a-witness`, `reopened`, `no-answer` for a failure after an earlier answer, which
         then stands, or `bad-model` if a model's provider refuses the key, the quota or the model.
@@ -132,7 +125,11 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
     ) -> Answered:
         """Ask one of an event's oracles, and sign its claim.
 
-        It abstains, fails and may be asked again as in `witness`, and takes the same arguments.
+        It abstains, fails and may be asked again as in `witness`.
+
+        Args:
+            budget: The time that each answer may take.
+            amend: Replace an earlier claim. Both stay on record.
 
         Raises `not-an-oracle`, `reopened` or `no-answer`.
         """
@@ -151,6 +148,9 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
 
         If it outlasts its `budget`, crashes or answers nonsense, the finding is "unable", with the
         cause as its reason, and the event goes to a person.
+
+        Args:
+            budget: The time that each answer may take.
 
         Raises what `brief` and `file_finding` do, or `bad-model` as `witness` does.
         """
