@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, create_model
 
 from cowitness.common.text import fold
-from cowitness.consensus.records.events import ConsensusVerdict
+from cowitness.consensus import ConsensusVerdict
 from cowitness.interfaces.http.service import EventId, Position, Reader, Served, Wait
 from cowitness.interfaces.parameters import (
     REQUIRED,
@@ -25,16 +25,11 @@ from cowitness.interfaces.parameters import (
     read_labels,
     with_parameters,
 )
-from cowitness.ledger import Ledger
-from cowitness.ledger.results.views import (
-    Allowed,
-    Status,
-    View,
-)
-from cowitness.ledger.session import PAGE
+from cowitness.ledger import Allowed, Ledger, Status
 
 router = APIRouter(tags=["Read as JSON"])
 
+PAGE = 100
 Limit = Annotated[int, Query(ge=1, le=PAGE, description="The most events on a page.")]
 PolicyName = Annotated[str, Query(max_length=1000)]
 Version = Annotated[int | None, Query(ge=1, description="Default: the newest.")]
@@ -173,7 +168,7 @@ def plain(value: Any) -> Response:
     return JSONResponse(value)  # not orjson, which refuses a claim's 1e20
 
 
-def _page(by_event: Iterable[tuple[int, Sequence[View]]], limit: int) -> Response:
+def _page(by_event: Iterable[tuple[int, Sequence[Any]]], limit: int) -> Response:
     page = list(islice(by_event, limit + 1))
     items = [view.to_json() for _, views in page[:limit] for view in views]
     return plain({"items": items, "next": page[limit][0] if len(page) > limit else None})

@@ -25,11 +25,11 @@ from cowitness.interfaces.mcp.arguments import NestedArgument, takes
 from cowitness.interfaces.mcp.refusals import for_a_model
 from cowitness.interfaces.mcp.waiting import Seconds, Waits
 from cowitness.ledger import Evidence, Ledger, Terms
-from cowitness.ledger.session import LOOK_AGAIN_SECONDS
 
 EventId = Annotated[str, Field(description="The event's id.")]
 
 _EVENTS_PER_PAGE = 50
+_STEP_SECONDS = 0.5  # of a wait, so that a cancelled call soon frees its thread
 _ROW_BYTES = MOST_BYTES - 100
 _LISTED = (
     "event",
@@ -154,7 +154,7 @@ class EventTools:
         end = time.monotonic() + timeout
 
         def still_pending() -> bool:
-            left = min(end - time.monotonic(), LOOK_AGAIN_SECONDS)
+            left = min(end - time.monotonic(), _STEP_SECONDS)
             return left > 0 and self._ledger.wait(event, left).verdict is ConsensusVerdict.PENDING
 
         await self._waits.while_true(still_pending)

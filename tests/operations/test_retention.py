@@ -11,7 +11,7 @@ import pytest
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.ledger import EventFilter, Evidence, Ledger, VerificationFailed, verify_export
 from cowitness.memory import SharedMemory
-from tests.harness import Clock, backend_of
+from tests.harness import Clock, backend_of, session_of
 from tests.support import COWITNESS, enroll_cast, raises
 
 DAY = 86_400
@@ -68,7 +68,7 @@ def test_only_admins_and_auditors_learn_of_a_hold(ledger, server):
     with raises("unknown-event"):
         ledger.retain(event="misspelt", **WHY)
     ledger.retain(event="e", **WHY)
-    assert not server.client("a")._session.read(["retention:"]).states["retention:"].entries
+    assert not session_of(server.client("a")).read(["retention:"]).states["retention:"].entries
     assert [each.event for each in server.client("admin").retentions()] == ["e"]
 
 

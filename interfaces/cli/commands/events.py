@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from cowitness.common.text import when
+from cowitness.consensus.records.content import URI_PATTERN
 from cowitness.interfaces.cli import status_text
 from cowitness.interfaces.cli.call import AsAndJson, AsOnly, Call, SignerAndJson
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import duration
 from cowitness.interfaces.cli.output import hinting, say, say_file, table
 from cowitness.ledger import Evidence, Ledger, Receipt, Status, Terms
-from cowitness.ledger.claims.evidence import is_uri
 
 commands = Commands("Witness")
 
@@ -167,7 +167,8 @@ def _needs(terms: Terms) -> str:
 
 
 def named_evidence(text: str, step: str | None) -> Evidence:
-    if is_uri(text) and not any(Path(t[:200]).is_file() for t in (text, text.partition(":")[0])):
+    is_file = any(Path(each[:200]).is_file() for each in (text, text.partition(":")[0]))
+    if re.fullmatch(URI_PATTERN, text) and not is_file:
         return Evidence(uri=text, step=step)
     pointed = None if Path(text).is_file() else _LINES.fullmatch(text)
     if pointed is None:
