@@ -9,7 +9,6 @@ from typing import Any
 from cowitness.common.errors import InvalidInput, Refused, VerificationFailed
 from cowitness.common.text import fold, quoted
 from cowitness.consensus import parties
-from cowitness.consensus.events.admission import check_evidence
 from cowitness.consensus.format.digests import (
     claim_digest,
     content_digest,
@@ -194,6 +193,6 @@ def _stances(
         if (word.record.by, word.claim) != (said.agent_id, said.event_hash):
             raise VerificationFailed("bad-signature", "The name or hash is not what was signed.")
         if kind is Recollection and word.claim:
-            check_evidence(policy, word.record.evidence)
+            parties.check_evidence(policy, word.record.evidence)
         words[said.agent_id][word.id] = word
     return {name: stance(list(spoken.values())) for name, spoken in words.items()}

@@ -110,3 +110,13 @@ def check_org(manifest: Manifest, principal: Principal) -> None:
             f"{quoted(principal.name)} is in none of the organisations this event is limited to.",
             hint="Everyone who takes part must be in one, the opener too.",
         )
+
+
+def check_evidence(policy: ConsensusPolicy, items: int) -> None:
+    """Raises if the policy requires evidence, and a witness's claim has no items of it."""
+    if policy.require_evidence and not items:
+        raise Refused(
+            "evidence-required",
+            f"The claim is incomplete: the policy {quoted(policy.name)} requires evidence.",
+            hint="Attest again with the file, URI or tool output that it rests on.",
+        )

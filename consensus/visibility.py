@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from cowitness.common.errors import InvalidInput, NotFound
+from cowitness.common.errors import InvalidInput, NotFound, Refused
 from cowitness.common.text import quoted
 from cowitness.consensus.events.state import READABLE_LISTS, EventState, event_state
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.rooms import ROOMS
-from cowitness.consensus.records.base import REGISTRY
+from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.records.events import Brief
+from cowitness.consensus.records.events import Brief, Testimony
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.rulebook import load_subject, new_state
 from cowitness.consensus.subjects import Subjects, SubjectState
@@ -65,3 +65,24 @@ def brief_for(
         if word.record.content in documents:
             digests.update(word.record.digests())
     return state, state.brief, digests
+
+
+class BlindSpeakers:
+    """Keeps a blind witness blind until the batch with its testimony is committed.
+
+    Otherwise it could try out a claim, read the verdict off a refusal, and make the batch fail.
+    """
+
+    def __init__(self) -> None:
+        self._spoken: set[tuple[str, str]] = set()
+
+    def note(self, record: Record, subjects: Subjects) -> None:
+        """For an admitted record, before it is added."""
+        if isinstance(record, Testimony):
+            state = subjects.get(record.subjects()[0])
+            if state.is_blind_to(record.by):
+                self._spoken.add((state.subject, record.by))
+
+    def check(self, record: Record) -> None:
+        if not isinstance(record, Testimony) and (record.subjects()[0], record.by) in self._spoken:
+            raise Refused("blind", "Blind testimony is committed before its signer goes on.")

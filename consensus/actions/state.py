@@ -76,6 +76,12 @@ class ActionState(VerdictState):
             return {actor}
         return {actor} | self.owners(actor, registry, size)
 
+    def actors(self, action: str | None = None) -> set[str]:
+        """Who has run an action or asked people for it. With None, any action."""
+        intents = [*(e.authorisation for e in self.attempts.values()), *self.approvals.filed]
+        records = (each.record for each in intents)
+        return {each.by for each in records if action is None or fold(each.action) == fold(action)}
+
     def barred_approvers(self, actor: str, registry: Registry, size: int) -> set[str]:
         """Those whose approval of this actor's request would not be a second opinion."""
         authors = () if self.policy.parties_may_rule else self.authors(registry, size)

@@ -9,11 +9,11 @@ from pydantic import TypeAdapter, ValidationError
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
 from cowitness.common.text import fold, listing, quoted
 from cowitness.consensus import parties
-from cowitness.consensus.events import admission
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.digests import field_digests
 from cowitness.consensus.format.model import Id, Name
+from cowitness.consensus.parties import check_evidence
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import check_size
@@ -50,7 +50,7 @@ class Preflight:
         """Those that a policy with a panel names in every event. A table gives them no word."""
         with _reworded("A table has no oracle and no evidence. Import under another policy."):
             parties.check_oracles(self.policy, ())
-            admission.check_evidence(self.policy, 0)
+            check_evidence(self.policy, 0)
         self._opener = self._registry.require(session.name(self._registry, by), "opener")
         with _reworded("Name one of its openers with --as."):
             parties.check_permitted(self.policy, "opener", self._opener.name, self._opener.teams)

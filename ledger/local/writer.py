@@ -18,7 +18,6 @@ from cowitness.common.errors import (
 )
 from cowitness.consensus import rulebook
 from cowitness.consensus.actions import gate
-from cowitness.consensus.events import admission
 from cowitness.consensus.events.state import event_state
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.actions import Authorisation
@@ -28,6 +27,7 @@ from cowitness.consensus.records.content import read_document
 from cowitness.consensus.records.entries import Entry, Statement, holds
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest, Testimony
 from cowitness.consensus.subjects import SubjectState
+from cowitness.consensus.visibility import BlindSpeakers
 from cowitness.ledger.backend import PAGE, Ack, Rollback, Submission
 from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.local.checkpoint_file import CheckpointFile, genesis_of
@@ -258,7 +258,7 @@ class Writer:
         self, job: _Job, time: int, behind: Refused | None, transaction: Transaction
     ) -> None:
         whole = False  # whether the cache is as it should be if the job stops here
-        blind_speakers = admission.BlindSpeakers()
+        blind_speakers = BlindSpeakers()
         try:
             if behind:
                 job.submissions += job.unread

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from cowitness.common.errors import Refused
 from cowitness.common.text import quoted
+from cowitness.consensus import parties
 from cowitness.consensus.actions.state import ActionState
-from cowitness.consensus.events import admission
 from cowitness.consensus.events.required import receipts_due
 from cowitness.consensus.events.story import Story
 from cowitness.consensus.records.base import Record
@@ -51,7 +51,15 @@ class EventRules(ABC, Generic[R]):
         """The entry in a sentence, once it is applied. It may add to the story's `details`."""
 
     def check_signer(self) -> Principal:
-        return admission.check_signer(self.state, self.record.by, self.registry)
+        manifest, signer = self.state.manifest, self.registry.principal(self.record.by)
+        if signer.replaced_at > manifest.index:
+            raise Refused(
+                "key-too-new",
+                f"An admin replaced the key of {quoted(signer.name)} after this event was opened.",
+                hint="The new key counts only in events opened since.",
+            )
+        parties.check_org(manifest.record, signer)
+        return signer
 
     def check_not_erased(self) -> None:
         if self.state.erased:
@@ -68,11 +76,34 @@ class EventRules(ABC, Generic[R]):
 
     def check_same_round(self, manifest: str) -> None:
         if any(manifest == each.start.id for each in self.state.rounds[:-1]):
-            raise Refused(
-                "stale", "The event has been reopened since.", "Read it, and answer anew."
-            )
+            message = "The event has been reopened since."
+            raise Refused("stale", message, "Read it, and answer anew.")
         if manifest != self.state.round.start.id:
             raise Refused("wrong-manifest", "The statement was signed for another manifest.")
+
+    def check_resolver(self, signer: Principal, *, ruling: bool = False) -> None:
+        """Raises unless the newest policy, or for a `ruling` the round's, lets them decide."""
+        policy = self.state.policy if ruling else self.registry.policy(self.state.policy.name)
+        parties.require(self.registry, policy, "resolver", signer.name)
+        parties.require_person(signer, blind=self.state.is_blind_to(signer.name))
+
+    def check_free_to_rule(self) -> None:
+        """Raises if the signer is a party to the event, or acts on it, or owns one who does."""
+        state, name, registry, size = self.state, self.record.by, self.registry, self.entry.index
+        if state.policy.parties_may_rule:
+            return
+        if state.round.rules.parties_cannot_rule and state.is_party(name):
+            why = f"{quoted(name)} opened this event or speaks in it"
+            raise Refused("party-to-event", f"{why}, so someone else rules on it.")
+        if not state.rules(registry, size).actors_are_independent:
+            return
+        actors, opener = state.actors(), registry.principal(state.manifest.record.by)
+        if opener.holds("actor"):
+            actors.add(opener.name)
+        for actor in sorted(actors):
+            if name in state.with_owners(actor, registry, size):
+                why = f"{actor_in_words(actor, name)} acts on this event"
+                raise Refused("party-to-event", f"{why}, so someone else rules on it.")
 
 
 class LedgerOnlyRules(EventRules[R]):
@@ -81,3 +112,8 @@ class LedgerOnlyRules(EventRules[R]):
     def check(self, subjects: Subjects, documents: Documents) -> None:
         self.check_open()
         raise Refused("ledger-only", f"Only the ledger writes a {self.record.kind}.")
+
+
+def actor_in_words(actor: str, person: str) -> str:
+    """Names an actor that is the person, or that the person owns."""
+    return quoted(actor) if actor == person else f"{quoted(actor)}, the agent of {quoted(person)},"

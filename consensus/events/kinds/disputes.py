@@ -2,7 +2,6 @@
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import quoted
-from cowitness.consensus.events import admission
 from cowitness.consensus.events.kinds.base import EventRules, LedgerOnlyRules
 from cowitness.consensus.events.story import Story
 from cowitness.consensus.format import limits
@@ -77,9 +76,9 @@ class ResolutionRules(EventRules[Resolution], of=Resolution):
 
     def check(self, subjects: Subjects, documents: Documents) -> None:
         state, record, registry, size = self.state, self.record, self.registry, self.entry.index
-        admission.require_resolver(state, self.check_open(), registry, ruling=True)
+        self.check_resolver(self.check_open(), ruling=True)
         self.check_same_round(record.manifest)
-        admission.check_impartial(state, record.by, registry, size)
+        self.check_free_to_rule()
         if record.fields:
             state.policy.form.check_names(record.fields)
         standing = state.ruling(registry, size)

@@ -8,7 +8,7 @@ from typing import cast
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus import parties
-from cowitness.consensus.events import admission, reopening
+from cowitness.consensus.events import reopening
 from cowitness.consensus.events.kinds.base import EventRules, LedgerOnlyRules
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.consensus.events.story import Story, listed
@@ -71,8 +71,8 @@ class ReopeningRules(EventRules[Reopening], of=Reopening):
         state, record, registry, size = self.state, self.record, self.registry, self.entry.index
         signer = self.check_open()
         if record.as_resolver:
-            admission.require_resolver(state, signer, registry)
-            admission.check_impartial(state, record.by, registry, size)
+            self.check_resolver(signer)
+            self.check_free_to_rule()
         elif record.question:
             raise Refused("cannot-reopen", "Only a person who may rule can change the question.")
         else:

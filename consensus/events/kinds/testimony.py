@@ -4,7 +4,7 @@ from typing import Literal
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import quoted
-from cowitness.consensus.events import admission
+from cowitness.consensus import parties
 from cowitness.consensus.events.kinds.base import EventRules, LedgerOnlyRules, R
 from cowitness.consensus.events.story import Story, listed
 from cowitness.consensus.format import limits
@@ -39,7 +39,7 @@ class TestimonyRules(SpeakerRules[Testimony], of=Testimony):
             # An import's blank cell abstains on its field.
             imported = record.imported and state.manifest.record.imported
             state.policy.form.check_names(record.fields, whole=not imported, witness=record.by)
-            admission.check_evidence(state.policy, record.evidence)
+            parties.check_evidence(state.policy, record.evidence)
         elif record.fields:
             state.policy.form.check_names(record.fields)
         earlier = state.words.get(record.by, ())
