@@ -87,7 +87,8 @@ class Approvals:
     ) -> list[Entry[Approval]]:
         """The denials that are neither withdrawn nor lifted, `ignoring` these people's releases."""
         lifted = {e for r in self._releases(action, registry, size, ignoring) for e in r.lifts}
-        last = self._last_words(action, registry, size).values()
+        counted = _counted(self.answers, action, registry, size)
+        last = {each.record.by: each for each in counted if each.id in self._replacing}.values()
         return [each for each in last if each.record.answer == "denied" and each.id not in lifted]
 
     def can_withdraw(self, person: str, action: str, registry: Registry, size: int) -> bool:
@@ -101,10 +102,6 @@ class Approvals:
         """The entry before which a person has set the uses of the action's resource aside."""
         releases = self._releases(action, registry, size, ignoring)
         return max((each.waives or 0 for each in releases), default=0)
-
-    def _last_words(self, action: str, registry: Registry, size: int) -> dict[str, Entry[Approval]]:
-        counted = _counted(self.answers, action, registry, size)
-        return {each.record.by: each for each in counted if each.id in self._replacing}
 
     def _releases(
         self, action: str, registry: Registry, size: int, ignoring: Collection[str]

@@ -60,10 +60,6 @@ class Attempt:
             return "closed"
         return result or "in-doubt"
 
-    @property
-    def conditioned(self) -> bool:
-        return bool(self.conditions or self.authorisation.record.conditions)
-
     def discounted_approvers(self, registry: Registry, size: int) -> list[str]:
         return [each.record.by for each in self.approvals if registry.discounts(each, size)]
 

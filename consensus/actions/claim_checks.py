@@ -4,8 +4,9 @@ Each check yields its refusals. The gate raises the first, and a status lists th
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from cowitness.common.errors import ActionRefused
@@ -41,57 +42,55 @@ class NotYet(ActionRefused):
     """A refusal that is worth waiting out."""
 
 
+@dataclass
 class ClaimChecks:
     """Checks on the agreed claim or, with `own_stance`, on the actor's own claim."""
 
-    def __init__(
-        self,
-        state: ActionState,
-        decision: Decision,
-        values: Values,
-        rules: Rulebook,
-        arguments: object = None,
-        own_stance: Stance | None = None,
-    ) -> None:
-        self._state, self._decision, self._values, self._rules = state, decision, values, rules
-        self._arguments, self._own_stance, self._form = arguments, own_stance, decision.policy.form
-        self._fields = own_stance.fields if own_stance else decision.fields
-        self.rests_on_own_claim = own_stance is not None
+    state: ActionState
+    decision: Decision
+    values: Values
+    rules: Rulebook
+    arguments: object
+    own_stance: Stance | None
+
+    def __post_init__(self) -> None:
+        self.form = self.decision.policy.form
+        self.fields = (self.own_stance or self.decision).fields
 
     def unreadable_argument_refusals(self, conditions: Sequence[Condition]) -> Refusals:
         """An argument that cannot be read must not slip past a limit, on to a later grant."""
-        for each in conditions:
-            if each.argument and (decoy := decoy_for(each.field, self._arguments)):
-                yield ActionRefused(
-                    "wrong-argument",
-                    f"The key {quoted(decoy)} could be taken for {quoted(each.field)}.",
-                    hint="Give the argument once, spelled as the policy spells it.",
-                )
-            elif each.argument and each.reads_number(
-                self._values.of(_only_read(self._fields, [each])), self._form
-            ):
-                yield from _unreadable(each.field, argument_at(each.field, self._arguments))
+        for each in (condition for condition in conditions if condition.argument):
+            name, value = quoted(each.field), argument_at(each.field, self.arguments)
+            if decoy := decoy_for(each.field, self.arguments):
+                message = f"The key {quoted(decoy)} could be taken for {name}."
+                hint = "Give the argument once, spelled as the policy spells it."
+                yield ActionRefused("wrong-argument", message, hint)
+                continue
+            claim = self.values.of(_only_read(self.fields, [each]))
+            if each.reads_number(claim, self.form) and as_number(value) is MISSING:
+                message = f"The argument {name} must be a number, and is {_shown(value)}."
+                hint = 'Give it once, as a JSON number or as plain decimal text such as "40.50".'
+                yield ActionRefused("wrong-argument", message, hint)
 
     def condition_refusals(self, conditions: Sequence[Condition]) -> Refusals:
         """The conditions must hold for the claim, and for enough of its voters (invariant 14)."""
         if not conditions:
             return
-        whose = "your own claim" if self._own_stance else "the reconciled claim"
-        if failed := self.failure(conditions, self._fields, whose):
+        whose = "your own claim" if self.own_stance else "the reconciled claim"
+        if failed := self.failure(conditions, self.fields, whose):
             on_claim = [each for each in conditions if not each.argument]
-            hint = DO_NOT if self.failure(on_claim, self._fields, whose) else _WITHIN_LIMITS
+            hint = DO_NOT if self.failure(on_claim, self.fields, whose) else _WITHIN_LIMITS
             yield ActionRefused("condition-failed", f"{failed}.", hint)
             return
-        if self._own_stance:
+        if self.own_stance:
             return
         named = [name for each in conditions for name in each.claim_fields]
         if failures := self._failures(conditions):
-            by_oracle = not failures.keys().isdisjoint(self._decision.inputs.oracles)
-            tallies = [] if by_oracle else self._decision.recount(failures, named)
+            by_oracle = not failures.keys().isdisjoint(self.decision.inputs.oracles)
+            tallies = [] if by_oracle else self.decision.recount(failures, named)
             if by_oracle or not all(tally.winner for tally in tallies):
-                yield self._unestablished(
-                    "condition-failed", next(iter(failures.values())), tallies
-                )
+                why = next(iter(failures.values()))
+                yield self._unestablished("condition-failed", why, tallies)
                 return
         yield from self._by_every_seat(named, "condition-failed")
 
@@ -99,15 +98,13 @@ class ClaimChecks:
         self, conditions: Sequence[Condition], fields: Mapping[str, str], whose: str
     ) -> str | None:
         """Why the claim with these digests fails the conditions, if it does."""
-        values = self._values.of(_only_read(fields, conditions))
+        values = self.values.of(_only_read(fields, conditions))
         for each in conditions:
-            if not each.holds(values, self._form, self._arguments):
-                read = {name: value_at(name, values) for name in each.claim_fields}
+            if not each.holds(values, self.form, self.arguments):
+                read = {}
                 if each.argument:
-                    read = {
-                        f"arguments.{each.field}": argument_at(each.field, self._arguments),
-                        **read,
-                    }
+                    read[f"arguments.{each.field}"] = argument_at(each.field, self.arguments)
+                read |= {name: value_at(name, values) for name in each.claim_fields}
                 where = " and ".join(f"{printable(n)} is {_shown(v)}" for n, v in read.items())
                 subject = f" for {whose}" if each.claim_fields else ""
                 return f"The condition {printable(str(each)[:300])} fails{subject}, where {where}"
@@ -118,18 +115,18 @@ class ClaimChecks:
     ) -> Refusals:
         """`fields` are those of the claim that the action runs on."""
         for name, field in bindings.items():
-            if signed_value(field, self._values.of(fields), self._form) is MISSING:
+            if signed_value(field, self.values.of(fields), self.form) is MISSING:
                 message = f"The argument {quoted(name)} must be the claim's {quoted(field)}"
                 yield ActionRefused("wrong-argument", f"{message}, which it lacks.", DO_NOT)
-            elif not self._own_stance:
+            elif not self.own_stance:
                 yield from self._by_every_seat([field], "wrong-argument")
 
     def argument_refusals(self, bindings: Mapping[str, str], fields: Mapping[str, str]) -> Refusals:
         yield from self.bound_field_refusals(bindings, fields)
-        given = self._arguments if isinstance(self._arguments, Mapping) else {}
+        given = self.arguments if isinstance(self.arguments, Mapping) else {}
         for name, field in bindings.items():
-            agreed = signed_value(field, self._values.of(fields), self._form)
-            strict = self._rules.arguments_are_strict
+            agreed = signed_value(field, self.values.of(fields), self.form)
+            strict = self.rules.arguments_are_strict
             value = argument_at(name, given) if strict else given.get(name, MISSING)
             if agreed is not MISSING and (value is MISSING or not self._same(value, agreed, field)):
                 yield ActionRefused(
@@ -140,26 +137,24 @@ class ClaimChecks:
                 )
 
     def age_refusals(
-        self, limit: int, time: int, conditions: Sequence[Condition], bound: Sequence[str]
+        self, limit: int, time: int, conditions: Sequence[Condition], bound: Iterable[str]
     ) -> Refusals:
         """`limit` is in microseconds. The same witnesses must be recent and meet the conditions."""
 
         def old_among(entries: Sequence[Entry[Record]]) -> list[Entry[Record]]:
             return [e for e in entries if time - e.time > limit or vars(e.record).get("imported")]
 
-        old = old_among([self._first(self._own_stance)] if self._own_stance else self._deciding())
-        if not old and not self._own_stance:
-            old = old_among([self._first(held) for held in self._voters().values()])
+        old = old_among([self._first(self.own_stance)] if self.own_stance else self._deciding())
+        if not old and not self.own_stance:
+            if not (old := old_among([self._first(held) for held in self._voters().values()])):
+                return
             doubted = {each.record.by for each in old}
             with suppress(Withheld):
-                doubted.update(self._failures(conditions) if old and conditions else ())
+                doubted.update(self._failures(conditions) if conditions else ())
             named = [*bound, *(name for each in conditions for name in each.claim_fields)]
-            if not old:
-                return
-            tallies = self._decision.recount(doubted, named)
+            tallies = self.decision.recount(doubted, named)
             for field, lacking in self._left_out(named).items():
-                recounted = self._decision.recount({*doubted, *lacking}, [field])
-                tallies += [each for each in recounted if each.field == field]
+                tallies += self._recount_of(field, {*doubted, *lacking})
             if all(each.winner for each in tallies):
                 return
         if old:
@@ -174,10 +169,10 @@ class ClaimChecks:
             )
 
     def _same(self, value: object, agreed: Any, field: str) -> bool:
-        spec = self._form.specs.get(field)
+        spec = self.form.specs.get(field)
         if spec and spec.type == "set" and isinstance(value, list):
             return sorted(map(canonical, value)) == sorted(map(canonical, agreed))
-        if self._rules.arguments_are_strict and is_normal("number", agreed):
+        if self.rules.arguments_are_strict and is_normal("number", agreed):
             return bool(as_number(value) == as_number(agreed))
         return canonical(value) == canonical(agreed)
 
@@ -185,20 +180,22 @@ class ClaimChecks:
         """Leaving a field out abstains from it, so a few could otherwise choose its value."""
         for field, lacking in self._left_out(names).items():
             why = f"Too few gave {quoted(field)}, which may be left out"
-            if any(field not in held.fields for held in self._oracles().values()):
+            if any(field not in held.fields for held in self.decision.deciding_oracles().values()):
                 yield self._unestablished(code, why, [])
-            tallies = self._decision.recount(lacking, [field]) if lacking else []
-            tallies = [each for each in tallies if each.field == field]
+            tallies = self._recount_of(field, lacking) if lacking else []
             if not all(each.winner for each in tallies):
                 yield self._unestablished(code, why, tallies)
+
+    def _recount_of(self, field: str, doubted: Collection[str]) -> list[VoteCount]:
+        return [each for each in self.decision.recount(doubted, [field]) if each.field == field]
 
     def _left_out(self, names: Sequence[str]) -> dict[str, list[str]]:
         """Of these fields, each that a witness may leave out, with the witnesses who did.
 
         Under a form, that includes those who abstained from the whole event.
         """
-        decision, form = self._decision, self._form
-        if not self._rules.arguments_are_strict or decision.policy.compare == "whole":
+        decision, form = self.decision, self.form
+        if not self.rules.arguments_are_strict or decision.policy.compare == "whole":
             return {}
         fields = (name if name in decision.fields else name.partition(".")[0] for name in names)
         return {
@@ -214,7 +211,7 @@ class ClaimChecks:
 
     def _unestablished(self, code: str, why: str, tallies: Sequence[VoteCount]) -> ActionRefused:
         hopeful = tallies and all(tally.winnable for tally in tallies)
-        return (NotYet if hopeful and not self._decision.inputs.deadline_passed else ActionRefused)(
+        return (NotYet if hopeful and not self.decision.inputs.deadline_passed else ActionRefused)(
             code,
             f"{why}, so the verdict does not establish it.",
             hint="Do not take this action unless more witnesses, or a person, confirm it.",
@@ -225,52 +222,41 @@ class ClaimChecks:
 
         For a field on which a witness has no vote, it is given the reconciled value.
         """
-        decision, form = self._decision, self._form
-        claims = {name: held.fields for name, held in self._oracles().items()}
+        decision, form = self.decision, self.form
+        claims = {name: held.fields for name, held in self.decision.deciding_oracles().items()}
+        agreed = _only_read(decision.fields, conditions)
         for name, held in self._voters().items():
-            claims[name] = {
-                **{
-                    n: v
-                    for n, v in _only_read(held.fields, conditions).items()
-                    if decision.votes_on(n)
-                },
-                **{
-                    field: digest
-                    for field, digest in _only_read(decision.fields, conditions).items()
-                    if not (decision.votes_on(field) and form.may_state(name, field))
-                },
+            stated = _only_read(held.fields, conditions)
+            voted = {field: digest for field, digest in stated.items() if decision.votes_on(field)}
+            claims[name] = voted | {
+                field: digest
+                for field, digest in agreed.items()
+                if not (decision.votes_on(field) and form.may_state(name, field))
             }
         found = {name: self.failure(conditions, own, quoted(name)) for name, own in claims.items()}
         return {name: failed for name, failed in found.items() if failed}
 
     def _voters(self) -> dict[str, Stance]:
         """The witnesses with a claim, if the decision rests on any vote."""
-        decision = self._decision
+        decision = self.decision
         voting = decision.is_vote or any(map(decision.votes_on, decision.left_open))
         return {n: held for n, held in decision.inputs.witnesses.items() if voting and held.fields}
 
-    def _oracles(self) -> dict[str, Stance]:
-        """The oracles whose claim decided the event."""
-        decided = any(each.method == "oracle" for each in self._decision.layers)
-        return {
-            n: held for n, held in self._decision.inputs.oracles.items() if decided and held.fields
-        }
-
     def _deciding(self) -> list[Entry[Record]]:
         """The entries that the decision rests on, apart from any vote."""
-        inputs = self._decision.inputs
+        inputs = self.decision.inputs
         rulings = inputs.ruling.statements if inputs.ruling else ()
-        stances = list(self._oracles().values())
-        for layer in self._decision.layers:
+        stances = list(self.decision.deciding_oracles().values())
+        for layer in self.decision.layers:
             if layer.method in ("single", "verifier"):
                 stances += [s for s in inputs.witnesses.values() if s.ballot == layer.chosen]
-        return [*(self._state.entries[each] for each in rulings), *map(self._first, stances)]
+        return [*(self.state.entries[each] for each in rulings), *map(self._first, stances)]
 
     def _first(self, held: Stance) -> Entry[Record]:
         """Where its speaker first gave the claim in that round. Repeating it renews nothing."""
-        said = self._state.entries[held.words[0].id]
-        words = self._state.round_at(said.index).words[said.record.by]
-        return self._state.entries[next(word.id for word in words if word.claim == held.ballot)]
+        said = self.state.entries[held.words[0].id]
+        words = self.state.round_at(said.index).words[said.record.by]
+        return self.state.entries[next(word.id for word in words if word.claim == held.ballot)]
 
 
 def _only_read(fields: Mapping[str, str], conditions: Sequence[Condition]) -> dict[str, str]:
@@ -278,15 +264,6 @@ def _only_read(fields: Mapping[str, str], conditions: Sequence[Condition]) -> di
     paths = [name for each in conditions for name in each.claim_fields]
     names = {*paths, *(path.partition(".")[0] for path in paths)}
     return {name: fields[name] for name in names if name in fields}
-
-
-def _unreadable(name: str, value: object) -> Refusals:
-    if as_number(value) is MISSING:
-        yield ActionRefused(
-            "wrong-argument",
-            f"The argument {quoted(name)} must be a number, and is {_shown(value)}.",
-            hint='Give it once, as a JSON number or as plain decimal text such as "40.50".',
-        )
 
 
 def _shown(value: object) -> str:

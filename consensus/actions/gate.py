@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 from cowitness.common.errors import ActionRefused, Refused
 from cowitness.common.text import fold, quoted
@@ -11,48 +11,22 @@ from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.actions.claim_checks import ClaimChecks, Refusals
 from cowitness.consensus.actions.independence import independence_refusals
 from cowitness.consensus.actions.permission import ONLY_A_PERSON, Permission
-from cowitness.consensus.actions.resources import ResourceState
 from cowitness.consensus.actions.state import ActionState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.permissions import Grant
-from cowitness.consensus.memory.memories import MemoryState, memory_state
-from cowitness.consensus.records.actions import (
-    RESOURCE,
-    Authorisation,
-    Intent,
-    Refusal,
-    Request,
-)
+from cowitness.consensus.memory.memories import MemoryState
+from cowitness.consensus.records.actions import Authorisation, Intent, Refusal, Request
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.content import own_conditions
-from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
-from cowitness.consensus.subjects import Documents, Subjects
 from cowitness.consensus.verdict.decision import REASONS
 from cowitness.consensus.verdict.inputs import SILENT, Stance, VerdictInputs
-from cowitness.consensus.verdict.values import Values, Withheld
+from cowitness.consensus.verdict.values import Withheld
 
 Document = Callable[[], Mapping[str, Any]]
 """Gives an intent's content. Raises `Withheld`."""
-
-
-def check_intent(
-    state: ActionState, entry: Entry[Intent], subjects: Subjects, documents: Documents
-) -> None:
-    """For an authorisation, what this raises as `ActionRefused` goes on record as a refusal."""
-    intent, registry = entry.record, subjects.registry
-    check_actor(state, intent.by, registry)
-    actor, values = registry.principal(intent.by), Values(state, documents)
-    named = (memory_state(subjects, name) for name in intent.memories)
-    memories = (m if m.is_open_to(actor, subjects) else MemoryState(m.subject) for m in named)
-    name = state.resource(intent.action, registry, entry.index)
-    resource = cast(ResourceState, subjects.get(RESOURCE + name)) if name else None
-    permission = Permission(
-        state, intent.action, registry, entry.index, entry.time, values, resource
-    )
-    check_grounds(permission, intent, lambda: values.document(entry), memories)
 
 
 def check_grounds(
@@ -78,7 +52,7 @@ def check_terms(
     permission: Permission, intent: Intent, document: Document
 ) -> tuple[OpenRequest | None, Grant]:
     """The checks that no approval can make up for. Returns the request named, and the grant."""
-    state, registry, size = permission.state, permission.registry, permission.size
+    state, rule = permission.state, permission.rule
     if state.erased:
         raise ActionRefused("erased", f"The content of {quoted(state.event)} was erased.")
     if state.is_blind_to(intent.by):
@@ -93,12 +67,12 @@ def check_terms(
     if permission.holder:
         _check_repeat(permission, permission.holder, intent)
     else:
-        _raise_first(void_release(state, intent.action, registry, size))
+        _raise_first(void_release(state, intent.action, permission.registry, permission.size))
     _raise_first(permission.version_refusals())
     request = _request_behind(permission, intent)
-    if intent.grant >= len(permission.rule.all_grants):
+    if intent.grant >= len(rule.all_grants):
         raise _other_grant(0)
-    grant, own_stance = permission.rule.all_grants[intent.grant], None
+    grant, own_stance = rule.all_grants[intent.grant], None
     if intent.recollection is None:
         fields = _check_verdict(permission, intent, request, grant)
         _raise_first(permission.oracle_refusals(intent.by))
@@ -107,12 +81,8 @@ def check_terms(
         fields = own_stance.fields
     _raise_first(independence_refusals(permission, intent.by, grant, on_verdict=not own_stance))
     _raise_first(permission.ruling_refusals())
-    checks, conditions = (
-        permission.claim_checks(own_stance=own_stance),
-        [*permission.rule.when, *grant.when],
-    )
+    checks, conditions = permission.claim_checks(own=own_stance), [*rule.when, *grant.when]
     with suppress(Withheld):
-        rule = permission.rule
         reads_arguments = rule.arguments or any(each.argument for each in rule.conditions)
         content = document() if intent.conditions or reads_arguments else {}
         checks = permission.claim_checks(content.get("arguments"), own_stance)
@@ -124,27 +94,21 @@ def check_terms(
     _raise_first(permission.age_refusals(checks, intent.max_age, conditions))
     if len(state.attempts) >= limits.AUTHORISATIONS:
         raise ActionRefused("too-many", f"An event allows {limits.AUTHORISATIONS} authorisations.")
-    _raise_first(maybe_lost(state, intent.action, registry))
+    _raise_first(maybe_lost(state, intent.action, permission.registry))
     return request, grant
 
 
 def outlook(permission: Permission) -> list[ActionRefused]:
     """What a listed action still lacks, whoever asks for it and with whatever arguments."""
-    state, registry, size, rule = (
-        permission.state,
-        permission.registry,
-        permission.size,
-        permission.rule,
-    )
+    state, registry, size = permission.state, permission.registry, permission.size
     if state.erased:
         return [ActionRefused("erased", "The event's content was erased.")]
     if permission.holder:
         return [_held(permission.holder)]
-    checks = permission.claim_checks()
+    rule, checks = permission.rule, permission.claim_checks()
     grant = rule.all_grants[permission.first_grant(checks, knows_arguments=False)]
-    lacking = [*permission.name_refusals(), *permission.version_refusals()] or list(
-        _grounds(permission, grant, False)
-    )
+    lacking = [*permission.name_refusals(), *permission.version_refusals()]
+    lacking = lacking or list(_grounds(permission, grant, allow_single=False))
     if not lacking:
         conditions = [each for each in (*rule.when, *grant.when) if not each.argument]
         lacking += [*permission.oracle_refusals(None), *permission.ruling_refusals()]
@@ -156,21 +120,18 @@ def outlook(permission: Permission) -> list[ActionRefused]:
     for_action = state.approvals.requests_for(permission.action)
     waiting = [each for each in state.requests(registry, size) if each in for_action]
     best = max(waiting, key=lambda each: len(permission.approvers(each, grant, None)), default=None)
-    return [
-        *lacking,
-        *permission.denial_refusals(best, grant, None),
-        *permission.resource_refusals(None),
-        *permission.approval_refusals(best, grant, None),
-    ]
+    lacking += permission.denial_refusals(best, grant, None)
+    lacking += permission.resource_refusals(None)
+    lacking += permission.approval_refusals(best, grant, None)
+    return lacking
 
 
 def present_grant(permission: Permission, request: OpenRequest) -> int:
     """The place of the grant that a request falls under now. Raises `Withheld`."""
     if len(permission.rule.all_grants) == 1:
         return 0
-    return permission.first_grant(
-        permission.claim_checks(permission.values.document(request.entry).get("arguments"))
-    )
+    arguments = permission.values.document(request.entry).get("arguments")
+    return permission.first_grant(permission.claim_checks(arguments))
 
 
 def matching_requests(permission: Permission, intent: Intent) -> list[OpenRequest]:
@@ -180,25 +141,24 @@ def matching_requests(permission: Permission, intent: Intent) -> list[OpenReques
 
 def has_proceed(permission: Permission, grant: Grant, allow_single: bool) -> bool:
     """Whether the standing verdict is enough for an actor who does or does not `allow_single`."""
-    if permission.state.verdict is ConsensusVerdict.SINGLE_WITNESS:
-        return permission.admits_single(grant, allow_single)
-    return permission.state.verdict.proceeds
+    verdict, policy = permission.state.verdict, permission.state.policy
+    if verdict is not ConsensusVerdict.SINGLE_WITNESS:
+        return verdict.proceeds
+    if permission.policy_sets_terms:
+        return policy.admits_single(grant)
+    return allow_single or policy.allow_single
 
 
 def check_actor(state: ActionState, name: str, registry: Registry) -> None:
-    registry.require(name, "witness" if _acts_as_witness(state, name, registry) else "actor")
+    """Raises unless it is an actor, or one of the event's witnesses."""
+    witness = name in state.manifest.record.witnesses and registry.principal(name).holds("witness")
+    registry.require(name, "witness" if witness else "actor")
 
 
 def refusal(state: ActionState, request: Authorisation, cause: str) -> Refusal | None:
     """The record of a refused request: one for each actor, action and cause."""
-    record = Refusal(
-        origin=request.origin,
-        by=LEDGER,
-        event=request.event,
-        actor=request.by,
-        action=request.action,
-        cause=cause,
-    )
+    header = {"origin": request.origin, "by": LEDGER, "event": request.event}
+    record = Refusal(**header, actor=request.by, action=request.action, cause=cause)
     return record if is_new_refusal(state, record) else None
 
 
@@ -241,9 +201,8 @@ def _check_conditions(
         raise ActionRefused("bad-condition", f"{error}.") from None
     _raise_first(checks.unreadable_argument_refusals([*rule.conditions, *own]))
     place = permission.first_grant(checks)
-    _raise_first(
-        permission.condition_refusals(checks, [*rule.when, *rule.all_grants[place].when, *own])
-    )
+    conditions = [*rule.when, *rule.all_grants[place].when, *own]
+    _raise_first(permission.condition_refusals(checks, conditions))
     if place != intent.grant:
         raise _other_grant(place)
 
@@ -258,9 +217,8 @@ def _unconditional(
     if intent.expected or unread or any(each.claim_fields for each in conditions):
         return
     has_own_claim = permission.present.inputs.witnesses.get(intent.by, SILENT).fields
-    if (intent.scope != "shared" and has_own_claim) or (
-        intent.any_claim and permission.policy.actions is None
-    ):
+    takes_any_claim = intent.any_claim and permission.policy.actions is None
+    if takes_any_claim or (intent.scope != "shared" and has_own_claim):
         return
     yield ActionRefused(
         "unconditional",
@@ -297,16 +255,9 @@ def _check_new_request(permission: Permission, request: Request, grant: Grant) -
         raise ActionRefused("too-many", f"An event allows {limits.REQUESTS} requests.")
 
 
-def _acts_as_witness(state: ActionState, name: str, registry: Registry) -> bool:
-    return name in state.manifest.record.witnesses and registry.principal(name).holds("witness")
-
-
 def _held(last: Attempt) -> ActionRefused:
-    first = last.authorisation
-    what = (
-        f"{quoted(first.record.action)} was authorised for {quoted(first.record.by)} at entry "
-        f"{first.index}, and"
-    )
+    action, actor = quoted(last.action), quoted(last.authorisation.record.by)
+    what = f"{action} was authorised for {actor} at entry {last.authorisation.index}, and"
     hint = "It runs again only if a person releases it."
     match last.state:
         case "done":
@@ -327,9 +278,8 @@ def _check_repeat(permission: Permission, last: Attempt, request: Intent) -> Non
     if last.state in ("done", "closed") or not (may_retry and request.idempotent):
         raise _held(last)
     moved = last.basis and state.verdict.proceeds and not state.is_supported(last)
-    if moved or (
-        request.claim and (first.content, first.claim) != (request.content, request.claim)
-    ):
+    differs = (first.content, first.claim) != (request.content, request.claim)
+    if moved or (request.claim and differs):
         raise ActionRefused(
             "changed-arguments",
             f"{quoted(request.action)} was authorised for {quoted(first.by)} at entry "

@@ -8,25 +8,22 @@ from cowitness.consensus.format.permissions import Grant
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.vote import VoteCount
 
-_SOMEONE_ELSE = "Do not take this action."
-
 
 def independence_refusals(
     permission: Permission, actor: str, grant: Grant, *, on_verdict: bool
 ) -> Refusals:
     """Refuses an action for which its actor ruled, decided, chose the panel or gave a release."""
-    state, own = permission.state, permission.with_owners(actor)
+    state, policy, own = permission.state, permission.policy, permission.with_owners(actor)
 
     def refusal(code: str, who: set[str], did: str) -> ActionRefused:
-        name = (
-            quoted(actor) if actor in who else f"{quoted(min(who))}, who counts as {quoted(actor)},"
-        )
-        return ActionRefused(code, f"{name} {did}, so someone else must act on it.", _SOMEONE_ELSE)
+        me = quoted(actor)
+        name = me if actor in who else f"{quoted(min(who))}, who counts as {me},"
+        hint = "Do not take this action."
+        return ActionRefused(code, f"{name} {did}, so someone else must act on it.", hint)
 
     checks_rulers = permission.rules.parties_cannot_rule and not state.policy.parties_may_rule
-    if checks_rulers and (
-        who := state.rulers(permission.registry, permission.size) & {actor, *own}
-    ):
+    rulers = state.rulers(permission.registry, permission.size) if checks_rulers else set()
+    if who := rulers & {actor, *own}:
         yield refusal("own-ruling", who, "ruled on this event, or reopened it")
     if not own:
         return
@@ -43,17 +40,12 @@ def independence_refusals(
             if all(map(is_own, voters)):
                 question = quoted(tally.field) if tally.field else "the claim"
                 yield refusal("own-verdict", set(voters), f"alone voted on {question}")
-    opener, orgs = state.manifest.record.by, state.manifest.record.orgs
-    listed = permission.policy.permits("opener", opener, permission.teams_of(opener))
-    if opener in own and not permission.policy.lets_opener_act(
-        grant, listed=listed, chose_orgs=bool(orgs)
-    ):
+    opener, chose_orgs = state.manifest.record.by, bool(state.manifest.record.orgs)
+    listed = policy.permits("opener", opener, permission.teams_of(opener))
+    if opener in own and not policy.lets_opener_act(grant, listed=listed, chose_orgs=chose_orgs):
         yield refusal("own-event", {opener}, "opened this event and chose who takes part")
-    last_attempt = state.attempts_at(permission.action)[-1:]
-    releases = (
-        state.released.get(fold(permission.action)),
-        *(each.release for each in last_attempt),
-    )
+    releases = [each.release for each in state.attempts_at(permission.action)[-1:]]
+    releases.append(state.released.get(fold(permission.action)))
     if not permission.holder and (who := own & {each.record.by for each in releases if each}):
         yield refusal("own-release", who, "released this action")
 

@@ -5,11 +5,13 @@ Each check yields its refusals. The gate raises the first, and a status lists th
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cowitness.common.errors import ActionRefused
 from cowitness.common.text import counted, fold, quoted
 from cowitness.consensus.actions.approvals import OpenRequest
+from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.actions.claim_checks import ClaimChecks, NotYet, Refusals
 from cowitness.consensus.actions.resources import ResourceState
 from cowitness.consensus.actions.state import UNLISTED, ActionState
@@ -17,10 +19,11 @@ from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import in_words, microseconds_in
 from cowitness.consensus.format.permissions import Grant
 from cowitness.consensus.format.teams import includes, listing
-from cowitness.consensus.records.actions import Approval, Intent
+from cowitness.consensus.records.actions import RESOURCE, Approval, Intent
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import Resolution
 from cowitness.consensus.registry import Registry
+from cowitness.consensus.subjects import SubjectState
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import Stance
 from cowitness.consensus.verdict.values import Values, Withheld
@@ -40,33 +43,30 @@ class Contested(NotYet):
         self.summary = summary
 
 
+@dataclass(eq=False)
 class Permission:
     """Checks whether one action on one event may run, as entry `size` at `time`."""
 
-    def __init__(
-        self,
-        state: ActionState,
-        action: str,
-        registry: Registry,
-        size: int,
-        time: int,
-        values: Values,
-        resource: ResourceState | None = None,
-    ) -> None:
-        self.state, self.registry, self.size, self.values = state, registry, size, values
-        self.action, self.time, self._resource = action, time, resource
-        self.rules = state.rules(registry, size)
-        self.policy = state.newest_policy(registry, size)
-        self.rule = state.rule(action, registry, size)
-        self.holder = state.held.get(fold(action))
+    state: ActionState
+    action: str
+    registry: Registry
+    size: int
+    time: int
+    values: Values
+    find_subject: Callable[[str], SubjectState | None] | None = None
+    """Gives the state of a `once_per` resource, for `resource_refusals`."""
+
+    def __post_init__(self) -> None:
+        self.rules = self.state.rules(self.registry, self.size)
+        self.policy = self.state.newest_policy(self.registry, self.size)
+        self.rule = self.policy.action(self.action) or UNLISTED
+        self.holder = self.state.held.get(fold(self.action))
         """The attempt that this one would retry."""
         self.policy_sets_terms = self.rules.policy_sets_terms and not self.policy.built_in
 
-    def for_action(self, action: str, resource: ResourceState | None) -> "Permission":
+    def for_action(self, action: str) -> "Permission":
         """The same for another action, without deciding the event again."""
-        other = Permission(
-            self.state, action, self.registry, self.size, self.time, self.values, resource
-        )
+        other = replace(self, action=action)
         other.present = self.present
         return other
 
@@ -87,12 +87,8 @@ class Permission:
             return last.rules.policy_sets_terms and last.authorisation.record.idempotent
         return self.rule.idempotent
 
-    def claim_checks(
-        self, arguments: object = None, own_stance: Stance | None = None
-    ) -> ClaimChecks:
-        return ClaimChecks(
-            self.state, self.decision, self.values, self.rules, arguments, own_stance
-        )
+    def claim_checks(self, arguments: object = None, own: Stance | None = None) -> ClaimChecks:
+        return ClaimChecks(self.state, self.decision, self.values, self.rules, arguments, own)
 
     def with_owners(self, actor: str | None) -> set[str]:
         """The actor and its owners, who may have no say in its action."""
@@ -148,21 +144,13 @@ class Permission:
                 hint="They must be asked again: see `cowitness reopen`.",
             )
 
-    def admits_single(self, grant: Grant, asked_for: bool) -> bool:
-        """Whether a verdict of one witness will do. `asked_for` is the caller's own flag."""
-        policy = self.state.policy
-        if not self.policy_sets_terms:
-            return asked_for or policy.allow_single
-        return policy.admits_single(grant)
-
     def undo_refusals(self) -> Refusals:
         """For an action that `undoes` another, these replace the checks on the verdict."""
         state, named = self.state, quoted(self.rule.undoes)
         undone = state.last_on_verdict(self.rule.undoes)
         if undone is None:
-            yield ActionRefused(
-                "nothing-to-undo", f"{named} has not run on a verdict of this event."
-            )
+            message = f"{named} has not run on a verdict of this event."
+            yield ActionRefused("nothing-to-undo", message)
         elif state.running(self.rule.undoes or ""):
             hint = "Wait for its outcome, or for a person to check on it."
             yield NotYet("still-running", f"{named} is running or in doubt.", hint)
@@ -219,7 +207,7 @@ class Permission:
 
     def condition_refusals(self, checks: ClaimChecks, conditions: Sequence[Condition]) -> Refusals:
         yield from checks.condition_refusals(conditions)
-        if checks.rests_on_own_claim or not conditions:
+        if checks.own_stance or not conditions:
             return
         voters = self.state.policy.form.voters
         left_open = {name: value for name, value in self.decision.fields.items() if name in voters}
@@ -234,9 +222,8 @@ class Permission:
         """The place of the first grant whose conditions hold. If none does, that of the last."""
         grants = self.rule.all_grants
         for place, grant in enumerate(grants[:-1]):
-            conditions = [
-                e for e in (*self.rule.when, *grant.when) if knows_arguments or not e.argument
-            ]
+            given = (*self.rule.when, *grant.when)
+            conditions = [each for each in given if knows_arguments or not each.argument]
             if not any(self.condition_refusals(checks, conditions)):
                 return place
         return len(grants) - 1
@@ -250,17 +237,12 @@ class Permission:
                     return
 
     def age_refusals(
-        self,
-        checks: ClaimChecks,
-        own_limit: int | None = None,
-        conditions: Sequence[Condition] = (),
+        self, checks: ClaimChecks, own_limit: int | None = None, when: Sequence[Condition] = ()
     ) -> Refusals:
         """`own_limit` is the caller's, in microseconds."""
         policy_limit = microseconds_in(self.rule.max_age) if self.rule.max_age else None
         if limit := min(filter(None, (own_limit, policy_limit)), default=None):
-            yield from checks.age_refusals(
-                limit, self.time, conditions, list(self.rule.arguments.values())
-            )
+            yield from checks.age_refusals(limit, self.time, when, self.rule.arguments.values())
 
     def resource_refusals(self, actor: str | None) -> Refusals:
         """Whether a `once_per` action has run, or runs, for the same label (invariant 18)."""
@@ -281,7 +263,10 @@ class Permission:
         waived = self.state.approvals.waived(self.action, registry, self.size, own)
         what = f"{action} for {quoted(once.label)} = {quoted(value)}"
         hint = "Do not try it another way. It must wait, unless a person waives that."
-        for key, use in reversed(self._resource.uses.items()) if self._resource else ():
+        name = self.state.resource(self.action, registry, self.size)
+        resource = self.find_subject and self.find_subject(f"{RESOURCE}{name}")
+        uses = resource.uses if isinstance(resource, ResourceState) else {}
+        for key, use in reversed(uses.items()):
             counts = key != own_key and use.index >= waived and use.released_by in (None, *own)
             if counts and (use.open or self.time - use.time < window):
                 how = "is running or in doubt" if use.open else f"may run once in {once.window}"
@@ -322,7 +307,7 @@ class Permission:
         if not grant.approvals:
             return
         if self.holder:
-            yield from self._still_approved(grant, actor)
+            yield from self._still_approved(self.holder, grant, actor)
         elif len(have := self.approvers(request, grant, actor)) < grant.approvals:
             who = listing(grant.approvers) if grant.approvers else "the event's resolvers"
             yield NotYet(
@@ -338,11 +323,10 @@ class Permission:
         given = self.state.approvals_for(request, grant, self.time, self.registry, self.size)
         return [each.record.by for each in given if each.record.by != actor]
 
-    def _still_approved(self, grant: Grant, actor: str | None) -> Refusals:
-        """For a retry, which runs on the approvals of the attempt before it."""
-        action, ran_on = quoted(self.action), self.holder.approvals if self.holder else ()
-        request = self.holder.request if self.holder else None
-        people = {e.record.by for e in ran_on if not self.registry.discounts(e, self.size)}
+    def _still_approved(self, last: Attempt, grant: Grant, actor: str | None) -> Refusals:
+        """For a retry, which runs on the approvals of the `last` attempt."""
+        action, request = quoted(self.action), last.request
+        people = {e.record.by for e in last.approvals if not self.registry.discounts(e, self.size)}
         if self.rules.approvals_are_personal:
             is_own = request and request.entry.record.by == actor
             people = set(self.approvers(request if is_own else None, grant, actor))
@@ -355,11 +339,8 @@ class Permission:
 
     def _set_deadline(self, actor: str | None) -> bool:
         """Whether the actor's side chose the deadline, and could have cut an oracle out by it."""
-        if not self.policy_sets_terms:
-            return False
-        return not self.with_owners(actor).isdisjoint(
-            self.with_owners(self.state.deadline_set_by())
-        )
+        setters = self.with_owners(self.state.deadline_set_by())
+        return self.policy_sets_terms and not setters.isdisjoint(self.with_owners(actor))
 
     def teams_of(self, name: str) -> Sequence[str]:
         return self.registry.principal_at(name, self.size).teams

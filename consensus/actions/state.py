@@ -12,10 +12,7 @@ from cowitness.consensus.format.digests import digest_of
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.consensus.format.rulebooks import Rulebook
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.consensus.records.actions import (
-    Approval,
-    Release,
-)
+from cowitness.consensus.records.actions import Approval, Release
 from cowitness.consensus.records.content import own_conditions
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Registry
@@ -72,9 +69,8 @@ class ActionState(VerdictState):
 
     def with_owners(self, actor: str, registry: Registry, size: int) -> set[str]:
         """The actor and, unless the policy lets parties rule, its owners."""
-        if self.policy.parties_may_rule:
-            return {actor}
-        return {actor} | self.owners(actor, registry, size)
+        owners = () if self.policy.parties_may_rule else self.owners(actor, registry, size)
+        return {actor, *owners}
 
     def actors(self, action: str | None = None) -> set[str]:
         """Who has run an action or asked people for it. With None, any action."""
@@ -143,14 +139,12 @@ class ActionState(VerdictState):
         return last.authorisation.id, last.outcome.id if last.outcome else None
 
     def needs_person(self, attempt: Attempt) -> bool:
-        action = attempt.action
-        holder = self.held.get(fold(action), attempt)
-        if (
-            attempt.rules.actions_rest_on_values
-            and holder.idempotency_key != attempt.idempotency_key
-        ):
-            return attempt.state == "in-doubt" and attempt in self.running(action)
-        return self.held.get(fold(action)) is attempt and attempt.state in ("in-doubt", "failed")
+        """Whether a person must release or close it, since it failed or is in doubt."""
+        holder = self.held.get(fold(attempt.action))
+        overtaken = holder and holder.idempotency_key != attempt.idempotency_key
+        if overtaken and attempt.rules.actions_rest_on_values:
+            return attempt.state == "in-doubt" and attempt in self.running(attempt.action)
+        return holder is attempt and attempt.state in ("in-doubt", "failed")
 
     def running(self, action: str) -> list[Attempt]:
         """The action's attempts that have no outcome, unless a retry of them is done."""
@@ -202,7 +196,8 @@ class ActionState(VerdictState):
     def needs_recheck(self, attempt: Attempt) -> bool:
         """Whether its values changed within their tolerance, so its conditions may now fail."""
         basis = attempt.basis
-        if basis is None or attempt.undoes or not attempt.conditioned:
+        has_conditions = attempt.conditions or attempt.authorisation.record.conditions
+        if basis is None or attempt.undoes or not has_conditions:
             return False
         moved = any(self.standing_fields.get(name) != then for name, then in basis.fields.items())
         return moved and self.keeps(basis, attempt.rules)

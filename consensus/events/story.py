@@ -11,6 +11,7 @@ from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import Documents
 from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import VerdictInputs, Word
+from cowitness.consensus.verdict.scale import near
 from cowitness.consensus.verdict.vote import seats
 
 Details = dict[str, Any]
@@ -91,8 +92,7 @@ class Story:
             finding = next(f for f in reversed(then.findings) if f.record.claim == decision.chosen)
             return f"{finding.record.by} upheld another claim{self._because(finding)}"
         if decision.method == "oracle":
-            oracles = [name for name, held in inputs.oracles.items() if held.fields]
-            return f"the oracle ({listed(oracles)}) gave another claim"
+            return f"the oracle ({listed(list(decision.deciding_oracles()))}) gave another claim"
         for seat in seats(tuple(inputs.witnesses), inputs.groups, then.policy):
             said = {held.ballot for name in seat if (held := inputs.witnesses[name]).fields}
             if word.record.by in seat and len(said) > 1 and then.policy.compare == "whole":
@@ -100,13 +100,13 @@ class Story:
         counts = []
         for tally in decision.tallies:
             own = word.record.fields.get(tally.field) if tally.field else word.claim
-            if own and tally.winner and (scale := inputs.scales.get(tally.field or "")):
-                if not scale.near(own, tally.winner):
-                    within = then.policy.form.tolerant[tally.field or ""].within
-                    counts.append(
-                        f"on {tally.field}, where it is not within {within} of the result"
-                    )
-            elif own and tally.winner and own != tally.winner:
+            scale = inputs.scales.get(tally.field or "")
+            if not (own and tally.winner) or near(scale, own, tally.winner):
+                continue
+            if scale:
+                within = then.policy.form.tolerant[tally.field or ""].within
+                counts.append(f"on {tally.field}, where it is not within {within} of the result")
+            else:
                 on = f" on {tally.field}" if tally.field else ""
                 counts.append(f"{tally.votes[tally.winner]} to {tally.votes.get(own, 0)}{on}")
         return f"{'outweighed' if decision.method == 'weighted' else 'outvoted'} {listed(counts)}"

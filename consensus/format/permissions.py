@@ -52,6 +52,9 @@ class Grant(Model):
         return microseconds_in(self.approval_lasts or APPROVAL_LASTS)
 
 
+Grants = Annotated[tuple[Grant, ...], Field(min_length=1, max_length=limits.GRANTS)]
+
+
 class ActionRule(Model):
     """`arguments` maps an argument's name to the field that it must equal.
 
@@ -71,9 +74,7 @@ class ActionRule(Model):
     idempotent: StrictBool = False
     any_claim: StrictBool = False
     approval_lasts: Duration | None = None
-    grants: Annotated[tuple[Grant, ...], Field(min_length=1, max_length=limits.GRANTS)] | None = (
-        None
-    )
+    grants: Grants | None = None
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
@@ -96,13 +97,9 @@ class ActionRule(Model):
     def all_grants(self) -> tuple[Grant, ...]:
         """Its grants, with the settings that they take from it. Without a list it is its own."""
         own = Grant(approvals=self.approvals or 0, approvers=self.approvers)
+        shared = {"approval_lasts": self.approval_lasts, "any_claim": self.any_claim}
         return tuple(
-            grant.model_copy(
-                update={
-                    "approval_lasts": grant.approval_lasts or self.approval_lasts,
-                    "any_claim": grant.any_claim or self.any_claim,
-                }
-            )
+            grant.model_copy(update={k: getattr(grant, k) or value for k, value in shared.items()})
             for grant in self.grants or (own,)
         )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from cowitness.consensus.format.digests import digest_of
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import ConsensusVerdict, Method
-from cowitness.consensus.verdict.inputs import VerdictInputs
+from cowitness.consensus.verdict.inputs import Stance, VerdictInputs
 from cowitness.consensus.verdict.scale import camps, in_order, near, spans
 from cowitness.consensus.verdict.vote import VoteCount, count
 
@@ -54,9 +54,8 @@ class Decision:
         if self.fields:
             differing = {name for name, held in claims.items() if self.differs(held.fields)}
         else:
-            differing = {
-                name for tally in self.tallies if tally.required for name in self._outside(tally)
-            }
+            required = (tally for tally in self.tallies if tally.required)
+            differing = {name for tally in required for name in self._outside(tally)}
         stances = self.inputs.witnesses.items()
         return [name for name, held in stances if name in differing or held.equivocated]
 
@@ -71,14 +70,15 @@ class Decision:
         """Whether it is a PROCEED that a ruling with these fields would void or change."""
         return bool(self.fields) and (not ruled or self.differs(ruled))
 
-    @property
-    def is_wholly_ruled(self) -> bool:
-        """Whether people decided it, and left no field to others."""
-        return self.method == "human" and not self.left_open
+    def deciding_oracles(self) -> dict[str, Stance]:
+        """By name, the oracles whose claim decided it."""
+        decided = any(each.method == "oracle" for each in self.layers)
+        return {name: held for name, held in self.inputs.oracles.items() if decided and held.fields}
 
     def unheard_oracles(self) -> list[str]:
         """The oracles that have no claim standing, and could still change the verdict."""
-        oracles = () if self.is_wholly_ruled else self.inputs.oracles.items()
+        wholly_ruled = self.method == "human" and not self.left_open
+        oracles = () if wholly_ruled else self.inputs.oracles.items()
         return [name for name, held in oracles if not held.words]
 
     def recount(self, doubted: Collection[str], fields: Collection[str]) -> list[VoteCount]:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 from cowitness.common.errors import Refused
 from cowitness.common.text import quoted
 from cowitness.consensus.actions.permission import Permission
-from cowitness.consensus.actions.resources import ResourceState
 from cowitness.consensus.events.state import DUE, HALTED, EventState
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import SubjectState
@@ -53,25 +51,13 @@ class LoadedEvent:
 
     def permissions(self, contents: Contents) -> Callable[[str], Permission]:
         """As `permission`, for many actions. They share one decision and one reading of values."""
-        first = self.permission("", contents)
-        return lambda action: first.for_action(action, self._resource(action))
-
-    def _resource(self, action: str) -> ResourceState | None:
-        name = self.state.resource(action, self.registry, self.size)
-        return cast(ResourceState | None, self.resources.get(RESOURCE + (name or "")))
+        return self.permission("", contents).for_action
 
     def permission(self, action: str, contents: Contents) -> Permission:
         """The gate's checks on one action, as of this reading."""
-        last = next(reversed(self.state.entries.values())).time
-        return Permission(
-            self.state,
-            action,
-            self.registry,
-            self.size,
-            max(self.time or 0, last),
-            self.values(contents),
-            self._resource(action),
-        )
+        state, values = self.state, self.values(contents)
+        time = max(self.time or 0, next(reversed(state.entries.values())).time)
+        return Permission(state, action, self.registry, self.size, time, values, self.resources.get)
 
     def inputs(self) -> VerdictInputs:
         return self.state.inputs(self.registry, self.size)

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from cowitness.consensus.actions import gate
+from cowitness.consensus.events.kinds.attempts import IntentRules
 from cowitness.ledger import ActionRefused, VerificationFailed
 from cowitness.memory import SharedMemory
 from tests.memory.company import TWELFTH, SlowJudge, disagree
@@ -78,7 +78,7 @@ def test_actor_and_auditor_both_catch_a_ledger_that_skips_the_check(
 ):
     first, _, _ = disagree(memory)
     with monkeypatch.context() as patch, raises("unsound-memory", VerificationFailed):
-        patch.setattr(gate, "check_intent", lambda *_: None)
+        patch.setattr(IntentRules, "check", lambda *_: None)
         authorise(first)
     with raises("unsound-memory", VerificationFailed):
         ledger.verify()

@@ -1,23 +1,40 @@
 """An actor's records: it requests approval, starts an action or is refused, and reports back."""
 
+from typing import TypeVar
+
 from cowitness.common.errors import Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.actions import gate
 from cowitness.consensus.actions.approvals import OpenRequest
 from cowitness.consensus.actions.attempts import Attempt
+from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.events.kinds.base import EventRules, LedgerOnlyRules
 from cowitness.consensus.events.story import Story, listed
-from cowitness.consensus.records.actions import Authorisation, Outcome, Refusal, Request
+from cowitness.consensus.memory.memories import MemoryState, memory_state
+from cowitness.consensus.records.actions import Authorisation, Intent, Outcome, Refusal, Request
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.content import conditions_of
 from cowitness.consensus.subjects import Documents, Subjects
+from cowitness.consensus.verdict.values import Values
+
+R = TypeVar("R", bound=Intent)
 
 
-class RequestRules(EventRules[Request], of=Request):
+class IntentRules(EventRules[R]):
     def check(self, subjects: Subjects, documents: Documents) -> None:
-        self.check_signer()
-        gate.check_intent(self.state, self.entry, subjects, documents)
+        """For an authorisation, what this raises as `ActionRefused` goes on record as a refusal."""
+        state, entry, intent, registry = self.state, self.entry, self.record, self.registry
+        actor, values = self.check_signer(), Values(state, documents)
+        gate.check_actor(state, intent.by, registry)
+        named = (memory_state(subjects, name) for name in intent.memories)
+        memories = (m if m.is_open_to(actor, subjects) else MemoryState(m.subject) for m in named)
+        permission = Permission(
+            state, intent.action, registry, entry.index, entry.time, values, subjects.get
+        )
+        gate.check_grounds(permission, intent, lambda: values.document(entry), memories)
 
+
+class RequestRules(IntentRules[Request], of=Request):
     def apply(self) -> None:
         state, registry, size = self.state, self.registry, self.entry.index
         basis = state.basis(self.record.action, None, registry, size)
@@ -33,11 +50,7 @@ class RequestRules(EventRules[Request], of=Request):
         return f"{record.by} asked for approval to run {record.action}."
 
 
-class AuthorisationRules(EventRules[Authorisation], of=Authorisation):
-    def check(self, subjects: Subjects, documents: Documents) -> None:
-        self.check_signer()
-        gate.check_intent(self.state, self.entry, subjects, documents)
-
+class AuthorisationRules(IntentRules[Authorisation], of=Authorisation):
     def apply(self) -> None:
         state, entry, registry, size = self.state, self.entry, self.registry, self.entry.index
         record, action = self.record, self.record.action
