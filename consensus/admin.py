@@ -13,6 +13,7 @@ from cowitness.consensus.records.admin import (
     Genesis,
     NamesRules,
     Revocation,
+    Role,
     Rotation,
     Successor,
     Upgrade,
@@ -20,17 +21,13 @@ from cowitness.consensus.records.admin import (
 )
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.registry import (
-    FOUNDING_ROLES,
-    EnactedPolicy,
-    Principal,
-    Registry,
-    check_not_reserved,
-)
+from cowitness.consensus.registry import EnactedPolicy, Principal, Registry, check_not_reserved
 from cowitness.signing.keys import PublicKey
 from cowitness.signing.notes import VerifierKey
 
 R = TypeVar("R", bound=Record)
+
+FOUNDING_ROLES: tuple[Role, ...] = ("admin", "auditor", "opener")
 
 
 class RegistryRules(ABC, Generic[R]):
@@ -61,9 +58,8 @@ class GenesisRules(RegistryRules[Genesis]):
         registry.origin, registry.rulebook = record.origin, record.rules
         registry.founder = record.admin
         registry.put(Principal(LEDGER, entry.envelope.key, ()), entry)
-        registry.put(
-            Principal(record.admin, PublicKey.parse(record.admin_key), FOUNDING_ROLES), entry
-        )
+        admin = Principal(record.admin, PublicKey.parse(record.admin_key), FOUNDING_ROLES)
+        registry.put(admin, entry)
 
 
 class UpgradeRules(RegistryRules[Upgrade]):
@@ -106,9 +102,7 @@ class EnrolmentRules(RegistryRules[Enrolment]):
         record, key, replaced_at = self.record, PublicKey.parse(self.record.key), -1
         if known := self.registry.find(record.name):
             replaced_at = known.replaced_at if known.key == key else self.entry.index
-        terms = record.model_dump(
-            include={"name", "roles", "org", "group", "human", "teams", "owner"}
-        )
+        terms = record.model_dump(exclude={"origin", "by", "key", "replaces", "nonce"})
         self.registry.put(Principal(**terms, key=key, replaced_at=replaced_at), self.entry)
 
 
@@ -219,7 +213,6 @@ def add(registry: Registry, entry: Entry[Record]) -> None:
     current = VerifierKey(registry.origin, registry.principal(LEDGER).key)
     if current not in registry.ledger_keys:
         registry.ledger_keys.append(current)
-    registry.last_index = entry.index
 
 
 def _check_not_last_admin(leaving: Principal, registry: Registry) -> None:

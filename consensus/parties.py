@@ -21,19 +21,14 @@ def check_permitted(
     policy: ConsensusPolicy, role: PolicyRole, name: str, teams: Iterable[str] = ()
 ) -> None:
     if not policy.permits(role, name, teams):
-        raise Refused(
-            "not-permitted",
-            f"The policy {quoted(policy.name)} does not permit {quoted(name)} as {role}.",
-        )
+        message = f"The policy {quoted(policy.name)} does not permit {quoted(name)} as {role}."
+        raise Refused("not-permitted", message)
 
 
 def check_panel(policy: ConsensusPolicy, witnesses: Sequence[str]) -> None:
     if policy.panel and set(map(fold, policy.panel)) != set(map(fold, witnesses)):
-        raise Refused(
-            "wrong-panel",
-            f"The policy {quoted(policy.name)} fixes the witnesses: "
-            f"{quoted(', '.join(policy.panel), 400)}.",
-        )
+        name, panel = quoted(policy.name), quoted(", ".join(policy.panel), 400)
+        raise Refused("wrong-panel", f"The policy {name} fixes the witnesses: {panel}.")
 
 
 def check_oracles(policy: ConsensusPolicy, oracles: Sequence[str]) -> None:
@@ -64,15 +59,9 @@ def check_speakers(
     manifest: Manifest, policy: ConsensusPolicy, registry: Registry, seated: Manifest | None = None
 ) -> None:
     """Raises unless each witness and oracle may take its seat, or has had it since `seated`."""
-    witnesses, oracles = (seated.witnesses, seated.oracles) if seated else ((), ())
-    named = [
-        *(
-            require(registry, policy, "witness", n)
-            for n in manifest.witnesses
-            if n not in witnesses
-        ),
-        *(require(registry, policy, "oracle", n) for n in manifest.oracles if n not in oracles),
-    ]
+    panel, oracles = (seated.witnesses, seated.oracles) if seated else ((), ())
+    new = [require(registry, policy, "witness", n) for n in manifest.witnesses if n not in panel]
+    new += [require(registry, policy, "oracle", n) for n in manifest.oracles if n not in oracles]
     seen: set[str] = set()
     for name in (*manifest.witnesses, *manifest.oracles):
         if name in seen:
@@ -80,7 +69,7 @@ def check_speakers(
         seen.add(name)
     check_panel(policy, manifest.witnesses)
     check_oracles(policy, manifest.oracles)
-    for party in named:
+    for party in new:
         check_org(manifest, party)
 
 
@@ -96,7 +85,7 @@ def may_approve(policy: ConsensusPolicy, grant: Grant, person: Principal) -> boo
     return listed and person.human and not person.revoked
 
 
-def require_person(signer: Principal, *, blind: bool) -> None:
+def require_person(signer: Principal, *, blind: bool = False) -> None:
     if not signer.human:
         raise Refused("not-human", f"{quoted(signer.name)} is an agent; this takes a person.")
     if blind:

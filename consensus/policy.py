@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -207,16 +207,11 @@ class ConsensusPolicy(Model):
     def to_toml(self) -> str:
         import tomli_w
 
-        settings: dict[str, Any] = {"name": self.name, "rule": self.rule} | self.model_dump(
-            exclude_defaults=True
-        )
-        for name, rule in (self.actions or {}).items():
-            table = settings["actions"][name]
-            for terms, written in zip(
-                (rule, *(rule.grants or ())), (table, *table.get("grants", ())), strict=True
-            ):
-                if when := cast(ActionRule | Grant, terms).when:
-                    written["when"] = list(map(str, when))
+        settings = {"name": self.name, "rule": self.rule, **self.model_dump(exclude_defaults=True)}
+        for rule in settings.get("actions", {}).values():
+            for table in (rule, *rule.get("grants", ())):
+                if "when" in table:
+                    table["when"] = [str(Condition(**each)) for each in table["when"]]
         return tomli_w.dumps(settings)
 
     def claim_schema(self) -> dict[str, Any]:
@@ -330,13 +325,10 @@ class ConsensusPolicy(Model):
 def _dotted(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """TOML reads an unquoted `replica.lag` as a table within a table."""
     for name, spec in fields.items():
-        settings = isinstance(spec, Mapping) and spec.keys() <= _FIELD_SETTINGS
-        typed = isinstance(spec, Mapping) and isinstance(spec.get("type"), str)
-        if (
-            isinstance(spec, Mapping)
-            and not (settings or typed)
-            and len(prefix) < limits.NAME_BYTES
-        ):
+        is_group = isinstance(spec, Mapping) and not (
+            spec.keys() <= _FIELD_SETTINGS or isinstance(spec.get("type"), str)
+        )
+        if is_group and len(prefix) < limits.NAME_BYTES:
             yield from _dotted(spec, f"{prefix}{name}.")
         else:
             table = isinstance(spec, str) and (prefix or spec in ("choice", "set", "note"))

@@ -12,18 +12,12 @@ from cowitness.common.errors import InvalidInput, NotFound, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK, RULEBOOKS, Rulebook
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
-from cowitness.consensus.records.admin import (
-    Genesis,
-    NamesRules,
-    Role,
-    Successor,
-)
+from cowitness.consensus.records.admin import Genesis, NamesRules, Role, Successor
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.signing.keys import PublicKey
 from cowitness.signing.notes import VerifierKey
 
-FOUNDING_ROLES: tuple[Role, ...] = ("admin", "auditor", "opener")
 _INDEX = attrgetter("index")
 
 
@@ -97,7 +91,6 @@ class Registry:
         self.closed_origins: set[str] = set()
         """Those under which a successor has owned up to a loss."""
         self.succeeded_at, self.succeeded_time = -1, 0
-        self.last_index = -1
         self.admins: set[str] = set()
         """Everyone who has ever been one."""
         self.compromises: dict[str, list[tuple[int, int]]] = {}
@@ -140,6 +133,10 @@ class Registry:
         stop = bisect_left(history, size, key=_INDEX)
         first = bisect_right(history, start, hi=stop, key=_INDEX) - 1
         return history[max(first, 0) : stop]
+
+    def signer_since(self, entry: Entry[Record], size: int) -> list[Principal]:
+        """How an entry's signer was enrolled then, and after each change below `size`."""
+        return self.history(entry.record.by, entry.index, size)
 
     def require(self, name: str, role: Role) -> Principal:
         principal = self.principal(name)
@@ -185,8 +182,7 @@ class Registry:
         return RULEBOOKS[policy.rulebook]
 
     def versions(self, name: str) -> Sequence[EnactedPolicy]:
-        found = self.enacted.get(_folded(name))
-        if found is None:
+        if (found := self.enacted.get(_folded(name))) is None:
             raise NotFound(
                 "unknown-policy",
                 f"There is no policy {quoted(name)}.",
@@ -216,7 +212,8 @@ class Registry:
 
     def check_version(self, record: Record) -> None:
         """Raises for a record that needs a later rulebook than the ledger's (invariant 17)."""
-        if self.rulebook < record.rulebook() and not isinstance(record, NamesRules):
+        is_old = self.rulebook < LATEST_RULEBOOK
+        if is_old and self.rulebook < record.rulebook() and not isinstance(record, NamesRules):
             raise Refused(
                 "needs-upgrade",
                 f"This {record.kind} needs rulebook {record.rulebook()}, and the ledger has "

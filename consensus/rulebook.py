@@ -113,8 +113,7 @@ def add(subjects: Subjects, entry: Entry[Record]) -> list[Record]:
     registry = subjects.registry
     record, touched = entry.record, list(map(subjects.get, entry.subjects))
     for state in touched:
-        if entry.id in state.entries:  # no reader could load the subject afterwards
-            raise Refused("repeated", f"It repeats entry {state.entries[entry.id].index}.")
+        _check_not_repeated(entry, state)  # or no reader could load the subject afterwards
         state.add(entry, registry)
     if isinstance(record, Revocation) and record.since is not None:
         name = registry.principal(record.name).name
@@ -200,21 +199,13 @@ class LogReplay:
         subjects, record = self._subjects, entry.record
         if self._required:
             check_signer(subjects.registry, entry)
-            due = self._completed(self._required.popleft(), entry)
-            # It is that very record where `Entry.of` has compared the bytes.
-            if record is not due and (
-                type(record) is not type(due) or entry.envelope.payload != due.payload()
-            ):
-                raise _not_as_required(record, due)
+            _check_is(entry, self._completed(self._required.popleft(), entry))
             return
         state = subjects.get(entry.subjects[0])
-        if entry.id in state.entries:
-            raise Refused("repeated", f"It repeats entry {state.entries[entry.id].index}.")
-        overdue = state.overdue(entry.time, subjects.registry)
-        if overdue is not None:
+        _check_not_repeated(entry, state)
+        if overdue := state.overdue(entry.time, subjects.registry):
             check_signer(subjects.registry, entry)
-            if record != overdue:
-                raise _not_as_required(record, overdue)
+            _check_is(entry, overdue)
         elif holds(entry, Refusal) and record.by == LEDGER:
             check_signer(subjects.registry, entry)
             state = event_state(subjects, entry.record.event)
@@ -254,19 +245,24 @@ def _check_belongs(entry: Entry[Record], subject: str, known: Container[str]) ->
         raise Refused("misfiled", "The index lists it under the wrong subject.")
 
 
-def _not_as_required(found: Record, expected: Record) -> Refused:
-    if found.by != LEDGER or found.subjects() != expected.subjects():
-        return Refused("missing-receipt", f"The rules call for {_describe(expected)} here.")
-    if type(found) is not type(expected):
-        return Refused(
-            "wrong-receipt", f"It is a {found.kind}; the rules call for {_describe(expected)}."
-        )
-    name = next(key for key, value in expected if getattr(found, key) != value)
-    return Refused(
-        "wrong-receipt",
-        f"The {found.kind} says {name} = {quoted(getattr(found, name))}; "
-        f"the rules give {quoted(getattr(expected, name))}.",
-    )
+def _check_not_repeated(entry: Entry[Record], state: SubjectState) -> None:
+    if entry.id in state.entries:
+        raise Refused("repeated", f"It repeats entry {state.entries[entry.id].index}.")
+
+
+def _check_is(entry: Entry[Record], due: Record) -> None:
+    """Raises unless the entry holds the record that is due, byte for byte."""
+    found = entry.record
+    if type(found) is type(due) and entry.envelope.payload == due.payload():
+        return
+    if found.by != LEDGER or found.subjects() != due.subjects():
+        raise Refused("missing-receipt", f"The rules call for {_describe(due)} here.")
+    if type(found) is not type(due):
+        message = f"It is a {found.kind}; the rules call for {_describe(due)}."
+        raise Refused("wrong-receipt", message)
+    name = next(key for key, value in due if getattr(found, key) != value)
+    said = f"The {found.kind} says {name} = {quoted(getattr(found, name))}"
+    raise Refused("wrong-receipt", f"{said}; the rules give {quoted(getattr(due, name))}.")
 
 
 def _describe(record: Record) -> str:

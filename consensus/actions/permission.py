@@ -289,7 +289,7 @@ class Permission:
             each.record.by
             for each in given
             if self.time - each.time <= grant.approval_microseconds
-            and not any(was.revoked for was in registry.history(each.record.by, each.index, size))
+            and not any(was.revoked for was in registry.signer_since(each, size))
         }
         return [each for each in standing if each.record.by not in lifted_by]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 from cowitness.common.text import fold
 from cowitness.consensus import parties
@@ -90,17 +91,14 @@ class ActionState(VerdictState):
         given = self.approvals.approving(request.entry, registry, size)
         if not given or not request.rules.approvals_are_personal:
             return given
-        policy = self.newest_policy(registry, size)
+        may_approve = partial(parties.may_approve, self.newest_policy(registry, size), grant)
         barred = self.barred_approvers(request.entry.record.by, registry, size)
         return [
             each
             for each in given
             if each.record.by not in barred
             and time - each.time <= grant.approval_microseconds
-            and all(
-                parties.may_approve(policy, grant, person)
-                for person in registry.history(each.record.by, each.index, size)
-            )
+            and all(map(may_approve, registry.signer_since(each, size)))
         ]
 
     def requests(self, registry: Registry, size: int) -> list[OpenRequest]:

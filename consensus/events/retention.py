@@ -1,12 +1,12 @@
 """The minimum ages and legal holds that stand, and which events they keep from erasure."""
 
-from typing import cast
+from typing import assert_never, cast
 
 from cowitness.common.errors import InvalidInput, NotFound, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.durations import in_words
-from cowitness.consensus.records.base import LEDGER, Record, misfiled
+from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry, narrowed
 from cowitness.consensus.records.kinds import RetentionKind
 from cowitness.consensus.records.retention import Retention, RetentionLift
@@ -31,7 +31,7 @@ class RetentionState(SubjectState):
                 if record.retention not in self.standing:
                     raise NotFound("unknown-retention", "No such retention stands.")
             case _:
-                misfiled(record)
+                assert_never(record)
 
     def check_erasure(self, state: VerdictState, time: int) -> None:
         """Raises `legal-hold` or `too-young` if the event must be kept at that time."""
@@ -60,7 +60,7 @@ class RetentionState(SubjectState):
             case RetentionLift():
                 del self.standing[record.retention]
             case _:
-                misfiled(record)
+                assert_never(record)
 
     def shown_to(self, reader: Principal, subjects: Subjects) -> list[Entry[Record]]:
         shown = reader.holds("admin") or reader.holds("auditor")

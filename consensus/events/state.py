@@ -90,12 +90,9 @@ class EventState(ActionState):
         entries = list(self.entries.values())
         if reader.holds("auditor") and not self.is_blind_to(reader.name):
             return entries
-        if not self._takes_part(reader, subjects.registry):
-            return []
-        if (
-            not self._manifest.record.admits(reader.org)
-            or reader.replaced_at > self._manifest.index
-        ):
+        opened = self._manifest
+        is_shut_out = not opened.record.admits(reader.org) or reader.replaced_at > opened.index
+        if is_shut_out or not self._takes_part(reader, subjects.registry):
             return []
         if self.is_blind_to(reader.name):
             return [
@@ -108,7 +105,7 @@ class EventState(ActionState):
 
     def _takes_part(self, reader: Principal, registry: Registry) -> bool:
         name, teams = reader.name, reader.teams
-        if self.manifest.record.names(name) or reader.holds("actor") or self.is_party(name):
+        if reader.holds("actor") or self.manifest.record.names(name) or self.is_party(name):
             return True
         return any(each.record.by == name for each in self.approvals.answers) or any(
             (reader.holds("resolver") and policy.permits("resolver", name, teams))

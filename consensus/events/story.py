@@ -100,10 +100,9 @@ class Story:
         counts = []
         for tally in decision.tallies:
             own = word.record.fields.get(tally.field) if tally.field else word.claim
-            scale = inputs.scales.get(tally.field or "")
-            if not (own and tally.winner) or near(scale, own, tally.winner):
+            if not (own and tally.winner) or near(tally.scale, own, tally.winner):
                 continue
-            if scale:
+            if tally.scale:
                 within = then.policy.form.tolerant[tally.field or ""].within
                 counts.append(f"on {tally.field}, where it is not within {within} of the result")
             else:

@@ -9,13 +9,7 @@ from pydantic import BeforeValidator
 
 from cowitness.consensus.format import limits
 
-_UNITS: dict[str, Fraction | int] = {
-    "ms": Fraction(1, 1000),
-    "s": 1,
-    "m": 60,
-    "h": 3600,
-    "d": 86_400,
-}
+_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)")
 
 
@@ -24,7 +18,7 @@ def seconds_in(duration: str) -> Fraction:
     match = _DURATION.fullmatch(duration)
     if match is None:
         raise ValueError('takes a number and one unit (ms, s, m, h or d), such as "90s" or "15m"')
-    seconds = Fraction(match[1]) * _UNITS[match[2]]
+    seconds = Fraction(match[1]) * _MILLISECONDS[match[2]] / 1000
     if seconds > limits.TIMEOUT_SECONDS:
         raise ValueError("may be ten years at most")
     return seconds
@@ -42,9 +36,8 @@ def spelled(duration: object) -> str:
 
 def in_words(microseconds: int) -> str:
     """Roughly, for a message."""
-    seconds = microseconds / 10**6
-    unit = next((unit for unit in "dhm" if seconds >= 2 * _UNITS[unit]), "s")
-    return f"{round(seconds / float(_UNITS[unit]), 1):g}{unit}"
+    unit = next((unit for unit in "dhm" if microseconds >= 2000 * _MILLISECONDS[unit]), "s")
+    return f"{round(microseconds / (1000 * _MILLISECONDS[unit]), 1):g}{unit}"
 
 
 def _positive(duration: object) -> str:

@@ -144,18 +144,10 @@ class Form:
         self.tolerant = {name: spec for name, spec in self.specs.items() if spec.tolerance}
         self.questions = sorted(name for name, spec in self.specs.items() if spec.type != "note")
         self.required = [name for name, spec in self.specs.items() if spec.required and self.closed]
-        self.voters = {
-            name: frozenset(map(fold, spec.voters))
-            for name, spec in self.specs.items()
-            if spec.voters
-        }
+        self.voters = {n: frozenset(map(fold, s.voters)) for n, s in self.specs.items() if s.voters}
         """For each field with `from`, the folded names of the witnesses who vote on it."""
-        self.parents = {
-            name[:at]
-            for name in fields
-            for at, dot in enumerate(name)
-            if dot == "." and self.closed
-        }
+        dotted = fields if self.closed else {}
+        self.parents = {name[:at] for name in dotted for at, dot in enumerate(name) if dot == "."}
 
     def may_state(self, witness: str, field: str) -> bool:
         return field not in self.voters or fold(witness) in self.voters[field]
@@ -257,19 +249,15 @@ class Form:
             if name.startswith(prefix):
                 rest = name.removeprefix(prefix)
                 key = rest.partition(".")[0] if self.closed else rest
-                if key not in properties:
-                    inner = key != rest
-                    properties[key] = (
-                        self.schema(f"{prefix}{key}.") if inner else spec.schema_of_values()
-                    )
+                if key == rest:
+                    properties[key] = spec.schema_of_values()
+                elif key not in properties:
+                    properties[key] = self.schema(f"{prefix}{key}.")
                 if name in self.required:
                     required[key] = None
         schema = {"type": "object", "properties": properties, "required": list(required)}
         return schema | {"additionalProperties": not self.closed}
 
     def _unknown(self, name: str) -> InvalidInput:
-        return InvalidInput(
-            "unknown-field",
-            f"The form has no field {quoted(name)}.",
-            hint=f"Its fields are {quoted(', '.join(self.specs), 600)}.",
-        )
+        hint = f"Its fields are {quoted(', '.join(self.specs), 600)}."
+        return InvalidInput("unknown-field", f"The form has no field {quoted(name)}.", hint)

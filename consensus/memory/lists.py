@@ -26,8 +26,6 @@ def may_list(list_name: str, reader: Principal, subjects: Subjects) -> bool:
     match list_name.split("\t"):
         case [_, room]:
             return room_state(subjects, room).admits(reader)
-        case [_, room, owner]:
-            return room_state(subjects, room).admits(reader) and owner == party(
-                reader.name, reader.org
-            )
+        case [_, room, owner] if owner == party(reader.name, reader.org):
+            return room_state(subjects, room).admits(reader)
     return False

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal, cast
+from typing import Literal, assert_never, cast
 
 from cowitness.common.errors import NotFound, Refused
 from cowitness.common.text import quoted
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.notes import check_note
 from cowitness.consensus.memory.rooms import party, room_state, unknown_room
-from cowitness.consensus.records.base import LEDGER, Record, misfiled
+from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry, holds, narrowed
 from cowitness.consensus.records.kinds import MemoryKind
 from cowitness.consensus.records.memory import (
@@ -81,16 +81,14 @@ class MemoryState(SubjectState):
         return None if self.checked else "has not been checked yet"
 
     def is_open_to(self, reader: Principal, subjects: Subjects) -> bool:
-        return self.is_shared_with(reader, subjects) or bool(
-            self.entries and reader.holds("auditor")
-        )
+        is_auditor = bool(self.entries) and reader.holds("auditor")
+        return self.is_shared_with(reader, subjects) or is_auditor
 
     def is_shared_with(self, reader: Principal, subjects: Subjects) -> bool:
-        if self._written is None or not room_state(subjects, self._written.record.room).admits(
-            reader
-        ):
+        record = self._written and self._written.record
+        if not (record and room_state(subjects, record.room).admits(reader)):
             return False
-        return not self._written.record.private or self.party == party(reader.name, reader.org)
+        return not record.private or self.party == party(reader.name, reader.org)
 
     def require_live(self) -> None:
         if self.ended:
@@ -112,14 +110,13 @@ class MemoryState(SubjectState):
                 self.check_deprecation(signer, subjects)
             case MemoryErasure():
                 subjects.registry.require(signer.name, "admin")
-                if self._written is None:
-                    raise unknown_memory(self.id)
+                _ = self.written  # raises for a memory that does not exist
                 if self.erased:
                     raise Refused("erased", f"The memory {self.id} was erased.")
             case PairRecord():
                 raise Refused("misfiled", f"A {record.kind} is admitted by its pair.")
             case _:
-                misfiled(record)
+                assert_never(record)
 
     def check_deprecation(self, signer: Principal, subjects: Subjects) -> None:
         if not self.is_shared_with(signer, subjects):
@@ -133,11 +130,7 @@ class MemoryState(SubjectState):
                 )
             # Ending the owner's word, or one side of a conflict, would decide the fact.
             if record.owner and (self.conflicts or self.party == party(record.by, record.owner)):
-                raise Refused(
-                    "not-owner",
-                    f"This fact is owned by {quoted(record.owner)}.",
-                    hint="A person of that organisation settles it.",
-                )
+                raise not_owner(record.owner)
         self.require_live()
 
     def _check_memory(self, record: Memory, author: Principal, subjects: Subjects) -> None:
@@ -213,7 +206,7 @@ class MemoryState(SubjectState):
             case Deprecation():
                 self._end("deprecated", entry)
             case _:
-                misfiled(record)
+                assert_never(record)
 
     def _end(self, state: MemoryStatus, entry: Entry[Record]) -> None:
         self.state, self.ended = state, self.ended or entry
@@ -245,6 +238,11 @@ class MemoryState(SubjectState):
 
 def memory_state(subjects: Subjects, memory: str) -> MemoryState:
     return cast(MemoryState, subjects.get(MEMORY + memory))
+
+
+def not_owner(*owners: str) -> Refused:
+    message = f"This fact is owned by {' and '.join(map(quoted, owners))}."
+    return Refused("not-owner", message, "A person of that organisation settles it.")
 
 
 def unknown_memory(memory: str) -> NotFound:

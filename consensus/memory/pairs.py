@@ -1,15 +1,16 @@
 """The state of two memories that were linked as contradictory. A dismissal is final."""
 
 from collections.abc import Mapping
-from typing import Literal, cast
+from typing import Literal, assert_never, cast
 
 from cowitness.common.errors import InvalidInput, NotFound, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.memory import lists
-from cowitness.consensus.memory.memories import MemoryState, memory_state
+from cowitness.consensus.memory.memories import MemoryState, memory_state, not_owner
 from cowitness.consensus.memory.rooms import room_state
-from cowitness.consensus.records.base import Record, misfiled
+from cowitness.consensus.parties import require_person
+from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, narrowed
 from cowitness.consensus.records.kinds import PairKind
 from cowitness.consensus.records.memory import PAIR, Lapse, Link, Room, Settlement
@@ -43,7 +44,7 @@ class PairState(SubjectState):
             case Lapse():
                 raise Refused("ledger-only", f"Only the ledger writes a {record.kind}.")
             case _:
-                misfiled(record)
+                assert_never(record)
 
     def _check_link(self, record: Link, subjects: Subjects) -> None:
         if self.entries:
@@ -87,7 +88,7 @@ class PairState(SubjectState):
                 if self.closed is None:
                     self.state, self.closed = "lapsed", entry
             case _:
-                misfiled(record)
+                assert_never(record)
 
     def lists(self) -> Mapping[str, int]:
         if self._link is None:
@@ -126,15 +127,10 @@ def owners_of(sides: list[MemoryState], stands: str | None = None) -> list[str]:
 
 
 def check_settler(signer: Principal, sides: list[MemoryState], stands: str | None) -> None:
-    if not signer.human:
-        raise Refused("not-human", f"{quoted(signer.name)} is an agent; this takes a person.")
+    require_person(signer)
     owners = owners_of(sides, stands)
     if owners and fold(signer.org or "") not in map(fold, owners):
-        raise Refused(
-            "not-owner",
-            f"This fact is owned by {' and '.join(map(quoted, owners))}.",
-            hint="A person of that organisation settles it.",
-        )
+        raise not_owner(*owners)
 
 
 def unknown_conflict(pair: str) -> NotFound:

@@ -1,9 +1,8 @@
 """What every record has: a kind, a ledger, a signer, and its subjects."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal, Never, NoReturn
+from typing import ClassVar, Literal
 
-from cowitness.common.errors import Refused
 from cowitness.consensus.format.model import Digest, Model, Name, Origin
 from cowitness.signing.canonical import canonical_plain
 
@@ -96,8 +95,3 @@ class Explained(Record):
 
     def content_subject(self) -> str:
         return REGISTRY
-
-
-def misfiled(record: Never) -> NoReturn:
-    """Ends a match over kinds of records. mypy reports any kind that the match leaves out."""
-    raise Refused("misfiled", "The index lists it under the wrong subject.")

@@ -143,9 +143,8 @@ def check_evidence(
     citations = [Citation(**item) for item in items]
     if not all(each.file or each.uri or each.output for each in citations):
         raise _wrong(record, "an item of evidence has no file, URI or output")
-    if {each.file for each in citations if each.file} != set(record.files) or any(
-        each.size != len(blobs[each.file]) for each in citations if each.file
-    ):
+    cited = {(each.file, each.size) for each in citations if each.file}
+    if cited != {(digest, len(blobs[digest])) for digest in record.files}:
         raise _wrong(record, "its evidence names other files")
 
 

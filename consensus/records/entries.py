@@ -91,12 +91,11 @@ class Entry(Statement[R_co]):
         return Entry.of(parts, envelope.digest())
 
     @staticmethod
-    def of(parts: Parts, digest: str, likely: Record | None = None) -> Entry[Record]:
-        """The caller has checked the envelope. A payload that spells `likely` is not parsed."""
+    def of(parts: Parts, digest: str) -> Entry[Record]:
+        """The caller has checked the envelope's signature, and gives its digest."""
         index, time, previous, envelope, raw = parts
         signed = Verified(envelope)
-        record = likely if likely and _spells(signed, likely) else _read_record(signed)
-        return Entry(signed, record, digest, index, time, previous, raw)
+        return Entry(signed, _read_record(signed), digest, index, time, previous, raw)
 
 
 def split_entry(raw: bytes) -> Parts:
@@ -104,12 +103,8 @@ def split_entry(raw: bytes) -> Parts:
     if header is None or len(raw) > limits.ENTRY_BYTES:
         raise InvalidInput("bad-entry", "The entry is not in format cowitness/1.")
     index, time, previous, payload_type, key, signature = header.groups()
-    envelope = Envelope(
-        payload_type.decode(),
-        raw[header.end() :],
-        PublicKey.parse(key.decode()),
-        unhexlify(signature),
-    )
+    payload, signer = raw[header.end() :], PublicKey.parse(key.decode())
+    envelope = Envelope(payload_type.decode(), payload, signer, unhexlify(signature))
     return int(index), int(time), unhexlify(previous), envelope, raw
 
 
@@ -120,12 +115,6 @@ def holds(entry: Entry[Record], kind: type[R]) -> TypeGuard[Entry[R]]:
 def narrowed(entry: Entry[Record], record: R) -> Entry[R]:
     """The entry, typed as its record is once a match has narrowed that."""
     return cast("Entry[R]", entry)
-
-
-def _spells(envelope: Envelope, record: Record) -> bool:
-    check_size(envelope.payload)
-    same_type = envelope.payload_type == record.payload_type(record.rulebook())
-    return same_type and envelope.payload == record.payload()
 
 
 def _read_record(envelope: Verified) -> Record:

@@ -1,14 +1,13 @@
 """A verdict with what it rests on, and who dissents from it."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cowitness.consensus.format.digests import digest_of
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import ConsensusVerdict, Method
 from cowitness.consensus.verdict.inputs import Stance, VerdictInputs
-from cowitness.consensus.verdict.scale import camps, in_order, near, spans
+from cowitness.consensus.verdict.scale import near
 from cowitness.consensus.verdict.vote import VoteCount, count
 
 REASONS = {
@@ -54,8 +53,7 @@ class Decision:
         if self.fields:
             differing = {name for name, held in claims.items() if self.differs(held.fields)}
         else:
-            required = (tally for tally in self.tallies if tally.required)
-            differing = {name for tally in required for name in self._outside(tally)}
+            differing = {name for t in self.tallies if t.required for name in t.outsiders()}
         stances = self.inputs.witnesses.items()
         return [name for name, held in stances if name in differing or held.equivocated]
 
@@ -99,24 +97,6 @@ class Decision:
     @property
     def is_vote(self) -> bool:
         return self.method in ("unanimous", "majority", "weighted")
-
-    def camps(self, tally: VoteCount) -> list[list[str]]:
-        """The largest sets of witnesses whose answers are all near one another."""
-        scale, holders = self.inputs.scales.get(tally.field or ""), defaultdict(list)
-        for name, digest in tally.said.items():
-            holders[digest].append(name)
-        values = in_order(scale, holders)
-        runs = camps(spans(scale, values))
-        found = [[name for at in run for name in holders[values[at]]] for run in runs]
-        return sorted(found, key=len, reverse=True)
-
-    def _outside(self, tally: VoteCount) -> Iterable[str]:
-        """By head count. If camps tie, everyone is outside, so that a tie has no favourite."""
-        if tally.winner and (scale := self.inputs.scales.get(tally.field or "")):
-            return [name for name, own in tally.said.items() if not scale.near(own, tally.winner)]
-        largest = self.camps(tally)[:2]
-        tied = len(largest) == 2 and len(largest[0]) == len(largest[1])
-        return tally.said.keys() - set(largest[0] if largest and not tied else ())
 
     def tally_digest(self) -> str:
         rows = [[tally.field, tally.votes, tally.silent, tally.spoiled] for tally in self.tallies]

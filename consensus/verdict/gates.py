@@ -1,6 +1,6 @@
 """Decides a verdict. The gates are tried in order, and the first that gives one wins."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from cowitness.consensus.format.digests import claim_digest
 from cowitness.consensus.policy import ConsensusPolicy
@@ -32,17 +32,8 @@ def _resolution(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision | No
         return None
     if not ruling.fields:
         return Decision(ConsensusVerdict.CONSENSUS_FAILED, "human", "void")
-    if ruling.witness:
-        return _on_witnesses_claim("human", ruling.fields, [ruling.witness], policy)
-    return _reached("human", ruling.fields)
-
-
-def _on_witnesses_claim(
-    method: Method, fields: Mapping[str, str], authors: Collection[str], policy: ConsensusPolicy
-) -> Decision:
-    decision = _reached(method, fields)
-    decision.left_open = policy.form.left_to_others(authors)
-    return decision
+    left_open = policy.form.left_to_others([ruling.witness]) if ruling.witness else ()
+    return _reached("human", ruling.fields, left_open)
 
 
 def _completed(
@@ -57,18 +48,13 @@ def _completed(
         if lower is None and _is_judged(inputs):
             lower = _finding(inputs, policy)
         if lower and not lower.verdict.proceeds:  # no vote may stand in for these
-            return (
-                lower
-                if lower.verdict.halts and not lower.needs_verifier
-                else _escalated("no-finding")
-            )
+            is_final = lower.verdict.halts and not lower.needs_verifier
+            return lower if is_final else _escalated("no-finding")
         if lower and lower.method == "oracle":
             fields, partial.completed_by = dict(lower.fields), lower
         elif lower and (given := lower.fields.keys() & set(partial.left_open)):
-            fields, partial.completed_by = (
-                fields | {name: lower.fields[name] for name in given},
-                lower,
-            )
+            fields |= {name: lower.fields[name] for name in given}
+            partial.completed_by = lower
     if unsettled := [tally for tally in rest if tally.required and tally.field not in fields]:
         return _undecided(inputs, policy, unsettled, ask_verifier=False)
     partial.fields, partial.composite = {**fields, **partial.fields}, bool(fields)
@@ -85,7 +71,7 @@ def _single_witness(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision 
     (only,) = inputs.witnesses.values()
     if not only.fields.keys() >= set(policy.form.required):  # an import's blank cell
         return None
-    return _reached("single", only.fields, ConsensusVerdict.SINGLE_WITNESS) if only.fields else None
+    return _reached("single", only.fields) if only.fields else None
 
 
 def _oracle(
@@ -133,7 +119,7 @@ def _finding(inputs: VerdictInputs, policy: ConsensusPolicy) -> Decision | None:
     ((result, upheld),) = found
     if authors := [name for name, held in inputs.witnesses.items() if held.ballot == upheld]:
         fields = inputs.witnesses[authors[0]].fields
-        return _on_witnesses_claim("verifier", fields, authors, policy)
+        return _reached("verifier", fields, policy.form.left_to_others(authors))
     return _escalated("evidence-equal" if result == "equal" else "evidence-fails")
 
 
@@ -172,7 +158,7 @@ def _vote(
     method: Method = "majority"
     if policy.rule == "weighted":
         method = "weighted"
-    elif not any(t.silent or t.spoiled or _differ(inputs, t, t.votes) for t in won):
+    elif not any(t.silent or t.spoiled or _differ(t, t.votes) for t in won):
         method = "unanimous"
     stances = inputs.witnesses.values()
     if policy.compare == "whole":
@@ -198,7 +184,7 @@ def _undecided(
     elif in_time and silent and (len(stances) == 1 or all(t.winnable for t in tallies)):
         return _pending("awaiting-witnesses")
 
-    if any(_differ(inputs, tally, tally.said.values()) for tally in tallies):
+    if any(_differ(tally, tally.said.values()) for tally in tallies):
         if policy.on_dispute == "verifier" and ask_verifier:
             return _for_verifier(inputs)
         return _escalated("witnesses-differ")
@@ -223,21 +209,19 @@ def _for_verifier(inputs: VerdictInputs) -> Decision:
     return decision
 
 
-def _differ(inputs: VerdictInputs, tally: VoteCount, digests: Collection[str]) -> bool:
-    return bool(digests) and agreed(inputs.scales.get(tally.field or ""), digests) is None
+def _differ(tally: VoteCount, digests: Collection[str]) -> bool:
+    return bool(digests) and agreed(tally.scale, digests) is None
 
 
 def _speaking_oracles(inputs: VerdictInputs) -> list[Stance]:
     return [held for held in inputs.oracles.values() if held.fields or held.equivocated]
 
 
-def _reached(
-    method: Method,
-    fields: Mapping[str, str],
-    verdict: ConsensusVerdict = ConsensusVerdict.CONSENSUS_REACHED,
-) -> Decision:
-    claim = claim_digest(fields)
-    return Decision(verdict, method, fields=fields, claim=claim, chosen=claim)
+def _reached(method: Method, fields: Mapping[str, str], left_open: Sequence[str] = ()) -> Decision:
+    claim, verdict = claim_digest(fields), ConsensusVerdict.CONSENSUS_REACHED
+    if method == "single":
+        verdict = ConsensusVerdict.SINGLE_WITNESS
+    return Decision(verdict, method, fields=fields, claim=claim, chosen=claim, left_open=left_open)
 
 
 def _pending(reason: str) -> Decision:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -50,12 +51,15 @@ from cowitness.consensus.verdict.inputs import (
 from cowitness.consensus.verdict.scale import Scale
 from cowitness.consensus.verdict.vote import needs_in_words
 
+Rulings = list[Entry[Resolution]]
+RoundStart = Entry[Manifest] | Entry[Reopening]
+
 
 @dataclass(slots=True)
 class Round:
     """The testimony given since the manifest, or since a reopening, and its rules."""
 
-    start: Entry[Manifest] | Entry[Reopening]
+    start: RoundStart
     version: EnactedPolicy
     rules: Rulebook
     words: dict[str, list[Word]] = field(default_factory=dict)
@@ -94,7 +98,7 @@ class VerdictState(SubjectState):
         self.brief: Entry[Brief] | None = None
         self.brief_lapsed = False
         self.findings: list[Entry[Finding]] = []
-        self.rulings: list[Entry[Resolution]] = []
+        self.rulings: Rulings = []
         self.was_disputed = False
         self.round_authors: set[str] = set()
         self.needs_more_rulings = False
@@ -149,21 +153,16 @@ class VerdictState(SubjectState):
             and word.record.kind == "recollection"
         )
 
-    def standing_rulings(
-        self, registry: Registry, size: int
-    ) -> tuple[list[Entry[Resolution]], list[Entry[Resolution]]]:
+    def standing_rulings(self, registry: Registry, size: int) -> tuple[Rulings, Rulings]:
         """The rulings that stand, and those that still wait for more people to agree."""
-        standing: list[Entry[Resolution]] = []
-        unfinished: list[Entry[Resolution]] = []
+        standing: Rulings = []
+        unfinished: Rulings = []
         for ruling in self.rulings:
             if not registry.discounts(ruling, size):
                 others = [each for each in unfinished if each.record.by != ruling.record.by]
                 unfinished = [*self._still_ruling(others, registry, ruling.index), ruling]
-                same = [
-                    each
-                    for each in unfinished
-                    if self._what_is_ruled(each) == self._what_is_ruled(ruling)
-                ]
+                ruled = self._what_is_ruled(ruling)
+                same = [each for each in unfinished if self._what_is_ruled(each) == ruled]
                 if len(same) >= (self.policy.rulings_needed or 1):
                     standing, unfinished = same, []
         return standing, self._still_ruling(unfinished, registry, size)
@@ -281,9 +280,8 @@ class VerdictState(SubjectState):
 
     def is_blind_to(self, name: str) -> bool:
         """Whether a witness must still speak before it may learn anything."""
-        return (
-            self.policy.blind and name not in self.words and name in self.manifest.record.witnesses
-        )
+        is_silent = self.policy.blind and name not in self.words
+        return is_silent and name in self.manifest.record.witnesses
 
     def awaits_finding(self, verifier: str, registry: Registry, size: int) -> bool:
         if self.brief is None or self.erased or not self.may_verify(verifier, registry):
@@ -310,13 +308,7 @@ class VerdictState(SubjectState):
         if isinstance(record, Testimony):
             # Witnesses who agree often bring the very same content, so it is checked once.
             # Otherwise a batch of claims with 200 fields takes 1.3 times as long.
-            brought = (
-                record.manifest,
-                record.content,
-                record.fields,
-                record.evidence,
-                record.files,
-            )
+            brought = record.manifest, record.content, record.fields, record.evidence, record.files
             if brought != self._checked:
                 content.check_claim(record, self._policy_of(record), salt, blobs)
                 self._checked = brought
@@ -353,12 +345,7 @@ class VerdictState(SubjectState):
     def header(self, registry: Registry) -> dict[str, Any]:
         return {"origin": registry.origin, "by": LEDGER, "event": self.event}
 
-    def begin_round(
-        self,
-        start: Entry[Manifest] | Entry[Reopening],
-        manifest: Entry[Manifest],
-        registry: Registry,
-    ) -> None:
+    def begin_round(self, start: RoundStart, manifest: Entry[Manifest], registry: Registry) -> None:
         version = registry.version(manifest.record.policy, start.index)
         new = Round(start, version, registry.rulebook_for(version.policy, start.index))
         self.rounds.append(new)
@@ -383,20 +370,12 @@ class VerdictState(SubjectState):
                 elif digest not in self.scales[name].place:
                     self.unplaced[name] = digest
 
-    def _still_ruling(
-        self, rulings: list[Entry[Resolution]], registry: Registry, size: int
-    ) -> list[Entry[Resolution]]:
+    def _still_ruling(self, rulings: Rulings, registry: Registry, size: int) -> Rulings:
         """Those whose authors have been free to rule ever since."""
         if not rulings or not self.round.rules.rulers_must_remain:
             return rulings
-        return [
-            each
-            for each in rulings
-            if all(
-                parties.may_rule(self.policy, person)
-                for person in registry.history(each.record.by, each.index, size)
-            )
-        ]
+        may_rule = partial(parties.may_rule, self.policy)
+        return [each for each in rulings if all(map(may_rule, registry.signer_since(each, size)))]
 
     def _may_wait_for_person(self) -> bool:
         """Whether it may be halted or held up. This errs towards yes, and a reader checks.

@@ -8,8 +8,8 @@ from itertools import accumulate
 from cowitness.common.text import counted, fold
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import Manifest, ManifestReceipt
-from cowitness.consensus.verdict import scale
 from cowitness.consensus.verdict.inputs import Blank, VerdictInputs
+from cowitness.consensus.verdict.scale import Scale, agreed, camps, in_order, lower_median, spans
 
 Seat = tuple[str, ...]
 """The witnesses that share one vote."""
@@ -23,6 +23,8 @@ class VoteCount:
     said: dict[str, str]
     """The digest that each witness who answers the question stands on."""
     votes: dict[str, int]
+    scale: Scale | None
+    """The order of its values, if the field has a tolerance."""
     silent: int = 0
     spoiled: int = 0
     spoke: int = 0
@@ -32,6 +34,24 @@ class VoteCount:
     winner: str | None = None
     winnable: bool = False
     """Whether the rule would be met if every silent seat backed the leader."""
+
+    def camps(self) -> list[list[str]]:
+        """The largest sets of witnesses whose answers are all near one another."""
+        holders: dict[str, list[str]] = {}
+        for name, digest in self.said.items():
+            holders.setdefault(digest, []).append(name)
+        values = in_order(self.scale, holders)
+        runs = camps(spans(self.scale, values))
+        found = [[name for at in run for name in holders[values[at]]] for run in runs]
+        return sorted(found, key=len, reverse=True)
+
+    def outsiders(self) -> Iterable[str]:
+        """Who is outside the largest camp, by head count. If camps tie, everyone is."""
+        if self.winner and self.scale:
+            return [n for n, own in self.said.items() if not self.scale.near(own, self.winner)]
+        largest = self.camps()[:2]
+        tied = len(largest) == 2 and len(largest[0]) == len(largest[1])
+        return self.said.keys() - set(largest[0] if largest and not tied else ())
 
 
 def seats(
@@ -169,12 +189,11 @@ class _Panel:
         self._blank_weights: dict[str | None, tuple[int, int, int]] = {}
 
     def count(self, question: str | None, said: dict[str, str]) -> VoteCount:
-        tally = VoteCount(question, said, {})
+        tally = VoteCount(question, said, {}, self._inputs.scales.get(question or ""))
         tally.silent, tally.spoiled, tally.waiting = self._blanks(question)
-        order = self._inputs.scales.get(question or "")
         voters: dict[str, list[Seat]] = {}
         split: set[Seat] = set()
-        for seat, vote in self._votes(said, order).items():
+        for seat, vote in self._votes(tally).items():
             blank = self._blank.get(seat)
             if vote is not None and blank is None:
                 tally.votes[vote] = tally.votes.get(vote, 0) + self._weight(seat, question)
@@ -188,10 +207,10 @@ class _Panel:
                 if blank is Blank.SILENT:
                     tally.silent, tally.waiting = tally.silent - weight, tally.waiting - 1
                     split.add(seat)
-        if order is None and not self._min_orgs:
+        if tally.scale is None and not self._min_orgs:
             self._settle_exactly(tally)
         else:
-            self._settle_by_camps(tally, order, voters, split)
+            self._settle_by_camps(tally, voters, split)
         return tally
 
     def _settle_exactly(self, tally: VoteCount) -> None:
@@ -206,19 +225,15 @@ class _Panel:
             tally.winner = max(tally.votes, key=tally.votes.__getitem__)
 
     def _settle_by_camps(
-        self,
-        tally: VoteCount,
-        order: scale.Scale | None,
-        voters: Mapping[str, Sequence[Seat]],
-        split: Collection[Seat],
+        self, tally: VoteCount, voters: Mapping[str, Sequence[Seat]], split: Collection[Seat]
     ) -> None:
         """With a tolerance, or where organisations count (invariants 11 and 12)."""
-        values = scale.in_order(order, [digest for digest, weight in tally.votes.items() if weight])
-        runs = scale.spans(order, values)
+        values = in_order(tally.scale, [digest for digest, weight in tally.votes.items() if weight])
+        runs = spans(tally.scale, values)
         sums = [0, *accumulate(tally.votes[digest] for digest in values)]
         below, above = _heaviest(runs, sums)
         winning: set[int] = set()
-        for camp in scale.camps(runs) or [range(0)]:
+        for camp in camps(runs) or [range(0)]:
             runner_up = max(below[camp.start], above[camp.stop])
             weight = sums[camp.stop] - sums[camp.start]
             won, winnable = self._prospects(tally, weight, runner_up, sums[-1])
@@ -230,12 +245,9 @@ class _Panel:
             tally.winnable |= winnable
             winning.update(camp if won else ())
         if winning:
-            among = (
-                values
-                if order and self._policy.margin is None
-                else [values[at] for at in sorted(winning)]
-            )
-            tally.winner = scale.lower_median(among, tally.votes)
+            of_all = tally.scale and self._policy.margin is None
+            among = values if of_all else [values[at] for at in sorted(winning)]
+            tally.winner = lower_median(among, tally.votes)
 
     def _prospects(self, tally: VoteCount, top: int, second: int, cast: int) -> tuple[bool, bool]:
         """Whether votes of the weight `top` win, and whether they would with every silent seat."""
@@ -259,16 +271,14 @@ class _Panel:
         found = sum(not places.isdisjoint(members) for members in self._inputs.orgs)
         return found >= self._min_orgs
 
-    def _votes(
-        self, said: Mapping[str, str], order: scale.Scale | None
-    ) -> Mapping[Seat, str | None]:
+    def _votes(self, tally: VoteCount) -> Mapping[Seat, str | None]:
         """What the members of each seat that answers agree on, or None."""
         if not self._shared:
-            return {(name,): digest for name, digest in said.items()}
+            return {(name,): digest for name, digest in tally.said.items()}
         by_seat: dict[Seat, list[str]] = {}
-        for name, digest in said.items():
+        for name, digest in tally.said.items():
             by_seat.setdefault(self._seat(name), []).append(digest)
-        return {seat: scale.agreed(order, digests) for seat, digests in by_seat.items()}
+        return {seat: agreed(tally.scale, digests) for seat, digests in by_seat.items()}
 
     def _blanks(self, question: str | None) -> tuple[int, int, int]:
         """The silent and the spoiled weight, and the number of silent seats."""

@@ -69,7 +69,7 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
                 spoiled=tally.spoiled,
                 decided=tally.winner is not None,
                 required=tally.required,
-                camps=decision.camps(tally),
+                camps=tally.camps(),
                 within=specs[tally.field].within if tally.field in specs else None,
             )
             for tally in decision.tallies

@@ -141,7 +141,7 @@ class ReleaseRules(InspectionRules[Release], of=Release):
         policy = state.newest_policy(registry, size)
         rule = state.rule(denial.record.action, registry, size)
         grants = [each for each in rule.all_grants if each.approvals]
-        denier = registry.history(denial.record.by, denial.index, size)
+        denier = registry.signer_since(denial, size)
         theirs = [g for g in grants if any(parties.may_approve(policy, g, each) for each in denier)]
         return all(parties.may_approve(policy, each, signer) for each in theirs or grants)
 

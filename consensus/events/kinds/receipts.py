@@ -4,10 +4,7 @@ from cowitness.consensus.events.kinds.base import LedgerOnlyRules
 from cowitness.consensus.events.story import Story
 from cowitness.consensus.records.actions import Recheck
 from cowitness.consensus.records.base import Record
-from cowitness.consensus.records.events import (
-    ConsensusVerdict,
-    VerdictReceipt,
-)
+from cowitness.consensus.records.events import ConsensusVerdict, VerdictReceipt
 from cowitness.consensus.verdict.values import Values
 
 

@@ -9,7 +9,7 @@ from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus import parties
 from cowitness.consensus.events import reopening
-from cowitness.consensus.events.kinds.base import EventRules, LedgerOnlyRules
+from cowitness.consensus.events.kinds.base import EventRules, LedgerOnlyRules, R
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.consensus.events.story import Story, listed
 from cowitness.consensus.format import limits
@@ -23,14 +23,29 @@ from cowitness.consensus.records.events import (
     Reopening,
 )
 from cowitness.consensus.records.retention import RETENTION
-from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import Documents, Subjects
 from cowitness.consensus.verdict.decision import Decision
-from cowitness.consensus.verdict.state import VerdictState
 from cowitness.consensus.verdict.values import Values
 
 
-class ManifestRules(EventRules[Manifest], of=Manifest):
+class RoundRules(EventRules[R]):
+    """For a record that begins a round. The ledger then fixes the round's terms in a receipt."""
+
+    def required(self) -> list[Record]:
+        state, registry, start = self.state, self.registry, self.state.round.start
+        timeout, witnesses = start.record.timeout, start.record.witnesses
+        receipt = ManifestReceipt(
+            **state.header(registry),
+            manifest=start.id,
+            policy=state.policy.digest,
+            groups=[group for group in registry.sharing("group", witnesses) if len(group) > 1],
+            orgs=registry.sharing("org", witnesses) if state.policy.min_orgs else (),
+            deadline=None if timeout is None else start.time + timeout,
+        )
+        return [receipt]
+
+
+class ManifestRules(RoundRules[Manifest], of=Manifest):
     def check(self, subjects: Subjects, documents: Documents) -> None:
         manifest, registry = self.record, self.registry
         version = registry.version(manifest.policy, self.entry.index)
@@ -53,9 +68,6 @@ class ManifestRules(EventRules[Manifest], of=Manifest):
         self.state.salt = self.record.salt
         self.state.begin_round(self.entry, self.entry, self.registry)
 
-    def required(self) -> list[Record]:
-        return [_manifest_receipt(self.state, self.registry)]
-
     def explain(self, story: Story) -> str:
         record = self.record
         oracles = f" and the oracle {listed(record.oracles)}" if record.oracles else ""
@@ -66,7 +78,7 @@ class ManifestRules(EventRules[Manifest], of=Manifest):
         )
 
 
-class ReopeningRules(EventRules[Reopening], of=Reopening):
+class ReopeningRules(RoundRules[Reopening], of=Reopening):
     def check(self, subjects: Subjects, documents: Documents) -> None:
         state, record, registry, size = self.state, self.record, self.registry, self.entry.index
         signer = self.check_open()
@@ -106,9 +118,6 @@ class ReopeningRules(EventRules[Reopening], of=Reopening):
             state.approvals.requests.clear()
             for attempt in state.held.values():
                 attempt.request = None
-
-    def required(self) -> list[Record]:
-        return [_manifest_receipt(self.state, self.registry)]
 
     def explain(self, story: Story) -> str:
         record, rounds = self.record, self.state.rounds
@@ -197,16 +206,3 @@ class ErasureRules(EventRules[Erasure], of=Erasure):
 
     def explain(self, story: Story) -> str:
         return f"{self.record.by} erased the event's content."
-
-
-def _manifest_receipt(state: VerdictState, registry: Registry) -> ManifestReceipt:
-    start = state.round.start
-    timeout, witnesses = start.record.timeout, start.record.witnesses
-    return ManifestReceipt(
-        **state.header(registry),
-        manifest=start.id,
-        policy=state.policy.digest,
-        groups=[group for group in registry.sharing("group", witnesses) if len(group) > 1],
-        orgs=registry.sharing("org", witnesses) if state.policy.min_orgs else (),
-        deadline=None if timeout is None else start.time + timeout,
-    )
