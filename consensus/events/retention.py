@@ -1,6 +1,6 @@
 """The minimum ages and legal holds that stand, and which events they keep from erasure."""
 
-from typing import assert_never, cast
+from typing import cast
 
 from cowitness.common.errors import InvalidInput, NotFound, Refused
 from cowitness.common.text import fold, quoted
@@ -23,15 +23,11 @@ class RetentionState(SubjectState):
     def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
         record = cast(RetentionKind, entry.record)
         subjects.registry.require(record.by, "admin")
-        match record:
-            case Retention():
-                if len(self.standing) >= limits.RETENTIONS:
-                    raise InvalidInput("too-many", f"{limits.RETENTIONS} retentions may stand.")
-            case RetentionLift():
-                if record.retention not in self.standing:
-                    raise NotFound("unknown-retention", "No such retention stands.")
-            case _:
-                assert_never(record)
+        if isinstance(record, RetentionLift):
+            if record.retention not in self.standing:
+                raise NotFound("unknown-retention", "No such retention stands.")
+        elif len(self.standing) >= limits.RETENTIONS:
+            raise InvalidInput("too-many", f"{limits.RETENTIONS} retentions may stand.")
 
     def check_erasure(self, state: VerdictState, time: int) -> None:
         """Raises `legal-hold` or `too-young` if the event must be kept at that time."""
@@ -54,13 +50,10 @@ class RetentionState(SubjectState):
 
     def _apply(self, entry: Entry[Record], registry: Registry) -> None:
         record = cast(RetentionKind, entry.record)
-        match record:
-            case Retention():
-                self.standing[entry.id] = narrowed(entry, record)
-            case RetentionLift():
-                del self.standing[record.retention]
-            case _:
-                assert_never(record)
+        if isinstance(record, Retention):
+            self.standing[entry.id] = narrowed(entry, record)
+        else:
+            del self.standing[record.retention]
 
     def shown_to(self, reader: Principal, subjects: Subjects) -> list[Entry[Record]]:
         shown = reader.holds("admin") or reader.holds("auditor")

@@ -105,7 +105,7 @@ class EventState(ActionState):
 
     def _takes_part(self, reader: Principal, registry: Registry) -> bool:
         name, teams = reader.name, reader.teams
-        if reader.holds("actor") or self.manifest.record.names(name) or self.is_party(name):
+        if reader.holds("actor") or self.is_party(name):
             return True
         return any(each.record.by == name for each in self.approvals.answers) or any(
             (reader.holds("resolver") and policy.permits("resolver", name, teams))

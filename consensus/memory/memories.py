@@ -21,7 +21,6 @@ from cowitness.consensus.records.memory import (
     Link,
     Memory,
     MemoryErasure,
-    PairRecord,
     Settlement,
 )
 from cowitness.consensus.registry import Principal, Registry
@@ -97,8 +96,7 @@ class MemoryState(SubjectState):
             )
 
     def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
-        record = cast(MemoryKind, entry.record)
-        signer = subjects.registry.principal(record.by)
+        record, signer = entry.record, subjects.registry.principal(entry.record.by)
         match record:
             case Memory():
                 self._check_memory(record, signer, subjects)
@@ -113,10 +111,8 @@ class MemoryState(SubjectState):
                 _ = self.written  # raises for a memory that does not exist
                 if self.erased:
                     raise Refused("erased", f"The memory {self.id} was erased.")
-            case PairRecord():
-                raise Refused("misfiled", f"A {record.kind} is admitted by its pair.")
             case _:
-                assert_never(record)
+                super().check(entry, subjects, documents)
 
     def check_deprecation(self, signer: Principal, subjects: Subjects) -> None:
         if not self.is_shared_with(signer, subjects):
@@ -183,8 +179,7 @@ class MemoryState(SubjectState):
         if isinstance(record, Memory) and record.memory == self.id:
             self._written, self.salt = narrowed(entry, record), record.salt
             return
-        if self._written is None:
-            raise unknown_memory(self.id)
+        _ = self.written  # raises for a memory that does not exist
         match record:
             case Check():
                 self.checked = narrowed(entry, record)

@@ -35,16 +35,12 @@ class PairState(SubjectState):
         return self._link
 
     def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
-        record = cast(PairKind, entry.record)
-        match record:
-            case Link():
-                self._check_link(record, subjects)
-            case Settlement():
-                self.check_settlement(record, subjects)
-            case Lapse():
-                raise Refused("ledger-only", f"Only the ledger writes a {record.kind}.")
-            case _:
-                assert_never(record)
+        if isinstance(entry.record, Link):
+            self._check_link(entry.record, subjects)
+        elif isinstance(entry.record, Settlement):
+            self.check_settlement(entry.record, subjects)
+        else:
+            super().check(entry, subjects, documents)
 
     def _check_link(self, record: Link, subjects: Subjects) -> None:
         if self.entries:

@@ -77,10 +77,6 @@ class Manifest(EventRecord, kind="manifest"):
     def label(self, key: str) -> str | None:
         return next((value for name, value in self.labels.items() if fold(name) == fold(key)), None)
 
-    def names(self, principal: str) -> bool:
-        """Whether that is its opener, a witness or an oracle."""
-        return principal in (self.by, *self.witnesses, *self.oracles)
-
     def admits(self, org: str | None) -> bool:
         return not self.orgs or (org is not None and fold(org) in map(fold, self.orgs))
 

@@ -153,6 +153,12 @@ class VerdictState(SubjectState):
             and word.record.kind == "recollection"
         )
 
+    def dissenters(self, decision: Decision) -> set[str]:
+        """The decision's dissenters, and those whose late claim differs from it (invariant 5)."""
+        late = (word.record for word in self.all_words() if word.claim and self.is_late(word))
+        differing = (each.by for each in late if decision.fields and decision.differs(each.fields))
+        return {*decision.dissenters(), *differing}
+
     def standing_rulings(self, registry: Registry, size: int) -> tuple[Rulings, Rulings]:
         """The rulings that stand, and those that still wait for more people to agree."""
         standing: Rulings = []

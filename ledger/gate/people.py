@@ -13,8 +13,8 @@ from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events.state import REQUESTED, EventState
 from cowitness.consensus.records.actions import Inspection
 from cowitness.ledger.claims import drafting
+from cowitness.ledger.results.actions import requests_of
 from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import ApprovalRequest, Receipt
 from cowitness.ledger.session import Session
 

@@ -33,9 +33,9 @@ from cowitness.consensus.verdict.inputs import SILENT
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, recorded_arguments
 from cowitness.ledger.local.backend import LocalBackend
+from cowitness.ledger.results.actions import requests_of
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import Allowed, Receipt
 from cowitness.ledger.retries import OUTAGES, persistently, retry_on
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS, Session

@@ -81,11 +81,9 @@ def open_brief(event: str, stored: StoredBrief, registry: Registry) -> Brief:
     _require((record.by, record.event, record.salt) == (LEDGER, event, salt_digest(salt)))
     _require(exhibits_digest(stored.exhibits) == record.exhibits)
     _require(all(n == record.salt or content_digest(salt, b) == n for n, b in blobs.items()))
-    form = (
-        registry.numbered(record.policy, record.version or 1).policy.form
-        if record.policy
-        else Form({})
-    )
+    form = Form({})
+    if record.policy:
+        form = registry.numbered(record.policy, record.version or 1).policy.form
     _require(record.question is None or record.question in blobs)
     asked = content.read_document(record, blobs[record.question]) if record.question else {}
     claims: dict[str, BriefClaim] = {}

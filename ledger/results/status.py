@@ -10,16 +10,14 @@ from cowitness.consensus.events.state import EventState
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import Manifest, Resolution
-from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import REVOKED, Blank, Stance, VerdictInputs, Word
 from cowitness.consensus.verdict.scale import agreed
 from cowitness.consensus.verdict.values import Withheld
 from cowitness.consensus.verdict.vote import needs_in_words
 from cowitness.ledger.results import views
-from cowitness.ledger.results.actions import actions_in, listed_actions
+from cowitness.ledger.results.actions import actions_in, listed_actions, requests_of
 from cowitness.ledger.results.contents import Abridged, Contents
 from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import moment
 
 
@@ -30,9 +28,9 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
     inputs, specs = decision.inputs, state.policy.form.tolerant
     standing, unfinished = state.standing_rulings(loaded.registry, loaded.size)
     seen = inputs.testimony()
-    differing = set(decision.dissenters())
+    differing = state.dissenters(decision)
     witnesses, oracles = (
-        [_speaker(loaded, contents, decision, name, held, name in differing) for name, held in side]
+        [_speaker(loaded, contents, name, held, name in differing) for name, held in side]
         for side in (inputs.witnesses.items(), inputs.oracles.items())
     )
     deadline = state.terms and state.terms.deadline
@@ -50,8 +48,7 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
         claim_digest=decision.claim,
         composite=decision.composite,
         differing_fields=_differing_fields(state, inputs),
-        imported=manifest.record.imported
-        or any(word.record.imported for spoken in state.words.values() for word in spoken),
+        imported=manifest.record.imported or any(w.record.imported for w in state.all_words()),
         erased=state.erased,
         closed=state.erased or decision.reason == "void",
         opened=moment(manifest.time),
@@ -146,12 +143,7 @@ def _claim(
 
 
 def _speaker(
-    loaded: LoadedEvent,
-    contents: Contents,
-    decision: Decision,
-    name: str,
-    held: Stance,
-    dissents: bool,
+    loaded: LoadedEvent, contents: Contents, name: str, held: Stance, dissents: bool
 ) -> views.Speaker:
     state = loaded.state
     words = state.words.get(name, [])
@@ -170,9 +162,6 @@ def _speaker(
     if name in state.failures and not words:
         word_state = "failed"
         failure = contents.document(state, state.failures[name][-1]).get("reason")
-    if decision.fields:  # invariant 5: dissent shows, however late it came
-        late = [word.record.fields for word in words if word.claim and state.is_late(word)]
-        dissents = dissents or any(decision.differs(each) for each in late)
     panel = state.manifest.record.witnesses
     groups = [[panel[at] for at in group] for group in state.terms.groups] if state.terms else []
     return views.Speaker(
@@ -211,7 +200,7 @@ def _said(loaded: LoadedEvent, contents: Contents, word: Word, held: Stance) -> 
 def _differing_fields(state: EventState, inputs: VerdictInputs) -> list[str]:
     stances = (*inputs.witnesses.values(), *inputs.oracles.values())
     words = [word for held in stances for word in held.words]
-    words += [word for spoken in state.words.values() for word in spoken if state.is_late(word)]
+    words += [word for word in state.all_words() if state.is_late(word)]
     claims = [word.record.fields for word in words if word.claim]
     said: dict[str, set[str]] = {}
     for fields in claims:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from cowitness.common.text import fold
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.verdict.decision import Decision
-from cowitness.consensus.verdict.inputs import REVOKED, Blank
+from cowitness.consensus.verdict.inputs import Blank
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import WitnessRecord
 
@@ -17,7 +17,7 @@ def records_of(events: Iterable[LoadedEvent]) -> list[WitnessRecord]:
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for loaded in events:
         decision = loaded.decision()
-        dissenters = set(decision.dissenters())
+        dissenters = loaded.state.dissenters(decision)
         for name in decision.inputs.witnesses:
             counts[name].update(_conduct(loaded, decision, name, name in dissenters))
     return [WitnessRecord(name=name, **counts[name]) for name in sorted(counts, key=fold)]
@@ -31,14 +31,13 @@ def _conduct(loaded: LoadedEvent, decision: Decision, name: str, dissents: bool)
         yield "failed"
     elif not words:
         yield "pending" if decision.verdict is ConsensusVerdict.PENDING else "silent"
-    elif held.ballot is Blank.ABSTAINED and held is not REVOKED:
+    elif held.ballot is Blank.ABSTAINED:
         yield "abstained"
     else:
         yield "late" if all(map(state.is_late, words)) else "spoke"
     if held.equivocated:
         yield "equivocated"
-    late = (word.record.fields for word in words if word.claim and state.is_late(word))
-    if dissents or (decision.fields and any(map(decision.differs, late))):  # as in a status
+    if dissents:
         yield "dissented"
         if decision.fields and decision.method in _OVERRULED:
             yield _OVERRULED[decision.method]

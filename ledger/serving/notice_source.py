@@ -11,9 +11,9 @@ from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.reading.contents import fetch_contents
+from cowitness.ledger.results.actions import requests_of
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
-from cowitness.ledger.results.requests import requests_of
 from cowitness.ledger.results.views import ApprovalRequest
 from cowitness.ledger.serving.notices import Audience
 
