@@ -39,8 +39,7 @@ class Gatekeeper:
             ledger.check_signer()
         for tool, rule in gated:
             policy = ledger.policy(rule.policy)
-            for name in (*rule.witnesses, *rule.oracles):
-                ledger.principal(name)
+            self._check_names(rule)
             for action in checks.actions_named(tool, rule, policy):
                 checks.check_rule(tool, action, rule, policy, caller)
         checks.check_roles([(rule, ledger.policy(rule.policy)) for _, rule in gated], caller)
@@ -109,6 +108,10 @@ class Gatekeeper:
             action.event, action.authorisation, failed=failed, unknown=unknown, result=result
         )
 
+    def _check_names(self, rule: Gated) -> None:
+        for name in (*rule.witnesses, *rule.oracles):
+            self._ledger.principal(name)
+
     def _own_event(self, filled: str, rule: Gated, call: ToolCall, caller: str) -> str:
         """Under `approval_only`, the id ends in a digest of the caller and its whole call."""
         own = digest(spelled([caller, call.spelling()]), self._rules.secret)
@@ -154,4 +157,5 @@ class Gatekeeper:
         }
         for what, differs in differing.items():
             if differs and not status.erased:
+                self._check_names(rule)  # a misspelt name is the likelier cause
                 raise ActionRefused("event-exists", f"{quoted(event)} was opened with {what}.")

@@ -65,6 +65,12 @@ def test_an_event_about_another_call_or_with_other_witnesses_is_not(tools, run, 
         run(tools, "refund", OWED)
 
 
+def test_a_misspelt_witness_is_named_even_if_the_event_exists(run, ledger):
+    agree(ledger, policy="majority")
+    with raises("unknown-principal"):
+        run(MAJORITY.replace('"b"', '"bb"') + '\nwhen = "owed > 0"', "refund", OWED)
+
+
 def test_an_event_that_the_caller_opened_in_other_words_is_not_joined(run, ledger):
     with raises("pending"):
         run(REFUND.replace("order {order}", "order 99"), "refund", OWED)
