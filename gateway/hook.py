@@ -18,7 +18,7 @@ from cowitness.gateway.rules import Gated, Rules, digest
 
 BLOCK = 2
 
-_FLAGS = {"--as": "by", "--rules": "rules", "--ledger": "location", "--keys": "keys"}
+_FLAGS = {"--as": "by", "--rules": "rules", "--ledger": "ledger", "--keys": "keys"}
 _TIMEOUT_SECONDS = 60
 
 # A host runs the tool if its hook cannot start or is killed, and Codex does unless it is told why.
@@ -97,17 +97,18 @@ HOSTS = {
 }
 
 
-class HookOptions(NamedTuple):
-    """The hook's command line."""
+class Hook:
+    """Answers one message of a host. It takes what the hook's command line gives."""
 
-    host: Host
-    by: str
-    rules: str
-    location: str | None = None
-    keys: str | None = None
+    def __init__(
+        self, host: str, by: str, rules: str, ledger: str | None = None, keys: str | None = None
+    ) -> None:
+        self._host, self._by, self._rules_file = HOSTS[host], by, rules
+        self._location, self._keys = ledger, keys
+        self._has_run = False
 
     @classmethod
-    def in_words(cls, words: list[str]) -> "HookOptions | None":
+    def from_words(cls, words: list[str]) -> "Hook | None":
         """Reads `hook HOST --flag VALUE…`, as --print-config writes it, and no other spelling.
 
         The command's own parser reads the rest. Loading it makes an ungated call 12 times slower.
@@ -117,15 +118,7 @@ class HookOptions(NamedTuple):
         given = dict(zip(words[2::2], words[3::2], strict=True))
         if not {"--as", "--rules"} <= given.keys() <= _FLAGS.keys():
             return None
-        return cls(HOSTS[words[1]], **{_FLAGS[flag]: value for flag, value in given.items()})
-
-
-class Hook:
-    """Answers one message of a host."""
-
-    def __init__(self, options: HookOptions) -> None:
-        self._options, self._host = options, options.host
-        self._has_run = False
+        return cls(words[1], **{_FLAGS[flag]: value for flag, value in given.items()})
 
     def answer(self) -> int:
         """Reads the host's message from standard input, and returns the exit code."""
@@ -148,7 +141,7 @@ class Hook:
         if name not in known:
             raise InvalidInput("bad-call", f"{quoted(name)} is none of {', '.join(known)}.")
         self._has_run = name != self._host.before
-        rules, given = Rules.read(self._options.rules), message.get("tool_input")
+        rules, given = Rules.read(self._rules_file), message.get("tool_input")
         arguments = given if isinstance(given, dict | None) else {"input": given}
         call = ToolCall.of(message.get("tool_name"), arguments, message.get("cwd"))
         try:
@@ -168,8 +161,8 @@ class Hook:
         from cowitness.gateway.gatekeeper import Gatekeeper
         from cowitness.ledger import Ledger
 
-        options, ref = self._options, self._ref(call, message, rules.secret)
-        with Ledger(options.location, keys=options.keys, by=options.by) as ledger:
+        ref = self._ref(call, message, rules.secret)
+        with Ledger(self._location, keys=self._keys, by=self._by) as ledger:
             gatekeeper = Gatekeeper(ledger, rules)
             if not self._has_run:
                 gatekeeper.authorise(rule, call, threading.Event(), ref)

@@ -10,10 +10,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """A hook runs before each of an agent's tool calls, so it skips loading the other commands."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words[:1] == ["hook"]:
-        from cowitness.gateway.hook import Hook, HookOptions
+        from cowitness.gateway.hook import Hook
 
-        if options := HookOptions.in_words(words):
-            return Hook(options).answer()
+        if hook := Hook.from_words(words):
+            return hook.answer()
     from cowitness.interfaces.cli import app
 
     return app.main(arguments)

@@ -1,4 +1,4 @@
-"""Shortens tools' answers to fit a model's context, however much another agent wrote."""
+"""Adapts answers to a model: results that fit its context, and hints that it can follow."""
 
 import json
 from bisect import bisect_right
@@ -21,6 +21,27 @@ Part = Annotated[
 MOST_BYTES = 24_000
 """Some hosts cut a result at 25,000 tokens. No token is shorter than a byte, whatever the text."""
 _EVIDENCE_CHARACTERS = (16_000, 8_000, 4_000, 2_000, 500, 100)
+
+_REOPEN = "The witnesses must be asked again. The event's opener can call reopen."
+_HINTS = {
+    "needs-approval": "Only people approve. authorise files the request: call it with wait, and "
+    "with the same arguments and conditions each time, until they have.",
+    "missing-label": "Labels cannot change. An opener must open a new event with it in `labels`.",
+    "still-running": "Wait until whoever runs it calls finish, or a person releases it.",
+    "too-old": _REOPEN,
+    "policy-changed": _REOPEN,
+    "unknown-room": "If it exists, ask its host to admit you.",
+    "unconditional": "Say with `when` what your instructions require of the claim. If they "
+    "require nothing, do not take this action, and tell a person.",
+    "needs-upgrade": "Do not drop a condition to get past this. Tell a person: an admin must "
+    "upgrade the ledger.",
+}
+
+
+def for_a_model(refusal: Answer) -> Answer:
+    """The refusal, with no hint that names a command or a flag."""
+    own = "Tell a person." if "cowitness " in refusal["hint"] else refusal["hint"]
+    return refusal | {"hint": _HINTS.get(refusal["code"], own)}
 
 
 def fitted(whole: Answer, room: int = MOST_BYTES) -> Answer:
@@ -66,10 +87,6 @@ def as_text(value: object) -> str:
 
 def size(value: object) -> int:
     return len(as_text(value).encode())
-
-
-def fits(answer: Answer) -> bool:
-    return size(answer) <= MOST_BYTES
 
 
 def _with_evidence_cut(view: Any, most: int) -> Any:

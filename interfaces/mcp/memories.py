@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field, StrictBool
 
 from cowitness.common.errors import InvalidInput
-from cowitness.interfaces.mcp.answers import Answer, Tools, fits, fitted, longest, size
+from cowitness.interfaces.mcp.answers import MOST_BYTES, Answer, Tools, fitted, longest, size
 from cowitness.interfaces.mcp.arguments import NestedArgument
 from cowitness.memory import Conflict, Memory, SharedMemory
 
@@ -150,7 +150,7 @@ def _shortened(rows: list[Answer], rest: Answer) -> Answer:
     """A few long memories must not crowd the others out."""
     answer = {"memories": rows, **rest}
     for most in _CUT_CHARACTERS:
-        if not fits(answer):
+        if size(answer) > MOST_BYTES:
             answer["memories"] = [_cut(row, most) for row in rows]
     return answer
 

@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 from typing import Any, cast
 
 from mcp.server import MCPServer
@@ -14,12 +14,10 @@ from pydantic import ValidationError
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
 from cowitness.common.text import printable, quoted
 from cowitness.interfaces.mcp.actions import ActionTools
-from cowitness.interfaces.mcp.answers import Answer, as_text, fitted
+from cowitness.interfaces.mcp.answers import Answer, as_text, fitted, for_a_model
 from cowitness.interfaces.mcp.arguments import read_arguments
 from cowitness.interfaces.mcp.events import EventTools
-from cowitness.interfaces.mcp.findings import FindingTools
 from cowitness.interfaces.mcp.memories import MemoryTools
-from cowitness.interfaces.mcp.refusals import for_a_model
 from cowitness.interfaces.mcp.waiting import Waits
 from cowitness.ledger import Ledger, PrincipalInfo
 from cowitness.memory import SharedMemory
@@ -46,7 +44,7 @@ class LedgerServer(MCPServer[None]):
         me = _signer(ledger, name)
         super().__init__(
             "cowitness",
-            version=_version(),
+            version=version("cowitness"),
             instructions=_INSTRUCTIONS.format(name=json.dumps(me.name), roles=", ".join(me.roles)),
             log_level="WARNING",
         )
@@ -56,7 +54,6 @@ class LedgerServer(MCPServer[None]):
         for group in (
             EventTools(ledger, waits),
             ActionTools(ledger, waits, conditions),
-            FindingTools(ledger),
             MemoryTools(self.memory),
         ):
             for tool in group.reads:
@@ -67,7 +64,11 @@ class LedgerServer(MCPServer[None]):
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         """The SDK hides any exception but a ToolError, and the agent could not correct itself."""
         try:
-            arguments = read_arguments(self._tool(name), arguments)
+            if name not in self._tools:
+                tools = ", ".join(self._tools)
+                hint = f"The tools are {tools}. Only people approve, or settle disputes."
+                raise InvalidInput("unknown-tool", f"There is no tool {quoted(name)}.", hint)
+            arguments = read_arguments(self._tools[name], arguments)
             result = cast(CallToolResult, await super().call_tool(name, arguments, context))
         except (CowitnessError, ToolError) as error:
             cause = error.__cause__ if isinstance(error, ToolError) else error
@@ -90,21 +91,6 @@ class LedgerServer(MCPServer[None]):
                 read_only_hint=read_only, destructive_hint=False, open_world_hint=False
             ),
         )
-
-    def _tool(self, name: str) -> Callable[..., Any]:
-        if name not in self._tools:
-            hint = (
-                f"The tools are {', '.join(self._tools)}. Only people approve, or settle disputes."
-            )
-            raise InvalidInput("unknown-tool", f"There is no tool {quoted(name)}.", hint)
-        return self._tools[name]
-
-
-def _version() -> str:
-    try:
-        return version("cowitness")
-    except PackageNotFoundError:  # run from a checkout
-        return ""
 
 
 def _signer(ledger: Ledger, name: str) -> PrincipalInfo:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated
 
-from anyio import CapacityLimiter, WouldBlock, to_thread
+from anyio import CapacityLimiter, to_thread
 from pydantic import Field
 
 from cowitness.common.errors import Unavailable
@@ -30,14 +30,9 @@ class Waits:
         self._threads = CapacityLimiter(AT_ONCE)  # apart from those that the other tools run on
 
     async def while_true(self, step: Callable[[], bool]) -> None:
-        try:
-            self._places.acquire_nowait()
-        except WouldBlock:
-            raise Unavailable(
-                "too-many-waits", f"{AT_ONCE} calls are waiting already.", "Try again later."
-            ) from None
-        try:
+        if not self._places.available_tokens:
+            message = f"{AT_ONCE} calls are waiting already."
+            raise Unavailable("too-many-waits", message, "Try again later.")
+        async with self._places:
             while await to_thread.run_sync(step, limiter=self._threads):
                 pass
-        finally:
-            self._places.release()

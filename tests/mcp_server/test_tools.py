@@ -3,7 +3,7 @@
 import inspect
 import json
 import shutil
-import time
+from threading import Event
 
 import pytest
 
@@ -153,16 +153,28 @@ def test_waits_end_hold_up_nothing_and_are_limited(ledger, connect, monkeypatch)
     assert ends == ["CONSENSUS_REACHED", "CONSENSUS_REACHED", "too-many-waits"]
 
 
-def test_a_cancelled_wait_authorises_nothing_later(ledger, connect):
+def test_a_cancelled_wait_authorises_nothing_later(ledger, connect, monkeypatch):
+    from cowitness.interfaces.mcp.waiting import Waits
+
+    began, ended, while_true = Event(), Event(), Waits.while_true
+
+    async def watched(*given):
+        began.set()
+        try:
+            await while_true(*given)
+        except BaseException:
+            ended.set()  # by the cancellation, which goes on to end the whole call
+            raise
+
+    monkeypatch.setattr(Waits, "while_true", watched)
     ledger.open("e", ["a", "b"])
     a = connect("a", any_claim=True)
     asking = a.start("authorise", **ROLLBACK, wait=50)
     a("attest", event="e", claim=UP)
-    assert not asking.done()
+    assert began.wait(30) and not asking.done()
     asking.cancel()
-    a("status", event="e")
+    assert ended.wait(30)
     ledger.attest("e", UP, by="b")
-    time.sleep(0.7)  # longer than a step of the wait
     assert list(ledger.actions()) == []
 
 

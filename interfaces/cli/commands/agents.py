@@ -16,7 +16,7 @@ from cowitness.common.errors import missing_extra
 from cowitness.common.places import locate
 from cowitness.common.text import quoted
 from cowitness.gateway.gatekeeper import Gatekeeper
-from cowitness.gateway.hook import HOSTS, Hook, HookOptions
+from cowitness.gateway.hook import HOSTS, Hook
 from cowitness.gateway.proxy import Proxy
 from cowitness.gateway.rules import Rules
 from cowitness.interfaces import cli
@@ -120,19 +120,17 @@ def hook(
     """
     if host not in HOSTS:
         raise InvalidInput("bad-usage", f"{quoted(host)} is none of {', '.join(HOSTS)}.")
-    keys = str(call.keys) if call.keys else None
-    options = HookOptions(
-        HOSTS[host], str(call.by), str(rules_file.absolute()), call.location, keys
-    )
+    by, rules = str(call.by), str(rules_file.absolute())
     if not print_config:
-        raise Exit(Hook(options).answer())
-    Gatekeeper(call.ledger, Rules.read(options.rules)).check_rules()
+        keys = str(call.keys) if call.keys else None
+        raise Exit(Hook(host, by, rules, call.location, keys).answer())
+    Gatekeeper(call.ledger, Rules.read(rules)).check_rules()
     # With -P, no file that the agent writes in its folder can stand in for a module.
     words = [sys.executable, "-P", "-m", cli.__name__, "hook", host]
-    words += ["--as", options.by, "--rules", options.rules, *_ledger_flags(call)]
+    words += ["--as", by, "--rules", rules, *_ledger_flags(call)]
     words += [word for each in call.signers or () for word in ("--signer", each)]
-    print(json.dumps(options.host.settings(shlex.join(words)), indent=2))
-    call.remark(f"Merge this into {options.host.file}, and trust the hooks if the host asks.")
+    print(json.dumps(HOSTS[host].settings(shlex.join(words)), indent=2))
+    call.remark(f"Merge this into {HOSTS[host].file}, and trust the hooks if the host asks.")
 
 
 def _ledger_flags(call: Call) -> list[str]:
