@@ -170,7 +170,7 @@ def _witnesses(rule: Gated, policy: ConsensusPolicy, caller: PrincipalInfo) -> l
 
 
 def _roles_for(rule: Gated, policy: ConsensusPolicy, caller: PrincipalInfo) -> set[str]:
-    """A witness of an event may act on it, and anyone else needs the role of actor."""
+    """The roles that the caller needs. A witness of an event may act on it without `actor`."""
     if not rule.open:
         return {"witness" if "witness" in caller.roles else "actor"}
     is_witness = fold(caller.name) in map(fold, _witnesses(rule, policy, caller))

@@ -261,7 +261,7 @@ def _check(
 
 
 def _keep_events_apart(rules: list[Rule]) -> None:
-    """Rules share events only by giving the very same template and policy."""
+    """Refuses two rules that could reach one event, unless template and policy are the same."""
     gated = [(rule.tool, rule.then) for rule in rules if isinstance(rule.then, Gated)]
     for (tool, one), (other_tool, other) in combinations(gated, 2):
         if one.event.text == other.event.text:

@@ -57,8 +57,7 @@ def query_words(text: str) -> list[str]:
 
 
 def _words(text: str, *, keep_common: bool) -> Iterator[str]:
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text.translate(_SYMBOLS)))
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text.translate(_SYMBOLS)))
     for chunk in _CHUNK.finditer(text):
         if run := chunk[1]:
             yield from run
@@ -75,7 +74,7 @@ def _words(text: str, *, keep_common: bool) -> Iterator[str]:
 
 
 def _whole_and_parts(name: str) -> list[str]:
-    """Disney+ is also Disney, but C++ is not C."""
+    """A name and its parts: getUser gives get and User, and Disney+ Disney, but C++ not C."""
     bare = name.rstrip("+#")
     parts = _HUMP.split(bare) if len(bare) > 1 else [name]
     return parts if parts == [name] else [name, *parts]
@@ -83,13 +82,10 @@ def _whole_and_parts(name: str) -> list[str]:
 
 def _folded(word: str) -> str:
     """Without case and accents, and with any script's digits as 0 to 9."""
-    if word.isascii():
-        return word.lower()
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", word)).casefold()
     return "".join(map(_plain, bare.translate(_PLAIN)))
 
 
-@lru_cache(maxsize=4096)
 def _plain(letter: str) -> str:
     if marked := _MARKED_LETTER.fullmatch(unicodedata.name(letter, "")):
         return unicodedata.lookup(marked[1])
@@ -98,6 +94,6 @@ def _plain(letter: str) -> str:
 
 @lru_cache(maxsize=65_536)
 def stem(word: str) -> str:
-    """Of an English word, or of each one in a phrase that underscores join."""
+    """Stems an English word, or each in a_phrase. Uncached, indexing is 3 times slower."""
     stemmer = snowballstemmer.stemmer("english")  # it has state, so threads share none
     return "_".join(stemmer.stemWords(word.split("_")))

@@ -80,7 +80,7 @@ def filled_in(command: list[str], secrets: Mapping[str, str]) -> list[str]:
 
 
 def _digest(value: str, context: list[str]) -> str:
-    """Slow, since whoever reads the event can test guesses against it.
+    """A secret's digest. It is slow, since whoever reads the event can test guesses against it.
 
     The salt is not random, because the run after an approval must arrive at the same digest.
     """

@@ -90,7 +90,7 @@ def size(value: object) -> int:
 
 
 def _with_evidence_cut(view: Any, most: int) -> Any:
-    """Follows only the lists of our own views, never into a claim, which may have any field."""
+    """A copy with shorter evidence. It never looks into a claim, which may have any field."""
     if not isinstance(view, dict):  # an event's terms list mere names
         return view
     found = dict(view)

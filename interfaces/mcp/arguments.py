@@ -42,7 +42,7 @@ class NestedArgument(BaseModel):
 
 
 def read_arguments(tool: Callable[..., Any], given: dict[str, Any]) -> dict[str, Any]:
-    """The SDK drops unknown arguments, so a misspelt `expect` would turn its check off."""
+    """Refuses unknown arguments: the SDK drops them, so a misspelt `expect` would check nothing."""
     known = inspect.signature(tool).parameters
     if unknown := given.keys() - known:
         raise InvalidInput(
@@ -54,5 +54,5 @@ def read_arguments(tool: Callable[..., Any], given: dict[str, Any]) -> dict[str,
 
 
 def without_blanks(given: dict[str, Any], optional: Container[str]) -> dict[str, Any]:
-    """Many models fill in every argument, with null or "" for those that they have no use for."""
+    """Drops optional arguments that are null or "", since many models fill in every one."""
     return {n: value for n, value in given.items() if not (n in optional and value in (None, ""))}

@@ -147,7 +147,7 @@ def _pairs(conflicts: list[Conflict], **rest: Any) -> Answer:
 
 
 def _shortened(rows: list[Answer], rest: Answer) -> Answer:
-    """A few long memories must not crowd the others out."""
+    """The answer, with long memories cut until it fits, so that they crowd no others out."""
     answer = {"memories": rows, **rest}
     for most in _CUT_CHARACTERS:
         if size(answer) > MOST_BYTES:
@@ -167,7 +167,7 @@ def _cut(row: Answer, most: int) -> Answer:
 
 
 def _row(memory: Memory) -> Answer:
-    """Whatever an author put in `agent_id`, readers get the signer."""
+    """A memory as the tools show it. `agent_id` is the signer, whatever the author put there."""
     whole = memory.to_json()
     return {name: whole[name] for name in _ROW} | {
         "content": memory.text,

@@ -37,7 +37,7 @@ A refusal is {{"error": {{"code", "message", "hint"}}}}, and the hint says what 
 
 
 class LedgerServer(MCPServer[None]):
-    """No tool takes a principal, a path or a URL to fetch, and none does a person's job."""
+    """One agent's tools. None takes a principal, a path or a URL, or does a person's job."""
 
     def __init__(self, ledger: Ledger, name: str, **conditions: Any) -> None:
         """`ledger` was opened with `by=name`. The `conditions` hold for every action."""
@@ -62,7 +62,7 @@ class LedgerServer(MCPServer[None]):
                 self._offer(tool, read_only=False)
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
-        """The SDK hides any exception but a ToolError, and the agent could not correct itself."""
+        """Calls a tool. A refusal becomes a ToolError, since the SDK hides any other exception."""
         try:
             if name not in self._tools:
                 tools = ", ".join(self._tools)
@@ -94,7 +94,7 @@ class LedgerServer(MCPServer[None]):
 
 
 def _signer(ledger: Ledger, name: str) -> PrincipalInfo:
-    """A wrong name or a missing key shows at the start, where a person is looking."""
+    """The agent. A person's name or a missing key is refused now, while someone is looking."""
     principal = ledger.principal(name)
     if principal.human:
         raise Refused(

@@ -22,7 +22,7 @@ from cowitness.ledger.session import Session
 def send_statement(
     session: Session, kind: type[Inspection], loaded: LoadedEvent, reason: str, **fields: Any
 ) -> Receipt:
-    """Signed by whoever loaded the event. On an erased one, the reason gets a salt of its own."""
+    """Signs as whoever loaded the event. On an erased one, the reason gets a salt of its own."""
     if loaded.state.erased:
         own, blobs = drafting.explanation(reason)
     else:
@@ -33,7 +33,7 @@ def send_statement(
 
 
 def check_seen(state: EventState, action: str, seen: str | None, person: str) -> None:
-    """Two people who read of one failure must not release both it and the retry that followed."""
+    """Refuses a release that may fall on a later attempt than the one that the person checked."""
     last, release = state.held.get(fold(action)), state.released.get(fold(action))
     # An attempt that is done goes by its outcome, which no one can have seen while it was not.
     present = last and (last.outcome if last.state == "done" else last.authorisation)
@@ -85,7 +85,7 @@ def request_to_approve(loaded: LoadedEvent, action: str, start: str | None) -> s
 
 
 def every_request(session: Session, by: str | None, start: int = 0) -> Iterator[ApprovalRequest]:
-    """All that have not run, whatever people have answered, on events opened from `start` on."""
+    """The requests that have not run, answered or not, on events opened from `start` on."""
     for loaded, contents in session.events(REQUESTED, by, start):
         loaded.confirmed_decision(contents)
         yield from requests_of(loaded, contents)

@@ -325,7 +325,7 @@ class GateCall:
 
 
 def _is_near(form: Form, expected: Mapping[str, Any], values: Mapping[str, Any]) -> bool:
-    """Under a form, an actor may expect a value that is near, and leave an optional one out."""
+    """Whether each expected value is in the claim, within its tolerance. Only under a form."""
     return form.closed and all(
         name in values
         and (

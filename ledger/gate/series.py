@@ -14,7 +14,7 @@ _ENDED = ("done", "unknown", "closed")
 
 
 def next_in_series(session: Session, first: str, policy: str, action: str) -> str:
-    """Raises `denied` if a denial stands on an event that could not run the call anyway."""
+    """The event to use. Raises `denied` if a denial stands on one that is used up."""
     count, usable = _count(session, first), []
     # People can still answer on an event that lapsed, so go back as far as the last run.
     for number in reversed(range(count)):
@@ -90,7 +90,7 @@ def _numbered(first: str, number: int) -> str:
 
 
 def _count(session: Session, first: str) -> int:
-    """Searches in steps that double and then halve, since the numbers have no gaps."""
+    """How many events the series has. Their numbers have no gaps, so a binary search finds it."""
 
     def is_free(number: int) -> bool:
         subject = subject_of(_numbered(first, number))

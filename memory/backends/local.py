@@ -43,7 +43,7 @@ _FUSION = 60  # the constant of reciprocal rank fusion (Cormack et al. 2009)
 
 
 class LocalMemoryBackend:
-    """No model is loaded until it is needed, and a judge that cannot be loaded fails no write."""
+    """Searches and checks on the database. A model is loaded only when it is first needed."""
 
     def __init__(
         self,
@@ -240,7 +240,7 @@ class LocalMemoryBackend:
 
 
 def cause_of(error: Exception) -> str:
-    """A plugged-in judge's own message may quote a memory, so only its kind is given."""
+    """Why a check failed. A plugged-in judge's message may quote a memory, so it is left out."""
     if isinstance(error, CowitnessError):
         return printable(str(error))
     return f"The detector raised {type(error).__name__}."

@@ -18,7 +18,7 @@ _log = logging.getLogger("cowitness.memory")
 
 @contextmanager
 def watching(backend: LocalMemoryBackend) -> Iterator[None]:
-    """The thread keeps no state that matters: the log says which memories are unchecked."""
+    """Checks on a thread for the length of the block. The log says what is still unchecked."""
     stopping = Event()
     thread = Thread(target=_run, args=(backend, stopping), name="cowitness-memory", daemon=True)
     thread.start()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from cowitness.memory.detection import lexicon
 from cowitness.memory.detection.claims import Claim, Token
@@ -56,7 +57,7 @@ class Alignment:
 
     @property
     def swaps_names(self) -> bool:
-        """As "Ada owes Ben" and "Ben owes Ada" do."""
+        """Whether subject and object change places, as in "Ada owes Ben" and "Ben owes Ada"."""
         places = {
             (x in self.a.claim.subject, y in self.b.claim.subject)
             for x, y in self.shared
@@ -129,13 +130,9 @@ def align(a: Claim, b: Claim) -> Alignment:
 
     our_values, their_values = list(a.values), list(b.values)
     # If the words are all the same, values are paired by position, unless they are merely listed.
-    placed = [x.key for x in a.tokens] == [y.key for y in b.tokens] and len(a.values) == len(
-        b.values
-    )
-    placed = placed and not any(
-        a.text[x.end : y.start].strip() in ("and", "or", ",")
-        for x, y in zip(a.values, a.values[1:], strict=False)
-    )
+    same_words = [x.key for x in a.tokens] == [y.key for y in b.tokens]
+    gaps = {a.text[x.end : y.start].strip() for x, y in pairwise(a.values)}
+    placed = same_words and len(a.values) == len(b.values) and gaps.isdisjoint(("and", "or", ","))
     equal = _take(
         our_values,
         their_values,
@@ -187,7 +184,7 @@ def _approach(side: Side) -> list[Token]:
 
 
 def _holds_sole_role(side: Side) -> bool:
-    """One thing "is the primary" or "won the cup", but any number "run Linux" or "won a cup"."""
+    """Whether only one subject can do it: "is the primary" or "won the cup", not "won a cup"."""
     verb, *complement = side.claim.predicate
     if len(side.rest) < len(side.claim.subject) or not complement:
         return False

@@ -105,7 +105,7 @@ def tidy(text: str) -> str:
 
 
 def tokenize(text: str) -> list[Token]:
-    """Expects tidy text."""
+    """Splits tidy text into words, phrases, values and marks."""
     tokens: list[Token] = []
     position, rate = 0, range(0)
     while chunk := _CHUNK.search(text, position):
@@ -180,7 +180,7 @@ def _says_which(tokens: list[Token], at: int) -> bool:
         return False
     if following and following[0].lower in lexicon.AUXILIARIES:
         return True
-    if at == 1 and _is_bare(before) and before.key not in lexicon.LIGHT and _go_on(following):
+    if at == 1 and _is_bare(before) and before.key not in lexicon.LIGHT and _is_clause(following):
         return True
     counted = list(takewhile(lambda token: token.role in ("word", "name"), following))
     if not _is_bare(before) or not all(_is_bare(word) or is_past(word) for word in counted):
@@ -192,7 +192,7 @@ def _says_which(tokens: list[Token], at: int) -> bool:
     return earlier.lower not in lexicon.BEFORE_VERBS and not after_subject
 
 
-def _go_on(following: list[Token]) -> bool:
+def _is_clause(following: list[Token]) -> bool:
     """Whether these are a verb and more, as after "Worker 1", and not what "Allow 5" counts."""
     if len(following) < 2 or following[1].role == "mark" or following[1].lower == "per":
         return False
@@ -259,11 +259,8 @@ def _is_common(first: Token, after: Token) -> bool:
 
 def _find_verb(tokens: list[Token]) -> int:
     signs = [token.start for token in tokens[1:4] if token.text in (":", "=")]
-    if (
-        signs
-        and not any(token.lower in lexicon.AUXILIARIES for token in tokens)
-        and len(tokens) < 9
-    ):
+    has_auxiliary = any(token.lower in lexicon.AUXILIARIES for token in tokens)
+    if signs and not has_auxiliary and len(tokens) < 9:
         return signs[0]  # "Owner: Ada"
     likely = 0
     for before, token, after in zip(tokens, tokens[1:], [*tokens[2:], None], strict=False):
@@ -284,7 +281,7 @@ def _find_verb(tokens: list[Token]) -> int:
 
 
 def _subject_span(tokens: list[Token], verb: int) -> range:
-    """In "Founded in 1921, the club, a charity, has" it is "the club"."""
+    """Where the subject is: "the club", in "Founded in 1921, the club, a charity, has"."""
     breaks = [token.start for token in tokens if token.text in (",", "(") and token.start < verb]
     if not breaks:
         return range(verb)
@@ -298,7 +295,7 @@ def _subject_span(tokens: list[Token], verb: int) -> range:
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Claim:
-    """Expects one tidy sentence."""
+    """Takes one tidy sentence apart. Uncached, adding a memory takes twice as long."""
     tokens = tokenize(text)
     verb = _find_verb(tokens)
     values, scope = [], []

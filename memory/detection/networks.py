@@ -76,7 +76,7 @@ class _Encoder:
 
     def _scores(self, layer: str, query: Floats, key: Floats) -> Floats:
         """How much each token attends to each other, before the softmax."""
-        raise NotImplementedError
+        return cast(Floats, query @ key.swapaxes(2, 3) / self.head_size**0.5)
 
     def _encode(self, x: Floats) -> Floats:
         x = self._norm("embeddings", x)
@@ -94,9 +94,6 @@ class _Encoder:
 class Bert(_Encoder):
     epsilon = 1e-12
     head_size = 32
-
-    def _scores(self, layer: str, query: Floats, key: Floats) -> Floats:
-        return cast(Floats, query @ key.swapaxes(2, 3) / self.head_size**0.5)
 
     def run(self, batch: Batch) -> Floats:
         """The mean of each sequence's token vectors, scaled to unit length."""

@@ -126,7 +126,7 @@ def _changed_attribute(pair: Alignment) -> str | None:
 
 
 def _abbreviates(short: tuple[Token, ...], long: tuple[Token, ...]) -> bool:
-    """As US does United States, and Postgres does PostgreSQL."""
+    """Whether `short` stands for `long`: US for United States, or Postgres for PostgreSQL."""
     word = short[0].lower
     if len(short) > 1 or short[0].role == "label":
         return False

@@ -47,7 +47,7 @@ class Unsigned(NamedTuple):
 
 
 class KeyJudge:
-    """For two memories under one key, which says that they are about one thing."""
+    """Judges two memories under one key: they conflict if their values differ."""
 
     name, version = "key", "1"
 

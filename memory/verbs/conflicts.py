@@ -200,7 +200,7 @@ class ConflictVerbs(RoomVerbs):
 
 
 def _check_rivals(loader: Loader, keep: str, plan: list[Supersession]) -> None:
-    """A server proposes what to sign, and must get no other memory superseded that way."""
+    """Refuses a server's plan if it would supersede a memory that is no rival of `keep`."""
     notes = loader.notes(loader.memories([keep, *(each.memory for each in plan)]))
     for each in plan:
         if not notes.keys() >= {keep, each.memory}:

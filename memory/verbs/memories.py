@@ -282,7 +282,7 @@ class MemoryVerbs(ConflictVerbs):
 
 
 def _fits(memory: Memory, query: Query) -> bool:
-    """Neither the index nor a server has the last word on what is returned."""
+    """Whether a match meets the filters. Neither the index nor a server is trusted with that."""
     return (
         memory.state == "live"
         and (query.room is None or fold(query.room) == fold(memory.room))

@@ -122,7 +122,7 @@ class RoomVerbs(VerbsOnMemory):
 
 
 def room_name(name: str) -> str:
-    """In normal form. Raises `bad-record` if no room can have it."""
+    """The name in normal form. Raises `bad-record` if no room can have it."""
     return Query(room=name).room or ""
 
 
@@ -132,7 +132,7 @@ def load_room(loader: Loader, name: str) -> RoomState:
 
 
 def _check_owners(terms: records.Room, registry: Registry, past: Iterable[str]) -> None:
-    """No one could settle the facts of an owner that is misspelt."""
+    """Refuses an owner that is no known organisation, since no one could settle its facts."""
     orgs = (*past, *terms.orgs, *(each.org for each in registry.principals()))
     known = {fold(org) for org in orgs if org}
     for owner in terms.owners.values():

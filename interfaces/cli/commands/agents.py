@@ -134,7 +134,7 @@ def hook(
 
 
 def _ledger_flags(call: Call) -> list[str]:
-    """Whole paths, as a hook runs in any folder. A URL in the environment may hold a password."""
+    """The flags, with whole paths. A URL from the environment is left out: it may hold a secret."""
     location, keys = locate(call.location, call.keys)
     if "://" not in location:
         return ["--ledger", str(Path(location).absolute()), "--keys", str(keys)]

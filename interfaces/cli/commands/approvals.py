@@ -103,7 +103,7 @@ def _report(call: Call, given: dict[str, Any], receipt: Receipt, did: str) -> No
 
 
 def _in_full(request: ApprovalRequest) -> list[str]:
-    """Nothing is cut short, since no one should approve what they were not shown."""
+    """The request, with nothing cut short: no one should approve what they were not shown."""
     facts = [("Request", f"{request.request[:_ID_SHOWN]}: {request_state(request)}")]
     facts += [(name.replace("Obstacle", "STRANDED"), fact) for name, fact in request_facts(request)]
     return [

@@ -37,7 +37,7 @@ def memory_of(call: Call) -> SharedMemory:
 
 
 def say_room_made(name: str, call: Call) -> None:
-    """A mistyped name makes a room too. With --json this goes to standard error."""
+    """Says that a room is new, and suggests a similar one in case its name was mistyped."""
     others = [room.name for room in memory_of(call).rooms() if room.name != name]
     close = difflib.get_close_matches(name, others, n=1)
     guess = f" Did you mean {quoted(close[0])}?" if close else ""
@@ -270,9 +270,8 @@ def _pairs(file: Path) -> Iterator[tuple[str, str]]:
     piped = str(file) == "-"
     try:
         with nullcontext(sys.stdin.buffer) if piped else file.open("rb") as stream:
-            for number, line in enumerate(
-                iter(partial(stream.readline, MAX_LINE_BYTES + 1), b""), 1
-            ):
+            lines = iter(partial(stream.readline, MAX_LINE_BYTES + 1), b"")
+            for number, line in enumerate(lines, 1):
                 if line.strip() or len(line) > MAX_LINE_BYTES:
                     yield _pair(line, f"Line {number} of {'standard input' if piped else file}")
     except OSError as error:
