@@ -24,8 +24,7 @@ from cowitness.memory.backends import messages
 from cowitness.memory.backends.messages import CheckedSlice, Matches, Query
 from cowitness.memory.detection import Embedder, Judge, default_embedder, default_judge
 from cowitness.memory.index.backups import copy_of_index
-from cowitness.memory.index.terms import Among, RoomAudience
-from cowitness.memory.index.words import WordIndex, by_words, ids_of
+from cowitness.memory.index.words import Among, RoomAudience, WordIndex, by_words, ids_of
 from cowitness.memory.linking import settling
 from cowitness.memory.linking.checking import Checker
 from cowitness.memory.linking.relinking import relink

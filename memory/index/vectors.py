@@ -13,8 +13,7 @@ from usearch.index import search as exact_search
 from cowitness.common.errors import InvalidInput
 from cowitness.consensus.memory import lists
 from cowitness.memory.detection import Embedder, sentences
-from cowitness.memory.index.terms import Among, RoomAudience
-from cowitness.memory.index.words import CURSOR, WordIndex
+from cowitness.memory.index.words import CURSOR, Among, RoomAudience, WordIndex
 from cowitness.memory.loader import Loader
 
 Vectors = NDArray[np.int8]

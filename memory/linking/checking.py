@@ -19,8 +19,7 @@ from cowitness.consensus.memory.notes import MemoryNote
 from cowitness.consensus.records.memory import PAIR, Check, pair_id
 from cowitness.memory.detection import Judge, RuleJudge, SemanticJudge, sentences
 from cowitness.memory.detection.rules import EXACT
-from cowitness.memory.index.terms import Among, RoomAudience
-from cowitness.memory.index.words import WordIndex, by_words, ids_of
+from cowitness.memory.index.words import Among, RoomAudience, WordIndex, by_words, ids_of
 from cowitness.memory.linking.links import (
     Unsigned,
     draft_link,

@@ -22,8 +22,7 @@ from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
 from cowitness.memory.detection import Judge, Judgement, sentences, values_differ
-from cowitness.memory.index.terms import RoomAudience
-from cowitness.memory.index.words import CURSOR, ids_of
+from cowitness.memory.index.words import CURSOR, RoomAudience, ids_of
 from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.search import SearchTables, TermFilter
 from cowitness.storage.transaction import END, Transaction

@@ -9,7 +9,7 @@ from cowitness.consensus.records import memory as records
 from cowitness.ledger import Evidence, Ledger, VerificationFailed, verify_export
 from cowitness.ledger.backend import Submission
 from cowitness.memory import SharedMemory
-from cowitness.memory.index import terms
+from cowitness.memory.index import words as index
 from cowitness.storage import schema
 from tests.audit.forging import Log, sql
 from tests.harness import registry_of, resigned, session_of, store_of
@@ -67,13 +67,13 @@ def test_erasure_takes_the_text_the_reasons_and_the_index(database, tmp_path):
 
 def test_an_erasure_during_indexing_leaves_nothing_behind(ledger, memory, monkeypatch):
     doomed = memory.add("Zanzibar", room="pilot", by="alice")
-    weights = terms.weights
+    weights = index.weights
 
     def erasing(state, note):
         memory.erase(doomed.id, reason="Just now.")
         return weights(state, note)
 
-    monkeypatch.setattr(terms, "weights", erasing)
+    monkeypatch.setattr(index, "weights", erasing)
     memory.reindex()
     assert indexed(ledger, doomed.index) == []
 
