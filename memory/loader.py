@@ -132,7 +132,10 @@ class Loader:
         """Loads their content with one query, which also updates a state that was just erased."""
         new = [state for state in states if state.subject not in self._contents]
         contents = fetch_contents(self.backend, new, self.reader)
-        self._contents.update({state.subject: contents for state in new})
+        for state in new:
+            if state.withheld:
+                contents.salt(state)  # raises `redacted`
+            self._contents[state.subject] = contents
 
     def _document(self, state: SubjectState, entry: Entry[Record]) -> dict[str, Any]:
         return self._contents[state.subject].document(state, entry)
