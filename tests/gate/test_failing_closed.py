@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from cowitness.ledger import Ledger, Unavailable, VerificationFailed
+from cowitness.ledger.claims import drafting
 from cowitness.ledger.verbs import actions
 from tests.gate.scenes import ROLLBACK, agreed, halted, refused, states
 from tests.postgres import free_port
@@ -72,6 +73,20 @@ def test_a_claim_edited_or_removed(ledger, edit, tmp_path, change):
     edit(change[0].replace("WHERE data", "WHERE CAST(data AS TEXT)"), *change[1:])
     assert_closed(ledger, tmp_path)
     assert "authorisation" not in [entry.kind for entry in ledger.log()]
+
+
+def test_an_outcome_is_recorded_if_its_event_is_erased_meanwhile(ledger, monkeypatch):
+    agreed(ledger)
+    permit, document = ledger.authorise("e", **ROLLBACK), drafting.document
+
+    def erased_first(*given, **parts):
+        monkeypatch.setattr(drafting, "document", document)
+        ledger.erase("e", reason="asked to")
+        return document(*given, **parts)
+
+    monkeypatch.setattr(drafting, "document", erased_first)
+    ledger.finish("e", permit.authorisation, result={"rows": 3}, by=permit.by)
+    assert [(each.state, each.result) for each in ledger.actions()] == [("done", None)]
 
 
 def test_an_erased_event(ledger):

@@ -4,6 +4,7 @@ from cowitness.ledger import Evidence, Ledger
 from cowitness.memory import SharedMemory
 from cowitness.memory.backends.watching import _work
 from cowitness.memory.index import words as index
+from cowitness.memory.loader import Loader
 from tests.audit.forging import sql
 from tests.detection.conftest import semantic  # noqa: F401
 from tests.memory.company import NINETEENTH, TWELFTH, SlowJudge, TopicEmbedder, disagree, ids
@@ -173,3 +174,21 @@ def test_the_real_models(with_vectors, ledger, semantic, monkeypatch):  # noqa: 
     (conflict,) = memory.check().conflicts
     assert (conflict.detector, ids(conflict.memories)) == ("semantic", ids(made[:2]))
     assert set(memory.recall("was the supplier late?").matched) == set(ids(made[:2]))
+
+
+def test_a_recall_reads_again_if_a_conflict_closes_meanwhile(memory, monkeypatch):
+    first, _, conflict = disagree(memory)
+    read = Loader.conflicts
+
+    def settled_first(loader, pairs):
+        monkeypatch.setattr(Loader, "conflicts", read)
+        memory.resolve(conflict, keep=first, by="ann")
+        return read(loader, pairs)
+
+    with monkeypatch.context() as always:
+        always.setattr(Loader, "conflicts", lambda *_: [])
+        with raises("stale"):
+            memory.recall("pilot")
+    monkeypatch.setattr(Loader, "conflicts", settled_first)
+    found = memory.recall("pilot")
+    assert (ids(found.memories), found.conflicts) == ([first], [])
