@@ -99,7 +99,7 @@ class Client:
             pool = HTTPSConnectionPool(*self._address, maxsize=_IDLE, ssl_context=self._tls)
         else:
             pool = HTTPConnectionPool(*self._address, maxsize=_IDLE)
-            pool.ConnectionCls = _TimedConnection
+            pool.ConnectionCls = _TimedHttpConnection
         return self._pools.setdefault(os.getpid(), pool)
 
 
@@ -124,7 +124,7 @@ class _TimedTlsSocket(_TimedSocket, ssl.SSLSocket):
     pass
 
 
-class _TimedConnection(HTTPConnection):
+class _TimedHttpConnection(HTTPConnection):
     def connect(self) -> None:
         super().connect()
         self.sock = _TimedSocket(fileno=self.sock.detach())

@@ -4,16 +4,14 @@ import asyncio
 import logging
 import math
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
 
 import uvicorn
 from starlette.requests import Request
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
@@ -54,16 +52,15 @@ class Listener:
         most_connections: float = math.inf,
         **settings: Any,
     ) -> None:
-        connections = _Connections(protocol, seconds, most_connections)
+        connections: dict[object, _Connection] = {}  # by the addresses of their two ends
 
         async def answer(scope: Scope, receive: Receive, send: Send) -> None:
-            connection = connections.open.get((scope.get("client"), scope.get("server")))
-            with connection.answering(scope) if connection else nullcontext():
-                await app(scope, receive, send)
+            connection = connections.get((scope.get("client"), scope.get("server")))
+            await (partial(connection.answer, app) if connection else app)(scope, receive, send)
 
         config = uvicorn.Config(
             answer,
-            http=cast(Any, partial(_Connection, connections)),
+            http=cast(Any, partial(_Connection, protocol, connections, seconds, most_connections)),
             h11_max_incomplete_event_size=_HEAD_BYTES,
             ws="none",
             proxy_headers=False,
@@ -122,16 +119,6 @@ class OneRequestListener(Listener):
                 self.uvicorn.should_exit = True
 
 
-@dataclass
-class _Connections:
-    """A listener's limits, and its connections by the addresses of their two ends."""
-
-    protocol: Callable[..., asyncio.Protocol]
-    seconds: float
-    most: float
-    open: dict[object, "_Connection"] = field(default_factory=dict)
-
-
 class _Connection:
     """An asyncio protocol that passes every call on to uvicorn's, and adds limits that it lacks.
 
@@ -139,8 +126,16 @@ class _Connection:
     limits that size only with h11, on which a write to `serve` takes 1.17 times the CPU.
     """
 
-    def __init__(self, connections: _Connections, **uvicorn_options: Any) -> None:
-        self._all, self._protocol = connections, connections.protocol(**uvicorn_options)
+    def __init__(
+        self,
+        protocol: Callable[..., asyncio.Protocol],
+        connections: dict[object, "_Connection"],
+        seconds: float,
+        most_connections: float,
+        **uvicorn_options: Any,
+    ) -> None:
+        self._protocol, self._all = protocol(**uvicorn_options), connections
+        self._seconds, self._most_connections = seconds, most_connections
         self._requests = self._unsent = 0
         self._room = _HEAD_BYTES
         """The bytes that may still arrive before the application gets its next request."""
@@ -151,37 +146,42 @@ class _Connection:
     def connection_made(self, transport: asyncio.Transport) -> None:
         ends = (transport.get_extra_info(name) or () for name in ("peername", "sockname"))
         self._transport, self._ends = transport, tuple(end[:2] for end in ends)
-        self._all.open[self._ends] = self
+        self._all[self._ends] = self
         self._start_clock()
         self._protocol.connection_made(transport)
-        if len(self._all.open) > self._all.most:
+        if len(self._all) > self._most_connections:
             transport.close()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._clock.cancel()
-        self._all.open.pop(self._ends, None)
+        self._all.pop(self._ends, None)
         self._protocol.connection_lost(error)
 
     def data_received(self, data: bytes) -> None:
         self._room -= len(data)
         self._protocol.data_received(data)
-        if self._room < 0:  # if these bytes began a request, `answering` makes room first
+        if self._room < 0:  # if these bytes began a request, `answer` makes room first
             asyncio.get_running_loop().call_soon(self._check_room)
 
-    @contextmanager
-    def answering(self, scope: Scope) -> Iterator[None]:
-        """Makes room for a request's body, and stops the clock. `read_body` limits the body."""
-        headers = dict(scope["headers"])
-        chunks = _CHUNKED_BYTES if b"transfer-encoding" in headers else 0
-        self._room = _HEAD_BYTES + (chunks or int(headers.get(b"content-length", 0)))
+    async def answer(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+        """Runs `app`, with the clock stopped and room for the body, which `app` must limit."""
+        length = declared_length(scope)
+        self._room = _HEAD_BYTES + (_CHUNKED_BYTES if length is None else length)
         self._clock.cancel()
         self._requests += 1
         try:
-            yield
+            await app(scope, partial(self._chunk, receive) if length is None else receive, send)
         finally:
             self._requests -= 1
-            if not self._requests and self._ends in self._all.open:
+            if not self._requests and self._ends in self._all:
                 self._start_clock()
+
+    async def _chunk(self, receive: Receive) -> Message:
+        """After a body's last chunk, takes back the room that it left unused."""
+        message = await receive()
+        if not message.get("more_body"):
+            self._room = min(self._room, _HEAD_BYTES)
+        return message
 
     def _check_room(self) -> None:
         if self._room < 0 and not self._transport.is_closing():
@@ -190,7 +190,7 @@ class _Connection:
             self._transport.close()
 
     def _start_clock(self) -> None:
-        self._clock = asyncio.get_running_loop().call_later(self._all.seconds, self._time_is_up)
+        self._clock = asyncio.get_running_loop().call_later(self._seconds, self._time_is_up)
 
     def _time_is_up(self) -> None:
         """A client that is slow to take a long answer gets more time, while it takes some."""
@@ -201,35 +201,41 @@ class _Connection:
             self._start_clock()
 
 
-async def read_body(
-    request: Request, most: int, seconds: float = _REQUEST_SECONDS, *, chunked: bool = False
-) -> bytes:
-    """A body of at most `most` bytes, sent within `seconds`. Raises `Rejected` for any other.
+def declared_length(scope: Scope) -> int | None:
+    """The length of a request's body, or None if it comes in chunks."""
+    headers = dict(scope["headers"])
+    return None if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
 
-    Unless it may be `chunked`, it must have a Content-Length.
-    """
-    headers, body, more = request.headers, bytearray(), True
-    if not chunked and ("Transfer-Encoding" in headers or "Content-Length" not in headers):
+
+async def read_body(request: Request, most: int, seconds: float = _REQUEST_SECONDS) -> bytes:
+    """As `receive_body`, but it must have a Content-Length, and is refused unread if too long."""
+    length = declared_length(request.scope)
+    if length is None or "Content-Length" not in request.headers:
         raise Rejected(411, InvalidInput("bad-request", "Send one Content-Length."))
-    check_length(int(headers.get("Content-Length", 0)), most)
+    check_length(length, most)
+    return await receive_body(request.receive, most, seconds)
+
+
+async def receive_body(receive: Receive, most: int, seconds: float = _REQUEST_SECONDS) -> bytes:
+    """A body of at most `most` bytes, sent within `seconds`. Raises `Rejected` for any other."""
+    body, more = bytearray(), True
     try:
         async with asyncio.timeout(seconds):
             while more:
-                message = await request.receive()
+                message = await receive()
                 if message["type"] != "http.request":
                     raise Rejected(400, InvalidInput("bad-request", "The body was cut short."))
                 body += message.get("body", b"")
                 more = message.get("more_body", False)
-                check_length(len(body), most)
+                check_length(len(body), most, "A body without a Content-Length")
     except TimeoutError:
         raise Rejected(408, Unavailable("too-slow", "The body took too long.")) from None
     return bytes(body)
 
 
-def check_length(length: int, most: int) -> None:
+def check_length(length: int, most: int, what: str = "This request") -> None:
     if length > most:
-        limit = f"This request may have at most {most:,} bytes."
-        raise Rejected(413, InvalidInput("too-large", limit))
+        raise Rejected(413, InvalidInput("too-large", f"{what} may have at most {most:,} bytes."))
 
 
 def _listen(host: str, port: int) -> socket.socket:

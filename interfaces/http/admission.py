@@ -1,23 +1,24 @@
 """Limits on rate, size and crowding, applied before a request costs anything."""
 
+import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
 
-from cachetools import TTLCache
-from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cowitness.common.errors import Unavailable
 from cowitness.interfaces.http import writes
 from cowitness.interfaces.http.problems import answer_for
 from cowitness.interfaces.http.shared import Metrics
-from cowitness.interfaces.listening import HEADERS, Rejected, check_length, read_body
+from cowitness.interfaces.listening import (
+    HEADERS,
+    Rejected,
+    check_length,
+    declared_length,
+    receive_body,
+)
 from cowitness.ledger.serving import WRITE_BYTES, messages
 
-_REMEMBERED_ADDRESSES = 65_536
 _HEADERS = {name.lower().encode(): value.encode() for name, value in HEADERS.items()}
 
 
@@ -38,20 +39,12 @@ class Admission:
     def __init__(self, app: ASGIApp, limits: Limits, metrics: Metrics) -> None:
         self._app, self._limits = app, limits
         self._responses = {n: metrics.responses.labels(f"{n}xx") for n in range(2, 6)}
-        self._this_second: TTLCache[str, Iterator[int]] = TTLCache(_REMEMBERED_ADDRESSES, ttl=1)
-        """Counts each address's requests, for a second from its first."""
-        self._in_flight: Counter[str] = Counter()
+        self._in_flight, self._this_second = Counter[str](), Counter[str]()  # by address
+        self._next_second = 0.0
         self._requests = self._buffered = 0
         metrics.in_flight.set_function(lambda: self._requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        request, body = Request(scope, receive), list[Message]()
-
-        async def replay() -> Message:
-            return body.pop() if body else await receive()
-
         async def counted(message: Message) -> None:
             if message["type"] == "http.response.start":
                 self._responses[message["status"] // 100].inc()
@@ -59,40 +52,50 @@ class Admission:
             await send(message)
 
         try:
-            with self._admitted(request) as most:
-                whole = await read_body(request, most, self._limits.body_seconds, chunked=True)
-                body.append({"type": "http.request", "body": whole})
-                await self._app(scope, replay, counted)
+            await (self._admit if scope["type"] == "http" else self._app)(scope, receive, counted)
         except Rejected as rejected:
             await answer_for(rejected)(scope, receive, counted)
-        return None
 
-    @contextmanager
-    def _admitted(self, request: Request) -> Iterator[int]:
-        """Holds room for the request, and gives the most bytes that its body may have."""
-        limits, address = self._limits, (request.scope.get("client") or ("",))[0]
-        if self._requests >= limits.requests:
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Holds room for the request while its body is read and it is answered."""
+        address, length = (scope.get("client") or ("",))[0], declared_length(scope) or 0
+        self._check_crowd(address)
+        check_length(length, WRITE_BYTES if scope["path"] == writes.PATH else messages.QUERY_BYTES)
+        reserved = length if length > messages.QUERY_BYTES else 0
+        if self._buffered + reserved > self._limits.buffered_bytes:
             raise _busy()
-        if limits.rate and self._in_flight[address] >= limits.requests // 4:
-            raise _too_fast(f"{limits.requests // 4} requests at once")
-        if limits.rate and next(self._this_second.setdefault(address, count())) >= limits.rate:
-            raise _too_fast(f"{limits.rate} requests a second")
-        length, small = int(request.headers.get("Content-Length", 0)), messages.QUERY_BYTES
-        check_length(length, WRITE_BYTES if request.scope["path"] == writes.PATH else small)
-        reserved = length if length > small else 0
-        if self._buffered + reserved > limits.buffered_bytes:
-            raise _busy()
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": unread.pop()} if unread else await receive()
+
         self._requests += 1
         self._buffered += reserved
         self._in_flight[address] += 1
         try:
-            yield reserved or small
+            most = reserved or messages.QUERY_BYTES
+            unread = [await receive_body(receive, most, self._limits.body_seconds)]
+            await self._app(scope, replay, send)
         finally:
             self._requests -= 1
             self._buffered -= reserved
             self._in_flight[address] -= 1
             if not self._in_flight[address]:
                 del self._in_flight[address]
+
+    def _check_crowd(self, address: str) -> None:
+        limits = self._limits
+        if self._requests >= limits.requests:
+            raise _busy()
+        if not limits.rate:
+            return
+        if self._in_flight[address] >= limits.requests // 4:
+            raise _too_fast(f"{limits.requests // 4} requests at once")
+        if (now := time.monotonic()) >= self._next_second:
+            self._this_second.clear()
+            self._next_second = now + 1
+        self._this_second[address] += 1
+        if self._this_second[address] > limits.rate:
+            raise _too_fast(f"{limits.rate} requests a second")
 
 
 def _busy() -> Rejected:

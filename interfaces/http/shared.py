@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
@@ -15,6 +15,8 @@ from cowitness.ledger.serving import STATEMENTS, ServedLedger, Write
 HEALTH_SECONDS = 3.0
 _TURN_EVERY_SECONDS = 1.0  # anyone may ask for health, so asking must not hold up the writers
 _POLL_SECONDS = 0.05
+
+_Outcome = asyncio.Future[bytes | Exception]
 
 
 class Metrics:
@@ -88,15 +90,13 @@ class Commits:
 
     def __init__(self, served: ServedLedger, head: HeadWatch, metrics: Metrics) -> None:
         self._served, self._head, self._metrics = served, head, metrics
-        self._queue: asyncio.Queue[tuple[Write, asyncio.Future[bytes | Exception]]]
-        self._queue = asyncio.Queue()
+        self._queue = asyncio.Queue[tuple[Write, _Outcome]]()
 
     async def submit(self, write: Write) -> bytes:
         """The answer in JSON, once the write is durable."""
-        future = asyncio.get_running_loop().create_future()
+        future: _Outcome = asyncio.Future()
         self._queue.put_nowait((write, future))
-        outcome: bytes | Exception = await future
-        if isinstance(outcome, Exception):
+        if isinstance(outcome := await future, Exception):
             raise outcome
         return outcome
 
@@ -104,21 +104,16 @@ class Commits:
         """On a thread of its own, so that no crowd of readers can keep a commit waiting."""
         with ThreadPoolExecutor(1, "commit") as thread:
             while True:
-                group = [await self._queue.get()]
-                statements = len(group[0][0].submissions)
-                while statements < STATEMENTS and not self._queue.empty():
-                    group.append(self._queue.get_nowait())
+                group, statements = list[tuple[Write, _Outcome]](), 0
+                while not group or (statements < STATEMENTS and not self._queue.empty()):
+                    group.append(await self._queue.get())
                     statements += len(group[-1][0].submissions)
-                writes, futures = zip(*group, strict=True)
-                for future, outcome in zip(
-                    futures, await self._commit(writes, thread), strict=True
-                ):
+                outcomes = await self._commit([write for write, _ in group], thread)
+                for (_, future), outcome in zip(group, outcomes, strict=True):
                     if not future.cancelled():
                         future.set_result(outcome)
 
-    async def _commit(
-        self, writes: Sequence[Write], thread: ThreadPoolExecutor
-    ) -> Sequence[bytes | Exception]:
+    async def _commit(self, writes: list[Write], thread: Executor) -> Sequence[bytes | Exception]:
         try:
             with self._metrics.commit_seconds.time():
                 commit = await asyncio.wrap_future(thread.submit(self._served.append, writes))

@@ -27,12 +27,14 @@ _BODY = {"required": True, "content": {"application/json": {"schema": BATCH_SCHE
 )
 async def submit(service: Served, request: Request, since: messages.Since = 0) -> Response:
     """Appends all the statements or none, durably. Sending the same again is safe."""
-    body = (await request.receive())["body"]  # `Admission` has made it one message
+    return await _append(service, request.receive, since)
+
+
+async def _append(service: Service, receive: Receive, since: int) -> Response:
+    body = (await receive())["body"]  # `Admission` has made it one message
     try:
-        if len(body) <= _QUICK_BYTES:
-            batch = read_batch(body)
-        else:
-            batch = await asyncio.to_thread(read_batch, body)
+        is_quick = len(body) <= _QUICK_BYTES
+        batch = read_batch(body) if is_quick else await asyncio.to_thread(read_batch, body)
     except VerificationFailed as error:  # the client's fault, and not the server's
         raise Rejected(400, error) from None
     answer = await service.commits.submit(Write(batch, since))
@@ -40,14 +42,14 @@ async def submit(service: Served, request: Request, since: messages.Since = 0) -
 
 
 def with_shortcut(app: ASGIApp, service: Service) -> ASGIApp:
-    """Hands an ordinary write straight to `submit`. Through FastAPI it takes 1.4 times the CPU."""
+    """Answers an ordinary write ahead of FastAPI, through which it takes 1.4 times the CPU."""
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         is_write = scope.get("path") == PATH and scope["method"] == "POST"
         if not (is_write and (query := _USUAL_QUERY.fullmatch(scope["query_string"]))):
             return await app(scope, receive, send)
         try:
-            answer = await submit(service, Request(scope, receive), int(query[1] or 0))
+            answer = await _append(service, receive, int(query[1] or 0))
         except Exception as error:  # noqa: BLE001 (each becomes a problem)
             answer = answer_for(error)
         return await answer(scope, receive, send)

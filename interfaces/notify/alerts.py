@@ -19,7 +19,7 @@ from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unava
 from cowitness.common.text import nfc, printable, quoted
 from cowitness.consensus.format import limits
 from cowitness.interfaces.http.problems import answer_for, problem
-from cowitness.interfaces.listening import Rejected, read_body
+from cowitness.interfaces.listening import Rejected, check_length, declared_length, receive_body
 from cowitness.ledger import Opened
 
 BODY_BYTES = 4 * limits.MIB
@@ -99,7 +99,8 @@ class AlertReceiver:
         if not hmac.compare_digest(given, self._authorization):
             return problem(401, Refused("bad-token", "The bearer secret is missing or wrong."))
         try:
-            events, truncated = self._firing(await read_body(request, BODY_BYTES, chunked=True))
+            check_length(declared_length(request.scope) or 0, BODY_BYTES)
+            events, truncated = self._firing(await receive_body(request.receive, BODY_BYTES))
             if truncated:
                 _log.warning(
                     "The sender left %d alerts out, so no event is opened for them. Raise its "
@@ -112,7 +113,8 @@ class AlertReceiver:
             )
         except Rejected as rejected:
             if rejected.status == 413:
-                rejected.error.hint = "Set max_alerts in Alertmanager."
+                hint = "Set max_alerts in Alertmanager."
+                rejected.error = InvalidInput("too-large", "A request may have 4 MiB.", hint)
             _log.warning("%s", rejected.error)
             return answer_for(rejected)
         except CowitnessError as error:

@@ -6,6 +6,7 @@ import signal
 import socket
 from contextlib import ExitStack, closing
 from functools import partial
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
@@ -49,7 +50,8 @@ def test_a_body_past_its_limit_is_refused_unread(serve):
     for _ in range(2):  # the room that it held is given back
         assert announce(server, "statements", 2 * QUERY_BYTES).problem == (408, "too-slow")
     chunked = iter([bytes(QUERY_BYTES + 1)])
-    assert call(serve(), "statements", body=chunked).problem == (413, "too-large")
+    refused = call(serve(), "statements", body=chunked)
+    assert refused.problem == (413, "too-large") and b"without a Content-Length" in refused.body
 
 
 def test_a_hasty_address_is_slowed_and_others_are_not(serve):
@@ -80,6 +82,14 @@ def test_headers_have_a_limit(server):
         connection.sendall(b"GET /v1/health HTTP/1.1\r\nHost: x\r\nX-Long: " + b"x" * 70_000)
         answer = connection.recv(4096)
     assert answer.startswith(b"HTTP/1.1 400") and b"64 KiB" in answer
+
+
+def test_a_chunked_body_leaves_no_room_for_the_next_request_s_headers(server):
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=20)) as connection:
+        connection.request("POST", "/v1/statements", iter([b"{}"]))
+        assert b"bad-request" in connection.getresponse().read()
+        connection.sock.sendall(b"GET /v1/health HTTP/1.1\r\nX-Long: " + b"x" * 70_000)
+        assert b"64 KiB" in connection.sock.recv(4096)
 
 
 @pytest.mark.parametrize("first", [b"health", b"checkpoint?after=999&wait=60"])
