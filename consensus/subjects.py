@@ -96,7 +96,7 @@ Documents = Callable[[SubjectState, Entry[Record]], Mapping[str, Any]]
 
 
 class RegistryState(SubjectState):
-    """The registry, where a subject's state is asked for."""
+    """Lets the registry be treated like any other subject."""
 
     def __init__(self, registry: Registry) -> None:
         super().__init__(REGISTRY)

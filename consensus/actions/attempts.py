@@ -26,7 +26,7 @@ AttemptState = Literal["in-doubt", "done", "failed", "unknown", "closed", "relea
 
 @dataclass(slots=True, eq=False)
 class Attempt:
-    """It keeps the terms under which it started, since the policy may change afterwards."""
+    """One run of an action. It keeps the terms it started under, since the policy may change."""
 
     authorisation: Entry[Authorisation]
     idempotency_key: str

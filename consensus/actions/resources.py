@@ -12,7 +12,7 @@ from cowitness.consensus.subjects import Subjects, SubjectState
 
 @dataclass(slots=True)
 class Use:
-    """`index` and `time` are those of its latest authorisation."""
+    """One action's use of the resource. `index` and `time` are of its latest authorisation."""
 
     index: int
     time: int

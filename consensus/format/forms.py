@@ -133,7 +133,7 @@ def as_set(members: Iterable[Any]) -> list[Any]:
 
 
 class Form:
-    """In a closed form, a dotted name reaches into a nested claim."""
+    """A policy's fields. In a closed form, a dotted name reaches into a nested claim."""
 
     def __init__(self, fields: Mapping[str, FieldType | FieldSpec]) -> None:
         self.closed = any(isinstance(spec, FieldSpec) for spec in fields.values())

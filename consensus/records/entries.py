@@ -65,7 +65,7 @@ class Statement(Generic[R_co]):
 
 @dataclass(slots=True)
 class Entry(Statement[R_co]):
-    """`time` is the ledger's, in microseconds since 1970. `raw` is what is stored and hashed."""
+    """A statement in the log. `time` is in microseconds since 1970, and `raw` is what is stored."""
 
     index: Final[int]
     time: Final[int]

@@ -7,7 +7,7 @@ from cowitness.common.errors import Refused
 
 
 class Scale:
-    """A new value changes nothing between the earlier ones."""
+    """One field's values in order. Adding one never changes which earlier ones are near."""
 
     def __init__(self, first: str) -> None:
         self.order = [first]
