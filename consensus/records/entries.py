@@ -91,15 +91,11 @@ class Entry(Statement[R_co]):
         return Entry.of(parts, envelope.digest())
 
     @staticmethod
-    def of(parts: Parts, digest: str, likely: Record | None = None) -> Entry[Record]:
-        """The caller has checked the envelope's signature, and gives its digest.
-
-        A payload that spells the `likely` record is not parsed, which speeds up an audit.
-        """
+    def of(parts: Parts, digest: str) -> Entry[Record]:
+        """The caller has checked the envelope's signature, and gives its digest."""
         index, time, previous, envelope, raw = parts
         signed = Verified(envelope)
-        record = likely if likely and _spells(signed, likely) else _read_record(signed)
-        return Entry(signed, record, digest, index, time, previous, raw)
+        return Entry(signed, _read_record(signed), digest, index, time, previous, raw)
 
 
 def split_entry(raw: bytes) -> Parts:
@@ -119,12 +115,6 @@ def holds(entry: Entry[Record], kind: type[R]) -> TypeGuard[Entry[R]]:
 def narrowed(entry: Entry[Record], record: R) -> Entry[R]:
     """The entry, typed as its record is once a match has narrowed that."""
     return cast("Entry[R]", entry)
-
-
-def _spells(envelope: Envelope, record: Record) -> bool:
-    check_size(envelope.payload)
-    same_type = envelope.payload_type == record.payload_type(record.rulebook())
-    return same_type and envelope.payload == record.payload()
 
 
 def _read_record(envelope: Verified) -> Record:

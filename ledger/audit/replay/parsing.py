@@ -7,31 +7,20 @@ from dataclasses import dataclass, field
 from cowitness.common.errors import CowitnessError, VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, Parts, split_entry
-from cowitness.consensus.records.events import ManifestReceipt, VerdictReceipt
-from cowitness.consensus.records.kinds import KINDS
 from cowitness.ledger.audit.replay.checks import blame, check_place
 from cowitness.ledger.audit.replay.source import LogSource, stretches
 from cowitness.ledger.reading.signatures import checked_ahead
 from cowitness.signing.envelope import Envelope
 
-_RECEIPTS = {
-    payload_type
-    for payload_type, kind in KINDS.items()
-    if issubclass(kind, ManifestReceipt | VerdictReceipt)
-}
-
 
 @dataclass(slots=True)
 class ParsedStretch:
-    """Consecutive entries. A `fault` lies after those in `signed`, and is raised after them."""
+    """Consecutive entries. A `fault` lies after those in `entries`, and is raised after them."""
 
     indexes: range
     raws: list[bytes] = field(default_factory=list)
     fault: CowitnessError | None = None
-    signed: list[tuple[Parts, str]] = field(default_factory=list)
-    """The parts and the digest of each entry whose signature holds."""
-    entries: dict[int, Entry[Record]] = field(default_factory=dict)
-    """By index, all of those but the receipts, which the replay computes and only compares."""
+    entries: list[Entry[Record]] = field(default_factory=list)
     _parts: list[Parts] = field(default_factory=list)
 
     def envelopes(self) -> list[Envelope]:
@@ -42,17 +31,15 @@ class ParsedStretch:
 
     def parse(self, digests: list[str]) -> None:
         """`digests` are those of the first envelopes, whose signatures were already checked."""
-        for at, index in enumerate(self.indexes[: len(self.raws)]):
+        for at, raw in enumerate(self.raws):
             try:
-                parts = self._parts[at] if at < len(digests) else split_entry(self.raws[at])
-                digest = digests[at] if at < len(digests) else parts[3].verify().digest()
-                if parts[3].payload_type not in _RECEIPTS or parts[0] != index:
-                    check_place(entry := Entry.of(parts, digest), index)
-                    self.entries[index] = entry
+                signed = at < len(digests)
+                entry = Entry.of(self._parts[at], digests[at]) if signed else Entry.parse(raw)
+                check_place(entry, self.indexes[at])
             except CowitnessError as error:
-                self.fault = blame(index, error)
+                self.fault = blame(self.indexes[at], error)
                 return
-            self.signed.append((parts, digest))
+            self.entries.append(entry)
 
 
 def parsed_stretches(source: LogSource, start: int) -> Generator[ParsedStretch, None, None]:

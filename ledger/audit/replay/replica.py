@@ -141,16 +141,15 @@ class _ReplayRun:
         self.checker = EntryChecker(self._cache, self._document, replica.counts)
 
     def replay(self, stretch: ParsedStretch) -> None:
-        cache, rules, parsed = self._cache, self.checker.rules, stretch.entries.values()
+        cache, rules, parsed = self._cache, self.checker.rules, stretch.entries
         cache.preload({subject for entry in parsed for subject in entry.subjects})
         refs, found = {}, iter(list[Blobs]())
         # Past a fault the entries are unknown, and so is what content they name.
         if self._content and not stretch.fault:
             refs = content_refs(parsed, lambda subject: cache.get(subject).salt)
             found = self._content.content(stretch.indexes, list(refs.values()))
-        for index, signed in enumerate(stretch.signed, stretch.indexes.start):
+        for index, entry in enumerate(parsed, stretch.indexes.start):
             try:
-                entry = stretch.entries.get(index) or Entry.of(*signed, rules.due)
                 check_order(entry, cache.previous, cache.time)
                 blobs = next(found) if (ref := refs.get(index)) else {}
                 if ref and ref.digests and size_of(blobs) <= SMALL_BYTES:
