@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 from pathlib import Path
 from typing import Literal, cast
 
@@ -69,14 +70,15 @@ def read_runs(
         load_zone(zone)
     names = {each: column_key(columns.get(each, each)) for each in COLUMNS}
     runs, seen = [], set[str]()
-    for row in _rows(path, [name for name in (names["ref"], names["event"]) if name], options):
-        header = {column_key(name): name for name in row.header}
-        seen.update(header)
-        ref, event, action, time = (row.text(header.get(names[each], "")) for each in COLUMNS)
-        moment = None
-        if column := header.get(names["time"]):
-            moment = _instant(time or "", at(row.place, column), zone, options)
-        runs.append(Run(row.place.row, ref, event, action, moment))
+    rows = _rows(path, [name for name in (names["ref"], names["event"]) if name], options)
+    for header, group in groupby(rows, key=lambda row: row.header):  # JSON Lines may have many
+        by_key = {column_key(name): name for name in header}
+        seen.update(by_key)
+        *texts, timed = (by_key.get(names[each], "") for each in COLUMNS)
+        for row in group:
+            ref, event, action = map(row.text, texts)
+            time = _instant(row, timed, zone, options) if timed else None
+            runs.append(Run(row.place.row, ref, event, action, time))
     lacking = [quoted(name) for name in columns.values() if name and column_key(name) not in seen]
     if runs and (lacking or seen.isdisjoint((names["ref"], names["event"]))):
         wanted = " or ".join(lacking or ("'ref'", "'event'"))
@@ -102,13 +104,14 @@ def _rows(path: File, keys: list[str], options: ImportOptions) -> Iterator[Row]:
     raise InvalidInput("missing-column", message, _NAME_COLUMNS)
 
 
-def _instant(text: str, where: str, zone: str | None, options: ImportOptions) -> datetime:
+def _instant(row: Row, column: str, zone: str | None, options: ImportOptions) -> datetime:
+    text = row.text(column) or ""
     try:
         return datetime.fromisoformat(read_instant(text, options.date_order, zone))
     except Unreadable as error:
         raise InvalidInput(
             "ambiguous-value" if isinstance(error, Ambiguous) else "unreadable-value",
-            f"{where}: {quoted(text)} is not one moment, since {error.reason}.",
+            f"{at(row.place, column)}: {quoted(text)} is not one moment, since {error.reason}.",
             _SETTLED_BY.get(error.setting)
             or error.hint
             or "Correct it, or do without times: --time-column ''",
