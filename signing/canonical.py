@@ -118,23 +118,19 @@ def _with_doubles(value: object) -> Any:
     return value
 
 
+def is_exact(number: Decimal) -> bool:
+    """Whether canonical JSON spells the number with its very value."""
+    return number.is_finite() and Decimal(repr(float(number))) == number
+
+
 def _number(literal: str) -> int | float:
-    """A number is exact when its canonical spelling has the value that was written."""
     if not literal.lstrip("-")[0].isdigit():
         _not_a_number(literal)
-    double = float(literal)
-    shortest = Decimal(repr(double))
-    try:
-        exact = shortest == Decimal(literal)
-    except InvalidOperation:
-        exact = False
-    if not exact:
-        raise InvalidInput(
-            "inexact-number",
-            f"JSON cannot carry the number {quoted(literal)} exactly.",
-            hint="Pass it as text.",
-        )
-    return int(shortest) if double.is_integer() else double
+    with suppress(InvalidOperation):  # an exponent beyond any Decimal's
+        if is_exact(number := Decimal(literal)):
+            return int(number) if (double := float(literal)).is_integer() else double
+    message = f"JSON cannot carry the number {quoted(literal)} exactly."
+    raise InvalidInput("inexact-number", message, hint="Pass it as text.")
 
 
 def _not_a_number(literal: str) -> NoReturn:

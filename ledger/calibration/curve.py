@@ -51,7 +51,7 @@ def candidates(votes: Votes, room: int) -> Iterator[Candidate]:
 
 
 def _curve(lead: Floats, trials: list[tuple[Flags, VoteResult]], judged: Flags) -> list[Point]:
-    """The margins on offer are the leads seen under the final weights.
+    """Escalation and error for each margin. The margins are the leads under the final weights.
 
     Leads come in clumps, which lie elsewhere under each fold's weights. So a fold takes its own
     margin that escalates the same share of its fitting events. It tells the error there, and how
@@ -104,7 +104,7 @@ def _costs(by_recipe: list[VoteResult], events: Flags) -> Floats:
 
 
 def _best_recipe(costs: list[Floats]) -> int:
-    """The one that beats the first by most, after one and a half standard errors are taken off."""
+    """The recipe that beats the first by most, less one and a half standard errors."""
     cost = np.concatenate(costs, axis=1)
     gain = cost[0] - cost
     return int(np.argmax(gain.mean(axis=1) - 1.5 * gain.std(axis=1) / np.sqrt(gain.shape[1])))

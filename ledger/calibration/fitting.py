@@ -84,7 +84,7 @@ def fit(votes: Votes, room: int) -> list[Weights]:
 
 
 def _logit(votes: Votes, shrink: float) -> Floats:
-    """Learns from the questions that someone got right. The others tell no witness from another."""
+    """Fits the conditional logit, on the questions that at least one witness got right."""
     owner, cells = votes.option_question, int(np.prod(votes.shape))
     answered = votes.per_question(votes.option_right) > 0
 
@@ -164,7 +164,7 @@ def room_beside(base: ConsensusPolicy, votes: Votes) -> int:
 
 
 def rounded(votes: Votes, log_odds: Floats, room: int) -> Weights:
-    """A witness without a record counts as an average one, and a field as its average field."""
+    """Rounds log-odds to weights. Where a witness or a field has no data, it gets the average."""
     checked = votes.question_known[votes.seat_question]
     seen = np.bincount(votes.seat_cell[checked], minlength=len(log_odds)).reshape(votes.shape)
     grid = np.rint(log_odds * UNIT).clip(0, limits.WEIGHT).reshape(votes.shape)

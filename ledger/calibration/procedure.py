@@ -68,7 +68,7 @@ def run(
 
 
 def _shuffled(cases: Iterable[Case]) -> list[Case]:
-    """By the hash of the event, so that the order of rows and files changes nothing."""
+    """Sorts by the hash of the event, so that the order of rows and files changes nothing."""
     by_event: dict[str, Case] = {}
     for case in cases:
         if case.event in by_event:

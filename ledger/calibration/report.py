@@ -89,9 +89,9 @@ class Report:
     """What each margin would do, each witness's record, and the caveats."""
 
     events: int
-    """Those that go to a vote."""
+    """The number of events that go to a vote."""
     judged: int
-    """Those of them whose truth is known."""
+    """How many of those have a known truth."""
     escalate: float | None
     max_error: float | None
     chosen: Point | None

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +72,6 @@ class _Builder:
         # A field that no truth ever gives, such as a comment, is voted on but never judged.
         self.checked = stated & {field for case in cases for field in case.truth or ()}
         arrays = Votes.__dataclass_fields__.keys() - {"witnesses", "columns"}
-        self._magnitude = cache(magnitude)
         self.rows: dict[str, list[int]] = {name: [] for name in arrays}
 
     def votes(self) -> Votes:
@@ -116,7 +115,7 @@ class _Builder:
         if self.policy.compare == "fields":
             for field in sorted(_stated(case)):
                 spec = self.policy.form.tolerant.get(field)
-                key = partial(self._magnitude, spec.type) if spec else _key
+                key = partial(magnitude, spec.type) if spec else _key
                 answers = {name: key(c[field]) for name, c in claims.items() if field in c}
                 right: set[Any] | None = {key(truth[field])} if field in truth else None
                 if spec and right:
@@ -167,10 +166,10 @@ def _stated(case: Case) -> set[str]:
     return {field for claim in case.claims.values() for field in claim or ()}
 
 
-def _key(value: object) -> str | bytes:
+def _key(value: object) -> bytes:
     """Equal where digests are: 1 and 1.0 are one value, 1 and true are two."""
-    return value if isinstance(value, str) and value.isascii() else canonical(normal(value))
+    return canonical(normal(value))
 
 
-def _whole(claim: Claim) -> tuple[tuple[str, str | bytes], ...]:
+def _whole(claim: Claim) -> tuple[tuple[str, bytes], ...]:
     return tuple((field, _key(claim[field])) for field in sorted(claim))

@@ -70,7 +70,7 @@ class Votes:
     option_right: Flags
     option_below: Ints
     option_above: Ints
-    """These two say how many of its neighbours are near it."""
+    """These two count the options below and above it that are within its tolerance."""
     seat_question: Ints
     seat_option: Ints
     """NOBODY for a silent witness."""
@@ -122,7 +122,7 @@ class Votes:
         return _sums(by_option, own - self.option_below, own + 1) if self._near else by_option
 
     def around(self, by_option: Floats) -> Floats:
-        """For each option, the sum over all that are near it. It is its own way back."""
+        """For each option, the sum over all that are near it. It is its own transpose."""
         return self.upwards(by_option) + (self.downwards(by_option) - by_option)
 
     def count(self, weights: Floats) -> tuple[Floats, Floats]:
@@ -184,6 +184,7 @@ class Votes:
 
     @cached_property
     def _near(self) -> bool:
+        """Whether any tolerance applies. A fit takes 1.4 times as long if it always assumes so."""
         return bool(self.option_above.any())
 
     @cached_property

@@ -70,7 +70,7 @@ def _share(bloc: Bloc) -> float:
 
 
 def _suspect_pairs(votes: Votes) -> dict[tuple[int, int], Bloc]:
-    """The closest first. Fisher's exact test, corrected for the number of pairs that ever met."""
+    """Pairs that err together, the closest first, by Fisher's exact test with Bonferroni's rule."""
     witness, question, option = _checked_answers(votes)
     wrong = ~votes.option_right[option]
 

@@ -18,7 +18,7 @@ from cowitness.consensus.format.digests import SALT_BYTES, content_digest, salt_
 from cowitness.consensus.format.fields import spelled_time
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.content import too_large
-from cowitness.signing.canonical import MAX_DEPTH, SAFE_INTEGER, canonical, normal
+from cowitness.signing.canonical import MAX_DEPTH, SAFE_INTEGER, canonical, is_exact, normal
 
 Claim = Mapping[str, Any]
 Duration = float | timedelta
@@ -120,7 +120,7 @@ def as_json(value: Any, depth: int = MAX_DEPTH) -> Any:
 
 
 def _exact_number(number: Decimal) -> Decimal | str:
-    if number.is_finite() and Decimal(repr(float(number))) == number:
+    if is_exact(number):
         return number
     # Written out, an exponent could stand for more zeros than there is memory.
     zeros = max(int(number.as_tuple().exponent), -number.adjusted()) if number.is_finite() else 0
@@ -133,7 +133,7 @@ def document(salt: bytes, **parts: Any) -> tuple[str, bytes]:
 
 
 def normal_document(salt: bytes, given: dict[str, Any]) -> tuple[str, bytes]:
-    """The same, for parts that are in normal form already."""
+    """As `document`, for parts that are in normal form already."""
     data = canonical(given)
     if len(data) > limits.CLAIM_BYTES:
         for name in given.keys() - {"evidence"}:

@@ -105,7 +105,7 @@ def as_text(cell: object) -> str:
 
 
 def column_name(header: object) -> str:
-    """Case and padding are dropped, so that they cannot change a field's name."""
+    """A header cell as a name, without case and padding, which must not change a field's name."""
     text = "" if header is None or isinstance(header, BrokenCell) else str(header)
     return nfc(" ".join(plain(unpad(text)).split()).lower())
 
@@ -125,7 +125,7 @@ def at(place: Place, column: str) -> str:
 
 
 def no_header(file: str, required: Sequence[str], top: Iterable[Sequence[object]]) -> InvalidInput:
-    """`top` holds the rows that were tried. One that is full is likely the intended header."""
+    """The error for a table without a header. It cites the likeliest of the `top` rows."""
     rows = [[name for cell in row if (name := column_name(cell))] for row in top]
     wanted = set(map(column_name, required))
     likeliest = max(
@@ -145,7 +145,7 @@ def no_header(file: str, required: Sequence[str], top: Iterable[Sequence[object]
 
 
 def looks_wide(rows: Iterable[Sequence[object]]) -> bool:
-    """Agents often agree, so with a column for each, many rows hold a value twice."""
+    """Whether each agent seems to have a column: they agree, so many rows hold a value twice."""
     repeats = [len(set(map(str, row[1:]))) < len(row) - 1 for row in rows if len(row) > 2]
     return 4 * sum(repeats) >= len(repeats) > 0
 

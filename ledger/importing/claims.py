@@ -46,7 +46,7 @@ _SEPARATORS = {
     "\n": re.compile(r"[\n\t]"),
 }
 _WITH_OPTIONS = (re.compile("/"), re.compile(r"\+"), re.compile(r"\s"), re.compile(r"[#;|,\n\t]"))
-"""These are too common within labels to part any but known ones."""
+"""Separators that also occur inside labels, so they count only if every part is a known option."""
 
 
 class ClaimRow(NamedTuple):
@@ -253,7 +253,7 @@ def split_labels(text: str, spec: FieldSpec, stated: str | None) -> tuple[list[A
 
 
 def _listed(text: str) -> list[Any]:
-    """As JSON, Python or PostgreSQL prints a list."""
+    """Reads a list as JSON, Python or PostgreSQL prints one."""
     with suppress(InvalidInput):
         if isinstance(labels := parse_json(text), list):
             return labels

@@ -64,7 +64,7 @@ class _Shape(NamedTuple):
         return self._is_row(lines[0]) and self._is_row(lines[-1])
 
     def _is_row(self, line: str) -> bool:
-        """Prose has many commas, mostly before a space, and few tabs."""
+        """Whether a line is like a row. Prose has many commas, before a space, and few tabs."""
         cells = line.split(self.separator)
         fewest = max(1, *self.keys) + 1 if self.separator == "\t" else self.width
         if not fewest <= len(cells) <= self.width:

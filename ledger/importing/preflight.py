@@ -47,7 +47,7 @@ class Preflight:
             parties.require(self._registry, self.policy, "oracle", name).name
             for name in self.policy.fixed_oracles()
         ]
-        """Those that a policy with a panel names in every event. A table gives them no word."""
+        """The oracles that the policy fixes for every event. They stay silent in an import."""
         with _reworded("A table has no oracle and no evidence. Import under another policy."):
             parties.check_oracles(self.policy, ())
             check_evidence(self.policy, 0)

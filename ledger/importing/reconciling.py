@@ -339,7 +339,7 @@ def _explain(
 
 
 def _without_a_run(authorised: list[_Authorised]) -> list[_Authorised]:
-    """Idempotent retries are one action: a run of any will do, and the last says how it ended."""
+    """The authorisations that lack a run. Idempotent retries count as one, and need only one."""
     retries = defaultdict(list)
     for each in authorised:
         retries[each.first].append(each)

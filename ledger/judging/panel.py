@@ -78,7 +78,7 @@ def _lacking(read: Callable[[], Status], policy: ConsensusPolicy) -> int:
 
 
 def _to_ask_again(loaded: LoadedEvent, names: Iterable[str]) -> list[str]:
-    """Those who abstained, unless a person has ruled. A blind witness speaks only once."""
+    """The abstainers of a halted event, unless a person has ruled or the policy is blind."""
     state = loaded.state
     if not loaded.verdict().halts or state.rulings or state.policy.blind:
         return []

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.judging.interface import Answer, DoesNotKnow, Finding, NoAnswer
@@ -17,11 +17,12 @@ _LABEL = re.compile(r"\s*(?:claim\s+)?([a-z]{1,3})\s*", re.IGNORECASE)
 
 
 def read_finding(text: str) -> Finding:
-    found = [_finding(said) for said in _objects(text) if "result" in said]
+    found = [said for said in _objects(text) if "result" in said]
     if not found or not all("reason" in each for each in found):
         raise NoAnswer.unusable('It takes "result", "reason" and, to uphold one, "claim".')
-    _require_one([[each["result"], each["claim"]] for each in found])
-    return Finding(**found[-1])
+    findings = list(map(_finding, found))
+    _require_one([[each.result, each.claim] for each in findings])
+    return findings[-1]
 
 
 def read_answer(text: str, form: Mapping[str, Any] | None) -> Answer:
@@ -70,13 +71,12 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
     return map(parse_json, spans)
 
 
-def _finding(said: dict[str, Any]) -> dict[str, Any]:
+def _finding(said: dict[str, Any]) -> Finding:
     result, claim = said["result"], said.get("claim") or None
     if isinstance(claim, str) and (label := _LABEL.fullmatch(claim)):
         claim = label[1].upper()
     result = result.strip().lower() if isinstance(result, str) else result
-    reason = {"reason": said["reason"]} if "reason" in said else {}
-    return {"result": result, "claim": claim, **reason}
+    return Finding(cast(Any, result), said["reason"], claim)
 
 
 def _answer(said: dict[str, Any], form: Mapping[str, Any] | None) -> dict[str, Any] | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Literal, Unpack, get_args
+from typing import Any, Literal, Unpack, get_args
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import quoted
@@ -11,7 +11,7 @@ from cowitness.consensus.format import limits
 from cowitness.consensus.records.events import Failure
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
-from cowitness.ledger.claims.drafting import Claim, Duration
+from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.declarations import verb
 from cowitness.ledger.drafts import Drafts
@@ -232,10 +232,10 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
         check = partial(drafting.normal_claim, policy=state.policy, witness=witness)
         try:
             answer = claim_from(asked, question, check, seconds, self._session)
-            claim = check(answer.claim)[0]
+            claim, spelled = check(answer.claim)
             if state.policy.require_evidence and witness and not answer.evidence:
                 raise NoAnswer.unusable("The policy requires evidence, and it cites none.")
-            receipt = self._testify(state, name, answer.claim, answer.evidence, amend)
+            receipt = self._testify(state, name, claim, spelled, answer.evidence, amend)
             return Answered(**vars(receipt), event=state.event, result="claimed", claim=claim)
         except WrongModel:
             raise
@@ -244,7 +244,7 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
         if spoken:
             raise Refused("no-answer", cause, f"What {quoted(name)} said before stands.")
         if is_deliberate:
-            receipt = self._testify(state, name, None, [Evidence(output=cause)], amend=False)
+            receipt = self._testify(state, name, {}, {}, [Evidence(output=cause)], amend=False)
             return Answered(**vars(receipt), event=state.event, result="abstained", reason=cause)
         receipt = self._fail(loaded, contents, name, cause)
         return Answered(**vars(receipt), event=state.event, result="failed", reason=cause)
@@ -253,19 +253,17 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
         self,
         state: EventState,
         name: str,
-        claim: Claim | None,
+        claim: dict[str, Any],
+        spelled: dict[str, Any],
         evidence: Sequence[Evidence],
         amend: bool,
     ) -> Receipt:
-        """Signs an answer, but only in the round whose question was asked."""
+        """Signs a normal claim, or with {} abstains, but only in the round that was asked about."""
 
         def draft(batch: Batch, drafts: Drafts) -> None:
             if drafts.event(state.event, name).round != state.round.start.id:
                 raise _reopened(state)
-            if claim is None:
-                drafts.testify(state.event, {}, {}, name, evidence, amend)
-            else:
-                batch.attest(state.event, claim, evidence=evidence, amend=amend, by=name)
+            drafts.testify(state.event, claim, spelled, name, evidence, amend)
 
         return self._write(draft)
 

@@ -48,7 +48,7 @@ class CheckedSigner:
         self._name, self.public, self._sign = name, public, sign
 
     def sign(self, message: bytes) -> bytes:
-        with blaming_signer(self._name, self.public):
+        with _blaming_signer(self._name, self.public):
             signature = self._sign(message)
         if not isinstance(signature, bytes) or not self.public.verifies(message, signature):
             raise Unavailable(
@@ -82,7 +82,7 @@ def tried(signer: Signer) -> Signer:
 
 
 @contextmanager
-def blaming_signer(name: str, public: PublicKey | None = None) -> Iterator[None]:
+def _blaming_signer(name: str, public: PublicKey | None = None) -> Iterator[None]:
     """Turns any error into an `Unavailable` that names the signer, and its key if known."""
     who = f"The signer for {quoted(name)}{f' ({str(public)[:24]}…)' if public else ''}"
     try:
@@ -118,7 +118,7 @@ class NamedSigner:
         After a timeout it fails at once for as long again, since one write looks for several keys.
         """
         if self._signer is None:
-            with blaming_signer(self.name):
+            with _blaming_signer(self.name):
                 if time.monotonic() < self._next_try:
                     raise TimeoutError
                 try:

@@ -190,7 +190,7 @@ def _find_key(uri: TokenUri, session: Any) -> tuple[Any, bytes]:
 
 @contextmanager
 def _pin(uri: TokenUri) -> Iterator[str]:
-    """A token counts wrong PINs and then locks, so a process tries none twice."""
+    """Gives the PIN. A token locks after a few wrong ones, so a rejected PIN is never retried."""
     import pkcs11
 
     pin = os.environ.get("COWITNESS_PIN", "")

@@ -158,7 +158,7 @@ class Keyring:
         return self._cache[place]
 
     def _check_mode(self, path: Path) -> None:
-        """The group may read a key that we cannot write: that is how a secret is mounted."""
+        """Refuses a key that others can reach. Its group may read a read-only, mounted secret."""
         with self._disk():
             status = path.stat()
         mode = status.st_mode & 0o777
@@ -224,7 +224,7 @@ def _dated_files(folder: Path) -> list[tuple[int, str]]:
 
 
 def _other_files(folder: Path, *, own: bool = False) -> list[Path]:
-    """Kubernetes keeps its own links under names with a leading dot, and we keep drafts there."""
+    """Possible key files, oldest first. Dot files are drafts, or links that Kubernetes keeps."""
     if not folder.is_dir():
         return []
     with os.scandir(folder) as entries:
@@ -244,7 +244,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def _write(path: Path, data: bytes, modified_ns: int) -> None:
-    """Whole or not at all, and mode 0600 from the first byte."""
+    """Writes a file atomically, with mode 0600 from the first byte."""
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".new-")
     draft = Path(name)
     try:

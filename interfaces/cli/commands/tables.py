@@ -32,7 +32,7 @@ def import_tables(
 
 @contextmanager
 def _stages() -> Iterator[Callable[[str, int, int | None], None]]:
-    """One bar at a time, for the stage in hand."""
+    """Shows one progress bar at a time, for the current stage."""
     with ExitStack() as stack:
         bars = {}
 

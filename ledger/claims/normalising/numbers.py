@@ -1,11 +1,10 @@
 """Numbers with either decimal mark and any usual grouping, read exactly or not at all."""
 
-import math
 import re
 from decimal import Decimal
 
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, DecimalMark, Unreadable
-from cowitness.signing.canonical import SAFE_INTEGER
+from cowitness.signing.canonical import SAFE_INTEGER, is_exact
 
 
 def _pattern(decimal: str, other: str) -> re.Pattern[str]:
@@ -44,12 +43,12 @@ def exact(number: Decimal) -> int | float:
     """The JSON number that canonical JSON prints with these very digits."""
     if not number.is_finite():
         raise Unreadable("JSON has no such number")
-    double = float(number)
-    if not math.isfinite(double) or Decimal(repr(double)) != number:
+    if not is_exact(number):
         raise Unreadable(
             "JSON cannot carry it without rounding",
             "Give the field the type text, or write at most 15 significant digits.",
         )
+    double = float(number)
     return int(double) if double.is_integer() and abs(double) <= SAFE_INTEGER else double
 
 
