@@ -100,6 +100,8 @@ def _section(package: ModuleType) -> Iterator[str]:
     listed, errors, results, handles = [], [], [], []
     for name in sorted(package.__all__):
         value, summary = getattr(package, name), _paragraph(docstring(package, name))
+        if summary.startswith("Internal."):
+            continue
         if inspect.isfunction(value):
             listed.append(_function(name, value))
         elif name in HANDLES:

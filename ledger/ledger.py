@@ -16,8 +16,8 @@ from cowitness.ledger.backend import Submission
 from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.session import Session
-from cowitness.ledger.verbs.actions import Gating
-from cowitness.ledger.verbs.approvals import Approving
+from cowitness.ledger.verbs.actions import GateVerbs
+from cowitness.ledger.verbs.approvals import ApprovalVerbs
 from cowitness.ledger.verbs.auditing import AuditVerbs
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.ledger.verbs.judging import JudgingVerbs
@@ -26,7 +26,7 @@ from cowitness.ledger.verbs.operations import OperationVerbs
 from cowitness.ledger.verbs.policies import PolicyVerbs
 from cowitness.ledger.verbs.principals import PrincipalVerbs
 from cowitness.ledger.verbs.retention import RetentionVerbs
-from cowitness.ledger.verbs.snapshots import Snapshots
+from cowitness.ledger.verbs.snapshots import SnapshotVerbs
 from cowitness.signing.keys import PrivateKey, Signer
 from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.keyring import Keyring
@@ -36,7 +36,7 @@ from cowitness.storage.store import Store
 
 class AllVerbs(
     PrincipalVerbs,
-    Approving,
+    ApprovalVerbs,
     JudgingVerbs,
     AuditVerbs,
     OpeningVerbs,
@@ -47,7 +47,7 @@ class AllVerbs(
     """The verbs that `Ledger` and `AsyncLedger` share."""
 
 
-class Ledger(AllVerbs, Gating, Snapshots):
+class Ledger(AllVerbs, GateVerbs, SnapshotVerbs):
     """One handle serves any number of threads. Every write is durable when its call returns.
 
     A verb's `by` is the principal who signs or reads. Beside the codes that it names, any verb may

@@ -144,6 +144,8 @@ class VerdictReceiptInfo(View):
 
 @dataclass(frozen=True, kw_only=True)
 class FindingInfo(View):
+    """A verifier's answer to a brief. `claim_digest` is that of the claim that it upheld."""
+
     index: int
     by: str
     result: FindingResult

@@ -30,7 +30,7 @@ OUTCOME_SECONDS = 60.0
 """For how long an outcome is sent again while the ledger is away."""
 
 
-class Actions(Verbs):
+class ActionVerbs(Verbs):
     @verb
     def authorise(self, event: str, **conditions: Unpack[Conditions]) -> Permit:
         """Record that an `action` starts, and return its permit. Follow it with `finish`.
@@ -127,7 +127,7 @@ class Actions(Verbs):
             )
 
 
-class Gating(Actions):
+class GateVerbs(ActionVerbs):
     """The gate around a block or a function, and what a gateway asks. None is awaited."""
 
     def gate(self, event: str, **conditions: Unpack[Conditions]) -> Gate:

@@ -11,7 +11,7 @@ from cowitness.ledger.results.views import ApprovalRequest, Receipt
 from cowitness.ledger.verbs.base import Verbs
 
 
-class Approving(Verbs):
+class ApprovalVerbs(Verbs):
     @verb
     @over_http
     def approvals(

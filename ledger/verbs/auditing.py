@@ -15,12 +15,12 @@ from cowitness.ledger.declarations import check_keywords, verb
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.results.views import Action
 from cowitness.ledger.session import event_in, subject_of
-from cowitness.ledger.verbs.actions import Actions
+from cowitness.ledger.verbs.actions import ActionVerbs
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.syntax import to_base64
 
 
-class AuditVerbs(Actions):
+class AuditVerbs(ActionVerbs):
     @verb
     def export(
         self,

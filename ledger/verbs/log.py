@@ -22,7 +22,7 @@ _PAGE = 256
 _WAIT_SECONDS = 5.0
 
 
-class Log(Verbs):
+class LogVerbs(Verbs):
     @verb
     def key(self) -> str:
         """Show the ledger's verifier key, which an auditor gives to `verify --trust`."""

@@ -35,7 +35,7 @@ from cowitness.ledger.results.views import (
     moment,
 )
 from cowitness.ledger.session import Session
-from cowitness.ledger.verbs.actions import Actions
+from cowitness.ledger.verbs.actions import ActionVerbs
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import Note
@@ -51,7 +51,7 @@ COSIGN_EVERY_SECONDS = 60.0
 COSIGN_TIMEOUT_SECONDS = 10.0
 
 
-class OperationVerbs(Actions):
+class OperationVerbs(ActionVerbs):
     @verb
     def cosign(
         self, policy: Trust | Path | str, *, timeout: Duration = COSIGN_TIMEOUT_SECONDS

@@ -26,14 +26,14 @@ from cowitness.ledger.gate.people import every_request
 from cowitness.ledger.results.views import PrincipalInfo, Revoked, Rotated
 from cowitness.ledger.verbs.batch import listed
 from cowitness.ledger.verbs.events import EventVerbs
-from cowitness.ledger.verbs.log import Log
+from cowitness.ledger.verbs.log import LogVerbs
 from cowitness.ledger.verbs.policies import counts_on
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
 from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.lookup import as_signer
 
 
-class PrincipalVerbs(EventVerbs, Log):
+class PrincipalVerbs(EventVerbs, LogVerbs):
     """Who is who."""
 
     @verb

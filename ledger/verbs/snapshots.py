@@ -42,7 +42,7 @@ _LISTS = {"actions": EVENTS, "in_doubt": IN_DOUBT, "superseded": SUPERSEDED, "re
 
 
 class Snapshot(Generic[L]):
-    """One reading of an event, by one person.
+    """Internal. One reading of an event, by one person.
 
     The verbs of its `ledger` go by that reading. So they agree with each other, and a write is
     refused as `stale` if what it was drafted from has changed since.
@@ -109,7 +109,7 @@ class Snapshot(Generic[L]):
         return DryRun(loaded.state, loaded.registry, loaded.size, loaded.time or 0)
 
 
-class Snapshots(Verbs):
+class SnapshotVerbs(Verbs):
     def snapshot(self, event: str, *, by: str | None = None) -> Snapshot[Self]:
         """Internal. Read an event once. Raises `blind`, as `status` does."""
         loaded = self._session.event(event, by)

@@ -149,7 +149,8 @@ def test_the_python_reference_has_every_package_that_exports():
     exporting = {
         name for name in SETTINGS["packages"] if hasattr(importlib.import_module(name), "__all__")
     }
-    assert exporting - {"cowitness.interfaces.cli"} == set(write_python.PACKAGES)
+    own = {"cowitness.interfaces.cli", "cowitness.ledger.serving"}  # for the project's programs
+    assert exporting - own == set(write_python.PACKAGES)
 
 
 @pytest.mark.parametrize("name", write_python.PACKAGES)
