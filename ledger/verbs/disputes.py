@@ -15,7 +15,7 @@ from cowitness.ledger.results.explain import Step, steps_of
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.views import Receipt, Status
-from cowitness.ledger.session import Session, subject_of
+from cowitness.ledger.session import subject_of
 from cowitness.ledger.verbs.events import EventVerbs
 
 
@@ -80,17 +80,42 @@ class DisputeVerbs(EventVerbs):
         registry = self._session.registry(by)
         registry.require(self._session.name(registry, by), "resolver")
         loaded = self._session.event(event, by)
-        return send_ruling(
-            self._session,
-            loaded,
-            reason=reason,
-            accept=accept,
-            claim=claim,
-            void=void,
-            replace=replace,
-            seen=seen,
-            by=by,
+        if (accept is not None) + (claim is not None) + void != 1:
+            raise InvalidInput("bad-ruling", "A ruling takes just one of accept, claim and void.")
+        loaded.require_whole()
+        state, salt = loaded.state, self._session.salt(loaded)
+        stated, spelled = ({}, {}) if claim is None else drafting.normal_claim(claim, state.policy)
+        digest, data = drafting.document(
+            salt, reason=reason, claim=stated or None, spelled=spelled or None
         )
+        same, unfinished = state.standing_rulings(loaded.registry, loaded.size)
+        standing = same[-1] if same else None
+        submission = self._session.draft(
+            Resolution,
+            loaded.registry,
+            by,
+            {digest: data},
+            event=state.event,
+            manifest=state.round.start.id,
+            seen=seen or loaded.inputs().testimony(),
+            accepts=None
+            if accept is None
+            else _statement_of(loaded, accept, pinned=seen is not None),
+            fields=field_digests(salt, state.policy.form.voted(stated)),
+            replaces=standing.id if standing and replace else None,  # refused if another came since
+            content=digest,
+        )
+        receipt = self._session.send(submission)
+        last = [*same, *unfinished]
+        if receipt.repeated and last and all(each.id != receipt.statement for each in last):
+            raise Refused(
+                "stale",
+                f"That ruling was replaced by one of {quoted(last[-1].record.by)}.",
+                hint="Read the status. To overrule a ruling, resolve with --replace."
+                if same
+                else "To give it again, give another reason.",
+            )
+        return receipt
 
     @verb
     def briefs(self, *, by: str | None = None) -> list[str]:
@@ -149,55 +174,6 @@ class DisputeVerbs(EventVerbs):
             content=digest,
         )
         return self._session.send(submission)
-
-
-def send_ruling(
-    session: Session,
-    loaded: LoadedEvent,
-    *,
-    reason: str,
-    accept: str | None,
-    claim: Claim | None,
-    void: bool,
-    replace: bool,
-    seen: str | None,
-    by: str | None,
-) -> Receipt:
-    """`replace` is of the ruling in `loaded`: the ledger refuses it if another has come since."""
-    if (accept is not None) + (claim is not None) + void != 1:
-        raise InvalidInput("bad-ruling", "A ruling takes just one of accept, claim and void.")
-    loaded.require_whole()
-    state, salt = loaded.state, session.salt(loaded)
-    stated, spelled = ({}, {}) if claim is None else drafting.normal_claim(claim, state.policy)
-    digest, data = drafting.document(
-        salt, reason=reason, claim=stated or None, spelled=spelled or None
-    )
-    same, unfinished = state.standing_rulings(loaded.registry, loaded.size)
-    standing = same[-1] if same else None
-    submission = session.draft(
-        Resolution,
-        loaded.registry,
-        by,
-        {digest: data},
-        event=state.event,
-        manifest=state.round.start.id,
-        seen=seen or loaded.inputs().testimony(),
-        accepts=None if accept is None else _statement_of(loaded, accept, pinned=seen is not None),
-        fields=field_digests(salt, state.policy.form.voted(stated)),
-        replaces=standing.id if standing and replace else None,
-        content=digest,
-    )
-    receipt = session.send(submission)
-    last = [*same, *unfinished]
-    if receipt.repeated and last and all(each.id != receipt.statement for each in last):
-        raise Refused(
-            "stale",
-            f"That ruling was replaced by one of {quoted(last[-1].record.by)}.",
-            hint="Read the status. To overrule a ruling, resolve with --replace."
-            if same
-            else "To give it again, give another reason.",
-        )
-    return receipt
 
 
 def _statement_of(loaded: LoadedEvent, accept: str, *, pinned: bool) -> str:

@@ -30,11 +30,10 @@ from cowitness.ledger.results.views import (
     moment,
 )
 from cowitness.ledger.results.witnesses import records_of
+from cowitness.ledger.retries import retry_on
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.ledger.verbs.batch import Batch
-
-_RETRIES = 2
 
 
 class EventVerbs(Verbs):
@@ -230,22 +229,17 @@ class EventVerbs(Verbs):
                 draft(batch, drafts)
             return batch.receipts[0]
 
+        def after_a_read() -> Receipt:
+            receipt = attempt(fresh := Recent())
+            self._recent.keep(fresh.registry, fresh.events)
+            return receipt
+
         if self._recent.registry:
             with suppress(InvalidInput, NotFound, Refused):
                 # A repeat may be of a claim that has been amended since.
                 if not (receipt := attempt(self._recent)).repeated:
                     return receipt
-        retries = _RETRIES
-        while True:
-            try:
-                receipt = attempt(fresh := Recent())
-            except Refused as refusal:
-                if refusal.code != "stale" or not retries:
-                    raise
-                retries -= 1
-            else:
-                self._recent.keep(fresh.registry, fresh.events)
-                return receipt
+        return retry_on(Refused, "stale")(after_a_read)()
 
     @cached_property
     def _recent(self) -> Recent:
