@@ -124,3 +124,12 @@ def test_no_value_is_placed_before_its_content_is_checked(original, monkeypatch)
     monkeypatch.setattr(Values, "places", lambda values: placed.append(places(values)))
     assert fault_in(log.rewritten(entries), "wrong-content") == word.index
     assert placed == []
+
+
+@pytest.mark.usefixtures("new_worker")
+def test_nothing_is_read_past_a_malformed_entry(long, monkeypatch):
+    log, read = Log.of(long.ledger), []
+    log.raws[5], entries = b"junk", log.entries
+    monkeypatch.setattr(log, "entries", lambda stretch: read.append(stretch) or entries(stretch))
+    assert fault_in(log, "bad-entry") == 5
+    assert read == [range(256)]

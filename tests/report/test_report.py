@@ -311,3 +311,14 @@ def test_only_an_earlier_report_is_replaced(ledger, tmp_path, suffix):
     with raises("file-exists"):
         ledger.verify(report=path)
     assert path.read_text() == "event,agent\n"
+
+
+def test_imports_are_listed_in_the_order_of_the_log(tmp_path):
+    with Ledger.init(tmp_path / "ledger") as ledger:
+        for policy in ("unanimous", "majority"):
+            rows = "".join(f"{policy},{agent},1\n" for agent in "abc")
+            (tmp_path / "old.csv").write_text(f"event,agent,n\n{rows}")
+            import_files(ledger, tmp_path / "old.csv", policy=policy)
+        ledger.verify(report=tmp_path / "r.json")
+    imports = read(tmp_path / "r.json")["tables"]["imports"]
+    assert columns(imports, "policy") == [("unanimous",), ("majority",)]

@@ -57,7 +57,8 @@ class TableRows:
     def __iter__(self) -> Iterator[Row]:
         self._file.seek(0)
         yield from map(json.loads, self._file)
-        yield from (self._totals[group] for group in sorted(self._totals))
+        groups = sorted(self._totals) if self.table.sorts_totals else self._totals
+        yield from (self._totals[group] for group in groups)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,6 +37,8 @@ class ReportTable(Generic[T]):
     totals_by: tuple[str, ...] = ()
     """Rows that are equal in these columns become one. It has the sums, unless `combine` says."""
     combine: Mapping[str, Callable[[int, int], int]] = field(default_factory=dict)
+    sorts_totals: bool = False
+    """Otherwise they stay in the order in which each first came up."""
 
 
 def timestamp(time: int | datetime) -> str:
@@ -252,6 +254,7 @@ TABLES: dict[str, ReportTable[Any]] = {
         },
         lambda event: (items.WitnessPart(event, name) for name in event.decision.inputs.witnesses),
         totals_by=("witness",),
+        sorts_totals=True,
     ),
     "open_escalations": ReportTable[EventEntry[Record]](
         "Open escalations",
