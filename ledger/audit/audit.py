@@ -54,14 +54,36 @@ def check_log(replica: Replica, source: LogSource, expected: Expectations) -> Co
     # 1. The log in itself: signatures, chain, rules, content, tree and checkpoint.
     with_content = replica.follow(source, expected.progress)
     said = Conclusions(source.scope, cache.registry, source.checkpoint, source.redacted, start)
-    _say_replayed(said, replica, source.size - start, with_content)
-    said.require_content(expected.require_content, replica.counts.withheld)
+    if new := source.size - start:
+        events = counted(replica.counts.verdicts.total(), "event")
+        said.checked += [
+            f"{entries(new)}: each one's signature, signer's role and place in the chain.",
+            f"Every verdict and authorisation {'in them' if start else f'of {events}'}, "
+            "recomputed from the signed statements: none is wrong and none is missing.",
+        ]
+    said.checked.append("The Merkle tree, and the ledger's signature on its checkpoint.")
+    said.content(with_content, replica.counts.withheld, required=expected.require_content)
+    if start:
+        said.checked.append(f"The log extends the {entries(start)} in your saved state.")
+        said.not_checked.append(
+            f"The first {entries(start)} and their content were not read again: damage to the "
+            "stored copies, or an erasure left undone, shows only in an audit without --state."
+        )
 
     # 2. The log against what the auditor knows from elsewhere.
     check_expectations(said, source, replica.transaction, expected)
 
     # 3. What lies beside the log and must follow from it.
-    _check_derived(said, source, replica)
+    if isinstance(source, Export):
+        source.check_rest(start, replica.transaction)
+        said.checked.append(f"The hash tiles{' of the new entries' if start else ''}.")
+    if isinstance(source, DatabaseSource) and not start:
+        database.check_tables(said, source.transaction, replica.transaction)
+    else:
+        said.not_checked.append(
+            "The database's indexes, and that it holds no erased content: "
+            "that takes a whole audit of the database itself."
+        )
     return said
 
 
@@ -75,12 +97,10 @@ def check_expectations(
         _check_kept(said, history, log, kept)
     if isinstance(source, DatabaseSource):
         database.check_head(source)
-        if database.check_checkpoint_file(source, said.registry, log):
-            said.checked.append("The log extends the checkpoint kept beside the ledger's key.")
-        for note in database.open_conflicts(source, said.registry):
-            history.require(note, "a checkpoint kept as evidence")
-    if isinstance(source, ServerSource):
-        source.require_no_rollback()
+        database.check_checkpoint_file(said, source, log)
+        database.check_conflicts(source, history)
+    if isinstance(source, ServerSource) and (rollback := source.backend.rollback()):
+        raise rollback
     if not expected.kept and not said.resumed_at:
         said.not_checked.append(
             "A rollback to an earlier checkpoint, or a history rewritten with the ledger's "
@@ -89,25 +109,6 @@ def check_expectations(
     size, names = history.vouched([source.checkpoint, *source.cosigned])
     said.cosigned(size, names, source.size - (size or 0))
     TimeChecker(source, log, history, expected, said.resumed_at).say(said)
-
-
-def _say_replayed(said: Conclusions, replica: Replica, new: int, with_content: int) -> None:
-    events = counted(replica.counts.verdicts.total(), "event")
-    if new:
-        said.checked += [
-            f"{entries(new)}: each one's signature, signer's role and place in the chain.",
-            f"Every verdict and authorisation {'in them' if said.resumed_at else f'of {events}'}, "
-            "recomputed from the signed statements: none is wrong and none is missing.",
-        ]
-    said.checked.append("The Merkle tree, and the ledger's signature on its checkpoint.")
-    said.content(with_content, replica.counts.withheld)
-    if said.resumed_at:
-        known = entries(said.resumed_at)
-        said.checked.append(f"The log extends the {known} in your saved state.")
-        said.not_checked.append(
-            f"The first {known} and their content were not read again: damage to the stored "
-            "copies, or an erasure left undone, shows only in an audit without --state."
-        )
 
 
 def _check_kept(
@@ -122,21 +123,3 @@ def _check_kept(
         if [Entry.parse(raw, verified=True).id for raw in found] != [statement]:
             message = f"Entry {index}: It is not the statement that your receipt names."
             raise VerificationFailed("not-included", message, index=index)
-
-
-def _check_derived(said: Conclusions, source: LogSource, replica: Replica) -> None:
-    if isinstance(source, DatabaseSource) and not said.resumed_at:
-        database.check_tables(source.transaction, replica.transaction)
-        said.checked.append("Every row of every index, and that no content is stray or unerased.")
-        if database.has_search_cache(source):
-            said.not_checked.append(
-                "The cache by which memories are searched. `cowitness rebuild` discards it."
-            )
-        return
-    if isinstance(source, Export):
-        source.check_rest(said.resumed_at, replica.transaction)
-        said.checked.append(f"The hash tiles{' of the new entries' if said.resumed_at else ''}.")
-    said.not_checked.append(
-        "The database's indexes, and that it holds no erased content: "
-        "that takes a whole audit of the database itself."
-    )

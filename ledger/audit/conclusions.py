@@ -80,10 +80,16 @@ class Conclusions:
                 "by the ledger's key alone."
             )
 
-    def content(self, checked: int, withheld: int) -> None:
+    def content(self, checked: int, withheld: int, *, required: bool) -> None:
+        """Says whose content was checked. If all is `required`, raises for any that is withheld."""
         if checked:
             self.checked.append(f"The content of {entries(checked)}, against its signed digests.")
         if self.redacted or withheld:
+            if required:
+                what = f"This {self.scope}" if self.redacted else "An export behind the saved state"
+                message = f"{what} is redacted: the content of {entries(withheld)} is withheld."
+                hint = "Ask for one that is made without --redact."
+                raise VerificationFailed("redacted", message, hint)
             why = f"this {self.scope} is redacted" if self.redacted else "it was withheld earlier"
             self.not_checked.append(
                 f"The content of {entries(withheld)}: {why}. "
@@ -109,16 +115,8 @@ class Conclusions:
         if outside:
             self.notes.append(f"Outside the period, {to_review(outside)}.")
 
-    def require_content(self, required: bool, withheld: int) -> None:
-        if required and (self.redacted or withheld):
-            what = f"This {self.scope}" if self.redacted else "An export behind the saved state"
-            raise VerificationFailed(
-                "redacted",
-                f"{what} is redacted: the content of {entries(withheld)} is withheld.",
-                hint="Ask for one that is made without --redact.",
-            )
-
     def report(self, counts: LogCounts, event: ProvenEvent | None = None) -> AuditReport:
+        """Adds what is to be said of the log as a whole, and ends the audit."""
         head = Checkpoint.peek(self.checkpoint)
         if counts.on_trust:
             self.not_checked.append(
@@ -127,6 +125,23 @@ class Conclusions:
             )
         if self._exception_count is None and self.resumed_at:
             self.not_checked.append("Exceptions: ask with --report or --fail-on-exception.")
+        if counts.imported:
+            self.notes.append(
+                f"{counted(counts.imported, 'record')} imported: signed by the importer, "
+                "who held the keys, not by the agents themselves."
+            )
+        if counts.erasures:
+            self.notes.append(
+                f"{counted(counts.erasures, 'erasure')} on record: that content is gone, "
+                "and its verdicts were recomputed from digests."
+            )
+        self.notes += [
+            f"A successor at entry {entry.index} admits that the ledger lost entries, after it had "
+            f"signed at least {entries(entry.record.lost_size)} as "
+            f"{entry.record.lost_origin or entry.record.origin}. "
+            "Actions in the lost tail may have run."
+            for entry in successors(self.registry)
+        ]
         return AuditReport(
             scope=self.scope,
             origin=head.origin,
@@ -145,31 +160,10 @@ class Conclusions:
             withheld=counts.withheld,
             checked=self.checked,
             not_checked=self.not_checked,
-            notes=[*self.notes, *self._notes(counts)],
+            notes=self.notes,
             event=event,
             rules=self.registry.rulebook,
             on_trust=counts.on_trust,
             exception_count=self._exception_count,
             exceptions=self._exceptions,
         )
-
-    def _notes(self, counts: LogCounts) -> list[str]:
-        notes = []
-        if counts.imported:
-            notes.append(
-                f"{counted(counts.imported, 'record')} imported: signed by the importer, "
-                "who held the keys, not by the agents themselves."
-            )
-        if counts.erasures:
-            notes.append(
-                f"{counted(counts.erasures, 'erasure')} on record: that content is gone, "
-                "and its verdicts were recomputed from digests."
-            )
-        notes += [
-            f"A successor at entry {entry.index} admits that the ledger lost entries, after it had "
-            f"signed at least {entries(entry.record.lost_size)} as "
-            f"{entry.record.lost_origin or entry.record.origin}. "
-            "Actions in the lost tail may have run."
-            for entry in successors(self.registry)
-        ]
-        return notes

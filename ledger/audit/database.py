@@ -9,8 +9,9 @@ from sqlalchemy import Table, func, select
 from cowitness.common.errors import Unavailable, VerificationFailed
 from cowitness.common.text import quoted
 from cowitness.consensus.events.state import EVENTS
-from cowitness.consensus.registry import Registry
+from cowitness.ledger.audit.conclusions import Conclusions
 from cowitness.ledger.audit.export.files import blaming
+from cowitness.ledger.audit.history import HistoryChecker
 from cowitness.ledger.audit.replay.live import DatabaseSource
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.rollback import require_extends
@@ -47,12 +48,12 @@ def check_head(live: DatabaseSource) -> None:
         )
 
 
-def check_checkpoint_file(live: DatabaseSource, registry: Registry, log: Transaction) -> bool:
-    """Checks the log against the checkpoints beside the ledger's key, and says if there is any."""
+def check_checkpoint_file(said: Conclusions, live: DatabaseSource, log: Transaction) -> None:
+    """Checks the log against the checkpoints beside the ledger's key, if there are any."""
     try:
-        held = list(CheckpointFile(live.backend.signers.keyring.folder).held(registry))
+        held = list(CheckpointFile(live.backend.signers.keyring.folder).held(said.registry))
     except Unavailable:  # an auditor need not be able to read the keyring
-        return False
+        return
     for path, note in held:
         with blaming(str(path)):
             kept = Checkpoint.peek(note)
@@ -61,21 +62,20 @@ def check_checkpoint_file(live: DatabaseSource, registry: Registry, log: Transac
             continue
         with live.backend.store.reading() as now:  # writers have gone on since the snapshot
             require_extends(kept, now.head()[0], now.hashes, f"see {path}")
-    return bool(held)
+    if held:
+        said.checked.append("The log extends the checkpoint kept beside the ledger's key.")
 
 
-def open_conflicts(live: DatabaseSource, registry: Registry) -> list[bytes]:
-    """The checkpoints that were once found to be lost, unless a successor has given them up."""
+def check_conflicts(live: DatabaseSource, history: HistoryChecker) -> None:
+    """Requires the checkpoints once found to be lost, unless a successor has given them up."""
     with blaming("A checkpoint kept as evidence"):
-        notes = [lost for lost, _ in live.transaction.conflicts()]
-        return [n for n in notes if Checkpoint.peek(n).origin not in registry.closed_origins]
+        lost = [(Checkpoint.peek(note).origin, note) for note, _ in live.transaction.conflicts()]
+    for origin, note in lost:
+        if origin not in history.registry.closed_origins:
+            history.require(note, "a checkpoint kept as evidence")
 
 
-def has_search_cache(live: DatabaseSource) -> bool:
-    return live.transaction.connection.scalar(select(search_items).limit(1)) is not None
-
-
-def check_tables(live: Transaction, audited: Transaction) -> None:
+def check_tables(said: Conclusions, live: Transaction, audited: Transaction) -> None:
     """Compares the database's indexes, and the keys of its content, with the replica's."""
     for table in INDEXES:
         _check_rows(table, audited.rows(table), live.rows(table))
@@ -91,6 +91,11 @@ def check_tables(live: Transaction, audited: Transaction) -> None:
     if differing := _first_difference(*keys):
         message = f"No entry names the content {_shown(differing[1])}."
         raise VerificationFailed("stray-content", message)
+    said.checked.append("Every row of every index, and that no content is stray or unerased.")
+    if live.connection.scalar(select(search_items).limit(1)) is not None:
+        said.not_checked.append(
+            "The cache by which memories are searched. `cowitness rebuild` discards it."
+        )
 
 
 def _check_rows(table: Table, expected: Iterable[Row], found: Iterable[Row]) -> None:

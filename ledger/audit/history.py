@@ -37,15 +37,14 @@ class HistoryChecker:
 
     def require(self, note: bytes, what: str) -> Checkpoint:
         """Raises unless the ledger signed the note, and the log begins with its tree."""
-        earlier = self._open(note, what)
-        if not self._holds(earlier):
-            raise self._conflict(earlier, what)
-        return earlier
+        if earlier := self.earlier(note, what):
+            return earlier
+        raise self._conflict(Checkpoint.peek(note), what)
 
     def earlier(self, note: bytes, what: str) -> Checkpoint | None:
         """As `require`, but None for a checkpoint that a successor has given up."""
         earlier = self._open(note, what)
-        if self._holds(earlier):
+        if earlier.size <= self.size and self.root_at(earlier.size) == earlier.root:
             return earlier
         if self._admitting_successor(earlier) is None:
             raise self._conflict(earlier, what)
@@ -73,9 +72,6 @@ class HistoryChecker:
             f"No part of the log has the quorum of cosigners that you ask for. Signed: {names}.",
             hint="Ask the operator to collect cosignatures first.",
         )
-
-    def _holds(self, earlier: Checkpoint) -> bool:
-        return earlier.size <= self.size and self.root_at(earlier.size) == earlier.root
 
     def _open(self, note: bytes, what: str) -> Checkpoint:
         with blaming(what.capitalize()):

@@ -109,8 +109,7 @@ def check_proof(file: BinaryIO, expected: Expectations) -> AuditReport:
         said.not_checked.append("The memories that its authorisations rely on.")
     if excerpt.uses_resources:
         said.not_checked.append("That a `once_per` action did not also run on another event.")
-    said.content(checked, excerpt.counts.withheld)
-    said.require_content(expected.require_content, excerpt.counts.withheld)
+    said.content(checked, excerpt.counts.withheld, required=expected.require_content)
     said.check_trust(expected.trust)
     size, names = excerpt.vouched(expected.trust)
     verdict = excerpt.state.receipt or excerpt.state.manifest

@@ -12,7 +12,7 @@ from itertools import accumulate, chain, groupby
 from typing import NamedTuple
 
 from cowitness.common.errors import VerificationFailed
-from cowitness.common.text import counted, quoted
+from cowitness.common.text import counted, quoted, when
 from cowitness.consensus.format.durations import in_words
 from cowitness.consensus.records.entries import split_entry
 from cowitness.ledger.audit.conclusions import Conclusions, entries
@@ -211,4 +211,4 @@ def _which(indexes: range) -> str:
 
 
 def _shown(time: int) -> str:
-    return f"{moment(min(time, _LAST_TIME)):%Y-%m-%d %H:%M:%S} UTC"
+    return when(moment(min(time, _LAST_TIME)))

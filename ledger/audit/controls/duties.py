@@ -50,11 +50,9 @@ def mixed_duties(state: EventState, registry: Registry) -> Found:
     yield from _own_verdict(state, registry)
 
 
-def actor_and_owners(
-    state: EventState, actor: str, last: Entry[Record], registry: Registry
-) -> set[str]:
-    """Returns an actor, and whoever owned it between the event's opening and that entry."""
-    return {actor, *state.owners(actor, registry, last.index)}
+def actor_and_owners(state: EventState, actor: str, registry: Registry, *until: int) -> set[str]:
+    """Returns an actor, and whoever owned it from the event's opening to the last of `until`."""
+    return {actor, *state.owners(actor, registry, max(until))}
 
 
 def is_ruling(entry: Entry[Record]) -> bool:
@@ -63,19 +61,19 @@ def is_ruling(entry: Entry[Record]) -> bool:
 
 
 def _ruled_own_event(state: EventState, name: str, rulings: Entries, registry: Registry) -> Found:
-    opener, last = state.manifest.record.by, rulings[-1]
+    opener, last = state.manifest.record.by, rulings[-1].index
     parts: defaultdict[str, Entries] = defaultdict(list)
-    opener_then = registry.principal_at(opener, last.index)
+    opener_then = registry.principal_at(opener, last)
     if name == opener:
         parts["its opener"].append(state.manifest)
-    elif name in actor_and_owners(state, opener, last, registry) and opener_then.holds("actor"):
+    elif name in actor_and_owners(state, opener, registry, last) and opener_then.holds("actor"):
         parts[f"the owner of {opener}"].append(state.manifest)
     for start in (each.start for each in state.rounds):
         if name in (*start.record.witnesses, *start.record.oracles):
             parts["a witness" if name in start.record.witnesses else "an oracle"].append(start)
     for intent in (each for each in state.entries.values() if isinstance(each.record, Intent)):
         actor = intent.record.by
-        if name in actor_and_owners(state, actor, _later(intent, last), registry):
+        if name in actor_and_owners(state, actor, registry, intent.index, last):
             parts["an actor" if actor == name else f"the owner of {actor}"].append(intent)
     if parts:
         did = "ruled on" if any(holds(each, Resolution) for each in rulings) else "reopened"
@@ -111,7 +109,7 @@ def _own_action(state: EventState, registry: Registry) -> Found:
     for word in state.entries.values():
         if isinstance(record := word.record, Approval | Release | Closure):
             for actor, tried in _tries(state, word, record).items():
-                if record.by in actor_and_owners(state, actor, _later(word, tried), registry):
+                if record.by in actor_and_owners(state, actor, registry, word.index, tried.index):
                     found[record.by, _DID[type(record)], record.action, actor] += [word, tried]
     for (name, did, action, actor), shown in found.items():
         whose = "their own action" if actor == name else f"the action of their agent {actor}"
@@ -147,10 +145,8 @@ def _own_verdict(state: EventState, registry: Registry) -> Found:
     }
     for then, entry in replayed(state, registry) if doubted else ():
         if (action := doubted.get(entry.id)) and (did := _exempted(then, action, registry)):
-            actor, own = (
-                action.record.by,
-                actor_and_owners(state, action.record.by, action, registry),
-            )
+            actor = action.record.by
+            own = actor_and_owners(state, actor, registry, action.index)
             who = " or ".join([actor, *(f"its owner {each}" for each in sorted(own - {actor}))])
             detail = f"{actor} ran {action.record.action}, and {who} had {did}."
             shown = [each for each in then.entries.values() if each.record.by in own]
@@ -165,9 +161,8 @@ def _exempted(then: EventState, action: Entry[Authorisation], registry: Registry
     )
     asked.rules, on_verdict = LATEST, record.receipt is not None
     grant = asked.rule.all_grants[record.grant]
-    codes = {
-        each.code for each in independence_refusals(asked, record.by, grant, on_verdict=on_verdict)
-    }
+    refusals = independence_refusals(asked, record.by, grant, on_verdict=on_verdict)
+    codes = {each.code for each in refusals}
     if "own-verdict" in codes:
         return "decided the event, as its oracle, its verifier or a field's only voter"
     if then.owners(record.by, registry, action.index):
@@ -183,7 +178,3 @@ class _StrictPermission(Permission):
 
     def with_owners(self, actor: str | None) -> set[str]:
         return {actor, *self.state.owners(actor, self.registry, self.size)} if actor else set()
-
-
-def _later(first: Entry[Record], second: Entry[Record]) -> Entry[Record]:
-    return first if first.index > second.index else second

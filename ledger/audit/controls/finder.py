@@ -5,12 +5,11 @@ The controls need no content. `docs/report.md` lists the codes.
 
 from contextlib import closing
 from datetime import timedelta
-from itertools import chain, takewhile
-from typing import cast
+from functools import cache
 
 from cowitness.common.text import counted, fold
 from cowitness.consensus.actions.attempts import Attempt
-from cowitness.consensus.events.state import EVENTS, EventState
+from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.actions import (
     Approval,
     Authorisation,
@@ -32,12 +31,11 @@ from cowitness.consensus.records.events import (
     Resolution,
 )
 from cowitness.consensus.records.memory import Memory
+from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.controls.duties import actor_and_owners, mixed_duties
 from cowitness.ledger.audit.controls.halts import HaltIndex, through_halt
 from cowitness.ledger.audit.controls.loosening import loosened_terms
-from cowitness.ledger.audit.controls.past import (
-    PrincipalHistory,
-)
+from cowitness.ledger.audit.controls.past import imposed_key, last_change, last_tries
 from cowitness.ledger.audit.findings import Found, exception
 from cowitness.ledger.audit.replay.replica import Kinds, Replica
 
@@ -58,62 +56,56 @@ _AGENTS_WORK = (Recollection, Attestation, Failure, Finding, Authorisation, Memo
 
 def find_exceptions(replica: Replica) -> Found:
     """Yields the exceptions event by event, in the order in which the events were opened."""
-    relevant: Kinds = (Authorisation, *_PEOPLES_STATEMENTS)
-    if not any(replica.counts.kinds[each.kind] for each in relevant):
-        return
-    history = PrincipalHistory(replica.cache.registry)
-    with closing(HaltIndex(replica.cache.registry, history)) as halts:
+    registry, people = replica.cache.registry, _PersonControls(replica)
+    with closing(HaltIndex(registry)) as halts:
         # All of them first, since an event may be reopened during the halt of a later one.
-        if replica.counts.kinds[Escalation.kind]:
-            for state in replica.states(EVENTS, having=(Escalation,)):
-                halts.add(cast(EventState, state))
-        finder = _Finder(replica, history, halts)
-        for state in replica.states(EVENTS, having=relevant):
-            yield from finder.examine(cast(EventState, state))
+        for state in replica.events(having=(Escalation,)):
+            halts.add(state)
+        for state in replica.events(having=(Authorisation, *_PEOPLES_STATEMENTS)):
+            yield from mixed_duties(state, registry)
+            for statement in _first_statements(state):
+                yield from people.agent_as_person(state, statement)
+                yield from people.replaced_key(state, statement)
+            for attempt in last_tries(state):
+                yield from halts.second_panel(state, attempt)
+                yield from _unreviewed(state, attempt, registry, replica.cache.size)
+            yield from loosened_terms(state, registry)
+            yield from through_halt(state)
+            yield from _erased_early(state)
 
 
-class _Finder:
-    def __init__(self, replica: Replica, history: PrincipalHistory, halts: HaltIndex) -> None:
-        self._replica, self._history, self._halts = replica, history, halts
+class _PersonControls:
+    """Finds statements that may not be a person's own. It scans the log once for each question."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
         self._registry, self._size = replica.cache.registry, replica.cache.size
-        self._firsts: dict[tuple[object, ...], Entry[Record] | None] = {}
+        self._first = cache(self._find_first)
 
-    def examine(self, state: EventState) -> Found:
-        yield from mixed_duties(state, self._registry)
-        for statement in _first_statements(state):
-            yield from chain(
-                self._agent_as_person(state, statement), self._replaced_key(state, statement)
-            )
-        for attempt in {each.idempotency_key: each for each in state.attempts.values()}.values():
-            yield from chain(
-                self._halts.second_panel(state, attempt), self._unreviewed(state, attempt)
-            )
-        yield from loosened_terms(state, self._registry, self._history)
-        yield from chain(through_halt(state), _erased_early(state))
-
-    def _agent_as_person(self, state: EventState, statement: Entry[Record]) -> Found:
+    def agent_as_person(self, state: EventState, statement: Entry[Record]) -> Found:
         """Finds a person who was or became an agent. A corrected enrolment passes."""
-        name = statement.record.by
-        earlier = self._history.until(name, statement.index)
-        later = self._history.versions[name][len(earlier) :]
-        *_, made = takewhile(lambda each: each.principal.human, reversed(earlier))
-        back = next((each.entry for each in later if not each.principal.human), None)
-        worked = self._first(name, _AGENTS_WORK, earlier[0].entry.index, made.entry.index)
+        name, registry = statement.record.by, self._registry
+        made = last_change(name, statement.index, registry, lambda last, _: not last.human)
+        later = registry.signer_since(statement, self._size)
+        back = next((registry.entries[each.statement] for each in later if not each.human), None)
+        enrolled = registry.history(name, 0, statement.index)[0].index
+        worked = self._first(name, _AGENTS_WORK, range(enrolled, made.index))
         if back or worked:
             was = f"{name} worked as an agent, and was" if worked else f"{name} was"
-            detail = f"{was} made a person by {made.entry.record.by}, and {_did(statement)}."
+            detail = f"{was} made a person by {made.record.by}, and {_did(statement)}."
             detail += f" Then {back.record.by} made it an agent." if back else ""
-            shown = [each for each in (worked, made.entry, statement, back) if each]
-            yield exception("agent-as-person", state.event, made.entry.record.by, detail, shown)
+            shown = [each for each in (worked, made, statement, back) if each]
+            yield exception("agent-as-person", state.event, made.record.by, detail, shown)
 
-    def _replaced_key(self, state: EventState, statement: Entry[Record]) -> Found:
+    def replaced_key(self, state: EventState, statement: Entry[Record]) -> Found:
         """Finds the first use of a key that an admin replaced, and any use within `NEW_KEY`."""
-        name = statement.record.by
-        replaced = self._history.until(name, statement.index)[-1].replaced
+        name, registry = statement.record.by, self._registry
+        newest_first = reversed(registry.history(name, 0, statement.index))
+        replaced = next(filter(None, (imposed_key(each, registry) for each in newest_first)), None)
         if replaced is None:
             return
         if statement.time - replaced.time > NEW_KEY:
-            first = self._first(name, tuple(_PEOPLES_STATEMENTS), replaced.index, self._size)
+            first = self._first(name, tuple(_PEOPLES_STATEMENTS), range(replaced.index, self._size))
             if first and first.index < statement.index:
                 return
         detail = (
@@ -122,42 +114,33 @@ class _Finder:
         )
         yield exception("replaced-key", state.event, name, detail, [replaced, statement])
 
-    def _unreviewed(self, state: EventState, attempt: Attempt) -> Found:
-        action, receipt = attempt.authorisation, state.receipt
-        if receipt is None or not state.is_superseded(attempt):
-            return
-        # Rulebook 1 calls an action superseded even when its very claim has come to stand again.
-        if state.verdict.proceeds and receipt.record.claim == action.record.claim:
-            return
-        looked: list[Entry[Record] | None] = [
-            None if state.needs_review(attempt) else attempt.review
-        ]
-        # Without rulebook 2 there is no review, and an action can be released only once.
-        since = action if self._registry.rulebook == 1 else receipt
-        checks = (state.released.get(fold(action.record.action)), attempt.closure)
-        looked += [each for each in checks if each and each.index > since.index]
-        others = (
-            each
-            for each in looked
-            if each
-            and each.record.by
-            not in actor_and_owners(state, action.record.by, each, self._registry)
-        )
-        if any(not self._registry.discounts(each, self._size) for each in others):
-            return
-        detail = (
-            f"{action.record.by} ran {action.record.action} on a verdict that no longer stands. "
-            "It was not undone, and no one else has reviewed it."
-        )
-        yield exception(
-            "superseded-action", state.event, action.record.by, detail, [action, receipt]
-        )
+    def _find_first(self, name: str, kinds: Kinds, among: range) -> Entry[Record] | None:
+        return next(filter(_counts, self._replica.scan(among, kinds, by=name)), None)
 
-    def _first(self, name: str, kinds: Kinds, start: int, stop: int) -> Entry[Record] | None:
-        if (key := (name, kinds, start, stop)) not in self._firsts:
-            signed = self._replica.scan(range(start, stop), kinds, by=name)
-            self._firsts[key] = next(filter(_counts, signed), None)
-        return self._firsts[key]
+
+def _unreviewed(state: EventState, attempt: Attempt, registry: Registry, size: int) -> Found:
+    """Finds a superseded action that no one but its actor, or its owner, has looked at."""
+    action, receipt, actor = attempt.authorisation, state.receipt, attempt.authorisation.record.by
+    if receipt is None or not state.is_superseded(attempt):
+        return
+    # Rulebook 1 calls an action superseded even when its very claim has come to stand again.
+    if state.verdict.proceeds and receipt.record.claim == action.record.claim:
+        return
+    # Without rulebook 2 there is no review, and an action can be released only once.
+    since = action if registry.rulebook == 1 else receipt
+    checks = (state.released.get(fold(action.record.action)), attempt.closure)
+    looked: list[Entry[Record]] = [each for each in checks if each and each.index > since.index]
+    if attempt.review and not state.needs_review(attempt):
+        looked.append(attempt.review)
+    for each in looked:
+        is_own = each.record.by in actor_and_owners(state, actor, registry, each.index)
+        if not is_own and not registry.discounts(each, size):
+            return
+    detail = (
+        f"{actor} ran {action.record.action} on a verdict that no longer stands. "
+        "It was not undone, and no one else has reviewed it."
+    )
+    yield exception("superseded-action", state.event, actor, detail, [action, receipt])
 
 
 def _erased_early(state: EventState) -> Found:

@@ -10,15 +10,9 @@ from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import ConsensusVerdict, VerdictReceipt
-from cowitness.consensus.registry import Registry
+from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.verdict.decision import Decision
-from cowitness.ledger.audit.controls.past import (
-    PrincipalHistory,
-    PrincipalVersion,
-    basis_of,
-    receipt_before,
-    supporters,
-)
+from cowitness.ledger.audit.controls import past
 from cowitness.ledger.audit.findings import Found, exception
 from cowitness.storage.transaction import END
 
@@ -34,8 +28,8 @@ _LATEST = """SELECT start, event FROM halts
 class HaltIndex:
     """Indexes a log's halts by what they were about, on disk so that they take no memory."""
 
-    def __init__(self, registry: Registry, history: PrincipalHistory) -> None:
-        self._registry, self._history = registry, history
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
         self._database = sqlite3.connect("")  # a temporary file, gone when it is closed
         self._database.execute(_TABLE)
 
@@ -62,7 +56,7 @@ class HaltIndex:
         action = attempt.authorisation
         opened = state.round_at(action.index).start
         seated = {
-            name: _seated(self._history.until(name, opened.index))
+            name: _seated(name, opened.index, self._registry)
             for name in (*opened.record.witnesses, *opened.record.oracles)
         }
 
@@ -76,9 +70,9 @@ class HaltIndex:
         newest_first = sorted(seated, key=lambda name: -seated[name].index)
         if not halt_before(seated[newest_first[0]]):
             return
-        if (basis := basis_of(state, attempt, self._registry)) is None:
+        if (basis := past.basis_of(state, attempt, self._registry)) is None:
             return
-        backing = [name for name in newest_first if name in supporters(basis)]
+        backing = [name for name in newest_first if name in past.supporters(basis)]
         for count in range(1, len(backing) + 1):
             if _needs(basis, new := backing[:count]) and (halt := halt_before(seated[new[-1]])):
                 new = sorted(name for name in backing if seated[name].index > halt[0])
@@ -132,38 +126,31 @@ def through_halt(state: EventState) -> Found:
 
 def _halt_before(state: EventState, index: int) -> Entry[VerdictReceipt] | None:
     """Returns the halt in force at an entry. A reopened one lasts until the next verdict."""
-    receipt = receipt_before(state, index)
+    receipt = past.receipt_before(state, index)
     if receipt and receipt.record.verdict is ConsensusVerdict.PENDING:
         began = state.round_at(receipt.index).start.index
-        last = receipt_before(state, receipt.index)
+        last = past.receipt_before(state, receipt.index)
         return _halt_before(state, began) if last and last.index < began else None
     return receipt if receipt and receipt.record.verdict.halts else None
 
 
-def _seated(terms: Sequence[PrincipalVersion]) -> Entry[Record]:
+def _seated(name: str, index: int, registry: Registry) -> Entry[Record]:
     """Returns the last change to a witness's roles, group or organisation, or imposed key."""
 
-    def say(each: PrincipalVersion) -> tuple[object, ...]:
-        roles = {"witness", "oracle"}.intersection(each.principal.roles)
-        return (
-            roles,
-            each.principal.org,
-            each.principal.group,
-            each.replaced and each.replaced.index,
-        )
+    def seat(each: Principal) -> tuple[object, ...]:
+        return {"witness", "oracle"}.intersection(each.roles), each.org, each.group
 
-    return next(
-        each.entry
-        for at, each in reversed(list(enumerate(terms)))
-        if at == 0 or say(terms[at - 1]) != say(each)
-    )
+    def matters(last: Principal, now: Principal) -> bool:
+        return seat(last) != seat(now) or past.imposed_key(now, registry) is not None
+
+    return past.last_change(name, index, registry, matters)
 
 
 def _needs(decision: Decision, names: Sequence[str]) -> bool:
     """Whether the decision would fall without these supporters."""
     if decision.is_vote:
         return any(tally.winner is None for tally in decision.recount(names, ()))
-    deciding = set(supporters(decision))
+    deciding = set(past.supporters(decision))
     if decision.method == "oracle":
         deciding &= decision.inputs.oracles.keys()
     return decision.method != "human" and deciding.issubset(names)

@@ -19,16 +19,16 @@ from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import Finding, Resolution
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger.audit.controls.duties import is_ruling
-from cowitness.ledger.audit.controls.past import PrincipalHistory
+from cowitness.ledger.audit.controls.past import last_change, last_tries
 from cowitness.ledger.audit.findings import Found, exception
 
 Permits = Callable[[Principal], bool]
 
 
-def loosened_terms(state: EventState, registry: Registry, history: PrincipalHistory) -> Found:
-    for attempt in {each.idempotency_key: each for each in state.attempts.values()}.values():
+def loosened_terms(state: EventState, registry: Registry) -> Found:
+    for attempt in last_tries(state):
         yield from _changed_policy(state, attempt, registry)
-        yield from _changed_team(state, attempt, registry, history)
+        yield from _changed_team(state, attempt, registry)
 
 
 def _changed_policy(state: EventState, attempt: Attempt, registry: Registry) -> Found:
@@ -98,18 +98,17 @@ def _meets(
     return held and len(counted) >= grant.approvals
 
 
-def _changed_team(
-    state: EventState, attempt: Attempt, registry: Registry, history: PrincipalHistory
-) -> Found:
-    action = attempt.authorisation
+def _changed_team(state: EventState, attempt: Attempt, registry: Registry) -> Found:
+    action, opened = attempt.authorisation, state.manifest.index
 
     def is_new(word: Entry[Record], permits: Permits) -> bool:
         """Whether its signer could give it only through a team that they had joined since."""
         signer = _signer(word, registry)
-        before = history.before(signer.name, state.manifest.index)
-        return permits(signer) and not permits(
-            replace(signer, teams=before.teams if before else ())
-        )
+        if signer.index < opened:
+            return False
+        before = registry.history(signer.name, opened, opened)
+        then = replace(signer, teams=before[0].teams if before else ())
+        return permits(signer) and not permits(then)
 
     policy = state.newest_policy(registry, action.index)
     rule = state.rule(action.record.action, registry, action.index)
@@ -121,24 +120,21 @@ def _changed_team(
     ]
     if len(attempt.approvals) - len(new) >= grant.approvals:
         new = []
-    new += [
-        word for word, permits in _rights_used(state, attempt, registry) if is_new(word, permits)
-    ]
+    new += [word for word, may in _rights_used(state, attempt, registry) if is_new(word, may)]
     for name in dict.fromkeys(each.record.by for each in new):
         words = [each for each in new if each.record.by == name]
-        terms = history.until(name, words[0].index)
-        joined = next(
-            now
-            for last, now in reversed(list(zip([None, *terms], terms, strict=False)))
-            if last is None or not set(now.principal.teams) <= set(last.principal.teams)
-        )
-        admin = joined.entry.record.by
+        joined = last_change(name, words[0].index, registry, _joins_team)
+        admin = joined.record.by
         detail = (
             f"After this event was opened, {admin} gave {name} a new team. Without it, they could "
             f"not have had their part when {action.record.by} ran {action.record.action}."
         )
-        shown = [state.manifest, joined.entry, *words, action]
+        shown = [state.manifest, joined, *words, action]
         yield exception("changed-team", state.event, admin, detail, shown)
+
+
+def _joins_team(last: Principal, now: Principal) -> bool:
+    return not set(now.teams) <= set(last.teams)
 
 
 def _rights_used(

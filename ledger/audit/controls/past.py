@@ -1,13 +1,10 @@
 """Works out how an event, or a principal, stood at an earlier entry."""
 
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
 
 from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events.state import EventState
-from cowitness.consensus.records.admin import Enrolment, Genesis, Revocation, Rotation
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import VerdictReceipt
@@ -52,34 +49,24 @@ def supporters(decision: Decision) -> list[str]:
     return [name for name, fields in counted.items() if not decision.differs(fields)]
 
 
-class PrincipalVersion(NamedTuple):
-    """A principal as one `entry` left it."""
-
-    entry: Entry[Record]
-    principal: Principal
-    replaced: Entry[Record] | None
-    """The last entry at which someone else gave it a key, without the old key's consent."""
+def last_tries(state: EventState) -> Iterable[Attempt]:
+    """Returns one attempt for each action that ran: its last, if it was tried again."""
+    return {each.idempotency_key: each for each in state.attempts.values()}.values()
 
 
-class PrincipalHistory:
-    """Every version of every principal, with the entry that made it."""
+def last_change(
+    name: str, index: int, registry: Registry, matters: Callable[[Principal, Principal], bool]
+) -> Entry[Record]:
+    """Returns the last entry before `index` that changed a principal in a way that `matters`.
 
-    def __init__(self, registry: Registry) -> None:
-        self.versions: defaultdict[str, list[PrincipalVersion]] = defaultdict(list)
-        self.changed_at: dict[int, Principal] = {}
-        for entry in registry.entries.values():
-            match entry.record:
-                case Genesis(admin=n) | Enrolment(name=n) | Rotation(by=n) | Revocation(name=n):
-                    now = self.changed_at[entry.index] = registry.principal_at(n, entry.index + 1)
-                    versions = self.versions[now.name]
-                    replaced = versions[-1].replaced if versions else None
-                    if now.replaced_at == entry.index and entry.record.by != now.name:
-                        replaced = entry
-                    versions.append(PrincipalVersion(entry, now, replaced))
+    That is given the principal before and after each change. Its first enrolment always matters.
+    """
+    versions = registry.history(name, 0, index)
+    changed = [versions[0], *(now for last, now in pairwise(versions) if matters(last, now))]
+    return registry.entries[changed[-1].statement]
 
-    def until(self, name: str, index: int) -> list[PrincipalVersion]:
-        versions = self.versions[name]
-        return versions[: bisect_left(versions, index, key=lambda each: each.entry.index)]
 
-    def before(self, name: str, index: int) -> Principal | None:
-        return next((each.principal for each in reversed(self.until(name, index))), None)
+def imposed_key(version: Principal, registry: Registry) -> Entry[Record] | None:
+    """Returns the entry that made this version, if by it someone else replaced the key."""
+    entry = registry.entries[version.statement]
+    return entry if version.replaced_at == entry.index and entry.record.by != version.name else None

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cowitness.common.errors import InvalidInput, Unavailable, VerificationFailed
 from cowitness.common.text import quoted
-from cowitness.storage.tiles import TILE_WIDTH, Tile, unpack_entries
+from cowitness.storage.tiles import TILE_WIDTH, Tile
 
 _CODE = "bad-export"
 _DEEPEST = 16
@@ -70,19 +70,7 @@ def read_file(folder: Path, name: str, limit: int, code: str = _CODE) -> bytes |
 
 
 def read_tile(folder: Path, tile: Tile) -> bytes:
-    stored, data = _read_as_stored(folder, tile)
-    with blaming(stored.path):
-        return stored.cut(data, tile.width)
-
-
-def read_entries(folder: Path, bundle: Tile) -> list[bytes]:
-    stored, data = _read_as_stored(folder, bundle)
-    with blaming(stored.path):
-        return unpack_entries(data, stored.width)[: bundle.width]
-
-
-def _read_as_stored(folder: Path, tile: Tile) -> tuple[Tile, bytes]:
-    """Reads the tile or a wider one, since a log drops the partial tiles that it outgrew."""
+    """Reads the tile or part of a wider one, since a log drops partial tiles that it outgrew."""
     for width in (tile.width, *range(TILE_WIDTH, tile.width, -1)):
         stored = replace(tile, width=width)
         try:
@@ -91,7 +79,8 @@ def _read_as_stored(folder: Path, tile: Tile) -> tuple[Tile, bytes]:
             message = f"Cannot read {stored.path}: {error.strerror}."
             raise Unavailable("unreadable-tile", message) from error
         if data is not None:
-            return stored, data
+            with blaming(stored.path):
+                return stored.cut(data, tile.width)
     raise VerificationFailed(
         "missing-tile",
         f"{tile.path} is missing, though the checkpoint covers it.",

@@ -23,16 +23,22 @@ from cowitness.ledger.audit.export.files import (
     digests_below,
     list_folder,
     parse_line,
-    read_entries,
     read_file,
     read_tile,
 )
 from cowitness.ledger.audit.replay.source import Blobs, ContentRef, LogSource, size_of, stretches
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import MAX_NOTE_BYTES
-from cowitness.signing.syntax import HASH_BYTES, parse_base64, to_base64
+from cowitness.signing.syntax import HASH_BYTES, parse_base64
 from cowitness.storage.merkle import leaf_hash
-from cowitness.storage.tiles import TILE_HEIGHT, TILE_WIDTH, Tile, tile_nodes, tiles_at
+from cowitness.storage.tiles import (
+    TILE_HEIGHT,
+    TILE_WIDTH,
+    Tile,
+    tile_nodes,
+    tiles_at,
+    unpack_entries,
+)
 from cowitness.storage.timestamps import Timestamp
 from cowitness.storage.transaction import Transaction
 
@@ -61,14 +67,6 @@ class TimestampLine(Line):
 
     note: str
     token: str = ""
-
-    @classmethod
-    def of(cls, timestamp: Timestamp) -> "TimestampLine":
-        return cls(note=timestamp.note.decode(errors="replace"), token=to_base64(timestamp.token))
-
-    def timestamp(self) -> Timestamp:
-        token = parse_base64(self.token, "bad-export", "The token") if self.token else b""
-        return Timestamp(self.note.encode(), token)
 
 
 def inline_text(ref: ContentRef, blobs: Blobs) -> dict[str, str]:
@@ -107,7 +105,8 @@ class Export(LogSource):
 
     def entries(self, stretch: range) -> list[bytes]:
         number, skip = divmod(stretch.start, TILE_WIDTH)
-        return read_entries(self._folder, Tile(None, number, skip + len(stretch)))[skip:]
+        bundle = Tile(None, number, skip + len(stretch))
+        return unpack_entries(read_tile(self._folder, bundle), bundle.width)[skip:]
 
     def content(self, stretch: range, refs: Sequence[ContentRef]) -> Iterator[Blobs]:
         name = f"{CONTENT}/{stretch.start // TILE_WIDTH}"
@@ -133,8 +132,9 @@ class Export(LogSource):
             data = read_file(self._folder, name, TIMESTAMPS_PER_FILE * _LINE_BYTES) or b""
             for number, line in enumerate(BytesIO(data), 1):
                 with blaming(f"{name}, line {number}"):
-                    timestamp = parse_line(TimestampLine, line, "bad-export").timestamp()
-                yield timestamp
+                    read = parse_line(TimestampLine, line, "bad-export")
+                    token = read.token and parse_base64(read.token, "bad-export", "The token")
+                yield Timestamp(read.note.encode(), token or b"")
 
     def blob(self, index: int, digest: str) -> bytes | None:
         """Returns a salt, document or file that came with an entry, unchecked."""

@@ -33,6 +33,7 @@ from cowitness.ledger.audit.replay.source import (
     content_refs,
     stretches,
 )
+from cowitness.signing.syntax import to_base64
 from cowitness.storage.merkle import leaf_hash, subtree_root
 from cowitness.storage.tiles import TILE_WIDTH, Tile, pack_entries
 
@@ -76,7 +77,11 @@ def write_export(
 
 
 def _write_timestamps(source: LogSource, folder: Path) -> None:
-    lines, number = (bytes(TimestampLine.of(each)) for each in source.timestamps()), 0
+    lines = (
+        bytes(TimestampLine(note=each.note.decode(errors="replace"), token=to_base64(each.token)))
+        for each in source.timestamps()
+    )
+    number = 0
     while data := b"".join(islice(lines, TIMESTAMPS_PER_FILE)):
         _write(folder / f"{number}.jsonl", data)
         number += 1

@@ -64,12 +64,12 @@ class ServerSource(LogSource):
     scope = "server"
 
     def __init__(self, backend: Backend, reader: str | None, cosigned: Sequence[bytes]) -> None:
-        self._backend, self._reader, self.cosigned = backend, reader, cosigned
+        self.backend, self._reader, self.cosigned = backend, reader, cosigned
         head = backend.read([], reader)
         self.size, self.checkpoint = head.size, head.checkpoint
 
     def entries(self, stretch: range) -> list[bytes]:
-        return self._backend.entries(stretch.start, stretch.stop, self._reader)
+        return self.backend.entries(stretch.start, stretch.stop, self._reader)
 
     def content(self, stretch: range, refs: Sequence[ContentRef]) -> Iterator[Blobs]:
         for some in _requests(refs):
@@ -83,23 +83,19 @@ class ServerSource(LogSource):
     def timestamps(self) -> Iterator[Timestamp]:
         start, following = -1, cast(int | None, 0)
         while following is not None and following > start:
-            page, following = self._backend.timestamps(start := following)
+            page, following = self.backend.timestamps(start := following)
             # Collection has gone on since the head was read.
             yield from (each for each in page if Checkpoint.peek(each.note).size <= self.size)
 
-    def require_no_rollback(self) -> None:
-        if rollback := self._backend.rollback():
-            raise rollback
-
     def confirm_unchanged(self) -> None:
-        newer = map(self.entries, stretches(self.size, self._backend.read([], self._reader).size))
+        newer = map(self.entries, stretches(self.size, self.backend.read([], self._reader).size))
         if any(open_stored(raw).record.erases() for raw in chain.from_iterable(newer)):
             raise Unavailable(
                 "erased-meanwhile", "Content was erased while the log was being read.", "Try again."
             )
 
     def _fetch(self, keys: set[tuple[str, str]]) -> Blobs:
-        found = self._backend.content(keys, self._reader) if keys else {}
+        found = self.backend.content(keys, self._reader) if keys else {}
         return {digest: found[digest] for _, digest in keys if digest in found}
 
 

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Column, MetaData, Table, Text, select
 
 from cowitness.common.errors import CowitnessError, InvalidInput, VerificationFailed
 from cowitness.common.text import quoted
 from cowitness.consensus import rulebook
+from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
@@ -82,6 +83,8 @@ class Replica:
 
     def states(self, list_name: str, having: Kinds = ()) -> Iterator[SubjectState]:
         """Yields the subjects on a list, or only those `having` a record of one of some kinds."""
+        if having and not any(self.counts.kinds[each.kind] for each in having):
+            return
         start, size, wanted = 0, self.cache.size, _of_kinds(having)
         while page := self.transaction.listed(list_name, start, most=_SUBJECTS_PER_PAGE):
             found = self.transaction.subject_entries([subject for _, subject in page], stop=size)
@@ -90,6 +93,9 @@ class Replica:
                     entries = (Entry.parse(raw, verified=True) for raw in raws)
                     yield rulebook.load_subject(subject, entries, self.cache.registry, size)
             start = page[-1][0] + 1
+
+    def events(self, having: Kinds = ()) -> Iterator[EventState]:
+        return cast(Iterator[EventState], self.states(EVENTS, having))
 
     def scan(self, among: range, kinds: Kinds = (), by: str = "") -> Iterator[Entry[Record]]:
         """Yields a range of entries, or only those of some `kinds` or signed `by` one name."""

@@ -14,10 +14,18 @@ from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.pairs import PairState
 from cowitness.consensus.memory.rooms import ROOMS, RoomState
 from cowitness.consensus.records.actions import Authorisation
-from cowitness.consensus.records.admin import Enactment, Revocation, Rotation, Upgrade
+from cowitness.consensus.records.admin import (
+    Enactment,
+    Enrolment,
+    Genesis,
+    Revocation,
+    Rotation,
+    Upgrade,
+)
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import Escalation, Failure, Reopening, Resolution
+from cowitness.consensus.records.memory import Link
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.verdict.decision import REASONS
 from cowitness.consensus.verdict.inputs import Blank
@@ -51,7 +59,8 @@ class AuditedEvent:
         return "halted" if decision.verdict.halts else "pending"
 
     def ever_halted(self) -> bool:
-        return any(each.record.reason != "void" for each in self.entries(Escalation))
+        entries = self.state.entries.values()
+        return any(holds(each, Escalation) and each.record.reason != "void" for each in entries)
 
 
 @dataclass
@@ -174,16 +183,10 @@ def erasures(replica: Replica) -> Iterator[LoggedEntry[Record]]:
     return islice(found, replica.counts.erasures)
 
 
-class OpenConflict(NamedTuple):
-    entry: Entry[Record]
-    room: str
-    id: str
-
-
-def open_conflicts(replica: Replica) -> Iterator[OpenConflict]:
+def open_conflicts(replica: Replica) -> Iterator[LoggedEntry[Link]]:
     for room in (cast(RoomState, state).terms.room for state in replica.states(ROOMS)):
-        for pair in cast(Iterator[PairState], replica.states(lists.in_room("conflicts", room))):
-            yield OpenConflict(pair.link, room, pair.id)
+        for pair in replica.states(lists.in_room("conflicts", room)):
+            yield LoggedEntry(cast(PairState, pair).link)
 
 
 class PrivilegeChange(NamedTuple):
@@ -197,18 +200,18 @@ class PrivilegeChange(NamedTuple):
 
 def privilege_changes(replica: Replica) -> Iterator[PrivilegeChange]:
     registry = replica.cache.registry
-    history = past.PrincipalHistory(registry)
     for entry in registry.entries.values():
-        if isinstance(record := entry.record, Enactment):
-            name = record.policy.name
-            version = f"{name}, version {registry.version(name, entry.index + 1).number}"
-            told = ("policy-replaced", version) if record.replaces else ("policy-added", name)
-            yield PrivilegeChange(entry, *told)
-        elif isinstance(record, Upgrade):
-            yield PrivilegeChange(entry, "upgraded", f"rulebook {record.rules}")
-        elif now := history.changed_at.get(entry.index):
-            last = history.before(now.name, entry.index)
-            yield PrivilegeChange(entry, *_change(record, last, now), now)
+        match record := entry.record:
+            case Enactment(policy=policy, replaces=None):
+                yield PrivilegeChange(entry, "policy-added", policy.name)
+            case Enactment(policy=policy):
+                number = registry.version(policy.name, entry.index + 1).number
+                yield PrivilegeChange(entry, "policy-replaced", f"{policy.name}, version {number}")
+            case Upgrade(rules=rules):
+                yield PrivilegeChange(entry, "upgraded", f"rulebook {rules}")
+            case Genesis(admin=who) | Enrolment(name=who) | Rotation(by=who) | Revocation(name=who):
+                *last, now = registry.history(who, entry.index - 1, entry.index + 1)
+                yield PrivilegeChange(entry, *_change(record, last[0] if last else None, now), now)
 
 
 def _change(record: Record, last: Principal | None, now: Principal) -> tuple[str, str | None]:

@@ -11,6 +11,7 @@ from cowitness.consensus.records.admin import Revocation
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import Failure, Reopening, Resolution
+from cowitness.consensus.records.memory import Link
 from cowitness.ledger.audit.findings import AuditException
 from cowitness.ledger.audit.replay.replica import Replica
 from cowitness.ledger.audit.report import items
@@ -276,10 +277,14 @@ TABLES: dict[str, ReportTable[Any]] = {
         },
         items.pending,
     ),
-    "open_conflicts": ReportTable[items.OpenConflict](
+    "open_conflicts": ReportTable[LoggedEntry[Link]](
         "Open memory conflicts",
         "Pairs of shared memories that a detector found to contradict, and no one has settled.",
-        {"room": ("Room", lambda r: r.room), "conflict": ("Conflict", lambda r: r.id), **_PLACE},
+        {
+            "room": ("Room", lambda r: r.entry.record.room),
+            "conflict": ("Conflict", lambda r: r.entry.record.pair),
+            **_PLACE,
+        },
         in_log=items.open_conflicts,
     ),
     "actions_in_doubt": ReportTable[ActionEntry](

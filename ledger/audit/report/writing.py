@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, TextIO, cast
+from typing import Any, TextIO
 
 from cowitness.common.disk import sync
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.common.text import quoted
-from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.audit.findings import AuditOptions, AuditReport, each_of
 from cowitness.ledger.audit.replay.replica import Replica
@@ -54,8 +53,8 @@ class ReportWriter:
             limited = period and rows.table.by_period
             rows.add(each for each in items if not limited or moment(each.entry.time) in period)
 
-        for state in replica.states(EVENTS):
-            event = AuditedEvent(cast(EventState, state), registry, size)
+        for state in replica.events():
+            event = AuditedEvent(state, registry, size)
             for rows in self.tables.values():
                 add(rows, rows.table.in_event(event))
         for rows in self.tables.values():
