@@ -62,7 +62,7 @@ class Deliverer:
     ) -> None:
         self.name, audience = destination.name, destination.audience
         self._served, self._destination, self._clock = served, destination, clock
-        self._deliveries = Deliveries(served.backend.store)
+        self._backend, self._deliveries = served.backend, Deliveries(served.backend.store)
         prompt = tuple(topic for topic in audience.topics if topic not in (IN_DOUBT, *UNRECORDED))
         self._audiences = {self.name: replace(audience, topics=prompt)}
         if IN_DOUBT in audience.topics:  # no destination's name has a line break
@@ -156,8 +156,8 @@ class Deliverer:
     def _incidents_to_review(self, size: int) -> list[Cursor]:
         audience = replace(self._destination.audience, content=False)
         found = {each.destination: each for each in self._deliveries.unsettled(self._incidents)}
-        for entry in waiting_entries(self._served, audience):
-            for notice in notices_of(entry, self._served, audience) if entry.index < size else ():
+        for entry in waiting_entries(self._backend, audience):
+            for notice in notices_of(entry, self._backend, audience) if entry.index < size else ():
                 if notice.data["open"] and (name := self._incident(notice)) not in found:
                     found[name] = self._deliveries.cursor(name, entry.index)
         due = (each for each in found.values() if each.since < size)
@@ -169,7 +169,7 @@ class Deliverer:
         The ledger is read after the cursor, so no sender follows another's with an older state.
         """
         entry = self._entry(cursor.since)
-        notices = notices_of(entry, self._served, self._destination.audience)
+        notices = notices_of(entry, self._backend, self._destination.audience)
         notice = next((e for e in notices if self._incident(e) == cursor.destination), None)
         is_open = bool(notice and notice.data["open"])
         if is_open == cursor.is_open and not cursor.is_busy:
@@ -261,7 +261,7 @@ class Deliverer:
         entry = self._entry(cursor.position)
         return [
             notice
-            for notice in notices_of(entry, self._served, audience)
+            for notice in notices_of(entry, self._backend, audience)
             if (notice.data["open"] or entry.index >= cursor.since)
             and notice.is_news
             and notice.id not in self._accepted
@@ -269,7 +269,7 @@ class Deliverer:
 
     def _next_wanted(self, start: int, stop: int, audience: Audience) -> int:
         """The index of the first entry in this range that may make a notice, or else `stop`."""
-        for index, raw in enumerate(self._served.backend.entries(start, stop, None), start):
+        for index, raw in enumerate(self._backend.entries(start, stop, None), start):
             if split_entry(raw)[3].payload_type not in self._types:
                 continue
             try:
@@ -281,7 +281,7 @@ class Deliverer:
         return stop
 
     def _entry(self, index: int) -> Entry[Record]:
-        return open_stored(self._served.backend.entries(index, index + 1, None)[0])
+        return open_stored(self._backend.entries(index, index + 1, None)[0])
 
 
 def _pause(failures: int) -> int:

@@ -63,15 +63,13 @@ class Gone(Unavailable):
         )
 
 
-Sender = Callable[[Notice], None]
-"""Raises `NotDelivered` or `Gone` unless the message was accepted, and never names a URL."""
-
-
 @dataclass(frozen=True)
 class Destination:
     """Where notices go. Its cursor goes by `name`, so changing a URL or a secret loses nothing."""
 
     name: str
-    send: Sender
+    send: Callable[[Notice], None]
+    """Raises `NotDelivered` or `Gone` unless the message was accepted, and never names a URL."""
     audience: Audience
     fingerprint: int = 0
+    """Tells a webhook that answered with 410 from a later one under the same name."""

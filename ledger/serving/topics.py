@@ -1,4 +1,4 @@
-"""Which entries of the log make a notice, and what each notice says."""
+"""Which entries of the log make a notice, by topic, and the id of each notice."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,16 +8,8 @@ from cowitness.common.errors import CowitnessError, Refused
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import HALTED, REQUESTED, EventState
 from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK
-from cowitness.consensus.memory.memories import MemoryState
-from cowitness.consensus.memory.pairs import PairState
 from cowitness.consensus.records.actions import Authorisation, Outcome, Request
-from cowitness.consensus.records.admin import (
-    Enactment,
-    Enrolment,
-    Revocation,
-    Rotation,
-    Upgrade,
-)
+from cowitness.consensus.records.admin import Enactment, Enrolment, Revocation, Rotation, Upgrade
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import (
@@ -31,82 +23,14 @@ from cowitness.consensus.records.events import (
 )
 from cowitness.consensus.records.memory import Link, MemoryErasure
 from cowitness.consensus.records.retention import Retention, RetentionLift
-from cowitness.consensus.registry import Principal
 from cowitness.ledger.backend import Backend
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import as_log_entry
-from cowitness.ledger.serving import action_notices, event_notices
-from cowitness.ledger.serving.notice_source import Data, NoticeSource
+from cowitness.ledger.serving import notice_data as says
+from cowitness.ledger.serving.notice_data import Data, NoticeSource
 from cowitness.ledger.serving.notices import Audience, Notice
-from cowitness.ledger.serving.served import ServedLedger
 
 _PAGE = 100
-
-
-def _conflict(source: NoticeSource) -> Iterator[Data]:
-    link, memories = source.entry.record, cast(list[MemoryState], source.states[1:])
-
-    def texts() -> Data:
-        read = source.contents.document
-        return {m.id: read(m, m.written)["memory"]["text"] for m in memories if not m.erased}
-
-    yield {
-        "open": cast(PairState, source.states[0]).state == "open",
-        "conflict": link.pair,
-        "room": link.room,
-        "memories": [
-            {"id": each.id, "by": each.written.record.by, "org": each.written.record.org}
-            for each in memories
-        ],
-        "detector": link.detector,
-    } | source.content(texts)
-
-
-def _privilege(source: NoticeSource) -> Iterator[Data]:
-    record, index, registry = source.entry.record, source.entry.index, source.reading.registry
-    data: Data = {"open": None, "kind": record.kind, "by": record.by}
-    match record:
-        case Enrolment():
-            *before, after = map(_terms, registry.history(record.name, index - 1, index + 1))
-            data |= {"name": record.name, "before": before[-1] if before else None, "after": after}
-        case Rotation():
-            data["name"] = record.by
-        case Revocation():
-            data["name"] = record.name
-        case Enactment():
-            version = registry.version(record.policy.name, index + 1)
-            data |= {"name": record.policy.name, "version": version.number}
-        case _:
-            data["name"] = f"rulebook {record.rules}"
-    yield data
-
-
-def _terms(principal: Principal) -> Data:
-    terms: Data = {"key": str(principal.key), "roles": list(principal.roles), "org": principal.org}
-    terms |= {"group": principal.group, "human": principal.human, "teams": list(principal.teams)}
-    return terms | {"owner": principal.owner}
-
-
-def _erasure(source: NoticeSource) -> Iterator[Data]:
-    record = source.entry.record
-    what = {"event": record.event} if isinstance(record, Erasure) else {"memory": record.memory}
-    yield {"open": None, "by": record.by} | what
-
-
-def _retention(source: NoticeSource) -> Iterator[Data]:
-    """A lift is told with the terms that it ends."""
-    record = source.entry.record
-    lifted = isinstance(record, RetentionLift)
-    entry: Entry[Any] = source.states[0].entries[record.retention] if lifted else source.entry
-    yield {
-        "open": None,
-        "by": record.by,
-        "lifted": lifted,
-        "retention": entry.index,
-        "event": entry.record.event,
-        "labels": dict(entry.record.labels),
-        "min_age": entry.record.min_age and entry.record.min_age / 10**6,
-    }
 
 
 @dataclass(frozen=True)
@@ -134,40 +58,28 @@ UNRECORDED = (STRANDED, HELD_UP)
 """No one entry says that these have begun, so only a look at the ledger's lists finds them."""
 DEFAULT_TOPICS = ("escalation", HELD_UP, "witness-failed", STRANDED, "conflict")
 TOPICS = {
-    "escalation": Topic((Escalation,), "event.escalated", event_notices.escalation),
-    HELD_UP: Topic((Manifest, Reopening), "event.held_up", event_notices.held_up),
-    "witness-failed": Topic((Failure,), "witness.failed", event_notices.failure),
-    "conflict": Topic((Link,), "memory.conflict", _conflict),
-    APPROVAL: Topic(
-        (Request,), "action.requested", action_notices.approval, is_news=action_notices.is_new_call
-    ),
-    STRANDED: Topic((Request,), "action.stranded", action_notices.stranded),
+    "escalation": Topic((Escalation,), "event.escalated", says.escalation),
+    HELD_UP: Topic((Manifest, Reopening), "event.held_up", says.held_up),
+    "witness-failed": Topic((Failure,), "witness.failed", says.failure),
+    "conflict": Topic((Link,), "memory.conflict", says.conflict),
+    APPROVAL: Topic((Request,), "action.requested", says.approval, is_news=says.is_new_call),
+    STRANDED: Topic((Request,), "action.stranded", says.stranded),
     "superseded": Topic(
-        (Reconciliation, Escalation),
-        "action.superseded",
-        action_notices.superseded,
-        lambda r: r.supersedes,
+        (Reconciliation, Escalation), "action.superseded", says.superseded, lambda r: r.supersedes
     ),
-    "failed": Topic(
-        (Outcome,), "action.failed", action_notices.failed, lambda r: r.result == "failed"
-    ),
-    IN_DOUBT: Topic(
-        (Authorisation,),
-        "action.in_doubt",
-        action_notices.in_doubt,
-        is_news=action_notices.is_overdue,
-    ),
+    "failed": Topic((Outcome,), "action.failed", says.unfinished, lambda r: r.result == "failed"),
+    IN_DOUBT: Topic((Authorisation,), "action.in_doubt", says.unfinished, is_news=says.is_overdue),
     "privilege": Topic(
-        (Enrolment, Rotation, Revocation, Enactment, Upgrade), "privilege.changed", _privilege
+        (Enrolment, Rotation, Revocation, Enactment, Upgrade), "privilege.changed", says.privilege
     ),
-    "erasure": Topic((Erasure, MemoryErasure), "content.erased", _erasure),
-    "retention": Topic((Retention, RetentionLift), "retention.changed", _retention),
+    "erasure": Topic((Erasure, MemoryErasure), "content.erased", says.erasure),
+    "retention": Topic((Retention, RetentionLift), "retention.changed", says.retention),
 }
 
 
-def notices_of(entry: Entry[Record], served: ServedLedger, audience: Audience) -> list[Notice]:
+def notices_of(entry: Entry[Record], backend: Backend, audience: Audience) -> list[Notice]:
     """The notices that an entry makes for this audience: one for each incident."""
-    source, record = NoticeSource(entry, served.backend, audience), entry.record
+    source, record = NoticeSource(entry, backend, audience), entry.record
     try:
         source.reading.registry.check_signer(entry)
         if isinstance(record, VerdictReceipt | Link) and record.by != LEDGER:
@@ -193,14 +105,14 @@ def notices_of(entry: Entry[Record], served: ServedLedger, audience: Audience) -
     ]
 
 
-def waiting_entries(served: ServedLedger, audience: Audience) -> Iterator[Entry[Any]]:
+def waiting_entries(backend: Backend, audience: Audience) -> Iterator[Entry[Any]]:
     """The entries whose notices can become open later, through another entry or by time alone."""
     if STRANDED in audience.topics or APPROVAL in audience.topics:
-        for each in _listed(REQUESTED, served.backend, audience):
+        for each in _listed(REQUESTED, backend, audience):
             requests = each.state.open_requests(each.registry, each.size)
             yield from (one.entry for one in requests if one.rules is LATEST)
     if HELD_UP in audience.topics:
-        waiting = (each.state for each in _listed(HALTED, served.backend, audience))
+        waiting = (each.state for each in _listed(HALTED, backend, audience))
         yield from (state.round.start for state in waiting if not state.verdict.halts)
 
 
@@ -214,10 +126,8 @@ def _listed(list_name: str, backend: Backend, audience: Audience) -> Iterator[Lo
 
 def _follows(source: NoticeSource) -> str:
     """An event that stays halted, for whatever new reason, is still one incident."""
-    first = source.entry
-    while (earlier := source.event.entries.get(first.record.supersedes)) and holds(
-        earlier, Escalation
-    ):
+    first, entries = source.entry, source.event.entries
+    while (earlier := entries.get(first.record.supersedes)) and holds(earlier, Escalation):
         first = earlier
     return _id(first, {})
 
