@@ -79,9 +79,9 @@ class Cosigner:
         if request.old > offered.size:
             raise InvalidInput("bad-request", "The old size is above the checkpoint's size.")
 
-        with self._writing, _transaction(self.folder, write=True) as state:
-            now = int(time.time())
-            last = state.latest(origin_hash(offered.origin))
+        with self._writing, _transaction(self.folder, write=True) as db:
+            now, log = int(time.time()), origin_hash(offered.origin)
+            last = _latest(db, log)
             held = Checkpoint.peek(last) if last else Checkpoint(offered.origin, 0, EMPTY_ROOT)
             current = request.old == held.size
             accepted = current and _extends(held, offered, request)
@@ -89,9 +89,10 @@ class Cosigner:
             bad_proof = current and not accepted and 0 < held.size < offered.size
             if accepted:
                 line = cosign(note.text, self.vkey.name, self._key, now)
-                state.set_latest(offered.origin, bytes(note.merge(line)))
+                db.execute("REPLACE INTO latest VALUES (?, ?)", [log, bytes(note.merge(line))])
             elif last and (forked or bad_proof):
-                state.add_conflict(ForkEvidence(offered.origin, now, forked, last, bytes(note)))
+                row = offered.origin, offered.size, offered.root, forked, now, last, bytes(note)
+                db.execute("INSERT OR IGNORE INTO conflicts VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
         # Refusals are raised only now, so that their evidence is committed.
         if not current:
@@ -106,8 +107,8 @@ class Cosigner:
 
     def latest(self, log: str) -> bytes | None:
         """The note last cosigned for a log, which is named by its origin's SHA-256 in hex."""
-        with _transaction(self.folder) as state:
-            return state.latest(log)
+        with _transaction(self.folder) as db:
+            return _latest(db, log)
 
     def _authenticate(self, data: bytes) -> tuple[Note, Checkpoint]:
         """The note without strangers' signature lines, and what it says."""
@@ -127,27 +128,29 @@ def _extends(held: Checkpoint, offered: Checkpoint, request: AddCheckpoint) -> b
 
 
 def _identity(name: str, folder: Path, unused_key: bool) -> tuple[VerifierKey, Signer]:
-    """A new folder needs a new key: a key that forgot what it signed could sign a fork."""
+    """The cosigner's key. A new folder needs a new one, or the key could sign a fork."""
     signers = Signers(Keyring(folder / "keys"))
     named = signers.newest(name)
     if unused_key and not named:
         raise InvalidInput("bad-signer", f"No signer is named for {quoted(name)}.")
     key = tried(named) if named and unused_key else named or PrivateKey.generate()
     fresh = VerifierKey(name, key.public, cosigner=True)
-    with _transaction(folder, write=True, create=True) as state:
-        state.create_tables()
-        vkey = state.identity()
-        if vkey is None and named and not unused_key:
+    with _transaction(folder, write=True, create=True) as db:
+        for table in _TABLES:
+            db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        row = db.execute("SELECT vkey FROM identity").fetchone()
+        if row is None and named and not unused_key:
             raise NotFound(
                 "no-cosigner",
                 f"{folder} has no record of what this signer has cosigned.",
                 hint="If its key has never cosigned, run this once with --init. If the record is "
                 "lost, take a new key.",
             )
-        if vkey is None:
+        if row is None:
             signers.add(name, key)
-            state.set_identity(fresh)
+            db.execute("INSERT INTO identity VALUES (?)", [str(fresh)])
             return fresh, key
+    vkey = VerifierKey.parse(row[0])
     if vkey.name != name or unused_key or (named and vkey != fresh):
         raise InvalidInput(
             "wrong-cosigner",
@@ -157,53 +160,15 @@ def _identity(name: str, folder: Path, unused_key: bool) -> tuple[VerifierKey, S
     return vkey, signers.get(name, vkey.key)
 
 
-class _CosignerState:
-    """The cosigner's identity, latest checkpoints and evidence of forks, in one transaction."""
-
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._execute = connection.execute
-
-    def create_tables(self) -> None:
-        for table in _TABLES:
-            self._execute(f"CREATE TABLE IF NOT EXISTS {table}")
-
-    def identity(self) -> VerifierKey | None:
-        row = self._execute("SELECT vkey FROM identity").fetchone()
-        return VerifierKey.parse(row[0]) if row else None
-
-    def set_identity(self, vkey: VerifierKey) -> None:
-        self._execute("INSERT INTO identity VALUES (?)", [str(vkey)])
-
-    def latest(self, log: str) -> bytes | None:
-        """The note last cosigned for the origin with this hash."""
-        row = self._execute("SELECT note FROM latest WHERE origin_hash = ?", [log]).fetchone()
-        return bytes(row[0]) if row else None
-
-    def set_latest(self, origin: str, note: bytes) -> None:
-        self._execute("REPLACE INTO latest VALUES (?, ?)", [origin_hash(origin), note])
-
-    def conflicts(self) -> list[ForkEvidence]:
-        rows = self._execute(
-            "SELECT origin, time, proven, cosigned, refused FROM conflicts ORDER BY rowid"
-        )
-        return [
-            ForkEvidence(origin, time, bool(proven), *notes)
-            for origin, time, proven, *notes in rows
-        ]
-
-    def add_conflict(self, conflict: ForkEvidence) -> None:
-        refused = Checkpoint.peek(conflict.refused)
-        identity = (conflict.origin, refused.size, refused.root, conflict.proven)
-        self._execute(
-            "INSERT OR IGNORE INTO conflicts VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (*identity, conflict.time, conflict.cosigned, conflict.refused),
-        )
+def _latest(db: sqlite3.Connection, log: str) -> bytes | None:
+    row = db.execute("SELECT note FROM latest WHERE origin_hash = ?", [log]).fetchone()
+    return bytes(row[0]) if row else None
 
 
 @contextmanager
 def _transaction(
     folder: Path, *, write: bool = False, create: bool = False
-) -> Iterator[_CosignerState]:
+) -> Iterator[sqlite3.Connection]:
     """Writers exclude each other across processes. Their work is durable once the block ends."""
     try:
         if create:
@@ -216,7 +181,7 @@ def _transaction(
             connection.execute("PRAGMA synchronous = EXTRA")
             connection.execute("PRAGMA fullfsync = ON")
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield _CosignerState(connection)
+            yield connection
             connection.execute("COMMIT")
     except (OSError, sqlite3.Error) as error:
         raise Unavailable(
@@ -228,8 +193,10 @@ def read_conflicts(folder: Path) -> list[ForkEvidence]:
     """The evidence that the cosigner in `folder` has kept, oldest first. This needs no key."""
     if not (folder / _FILE).is_file():
         raise NotFound("no-cosigner", f"There is no cosigner in {folder}.")
-    with _transaction(folder) as state:
-        return state.conflicts()
+    with _transaction(folder) as db:
+        query = "SELECT origin, time, proven, cosigned, refused FROM conflicts ORDER BY rowid"
+        rows = db.execute(query).fetchall()
+    return [ForkEvidence(origin, at, bool(proven), *notes) for origin, at, proven, *notes in rows]
 
 
 def read_logs(source: str) -> tuple[VerifierKey, ...]:
