@@ -11,12 +11,7 @@ from typing import Any, TypeVar, cast
 import orjson
 from cachetools import LRUCache
 
-from cowitness.common.errors import (
-    CowitnessError,
-    InvalidInput,
-    Unavailable,
-    VerificationFailed,
-)
+from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
 from cowitness.common.text import fold
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import EventState
@@ -29,7 +24,7 @@ from cowitness.consensus.subjects import RegistryState, SubjectState
 from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
 from cowitness.ledger.reading.stored import VerifiedRegistry
 from cowitness.ledger.remote import messages, tokens
-from cowitness.ledger.remote.messages import M, Route
+from cowitness.ledger.remote.messages import H, M, Route
 from cowitness.ledger.remote.pinned import PinnedServer, SignedHead
 from cowitness.ledger.remote.pins import PinFile
 from cowitness.ledger.remote.transport import Transport, Unauthorised, bad_answer
@@ -44,7 +39,6 @@ from cowitness.storage.timestamps import Timestamp
 from cowitness.storage.transaction import END
 
 T = TypeVar("T")
-H = TypeVar("H", bound=messages.Checkpointed)
 
 _REMEMBERED_SUBJECTS = 10_000
 
@@ -125,7 +119,7 @@ class RemoteBackend:
             some = requests.pop()
             try:
                 asked = {"wanted": some, "first": first}
-                found.update(self.fetch(messages.READ_CONTENT, asked, reader).content)
+                found.update(self._fetch(messages.READ_CONTENT, asked, reader).content)
             except InvalidInput as error:
                 if error.code != "too-large" or len(some) == 1:
                     raise
@@ -140,7 +134,7 @@ class RemoteBackend:
         return StoredBrief(entry, answer.exhibits, answer.content)
 
     def briefed(self, verifier: str) -> list[str]:
-        return self.fetch(messages.BRIEFS, None, verifier).events
+        return self._fetch(messages.BRIEFS, None, verifier).events
 
     def entries(self, start: int, stop: int, reader: str | None) -> list[bytes]:
         found: list[bytes] = []
@@ -214,7 +208,7 @@ class RemoteBackend:
             states = {each.subject: self._load(each, registry, head) for each in answer.files}
             return Reading(head.size, head.note, registry, states, answer.time), answer.next
 
-    def fetch(self, route: Route[M], body: object, reader: str | None) -> M:
+    def _fetch(self, route: Route[M], body: object, reader: str | None) -> M:
         """Calls a route as a principal. Only the form of the answer is checked."""
         return self._transport.parse(route, self.call(route.path, {}, body, reader))
 
@@ -259,9 +253,9 @@ class RemoteBackend:
             raise declined
 
     def _likely_key(self, name: str) -> PinFile:
-        return PinFile(
-            self._signers.keyring.folder, f"{self._transport.url} {fold(name)}", "reader"
-        )
+        """Holds the key that the server last accepted for this principal."""
+        folder = self._signers.keyring.folder
+        return PinFile(folder, f"{self._transport.url} {fold(name)}", "reader")
 
     def _ask(
         self, route: Route[H], query: Mapping[str, Any], body: object, reader: str | None

@@ -12,6 +12,7 @@ from cowitness.signing.envelope import decode_base64
 from cowitness.signing.syntax import to_base64
 
 M = TypeVar("M", bound=BaseModel)
+H = TypeVar("H", bound="Checkpointed")
 
 QUERY_BYTES = 1 * MIB
 CONTENT_BYTES = 48 * MIB  # in one answer, before base64

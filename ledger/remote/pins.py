@@ -69,20 +69,19 @@ class PinFile:
             self._last = new
             return True
 
-
-def keep_conflict(held: bytes, offered: bytes, beside: Path) -> str:
-    """Keeps two checkpoints that no proof joins where nothing overwrites them, and says where."""
-    folder = beside.with_name(f"conflict-{hashlib.sha256(held).hexdigest()[:16]}")
-    try:
-        for label, note in (("held", held), ("offered", offered)):
-            with _create(folder / label) as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-                if not _read(file):
-                    file.write(note)
-                    sync(file.fileno())
-    except OSError as error:
-        return f"They could not be kept ({error.strerror}): {held!r} {offered!r}"
-    return f"Both signed checkpoints are kept in {folder}."
+    def keep_conflict(self, held: bytes, offered: bytes) -> str:
+        """Saves two conflicting checkpoints beside this file for good, and says where."""
+        folder = self.path.with_name(f"conflict-{hashlib.sha256(held).hexdigest()[:16]}")
+        try:
+            for label, note in (("held", held), ("offered", offered)):
+                with _create(folder / label) as file:
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                    if not _read(file):
+                        file.write(note)
+                        sync(file.fileno())
+        except OSError as error:
+            return f"They could not be kept ({error.strerror}): {held!r} {offered!r}"
+        return f"Both signed checkpoints are kept in {folder}."
 
 
 def _can_write(path: Path) -> bool:
