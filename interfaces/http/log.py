@@ -15,13 +15,14 @@ from pydantic import BaseModel
 
 from cowitness.common.errors import CowitnessError
 from cowitness.interfaces.http.problems import answer_for
-from cowitness.interfaces.http.service import Bearer, Reader, Served, Service, Wait, as_json
+from cowitness.interfaces.http.service import Bearer, Reader, Served, Service, Wait
 from cowitness.interfaces.listening import Rejected
 from cowitness.ledger.serving import ROUTES, ReadToken, ServedLedger, messages
 
 router = APIRouter(tags=["The log"])
 
 _TEXT = "text/plain; charset=utf-8"
+_JSON = "application/json"
 _BYTES = "application/octet-stream"
 _EVENTS = "text/event-stream"
 _HEARTBEAT_SECONDS = 15
@@ -45,7 +46,8 @@ def _endpoint(method: Callable[..., BaseModel]) -> Callable[..., Response]:
 
     @wraps(method)
     def endpoint(**arguments: Any) -> Response:
-        return as_json(method(**arguments))
+        answer = method(**arguments)  # in a Response, FastAPI does not validate it a second time
+        return Response(answer.__pydantic_serializer__.to_json(answer), media_type=_JSON)
 
     parameters = [
         each.replace(annotation=Reader) if name == "reader" else each

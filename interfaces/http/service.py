@@ -5,9 +5,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Annotated, cast
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from pydantic import BaseModel
 
 from cowitness.common.background import repeating
 from cowitness.common.errors import Refused
@@ -86,8 +85,3 @@ Reader = Annotated[str, Depends(_reader)]
 Position = messages.Position
 EventId = messages.EventId
 Wait = Annotated[float, Query(ge=0, le=messages.WAIT_SECONDS, description="At most, in seconds.")]
-
-
-def as_json(message: BaseModel) -> Response:
-    """Skips FastAPI's second validation of what a route has just built."""
-    return Response(message.__pydantic_serializer__.to_json(message), media_type="application/json")

@@ -55,7 +55,6 @@ def request_cosignature(
     `prove(old, new)` gives a consistency proof. `old` is the size that the cosigner is thought to
     hold; a wrong guess costs one round trip. `timeout`, in seconds, covers all attempts together.
     """
-    _check_is_cosigner(cosigner)
     size = Checkpoint.peek(checkpoint).size
     deadline = time.monotonic() + timeout
     old = old if 0 <= old <= size else 0
@@ -90,9 +89,6 @@ def latest_cosigned(
 
     `logs` are that log's keys. The note is verified against both them and the cosigner's key.
     """
-    _check_is_cosigner(cosigner)
-    if len({vkey.name for vkey in logs}) != 1:
-        raise InvalidInput("bad-key", "Give the keys of exactly one log.")
     path = f"{origin_hash(logs[0].name)}/checkpoint"
     status, body = _exchange(url, path, None, timeout)
     if status == HTTPStatus.NOT_FOUND:
@@ -123,11 +119,6 @@ def _exchange(url: str, path: str, body: bytes | None, seconds: float) -> tuple[
             hint="Check that it is running, then try again.",
         ) from None
     return answer.status, answer.body
-
-
-def _check_is_cosigner(vkey: VerifierKey) -> None:
-    if not vkey.cosigner:
-        raise InvalidInput("bad-key", f"{quoted(vkey.name)} is a log's key, not a cosigner's.")
 
 
 def _verified_lines(cosigner: VerifierKey, checkpoint: bytes, lines: bytes) -> bytes:

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
-from cowitness.common.background import repeating
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable, VerificationFailed
 from cowitness.common.text import quoted
 from cowitness.ledger.backend import Reading
@@ -31,8 +29,8 @@ _KEPT_NOTES = 64
 _PARALLEL = 32
 
 
-def read_cosigners(policy: Trust | Path | str) -> Trust:
-    """A tlog-policy, or the file of one, with at least one cosigner or authority to ask."""
+def read_cosigners(backend: LocalBackend, policy: Trust | Path | str) -> Trust:
+    """A tlog-policy for this ledger, or the file of one, with a cosigner or authority to ask."""
     if not isinstance(policy, Trust):
         policy = read_trust(Path(policy))
     if not policy.urls and not policy.authorities:
@@ -43,22 +41,18 @@ def read_cosigners(policy: Trust | Path | str) -> Trust:
         )
     if policy.authorities:
         import_module("cowitness.signing.authorities")  # a missing extra shows at once
-    return policy
-
-
-def _check_policy(policy: Trust, reading: Reading) -> None:
-    if set(policy.logs).isdisjoint(reading.registry.ledger_keys):
+    if set(policy.logs).isdisjoint(backend.read([], None).registry.ledger_keys):
         raise InvalidInput(
             "wrong-ledger",
             "No log line of the policy has a key of this ledger.",
             hint="The line is 'log', then the output of: cowitness key show",
         )
+    return policy
 
 
-def collect(backend: LocalBackend, policy: Trust, timeout: float) -> Cosigning:
+def collect(backend: LocalBackend, policy: Trust | Path | str, timeout: float) -> Cosigning:
     """Asks every cosigner and authority once. No lock is held while a cosigner is awaited."""
-    reading = backend.read([], None)
-    _check_policy(policy, reading)
+    policy, reading = read_cosigners(backend, policy), backend.read([], None)
     backend.writer.review({})
     stored = backend.cosigned()
     request = _CosignerRound(backend, reading, [Note.parse(note) for note in stored], timeout)
@@ -139,18 +133,6 @@ def keep(transaction: Transaction, notes: Iterable[bytes]) -> None:
         if not outdone and _size(note) <= size and len(kept) < _KEPT_NOTES:
             kept.setdefault(_size(note), note)
     transaction.set_cosigned([(at, bytes(note)) for at, note in kept.items()])
-
-
-def collecting(
-    backend: LocalBackend, policy: Trust, every: float, timeout: float
-) -> AbstractContextManager[None]:
-    """Collects in the background while the block runs, and logs each trouble when it begins."""
-    _check_policy(policy, backend.read([], None))
-
-    def failures() -> list[str]:
-        return [each.message for each in collect(backend, policy, timeout).failures]
-
-    return repeating("Cosigning", failures, every)
 
 
 @dataclass

@@ -7,10 +7,12 @@ from typing import Annotated, Any, NamedTuple, ParamSpec
 
 from pydantic import Field, ValidationError
 
+from cowitness.common.background import repeating
 from cowitness.common.errors import InvalidInput, NotFound
 from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.backend import Ack, Reading, Submission
+from cowitness.ledger.cosigning.collecting import collect, read_cosigners
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.lineage import in_lineage
@@ -20,7 +22,8 @@ from cowitness.ledger.results.views import LogEntry, as_log_entry
 from cowitness.ledger.serving.proofs import Proofs, Prover
 from cowitness.ledger.session import PAGE, subject_of
 from cowitness.ledger.verbs.base import session_of
-from cowitness.ledger.verbs.operations import cosigning
+from cowitness.ledger.verbs.operations import COSIGN_TIMEOUT_SECONDS
+from cowitness.signing.trust import Trust
 from cowitness.storage import tiles
 
 P = ParamSpec("P")
@@ -63,8 +66,7 @@ class ServedLedger:
     """
 
     def __init__(self, ledger: Ledger, purpose: str = "Serving") -> None:
-        self._session = session_of(ledger)
-        self.backend = self._session.local(purpose)
+        self.backend = session_of(ledger).local(purpose)
         """Internal. For the rest of the ledger."""
         self._prover = Prover(self.backend.store)
 
@@ -97,9 +99,15 @@ class ServedLedger:
             raise behind
         self.backend.record_deadlines()
 
-    def cosigning(self, policy: Path) -> AbstractContextManager[None]:
-        """Collects cosignatures and timestamps in the background, while the block lasts."""
-        return cosigning(self._session, policy)
+    def cosigning(self, policy: Trust | Path, every: float = 60) -> AbstractContextManager[None]:
+        """Collects cosignatures and timestamps `every` so many seconds, while the block lasts."""
+        trust = read_cosigners(self.backend, policy)
+
+        def failures() -> list[str]:
+            done = collect(self.backend, trust, COSIGN_TIMEOUT_SECONDS)
+            return [each.message for each in done.failures]
+
+        return repeating("Cosigning", failures, every)
 
     def append(self, writes: Sequence[Write]) -> Commit:
         """Commits the writes together. Each stands or falls alone, and is durable on return."""

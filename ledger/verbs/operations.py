@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,7 +34,6 @@ from cowitness.ledger.results.views import (
     Upgraded,
     moment,
 )
-from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.actions import ActionVerbs
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import Signer
@@ -47,7 +46,6 @@ from cowitness.storage.store import Store
 if TYPE_CHECKING:
     from cowitness.ledger.audit.findings import Progress
 
-COSIGN_EVERY_SECONDS = 60.0
 COSIGN_TIMEOUT_SECONDS = 10.0
 
 
@@ -65,11 +63,11 @@ class OperationVerbs(ActionVerbs):
         Raises `bad-trust`, `needs-database`, or `rollback` if one proves a loss, which stops the
         ledger.
         """
-        from cowitness.ledger.cosigning.collecting import collect, read_cosigners
+        from cowitness.ledger.cosigning.collecting import collect
 
-        backend, cosigners = self._session.local("Collecting cosignatures"), read_cosigners(policy)
+        backend = self._session.local("Collecting cosignatures")
         self._session.registry()
-        return collect(backend, cosigners, drafting.seconds(timeout, "A timeout"))
+        return collect(backend, policy, drafting.seconds(timeout, "A timeout"))
 
     @verb
     def backup(self, folder: Location) -> Backup:
@@ -288,16 +286,6 @@ class OperationVerbs(ActionVerbs):
             ended=ended,
             refused=[each for policy in registry.policies.values() for each in _refused(policy)],
         )
-
-
-def cosigning(
-    session: Session, policy: Trust | Path | str, every: float = COSIGN_EVERY_SECONDS
-) -> AbstractContextManager[None]:
-    """Runs `cosign` in the background, for as long as the `with` block lasts."""
-    from cowitness.ledger.cosigning.collecting import collecting, read_cosigners
-
-    backend, cosigners = session.local("Collecting cosignatures"), read_cosigners(policy)
-    return collecting(backend, cosigners, every, COSIGN_TIMEOUT_SECONDS)
 
 
 def _check_for_rollback(backend: LocalBackend) -> Rollback | None:

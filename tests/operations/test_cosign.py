@@ -12,14 +12,13 @@ from cowitness.common.errors import NotFound
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger import Ledger, verify_export
 from cowitness.ledger.cosigning.protocol import AddCheckpoint, WrongOldSize
-from cowitness.ledger.serving import Cosigner, read_conflicts
-from cowitness.ledger.verbs.operations import cosigning
+from cowitness.ledger.serving import Cosigner, ServedLedger, read_conflicts
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.trust import Trust
 from tests.cosigning.logs import MlDsaCosigner
 from tests.formats.example import quorum
-from tests.harness import backend_of, session_of
+from tests.harness import backend_of
 from tests.operations.scenes import agree, copy_keys, size, start
 from tests.serving import require_server, running
 from tests.support import eventually, raises
@@ -179,7 +178,7 @@ def test_a_quicker_collector_is_no_rollback(ledger, cosigners, serves):
 
 def test_the_background_collector_follows_the_log(ledger, cosigners):
     policy, _ = cosigners(ledger)
-    with cosigning(session_of(ledger), policy, every=0.01):
+    with ServedLedger(ledger).cosigning(policy, every=0.01):
         agree(ledger, "x")
         now, cosigned = ledger.checkpoint().encode(), backend_of(ledger).cosigned
         eventually(lambda: any(note.startswith(now) for note in cosigned()))

@@ -14,14 +14,13 @@ import pytest
 from cowitness.interfaces.cosigner import CosignerServer
 from cowitness.ledger import Ledger, verify_export
 from cowitness.ledger.cosigning.timestamps import needless
-from cowitness.ledger.serving import Cosigner
-from cowitness.ledger.verbs.operations import cosigning
+from cowitness.ledger.serving import Cosigner, ServedLedger
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.trust import Trust
 from cowitness.storage import timestamps
 from cowitness.storage.timestamps import TimestampLabel, Timestamps
 from tests.formats.example import LOG
-from tests.harness import session_of, store_of
+from tests.harness import store_of
 from tests.operations.authority import Authority
 from tests.operations.scenes import agree, copy_keys, size, start
 from tests.serving import running
@@ -205,7 +204,7 @@ def test_no_write_waits_and_a_timestamp_that_a_long_write_overtook_is_dropped(
 
     monkeypatch.setattr(authority, "answer", slowly)
     with clock_off_by(-HOUR), start(tmp_path / "ledger", tmp_path / "keys") as ledger:
-        with cosigning(session_of(ledger), trust := trusting(ledger)):
+        with ServedLedger(ledger).cosigning(trust := trusting(ledger)):
             assert asked.wait(30)
             agree(ledger, "x")
             written.set()
