@@ -6,7 +6,7 @@ has no entry from there on. An event's `position` is the entry that opened it, a
 # ruff: noqa: S608 (only constants and integers are formatted into statements)
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from cowitness.storage.schema import event_index
 from cowitness.storage.transaction import Transaction
@@ -59,6 +59,11 @@ class EventIndex:
         """The same for the events that a list ordered by time has at or before `time`."""
         subjects = "SELECT subject FROM marks WHERE mark = ? AND position <= ?"
         return self._run(_POSITIONS.format(subjects), list_name, time)
+
+    def last_due(self, list_name: str, time: int) -> int | None:
+        """The latest time among those. While it and the log stay the same, so do they."""
+        query = "SELECT max(position) FROM marks WHERE mark = ? AND position <= ?"
+        return cast(int | None, self._run(query, list_name, time)[0][0])
 
     def find(
         self,

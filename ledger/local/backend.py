@@ -58,6 +58,7 @@ class LocalBackend:
     def __init__(self, store: Store, signers: Signers, clock: Callable[[], int] = now) -> None:
         self.store, self.signers, self._clock = store, signers, clock
         self._verified = VerifiedRegistry()
+        self._overdue = searching.OverdueEvents()
         self._skew = 0
         self.observe: Observer = lambda *_: ()
         """Shared memory sets this, since it lies above the ledger."""
@@ -69,7 +70,9 @@ class LocalBackend:
     def writer(self) -> "Writer":
         from cowitness.ledger.local.writer import Writer
 
-        return Writer(self.store, self.signers, self._clock, lambda *new: self.observe(*new))
+        return Writer(
+            self.store, self.signers, self._clock, lambda *new: self.observe(*new), self._verified
+        )
 
     def head(self) -> tuple[Sequence[VerifierKey], bytes]:
         reading = self.read([], None)
@@ -141,7 +144,7 @@ class LocalBackend:
             stored = self._subjects(transaction)
             head, shown = stored.reading([], None), []
             if reader is None or may_list(list_name, stored.registry.active(reader), stored):
-                find = searching.finder(transaction, list_name, search, stored.size, stored.time)
+                find = searching.finder(transaction, list_name, search, head, self._overdue)
                 found = stored.listed(list_name, find, start, most + 1, reader)
                 if search:
                     search.check(stored.registry)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
-from cowitness.consensus import rulebook
+from cowitness.consensus import admin, rulebook
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Registry
@@ -41,12 +41,21 @@ class StateCache:
         self._stored = 0  # the size of the log in the store
         self._foreign = 0  # its size after the last commit that someone else made
 
-    def resume(self, transaction: Transaction, size: int) -> None:
-        """Goes on in a new transaction, with a log of `size`: no fewer entries than known."""
+    def resume(self, transaction: Transaction, size: int, checked: Registry | None = None) -> None:
+        """Goes on in a new transaction, with a log of `size`: no fewer entries than known.
+
+        `checked` is a registry that this process has replayed. If the database's begins with the
+        very same bytes, those entries are not checked a second time.
+        """
         self._transaction = transaction
         self.trim()
         if size != self._stored:
             raws = transaction.subject_entries([REGISTRY], self._stored, size)[REGISTRY]
+            known = list(checked.entries.values()) if checked and not self._stored else []
+            if raws[: len(known)] == [entry.raw for entry in known]:
+                for entry in known:
+                    admin.add(self.registry, entry)
+                del raws[: len(known)]
             rulebook.replay_registry(self.registry, map(self._open, raws))
             self._stored = self._foreign = size
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from cowitness.consensus.events.state import DUE, EVENTS, HALTED, EventState
 from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.subjects import SubjectState
+from cowitness.ledger.backend import Reading
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.search import ACTED, Search, passing_terms, terms_in
 from cowitness.storage.event_index import EventIndex, IndexProgress, Row
@@ -71,17 +72,37 @@ def fill_index(store: Store, load: Callable[[Transaction, list[str]], list[Subje
             progress = index.progress()
 
 
+class OverdueEvents:
+    """Looks up the events whose deadline has passed unrecorded, once for all pages of a list.
+
+    With a look-up for each page, listing 12,000 of them takes twice as long, and more take worse.
+    """
+
+    _last: tuple[object, list[tuple[int, str]]] = (None, [])
+
+    def at(self, index: EventIndex, checkpoint: bytes, time: int) -> list[tuple[int, str]]:
+        """Their positions and subjects, in order."""
+        key, last = (checkpoint, index.last_due(DUE, time)), self._last
+        if key != last[0]:
+            last = self._last = key, sorted(index.due(DUE, time))
+        return last[1]
+
+
 def finder(
-    transaction: Transaction, list_name: str, search: Search | None, size: int, time: int
+    transaction: Transaction,
+    list_name: str,
+    search: Search | None,
+    head: Reading,
+    overdue: OverdueEvents,
 ) -> Find:
-    """Finds candidates on a list, in a log of `size` and at `time` by the ledger's clock.
+    """Finds candidates on a list, in the log and at the time that `head` was read.
 
     Besides what the index says, it finds the events that the index has yet to take in, and those
     that an overdue deadline may have halted. If the index is far behind, it ignores the terms.
     """
     if search is None and list_name != HALTED:
         return lambda start, most: transaction.listed(list_name, start, most=most)
-    search, index = search or Search(), EventIndex(transaction)
+    search, index, size = search or Search(), EventIndex(transaction), head.size
     since, until = search.times()
     first = 0 if since is None else _first_at(transaction, since, size)
     stop = size if until is None else _first_at(transaction, until, size)
@@ -90,13 +111,13 @@ def finder(
     terms = search.terms()
     if search.acted and list_name == EVENTS:  # its other lists hold only events with an action
         terms.append(ACTED)
-    unindexed: list[tuple[int, str]] = []
+    unindexed: list[list[tuple[int, str]]] = []  # each in order
     if (terms or acted is not None) and is_near(progress := index.progress()):
-        unindexed += index.positions(touched(transaction, progress.indexed, size))
+        unindexed.append(sorted(index.positions(touched(transaction, progress.indexed, size))))
     else:
         terms, acted = [], None
     if list_name == HALTED or (search.where.verdict and search.where.verdict.halts):
-        unindexed += index.due(DUE, time)
+        unindexed.append(overdue.at(index, head.checkpoint, head.time))
 
     def find(start: int, most: int) -> list[tuple[int, str]]:
         if search.newest_first:
@@ -112,8 +133,11 @@ def finder(
             terms=terms,
             acted=acted,
         )
-        candidates = {*found, *(each for each in unindexed if each[0] in positions)}
-        return sorted(candidates, reverse=search.newest_first)[:most]
+        for events in unindexed:
+            low, high = (bisect_left(events, (at,)) for at in (positions.start, positions.stop))
+            within = range(low, high)[:: -1 if search.newest_first else 1]
+            found += [events[at] for at in within[:most]]
+        return sorted(set(found), reverse=search.newest_first)[:most]
 
     return find
 

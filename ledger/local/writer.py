@@ -33,7 +33,7 @@ from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.local.checkpoint_file import CheckpointFile, genesis_of
 from cowitness.ledger.local.clock import clock_behind, needs_time
 from cowitness.ledger.local.rollback import find_rollback, require_extends
-from cowitness.ledger.reading.stored import open_checkpoint
+from cowitness.ledger.reading.stored import VerifiedRegistry, open_checkpoint
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import VerifierKey
@@ -83,9 +83,15 @@ class _Undo(Exception):
 
 class Writer:
     def __init__(
-        self, store: Store, signers: Signers, clock: Callable[[], int], observe: Observer
+        self,
+        store: Store,
+        signers: Signers,
+        clock: Callable[[], int],
+        observe: Observer,
+        read: VerifiedRegistry,
     ) -> None:
         self._store, self._signers, self._clock, self._observe = store, signers, clock, observe
+        self._read = read  # the readers' registry, which a commit never changes
         self.checkpoint_file = CheckpointFile(signers.keyring.folder)
         self._cache = LogAppender()
         self._head = b""  # the last checkpoint that this writer made or checked
@@ -207,7 +213,7 @@ class Writer:
                 lost, self._cache = error, LogAppender()
                 shown.setdefault(self._head, _SEEN_HERE)
         cache = self._cache
-        cache.resume(transaction, size)
+        cache.resume(transaction, size, self._read.registry)
         if (
             moved
             and size

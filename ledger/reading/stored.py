@@ -6,6 +6,7 @@ from functools import lru_cache
 from threading import RLock
 
 from cowitness.common.errors import CowitnessError, VerificationFailed
+from cowitness.common.garbage import rare_collections
 from cowitness.consensus import rulebook
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, split_entry
@@ -60,7 +61,8 @@ class VerifiedRegistry:
         """Checks and adds `new`, the registry's entries from `self.size` up to `size`."""
         if (size, checkpoint) != (self.size, self.checkpoint):
             try:
-                rulebook.replay_registry(self.registry, map(open_stored, new))
+                with rare_collections():
+                    rulebook.replay_registry(self.registry, map(open_stored, new))
                 open_checkpoint(checkpoint, self.registry, size)
             except BaseException:
                 self.clear()

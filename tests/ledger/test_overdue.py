@@ -8,6 +8,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.console.api import ConsoleApi
 from cowitness.ledger import EventFilter, Ledger
+from cowitness.storage.event_index import EventIndex
 from tests.harness import Clock, backend_of
 from tests.operations.scenes import size, start
 from tests.serving import Serving
@@ -120,6 +121,20 @@ def test_pages_hold_recorded_and_overdue_halts_in_order(
     assert names(failed) == expected
     middle = ledger.status(expected[20]).index
     assert names(reader.disputes(newest_first=newest_first, start=middle)) == expected[20:]
+
+
+def test_the_pages_of_a_list_share_one_look_up_of_what_is_overdue(ledger, clock, monkeypatch):
+    monkeypatch.setattr("cowitness.ledger.session.PAGE", 2)
+    asked, due = [], EventIndex.due
+    monkeypatch.setattr(EventIndex, "due", lambda *given: asked.append(given) or due(*given))
+    early = [f"e{at}" for at in range(7)]
+    for event in early:
+        ledger.open(event, ["a"], deadline=3600)
+    ledger.open("late", ["a"], deadline=7200)
+    clock.advance(3601)
+    assert (names(ledger.disputes()), len(asked)) == (early, 1)
+    clock.advance(3600)
+    assert (names(ledger.disputes()), len(asked)) == ([*early, "late"], 2)
 
 
 def test_either_database_lists_an_overdue_event(database, tmp_path):
