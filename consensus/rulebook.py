@@ -9,7 +9,7 @@ from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Verif
 from cowitness.common.text import quoted
 from cowitness.consensus import admin
 from cowitness.consensus.actions import gate
-from cowitness.consensus.actions.resources import ResourceState
+from cowitness.consensus.actions.attempts import ResourceState
 from cowitness.consensus.events.retention import RetentionState
 from cowitness.consensus.events.state import EventState, event_state
 from cowitness.consensus.memory.memories import MemoryState

@@ -11,9 +11,8 @@ from functools import cached_property
 from cowitness.common.errors import ActionRefused
 from cowitness.common.text import counted, fold, quoted
 from cowitness.consensus.actions.approvals import OpenRequest
-from cowitness.consensus.actions.attempts import Attempt
+from cowitness.consensus.actions.attempts import Attempt, ResourceState
 from cowitness.consensus.actions.claim_checks import ClaimChecks, NotYet, Refusals
-from cowitness.consensus.actions.resources import ResourceState
 from cowitness.consensus.actions.state import UNLISTED, ActionState
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import in_words, microseconds_in

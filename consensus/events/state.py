@@ -58,7 +58,7 @@ class EventState(ActionState):
             return {}
         opened = self._manifest.index
         places = {EVENTS: opened}
-        if self._may_wait_for_person() or (self.refusals and self.waiting_for_oracles()):
+        if self._may_wait_for_person():
             places[HALTED] = opened
         if self.failures and self.failed() and not self.erased:
             places[FAILING] = opened
@@ -102,6 +102,17 @@ class EventState(ActionState):
                 or (isinstance(each.record, Failure) and each.record.by == reader.name)
             ]
         return entries
+
+    def _may_wait_for_person(self) -> bool:
+        """Whether it may be halted or held up. This errs towards yes, and a reader checks.
+
+        A stored list goes only by the event's own entries, and a revocation can undo a ruling or a
+        reopening without adding one.
+        """
+        oracle_failed = any(name in self.manifest.record.oracles for name in self.failed())
+        rests_on_people = self.needs_more_rulings or self._resolvers_reopenings()
+        oracle_awaited = self.refusals and self.waiting_for_oracles()
+        return bool(self.verdict.halts or oracle_failed or rests_on_people or oracle_awaited)
 
     def _takes_part(self, reader: Principal, registry: Registry) -> bool:
         name, teams = reader.name, reader.teams

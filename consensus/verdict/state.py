@@ -383,16 +383,6 @@ class VerdictState(SubjectState):
         may_rule = partial(parties.may_rule, self.policy)
         return [each for each in rulings if all(map(may_rule, registry.signer_since(each, size)))]
 
-    def _may_wait_for_person(self) -> bool:
-        """Whether it may be halted or held up. This errs towards yes, and a reader checks.
-
-        A stored list goes only by the event's own entries, and a revocation can undo a ruling or a
-        reopening without adding one.
-        """
-        oracle_failed = any(name in self.manifest.record.oracles for name in self.failed())
-        rests_on_people = self.needs_more_rulings or self._resolvers_reopenings()
-        return bool(self.verdict.halts or oracle_failed or rests_on_people)
-
     def _policy_of(self, record: Testimony | Resolution) -> ConsensusPolicy:
         """The policy of the round that it answers, which in an audit may have ended by now."""
         rounds = reversed(self.rounds)
