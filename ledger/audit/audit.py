@@ -1,5 +1,7 @@
 """Audits a whole log. The checks run in the order written here, and the first that fails raises."""
 
+from functools import partial
+
 from cowitness.common.errors import VerificationFailed
 from cowitness.common.garbage import rare_collections
 from cowitness.common.text import counted
@@ -30,7 +32,8 @@ def audit(
             writer.replica = replica
         said = check_log(replica, source, expected)
         if expected.exceptions or (expected.exceptions is None and not said.resumed_at):
-            for found in said.exceptions(find_exceptions(replica), expected.period):
+            visit = partial(writer.add_event, replica, expected.period) if writer else None
+            for found in said.exceptions(find_exceptions(replica, visit), expected.period):
                 if writer:
                     writer.tables["exceptions"].add([found])
         report = said.report(replica.counts)

@@ -22,9 +22,8 @@ from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.ledger.audit.audit import check_log
 from cowitness.ledger.audit.expectations import Expectations
 from cowitness.ledger.audit.export.reading import Export
-from cowitness.ledger.audit.replay.replica import replica_in
+from cowitness.ledger.audit.replay.replica import open_replica
 from cowitness.ledger.audit.report.document import tool
-from cowitness.storage.store import Store
 
 MOST_KEPT = 4
 
@@ -58,7 +57,7 @@ def audited_replica(folder: Path) -> Iterator[tuple[Export, Path]]:
 def _audit(export: Export, folder: Path) -> Path:
     if export.size > _SLOW_ENTRIES:
         logging.getLogger("cowitness").warning("Verifying %s entries first.", f"{export.size:,}")
-    with rare_collections(), replica_in(Store.scratch(folder), folder, indexed=True) as replica:
+    with rare_collections(), open_replica(None, indexed=True, scratch=folder) as replica:
         check_log(replica, export, Expectations())
     return folder / DATABASE_FILE
 

@@ -45,6 +45,7 @@ class AuditOptions(TypedDict, total=False):
 
 
 def each_of(since: Since | None) -> list[Given | Receipt]:
+    """Returns one checkpoint or several as a list."""
     return [since] if isinstance(since, str | bytes | os.PathLike | Receipt) else list(since or ())
 
 

@@ -29,7 +29,7 @@ from cowitness.signing.trust import Trust
 from cowitness.storage.timestamps import Timestamp
 from cowitness.storage.transaction import Transaction
 
-_NAMED_STRETCHES = 3
+_NAMED_GAPS = 3
 _LAST_TIME = 253_402_300_799 * 10**6  # the year 9999 ends
 _HINT = (
     "The ledger's clock was wrong, or that signer's. To go on with a known error, allow for it in "
@@ -46,7 +46,7 @@ class _SignedTime(NamedTuple):
 
 
 class _TimeGap(NamedTuple):
-    """Entries that lie between the same two marks. Before the first mark, `after` is None."""
+    """Entries that lie between the same two signed times. Before the first, `after` is None."""
 
     width: int
     indexes: range
@@ -55,7 +55,7 @@ class _TimeGap(NamedTuple):
 
 
 class TimeChecker:
-    """Raises `backdated`, `postdated` or `no-timestamps`, or else can `say` what is shown."""
+    """Checks the times when it is made: it raises `backdated`, `postdated` or `no-timestamps`."""
 
     def __init__(
         self,
@@ -92,6 +92,7 @@ class TimeChecker:
             )
 
     def say(self, said: Conclusions) -> None:
+        """Says how closely the entries' times are known."""
         self._say_dated_ahead(said)
         if self._untrusted:
             said.notes.append(
@@ -105,18 +106,18 @@ class TimeChecker:
             )
             return
         covered, signers = self._marks[-1].size, sorted({mark.signer for mark in self._marks})
-        stretches = sorted(self._stretches(), key=lambda each: -each.width)
-        if stretches:
+        gaps = sorted(self._gaps(), key=lambda each: -each.width)
+        if gaps:
             resumed, whole = f"entries {self._start} to {covered - 1}", entries(covered)
             said.checked.append(
                 f"The times of {resumed if self._start else f'the first {whole}'}, against "
                 f"{counted(len(self._marks), 'signed time')} from {', '.join(signers)}: each is "
-                f"known to within {in_words(stretches[0].width)}, and none is contradicted by "
+                f"known to within {in_words(gaps[0].width)}, and none is contradicted by "
                 f"more than the skew of {in_words(self._skew)}."
             )
-        wide = [each for each in stretches if each.width > self._skew]
-        said.not_checked += map(self._describe, wide[:_NAMED_STRETCHES])
-        if rest := wide[_NAMED_STRETCHES:]:
+        wide = [each for each in gaps if each.width > self._skew]
+        said.not_checked += map(self._describe, wide[:_NAMED_GAPS])
+        if rest := wide[_NAMED_GAPS:]:
             number = entries(sum(len(each.indexes) for each in rest))
             said.not_checked.append(
                 f"The times of another {number}, more closely than {in_words(rest[0].width)}."
@@ -143,7 +144,7 @@ class TimeChecker:
         message = f"Entry {index}: It is dated {_shown(self._time_of(index))}, but {but}."
         return VerificationFailed(code, message, _HINT, index=index)
 
-    def _stretches(self) -> Iterator[_TimeGap]:
+    def _gaps(self) -> Iterator[_TimeGap]:
         runs = [list(run) for _, run in groupby(self._marks, lambda mark: mark.size)]
         earliest = list(accumulate((run[0].time for run in reversed(runs)), min))[::-1]
         start, after = self._start, None
@@ -153,11 +154,11 @@ class TimeChecker:
                 yield _TimeGap(max(0, before - min(after or dated, dated)), indexes, after, before)
             start, after = run[0].size, max(after or 0, run[-1].time)
 
-    def _describe(self, stretch: _TimeGap) -> str:
-        first, which = stretch.indexes[0], _which(stretch.indexes)
-        after = f"after {_shown(stretch.after)} and " if stretch.after else ""
+    def _describe(self, gap: _TimeGap) -> str:
+        first, which = gap.indexes[0], _which(gap.indexes)
+        after = f"after {_shown(gap.after)} and " if gap.after else ""
         return (
-            f"When {which} written, other than {after}by {_shown(stretch.before)}. "
+            f"When {which} written, other than {after}by {_shown(gap.before)}. "
             f"The operator dates entry {first} {_shown(self._time_of(first))}."
         )
 

@@ -29,7 +29,7 @@ from cowitness.signing.checkpoints import Checkpoint
 
 commands = Commands("Audit")
 
-_TELLING = ("event", "room", "name", "action", "verdict", "method", "result", "cause")
+_SHOWN_FIELDS = ("event", "room", "name", "action", "verdict", "method", "result", "cause")
 
 
 @commands.add("export", Ledger.export)
@@ -108,18 +108,18 @@ def prove(
     ] = None,
     **given: Any,
 ) -> None:
-    bundle = call.reading.prove(**given)
+    proof = call.reading.prove(**given)
     if output is not None:
         if output.is_file() and output.stat().st_size:
             raise InvalidInput("file-exists", f"{quoted(output, 200)} exists.", "Name a new file.")
-        output.write_bytes(bundle)
+        output.write_bytes(proof)
         call.report({"file": str(output)})
         check = f"cowitness verify {shlex.quote(str(output))} --trust KEYFILE"
         say(f"Wrote the proof. Check it with: {check}", err=True)
     elif sys.stdout.isatty():  # claims may hold characters that drive a terminal
         raise InvalidInput("needs-file", "A proof is a file.", "Name it with -o, or redirect it.")
     else:
-        say_bytes(bundle)
+        say_bytes(proof)
 
 
 @commands.add("rebuild", Ledger.rebuild)
@@ -233,7 +233,7 @@ def key_show(call: AsAndJson) -> None:
 
 
 def _line(entry: LogEntry) -> str:
-    about = " ".join(str(entry.record[key]) for key in _TELLING if key in entry.record)
+    about = " ".join(str(entry.record[key]) for key in _SHOWN_FIELDS if key in entry.record)
     return f"{entry.index:>6}  {when(entry.time)}  {entry.kind:<16}  {entry.by}  {about}".rstrip()
 
 

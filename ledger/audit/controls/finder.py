@@ -3,6 +3,7 @@
 The controls need no content. `docs/report.md` lists the codes.
 """
 
+from collections.abc import Callable
 from contextlib import closing
 from datetime import timedelta
 from functools import cache
@@ -54,14 +55,17 @@ _PEOPLES_STATEMENTS: dict[type[Record], str] = {
 _AGENTS_WORK = (Recollection, Attestation, Failure, Finding, Authorisation, Memory)
 
 
-def find_exceptions(replica: Replica) -> Found:
-    """Yields the exceptions event by event, in the order in which the events were opened."""
+def find_exceptions(replica: Replica, visit: Callable[[EventState], None] | None) -> Found:
+    """Yields the exceptions event by event, in the order in which the events were opened.
+
+    `visit` is given every event, so that a report need not load them all again.
+    """
     registry, people = replica.cache.registry, _PersonControls(replica)
     with closing(HaltIndex(registry)) as halts:
         # All of them first, since an event may be reopened during the halt of a later one.
         for state in replica.events(having=(Escalation,)):
             halts.add(state)
-        for state in replica.events(having=(Authorisation, *_PEOPLES_STATEMENTS)):
+        for state in replica.events(having=() if visit else (Authorisation, *_PEOPLES_STATEMENTS)):
             yield from mixed_duties(state, registry)
             for statement in _first_statements(state):
                 yield from people.agent_as_person(state, statement)
@@ -72,6 +76,8 @@ def find_exceptions(replica: Replica) -> Found:
             yield from loosened_terms(state, registry)
             yield from through_halt(state)
             yield from _erased_early(state)
+            if visit:
+                visit(state)
 
 
 class _PersonControls:

@@ -55,7 +55,7 @@ def write_proof(
     backend: Backend, reading: Reading, state: EventState, reader: str | None, *, redact: bool
 ) -> bytes:
     own = list(state.entries.values())
-    entries = sorted([*_behind(reading, state), *own], key=lambda entry: entry.index)
+    entries = sorted([*_registry_entries(reading, state), *own], key=lambda entry: entry.index)
     refs = {} if redact or state.erased else content_refs(own, lambda subject: None)
     header = ProofHeader(
         format=FORMAT,
@@ -84,7 +84,7 @@ def write_proof(
     return bytes(data)
 
 
-def _behind(reading: Reading, state: EventState) -> Iterator[Entry[Record]]:
+def _registry_entries(reading: Reading, state: EventState) -> Iterator[Entry[Record]]:
     """The registry's entries about the ledger, its admins, the event's parties and its policy."""
     manifest = state.manifest.record
     names = {*reading.registry.admins, *state.speakers()}

@@ -108,8 +108,7 @@ class EntryChecker:
     def check_waiting(self) -> None:
         """Checks the content that `accept` set aside, and repeated testimony only once.
 
-        Without this, and the receipts that `ParsedStretch` leaves unparsed, an audit takes about
-        1.15 times as long.
+        If each entry's is checked at once, an audit takes about 1.05 times as long.
         """
         sound: dict[tuple[str, ...], object] = {}
         for ref, record, blobs in self._waiting:

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
@@ -36,6 +36,7 @@ from cowitness.storage.store import Store
 from cowitness.storage.transaction import Transaction
 
 _FOLDER = "replica"
+_PREFIX = "cowitness-audit-"
 _ENTRIES_PER_FLUSH = 2048
 _SUBJECTS_PER_PAGE = 64
 _CACHED_DOCUMENTS = 4096
@@ -45,18 +46,17 @@ Kinds = tuple[type[Record], ...]
 
 
 @contextmanager
-def open_replica(state: Path | None, *, indexed: bool = False) -> Iterator["Replica"]:
-    """Opens the replica saved in `state`, or a scratch one. An exception leaves it as it was."""
-    with TemporaryDirectory(prefix="cowitness-audit-") as scratch:
-        store = _open_state(state) if state else Store.scratch(Path(scratch))
-        with replica_in(store, state or Path(scratch), indexed=indexed) as replica:
-            yield replica
+def open_replica(
+    state: Path | None, *, indexed: bool = False, scratch: Path | None = None
+) -> Iterator["Replica"]:
+    """Opens the replica saved in `state`, or else a new one: in `scratch`, or a temporary one.
 
-
-@contextmanager
-def replica_in(store: Store, folder: Path, *, indexed: bool) -> Iterator["Replica"]:
-    """Opens the replica in a store. Afterwards it saves the counts, and closes the store."""
-    with closing(store), store.writing() as transaction:
+    An exception leaves it as it was.
+    """
+    with ExitStack() as stack:
+        folder = state or scratch or Path(stack.enter_context(TemporaryDirectory(prefix=_PREFIX)))
+        store = stack.enter_context(closing(_open_state(state) if state else Store.scratch(folder)))
+        transaction = stack.enter_context(store.writing())
         _COUNTS.create(transaction.connection, checkfirst=True)
         saved = json.loads(transaction.connection.scalar(select(_COUNTS)) or "{}")
         if transaction.head()[0] and not saved:

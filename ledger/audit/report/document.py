@@ -12,6 +12,7 @@ from cowitness.common.errors import CowitnessError, VerificationFailed
 from cowitness.ledger.audit.expectations import Period
 from cowitness.ledger.audit.findings import AuditReport
 from cowitness.ledger.audit.report.tables import ReportTable, timestamp
+from cowitness.ledger.results.views import moment
 
 Row = dict[str, Any]
 
@@ -32,9 +33,12 @@ class TableRows:
         self.numeric: set[str] = set()
         """The columns that hold numbers."""
 
-    def add(self, items: Iterable[object]) -> None:
+    def add(self, items: Iterable[Any], period: Period | None = None) -> None:
+        """Adds a row for each item. A table that goes by period takes only those in `period`."""
         table = self.table
         for item in items:
+            if period and table.by_period and moment(item.entry.time) not in period:
+                continue
             row: Row = {key: value(item) for key, (_, value) in table.columns.items()}
             if table.totals_by:
                 self._add_to_totals(row)

@@ -161,7 +161,7 @@ def pending(event: AuditedEvent) -> Iterator[EventEntry[Record]]:
 def imported(event: AuditedEvent) -> Iterator[tuple[EventState, list[int]]]:
     """Yields the event with the indexes of its imported records, if it has any."""
     entries = event.state.entries.values()
-    if found := [each.index for each in entries if getattr(each.record, "imported", False)]:
+    if found := [each.index for each in entries if vars(each.record).get("imported")]:
         yield event.state, found
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, TextIO
+from typing import TextIO
 
 from cowitness.common.disk import sync
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.common.text import quoted
-from cowitness.ledger.audit.expectations import Expectations
+from cowitness.consensus.events.state import EventState
+from cowitness.ledger.audit.expectations import Expectations, Period
 from cowitness.ledger.audit.findings import AuditOptions, AuditReport, each_of
 from cowitness.ledger.audit.replay.replica import Replica
 from cowitness.ledger.audit.report.document import ReportDocument, TableRows
@@ -20,7 +21,6 @@ from cowitness.ledger.audit.report.formats import write_csv, write_json
 from cowitness.ledger.audit.report.items import AuditedEvent
 from cowitness.ledger.audit.report.page import write_html
 from cowitness.ledger.audit.report.tables import TABLES, timestamp
-from cowitness.ledger.results.views import moment
 
 _WRITERS: dict[str, Callable[[ReportDocument, TextIO], None]] = {
     ".html": write_html,
@@ -46,19 +46,15 @@ class ReportWriter:
             for key, table in TABLES.items()
         }
 
+    def add_event(self, replica: Replica, period: Period, state: EventState) -> None:
+        event = AuditedEvent(state, replica.cache.registry, replica.cache.size)
+        for rows in self.tables.values():
+            rows.add(rows.table.in_event(event), period)
+
     def passed(self, replica: Replica, audit: AuditReport, expected: Expectations) -> None:
         registry, size, period = replica.cache.registry, replica.cache.size, expected.period
-
-        def add(rows: TableRows, items: Iterable[Any]) -> None:
-            limited = period and rows.table.by_period
-            rows.add(each for each in items if not limited or moment(each.entry.time) in period)
-
-        for state in replica.events():
-            event = AuditedEvent(state, registry, size)
-            for rows in self.tables.values():
-                add(rows, rows.table.in_event(event))
         for rows in self.tables.values():
-            add(rows, rows.table.in_log(replica))
+            rows.add(rows.table.in_log(replica), period)
         keys = map(str, registry.ledger_keys)
         self.tables["ledger_keys"].add((key, key == audit.trusted_key) for key in keys)
         ends = (next(replica.scan(range(at, at + 1))) for at in (0, size - 1))
