@@ -11,7 +11,6 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from cowitness.common.errors import CowitnessError, InvalidInput
-from cowitness.common.garbage import rare_collections
 from cowitness.common.text import quoted
 from cowitness.interfaces.http import log, memory, problems, reads, writes
 from cowitness.interfaces.http.admission import Admission, Limits
@@ -25,7 +24,7 @@ _HEAD_SECONDS = 90  # longer than a connection is kept alive
 
 
 class HttpServer(Listener):
-    """`proxies` are the addresses whose X-Forwarded-For is believed."""
+    """Serves a ledger. `proxies` are the addresses whose X-Forwarded-For is believed."""
 
     def __init__(
         self,
@@ -52,10 +51,6 @@ class HttpServer(Listener):
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
         )
-
-    def run(self) -> None:
-        with rare_collections():
-            super().run()
 
     def _routes(self) -> ASGIApp:
         faults = (Rejected, CowitnessError, RequestValidationError, HTTPException, Exception)

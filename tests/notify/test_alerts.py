@@ -215,3 +215,7 @@ def test_an_alert_repeats_across_a_new_policy_version_and_a_reopening(ledger, po
     ledger.reopen(EVENT, reason="Unclear.", question="Is it reachable?", by="resolver")
     assert repeated()
     assert [each.policy_version for each in ledger.events()] == [2, 2]
+
+
+def test_the_help_says_that_a_deadline_runs_from_each_opening(cli):
+    assert "From when each event is opened." in cli("alerts --help").out

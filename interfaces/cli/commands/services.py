@@ -17,12 +17,13 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from cowitness.common.errors import InvalidInput, missing_extra
+from cowitness.common.garbage import rare_collections
 from cowitness.common.network import allows_plain_http, is_loopback
 from cowitness.common.text import decode_text, fold, quoted
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly, SignerAndJson
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.options import JsonOption, SignersOption
+from cowitness.interfaces.cli.options import JsonOption, SignersOption, duration
 from cowitness.interfaces.cli.output import report, say
 from cowitness.interfaces.parameters import read_labels
 from cowitness.ledger import Ledger
@@ -88,7 +89,7 @@ def serve(
     ledger = call.ledger
     with (
         ServedLedger(ledger).cosigning(cosigners) if cosigners else nullcontext(),
-        notifying(ledger, notify) if notify else nullcontext(),
+        _notifying(ledger, notify) if notify else nullcontext(),
     ):
         server = HttpServer(
             ledger, host, port, Limits(rate), tls_cert=tls_cert, tls_key=tls_key, proxies=proxy
@@ -100,7 +101,7 @@ def serve(
         )
         sys.stdout.flush()
         gc.freeze()  # so that no collection during a commit walks through every module
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt), rare_collections():
             server.run()
 
 
@@ -154,6 +155,9 @@ def notify(
 @commands.add("alerts", Ledger.open, without=["event", "labels"])
 def alerts(
     call: SignerAndJson,
+    deadline: Annotated[
+        str | None, Option(metavar="10m", help="From when each event is opened.")
+    ] = None,
     label: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Put this label's value in the id, which is kept for good."),
@@ -188,6 +192,7 @@ def alerts(
             f"Plain HTTP on {quoted(host)} would expose the bearer secret.",
             hint="Run it beside Alertmanager, or on a trusted network set COWITNESS_ALLOW_HTTP=1.",
         )
+    terms["deadline"] = None if deadline is None else duration(deadline)
     kept = read_labels([each if "=" in each else f"{each}={each}" for each in keep_label or ()])
     ledger, naming = call.ledger, AlertNaming(label or (), kept, question)
     check_can_open(ledger, **terms, labels=kept, question=question or None)
@@ -201,7 +206,7 @@ def alerts(
 
 
 @contextmanager
-def notifying(ledger: Ledger, config: Path) -> Iterator[None]:
+def _notifying(ledger: Ledger, config: Path) -> Iterator[None]:
     """Sends in the background. A signal lets a message under way finish, and frees its lease."""
     from cowitness.interfaces.notify.notifier import Notifier
 
@@ -325,10 +330,10 @@ def console(
 ) -> None:
     """Serve a local web page on which a person settles disputes and approves actions."""
     with Ledger(call.location, keys=call.keys, by=call.by, trust=trust) as ledger:
-        _serve(call, ledger, port)
+        _serve_console(call, ledger, port)
 
 
-def _serve(call: Call, ledger: Ledger, port: int) -> None:
+def _serve_console(call: Call, ledger: Ledger, port: int) -> None:
     from cowitness.interfaces.console.api import ConsoleApi
     from cowitness.interfaces.console.server import ConsoleServer
 
