@@ -27,7 +27,7 @@ _deadline = ContextVar[float]("the end of this thread's exchange")
 
 
 class RequestFailed(Exception):
-    """Its text gives the cause, and repeats neither the URL nor anything that the peer sent."""
+    """No usable answer came. Its text says why, without the URL or anything that the peer sent."""
 
 
 class Untrusted(RequestFailed):

@@ -36,7 +36,7 @@ class Rejected(Exception):
 
 
 class Listener:
-    """It listens once it is made, and answers during `run`. `settings` are uvicorn's.
+    """Serves an application. It listens at once, and answers in `run`. `settings` are uvicorn's.
 
     `protocol` is one of uvicorn's for HTTP. A client has `seconds` to send a request's line and
     headers. A connection beyond `most_connections` is closed at once.

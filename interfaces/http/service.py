@@ -20,6 +20,8 @@ _SWEEP_SECONDS = 1.0
 
 
 class Service:
+    """The ledger that a server serves, and the work that its requests share."""
+
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.served = ServedLedger(ledger)

@@ -20,7 +20,7 @@ _Outcome = asyncio.Future[bytes | Exception]
 
 
 class Metrics:
-    """They are public, so none tells more of an event than the checkpoint does."""
+    """The server's metrics. They are public, so none tells more than the checkpoint does."""
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
@@ -125,7 +125,7 @@ class Commits:
 
 
 class HealthCheck:
-    """Requests share one probe, on a thread of its own: the others may all be stuck."""
+    """Probes the database once for all who ask, on its own thread: the others may be stuck."""
 
     def __init__(self, served: ServedLedger) -> None:
         self._served = served

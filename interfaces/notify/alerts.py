@@ -87,7 +87,7 @@ class AlertGroup(BaseModel):
 
 
 class AlertReceiver:
-    """`open_event` opens an event on the operator's terms. An alert says what `naming` lets it."""
+    """Calls `open_event` for each firing alert, with the id and terms that `naming` gives it."""
 
     def __init__(self, open_event: Callable[..., Opened], secret: str, naming: AlertNaming) -> None:
         self._open_event, self._naming = open_event, naming

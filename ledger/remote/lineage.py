@@ -18,7 +18,7 @@ def in_lineage(record: Record) -> bool:
 class Lineage:
     """The ledger's keys, oldest first. Both sign each handover, so pinning any one pins them all.
 
-    Whether a successor's signer was an admin takes the registry, which every keyed read checks.
+    It does not check that a successor's signer was an admin. Each read of the registry does.
     """
 
     def __init__(self, entries: Sequence[Entry[Record]]) -> None:

@@ -162,7 +162,7 @@ class ContentWanted(BaseModel):
 
 
 class SearchWanted(BaseModel, extra="forbid"):
-    """A filter, and what else narrows or turns a list. `awaiting` means the reader's word."""
+    """A list's filter and order. `awaiting` keeps the events that wait for the reader."""
 
     where: EventFilter = EventFilter()
     newest_first: bool = False

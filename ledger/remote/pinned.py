@@ -137,8 +137,9 @@ class PinnedServer:
         return self._transport.get(messages.CONSISTENCY, old=old, new=new).proof
 
     def _lost_rotation(self, floor: SignedHead) -> bool:
-        """Whether a successor has lost the rotation to a key that was seen here. A thief of the
-        older key could claim as much, so the successor's own key must have been given as trusted.
+        """Whether a trusted successor has lost the rotation to a key that was seen here.
+
+        A thief of the older key could claim that too, so the user must trust the successor's key.
         """
         keys = self.lineage.keys
         if floor.key in keys or all(key.name != floor.key.name for key in keys):

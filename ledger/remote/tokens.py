@@ -24,7 +24,7 @@ _MOST_CHARACTERS = 2048
 
 @dataclass(frozen=True, slots=True)
 class ReadToken:
-    """`expires` is in seconds since 1970."""
+    """A token whose signature holds. `expires` is in seconds since 1970."""
 
     origin: str
     by: str

@@ -51,7 +51,7 @@ class ForkEvidence:
 
 
 class Cosigner:
-    """Keeps what it has signed in `folder`, which any number of processes may share.
+    """Cosigns checkpoints, and keeps them in `folder`, which any number of processes may share.
 
     Its key is there too, unless COWITNESS_SIGNERS has one for `name`. The folder is then made only
     on the caller's word that this is an `unused_key`.

@@ -12,7 +12,7 @@ SEND_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Audience:
-    """With a `reader`, a destination is told only of what that principal may read."""
+    """What a destination is told of. With a `reader`, only what that principal may read."""
 
     topics: tuple[str, ...]
     reader: str | None
@@ -25,7 +25,7 @@ class Audience:
 
 @dataclass(frozen=True)
 class Notice:
-    """`id` is the same at every attempt, from every server.
+    """One message. Its `id` is the same at every attempt, from every server.
 
     `data["open"]` is as of now, and None for a fact that nothing settles.
     """

@@ -27,25 +27,22 @@ class Proofs:
 
     checkpoint: bytes
     size: int
-    _hashes: Mapping[merkle.Node, bytes]
+    _read: merkle.ReadNodes
     _extensions: dict[int, bytes] = field(default_factory=dict)
 
     def inclusion(self, index: int) -> bytes:
-        return b"".join(merkle.inclusion_proof(index, self.size, self.read))
+        return b"".join(merkle.inclusion_proof(index, self.size, self._read))
 
     def head(self, since: int) -> dict[str, Any]:
         """The fields of `Checkpointed`. The proof is empty for a client that is ahead."""
         if since < self.size and since not in self._extensions:
-            hashes = merkle.consistency_proof(since, self.size, self.read)
+            hashes = merkle.consistency_proof(since, self.size, self._read)
             self._extensions[since] = b"".join(hashes)
         proof = self._extensions.get(since, b"")
         return {"checkpoint": self.checkpoint.decode(), "consistency": proof}
 
     def proven(self, entries: Iterable[Entry[Record]]) -> list[ProvenEntry]:
         return [ProvenEntry(entry=each.raw, proof=self.inclusion(each.index)) for each in entries]
-
-    def read(self, nodes: list[merkle.Node]) -> list[bytes]:
-        return [self._hashes[node] for node in nodes]
 
 
 class Prover:
@@ -86,7 +83,7 @@ class Prover:
                 self._until = now + _KEPT_SECONDS
                 self._largest, self._hashes = head, new
                 self._fetch(wanted)
-            return Proofs(checkpoint, head.size, self._hashes)
+            return Proofs(checkpoint, head.size, self._reader())
 
     def _joins(
         self, head: Checkpoint, wanted: set[merkle.Node], leaves: Mapping[merkle.Node, bytes]
@@ -101,13 +98,17 @@ class Prover:
         old, new = sorted((self._largest, head), key=lambda each: each.size)
         try:
             self._fetch(wanted.union(merkle.consistency_nodes(old.size, new.size)))
-            read = Proofs(b"", 0, self._hashes).read
-            proof = merkle.consistency_proof(old.size, new.size, read)
+            proof = merkle.consistency_proof(old.size, new.size, self._reader())
             merkle.verify_consistency(old.size, new.size, proof, old.root, new.root)
         except VerificationFailed:
             return False
         self._largest = new
         return True
+
+    def _reader(self) -> merkle.ReadNodes:
+        """Reads the hashes that are cached now, even after the cache has been replaced."""
+        hashes = self._hashes
+        return lambda nodes: [hashes[node] for node in nodes]
 
     def _fetch(self, wanted: set[merkle.Node]) -> None:
         if missing := [node for node in wanted if not self._known(node)]:

@@ -60,7 +60,7 @@ class Commit(NamedTuple):
 
 
 class ServedLedger:
-    """Every method blocks on the database, and any thread may call it.
+    """A ledger, for a service. Every method blocks on the database, and any thread may call it.
 
     Raises `needs-database`, which names the `purpose`, if `ledger` is itself a server's client.
     """
