@@ -21,7 +21,7 @@ from urllib3.util import SKIP_HEADER
 
 _CONNECT_SECONDS = 10.0
 _IDLE = 64  # connections that are kept for later
-_RETRY = Retry()  # only for its reading of Retry-After
+_NO_RETRY = Retry(total=False)  # it also reads Retry-After
 
 _deadline = ContextVar[float]("the end of this thread's exchange")
 
@@ -76,7 +76,7 @@ class Client:
                 body,
                 {"User-Agent": SKIP_HEADER, **headers},
                 timeout=min(_seconds_left(), _CONNECT_SECONDS),
-                retries=False,
+                retries=_NO_RETRY,
                 redirect=False,
                 preload_content=False,
                 decode_content=False,
@@ -149,7 +149,7 @@ def _read(response: BaseHTTPResponse, most: int) -> bytes:
 
 def _retry_after(response: BaseHTTPResponse) -> float:
     try:
-        return float(_RETRY.get_retry_after(response) or 0)
+        return float(_NO_RETRY.get_retry_after(response) or 0)
     except (InvalidHeader, ValueError, OverflowError):
         return 0
 

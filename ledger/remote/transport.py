@@ -9,14 +9,8 @@ from dataclasses import dataclass
 from typing import Any, cast
 from urllib.parse import urlencode
 
+import tenacity
 from pydantic import ValidationError
-from tenacity import (
-    RetryCallState,
-    Retrying,
-    retry_if_exception_type,
-    stop_before_delay,
-    wait_random_exponential,
-)
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Unavailable
 from cowitness.common.http_client import Client, Oversized, RequestFailed, Untrusted
@@ -30,7 +24,7 @@ FIRST_CONTACT_SECONDS = 1.0
 """A server that has never answered is more likely a wrong URL than a restart."""
 ANSWER_SECONDS = 90.0  # longer than a server waits for the writers' lock
 _TRANSIENT = (408, 429, 502, 503, 504)
-_BACKOFF = wait_random_exponential(multiplier=0.02, min=0.01, max=1)
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.02, min=0.01, max=1)
 
 
 class Unauthorised(Exception):
@@ -65,8 +59,8 @@ class Transport:
             )
         self._client, self._prefix = Client(parts, tls), parts.path
         self._has_answered = False
-        self._retrying = Retrying(
-            retry=retry_if_exception_type(_Transient),
+        self._retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_Transient),
             wait=lambda attempt: _asked_pause(attempt) + _BACKOFF(attempt),
             stop=self._is_out_of_patience,
             sleep=time.sleep,
@@ -128,9 +122,9 @@ class Transport:
             raise Unauthorised(failure)
         raise _Transient(failure, pause) if status in _TRANSIENT else failure
 
-    def _is_out_of_patience(self, attempt: RetryCallState) -> bool:
+    def _is_out_of_patience(self, attempt: tenacity.RetryCallState) -> bool:
         patience = RETRY_SECONDS if self._has_answered else FIRST_CONTACT_SECONDS
-        return stop_before_delay(patience)(attempt)
+        return tenacity.stop_before_delay(patience)(attempt)
 
     def _problem(self, status: int, answer: bytes) -> CowitnessError:
         if 300 <= status < 400:
@@ -157,7 +151,7 @@ def bad_answer(url: str, why: str) -> Unavailable:
     )
 
 
-def _asked_pause(attempt: RetryCallState) -> float:
+def _asked_pause(attempt: tenacity.RetryCallState) -> float:
     return cast(_Transient, attempt.outcome and attempt.outcome.exception()).pause
 
 
