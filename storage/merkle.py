@@ -7,7 +7,7 @@ needs and asks for them all in one call, so a root or a proof costs one query.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from hashlib import sha256
 from itertools import chain, islice, starmap
 
@@ -120,29 +120,25 @@ def _consistency_spans(old: int, new: int) -> list[_Span]:
 def verify_inclusion(
     leaf_hash: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes
 ) -> None:
-    if 0 <= index < size:
-        siblings = _siblings((index, index + 1), size)
-        if len(proof) == len(siblings) and _are_hashes(leaf_hash, *proof):
-            digest = leaf_hash
-            for (start, _), other in zip(siblings, proof, strict=True):
-                digest = node_hash(other, digest) if start < index else node_hash(digest, other)
-            if digest == root:
-                return
-    raise VerificationFailed(
-        "not-included",
-        f"The proof does not place this entry at index {index} in the tree of size {size}.",
-        index=index,
-    )
+    roots = _climb((index, index + 1), size, [leaf_hash, *proof]) if 0 <= index < size else None
+    if roots is None or roots[1] != root:
+        raise VerificationFailed(
+            "not-included",
+            f"The proof does not place this entry at index {index} in the tree of size {size}.",
+            index=index,
+        )
 
 
 def verify_consistency(
     old_size: int, new_size: int, proof: Sequence[bytes], old_root: bytes, new_root: bytes
 ) -> None:
     """Refuses `old_size` 0, from which a proof shows nothing. `verify_extension` allows it."""
-    if old_size == new_size:
-        holds = old_size > 0 and not proof and old_root == new_root
+    if 0 < old_size < new_size:
+        seed = _last_peak(old_size)
+        hashes = proof if seed[0] else [old_root, *proof]
+        holds = _climb(seed, new_size, hashes) == (old_root, new_root)
     else:
-        holds = 0 < old_size < new_size and _joins(old_size, new_size, proof, old_root, new_root)
+        holds = 0 < old_size == new_size and not proof and old_root == new_root
     if not holds:
         raise _inconsistent(old_size, new_size)
 
@@ -157,19 +153,21 @@ def verify_extension(
         raise _inconsistent(old_size, new_size)
 
 
-def _joins(old: int, new: int, proof: Sequence[bytes], old_root: bytes, new_root: bytes) -> bool:
-    seed = _last_peak(old)
-    siblings = _siblings(seed, new)
-    hashes = list(proof) if seed[0] else [old_root, *proof]
+def _climb(subtree: _Span, size: int, hashes: Sequence[bytes]) -> tuple[bytes, bytes] | None:
+    """The roots of the tree that ends with `subtree`, and of the tree of `size`.
+
+    `hashes` are the subtree's and then its siblings'. Returns None if they are malformed.
+    """
+    siblings = _siblings(subtree, size)
     if len(hashes) != 1 + len(siblings) or not _are_hashes(*hashes):
-        return False
+        return None
     before = after = hashes[0]
     for (start, _), other in zip(siblings, hashes[1:], strict=True):
-        if start < old:
+        if start < subtree[0]:
             before, after = node_hash(other, before), node_hash(other, after)
         else:
             after = node_hash(after, other)
-    return before == old_root and after == new_root
+    return before, after
 
 
 def _inconsistent(old_size: int, new_size: int) -> VerificationFailed:
@@ -217,10 +215,7 @@ def _cover(start: int, end: int) -> tuple[Node, ...]:
 def _join_peaks(peaks: list[bytes]) -> bytes:
     if not peaks:
         return EMPTY_ROOT
-    digest = peaks[-1]
-    for peak in reversed(peaks[:-1]):
-        digest = node_hash(peak, digest)
-    return digest
+    return reduce(lambda right, left: node_hash(left, right), reversed(peaks))
 
 
 def _hash_spans(spans: list[_Span], read: ReadNodes) -> list[bytes]:
