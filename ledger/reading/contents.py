@@ -14,13 +14,7 @@ def fetch_contents(
 ) -> Contents:
     """The subjects' salts and documents, with one request. Evidence files are left behind."""
     states = list(states)
-    wanted: set[tuple[str, str]] = set()
-    for state in states:
-        if state.salt and not state.erased:
-            wanted.add((state.subject, state.salt))
-            for entry in state.entries.values() if documents else ():
-                wanted.update((state.subject, digest) for digest in entry.record.documents())
-    return Contents(fetch_blobs(backend, states, wanted, reader))
+    return Contents(fetch_blobs(backend, states, _named(states, documents), reader))
 
 
 def fetch_blobs(
@@ -49,13 +43,7 @@ def contents_in_turn(
 
     With 100 KB of tool output from each witness, a page takes three times as long if read whole.
     """
-    wanted = {
-        (state.subject, digest)
-        for state in states
-        for record in (entry.record for entry in state.entries.values() if not state.erased)
-        for digest in (record.own_salt(), *record.documents())
-        if digest
-    }
+    wanted = _named(states, documents=True)
     blobs = backend.content(wanted, reader, first=START_BYTES) if wanted else {}
     lacking = [pair for pair in wanted if pair[1] not in blobs]  # an erasure may have come between
     blobs |= fetch_blobs(backend, states, lacking, reader)
@@ -65,3 +53,14 @@ def contents_in_turn(
         rest = [(state.subject, digest) for each in needed for digest in each.record.documents()]
         whole = ChainMap(fetch_blobs(backend, [state], rest, reader), blobs)
         yield Abridged(whole) if len(needed) < len(cut) else Contents(whole)
+
+
+def _named(states: Iterable[SubjectState], documents: bool) -> set[tuple[str, str]]:
+    """The subject and digest of each salt that is not erased, and perhaps of each document."""
+    named: set[tuple[str, str]] = set()
+    for state in states:
+        if state.salt and not state.erased:
+            named.add((state.subject, state.salt))
+            for entry in state.entries.values() if documents else ():
+                named.update((state.subject, digest) for digest in entry.record.documents())
+    return named

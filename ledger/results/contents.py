@@ -61,15 +61,17 @@ class Contents:
             return {}
         try:
             document = content.read_document(record, self.blob(state, record.digests()[0]))
-            signed = getattr(record, "fields", {})
-            if (
-                field_digests(self.salt(state), state.voted(document.get("claim", {}), entry))
-                != signed
-            ):
-                raise InvalidInput("wrong-content", "The claim does not match its field digests.")
+            self._voted(state, entry, document.get("claim", {}))
         except CowitnessError as error:
             raise rulebook.failure(entry.index, error) from None
         return document
+
+    def _voted(self, state: SubjectState, entry: Entry[Record], claim: Any) -> Mapping[str, Any]:
+        """The claim's fields that are voted on, provided that they are the ones that it signed."""
+        voted = state.voted(claim, entry)
+        if field_digests(self.salt(state), voted) != getattr(entry.record, "fields", {}):
+            raise InvalidInput("wrong-content", "The claim does not match its field digests.")
+        return voted
 
 
 class Abridged(Contents):
@@ -91,20 +93,16 @@ class Abridged(Contents):
         )
 
     def document(self, state: SubjectState, entry: Entry[Record]) -> dict[str, Any]:
-        record = entry.record
-        if state.erased or not isinstance(record, Testimony) or not self._is_cut(entry):
+        if state.erased or not isinstance(entry.record, Testimony) or not self._is_cut(entry):
             return super().document(state, entry)
         if (claim := self._claim(entry)) is None:
             return {}
         try:
-            voted = state.voted(parse_canonical(claim), entry)
-            if field_digests(self.salt(state), voted) != record.fields:
-                raise InvalidInput("wrong-content", "The claim does not match its field digests.")
+            voted = self._voted(state, entry, parse_canonical(claim))
         except CowitnessError as error:
             raise rulebook.failure(entry.index, error) from None
-        return {
-            "claim": cast(EventState, state).round_at(entry.index).version.policy.form.nested(voted)
-        }
+        policy = cast(EventState, state).round_at(entry.index).version.policy
+        return {"claim": policy.form.nested(voted)}
 
     def _is_cut(self, entry: Entry[Record]) -> bool:
         return any(len(self._blobs.get(d, b"")) == START_BYTES for d in entry.record.documents())

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any, Literal, cast
 
@@ -93,9 +94,8 @@ class RetentionVerbs(Verbs):
         registry, (fields, blobs) = self._session.registry(by), drafting.explanation(reason)
         for entry in self._retention(by).standing.values():
             if entry.index == index:
-                lift = self._session.draft(
-                    RetentionLift, registry, by, blobs, retention=entry.id, **fields
-                )
+                fields["retention"] = entry.id
+                lift = self._session.draft(RetentionLift, registry, by, blobs, **fields)
                 return self._session.send(lift)
         raise NotFound(
             "unknown-retention",
@@ -109,15 +109,13 @@ class RetentionVerbs(Verbs):
 
         Raises `reason-required`, or `scrub-incomplete` if a reader still holds the old pages.
         """
-        fields, blobs = drafting.explanation(reason)
-        submission = self._session.draft(
-            Erasure, self._session.registry(by), by, blobs, event=event, **fields
-        )
+        session, (fields, blobs) = self._session, drafting.explanation(reason)
+        submission = session.draft(Erasure, session.registry(by), by, blobs, event=event, **fields)
         try:
-            return self._session.send(submission)
+            return session.send(submission)
         except Refused as refusal:
-            if refusal.code == "erased" and isinstance(self._session.backend, LocalBackend):
-                self._session.backend.store.scrub()  # finishes an erasure that was interrupted
+            if refusal.code == "erased" and isinstance(session.backend, LocalBackend):
+                session.backend.store.scrub()  # finishes an erasure that was interrupted
             raise
 
     @verb
@@ -163,17 +161,13 @@ class RetentionVerbs(Verbs):
                 return plan
             erased: list[str] = []
             kept = dict(kept)
+            erasure = partial(session.draft, Erasure, registry, by, blobs, **fields)
             for start in range(0, len(chosen), _ERASURES_PER_COMMIT):
                 some = plan.erased[start : start + _ERASURES_PER_COMMIT]
                 some, spared = self._recheck({event: chosen[event] for event in some}, search, by)
                 kept |= spared
                 if some:
-                    session.backend.submit(
-                        [
-                            session.draft(Erasure, registry, by, blobs, event=e, **fields)
-                            for e in some
-                        ]
-                    )
+                    session.backend.submit([erasure(event=event) for event in some])
                     erased += some
         return Erased(dry_run=False, erased=erased, kept=kept)
 
@@ -281,15 +275,12 @@ def _mention(
         raise Refused(
             "redacted", f"The content of {quoted(name)} is withheld, so it cannot be searched."
         )
-    own = [
-        e
-        for e in state.entries.values()
-        if e.record.content_subject() == state.subject and state.salt
-    ]
+    with_content = state.entries.values() if state.salt and not state.erased else ()
+    own = [each for each in with_content if each.record.content_subject() == state.subject]
     named = {(state.subject, d) for each in own for d in (state.salt or "", *each.record.digests())}
-    blobs = {} if state.erased else fetch_blobs(session.backend, [state], named, by or session.by)
-    contents, erasable, permanent = Contents(blobs), [], []
-    for entry in own if not state.erased else ():
+    contents = Contents(fetch_blobs(session.backend, [state], named, by or session.by))
+    erasable, permanent = [], []
+    for entry in own if not state.erased else ():  # it may have been erased just now
         files = (_text(contents.blob(state, digest)) for digest in entry.record.digests()[1:])
         if _has(contents.document(state, entry), wanted) or any(_has(f, wanted) for f in files):
             erasable.append(entry.index)
@@ -310,7 +301,7 @@ def _has(value: object, wanted: str) -> bool:
         return _has([*value, *value.values()], wanted)
     if isinstance(value, list):
         return any(_has(each, wanted) for each in value)
-    return value is not None and wanted in _plain(value if isinstance(value, str) else str(value))
+    return value is not None and wanted in _plain(str(value))
 
 
 def _text(data: bytes) -> str:
@@ -318,4 +309,5 @@ def _text(data: bytes) -> str:
 
 
 def _plain(text: str) -> str:
+    """The text without case, and with single spaces."""
     return " ".join(fold(text).split())
