@@ -73,13 +73,13 @@ class Deliveries:
 
     def lease(self, seen: Cursor, until: int) -> Cursor | None:
         """Of those who saw the same cursor, one gets it, and it alone sends the next message."""
-        leased = seen._replace(sending=True, not_before=until)
-        won = self._change(seen, _is_untouched(seen), sending=True, not_before=until)
-        return leased if won else None
+        is_untouched = deliveries.c.not_before == seen.not_before
+        won = self._change(seen, is_untouched, sending=True, not_before=until)
+        return seen._replace(sending=True, not_before=until) if won else None
 
     def postpone(self, leased: Cursor, until: int) -> None:
-        values = {"failures": leased.failures + 1, "sending": False, "not_before": until}
-        self._change(leased, _is_untouched(leased), **values)
+        is_held = deliveries.c.not_before == leased.not_before
+        self._change(leased, is_held, failures=leased.failures + 1, sending=False, not_before=until)
 
     def advance(self, seen: Cursor, position: int) -> None:
         """What was sent stays sent, even if the lease ran out meanwhile."""
@@ -90,7 +90,3 @@ class Deliveries:
         update = deliveries.update().where(*same, *conditions).values(**values)
         with self._store.writing() as transaction:
             return transaction.connection.execute(update).rowcount == 1
-
-
-def _is_untouched(seen: Cursor) -> ColumnElement[bool]:
-    return deliveries.c.not_before == seen.not_before

@@ -30,6 +30,8 @@ def action_term(index: int) -> str:
 
 
 class EventIndex:
+    """The queries on the index, within one transaction."""
+
     def __init__(self, transaction: Transaction) -> None:
         self._transaction, self._run = transaction, transaction.run
 

@@ -39,12 +39,8 @@ class Timestamps:
 
     def labels(self) -> list[TimestampLabel]:
         """Oldest first."""
-        return list(
-            map(
-                TimestampLabel._make,
-                self._transaction.rows(schema.timestamps, *TimestampLabel._fields),
-            )
-        )
+        rows = self._transaction.rows(schema.timestamps, *TimestampLabel._fields)
+        return list(map(TimestampLabel._make, rows))
 
     def page(self, start: int) -> tuple[list[Timestamp], int | None]:
         """Those from the time `start` on, and where the next page starts. It may repeat a few."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import Connection, Table
 
@@ -18,19 +18,10 @@ T = TypeVar("T")
 
 END = 2**63 - 1
 _KEYS_PER_QUERY = 500
-_ARRAY_BYTES = 2**24  # of content: an array must stay far below PostgreSQL's 1 GB
 _ARRAY_TYPES = {int: "bigint", str: "text", bytes: "bytea", bool: "boolean"}
 
 _HEAD = "SELECT size, checkpoint, contested, clock_offset FROM head"
 _DATABASE_TIME = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
-
-
-class Head(NamedTuple):
-    """The log's size and checkpoint, and whether a checkpoint on record contradicts the log."""
-
-    size: int
-    checkpoint: bytes
-    contested: bool
 
 
 @dataclass(slots=True)
@@ -56,21 +47,22 @@ class Transaction:
         self._locks_head = locks_head and not self._on_sqlite
 
     def head(self) -> tuple[int, bytes]:
-        """The log's size and its checkpoint. In a write, this takes the writers' lock."""
-        return self.full_head()[:2]
+        """The log's size and its checkpoint. In a write, this takes the writers' lock.
 
-    def full_head(self) -> Head:
-        """The same, and whether a conflicting checkpoint is on record. It also reads the clock."""
+        It also reads `contested`, `clock_offset` and the database's clock.
+        """
         clock = "NULL" if self._on_sqlite else _DATABASE_TIME
         lock = "FOR UPDATE" if self._locks_head else ""
         # The outer query reads the clock only once the inner one has been granted its lock.
-        row = next(iter(self.run(f"SELECT *, {clock} FROM ({_HEAD} {lock}) h")), None)
-        if row is None or not isinstance(row[0], int) or not isinstance(row[1], bytes):
+        rows = self.run(f"SELECT *, {clock} FROM ({_HEAD} {lock}) h")
+        if not (rows and isinstance((row := rows[0])[0], int) and isinstance(row[1], bytes)):
             raise VerificationFailed("bad-head", "The database has lost the head of its log.")
+        self.contested = bool(row[2])
+        """Whether a checkpoint on record contradicts the log."""
         self.clock_offset: int = row[3] if isinstance(row[3], int) else 0
         """How far an operator has set the ledger's clock forward. `time` includes it."""
         self._database_time: int | None = row[4]
-        return Head(row[0], row[1], bool(row[2]))
+        return row[0], row[1]
 
     def time(self, own_clock: Callable[[], int]) -> int:
         """The ledger's clock in microseconds, after `head`: PostgreSQL's, or else `own_clock`."""
@@ -236,15 +228,14 @@ class Transaction:
         """
         if not rows:
             return
-        statement = f"INSERT INTO {table.name} {{}} {'ON CONFLICT DO NOTHING' if if_new else ''}"
-        is_large = table is schema.content and sum(len(row[2]) for row in rows) > _ARRAY_BYTES
-        if self._on_sqlite or is_large:
-            self._run_for_each(statement.format(f"VALUES ({', '.join('?' * len(rows[0]))})"), rows)
+        into, end = f"INSERT INTO {table.name}", "ON CONFLICT DO NOTHING" if if_new else ""
+        if self._on_sqlite or (table is schema.content and _exceeds_array(rows)):
+            self._run_for_each(f"{into} VALUES ({', '.join('?' * len(rows[0]))}) {end}", rows)
             return
         arrays = ", ".join(f"%b::{_ARRAY_TYPES[each.type.python_type]}[]" for each in table.c)
         for some in _chunks(rows):
             columns = [list(column) for column in zip(*some, strict=True)]
-            self._driver.execute(statement.format(f"SELECT * FROM unnest({arrays})"), columns)
+            self._driver.execute(f"{into} SELECT * FROM unnest({arrays}) {end}", columns)
 
     def insert_all(self, table: Table, rows: Iterator[tuple[Any, ...]], page_size: int) -> None:
         while page := list(islice(rows, page_size)):
@@ -262,7 +253,7 @@ class Transaction:
             lists = [each if isinstance(each, list) else [each] for each in values]
             sql = sql.replace("?", "{}").format(*(", ".join("?" * len(v)) or "NULL" for v in lists))
             values = tuple(chain.from_iterable(lists))
-        cursor = self._driver.cursor().execute(self._for_driver(sql), values)
+        cursor = self._driver.execute(self._for_driver(sql), values)
         return cursor.fetchall() if cursor.description else []
 
     def _run_for_each(self, sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
@@ -270,6 +261,10 @@ class Transaction:
 
     def _for_driver(self, sql: str) -> str:
         return sql if self._on_sqlite else sql.replace("?", "%s")
+
+
+def _exceeds_array(content: Sequence[tuple[Any, ...]]) -> bool:
+    return sum(len(data) for *_, data in content) > 2**24  # far below PostgreSQL's limit of 1 GB
 
 
 def _all_of(found: dict[int, Any], indexes: range) -> list[bytes]:

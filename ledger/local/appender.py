@@ -81,11 +81,13 @@ class LogAppender(StateCache):
         self.previous, self.time = leaf_hash(entry.raw), entry.time
         self.size += 1
         changes.entries.append((entry.index, entry.raw))
-        changes.subject_index += [(subject, entry.index) for subject in entry.subjects]
+        for subject in entry.subjects:
+            changes.subject_index.append((subject, entry.index))
         changes.nodes += self.frontier.append(self.previous)[STORED_HEIGHT:]
         if content:
             subject = record.content_subject()
-            changes.content |= {(subject, digest): data for digest, data in content.items()}
+            for digest, data in content.items():
+                changes.content[subject, digest] = data
             if subject != REGISTRY and (salt := record.own_salt()):
                 self._slot(subject).salt = content.get(salt)
         if erased := record.erases():
@@ -102,10 +104,11 @@ class LogAppender(StateCache):
             if self._verified or searching.ends_step(self._stored, self.size):
                 self._update_index()
         for subject, slot in changed.items():
-            before, slot.places = slot.places.items(), slot.state.lists()
-            changes.unlisted += [(*place, subject) for place in before - slot.places.items()]
-            changes.listed += [(*place, subject) for place in slot.places.items() - before]
-            slot.size = self.size
+            before, after = slot.places, slot.state.lists()
+            if before != after:
+                changes.unlisted += [(*place, subject) for place in before.items() - after.items()]
+                changes.listed += [(*place, subject) for place in after.items() - before.items()]
+            slot.size, slot.places = self.size, after
         self._transaction.write(changes, self.size, checkpoint)
         self._stored, self._changes = self.size, Changes()
         self.trim()

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, cast
@@ -55,6 +55,8 @@ def now() -> int:
 
 
 class LocalBackend:
+    """The `Backend` on a database, and the operator's work that needs the database itself."""
+
     def __init__(self, store: Store, signers: Signers, clock: Callable[[], int] = now) -> None:
         self.store, self.signers, self._clock = store, signers, clock
         self._verified = VerifiedRegistry()
@@ -116,8 +118,7 @@ class LocalBackend:
 
         It leaves the log as it is in a backup, without the ledger's key, and after a rollback.
         """
-        with self.store.reading() as transaction:
-            stored = self._subjects(transaction)
+        with self._reading() as stored:
             subjects = stored.overdue()
         if subjects and self._can_write(stored.registry):
             with suppress(Rollback):
@@ -140,11 +141,10 @@ class LocalBackend:
         visibility.check_list(list_name)
         if search and list_name not in READABLE_LISTS:
             raise InvalidInput("bad-filter", "Only lists of events can be searched.")
-        with self.store.reading() as transaction:
-            stored = self._subjects(transaction)
+        with self._reading() as stored:
             head, shown = stored.reading([], None), []
             if reader is None or may_list(list_name, stored.registry.active(reader), stored):
-                find = searching.finder(transaction, list_name, search, head, self._overdue)
+                find = searching.finder(stored.transaction, list_name, search, head, self._overdue)
                 found = stored.listed(list_name, find, start, most + 1, reader)
                 if search:
                     search.check(stored.registry)
@@ -157,10 +157,9 @@ class LocalBackend:
 
     def shown(self, start: int, most: int, reader: str) -> tuple[list[Entry[Record]], int]:
         """Of the next `most` entries, those that the reader may see, and where they end."""
-        with self.store.reading() as transaction:
-            stored = self._subjects(transaction)
+        with self._reading() as stored:
             stop = min(start + most, stored.size)
-            entries = list(map(open_stored, transaction.entries(start, stop)))
+            entries = list(map(open_stored, stored.transaction.entries(start, stop)))
             subjects = {subject for entry in entries for subject in entry.record.subjects()}
             states = stored.reading(list(subjects), reader).states
         shown = [e for e in entries if any(e.id in states[s].entries for s in e.record.subjects())]
@@ -188,20 +187,18 @@ class LocalBackend:
     def brief(self, event: str, verifier: str, *, recorded_only: bool = False) -> StoredBrief:
         """A verifier's brief. Unless `recorded_only`, it may be one that is due and not logged."""
         can_foresee = not recorded_only and self._can_write(self.read([], None).registry)
-        with self.store.reading() as transaction:
-            stored = self._subjects(transaction)
+        with self._reading() as stored:
             if can_foresee:
                 self._foresee_brief(event_state(stored, event), verifier, stored)
             state, brief, digests = visibility.brief_for(verifier, event, stored)
-            content = transaction.content([(state.subject, digest) for digest in digests])
+            content = stored.transaction.content([(state.subject, each) for each in digests])
         return StoredBrief(brief, sorted(state.briefs[brief.id]), dict(sorted(content.items())))
 
     def briefed(self, verifier: str, *, recorded_only: bool = False) -> list[str]:
         can_foresee = not recorded_only and self._can_write(self.read([], None).registry)
-        with self.store.reading() as transaction:
-            stored = self._subjects(transaction)
+        with self._reading() as stored:
             stored.registry.require(verifier, "verifier")
-            subjects = {subject for _, subject in transaction.listed(BRIEFED)}
+            subjects = {subject for _, subject in stored.transaction.listed(BRIEFED)}
             subjects.update(stored.overdue() if can_foresee else ())
             states = cast(list[EventState], stored.load(list(subjects)))
         found = []
@@ -238,10 +235,13 @@ class LocalBackend:
             return Timestamps(transaction).page(start)
 
     def rollback(self) -> Rollback | None:
+        return next(iter(self.losses().values()), None)
+
+    def losses(self) -> dict[bytes, Rollback]:
+        """By checkpoint, the losses that are not mended. It takes no lock, and records none."""
         kept = CheckpointFile(self.signers.keyring.folder)
-        with self.store.reading() as transaction:
-            losses = known_losses(transaction, self._subjects(transaction).registry, kept)
-        return next(iter(losses.values()), None)
+        with self._reading() as stored:
+            return known_losses(stored.transaction, stored.registry, kept)
 
     def own_keys(self, origin: str) -> list[VerifierKey]:
         """The keys whose checkpoints under `origin` are this ledger's, lost entries or not."""
@@ -302,43 +302,44 @@ class LocalBackend:
         return size
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Locks the registry, with a time limit so that readers do not queue for a dead server."""
-        if not self._verified.lock.acquire(timeout=-1 if self.store.path else _TURN_SECONDS):
-            raise Unavailable("database-unavailable", "An earlier read still waits for its answer.")
-        try:
-            yield
-        finally:
-            self._verified.lock.release()
+    def _reading(self) -> Iterator["_StoredSubjects"]:
+        with self.store.reading() as transaction:
+            yield self._subjects(transaction)
 
     def _subjects(self, transaction: Transaction) -> "_StoredSubjects":
-        with self._turn():
+        """Reads the head, and brings the registry up to it."""
+        verified = self._verified
+        # With a time limit, readers do not queue up to wait for a server that is dead.
+        if not verified.lock.acquire(timeout=-1 if self.store.path else _TURN_SECONDS):
+            raise Unavailable("database-unavailable", "An earlier read still waits for its answer.")
+        try:
             size, note = transaction.head()
             if size == 0 and not note:
                 raise self.store.absent()
             time = transaction.time(self._clock)
             self._skew = time - self._clock()
-            verified = self._verified
             if size < verified.size or (size == verified.size and note != verified.checkpoint):
                 verified.clear()  # restored: the writer and the audit are what refuse that
-            behind = size > verified.size
-            new = (
-                transaction.subject_entries([REGISTRY], verified.size, size)[REGISTRY]
-                if behind
-                else []
-            )
-            return _StoredSubjects(transaction, size, note, verified.advance(size, note, new), time)
+            if (size, note) != (verified.size, verified.checkpoint):
+                new = transaction.subject_entries([REGISTRY], verified.size, size)[REGISTRY]
+                verified.advance(size, note, new)
+            return _StoredSubjects(transaction, size, note, verified.registry, time)
+        finally:
+            verified.lock.release()
 
 
+@dataclass
 class _StoredSubjects:
     """The subjects' states at one size of the log, loaded as they are asked for."""
 
-    def __init__(
-        self, transaction: Transaction, size: int, checkpoint: bytes, registry: Registry, time: int
-    ) -> None:
-        self._transaction = transaction
-        self.size, self.checkpoint, self.registry, self.time = size, checkpoint, registry, time
-        self._states: dict[str, SubjectState] = {REGISTRY: RegistryState(registry)}
+    transaction: Transaction
+    size: int
+    checkpoint: bytes
+    registry: Registry
+    time: int
+
+    def __post_init__(self) -> None:
+        self._states: dict[str, SubjectState] = {REGISTRY: RegistryState(self.registry)}
 
     def get(self, subject: str) -> SubjectState:
         return self.load([subject])[0]
@@ -348,11 +349,11 @@ class _StoredSubjects:
 
     def overdue(self) -> list[str]:
         """The events with a deadline or a time-out that has passed, and is not yet recorded."""
-        return [subject for _, subject in self._transaction.listed(DUE, stop=self.time + 1)]
+        return [subject for _, subject in self.transaction.listed(DUE, stop=self.time + 1)]
 
     def load(self, subjects: Sequence[str]) -> list[SubjectState]:
         new = [subject for subject in subjects if subject not in self._states]
-        for subject, raws in self._transaction.subject_entries(new, stop=self.size).items():
+        for subject, raws in self.transaction.subject_entries(new, stop=self.size).items():
             entries = map(open_stored, raws)
             self._states[subject] = load_subject(subject, entries, self.registry, self.size)
         return [self._states[subject] for subject in subjects]
@@ -371,10 +372,7 @@ class _StoredSubjects:
         while True:
             page = find(start, step + 1)
             # New states for each step, so that hidden ones do not pile up in memory.
-            stored = _StoredSubjects(
-                self._transaction, self.size, self.checkpoint, self.registry, self.time
-            )
-            shown = stored.reading([subject for _, subject in page[:step]], reader)
+            shown = replace(self).reading([subject for _, subject in page[:step]], reader)
             # A subject that is withheld in part is on a list only if what is shown puts it there.
             yield from (s for s in shown.states.values() if shown.place(s, list_name) is not None)
             if len(page) <= step:

@@ -1,7 +1,6 @@
 """Loads subjects' states from a database, and keeps the recent ones from commit to commit."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
@@ -85,23 +84,23 @@ class StateCache:
             self._in_use[subject] = slot
 
     def salts(self, subjects: Iterable[str]) -> dict[str, bytes]:
-        """By digest, the salts that are there, read with one query."""
-        slots = [self._slot(subject) for subject in subjects if subject != REGISTRY]
-        wanted = {
-            (slot.state.subject, slot.state.salt): slot
-            for slot in slots
-            if slot.state.salt and slot.salt is None and not slot.state.erased
-        }
-        if wanted:
-            found = self._transaction.content(wanted)
-            for (_, digest), slot in wanted.items():
-                slot.salt = found.get(digest)
-        return {slot.state.salt: slot.salt for slot in slots if slot.state.salt and slot.salt}
+        """By digest, the salts that are there. Those not yet known are read with one query."""
+        salts, unread = {}, {}
+        for slot in (self._slot(subject) for subject in subjects if subject != REGISTRY):
+            if (digest := slot.state.salt) and slot.salt:
+                salts[digest] = slot.salt
+            elif digest and not slot.state.erased:
+                unread[slot.state.subject, digest] = slot
+        if unread:
+            salts |= self._transaction.content(unread)
+            for (_, digest), slot in unread.items():
+                slot.salt = salts.get(digest)
+        return salts
 
     def trim(self) -> None:
         """Lets the states in use be evicted. All their changes must have been written."""
         for subject, slot in self._in_use.items():
-            with suppress(ValueError):  # it alone is larger than the cache
+            if len(slot.state.entries) < _CACHED_ENTRIES:  # else it alone would not fit
                 self._idle[subject] = slot
         self._in_use.clear()
 

@@ -1,6 +1,7 @@
 """Checks statements and writes them to the log. Threads that write at once share a commit."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -32,14 +33,14 @@ from cowitness.ledger.backend import PAGE, Ack, Rollback, Submission
 from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.local.checkpoint_file import CheckpointFile, genesis_of
 from cowitness.ledger.local.clock import clock_behind, needs_time
-from cowitness.ledger.local.rollback import find_rollback, require_extends
+from cowitness.ledger.local.rollback import extends, find_rollback
 from cowitness.ledger.reading.stored import VerifiedRegistry, open_checkpoint
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.store import Store
-from cowitness.storage.transaction import Head, Transaction
+from cowitness.storage.transaction import Transaction
 
 _OVERLAPPING_KEYS = 4
 _SEEN_HERE = "as this process saw"
@@ -82,6 +83,8 @@ class _Undo(Exception):
 
 
 class Writer:
+    """The one path into the log. Each commit ends with a signed checkpoint."""
+
     def __init__(
         self,
         store: Store,
@@ -167,10 +170,9 @@ class Writer:
             job.placed, job.error = [], None
         self._leaves = {}
         with self._store.writing() as transaction:
-            found = transaction.full_head()
-            size, note = found.size, found.checkpoint
+            size, note = transaction.head()
             shown = {seen: source for job in jobs for seen, source in job.shown.items()}
-            rollback = self._resume(transaction, found, shown)
+            rollback = self._resume(transaction, size, note, shown)
             cache = self._cache
             clock = transaction.time(self._clock)
             time, behind = max(clock, cache.time), clock_behind(cache.time, clock)
@@ -200,45 +202,37 @@ class Writer:
             job.checkpoint, job.leaves = note, self._leaves
 
     def _resume(
-        self, transaction: Transaction, head: Head, shown: dict[bytes, str]
+        self, transaction: Transaction, size: int, note: bytes, shown: dict[bytes, str]
     ) -> Rollback | None:
         """Catches up with other writers, and signs nothing on top of a tree it cannot vouch for."""
-        size, note, _ = head
         moved = note != self._head or size != self._cache.size
-        lost = None
-        if moved and self._head:
-            try:
-                require_extends(Checkpoint.peek(self._head), size, transaction.hashes, _SEEN_HERE)
-            except Rollback as error:
-                lost, self._cache = error, LogAppender()
-                shown.setdefault(self._head, _SEEN_HERE)
+        seen, lost = Checkpoint.peek(self._head) if moved and self._head else None, None
+        if seen and not extends(seen, size, transaction.hashes):
+            lost, self._cache = Rollback(seen, size, _SEEN_HERE), LogAppender()
+            shown.setdefault(self._head, _SEEN_HERE)
         cache = self._cache
         cache.resume(transaction, size, self._read.registry)
-        if (
-            moved
-            and size
-            and open_checkpoint(note, cache.registry, size).root != cache.frontier.root()
-        ):
+        registry, tree = cache.registry, cache.frontier
+        if moved and size and open_checkpoint(note, registry, size).root != tree.root():
             raise VerificationFailed(
                 "bad-head",
                 "The stored tree is not the one that the ledger signed.",
                 hint="Audit the ledger with: cowitness verify",
             )
-        if lost and (size == 0 or genesis_of(cache.registry) != self._genesis):
+        if lost and (size == 0 or genesis_of(registry) != self._genesis):
             raise lost  # whatever is there now is another ledger, and not to blame
         if size == 0:
             return None
-        rollback = find_rollback(transaction, head, cache.registry, self.checkpoint_file, shown)
+        rollback = find_rollback(transaction, (size, note), registry, self.checkpoint_file, shown)
         if rollback is None:
-            self._head, self._genesis = note, genesis_of(cache.registry)
+            self._head, self._genesis = note, genesis_of(registry)
         return rollback
 
     def _needs_time(self, job: _Job) -> bool:
         """Whether a job must wait for a clock that is behind. A repeated statement need not."""
         return bool(job.sweep) or any(
-            needs_time(record := each.statement.record)
-            and each.statement.id not in self._cache.get(record.subjects()[0]).entries
-            for each in job.submissions
+            needs_time(each.record) and each.id not in self._cache.get(each.subjects[0]).entries
+            for each in (submission.statement for submission in job.submissions)
         )
 
     def _in_turn(self, job: _Job) -> Iterator[Submission]:
@@ -249,16 +243,11 @@ class Writer:
             yield from page
 
     def _preload(self, submissions: Sequence[Submission], swept: Sequence[str] = ()) -> None:
-        records = [each.statement.record for each in submissions]
-        subjects = {subject for record in records for subject in record.subjects()}.union(swept)
+        subjects = {s for each in submissions for s in each.statement.subjects}.union(swept)
         if len(subjects) > 1:
-            try:
+            with suppress(VerificationFailed):  # a damaged subject fails only the job that needs it
                 self._cache.preload(subjects)
-                self._cache.salts(
-                    {record.content_subject() for record in records if record.digests()}
-                )
-            except VerificationFailed:
-                return  # a damaged subject fails the job that needs it, and no other
+                self._cache.salts(subjects)
 
     def _perform(
         self, job: _Job, time: int, behind: Refused | None, transaction: Transaction
@@ -272,15 +261,15 @@ class Writer:
                     job.error = behind
                     return
             for subject in job.sweep if self._cache.registry.rulebook == LATEST_RULEBOOK else ():
-                self._write_overdue(subject, time)
+                self._write_overdue(self._cache.get(subject), time)
             for position, submission in enumerate(self._in_turn(job)):
                 statement = submission.statement
-                subject = statement.record.subjects()[0]
-                if first := self._cache.get(subject).entries.get(statement.id):
+                state = self._cache.get(statement.subjects[0])
+                if first := state.entries.get(statement.id):
                     job.placed.append((first, True))
                     continue
                 self._cache.registry.check_writable(statement.record)
-                self._write_overdue(subject, time)
+                self._write_overdue(state, time)
                 whole = position == 0
                 blind_speakers.check(statement.record)
                 entry, content = self._admit(submission, time, job.from_client)
@@ -310,8 +299,6 @@ class Writer:
     ) -> tuple[Entry[Record], dict[str, bytes]]:
         cache = self._cache
         entry = Entry.place(submission.statement, cache.size, time, cache.previous)
-        record = entry.record
-
         try:
             rulebook.check(cache, entry, partial(self._document, submission))
         except (InvalidInput, NotFound, Refused) as error:
@@ -323,7 +310,7 @@ class Writer:
                     self._append(self._signed(refusal, time), {})
             raise
         if submission.spoken is not None and holds(entry, Testimony):
-            words = event_state(cache, entry.record.event).words.get(record.by, ())
+            words = event_state(cache, entry.record.event).words.get(entry.record.by, ())
             if len(words) != submission.spoken:
                 raise Refused(
                     "stale", "Its signer has spoken meanwhile.", "Read it, and try again."
@@ -343,8 +330,7 @@ class Writer:
             return self._cache.document(state, entry)
         return read_document(entry.record, self._content(arriving)[entry.record.digests()[0]])
 
-    def _write_overdue(self, subject: str, time: int) -> None:
-        state = self._cache.get(subject)
+    def _write_overdue(self, state: SubjectState, time: int) -> None:
         while record := state.overdue(time, self._cache.registry):
             self._append(self._signed(record, time), {})
 

@@ -19,9 +19,8 @@ from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.declarations import verb
 from cowitness.ledger.gate.people import every_request
 from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.clock import clock_behind, require_no_window
-from cowitness.ledger.local.rollback import extends, known_losses
+from cowitness.ledger.local.rollback import extends
 from cowitness.ledger.results.views import (
     Backup,
     ClockCheck,
@@ -158,26 +157,22 @@ class OperationVerbs(ActionVerbs):
         if not backend.store.is_backup():
             with suppress(Unavailable):
                 _check_for_rollback(backend)  # puts them on record, for writers with other keyrings
-        reading, losses = self._session.read([]), []
-        kept = CheckpointFile(self._session.keyring.folder)
+        reading, known, losses = self._session.read([]), backend.losses(), []
         with backend.store.reading() as transaction:
             conflicts = transaction.conflicts()
             recorded = [Checkpoint.peek(lost) for lost, _ in conflicts]
-            for note, rollback in known_losses(transaction, reading.registry, kept).items():
-                if rollback.lost not in recorded:
-                    conflicts.append((note, reading.checkpoint))
+            conflicts += [(n, reading.checkpoint) for n in known if known[n].lost not in recorded]
             for lost, found in conflicts:
                 held = Checkpoint.peek(lost)
                 restored = extends(held, reading.size, transaction.hashes)
                 closed = held.origin in reading.registry.closed_origins
-                losses.append(
-                    Loss(
-                        state="restored" if restored else "succeeded" if closed else "open",
-                        size=held.size,
-                        lost=lost.decode(),
-                        found=found.decode(),
-                    )
+                loss = Loss(
+                    state="restored" if restored else "succeeded" if closed else "open",
+                    size=held.size,
+                    lost=lost.decode(),
+                    found=found.decode(),
                 )
+                losses.append(loss)
         return losses
 
     @verb
