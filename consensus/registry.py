@@ -95,6 +95,8 @@ class Registry:
         """Everyone who has ever been one."""
         self.compromises: dict[str, list[tuple[int, int]]] = {}
         """By name, each stretch of the log in which its key is known to have been stolen."""
+        self.quiet_patterns: set[object] = set()
+        """Votes that are known to need no receipt. It is only a cache: see events/patterns.py."""
         self._history: dict[str, list[Principal]] = {}  # by folded name, after each statement
         self._key_terms: dict[bytes, _KeyTerm] = {}
 

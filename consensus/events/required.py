@@ -1,5 +1,6 @@
 """The records that the ledger must write after an entry that bears on a verdict."""
 
+from cowitness.consensus.events.patterns import pattern_of
 from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
@@ -15,6 +16,8 @@ from cowitness.consensus.verdict.decision import Decision
 from cowitness.consensus.verdict.inputs import exhibits_digest
 from cowitness.consensus.verdict.state import VerdictState
 
+_MOST_PATTERNS = 16_384
+
 
 def receipts_due(state: VerdictState, registry: Registry, cause: Entry[Record]) -> list[Record]:
     """A receipt if the verdict has changed, and a brief if a verifier is needed.
@@ -23,6 +26,9 @@ def receipts_due(state: VerdictState, registry: Registry, cause: Entry[Record]) 
     """
     if state.unplaced:
         return [Placement(**state.header(registry), statement=cause.id)]
+    pattern = pattern_of(state, registry, cause.index + 1)
+    if pattern in registry.quiet_patterns:
+        return []
     decision = state.decision(registry, cause.index + 1)
     due: list[Record] = []
     if not state.stands(decision):  # invariant 6
@@ -31,6 +37,8 @@ def receipts_due(state: VerdictState, registry: Registry, cause: Entry[Record]) 
         exhibits = decision.inputs.exhibits()
         if state.brief is None or state.briefs[state.brief.id] != exhibits:
             due.append(_brief(state, exhibits_digest(exhibits), registry))
+    elif pattern and not due and len(registry.quiet_patterns) < _MOST_PATTERNS:
+        registry.quiet_patterns.add(pattern)
     return due
 
 

@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -203,6 +204,7 @@ def _file_name(public: PublicKey) -> str:
     return f"{public.raw[:8].hex()}.pem"
 
 
+@lru_cache(maxsize=1024)  # every signature asks
 def _folder_name(name: str) -> str:
     """One harmless path component for each name, whatever its case or Unicode form."""
     if not name:
