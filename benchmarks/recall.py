@@ -26,7 +26,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cowitness.consensus.records.memory import Memory
+from cowitness.consensus.records.memory import NewMemory
 from cowitness.interfaces.console.api import ConsoleApi
 from cowitness.ledger import Ledger
 from cowitness.ledger.claims import drafting
@@ -95,7 +95,7 @@ class Room:
         digest, data = drafting.document(salt, memory={"text": note(self.subjects[at], 5)})
         fields = {"memory": self.ids[at], "room": ROOM, "salt": name, "content": digest}
         return session_of(self.ledger).draft(
-            Memory, registry, AUTHOR, {name: salt, digest: data}, **fields
+            NewMemory, registry, AUTHOR, {name: salt, digest: data}, **fields
         )
 
     def query(self, kind):

@@ -25,7 +25,7 @@ from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.digests import digest_of
 from cowitness.consensus.format.fields import FieldType
 from cowitness.consensus.format.forms import FieldSpec, Form
-from cowitness.consensus.format.model import Model, Name
+from cowitness.consensus.format.model import Name, StrictModel
 from cowitness.consensus.format.permissions import ActionRule, Grant, People
 from cowitness.consensus.format.teams import Members, includes, is_too_short, names_in, teams_in
 
@@ -55,7 +55,7 @@ TypedField = Annotated[
 Names = Annotated[tuple[Name, ...], Field(max_length=limits.WITNESSES)]
 
 
-class ConsensusPolicy(Model):
+class ConsensusPolicy(StrictModel):
     """How an event is decided, who may take part, and what its verdict permits.
 
     A list of names that is left out permits anyone who holds the role, except for `oracles`.

@@ -9,7 +9,7 @@ from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.rooms import ROOMS
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.records.events import Brief, Testimony
+from cowitness.consensus.records.events import BriefRecord, Testimony
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.rulebook import load_subject, new_state
 from cowitness.consensus.subjects import Subjects, SubjectState
@@ -51,7 +51,7 @@ def readable_content(
 
 def brief_for(
     verifier: str, event: str, subjects: Subjects
-) -> tuple[EventState, Entry[Brief], set[str]]:
+) -> tuple[EventState, Entry[BriefRecord], set[str]]:
     """The event's current brief, and the digests of all the content that goes with it."""
     principal, state = subjects.registry.require(verifier, "verifier"), event_state(subjects, event)
     known = state.entries and state.known_to(principal, subjects)

@@ -75,7 +75,7 @@ class Loader:
             raise unknown_room(name, self.reader)
         return state
 
-    def room_of(self, memory: MemoryState) -> records.Room:
+    def room_of(self, memory: MemoryState) -> records.RoomRecord:
         return self.room(memory.written.record.room).terms
 
     def memory(self, memory: str) -> MemoryState:
@@ -188,7 +188,7 @@ class Loader:
         if entry is None:
             return None
         record, reason, stands = entry.record, None, None
-        if isinstance(record, records.Memory):
+        if isinstance(record, records.NewMemory):
             stands = record.memory
         elif isinstance(record, records.Settlement):
             stands = record.stands

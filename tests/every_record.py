@@ -104,13 +104,13 @@ def _memories(ledger):
         return send(memory.Link, "ledger", blobs, memories=memories, **terms, **fields)
 
     detector = {"detector": "rules", "version": "1"}
-    send(memory.Room, "a", room="ops", host="a", everyone=True, nonce=drafting.new_nonce())
+    send(memory.RoomRecord, "a", room="ops", host="a", everyone=True, nonce=drafting.new_nonce())
     first, second, third = ids = [digit * 16 for digit in "123"]
     for each, text in zip(ids, ["Ship on Monday.", "Ship on Friday.", ERASED_TEXT], strict=True):
         name, salt = drafting.new_salt()
         digest, data = drafting.document(salt, memory={"text": text})
         blobs = {name: salt, digest: data}
-        send(memory.Memory, "a", blobs, memory=each, room="ops", salt=name, content=digest)
+        send(memory.NewMemory, "a", blobs, memory=each, room="ops", salt=name, content=digest)
     settled, _ = link(first, second), link(first, third)
     send(memory.Check, "ledger", memory=first, candidates=2, **detector)
     send(memory.Settlement, "resolver", memories=(first, second), link=settled.statement)

@@ -5,7 +5,7 @@ from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.records.events import (
-    Brief,
+    BriefRecord,
     Escalation,
     Placement,
     Reconciliation,
@@ -42,9 +42,9 @@ def receipts_due(state: VerdictState, registry: Registry, cause: Entry[Record]) 
     return due
 
 
-def _brief(state: VerdictState, exhibits: str, registry: Registry) -> Brief:
+def _brief(state: VerdictState, exhibits: str, registry: Registry) -> BriefRecord:
     number = state.round.version.number
-    return Brief(
+    return BriefRecord(
         **state.header(registry),
         exhibits=exhibits,
         salt=state.manifest.record.salt,

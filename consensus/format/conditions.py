@@ -17,7 +17,7 @@ from cowitness.common.toml import read_toml
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.fields import ORDERED, is_normal, magnitude, spelled_time
 from cowitness.consensus.format.forms import FieldSpec, Form
-from cowitness.consensus.format.model import Model, Name
+from cowitness.consensus.format.model import Name, StrictModel
 from cowitness.signing.canonical import canonical, normal, parse_canonical
 
 _INEQUALITIES = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -37,7 +37,7 @@ _HOW = (
 MISSING = object()
 
 
-class Condition(Model):
+class Condition(StrictModel):
     """Compares a `field` of the claim, or the `argument` of that name, with a right side.
 
     The right side is a literal, whose canonical JSON is `value`, or the claim's field `other`.

@@ -13,7 +13,7 @@ from cowitness.common.errors import InvalidInput
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.format import durations, limits
 from cowitness.consensus.format.fields import NORMAL_FORMS, ORDERED, FieldType, is_normal
-from cowitness.consensus.format.model import Id, Model, Name
+from cowitness.consensus.format.model import Id, Name, StrictModel
 from cowitness.signing.canonical import SAFE_INTEGER
 
 Option = Annotated[StrictInt, Field(ge=-SAFE_INTEGER, le=SAFE_INTEGER)] | Id
@@ -35,7 +35,7 @@ def _tolerance(within: object) -> str:
     return durations.spelled(within)
 
 
-class FieldSpec(Model):
+class FieldSpec(StrictModel):
     """One field of a form. `voters`, written `from`, are the only witnesses who state it."""
 
     model_config = {"serialize_by_alias": True}

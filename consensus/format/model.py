@@ -41,7 +41,7 @@ Code = Annotated[str, Field(pattern="^[a-z][a-z-]{0,39}$")]
 Count = Annotated[int, Field(ge=0, le=SAFE_INTEGER)]
 
 
-class Model(BaseModel):
+class StrictModel(BaseModel):
     """Frozen, without unknown fields, and raising `InvalidInput` like everything else."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -67,7 +67,8 @@ def invalid(model: type[BaseModel], error: ValidationError) -> InvalidInput:
         cause = "there is no such setting" + (_way_out(model, first["loc"]) if is_policy else "")
     elif first["type"] == "tuple_type":
         cause = "it takes a list, in brackets"
-    what = "policy" if is_policy else (model.model_config.get("title") or model.__name__).lower()
+    name = getattr(model, "kind", None) or model.model_config.get("title") or model.__name__
+    what = "policy" if is_policy else name.lower()
     code = "bad-policy" if is_policy else "bad-record"
     detail = printable(f"{place[:120]}: {cause}" if place else cause)
     return InvalidInput(

@@ -9,7 +9,7 @@ from pydantic import Field, StrictBool, StrictInt, model_validator
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import Duration, microseconds_in
-from cowitness.consensus.format.model import Id, Model, Name
+from cowitness.consensus.format.model import Id, Name, StrictModel
 from cowitness.consensus.format.teams import Members, is_too_short, teams_in
 
 APPROVAL_LASTS = "24h"
@@ -20,7 +20,7 @@ SomeMembers = Annotated[Members, Field(min_length=1)]
 When = Annotated[tuple[Condition, ...], Field(max_length=limits.CONDITIONS)]
 
 
-class OncePer(Model):
+class OncePer(StrictModel):
     """`values` lists what the label may be."""
 
     model_config = {"serialize_by_alias": True}
@@ -30,7 +30,7 @@ class OncePer(Model):
     values: Annotated[tuple[Id, ...], Field(min_length=1, max_length=limits.CHOICES)] | None = None
 
 
-class Grant(Model):
+class Grant(StrictModel):
     """One way for an action to run: `when` its conditions hold, with so many `approvals`.
 
     `any_claim` says that it is meant to run whatever the witnesses agree on.
@@ -55,7 +55,7 @@ class Grant(Model):
 Grants = Annotated[tuple[Grant, ...], Field(min_length=1, max_length=limits.GRANTS)]
 
 
-class ActionRule(Model):
+class ActionRule(StrictModel):
     """`arguments` maps an argument's name to the field that it must equal.
 
     `when`, `approval_lasts` and `any_claim` hold for each of its `grants`.

@@ -7,10 +7,10 @@ from pydantic import Discriminator, Field, Tag
 
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.format import limits
-from cowitness.consensus.format.model import Model, Name
+from cowitness.consensus.format.model import Name, StrictModel
 
 
-class Team(Model):
+class Team(StrictModel):
     """Whoever is enrolled in the team when the list is read."""
 
     team: Name

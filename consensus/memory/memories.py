@@ -19,8 +19,8 @@ from cowitness.consensus.records.memory import (
     Deprecation,
     Lapse,
     Link,
-    Memory,
     MemoryErasure,
+    NewMemory,
     Settlement,
 )
 from cowitness.consensus.registry import Principal, Registry
@@ -33,7 +33,7 @@ class MemoryState(SubjectState):
     def __init__(self, subject: str) -> None:
         super().__init__(subject)
         self.id = subject.removeprefix(MEMORY)
-        self._written: Entry[Memory] | None = None
+        self._written: Entry[NewMemory] | None = None
         self.state: MemoryStatus = "live"
         self.ended: Entry[Record] | None = None
         """The entry with which it stopped being live."""
@@ -44,7 +44,7 @@ class MemoryState(SubjectState):
         self._erased_pairs: set[str] = set()
 
     @property
-    def written(self) -> Entry[Memory]:
+    def written(self) -> Entry[NewMemory]:
         if self._written is None:
             raise unknown_memory(self.id)
         return self._written
@@ -98,7 +98,7 @@ class MemoryState(SubjectState):
     def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
         record, signer = entry.record, subjects.registry.principal(entry.record.by)
         match record:
-            case Memory():
+            case NewMemory():
                 self._check_memory(record, signer, subjects)
             case Check():
                 self.require_live()
@@ -129,7 +129,7 @@ class MemoryState(SubjectState):
                 raise not_owner(record.owner)
         self.require_live()
 
-    def _check_memory(self, record: Memory, author: Principal, subjects: Subjects) -> None:
+    def _check_memory(self, record: NewMemory, author: Principal, subjects: Subjects) -> None:
         room = room_state(subjects, record.room)
         if not room.admits(author):
             raise unknown_room(record.room, author.name)
@@ -163,7 +163,7 @@ class MemoryState(SubjectState):
     def check_content(
         self, record: Record, salt: bytes, blobs: Mapping[str, bytes], subjects: Subjects
     ) -> None:
-        if not isinstance(record, Memory):
+        if not isinstance(record, NewMemory):
             super().check_content(record, salt, blobs, subjects)
             return
         key = check_note(record, blobs).key
@@ -176,7 +176,7 @@ class MemoryState(SubjectState):
 
     def _apply(self, entry: Entry[Record], registry: Registry) -> None:
         record = cast(MemoryKind, entry.record)
-        if isinstance(record, Memory) and record.memory == self.id:
+        if isinstance(record, NewMemory) and record.memory == self.id:
             self._written, self.salt = narrowed(entry, record), record.salt
             return
         _ = self.written  # raises for a memory that does not exist
@@ -196,7 +196,7 @@ class MemoryState(SubjectState):
             case MemoryErasure():
                 self.erased = True
                 self._end("erased", entry)
-            case Memory():
+            case NewMemory():
                 self._end("replaced", entry)
             case Deprecation():
                 self._end("deprecated", entry)

@@ -7,13 +7,13 @@ from pydantic import Field, field_validator
 
 from cowitness.common.errors import InvalidInput
 from cowitness.consensus.format import limits
-from cowitness.consensus.format.model import Id, Model, Name
+from cowitness.consensus.format.model import Id, Name, StrictModel
 from cowitness.consensus.records import content
-from cowitness.consensus.records.memory import Memory
+from cowitness.consensus.records.memory import NewMemory
 from cowitness.signing.canonical import canonical
 
 
-class MemoryNote(Model):
+class MemoryNote(StrictModel):
     model_config = {"title": "Note"}
 
     text: str
@@ -43,7 +43,7 @@ class MemoryNote(Model):
             )
 
 
-def check_note(record: Memory, blobs: Mapping[str, bytes]) -> MemoryNote:
+def check_note(record: NewMemory, blobs: Mapping[str, bytes]) -> MemoryNote:
     document = content.read_document(record, blobs[record.content])
     content.check_evidence(record, document.get("evidence", []), blobs)
     note = MemoryNote(**document.get("memory", {}))

@@ -13,7 +13,7 @@ from cowitness.consensus.parties import require_person
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, narrowed
 from cowitness.consensus.records.kinds import PairKind
-from cowitness.consensus.records.memory import PAIR, Lapse, Link, Room, Settlement
+from cowitness.consensus.records.memory import PAIR, Lapse, Link, RoomRecord, Settlement
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.subjects import Documents, Subjects, SubjectState
 
@@ -99,7 +99,7 @@ class PairState(SubjectState):
         return list(self.entries.values()) if shown else []
 
 
-def check_pairable(a: MemoryState, b: MemoryState, room: Room) -> None:
+def check_pairable(a: MemoryState, b: MemoryState, room: RoomRecord) -> None:
     first, second = a.written.record, b.written.record
     if a.id == b.id or first.room != second.room or first.private or second.private:
         raise Refused("not-a-pair", "Only two shared memories of one room are paired.")

@@ -8,7 +8,7 @@ from cowitness.common.text import fold, quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.records.memory import Room, room_subject
+from cowitness.consensus.records.memory import RoomRecord, room_subject
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.consensus.subjects import Documents, Subjects, SubjectState
 
@@ -23,10 +23,10 @@ def party(name: str, org: str | None) -> str:
 class RoomState(SubjectState):
     def __init__(self, subject: str) -> None:
         super().__init__(subject)
-        self.history: list[Entry[Room]] = []
+        self.history: list[Entry[RoomRecord]] = []
 
     @property
-    def terms(self) -> Room:
+    def terms(self) -> RoomRecord:
         return self.history[-1].record
 
     def admits(self, principal: Principal) -> bool:
@@ -44,7 +44,7 @@ class RoomState(SubjectState):
         return self.admits(reader) or (bool(self.history) and reader.holds("auditor"))
 
     def check(self, entry: Entry[Record], subjects: Subjects, documents: Documents) -> None:
-        record, registry = cast(Room, entry.record), subjects.registry
+        record, registry = cast(RoomRecord, entry.record), subjects.registry
         signer = registry.principal(record.by)
         if self.history and record.replaces is None:
             raise Refused("room-exists", f"There is already a room {quoted(record.room)}.")
@@ -64,7 +64,7 @@ class RoomState(SubjectState):
             raise InvalidInput("too-many", f"A room's terms may be set {limits.ROOM_TERMS} times.")
 
     def _apply(self, entry: Entry[Record], registry: Registry) -> None:
-        self.history.append(cast(Entry[Room], entry))
+        self.history.append(cast(Entry[RoomRecord], entry))
 
     def lists(self) -> Mapping[str, int]:
         return {ROOMS: self.history[0].index} if self.history else {}

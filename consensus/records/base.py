@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
-from cowitness.consensus.format.model import Digest, Model, Name, Origin
+from cowitness.consensus.format.model import Digest, Name, Origin, StrictModel
 from cowitness.signing.canonical import canonical_plain
 
 LEDGER = "ledger"
@@ -16,7 +16,7 @@ DECLARED: list[type["Record"]] = []
 """Each class that names a `kind`."""
 
 
-class Record(Model):
+class Record(StrictModel):
     """A statement's payload. A field at its default is left out, so a record has one spelling."""
 
     kind: ClassVar[str]

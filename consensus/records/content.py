@@ -15,19 +15,19 @@ from cowitness.consensus.format.digests import (
     field_digests,
     salt_digest,
 )
-from cowitness.consensus.format.model import Count, Digest, Model
+from cowitness.consensus.format.model import Count, Digest, StrictModel
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import Intent
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import Reopening, Resolution, Testimony
-from cowitness.consensus.records.memory import Memory
+from cowitness.consensus.records.memory import NewMemory
 from cowitness.signing.canonical import MAX_DEPTH, canonical, parse_canonical
 
 URI_PATTERN = r"[A-Za-z][A-Za-z0-9+.-]+:[^\x00-\x20]+"
 LINES_PATTERN = r"[0-9]{1,9}(-[0-9]{1,9})?"
 
 
-class Citation(Model):
+class Citation(StrictModel):
     """An item of evidence as a document holds it. `file` is the digest of a stored file."""
 
     name: str | None = None
@@ -136,7 +136,7 @@ def too_large(what: str, limit: int) -> InvalidInput:
 
 
 def check_evidence(
-    record: Testimony | Memory, items: list[Any], blobs: Mapping[str, bytes]
+    record: Testimony | NewMemory, items: list[Any], blobs: Mapping[str, bytes]
 ) -> None:
     if len(items) != record.evidence or not all(isinstance(item, dict) for item in items):
         raise _wrong(record, "its evidence is not what the record counts")

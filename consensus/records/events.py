@@ -172,7 +172,7 @@ class Placement(EventRecord, kind="placement", rulebook=2):
     places: Annotated[dict[Name, tuple[Count, Count, Count]], Field(max_length=limits.FIELDS)] = {}
 
 
-class Brief(EventRecord, kind="brief"):
+class BriefRecord(EventRecord, kind="brief"):
     """`exhibits` is the digest of the sorted pairs of claim and content digests to be judged.
 
     A verifier sees no manifest, so the brief names the `policy`, its `version` if that is not the
@@ -194,7 +194,9 @@ class Brief(EventRecord, kind="brief"):
         """Its `salt` only names the event's."""
 
 
-class Finding(EventRecord, kind="finding"):
+class FindingRecord(EventRecord, kind="finding"):
+    """A verifier's answer to a brief. `claim` is the digest of the one that it upholds."""
+
     brief: Digest
     result: FindingResult
     claim: Digest | None = None

@@ -5,7 +5,7 @@ from cowitness.consensus.records.base import DECLARED, Record
 
 RetentionKind = retention.Retention | retention.RetentionLift
 PairKind = memory.Link | memory.Settlement | memory.Lapse
-MemoryKind = memory.Memory | memory.Check | memory.Deprecation | memory.MemoryErasure | PairKind
+MemoryKind = memory.NewMemory | memory.Check | memory.Deprecation | memory.MemoryErasure | PairKind
 
 KINDS: dict[str, type[Record]] = {
     kind.payload_type(rulebook): kind for kind in DECLARED for rulebook in sorted(kind.rulebooks())

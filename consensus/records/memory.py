@@ -27,7 +27,7 @@ def pair_id(a: str, b: str) -> str:
     return "-".join(sorted((a, b)))
 
 
-class Room(Record, kind="room"):
+class RoomRecord(Record, kind="room"):
     """A room's terms, in full. Null in `orgs` admits the principals that have no organisation.
 
     `owners` maps a key, or a prefix that ends in `*`, to the organisation that owns its facts.
@@ -70,7 +70,7 @@ class MemoryRecord(Record):
         return (MEMORY + self.memory,)
 
 
-class Memory(MemoryRecord, kind="memory"):
+class NewMemory(MemoryRecord, kind="memory"):
     """`org` is the author's. The key is content, so only its `owner` stands in the log."""
 
     parts = ("memory", "evidence")

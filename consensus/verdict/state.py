@@ -20,11 +20,11 @@ from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import (
     EVENT,
-    Brief,
+    BriefRecord,
     ConsensusVerdict,
     Deadline,
     Failure,
-    Finding,
+    FindingRecord,
     Manifest,
     ManifestReceipt,
     Reopening,
@@ -95,9 +95,9 @@ class VerdictState(SubjectState):
         self.failures: dict[str, list[Entry[Failure]]] = {}
         self.deadline: Entry[Deadline] | None = None
         self.briefs: dict[str, frozenset[Exhibit]] = {}
-        self.brief: Entry[Brief] | None = None
+        self.brief: Entry[BriefRecord] | None = None
         self.brief_lapsed = False
-        self.findings: list[Entry[Finding]] = []
+        self.findings: list[Entry[FindingRecord]] = []
         self.rulings: Rulings = []
         self.was_disputed = False
         self.round_authors: set[str] = set()

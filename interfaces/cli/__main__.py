@@ -1,3 +1,5 @@
+"""Runs the command as `python -m cowitness.interfaces.cli`."""
+
 import sys
 
 from cowitness.interfaces.cli import main

@@ -17,7 +17,7 @@ from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import Entry, holds, split_entry
-from cowitness.consensus.records.events import Brief
+from cowitness.consensus.records.events import BriefRecord
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import load_subject
 from cowitness.consensus.subjects import RegistryState, SubjectState
@@ -129,7 +129,7 @@ class RemoteBackend:
     def brief(self, event: str, verifier: str) -> StoredBrief:
         answer, head = self._ask(messages.BRIEF, {"event": event}, None, verifier)
         entry = head.open(answer.brief)
-        if not holds(entry, Brief):
+        if not holds(entry, BriefRecord):
             raise VerificationFailed("wrong-content", f"Entry {entry.index} is not a brief.")
         return StoredBrief(entry, answer.exhibits, answer.content)
 

@@ -25,7 +25,7 @@ from cowitness.ledger.claims.evidence import Evidence, from_citation
 class StoredBrief:
     """All that a verifier is shown: no name, no count and no order of arrival."""
 
-    entry: Entry[events.Brief]
+    entry: Entry[events.BriefRecord]
     exhibits: Sequence[Exhibit]
     content: Mapping[str, bytes]
 

@@ -6,7 +6,7 @@ from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.events.state import HALTED
 from cowitness.consensus.format.digests import field_digests
-from cowitness.consensus.records.events import Finding, FindingResult, Resolution
+from cowitness.consensus.records.events import FindingRecord, FindingResult, Resolution
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.declarations import over_http, verb
@@ -163,7 +163,7 @@ class DisputeVerbs(EventVerbs):
         """
         digest, data = drafting.document(salt_of(brief), reason=reason)
         submission = self._session.draft(
-            Finding,
+            FindingRecord,
             self._session.registry(by),
             by,
             {digest: data},

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from cowitness.consensus.format import limits
-from cowitness.consensus.format.model import Id, MemoryId, Model, Name
+from cowitness.consensus.format.model import Id, MemoryId, Name, StrictModel
 
 MOST_RESULTS = 100
 QUERY_CHARACTERS = 8192
@@ -13,7 +13,7 @@ QUERY_CHARACTERS = 8192
 PairId = Annotated[str, Field(pattern="^[0-9a-f]{16}-[0-9a-f]{16}$")]
 
 
-class Query(Model):
+class Query(StrictModel):
     """Internal. The arguments of `recall`, checked. They are also its body over HTTP."""
 
     model_config = ConfigDict(

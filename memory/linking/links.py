@@ -17,7 +17,7 @@ from cowitness.consensus.memory.notes import MemoryNote
 from cowitness.consensus.memory.pairs import check_pairable
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.entries import Statement
-from cowitness.consensus.records.memory import FULL_SCORE, MEMORY, Check, Link, Room, pair_id
+from cowitness.consensus.records.memory import FULL_SCORE, MEMORY, Check, Link, RoomRecord, pair_id
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
@@ -92,7 +92,7 @@ def draft_link(
     return Unsigned(Link, judge, fields | explained, blobs)
 
 
-def may_link(a: MemoryState, b: MemoryState, room: Room) -> bool:
+def may_link(a: MemoryState, b: MemoryState, room: RoomRecord) -> bool:
     try:
         check_pairable(a, b, room)
     except Refused:
@@ -117,7 +117,11 @@ def under_key(transaction: Transaction, room: str, key: str, where: TermFilter) 
 
 
 def possible_rivals(
-    transaction: Transaction, state: MemoryState, note: MemoryNote, room: Room, before: int = END
+    transaction: Transaction,
+    state: MemoryState,
+    note: MemoryNote,
+    room: RoomRecord,
+    before: int = END,
 ) -> list[str]:
     """As `under_key`, without those that the index shows to be no rivals of this memory."""
     if note.key is None:
@@ -126,6 +130,6 @@ def possible_rivals(
     return under_key(transaction, room.room, note.key, TermFilter(before=before, lacking=lacking))
 
 
-def own_party(state: MemoryState, room: Room) -> list[int]:
+def own_party(state: MemoryState, room: RoomRecord) -> list[int]:
     """The term of the author's party, if the room does not compare memories within a party."""
     return [] if room.within_orgs else [RoomAudience.of(state).term("party", state.party)]

@@ -14,7 +14,7 @@ from cowitness.consensus.memory.notes import MemoryNote
 from cowitness.consensus.memory.rooms import room_state
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.consensus.records.memory import Deprecation, Memory, MemoryErasure, Settlement
+from cowitness.consensus.records.memory import Deprecation, MemoryErasure, NewMemory, Settlement
 from cowitness.consensus.subjects import Subjects
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.results.contents import Contents
@@ -36,7 +36,7 @@ def relink(
     """
     record, replacement = entry.record, []
     match record:
-        case Memory(replaces=str(old)):
+        case NewMemory(replaces=str(old)):
             touched, replacement = [old], [record.memory]
         case Deprecation() | MemoryErasure():
             touched = [record.memory]

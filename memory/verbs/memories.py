@@ -246,9 +246,9 @@ class MemoryVerbs(ConflictVerbs):
         else:
             first = {"room": room, "host": author.name, "orgs": [author.org]}
             batch.append(self._draft_room(loader, first))
-            terms = cast(records.Room, batch[0].statement.record)
+            terms = cast(records.RoomRecord, batch[0].statement.record)
         place = {"room": terms.room, "org": author.org, "owner": terms.owner_of(key)}
-        batch.append(self._session.draft(records.Memory, registry, by, blobs, **fields, **place))
+        batch.append(self._session.draft(records.NewMemory, registry, by, blobs, **fields, **place))
         try:
             self._session.backend.submit(batch)
         except Refused as refusal:

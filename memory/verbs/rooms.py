@@ -106,13 +106,13 @@ class RoomVerbs(VerbsOnMemory):
             "orgs": sorted(orgs.values(), key=lambda org: org or ""),
             "nonce": drafting.new_nonce(),
         }
-        return self._session.draft(records.Room, registry, loader.reader, **terms)
+        return self._session.draft(records.RoomRecord, registry, loader.reader, **terms)
 
     def _set_terms(self, loader: Loader, old: dict[str, Any], given: RoomTerms) -> Room:
         check_keywords(given, RoomTerms)
         changes = {term: value for term, value in given.items() if value is not None}
         submission = self._draft_room(loader, old | changes)
-        record = cast(records.Room, submission.statement.record)
+        record = cast(records.RoomRecord, submission.statement.record)
         _check_owners(record, loader.registry, old.get("owners", {}).values())
         self._session.send(submission)
         # A host who hands the room over may no longer read it, and is then told no count.
@@ -131,7 +131,7 @@ def load_room(loader: Loader, name: str) -> RoomState:
     return cast(RoomState, loader.get(records.room_subject(room_name(name))))
 
 
-def _check_owners(terms: records.Room, registry: Registry, past: Iterable[str]) -> None:
+def _check_owners(terms: records.RoomRecord, registry: Registry, past: Iterable[str]) -> None:
     """Refuses an owner that is no known organisation, since no one could settle its facts."""
     orgs = (*past, *terms.orgs, *(each.org for each in registry.principals()))
     known = {fold(org) for org in orgs if org}
@@ -144,7 +144,7 @@ def _check_owners(terms: records.Room, registry: Registry, past: Iterable[str]) 
             )
 
 
-def _view(terms: records.Room, counts: RoomCounts | None = None) -> Room:
+def _view(terms: records.RoomRecord, counts: RoomCounts | None = None) -> Room:
     return Room(
         name=terms.room,
         host=terms.host,

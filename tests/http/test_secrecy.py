@@ -4,7 +4,13 @@ import pytest
 
 from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.records.actions import Authorisation, Closure, Outcome, Release
-from cowitness.consensus.records.events import Failure, Finding, Recollection, Reopening, Resolution
+from cowitness.consensus.records.events import (
+    Failure,
+    FindingRecord,
+    Recollection,
+    Reopening,
+    Resolution,
+)
 from tests.harness import registry_of, session_of
 from tests.http.calling import call, opened, server_sent, submit
 
@@ -22,7 +28,7 @@ def attempts(ledger, event, by):
         (Authorisation, {**asking, "receipt": DIGEST, "claim": DIGEST}),
         (Outcome, {"authorisation": DIGEST, "result": "done"}),
         (Release, {"action": "go", "content": DIGEST}),
-        (Finding, {"brief": DIGEST, "result": "equal", "content": DIGEST}),
+        (FindingRecord, {"brief": DIGEST, "result": "equal", "content": DIGEST}),
         (Resolution, {"manifest": DIGEST, "seen": DIGEST, "content": DIGEST}),
         (Failure, {"manifest": DIGEST, "content": DIGEST}),
         (Reopening, {"manifest": DIGEST, "version": 1, "witnesses": ["x"], "content": DIGEST}),

@@ -5,7 +5,12 @@ from cowitness.common.text import quoted
 from cowitness.consensus.events.kinds.base import EventRules, LedgerOnlyRules
 from cowitness.consensus.events.story import Story
 from cowitness.consensus.format import limits
-from cowitness.consensus.records.events import Brief, Finding, Resolution, VerifierTimeout
+from cowitness.consensus.records.events import (
+    BriefRecord,
+    FindingRecord,
+    Resolution,
+    VerifierTimeout,
+)
 from cowitness.consensus.subjects import Documents, Subjects
 from cowitness.consensus.verdict.inputs import exhibit_labels
 
@@ -16,7 +21,7 @@ _FINDINGS = {
 }
 
 
-class BriefRules(LedgerOnlyRules[Brief], of=Brief):
+class BriefRules(LedgerOnlyRules[BriefRecord], of=BriefRecord):
     def apply(self) -> None:
         state, entry = self.state, self.entry
         state.briefs[entry.id] = state.inputs(self.registry, entry.index).exhibits()
@@ -38,7 +43,7 @@ class VerifierTimeoutRules(LedgerOnlyRules[VerifierTimeout], of=VerifierTimeout)
         return "No verifier answered the brief in time."
 
 
-class FindingRules(EventRules[Finding], of=Finding):
+class FindingRules(EventRules[FindingRecord], of=FindingRecord):
     bears_on_verdict = True
 
     def check(self, subjects: Subjects, documents: Documents) -> None:

@@ -22,7 +22,7 @@ from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import (
     Attestation,
-    Finding,
+    FindingRecord,
     Reopening,
     Resolution,
     Testimony,
@@ -136,7 +136,9 @@ def _tries(
 
 def _own_verdict(state: EventState, registry: Registry) -> Found:
     """Runs the gate's independence checks again, as if the policy exempted no one."""
-    judged = [e for e in state.entries.values() if isinstance(e.record, Attestation | Finding)]
+    judged = [
+        e for e in state.entries.values() if isinstance(e.record, Attestation | FindingRecord)
+    ]
     judges = {each.record.by for each in judged}
     doubted = {
         entry.id: entry

@@ -26,12 +26,12 @@ from cowitness.consensus.records.events import (
     Erasure,
     Escalation,
     Failure,
-    Finding,
+    FindingRecord,
     Recollection,
     Reopening,
     Resolution,
 )
-from cowitness.consensus.records.memory import Memory
+from cowitness.consensus.records.memory import NewMemory
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.controls.duties import actor_and_owners, mixed_duties
 from cowitness.ledger.audit.controls.halts import HaltIndex, through_halt
@@ -52,7 +52,7 @@ _PEOPLES_STATEMENTS: dict[type[Record], str] = {
     Release: "released an action",
     Review: "reviewed an action",
 }
-_AGENTS_WORK = (Recollection, Attestation, Failure, Finding, Authorisation, Memory)
+_AGENTS_WORK = (Recollection, Attestation, Failure, FindingRecord, Authorisation, NewMemory)
 
 
 def find_exceptions(replica: Replica, visit: Callable[[EventState], None] | None) -> Found:

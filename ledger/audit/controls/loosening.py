@@ -16,7 +16,7 @@ from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.actions import Release
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, holds
-from cowitness.consensus.records.events import Finding, Resolution
+from cowitness.consensus.records.events import FindingRecord, Resolution
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger.audit.controls.duties import is_ruling
 from cowitness.ledger.audit.controls.past import last_change, last_tries
@@ -148,10 +148,10 @@ def _rights_used(
     for entry in state.entries.values():
         if entry.index > action.index:
             return
-        if isinstance(entry.record, Finding | Resolution) and entry.index < began:
+        if isinstance(entry.record, FindingRecord | Resolution) and entry.index < began:
             continue
         policy = state.round_at(entry.index).version.policy
-        if holds(entry, Finding) and entry.record.claim:
+        if holds(entry, FindingRecord) and entry.record.claim:
             yield entry, partial(_may_verify, policy)
         elif is_ruling(entry):
             yield entry, partial(parties.may_rule, policy)
