@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import tempfile
 
 import pytest
 from hypothesis import given, settings
@@ -169,3 +170,9 @@ def test_claims_are_readable_in_the_export(original):
     lines = map(json.loads, (original.export / "content/0.jsonl").read_text().splitlines())
     documents = [json.loads(text) for line in lines for text in line.get("text", {}).values()]
     assert {"claim": DOWN} in documents
+
+
+def test_an_audit_with_saved_state_needs_no_temporary_folder(export, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    first = verify_export(export, state=tmp_path / "state")
+    assert verify_export(export, state=tmp_path / "state").resumed_at == first.size

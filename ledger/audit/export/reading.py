@@ -26,7 +26,7 @@ from cowitness.ledger.audit.export.files import (
     read_file,
     read_tile,
 )
-from cowitness.ledger.audit.replay.source import Blobs, ContentRef, LogSource, size_of, stretches
+from cowitness.ledger.audit.replay.source import Blobs, ContentRef, LogSource, size_of
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.notes import MAX_NOTE_BYTES
 from cowitness.signing.syntax import HASH_BYTES, parse_base64
@@ -101,7 +101,7 @@ class Export(LogSource):
             self.size, self.checkpoint = Checkpoint.peek(note).size, note
         self.redacted = read_file(folder, REDACTED, INLINE_BYTES) is not None
         self.cosigned = self._read_cosigned()
-        self._bundle_lines = lru_cache(maxsize=4)(self._read_bundle_lines)
+        self._bundle_lines = lru_cache(maxsize=4)(self._read_lines)
 
     def entries(self, stretch: range) -> list[bytes]:
         number, skip = divmod(stretch.start, TILE_WIDTH)
@@ -109,19 +109,34 @@ class Export(LogSource):
         return unpack_entries(read_tile(self._folder, bundle), bundle.width)[skip:]
 
     def content(self, stretch: range, refs: Sequence[ContentRef]) -> Iterator[Blobs]:
-        name = f"{CONTENT}/{stretch.start // TILE_WIDTH}"
-        lines = self._read_lines(f"{name}.jsonl", stretch)
+        number = stretch.start // TILE_WIDTH
+        name, lines = f"{CONTENT}/{number}", self._bundle_lines(number)
         in_files = {digest for line in lines.values() for digest in line.files}
         for stray in (each for each in list_folder(self._folder, name) if each not in in_files):
             raise _stray(f"{name}/{stray}")
         for index in sorted(lines.keys() - {ref.index for ref in refs}):
             if index in stretch:
                 raise _stray(f"{name}.jsonl", index)
-        return (self._blobs(name, ref, lines.get(ref.index)) for ref in refs)
+        return map(self.document, refs)
 
     def document(self, ref: ContentRef) -> Blobs:
+        """Reads all of an entry's content, evidence files included, and refuses any other."""
         number = ref.index // TILE_WIDTH
-        return self._blobs(f"{CONTENT}/{number}", ref, self._bundle_lines(number).get(ref.index))
+        name, line = f"{CONTENT}/{number}", self._bundle_lines(number).get(ref.index)
+        if line is None:
+            return {}
+        blobs, files = {digest: text.encode() for digest, text in line.text.items()}, line.files
+        if len({*blobs, *files}.intersection(ref.digests)) != len(blobs) + len(files):
+            raise _stray(f"{name}.jsonl", ref.index)
+        for digest in files:
+            data = read_file(self._folder, f"{name}/{digest}", limits.CONTENT_BYTES)
+            if data is not None:
+                blobs[digest] = data
+            if size_of(blobs) > limits.CONTENT_BYTES:
+                raise too_large("A statement's content", limits.CONTENT_BYTES)
+        if salt := line.salt:
+            blobs[ref.salt] = bytes.fromhex(salt)
+        return blobs
 
     def timestamps(self) -> Iterator[Timestamp]:
         for file in sorted(list_folder(self._folder, TIMESTAMPS)):
@@ -185,37 +200,19 @@ class Export(LogSource):
             )
         return [read_file(self._folder, f"{COSIGNED}/{n}", MAX_NOTE_BYTES) or b"" for n in names]
 
-    def _read_bundle_lines(self, number: int) -> dict[int, ContentLine]:
-        stretch = next(stretches(number * TILE_WIDTH, self.size))
-        return self._read_lines(f"{CONTENT}/{number}.jsonl", stretch)
-
-    def _read_lines(self, name: str, stretch: range) -> dict[int, ContentLine]:
+    def _read_lines(self, number: int) -> dict[int, ContentLine]:
+        """Returns by index the lines of content that go with one bundle of entries."""
+        name, least = f"{CONTENT}/{number}.jsonl", number * TILE_WIDTH
         data = read_file(self._folder, name, TILE_WIDTH * _LINE_BYTES) or b""
         lines: dict[int, ContentLine] = {}
-        file, least = BytesIO(data), stretch.start - stretch.start % TILE_WIDTH
+        file, stop = BytesIO(data), min(least + TILE_WIDTH, self.size)
         with blaming(lambda: f"{name}, line {len(lines) + 1}"):
             while text := file.readline(_LINE_BYTES):
                 line = parse_line(ContentLine, text, "bad-export")
-                if not least <= (index := line.index) < stretch.stop:
+                if not least <= (index := line.index) < stop:
                     raise _stray(f"{name}, line {len(lines) + 1}")
                 lines[index], least = line, index + 1
         return lines
-
-    def _blobs(self, name: str, ref: ContentRef, line: ContentLine | None) -> Blobs:
-        if line is None:
-            return {}
-        blobs, files = {digest: text.encode() for digest, text in line.text.items()}, line.files
-        if len({*blobs, *files}.intersection(ref.digests)) != len(blobs) + len(files):
-            raise _stray(f"{name}.jsonl", ref.index)
-        for digest in files:
-            data = read_file(self._folder, f"{name}/{digest}", limits.CONTENT_BYTES)
-            if data is not None:
-                blobs[digest] = data
-            if size_of(blobs) > limits.CONTENT_BYTES:
-                raise too_large("A statement's content", limits.CONTENT_BYTES)
-        if salt := line.salt:
-            blobs[ref.salt] = bytes.fromhex(salt)
-        return blobs
 
 
 def _stray(place: str, index: int | None = None) -> VerificationFailed:
