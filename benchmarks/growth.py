@@ -59,9 +59,10 @@ def in_turns(options, measure, large, small):
 
 
 def principals(folder, options):
+    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
     with ExitStack() as stack:
         local, remote = [], []
-        for size in (1_000, 10):
+        for size in (10_000, 10):
             place, keys = folder / str(size), folder / f"{size}-keys"
             workload.new_ledger(place).close()
             signers = {f"agent-{n}": PrivateKey.generate() for n in range(size - 4)}
@@ -73,6 +74,10 @@ def principals(folder, options):
             url = stack.enter_context(ServerProcess(place, keys)).url
             remote.append(["--ledger", url, "--keys", keys])
         for how, places in (("local", local), ("remote", remote)):
+            os.environ["XDG_CACHE_HOME"] = str(folder / f"cache-{how}")
+            cold = [[command("status", "known", *place)[0]] for place in places]
+            work = f"A user's first command with 10,000 principals, {how}"
+            yield compared(work, cold[0], "with 10", cold[1], unit=milliseconds)
             for words in (
                 ["status", "known"],
                 ["open", "event-{n}", "--witness", "probe"],
@@ -80,7 +85,7 @@ def principals(folder, options):
                 ["enroll", "new-{n}"],
             ):
                 ours, theirs = in_turns(options, lambda at, w=words: command(*w, *at)[0], *places)
-                work = f"`{words[0]}` with 1,000 principals, {how}"
+                work = f"`{words[0]}` with 10,000 principals, {how}"
                 yield compared(work, ours, "with 10", theirs, unit=milliseconds)
 
 

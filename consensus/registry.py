@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from operator import attrgetter
-from typing import Literal
+from typing import Any, Literal, cast
 
 from cowitness.common.errors import InvalidInput, NotFound, Refused
 from cowitness.common.text import fold, quoted
+from cowitness.consensus.format.packed import Packed
 from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK, RULEBOOKS, Rulebook
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
 from cowitness.consensus.records.admin import Genesis, NamesRules, Role, Successor
@@ -74,8 +76,11 @@ class Registry:
     """What the registry's entries add up to. Other threads may read it while one adds to it."""
 
     def __init__(self) -> None:
-        self.entries: dict[str, Entry[Record]] = {}
-        """By statement id, in the log's order."""
+        self._entries: Packed[str, Entry[Record]] = Packed(
+            attrgetter("raw"), partial(Entry.parse, verified=True)
+        )
+        self.entries = cast(dict[str, Entry[Record]], self._entries)
+        """By statement id, in the log's order. After `restore`, going through them all is slow."""
         self.common: list[Entry[Record]] = []
         """The entries about the ledger itself: its keys, origins, rulebooks and policies."""
         self.rulebook = 1
@@ -97,14 +102,34 @@ class Registry:
         """By name, each stretch of the log in which its key is known to have been stolen."""
         self.quiet_patterns: set[object] = set()
         """Votes that are known to need no receipt. It is only a cache: see events/patterns.py."""
-        self._history: dict[str, list[Principal]] = {}  # by folded name, after each statement
-        self._key_terms: dict[bytes, _KeyTerm] = {}
+        self._history: Packed[str, list[Principal]] = Packed(
+            lambda history: list(map(_as_row, history)),
+            lambda rows: [Principal(name, PublicKey(key), *rest) for name, key, *rest in rows],
+        )
+        """By folded name, how the principal stood after each statement about it."""
+        self._key_terms: Packed[bytes, _KeyTerm] = Packed(_as_row, lambda row: _KeyTerm(*row))
+
+    def save(self) -> tuple[Any, ...]:
+        """All that is known of principals, as plain data."""
+        packed = (each.save() for each in (self._entries, self._history, self._key_terms))
+        return *packed, self.compromises, self.admins
+
+    def restore(self, saved: tuple[Any, ...]) -> None:
+        """Takes up what `save` gave, unchecked. The `common` entries must be added first."""
+        entries, history, key_terms, self.compromises, self.admins = saved
+        self._entries.load(entries)
+        self._history.load(history)
+        self._key_terms.load(key_terms)
+
+    def raw_entries(self) -> list[bytes]:
+        """The bytes of every entry, without parsing any."""
+        return list(self._entries.save().values())
 
     def entries_about(self, names: Iterable[str]) -> list[Entry[Record]]:
         """The `common` entries and those about these principals and their owners, in order."""
         ids, unread = {each.id for each in self.common}, list(names)
         while unread:
-            new = [e for e in self._history.get(fold(unread.pop()), ()) if e.statement not in ids]
+            new = [e for e in self._history.get(fold(unread.pop())) or () if e.statement not in ids]
             ids.update(each.statement for each in new)
             unread += [each.owner for each in new if each.owner]
         return sorted((self.entries[each] for each in ids), key=_INDEX)
@@ -131,7 +156,7 @@ class Registry:
 
     def history(self, name: str, start: int, size: int) -> list[Principal]:
         """How a principal was enrolled at entry `start`, and after each change below `size`."""
-        history = self._history.get(fold(name), [])
+        history = self._history.get(fold(name)) or []
         stop = bisect_left(history, size, key=_INDEX)
         first = bisect_right(history, start, hi=stop, key=_INDEX) - 1
         return history[max(first, 0) : stop]
@@ -259,7 +284,8 @@ class Registry:
         known = self.find(principal.name)
         if known and not known.revoked and (principal.revoked or known.key != principal.key):
             self._key_terms[known.key.raw].last = entry.index
-        self._key_terms.setdefault(principal.key.raw, _KeyTerm(principal.name, entry.index))
+        if principal.key.raw not in self._key_terms:
+            self._key_terms[principal.key.raw] = _KeyTerm(principal.name, entry.index)
         if "admin" in principal.roles:
             self.admins.add(principal.name)
         new = replace(principal, statement=entry.id, index=entry.index)
@@ -272,6 +298,11 @@ class Registry:
 def check_not_reserved(name: str, hint: str = "") -> None:
     if fold(name) == LEDGER:
         raise Refused("name-taken", "The name 'ledger' is the ledger's own.", hint)
+
+
+def _as_row(item: Principal | _KeyTerm) -> tuple[Any, ...]:
+    values = (getattr(item, each.name) for each in fields(item))
+    return tuple(each.raw if isinstance(each, PublicKey) else each for each in values)
 
 
 def _unrevoked(principal: Principal) -> Principal:

@@ -88,11 +88,17 @@ class Reading:
         """The registry's entries about the ledger itself, up to `size`."""
         return [entry for entry in self.registry.common if entry.index < self.size]
 
-    def registry_from(self, start: int) -> list[Entry[Record]]:
-        """The registry's entries from `start` up to `size`. It may itself have moved on since."""
-        entries = list(self.registry.entries.values())
-        first, stop = (bisect_left(entries, at, key=lambda e: e.index) for at in (start, self.size))
-        return entries[first:stop]
+    def registry_from(self, start: int) -> tuple[int, list[Entry[Record]]]:
+        """How many of the registry's entries come before `start`, and the rest up to `size`.
+
+        The registry itself may have moved on since.
+        """
+        entries = self.registry.entries
+        ids = list(entries)
+        first, stop = (
+            bisect_left(ids, at, key=lambda each: entries[each].index) for at in (start, self.size)
+        )
+        return first, [entries[each] for each in ids[first:stop]]
 
 
 class Rollback(VerificationFailed):

@@ -10,7 +10,6 @@ from cowitness.consensus import rulebook
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import NO_PREVIOUS, Entry
 from cowitness.consensus.records.events import EVENT
-from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.local import searching
 from cowitness.ledger.local.cache import StateCache
@@ -40,9 +39,9 @@ class LogAppender(StateCache):
         self._unindexed: set[str] = set()  # the events written since the index's last step
         self._changes = Changes()
 
-    def resume(self, transaction: Transaction, size: int, checked: Registry | None = None) -> None:
+    def resume(self, transaction: Transaction, size: int) -> None:
         has_moved = size != self._stored
-        super().resume(transaction, size, checked)
+        super().resume(transaction, size)
         if has_moved:
             self.frontier = Frontier.load(size, transaction.hashes)
             (last,) = transaction.entries(size - 1, size)

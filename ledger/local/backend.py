@@ -30,7 +30,9 @@ from cowitness.ledger.local import searching
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.clock import clock_behind
 from cowitness.ledger.local.rollback import known_losses
-from cowitness.ledger.reading.stored import VerifiedRegistry, open_stored
+from cowitness.ledger.reading.registry import VerifiedRegistry
+from cowitness.ledger.reading.saved import SavedRegistry
+from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.briefs import StoredBrief
 from cowitness.ledger.results.search import Search
 from cowitness.signing.notes import VerifierKey
@@ -59,7 +61,7 @@ class LocalBackend:
 
     def __init__(self, store: Store, signers: Signers, clock: Callable[[], int] = now) -> None:
         self.store, self.signers, self._clock = store, signers, clock
-        self._verified = VerifiedRegistry()
+        self._verified = VerifiedRegistry(SavedRegistry())
         self._overdue = searching.OverdueEvents()
         self._skew = 0
         self.observe: Observer = lambda *_: ()
@@ -72,9 +74,7 @@ class LocalBackend:
     def writer(self) -> "Writer":
         from cowitness.ledger.local.writer import Writer
 
-        return Writer(
-            self.store, self.signers, self._clock, lambda *new: self.observe(*new), self._verified
-        )
+        return Writer(self.store, self.signers, self._clock, lambda *new: self.observe(*new))
 
     def head(self) -> tuple[Sequence[VerifierKey], bytes]:
         reading = self.read([], None)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
-from cowitness.consensus import admin, rulebook
+from cowitness.consensus import rulebook
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import RegistryState, SubjectState
+from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.storage.transaction import Transaction
 
@@ -34,28 +35,22 @@ class StateCache:
 
     def __init__(self, *, verified: bool) -> None:
         self.registry = Registry()
-        self._verified = verified
+        self._verified, self._saved = verified, None if verified else SavedRegistry()
         self._in_use: dict[str, _Slot] = {}  # asked for since the last commit, so never evicted
         self._idle = LRUCache[str, _Slot](_CACHED_ENTRIES, lambda slot: len(slot.state.entries) + 1)
         self._stored = 0  # the size of the log in the store
         self._foreign = 0  # its size after the last commit that someone else made
 
-    def resume(self, transaction: Transaction, size: int, checked: Registry | None = None) -> None:
-        """Goes on in a new transaction, with a log of `size`: no fewer entries than known.
-
-        `checked` is a registry that this process has replayed. If the database's begins with the
-        very same bytes, those entries are not checked a second time.
-        """
+    def resume(self, transaction: Transaction, size: int) -> None:
+        """Goes on in a new transaction, with a log of `size`: no fewer entries than known."""
         self._transaction = transaction
         self.trim()
         if size != self._stored:
             raws = transaction.subject_entries([REGISTRY], self._stored, size)[REGISTRY]
-            known = list(checked.entries.values()) if checked and not self._stored else []
-            if raws[: len(known)] == [entry.raw for entry in known]:
-                for entry in known:
-                    admin.add(self.registry, entry)
-                del raws[: len(known)]
-            rulebook.replay_registry(self.registry, map(self._open, raws))
+            if self._saved:
+                self.registry = self._saved.replay(self.registry, raws, self._open)
+            else:
+                rulebook.replay_registry(self.registry, map(self._open, raws))
             self._stored = self._foreign = size
 
     def get(self, subject: str) -> SubjectState:

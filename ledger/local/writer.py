@@ -34,7 +34,7 @@ from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.local.checkpoint_file import CheckpointFile, genesis_of
 from cowitness.ledger.local.clock import clock_behind, needs_time
 from cowitness.ledger.local.rollback import extends, find_rollback
-from cowitness.ledger.reading.stored import VerifiedRegistry, open_checkpoint
+from cowitness.ledger.reading.stored import open_checkpoint
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import VerifierKey
@@ -86,15 +86,9 @@ class Writer:
     """The one path into the log. Each commit ends with a signed checkpoint."""
 
     def __init__(
-        self,
-        store: Store,
-        signers: Signers,
-        clock: Callable[[], int],
-        observe: Observer,
-        read: VerifiedRegistry,
+        self, store: Store, signers: Signers, clock: Callable[[], int], observe: Observer
     ) -> None:
         self._store, self._signers, self._clock, self._observe = store, signers, clock, observe
-        self._read = read  # the readers' registry, which a commit never changes
         self.checkpoint_file = CheckpointFile(signers.keyring.folder)
         self._cache = LogAppender()
         self._head = b""  # the last checkpoint that this writer made or checked
@@ -211,7 +205,7 @@ class Writer:
             lost, self._cache = Rollback(seen, size, _SEEN_HERE), LogAppender()
             shown.setdefault(self._head, _SEEN_HERE)
         cache = self._cache
-        cache.resume(transaction, size, self._read.registry)
+        cache.resume(transaction, size)
         registry, tree = cache.registry, cache.frontier
         if moved and size and open_checkpoint(note, registry, size).root != tree.root():
             raise VerificationFailed(

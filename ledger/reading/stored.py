@@ -1,12 +1,9 @@
-"""Verifies the entries, checkpoints and registry that a database or a server returns."""
+"""Verifies the entries and checkpoints that a database or a server returns."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from threading import RLock
 
 from cowitness.common.errors import CowitnessError, VerificationFailed
-from cowitness.common.garbage import rare_collections
 from cowitness.consensus import rulebook
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, split_entry
@@ -41,28 +38,3 @@ def open_checkpoint(note: bytes, registry: Registry, size: int) -> Checkpoint:
             "bad-head", f"The log has {size} entries, but its checkpoint covers {checkpoint.size}."
         )
     return checkpoint
-
-
-class VerifiedRegistry:
-    """A reader's own copy of the registry, against which it checks everything else.
-
-    Hold `lock` from fetching a head until `advance` has taken it, so heads come in order.
-    """
-
-    def __init__(self) -> None:
-        self.lock = RLock()
-        self.clear()
-
-    def clear(self) -> None:
-        self.registry, self.size, self.checkpoint = Registry(), 0, b""
-
-    def advance(self, size: int, checkpoint: bytes, new: Sequence[bytes]) -> None:
-        """Checks and adds `new`, the registry's entries from `self.size` up to `size`."""
-        try:
-            with rare_collections():
-                rulebook.replay_registry(self.registry, map(open_stored, new))
-            open_checkpoint(checkpoint, self.registry, size)
-        except BaseException:
-            self.clear()
-            raise
-        self.size, self.checkpoint = size, checkpoint

@@ -22,7 +22,8 @@ from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import load_subject
 from cowitness.consensus.subjects import RegistryState, SubjectState
 from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
-from cowitness.ledger.reading.stored import VerifiedRegistry
+from cowitness.ledger.reading.registry import VerifiedRegistry
+from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.remote import messages, tokens
 from cowitness.ledger.remote.messages import H, M, Route
 from cowitness.ledger.remote.pinned import PinnedServer, SignedHead
@@ -49,7 +50,7 @@ class RemoteBackend:
     ) -> None:
         self._transport, self._signers = transport, signers
         self._server = PinnedServer(transport, signers.keyring.folder, trust)
-        self._verified = VerifiedRegistry()
+        self._verified = VerifiedRegistry(SavedRegistry(transport.url))
         self._tokens: dict[str, str] = {}
         self._latest = _LastSeen()
 
@@ -188,6 +189,8 @@ class RemoteBackend:
     ) -> tuple[Reading, int | None]:
         """Calls a route that answers with subjects' entries, and checks and replays them."""
         verified = self._verified
+        if not verified.size:
+            self._resume(reader)
         while True:
             with verified.lock:
                 known, start = verified.registry, verified.size
@@ -202,7 +205,7 @@ class RemoteBackend:
                     continue
                 if head.size > verified.size:
                     unseen = [entry.raw for entry in new if entry.index >= verified.size]
-                    verified.advance(head.size, head.note, unseen)
+                    verified.advance(head.size, head.note, unseen, proved=True)
                 registry = verified.registry
             self._latest.require(RegistryState(registry), head)
             states = {each.subject: self._load(each, registry, head) for each in answer.files}
@@ -233,6 +236,20 @@ class RemoteBackend:
                     likely.swap(likely.get(), str(tokens.open_token(token).key).encode())
                 return answer
         raise cast(CowitnessError, refusal)
+
+    def _resume(self, reader: str | None) -> None:
+        """Takes up the registry that an earlier process checked, if it is still the server's.
+
+        Its entries were proved to be in a tree, which the server's must extend. A count then shows
+        that the server has no others among them.
+        """
+        verified = self._verified
+        if saved := verified.saved.read():
+            tree, count = Checkpoint.peek(saved.checkpoint), len(saved.registry.entries)
+            asked = {"registry_from": tree.size}
+            answer, head = self._ask(messages.READ_FILES, asked, {"subjects": []}, reader)
+            if answer.registry_skipped == count and self._server.joins(tree, head.checkpoint):
+                verified.resume(saved.registry, tree.size, saved.checkpoint)
 
     def _tokens_of(self, name: str, last: str | None) -> Iterator[str]:
         """Tokens to try: the last that worked, then one for each key, as any may be current."""

@@ -83,12 +83,13 @@ class ShownFile(BaseModel):
 
 
 class Files(Checkpointed):
-    """`registry` holds the registry's entries from `registry_from` on.
+    """`registry` holds the registry's entries from `registry_from` on, and so skips some.
 
     `time` is the ledger's clock in microseconds, by which a deadline may be overdue.
     """
 
     registry: list[ProvenEntry]
+    registry_skipped: int
     files: list[ShownFile]
     next: int | None = None
     time: int

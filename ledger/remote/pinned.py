@@ -47,15 +47,6 @@ class SignedHead:
             message = f"The server gave an entry {index} that its checkpoint does not cover."
             raise VerificationFailed("not-included", message, index=index) from None
 
-    def extends(self, old: "SignedHead", proof: bytes) -> bool:
-        """Whether the proof shows that this tree begins with the `old` one."""
-        hashes, roots = messages.split_hashes(proof), (old.checkpoint.root, self.checkpoint.root)
-        try:
-            merkle.verify_extension(old.size, self.size, hashes, *roots)
-        except CowitnessError:
-            return False
-        return True
-
     def open(self, proven: messages.ProvenEntry) -> Entry[Record]:
         entry = open_stored(proven.entry)
         self.require(entry.raw, entry.index, proven.proof)
@@ -136,6 +127,14 @@ class PinnedServer:
     def consistency(self, old: int, new: int) -> bytes:
         return self._transport.get(messages.CONSISTENCY, old=old, new=new).proof
 
+    def joins(self, old: Checkpoint, new: Checkpoint) -> bool:
+        """Whether the server proves that the new tree begins with the old."""
+        try:
+            proof = self.consistency(old.size, new.size) if old.size < new.size else b""
+        except InvalidInput:  # it denies having the larger tree
+            proof = b""
+        return _extends(old, new, proof)
+
     def _lost_rotation(self, floor: SignedHead) -> bool:
         """Whether a trusted successor has lost the rotation to a key that was seen here.
 
@@ -159,16 +158,12 @@ class PinnedServer:
     def _require_joined(self, held: SignedHead, head: SignedHead) -> None:
         if held.key.name == head.key.name:
             old, new = sorted((held, head), key=lambda each: each.size)
-            try:
-                proof = self.consistency(old.size, new.size) if old.size < new.size else b""
-            except InvalidInput:  # it denies having the larger tree
-                proof = b""
-            if not new.extends(old, proof):
+            if not self.joins(old.checkpoint, new.checkpoint):
                 raise self._split_view(held, head)
 
     def _require_growth(self, floor: SignedHead, head: SignedHead, proof: bytes) -> None:
         if floor.key.name != head.key.name and self._is_later(head, floor):
-            if not head.extends(floor, proof):
+            if not _extends(floor.checkpoint, head.checkpoint, proof):
                 self._warn_of_loss(floor, head)
         elif head.size < floor.size or floor.key.name != head.key.name:
             raise VerificationFailed(
@@ -177,7 +172,7 @@ class PinnedServer:
                 "Actions in the lost tail may have run.",
                 hint=self._last.keep_conflict(floor.note, head.note),
             )
-        elif not head.extends(floor, proof):
+        elif not _extends(floor.checkpoint, head.checkpoint, proof):
             raise self._split_view(floor, head)
 
     def _require_key(self, lineage: Lineage, key: VerifierKey, source: str) -> None:
@@ -207,6 +202,16 @@ class PinnedServer:
             f"the one of {held.size} that it signed before.",
             hint=self._last.keep_conflict(held.note, head.note),
         )
+
+
+def _extends(old: Checkpoint, new: Checkpoint, proof: bytes) -> bool:
+    """Whether the proof shows that the new tree begins with the old."""
+    hashes = messages.split_hashes(proof)
+    try:
+        merkle.verify_extension(old.size, new.size, hashes, old.root, new.root)
+    except CowitnessError:
+        return False
+    return True
 
 
 def _parsed(file: PinFile, data: bytes, parse: Callable[[bytes], T]) -> T:

@@ -267,7 +267,7 @@ class ServedLedger:
     def _files(
         self, reading: Reading, since: int, registry_from: int, following: int | None = None
     ) -> messages.Files:
-        news = reading.registry_from(registry_from)
+        skipped, news = reading.registry_from(registry_from)
         shown = {
             subject: [] if subject == REGISTRY else list(state.entries.values())
             for subject, state in reading.states.items()
@@ -282,6 +282,7 @@ class ServedLedger:
         return messages.Files(
             **proofs.head(since),
             registry=proofs.proven(news),
+            registry_skipped=skipped,
             files=files,
             next=following,
             time=reading.time,

@@ -11,7 +11,6 @@ from sqlalchemy import Engine, event
 from cowitness.consensus.records.entries import Entry
 from cowitness.ledger import CowitnessError, Ledger, Unavailable
 from cowitness.ledger.reading.stored import open_stored
-from cowitness.signing.keys import PublicKey
 from cowitness.storage.transaction import Transaction
 from tests.harness import backend_of, store_of
 from tests.operations.scenes import agree, size, start
@@ -196,19 +195,6 @@ def test_opening_replays_nothing(ledger, database, keys, monkeypatch):
     later = cost("late")
     assert later[0] == entries < size(ledger) / 10
     assert later[1] <= asked + 2
-
-
-def test_a_process_checks_each_enrolment_once(ledger, database, keys, monkeypatch):
-    """A failed batch makes the writer start again, which must not cost a second check either."""
-    checked, is_sound = [], PublicKey.is_sound
-    monkeypatch.setattr(PublicKey, "is_sound", lambda key: checked.append(key) or is_sound(key))
-    with Ledger(database, keys=keys) as fresh:
-        agree(fresh, "first")
-        with raises("unknown-principal"), fresh.batch() as batch:
-            batch.open("good", ["a"])
-            batch.open("bad", ["nobody"])
-        agree(fresh, "second")
-    assert checked and len(checked) == len(set(checked))
 
 
 def test_a_writer_checks_an_enrolment_that_changed_after_it_was_read(tmp_path, keys):
