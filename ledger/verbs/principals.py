@@ -169,20 +169,16 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
     def rotate(self, name: str, *, key: Signer | str | None = None) -> Rotated:
         """Move to a new key. The old key and the new both sign, and old entries stay valid.
 
-        The new key is that of the signer last named for it, or else a new file. None is deleted.
+        The new key is that of the signer named last, or else a new file. No file is deleted.
 
         Args:
-            name: A principal, or: ledger
+            name: A principal's name, or "ledger".
             key: The new key or signer.
 
         Raises `key-taken`, `no-new-key` rather than put into a file a key that is in none, or
         `needs-database` for the ledger's key through a server.
         """
-        if is_ledgers := fold(name) == LEDGER:
-            self._session.local("Rotating the ledger's key")
-        self._session.signers.expect_move(name)
-        registry = self._session.registry(None if is_ledgers else name)
-        known = registry.principal(name)
+        registry, known = self._rotating(name)
         signers = self._session.signers
         new = signers.newest(name) if key is None else as_signer(name, key)
         if new is None and isinstance(signers.get(known.name, known.key), PrivateKey):
@@ -204,12 +200,19 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
         return Rotated(**vars(receipt), old_key_file=str(old_file) if old_file else None)
 
     @verb
+    def check_rotation(self, name: str) -> list[str]:
+        """Internal. Raise if `rotate` could not begin. Returns the names of all principals."""
+        registry, _ = self._rotating(name)
+        return [each.name for each in registry.principals()]
+
+    @verb
     def revoke(
         self, name: str, *, reason: str, since: int | None = None, by: str | None = None
     ) -> Revoked:
         """End a principal's key, and list the policies, requests and approvals that this affects.
 
         Args:
+            name: The principal's name.
             since: The key was compromised from this entry on. Its testimony, findings and rulings
                 since then stop counting, and every verdict that they swayed is decided again.
 
@@ -245,6 +248,14 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
             policies=policies,
             requests=requests,
         )
+
+    def _rotating(self, name: str) -> tuple[Registry, Principal]:
+        """The registry, read as one who is about to move to a new key, and that principal."""
+        if is_ledgers := fold(name) == LEDGER:
+            self._session.local("Rotating the ledger's key")
+        self._session.signers.expect_move(name)
+        registry = self._session.registry(None if is_ledgers else name)
+        return registry, registry.principal(name)
 
     def _decided_again(
         self, ack: Ack, revoked: str, registry: Registry, by: str | None

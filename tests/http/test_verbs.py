@@ -278,3 +278,14 @@ def test_the_way_in_from_the_command_line(server, cli, tmp_path, monkeypatch):
     assert cli("status e --as zoe --keys hers --json").json["claim"] == UP
     assert "needs-database" in cli("key rotate ledger --keys", server.keys, code=2).err
     assert "needs-database" in cli("serve --port 0", code=2).err
+
+
+def test_a_rotation_that_cannot_begin_copies_no_key(server, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("COWITNESS_LEDGER", server.url)
+    cli("key new spare --keys spare")
+    (own,) = (tmp_path / "spare").rglob("*.pem")
+    before = set(server.keys.rglob("*.pem"))
+    for name, code in ("ledger", "needs-database"), ("nobody", "no-private-key"):
+        refused = cli(f"key rotate {name} --private-key", own, "--keys", server.keys, code=2)
+        assert code in refused.err
+    assert set(server.keys.rglob("*.pem")) == before

@@ -73,7 +73,7 @@ def init(call: JsonOnly, **given: Any) -> None:
 
 @commands.add("enroll", Ledger.enroll, without=["key"], flags={"human": "--human/--agent"})
 def enroll(
-    names: Annotated[list[str], Argument(metavar="NAME…")],
+    names: Annotated[list[str], Argument(metavar="NAME…", help="One for each principal.")],
     call: AsAndJson,
     public_key: Annotated[
         Path | None, Option(metavar="FILE", help="The private key then stays with its owner.")
@@ -121,7 +121,7 @@ def principals(call: AsAndJson) -> None:
 
 @commands.add("key new")
 def key_new(
-    name: Annotated[str, Argument(metavar="NAME")],
+    name: Annotated[str, Argument(metavar="NAME", help="Whose key it is.")],
     call: JsonOnly,
     private_key: PrivateKeyOption = None,
 ) -> None:
@@ -139,12 +139,8 @@ def key_new(
 @commands.add("key rotate", Ledger.rotate, without=["key"])
 def key_rotate(call: JsonOnly, private_key: PrivateKeyOption = None, **given: Any) -> None:
     name = given["name"]
-    is_ledgers = fold(name) == LEDGER
-    if _unknown_signers(call, name):
-        known = call.ledger.principals(by=None if is_ledgers else name)
-        _require_named(call, *(each.name for each in known))
+    _require_named(call, *call.ledger.check_rotation(name))  # before a key is copied
     if private_key:
-        call.ledger.principal(name, by=None if is_ledgers else name)  # before a key is copied
         given["key"] = _adopt(call, name, private_key)
     done = call.ledger.rotate(**given)
     lines = [f"Rotated the key of {name} at entry {done.index}."]
@@ -153,7 +149,7 @@ def key_rotate(call: JsonOnly, private_key: PrivateKeyOption = None, **given: An
             f"The old key is still in {done.old_key_file}",
             "It goes on signing checkpoints. Delete it once cosigners have the new key "
             "(cowitness key show) and no backup that you may restore is older."
-            if is_ledgers
+            if fold(name) == LEDGER
             else "The ledger no longer accepts it. Delete it once a backup has this entry.",
         ]
     call.report(done, *lines, *_reminder(call))
@@ -182,14 +178,10 @@ def _affected(name: str, done: Revoked) -> Iterator[str]:
 
 def _require_named(call: Call, *names: str) -> None:
     """A slip in a name would otherwise put a new key on disk."""
-    for name in _unknown_signers(call, *names):
-        message = f"--signer names {quoted(name)}, for whom this signs nothing."
-        raise InvalidInput("bad-signer", message)
-
-
-def _unknown_signers(call: Call, *names: str) -> list[str]:
-    known = {LEDGER, *map(fold, names)}
-    return [name for name in names_in(call.signers or ()) if fold(name) not in known]
+    for name in names_in(call.signers or ()):
+        if fold(name) not in (LEDGER, *map(fold, names)):
+            message = f"--signer names {quoted(name)}, for whom this signs nothing."
+            raise InvalidInput("bad-signer", message)
 
 
 def _reminder(call: Call) -> list[str]:
