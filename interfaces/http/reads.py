@@ -60,6 +60,8 @@ class PolicyText(BaseModel):
 
 
 def _field(parameter: Parameter) -> Any:
+    if parameter.kind == "list":  # not null, which would turn a check off unnoticed
+        return list[str], Field([], description=parameter.help)
     default = ... if parameter.default is REQUIRED else parameter.default
     return parameter.json_type, Field(default, description=parameter.help)
 

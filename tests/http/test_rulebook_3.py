@@ -75,6 +75,9 @@ def test_a_refusal_for_who_asks_is_403_and_one_for_the_events_state_409(ledger, 
     assert check("own", "p", idempotent=True).problem == (409, "undeclared-idempotent")
     assert check("e", "majority").problem == (409, "unconditional")
     assert check("e", "majority", any_claim=True).json["claim"] == UP
+    for conditions in ("when", "memories"):
+        refused = check("e", "majority", any_claim=True, **{conditions: None})
+        assert refused.problem == (400, "bad-request")
 
 
 @pytest.mark.parametrize("release", ["v1", "v2"])
