@@ -195,6 +195,15 @@ class _Drafted(Exception):
 
 
 class _UnsignedSession(_PinnedSession):
+    """Holds no key and no backend, so even a verb that bypasses `draft` cannot sign or send."""
+
+    def __init__(self, live: Session, loaded: LoadedEvent, contents: Contents) -> None:
+        super().__init__(live, loaded, contents)
+        del self.signers, self.keyring, self.backend
+
+    def send(self, submission: Submission) -> Receipt:
+        raise TypeError("A dry run sends nothing.")
+
     def draft(
         self,
         kind: type[Record],

@@ -103,3 +103,16 @@ def test_a_call_that_is_just_a_verb_takes_no_more_than_it_lists(ledger, serve):
         ("deny", {"by": "admin"}),
     ):
         assert caller.ask(f"/api/{path}", said | more).refusal == (400, "bad-request"), more
+
+
+def test_a_dry_run_signs_nothing_sends_nothing_and_changes_no_reading(ledger):
+    dispute(ledger)
+    shown = ledger.snapshot("e", by="resolver")
+    before = ledger.checkpoint(), shown.ledger.status("e"), shown.ledger.explain("e")
+    assert shown.preview(lambda it: it.resolve("e", accept="a", reason="Seen.")).claim
+    assert shown.refusal(lambda it: it.reopen("e", reason="Again.")) is None
+    for signs_without_a_draft in (lambda it: it.token(), lambda it: it.rotate("resolver")):
+        with pytest.raises(AttributeError, match="signers"):
+            shown.refusal(signs_without_a_draft)
+    assert (ledger.checkpoint(), shown.ledger.status("e"), shown.ledger.explain("e")) == before
+    assert ledger.status("e", by="resolver") == before[1]
