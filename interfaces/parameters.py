@@ -31,7 +31,7 @@ _COMMON_HELP = {
     "reason": "Why. It is signed and kept.",
     "start": "Begin at this entry.",
     "newest_first": "Begin with the latest event.",
-    "short": "Abridge testimony of 16 KiB or more.",
+    "short": "In the JSON, abridge testimony of 16 KiB or more.",
 }
 _HELP_ENTRY = re.compile(r"^    (\w+): (.+(?:\n {8}.+)*)", re.MULTILINE)
 _FOR_PYTHON_ONLY = re.compile(r"\n\n(?:Args:|Returns|Yields|Raises)\s")

@@ -28,6 +28,20 @@ _PLACEHOLDERS = {
     "json": "JSON",
     "path": "PATH",
 }
+# By parameter, where neither its kind nor its own name says what to type.
+_OWN_PLACEHOLDERS = {
+    **dict.fromkeys(
+        ["witnesses", "oracles", "witness", "accept", "admin", "owner", "host"], "NAME"
+    ),
+    **dict.fromkeys(["seen", "request", "keep", "replaces", "memories"], "ID"),
+    **dict.fromkeys(["fields", "ignore", "event_column", "agent_column"], "COLUMN"),
+    **dict.fromkeys(["escalate", "max_error"], "SHARE"),
+    "disclose": "EVENT",
+    "index": "ENTRY",
+    "min_age": "365d",
+    "when": "CONDITION",
+    "wide": "FIELD",
+}
 _FLAGS = {"start": "--from"}
 
 
@@ -106,9 +120,11 @@ def _offer(parameter: Parameter, flags: Mapping[str, str]) -> Offered:
         read = partial(read_labels, code=code) if kind == "labels" else tuple
     elif kind == "duration":
         given, read = str, duration
-        default = f"{default:g}s" if isinstance(default, int | float) else default
+        if isinstance(default, int | float):
+            default = f"{default // 60:g}m" if default and not default % 60 else f"{default:g}s"
     elif kind == "json":
-        given, read = str, json_value if given is Any else json_object
+        may_be_null = given is Any or parameter.name == "metadata"
+        given, read = str, json_value if may_be_null else json_object
         text = f"{text} @FILE or - reads it from a file or standard input."
     elif kind == "path":
         given = Path
@@ -118,6 +134,7 @@ def _offer(parameter: Parameter, flags: Mapping[str, str]) -> Offered:
         placeholder, settings = "", {"case_sensitive": False}  # Typer lists the choices
     elif given is bool and default is None and flag and "/" not in flag:
         flag = f"{flag}/--no-{flag.removeprefix('--')}"
+    placeholder = _OWN_PLACEHOLDERS.get(parameter.name, placeholder)
     settings |= {"metavar": placeholder or None, "help": text.strip() or None}
     form = Option(flag, **settings) if flag else Argument(**settings)
     given = given | None if default is None else given

@@ -67,12 +67,13 @@ class DisputeVerbs(EventVerbs):
         A policy may need the same ruling from several people.
 
         Args:
-            accept: The witness or oracle whose claim stands. If it signed several, the statement.
+            accept: The witness or oracle whose claim stands. If it signed several, give the
+                statement's id.
             claim: Another claim stands, under your signature.
             void: Nothing stands. This is final.
             replace: Overrule an earlier ruling.
-            seen: From the status that you read. The ruling is refused if the testimony has changed
-                since, so a name can then stand for a claim that was amended.
+            seen: The "seen" field in the JSON of the status that you read. The ruling is refused if
+                the testimony has changed since, so a name can then stand for an amended claim.
 
         Raises `stale`, `bad-ruling`, `no-such-claim`, `ambiguous-claim`, `not-human`,
         `not-permitted`, `party-to-event`, `reason-required` or `void`.

@@ -187,7 +187,7 @@ class EventVerbs(Verbs):
         """Read a file that a witness stored as evidence.
 
         Args:
-            digest: The `file` of an item of evidence, as the event's status or story shows it.
+            digest: The file's digest, as `explain` shows it, or `status` in JSON.
 
         Raises `unknown-evidence`.
         """

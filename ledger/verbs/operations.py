@@ -131,10 +131,10 @@ class OperationVerbs(ActionVerbs):
         """Compare a checkpoint from elsewhere with the log. If it shows a rollback, writing stops.
 
         Args:
-            checkpoint: A checkpoint, or a file with one, a receipt in JSON or a tlog-proof.
+            checkpoint: A file with a checkpoint, a receipt in JSON or a tlog-proof.
 
-        Raises `unknown-key` if the ledger did not sign it, or `rollback` if the log lacks it and
-        no successor has said so.
+        A checkpoint may also be given as text or bytes. Raises `unknown-key` if the ledger did not
+        sign it, or `rollback` if the log lacks it and no successor has said so.
         """
         backend = self._session.local("Comparing a checkpoint")
         self._session.registry()

@@ -90,6 +90,7 @@ class PolicyVerbs(Verbs):
         """Show a policy.
 
         Args:
+            name: The policy's name.
             version: Counted from 1. By default, the newest.
 
         Raises `unknown-policy`.

@@ -180,6 +180,9 @@ class MemoryVerbs(ConflictVerbs):
     def evidence(self, memory: str, digest: str, *, by: str | None = None) -> bytes:
         """Return the bytes of a memory's evidence file, by the digest that the memory lists.
 
+        Args:
+            digest: The file's digest.
+
         Raises `unknown-memory`, `unknown-evidence` or `erased`.
         """
         loader = self._loader(by)

@@ -120,6 +120,13 @@ def test_a_command_takes_a_verbs_parameters_and_help(capsys):
     assert ("sold-out" in shown, "--by" in shown) == (False, False)
 
 
+def test_null_is_no_metadata_but_is_refused_as_a_claim(cli):
+    for line in ("init", "enroll a --org o", "open e --witness a"):
+        cli(line)
+    cli("memory add text --room r --as a --metadata null")
+    assert "bad-claim" in cli("attest e --as a --claim null", code=2).err
+
+
 def test_a_tool_gets_only_the_parameters_that_it_names():
     require("mcp")
     from cowitness.interfaces.mcp.arguments import takes
@@ -162,3 +169,10 @@ def test_a_type_checker_follows_both_forms_of_a_verb(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     errors = [line.split(":")[1] for line in done.stdout.splitlines() if ": error:" in line]
     assert errors == ["3", "4", "7"], done.stdout
+
+
+def test_every_argument_and_flag_of_every_command_has_help():
+    for topic in app.TOPICS:
+        for name, make in app.commands_of(topic).by_name.items():
+            for each in inspect.signature(make(), eval_str=True).parameters.values():
+                assert each.annotation.__metadata__[-1].help, (name, each.name)

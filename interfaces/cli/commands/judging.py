@@ -17,7 +17,10 @@ from cowitness.ledger.judging import Command, Model
 
 commands = Commands("Witness")
 
-_Words = Annotated[list[str] | None, Argument(metavar="EVENT -- COMMAND…")]
+_Words = Annotated[
+    list[str] | None,
+    Argument(metavar="EVENT -- COMMAND…", help="Leave EVENT out with --all or --follow."),
+]
 _All = Annotated[bool, Option("--all", help="In place of EVENT: each that waits for you.")]
 _Follow = Annotated[
     bool, Option("--follow", help="As --all, and then each new one, until you stop it.")
