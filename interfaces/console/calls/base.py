@@ -62,8 +62,9 @@ def paged(events: Iterable[tuple[int, list[Json]]]) -> Json:
 
 def filters_script() -> bytes:
     """The module from which the page draws its filter form. It has buttons for the verdict."""
+    titles = {f.name: f.name.replace("_", " ").capitalize() for f in _FILTERS} | _FILTER_TITLES
     fields = [
-        (f.name, _FILTER_TITLES.get(f.name, f.name.capitalize()), _FILTER_EXAMPLES.get(f.kind, ""))
+        (f.name, titles[f.name], _FILTER_EXAMPLES.get(f.kind, ""))
         for f in _FILTERS
         if f.name != "verdict"
     ]
