@@ -127,11 +127,13 @@ class EventCalls(Calls):
         void: bool = False,
         replaces: int | None = None,
         other_fields: bool = False,
+        number: int | None = None,
     ) -> Json:
         """`claim` is the text as typed: a browser's parser would round numbers and drop keys.
 
         `replaces` is the entry of the ruling that the person means to overrule, and `other_fields`
         their word that the claim is meant to have other fields than the witnesses' claims.
+        `number` is the round that was shown, since rounds without testimony have the same `seen`.
         """
         if claim is not None and not other_fields:
             preview = self.preview(event, claim)
@@ -139,8 +141,10 @@ class EventCalls(Calls):
                 message = "The claim has other fields than the witnesses gave."
                 raise Refused("other-fields", message, "Correct it, or confirm that you mean it.")
         ledger = self._ledger.snapshot(event, by=self._name).ledger
-        standing = ledger.status(event).ruling
-        if replaces not in (None, standing and standing.index):
+        status = ledger.status(event)
+        if number not in (None, status.round):
+            raise Refused("stale", "The event was reopened since you read it.", "Read it again.")
+        if replaces not in (None, status.ruling and status.ruling.index):
             raise Refused("stale", "The ruling changed since you read it.", "Read it again.")
         return ledger.resolve(
             event,

@@ -95,6 +95,7 @@ export function rulingForm(status, { claims, draft }, person, signed) {
     const receipt = await post("resolve", {
       ...valuesOf(choice),
       seen,
+      number: status.round,
       reason: reason.box.value,
       void: choice === "void",
       replaces: status.ruling?.index,
