@@ -46,6 +46,8 @@ _ADVICE = dict.fromkeys((*MALFORMED, "cancelled"), "") | {
     "already-ran": "Do not repeat it.",
     "condition-failed": "The policy does not permit this call. Do not split or disguise it.",
     "wrong-argument": "It runs only with arguments that the policy permits.",
+    "unchecked-argument": "Leave them out. If the call needs them, tell whoever set the gate up.",
+    "other-spelling": "Spell it as the first call did.",
     "bad-rules": "Do not change the gate. Tell whoever set it up, who must correct its rules.",
 }
 
@@ -75,6 +77,10 @@ class ToolCall(NamedTuple):
             require_spelling(value, [name])
             value = value.get(name)
         return value
+
+    def without_nulls(self) -> "ToolCall":
+        """Some hosts give null for an argument that the model left out, and not every time."""
+        return self._replace(arguments={n: v for n, v in self.arguments.items() if v is not None})
 
     def spelling(self) -> str:
         """The call as text, which is the same for its retry and for no other call."""
@@ -117,6 +123,8 @@ def read_object(data: bytes) -> dict[str, Any]:
         value = _STRICT.decode(data.decode())
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InvalidInput("bad-json", f"That is not JSON: {printable(str(error))}.") from None
+    except MemoryError:
+        raise InvalidInput("too-large", "There is not enough memory to read it.") from None
     if not isinstance(value, dict):
         raise InvalidInput("bad-json", "A message is one JSON object, and never a batch.")
     return value

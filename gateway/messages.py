@@ -1,7 +1,7 @@
 """MCP's JSON-RPC on standard streams: what a client may send, and what a server's answer means."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
@@ -58,10 +58,11 @@ def from_client(line: bytes) -> Message:
     return message
 
 
-def leniently(line: bytes) -> Message:
+def leniently(line: bytes, parse_float: Callable[[str], object] = float) -> Message:
     """Reads a line without the checks of `from_client`. Empty if it is no JSON object."""
-    with suppress(ValueError, RecursionError):
-        if isinstance(message := json.loads(line, parse_int=calls.whole_number), dict):
+    with suppress(ValueError, RecursionError, MemoryError):
+        message = json.loads(line, parse_int=calls.whole_number, parse_float=parse_float)
+        if isinstance(message, dict):
             return message
     return {}
 
@@ -118,7 +119,7 @@ def task_outcome(task: Message) -> ToolOutcome | None:
     status = task.get("status")
     if status == "completed" and "result" in task:
         return outcome(task)
-    if status in ("completed", "failed", "cancelled"):
+    if status in ("completed", "failed"):
         output = task.get("error", task.get("statusMessage", status))
         return ToolOutcome("done" if status == "completed" else "failed", output)
     return None

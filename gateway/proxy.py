@@ -4,12 +4,15 @@ One thread reads each side, one writes to the server, and each gated call has it
 waits for another, and a cancellation is read even while the server reads nothing.
 """
 
+import os
 import secrets
+import signal
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from queue import SimpleQueue
 from typing import IO, cast
 
@@ -25,6 +28,20 @@ WAITING_CALLS = 64
 TOOL_PAGES = 100
 GRACE_SECONDS = 5.0
 """For a server to stop, and for an outcome to be recorded before its result goes on without."""
+KILL_SECONDS = 1.5
+"""Between SIGTERM and SIGKILL. Hosts kill the proxy after 2, which would leave the server alive."""
+
+
+class ToolServer(subprocess.Popen[bytes]):
+    """A server in a session of its own, so that signals reach all that a launcher has started."""
+
+    def __init__(self, command: list[str], environment: Mapping[str, str]) -> None:
+        pipe = subprocess.PIPE
+        super().__init__(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True)
+
+    def send_signal(self, sig: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, sig)
 
 
 @dataclass(eq=False)
@@ -52,7 +69,7 @@ class Proxy:
         rules: Rules,
         gatekeeper: Gatekeeper,
         client: tuple[IO[bytes], IO[bytes]],
-        server: subprocess.Popen[bytes],
+        server: ToolServer,
         remark: Callable[[str], None],
     ) -> None:
         self._rules, self._gatekeeper, self._remark = rules, gatekeeper, remark
@@ -60,8 +77,9 @@ class Proxy:
         self._to_server: SimpleQueue[bytes | None] = SimpleQueue()
         self._tool_list = _ToolListCheck(rules, self._to_server.put, remark)
         self._writing = threading.Lock()
+        self._stopped = threading.Event()
+        self._failure: Exception | None = None
         self._lock = threading.RLock()  # for all that follows
-        self._stopped = False
         self._workers: list[threading.Thread] = []
         # By the id as text, since some servers answer 1 with "1".
         self._relayed: dict[str, Message] = {}
@@ -69,36 +87,55 @@ class Proxy:
         self._paused: dict[tuple[str, str], Permit] = {}
         self._tasks: dict[str, Permit] = {}
 
-    def run(self) -> int:
-        """Returns the server's exit code, once it has ended and the outcomes are on record."""
-        _in_a_thread(self._read_client)
-        _in_a_thread(self._write_server)
-        reader = _in_a_thread(self._read_server)
-        try:
-            self._server.wait()
-        except KeyboardInterrupt:
-            self._stop()
-            self._server.terminate()
+    def relay(self, signals: SimpleQueue[int]) -> None:
+        """Relays until either side ends or a signal is put in the queue, and stops the server."""
+
+        def end_after_grace() -> None:
+            self._stopped.wait()
             with suppress(subprocess.TimeoutExpired):
                 self._server.wait(GRACE_SECONDS)
-        finally:
-            self._stop()
-            self._server.kill()
-        reader.join(GRACE_SECONDS)  # a child of the server's may keep the pipe open
+            signals.put(signal.SIGTERM)
+
+        for job in (self._read_client, self._write_server, self._server.wait, end_after_grace):
+            self._stop_after(job)
+        reader = self._stop_after(self._read_server)
+        signals.get()
+        self._stop()
+        self._server.terminate()
+        reader.join(KILL_SECONDS)  # a launcher ends sooner than the server behind it
+        self._server.kill()
+        reader.join(GRACE_SECONDS)  # a process in yet another session may keep the pipe open
+
+    def finish(self) -> int:
+        """Returns the server's exit code, once the outcomes are on record.
+
+        Raises `internal` if the proxy itself could not go on.
+        """
         self._leave_in_doubt()
         while self._workers:
             self._workers.pop().join()
+        if self._failure:
+            raise calls.as_refusal(self._failure)
         return self._server.wait()
 
-    def _read_client(self) -> None:
-        try:
-            for line in messages.lines(self._client_says):
-                try:
-                    self._from_client(line, messages.from_client(line))
-                except InvalidInput as error:
-                    self._refuse_line(line, error)
-        finally:
+    def _stop_after(self, job: Callable[[], object]) -> threading.Thread:
+        """Starts a job without which the proxy cannot go on."""
+
+        def run() -> None:
+            try:
+                job()
+            except Exception as error:  # noqa: BLE001 (`finish` raises it)
+                self._failure = error
             self._stop()
+
+        return _in_a_thread(run)
+
+    def _read_client(self) -> None:
+        for line in messages.lines(self._client_says):
+            try:
+                self._from_client(line, messages.from_client(line))
+            except InvalidInput as error:
+                self._refuse_line(line, error)
 
     def _from_client(self, line: bytes, message: Message) -> None:
         method, params = message.get("method"), part(message, "params")
@@ -122,7 +159,7 @@ class Proxy:
             self._tool_list.begin({})
 
     def _refuse_line(self, line: bytes, error: CowitnessError) -> None:
-        message = messages.leniently(line)
+        message = messages.leniently(line, parse_float=lambda _: None)  # memory may be short
         answerable = "method" in message and not self._is_open(str(message.get("id")))
         self._remark(f"Refused a message: {error}")
         self._to_client(messages.invalid(messages.id_of(message) if answerable else None, error))
@@ -139,7 +176,7 @@ class Proxy:
 
     def _hold(self, line: bytes, held: _GatedCall, rule: Gated) -> None:
         with self._lock:
-            if self._stopped or len(self._waiting()) >= WAITING_CALLS:
+            if self._stopped.is_set() or len(self._waiting()) >= WAITING_CALLS:
                 raise Refused("busy", "The server has ended, or too many calls wait.")
             self._held[held.key] = held
             self._start_job(lambda: self._admit(line, held, rule))
@@ -174,16 +211,14 @@ class Proxy:
             if held.permit or held.cancelled.is_set():
                 return
             self._cancel(held.key)
-        if not (isinstance(error, ActionRefused) or error.code in calls.MALFORMED):
+        is_routine = isinstance(error, ActionRefused) or error.code in calls.MALFORMED
+        if not is_routine or error.code == "unchecked-argument":
             self._remark(f"Refused a call of {quoted(held.call.tool)} ({error.code}): {error}")
         self._to_client(messages.tool_error(held.request, not_run(error)))
 
     def _read_server(self) -> None:
-        try:
-            for line in cast(IO[bytes], self._server.stdout):
-                self._from_server(line, messages.leniently(line))
-        finally:
-            self._stop()
+        for line in cast(IO[bytes], self._server.stdout):
+            self._from_server(line, messages.leniently(line))
 
     def _from_server(self, line: bytes, message: Message) -> None:
         if self._tool_list.takes(message):
@@ -226,6 +261,8 @@ class Proxy:
         return held.permit, outcome
 
     def _task_ended(self, task: Message) -> tuple[Permit, ToolOutcome] | None:
+        if task.get("status") == "cancelled" and (permit := self._tasks.pop(task["taskId"], None)):
+            self._remark(_in_doubt(permit))  # a server may say so while the work goes on
         return self._close_task(task["taskId"], messages.task_outcome(task)) if task else None
 
     def _close_task(
@@ -242,7 +279,8 @@ class Proxy:
     def _stop(self) -> None:
         """Once either side has gone, nothing more is authorised."""
         with self._lock:
-            self._stopped, waiting = True, self._waiting()
+            self._stopped.set()
+            waiting = self._waiting()
             for held in waiting:
                 self._cancel(held.key)
             self._to_server.put(None)
@@ -278,7 +316,6 @@ class Proxy:
             for line in iter(self._to_server.get, None):
                 pipe.write(line)
                 pipe.flush()
-        self._stop()
 
     def _to_client_after(self, recording: threading.Thread, line: bytes) -> None:
         recording.join(GRACE_SECONDS)
@@ -291,41 +328,58 @@ class Proxy:
 
 
 class _ToolListCheck:
-    """Asks the server for its tools as soon as it can answer, and remarks on the rules' gaps."""
+    """Asks the server for its tools, first and whenever they change, and names the rules' gaps."""
 
     def __init__(
         self, rules: Rules, send: Callable[[bytes], None], remark: Callable[[str], None]
     ) -> None:
         self._rules, self._send, self._remark = rules, send, remark
-        self._prefix, self._pages = f"cowitness-{secrets.token_hex(8)}-", 0
+        self._prefix, self._requests = f"cowitness-{secrets.token_hex(8)}-", count(1)
+        self._cursors: set[str] | None = None  # while a listing is under way, those it has used
+        self._has_changed = False
+        self._remarked: set[tuple[str, str]] = set()
         self._params: Message | None = None
         self._tools: dict[str, Message] = {}  # each with its arguments, if it lists any
 
     def begin(self, meta: Message) -> None:
         if self._params is None:
             self._params = {"_meta": meta} if meta else {}
-            self._ask(self._params)
+            self._list()
 
     def takes(self, message: Message) -> bool:
         """Whether the message answers this check's own request, and so is not for the client."""
-        if self._params is None or not str(message.get("id")).startswith(self._prefix):
+        if self._params is None:
             return False
-        result = part(message, "result")
-        if not isinstance(tools := result.get("tools"), list):
-            self._remark("The server did not list its tools, so the rules may leave some out.")
-            return True
+        is_own = str(message.get("id")).startswith(self._prefix)
+        if is_own:
+            self._take_page(part(message, "result"))
+        elif message.get("method") == "notifications/tools/list_changed":
+            self._has_changed = True
+        if self._has_changed and self._cursors is None:
+            self._list()
+        return is_own
+
+    def _list(self) -> None:
+        self._cursors, self._tools, self._has_changed = set(), {}, False
+        self._ask()
+
+    def _take_page(self, result: Message) -> None:
+        tools, cursor = result.get("tools"), result.get("nextCursor")
+        used, self._cursors = self._cursors or set(), None
+        if not isinstance(tools, list) or len(used) >= TOOL_PAGES:
+            self._remark("The server did not list all its tools, so the rules may leave some out.")
+            return
         for tool in tools:
             if isinstance(tool, dict):
                 self._tools[str(tool.get("name"))] = part(part(tool, "inputSchema"), "properties")
-        if result.get("nextCursor") and self._pages < TOOL_PAGES:
-            self._ask(self._params | {"cursor": result["nextCursor"]})
+        if isinstance(cursor, str) and cursor not in used:  # an empty one is a cursor too
+            self._cursors = used | {cursor}
+            self._ask(cursor=cursor)
         else:
             self._remark_on_gaps()
-        return True
 
-    def _ask(self, params: Message) -> None:
-        self._pages += 1
-        request = f"{self._prefix}{self._pages}"
+    def _ask(self, **page: str) -> None:
+        request, params = f"{self._prefix}{next(self._requests)}", (self._params or {}) | page
         self._send(messages.encoded(id=request, method="tools/list", params=params))
 
     def _remark_on_gaps(self) -> None:
@@ -345,8 +399,9 @@ class _ToolListCheck:
             ],
         }
         for what, names in gaps.items():
-            if names:
-                self._remark(f"{what}: {', '.join(dict.fromkeys(names))}.")
+            if new := [name for name in dict.fromkeys(names) if (what, name) not in self._remarked]:
+                self._remarked.update((what, name) for name in new)
+                self._remark(f"{what}: {', '.join(new)}.")
 
 
 def _retry_key(call: ToolCall, body: Message) -> tuple[str, str]:

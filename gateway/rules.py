@@ -1,19 +1,21 @@
 """The rules file, which says of each tool call whether it is allowed, denied or gated."""
 
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from cowitness.common.errors import ActionRefused, InvalidInput
 from cowitness.common.text import decode_text, fold, nfc, printable, quoted
+from cowitness.common.toml import read_toml
 from cowitness.gateway.calls import WAIT_SECONDS, ToolCall, exact, require_distinct, spelled
 
 ALL = "*"
 """In a template, it stands for all the arguments."""
+SPELLING_LABEL = "cowitness-spelling"
 
 _PLACE = re.compile(r"\{([^{}:/]+)(:digest)?\}")
 _FILE_BYTES = 1024 * 1024
@@ -36,7 +38,10 @@ class Template:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.arguments = {name for name, _ in _PLACE.findall(text)}
+        self._places = _PLACE.findall(text)
+        self.arguments = {name for name, _ in self._places}
+        self.told = {name for name, is_digest in self._places if not (name == ALL and is_digest)}
+        """What a witness learns of. A digest of all the arguments names none of them."""
         if {"{", "}"} & set(_PLACE.sub("", text)):
             raise ValueError("braces hold an argument's name, like {order} or {order:digest}")
 
@@ -59,6 +64,8 @@ class EventTemplate(Template):
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
+        self.prefix = text.partition("{")[0]
+        self.hides_values = any(name == ALL or is_digest for name, is_digest in self._places)
         self.parts = [_PLACE.split(part)[::3] for part in text.split("/")]
         if any(len(fixed) > 2 for fixed in self.parts):
             raise ValueError(
@@ -69,6 +76,17 @@ class EventTemplate(Template):
         from urllib.parse import quote
 
         return quote(value, safe="@:+")
+
+    def values_in(self, event: str) -> list[str]:
+        """The values that give that id. Empty if none do."""
+        from urllib.parse import unquote
+
+        found = self._pattern.fullmatch(event)
+        return list(map(unquote, found.groups())) if found else []
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("([^/]*)".join(map(re.escape, _PLACE.split(self.text)[::3])))
 
     def overlaps(self, other: "EventTemplate") -> bool:
         """Whether some arguments could make both give one id."""
@@ -90,6 +108,7 @@ class Gated(NamedTuple):
     when: Sequence[str] = ()
     any_claim: bool = False
     idempotent: bool = False
+    free: Sequence[str] = ()
     ignore: Sequence[str] = ()
     open: bool = False
     witnesses: Sequence[str] = ()
@@ -97,6 +116,9 @@ class Gated(NamedTuple):
     deadline: str | None = None
     approval_only: bool = False
     repeat: bool = False
+
+    def templates(self) -> list[Template]:
+        return list(filter(None, (self.event, self.question, *self.labels.values())))
 
 
 _IN_TOML = {Sequence[str]: list, Mapping[str, Template]: dict, bool: bool}
@@ -119,8 +141,8 @@ class Rule(NamedTuple):
     def arguments(self) -> set[str]:
         """The outermost names of the arguments that it reads."""
         paths = set(self.match)
-        if isinstance(gated := self.then, Gated):
-            for template in filter(None, (gated.event, gated.question, *gated.labels.values())):
+        if isinstance(self.then, Gated):
+            for template in self.then.templates():
                 paths |= template.arguments - {ALL}
         return {path.partition(".")[0] for path in paths}
 
@@ -154,8 +176,8 @@ class Rules(NamedTuple):
             if len(data) > _FILE_BYTES:
                 raise ValueError("the file may have at most 1 MiB")
             text = decode_text(data, "bad-rules", quoted(path, 200))
-            return _rules(tomllib.loads(text, parse_float=Decimal))
-        except (ValueError, ArithmeticError, RecursionError) as error:
+            return _rules(read_toml(text))
+        except (ValueError, ArithmeticError) as error:
             message = printable(f"Invalid rules in {path}: {error}.")
             raise InvalidInput("bad-rules", message) from None
 
@@ -170,6 +192,10 @@ class Rules(NamedTuple):
             return None
         require_distinct(call.arguments)
         return then
+
+    def gated(self) -> list[tuple[str, Gated]]:
+        """The rules that gate, each with its tool."""
+        return [(rule.tool, rule.then) for rule in self.rules if isinstance(rule.then, Gated)]
 
 
 def digest(text: str, secret: str) -> str:
@@ -201,9 +227,10 @@ def _rules(settings: dict[str, Any]) -> Rules:
         except ValueError as error:
             raise ValueError(f"tools.{tool}: {error}") from None
         rules += own
-    _keep_events_apart(rules)
     rules.sort(key=lambda rule: has_wildcards(rule.tool))
-    return Rules(rules, settings["default"] == "allow", float(wait), settings.get("secret", ""))
+    read = Rules(rules, settings["default"] == "allow", float(wait), settings.get("secret", ""))
+    _keep_events_apart(read)
+    return read
 
 
 def _rule(tool: str, table: object) -> Rule:
@@ -260,10 +287,9 @@ def _check(
             raise ValueError(f"{name} takes {_KINDS[kinds[name]]}")
 
 
-def _keep_events_apart(rules: list[Rule]) -> None:
+def _keep_events_apart(rules: Rules) -> None:
     """Refuses two rules that could reach one event, unless template and policy are the same."""
-    gated = [(rule.tool, rule.then) for rule in rules if isinstance(rule.then, Gated)]
-    for (tool, one), (other_tool, other) in combinations(gated, 2):
+    for (tool, one), (other_tool, other) in combinations(rules.gated(), 2):
         if one.event.text == other.event.text:
             if one.approval_only and other.approval_only:
                 continue  # no call is under both, and each call has its own event

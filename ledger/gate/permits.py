@@ -1,7 +1,7 @@
 """Asks the ledger to authorise an action, and checks its answer against the rules."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
@@ -23,6 +23,7 @@ from cowitness.consensus.actions.permission import ONLY_A_PERSON
 from cowitness.consensus.format.digests import claim_digest, field_digests
 from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.format.forms import Form
+from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.records.actions import Authorisation, Intent, Request
 from cowitness.consensus.records.content import read_document
@@ -154,8 +155,16 @@ class GateCall:
         return None
 
     @retry_on(ActionRefused, "stale")  # the verdict changed between reading it and asking
-    def authorise(self) -> Permit:
+    def authorise(self, check_grant: Callable[[ActionRule, Grant], None] | None = None) -> Permit:
+        """`check_grant` is given the grant that is about to be signed, and may refuse it."""
         draft = self._draft(self._load())
+        if check_grant:
+            rule = draft.loaded.permission(self._action, draft.contents).rule
+            try:
+                check_grant(rule, rule.all_grants[draft.record.grant])
+            except ActionRefused:
+                self._check(draft)  # if the gate refuses too, that grant may not be the final one
+                raise
         try:
             granted = self._send(Authorisation, draft)
         except ActionRefused as refusal:

@@ -8,6 +8,7 @@ from bisect import bisect_left
 
 from cowitness.common.text import fold
 from cowitness.consensus.actions.gate import maybe_lost, present_grant
+from cowitness.ledger.gate.related import denials_on
 from cowitness.ledger.session import Session, subject_of
 
 _ENDED = ("done", "unknown", "closed")
@@ -35,8 +36,8 @@ class _EventInSeries:
 
     def __init__(self, session: Session, event: str, policy: str, action: str) -> None:
         loaded = self._loaded = session.event(event)
-        state, permissions = loaded.state, loaded.permissions(session.contents(loaded))
-        permission = self._permission = permissions(action)
+        state, contents = loaded.state, session.contents(loaded)
+        permission = self._permission = loaded.permission(action, contents)
         self._caller = session.name(loaded.registry, None)
         self._is_void = state.is_void(loaded.registry, loaded.size)
         self.id = state.event
@@ -51,13 +52,7 @@ class _EventInSeries:
             or (state.verdict.proceeds and any(permission.age_refusals(permission.claim_checks())))
         )
         """Whether no approval could make the call run on it."""
-        answered = map(permissions, sorted({e.record.action for e in state.approvals.answers}))
-        self.denials = [
-            denial
-            for each in answered
-            for denial in each.denial_refusals(None, each.rule.all_grants[0], self._caller)
-        ]
-        """Of any action, since the rule may have named another when the person answered."""
+        self.denials = denials_on(loaded, contents, self._caller)
 
     def has_lapsed(self) -> bool:
         """Whether it was approved, and none of those approvals counts any more."""

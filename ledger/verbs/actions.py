@@ -12,7 +12,7 @@ from cowitness.consensus.records.events import Reopening
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.declarations import over_http, verb
-from cowitness.ledger.gate import series
+from cowitness.ledger.gate import related, series
 from cowitness.ledger.gate.blocks import Gate, behind_gate, value_for
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, FixedConditions
 from cowitness.ledger.gate.permits import GateCall, Permit
@@ -193,6 +193,14 @@ class GateVerbs(ActionVerbs):
     def next_in_series(self, first: str, policy: str, action: str) -> str:
         """Internal. Which of the events `first`, `first`.1 and so on a repeated call runs on."""
         return series.next_in_series(self._session, first, policy, action)
+
+    def event_ids(self, prefix: str, start: int) -> tuple[list[str], int]:
+        """Internal. The ids with that prefix from entry `start`, and the entry to go on from."""
+        return related.event_ids(self._session, prefix, start)
+
+    def denied_calls(self, prefix: str) -> Iterator[related.DeniedCall]:
+        """Internal. The caller's own calls that a person denied, on events with that prefix."""
+        return related.denied_calls(self._session, prefix)
 
     def wrote_question(self, event: str) -> bool:
         """Internal. Whether the caller, or its owner, put the event's present question."""

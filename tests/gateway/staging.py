@@ -1,5 +1,8 @@
 """Policies, rules and calls that the proxy's and the hook's tests share."""
 
+import json
+import tomllib
+
 from cowitness.consensus import ConsensusPolicy
 from cowitness.gateway.rules import Rules
 
@@ -34,9 +37,16 @@ action = "push"
 approval_only = true
 ignore = ["description"]
 """
-MAJORITY = REFUND.replace('"refunds"', '"majority"') + 'witnesses = ["a", "b"]\n'
+MAJORITY = REFUND.replace('"refunds"', '"majority"') + 'witnesses = ["a", "b"]\nfree = "amount"\n'
 QUESTION = "How much is owed on order 7?"
 OWED = {"order": "7", "amount": 40}
+
+
+def refund_rule(**settings):
+    """`REFUND`, with settings added or replaced. None takes one out."""
+    rule = tomllib.loads(REFUND)["tools"]["refund"] | settings
+    given = (f"{name} = {json.dumps(value)}\n" for name, value in rule.items() if value is not None)
+    return "[tools.refund]\n" + "".join(given)
 
 
 def write_rules(folder, tools=REFUND + PUSH, wait=0, default="allow"):
@@ -63,6 +73,12 @@ def states(ledger):
 def approve(ledger):
     (request,) = ledger.approvals()
     ledger.approve(request.event, request.action, reason="Read it.", by="resolver")
+    return request
+
+
+def deny(ledger):
+    (request,) = ledger.approvals()
+    ledger.deny(request.event, request.action, reason="Not that.", by="resolver")
     return request
 
 

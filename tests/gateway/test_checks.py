@@ -88,7 +88,7 @@ def test_a_rule_that_the_ledger_would_refuse_stops_the_gate(policy, rule, cause,
 )
 def test_under_a_rule_that_starts_a_call_can_run(policy, rule, start, run, ledger):
     start(policy, rule)
-    tools = f'[tools.pay]\npolicy = "{"majority" if policy is None else "p"}"\n{rule}'
+    tools = f'[tools.pay]\npolicy = "{"majority" if policy is None else "p"}"\nfree = "n"\n{rule}'
     for _ in range(3):
         try:
             run(tools, "pay", {"n": 1})

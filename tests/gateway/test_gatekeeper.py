@@ -5,8 +5,9 @@ from decimal import Decimal
 
 import pytest
 
-from cowitness.gateway.calls import not_run
+from cowitness.gateway.calls import ToolCall, not_run
 from cowitness.ledger import CowitnessError
+from cowitness.ledger.gate.permits import GateCall
 from tests.gateway.staging import (
     MAJORITY,
     OWED,
@@ -15,6 +16,8 @@ from tests.gateway.staging import (
     REFUND,
     agree,
     approve,
+    deny,
+    refund_rule,
     replace,
     states,
 )
@@ -43,10 +46,40 @@ def test_without_open_there_must_be_an_event(run, ledger):
     assert run(tools, "refund", OWED).claim == {"owed": 40}
 
 
-def test_an_event_that_another_opened_in_other_words_is_joined(run, ledger):
+def test_an_event_that_another_opened_in_other_words_is_not_joined(run, ledger):
     agree(ledger)
-    run(REFUND.replace("How much", "What"), "refund", OWED)
-    assert states(ledger) == ["done"]
+    with raises("event-exists"):
+        run(REFUND.replace("How much", "What"), "refund", OWED)
+
+
+def test_nor_is_one_with_a_label_that_the_rule_does_not_give(run, ledger):
+    ledger.open("refund/7", policy="refunds", question=QUESTION, labels={"order": "99"}, by="agent")
+    with raises("event-exists"):
+        run(REFUND, "refund", OWED)
+
+
+@pytest.mark.parametrize(
+    ("terms", "code"),
+    [
+        ({"question": QUESTION}, "pending"),
+        ({"question": "How much is owed on order 99?"}, "event-exists"),
+        ({"question": QUESTION, "labels": {"order": "99"}}, "event-exists"),
+    ],
+)
+def test_without_open_the_callers_own_event_must_be_one_that_a_rule_opens(terms, code, run, ledger):
+    ledger.open("refund/7", policy="refunds", by="agent", **terms)
+    joins = refund_rule(open=None, question=None)
+    with raises("event-exists"):
+        run(joins, "refund", OWED)
+    with raises(code):
+        run(joins + REFUND.replace("tools.refund", "tools.other"), "refund", OWED)
+
+
+def test_without_open_the_caller_cannot_choose_the_witnesses(run, ledger):
+    ledger.open("refund/7", ["agent", "a"], by="agent")
+    tools = refund_rule(policy="majority", open=None, question=None, when="owed > 0")
+    with raises("event-exists"):
+        run(tools, "refund", {"order": 7})
 
 
 @pytest.mark.parametrize(
@@ -76,7 +109,7 @@ def test_an_event_that_the_caller_opened_in_other_words_is_not_joined(run, ledge
         run(REFUND.replace("order {order}", "order 99"), "refund", OWED)
     with raises("event-exists"):
         run(REFUND, "refund", OWED)
-    ledger.reopen("refund/7", reason="It asked about another.", question="And 7?", by="resolver")
+    ledger.reopen("refund/7", reason="It asked about another.", question=QUESTION, by="resolver")
     with raises("pending"):
         run(REFUND, "refund", OWED)
 
@@ -146,7 +179,7 @@ def test_long_numbers_that_one_float_stands_for_are_different_calls(run, ledger)
 
 def test_a_huge_exponent_is_not_written_out(run):
     with raises("pending"):  # and not "too-large", as three million zeros would be
-        run(REFUND, "refund", OWED | {"n": [Decimal("1e1000000")] * 3})
+        run(refund_rule(free="n"), "refund", OWED | {"n": [Decimal("1e1000000")] * 3})
 
 
 def told(run, *call):
@@ -175,7 +208,7 @@ def test_a_failed_condition_is_worth_another_call_only_while_witnesses_can_chang
     fields = {"owed": {"type": "number", "within": 1}}
     actions = {"refund": {"when": "arguments.amount <= owed"}}
     replace(ledger, "refunds", panel=["a", "b", "c"], fields=fields, actions=actions)
-    ledger.open("refund/7", policy="refunds")
+    ledger.open("refund/7", policy="refunds", question=QUESTION)
     ledger.attest("refund/7", {"owed": 40}, by="a")
     ledger.attest("refund/7", {"owed": 39.5}, by="b")
     agreed = OWED | {"amount": ledger.status("refund/7").claim["owed"]}
@@ -226,6 +259,84 @@ def test_each_different_call_needs_its_own_approval_and_a_retry_joins(run, ledge
     ledger.verify()
 
 
+@pytest.mark.parametrize("tools", [PUSH, PUSH + 'question = "May it run {*}?"'])
+@pytest.mark.parametrize(("first", "retry"), [({}, {"memo": None}), ({"memo": None}, {})])
+def test_a_retry_that_differs_only_in_nulls_keeps_its_approval(tools, first, retry, run, ledger):
+    call = {"command": "git push"}
+    with raises("needs-approval"):
+        run(tools, "shell", call | first)
+    assert approve(ledger).arguments == call | first
+    run(tools, "shell", call | retry)
+    with raises("already-done"):
+        run(tools, "shell", call | {"other": None})
+
+
+def test_so_does_one_that_has_witnesses(run, ledger):
+    replace(ledger, "refunds", panel=["a", "b"], actions={"refund": {"approvals": 1}})
+    agree(ledger)
+    with raises("needs-approval"):
+        run(REFUND, "refund", OWED | {"notify": True})
+    approve(ledger)
+    run(REFUND, "refund", OWED | {"notify": True, "memo": None})
+    assert states(ledger) == ["done"]
+
+
+def test_a_call_with_a_null_that_release_0_2_ran_stays_done(run, ledger, monkeypatch):
+    call = {"command": "git push", "memo": None}
+    with monkeypatch.context() as patch:
+        patch.setattr(ToolCall, "without_nulls", lambda call: call)
+        with raises("needs-approval"):
+            run(PUSH, "shell", call)
+        approve(ledger)
+        run(PUSH, "shell", call)
+    with raises("already-done"):
+        run(PUSH, "shell", call)
+
+
+DENIED = {"command": "git push", "options": {"force": True}, "timeout": 1}
+
+
+@pytest.mark.parametrize(
+    ("call", "directory", "code"),
+    [
+        (DENIED | {"junk": 1}, None, "denied"),
+        (DENIED | {"options": {"force": True, "junk": 1}}, None, "denied"),
+        ({"command": "git push", "junk": 1}, None, "denied"),
+        (DENIED | {"command": "git PUSH "}, None, "denied"),
+        (DENIED | {"timeout": 2}, None, "denied"),
+        (DENIED | {"options": {"force": False}}, None, "needs-approval"),
+        (DENIED | {"command": "git push origin"}, None, "needs-approval"),
+        (DENIED, "/other", "needs-approval"),
+    ],
+)
+def test_a_denial_holds_for_the_same_call_in_disguise(call, directory, code, run, ledger):
+    tools = PUSH + 'free = "timeout"'
+    with raises("needs-approval"):
+        run(tools, "shell", DENIED)
+    denied = deny(ledger)
+    with raises(code):
+        run(tools, "shell", call, directory)
+    assert len(list(ledger.events())) == (1 if code == "denied" else 2)
+    ledger.deny(denied.event, "push", withdraw=True, reason="After all.", by="resolver")
+    with raises("needs-approval"):
+        run(tools, "shell", call, directory)
+
+
+def test_a_denial_that_comes_while_the_disguised_call_waits_holds_too(run, ledger, monkeypatch):
+    for call in (DENIED, DENIED | {"junk": 1}):
+        with raises("needs-approval"):
+            run(PUSH, "shell", call)
+    plain, disguised = ledger.approvals()
+
+    def answer(_):
+        ledger.deny(plain.event, "push", reason="No.", by="resolver")
+        ledger.approve(disguised.event, "push", reason="Yes.", by="resolver")
+
+    monkeypatch.setattr(GateCall, "wait_a_little", answer)
+    with raises("denied"):
+        run(PUSH, "shell", DENIED | {"junk": 1})
+
+
 def test_the_caller_alone_is_never_enough(run, ledger):
     with raises("bad-rules"):
         run(PUSH.replace('"people"', '"majority"'), "shell", {"command": "git push"})
@@ -239,3 +350,8 @@ def test_it_works_through_a_server_with_the_callers_key_alone(run, ledger, serve
     approve(ledger)
     run(PUSH, "shell", call, ledger=remote)
     assert states(ledger) == ["done"]
+    with raises("needs-approval"):
+        run(PUSH, "shell", DENIED, ledger=remote)
+    deny(ledger)
+    with raises("denied"):
+        run(PUSH, "shell", DENIED | {"junk": 1}, ledger=remote)

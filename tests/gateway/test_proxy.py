@@ -4,15 +4,25 @@ import json
 import os
 import select
 import threading
+from queue import SimpleQueue
 from types import SimpleNamespace
 
 import pytest
 
-from cowitness.gateway import calls, proxy
+from cowitness.gateway import calls, messages, proxy
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.ledger import Ledger, Unavailable
 from cowitness.ledger.gate.permits import GateCall
-from tests.gateway.staging import OWED, agree, approve, read_rules, replace, states, write_rules
+from tests.gateway.staging import (
+    OWED,
+    agree,
+    approve,
+    read_rules,
+    refund_rule,
+    replace,
+    states,
+    write_rules,
+)
 from tests.support import eventually
 
 META = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
@@ -43,10 +53,16 @@ class Wires:
         self.client, self.server, self.remarks = Side(), Side(), []
         self._ended = threading.Event()
         process = SimpleNamespace(wait=self._ended.wait, kill=self._ended.set)
+        process.terminate = lambda: None
         process.stdout, process.stdin = self.server.ends
         self.gatekeeper = Gatekeeper(ledger, rules)
         relay = proxy.Proxy(rules, self.gatekeeper, self.client.ends, process, self.remarks.append)
-        self._thread = threading.Thread(target=relay.run, daemon=True)
+
+        def run():
+            relay.relay(SimpleQueue())
+            relay.finish()
+
+        self._thread = threading.Thread(target=run, daemon=True)
         self._thread.start()
 
     def call(self, request=1, arguments=OWED, name="refund", **more):
@@ -192,7 +208,9 @@ def test_a_number_is_not_rounded_to_the_agreed_one(wires):
     assert "wrong-argument" in wires.refusal()
 
 
-def test_a_number_of_any_length_gets_through_in_a_call_and_in_its_result(wires, ledger):
+def test_a_number_of_any_length_gets_through_in_a_call_and_in_its_result(start, ledger):
+    agree(ledger)
+    wires = start(tools=refund_rule(free="n"))
     digits = "9" * 5000
     call = '{"id":1,' + CALL[:-1] + ',"arguments":{"order":7,"amount":40,"n":' + digits + "}}}\n"
     wires.client.output.write(call.encode())
@@ -306,10 +324,10 @@ def test_nothing_is_authorised_after_the_client(how, start, ledger):
 def test_a_call_cancelled_while_it_is_being_authorised_is_not_sent(wires, ledger, monkeypatch):
     authorise = GateCall.authorise
 
-    def cancelled_meanwhile(asking):
+    def cancelled_meanwhile(*given):
         wires.client.say(method="notifications/cancelled", params={"requestId": 1})
         wires.server.hear()
-        return authorise(asking)
+        return authorise(*given)
 
     monkeypatch.setattr(GateCall, "authorise", cancelled_meanwhile)
     wires.call()
@@ -422,6 +440,17 @@ def test_a_task_is_followed_to_its_end(created, method, end, state, wires, ledge
     assert states(ledger) == [state]
 
 
+def test_a_cancelled_task_is_in_doubt_whatever_the_server_says_next(wires, ledger):
+    wires.call()
+    wires.answer(result=NESTED)
+    wires.client.say(id=2, method="tasks/cancel", params={"taskId": "t"})
+    wires.answer(result={"taskId": "t", "status": "cancelled"})
+    wires.client.say(id=3, method="tasks/result", params={"taskId": "t"})
+    wires.answer(result={"isError": True})
+    assert states(ledger) == ["in-doubt"]
+    assert "'refund/7' has no outcome" in wires.remarks[0]
+
+
 def test_a_client_that_asks_for_a_task_is_refused_with_an_error(start):
     wires = start()
     wires.call(task={})
@@ -455,6 +484,52 @@ def test_the_gaps_in_the_rules_are_named_at_the_start(meta, start):
         "Rules that match no tool: shell.",
         "Arguments in the rules that the tool does not take: order of Refund.",
     ]
+
+
+def test_tools_after_an_empty_cursor_or_a_change_are_checked_too(start):
+    wires = start(tools="")
+
+    def page(params, *tools, **more):
+        request = wires.server.hear()
+        assert (request["method"], request["params"]) == ("tools/list", params)
+        wires.server.say(id=request["id"], result={"tools": [{"name": t} for t in tools], **more})
+
+    def change():
+        wires.server.say(method="notifications/tools/list_changed")
+        assert wires.client.hear()["method"] == "notifications/tools/list_changed"
+
+    wires.client.say(method="notifications/initialized")
+    wires.server.hear()
+    page({}, "one", nextCursor="")
+    change()  # in the middle of a listing
+    page({"cursor": ""}, "two", nextCursor="")
+    page({}, "one", "two", "three")
+    change()
+    page({}, "one", "four")
+    wires.nothing_else_came()
+    assert [each.partition(": ")[2] for each in wires.remarks] == ["one, two.", "three.", "four."]
+
+
+def test_a_line_that_there_is_no_memory_for_is_refused(start, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    wires = start()
+    with monkeypatch.context() as patch:
+        patch.setattr(calls._STRICT, "decode", exhausted)
+        wires.call()
+        assert "too-large" in wires.client.hear()["error"]["message"]
+    wires.nothing_else_came()
+
+
+def test_a_proxy_that_cannot_go_on_says_so_and_fails(cli, ledger, tmp_path, monkeypatch):
+    def exhausted(_):
+        raise MemoryError
+
+    write_rules(tmp_path)
+    monkeypatch.setattr(messages, "lines", exhausted)
+    printed = cli("proxy --ledger ledger --as agent --rules rules.toml -- cat", code=2)
+    assert ("MemoryError" in printed.err, "Traceback" in printed.err) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -149,6 +149,7 @@ def test_rules_may_keep_apart_or_share_an_event_on_purpose(tmp_path):
         ("[tool.a]", "no setting 'tool'"),
         ("[tools", "line 3|end of document"),
         pytest.param("#" * 2**20, "at most 1 MiB", id="large"),
+        pytest.param("a" + ".a" * 100 + " = 1", "more than 64 parts", id="dotted"),
     ],
 )
 def test_a_mistake_is_named(tools, cause, tmp_path):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -199,3 +200,15 @@ def test_the_proxy_and_its_server_end_together(end, code, ledger, tmp_path):
         assert b"In doubt" in process.stdout.read()
         assert process.wait(60) == code
     assert states(ledger) == ["in-doubt"]
+
+
+@pytest.mark.parametrize("end", ["terminate", "close"])
+@pytest.mark.parametrize("trap", ["", 'trap "" TERM;'])
+def test_a_server_behind_a_launcher_ends_too(end, trap, ledger, tmp_path):
+    write_rules(tmp_path)
+    os.mkfifo(alive := tmp_path / "alive")  # the server holds it open for as long as it runs
+    server = f"sh -c '{trap} exec sleep 100 3> {alive}'; true"
+    with started(tmp_path, "sh", "-c", server) as process, alive.open() as pipe:
+        process.terminate() if end == "terminate" else process.stdin.close()
+        assert process.wait(60) == 143
+        assert select.select([pipe], [], [], 30)[0]

@@ -3,11 +3,11 @@
 import json
 import os
 import shlex
-import subprocess
 import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Annotated, Any, cast
 
 from typer import Argument, Exit, Option
@@ -17,7 +17,7 @@ from cowitness.common.places import locate
 from cowitness.common.text import quoted
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.hook import HOSTS, Hook
-from cowitness.gateway.proxy import Proxy
+from cowitness.gateway.proxy import Proxy, ToolServer
 from cowitness.gateway.rules import Rules
 from cowitness.interfaces import cli
 from cowitness.interfaces.cli import signals
@@ -86,16 +86,17 @@ def proxy(
     environment = inherited(call, pass_env or ())
     # Not sys.stdin and sys.stdout, which Python cannot close while a thread waits on them.
     client = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    with signals.handled(signals.interrupt):
+    received: SimpleQueue[int] = SimpleQueue()  # so that one during the server's start is kept
+    with signals.handled(received.put):
         try:
-            server = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
-            )
+            server = ToolServer(command, environment)
         except OSError as error:
             message = f"Cannot start {quoted(command[0])}: {error.strerror}."
             hint = "Give its arguments as separate words." if " " in command[0] else ""
             raise InvalidInput("no-such-command", message, hint) from None
-        code = Proxy(rules, gatekeeper, client, server, _remark).run()
+        between = Proxy(rules, gatekeeper, client, server, _remark)
+        between.relay(received)
+    code = between.finish()
     raise CommandExit(code if code >= 0 else 128 - code)
 
 

@@ -1,0 +1,90 @@
+"""Keeps an agent from getting a second event for one thing by spelling it in another way."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from threading import Lock
+from typing import Any
+
+from cowitness.common.text import fold, quoted
+from cowitness.gateway.calls import ToolCall, exact, spelled
+from cowitness.gateway.rules import SPELLING_LABEL, EventTemplate, digest
+from cowitness.ledger import ActionRefused, EventFilter, Ledger, Status
+
+_PADDING = re.compile(
+    r"""
+    ^(?:\s|\./+|0(?=.))++       # before the value
+    | (?<=/)\./+                # within a path
+    | (?<![\d.])0+(?=\d)        # before a number in it, as in A-017 but not 1.05
+    """,
+    re.VERBOSE,
+)
+
+
+class Spellings:
+    """Knows the ids that one template has given. It reads each only once. Threads may share it."""
+
+    def __init__(self, ledger: Ledger, template: EventTemplate, secret: str) -> None:
+        self._ledger, self._template, self._secret = ledger, template, secret
+        self._lock, self._read_up_to = Lock(), 0
+        self._ids: dict[tuple[str, ...], list[str]] = defaultdict(list)
+
+    def label(self, call: ToolCall) -> dict[str, str]:
+        """A label that every spelling shares, for an id whose values cannot be compared."""
+        if not self._template.hides_values:
+            return {}
+        return {SPELLING_LABEL: digest(self._id_with(loose, call), self._secret)}
+
+    def require_first(self, event: str, call: ToolCall, own: Status | None) -> None:
+        """Raises `other-spelling` if the thing has another event. `own` is this one, if open."""
+        ids = [event]
+        others: list[Status] = []
+        if label := self.label(call):
+            others += self._ledger.events(where=EventFilter(labels=label), short=True)
+            # An event without the label can only be guessed at.
+            ids += [self._id_with(loose, call), self._id_with(lambda v: loose(v).upper(), call)]
+        others += map(self._ledger.status, sorted(self._alike(ids) - {event}))
+        for other in (each for each in others if each.event != event):
+            is_first = other.reason != "void" and (own is None or other.index < own.index)
+            lacks = {lack.code for action in other.listed_actions for lack in action.lacks}
+            if is_first or other.actions or "denied" in lacks:  # release 0.2 allowed several
+                raise ActionRefused(
+                    "other-spelling",
+                    f"{quoted(event, 200)} is another spelling of {quoted(other.event, 200)}.",
+                )
+
+    def _id_with(self, change: Callable[[Any], str], call: ToolCall) -> str:
+        changed = _with_each_value(change, call.without_nulls().arguments)
+        return self._template.fill(call._replace(arguments=changed), self._secret)
+
+    def _alike(self, ids: list[str]) -> set[str]:
+        with self._lock:
+            new, self._read_up_to = self._ledger.event_ids(self._template.prefix, self._read_up_to)
+            for event in new:
+                self._ids[self._loose_values(event)].append(event)
+            keys = filter(None, map(self._loose_values, ids))
+            return {event for key in keys for event in self._ids.get(key, ())}
+
+    def _loose_values(self, event: str) -> tuple[str, ...]:
+        return tuple(map(loose, self._template.values_in(event)))
+
+
+def loose(value: object) -> str:
+    """The same for values that differ only by case, outer spaces, Unicode form, zeros or `./`."""
+    text = value if isinstance(value := exact(value), str) else spelled(value)
+    return _PADDING.sub("", fold(text).strip())
+
+
+def agree(one: Any, other: Any) -> bool:
+    """Whether two calls' arguments differ only in spelling, and in what just one of them gives."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(agree(one[name], other[name]) for name in one.keys() & other.keys())
+    return one is None or other is None or loose(one) == loose(other)
+
+
+def _with_each_value(change: Callable[[Any], str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_each_value(change, item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_each_value(change, item) for item in value]
+    return change(value)
