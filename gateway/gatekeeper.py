@@ -33,10 +33,6 @@ class Gatekeeper:
 
     def __init__(self, ledger: Ledger, rules: Rules) -> None:
         self._ledger, self._rules = ledger, rules
-        self._spellings = {
-            rule.event.text: Spellings(ledger, rule.event, rules.secret)
-            for _, rule in rules.gated()
-        }
 
     def check_rules(self) -> None:
         """Raises now what would otherwise wait for the first call under each rule."""
@@ -168,7 +164,8 @@ class Gatekeeper:
 
     def _open_or_join(self, event: str, rule: Gated, call: ToolCall, status: Status | None) -> None:
         """Opens the event if there is none. Raises unless it is the one event for this call."""
-        spellings = None if rule.approval_only else self._spellings[rule.event.text]
+        secret = self._rules.secret
+        spellings = None if rule.approval_only else Spellings(self._ledger, rule.event, secret)
         if status is None:
             if spellings:
                 spellings.require_first(event, call, None)

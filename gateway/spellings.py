@@ -1,9 +1,7 @@
 """Keeps an agent from getting a second event for one thing by spelling it in another way."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
-from threading import Lock
 from typing import Any
 
 from cowitness.common.text import fold, quoted
@@ -22,12 +20,10 @@ _PADDING = re.compile(
 
 
 class Spellings:
-    """Knows the ids that one template has given. It reads each only once. Threads may share it."""
+    """Finds the events that one template gave for other spellings of a call's values."""
 
     def __init__(self, ledger: Ledger, template: EventTemplate, secret: str) -> None:
         self._ledger, self._template, self._secret = ledger, template, secret
-        self._lock, self._read_up_to = Lock(), 0
-        self._ids: dict[tuple[str, ...], list[str]] = defaultdict(list)
 
     def label(self, call: ToolCall) -> dict[str, str]:
         """A label that every spelling shares, for an id whose values cannot be compared."""
@@ -58,12 +54,10 @@ class Spellings:
         return self._template.fill(call._replace(arguments=changed), self._secret)
 
     def _alike(self, ids: list[str]) -> set[str]:
-        with self._lock:
-            new, self._read_up_to = self._ledger.event_ids(self._template.prefix, self._read_up_to)
-            for event in new:
-                self._ids[self._loose_values(event)].append(event)
-            keys = filter(None, map(self._loose_values, ids))
-            return {event for key in keys for event in self._ids.get(key, ())}
+        """The events whose values differ from those of any of these ids only in spelling."""
+        wanted = set(filter(None, map(self._loose_values, ids)))
+        found = (other for each in set(ids) for other in self._ledger.ids_resembling(each))
+        return {other for other in found if self._loose_values(other) in wanted}
 
     def _loose_values(self, event: str) -> tuple[str, ...]:
         return tuple(map(loose, self._template.values_in(event)))

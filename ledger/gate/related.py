@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 from cowitness.common.errors import ActionRefused
 from cowitness.consensus.events.state import EVENTS, REQUESTED
 from cowitness.consensus.records.events import EVENT
-from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.status import status_of
 from cowitness.ledger.session import Session
-from cowitness.storage.event_index import EventIndex
 
 
 class DeniedCall(NamedTuple):
@@ -24,18 +22,10 @@ class DeniedCall(NamedTuple):
     refusal: ActionRefused
 
 
-def event_ids(session: Session, prefix: str, start: int) -> tuple[list[str], int]:
-    """The ids with that prefix, oldest first from entry `start`, and the entry to go on from."""
-    if isinstance(session.backend, LocalBackend):  # which can list ids without loading the events
-        with session.backend.store.reading() as transaction:
-            size, index = transaction.head()[0], EventIndex(transaction)
-            rows = index.find(EVENTS, range(start, size), size, prefix=EVENT + prefix)
-        return [subject.removeprefix(EVENT) for _, subject in rows], size
-    ids, size = [], start
-    for page in session.pages(EVENTS, None, start, Search(EventFilter(prefix=prefix))):
-        ids += [subject.removeprefix(EVENT) for subject in page.states]
-        size = page.size
-    return ids, size
+def ids_resembling(session: Session, event: str) -> list[str]:
+    """The ids that may be other spellings of this one. The caller compares them more closely."""
+    pages = session.pages(EVENTS, None, search=Search(resembling=event))
+    return [subject.removeprefix(EVENT) for page in pages for subject in page.states]
 
 
 def denied_calls(session: Session, prefix: str) -> Iterator[DeniedCall]:

@@ -1,6 +1,6 @@
 """The routes between client and server, their JSON messages, and the limits on their size."""
 
-from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
@@ -170,14 +170,15 @@ class SearchWanted(BaseModel, extra="forbid"):
     acted: bool = False
     awaiting: bool = False
     undecided: bool = False
+    resembling: str | None = None
 
     @classmethod
     def of(cls, search: Search) -> "SearchWanted":
         return cls(**vars(search) | {"awaiting": search.awaiting is not None})
 
     def search(self, reader: str) -> Search:
-        awaiting = reader if self.awaiting else None
-        return Search(self.where, self.newest_first, self.acted, awaiting, self.undecided)
+        given: dict[str, Any] = vars(self) | {"awaiting": reader if self.awaiting else None}
+        return Search(**given)
 
 
 class Route(NamedTuple, Generic[M]):

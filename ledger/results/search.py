@@ -1,10 +1,12 @@
 """The filters that choose events. Each is declared once, as a field of `EventFilter`."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
+from urllib.parse import unquote
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import fold, nfc, quoted
@@ -22,6 +24,7 @@ Time = datetime | timedelta | str
 ACTED = "acted"
 """The term of every event that has an action."""
 
+_PADDING = re.compile(r"[\s0./\0]")  # PostgreSQL stores no NUL
 _TEXT_CHARACTERS = 1000
 _TERM_CHARACTERS = 200  # PostgreSQL bounds a key's size. A cut term only finds more to look at.
 
@@ -179,6 +182,8 @@ class Search:
     """Only events on which this witness or oracle has yet to speak."""
     undecided: bool = False
     """And of those, only the ones for which its word is still needed."""
+    resembling: str | None = None
+    """Only events whose id may be another spelling of this one."""
 
     @classmethod
     def of(cls, where: EventFilter | None, newest_first: bool, **more: Any) -> "Search":
@@ -208,6 +213,8 @@ class Search:
         terms = [term for how, value in self._given() for term in how.terms(value)]
         if self.awaiting is not None:
             terms.append(_term("needs" if self.undecided else "awaits", self.awaiting))
+        if self.resembling is not None:
+            terms.append(_spelling_term(self.resembling))
         return terms[::-1]
 
     def matches(self, loaded: LoadedEvent) -> bool:
@@ -220,6 +227,7 @@ class Search:
             any(self.covers(entry.time) for entry in timed)
             and all(how.test(value, loaded) for how, value in self._given())
             and (self.awaiting is None or self._awaits(self.awaiting, loaded))
+            and (self.resembling is None or _spelling_term(state.event) in self.terms())
         )
 
     def _awaits(self, name: str, loaded: LoadedEvent) -> bool:
@@ -236,6 +244,7 @@ class Search:
 def terms_in(state: EventState) -> set[str]:
     """The terms that an event has now. They follow from its own entries alone."""
     terms = {term for how in _FILTERS.values() for v in how.indexed(state) for term in how.terms(v)}
+    terms.add(_spelling_term(state.event))
     for name in _unheard(state):
         terms.add(_term("awaits", name))
         if _needs(state, name):
@@ -265,6 +274,11 @@ def _needs(state: EventState, unheard: str) -> bool:
     if unheard in state.manifest.record.oracles:
         return not state.verdict.proceeds
     return state.policy.blind or not (state.verdict.proceeds or state.deadline)
+
+
+def _spelling_term(event: str) -> str:
+    """The same for ids that differ only by case, Unicode form, spaces, zeros, dots or slashes."""
+    return _term("id", _PADDING.sub("", fold(unquote(event))))
 
 
 def _term(kind: str, value: str) -> str:

@@ -194,9 +194,9 @@ class GateVerbs(ActionVerbs):
         """Internal. Which of the events `first`, `first`.1 and so on a repeated call runs on."""
         return series.next_in_series(self._session, first, policy, action)
 
-    def event_ids(self, prefix: str, start: int) -> tuple[list[str], int]:
-        """Internal. The ids with that prefix from entry `start`, and the entry to go on from."""
-        return related.event_ids(self._session, prefix, start)
+    def ids_resembling(self, event: str) -> list[str]:
+        """Internal. The ids of the events that may be other spellings of this one."""
+        return related.ids_resembling(self._session, event)
 
     def denied_calls(self, prefix: str) -> Iterator[related.DeniedCall]:
         """Internal. The caller's own calls that a person denied, on events with that prefix."""

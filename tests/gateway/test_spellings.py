@@ -5,6 +5,8 @@ import pytest
 from cowitness.gateway.rules import digest
 from cowitness.gateway.spellings import loose
 from cowitness.ledger import Ledger
+from cowitness.ledger.local import searching
+from cowitness.ledger.results.search import Search
 from tests.gateway.staging import REFUND, agree, refund_rule, states
 from tests.support import raises
 
@@ -100,3 +102,16 @@ def test_spellings_are_compared_through_a_server(refund, ledger, server):
     with raises("other-spelling"):
         refund("a-17", ledger=remote)
     refund("A-17", ledger=remote)
+
+
+def test_a_call_loads_only_the_events_that_resemble_its_own(ledger, server, monkeypatch):
+    monkeypatch.setattr(searching, "STEP", 8)
+    orders = [*map(str, range(200, 260)), "a-17", "A-170", "%00"]
+    with ledger.batch() as batch:
+        for order in orders:
+            batch.open(f"refund/{order}", policy="refunds")
+    loaded, matches = [], Search.matches
+    monkeypatch.setattr(Search, "matches", lambda *given: loaded.append(given) or matches(*given))
+    for handle in (ledger, server.client("agent")):
+        assert handle.ids_resembling("refund/.%2FA-017%20") == ["refund/a-17", "refund/A-170"]
+    assert 0 < len(loaded) < 20

@@ -111,7 +111,8 @@ def test_the_kinds_of_terms_are_those_that_stored_indexes_have(ledger):
         kinds = {
             term.partition(":")[0] for (term,) in transaction.run("SELECT term FROM event_index")
         }
-    assert kinds == {"acted", "action", "awaits", "label", "needs", "policy", "verdict", "witness"}
+    of_filters = {"label", "policy", "verdict", "witness"}
+    assert kinds == {"acted", "action", "awaits", "id", "needs", *of_filters}
 
 
 def test_a_backup_and_a_restore_have_the_index(staged, tmp_path):

@@ -1,7 +1,8 @@
 """Takes the event index, the timestamps and the clock's offset into the schema.
 
 A database of revision 0001 may have those tables already, since release 0.2 made them on demand.
-Filling the event index takes the rules, so `LocalBackend` does that once this has run.
+Its event index lacks a kind of term, and is made anew. Filling it takes the rules, so
+`LocalBackend` does that once this has run.
 """
 
 import sqlalchemy as sa
@@ -29,12 +30,8 @@ def upgrade() -> None:
     # Memories between the two cursors have outdated terms, and the next search indexes them anew.
     op.execute("DELETE FROM search_cursors WHERE name = 'words'")
 
-    present = _tables(op.get_bind())
-    if {"event_index", "event_index_head"} <= present:
-        op.execute("ALTER TABLE event_index_head RENAME COLUMN version TO id")
-    else:
-        _create_event_index()
-    if "timestamps" not in present:
+    _create_event_index()
+    if "timestamps" not in _tables(op.get_bind()):
         op.create_table(
             "timestamps",
             sa.Column("time", sa.BigInteger, primary_key=True),
@@ -54,14 +51,12 @@ def show_as_upgraded(connection: sa.Connection) -> None:
 
     Temporary views hide the tables of the same names, until the transaction is rolled back.
     """
-    present = _tables(connection)
-    views = {"head": f"SELECT *, {_OFFSET} AS clock_offset FROM main.head"}  # noqa: S608
-    if {"event_index", "event_index_head"} <= present:
-        views["event_index_head(id, size)"] = "SELECT version, size FROM main.event_index_head"
-    else:
-        views["event_index_head(id, size)"] = "SELECT 1, 0"
-        views["event_index(term, position)"] = "SELECT '', 0 WHERE 0"
-    if "timestamps" not in present:
+    views = {
+        "head": f"SELECT *, {_OFFSET} AS clock_offset FROM main.head",  # noqa: S608
+        "event_index_head(id, size)": "SELECT 1, 0",
+        "event_index(term, position)": "SELECT '', 0 WHERE 0",
+    }
+    if "timestamps" not in _tables(connection):
         views["timestamps(time, size, signer, note, token)"] = "SELECT 0, 0, '', x'', x'' WHERE 0"
     for name, query in views.items():
         connection.exec_driver_sql(f"CREATE TEMP VIEW {name} AS {query}")
@@ -74,7 +69,7 @@ def _tables(connection: sa.Connection) -> set[str]:
 def _create_event_index() -> None:
     index = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
     key = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
-    for table in ("event_index", "event_index_head"):  # one is of no use without the other
+    for table in ("event_index", "event_index_head"):
         op.execute(f"DROP TABLE IF EXISTS {table}")
     op.create_table(
         "event_index",
