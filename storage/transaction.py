@@ -2,10 +2,9 @@
 # ruff: noqa: S608 (only constants and integers are formatted into statements)
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from sqlalchemy import Connection, Table
 
@@ -18,6 +17,7 @@ T = TypeVar("T")
 
 END = 2**63 - 1
 _KEYS_PER_QUERY = 500
+_ROWS_AT_ONCE = 2000
 _ARRAY_TYPES = {int: "bigint", str: "text", bytes: "bytea", bool: "boolean"}
 
 _HEAD = "SELECT size, checkpoint, contested, clock_offset FROM head"
@@ -35,6 +35,39 @@ class Changes:
     listed: list[tuple[str, int, str]] = field(default_factory=list)
     unlisted: list[tuple[str, int, str]] = field(default_factory=list)
     erased: list[str] = field(default_factory=list)
+
+
+class _Edit(NamedTuple):
+    """Rows to insert into a table, or the primary keys of rows to delete from it."""
+
+    table: Table
+    rows: Sequence[tuple[Any, ...]]
+    if_new: bool = False
+    deletes: bool = False
+
+    def for_one_row(self) -> str:
+        row = f"({', '.join('?' * len(self.rows[0]))})"
+        return self._deletion(f"= {row}") if self.deletes else self._insertion(f"VALUES {row}")
+
+    def for_arrays(self) -> str:
+        """For PostgreSQL, which gets an array for each column."""
+        columns = self.table.primary_key if self.deletes else self.table.c
+        arrays = ", ".join(f"%b::{_ARRAY_TYPES[each.type.python_type]}[]" for each in columns)
+        rows = f"SELECT * FROM unnest({arrays})"
+        return self._deletion(f"IN ({rows})") if self.deletes else self._insertion(rows)
+
+    def exceeds_array(self) -> bool:
+        """Whether it is much content. The limit is far below PostgreSQL's own, of 1 GB."""
+        is_content = self.table is schema.content and not self.deletes
+        return is_content and sum(len(data) for *_, data in self.rows) > 2**24
+
+    def _deletion(self, test: str) -> str:
+        key = ", ".join(self.table.primary_key.columns.keys())
+        return f"DELETE FROM {self.table.name} WHERE ({key}) {test}"
+
+    def _insertion(self, rows: str) -> str:
+        end = "ON CONFLICT DO NOTHING" if self.if_new else ""
+        return f"INSERT INTO {self.table.name} {rows} {end}"
 
 
 class Transaction:
@@ -199,15 +232,16 @@ class Transaction:
 
     def write(self, changes: Changes, size: int, checkpoint: bytes) -> None:
         """Stores one commit's changes, and the log's new head."""
-        with nullcontext() if self._on_sqlite else self._driver.pipeline():  # one round trip
-            self.delete(schema.list_index, changes.unlisted)
-            self.insert(schema.entries, changes.entries)
-            self.insert(schema.subject_index, changes.subject_index)
-            self.insert(schema.nodes, changes.nodes)
-            self.insert(schema.list_index, changes.listed)
-            blobs = [(*key, data) for key, data in changes.content.items()]
-            self.insert(schema.content, blobs, if_new=True)
-            self.run("UPDATE head SET size = ?, checkpoint = ?", size, checkpoint)
+        blobs = [(*key, data) for key, data in changes.content.items()]
+        edits = [
+            _Edit(schema.list_index, changes.unlisted, deletes=True),
+            _Edit(schema.entries, changes.entries),
+            _Edit(schema.subject_index, changes.subject_index),
+            _Edit(schema.nodes, changes.nodes),
+            _Edit(schema.list_index, changes.listed),
+            _Edit(schema.content, blobs, if_new=True),
+        ]
+        self._edit(edits, "UPDATE head SET size = ?, checkpoint = ?", size, checkpoint)
         if changes.erased:
             self._run_for_each("DELETE FROM content WHERE subject = ?", [*zip(changes.erased)])
             self.forget(changes.erased)
@@ -222,20 +256,8 @@ class Transaction:
     def insert(
         self, table: Table, rows: Sequence[tuple[Any, ...]], *, if_new: bool = False
     ) -> None:
-        """With `if_new`, a row whose key is there already is skipped.
-
-        PostgreSQL gets an array for each column: row by row, a batch takes 1.3 times as long.
-        """
-        if not rows:
-            return
-        into, end = f"INSERT INTO {table.name}", "ON CONFLICT DO NOTHING" if if_new else ""
-        if self._on_sqlite or (table is schema.content and _exceeds_array(rows)):
-            self._run_for_each(f"{into} VALUES ({', '.join('?' * len(rows[0]))}) {end}", rows)
-            return
-        arrays = ", ".join(f"%b::{_ARRAY_TYPES[each.type.python_type]}[]" for each in table.c)
-        for some in _chunks(rows):
-            columns = [list(column) for column in zip(*some, strict=True)]
-            self._driver.execute(f"{into} SELECT * FROM unnest({arrays}) {end}", columns)
+        """With `if_new`, a row whose key is there already is skipped."""
+        self._edit([_Edit(table, rows, if_new=if_new)])
 
     def insert_all(self, table: Table, rows: Iterator[tuple[Any, ...]], page_size: int) -> None:
         while page := list(islice(rows, page_size)):
@@ -243,9 +265,29 @@ class Transaction:
 
     def delete(self, table: Table, keys: Sequence[tuple[Any, ...]]) -> None:
         """Removes the rows with these primary keys."""
-        if keys:
-            tests = " AND ".join(f"{column.name} = ?" for column in table.primary_key)
-            self._run_for_each(f"DELETE FROM {table.name} WHERE {tests}", keys)
+        self._edit([_Edit(table, keys, deletes=True)])
+
+    def _edit(self, edits: list[_Edit], last: str = "", *values: Any) -> None:
+        """Makes the edits, no two of which are of one row, and then runs any `last` statement.
+
+        On PostgreSQL a small commit is one statement, and any other goes in arrays. With a
+        statement for each row or table, a server takes about 1.2 times as long over a write.
+        """
+        edits = [each for each in edits if each.rows]
+        by_row = self._on_sqlite or any(each.exceeds_array() for each in edits)
+        if last and not by_row and 0 < sum(len(each.rows) for each in edits) <= _ROWS_AT_ONCE:
+            parts = ", ".join(f"e{at} AS ({each.for_arrays()})" for at, each in enumerate(edits))
+            arrays = [array for each in edits for array in _columns(each.rows)]
+            self._driver.execute(f"WITH {parts} {self._for_driver(last)}", [*arrays, *values])
+            return
+        for each in edits:
+            if by_row:
+                self._run_for_each(each.for_one_row(), each.rows)
+            else:
+                for some in _chunks(each.rows):
+                    self._driver.execute(each.for_arrays(), _columns(some))
+        if last:
+            self.run(last, *values)
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         """Runs a statement, and returns any rows. A list fills one `?` with its items: `IN (?)`."""
@@ -263,8 +305,8 @@ class Transaction:
         return sql if self._on_sqlite else sql.replace("?", "%s")
 
 
-def _exceeds_array(content: Sequence[tuple[Any, ...]]) -> bool:
-    return sum(len(data) for *_, data in content) > 2**24  # far below PostgreSQL's limit of 1 GB
+def _columns(rows: Sequence[tuple[Any, ...]]) -> list[list[Any]]:
+    return [list(column) for column in zip(*rows, strict=True)]
 
 
 def _all_of(found: dict[int, Any], indexes: range) -> list[bytes]:

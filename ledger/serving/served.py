@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, ParamSpec
 
+import orjson
 from pydantic import Field, ValidationError
 
 from cowitness.common.background import repeating
@@ -23,6 +24,7 @@ from cowitness.ledger.serving.proofs import Proofs, Prover
 from cowitness.ledger.session import PAGE, subject_of
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.operations import COSIGN_TIMEOUT_SECONDS
+from cowitness.signing.syntax import to_base64
 from cowitness.signing.trust import Trust
 from cowitness.storage import tiles
 
@@ -290,10 +292,13 @@ class ServedLedger:
 
 
 def _acknowledge(acks: list[Ack], since: int, proofs: Proofs) -> bytes:
+    """`Acknowledgements` in JSON. Going through the model would slow every write."""
     proven = [
-        messages.Acknowledged(
-            entry=ack.entry.raw, proof=proofs.inclusion(ack.entry.index), repeated=ack.repeated
-        )
+        {
+            "entry": ack.entry.raw,
+            "proof": proofs.inclusion(ack.entry.index),
+            "repeated": ack.repeated,
+        }
         for ack in acks
     ]
-    return messages.Acknowledgements(**proofs.head(since), acks=proven).model_dump_json().encode()
+    return orjson.dumps(proofs.head(since) | {"acks": proven}, default=to_base64)
