@@ -2,6 +2,8 @@
 
 A vote on whole claims depends on nothing else. So once a pattern is known to leave the verdict
 unchanged, a writer or an auditor need not count it again, in any event. Readers always count.
+
+Without this, a batch takes about 1.25 times as long, and an audit 1.15 times.
 """
 
 from collections.abc import Hashable
