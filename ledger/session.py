@@ -162,15 +162,18 @@ class Session:
     ) -> Submission:
         """Signs a record, and sends nothing."""
         self.require_live()
-        signer = self.principal(registry, by)
-        record = kind(origin=registry.origin, by=signer.name, **fields)
+        record = kind(origin=registry.origin, by=self.name(registry, by), **fields)
+        return self._sign(record, registry, blobs or {})
+
+    def _sign(self, record: Record, registry: Registry, blobs: Mapping[str, bytes]) -> Submission:
         registry.check_writable(record)  # before a key is asked, or a backup put to use
+        signer = registry.principal(record.by)
         statement = Statement.sign(record, self.signers.get(signer.name, signer.key))
         # Read back, so that nothing is stored that a reader would refuse. Testimony is spared
         # that: it holds only digests, and names that have been through the same check.
         if not isinstance(record, Testimony):
             statement = Statement.open(statement.envelope)
-        return Submission(statement, blobs or {})
+        return Submission(statement, blobs)
 
     def send(self, submission: Submission) -> Receipt:
         return self.backend.submit([submission])[0].receipt()

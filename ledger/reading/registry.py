@@ -23,26 +23,24 @@ class VerifiedRegistry:
 
     def advance(
         self, size: int, checkpoint: bytes, new: Sequence[bytes], *, proved: bool = False
-    ) -> Registry:
-        """`new` holds the registry's entries from `self.size` up to `size`.
+    ) -> None:
+        """Checks and adds `new`, the registry's entries from `self.size` up to `size`.
 
         A server's are `proved` to be in the checkpoint's tree.
         """
-        if (size, checkpoint) != (self.size, self.checkpoint):
-            try:
-                if proved:
-                    with rare_collections():
-                        rulebook.replay_registry(self.registry, map(open_stored, new))
-                else:
-                    self.registry = self.saved.replay(self.registry, new)
-                open_checkpoint(checkpoint, self.registry, size)
-            except BaseException:
-                self.clear()
-                raise
-            self.size, self.checkpoint = size, checkpoint
+        try:
             if proved:
-                self.saved.keep(self.registry, checkpoint)
-        return self.registry
+                with rare_collections():
+                    rulebook.replay_registry(self.registry, map(open_stored, new))
+            else:
+                self.registry = self.saved.replay(self.registry, new)
+            open_checkpoint(checkpoint, self.registry, size)
+        except BaseException:
+            self.clear()
+            raise
+        self.size, self.checkpoint = size, checkpoint
+        if proved:
+            self.saved.keep(self.registry, checkpoint)
 
     def resume(self, registry: Registry, size: int, checkpoint: bytes) -> None:
         """Starts from a saved one, unless another thread has started meanwhile."""

@@ -223,11 +223,14 @@ class Search:
         timed = (
             [a.authorisation for a in state.attempts.values()] if self.acted else [state.manifest]
         )
+        resembles = self.resembling is None or (
+            _spelling_term(state.event) == _spelling_term(self.resembling)
+        )
         return (
             any(self.covers(entry.time) for entry in timed)
             and all(how.test(value, loaded) for how, value in self._given())
             and (self.awaiting is None or self._awaits(self.awaiting, loaded))
-            and (self.resembling is None or _spelling_term(state.event) in self.terms())
+            and resembles
         )
 
     def _awaits(self, name: str, loaded: LoadedEvent) -> bool:

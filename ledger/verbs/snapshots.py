@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Generic, Literal, Self, TypeVar
 
 from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Refused
 from cowitness.common.text import fold
@@ -204,18 +204,8 @@ class _UnsignedSession(_PinnedSession):
     def send(self, submission: Submission) -> Receipt:
         raise TypeError("A dry run sends nothing.")
 
-    def draft(
-        self,
-        kind: type[Record],
-        registry: Registry,
-        by: str | None,
-        blobs: Mapping[str, bytes] | None = None,
-        /,
-        **fields: Any,
-    ) -> Submission:
-        self.require_live()
-        record = kind(origin=registry.origin, by=self.name(registry, by), **fields)
-        raise _Drafted(record, blobs or {})
+    def _sign(self, record: Record, registry: Registry, blobs: Mapping[str, bytes]) -> Submission:
+        raise _Drafted(record, blobs)
 
 
 def _with_session(ledger: L, session: Session) -> L:
