@@ -11,6 +11,7 @@ from cowitness.common.errors import (
 )
 from cowitness.ledger.asynchronous import AsyncBatch, AsyncLedger
 from cowitness.ledger.audit.findings import AuditException, AuditReport, ProvenEvent
+from cowitness.ledger.backend import Changes
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.gate.blocks import Gate, current_permit
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, recorded_arguments
@@ -66,6 +67,7 @@ __all__ = [
     "Batch",
     "Brief",
     "BriefClaim",
+    "Changes",
     "CheckedConditions",
     "ClockCheck",
     "Comparison",

@@ -11,9 +11,10 @@ from typing import Final, Protocol
 
 from cowitness.common.errors import VerificationFailed
 from cowitness.consensus.events.state import HALTED, EventState
-from cowitness.consensus.records.base import Record
+from cowitness.consensus.records.actions import RESOURCE
+from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import Entry, Statement
-from cowitness.consensus.records.events import ConsensusVerdict
+from cowitness.consensus.records.events import EVENT, ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.results.briefs import StoredBrief
@@ -99,6 +100,23 @@ class Reading:
             bisect_left(ids, at, key=lambda each: entries[each].index) for at in (start, self.size)
         )
         return first, [entries[each] for each in ids[first:stop]]
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """Internal. What was appended before the log reached `size`."""
+
+    size: int
+    events: frozenset[str] | None
+    """The events with new entries. None if any may have changed, as when the registry has."""
+    resources: bool = False
+    """Whether something that a `once_per` guards was taken or freed."""
+
+    @classmethod
+    def of(cls, size: int, subjects: Collection[str]) -> "Changes":
+        events = frozenset(s.removeprefix(EVENT) for s in subjects if s.startswith(EVENT))
+        resources = any(subject.startswith(RESOURCE) for subject in subjects)
+        return cls(size, None if REGISTRY in subjects else events, resources)
 
 
 class Rollback(VerificationFailed):

@@ -85,10 +85,15 @@ class Drafts:
         return self._registry
 
     def open(
-        self, policy: ConsensusPolicy, by: str | None, question: str | None = None, **terms: Any
+        self,
+        policy: ConsensusPolicy,
+        by: str | None,
+        question: str | None = None,
+        arguments: Any = None,
+        **terms: Any,
     ) -> None:
         digest, salt = drafting.new_salt()
-        asked, registry = drafting.question(salt, question), self.registry(by)
+        asked, registry = drafting.question(salt, question, arguments), self.registry(by)
         submission = self._session.draft(
             Manifest,
             registry,

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import copy
 from typing import Self
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
@@ -12,7 +13,7 @@ from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.admin import Genesis
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.entries import Statement
-from cowitness.ledger.backend import Submission
+from cowitness.ledger.backend import Changes, Submission
 from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.session import Session
@@ -148,6 +149,25 @@ class Ledger(AllVerbs, GateVerbs, SnapshotVerbs):
             if isinstance(backend, LocalBackend) and (behind := backend.clock_behind()):
                 lines.append(f"warning: {behind}")
         return lines
+
+    def acting_as(self, name: str) -> Self:
+        """Internal. A handle on the same connections and keys, which signs and reads as `name`."""
+        other = copy(self)
+        other._session = copy(self._session)  # noqa: SLF001
+        other._session.by = name  # noqa: SLF001
+        return other
+
+    def changes(self, after: int, timeout: float) -> Changes:
+        """Internal. Blocks until the log's size is no longer `after`, or for `timeout` seconds.
+
+        Begin with an `after` of 0, for which any event may have changed.
+        """
+        backend = self._session.backend
+        if isinstance(backend, LocalBackend):
+            return backend.changes(after, timeout)
+        backend.wait(after, timeout)
+        size = self._session.read([]).size
+        return Changes(size, frozenset() if size == after else None)
 
     def batch(self) -> Batch:
         """Returns a `Batch`, in which `open`, `attest` and `abstain` share one commit."""

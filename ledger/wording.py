@@ -152,6 +152,8 @@ def terms(status: Status, newest_version: int = 0) -> Iterator[Fact]:
     """What the witnesses were asked, under which policy, and whether that has a newer version."""
     if status.question:
         yield "Question", _text(status.question)
+    if status.arguments:
+        yield "Told", _json(status.arguments)
     if status.labels:
         yield "Labels", labels(status.labels)
     version = f" (version {status.policy_version})" if status.policy_version > 1 else None

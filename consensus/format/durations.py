@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated
 
@@ -47,3 +48,12 @@ def _positive(duration: object) -> str:
 
 
 Duration = Annotated[str, BeforeValidator(_positive)]
+
+
+def _seconds(duration: object) -> float:
+    is_number = isinstance(duration, int | float | Decimal) and not isinstance(duration, bool)
+    return float(seconds_in(_positive(f"{duration}s" if is_number else duration)))
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds)]
+"""For `cowitness.toml`: a duration, or a plain number of seconds."""

@@ -48,12 +48,13 @@ class EventRecord(Record):
 class Manifest(EventRecord, kind="manifest"):
     """`timeout` is in microseconds from this entry's time, so only the ledger's clock matters.
 
-    `content` holds the question. The `labels` stay in the log for good. The event takes the
-    policy's newest version, and an opener who gives `version` is refused if that is another.
+    `content` holds the question, and the arguments that the witnesses are told. The `labels` stay
+    in the log for good. The event takes the policy's newest version, and an opener who gives
+    `version` is refused if that is another.
     """
 
     added = {"content": 2, "labels": 2, "version": 3}
-    parts = ("question",)
+    parts = ("question", "arguments")
 
     policy: Name
     witnesses: Witnesses
@@ -180,7 +181,7 @@ class BriefRecord(EventRecord, kind="brief"):
     """
 
     added = {"policy": 2, "question": 2, "version": 3, "reopening": 3}
-    parts = (*Testimony.parts, "question")
+    parts = (*Testimony.parts, *Manifest.parts)
 
     exhibits: Digest
     salt: Digest

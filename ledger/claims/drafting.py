@@ -51,11 +51,19 @@ def timeout(deadline: Duration) -> int:
     return max(1, round(seconds(deadline, "A deadline") * 10**6))
 
 
-def question(salt: bytes, text: str | None) -> dict[str, bytes]:
-    """By digest, the content that holds a question, if there is one."""
+def question(salt: bytes, text: str | None, arguments: Any = None) -> dict[str, bytes]:
+    """By digest, the content that holds what witnesses are asked and told, if there is any."""
     if text is not None and not (isinstance(text, str) and text.strip()):
         raise InvalidInput("bad-record", "A question is text, and not blank.")
-    return dict([document(salt, question=text)]) if text else {}
+    told = told_arguments(arguments) or None
+    return dict([document(salt, question=text, arguments=told)]) if text or told else {}
+
+
+def told_arguments(arguments: Any) -> dict[str, Any]:
+    """An event's arguments as the ledger records them."""
+    if not isinstance(arguments, Mapping | None):
+        raise InvalidInput("bad-record", "An event's arguments are a JSON object.")
+    return dict(normal(as_json(dict(arguments)))) if arguments else {}
 
 
 def normal_claim(

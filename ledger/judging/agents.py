@@ -102,7 +102,12 @@ async def testify(
             raise DoesNotKnow(said.reason)
         check(said)
 
-    asked = {"event": question.event, "labels": question.labels, "question": question.question}
+    asked = {
+        "event": question.event,
+        "labels": question.labels,
+        "question": question.question,
+        "arguments": question.arguments,
+    }
     return await _run(
         model,
         _TO_A_WITNESS,

@@ -80,12 +80,14 @@ def question_for(state: EventState, contents: Contents, witness: str | None) -> 
     if witness is None:
         names.update(*(word.record.fields for words in state.words.values() for word in words))
     typed = form.specs and (witness or state.policy.rulebook > 1)
+    question, arguments = contents.asked(state)
     return Question(
         state.event,
         sorted(names),
-        contents.document(state, state.manifest).get("question"),
+        question,
         form.schema() if typed else None,
         dict(state.manifest.record.labels),
+        arguments,
     )
 
 

@@ -67,7 +67,10 @@ def ask_verifier(
 def ask_claim(
     command: Command, question: Question, seconds: float, environment: Mapping[str, str]
 ) -> Answer:
-    request = vars(question) | {"labels": question.labels or None}
+    request = vars(question) | {
+        "labels": question.labels or None,
+        "arguments": question.arguments or None,
+    }
     return read_answer(_exchange(command, request, seconds, environment), question.form)
 
 

@@ -33,6 +33,8 @@ class Question:
     form: dict[str, Any] | None = None
     """A JSON Schema for the claim."""
     labels: dict[str, str] = field(default_factory=dict)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """Values to look things up by, such as an order's number. A key may be a dotted path."""
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,11 @@ from cowitness.consensus.records.entries import Entry, Statement
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import load_subject
 from cowitness.consensus.subjects import RegistryState, SubjectState
-from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
+from cowitness.ledger.backend import Ack, Changes, Reading, Rollback, Submission
 from cowitness.ledger.local import searching
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.clock import clock_behind
+from cowitness.ledger.local.growth import GrowthWatch
 from cowitness.ledger.local.rollback import known_losses
 from cowitness.ledger.reading.registry import VerifiedRegistry
 from cowitness.ledger.reading.saved import SavedRegistry
@@ -45,7 +46,6 @@ from cowitness.storage.transaction import Transaction
 if TYPE_CHECKING:
     from cowitness.ledger.local.writer import Observer, Writer
 
-_POLL_SECONDS = 0.05
 _PAGE = 256
 _NO_HASH = bytes(32)
 _TURN_SECONDS = 10
@@ -63,6 +63,7 @@ class LocalBackend:
         self.store, self.signers, self._clock = store, signers, clock
         self._verified = VerifiedRegistry(SavedRegistry())
         self._overdue = searching.OverdueEvents()
+        self._growth = GrowthWatch(store)
         self._skew = 0
         self.observe: Observer = lambda *_: ()
         """Shared memory sets this, since it lies above the ledger."""
@@ -74,7 +75,13 @@ class LocalBackend:
     def writer(self) -> "Writer":
         from cowitness.ledger.local.writer import Writer
 
-        return Writer(self.store, self.signers, self._clock, lambda *new: self.observe(*new))
+        return Writer(
+            self.store,
+            self.signers,
+            self._clock,
+            lambda *new: self.observe(*new),
+            self._growth.announce,
+        )
 
     def head(self) -> tuple[Sequence[VerifierKey], bytes]:
         reading = self.read([], None)
@@ -254,12 +261,18 @@ class LocalBackend:
         return [VerifierKey(origin, key) for key in keys]
 
     def wait(self, size: int, timeout: float) -> None:
-        end = time.monotonic() + timeout
-        while (left := end - time.monotonic()) > 0:
-            with self.store.reading() as transaction:
-                if transaction.head()[0] != size:
-                    return
-            time.sleep(min(left, _POLL_SECONDS))
+        self._growth.wait(size, timeout)
+
+    def changes(self, after: int, timeout: float) -> Changes:
+        """Waits as `wait` does, and names the subjects of the entries from `after` on."""
+        size = self._growth.wait(after, timeout)
+        if size == after:
+            return Changes(size, frozenset())
+        if not 0 < size - after <= _PAGE:
+            return Changes(size, None)
+        with self.store.reading() as transaction:
+            entries = transaction.entries(after, size)
+        return Changes.of(size, {s for raw in entries for s in open_stored(raw).subjects})
 
     def forget(self) -> None:
         """Drops every state that was read through the indexes, once those have been remade."""

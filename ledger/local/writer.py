@@ -86,8 +86,14 @@ class Writer:
     """The one path into the log. Each commit ends with a signed checkpoint."""
 
     def __init__(
-        self, store: Store, signers: Signers, clock: Callable[[], int], observe: Observer
+        self,
+        store: Store,
+        signers: Signers,
+        clock: Callable[[], int],
+        observe: Observer,
+        announce: Callable[[], None],
     ) -> None:
+        self._announce = announce
         self._store, self._signers, self._clock, self._observe = store, signers, clock, observe
         self.checkpoint_file = CheckpointFile(signers.keyring.folder)
         self._cache = LogAppender()
@@ -190,6 +196,7 @@ class Writer:
         if cache.size > size:
             self._head, self._genesis = note, genesis_of(cache.registry)
             self.checkpoint_file.advance(cache.registry, note)
+            self._announce()
         elif rollback:
             self._cache = LogAppender()  # the database is about to be mended, in whatever way
         for job in jobs:

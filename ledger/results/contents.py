@@ -66,6 +66,12 @@ class Contents:
             raise rulebook.failure(entry.index, error) from None
         return document
 
+    def asked(self, state: EventState) -> tuple[str | None, dict[str, Any]]:
+        """The present question, and the arguments, which stay as the event was opened."""
+        present, first = self.document(state, state.manifest), state.rounds[0].start
+        told = (self.document(state, first) if state.rounds[1:] else present).get("arguments")
+        return present.get("question"), told if isinstance(told, dict) else {}
+
     def _voted(self, state: SubjectState, entry: Entry[Record], claim: Any) -> Mapping[str, Any]:
         """The claim's fields that are voted on, provided that they are the ones that it signed."""
         voted = state.voted(claim, entry)

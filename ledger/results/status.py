@@ -34,6 +34,7 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
         for side in (inputs.witnesses.items(), inputs.oracles.items())
     )
     deadline = state.terms and state.terms.deadline
+    question, arguments = contents.asked(state)
     return views.Status(
         event=state.event,
         verdict=decision.verdict,
@@ -85,7 +86,8 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
         receipt=_receipt(state),
         actions=actions_in(loaded, contents),
         seen=seen,
-        question=contents.document(state, manifest).get("question"),
+        question=question,
+        arguments=arguments,
         labels=dict(manifest.record.labels),
         undecided=[
             tally.field
@@ -107,16 +109,20 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
 
 def terms_of(state: EventState, contents: Contents, speaker: str | None = None) -> views.Terms:
     """As they are put to the `speaker`, if one is named. Of the content, it needs the question."""
-    entry, question = state.manifest, contents.document(state, state.manifest).get("question")
-    began = moment(state.round.start.time)
-    terms = manifest_terms(entry.record, state.policy, entry.index, began, question)
+    entry, began = state.manifest, moment(state.round.start.time)
+    terms = manifest_terms(entry.record, state.policy, entry.index, began, *contents.asked(state))
     if state.policy.form.voters and speaker in entry.record.witnesses:
         terms = replace(terms, form=state.policy.form.for_witness(speaker).schema())
     return replace(terms, needs=state.needs(), round=len(state.rounds))
 
 
 def manifest_terms(
-    manifest: Manifest, policy: ConsensusPolicy, index: int, opened: datetime, question: str | None
+    manifest: Manifest,
+    policy: ConsensusPolicy,
+    index: int,
+    opened: datetime,
+    question: str | None,
+    arguments: dict[str, Any],
 ) -> views.Terms:
     """For a policy that counts neither groups nor organisations, which the ledger fixes."""
     return views.Terms(
@@ -128,6 +134,7 @@ def manifest_terms(
         deadline=opened + timedelta(microseconds=manifest.timeout) if manifest.timeout else None,
         index=index,
         question=question,
+        arguments=arguments,
         labels=dict(manifest.labels),
         form=policy.claim_schema() if policy.fields else None,
     )

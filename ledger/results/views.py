@@ -376,6 +376,8 @@ class Status(View):
     actions: list[Action]
     seen: str
     question: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """What the witnesses are told beside the question."""
     labels: dict[str, str] = field(default_factory=dict)
     undecided: list[str] = field(default_factory=list)
     """Without a PROCEED, the fields that a verdict needs and that no vote has won."""
@@ -431,6 +433,8 @@ class Terms(View):
     deadline: datetime | None
     index: int
     question: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """What the witnesses are told beside the question."""
     labels: dict[str, str] = field(default_factory=dict)
     form: dict[str, Any] | None = None
     """A JSON Schema for the claim, if the policy gives fields a type. `awaiting` gives a witness

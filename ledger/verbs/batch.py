@@ -1,7 +1,7 @@
 """Manifests and testimony, drafted together and committed as one."""
 
 from collections.abc import Iterable, Mapping
-from typing import Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 from cowitness.common.errors import InvalidInput
 from cowitness.ledger.claims import drafting
@@ -19,6 +19,7 @@ class AskOptions(TypedDict, total=False):
     deadline: Duration | None
     orgs: Iterable[str] | None
     labels: Mapping[str, str] | None
+    arguments: Any
     by: str | None
 
 
@@ -33,6 +34,8 @@ class EventOptions(AskOptions, total=False):
         orgs: Limit the event to these organisations.
         question: What the witnesses are asked. Do not suggest an answer. It can be erased.
         labels: Such as the service's name. They stay in the log for good, so put no secret there.
+        arguments: Values that the witnesses need, as a JSON object: the order to look up, but not
+            the amount to confirm. They can be erased.
     """
 
     question: str | None
@@ -83,6 +86,7 @@ class Batch:
             policy,
             by,
             options.get("question"),
+            options.get("arguments"),
             labels=options.get("labels") or {},
             event=event,
             witnesses=panel,

@@ -209,12 +209,13 @@ class EventVerbs(Verbs):
     def _terms(
         self, states: Sequence[EventState], reader: str | None, speaker: str | None = None
     ) -> list[Terms]:
-        wanted = [
+        wanted = {
             (state.subject, digest)
             for state in states
-            if (manifest := state.manifest.record).content and not state.erased
-            for digest in (manifest.salt, manifest.content)
-        ]
+            for manifest in (state.rounds[0].start.record, state.manifest.record)
+            if manifest.content and not state.erased
+            for digest in (state.manifest.record.salt, manifest.content)
+        }
         contents = Contents(self._session.backend.content(wanted, reader) if wanted else {})
         return [terms_of(state, contents, speaker) for state in states]
 

@@ -46,6 +46,8 @@ class OpeningVerbs(EventVerbs):
         """
         witnesses, options = listed(witnesses), reusable(options)
         by, question, oracles = options.get("by"), options.get("question"), options["oracles"]
+        told = drafting.told_arguments(options.get("arguments"))
+        asked = nfc(question) if isinstance(question, str) else None, told
         drafted: list[KnownEvent] = []
 
         def draft(batch: Batch, drafts: Drafts) -> None:
@@ -63,7 +65,7 @@ class OpeningVerbs(EventVerbs):
                 raise refusal from None
             state, terms = loaded.state, self._terms([loaded.state], loaded.reader)[0]
             same = _has_terms(state, drafted[-1].manifest.record, bool(witnesses), bool(oracles))
-            if not same or not (state.erased or terms.question == (question and nfc(question))):
+            if not same or not (state.erased or (terms.question, terms.arguments) == asked):
                 raise
             return Opened(**vars(terms), repeated=True)
         manifest, rules = drafted[-1].manifest.record, drafted[-1].policy
@@ -71,8 +73,7 @@ class OpeningVerbs(EventVerbs):
             loaded = self._session.event(event, by)
             (terms,) = self._terms([loaded.state], loaded.reader)
         else:
-            asked = question and nfc(question)
-            terms = manifest_terms(manifest, rules, receipt.index, receipt.time, asked)
+            terms = manifest_terms(manifest, rules, receipt.index, receipt.time, *asked)
         return Opened(**vars(terms), repeated=False)
 
     @verb
@@ -86,7 +87,7 @@ class OpeningVerbs(EventVerbs):
     ) -> Opened:
         """Find a key's recent event, or open its next one.
 
-        A void or erased event is not joined. One that is joined keeps its first question.
+        A void or erased event is not joined. One that is joined keeps its first question and arguments.
 
         Args:
             key: What was noticed, like outage/db-1.
@@ -110,8 +111,8 @@ class OpeningVerbs(EventVerbs):
         while True:
             last = self._session.event(f"{key}#{number}", by) if number else None
             if last and _is_current(last, seconds):
-                asked = self._session.contents(last).document(last.state, last.state.manifest)
-                return open_event(last.state.event, question=asked.get("question"))
+                asked, told = self._session.contents(last).asked(last.state)
+                return open_event(last.state.event, question=asked, arguments=told)
             try:
                 return open_event(f"{key}#{number + 1}", question=question)
             except Refused as refusal:

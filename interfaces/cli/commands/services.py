@@ -152,7 +152,7 @@ def notify(
     return None
 
 
-@commands.add("alerts", Ledger.open, without=["event", "labels"])
+@commands.add("alerts", Ledger.open, without=["event", "labels", "arguments"])
 def alerts(
     call: SignerAndJson,
     deadline: Annotated[
