@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cowitness.ledger import Ledger
 from tests.harness import backend_of
-from tests.support import COWITNESS, require
+from tests.support import COWITNESS
 
 
 def keyring_of(keys, name, into):
@@ -18,10 +18,6 @@ def keyring_of(keys, name, into):
     folder = Path(tempfile.mkdtemp(dir=into, prefix="keys-"))
     shutil.copytree(Path(keys) / name, folder / name)
     return folder
-
-
-def require_server():
-    require("fastapi")
 
 
 @contextmanager
@@ -45,7 +41,6 @@ class Serving:
     """Serves the ledger at `location` from a thread, with only the ledger's key out of `keys`."""
 
     def __init__(self, location, keys, *, port=0, limits=None, **options):
-        require_server()
         from cowitness.interfaces.http.admission import Limits
         from cowitness.interfaces.http.server import HttpServer
 
@@ -88,7 +83,6 @@ class ServerProcess:
     """`cowitness serve`. Several start side by side, since only `url` waits for one."""
 
     def __init__(self, location, keys, *options, port=0):
-        require_server()
         command = ["serve", "--ledger", location, "--keys", keys, "--port", port, "--json"]
         self.process = subprocess.Popen(
             [*COWITNESS, *map(str, [*command, *options])], stdout=subprocess.PIPE

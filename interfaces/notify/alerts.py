@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
+from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError, field_validator
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -16,16 +17,20 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unavailable
+from cowitness.common.settings import Secret, Section, Surroundings
 from cowitness.common.text import nfc, printable, quoted
 from cowitness.consensus.format import limits
+from cowitness.consensus.format.durations import Seconds
 from cowitness.interfaces.http.problems import answer_for, problem
 from cowitness.interfaces.listening import Rejected, check_length, declared_length, receive_body
-from cowitness.ledger import Opened
+from cowitness.ledger import Ledger, Opened
+from cowitness.ledger.serving import check_can_open, open_once
 
 BODY_BYTES = 4 * limits.MIB
 MOST_ALERTS = 1000
 _PLACEHOLDER = re.compile(r"\{(labels|annotations)\.([^{}]+)\}")
 _PLACEHOLDER_BYTES = 1000
+_SECRET = re.compile(r"[!-~]{16,1024}")
 
 _log = logging.getLogger("cowitness.alerts")
 
@@ -47,6 +52,8 @@ class AlertNaming:
     labels: Mapping[str, str] = field(default_factory=dict)
     """For each of the event's labels, the alert's label that gives its value."""
     question: str | None = None
+    tells_labels: bool = False
+    """Whether the alert's labels become the event's arguments, for witnesses to query by."""
 
     def __post_init__(self) -> None:
         if "{" in _PLACEHOLDER.sub("", self.question or ""):
@@ -73,6 +80,7 @@ class AlertNaming:
             "event": self.event(alert),
             "labels": {key: text for key, text in labels.items() if text},
             "question": _PLACEHOLDER.sub(value, self.question) if self.question else None,
+            "arguments": alert.labels if self.tells_labels else None,
         }
 
 
@@ -90,11 +98,24 @@ class AlertReceiver:
     """Calls `open_event` for each firing alert, with the id and terms that `naming` gives it."""
 
     def __init__(self, open_event: Callable[..., Opened], secret: str, naming: AlertNaming) -> None:
+        if not _SECRET.fullmatch(secret):
+            raise InvalidInput(
+                "bad-secret",
+                "The bearer secret must be 16 to 1,024 ASCII characters, with no spaces.",
+                hint="Make one with: openssl rand -hex 32",
+            )
         self._open_event, self._naming = open_event, naming
         self._authorization = f"Bearer {secret}".encode()
-        self.app = Starlette(routes=[Route("/", self._receive, methods=["POST"])])
+        self.app = Starlette(routes=[Route("/", self.receive, methods=["POST"])])
 
-    async def _receive(self, request: Request) -> Response:
+    @classmethod
+    def of(cls, ledger: Ledger, secret: str, naming: AlertNaming, **terms: Any) -> "AlertReceiver":
+        """One that opens events on these `terms`. Raises now what each opening would."""
+        receiver = cls(partial(open_once, ledger, **terms), secret, naming)
+        check_can_open(ledger, **terms, labels=naming.labels, question=naming.question or None)
+        return receiver
+
+    async def receive(self, request: Request) -> Response:
         given = request.headers.get("authorization", "").encode("latin-1")
         if not hmac.compare_digest(given, self._authorization):
             return problem(401, Refused("bad-token", "The bearer secret is missing or wrong."))
@@ -150,3 +171,36 @@ class AlertReceiver:
         if refusals:
             raise refusals[0]
         return opened
+
+
+class AlertSettings(Section):
+    """`[alerts.NAME]` in `cowitness.toml`. NAME is also the opener that signs its events."""
+
+    secret: Secret
+    policy: str = "majority"
+    witnesses: list[str] = []
+    oracles: list[str] = []
+    orgs: list[str] | None = None
+    deadline: Seconds | None = None
+    question: str | None = None
+    in_id: list[str] = []
+    labels: dict[str, str] = {}
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _under_their_own_names(cls, labels: object) -> object:
+        return {str(name): name for name in labels} if isinstance(labels, list) else labels
+
+    @field_validator("question")
+    @classmethod
+    def _can_be_filled_in(cls, question: str) -> str:
+        try:
+            AlertNaming(question=question)
+        except InvalidInput as error:
+            raise ValueError(str(error)) from None
+        return question
+
+    def receiver(self, ledger: Ledger, surroundings: Surroundings) -> AlertReceiver:
+        naming = AlertNaming(self.in_id, self.labels, self.question, tells_labels=True)
+        terms = self.model_dump(include={"policy", "witnesses", "oracles", "orgs", "deadline"})
+        return AlertReceiver.of(ledger, surroundings.reveal(self.secret), naming, **terms)

@@ -39,4 +39,5 @@ def open_once(ledger: Ledger, event: str, **terms: Any) -> Opened:
     if is_own and has_moved_on and opened.labels == terms.get("labels", {}):
         return Opened(**vars(present), repeated=True)
     terms["question"] = terms.get("question") and present.question
+    terms["arguments"] = present.arguments and terms.get("arguments")
     return ledger.open(event, **terms)

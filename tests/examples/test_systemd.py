@@ -10,7 +10,7 @@ import pytest
 from cowitness.ledger import Ledger
 from tests.examples.systemd import Machine
 from tests.notify.receivers import SECRET, Receiver, escalate
-from tests.serving import Serving, require_server
+from tests.serving import Serving
 from tests.signers.holders import Token
 from tests.support import absent, raises
 
@@ -84,7 +84,6 @@ def test_systemd_rates_each_service_as_sandboxed(machine):
 
 
 def test_the_server_signs_with_its_credential_and_notices_a_restored_database(site, tmp_path):
-    require_server()
     site.put("server.env", "OPTIONS=--port 0")
     shutil.copytree(site.database, tmp_path / "backup")
 
@@ -106,7 +105,6 @@ def test_the_server_signs_with_its_credential_and_notices_a_restored_database(si
 
 @pytest.mark.slow
 def test_the_server_signs_with_a_token_whose_pin_is_a_credential(machine, tmp_path, monkeypatch):
-    require_server()
     signer, keys = Token(tmp_path, monkeypatch).new("ledger"), tmp_path / "keys"
     Ledger.init(machine.state / "cowitness/ledger", keys=keys, signers={"ledger": signer}).close()
     machine.put("server/pin", os.environ["COWITNESS_PIN"])

@@ -19,13 +19,12 @@ from cowitness.ledger.remote import transport
 from cowitness.ledger.remote.messages import QUERY_BYTES
 from cowitness.ledger.remote.wire import WRITE_BYTES
 from tests.http.calling import call, opened, server_sent
-from tests.serving import ServerProcess, Serving, keyring_of, require_server
+from tests.serving import ServerProcess, Serving, keyring_of
 from tests.support import raises
 
 
 @pytest.fixture
 def serve(ledger, tmp_path):
-    require_server()
     from cowitness.interfaces.http.admission import Limits
 
     def start(tls=None, proxies=None, **limits):

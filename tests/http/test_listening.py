@@ -2,8 +2,6 @@
 
 import asyncio
 import socket
-import subprocess
-import sys
 import time
 
 import pytest
@@ -70,19 +68,3 @@ def test_the_clock_starts_again_on_a_connection_that_is_kept_alive():
         connection.sendall(request)
         assert connection.recv(4096).startswith(b"HTTP/1.1 200")
         assert b"http/1.1" not in answer_to(connection, request[:-2])  # it returns once dropped
-
-
-def test_the_console_and_the_cosigner_need_no_extra(tmp_path):
-    script = """
-import sys, threading, urllib.request
-sys.modules.update(dict.fromkeys(["fastapi", "httptools", "uvloop", "prometheus_client"]))
-from cowitness.interfaces.console.api import ConsoleApi
-from cowitness.interfaces.console.server import ConsoleServer
-from cowitness.interfaces.cosigner import CosignerServer
-from cowitness.ledger import Ledger
-server = ConsoleServer(ConsoleApi(Ledger.init(sys.argv[1], keys=sys.argv[2]), "admin"))
-threading.Thread(target=server.run, daemon=True).start()
-print(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(server.url).status)
-"""
-    command = [sys.executable, "-c", script, tmp_path / "ledger", tmp_path / "keys"]
-    assert subprocess.check_output(command, timeout=60) == b"200\n"

@@ -15,7 +15,7 @@ import pytest
 from cowitness.common.errors import Unavailable
 from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger.serving import open_once
-from tests.serving import Serving, keyring_of, require_server
+from tests.serving import Serving, keyring_of
 from tests.support import COWITNESS, absent, eventually
 
 SECRET = "a-bearer-secret-for-tests"
@@ -30,7 +30,6 @@ EVENT = "PrimaryDown/db1/20260420T100000Z/0123456789abcdef"
 
 @pytest.fixture
 def post(ledger):
-    require_server()
     from starlette.testclient import TestClient
 
     from cowitness.interfaces.notify.alerts import AlertNaming, AlertReceiver
@@ -87,7 +86,6 @@ def test_an_event_has_the_labels_and_question_that_were_asked_for(ledger, post):
 
 
 def test_a_mistaken_question_stops_the_receiver_at_its_start(ledger, cli, monkeypatch):
-    require_server()
     monkeypatch.setenv("COWITNESS_ALERTS_SECRET", SECRET)
     line = "alerts --ledger ledger --as admin --witness a --question {summary}"
     assert "{annotations.NAME}" in cli(line, code=2).err
@@ -123,7 +121,6 @@ def test_an_outage_asks_for_a_retry(post):
 
 
 def test_bad_terms_fail_at_the_start(ledger, cli, monkeypatch):
-    require_server()
     line = "alerts --ledger ledger --port 0 --witness a"
     monkeypatch.setenv("COWITNESS_ALERTS_SECRET", "short")
     assert "bad-secret" in cli(line, "--as", "admin", code=2).err

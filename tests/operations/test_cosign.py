@@ -20,7 +20,7 @@ from tests.cosigning.logs import MlDsaCosigner
 from tests.formats.example import quorum
 from tests.harness import backend_of
 from tests.operations.scenes import agree, copy_keys, size, start
-from tests.serving import require_server, running
+from tests.serving import running
 from tests.support import eventually, raises
 
 
@@ -187,7 +187,6 @@ def test_the_background_collector_follows_the_log(ledger, cosigners):
 def test_a_server_collects_cosignatures_and_shows_them_to_auditors(
     ledger, cosigners, cli, tmp_path, monkeypatch
 ):
-    require_server()
     from cowitness.interfaces.http.server import HttpServer
 
     def audit(server):

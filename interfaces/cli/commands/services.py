@@ -3,20 +3,18 @@
 import gc
 import logging
 import os
-import re
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from cowitness.common.errors import InvalidInput, missing_extra
+from cowitness.common.errors import InvalidInput
 from cowitness.common.garbage import rare_collections
 from cowitness.common.network import allows_plain_http, is_loopback
 from cowitness.common.text import decode_text, fold, quoted
@@ -36,7 +34,6 @@ Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")]
 
 NOT_DELIVERED = 2
 _STATE = Path(".cowitness-cosigner")
-_SECRET = re.compile(r"[!-~]{16,1024}")
 _LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 
@@ -70,13 +67,10 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the ledger over HTTP. It needs the ledger's key, and signs with no other."""
+    from cowitness.interfaces.http.admission import Limits
+    from cowitness.interfaces.http.server import HttpServer
     from cowitness.ledger.serving import ServedLedger
 
-    try:
-        from cowitness.interfaces.http.admission import Limits
-        from cowitness.interfaces.http.server import HttpServer
-    except ModuleNotFoundError:
-        raise missing_extra("server", "Serving") from None
     if tls_key and not tls_cert:
         raise InvalidInput("bad-certificate", "--tls-key goes with --tls-cert.")
     if not (tls_cert or proxy or is_loopback(host)):
@@ -183,7 +177,6 @@ def alerts(
     """Open one event for each firing of an alert, from Alertmanager's or Grafana's webhook."""
     from cowitness.interfaces.listening import OneRequestListener
     from cowitness.interfaces.notify.alerts import AlertNaming, AlertReceiver
-    from cowitness.ledger.serving import check_can_open, open_once
 
     secret = _bearer_secret(secret_file)
     if not (host and allows_plain_http(host)):
@@ -194,10 +187,9 @@ def alerts(
         )
     terms["deadline"] = None if deadline is None else duration(deadline)
     kept = read_labels([each if "=" in each else f"{each}={each}" for each in keep_label or ()])
-    ledger, naming = call.ledger, AlertNaming(label or (), kept, question)
-    check_can_open(ledger, **terms, labels=kept, question=question or None)
-    app = AlertReceiver(partial(open_once, ledger, **terms), secret, naming).app
-    server = OneRequestListener(app, host, port)
+    naming = AlertNaming(label or (), kept, question)
+    receiver = AlertReceiver.of(call.ledger, secret, naming, **terms)
+    server = OneRequestListener(receiver.app, host, port)
     with _as_a_service():
         url = f"{server.url}/"
         call.report({"url": url}, f"Receiving alerts at {url}")
@@ -220,12 +212,6 @@ def _bearer_secret(path: Path | None) -> str:
     if path:
         with path.open("rb") as file:
             secret = decode_text(file.read(4096), "bad-secret", quoted(path, 200))
-    if not _SECRET.fullmatch(secret.strip()):
-        raise InvalidInput(
-            "bad-secret",
-            "The bearer secret must be 16 to 1,024 ASCII characters, with no spaces.",
-            hint="Make one with `openssl rand -hex 32`, and name its file with --secret-file.",
-        )
     return secret.strip()
 
 
