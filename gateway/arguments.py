@@ -26,7 +26,7 @@ def require_checked(
     arguments: dict[str, Any], rule: Gated, terms: ActionRule, *grants: Grant
 ) -> None:
     """Raises `unchecked-argument`, unless one of the grants leaves no argument unchecked."""
-    told = {path for template in rule.templates() for path in template.told}
+    told = rule.told_paths()
     if ALL in told or any(grant.approvals for grant in grants):
         return
     own = CheckedConditions({"policy": rule.policy, "when": rule.when}).when

@@ -5,6 +5,7 @@ with a shell would try it, so the agent gets only the cause, and advice from her
 """
 
 import json
+import re
 from collections.abc import Iterable
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any, Literal, NamedTuple, NoReturn
@@ -15,10 +16,11 @@ from cowitness.common.text import fold, printable, quoted
 MESSAGE_BYTES = 64 * 1024 * 1024
 
 WAIT_SECONDS = 40
-"""The longest that a call waits for witnesses and people."""
+"""The longest that a hook waits for witnesses and people."""
 ANSWER_SECONDS = 45
-"""A call is answered by then even if the ledger is stuck, since hosts give up after a minute."""
+"""A hook answers by then even if the ledger is stuck, since hosts give up after a minute."""
 
+_NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 _DEPTH = 100  # the ledger refuses arguments that are nested more deeply
 _INT_DIGITS = 640  # `int` is slow on long text, and can be set to refuse more than this
 _PLAIN_EXPONENT = 100
@@ -47,6 +49,7 @@ _ADVICE = dict.fromkeys((*MALFORMED, "cancelled"), "") | {
     "condition-failed": "The policy does not permit this call. Do not split or disguise it.",
     "wrong-argument": "It runs only with arguments that the policy permits.",
     "unchecked-argument": "Leave them out. If the call needs them, tell whoever set the gate up.",
+    "replaced": "Make one call at a time for this.",
     "other-spelling": "Spell it as the first call did.",
     "bad-rules": "Do not change the gate. Tell whoever set it up, who must correct its rules.",
 }
@@ -92,10 +95,32 @@ class ToolOutcome(NamedTuple):
 
     result: Literal["done", "failed", "unknown"]
     output: object
+    answer: str | None = None
+    """MCP's result, as JSON. A retry is given it."""
 
 
 class CallAgain(ActionRefused):
     """A refusal that is temporary for this call, although its code usually means a final one."""
+
+
+class AlreadyAnswered(ActionRefused):
+    """The caller has made this very call before. `answer` is MCP's result of it, as JSON."""
+
+    answer: str
+
+    @classmethod
+    def of(cls, failed: bool, refusal: ActionRefused, kept: dict[str, Any]) -> "AlreadyAnswered":
+        """`kept` is the result that its outcome holds."""
+        start = str(kept.get("error" if failed else "output", ""))
+        found = cls(refusal.code, f"{refusal.message} It gave: {start}", refusal.hint)
+        content = [{"type": "text", "text": f"Only the start of its result was kept: {start}"}]
+        found.answer = kept.get("answer") or json.dumps({"content": content, "isError": failed})
+        return found
+
+
+def is_temporary(error: CowitnessError) -> bool:
+    """Whether the same call is worth making again later."""
+    return isinstance(error, CallAgain) or error.code in _TEMPORARY
 
 
 def as_refusal(error: BaseException) -> CowitnessError:
@@ -108,7 +133,7 @@ def as_refusal(error: BaseException) -> CowitnessError:
 
 def not_run(error: CowitnessError) -> str:
     """What the agent is told of a call that was refused."""
-    if isinstance(error, CallAgain) or error.code in _TEMPORARY:
+    if is_temporary(error):
         advice = "Call again later, with the same arguments."
         return printable(f"Not run yet ({error.code}): {error.message} {advice}")
     advice = _ADVICE.get(error.code, _TELL_A_PERSON)
@@ -154,6 +179,16 @@ def spelled(value: object) -> str:
     return json.dumps(exact(value), sort_keys=True, ensure_ascii=False, default=_plain_number)
 
 
+def as_text(value: object) -> str:
+    """A value as an id, a question or a label holds it."""
+    return value if isinstance(value := exact(value), str) else spelled(value)
+
+
+def in_ascii(json_text: str) -> str:
+    """The same JSON, with every other character escaped."""
+    return _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], json_text)
+
+
 def exact(value: Any, depth: int = _DEPTH) -> Any:
     """A copy in which each number that a float would round is text, with no trailing zeros.
 
@@ -175,7 +210,7 @@ def whole_number(digits: str) -> int | Decimal:
 
 
 def timed_out() -> CowitnessError:
-    return CowitnessError("timed-out", f"The gate had no answer in {ANSWER_SECONDS} seconds.")
+    return CowitnessError("timed-out", "The ledger gave the gate no answer in time.")
 
 
 def _plain_number(number: Decimal) -> int | float:

@@ -15,7 +15,14 @@ from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.format.permissions import ActionRule
 from cowitness.consensus.format.teams import includes
 from cowitness.gateway.rules import Gated, has_wildcards
-from cowitness.ledger import ActionRefused, CheckedConditions, InvalidInput, PrincipalInfo, Refused
+from cowitness.ledger import (
+    ActionRefused,
+    CheckedConditions,
+    InvalidInput,
+    Ledger,
+    PrincipalInfo,
+    Refused,
+)
 
 Faults = Iterator[tuple[str, str]]
 """Each is a cause, and its remedy."""
@@ -58,6 +65,12 @@ def check_roles(rules: Iterable[tuple[Gated, ConsensusPolicy]], caller: Principa
             f"Under these rules, {quoted(caller.name)} must also be {' and '.join(lacking)}.",
             hint=f"An admin can run: cowitness enroll {shlex.quote(caller.name)} --update{flags}",
         )
+
+
+def check_names(ledger: Ledger, rule: Gated) -> None:
+    """Raises `unknown-principal` for a misspelt witness or oracle."""
+    for name in (*rule.witnesses, *rule.oracles):
+        ledger.principal(name)
 
 
 def deadline(rule: Gated) -> float | None:

@@ -1,38 +1,51 @@
-"""Takes a gated call to the ledger: joins or opens its event, waits, and records its outcome."""
+"""Decides a gated call, for the gateway, the proxy and the hook, and records its outcome."""
 
+import asyncio
+import math
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from threading import Event
-from typing import Any, cast
+from typing import TypeVar
 
-from cowitness.common.text import fold, nfc, printable, quoted
-from cowitness.consensus.format.permissions import ActionRule, Grant
-from cowitness.gateway import checks
-from cowitness.gateway.arguments import require_checked, require_small
-from cowitness.gateway.calls import CallAgain, ToolCall, ToolOutcome, spelled
-from cowitness.gateway.rules import SPELLING_LABEL, Gated, Rules, digest
-from cowitness.gateway.spellings import Spellings, agree
-from cowitness.ledger import (
-    Action,
-    ActionRefused,
-    ApprovalRequest,
-    Conditions,
-    CowitnessError,
-    Ledger,
-    NotFound,
-    Permit,
-    Status,
-    recorded_arguments,
-)
+from cowitness.common.text import printable
+from cowitness.gateway import calls, checks
+from cowitness.gateway.admission import ADMITTED, GatedCall
+from cowitness.gateway.calls import ToolCall, ToolOutcome, spelled
+from cowitness.gateway.rules import Gated, Rules
+from cowitness.ledger import Action, ActionRefused, CowitnessError, Ledger, Permit, Waiting
 
-_RESULT_CHARACTERS = 1000
+T = TypeVar("T")
+
+_OUTPUT_CHARACTERS = 1000
+_ANSWER_CHARACTERS = 900_000  # quoting can double it, and an outcome may have 2 MiB
+
+_steps = ThreadPoolExecutor(8, "cowitness-gate")
+"""Apart from asyncio's own threads, so that many calls which wake at once hold up nothing else."""
 
 
 class Gatekeeper:
-    """Decides gated calls, for the principal that `ledger` was opened as. Threads may share it."""
+    """Decides calls for the principal that `ledger` acts as. Threads and tasks may share it.
 
-    def __init__(self, ledger: Ledger, rules: Rules) -> None:
-        self._ledger, self._rules = ledger, rules
+    In the gateway, `server` names the server whose tools these are.
+    """
+
+    def __init__(self, ledger: Ledger, rules: Rules, server: str | None = None) -> None:
+        self._ledger, self._rules, self._server = ledger, rules, server
+        self._waiting: set[Callable[[], object]] = set()
+
+    @property
+    def rules(self) -> Rules:
+        return self._rules
+
+    @rules.setter
+    def rules(self, rules: Rules) -> None:
+        """The calls that wait are judged again."""
+        self._rules = rules
+        for wake in list(self._waiting):
+            wake()
 
     def check_rules(self) -> None:
         """Raises now what would otherwise wait for the first call under each rule."""
@@ -43,59 +56,65 @@ class Gatekeeper:
             ledger.check_signer()
         for tool, rule in gated:
             policy = ledger.policy(rule.policy)
-            self._check_names(rule)
+            checks.check_names(ledger, rule)
             for action in checks.actions_named(tool, rule, policy):
                 checks.check_rule(tool, action, rule, policy, caller)
         checks.check_roles([(rule, ledger.policy(rule.policy)) for _, rule in gated], caller)
 
+    async def admit(
+        self,
+        call: ToolCall,
+        *,
+        seconds: float | None = None,
+        on_wait: Callable[[CowitnessError], object] | None = None,
+        confirm: Callable[[], object] | None = None,
+        ref: str | None = None,
+    ) -> Permit | None:
+        """Returns the call's permit, or None if the rules let it simply run. It can be cancelled.
+
+        Args:
+            seconds: How long it waits for witnesses and people. By default, as the rules say.
+            on_wait: It is told why the call waits, whenever that changes, and may raise.
+            confirm: It is called on a thread just before the call is authorised, and may raise.
+
+        Raises `CowitnessError`, and `AlreadyAnswered` for the retry of a call that has run.
+        """
+        seconds = self._rules.wait if seconds is None else seconds
+        end, cancelled = time.monotonic() + seconds, Event()
+
+        def before_authorising() -> None:
+            if confirm:
+                confirm()
+            if cancelled.is_set():
+                raise ActionRefused("cancelled", "The call was cancelled.")
+
+        try:
+            async with asyncio.timeout(max(seconds - calls.WAIT_SECONDS, 0) + calls.ANSWER_SECONDS):
+                while rule := (rules := self._rules).gate_for(call):
+                    parts = self._ledger, rules, rule, call, self._server, ref, before_authorising
+                    gated = await self._step(partial(GatedCall, *parts))
+                    if permit := await self._wait(gated, rules, end, on_wait):
+                        return permit
+                return None
+        except TimeoutError:
+            raise calls.timed_out() from None
+        finally:
+            cancelled.set()
+
     def authorise(
         self, rule: Gated, call: ToolCall, cancelled: Event, ref: str | None = None
     ) -> Permit:
-        """Waits as long as the rules say. Raises `cancelled`, and what the gate raises."""
-        ledger, action = self._ledger, rule.action or call.tool
-        end = time.monotonic() + self._rules.wait
-        kept = {name: value for name, value in call.arguments.items() if name not in rule.ignore}
-        require_small(kept)
-        call, arguments = call._replace(arguments=kept), recorded_arguments(kept)
-        # For every call, since a hook has no start and a policy can be replaced after a proxy's.
-        ledger.check_writable()
-        caller, policy = ledger.principal(), ledger.policy(rule.policy)
-        checks.check_rule(call.tool, action, rule, policy, caller)
-        event, listed = (
-            self._event_for(rule, call, caller.name),
-            policy.action(action) or ActionRule(),
-        )
-        require_checked(kept, rule, listed, *listed.all_grants)
+        """`admit` for a caller that blocks."""
 
-        def check_grant(terms: ActionRule, grant: Grant) -> None:
-            require_checked(kept, rule, terms, grant)
-            self._require_not_denied(event, rule, call)  # again, since the call may have waited
+        def confirm() -> None:
+            if cancelled.is_set():
+                raise ActionRefused("cancelled", "The call was cancelled.")
 
-        self._require_not_denied(event, rule, call)
-        if status := self._status(event):
-            arguments = _as_first_asked(status, action, arguments)
-            nulls = {name: None for name, value in arguments.items() if value is None}
-            call = call._replace(arguments=call.without_nulls().arguments | nulls)
-        if rule.approval_only:  # the caller is the one witness, and says what it wants to run
-            self._open_or_join(event, rule._replace(witnesses=[caller.name]), call, status)
-            ledger.attest(event, _own_claim(call))
-        else:
-            self._open_or_join(event, rule, call, status)
-        conditions = {n: v for n, v in rule._asdict().items() if n in Conditions.__annotations__}
-        wait = max(end - time.monotonic(), 0)
-        conditions.update(action=action, arguments=arguments, ref=ref, wait=wait)
-        gate = ledger.gate_call(event, **cast(Conditions, conditions))
-        while not cancelled.is_set() and gate.wait_a_little():
-            pass
-        if cancelled.is_set():
-            raise ActionRefused("cancelled", "The call was cancelled.")
-        try:
-            return gate.authorise(check_grant)
-        except ActionRefused as refusal:
-            with suppress(CowitnessError):
-                if why := gate.why_not_final(refusal):
-                    refusal = CallAgain(refusal.code, f"{refusal.message} {why}")
-            raise refusal from None
+        seconds = min(self._rules.wait, calls.WAIT_SECONDS)
+        permit = asyncio.run(self.admit(call, seconds=seconds, confirm=confirm, ref=ref))
+        if permit is None:
+            raise ActionRefused("bad-call", "The call is not gated.")
+        return permit
 
     def confirm(self, permit: Permit) -> None:
         """For a call that paused for input: raises `stale` unless its permit still holds."""
@@ -116,124 +135,60 @@ class Gatekeeper:
         return max(found, key=lambda each: each.index, default=None)
 
     def finish(self, action: Permit | Action, outcome: ToolOutcome) -> None:
-        """Keeps the start of the tool's output with the outcome."""
+        """Keeps the start of the tool's output for people, and its whole answer for a retry."""
         failed, unknown = outcome.result == "failed", outcome.result == "unknown"
         text = outcome.output if isinstance(outcome.output, str) else spelled(outcome.output)
-        result = {"error" if failed else "output": printable(text[:_RESULT_CHARACTERS])}
-        self._ledger.finish(
-            action.event, action.authorisation, failed=failed, unknown=unknown, result=result
-        )
-
-    def _check_names(self, rule: Gated) -> None:
-        for name in (*rule.witnesses, *rule.oracles):
-            self._ledger.principal(name)
-
-    def _status(self, event: str) -> Status | None:
+        result = {"error" if failed else "output": printable(text[:_OUTPUT_CHARACTERS])}
+        if outcome.answer is not None and len(outcome.answer) <= _ANSWER_CHARACTERS:
+            answer = calls.in_ascii(outcome.answer)  # or the ledger would normalise its text
+            result |= {"answer": answer} if len(answer) <= _ANSWER_CHARACTERS else {}
         try:
-            return self._ledger.status(event)
-        except NotFound as error:
-            if error.code != "unknown-event":
-                raise
-            return None
+            self._ledger.finish(
+                action.event, action.authorisation, failed=failed, unknown=unknown, result=result
+            )
+        finally:
+            ADMITTED.pop(action.authorisation, None)
 
-    def _event_for(self, rule: Gated, call: ToolCall, caller: str) -> str:
-        """The id. It leaves out null arguments, unless release 0.2 made an event with them."""
-        event = self._id_of(rule, call, caller)
-        if None in call.arguments.values() and self._status(event) is None:
-            event = self._id_of(rule, call.without_nulls(), caller)
-        if rule.repeat:
-            return self._ledger.next_in_series(event, rule.policy, rule.action or call.tool)
-        return event
+    async def _wait(
+        self,
+        gated: GatedCall,
+        rules: Rules,
+        end: float,
+        on_wait: Callable[[CowitnessError], object] | None,
+    ) -> Permit | None:
+        """Looks at the event whenever it changes. Returns None if the rules change first."""
+        changed, watch, told = asyncio.Event(), self._ledger.watch, ""
+        wake = partial(asyncio.get_running_loop().call_soon_threadsafe, changed.set)
+        self._waiting.add(wake)
+        try:
+            with watch.subscribed(gated.event, wake):
+                while self._rules is rules:
+                    changed.clear()
+                    found = await self._step(partial(gated.look, time.monotonic() >= end))
+                    if not isinstance(found, Waiting):
+                        return found
+                    if on_wait and told != (told := found.why.message):
+                        on_wait(found.why)
+                    if found.size is None or watch.follow(found.size, self._ledger.changes):
+                        with suppress(TimeoutError):
+                            left = min(end - time.monotonic(), found.seconds or math.inf)
+                            await asyncio.wait_for(changed.wait(), left)
+        finally:
+            self._waiting.discard(wake)
+        return None
 
-    def _id_of(self, rule: Gated, call: ToolCall, caller: str) -> str:
-        """Under `approval_only`, the id ends in a digest of the caller and its whole call."""
-        filled, secret = rule.event.fill(call, self._rules.secret), self._rules.secret
-        if not rule.approval_only:
-            return filled
-        return f"{filled.rpartition('/')[0]}/{digest(spelled([caller, call.spelling()]), secret)}"
+    async def _step(self, step: Callable[[], T]) -> T:
+        future = _steps.submit(step)
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:  # an authorisation that is under way cannot be called back
+            if future.done():
+                _steps.submit(self._abandon, future)
+            else:
+                future.add_done_callback(self._abandon)
+            raise
 
-    def _require_not_denied(self, event: str, rule: Gated, call: ToolCall) -> None:
-        """Under `approval_only` a changed call has a new event, which knows of no denial."""
-        if not rule.approval_only:
-            return
-        bound = {name: value for name, value in call.arguments.items() if name not in rule.free}
-        claim = recorded_arguments(_own_claim(call))
-        for denied in self._ledger.denied_calls(rule.event.prefix):
-            if denied.event != event and denied.claim == claim and agree(denied.arguments, bound):
-                raise denied.refusal
-
-    def _open_or_join(self, event: str, rule: Gated, call: ToolCall, status: Status | None) -> None:
-        """Opens the event if there is none. Raises unless it is the one event for this call."""
-        secret = self._rules.secret
-        spellings = None if rule.approval_only else Spellings(self._ledger, rule.event, secret)
-        if status is None:
-            if spellings:
-                spellings.require_first(event, call, None)
-            if rule.open:
-                question, labels = self._question_and_labels(rule, call)
-                self._ledger.open(
-                    event,
-                    rule.witnesses,
-                    policy=rule.policy,
-                    oracles=rule.oracles,
-                    deadline=checks.deadline(rule),
-                    question=question,
-                    labels=labels | (spellings.label(call) if spellings else {}),
-                )
-            status = self._ledger.status(event)
-        if spellings:  # also after opening it, since two spellings may have raced
-            spellings.require_first(event, call, status)
-        if rule.open:
-            self._require_terms(status, rule, call)
-        elif self._ledger.wrote_question(event):  # with its key, it could have asked anything
-            same = (e for _, e in self._rules.gated() if e.open and e.event.text == rule.event.text)
-            self._require_terms(status, next(same, rule), call)
-
-    def _require_terms(self, status: Status, rule: Gated, call: ToolCall) -> None:
-        """Raises `event-exists` unless the event is just what the rule would have opened."""
-        if status.erased or fold(status.policy) != fold(rule.policy):
-            return  # the gate refuses these, and says why
-        policy = self._ledger.policy(status.policy, version=status.policy_version)
-        sides = [
-            (rule.witnesses or policy.panel or (), status.witnesses),
-            (rule.oracles or policy.fixed_oracles(), status.oracles),
-        ]
-        labels = {name: value for name, value in status.labels.items() if name != SPELLING_LABEL}
-        question, own_labels = self._question_and_labels(rule, call)
-        differing = {
-            "another question": status.question != question,
-            "other labels": labels != own_labels,
-            "other witnesses or oracles": any(
-                set(map(fold, own)) != {fold(each.name) for each in its} for own, its in sides
-            ),
-        }
-        for what, differs in differing.items():
-            if differs:
-                self._check_names(rule)  # a misspelt name is the likelier cause
-                message = f"{quoted(status.event)} was opened with {what}."
-                raise ActionRefused("event-exists", message)
-
-    def _question_and_labels(
-        self, rule: Gated, call: ToolCall
-    ) -> tuple[str | None, dict[str, str]]:
-        secret = self._rules.secret
-        question = nfc(rule.question.fill(call, secret)) if rule.question else None
-        return question, {nfc(k): nfc(text.fill(call, secret)) for k, text in rule.labels.items()}
-
-
-def _own_claim(call: ToolCall) -> dict[str, str]:
-    """What the caller attests under `approval_only`."""
-    where = {"directory": call.directory} if call.directory else {}
-    return {"tool": fold(call.tool), **where}
-
-
-def _as_first_asked(status: Status, action: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of the request or attempt that this call retries, if only nulls differ."""
-
-    def spelling(given: dict[str, Any]) -> str:
-        return ToolCall(action, given).without_nulls().spelling()
-
-    asked: list[ApprovalRequest | Action] = [*status.requests, *reversed(status.actions)]
-    earlier = (e.arguments for e in asked if fold(e.action) == fold(action))
-    same = (e for e in earlier if isinstance(e, dict) and spelling(e) == spelling(arguments))
-    return next(same, arguments)
+    def _abandon(self, step: Future[T]) -> None:
+        if not (step.cancelled() or step.exception()) and isinstance(left := step.result(), Permit):
+            with suppress(CowitnessError):  # it then stays in doubt, which people are told of
+                self.finish(left, ToolOutcome("failed", "It was cancelled before it started."))

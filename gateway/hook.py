@@ -14,7 +14,7 @@ from cowitness.common.errors import CowitnessError, InvalidInput, Refused
 from cowitness.common.text import printable, quoted
 from cowitness.gateway import calls
 from cowitness.gateway.calls import ToolCall, ToolOutcome, not_run
-from cowitness.gateway.rules import Gated, Rules, digest
+from cowitness.gateway.rules import Rules, digest
 
 BLOCK = 2
 
@@ -151,13 +151,13 @@ class Hook:
                 return  # the host tells of the call that was blocked
             raise
         if rule:
-            self._use_ledger(rules, rule, call, message)
+            self._use_ledger(rules, call, message)
         if not self._has_run:
             print(self._host.allow, end="", flush=True)
 
-    def _use_ledger(
-        self, rules: Rules, rule: Gated, call: ToolCall, message: dict[str, Any]
-    ) -> None:
+    def _use_ledger(self, rules: Rules, call: ToolCall, message: dict[str, Any]) -> None:
+        import asyncio
+
         from cowitness.gateway.gatekeeper import Gatekeeper
         from cowitness.ledger import Ledger
 
@@ -165,7 +165,8 @@ class Hook:
         with Ledger(self._location, keys=self._keys, by=self._by) as ledger:
             gatekeeper = Gatekeeper(ledger, rules)
             if not self._has_run:
-                gatekeeper.authorise(rule, call, threading.Event(), ref)
+                seconds = min(rules.wait, calls.WAIT_SECONDS)
+                asyncio.run(gatekeeper.admit(call, seconds=seconds, ref=ref))
                 return
             outcome = self._host.outcome(message)
             if action := gatekeeper.running(ref):

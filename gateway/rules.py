@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from cowitness.common.errors import ActionRefused, InvalidInput
 from cowitness.common.text import decode_text, fold, nfc, printable, quoted
 from cowitness.common.toml import read_toml
-from cowitness.gateway.calls import WAIT_SECONDS, ToolCall, exact, require_distinct, spelled
+from cowitness.gateway.calls import ToolCall, as_text, require_distinct
 
 ALL = "*"
 """In a template, it stands for all the arguments."""
@@ -19,6 +19,8 @@ SPELLING_LABEL = "cowitness-spelling"
 
 _PLACE = re.compile(r"\{([^{}:/]+)(:digest)?\}")
 _FILE_BYTES = 1024 * 1024
+_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 3600, 86_400
+_DEADLINE = "5m"
 _KINDS: dict[Any, str] = {
     str: "text, in quotes",
     bool: "true or false",
@@ -27,8 +29,8 @@ _KINDS: dict[Any, str] = {
     int | Decimal: "a number",
 }
 _FILE = {"default": str, "wait": int | Decimal, "secret": str, "tools": dict}
-_NEEDS_WITNESSES = ("any_claim", "open", "witnesses", "oracles", "deadline")
-_OPENING = ("question", "labels", "witnesses", "oracles", "deadline")
+_NEEDS_WITNESSES = ("any_claim", "open", "show", "witnesses", "oracles", "deadline")
+_OPENING = ("question", "show", "labels", "witnesses", "oracles", "deadline")
 
 Pattern = str | bool | int | Decimal
 
@@ -50,10 +52,10 @@ class Template:
 
     def fill(self, call: ToolCall, secret: str) -> str:
         def value(place: re.Match[str]) -> str:
-            found = exact(call.arguments if place[1] == ALL else call.argument(place[1]))
+            found = call.arguments if place[1] == ALL else call.argument(place[1])
             if found is None or found == "":
                 raise InvalidInput("bad-call", f"The call needs the argument {quoted(place[1])}.")
-            text = found if isinstance(found, str) else spelled(found)
+            text = as_text(found)
             return digest(text, secret) if place[2] else self.escape(text)
 
         return _PLACE.sub(value, self.text)
@@ -108,6 +110,7 @@ class Gated(NamedTuple):
     when: Sequence[str] = ()
     any_claim: bool = False
     idempotent: bool = False
+    show: Sequence[str] = ()
     free: Sequence[str] = ()
     ignore: Sequence[str] = ()
     open: bool = False
@@ -119,6 +122,17 @@ class Gated(NamedTuple):
 
     def templates(self) -> list[Template]:
         return list(filter(None, (self.event, self.question, *self.labels.values())))
+
+    def told_paths(self) -> set[str]:
+        """The arguments that the witnesses are told. `ALL` may be among them."""
+        return {path for template in self.templates() for path in template.told}.union(self.show)
+
+    def told(self, call: ToolCall) -> dict[str, Any]:
+        """Their values in a call, by path."""
+        paths = self.told_paths()
+        told = call.arguments if ALL in paths else {}
+        told = told | {path: call.argument(path) for path in sorted(paths - {ALL})}
+        return {path: value for path, value in told.items() if value is not None}
 
 
 _IN_TOML = {Sequence[str]: list, Mapping[str, Template]: dict, bool: bool}
@@ -143,7 +157,8 @@ class Rule(NamedTuple):
         paths = set(self.match)
         if isinstance(self.then, Gated):
             for template in self.then.templates():
-                paths |= template.arguments - {ALL}
+                paths |= template.arguments
+            paths = paths.union(self.then.show) - {ALL}
         return {path.partition(".")[0] for path in paths}
 
     def _fits(self, call: ToolCall, name: str, patterns: list[Pattern]) -> bool:
@@ -176,10 +191,22 @@ class Rules(NamedTuple):
             if len(data) > _FILE_BYTES:
                 raise ValueError("the file may have at most 1 MiB")
             text = decode_text(data, "bad-rules", quoted(path, 200))
-            return _rules(read_toml(text))
+            return cls.of(read_toml(text))
         except (ValueError, ArithmeticError) as error:
             message = printable(f"Invalid rules in {path}: {error}.")
             raise InvalidInput("bad-rules", message) from None
+
+    @classmethod
+    def of(cls, table: dict[str, Any], *, opens: bool = False) -> "Rules":
+        """Raises ValueError. With `opens`, a rule opens its events unless it says otherwise."""
+        return _rules(table, opens)
+
+    def always_denies(self, tool: str) -> bool:
+        """Whether no call of the tool could run, whatever its arguments."""
+        for rule in (each for each in self.rules if each.names(tool)):
+            if rule.then is not False or not rule.match:
+                return rule.then is False
+        return not self.allows_others
 
     def gate_for(self, call: ToolCall) -> Gated | None:
         """None if the call may simply run. Raises `denied-tool`, or `bad-call`."""
@@ -209,19 +236,32 @@ def has_wildcards(tool: str) -> bool:
     return any(each in tool for each in "*?[")
 
 
-def _rules(settings: dict[str, Any]) -> Rules:
+def keep_servers_apart(servers: Mapping[str, Rules]) -> None:
+    """Raises ValueError if what was permitted for one server's tool could run another's."""
+    for (name, rules), (other_name, others) in combinations(servers.items(), 2):
+        for (tool, one), (other_tool, other) in product(rules.gated(), others.gated()):
+            both = f"{name}'s {tool}", f"{other_name}'s {other_tool}"
+            _keep_events_apart((both[0], one), (both[1], other))
+            action, other_action = fold(one.action or tool), fold(other.action or other_tool)
+            alike = action == other_action or has_wildcards(action + other_action)
+            if one.event.text == other.event.text and alike and not one.approval_only:
+                message = "could be one action on one event, so give them different events"
+                raise ValueError(f"{both[0]} and {both[1]} {message}")
+
+
+def _rules(settings: dict[str, Any], opens: bool) -> Rules:
     _check(settings, _FILE, "the file")
     if settings.get("default") not in ("allow", "deny"):
         raise ValueError('begin with default = "allow" or "deny", for the calls with no rule')
-    wait = settings.get("wait", WAIT_SECONDS)
-    if not 0 <= wait <= WAIT_SECONDS:
-        raise ValueError(f"wait takes 0 to {WAIT_SECONDS} seconds, since hosts soon give up")
+    wait = settings.get("wait", _WAIT_SECONDS)
+    if not 0 <= wait <= _LONGEST_WAIT_SECONDS:
+        raise ValueError(f"wait takes 0 to {_LONGEST_WAIT_SECONDS} seconds")
     rules, tools = [], settings.get("tools", {})
     if len(set(map(fold, tools))) < len(tools):
         raise ValueError("a tool is listed twice; case is ignored")
     for tool, tables in tools.items():
         try:
-            own = [_rule(tool, table) for table in _listed(tables)]
+            own = [_rule(tool, table, opens) for table in _listed(tables)]
             if not all(rule.match for rule in own[:-1]):
                 raise ValueError("a rule without `match` takes every call, so put it last")
         except ValueError as error:
@@ -229,23 +269,25 @@ def _rules(settings: dict[str, Any]) -> Rules:
         rules += own
     rules.sort(key=lambda rule: has_wildcards(rule.tool))
     read = Rules(rules, settings["default"] == "allow", float(wait), settings.get("secret", ""))
-    _keep_events_apart(read)
+    for one, other in combinations(read.gated(), 2):
+        _keep_events_apart(one, other)
     return read
 
 
-def _rule(tool: str, table: object) -> Rule:
-    if not isinstance(table, dict):
+def _rule(tool: str, given: object, opens: bool) -> Rule:
+    if not isinstance(given, dict):
         raise ValueError("a rule is a table")
-    for name, value in table.items():
-        if _GATED.get(name) is list and isinstance(value, str):
-            table[name] = [value]
+    table = dict(given)
+    table |= {name: _listed(value) for name, value in table.items() if _GATED.get(name) is list}
     if "allow" in table:
         _check(table, {"match": dict, "allow": bool}, "a rule with `allow`")
     elif table.get("approval_only") is True:
         _check(table, _GATED, "a rule with `approval_only`", without=_NEEDS_WITNESSES)
     else:
         _check(table, _GATED, "a rule", without=["repeat"])
-    match = {name: _listed(given) for name, given in table.pop("match", {}).items()}
+        if opens and table.setdefault("open", True):
+            table.setdefault("deadline", _DEADLINE)
+    match = {name: _listed(value) for name, value in table.pop("match", {}).items()}
     for name, patterns in match.items():
         if not all(isinstance(each, Pattern) for each in patterns):
             raise ValueError(f'match.{name} takes text, numbers or booleans; quote a name as "a.b"')
@@ -287,19 +329,19 @@ def _check(
             raise ValueError(f"{name} takes {_KINDS[kinds[name]]}")
 
 
-def _keep_events_apart(rules: Rules) -> None:
+def _keep_events_apart(first: tuple[str, Gated], second: tuple[str, Gated]) -> None:
     """Refuses two rules that could reach one event, unless template and policy are the same."""
-    for (tool, one), (other_tool, other) in combinations(rules.gated(), 2):
-        if one.event.text == other.event.text:
-            if one.approval_only and other.approval_only:
-                continue  # no call is under both, and each call has its own event
-            if fold(one.policy) != fold(other.policy) or one.approval_only != other.approval_only:
-                raise ValueError(f"{tool} and {other_tool} share an event, so they need one policy")
-        elif one.event.overlaps(other.event):
-            raise ValueError(
-                f"an argument could turn {quoted(one.event.text)} of {tool} into "
-                f"{quoted(other.event.text)} of {other_tool}; begin each with its own word and a /"
-            )
+    (tool, one), (other_tool, other) = first, second
+    if one.event.text == other.event.text:
+        if one.approval_only and other.approval_only:
+            return  # no call is under both, and each call has its own event
+        if fold(one.policy) != fold(other.policy) or one.approval_only != other.approval_only:
+            raise ValueError(f"{tool} and {other_tool} share an event, so they need one policy")
+    elif one.event.overlaps(other.event):
+        raise ValueError(
+            f"an argument could turn {quoted(one.event.text)} of {tool} into "
+            f"{quoted(other.event.text)} of {other_tool}; begin each with its own word and a /"
+        )
 
 
 def _listed(given: Any) -> list[Any]:

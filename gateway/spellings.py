@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cowitness.common.text import fold, quoted
-from cowitness.gateway.calls import ToolCall, exact, spelled
+from cowitness.gateway.calls import ToolCall, as_text
 from cowitness.gateway.rules import SPELLING_LABEL, EventTemplate, digest
 from cowitness.ledger import ActionRefused, EventFilter, Ledger, Status
 
@@ -65,8 +65,7 @@ class Spellings:
 
 def loose(value: object) -> str:
     """The same for values that differ only by case, outer spaces, Unicode form, zeros or `./`."""
-    text = value if isinstance(value := exact(value), str) else spelled(value)
-    return _PADDING.sub("", fold(text).strip())
+    return _PADDING.sub("", fold(as_text(value)).strip())
 
 
 def agree(one: Any, other: Any) -> bool:

@@ -15,7 +15,7 @@ from cowitness.ledger.backend import Changes
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.gate.blocks import Gate, current_permit
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, recorded_arguments
-from cowitness.ledger.gate.permits import GateCall, Permit
+from cowitness.ledger.gate.permits import GateCall, Permit, Waiting
 from cowitness.ledger.judging.answering import Answered
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.briefs import Brief, BriefClaim
@@ -48,12 +48,14 @@ from cowitness.ledger.results.views import (
     Upgraded,
     WitnessRecord,
 )
+from cowitness.ledger.retries import OUTAGES
 from cowitness.ledger.verbs.auditing import open_and_verify, verify_export
 from cowitness.ledger.verbs.batch import Batch, EventOptions
 from cowitness.ledger.verbs.policies import PolicyVersion
 from cowitness.ledger.verbs.snapshots import Snapshot
 
 __all__ = [
+    "OUTAGES",
     "Action",
     "ActionRefused",
     "Allowed",
@@ -109,6 +111,7 @@ __all__ = [
     "Unavailable",
     "Upgraded",
     "VerificationFailed",
+    "Waiting",
     "WitnessRecord",
     "current_permit",
     "open_and_verify",

@@ -28,6 +28,7 @@ from cowitness.ledger.verbs.policies import PolicyVerbs
 from cowitness.ledger.verbs.principals import PrincipalVerbs
 from cowitness.ledger.verbs.retention import RetentionVerbs
 from cowitness.ledger.verbs.snapshots import SnapshotVerbs
+from cowitness.ledger.watching import EventWatch
 from cowitness.signing.keys import PrivateKey, Signer
 from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.keyring import Keyring
@@ -156,6 +157,11 @@ class Ledger(AllVerbs, GateVerbs, SnapshotVerbs):
         other._session = copy(self._session)  # noqa: SLF001
         other._session.by = name  # noqa: SLF001
         return other
+
+    @property
+    def watch(self) -> EventWatch:
+        """Internal. It is shared with every handle that `acting_as` gives."""
+        return self._session.watch
 
     def changes(self, after: int, timeout: float) -> Changes:
         """Internal. Blocks until the log's size is no longer `after`, or for `timeout` seconds.

@@ -21,6 +21,7 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.views import Receipt
+from cowitness.ledger.watching import EventWatch
 from cowitness.signing.canonical import normal
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import VerifierKey
@@ -49,7 +50,7 @@ class Session:
         where, folder = locate(location, keys)
         self.keyring = Keyring(folder)
         self.signers = Signers(self.keyring, signers)
-        self.by = by
+        self.by, self.watch = by, EventWatch()
         if trust is None and is_server(where):
             trust = os.environ.get("COWITNESS_TRUST") or None
         self.trust = trust

@@ -108,7 +108,7 @@ def outlook(permission: Permission) -> list[ActionRefused]:
     rule, checks = permission.rule, permission.claim_checks()
     grant = rule.all_grants[permission.first_grant(checks, knows_arguments=False)]
     lacking = [*permission.name_refusals(), *permission.version_refusals()]
-    lacking = lacking or list(_grounds(permission, grant, allow_single=False))
+    lacking = lacking or list(grounds(permission, grant, allow_single=False))
     if not lacking:
         conditions = [each for each in (*rule.when, *grant.when) if not each.argument]
         lacking += [*permission.oracle_refusals(None), *permission.ruling_refusals()]
@@ -288,7 +288,7 @@ def _check_repeat(permission: Permission, last: Attempt, request: Intent) -> Non
         )
 
 
-def _grounds(permission: Permission, grant: Grant, allow_single: bool) -> Refusals:
+def grounds(permission: Permission, grant: Grant, allow_single: bool) -> Refusals:
     """An undoing rests on a void, or on a PROCEED that would do for any other action."""
     state, event = permission.state, quoted(permission.state.event)
     if permission.rule.undoes:
@@ -315,7 +315,7 @@ def _check_verdict(
 ) -> Mapping[str, str]:
     """Returns the fields that the action runs on, where the policy has any use for them."""
     state, event = permission.state, quoted(permission.state.event)
-    _raise_first(_grounds(permission, grant, intent.allow_single))
+    _raise_first(grounds(permission, grant, intent.allow_single))
     if state.receipt is None or intent.receipt != state.receipt.id:
         raise ActionRefused("stale", f"The verdict on {event} changed meanwhile.", "Try again.")
     basis = None

@@ -4,22 +4,24 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 from cowitness.common.errors import (
     ActionRefused,
+    CowitnessError,
     InvalidInput,
     NotFound,
     Refused,
     Unavailable,
     VerificationFailed,
 )
-from cowitness.common.text import fold
+from cowitness.common.text import fold, quoted
 from cowitness.consensus import rulebook
 from cowitness.consensus.actions import gate
 from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.actions.claim_checks import NotYet
 from cowitness.consensus.actions.permission import ONLY_A_PERSON
+from cowitness.consensus.events.state import DUE
 from cowitness.consensus.format.digests import claim_digest, field_digests
 from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.format.forms import Form
@@ -28,6 +30,7 @@ from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.records.actions import Authorisation, Intent, Request
 from cowitness.consensus.records.content import read_document
 from cowitness.consensus.records.entries import holds
+from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.records.memory import MEMORY
 from cowitness.consensus.subjects import SubjectState
 from cowitness.consensus.verdict.inputs import SILENT
@@ -90,6 +93,18 @@ class _Draft:
         )
 
 
+class Waiting(NamedTuple):
+    """Internal. Why a call of the gate cannot pass yet."""
+
+    why: CowitnessError
+    size: int | None = None
+    """The size of the log that was read."""
+    seconds: float | None = None
+    """After this long, the answer may differ although the event has no new entry."""
+    lacks_answers: bool = False
+    """The event has halted without a dispute: witnesses failed, abstained or were silent."""
+
+
 class GateCall:
     """Internal. One call of the gate, in steps: wait while that may help, and then authorise.
 
@@ -105,6 +120,7 @@ class GateCall:
         self._action = conditions["action"]
         self._arguments = recorded_arguments(conditions.get("arguments"))
         self._end = time.monotonic() + self._checked.wait
+        self._has_asked = False
 
     def wait(self, *, write: bool = True) -> Self:
         """Blocks until the time is up, or until waiting can no longer help."""
@@ -122,7 +138,7 @@ class GateCall:
             return False
         try:
             loaded = self._load()
-            if not self._may_pass_later(loaded, write):
+            if not self._obstacle(loaded, write):
                 return False
             self._session.backend.wait(loaded.size, left)
         except Unavailable as error:
@@ -130,6 +146,20 @@ class GateCall:
                 raise
             time.sleep(left)
         return True
+
+    def waiting(self) -> Waiting | None:
+        """Looks once, and files a request as `wait_a_little` does. None: waiting cannot help."""
+        loaded = self._load()
+        if loaded.overdue_since() is not None:
+            with suppress(InvalidInput, Refused):  # a server records it by itself
+                self._session.local("Recording a deadline").record_deadlines()
+            loaded = self._load()
+        if (why := self._obstacle(loaded, write=True)) is None:
+            return None
+        due = None if loaded.state.partial else loaded.state.lists().get(DUE)
+        seconds = due and max((due - (loaded.time or 0)) / 10**6, LOOK_AGAIN_SECONDS)
+        failed = loaded.verdict() is ConsensusVerdict.CONSENSUS_FAILED
+        return Waiting(why, loaded.size, seconds, failed)
 
     def check(self) -> Allowed:
         """Runs the gate's checks on what the actor can read, and writes nothing."""
@@ -186,34 +216,38 @@ class GateCall:
         with _as_the_gates_refusal():
             return self._session.event(self._event, self._by)
 
-    def _may_pass_later(self, loaded: LoadedEvent, write: bool) -> bool:
+    def _obstacle(self, loaded: LoadedEvent, write: bool) -> ActionRefused | None:
+        """What stands in the way, if that may pass with time."""
         state = loaded.state
         if state.partial or state.erased or fold(self._action) in state.held:
-            return False
+            return None
         permission, policy = loaded.permission(self._action, Contents({})), self._given["policy"]
         if any(permission.name_refusals()) or fold(policy) != fold(state.policy.name):
-            return False
+            return None
         if not (state.last_on_verdict(permission.rule.undoes) or state.verdict.proceeds):
-            return not (
-                state.is_void(loaded.registry, loaded.size) or any(permission.version_refusals())
-            )
+            if state.is_void(loaded.registry, loaded.size) or any(permission.version_refusals()):
+                return None
+            lacking = gate.grounds(permission, permission.rule.all_grants[0], allow_single=True)
+            return next(iter(lacking), ActionRefused("pending", "A deadline has just passed."))
         memories = self._memories(self._checked.memories, self._by)
         live = all(each.entries and not each.ended for each in memories)
         if live and any(each.awaits_check or each.conflicts for each in memories):
-            return True
+            return ActionRefused("unsound-memory", "A memory is unchecked or contested.")
         draft = self._draft(loaded)
         try:
             self._check(draft)
         except NotYet as refusal:
             if refusal.code == "needs-approval" and write:
+                if self._is_replaced(draft):
+                    return None
                 with suppress(ActionRefused):  # the next look finds what has changed
                     self._file_request(draft)
-            return True
+            return refusal
         except ActionRefused as refusal:
             # A person or an oracle may yet confirm a single witness. The ledger refuses the rest
             # too, and puts that on record.
-            return refusal.code == "single-witness"
-        return False
+            return refusal if refusal.code == "single-witness" else None
+        return None
 
     def _draft(self, loaded: LoadedEvent) -> _Draft:
         """The authorisation that this call would send. It is checked elsewhere."""
@@ -278,13 +312,30 @@ class GateCall:
             self._memories(record.memories, record.by),
         )
 
+    def _is_replaced(self, draft: _Draft) -> bool:
+        """Whether the actor has asked for other arguments since this call did.
+
+        Each request ends the one before, so two calls that wait would take turns for ever.
+        """
+        loaded, record = draft.loaded, draft.record
+        own = (record.by, fold(record.action))
+        others = (each.entry.record for each in loaded.state.requests(loaded.registry, loaded.size))
+        return self._has_asked and any(
+            (each.by, fold(each.action)) == own and each.content != record.content
+            for each in others
+        )
+
     def _file_request(self, draft: _Draft) -> None:
+        if self._is_replaced(draft):
+            message = f"A later request for {quoted(self._action)} has taken this one's place."
+            raise ActionRefused("replaced", message)
         if draft.record.request is None:
             try:
                 self._send(Request, draft)
             except ActionRefused as refusal:
                 if refusal.code != "already-requested":
                     raise
+        self._has_asked = True
 
     def _send(self, kind: type[Intent], draft: _Draft) -> Receipt:
         session, registry, record = self._session, draft.loaded.registry, draft.record

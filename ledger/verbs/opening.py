@@ -87,7 +87,7 @@ class OpeningVerbs(EventVerbs):
     ) -> Opened:
         """Find a key's recent event, or open its next one.
 
-        A void or erased event is not joined. One that is joined keeps its first question and arguments.
+        A void or erased event is not joined. One that is joined keeps its question and arguments.
 
         Args:
             key: What was noticed, like outage/db-1.

@@ -1,4 +1,4 @@
-from threading import Event
+import asyncio
 
 import pytest
 
@@ -25,7 +25,7 @@ def run(ledger, tmp_path):
         def run(tools, tool, arguments, directory=None, result="done", ledger=own):
             rules, call = read_rules(tmp_path, tools), ToolCall(tool, arguments, directory)
             gatekeeper = Gatekeeper(ledger, rules)
-            permit = gatekeeper.authorise(rules.gate_for(call), call, Event())
+            permit = asyncio.run(gatekeeper.admit(call))
             if result:
                 gatekeeper.finish(permit, ToolOutcome(result, "ok"))
             return permit

@@ -4,7 +4,6 @@ from decimal import Decimal
 
 import pytest
 
-from cowitness.gateway import gatekeeper
 from tests.gateway.staging import OWED, REFUND, agree, approve, refund_rule, replace, states
 from tests.support import raises
 
@@ -74,6 +73,6 @@ def test_a_call_is_not_refused_for_a_grant_that_may_not_apply(run, ledger):
 
 
 def test_too_many_numbers_are_refused_before_any_is_worked_on(run, monkeypatch):
-    monkeypatch.delattr(gatekeeper, "recorded_arguments")
+    monkeypatch.delattr(admission, "recorded_arguments")
     with raises("too-large"):
         run(REFUND, "refund", OWED | {"n": [Decimal("1.5")] * 600_000})

@@ -328,11 +328,14 @@ def test_a_denial_that_comes_while_the_disguised_call_waits_holds_too(run, ledge
             run(PUSH, "shell", call)
     plain, disguised = ledger.approvals()
 
-    def answer(_):
+    authorise = GateCall.authorise
+
+    def answer(*given):
         ledger.deny(plain.event, "push", reason="No.", by="resolver")
         ledger.approve(disguised.event, "push", reason="Yes.", by="resolver")
+        return authorise(*given)
 
-    monkeypatch.setattr(GateCall, "wait_a_little", answer)
+    monkeypatch.setattr(GateCall, "authorise", answer)
     with raises("denied"):
         run(PUSH, "shell", DENIED | {"junk": 1})
 

@@ -158,7 +158,7 @@ def test_a_mistake_is_named(tools, cause, tmp_path):
     assert any(each in caught.value.message for each in cause.split("|")), caught.value
 
 
-@pytest.mark.parametrize("settings", [{"default": "maybe"}, {"wait": 41}, {"wait": "nan"}])
+@pytest.mark.parametrize("settings", [{"default": "maybe"}, {"wait": 86_401}, {"wait": "nan"}])
 def test_the_default_is_stated_and_the_wait_is_bounded(settings, tmp_path):
     with raises("bad-rules"):
         read_rules(tmp_path, **settings)

@@ -1,0 +1,166 @@
+"""One gated call on its way through the gate, in short steps that block on the ledger."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any, cast
+from weakref import WeakValueDictionary
+
+from cowitness.common.text import fold, quoted
+from cowitness.consensus.format.permissions import ActionRule, Grant
+from cowitness.gateway import checks
+from cowitness.gateway.arguments import require_checked, require_small
+from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall
+from cowitness.gateway.events import CallEvent
+from cowitness.gateway.rules import Gated, Rules
+from cowitness.ledger import (
+    OUTAGES,
+    Action,
+    ActionRefused,
+    ApprovalRequest,
+    Conditions,
+    CowitnessError,
+    Ledger,
+    Permit,
+    Status,
+    Unavailable,
+    Waiting,
+    recorded_arguments,
+)
+
+ADMITTED: WeakValueDictionary[str, Permit] = WeakValueDictionary()
+"""By authorisation, the calls that run in this process. Whoever gives one up drops its permit."""
+
+_RUNS_ELSEWHERE = timedelta(seconds=10)
+"""For this long, a call with no outcome is taken to be running in another gateway."""
+_LOOK_AGAIN_SECONDS = 1.0
+_REOPENINGS = 8
+_MAY_BE_STALE = ("too-old", "policy-changed", "halted", "condition-failed", "wrong-argument")
+_HAS_RUN = ("in-doubt", "already-done", "already-failed")
+
+
+class GatedCall:
+    """Making one checks the call, and opens or joins its event. Then `look` until it is decided.
+
+    `before_authorising` is the caller's last word, and may raise.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        rules: Rules,
+        rule: Gated,
+        call: ToolCall,
+        server: str | None,
+        ref: str | None,
+        before_authorising: Callable[[], None],
+    ) -> None:
+        self._rule, self._before_authorising = rule, before_authorising
+        self._in_gateway, self._reopenings = server is not None, 0
+        self._has_waited = False
+        self._kept = kept = {
+            n: value for n, value in call.arguments.items() if n not in rule.ignore
+        }
+        require_small(kept)
+        action, self._arguments = rule.action or call.tool, recorded_arguments(kept)
+        # For every call, since a hook has no start and a policy can be replaced after a proxy's.
+        ledger.check_writable()
+        self._caller, policy = ledger.principal(), ledger.policy(rule.policy)
+        checks.check_rule(call.tool, action, rule, policy, self._caller)
+        self._event = event = CallEvent(ledger, rules, rule, call._replace(arguments=kept), server)
+        listed = policy.action(action) or ActionRule()
+        require_checked(kept, rule, listed, *listed.all_grants)
+        event.require_not_denied()
+        if status := event.status():
+            self._arguments = _as_first_asked(status, action, self._arguments)
+            nulls = {name: None for name, value in self._arguments.items() if value is None}
+            event.call = event.call._replace(arguments=event.call.without_nulls().arguments | nulls)
+        event.open_or_join(status)
+        conditions = {n: v for n, v in rule._asdict().items() if n in Conditions.__annotations__}
+        conditions.update(action=action, arguments=self._arguments, ref=ref)
+        self.event = event.id
+        self._gate = ledger.gate_call(event.id, **cast(Conditions, conditions))
+
+    def look(self, is_last: bool) -> Permit | Waiting:
+        """Authorises the call, or says why it waits. The last look raises that instead."""
+        try:
+            found = self._look(is_last)
+        except Unavailable as error:
+            if error.code not in OUTAGES:
+                raise
+            found = Waiting(error, seconds=_LOOK_AGAIN_SECONDS)
+        if is_last and isinstance(found, Waiting):
+            raise found.why
+        self._has_waited = True
+        return found
+
+    def _look(self, is_last: bool) -> Permit | Waiting:
+        if not is_last and (waiting := self._waiting()):
+            return waiting
+        try:
+            permit = self._gate.authorise(self._check_grant)
+        except ActionRefused as refusal:
+            return self._after(refusal, is_last)
+        ADMITTED[permit.authorisation] = permit
+        return permit
+
+    def _waiting(self) -> Waiting | None:
+        """An event that lacks answers is no reason to wait: the order may simply not exist."""
+        waiting = self._gate.waiting()
+        if waiting is None or waiting.lacks_answers:
+            return None
+        return waiting._replace(why=CallAgain(waiting.why.code, waiting.why.message))
+
+    def _check_grant(self, terms: ActionRule, grant: Grant) -> None:
+        require_checked(self._kept, self._rule, terms, grant)
+        self._event.require_not_denied()  # again, since the call may have waited
+        self._before_authorising()
+
+    def _after(self, refusal: ActionRefused, is_last: bool) -> Permit | Waiting:
+        """What a refusal comes to: a recorded result, a new round, more waiting, or itself."""
+        code = refusal.code
+        if code in (*_HAS_RUN, *_MAY_BE_STALE) and (status := self._event.status()):
+            if code in _HAS_RUN and (waiting := self._own_attempt(status, refusal)):
+                return waiting
+            # Witnesses who have just let this call wait in vain are not asked again for it.
+            is_worth_it = self._reopenings < _REOPENINGS and not (
+                code == "halted" and self._has_waited
+            )
+            if code in _MAY_BE_STALE and is_worth_it:
+                self._reopenings += 1
+                if self._event.reopen_if_stale(status):
+                    return self._look(is_last)
+        with suppress(CowitnessError):
+            if why := self._gate.why_not_final(refusal):
+                refusal = CallAgain(code, f"{refusal.message} {why}")
+            # It may have changed meanwhile, or the refusal have recorded a deadline.
+            waiting = self._waiting() if self._in_gateway or not is_last else None
+            if waiting and waiting.why.code == code:
+                return waiting
+        raise refusal from None
+
+    def _own_attempt(self, status: Status, refusal: ActionRefused) -> Waiting | None:
+        """If this very call was made before: raises its result, or waits while it still runs."""
+        action = self._event.action
+        last = next((e for e in reversed(status.actions) if fold(e.action) == fold(action)), None)
+        if last is None or (last.by, last.arguments) != (self._caller.name, self._arguments):
+            return None
+        if last.state in ("done", "failed") and isinstance(last.result, dict):
+            raise AlreadyAnswered.of(last.state == "failed", refusal, last.result)
+        is_recent = datetime.now(UTC) - last.time < _RUNS_ELSEWHERE
+        if self._in_gateway and (is_recent or last.authorisation in ADMITTED):
+            why = CallAgain("still-running", f"This call of {quoted(action)} is still running.")
+            return Waiting(why, seconds=_LOOK_AGAIN_SECONDS)
+        return None
+
+
+def _as_first_asked(status: Status, action: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of the request or attempt that this call retries, if only nulls differ."""
+
+    def spelling(given: dict[str, Any]) -> str:
+        return ToolCall(action, given).without_nulls().spelling()
+
+    asked: list[ApprovalRequest | Action] = [*status.requests, *reversed(status.actions)]
+    earlier = (e.arguments for e in asked if fold(e.action) == fold(action))
+    same = (e for e in earlier if isinstance(e, dict) and spelling(e) == spelling(arguments))
+    return next(same, arguments)
