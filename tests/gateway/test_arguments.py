@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from cowitness.gateway import admission
 from tests.gateway.staging import OWED, REFUND, agree, approve, refund_rule, replace, states
 from tests.support import raises
 
