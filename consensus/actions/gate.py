@@ -64,6 +64,9 @@ def check_terms(
             f"not {quoted(intent.policy)}.",
         )
     _raise_first(permission.listing_refusals(intent))
+    next_attempt = len(state.attempts_at(intent.action)) + 1
+    if isinstance(intent, Authorisation) and intent.attempt not in (0, next_attempt):
+        raise ActionRefused("stale", "Another attempt was authorised meanwhile.", "Look again.")
     if permission.holder:
         _check_repeat(permission, permission.holder, intent)
     else:

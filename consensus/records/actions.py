@@ -56,11 +56,21 @@ class Intent(EventRecord):
 
 
 class Authorisation(Intent, kind="authorisation"):
-    """The action starts. `request` is the one that people approved."""
+    """The action starts. `request` is the one that people approved.
 
-    added = {"conditions": 2, "max_age": 2, "ref": 2, "request": 2, **_SINCE_RULEBOOK_3}
+    `attempt`, if it is given, says which of the action's attempts on the event this is, from 1.
+    """
+
+    added = {
+        "conditions": 2,
+        "max_age": 2,
+        "ref": 2,
+        "request": 2,
+        "attempt": 3,
+    } | _SINCE_RULEBOOK_3
 
     request: Digest | None = None
+    attempt: Annotated[int, Field(ge=0, le=limits.AUTHORISATIONS + 1)] = 0
 
 
 class Request(Intent, kind="request", rulebook=2):

@@ -52,12 +52,10 @@ class Relay:
         self._held = []
 
     def wait_for(self, process: subprocess.Popen[bytes]) -> int:
-        """Its exit code, as a shell gives it."""
         self._process = process
         for number in self._held or ():
             process.send_signal(number)
-        code = process.wait()
-        return code if code >= 0 else 128 - code
+        return process.wait()
 
 
 def _in_foreground() -> bool:

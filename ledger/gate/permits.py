@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self, cast
 
 from cowitness.common.errors import (
@@ -62,9 +62,11 @@ class Permit:
     """The verdict's entry, or None if the action rests on the actor's own recollection."""
     idempotency_key: str
     result: Any = field(default=None, repr=False)
+    arguments: Any = field(default=None, repr=False)
+    labels: dict[str, str] = field(default_factory=dict, repr=False)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "result"}
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 
 
 @dataclass(slots=True)
@@ -108,16 +110,19 @@ class Waiting(NamedTuple):
 class GateCall:
     """Internal. One call of the gate, in steps: wait while that may help, and then authorise.
 
-    The time to `wait` runs from when it is made.
+    The time to `wait` runs from when it is made. Given the number of its `attempt`, it is refused
+    as `stale` if another has been authorised meanwhile.
     """
 
-    def __init__(self, session: Session, event: str, conditions: Conditions) -> None:
+    def __init__(
+        self, session: Session, event: str, conditions: Conditions, attempt: int = 0
+    ) -> None:
         session.require_live()
         self._given, self._checked = conditions, CheckedConditions(conditions)
         if "action" not in conditions:
             raise InvalidInput("bad-record", "The gate needs an action.")
         self._session, self._event, self._by = session, event, conditions.get("by")
-        self._action = conditions["action"]
+        self._action, self._attempt = conditions["action"], attempt
         self._arguments = recorded_arguments(conditions.get("arguments"))
         self._end = time.monotonic() + self._checked.wait
         self._has_asked = False
@@ -169,6 +174,10 @@ class GateCall:
         self._check(draft)
         return draft.allowed()
 
+    def request(self) -> None:
+        """Files the request for approval, unless it waits already."""
+        self._file_request(self._draft(self._load()))
+
     def why_not_final(self, refusal: ActionRefused) -> str | None:
         """Why this call may yet run, if the refusal's code alone would say that it never can."""
         if refusal.code in ("condition-failed", "wrong-argument"):
@@ -210,6 +219,8 @@ class GateCall:
             authorisation=granted.statement,
             index=granted.index,
             idempotency_key=attempt.idempotency_key,
+            arguments=self._given.get("arguments"),
+            labels=dict(draft.loaded.state.manifest.record.labels),
         )
 
     def _load(self) -> LoadedEvent:
@@ -278,6 +289,7 @@ class GateCall:
             "conditions": len(when) if blobs else 0,
             "max_age": self._checked.max_age,
             "grant": grant,
+            "attempt": self._attempt,
         }
         if permission.policy_sets_terms and permission.is_idempotent:
             drafted["idempotent"] = True

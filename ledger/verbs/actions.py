@@ -16,6 +16,7 @@ from cowitness.ledger.gate import related, series
 from cowitness.ledger.gate.blocks import Gate, behind_gate, value_for
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, FixedConditions
 from cowitness.ledger.gate.permits import GateCall, Permit
+from cowitness.ledger.gate.watching import GateWatch
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.results.actions import actions_in
 from cowitness.ledger.results.search import EventFilter, Search
@@ -182,6 +183,16 @@ class GateVerbs(ActionVerbs):
     def gate_call(self, event: str, **conditions: Unpack[Conditions]) -> GateCall:
         """Internal. `authorise` in short steps, for a caller that may be cancelled as it waits."""
         return GateCall(self._session, event, conditions)
+
+    def gate_watch(
+        self,
+        where: EventFilter,
+        conditions: Conditions,
+        arguments: Callable[[str, dict[str, Any]], dict[str, Any]],
+        **seconds: float,
+    ) -> GateWatch:
+        """Internal. What an actor that follows verdicts must do next. `GateWatch` has the rest."""
+        return GateWatch(self._session, where, conditions, arguments, **seconds)
 
     def check_writable(self) -> None:
         """Internal. Raise now if the ledger's rulebook or its own key would stop every write."""

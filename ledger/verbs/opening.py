@@ -145,7 +145,8 @@ class OpeningVerbs(EventVerbs):
         runs twice.
 
         The opener may reopen an event that halted for too few answers, is too old for an action, or
-        whose policy changed. A person who may rule on it can reopen any event that is not void.
+        whose policy changed. So may an agent in an action's `actors`, for the last two, if the
+        claim meets its conditions. A person who may rule can reopen any event that is not void.
 
         Args:
             reason: Why the witnesses must be asked again. It is signed and kept.

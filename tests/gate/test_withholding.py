@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from cowitness.interfaces.actors.secrets import with_digests
 from cowitness.interfaces.cli.call import Call
-from cowitness.interfaces.cli.environment import inherited, with_digests
+from cowitness.interfaces.cli.environment import inherited
 from tests.gate.scenes import GOOD, agreed, stage
 from tests.support import COWITNESS
 

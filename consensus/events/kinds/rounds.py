@@ -81,12 +81,14 @@ class ManifestRules(RoundRules[Manifest], of=Manifest):
 class ReopeningRules(RoundRules[Reopening], of=Reopening):
     def check(self, subjects: Subjects, documents: Documents) -> None:
         state, record, registry, size = self.state, self.record, self.registry, self.entry.index
-        signer = self.check_open()
+        signer, opened = self.check_open(), state.manifest.record
         if record.as_resolver:
             self.check_resolver(signer)
             self.check_free_to_rule()
         elif record.question:
             raise Refused("cannot-reopen", "Only a person who may rule can change the question.")
+        elif record.by != opened.by and record.timeout != opened.timeout:
+            raise Refused("cannot-reopen", "Only its opener or a person can change the deadline.")
         else:
             values = Values(state, documents)
             reopening.check_opener(state, record.by, values, self.entry.time, registry, size)

@@ -1,44 +1,43 @@
 """Commands that gate a user's command, and that list, release and close actions."""
 
-import json
-import shutil
-import subprocess
-from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+import logging
+import threading
+from functools import partial
+from typing import Annotated, Any, cast
 
-from typer import Argument
+from typer import Argument, Option
 
-from cowitness.common.text import fold, quoted
+from cowitness.common.text import fold
+from cowitness.interfaces.actors.command import GatedCommand, check_arguments
+from cowitness.interfaces.actors.secrets import DIGESTS, read_secrets, with_digests
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.app import NOT_STARTED, CommandExit
 from cowitness.interfaces.cli.call import AsAndJson, Call, SignerAndJson, SignerOnly
-from cowitness.interfaces.cli.environment import (
-    DIGESTS,
-    PassEnvOption,
-    SecretOption,
-    filled_in,
-    inherited,
-    read_secrets,
-    with_digests,
-)
+from cowitness.interfaces.cli.environment import PassEnvOption, inherited
 from cowitness.interfaces.cli.flags import Commands
+from cowitness.interfaces.cli.options import duration
 from cowitness.interfaces.cli.output import hinting, say, shown
+from cowitness.interfaces.parameters import read_labels
 from cowitness.ledger import (
     ActionRefused,
-    CowitnessError,
+    Conditions,
+    EventFilter,
     InvalidInput,
     Ledger,
     NotFound,
-    Permit,
     Refused,
 )
 from cowitness.ledger.wording import action_line
 
 commands = Commands("Act and settle")
 
-_CLAIM_IN_ENVIRONMENT = 64 * 1024
+SecretOption = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="A variable whose value replaces {NAME} in the command, off the record. Repeatable.",
+    ),
+]
 # Whoever is being gated reads these, so none may name a flag or a command that loosens the gate.
 _REFUSAL_HINTS = {
     "pending": "`cowitness status EVENT` shows who is silent, and --wait 5m waits for them.",
@@ -47,14 +46,32 @@ _REFUSAL_HINTS = {
 }
 
 
-@commands.add("run", Ledger.authorise)
+@commands.add("run", Ledger.authorise, without=["event"])
 def run(
-    command: Annotated[
-        list[str], Argument(metavar="-- COMMAND…", help="It is run without a shell.")
+    words: Annotated[
+        list[str],
+        Argument(metavar="EVENT -- COMMAND…", help="No shell runs it. With --follow, no EVENT."),
     ],
     call: SignerOnly,
     secret: SecretOption = None,
     pass_env: PassEnvOption = None,
+    follow: Annotated[
+        bool, Option("--follow", help="Run it on each recent or new event, until you stop it.")
+    ] = False,
+    prefix: Annotated[
+        str | None, Option(metavar="TEXT", help="Follow only events whose id starts so.")
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="Follow only events with this label. Repeatable."),
+    ] = None,
+    lookback: Annotated[
+        str | None, Option(metavar="24h", help="Follow an event for this long after it is opened.")
+    ] = None,
+    in_doubt_after: Annotated[
+        str | None,
+        Option(metavar="15m", help="Retry an idempotent action that has no outcome by then."),
+    ] = None,
     **given: Any,
 ) -> None:
     """Run a command once, and only if the verdict permits it.
@@ -64,44 +81,65 @@ def run(
     does. Under a written policy, flags can add to its terms and never loosen them.
 
     The command gets COWITNESS_EVENT, COWITNESS_ARGUMENTS,
-    COWITNESS_IDEMPOTENCY_KEY, COWITNESS_CLAIM_FILE and,
-    unless the claim is large, COWITNESS_CLAIM. It gets no variable that
+    COWITNESS_IDEMPOTENCY_KEY, COWITNESS_CLAIM_FILE, COWITNESS_LABEL_name for
+    each label and, unless the claim is large, COWITNESS_CLAIM and
+    COWITNESS_FIELD_name for each field. It gets no variable that
     reaches keys or the ledger, SSH_AUTH_SOCK among them, without --pass-env.
     The exit code is the command's, or 125 if it was not started.
     """
-    if shutil.which(command[0]) is None:  # before it costs the one authorisation
-        script = Path(command[0]).is_file()
-        hint = "A script needs a path such as ./NAME, and `chmod +x`." if script else ""
-        raise InvalidInput("no-such-command", f"There is no command {quoted(command[0])}.", hint)
-    event, arguments, relay = given["event"], _arguments(given), signals.Relay()
-    environment, secrets = inherited(call, pass_env or ()), read_secrets(secret or ())
-    bound = arguments | {"command": command}
-    given["arguments"] = with_digests(bound, secrets, event, given["action"])
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(signals.handled(relay))
-            folder = TemporaryDirectory(prefix="cowitness-", ignore_cleanup_errors=True)
-            claim_file = Path(stack.enter_context(folder), "claim.json")
-            stack.enter_context(hinting(_REFUSAL_HINTS))
-            permit = call.ledger.authorise(**given)
+    if not follow and (prefix or label or lookback or in_doubt_after):
+        message = "--prefix, --label, --lookback and --in-doubt-after go with --follow."
+        raise InvalidInput("bad-usage", message)
+    if not follow and len(words) < 2:
+        raise InvalidInput("bad-usage", "Name an event or --follow, then -- and a command.")
+    command = GatedCommand(
+        words if follow else words[1:],
+        inherited(call, pass_env or ()),
+        check_arguments(given.get("arguments", {})),
+        read_secrets(secret or ()),
+    )
+    if follow:
+        where = EventFilter(prefix=prefix, labels=read_labels(label or (), "bad-filter"))
+        times = {"lookback": lookback, "in_doubt_after": in_doubt_after}
+        _follow(call, command, where, given, {n: duration(t) for n, t in times.items() if t})
+    else:
+        _run_once(call, command, words[0], given)
+
+
+def _run_once(call: Call, command: GatedCommand, event: str, given: dict[str, Any]) -> None:
+    given["arguments"], relay = command.recorded(event, given["action"], {}), signals.Relay()
+    try:
+        with signals.handled(relay), hinting(_REFUSAL_HINTS):
+            permit = call.ledger.authorise(event, **given)
             relay.hold()
-        except KeyboardInterrupt:
-            raise ActionRefused("interrupted", "The command was not started.") from None
-        try:
-            environment.pop("COWITNESS_CLAIM", None)  # an outer run's
-            environment |= _permit_variables(permit, claim_file, arguments)
-            process = subprocess.Popen(filled_in(command, secrets), env=environment)
-        except OSError as error:
-            say(f"error: cannot start {quoted(command[0])}: {error.strerror}.", err=True)
-            code, permit.result = NOT_STARTED, {"error": error.strerror}
-        else:
-            code = relay.wait_for(process)
-            permit.result = {"exit_code": code}
-        try:
-            call.ledger.finish(event, permit.authorisation, failed=code != 0, result=permit.result)
-        except CowitnessError as error:
-            say(f"warning: the outcome is not on record, so it stays in doubt: {error}", err=True)
-    raise CommandExit(code)
+            code = command.run(call.ledger, permit, partial(say, err=True), relay.wait_for)
+    except KeyboardInterrupt:
+        raise ActionRefused("interrupted", "The command was not started.") from None
+    raise CommandExit(NOT_STARTED if code is None else code)
+
+
+def _follow(
+    call: Call,
+    command: GatedCommand,
+    where: EventFilter,
+    given: dict[str, Any],
+    times: dict[str, float],
+) -> None:
+    from cowitness.interfaces.actors.follower import Follower
+
+    if given.keys() & {"wait", "memories", "scope"}:
+        raise InvalidInput("bad-usage", "--follow takes no --wait, --memory or --scope.")
+    follower = Follower(call.ledger, command, where, cast(Conditions, given), **times)
+    # Warnings are printed already.
+    progress, logger = logging.StreamHandler(), logging.getLogger("cowitness.actors")
+    progress.addFilter(lambda record: record.levelno < logging.WARNING)
+    logger.addHandler(progress)
+    logger.setLevel(logging.INFO)
+    stop = threading.Event()
+    # A handler must not set an event that its own thread may be in the middle of waiting on.
+    with signals.handled(lambda _: threading.Thread(target=stop.set).start()):
+        call.remark(f"Following as {call.by}. Ctrl-C stops it, once running commands have ended.")
+        follower.run(stop)
 
 
 @commands.add("check", Ledger.check)
@@ -115,7 +153,11 @@ def check(
     **given: Any,
 ) -> None:
     """Ask whether `run` would start, and write nothing. Exits 0, or 125."""
-    event, action, arguments = given["event"], given["action"], _arguments(given)
+    event, action, arguments = (
+        given["event"],
+        given["action"],
+        check_arguments(given.get("arguments", {})),
+    )
     if command:
         bound = arguments | {"command": command}
     else:
@@ -149,20 +191,6 @@ def close(call: SignerAndJson, **given: Any) -> None:
     call.report(receipt, f"{done} It does not run again.")
 
 
-def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
-    """What --arguments gave, which is bound beside the command."""
-    given = flags.get("arguments", {})
-    if not isinstance(given, dict) or given.keys() & {"command", DIGESTS}:
-        raise InvalidInput(
-            "bad-json",
-            f"--arguments takes a JSON object, in which `command` and `{DIGESTS}` are reserved.",
-            hint="""Write it like '{"release": "v41"}'.""",
-        )
-    if len(json.dumps(given)) > _CLAIM_IN_ENVIRONMENT:
-        raise InvalidInput("too-large", "--arguments may have 64 KiB, to fit in a variable.")
-    return given
-
-
 def _with_earlier_command(call: Call, event: str, action: str, given: dict[str, Any]) -> Any:
     """These arguments, with the command of the attempt to retry or of the caller's own request."""
     try:
@@ -178,19 +206,3 @@ def _with_earlier_command(call: Call, event: str, action: str, given: dict[str, 
         if isinstance(each, dict) and each | ignored == given | ignored:
             return each
     return given
-
-
-def _permit_variables(
-    permit: Permit, claim_file: Path, arguments: dict[str, Any]
-) -> dict[str, str]:
-    claim = json.dumps(permit.claim)
-    claim_file.write_text(claim)
-    environment = {
-        "COWITNESS_EVENT": permit.event,
-        "COWITNESS_ARGUMENTS": json.dumps(arguments),
-        "COWITNESS_CLAIM_FILE": str(claim_file),
-        "COWITNESS_IDEMPOTENCY_KEY": permit.idempotency_key,
-    }
-    if len(claim) <= _CLAIM_IN_ENVIRONMENT:
-        environment["COWITNESS_CLAIM"] = claim
-    return environment
