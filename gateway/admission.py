@@ -119,6 +119,8 @@ class GatedCall:
     def _after(self, refusal: ActionRefused, is_last: bool) -> Permit | Waiting:
         """What a refusal comes to: a recorded result, a new round, more waiting, or itself."""
         code = refusal.code
+        if code == "too-old" and (waiting := self._waiting()):
+            return waiting
         if code in (*_HAS_RUN, *_MAY_BE_STALE) and (status := self._event.status()):
             if code in _HAS_RUN and (waiting := self._own_attempt(status, refusal)):
                 return waiting

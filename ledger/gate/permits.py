@@ -255,9 +255,20 @@ class GateCall:
                     self._file_request(draft)
             return refusal
         except ActionRefused as refusal:
+            if refusal.code == "too-old" and draft.record.by == state.manifest.record.by:
+                return self._lacking_approval(draft)
             # A person or an oracle may yet confirm a single witness. The ledger refuses the rest
             # too, and puts that on record.
             return refusal if refusal.code == "single-witness" else None
+        return None
+
+    def _lacking_approval(self, draft: _Draft) -> ActionRefused | None:
+        """An opener waits for its approvals first, and only then has the witnesses asked again."""
+        record, permission = draft.record, draft.loaded.permission(self._action, draft.contents)
+        grant = permission.rule.all_grants[record.grant]
+        for request in gate.matching_requests(permission, record):
+            if not permission.denials(request, grant, record.by):
+                return next(permission.approval_refusals(request, grant, record.by), None)
         return None
 
     def _draft(self, loaded: LoadedEvent) -> _Draft:

@@ -173,7 +173,9 @@ def _obstacle(
     except NotYet:
         pass
     except Refused as refusal:
-        return refusal
+        # An opener can have the witnesses asked again once it is approved, as the gateway does.
+        if refusal.code != "too-old" or actor != state.manifest.record.by:
+            return refusal
     grant = permission.rule.all_grants[place]
     if approvals < grant.approvals and not _has_enough_people(permission, grant, actor):
         needs = f"{quoted(permission.action)} needs {counted(grant.approvals, 'approval')}"
