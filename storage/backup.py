@@ -35,6 +35,9 @@ def back_up(store: Store, folder: Path) -> bytes:
                 _, checkpoint = source.head()
                 (_copy_pages if store.path else _copy_rows)(source, draft)
             with closing(sqlite3.connect(draft)) as copy:
+                # A backup that is put to use must not bring back a token that was since revoked.
+                if copy.execute("PRAGMA table_info(tokens)").fetchall():
+                    copy.executescript("DELETE FROM tokens")
                 # Without a write-ahead log it can be read from a disk that is read-only.
                 copy.execute("PRAGMA journal_mode = DELETE")
             sync_if_readable(draft)

@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 """The migration after which a database looks like this."""
 
 STORED_HEIGHT = 4
@@ -71,6 +71,13 @@ deliveries = Table(
     Column("failures", Integer, nullable=False),
     Column("sending", Boolean, nullable=False),
     Column("not_before", BigInteger, nullable=False),  # the end of a lease or of a back-off
+)
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("expires", BigInteger, nullable=False),
+    Column("terms", LargeBinary, nullable=False),  # a signed envelope, with the token's hash
 )
 content = Table(
     "content",

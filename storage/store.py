@@ -25,7 +25,7 @@ _MIGRATION_LOCK = 0x636F_7769_746E
 _WAL_LOOK_SECONDS = 0.02  # after each stat, Linux dates the next write anew, which slows its sync
 
 _REVISION = "SELECT version_num FROM cowitness_version"
-_OLDER_REVISION = "0001"
+_OLDER_REVISIONS = ("0001", "0002")
 _DENIED = ("42501", "25006")  # PostgreSQL's insufficient_privilege and read_only_sql_transaction
 
 _READ_ONLY_HINT = (
@@ -241,7 +241,7 @@ class Store:
                 raise self.absent()
             self.put_to_use()
             self._migrate()
-        elif revision == _OLDER_REVISION:
+        elif revision in _OLDER_REVISIONS:
             if self.path and (self.is_backup() or not os.access(self.path, os.W_OK)):
                 self._outdated = True
             else:
@@ -312,7 +312,7 @@ def _begin_reading_outdated(connection: Connection) -> None:
     from cowitness.storage.migrations.versions.v0002_side_tables import show_as_upgraded
 
     connection.exec_driver_sql("BEGIN")
-    if _revision(connection) == _OLDER_REVISION:  # else another process has migrated it since
+    if _revision(connection) == _OLDER_REVISIONS[0]:  # another process may have migrated it
         show_as_upgraded(connection)
 
 

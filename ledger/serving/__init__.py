@@ -5,6 +5,7 @@
 | Answer clients with signed entries and proofs | `ServedLedger`, `ROUTES` and `messages` |
 | Append what clients send | `read_batch`, then `ServedLedger.append` |
 | Tell who is reading | `open_token`, then `ServedLedger.reader` |
+| Issue, check and revoke the gateway's tokens | `BearerTokens` |
 | Send each notice of the log once, in order | `Deliverer`, with a `Destination` and `TOPICS` |
 | Open events for a source that repeats itself | `check_can_open` and `open_once` |
 | Cosign other teams' ledgers | `Cosigner` |
@@ -16,6 +17,7 @@ from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, SIZE_CONTENT_TYP
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.tokens import ReadToken, open_token
 from cowitness.ledger.remote.wire import BATCH_SCHEMA, STATEMENTS, WRITE_BYTES, read_batch
+from cowitness.ledger.serving.bearers import TOKEN_PREFIX, BearerTokens, TokenInfo
 from cowitness.ledger.serving.cosigner import Cosigner, read_conflicts, read_logs
 from cowitness.ledger.serving.delivery import Deliverer, DeliveryRound
 from cowitness.ledger.serving.notices import (
@@ -39,9 +41,11 @@ __all__ = [
     "SEND_SECONDS",
     "SIZE_CONTENT_TYPE",
     "STATEMENTS",
+    "TOKEN_PREFIX",
     "TOPICS",
     "WRITE_BYTES",
     "Audience",
+    "BearerTokens",
     "Cosigner",
     "Deliverer",
     "DeliveryRound",
@@ -51,6 +55,7 @@ __all__ = [
     "Notice",
     "ReadToken",
     "ServedLedger",
+    "TokenInfo",
     "Write",
     "WrongOldSize",
     "check_can_open",

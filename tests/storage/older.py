@@ -35,7 +35,7 @@ def store_as(release, source, location, *statements):
         for name, table in metadata.tables.items():
             if name in _MADE_BY_0_2 and release == "0.2":
                 writing.run(f"CREATE TABLE {name} ({_MADE_BY_0_2[name].format(**types)})")
-            if name != "head" and (name not in _MADE_BY_0_2 or release == "0.2"):
+            if name not in ("head", "tokens") and (name not in _MADE_BY_0_2 or release == "0.2"):
                 writing.insert_all(table, reading.rows(table), 1000)
         for statement in statements:
             writing.run(statement)

@@ -116,7 +116,7 @@ def test_only_a_write_to_the_log_puts_an_old_backup_to_use(release, source, keys
         check_filters(reader)
         assert query(reader, "SELECT clock_offset FROM head") == [(7000000,)]
         ledger.rebuild()
-        assert query(ledger, "SELECT * FROM cowitness_version") == [("0002",)]
+        assert query(ledger, "SELECT * FROM cowitness_version") == [("0003",)]
         assert store_of(ledger).is_backup()
         reader.attest("db%6", UP, by="c")
         assert not store_of(ledger).is_backup()
@@ -205,7 +205,7 @@ def test_a_server_role_names_the_owners_step_and_then_needs_no_grant(
     (grants,) = re.findall(r"```sql\n(CREATE ROLE.*?)```", manual, re.DOTALL)
     for line in grants.replace("cowitness_server", name).splitlines():
         if "ON event_index_head" not in line:
-            postgres.execute(re.sub(", (timestamps|event_index(_head)?)", "", line), name)
+            postgres.execute(re.sub(", (timestamps|tokens|event_index(_head)?)", "", line), name)
     server = url.replace("postgres@", f"{name}@")
 
     with raises("needs-migration") as caught:
@@ -217,9 +217,10 @@ def test_a_server_role_names_the_owners_step_and_then_needs_no_grant(
         ledger.enroll("f")
         assert is_indexed(ledger)
         ledger.verify()
-        held = "SELECT has_table_privilege('timestamps', '{}')"
         rights = ("SELECT", "INSERT", "DELETE", "UPDATE", "TRUNCATE")
-        assert [query(ledger, held.format(each))[0][0] for each in rights] == [1, 1, 1, 0, 0]
+        for table in ("timestamps", "tokens"):
+            held = [query(ledger, f"SELECT has_table_privilege('{table}', '{e}')") for e in rights]
+            assert [each[0][0] for each in held] == [1, 1, 1, 0, 0]
 
 
 @pytest.mark.parametrize("journal", ["WAL", "DELETE"])

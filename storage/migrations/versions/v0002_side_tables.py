@@ -41,9 +41,9 @@ def upgrade() -> None:
             sa.Column("token", sa.LargeBinary, nullable=False),
         )
     if op.get_bind().dialect.name == "postgresql":
-        _copy_grants("cosigned", to="timestamps")
-        _copy_grants("marks", to="event_index")
-        _copy_grants("head", to="event_index_head")
+        copy_grants("cosigned", to="timestamps")
+        copy_grants("marks", to="event_index")
+        copy_grants("head", to="event_index_head")
 
 
 def show_as_upgraded(connection: sa.Connection) -> None:
@@ -85,7 +85,7 @@ def _create_event_index() -> None:
     op.bulk_insert(head, [{"id": 1, "size": 0}])
 
 
-def _copy_grants(model: str, *, to: str) -> None:
+def copy_grants(model: str, *, to: str) -> None:
     """Every role may do with a new table what it may do with one that is used in the same way."""
     connection = op.get_bind()
     for grant in connection.scalars(_GRANTS, {"model": model, "new": to}).all():
