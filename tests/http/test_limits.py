@@ -100,7 +100,8 @@ def test_the_limit_holds_for_a_later_request_on_the_connection(server, first):
                 connection.sendall(b"x" * 2**16)
 
 
-def test_tls_is_checked_against_the_given_authority(ledger, serve, tmp_path, monkeypatch):
+def self_signed(tmp_path):
+    """The files of a certificate for 127.0.0.1: alone, and with its key."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(1)
     address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
@@ -110,7 +111,11 @@ def test_tls_is_checked_against_the_given_authority(ledger, serve, tmp_path, mon
     (ca := tmp_path / "ca.pem").write_bytes(certificate.public_bytes(pem))
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
     (both := tmp_path / "server.pem").write_bytes(ca.read_bytes() + private)
+    return ca, both
 
+
+def test_tls_is_checked_against_the_given_authority(ledger, serve, tmp_path, monkeypatch):
+    ca, both = self_signed(tmp_path)
     server = serve(tls=both)
     assert server.url.startswith("https://")
     assert server.client(ca_file=ca).open("e", ["a"]).index == ledger.status("e").index

@@ -1,0 +1,160 @@
+"""An MCP server in this process, whose tools are named commands."""
+
+import asyncio
+import json
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from cowitness.common.errors import InvalidInput
+from cowitness.common.settings import Secret, Surroundings
+from cowitness.common.text import quoted
+from cowitness.gateway import calls
+from cowitness.gateway.messages import CALL, Message, encoded, leniently, part
+from cowitness.gateway.splicing import text_at
+from cowitness.gateway.upstreams import protocol
+from cowitness.gateway.upstreams.connection import (
+    ExchangeConnection,
+    UpstreamFailed,
+    is_request,
+    one_line,
+)
+from cowitness.gateway.upstreams.named_command import NamedCommand
+from cowitness.gateway.upstreams.program import Program
+
+OUTPUT_BYTES = 256 * 1024
+"""What is kept of a command's output, and as much again of its errors."""
+
+_LAST_OUTPUT_SECONDS = 1.0  # a service that it started may keep the pipes open
+_SHORTEST_SECRET = 12  # of a value written in the file, where "production" is only a setting
+_CAPABILITIES: Message = {"capabilities": {"tools": {}}}
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+_METHOD_NOT_FOUND, _INVALID_PARAMS, _UNSUPPORTED_VERSION = -32601, -32602, -32022
+
+
+class CommandConnection(ExchangeConnection):
+    """Answers with a handshake or without, and runs one program for each call."""
+
+    most_exchanges = 64
+
+    def __init__(
+        self,
+        commands: Mapping[str, NamedCommand],
+        env: Mapping[str, Secret],
+        surroundings: Surroundings,
+    ) -> None:
+        """Raises `bad-config` if a secret is missing, so that no call is authorised in vain."""
+        super().__init__()
+        self._commands, self._env, self._surroundings = commands, env, surroundings
+        for name in commands:
+            self._secrets_of(name)
+
+    async def send(self, line: bytes) -> None:
+        message = leniently(line)
+        if is_request(message):
+            self._exchange(message, lambda: self._answer(line, message))
+        elif cancelled := self._cancelled_by(message):
+            cancelled.cancel()
+
+    async def _answer(self, line: bytes, request: Message) -> bytes:
+        params, version = part(request, "params"), protocol.version_named_by(request)
+
+        def error(code: int, message: str, **more: object) -> bytes:
+            return encoded(id=request["id"], error={"code": code, "message": message, **more})
+
+        if version not in (None, protocol.STATELESS_VERSION):
+            data = {"supported": [protocol.STATELESS_VERSION], "requested": version}
+            return error(_UNSUPPORTED_VERSION, "Unsupported protocol version", data=data)
+        result: Message
+        match request["method"]:
+            case "initialize":
+                asked, known = params.get("protocolVersion"), protocol.HANDSHAKE_VERSIONS
+                result = {"protocolVersion": asked if asked in known else known[-1]}
+                result |= {"serverInfo": protocol.IMPLEMENTATION, **_CAPABILITIES}
+            case "server/discover":
+                result = {"supportedVersions": [protocol.STATELESS_VERSION]}
+                result |= _CAPABILITIES | _UNCACHED
+            case "ping":
+                result = {}
+            case "tools/list":
+                result = {"tools": [each.as_tool(name) for name, each in self._commands.items()]}
+                result |= _UNCACHED if version else {}
+            case method if method != CALL:
+                return error(_METHOD_NOT_FOUND, "This server has only tools.")
+            case _ if isinstance(name := params.get("name"), str) and name in self._commands:
+                result = await self._call(name, text_at(line, "params", "arguments"))
+            case _:
+                return error(_INVALID_PARAMS, f"There is no tool {quoted(params.get('name'))}.")
+        if version:
+            meta = {f"{protocol.META}serverInfo": protocol.IMPLEMENTATION}
+            result |= {"resultType": "complete", "_meta": meta}
+        return encoded(id=request["id"], result=result)
+
+    async def _call(self, name: str, arguments_json: bytes) -> Message:
+        command = self._commands[name]
+        arguments_json = b"{}" if arguments_json in (b"", b"null") else arguments_json
+        try:
+            calls.read_object(arguments_json)
+            command_line, secrets = command.command_line(arguments_json), self._secrets_of(name)
+            env = {**self._env, **command.env}
+            program = Program(command_line, env, self._surroundings, reads_errors=True)
+        except InvalidInput as error:
+            return _result([calls.not_run(error)], is_error=True)
+        code, outputs = await _run(program, one_line(arguments_json), command.timeout)
+        output, errors = (_shown(each, secrets) for each in outputs)
+        notes = [errors, f"The command exited with code {code}." if code else ""]
+        return _result([output, *filter(None, notes)], is_error=code != 0)
+
+    def _secrets_of(self, name: str) -> list[bytes]:
+        """Each secret that the command is given, in the spellings in which programs echo one."""
+        values = [
+            self._surroundings.reveal(secret)
+            for secret in {**self._env, **self._commands[name].env}.values()
+            if secret.text is None or len(secret.text) >= _SHORTEST_SECRET
+        ]
+        raw = [value.encode(errors="surrogateescape") for value in values if value]
+        escaped = [json.dumps(value)[1:-1].encode() for value in values if value]
+        return raw + escaped + [quote(e, safe="").encode() for e in raw] + [*map(b64encode, raw)]
+
+
+async def _run(program: Program, given: bytes, seconds: float) -> tuple[int, list[bytes]]:
+    """The exit code, and the output and errors. Unless it exits by itself, its group is ended."""
+    reading = asyncio.gather(*map(_beginning_of, await program.attach()))
+    try:
+        async with asyncio.timeout(seconds):
+            program.input.write(given)
+            program.input.close()
+            code = await program.wait()
+        if code < 0:
+            raise UpstreamFailed(f"Signal {-code} ended the command.", may_have_run=True)
+        await program.ended_within(_LAST_OUTPUT_SECONDS)
+    except BaseException as error:
+        await program.stop()
+        if isinstance(error, TimeoutError):
+            cause = f"The command was ended after {seconds:g} seconds."
+            raise UpstreamFailed(cause, may_have_run=True) from None
+        raise
+    program.detach()
+    return code, await reading
+
+
+async def _beginning_of(reader: asyncio.StreamReader) -> bytes:
+    """Reads to the end, so that the program is never stuck, and keeps one byte past the limit."""
+    kept = bytearray()
+    while chunk := await reader.read(OUTPUT_BYTES):
+        kept += chunk[: OUTPUT_BYTES + 1 - len(kept)]
+    return bytes(kept)
+
+
+def _shown(output: bytes, secrets: list[bytes]) -> str:
+    is_cut, longest_first = len(output) > OUTPUT_BYTES, sorted(secrets, key=len, reverse=True)
+    if secrets:
+        output = re.sub(b"|".join(map(re.escape, longest_first)), b"[secret]", output)
+    if is_cut:  # the cut may have gone through a secret, and left its beginning
+        output = output[: -max(map(len, secrets), default=1)] + b"\n[The rest is left out.]"
+    return output.decode(errors="replace")
+
+
+def _result(texts: list[str], *, is_error: bool) -> Message:
+    return {"content": [{"type": "text", "text": text} for text in texts], "isError": is_error}

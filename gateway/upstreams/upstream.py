@@ -1,0 +1,88 @@
+"""The settings that say where a server is, and how to connect to it."""
+
+import os
+import ssl
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from cowitness.common.network import USE_HTTPS, allows_plain_http, split_url
+from cowitness.common.settings import Secret, Section, Surroundings, bad_config
+from cowitness.common.text import quoted
+from cowitness.gateway.upstreams.command_server import CommandConnection
+from cowitness.gateway.upstreams.connection import Connection
+from cowitness.gateway.upstreams.named_command import NamedCommand
+from cowitness.gateway.upstreams.program import Program
+from cowitness.gateway.upstreams.protocol import HEADER_NAME
+from cowitness.gateway.upstreams.stdio import StdioConnection
+
+_TRANSPORT_HEADERS = ("accept", "connection", "content-", "last-event-id", "mcp-", "transfer-")
+
+
+class Upstream(Section):
+    """A server: a `command` that speaks MCP, a `url`, or named `commands`."""
+
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    url: str | None = Field(default=None, repr=False)
+    commands: dict[str, NamedCommand] = {}
+    env: dict[str, Secret] = {}
+    headers: dict[str, Secret] = {}
+    ca_file: str | None = None
+
+    async def connect(self, surroundings: Surroundings) -> Connection:
+        """Raises `bad-config` for a missing secret or file, or UpstreamFailed for a program."""
+        if self.command:
+            program = Program(self.command, self.env, surroundings)
+            return StdioConnection(program, *await program.attach())
+        if self.url is None:
+            return CommandConnection(self.commands, self.env, surroundings)
+        from cowitness.gateway.upstreams.http import HttpConnection
+
+        headers = {name: surroundings.reveal(secret) for name, secret in self.headers.items()}
+        for name, value in headers.items():
+            if not value.isprintable():
+                raise bad_config(f"headers.{name}", "its value holds a control character")
+        usual = os.environ.get("COWITNESS_CA_FILE")
+        ca_file = surroundings.folder / self.ca_file if self.ca_file else usual
+        return HttpConnection(self.url, headers, _trusting(ca_file) if ca_file else None)
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        if not (parts := split_url(url)):
+            raise ValueError("it takes http:// or https:// and a host, in ASCII, with no password")
+        if parts.scheme == "http" and not allows_plain_http(parts.hostname or ""):
+            raise ValueError(f"plain HTTP is only for this machine. {USE_HTTPS}")
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _check_headers(cls, headers: dict[str, Secret]) -> dict[str, Secret]:
+        for name in headers:
+            if not HEADER_NAME.fullmatch(name):  # not quoted, as it may hold the value too
+                raise ValueError("a header's name has no space or colon")
+            if name.lower().startswith(_TRANSPORT_HEADERS):
+                raise ValueError(f"{name} belongs to the protocol, and cannot be set")
+        return headers
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if sum(map(bool, (self.command, self.url, self.commands))) != 1:
+            raise ValueError("a server has exactly one of `command`, `url` and `commands`")
+        if self.url and self.env:
+            raise ValueError("`env` is for a program; give a `url` its secrets in `headers`")
+        if not self.url and (self.headers or self.ca_file):
+            raise ValueError("`headers` and `ca_file` are for a `url`")
+        return self
+
+
+def _trusting(ca_file: Path | str) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise bad_config(
+            "ca_file", f"cannot use {quoted(ca_file, 200)}: {error.strerror}"
+        ) from None
