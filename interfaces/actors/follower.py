@@ -67,7 +67,7 @@ class Follower:
         self._ledger, self._command, self._action = ledger, command, conditions["action"]
         CheckedConditions(conditions)
         ledger.check_writable()
-        self._name = ledger.check_signer(role="actor").name
+        self._name = ledger.principal().name
         self._watch = ledger.gate_watch(
             where,
             conditions,
@@ -75,6 +75,7 @@ class Follower:
             lookback=lookback,
             in_doubt_after=in_doubt_after,
         )
+        self._watch.check()
         self._events: dict[str, _Followed] = {}
         self._running: dict[str, Future[None]] = {}
         self._marks: dict[str, object] = {}
@@ -99,6 +100,8 @@ class Follower:
                         _log.warning("%s: %s Trying again until that changes.", self._name, trouble)
                     self.trouble, self._size = trouble, 0
                     stop.wait(pause := _longer(pause))
+            for event in (name for name, attempt in self._running.items() if not attempt.done()):
+                self._say(logging.INFO, event, "stopping once its command has ended.")
 
     def _take_in_changes(self) -> None:
         """Waits until the log grows or something is due, and notes which events to look at."""
@@ -122,7 +125,7 @@ class Follower:
     def _search(self) -> None:
         """Finds the events that changed, where the ledger could not say which."""
         started = time.monotonic()
-        self._ledger.check_signer(role="actor")
+        self._watch.check()
         marks = self._watch.events()
         self._wake(event for event, mark in marks.items() if self._marks.get(event) != mark)
         self._marks = marks

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from cowitness.common.errors import ActionRefused, NotFound
-from cowitness.common.text import fold
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.actions.attempts import Attempt, ResourceState
 from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.events import reopening
@@ -19,6 +19,7 @@ from cowitness.consensus.events.state import DUE, EVENTS
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.conditions import MISSING, value_at
 from cowitness.consensus.format.durations import microseconds_in
+from cowitness.consensus.format.teams import includes
 from cowitness.ledger.gate.conditions import Conditions
 from cowitness.ledger.gate.permits import GateCall
 from cowitness.ledger.local.backend import LocalBackend
@@ -69,6 +70,20 @@ class GateWatch:
         self._lookback, self._in_doubt_after = lookback, in_doubt_after
         self._action = conditions["action"]
         self._actor = session.name(session.registry(), None)
+
+    def check(self) -> None:
+        """Raises what would refuse the action on every event."""
+        registry, action = self._session.registry(), quoted(self._action)
+        actor, policy = (
+            registry.require(self._actor, "actor"),
+            registry.policy(self._conditions["policy"]),
+        )
+        self._session.signers.get(actor.name, actor.key)
+        rule = policy.action(self._action)
+        if rule is None and policy.actions is not None:
+            raise ActionRefused("unlisted-action", f"The policy permits no action {action}.")
+        if rule and rule.actors and not includes(rule.actors, actor.name, actor.teams):
+            raise ActionRefused("unlisted-actor", f"{quoted(actor.name)} may not run {action}.")
 
     def events(self) -> dict[str, object]:
         """The events that it follows, each with a mark that changes when the gate's answer may."""

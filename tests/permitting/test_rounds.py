@@ -1,8 +1,11 @@
 """Reopening an event, and replacing its policy."""
 
+from contextlib import suppress
+
 import pytest
 
 from cowitness.consensus import ConsensusPolicy
+from cowitness.ledger import Refused
 from tests.harness import session_of
 from tests.permitting.scenes import FIELDS, Team
 from tests.support import raises
@@ -44,6 +47,27 @@ def test_no_opener_asks_until_the_answer_suits(stage, rates, then):
     with raises("cannot-reopen"):
         team.reopen()
     team.reopen(by="bob")
+
+
+@pytest.mark.parametrize("outdate", ["by age", "by a new version"])
+@pytest.mark.parametrize(
+    ("rule", "rate", "reopens"),
+    [
+        ({}, 0.07, True),
+        ({}, 0.01, False),
+        ({"actors": ["ann"]}, 0.07, False),
+        ({"when": ["arguments.share <= rate"]}, 0.07, False),
+    ],
+    ids=["a yes", "a no", "another's action", "only its arguments say what a yes is"],
+)
+def test_a_listed_actor_renews_only_a_yes(stage, rule, rate, reopens, outdate):
+    team = Team(stage, FRESH | ABOVE | {"actors": ["actor"]} | rule).open(rate, rate)
+    stage.clock.advance(901) if outdate == "by age" else team.replace(rule="unanimous")
+    with raises("cannot-reopen"):
+        team.reopen(by="actor", deadline=1)
+    with suppress(Refused):
+        team.reopen(by="actor")
+    assert team.status.round == 1 + reopens
 
 
 def test_only_the_opener_or_a_person_who_may_rule_reopens_and_never_a_void(stage):

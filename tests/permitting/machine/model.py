@@ -129,25 +129,32 @@ class World(Gate):
             opinion.note("as a new resolver", not self.is_resolver(event.round.policy, by))
         else:
             opinion.forbid("new-question", question)
-            self.may_reopen_as_opener(opinion, event, by)
+            self.may_reopen_as_opener(opinion, event, by, deadline)
 
     def reopens_as_resolver(self, event, by, question, forged):
         opinion = Opinion()
         self.may_reopen_as_opener(opinion, event, by)
         return forged.get("as_resolver", by in PEOPLE and bool(opinion.against or question))
 
-    def may_reopen_as_opener(self, opinion, event, by):
+    def may_reopen_as_opener(self, opinion, event, by, deadline=None):
         present, newest = event.round, self.policies[event.policy]
         how, claim = present.decision()
-        opinion.forbid("not-the-opener", by != event.opener)
-        opinion.forbid("no-longer-an-opener", not self.listed(by, newest.get("openers")))
+        renews = self.renews_a_yes(event, by)
+        opinion.forbid("not-the-opener", by != event.opener and not renews)
+        opinion.forbid(
+            "no-longer-an-opener", not (renews or self.listed(by, newest.get("openers")))
+        )
+        opinion.forbid("actors-deadline", by != event.opener and renews and deadline)
         opinion.forbid("running", any(use.running for use in event.held.values()))
         opinion.forbid("ruled", present.ruling)
         opinion.forbid("ruling-begun", self.begun(present))
         halted = not how and not present.is_pending(self.now)
         opinion.forbid("disputed", (halted and present.differ()) or present.differ(present.oracles))
         opinion.doubt("may-become-a-dispute", not how and present.differ())
-        if newest != present.policy:
+        if renews:
+            opinion.note("as an actor")
+            opinion.doubt("nothing-left-to-do", event.held)
+        elif newest != present.policy:
             opinion.note("new version")
             opinion.note("new actions", outside_actions(newest) == outside_actions(present.policy))
         elif how:
@@ -161,6 +168,21 @@ class World(Gate):
             opinion.forbid("no-cause")
         else:
             self.check_too_few(opinion, event, by)
+
+    def renews_a_yes(self, event, by):
+        """Whether an action lists this agent, and has the answer that it needs, only outdated."""
+        present, newest = event.round, self.policies[event.policy]
+        changed = outside_actions(newest) != outside_actions(present.policy)
+        for action, rule in newest.get("actions", {}).items():
+            asked = present.policy.get("actions", {}).get(action)
+            if by in PEOPLE or by not in rule.get("actors", ()) or "undoes" in rule or not asked:
+                continue
+            whens = ([*asked.get("when", ()), *each.get("when", ())] for each in grants_of(asked))
+            if present.decision()[1] and any(present.supports(when, {}) for when in whens):
+                since = self.now - minutes(rule["max_age"]) if "max_age" in rule else -inf
+                if changed or not present.supports([], {}, since):
+                    return True
+        return False
 
     def check_too_few(self, opinion, event, opener):
         """The opener must not turn an answer that does not suit it into a lack of answers."""

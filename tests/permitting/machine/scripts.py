@@ -8,6 +8,7 @@ OK = {"when": ["ok == true"]}
 ONE = OK | {"approvals": 1}
 ONCE = OK | {"once_per": {"label": "account", "for": "12h", "values": ["x"]}}
 GRADED = OK | {"grants": [{"when": SMALL}, {"approvals": 1}]}
+LISTED = OK | {"max_age": "2h", "actors": ["bot"]}
 NO, MORE = YES | {"ok": False}, YES | {"owed": 500}
 
 
@@ -32,8 +33,8 @@ def agreed(event="e"):
     return [opened(event), *said(event=event)]
 
 
-def reopen(by="desk", question=None, **forged):
-    return on("reopen", by, deadline=None, question=question, forged=forged)
+def reopen(by="desk", question=None, deadline=None, **forged):
+    return on("reopen", by, deadline=deadline, question=question, forged=forged)
 
 
 def reopened(by="desk", word=YES):
@@ -96,6 +97,13 @@ SCRIPTS = {
     ],
     "reopen too few": [policy(OK), opened(), *said(YES, "a"), *said(FAILED, "b"), reopen()],
     "reopen too old": [policy(OK | {"max_age": "2h"}), *agreed(), wait(140), reopen()],
+    "reopen as an actor": [
+        policy(LISTED), *agreed(), reopen("bot"), wait(140), *reopened("bot", NO), wait(140),
+        reopen("bot"), *reopened(), policy(LISTED, rule="unanimous"), reopen("bot"),
+    ],
+    "reopen refused: actors-deadline": [
+        policy(LISTED), *agreed(), wait(140), reopen("bot", deadline=30),
+    ],
     "run refused: listed-too-late": [
         policy(OK), *agreed(), policy(actions={"refund": OK, "repay": OK}), run(action="repay"),
     ],
