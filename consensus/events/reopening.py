@@ -72,6 +72,14 @@ def check_opener(
     )
 
 
+def may_renew(permission: Permission, name: str) -> bool:
+    """Whether an actor that is refused as `too-old` is one that can ask the witnesses again."""
+    state, registry, size = permission.state, permission.registry, permission.size
+    return name == state.manifest.record.by or _renews_a_yes(
+        state, name, permission.values, permission.time, registry, size
+    )
+
+
 def said_yes(permission: Permission) -> bool:
     """Whether the claim alone meets a grant, in the version that the witnesses were asked under.
 

@@ -26,7 +26,7 @@ LOOKBACK_SECONDS = 24 * 3600.0
 IN_DOUBT_SECONDS = 15 * 60.0
 MOST_RUNNING = 64
 
-_STOP_SECONDS = 0.5  # how soon it sees that it must stop
+_WAIT_SECONDS = 2.0  # a write ends the wait at once
 _LONGEST_PAUSE_SECONDS = 15.0
 _RESTS_PER_SEARCH = 4  # after a search of all its events, it waits so many times as long
 _WORTH_WAITING = ("needs-approval", "resource-busy", "pending", "oracle-failed")
@@ -86,37 +86,44 @@ class Follower:
 
     def run(self, stop: threading.Event) -> None:
         """Blocks until `stop` is set, and the commands that were running are on record."""
-        pause = 0.0
         with ThreadPoolExecutor(MOST_RUNNING, f"actor-{self._name}") as pool:
-            while not stop.is_set():
-                try:
-                    self._take_in_changes()
-                    for event in self._due():
-                        if not stop.is_set() and (call := self._look(event)):
-                            self._running[event] = pool.submit(self._attempt, event, call, stop)
-                    self.trouble, pause = None, 0.0
-                except CowitnessError as error:
-                    if self.trouble != (trouble := printable(error.message)):
-                        _log.warning("%s: %s Trying again until that changes.", self._name, trouble)
-                    self.trouble, self._size = trouble, 0
-                    stop.wait(pause := _longer(pause))
-            for event in (name for name, attempt in self._running.items() if not attempt.done()):
-                self._say(logging.INFO, event, "stopping once its command has ended.")
+            # It is not waited for, since a read of a ledger that is away can take long.
+            threading.Thread(target=self._follow, args=(pool, stop), daemon=True).start()
+            stop.wait()
+            for event, attempt in self._running.copy().items():
+                if not attempt.done():
+                    self._say(logging.INFO, event, "stopping once its command has ended.")
 
-    def _take_in_changes(self) -> None:
+    def _follow(self, pool: ThreadPoolExecutor, stop: threading.Event) -> None:
+        pause = 0.0
+        while not stop.is_set():
+            try:
+                self._take_in_changes(stop)
+                for event in self._due():
+                    if not stop.is_set() and (call := self._look(event)):
+                        self._running[event] = pool.submit(self._attempt, event, call, stop)
+                self.trouble, pause = None, 0.0
+            except Exception as error:  # noqa: BLE001 (the thread must live)
+                trouble = printable(_fit_to_log(error).message)
+                if trouble != self.trouble and not stop.is_set():
+                    _log.warning("%s: %s Trying again until that changes.", self._name, trouble)
+                self.trouble, self._size = trouble, 0
+                stop.wait(pause := _longer(pause))
+
+    def _take_in_changes(self, stop: threading.Event) -> None:
         """Waits until the log grows or something is due, and notes which events to look at."""
         for event, attempt in list(self._running.items()):
             if attempt.done():
                 del self._running[event]
                 if error := attempt.exception():
                     self._failed(event, error)
-        soonest = min(time.monotonic() + _STOP_SECONDS, self._search_at, *self._times().values())
+        soonest = min(time.monotonic() + _WAIT_SECONDS, self._search_at, *self._times().values())
         changes = self._ledger.changes(self._size, max(soonest - time.monotonic(), 0))
         self._size = changes.size
         self._wake(changes.events or ())
         if changes.events is None:
             self._search_at = self._rested_at
-        searches = self._search_at <= time.monotonic()
+        searches = self._search_at <= time.monotonic() and not stop.is_set()
         if searches:
             self._search()
         if searches or changes.resources:
@@ -187,8 +194,7 @@ class Follower:
         )
 
     def _failed(self, event: str, error: BaseException) -> None:
-        if not isinstance(error, CowitnessError):  # its text might hold a secret
-            error = CowitnessError("internal", f"It failed with {type(error).__name__}.")
+        error = _fit_to_log(error)
         if error.code != "cannot-reopen":  # that changes only when the event or the policy does
             self._events[event].back_off()
         if error.code != "stale":  # another follower was quicker
@@ -205,6 +211,12 @@ class Follower:
 
     def _say(self, level: int, event: str, text: str) -> None:
         _log.log(level, "%s on %s: %s", self._name, quoted(event, limits.ID_BYTES), printable(text))
+
+
+def _fit_to_log(error: BaseException) -> CowitnessError:
+    """The text of any other error might hold a secret."""
+    other = CowitnessError("internal", f"It failed with {type(error).__name__}.")
+    return error if isinstance(error, CowitnessError) else other
 
 
 def _longer(pause: float) -> float:

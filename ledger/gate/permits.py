@@ -21,6 +21,7 @@ from cowitness.consensus.actions import gate
 from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.actions.claim_checks import NotYet
 from cowitness.consensus.actions.permission import ONLY_A_PERSON
+from cowitness.consensus.events import reopening
 from cowitness.consensus.events.state import DUE
 from cowitness.consensus.format.digests import claim_digest, field_digests
 from cowitness.consensus.format.fields import magnitude
@@ -255,7 +256,7 @@ class GateCall:
                     self._file_request(draft)
             return refusal
         except ActionRefused as refusal:
-            if refusal.code == "too-old" and draft.record.by == state.manifest.record.by:
+            if refusal.code == "too-old":
                 return self._lacking_approval(draft)
             # A person or an oracle may yet confirm a single witness. The ledger refuses the rest
             # too, and puts that on record.
@@ -263,8 +264,10 @@ class GateCall:
         return None
 
     def _lacking_approval(self, draft: _Draft) -> ActionRefused | None:
-        """An opener waits for its approvals first, and only then has the witnesses asked again."""
+        """An actor that can have the witnesses asked again waits for its approvals first."""
         record, permission = draft.record, draft.loaded.permission(self._action, draft.contents)
+        if not reopening.may_renew(permission, record.by):
+            return None
         grant = permission.rule.all_grants[record.grant]
         for request in gate.matching_requests(permission, record):
             if not permission.denials(request, grant, record.by):

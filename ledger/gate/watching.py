@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from cowitness.common.errors import ActionRefused, NotFound
+from cowitness.common.errors import ActionRefused, CowitnessError, NotFound
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.actions.attempts import Attempt, ResourceState
 from cowitness.consensus.actions.permission import Permission
@@ -43,7 +43,7 @@ class NextStep(NamedTuple):
     """How soon time alone may change that, which may be never."""
     seconds_left: float
     """Until the event is no longer followed."""
-    refusal: ActionRefused | None = None
+    refusal: CowitnessError | None = None
     call: GateCall | None = None
     reopen: bool = False
 
@@ -123,6 +123,8 @@ class GateWatch:
         try:
             call.check()
         except ActionRefused as refusal:
+            if refusal.code == "too-old" and (waiting := call.waiting()):
+                return step._replace(refusal=waiting.why)  # its approval, before it reopens
             step = step._replace(refusal=refusal)
             if refusal.code == "needs-approval" and not self._has_asked_otherwise(permission):
                 with suppress(ActionRefused):  # the next look finds what has changed
@@ -215,9 +217,6 @@ def _moments(loaded: LoadedEvent, permission: Permission) -> Iterator[int]:
     yield (state.terms and state.terms.deadline) or 0
     if permission.holder and permission.holder.state == "done":
         return
-    if rule.max_age and state.approvals.requests:  # people are shown only a request that can run
-        said = (state.entries[word.id].time for word in state.all_words())
-        yield from (time + microseconds_in(rule.max_age) + 1 for time in said)
     if rule.once_per:
         resources = (e for e in loaded.resources.values() if isinstance(e, ResourceState))
         used = [use.time for each in resources for use in each.uses.values()]

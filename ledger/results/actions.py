@@ -13,6 +13,7 @@ from cowitness.consensus.actions.approvals import OpenRequest
 from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.actions.claim_checks import NotYet
 from cowitness.consensus.actions.permission import Permission
+from cowitness.consensus.events import reopening
 from cowitness.consensus.format.permissions import APPROVAL_LASTS, Grant
 from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.records.actions import Approval, Authorisation
@@ -173,8 +174,8 @@ def _obstacle(
     except NotYet:
         pass
     except Refused as refusal:
-        # An opener can have the witnesses asked again once it is approved, as the gateway does.
-        if refusal.code != "too-old" or actor != state.manifest.record.by:
+        # The gateway and a follower have the witnesses asked again once it is approved.
+        if refusal.code != "too-old" or not reopening.may_renew(permission, actor):
             return refusal
     grant = permission.rule.all_grants[place]
     if approvals < grant.approvals and not _has_enough_people(permission, grant, actor):

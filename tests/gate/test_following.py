@@ -88,7 +88,7 @@ class Incidents:
 
 @pytest.fixture
 def team(ledger, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(follower, "_STOP_SECONDS", 0.02)
+    monkeypatch.setattr(follower, "_WAIT_SECONDS", 0.02)
     caplog.set_level("INFO", "cowitness.actors")
     with ExitStack() as stack:
         yield Incidents(ledger, tmp_path, Clock(monkeypatch), stack)
@@ -165,6 +165,21 @@ def test_it_asks_once_and_runs_after_the_approval_also_across_a_restart(team):
     assert team.ran == ["approved"]
     for event in ("denied", "approved"):
         assert (team.kinds(event).count("request"), "refusal" in team.kinds(event)) == (1, False)
+
+
+def test_a_late_approval_is_followed_by_one_new_round(team):
+    team.policy(approvals=1, max_age="5m")
+    team.open("e")
+    watch = team.make()._watch
+    watch.look("e")
+    team.clock.advance(3600)
+    assert (watch.look("e").reopen, len(list(team.ledger.approvals()))) == (False, 1)
+    team.follow()
+    team.ledger.approve("e", "undo", reason="Yes.", by="resolver")
+    eventually(lambda: team.ledger.status("e").round == 2)
+    team.say("e", 0.072, 0.072)
+    team.ends("e")
+    assert team.kinds("e").count("request") == 1
 
 
 def test_two_commands_under_one_name_do_not_take_turns_at_asking_for_ever(team):
