@@ -14,7 +14,13 @@ from cowitness.consensus.events.state import HALTED, EventState
 from cowitness.consensus.records.actions import RESOURCE
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.entries import Entry, Statement
-from cowitness.consensus.records.events import EVENT, ConsensusVerdict
+from cowitness.consensus.records.events import (
+    EVENT,
+    BriefRecord,
+    ConsensusVerdict,
+    Manifest,
+    Reopening,
+)
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.results.briefs import StoredBrief
@@ -111,12 +117,18 @@ class Changes:
     """The events with new entries. None if any may have changed, as when the registry has."""
     resources: bool = False
     """Whether something that a `once_per` guards was taken or freed."""
+    opened: Sequence[Manifest] = ()
+    asks_again: bool = False
+    """Whether an event that was open before was reopened, or got a brief."""
 
     @classmethod
-    def of(cls, size: int, subjects: Collection[str]) -> "Changes":
+    def of(cls, size: int, entries: Sequence[Entry[Record]]) -> "Changes":
+        subjects = {subject for each in entries for subject in each.subjects}
         events = frozenset(s.removeprefix(EVENT) for s in subjects if s.startswith(EVENT))
         resources = any(subject.startswith(RESOURCE) for subject in subjects)
-        return cls(size, None if REGISTRY in subjects else events, resources)
+        opened = [each.record for each in entries if isinstance(each.record, Manifest)]
+        asks_again = any(isinstance(each.record, Reopening | BriefRecord) for each in entries)
+        return cls(size, None if REGISTRY in subjects else events, resources, opened, asks_again)
 
 
 class Rollback(VerificationFailed):

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from threading import Lock
 from typing import TYPE_CHECKING, cast
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unavailable
@@ -64,6 +65,7 @@ class LocalBackend:
         self._verified = VerifiedRegistry(SavedRegistry())
         self._overdue = searching.OverdueEvents()
         self._growth = GrowthWatch(store)
+        self._naming, self._last_changes = Lock(), (0, Changes(0, None))
         self._skew = 0
         self.observe: Observer = lambda *_: ()
         """Shared memory sets this, since it lies above the ledger."""
@@ -270,9 +272,14 @@ class LocalBackend:
             return Changes(size, frozenset())
         if not 0 < size - after <= _PAGE:
             return Changes(size, None)
-        with self.store.reading() as transaction:
-            entries = transaction.entries(after, size)
-        return Changes.of(size, {s for raw in entries for s in open_stored(raw).subjects})
+        with self._naming:  # one write wakes every waiter, and most ask for the same entries
+            start, found = self._last_changes
+            if (start, found.size) != (after, size):
+                with self.store.reading() as transaction:
+                    entries = transaction.entries(after, size)
+                found = Changes.of(size, list(map(open_stored, entries)))
+                self._last_changes = (after, found)
+        return found
 
     def forget(self) -> None:
         """Drops every state that was read through the indexes, once those have been remade."""

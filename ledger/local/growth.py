@@ -1,5 +1,6 @@
 """Lets any number of threads wait for the log to grow, at the cost of one poll."""
 
+import math
 import time
 from threading import Condition, Lock
 
@@ -13,12 +14,13 @@ class GrowthWatch:
 
     def __init__(self, store: Store) -> None:
         self._store, self._changed, self._poller = store, Condition(), Lock()
-        self._announcements = 0
+        self._latest = (0, -math.inf)
+        """The last size that was announced or read, and when."""
 
-    def announce(self) -> None:
-        """Has every waiter read the size again."""
+    def announce(self, size: int) -> None:
+        """Tells every waiter the log's size."""
         with self._changed:
-            self._announcements += 1
+            self._latest = (size, time.monotonic())
             self._changed.notify_all()
 
     def wait(self, size: int, timeout: float) -> int:
@@ -26,16 +28,28 @@ class GrowthWatch:
         end, is_poller = time.monotonic() + timeout, False
         try:
             while True:
-                seen = self._announcements
-                with self._store.reading() as transaction:
-                    found = transaction.head()[0]
+                found, when = latest = self._latest
+                # A smaller size is either old or that of a restored log. Only the database knows.
+                if found < size or not timeout or time.monotonic() >= when + _POLL_SECONDS:
+                    found, latest = self._read(latest)
                 if found != size or (left := end - time.monotonic()) <= 0:
                     return found
-                is_poller = is_poller or self._poller.acquire(blocking=False)
                 with self._changed:
-                    if seen == self._announcements:
+                    is_poller = is_poller or self._poller.acquire(blocking=False)
+                    if latest is self._latest:
                         self._changed.wait(min(left, _POLL_SECONDS) if is_poller else left)
         finally:
             if is_poller:  # the others learn what it found, and one of them takes over
-                self._poller.release()
-                self.announce()
+                with self._changed:
+                    self._poller.release()
+                    self._changed.notify_all()
+
+    def _read(self, before: tuple[int, float]) -> tuple[int, tuple[int, float]]:
+        """Asks the database. The answer becomes the latest, unless another came meanwhile."""
+        with self._store.reading() as transaction:
+            found = transaction.head()[0]
+        with self._changed:
+            read = (found, time.monotonic())
+            if self._latest is before:
+                self._latest = read
+        return found, read

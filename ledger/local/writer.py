@@ -91,7 +91,7 @@ class Writer:
         signers: Signers,
         clock: Callable[[], int],
         observe: Observer,
-        announce: Callable[[], None],
+        announce: Callable[[int], None],
     ) -> None:
         self._announce = announce
         self._store, self._signers, self._clock, self._observe = store, signers, clock, observe
@@ -196,7 +196,7 @@ class Writer:
         if cache.size > size:
             self._head, self._genesis = note, genesis_of(cache.registry)
             self.checkpoint_file.advance(cache.registry, note)
-            self._announce()
+            self._announce(cache.size)
         elif rollback:
             self._cache = LogAppender()  # the database is about to be mended, in whatever way
         for job in jobs:

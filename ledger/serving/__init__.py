@@ -8,12 +8,15 @@
 | Issue, check and revoke the gateway's tokens | `BearerTokens` |
 | Send each notice of the log once, in order | `Deliverer`, with a `Destination` and `TOPICS` |
 | Open events for a source that repeats itself | `check_can_open` and `open_once` |
+| Answer a witness's events side by side | `AnswerPool`, with `Ledger.answer_if_waiting` |
 | Cosign other teams' ledgers | `Cosigner` |
 
 It is for this project's own interfaces, and changes with them.
 """
 
 from cowitness.ledger.cosigning.protocol import MAX_BODY_BYTES, SIZE_CONTENT_TYPE, WrongOldSize
+from cowitness.ledger.judging.answering import AnsweringRole
+from cowitness.ledger.judging.following import AnswerPool
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.tokens import ReadToken, open_token
 from cowitness.ledger.remote.wire import BATCH_SCHEMA, STATEMENTS, WRITE_BYTES, read_batch
@@ -44,6 +47,8 @@ __all__ = [
     "TOKEN_PREFIX",
     "TOPICS",
     "WRITE_BYTES",
+    "AnswerPool",
+    "AnsweringRole",
     "Audience",
     "BearerTokens",
     "Cosigner",

@@ -33,6 +33,7 @@ from cowitness.ledger.judging.panel import ask_panel
 from cowitness.ledger.results.briefs import Brief, find_claim
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
+from cowitness.ledger.results.search import Search
 from cowitness.ledger.results.views import Receipt, Status
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.batch import AskOptions, Batch
@@ -111,7 +112,7 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
         Raises `not-a-witness`, `reopened`, `no-answer` for a failure after an earlier answer, which
         then stands, or `bad-model` if a model's provider refuses the key, the quota or the model.
         """
-        return self._claim("witness", event, witness, budget, amend, by)
+        return self._claim("witness", self._session.event(event, by), witness, budget, amend, by)
 
     @verb
     def consult(
@@ -133,7 +134,7 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
 
         Raises `not-an-oracle`, `reopened` or `no-answer`.
         """
-        return self._claim("oracle", event, oracle, budget, amend, by)
+        return self._claim("oracle", self._session.event(event, by), oracle, budget, amend, by)
 
     @verb
     def judge(
@@ -207,16 +208,37 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
             if name in (terms.witnesses if role == "witness" else terms.oracles)
         }
 
+    @verb
+    def answer_if_waiting(
+        self, role: AnsweringRole, answerer: Answerer, budget: Duration, event: str
+    ) -> Answered | None:
+        """Internal. As `witness`, `consult` or `judge`, unless the event no longer waits for you.
+
+        Another process with the same key may answer first. This one then signs nothing.
+        """
+        asked: Any = answerer
+        try:
+            if role == "verifier":
+                is_due = event in self.briefs()
+                return self.judge(event, asked, budget=budget) if is_due else None
+            loaded = self._session.event(event)
+            if Search(awaiting=self._session.name(loaded.registry, None)).matches(loaded):
+                return self._claim(role, loaded, asked, budget, False, None)
+        except Refused:
+            if event in self.waiting_for(role):
+                raise
+        return None
+
     def _claim(
         self,
         role: Literal["witness", "oracle"],
-        event: str,
+        loaded: LoadedEvent,
         asked: Witness | Command | Model,
         budget: Duration,
         amend: bool,
         by: str | None,
     ) -> Answered:
-        seconds, loaded = budget_of(asked, budget), self._session.event(event, by)
+        seconds = budget_of(asked, budget)
         state, name = loaded.state, self._session.name(loaded.registry, by)
         manifest = state.manifest.record
         if name not in (manifest.witnesses if role == "witness" else manifest.oracles):
