@@ -14,27 +14,27 @@ Job = Callable[[], Iterable[str] | None]
 
 @contextmanager
 def repeating(
-    what: str, job: Job, seconds: float, stop: threading.Event | None = None
-) -> Iterator[None]:
-    """Runs `job` now and then every `seconds`, and logs each trouble once, when it begins.
+    what: str | None, job: Job, seconds: float, stop: threading.Event | None = None
+) -> Iterator[set[str]]:
+    """Runs `job` now and then every `seconds`, and logs each new trouble under `what`, if given.
 
-    The end of the block sets `stop`, and waits for a run that is under way.
+    The block is given the present troubles. Its end sets `stop`, and waits for a run under way.
     """
-    stop = stop or threading.Event()
+    stop, known = stop or threading.Event(), set[str]()
 
     def repeat() -> None:
-        known: set[str] = set()
         while not stop.is_set():
             troubles = _troubles_of(job)
-            for trouble in sorted(troubles - known):
+            for trouble in sorted(troubles - known) if what else ():
                 logging.getLogger("cowitness").warning("%s: %s", what, printable(trouble))
-            known = troubles
+            known.update(troubles)
+            known.intersection_update(troubles)
             stop.wait(seconds)
 
     thread = threading.Thread(target=repeat, name=what, daemon=True)
     thread.start()
     try:
-        yield
+        yield known
     finally:
         stop.set()
         thread.join()
@@ -43,7 +43,12 @@ def repeating(
 def _troubles_of(job: Job) -> set[str]:
     try:
         return set(job() or ())
-    except CowitnessError as error:
-        return {str(error)}
     except Exception as error:  # noqa: BLE001 (the thread must live, and the text may hold a secret)
-        return {f"Failed with {type(error).__name__}. It will be tried again."}
+        return {trouble_in(error)}
+
+
+def trouble_in(error: Exception) -> str:
+    """A sentence for the operator. It leaves out the text of another library's error."""
+    if isinstance(error, CowitnessError):
+        return str(error)
+    return f"Failed with {type(error).__name__}. It will be tried again."

@@ -1,4 +1,4 @@
-"""Runs an ASGI application on uvicorn, for `serve`, `console`, `cosigner` and `alerts`."""
+"""Runs an ASGI application on uvicorn, for `up`, `serve`, `console`, `cosigner` and `alerts`."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ import math
 import socket
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, cast
 
@@ -87,6 +88,12 @@ class Listener:
     def run(self) -> None:
         with self._socket:
             self.uvicorn.run([self._socket])
+
+    async def serve(self) -> None:
+        """As `run`, on the caller's loop. The caller handles signals."""
+        vars(self.uvicorn)["capture_signals"] = nullcontext
+        with self._socket:
+            await self.uvicorn.serve([self._socket])
 
 
 class OneRequestListener(Listener):
@@ -246,7 +253,7 @@ def _listen(host: str, port: int) -> socket.socket:
         raise Unavailable(
             "cannot-listen",
             f"Cannot listen on {quoted(host)}, port {port}: {printable(str(error))}.",
-            hint="Choose another --port, or another --host if the command has one.",
+            hint="Choose another address, with --port, --host or --listen.",
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     return listener

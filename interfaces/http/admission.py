@@ -34,15 +34,20 @@ class Limits:
 
 
 class Admission:
-    """ASGI middleware. It gives `app` each request whole, or refuses it."""
+    """ASGI middleware. It gives `app` each request whole, or refuses it.
 
-    def __init__(self, app: ASGIApp, limits: Limits, metrics: Metrics) -> None:
-        self._app, self._limits = app, limits
+    Without `reads_bodies`, it is `app` that reads and limits a body, once it knows who sends it.
+    """
+
+    def __init__(
+        self, app: ASGIApp, limits: Limits, metrics: Metrics, *, reads_bodies: bool = True
+    ) -> None:
+        self._app, self._limits, self._reads_bodies = app, limits, reads_bodies
+        self._gauge = metrics.in_flight
         self._responses = {n: metrics.responses.labels(f"{n}xx") for n in range(2, 6)}
         self._in_flight, self._this_second = Counter[str](), Counter[str]()  # by address
         self._next_second = 0.0
         self._requests = self._buffered = 0
-        metrics.in_flight.set_function(lambda: self._requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def counted(message: Message) -> None:
@@ -60,7 +65,8 @@ class Admission:
         """Holds room for the request while its body is read and it is answered."""
         address, length = (scope.get("client") or ("",))[0], declared_length(scope) or 0
         self._check_crowd(address)
-        check_length(length, WRITE_BYTES if scope["path"] == writes.PATH else messages.QUERY_BYTES)
+        may_be_large = scope["path"] == writes.PATH or not self._reads_bodies
+        check_length(length, WRITE_BYTES if may_be_large else messages.QUERY_BYTES)
         reserved = length if length > messages.QUERY_BYTES else 0
         if self._buffered + reserved > self._limits.buffered_bytes:
             raise _busy()
@@ -68,14 +74,18 @@ class Admission:
         async def replay() -> Message:
             return {"type": "http.request", "body": unread.pop()} if unread else await receive()
 
+        unread: list[bytes] = []
+        self._gauge.inc()
         self._requests += 1
         self._buffered += reserved
         self._in_flight[address] += 1
         try:
-            most = reserved or messages.QUERY_BYTES
-            unread = [await receive_body(receive, most, self._limits.body_seconds)]
+            if self._reads_bodies:
+                most = reserved or messages.QUERY_BYTES
+                unread.append(await receive_body(receive, most, self._limits.body_seconds))
             await self._app(scope, replay, send)
         finally:
+            self._gauge.dec()
             self._requests -= 1
             self._buffered -= reserved
             self._in_flight[address] -= 1

@@ -8,10 +8,10 @@ from functools import wraps
 from typing import Annotated, Any
 
 import orjson
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cowitness.common.errors import CowitnessError
 from cowitness.interfaces.http.problems import answer_for
@@ -125,17 +125,33 @@ def _next_events(service: Service, token: ReadToken, start: int) -> tuple[bytes,
 
 class Health(BaseModel):
     entries: int
+    healthy: bool | None = Field(None, description="From `up`, on loopback or for a token.")
+    parts: dict[str, str] | None = Field(
+        None, description='From `up`, for a token: each part, with "ok" or its trouble.'
+    )
 
 
-@router.get("/health")
-async def health(service: Served) -> Health:
+@router.get("/health", response_model_exclude_none=True)
+async def health(service: Served, request: Request) -> Health:
     """Succeeds if in three seconds the database gives a signed checkpoint and a turn to write."""
-    return Health(entries=await service.health.size())
+    health = Health(entries=await service.health.size(), healthy=None, parts=None)
+    if service.parts:
+        parts = service.parts()
+        if "authorization" in request.headers:
+            await asyncio.to_thread(service.require_monitor, request)
+            health.parts = {name: trouble or "ok" for name, trouble in parts.items()}
+        if health.parts or not service.is_public:
+            health.healthy = not any(parts.values())
+    return health
 
 
 @router.get("/metrics", **_gives("text/plain"))
-async def metrics(service: Served) -> Response:
-    """In Prometheus's text format."""
+async def metrics(service: Served, request: Request) -> Response:
+    """In Prometheus's text format. Beyond loopback it takes a token, as the manual says."""
+    if service.is_public:
+        await asyncio.to_thread(service.require_monitor, request)
+    if service.parts:
+        service.metrics.unhealthy.set(sum(map(bool, service.parts().values())))
     try:
         service.metrics.entries.set(await service.health.size())
         service.metrics.database_up.set(1)

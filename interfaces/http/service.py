@@ -1,7 +1,9 @@
 """The state that all routes share, and the dependencies that authenticate a reader."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import hmac
+import os
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Annotated, cast
 
@@ -9,22 +11,33 @@ from fastapi import Depends, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from cowitness.common.background import repeating
-from cowitness.common.errors import Refused
+from cowitness.common.errors import InvalidInput, Refused
 from cowitness.interfaces.http.shared import Commits, HeadWatch, HealthCheck, Metrics
 from cowitness.interfaces.listening import Rejected
 from cowitness.ledger import Ledger
 from cowitness.ledger.serving import ReadToken, ServedLedger, messages, open_token
 from cowitness.memory import SharedMemory
 
+MONITOR_TOKEN = "COWITNESS_MONITOR_TOKEN"  # noqa: S105 (a variable's name)
+_SECRET_CHARACTERS = 16
 _SWEEP_SECONDS = 1.0
 
 
 class Service:
     """The ledger that a server serves, and the work that its requests share."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, ledger: Ledger, *, is_public: bool) -> None:
+        self.ledger, self.is_public = ledger, is_public
         self.served = ServedLedger(ledger)
+        self.served.check_can_sign()  # fails now, rather than at the first write
+        self.troubles: set[str] = set()
+        """What keeps it from recording deadlines, such as a database that is away."""
+        self.parts: Callable[[], Mapping[str, str | None]] | None = None
+        """`up` sets this. It gives each part of the process, with its trouble if it has one."""
+        self._monitor_token = os.environ.get(MONITOR_TOKEN, "").strip().encode()
+        if 0 < len(self._monitor_token) < _SECRET_CHARACTERS:
+            message = f"{MONITOR_TOKEN} must have at least {_SECRET_CHARACTERS} characters."
+            raise InvalidInput("bad-secret", message, "Make one with: openssl rand -hex 32")
         self.memory = SharedMemory(ledger)
         self.metrics = Metrics()
         self.head = HeadWatch(self.served)
@@ -36,7 +49,8 @@ class Service:
         """Does the server's background work while the block lasts."""
         async with asyncio.TaskGroup() as group:
             tasks = list(map(group.create_task, (self.commits.run(), self.head.run(is_stopping))))
-            with self.memory.watching(), repeating("Deadlines", self._sweep, _SWEEP_SECONDS):
+            sweeping = repeating("Deadlines", self._sweep, _SWEEP_SECONDS)
+            with self.memory.watching(), sweeping as self.troubles:
                 yield
             for task in tasks:
                 task.cancel()
@@ -47,6 +61,21 @@ class Service:
             return self.served.reader(token)
         except Refused as refusal:
             raise Rejected(401, refusal) from None
+
+    def require_monitor(self, request: Request) -> None:
+        """Raises unless it has the monitoring token, or an auditor's. It blocks on the database."""
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not given:
+            hint = f"Send `Authorization: Bearer` and {MONITOR_TOKEN}, or an auditor's token."
+            raise Rejected(401, Refused("no-token", "That takes a token.", hint))
+        if hmac.compare_digest(given.encode("latin-1"), self._monitor_token):
+            return
+        try:
+            reader = self.served.reader(open_token(given))
+        except Refused as refusal:
+            raise Rejected(401, refusal) from None
+        if "auditor" not in self.ledger.principal(by=reader).roles:
+            raise Refused("missing-role", "That takes an auditor's token.")
 
     def _sweep(self) -> None:
         with self.metrics.sweep_failures.count_exceptions():

@@ -20,7 +20,7 @@ _Outcome = asyncio.Future[bytes | Exception]
 
 
 class Metrics:
-    """The server's metrics. They are public, so none tells more than the checkpoint does."""
+    """The server's metrics. On loopback they take no token, so none names or counts an event."""
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
@@ -31,6 +31,7 @@ class Metrics:
         self.statements = counter("statements", "Statements that this server appended.")
         self.entries = gauge("log_entries", "The size of the log.")
         self.database_up = gauge("database_up", "Whether /v1/health succeeds.")
+        self.unhealthy = gauge("unhealthy_parts", "Of those that `up` runs.")
         self.sweep_failures = counter("sweep_failures", "Failed attempts to record deadlines.")
         self.commit_seconds = Histogram(
             "cowitness_commit_seconds", "Time taken by each shared commit.", registry=self.registry

@@ -47,17 +47,33 @@ class Notifier:
             # When every witness is silent, nothing else would put the deadline's halt in the log.
             jobs: dict[str, Job] = {"Deadlines": self._served.record_deadlines}
             for each in self.deliverers:
-                jobs[f"Destination {quoted(each.name)}"] = partial(_deliver, each, stop)
+                jobs[f"Destination {quoted(each.name)}"] = partial(Sender(each).send, stop)
             for what, job in jobs.items():
                 threads.enter_context(repeating(what, job, POLL_SECONDS, stop))
             yield
 
 
-def _deliver(deliverer: Deliverer, stop: threading.Event) -> Iterator[str]:
-    """One round. It yields the trouble that ended it, if any did."""
-    done = deliverer.deliver(stop, paced=True)
-    if done.sent:
-        _log.info("Destination %s: Sent %d.", quoted(deliverer.name), done.sent)
-    if error := done.error:
-        then = "" if error["code"] == "gone" else "It will be tried again."
-        yield " ".join(filter(None, (error["message"], error["hint"], then)))
+class Sender:
+    """Delivers to one destination until it is stopped."""
+
+    def __init__(self, deliverer: Deliverer) -> None:
+        self._deliverer = deliverer
+        self.trouble: str | None = None
+        """Why a message was not taken. It stands through the pause before the next try."""
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            self.send(stop)
+            stop.wait(POLL_SECONDS)
+
+    def send(self, stop: threading.Event) -> list[str]:
+        """One round. It returns the trouble, if there is one."""
+        done = self._deliverer.deliver(stop, paced=True)
+        if done.sent:
+            _log.info("Destination %s: Sent %d.", quoted(done.destination), done.sent)
+        if error := done.error:
+            then = "" if error["code"] == "gone" else "It will be tried again."
+            self.trouble = " ".join(filter(None, (error["message"], error["hint"], then)))
+        elif self.trouble and not self._deliverer.is_failing():
+            self.trouble = None
+        return [self.trouble] if self.trouble else []

@@ -32,6 +32,8 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 300
 LONGEST_ASKED_SECONDS = 3600
 REVIEW_SECONDS, _REST_FACTOR = 5, 10
 """A service rests this long between reviews, or so many times as long as the last one took."""
+_IDLE_REST_FACTOR = 200
+"""The same while the log does not grow, when only the passing of time can bring news."""
 _GONE = 2**62
 """A pause until this time, plus an endpoint's fingerprint, records that it answered with 410."""
 _SKEW_SECONDS = 60
@@ -71,6 +73,7 @@ class Deliverer:
         self._types = {kind for topic in recorded for kind in topic.payload_types()}
         self._incidents = f"{self.name}\nincident\n"
         self._next_review = 0.0
+        self._reviewed, self._next_idle_review = 0, 0.0
         self._has_tried = False
         self._accepted: set[str] = set()  # of an entry's notices, while another of them fails
         self._sent = 0
@@ -87,13 +90,18 @@ class Deliverer:
         try:
             size = self._served.size()
             behind = not all(self._catch_up(name, size, stop) for name in self._audiences)
-            if not (behind or (paced and time.monotonic() < self._next_review)):
+            due = max(self._next_review, self._next_idle_review if size == self._reviewed else 0)
+            if not (behind or (paced and time.monotonic() < due)):
                 behind = not self._review(size, stop)
         except CowitnessError as failure:
             behind, error = True, failure.to_json()
             if not isinstance(failure, NotDelivered | Gone):  # these have pauses of their own
                 self._next_review = time.monotonic() + REVIEW_SECONDS
         return DeliveryRound(destination=self.name, sent=self._sent, behind=behind, error=error)
+
+    def is_failing(self) -> bool:
+        """Whether a message that was refused has yet to be taken."""
+        return any(cursor.failures for cursor in self._all_cursors())
 
     def skip(self) -> int | None:
         """Gives up on the entry that is failing, if one is, and returns its index."""
@@ -151,6 +159,7 @@ class Deliverer:
                 return False
         ended = time.monotonic()
         self._next_review = ended + max(REVIEW_SECONDS, (ended - began) * _REST_FACTOR)
+        self._reviewed, self._next_idle_review = size, ended + (ended - began) * _IDLE_REST_FACTOR
         return True
 
     def _incidents_to_review(self, size: int) -> list[Cursor]:

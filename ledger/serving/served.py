@@ -101,7 +101,9 @@ class ServedLedger:
             raise behind
         self.backend.record_deadlines()
 
-    def cosigning(self, policy: Trust | Path, every: float = 60) -> AbstractContextManager[None]:
+    def cosigning(
+        self, policy: Trust | Path, every: float = 60
+    ) -> AbstractContextManager[set[str]]:
         """Collects cosignatures and timestamps `every` so many seconds, while the block lasts."""
         trust = read_cosigners(self.backend, policy)
 

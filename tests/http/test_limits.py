@@ -168,3 +168,19 @@ def test_serve_says_why_it_cannot_start(server, cli, tmp_path):
     assert "cannot-listen" in refusal()
     assert "insecure-url" in refusal("--host", "192.0.2.1")
     assert "bad-certificate" in refusal("--tls-cert", "absent.pem")
+
+
+def test_behind_a_proxy_metrics_take_the_monitoring_token_or_an_auditors(
+    serve, ledger, monkeypatch
+):
+    assert call(serve(), "metrics").status == 200
+    without = serve(proxies=["127.0.0.1"])
+    monkeypatch.setenv("COWITNESS_MONITOR_TOKEN", secret := "0123456789abcdef")
+    server = serve(proxies=["127.0.0.1"])
+    tokens = None, secret[:-1], ledger.token(by="a"), ledger.token(by="admin"), secret
+    assert [call(server, "metrics", each).status for each in tokens] == [401, 401, 403, 200, 200]
+    assert call(without, "metrics", headers={"Authorization": "Bearer "}).status == 401
+    assert call(server, "events", secret).status == 401
+    monkeypatch.setenv("COWITNESS_MONITOR_TOKEN", "short")
+    with raises("bad-secret"):
+        serve()

@@ -16,7 +16,7 @@ from typer import Argument, Exit, Option
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.garbage import rare_collections
-from cowitness.common.network import allows_plain_http, is_loopback
+from cowitness.common.network import allows_plain_http
 from cowitness.common.text import decode_text, fold, quoted
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly, SignerAndJson
@@ -34,7 +34,7 @@ Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")]
 
 NOT_DELIVERED = 2
 _STATE = Path(".cowitness-cosigner")
-_LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 
 @commands.add("serve")
@@ -71,15 +71,7 @@ def serve(
     from cowitness.interfaces.http.server import HttpServer
     from cowitness.ledger.serving import ServedLedger
 
-    if tls_key and not tls_cert:
-        raise InvalidInput("bad-certificate", "--tls-key goes with --tls-cert.")
-    if not (tls_cert or proxy or is_loopback(host)):
-        raise InvalidInput(
-            "insecure-url",
-            f"Plain HTTP on {quoted(host)} would expose tokens and claims.",
-            hint="Give --tls-cert, or name with --proxy what ends TLS in front of the server.",
-        )
-    logging.basicConfig(format=_LOG_FORMAT)
+    logging.basicConfig(format=LOG_FORMAT)
     ledger = call.ledger
     with (
         ServedLedger(ledger).cosigning(cosigners) if cosigners else nullcontext(),
@@ -218,7 +210,7 @@ def _bearer_secret(path: Path | None) -> str:
 @contextmanager
 def _as_a_service() -> Iterator[None]:
     """Logs what it does, and ends in good order on a signal."""
-    logging.basicConfig(format=_LOG_FORMAT)
+    logging.basicConfig(format=LOG_FORMAT)
     logging.getLogger("cowitness").setLevel(logging.INFO)
     with suppress(KeyboardInterrupt), signals.handled(signals.interrupt):
         yield
