@@ -1,15 +1,20 @@
-"""Repeats a job on a thread, for services such as the server and the notifier."""
+"""Work on other threads: a job that a service repeats, and an event loop for blocking callers."""
 
+import asyncio
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from cowitness.common.errors import CowitnessError
 from cowitness.common.text import printable
 
 Job = Callable[[], Iterable[str] | None]
 """It may return the troubles that it met and went on after, or raise the one that stopped it."""
+
+_starting = threading.Lock()
 
 
 @contextmanager
@@ -38,6 +43,20 @@ def repeating(
     finally:
         stop.set()
         thread.join()
+
+
+def shared_loop() -> asyncio.AbstractEventLoop:
+    """One lasting loop, for clients whose connections belong to the loop that made them."""
+    with _starting:
+        return _loop_of(os.getpid())
+
+
+@cache
+def _loop_of(process: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since a thread does not survive a fork."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="cowitness-loop", daemon=True).start()
+    return loop
 
 
 def _troubles_of(job: Job) -> set[str]:

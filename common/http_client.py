@@ -86,6 +86,13 @@ class Client:
         except (OSError, ValueError, HTTPError) as error:
             raise _failure(error) from None
 
+    def reach(self, seconds: float) -> None:
+        """Raises RequestFailed unless the host takes a connection. Nothing is sent."""
+        try:
+            socket.create_connection(self._address, min(seconds, _CONNECT_SECONDS)).close()
+        except OSError as error:
+            raise _failure(error) from None
+
     def close(self) -> None:
         """Closes the idle connections. The next request opens a new one."""
         if pool := self._pools.pop(os.getpid(), None):

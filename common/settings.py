@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError
 from pydantic_core import CoreSchema, core_schema
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import decode_text, printable, quoted
+
+if TYPE_CHECKING:
+    import ssl
 
 _FILE_BYTES = 2**20
 
@@ -87,6 +90,17 @@ class Surroundings:
         if secret.file is not None:
             return read_text(self.folder / secret.file).strip()
         return secret.text or ""
+
+    def trusting(self, ca_file: str | None) -> "ssl.SSLContext | None":
+        """TLS settings that trust only that file's authorities, or else COWITNESS_CA_FILE's."""
+        import ssl
+
+        path = self.folder / ca_file if ca_file else os.environ.get("COWITNESS_CA_FILE")
+        try:
+            return ssl.create_default_context(cafile=path) if path else None
+        except OSError as error:
+            cause = f"cannot use {quoted(path, 200)}: {error.strerror}"
+            raise bad_config("ca_file", cause) from None
 
 
 def read_text(path: Path) -> str:

@@ -140,17 +140,21 @@ def not_run(error: CowitnessError) -> str:
     return printable(f"Not run ({error.code}): {error.message} {advice}".rstrip())
 
 
-def read_object(data: bytes) -> dict[str, Any]:
+def read_json(data: bytes) -> Any:
     """Strict JSON. Unlike a claim it may hold any number, and its text is left as it is."""
     if len(data) > MESSAGE_BYTES:
         raise InvalidInput("too-large", "A message may have at most 64 MiB.")
     try:
-        value = _STRICT.decode(data.decode())
+        return _STRICT.decode(data.decode())
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InvalidInput("bad-json", f"That is not JSON: {printable(str(error))}.") from None
     except MemoryError:
         raise InvalidInput("too-large", "There is not enough memory to read it.") from None
-    if not isinstance(value, dict):
+
+
+def read_object(data: bytes) -> dict[str, Any]:
+    """As `read_json`, for a message."""
+    if not isinstance(value := read_json(data), dict):
         raise InvalidInput("bad-json", "A message is one JSON object, and never a batch.")
     return value
 

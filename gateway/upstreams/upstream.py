@@ -1,15 +1,11 @@
 """The settings that say where a server is, and how to connect to it."""
 
-import os
-import ssl
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from cowitness.common.network import USE_HTTPS, allows_plain_http, split_url
 from cowitness.common.settings import Secret, Section, Surroundings, bad_config
-from cowitness.common.text import quoted
 from cowitness.gateway.upstreams.command_server import CommandConnection
 from cowitness.gateway.upstreams.connection import Connection
 from cowitness.gateway.upstreams.named_command import NamedCommand
@@ -43,9 +39,7 @@ class Upstream(Section):
         for name, value in headers.items():
             if not value.isprintable():
                 raise bad_config(f"headers.{name}", "its value holds a control character")
-        usual = os.environ.get("COWITNESS_CA_FILE")
-        ca_file = surroundings.folder / self.ca_file if self.ca_file else usual
-        return HttpConnection(self.url, headers, _trusting(ca_file) if ca_file else None)
+        return HttpConnection(self.url, headers, surroundings.trusting(self.ca_file))
 
     @field_validator("url")
     @classmethod
@@ -77,12 +71,3 @@ class Upstream(Section):
         if not self.url and (self.headers or self.ca_file):
             raise ValueError("`headers` and `ca_file` are for a `url`")
         return self
-
-
-def _trusting(ca_file: Path | str) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cafile=ca_file)
-    except OSError as error:
-        raise bad_config(
-            "ca_file", f"cannot use {quoted(ca_file, 200)}: {error.strerror}"
-        ) from None

@@ -2,20 +2,21 @@
 
 import asyncio
 import inspect
+import json
 import logging
-import os
 import time
 from asyncio import AbstractEventLoop
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from functools import cache, partial
-from threading import Lock, Thread
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
+from cowitness.common.background import shared_loop
 from cowitness.common.environment import environment
 from cowitness.common.errors import InvalidInput
 from cowitness.common.timeouts import call_within
 from cowitness.consensus.events.state import EventState
+from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import FindingResult
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Claim, Duration
@@ -49,7 +50,6 @@ _GRACE_SECONDS = 1
 
 T = TypeVar("T")
 
-_starting = Lock()
 _log = logging.getLogger("cowitness")
 
 
@@ -88,7 +88,37 @@ def question_for(state: EventState, contents: Contents, witness: str | None) -> 
         form.schema() if typed else None,
         dict(state.manifest.record.labels),
         arguments,
+        bool(witness and state.policy.require_evidence),
     )
+
+
+def rehearse(
+    asked: Witness | Command | Model,
+    question: Question,
+    policy: ConsensusPolicy | None,
+    witness: str | None,
+    seconds: float,
+) -> Answer:
+    """Internal. What a `witness`, or else an oracle, would sign under a policy, with no ledger.
+
+    The policy gives the question its fields and form. Raises `NoAnswer`.
+    """
+    policy = policy or ConsensusPolicy()
+    form = policy.form.for_witness(witness)
+    question = replace(
+        question,
+        fields=sorted(form.specs),
+        form=form.schema() if form.specs else None,
+        evidence_required=bool(witness and policy.require_evidence),
+    )
+    check = partial(drafting.normal_claim, policy=policy, witness=witness)
+    try:
+        answer = claim_from(asked, question, check, seconds, None)
+        return Answer(check(answer.claim)[0], answer.evidence)
+    except WrongModel:
+        raise
+    except InvalidInput as error:
+        raise NoAnswer(cause_of(error)) from None
 
 
 def claim_from(
@@ -96,12 +126,12 @@ def claim_from(
     question: Question,
     check: Callable[[Claim], object],
     seconds: float,
-    session: Session,
+    session: Session | None,
 ) -> Answer:
     """Raises `NoAnswer`. A model is told of an `InvalidInput` from `check`, and tries again."""
     if isinstance(asked, Command):
-        return ask_claim(asked, question, seconds, _environment(asked, session))
-    if isinstance(asked, Model):
+        said: object = ask_claim(asked, question, seconds, _environment(asked, session))
+    elif isinstance(asked, Model):
         from cowitness.ledger.judging.agents import testify
 
         said = _from_model(seconds, partial(testify, asked, check, seconds), question)
@@ -111,7 +141,13 @@ def claim_from(
     cited = answer.evidence
     if not isinstance(cited, list | tuple) or not all(isinstance(i, Evidence) for i in cited):
         raise NoAnswer.unusable("Its evidence is not a list of Evidence.")
-    return answer
+    if isinstance(asked, Command | Model) and asked.cited_as:
+        told = {name: getattr(question, name) for name in ("question", "arguments", "labels")}
+        step = f"{asked.cited_as} {json.dumps({n: v for n, v in told.items() if v})}"
+        cited = [*cited, Evidence(step=step, output=json.dumps(answer.claim))]
+    if question.evidence_required and not cited:
+        raise NoAnswer.unusable("The policy requires evidence, and it cites none.")
+    return Answer(answer.claim, cited)
 
 
 def finding_from(
@@ -137,8 +173,10 @@ def cause_of(failure: NoAnswer | InvalidInput) -> str:
     return str(failure if isinstance(failure, NoAnswer) else NoAnswer.unusable(failure.message))
 
 
-def _environment(command: Command, session: Session) -> dict[str, str]:
-    backend = session.backend
+def _environment(command: Command, session: Session | None) -> Mapping[str, str]:
+    if command.environment is not None:
+        return command.environment
+    backend = session and session.backend
     on_postgres = isinstance(backend, LocalBackend) and not backend.store.path
     return environment(command.pass_env, ledger_on_postgres=on_postgres)
 
@@ -163,7 +201,7 @@ def within(
                 return answer
             return asyncio.run(asyncio.wait_for(_on(loop, answer) if loop else answer, seconds))
         except (NoAnswer, WrongModel):
-            _log.info("A model gave no answer.", exc_info=True)
+            _log.info("A witness, oracle or verifier gave no answer.", exc_info=True)
             raise
         except BaseException as error:  # noqa: BLE001 (it becomes the signed cause)
             if time.monotonic() >= end:  # it was cancelled, which is no crash
@@ -183,17 +221,7 @@ def within(
 
 def _from_model(seconds: float, ask: Callable[[T], object], argument: T) -> object:
     """Asks on one lasting loop, since a model's connections belong to the loop that made them."""
-    with _starting:
-        loop = _shared_loop(os.getpid())
-    return within(seconds + _GRACE_SECONDS, ask, argument, loop)
-
-
-@cache
-def _shared_loop(process: int) -> AbstractEventLoop:
-    """One for each process, since a thread does not survive a fork."""
-    loop = asyncio.new_event_loop()
-    Thread(target=loop.run_forever, name="cowitness-models", daemon=True).start()
-    return loop
+    return within(seconds + _GRACE_SECONDS, ask, argument, shared_loop())
 
 
 async def _on(loop: AbstractEventLoop, answer: Awaitable[T]) -> T:

@@ -37,6 +37,13 @@ class Command:
     when it exits or its time is up.
     """
 
+    folder: Path | None = None
+    """Internal. Where it runs, if not where this process does."""
+    environment: Mapping[str, str] | None = None
+    """Internal. All its variables, in place of those that it would inherit."""
+    cited_as: str | None = None
+    """Internal. If it has a name here, what it is asked and answers is signed as evidence."""
+
     def __init__(
         self,
         program: str | os.PathLike[str],
@@ -48,6 +55,10 @@ class Command:
         self.words = [os.fspath(word) for word in (program, *arguments)]
         if shutil.which(self.words[0]) is None:
             raise InvalidInput("no-such-command", f"There is no command {quoted(self.words[0])}.")
+
+    def words_for(self, question: Question) -> list[str]:
+        """Internal. The command line that answers this question."""
+        return self.words
 
 
 def ask_verifier(
@@ -61,7 +72,7 @@ def ask_verifier(
             "question": brief.question,
             "form": brief.form,
         }
-        return read_finding(_exchange(command, request, seconds, environment))
+        return read_finding(_exchange(command, command.words, request, seconds, environment))
 
 
 def ask_claim(
@@ -70,12 +81,18 @@ def ask_claim(
     request = vars(question) | {
         "labels": question.labels or None,
         "arguments": question.arguments or None,
+        "evidence_required": question.evidence_required or None,
     }
-    return read_answer(_exchange(command, request, seconds, environment), question.form)
+    output = _exchange(command, command.words_for(question), request, seconds, environment)
+    return read_answer(output, question.form)
 
 
 def _exchange(
-    command: Command, request: dict[str, Any], seconds: float, environment: Mapping[str, str]
+    command: Command,
+    words: list[str],
+    request: dict[str, Any],
+    seconds: float,
+    environment: Mapping[str, str],
 ) -> str:
     said = {name: value for name, value in request.items() if value is not None}
     with tempfile.TemporaryFile() as given:  # a pipe would block on a command that never reads
@@ -83,9 +100,10 @@ def _exchange(
         given.seek(0)
         try:
             process = subprocess.Popen(
-                command.words,
+                words,
                 stdin=given,
                 stdout=subprocess.PIPE,
+                cwd=command.folder,
                 env=environment,
                 start_new_session=True,
             )

@@ -35,6 +35,8 @@ class Question:
     labels: dict[str, str] = field(default_factory=dict)
     arguments: dict[str, Any] = field(default_factory=dict)
     """Values to look things up by, such as an order's number. A key may be a dotted path."""
+    evidence_required: bool = False
+    """Whether the policy takes a claim only with evidence."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,14 @@ class WrongModel(InvalidInput):
 
 
 class NoAnswer(Exception):
-    """A witness, oracle or verifier ran out of time, crashed, or gave an unreadable answer."""
+    """A witness, oracle or verifier failed. If it raises this, the text is the signed cause."""
+
+    is_deliberate = False
+    """Whether it abstains, and does not fail."""
+
+    @classmethod
+    def because(cls, cause: str) -> "NoAnswer":
+        return cls(as_cause(cause))
 
     @classmethod
     def in_time(cls, seconds: float) -> "NoAnswer":
@@ -71,6 +80,8 @@ class NoAnswer(Exception):
 
 class DoesNotKnow(NoAnswer):
     """A witness or an oracle said, on purpose, that it does not know. Nothing else abstains."""
+
+    is_deliberate = True
 
     def __init__(self, reason: str = "") -> None:
         super().__init__(reason)

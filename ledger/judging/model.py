@@ -22,6 +22,9 @@ class Model:
     provider's "native" JSON mode, or "prompted". Raises `bad-model` or `missing-extra`.
     """
 
+    cited_as: str | None = None
+    """Internal. As a `Command`'s."""
+
     def __init__(
         self, model: str | models.Model, *, instructions: str | None = None, output: Output = "tool"
     ) -> None:

@@ -255,8 +255,6 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
         try:
             answer = claim_from(asked, question, check, seconds, self._session)
             claim, spelled = check(answer.claim)
-            if state.policy.require_evidence and witness and not answer.evidence:
-                raise NoAnswer.unusable("The policy requires evidence, and it cites none.")
             receipt = self._testify(state, name, claim, spelled, answer.evidence, amend)
             return Answered(**vars(receipt), event=state.event, result="claimed", claim=claim)
         except WrongModel:

@@ -149,7 +149,9 @@ def test_the_python_reference_has_every_package_that_exports():
     exporting = {
         name for name in SETTINGS["packages"] if hasattr(importlib.import_module(name), "__all__")
     }
-    own = {"cowitness.interfaces.cli", "cowitness.ledger.serving"}  # for the project's programs
+    # These are for the project's own programs.
+    own = {"cowitness.interfaces.cli", "cowitness.ledger.serving"}
+    own |= {"cowitness.gateway.sources", "cowitness.gateway.upstreams"}
     assert exporting - own == set(write_python.PACKAGES)
 
 

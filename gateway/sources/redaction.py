@@ -1,0 +1,58 @@
+"""Keeps a source's secrets out of what is signed, even where a server or a driver repeats them."""
+
+import json
+import re
+from base64 import b64decode
+from contextlib import suppress
+from urllib.parse import quote, quote_plus, unquote
+
+from cowitness.common.settings import Secret
+
+_CREDENTIAL = re.compile("auth|cookie|credential|key|pass|pwd|secret|sig|token", re.IGNORECASE)
+_SHORTEST = 3  # masking anything shorter would garble the text, and give the secret away
+_TOKEN_CHARACTERS = 20
+_HEADER_CHARACTERS = 12
+
+
+class Redactor:
+    """Learns a source's secrets, and then masks them in text."""
+
+    def __init__(self) -> None:
+        self._spellings: set[str] = set()
+
+    def add(self, secret: str) -> None:
+        """Adds it as it is, and as a URL or JSON would spell it."""
+        for text in {secret, unquote(secret)}:
+            if len(text) >= _SHORTEST:
+                in_json = json.dumps(text)[1:-1]
+                self._spellings |= {text, quote(text), quote(text, safe=""), quote_plus(text)}
+                self._spellings |= {in_json, in_json.replace("/", r"\/")}
+
+    def add_header(self, name: str, given: Secret, value: str) -> None:
+        """Only a short value that is written in the file, such as a version, is no secret."""
+        if given.text is None or _CREDENTIAL.search(name) or len(value) >= _HEADER_CHARACTERS:
+            scheme, _, token = value.rpartition(" ")
+            for part in (value, token, *re.findall(r'="?([^=;,"\s]{8,})', value)):
+                self.add(part)
+            if scheme.lower() == "basic":
+                with suppress(ValueError):
+                    self._add_login(b64decode(token).decode())
+
+    def add_url(self, url: str) -> None:
+        """Adds its password, each value with a name like a secret's, and each very long part."""
+        if login := re.search("://([^/]*)@", url):
+            self._add_login(login[1])
+        path, _, query = re.sub("^.*?://[^/?]*", "", url).partition("?")
+        pairs = re.findall("(?:([^&;=]*)=)?([^&;]+)", unquote(query) + "&" + query)
+        for name, value in [*pairs, *(("", step) for step in path.split("/"))]:
+            if _CREDENTIAL.search(name) or len(value) >= _TOKEN_CHARACTERS:
+                self.add(value)
+
+    def mask(self, text: str) -> str:
+        for spelling in sorted(self._spellings, key=len, reverse=True):
+            text = text.replace(spelling, "***")
+        return text
+
+    def _add_login(self, login: str) -> None:
+        user, _, password = login.partition(":")
+        self.add(password or user)  # some APIs take their key as the user's name
