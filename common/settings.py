@@ -1,17 +1,16 @@
 """What the tables of `cowitness.toml` are made of: strict sections, secrets and lengths of time."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError
 from pydantic_core import CoreSchema, core_schema
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import decode_text, printable, quoted
+from cowitness.common.text import decode_text, did_you_mean, printable, quoted
 
 if TYPE_CHECKING:
     import ssl
@@ -35,8 +34,7 @@ class Section(BaseModel):
         first = next((each for each in errors if each["type"] == "extra_forbidden"), errors[0])
         steps, cause = [str(step) for step in first["loc"]], first["msg"]
         if first["type"] == "extra_forbidden":
-            close = get_close_matches(steps[-1], cls.model_fields, 1) if len(steps) == 1 else []
-            cause = "there is no such setting" + "".join(f"; did you mean {e}" for e in close)
+            cause = _no_such_setting(steps[-1], _settings_at(cls, steps[:-1]))
         elif first["type"] == "missing":
             cause = "it is missing"
         elif first["type"] in ("model_type", "dict_type"):
@@ -114,6 +112,29 @@ def read_text(path: Path) -> str:
     if len(data) > _FILE_BYTES:
         raise InvalidInput("too-large", f"{quoted(path, 200)} has more than 1 MiB.")
     return decode_text(data, "bad-config", quoted(path, 200))
+
+
+def require_known(table: Mapping[str, object], known: Collection[str]) -> None:
+    """For a table whose settings several readers share. Raises `bad-config`."""
+    for name in table:
+        if name not in known:
+            raise bad_config(name, _no_such_setting(name, known))
+
+
+def _no_such_setting(name: str, known: Collection[str]) -> str:
+    return f"there is no such setting{did_you_mean(name, known)}"
+
+
+def _settings_at(model: type[BaseModel], steps: list[str]) -> Collection[str]:
+    """The settings of the table at that place within a model."""
+    if not steps:
+        return model.model_fields
+    kinds = [model.model_fields[steps[0]].annotation]
+    for kind in kinds:  # it grows, as in dict[str, Section] or Section | None
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            return kind.model_fields
+        kinds += get_args(kind)
+    return ()
 
 
 def bad_config(place: str, cause: str, hint: str = "") -> InvalidInput:

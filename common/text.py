@@ -70,6 +70,15 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
 
 
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt name. It is empty if none is close."""
+    from difflib import get_close_matches
+
+    by_fold = {fold(each): each for each in known}
+    close = get_close_matches(fold(name[:100]), by_fold, 1)
+    return f"; did you mean {printable(by_fold[close[0]])}" if close else ""
+
+
 def clipped(text: str, limit: int) -> str:
     """The text within `limit` characters, ending in an ellipsis if it was cut."""
     return text if len(text) <= limit else f"{text[: limit - 1]}…"

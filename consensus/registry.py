@@ -42,6 +42,7 @@ class Principal:
     owner: str | None = None
     index: int = -1
     """The entry of that last statement."""
+    managed: bool = False
 
     def holds(self, role: Role) -> bool:
         return role in self.roles and not self.revoked

@@ -57,7 +57,7 @@ def check_rule(
 
 def check_roles(rules: Iterable[tuple[Gated, ConsensusPolicy]], caller: PrincipalInfo) -> None:
     """Names all the roles that the caller lacks at once."""
-    roles = {role for rule, policy in rules for role in _roles_for(rule, policy, caller)}
+    roles = {role for rule, policy in rules for role in roles_for(rule, policy, caller)}
     if lacking := sorted(roles.difference(caller.roles)):
         flags = "".join(f" --role {role}" for role in sorted(roles.union(caller.roles)))
         raise Refused(
@@ -182,7 +182,7 @@ def _witnesses(rule: Gated, policy: ConsensusPolicy, caller: PrincipalInfo) -> l
     return [caller.name] if rule.approval_only else list(rule.witnesses or policy.panel or ())
 
 
-def _roles_for(rule: Gated, policy: ConsensusPolicy, caller: PrincipalInfo) -> set[str]:
+def roles_for(rule: Gated, policy: ConsensusPolicy, caller: PrincipalInfo) -> set[str]:
     """The roles that the caller needs. A witness of an event may act on it without `actor`."""
     if not rule.open:
         return {"witness" if "witness" in caller.roles else "actor"}

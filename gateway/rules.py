@@ -1,7 +1,7 @@
 """The rules file, which says of each tool call whether it is allowed, denied or gated."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -9,7 +9,7 @@ from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from cowitness.common.errors import ActionRefused, InvalidInput
-from cowitness.common.text import decode_text, fold, nfc, printable, quoted
+from cowitness.common.text import decode_text, did_you_mean, fold, nfc, printable, quoted
 from cowitness.common.toml import read_toml
 from cowitness.gateway.calls import ToolCall, as_text, require_distinct
 
@@ -225,6 +225,11 @@ class Rules(NamedTuple):
         return [(rule.tool, rule.then) for rule in self.rules if isinstance(rule.then, Gated)]
 
 
+def rules_settings() -> Collection[str]:
+    """What a rules file may have at its top, and so a server's table."""
+    return _FILE.keys()
+
+
 def digest(text: str, secret: str) -> str:
     """Stands for a private value in an id, a question or a label."""
     import hmac
@@ -323,7 +328,8 @@ def _check(
     kinds = {name: kind for name, kind in kinds.items() if name not in without}
     for name, value in table.items():
         if name not in kinds:
-            raise ValueError(f"{what} has no setting {quoted(name)}, only {', '.join(kinds)}")
+            others = did_you_mean(name, kinds) or f", only {', '.join(kinds)}"
+            raise ValueError(f"{what} has no setting {quoted(name)}{others}")
         texts = not isinstance(value, list) or all(isinstance(each, str) for each in value)
         if not (isinstance(value, kinds[name]) and texts):
             raise ValueError(f"{name} takes {_KINDS[kinds[name]]}")

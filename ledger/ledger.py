@@ -16,6 +16,7 @@ from cowitness.consensus.records.entries import Statement
 from cowitness.ledger.backend import Changes, Submission
 from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.local.backend import LocalBackend
+from cowitness.ledger.roster import RosterVerbs
 from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.actions import GateVerbs
 from cowitness.ledger.verbs.approvals import ApprovalVerbs
@@ -49,7 +50,7 @@ class AllVerbs(
     """The verbs that `Ledger` and `AsyncLedger` share."""
 
 
-class Ledger(AllVerbs, GateVerbs, SnapshotVerbs):
+class Ledger(AllVerbs, GateVerbs, RosterVerbs, SnapshotVerbs):
     """One handle serves any number of threads. Every write is durable when its call returns.
 
     A verb's `by` is the principal who signs or reads. Beside the codes that it names, any verb may

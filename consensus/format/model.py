@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import HIDDEN, nfc, printable, quoted
+from cowitness.common.text import HIDDEN, did_you_mean, nfc, printable, quoted
 from cowitness.consensus.format import limits
 from cowitness.signing.canonical import SAFE_INTEGER
 from cowitness.signing.keys import KEY_PATTERN
@@ -78,11 +78,9 @@ def invalid(model: type[BaseModel], error: ValidationError) -> InvalidInput:
 
 def _way_out(model: type[BaseModel], place: tuple[int | str, ...]) -> str:
     """For a setting that its table does not have."""
-    from difflib import get_close_matches
-
     schema, name = model.model_json_schema(), str(place[-1])
     if len(place) > 1 and name in schema["properties"]:
         return " in this table; move it above the first [table]"
     tables = [schema, *schema["$defs"].values()]
     known = {setting for table in tables for setting in table["properties"]} - {name}
-    return "".join(f"; did you mean {close}" for close in get_close_matches(name, known, 1))
+    return did_you_mean(name, known)

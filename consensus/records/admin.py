@@ -44,9 +44,10 @@ class Enrolment(Record, kind="enrolment"):
     """A new principal or, where it `replaces` the last statement about one, new terms for it.
 
     `owner` is the person who answers for an agent, and who counts as it when it acts.
+    `managed` says that a deployment's file lists it. No rule reads that.
     """
 
-    added = {"teams": 3, "owner": 3}
+    added = {"teams": 3, "owner": 3, "managed": 3}
 
     name: Name
     key: Key
@@ -58,6 +59,7 @@ class Enrolment(Record, kind="enrolment"):
     nonce: Nonce
     teams: Annotated[tuple[Name, ...], Field(max_length=limits.TEAMS)] = ()
     owner: Name | None = None
+    managed: bool = False
 
 
 class Rotation(Record, kind="rotation"):

@@ -24,10 +24,6 @@ class Actor(Section):
     labels: dict[str, str] = {}
     lookback: Seconds = LOOKBACK_SECONDS
     in_doubt_after: Seconds = IN_DOUBT_SECONDS
-    owner: str | None = None
-    teams: list[str] = []
-    org: str | None = None
-    key: str | None = None
 
     @field_validator("arguments")
     @classmethod

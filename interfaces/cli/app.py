@@ -19,6 +19,7 @@ from cowitness.interfaces.cli.flags import Commands
 # The modules of commands/, in the order of --help.
 TOPICS = (
     "setup",
+    "deployment",
     "policies",
     "events",
     "judging",

@@ -9,6 +9,7 @@
 | Send each notice of the log once, in order | `Deliverer`, with a `Destination` and `TOPICS` |
 | Open events for a source that repeats itself | `check_can_open` and `open_once` |
 | Answer a witness's events side by side | `AnswerPool`, with `Ledger.answer_if_waiting` |
+| Make the registry match a file | `Roster`, for `Ledger.differences` and `Ledger.apply_roster` |
 | Cosign other teams' ledgers | `Cosigner` |
 
 It is for this project's own interfaces, and changes with them.
@@ -20,6 +21,7 @@ from cowitness.ledger.judging.following import AnswerPool
 from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.tokens import ReadToken, open_token
 from cowitness.ledger.remote.wire import BATCH_SCHEMA, STATEMENTS, WRITE_BYTES, read_batch
+from cowitness.ledger.roster import Difference, Member, Roster, differences_from_new_ledger
 from cowitness.ledger.serving.bearers import TOKEN_PREFIX, BearerTokens, TokenInfo
 from cowitness.ledger.serving.cosigner import Cosigner, read_conflicts, read_logs
 from cowitness.ledger.serving.delivery import Deliverer, DeliveryRound
@@ -55,15 +57,19 @@ __all__ = [
     "Deliverer",
     "DeliveryRound",
     "Destination",
+    "Difference",
     "Gone",
+    "Member",
     "NotDelivered",
     "Notice",
     "ReadToken",
+    "Roster",
     "ServedLedger",
     "TokenInfo",
     "Write",
     "WrongOldSize",
     "check_can_open",
+    "differences_from_new_ledger",
     "messages",
     "open_once",
     "open_token",

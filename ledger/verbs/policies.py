@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.places import Location
@@ -60,26 +61,15 @@ class PolicyVerbs(Verbs):
         if not isinstance(policy, ConsensusPolicy | str | os.PathLike):
             raise InvalidInput("bad-policy", "Give a ConsensusPolicy, or the path of a TOML file.")
         new = policy if isinstance(policy, ConsensusPolicy) else read_policy(policy)
-        _check_zone(new)
-        _check_margin(new)
         registry = self._session.registry(by)
-        last = registry.versions(new.name)[-1] if fold(new.name) in registry.policies else None
+        last = registry.enacted.get(fold(new.name), [None])[-1]
         if last and last.policy == new and not replace:
             return new
-        _check_people(new, registry)
-        minimums = _minimums(new, registry)
-        if not last or (last.policy, last.minimums) != (new, minimums):
-            enactment = self._session.draft(
-                Enactment,
-                registry,
-                by,
-                policy=new,
-                minimums=minimums,
-                replaces=last.statement if last and replace else None,
-                nonce=drafting.new_nonce(),
-            )
+        if fields := next_version(new, registry):
+            replaces = last.statement if last and replace else None
+            enactment = self._session.draft(Enactment, registry, by, **fields, replaces=replaces)
             self._session.send(enactment)
-            for warning in dict.fromkeys(_one_sided_limits(new)):
+            for warning in dict.fromkeys(one_sided_limits(new)):
                 logging.getLogger("cowitness").warning("%s", printable(warning))
         return new
 
@@ -126,6 +116,20 @@ def read_policy(path: Location) -> ConsensusPolicy:
     except OSError as error:
         message = f"Cannot read the policy {quoted(path, 200)}: {error.strerror}."
         raise InvalidInput("bad-policy", message) from None
+
+
+def next_version(
+    policy: ConsensusPolicy, registry: Registry, *, check_people: bool = True
+) -> dict[str, Any] | None:
+    """The fields of the record that enacts it, or None if it is in force. Raises `bad-policy`."""
+    _check_zone(policy)
+    _check_margin(policy)
+    if check_people:
+        _check_people(policy, registry)
+    last, minimums = registry.enacted.get(fold(policy.name)), _minimums(policy, registry)
+    if last and (last[-1].policy, last[-1].minimums) == (policy, minimums):
+        return None
+    return {"policy": policy, "minimums": minimums, "nonce": drafting.new_nonce()}
 
 
 def counts_on(policy: ConsensusPolicy, principal: Principal) -> bool:
@@ -187,7 +191,7 @@ def _minimums(policy: ConsensusPolicy, registry: Registry) -> dict[str, tuple[in
     return minimums
 
 
-def _one_sided_limits(policy: ConsensusPolicy) -> Iterator[str]:
+def one_sided_limits(policy: ConsensusPolicy) -> Iterator[str]:
     """A refund of "at most 100" may be one of minus a million."""
     for name, rule, grant in _grants(policy):
         limits = [each for each in (*rule.when, *grant.when) if each.argument]
