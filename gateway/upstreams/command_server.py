@@ -120,7 +120,7 @@ class CommandConnection(ExchangeConnection):
 
 async def _run(program: Program, given: bytes, seconds: float) -> tuple[int, list[bytes]]:
     """The exit code, and the output and errors. Unless it exits by itself, its group is ended."""
-    reading = asyncio.gather(*map(_beginning_of, await program.attach()))
+    reading = asyncio.gather(*map(_beginning_of, program.readers))
     try:
         async with asyncio.timeout(seconds):
             program.input.write(given)
@@ -128,7 +128,7 @@ async def _run(program: Program, given: bytes, seconds: float) -> tuple[int, lis
             code = await program.wait()
         if code < 0:
             raise UpstreamFailed(f"Signal {-code} ended the command.", may_have_run=True)
-        await program.ended_within(_LAST_OUTPUT_SECONDS)
+        await program.settle(_LAST_OUTPUT_SECONDS)
     except BaseException as error:
         await program.stop()
         if isinstance(error, TimeoutError):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from pathlib import PurePath
 from typing import Annotated, Literal, Self
 from urllib.parse import quote
@@ -19,6 +20,11 @@ from cowitness.gateway.messages import Message
 _PLACEHOLDER = re.compile(r"(?<![$%{])\{([A-Za-z_][\w-]*)\}", re.ASCII)
 _ORIGIN = re.compile(r"https?://[^/?#]*", re.IGNORECASE)
 _WORD = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
+_BEFORE_CODE = re.compile(
+    r"-l?c|-e|--command|--eval|--execute|(.*/)?((ba|da|z)?sh|python[\d.]*|node|perl|ruby|php|awk"
+    r"|env|sudo|doas|nohup|nice|exec|xargs|npx|uvx)"
+)
+"""What is commonly followed by a program or by code. It catches a slip, and cannot catch all."""
 _MATCH_SECONDS = 0.1
 
 
@@ -34,6 +40,11 @@ class CommandArgument(Section):
     enum: Annotated[list[str], Field(min_length=1)] | None = None
     pattern: str | None = None
     optional: bool = False
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether the operator has said which texts it takes."""
+        return bool(self.enum or self.pattern)
 
     def json_schema(self) -> Message:
         found = self.model_dump(exclude_none=True, exclude={"optional"})
@@ -53,11 +64,11 @@ class CommandArgument(Section):
     def _types(self) -> list[str]:
         if self.type:
             return [self.type]
-        return ["string"] if self.enum or self.pattern else ["string", "number"]
+        return ["string"] if self.is_limited else ["string", "number"]
 
     @model_validator(mode="after")
     def _check_limits(self) -> Self:
-        if (self.enum or self.pattern) and self._types != ["string"]:
+        if self.is_limited and self._types != ["string"]:
             raise ValueError("`enum` and `pattern` are for the type string")
         try:
             regex.compile(self.pattern or "")
@@ -121,7 +132,7 @@ class NamedCommand(Section):
         # Text around the value has a syntax that is not known here: JSON, a form, a script. And
         # ssh joins its arguments into a line for a shell.
         is_whole = place[0] == item and all(PurePath(each).name != "ssh" for each in self.run)
-        if not (is_whole or argument.enum or argument.pattern or _WORD.fullmatch(text)):
+        if not (is_whole or argument.is_limited or _WORD.fullmatch(text)):
             raise _refusal(name, "takes a letter or digit, followed by those or by . _ -")
         return text
 
@@ -150,6 +161,15 @@ class NamedCommand(Section):
             argument = self.arguments.get(name)
             if argument and (argument.optional or argument.type in ("array", "object")):
                 raise ValueError(f"{name} is in `run`, so it is one value, and cannot be optional")
+        for before, item in pairwise(self.run):
+            if not _BEFORE_CODE.fullmatch(before):
+                continue
+            place = _PLACEHOLDER.match(item)
+            if place and not self._taken()[place[1]].is_limited:
+                cause = f"after {before}, {place[1]} may be run as code"
+                raise ValueError(f"{cause}; give it an `enum` or a `pattern`")
+            if before.startswith("-"):
+                break  # the code was this item, and the rest are its arguments
         return self
 
 

@@ -7,7 +7,7 @@ import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import IO
+from typing import IO, cast
 
 from cowitness.common.settings import Secret, Surroundings
 from cowitness.common.text import quoted
@@ -21,11 +21,10 @@ KILL_SECONDS = 1.5
 class Program:
     """A program in a session of its own, so that signals reach all that a launcher has started.
 
-    It is not one of asyncio's subprocesses. Their exit is seen only once every pipe has closed,
-    and uvloop gives them sockets for pipes, on which a script cannot open /dev/stderr.
+    asyncio's subprocesses will not do: their exit is seen only once every pipe has closed, and
+    uvloop gives them sockets, on which a script cannot open /dev/stderr. Nor will its pipes, which
+    uvloop closes twice, the second time perhaps on a file that another thread has just opened.
     """
-
-    input: asyncio.WriteTransport
 
     def __init__(
         self,
@@ -35,7 +34,7 @@ class Program:
         *,
         reads_errors: bool = False,
     ) -> None:
-        """Starts it, or raises `bad-config` or UpstreamFailed. Call `attach` next."""
+        """Starts it, or raises `bad-config` or UpstreamFailed."""
         given = {name: surroundings.reveal(secret) for name, secret in env.items()}
         try:
             self._process = subprocess.Popen(
@@ -50,41 +49,31 @@ class Program:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", error)
             raise UpstreamFailed(f"Cannot start {quoted(command[0], 200)}: {cause}.") from None
-        self._loop = asyncio.get_running_loop()
+        self.input = _InputPipe(cast(IO[bytes], self._process.stdin))
+        self._outputs = [_OutputPipe(e) for e in (self._process.stdout, self._process.stderr) if e]
+        self.readers = [pipe.reader for pipe in self._outputs]
+        """Its output, and then its errors if they are read."""
         self._exited = asyncio.Event()
-        self._pipes: list[_Pipe] = []
-        threading.Thread(target=self._watch, daemon=True).start()
-
-    async def attach(self) -> list[asyncio.StreamReader]:
-        """Connects `input`, and returns the output, and then the errors if they are read."""
-        attaching = asyncio.create_task(self._attach())
-        try:
-            return await asyncio.shield(attaching)
-        except asyncio.CancelledError:
-            await attaching
-            await self.stop()
-            raise
+        threading.Thread(target=self._watch, args=[asyncio.get_running_loop()], daemon=True).start()
 
     async def wait(self) -> int:
         """The exit code, which is negative if a signal ended it."""
         await self._exited.wait()
         return self._process.returncode
 
-    async def ended_within(self, seconds: float) -> bool:
-        """Whether it has exited and closed its output, which a launcher's child keeps open."""
+    async def settle(self, seconds: float) -> None:
+        """Waits until it has exited and closed its output, which a launcher's child keeps open."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                for event in (self._exited, *(pipe.closed for pipe in self._pipes)):
+                for event in (self._exited, *(pipe.closed for pipe in self._outputs)):
                     await event.wait()
-                return True
-        return False
 
     async def stop(self) -> None:
         """Ends the whole process group, and detaches from it."""
         try:
             for number in (signal.SIGTERM, signal.SIGKILL):
                 self._signal(number)
-                await self.ended_within(KILL_SECONDS)
+                await self.settle(KILL_SECONDS)
         except asyncio.CancelledError:
             self._signal(signal.SIGKILL)
             raise
@@ -93,43 +82,81 @@ class Program:
 
     def detach(self) -> None:
         """Closes the pipes, which a process that has left the group may hold for ever."""
-        for pipe in self._pipes:
-            pipe.transport.close()
-        if self.input.get_write_buffer_size():
-            self.input.abort()
+        self.input.unwritten.clear()
         self.input.close()
-
-    async def _attach(self) -> list[asyncio.StreamReader]:
-        self.input, _ = await self._loop.connect_write_pipe(asyncio.Protocol, self._process.stdin)
-        return [await self._read(e) for e in (self._process.stdout, self._process.stderr) if e]
-
-    async def _read(self, file: IO[bytes]) -> asyncio.StreamReader:
-        reader = asyncio.StreamReader(MESSAGE_BYTES)
-        _, pipe = await self._loop.connect_read_pipe(lambda: _Pipe(reader), file)
-        self._pipes.append(pipe)
-        return reader
+        for pipe in self._outputs:
+            pipe.close()
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, number)
 
-    def _watch(self) -> None:
+    def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         self._process.wait()
         with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._exited.set)
+            loop.call_soon_threadsafe(self._exited.set)
 
 
-class _Pipe(asyncio.StreamReaderProtocol):
+class _InputPipe:
+    """Writes without waiting, and keeps what the program has not taken yet."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        os.set_blocking(file.fileno(), False)
+        self._file, self._loop = file, asyncio.get_running_loop()
+        self.unwritten = bytearray()
+        self.is_closing = False
+
+    def write(self, data: bytes) -> None:
+        self.unwritten += data
+        self._flush()
+
+    def close(self) -> None:
+        """Closes it, once all has been written."""
+        self.is_closing = True
+        if not self._file.closed:
+            self._flush()
+
+    def _flush(self) -> None:
+        descriptor = self._file.fileno()
+        try:
+            del self.unwritten[: os.write(descriptor, self.unwritten)]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            self.unwritten.clear()
+            self.is_closing = True
+        if self.unwritten:
+            return self._loop.add_writer(descriptor, self._flush)
+        self._loop.remove_writer(descriptor)
+        if self.is_closing:
+            self._file.close()
+
+
+class _OutputPipe(asyncio.ReadTransport):
     """Feeds a reader, and says when the other end has closed, however much is still unread."""
 
-    def __init__(self, reader: asyncio.StreamReader) -> None:
-        super().__init__(reader)
-        self.closed = asyncio.Event()
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._loop = file, asyncio.get_running_loop()
+        self.reader, self.closed = asyncio.StreamReader(MESSAGE_BYTES), asyncio.Event()
+        self.reader.set_transport(self)
+        self.resume_reading()
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        self.transport = transport
+    def resume_reading(self) -> None:
+        if not self._file.closed:
+            self._loop.add_reader(self._file.fileno(), self._read)
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(None)
+    def pause_reading(self) -> None:
+        if not self._file.closed:
+            self._loop.remove_reader(self._file.fileno())
+
+    def close(self) -> None:
+        self.pause_reading()
+        self._file.close()
+        self.reader.feed_eof()
         self.closed.set()
+
+    def _read(self) -> None:
+        if data := os.read(self._file.fileno(), 2**16):
+            self.reader.feed_data(data)
+        else:
+            self.close()

@@ -12,17 +12,17 @@ from cowitness.gateway.upstreams.program import KILL_SECONDS, Program
 class StdioConnection(Connection):
     """Ends when the program exits or closes its output, and then ends its whole process group."""
 
-    def __init__(self, program: Program, output: asyncio.StreamReader) -> None:
+    def __init__(self, program: Program) -> None:
         super().__init__()
         self._program = program
         self._stopping = asyncio.Event()
-        self._reading = self._start(self._read(output))
+        self._reading = self._start(self._read(*program.readers))
         self._running = self._start(self._stop_when_due())
         self._start(self._await_exit())
 
     async def send(self, line: bytes) -> None:
         pipe = self._program.input
-        if pipe.is_closing() or pipe.get_write_buffer_size() > MESSAGE_BYTES:
+        if pipe.is_closing or len(pipe.unwritten) > MESSAGE_BYTES:
             self._fail(leniently(line), UpstreamFailed("The server does not read its input."))
         else:
             pipe.write(line if line.endswith(b"\n") else line + b"\n")

@@ -29,8 +29,7 @@ class Upstream(Section):
     async def connect(self, surroundings: Surroundings) -> Connection:
         """Raises `bad-config` for a missing secret or file, or UpstreamFailed for a program."""
         if self.command:
-            program = Program(self.command, self.env, surroundings)
-            return StdioConnection(program, *await program.attach())
+            return StdioConnection(Program(self.command, self.env, surroundings))
         if self.url is None:
             return CommandConnection(self.commands, self.env, surroundings)
         from cowitness.gateway.upstreams.http import HttpConnection

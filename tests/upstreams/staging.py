@@ -7,6 +7,8 @@ from contextlib import aclosing, asynccontextmanager
 from functools import wraps
 from pathlib import Path
 
+import pytest
+
 from cowitness.common.settings import Surroundings
 from cowitness.gateway.upstreams import ToolClient, Upstream
 
@@ -17,9 +19,12 @@ STATELESS = {
 
 
 def on_a_loop(test):
+    """Runs an async test. With COWITNESS_LONG it runs on uvloop, which uvicorn prefers."""
+
     @wraps(test)
     def run(*args, **kwargs):
-        asyncio.run(asyncio.wait_for(test(*args, **kwargs), 120))
+        runner = pytest.importorskip("uvloop") if os.environ.get("COWITNESS_LONG") else asyncio
+        runner.run(asyncio.wait_for(test(*args, **kwargs), 120))
 
     return run
 

@@ -66,6 +66,7 @@ def test_a_value_that_could_be_more_than_a_value_is_refused(run, value):
 
 def test_a_pattern_or_an_enum_says_what_may_stand_but_never_admits_an_option():
     assert filled(["tool", "ref={v}"], '"a/b"', pattern="[a-z/]+") == ["ref=a/b"]
+    assert filled(["sudo", "{v}"], '"id"', enum=["id"]) == ["id"]
     assert filled(["tool", "{v}"], "true", type="boolean") == ["true"]
     for value, argument in [
         ('"a/b!"', {"pattern": "[a-z/]+"}),
@@ -93,6 +94,8 @@ def test_a_pattern_or_an_enum_says_what_may_stand_but_never_admits_an_option():
         ({"command": ["a"], "headers": {"A": "b"}}, "are for a `url`"),
         ({"commands": {"c": ["./{name}.sh"]}}, "s.commands.c.run: a placeholder"),
         ({"commands": {"c": ["curl", "https://shop.example{path}"]}}, "a URL's host"),
+        ({"commands": {"c": ["sh", "-c", "{v} now"]}}, "v may be run as code"),
+        ({"commands": {"c": ["/usr/bin/env", "{v}"]}}, "v may be run as code"),
         ({"commands": {"c": {"run": ["a"], "arguments": {"v": {"pattern": "("}}}}}, "arguments.v"),
         (
             {"commands": {"c": {"run": ["a", "{v}"], "arguments": {"v": {"optional": True}}}}},
