@@ -12,7 +12,7 @@ from cowitness.consensus.format.limits import MIB
 from cowitness.gateway.calls import read_json
 from cowitness.gateway.sources.fields import picked, plain
 from cowitness.gateway.sources.parameters import Parameters, parameters_of
-from cowitness.gateway.sources.redaction import Redactor
+from cowitness.gateway.upstreams.redaction import Redactor
 from cowitness.ledger import Evidence
 from cowitness.ledger.judging import Answer, NoAnswer, Question
 

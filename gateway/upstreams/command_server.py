@@ -1,11 +1,7 @@
 """An MCP server in this process, whose tools are named commands."""
 
 import asyncio
-import json
-import re
-from base64 import b64encode
 from collections.abc import Mapping
-from urllib.parse import quote
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.settings import Secret, Surroundings
@@ -22,12 +18,12 @@ from cowitness.gateway.upstreams.connection import (
 )
 from cowitness.gateway.upstreams.named_command import NamedCommand
 from cowitness.gateway.upstreams.program import Program
+from cowitness.gateway.upstreams.redaction import Redactor
 
 OUTPUT_BYTES = 256 * 1024
 """What is kept of a command's output, and as much again of its errors."""
 
 _LAST_OUTPUT_SECONDS = 1.0  # a service that it started may keep the pipes open
-_SHORTEST_SECRET = 12  # of a value written in the file, where "production" is only a setting
 _CAPABILITIES: Message = {"capabilities": {"tools": {}}}
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _METHOD_NOT_FOUND, _INVALID_PARAMS, _UNSUPPORTED_VERSION = -32601, -32602, -32022
@@ -106,16 +102,14 @@ class CommandConnection(ExchangeConnection):
         notes = [errors, f"The command exited with code {code}." if code else ""]
         return _result([output, *filter(None, notes)], is_error=code != 0)
 
-    def _secrets_of(self, name: str) -> list[bytes]:
-        """Each secret that the command is given, in the spellings in which programs echo one."""
-        values = [
-            self._surroundings.reveal(secret)
-            for secret in {**self._env, **self._commands[name].env}.values()
-            if secret.text is None or len(secret.text) >= _SHORTEST_SECRET
-        ]
-        raw = [value.encode(errors="surrogateescape") for value in values if value]
-        escaped = [json.dumps(value)[1:-1].encode() for value in values if value]
-        return raw + escaped + [quote(e, safe="").encode() for e in raw] + [*map(b64encode, raw)]
+    def _secrets_of(self, name: str) -> Redactor:
+        secrets = Redactor()
+        for variable, secret in {**self._env, **self._commands[name].env}.items():
+            value = self._surroundings.reveal(secret)
+            secrets.add_header(variable, secret, value)
+            if "://" in value:
+                secrets.add_url(value)
+        return secrets
 
 
 async def _run(program: Program, given: bytes, seconds: float) -> tuple[int, list[bytes]]:
@@ -147,13 +141,11 @@ async def _beginning_of(reader: asyncio.StreamReader) -> bytes:
     return bytes(kept)
 
 
-def _shown(output: bytes, secrets: list[bytes]) -> str:
-    is_cut, longest_first = len(output) > OUTPUT_BYTES, sorted(secrets, key=len, reverse=True)
-    if secrets:
-        output = re.sub(b"|".join(map(re.escape, longest_first)), b"[secret]", output)
-    if is_cut:  # the cut may have gone through a secret, and left its beginning
-        output = output[: -max(map(len, secrets), default=1)] + b"\n[The rest is left out.]"
-    return output.decode(errors="replace")
+def _shown(output: bytes, secrets: Redactor) -> str:
+    text = output.decode(errors="replace")
+    if len(output) > OUTPUT_BYTES:
+        return f"{secrets.mask_beginning(text)}\n[The rest is left out.]"
+    return secrets.mask(text)
 
 
 def _result(texts: list[str], *, is_error: bool) -> Message:

@@ -154,7 +154,7 @@ async def test_secrets_do_not_come_back_even_where_the_output_is_cut(monkeypatch
     }
     env = {"T": {"env": "SOURCE"}, "STAGE": "production"}
     async with client_of(commands=commands, env=env) as client:
-        assert await client.texts("spell") == ['production [secret] "[secret]" [secret] [secret]\n']
+        assert await client.texts("spell") == ['production *** "***" *** ***\n']
         for length in range(1, 9):
             [text] = await client.texts("flood", {"padding": "x" * length})
             assert "Z" not in text and text.endswith("left out.]") and len(text) < 200

@@ -1,8 +1,8 @@
-"""Keeps a source's secrets out of what is signed, even where a server or a driver repeats them."""
+"""Keeps secrets out of evidence and of a command's result, where a server or program echoes one."""
 
 import json
 import re
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from contextlib import suppress
 from urllib.parse import quote, quote_plus, unquote
 
@@ -15,18 +15,19 @@ _HEADER_CHARACTERS = 12
 
 
 class Redactor:
-    """Learns a source's secrets, and then masks them in text."""
+    """Learns secrets, and then masks them in text."""
 
     def __init__(self) -> None:
         self._spellings: set[str] = set()
 
     def add(self, secret: str) -> None:
-        """Adds it as it is, and as a URL or JSON would spell it."""
+        """Adds it as it is, and as a URL, JSON or base64 would spell it."""
         for text in {secret, unquote(secret)}:
             if len(text) >= _SHORTEST:
                 in_json = json.dumps(text)[1:-1]
                 self._spellings |= {text, quote(text), quote(text, safe=""), quote_plus(text)}
                 self._spellings |= {in_json, in_json.replace("/", r"\/")}
+                self._spellings.add(b64encode(text.encode(errors="replace")).decode())
 
     def add_header(self, name: str, given: Secret, value: str) -> None:
         """Only a short value that is written in the file, such as a version, is no secret."""
@@ -52,6 +53,10 @@ class Redactor:
         for spelling in sorted(self._spellings, key=len, reverse=True):
             text = text.replace(spelling, "***")
         return text
+
+    def mask_beginning(self, text: str) -> str:
+        """Masks a text that was cut short, and drops its end, where half a secret may stand."""
+        return self.mask(text)[: -max(map(len, self._spellings), default=1)]
 
     def _add_login(self, login: str) -> None:
         user, _, password = login.partition(":")
