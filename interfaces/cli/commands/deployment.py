@@ -1,19 +1,31 @@
 """Commands for a deployment that one file describes."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from cowitness.common.text import counted, listing
-from cowitness.interfaces.cli.call import AsAndJson
+from cowitness.common.text import counted, fold, listing, quoted
+from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.ledger import Ledger, NotFound, Refused
+from cowitness.interfaces.cli.options import duration
+from cowitness.interfaces.cli.output import hinting
+from cowitness.interfaces.gateway.hosts import MCP_HOSTS, curl_lines
+from cowitness.ledger import InvalidInput, Ledger, NotFound, Refused
+
+if TYPE_CHECKING:
+    from cowitness.ledger.serving import TokenInfo
 
 commands = Commands("Set up")
 
 FileArgument = Annotated[Path, Argument(metavar="[FILE]", help="The deployment's file.")]
+AgentArgument = Annotated[str, Argument(metavar="AGENT", help="Its name under [agents].")]
+FileOption = Annotated[
+    Path, Option("--file", metavar="FILE", help="The deployment's file, which names the ledger.")
+]
 DEFAULT_FILE = Path("cowitness.toml")
+_LONGEST_TOKEN_SECONDS = 3650 * 86_400
 
 
 @commands.add("apply")
@@ -70,3 +82,91 @@ def apply(
     )
     if remaining:
         raise Exit(1)
+
+
+@commands.add("connect")
+def connect(
+    agent: AgentArgument,
+    call: AsAndJson,
+    host: Annotated[
+        str | None, Argument(metavar="[HOST]", help=f"One of {', '.join(MCP_HOSTS)}.")
+    ] = None,
+    file: FileOption = DEFAULT_FILE,
+    expires: Annotated[str, Option(metavar="90d", help="How long the token lasts.")] = "90d",
+) -> None:
+    """Make a token with which an agent calls the gateway, and print its host's settings.
+
+    The token is shown only now. Issuing it takes the agent's key or an admin's.
+    """
+    from cowitness.interfaces.deployment.file import Deployment
+    from cowitness.ledger.serving import BearerTokens
+
+    if host not in (None, *MCP_HOSTS):
+        raise InvalidInput("bad-usage", f"{quoted(host)} is none of {', '.join(MCP_HOSTS)}.")
+    if not 0 < (seconds := duration(expires)) <= _LONGEST_TOKEN_SECONDS:
+        raise InvalidInput("bad-duration", "A token lasts for some time, and ten years at most.")
+    deployment = Deployment.read(file)
+    if (name := next((e for e in deployment.agents if fold(e) == fold(agent)), None)) is None:
+        message = f"{quoted(file, 200)} has no agent {quoted(agent)}."
+        raise NotFound("unknown-principal", message, "Add it under [agents].")
+    where, keys = deployment.locate(call.location, call.keys)
+    apply_first = dict.fromkeys(("no-ledger", "unknown-principal"), "First run: cowitness apply")
+    with hinting(apply_first), Ledger(where, keys=keys) as ledger:
+        token, issued = BearerTokens(ledger).issue(name, seconds, call.by)
+    url = deployment.settings.url
+    waits = {n: each.rules.wait for n, each in deployment.servers.items() if name in each.agents}
+    lines = MCP_HOSTS[host].settings(url, token, waits) if host else curl_lines(url, token, waits)
+    call.report({"url": url, "token": token}, *lines)
+    call.remark(
+        *([f"Merge this into {MCP_HOSTS[host].file}."] if host else []),
+        *([] if waits else [f"warning: No server of the file is open to {name}."]),
+        f"The token lasts until {issued.expires:%Y-%m-%d %H:%M} UTC. Keep it out of git. "
+        f"To end it: {shlex.join(['cowitness', 'disconnect', name, issued.id])}",
+    )
+
+
+@commands.add("tokens")
+def tokens(
+    call: JsonOnly,
+    agent: Annotated[str | None, Argument(metavar="[AGENT]", help="Only this agent's.")] = None,
+    file: FileOption = DEFAULT_FILE,
+) -> None:
+    """List the tokens of `connect` that still hold."""
+    from cowitness.ledger.serving import BearerTokens
+
+    with _ledger(call, file) as ledger:
+        call.report_each(BearerTokens(ledger).valid(agent), _described)
+
+
+@commands.add("disconnect")
+def disconnect(
+    agent: AgentArgument,
+    call: JsonOnly,
+    token: Annotated[
+        str | None, Argument(metavar="[ID]", help="Only the token with this id, or this text.")
+    ] = None,
+    file: FileOption = DEFAULT_FILE,
+) -> None:
+    """Revoke an agent's tokens, at once and on every server."""
+    from cowitness.ledger.serving import BearerTokens
+
+    with _ledger(call, file) as ledger:
+        ended = BearerTokens(ledger).revoke(ledger.principal(agent).name, token)
+    ids = [each.id for each in ended]
+    call.report({"revoked": ids}, f"Revoked {counted(len(ids), 'token')}.")
+
+
+def _ledger(call: Call, file: Path) -> Ledger:
+    """With --ledger the file is not read, so that a mistake in it cannot keep a token alive."""
+    from cowitness.interfaces.deployment.file import Deployment
+
+    if call.location or (file == DEFAULT_FILE and not file.exists()):
+        return Ledger(call.location, keys=call.keys)
+    with hinting({"bad-config": "To do without the file, name the ledger with --ledger."}):
+        where, keys = Deployment.read(file).locate(None, call.keys)
+    return Ledger(where, keys=keys)
+
+
+def _described(token: "TokenInfo") -> str:
+    issued = f"issued by {token.by} on {token.issued:%Y-%m-%d}"
+    return f"{token.id}  {token.holder}  {issued}, until {token.expires:%Y-%m-%d %H:%M} UTC"
