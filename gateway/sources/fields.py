@@ -9,6 +9,7 @@ from typing import Any
 import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions, signature
+from jmespath.parser import ParsedResult
 
 from cowitness.common.text import quoted
 from cowitness.consensus.format.fields import spelled_time
@@ -17,6 +18,7 @@ from cowitness.ledger.judging import NoAnswer
 from cowitness.signing.canonical import SAFE_INTEGER
 
 _SUM_DIGITS = 700  # enough to add any doubles
+_NULL = jmespath.compile("`null`").parsed
 
 
 def check_paths(paths: dict[str, str]) -> None:
@@ -30,14 +32,29 @@ def check_paths(paths: dict[str, str]) -> None:
 
 def picked(paths: Mapping[str, str], answer: object) -> dict[str, Any]:
     """The value at each path, or None. Raises `NoAnswer`."""
-    values, options = {}, jmespath.Options(custom_functions=_ExactFunctions())
+    values = {}
     for name, path in paths.items():
         try:
-            values[name] = jmespath.search(path, answer, options)
+            tree = jmespath.compile(path).parsed
+            values[name] = None if _compares_nothing(tree, answer) else _search(tree, answer)
         except (JMESPathError, TypeError) as error:  # whose text quotes the answer
             why = type(error).__name__
             raise NoAnswer(f"The path of {quoted(name)} fails on its answer: {why}.") from None
     return values
+
+
+def _search(tree: Any, answer: object) -> Any:
+    options = jmespath.Options(custom_functions=_ExactFunctions())
+    return ParsedResult("", tree).search(answer, options)
+
+
+def _compares_nothing(tree: Any, answer: object) -> bool:
+    """JMESPath makes `status == 'fraud'` false where there is no status, as in an error's body."""
+    if tree["type"] in ("and_expression", "or_expression", "not_expression"):
+        return any(_compares_nothing(child, answer) for child in tree["children"])
+    if tree["type"] != "comparator" or _NULL in tree["children"]:
+        return False
+    return any(_search(child, answer) is None for child in tree["children"])
 
 
 def plain(value: object) -> Any:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cowitness.common.errors import CowitnessError
 from cowitness.common.text import listing, quoted
+from cowitness.common.timeouts import call_within
 from cowitness.consensus.format.limits import MIB
 from cowitness.gateway.calls import read_json
 from cowitness.gateway.sources.fields import picked, plain
@@ -31,6 +32,7 @@ class Lookup(ABC):
     def __init__(self, source: "Source") -> None:
         self.source, self.names = source, source.parameters
         self.secrets = Redactor()
+        self.secrets.add_json([source.body, source.arguments])
 
     def __call__(self, question: Question) -> Answer:
         """Raises `NoAnswer`, and nothing that could hold a secret."""
@@ -47,7 +49,10 @@ class Lookup(ABC):
     def check(self) -> None:
         """Raises `NoAnswer` if the source cannot be reached. It asks nothing."""
         with self._failing_safely():
-            self.connect()
+            try:
+                call_within(self.source.budget, self.connect)
+            except TimeoutError:
+                raise NoAnswer.in_time(self.source.budget) from None
 
     @abstractmethod
     def connect(self) -> None:
@@ -87,7 +92,7 @@ class Lookup(ABC):
             field = quoted(self.secrets.mask(name))
             if value is None and not _is_optional(name, question.form):
                 raise NoAnswer(f"Its answer has NULL, or no value, for {field}.")
-            if self.may_echo and self.secrets.mask(text := _json({name: value})) != text:
+            if self.may_echo and self.secrets.mask(text := _json(value)) != text:
                 raise NoAnswer(f"Its answer for {field} repeats one of its secrets.")
             if value is not None:
                 claim[name] = value

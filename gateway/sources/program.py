@@ -23,9 +23,12 @@ class CommandTemplate:
         try:
             self._command = NamedCommand.read({"run": run}, "")
         except InvalidInput as error:
-            raise ValueError(error.message.removeprefix("run: ")) from None
+            # What follows a semicolon is advice on settings that a witness does not have.
+            raise ValueError(error.message.removeprefix("run: ").partition(";")[0]) from None
         taken = self._command.as_tool("")["inputSchema"]["required"]
         self.names = {n for word in words for n in PLACE.findall(word) if _undotted(n) in taken}
+        if any(" " in word and self.names & set(PLACE.findall(word)) for word in words):
+            raise ValueError("a {parameter} may not stand in a script; pass it as an argument")
 
     def fill(self, question: Question) -> list[str]:
         """Raises `NoAnswer`."""

@@ -65,6 +65,8 @@ class SqlQuery:
             return f":p{len(self.places) - 1} "  # the space lets a ::cast follow
         if PLACE.match(part.string, part.start()):
             raise ValueError("write a parameter as :name, not in braces")
+        if part[0] in "'\"`":  # from here on, what is a literal could not be told
+            raise ValueError("a quote is not closed; double one that is part of a text")
         return part[0]
 
 

@@ -32,7 +32,8 @@ class _WebLookup(Lookup):
             raise bad_config(setting, "plain HTTP is only for this machine", USE_HTTPS)
         super().__init__(source)
         self.names |= self._url.names
-        self.secrets.add_url(PLACE.sub("", text))
+        self._is_secret = url.text is None
+        self.secrets.add_url(PLACE.sub("", text), is_secret=self._is_secret)
         given = {name.lower(): secret for name, secret in source.headers.items()}
         if login := self._url.login:
             pair = unquote(login if ":" in login else f"{login}:").encode()
@@ -43,7 +44,6 @@ class _WebLookup(Lookup):
             if not (value.isascii() and value.isprintable()):
                 raise bad_config(f"headers.{name}", "it takes one line of ASCII")
             self.secrets.add_header(name, secret, value)
-        self._is_secret = url.text is None
         self._client = Client(origin, surroundings.trusting(source.ca_file))
 
     def connect(self) -> None:

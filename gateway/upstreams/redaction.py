@@ -10,7 +10,8 @@ from cowitness.common.settings import Secret
 
 _CREDENTIAL = re.compile("auth|cookie|credential|key|pass|pwd|secret|sig|token", re.IGNORECASE)
 _SHORTEST = 3  # masking anything shorter would garble the text, and give the secret away
-_TOKEN_CHARACTERS = 20
+_TOKEN = re.compile(r"(?=.*\d).{20,}")
+_NOT_SHORT = re.compile(".{8,}")
 _HEADER_CHARACTERS = 12
 
 
@@ -39,15 +40,29 @@ class Redactor:
                 with suppress(ValueError):
                     self._add_login(b64decode(token).decode())
 
-    def add_url(self, url: str) -> None:
-        """Adds its password, each value with a name like a secret's, and each very long part."""
+    def add_url(self, url: str, *, is_secret: bool = False) -> None:
+        """Adds its password, each value with a name like a secret's, and each part like a token.
+
+        Of a URL that is kept outside the file, any part that is not short may be the secret.
+        """
         if login := re.search("://([^/]*)@", url):
             self._add_login(login[1])
         path, _, query = re.sub("^.*?://[^/?]*", "", url).partition("?")
-        pairs = re.findall("(?:([^&;=]*)=)?([^&;]+)", unquote(query) + "&" + query)
+        pairs = re.findall("(?:([^&=]*)=)?([^&]+)", query)
         for name, value in [*pairs, *(("", step) for step in path.split("/"))]:
-            if _CREDENTIAL.search(name) or len(value) >= _TOKEN_CHARACTERS:
+            if _CREDENTIAL.search(name) or (_NOT_SHORT if is_secret else _TOKEN).fullmatch(value):
                 self.add(value)
+
+    def add_json(self, value: object, name: str = "") -> None:
+        """Adds each text under a key with a name like a secret's."""
+        if isinstance(value, dict):
+            for key, item in value.items():
+                self.add_json(item, key)
+        elif isinstance(value, list):
+            for item in value:
+                self.add_json(item, name)
+        elif isinstance(value, str) and _CREDENTIAL.search(name):
+            self.add(value)
 
     def mask(self, text: str) -> str:
         for spelling in sorted(self._spellings, key=len, reverse=True):

@@ -39,12 +39,22 @@ def test_it_picks_the_fields_that_it_is_asked_for_and_rounds_nothing(source, api
     assert [(each.command, each.path) for each in api.requests] == [("GET", "/orders/17")]
 
 
+def test_a_comparison_with_a_missing_value_is_not_false(source, api):
+    paths = """fields.ok = "!(status == 'fraud') && !(items[?held == `true`])"
+        fields.new = "refund == `null`" """
+    asked = source(f'http = "{api.url}"\n{paths}', ok="boolean", new="boolean")
+    assert asked.failure() == "Its answer has NULL, or no value, for 'ok'."
+    api.reply = 200, {"status": "paid", "items": [{}]}
+    assert asked.claim() == {"ok": True, "new": True}
+
+
 def test_a_body_keeps_each_values_type(source, api):
-    body = 'body = { ids = ["{a}", "{b}"], limit = 1.5 }'
-    assert source(f'http = "{api.url}"\n{body}').claim(a=17, b='", "x') == {"owed": 40}
+    body = 'body = { ids = ["{a}", "{b}"], limit = 1.5, token = "hunter2" }\nevidence = true'
+    [evidence] = source(f'http = "{api.url}"\n{body}').answer(a=17, b='", "x').evidence
+    assert evidence.step.endswith('"token": "***"}')
     [sent] = api.requests
     assert (sent.command, sent.headers["Content-Type"]) == ("POST", "application/json")
-    assert json.loads(sent.body) == {"ids": [17, '", "x'], "limit": 1.5}
+    assert json.loads(sent.body) == {"ids": [17, '", "x'], "limit": 1.5, "token": "hunter2"}
 
 
 @given(st.text(min_size=1) | st.text("./\\?#@%&=;2eF ", min_size=1, max_size=5))
