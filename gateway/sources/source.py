@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from cowitness.common.settings import Secret, Section, Surroundings, bad_config
-from cowitness.common.text import quoted
+from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.durations import Seconds
 from cowitness.gateway.sources.fields import check_paths
 from cowitness.gateway.sources.lookup import Lookup
@@ -125,9 +125,10 @@ class Source(Section):
         if self.server is not None:
             from cowitness.gateway.sources.tool import ToolLookup
 
-            if self.server not in upstreams:
-                raise bad_config("server", f"the file has no server {quoted(self.server)}")
-            return ToolLookup(self, upstreams[self.server], surroundings)
+            for name, upstream in upstreams.items():
+                if fold(name) == fold(self.server):
+                    return ToolLookup(self, upstream, surroundings)
+            raise bad_config("server", f"the file has no server {quoted(self.server)}")
         if self.model is not None:
             model = Model(self.model, instructions=self.instructions, output=self.output)
             model.cited_as = self.model if self.evidence else None

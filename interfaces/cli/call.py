@@ -104,6 +104,7 @@ class Call:
 _flag = partial(Parameter, kind=Parameter.KEYWORD_ONLY)
 _AS = _flag("by", annotation=options.AsOption, default=None)
 _SIGNER = _flag("by", annotation=options.SignerOption)
+_MAYBE_SIGNER = _SIGNER.replace(default=None)
 _JSON = _flag("as_json", annotation=options.JsonOption, default=False)
 _LEDGER = _flag("location", annotation=options.LedgerOption, default=None)
 _KEYS = _flag("keys", annotation=options.KeysOption, default=None)
@@ -113,4 +114,5 @@ AsAndJson = Annotated[Call, _AS, _JSON, _LEDGER, _KEYS, _SIGNERS]
 SignerAndJson = Annotated[Call, _SIGNER, _JSON, _LEDGER, _KEYS, _SIGNERS]
 AsOnly = Annotated[Call, _AS, _LEDGER, _KEYS, _SIGNERS]
 SignerOnly = Annotated[Call, _SIGNER, _LEDGER, _KEYS, _SIGNERS]
+MaybeSignerAndJson = Annotated[Call, _MAYBE_SIGNER, _JSON, _LEDGER, _KEYS, _SIGNERS]
 JsonOnly = Annotated[Call, _JSON, _LEDGER, _KEYS, _SIGNERS]

@@ -3,12 +3,13 @@
 import os
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
 from cowitness.interfaces.cli import signals
-from cowitness.interfaces.cli.call import Call, SignerAndJson
+from cowitness.interfaces.cli.call import Call, MaybeSignerAndJson, SignerAndJson
 from cowitness.interfaces.cli.environment import PassEnvOption
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.output import say, shown
@@ -33,11 +34,17 @@ _Output = Annotated[
     Literal["tool", "native", "prompted"],
     Option(help="How the model is made to answer in the form."),
 ]
+_Try = Annotated[
+    bool, Option("--try", help="Sign nothing: ask the file's witness NAME, with each NAME=VALUE.")
+]
+_File = Annotated[
+    Path | None, Option("--file", metavar="FILE", help="For --try. Default: cowitness.toml")
+]
 
 
 @commands.add("witness", Ledger.witness, only=["budget", "amend"])
 def witness(
-    call: SignerAndJson,
+    call: MaybeSignerAndJson,
     words: _Words = None,
     every: _All = False,
     follow: _Follow = False,
@@ -45,6 +52,8 @@ def witness(
     instructions: _Instructions = None,
     model_output: _Output = "tool",
     pass_env: PassEnvOption = None,
+    trying: _Try = False,
+    file: _File = None,
     **given: Any,
 ) -> None:
     """As a witness, have a command or a model answer an event's question, and sign its claim.
@@ -56,7 +65,21 @@ def witness(
 
     For a model on your own server, set OPENAI_BASE_URL and give
     --model openai-chat:NAME --model-output native.
+
+    To see what a witness or an oracle of cowitness.toml would say, with no ledger, key or --as:
+    cowitness witness NAME --try order=17
     """
+    if trying:
+        from cowitness.interfaces.cli.trying import try_source
+
+        if every or follow or model or given["amend"]:
+            raise InvalidInput("bad-usage", "--try takes a name, NAME=VALUE, --file and --json.")
+        with signals.handled(signals.interrupt):
+            return try_source(call, file, words or [])
+    if call.by is None or file:
+        raise InvalidInput(
+            "bad-usage", "--file goes with --try." if file else "Missing option '--as'."
+        )
     asked = _model(model, instructions, model_output)
     _answer(call, "witness", words or [], every, follow, asked, pass_env, given)
 
