@@ -49,6 +49,7 @@ _ADVICE = dict.fromkeys((*MALFORMED, "cancelled"), "") | {
     "condition-failed": "The policy does not permit this call. Do not split or disguise it.",
     "wrong-argument": "It runs only with arguments that the policy permits.",
     "unchecked-argument": "Leave them out. If the call needs them, tell whoever set the gate up.",
+    "several-gates": "Make one call for each, with every command written out.",
     "replaced": "Make one call at a time for this.",
     "other-spelling": "Spell it as the first call did.",
     "bad-rules": "Do not change the gate. Tell whoever set it up, who must correct its rules.",
@@ -56,11 +57,15 @@ _ADVICE = dict.fromkeys((*MALFORMED, "cancelled"), "") | {
 
 
 class ToolCall(NamedTuple):
-    """A tool's name and arguments. `directory` is where the host runs it, if the host says."""
+    """A tool's name and arguments.
+
+    Under a hook, `directory` is where the host runs it, if the host says, and `home` is the user's.
+    """
 
     tool: str
     arguments: dict[str, Any]
     directory: str | None = None
+    home: str | None = None
 
     @classmethod
     def of(cls, tool: object, arguments: object, directory: object = None) -> "ToolCall":

@@ -144,6 +144,7 @@ class Hook:
         rules, given = Rules.read(self._rules_file), message.get("tool_input")
         arguments = given if isinstance(given, dict | None) else {"input": given}
         call = ToolCall.of(message.get("tool_name"), arguments, message.get("cwd"))
+        call = call._replace(home=os.path.expanduser("~"))  # noqa: PTH111 (pathlib is slow to import)
         try:
             rule = rules.gate_for(call)
         except CowitnessError:

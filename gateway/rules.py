@@ -1,10 +1,10 @@
 """The rules file, which says of each tool call whether it is allowed, denied or gated."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -12,6 +12,10 @@ from cowitness.common.errors import ActionRefused, InvalidInput
 from cowitness.common.text import decode_text, did_you_mean, fold, nfc, printable, quoted
 from cowitness.common.toml import read_toml
 from cowitness.gateway.calls import ToolCall, as_text, require_distinct
+from cowitness.gateway.matching import parts
+from cowitness.gateway.matching.commands import ShellCommand
+from cowitness.gateway.matching.parts import KINDS, Match, Part
+from cowitness.gateway.matching.reading import read_match, shadows
 
 ALL = "*"
 """In a template, it stands for all the arguments."""
@@ -21,18 +25,9 @@ _PLACE = re.compile(r"\{([^{}:/]+)(:digest)?\}")
 _FILE_BYTES = 1024 * 1024
 _WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 3600, 86_400
 _DEADLINE = "5m"
-_KINDS: dict[Any, str] = {
-    str: "text, in quotes",
-    bool: "true or false",
-    list: "a list of texts, in brackets",
-    dict: "a table",
-    int | Decimal: "a number",
-}
 _FILE = {"default": str, "wait": int | Decimal, "secret": str, "tools": dict}
 _NEEDS_WITNESSES = ("any_claim", "open", "show", "witnesses", "oracles", "deadline")
 _OPENING = ("question", "show", "labels", "witnesses", "oracles", "deadline")
-
-Pattern = str | bool | int | Decimal
 
 
 class Template:
@@ -136,42 +131,36 @@ class Gated(NamedTuple):
 
 
 _IN_TOML = {Sequence[str]: list, Mapping[str, Template]: dict, bool: bool}
-_GATED = {"match": dict} | {name: _IN_TOML.get(t, str) for name, t in Gated.__annotations__.items()}
+_MATCH = {"match": dict, "runs": list}
+_GATED = _MATCH | {name: _IN_TOML.get(t, str) for name, t in Gated.__annotations__.items()}
 
 
 class Rule(NamedTuple):
     """One table of the file. `tool` may have wildcards, and `then` allows, denies or gates."""
 
     tool: str
-    match: Mapping[str, list[Pattern]]
+    match: Match
     then: bool | Gated
 
     def names(self, tool: str) -> bool:
         return fnmatchcase(fold(tool), fold(self.tool))
 
-    def matches(self, call: ToolCall) -> bool:
-        return all(self._fits(call, name, patterns) for name, patterns in self.match.items())
-
     def arguments(self) -> set[str]:
         """The outermost names of the arguments that it reads."""
-        paths = set(self.match)
+        paths = set(self.match.patterns)
         if isinstance(self.then, Gated):
             for template in self.then.templates():
                 paths |= template.arguments
             paths = paths.union(self.then.show) - {ALL}
         return {path.partition(".")[0] for path in paths}
 
-    def _fits(self, call: ToolCall, name: str, patterns: list[Pattern]) -> bool:
-        value = call.argument(name)
-        if value is None:
-            return False
-        if _kind(value) != _kind(patterns[0]):  # a tool may read "true" as true
-            message = f"The argument {quoted(name)} must be {_kind(patterns[0])}."
-            raise InvalidInput("bad-call", message)
-        if not isinstance(value, str):
-            return value in patterns
-        form = str if self.then is True else fold  # what is let through must match to the letter
-        return any(fnmatchcase(form(value), form(str(each))) for each in patterns)
+
+class PartAnswer(NamedTuple):
+    """What the rules say of one part of a call. Without a `rule`, it is their default."""
+
+    part: Part
+    rule: Rule | None
+    then: bool | Gated
 
 
 class Rules(NamedTuple):
@@ -209,16 +198,64 @@ class Rules(NamedTuple):
         return not self.allows_others
 
     def gate_for(self, call: ToolCall) -> Gated | None:
-        """None if the call may simply run. Raises `denied-tool`, or `bad-call`."""
-        named = (rule for rule in self.rules if rule.names(call.tool))
-        then = next((rule.then for rule in named if rule.matches(call)), self.allows_others)
-        if then is False:
-            message = f"The rules do not allow this call of {quoted(call.tool)}."
-            raise ActionRefused("denied-tool", message)
-        if then is True:
-            return None
-        require_distinct(call.arguments)
-        return then
+        """None if the call may simply run. The strictest answer on any part of it wins.
+
+        Raises `denied-tool`, `several-gates`, or `bad-call`.
+        """
+        gates: list[Gated] = []
+        for part, _, then in self.answers(call):
+            if then is False:
+                raise ActionRefused("denied-tool", _denial(call, part))
+            if then is not True and then not in gates:
+                gates.append(then)
+        if len(gates) > 1:
+            message = "Its parts may fall under several rules, and each needs its own call."
+            raise ActionRefused("several-gates", message)
+        if gates:
+            require_distinct(call.arguments)
+        return gates[0] if gates else None
+
+    def answers(self, call: ToolCall) -> Iterator[PartAnswer]:
+        """For each part of the call, the first rule that covers it."""
+        rules, family = self._naming(call), parts.family_of(call)
+        if not rules or not rules[0].match:
+            rules = rules[:1]
+        has_runs = any(rule.match.runs for rule in rules)
+        is_shell = has_runs or fold(call.tool) in parts.SHELLS
+        edits = [e for e in self.rules if family and is_shell and fold(e.tool) == "edit"]
+        is_shell = is_shell and bool(edits or any(rule.match.reads_command for rule in rules))
+        names = {name for rule in rules for name in rule.match.patterns}
+        found = list(parts.parts_of(call, names, is_shell=is_shell))
+        for part in found:
+            if part.command and part.command.writes:
+                tried = edits + [rule for rule in rules if not rule.match.reads_command]
+            else:
+                tried = rules
+            yield from self._answers_on(part, call, tried)
+        if is_shell and len(found) > 1:  # a pattern may span commands, as *curl*|*sh does
+            line = Part(found[0].values, ShellCommand(parts.line_of(call) or ""))
+            for rule in (e for e in rules if parts.COMMAND in e.match.patterns):
+                covers = partial(rule.match.covers, call=call)
+                if rule.then is not True and covers(line) and not any(map(covers, found)):
+                    yield PartAnswer(line, rule, rule.then)
+
+    def _naming(self, call: ToolCall) -> list[Rule]:
+        """Those with the tool's own name, then those for its kind, then those with wildcards."""
+        family = parts.family_of(call)
+        named = [rule for rule in self.rules if rule.names(call.tool) or fold(rule.tool) in family]
+        return sorted(named, key=lambda rule: (has_wildcards(rule.tool), not rule.names(call.tool)))
+
+    def _answers_on(self, part: Part, call: ToolCall, rules: list[Rule]) -> Iterator[PartAnswer]:
+        """A command that cannot be understood meets every rule, up to one for any command."""
+        command = part.command
+        is_guess, in_doubt = (command.is_guess, command.doubt) if command else (False, "")
+        for rule in (each for each in rules if each.match.covers(part, call)):
+            if rule.match.reads_command or not is_guess:
+                yield PartAnswer(part, rule, rule.then)
+            if not (in_doubt and rule.match.reads_command):
+                return
+        if not is_guess:
+            yield PartAnswer(part, None, self.allows_others)
 
     def gated(self) -> list[tuple[str, Gated]]:
         """The rules that gate, each with its tool."""
@@ -228,6 +265,13 @@ class Rules(NamedTuple):
 def rules_settings() -> Collection[str]:
     """What a rules file may have at its top, and so a server's table."""
     return _FILE.keys()
+
+
+def _denial(call: ToolCall, part: Part) -> str:
+    if part.command is None:
+        return f"The rules do not allow this call of {quoted(call.tool)}."
+    why = part.command.doubt and f", since {part.command.doubt}"
+    return f"The rules do not allow {quoted(part.command.text, 200)}{why}."
 
 
 def digest(text: str, secret: str) -> str:
@@ -269,13 +313,16 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
             own = [_rule(tool, table, opens) for table in _listed(tables)]
             if not all(rule.match for rule in own[:-1]):
                 raise ValueError("a rule without `match` takes every call, so put it last")
+            for (first, one), (second, other) in combinations(enumerate(own, 1), 2):
+                if shadows(one.match, other.match):
+                    raise ValueError(f"rule {second} can never match, unless it is before {first}")
         except ValueError as error:
             raise ValueError(f"tools.{tool}: {error}") from None
         rules += own
     rules.sort(key=lambda rule: has_wildcards(rule.tool))
     read = Rules(rules, settings["default"] == "allow", float(wait), settings.get("secret", ""))
-    for one, other in combinations(read.gated(), 2):
-        _keep_events_apart(one, other)
+    for pair in combinations(read.gated(), 2):
+        _keep_events_apart(*pair)
     return read
 
 
@@ -284,20 +331,18 @@ def _rule(tool: str, given: object, opens: bool) -> Rule:
         raise ValueError("a rule is a table")
     table = dict(given)
     table |= {name: _listed(value) for name, value in table.items() if _GATED.get(name) is list}
+    if table.get("runs") == []:
+        raise ValueError("runs takes one or more commands")
     if "allow" in table:
-        _check(table, {"match": dict, "allow": bool}, "a rule with `allow`")
+        _check(table, _MATCH | {"allow": bool}, "a rule with `allow`")
     elif table.get("approval_only") is True:
         _check(table, _GATED, "a rule with `approval_only`", without=_NEEDS_WITNESSES)
     else:
         _check(table, _GATED, "a rule", without=["repeat"])
         if opens and table.setdefault("open", True):
             table.setdefault("deadline", _DEADLINE)
-    match = {name: _listed(value) for name, value in table.pop("match", {}).items()}
-    for name, patterns in match.items():
-        if not all(isinstance(each, Pattern) for each in patterns):
-            raise ValueError(f'match.{name} takes text, numbers or booleans; quote a name as "a.b"')
-        if len(set(map(_kind, patterns))) != 1:
-            raise ValueError(f"match.{name} takes one or more values of one kind")
+    matched, runs = table.pop("match", {}), table.pop("runs", [])
+    match = read_match(tool, matched, runs, exact=table.get("allow") is True)
     return Rule(tool, match, table["allow"] if "allow" in table else _gated(tool, table))
 
 
@@ -311,6 +356,8 @@ def _gated(tool: str, table: dict[str, Any]) -> Gated:
         raise ValueError('give it an event, such as "refund/{order}"')
     if not table.get("open") and (idle := [name for name in _OPENING if name in table]):
         raise ValueError(f"{idle[0]} goes with open = true")
+    if fold(tool) in ("shell", "bash", "edit"):  # one action, whatever a host calls the tool
+        table.setdefault("action", tool)
     labels = table.get("labels", {})
     if not all(isinstance(each, str) for each in labels.values()):
         raise ValueError("each label takes text, in quotes")
@@ -332,7 +379,7 @@ def _check(
             raise ValueError(f"{what} has no setting {quoted(name)}{others}")
         texts = not isinstance(value, list) or all(isinstance(each, str) for each in value)
         if not (isinstance(value, kinds[name]) and texts):
-            raise ValueError(f"{name} takes {_KINDS[kinds[name]]}")
+            raise ValueError(f"{name} takes {KINDS[kinds[name]]}")
 
 
 def _keep_events_apart(first: tuple[str, Gated], second: tuple[str, Gated]) -> None:
@@ -352,10 +399,6 @@ def _keep_events_apart(first: tuple[str, Gated], second: tuple[str, Gated]) -> N
 
 def _listed(given: Any) -> list[Any]:
     return given if isinstance(given, list) else [given]
-
-
-def _kind(value: object) -> str | None:
-    return next((words for kind, words in _KINDS.items() if isinstance(value, kind)), None)
 
 
 def _may_be_equal(one: list[str], other: list[str]) -> bool:

@@ -159,7 +159,7 @@ def test_so_does_a_crash(fault, hook, monkeypatch):
     def crash(*_):
         raise fault
 
-    monkeypatch.setattr(Gatekeeper, "authorise", crash)
+    monkeypatch.setattr(Gatekeeper, "admit", crash)
     assert fault.__name__ in hook("gemini", code=2).err
 
 

@@ -116,8 +116,7 @@ def hook(
     """Gate a coding agent's tool calls, as its hook before and after each.
 
     It reads the host's JSON on standard input. Every refusal and every error
-    is exit code 2, which blocks the call. A rule that matches a shell
-    command's text can be evaded by writing the command another way.
+    is exit code 2, which blocks the call.
     """
     if host not in HOSTS:
         raise InvalidInput("bad-usage", f"{quoted(host)} is none of {', '.join(HOSTS)}.")

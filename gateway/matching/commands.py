@@ -1,0 +1,148 @@
+"""One command of a line, and whether a rule's `runs` or pattern covers it.
+
+Each question has two answers. A rule that allows a command must be sure that it is the one named.
+A rule that gates or denies it applies whenever it may be.
+"""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from typing import NamedTuple
+
+from cowitness.common.text import fold
+
+_GLOBAL_OPTIONS = {
+    "git": "-C= -P --no-pager --no-optional-locks --literal-pathspecs",
+    "kubectl": "-n= --namespace= --context= --request-timeout=",
+    "terraform": "-chdir=",
+    "tofu": "-chdir=",
+    "npm": "-s -w= --silent --workspace= --prefix=",
+    "gh": "-R= --repo=",
+}
+"""Options before a subcommand that say only where or how quietly it runs. `=` takes a value."""
+
+
+class Word(NamedTuple):
+    """A word without its quotes. One that the shell will expand is as written, and not `known`."""
+
+    text: str
+    known: bool = True
+
+
+class ShellCommand(NamedTuple):
+    """A program with its arguments, a file that the line writes, or something unclear."""
+
+    text: str
+    words: Sequence[Word] = ()
+    doubt: str = ""
+    """Why it cannot be understood. It may then be any command."""
+    altered: str = ""
+    """The settings of variables that may change what it does, each followed by a space."""
+    is_guess: bool = False
+    """A wrapper may run it, or these words may mean something else."""
+    writes: Word | None = None
+
+    @classmethod
+    def writing(cls, file: str, known: bool = True) -> "ShellCommand":
+        return cls(f"> {file}", writes=Word(file, known))
+
+    @property
+    def program(self) -> str:
+        return fold(self.words[0].text.rpartition("/")[2]) if self.words else ""
+
+    def surely_runs(self, named: Sequence[str]) -> bool:
+        """Whether it begins with those words. `git -C status push` is no `git status`."""
+        return self._is_plain() and self._essence()[: len(named)] == list(map(Word, named))
+
+    def surely_matches(self, pattern: str) -> bool:
+        if self.doubt or self.is_guess or (self.altered and not pattern.startswith(self.altered)):
+            return False
+        if self.altered:  # the pattern spells out those variables
+            return fnmatchcase(self.altered + _quoted(self.words), pattern)
+        if not self.words or ("/" in self.words[0].text and "/" not in pattern.partition(" ")[0]):
+            return False  # `ls*` does not mean ls/../script
+        return any(fnmatchcase(each, pattern) for each in (self.text, _quoted(self.words)))
+
+    def may_run(self, named: Sequence[str]) -> bool:
+        """Whether it may be that program, with those words among its arguments."""
+        if self.doubt or not self.words:
+            return bool(self.doubt)
+        program, *wanted = [fold(named[0].rpartition("/")[2]), *named[1:]]
+        arguments = list(self.words[1:])
+        if wanted and self.program == f"{program}-{wanted[0]}":  # such as git-push
+            arguments.append(Word(wanted[0]))
+        elif self.program != program:
+            return False
+        given = [each.text for each in arguments if each.known]
+        lacking = [each for each in wanted if not _is_among(each, given)]
+        if not lacking or len(given) == len(arguments):
+            return not lacking
+        # An expansion can supply the rest, unless another subcommand already stands in its place.
+        first = next(iter(self._essence()[1:]), Word("", known=False))
+        is_other = first.known and _is_subcommand(first.text) and _is_subcommand(wanted[0])
+        return not (is_other and lacking[0] == wanted[0])
+
+    def may_match(self, pattern: str) -> bool:
+        if self.doubt or not self.words:
+            return bool(self.doubt) or fnmatchcase(fold(self.text), fold(pattern))
+        pattern, essence = fold(pattern), [Word(self.program), *self._essence()[1:]]
+        forms = [self.words, [Word(self.program), *self.words[1:]], essence]
+        texts = [self.text, *(" ".join(word.text for word in each) for each in forms)]
+        if any(fnmatchcase(fold(each), pattern) for each in texts):
+            return True
+        known = list(takewhile(lambda word: word.known, essence))
+        start = fold("".join(f"{word.text} " for word in known))
+        return len(known) < len(essence) and pattern.startswith(start)
+
+    def _is_plain(self) -> bool:
+        return not (self.doubt or self.altered or self.is_guess)
+
+    def _essence(self) -> list[Word]:
+        """Its words, without the harmless options that stand before a subcommand."""
+        options = _GLOBAL_OPTIONS.get(self.program, "")
+        return [*self.words[:1], *after_options(self.words[1:], options)]
+
+
+def after_options(words: Sequence[Word], options: str) -> Sequence[Word]:
+    """What follows those options. An option whose name ends in `=` takes a value."""
+    listed, at = options.split(), 0
+    while at < len(words) and words[at].known and (word := words[at].text).startswith("-"):
+        if word in listed and not word.endswith("="):
+            at += 1
+        elif f"{word}=" in listed:
+            if not all(each.known for each in words[at + 1 : at + 2]):
+                break
+            at += 2
+        elif (
+            f"{word.partition('=')[0] if word[1:2] == '-' or '=' in word else word[:2]}=" in listed
+        ):
+            at += 1
+        else:
+            break
+    return words[at:]
+
+
+def _is_subcommand(word: str) -> bool:
+    return word[:1].isalpha() and word.replace("-", "").isalpha()
+
+
+def _is_among(wanted: str, given: Sequence[str]) -> bool:
+    """Short options count in any order or cluster, and a long one may be cut short."""
+    if fold(wanted) in map(fold, given):
+        return True
+    if wanted.startswith("--"):
+        names = (each.partition("=")[0] for each in given)
+        return any(len(name) > len("--") and wanted.startswith(name) for name in names)
+    if not wanted.startswith("-"):
+        return False
+    short = [each[1:] for each in given if each.startswith("-") and not each.startswith("--")]
+    is_long = any(each.lstrip("-").partition("=")[0] == wanted[1:] for each in given if "-" in each)
+    return is_long or set(fold(wanted[1:])) <= set(fold("".join(short)))
+
+
+def _quoted(words: Sequence[Word]) -> str:
+    """Words as one text, in which a word with a space cannot pass for two."""
+    return " ".join(
+        repr(e.text) if e.known and re.search(r"\s|^$", e.text) else e.text for e in words
+    )

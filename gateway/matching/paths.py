@@ -1,0 +1,76 @@
+"""Compares a file with a rule's pattern, however either is spelled."""
+
+import os.path
+import posixpath
+import re
+from fnmatch import fnmatchcase
+
+from cowitness.common.text import fold
+from cowitness.gateway.calls import ToolCall
+
+_NAMES = ("path", "file", "filename", "filepath", "dir", "directory", "folder", "cwd")
+
+
+def is_path(name: str, value: str, pattern: str) -> bool:
+    """Going by the argument's name, such as `file_path`, or else by the look of both texts."""
+    last = re.split(r"[-_.]|(?<=[a-z])(?=[A-Z])", name)[-1].lower().removesuffix("s")
+    looks_it = value.startswith(("/", "~/", "./", "../")) or "/../" in f"{value}/"
+    return "://" not in pattern and (last in _NAMES or (looks_it and "/" in pattern))
+
+
+def may_be(path: str, pattern: str, call: ToolCall) -> bool:
+    """For a rule that gates or denies. A relative pattern is looked for in every folder."""
+    whole = _absolute(path.replace("\\", "/"), call)
+    paths = {path, whole, f"{whole}/", f"/{whole}", _resolved(path, call)}
+    anchored = _absolute(pattern, call._replace(directory=None))
+    if anchored.startswith("/"):
+        patterns = {anchored, _resolved(anchored, call)}
+    else:
+        patterns = {"*/" + anchored.removeprefix("~/").removeprefix("**/")}
+    patterns |= {pattern, *(f"{each}/*" for each in patterns)}  # a folder, and all that is in it
+    return any(_fits(fold(each), fold(wanted)) for each in paths for wanted in patterns)
+
+
+def surely_is(path: str, pattern: str, call: ToolCall) -> bool:
+    """For a rule that allows. A relative pattern begins in the call's folder.
+
+    Neither `..` nor a symbolic link may lead out of the pattern.
+    """
+    whole, base = _absolute(path, call), call.directory or ""
+    if whole.partition("/")[0] == ".." or ".." in path.split("\\"):
+        return False
+    if pattern.startswith("*"):
+        wanted = real = pattern
+    elif pattern.startswith(("/", "~/")):
+        real = _resolved(wanted := _absolute(pattern, call), call)
+    else:
+        bases = (_literal(each) for each in (base, _resolved(base, call)))
+        wanted, real = (posixpath.normpath(posixpath.join(each, pattern)) for each in bases)
+    return _fits(whole, wanted) and _fits(_resolved(path, call), real)
+
+
+def _fits(path: str, pattern: str) -> bool:
+    """Brackets are a wildcard, or else themselves, as in `app/[id]/page.tsx`."""
+    return fnmatchcase(path, pattern) or fnmatchcase(path, pattern.replace("[", "[[]"))
+
+
+def _literal(path: str) -> str:
+    return re.sub(r"[*?]", r"[\g<0>]", path)
+
+
+def _absolute(path: str, call: ToolCall) -> str:
+    """As far as the call's folder and home are known."""
+    whole = posixpath.normpath(_joined(path, call))
+    return whole[1:] if whole.startswith("//") else whole
+
+
+def _resolved(path: str, call: ToolCall) -> str:
+    """The same with its symbolic links followed, if the call is a host's."""
+    whole = _joined(path, call)
+    return os.path.realpath(whole) if call.home and whole[:1] == "/" else _absolute(path, call)
+
+
+def _joined(path: str, call: ToolCall) -> str:
+    if home := call.home:
+        path = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: home, path)
+    return posixpath.join(call.directory or "", path)

@@ -1,0 +1,68 @@
+"""Reads a rule's `match` and `runs`, and refuses one that could never match."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+
+from cowitness.common.text import fold, quoted
+from cowitness.gateway.matching.parts import COMMAND, SHELLS, Match, Pattern, kind_of
+
+_OPERATOR = r"&&|[;|`\n]|\$\("
+
+
+def read_match(tool: str, given: dict[str, Any], runs: list[str], *, exact: bool) -> Match:
+    """Raises ValueError."""
+    if re.search(r"[()]|^$", tool):
+        raise ValueError(
+            'no tool has such a name; for a command, write [tools.shell] and runs = "…"'
+        )
+    patterns = {name: e if isinstance(e, list) else [e] for name, e in given.items()}
+    for name, values in patterns.items():
+        if not all(isinstance(each, Pattern) for each in values):
+            raise ValueError(f'match.{name} takes text, numbers or booleans; quote a name as "a.b"')
+        if len(set(map(kind_of, values))) != 1:
+            raise ValueError(f"match.{name} takes one or more values of one kind")
+    if fold(tool) in SHELLS:
+        for pattern in patterns.get(COMMAND, ()):
+            _check_pattern(pattern, exact)
+    if fold(tool) == "edit" and runs:
+        raise ValueError('an edit runs no command; write match = { path = "…" }')
+    return Match(patterns, list(map(_words, runs)), exact)
+
+
+def shadows(earlier: Match, later: Match) -> bool:
+    """Whether `earlier` takes every call that `later` is written for."""
+    if not earlier:
+        return True
+    if earlier.runs and not (
+        later.runs and all(any(run[: len(e)] == e for e in earlier.runs) for run in later.runs)
+    ):
+        return False
+    return all(
+        name in later.patterns
+        and all(any(_includes(wide, narrow) for wide in values) for narrow in later.patterns[name])
+        for name, values in earlier.patterns.items()
+    )
+
+
+def _includes(wide: Pattern, narrow: Pattern) -> bool:
+    if isinstance(wide, str) and isinstance(narrow, str) and {"?", "["}.isdisjoint(wide):
+        return fnmatchcase(narrow, wide)
+    return kind_of(wide) == kind_of(narrow) and wide == narrow
+
+
+def _check_pattern(pattern: Pattern, exact: bool) -> None:
+    if not isinstance(pattern, str) or not pattern.strip():
+        raise ValueError(f"match.{COMMAND} takes text that is not blank")
+    if pattern.endswith(":*") and " " in pattern and not exact:
+        raise ValueError(f"{quoted(pattern)} needs a colon; write runs = {quoted(pattern[:-2])}")
+    if exact and re.search(_OPERATOR, re.sub(r"'[^']*'|\"[^\"]*\"|\\.", "", pattern)):
+        raise ValueError(f"{quoted(pattern)} has several commands, and each needs its own pattern")
+
+
+def _words(runs: str) -> list[str]:
+    """The program, and the words that must be among its arguments."""
+    if not runs.strip() or re.search(r"""[*?$`'"\\;&|<>()]|^\s*(-|\w+=)""", runs):
+        cause = "takes one program and plain words, with no wildcard, quote or operator"
+        raise ValueError(f"runs {cause}, and not {quoted(runs)}")
+    return runs.split()
