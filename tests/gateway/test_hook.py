@@ -156,7 +156,7 @@ def test_every_error_blocks_with_plain_text(mistake, hook, ledger):
 
 @pytest.mark.parametrize("fault", [ZeroDivisionError, KeyboardInterrupt, SystemExit])
 def test_so_does_a_crash(fault, hook, monkeypatch):
-    def crash(*_):
+    def crash(*_, **__):
         raise fault
 
     monkeypatch.setattr(Gatekeeper, "admit", crash)
