@@ -7,6 +7,11 @@ from typing import Any
 
 # tomllib takes memory by the square of a dotted key's length.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
+_LOOKALIKES = {
+    "\r": "a carriage return with no line feed; save it with LF or CRLF line ends",
+    r"[^\S\x00-\x7f]|[\u200b\u2060\ufeff]": "a no-break or invisible space; type a plain one",
+    r"[\u2018-\u201f]": "a curly quote; type a straight one",
+}
 
 
 def read_toml(text: str) -> dict[str, Any]:
@@ -15,5 +20,17 @@ def read_toml(text: str) -> dict[str, Any]:
         raise ValueError("a dotted key has more than 64 parts")
     try:
         return tomllib.loads(text, parse_float=Decimal)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{error}{_unseen_cause(text, str(error))}") from None
     except (ArithmeticError, RecursionError) as error:
         raise ValueError(str(error)) from None
+
+
+def _unseen_cause(text: str, message: str) -> str:
+    """Names the character at which reading stopped, if it looks like one that TOML takes."""
+    if place := re.search(r"line (\d+), column (\d+)\)$", message):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+        for pattern, cause in _LOOKALIKES.items():
+            if re.match(pattern, found):
+                return f", where there is {cause}"
+    return ""

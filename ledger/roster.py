@@ -11,7 +11,7 @@ from difflib import unified_diff
 from typing import Any, Literal
 
 from cowitness.common.errors import CowitnessError, Refused
-from cowitness.common.text import fold, printable, quoted
+from cowitness.common.text import fold, nfc, printable, quoted
 from cowitness.consensus import admin
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.policy import ConsensusPolicy
@@ -24,7 +24,6 @@ from cowitness.ledger.claims.lookalikes import check_no_lookalikes
 from cowitness.ledger.results.views import View
 from cowitness.ledger.verbs.base import Verbs
 from cowitness.ledger.verbs.policies import next_version, one_sided_limits
-from cowitness.ledger.verbs.principals import team_names
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
 from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.lookup import Signers
@@ -142,7 +141,10 @@ class _Rehearsal:
             self._take_in(entry)
 
     def run(self, roster: Roster) -> list[Difference]:
-        found = []
+        found, present = [], self.registry.principals()
+        check_no_lookalikes((e.name for e in roster.members), (e.name for e in present))
+        teams = {team for member in roster.members for team in member.teams}
+        check_no_lookalikes(teams, {team for each in present for team in each.teams})
         for member in roster.members:
             with _at(member.place):
                 found.append(self._enrol(member))
@@ -190,7 +192,6 @@ class _Rehearsal:
                 return _left(name, why)
         before = _terms(known) if known else {}
         after = _terms(member) | {
-            "teams": team_names(member.teams, self.registry),
             "owner": member.owner and self.registry.principal(member.owner).name,
             "key": str(new_key or "") or before.get("key"),
             "managed": name != self.registry.founder,
@@ -205,8 +206,6 @@ class _Rehearsal:
             needs_confirmation=bool(known and new_key),
         )
         if self.goes_ahead(difference):
-            if not known:
-                check_no_lookalikes([name], (each.name for each in self.registry.principals()))
             self.add(
                 Enrolment,
                 name=name,
@@ -279,8 +278,8 @@ def _require_admin_role(member: Member) -> None:
 def _terms(principal: Principal | Member) -> dict[str, Any]:
     """The fields of its enrolment."""
     terms = {name: getattr(principal, name, None) for name in _TERMS}
-    lists = {name: sorted(set(getattr(principal, name))) for name in ("roles", "teams")}
-    return terms | lists | {"key": str(principal.key)}
+    lists = {name: sorted(set(map(nfc, terms[name] or ()))) for name in ("roles", "teams")}
+    return terms | lists | {"org": principal.org and nfc(principal.org), "key": str(principal.key)}
 
 
 def _changed_terms(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:

@@ -153,6 +153,8 @@ class Deployment:
             document = read_toml(text)
         except ValueError as error:
             raise bad_config("", f"{quoted(path, 200)} is not TOML: {error}") from None
+        if not document:  # as it is for a moment while an editor saves it
+            raise bad_config("", f"{quoted(path, 200)} is empty")
         require_known(document, [*Settings.model_fields, *_READERS])
         secret = set(_variables_in(document))
         inherited = environment((), ledger_on_postgres=True)

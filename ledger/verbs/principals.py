@@ -81,7 +81,7 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
         registry = self._session.registry(by)
         registry.require(self._session.name(registry, by), "admin")
         check_no_lookalikes(names, (each.name for each in registry.principals()))
-        teams = None if teams is None else team_names(teams, registry)
+        teams = None if teams is None else _teams(teams, registry)
         owner = owner and registry.principal(owner).name
         described = _Described(granted, org, group, human, teams, owner)
         signers, submissions, new_keys = self._session.signers, [], []
@@ -319,7 +319,7 @@ class _Described:
         return next((how for how, is_so in differences.items() if is_so), None)
 
 
-def team_names(teams: Iterable[str], registry: Registry) -> list[str]:
+def _teams(teams: Iterable[str], registry: Registry) -> list[str]:
     """An empty name stands for none, so that a command line can clear them."""
     names = [each for each in listed(teams) if each != ""]
     if not all(isinstance(each, str) for each in names):

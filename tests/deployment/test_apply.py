@@ -172,6 +172,18 @@ def test_a_policy_that_left_the_file_stays(shop, cli, tmp_path):
     assert shop.policy("other").blind
 
 
+@pytest.mark.parametrize("line", ['"аnn" = {}', 'cy = { teams = ["finаnce"] }'])
+def test_a_name_with_a_cyrillic_letter_cannot_pass_for_another(shop, cli, tmp_path, line):
+    write(tmp_path, ANN, f"{ANN}{line}\n")
+    assert "lookalike-name" in cli("apply", code=2).err
+
+
+def test_a_decomposed_name_or_team_is_applied_once(shop, cli, tmp_path):
+    write(tmp_path, "[agents]\n", '[agents]\n"zoe\\u0308" = { teams = ["cafe\\u0301"] }\n')
+    cli("apply")
+    cli("apply --check")
+
+
 def test_a_reader_must_exist(shop, cli, tmp_path):
     write(tmp_path, more='reader = "admin"\n')
     cli("apply --check")

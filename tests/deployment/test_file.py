@@ -54,6 +54,10 @@ def test_roles_follow_from_the_file(tmp_path):
     [
         ("[people]", "[peple]", "peple: there is no such setting; did you mean people"),
         ("[people]", "[people", "is not TOML: .* line 4"),
+        ("[people]\n", "[people]\r", "is not TOML: .* line 4.* a carriage return"),
+        ("rule = ", "rule =\xa0", "is not TOML: .* a no-break or invisible space"),
+        ('"unanimous"', "“unanimous”", "is not TOML: .* a curly quote"),
+        (SHOP, "# nothing yet", ".* is empty"),
         ("[people]", 'tls = { crt = "a" }\n[people]', "tls.crt: .* did you mean cert"),
         ("https://gate.", "gate.", "url: it takes http"),
         (ANN, 'ann = "finance"\n', "people.ann: it takes a table"),
