@@ -118,7 +118,7 @@ def _require_small(answer: bytes) -> None:
 
 
 def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _is_asked(name: str, fields: list[str]) -> bool:

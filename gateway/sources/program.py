@@ -9,10 +9,13 @@ from cowitness.common.settings import Surroundings
 from cowitness.gateway.sources.parameters import as_text, parameters_of
 from cowitness.gateway.sources.queries import PLACE
 from cowitness.gateway.upstreams.named_command import NamedCommand
+from cowitness.gateway.upstreams.redaction import Redactor
 from cowitness.ledger.judging import Command, NoAnswer, Question
 
 if TYPE_CHECKING:
     from cowitness.gateway.sources.source import Source
+
+_SECRET_CHARACTERS = 8  # a shorter value, such as "true", is one only if its name says so
 
 
 class CommandTemplate:
@@ -51,6 +54,16 @@ class SourceCommand(Command):
         given = {name: surroundings.reveal(secret) for name, secret in source.env.items()}
         self.environment = {**surroundings.environment, **given}
         self.cited_as = words[0] if source.evidence else None
+        self._secrets = Redactor()
+        self._secrets.add_json(given)
+        for name, secret in source.env.items():
+            if secret.text is None and len(given[name]) >= _SECRET_CHARACTERS:
+                self._secrets.add_header(name, secret, given[name])
+
+    def checked(self, output: str) -> str:
+        if self._secrets.mask(output) != output:
+            raise NoAnswer.unusable("It holds one of the secrets in its `env`.")
+        return output
 
     def words_for(self, question: Question) -> list[str]:
         return [self.words[0], *self._template.fill(question)[1:]]

@@ -105,10 +105,7 @@ class CommandConnection(ExchangeConnection):
     def _secrets_of(self, name: str) -> Redactor:
         secrets = Redactor()
         for variable, secret in {**self._env, **self._commands[name].env}.items():
-            value = self._surroundings.reveal(secret)
-            secrets.add_header(variable, secret, value)
-            if "://" in value:
-                secrets.add_url(value)
+            secrets.add_header(variable, secret, self._surroundings.reveal(secret))
         return secrets
 
 

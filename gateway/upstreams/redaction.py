@@ -32,6 +32,8 @@ class Redactor:
 
     def add_header(self, name: str, given: Secret, value: str) -> None:
         """Only a short value that is written in the file, such as a version, is no secret."""
+        if "://" in value:
+            self.add_url(value)
         if given.text is None or _CREDENTIAL.search(name) or len(value) >= _HEADER_CHARACTERS:
             scheme, _, token = value.rpartition(" ")
             for part in (value, token, *re.findall(r'="?([^=;,"\s]{8,})', value)):

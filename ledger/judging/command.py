@@ -60,6 +60,10 @@ class Command:
         """Internal. The command line that answers this question."""
         return self.words
 
+    def checked(self, output: str) -> str:
+        """Internal. What it printed, unless that may not be signed. Raises `NoAnswer`."""
+        return output
+
 
 def ask_verifier(
     command: Command, brief: Brief, seconds: float, environment: Mapping[str, str]
@@ -117,7 +121,7 @@ def _exchange(
     if code := process.returncode:
         raise NoAnswer(f"It exited with {code}." if code > 0 else f"Signal {-code} ended it.")
     try:
-        return output.decode()
+        return command.checked(output.decode())
     except UnicodeDecodeError:
         raise NoAnswer.unusable("It is not UTF-8.") from None
 

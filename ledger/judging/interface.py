@@ -65,6 +65,9 @@ class NoAnswer(Exception):
     is_deliberate = False
     """Whether it abstains, and does not fail."""
 
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+
     @classmethod
     def because(cls, cause: str) -> "NoAnswer":
         return cls(as_cause(cause))

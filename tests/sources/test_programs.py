@@ -91,6 +91,12 @@ def test_a_command_runs_in_the_files_folder_with_only_its_own_secrets(
     assert json.loads(evidence.output) == answer.claim
 
 
+def test_a_command_that_prints_its_secret_fails(source, program, monkeypatch):
+    monkeypatch.setenv("SHOP_URL", "postgresql://ann:hunter2@db/shop")
+    cause = source(program + 'env.OWN = { env = "SHOP_URL" }').failure(order={"id": 17})
+    assert cause == "Its answer cannot be used. It holds one of the secrets in its `env`."
+
+
 def test_a_value_is_never_an_option(source, program):
     assert "cannot begin with -" in source(program).failure(order={"id": "--help"})
     assert "no argument or label 'order.id'" in source(program).failure(order=17)

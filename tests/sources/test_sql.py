@@ -158,7 +158,7 @@ def test_a_password_is_in_no_cause_and_no_evidence(source, on_postgres):
     assert '"***"' in source(table(url, "SELECT 'hunter@2'::int")).failure()
     sql = "SELECT owed FROM orders WHERE id = :order"
     [evidence] = source(table(url, sql, "evidence = true")).answer(order=17).evidence
-    assert (evidence.step, evidence.output) == (f'{sql} -- {{"order": 17}}', '{"owed": 40.5}')
+    assert (evidence.step, evidence.output) == (f'{sql} -- {{"order": 17}}', '{"owed":40.5}')
 
 
 def test_it_says_whether_the_database_can_be_reached(source, on_postgres):
