@@ -60,7 +60,7 @@ def roll_back(site, backup):
 
 def test_systemd_has_no_warning_for_them_and_would_have_one_for_a_mistake(machine):
     units = names(machine, ".service", ".timer")
-    assert (len(units), analyze(machine, "verify", *units)) == (6, (0, ""))
+    assert (len(units), analyze(machine, "verify", *units)) == (7, (0, ""))
 
     mistakes = {
         "cowitness-.service.d/10-sandbox.conf": ("ProtectHome=", "ProtectHouse="),
@@ -101,6 +101,17 @@ def test_the_server_signs_with_its_credential_and_notices_a_restored_database(si
             open_event(server, tmp_path / "unknowing")
         server.stop()
     assert list(site.state.glob("cowitness-server/**/*.latest"))
+
+
+def test_up_makes_its_ledger_and_keys_in_its_own_folder(machine):
+    machine.put("cowitness.toml", 'ledger = { env = "WHERE" }\n[people]\nann = {}')
+    machine.put("up.env", f"WHERE={machine.state}/cowitness/ledger\nOPTIONS=--listen 127.0.0.1:0")
+    with machine.started("cowitness-up") as up:
+        url = up.logged(r"Serving at (\S+)\n")[1]
+        with Ledger(url, keys=machine.state / "cowitness/keys") as client:
+            assert client.check_signer(by="ann").human
+        up.stop()
+    assert sorted(path.name for path in machine.etc.iterdir()) == ["cowitness.toml", "up.env"]
 
 
 @pytest.mark.slow

@@ -1,11 +1,18 @@
 """Commands for a deployment that one file describes."""
 
+import gc
+import logging
+import os
+import resource
 import shlex
+import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from cowitness.common.garbage import rare_collections
 from cowitness.common.text import counted, fold, listing, quoted
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.flags import Commands
@@ -15,6 +22,7 @@ from cowitness.interfaces.gateway.hosts import MCP_HOSTS, curl_lines
 from cowitness.ledger import InvalidInput, Ledger, NotFound, Refused
 
 if TYPE_CHECKING:
+    from cowitness.interfaces.deployment.up import Health, Process
     from cowitness.ledger.serving import TokenInfo
 
 commands = Commands("Set up")
@@ -26,6 +34,7 @@ FileOption = Annotated[
 ]
 DEFAULT_FILE = Path("cowitness.toml")
 _LONGEST_TOKEN_SECONDS = 3650 * 86_400
+_OPEN_FILES = 65536
 
 
 @commands.add("apply")
@@ -170,3 +179,72 @@ def _ledger(call: Call, file: Path) -> Ledger:
 def _described(token: "TokenInfo") -> str:
     issued = f"issued by {token.by} on {token.issued:%Y-%m-%d}"
     return f"{token.id}  {token.holder}  {issued}, until {token.expires:%Y-%m-%d %H:%M} UTC"
+
+
+@commands.add("up")
+def up(
+    call: AsAndJson,
+    file: FileArgument = DEFAULT_FILE,
+    only: Annotated[
+        list[str] | None,
+        Option(
+            metavar="PART",
+            help="Run just a kind (server, gateway, witnesses, oracles, verifiers, alerts, actors, "
+            "notify) or one part, such as witnesses.orders. Repeatable.",
+        ),
+    ] = None,
+    listen: Annotated[
+        str | None,
+        Option(metavar="ADDRESS:PORT", help="In place of the file's. Port 0 takes a free one."),
+    ] = None,
+) -> None:
+    """Run the file's server, gateway, witnesses, alerts, actors and notifier in one process.
+
+    It makes the ledger if there is none, and applies the file if the admin's key is here. It takes
+    up a changed file by itself, or at SIGHUP, and stops in good order at SIGTERM or Ctrl-C.
+    """
+    import uvloop
+
+    from cowitness.interfaces.deployment.file import Deployment
+    from cowitness.interfaces.deployment.reloading import ledger_for
+    from cowitness.interfaces.deployment.selection import Selection
+    from cowitness.interfaces.deployment.up import Process
+
+    deployment = Deployment.read(file)
+    selection = Selection(only or (), deployment)
+    _prepare()
+    with ledger_for(deployment, selection, call.location, call.keys, call.by) as ledger:
+        process = Process(deployment, selection, ledger, listen)
+        gc.freeze()  # so that no collection during a commit walks through every module
+        with rare_collections():
+            key = ledger.key() if "server" in selection else None
+            uvloop.run(process.run(partial(_announce, call, key, process)))
+
+
+def _prepare() -> None:
+    """Sets up the log, and makes room for the connections of calls that wait."""
+    from cowitness.interfaces.cli.commands.services import LOG_FORMAT
+
+    logging.basicConfig(format=LOG_FORMAT)
+    for name in "actors", "alerts", "gateway", "notify", "up":
+        logging.getLogger(f"cowitness.{name}").setLevel(logging.INFO)
+    os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+
+
+def _announce(call: Call, key: str | None, process: "Process", health: "Health") -> None:
+    url = process.listener.url if process.listener else None
+    states = {place: trouble or "ok" for place, trouble in health.items()}
+    shown = {place: f"unhealthy: {why}" if why else "ok" for place, why in health.items()}
+    shown |= dict.fromkeys(process.elsewhere(), "runs elsewhere")
+    width = max(map(len, shown))
+    call.report(
+        {"url": url, "key": key, "parts": states, "elsewhere": process.elsewhere()},
+        *(f"{place:{width}}  {state}" for place, state in shown.items()),
+        *([f"Clients pin this key as COWITNESS_TRUST: {key}"] if key else []),
+        f"Serving at {url}" if url else "Running. Ctrl-C stops.",
+    )
+    sys.stdout.flush()

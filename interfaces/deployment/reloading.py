@@ -1,0 +1,129 @@
+"""Keeps a running deployment in step with its file, and the ledger with both."""
+
+import logging
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from cowitness.common.background import trouble_in
+from cowitness.common.errors import CowitnessError, NotFound, Refused, Unavailable
+from cowitness.common.places import DEFAULT_KEYRING
+from cowitness.common.text import printable, quoted
+from cowitness.interfaces.deployment.apply import apply, plan
+from cowitness.interfaces.deployment.file import Deployment
+from cowitness.interfaces.deployment.selection import Selection
+from cowitness.ledger import Ledger
+from cowitness.ledger.serving import Difference
+from cowitness.signing.signers.keyring import Keyring
+
+COMPARE_SECONDS = 5.0
+
+_log = logging.getLogger("cowitness.up")
+
+
+def ledger_for(
+    deployment: Deployment,
+    selection: Selection,
+    location: str | None,
+    keys: Path | None,
+    admin: str | None,
+) -> Ledger:
+    """The database, or for parts that need none the file's `url`, unless a ledger is named.
+
+    The process that runs the server makes the ledger if there is none.
+    """
+    is_named = location or os.environ.get("COWITNESS_LEDGER")
+    if not (is_named or selection.has_any("server", "servers", "notify")):
+        beside = deployment.surroundings.folder / DEFAULT_KEYRING
+        own = keys or os.environ.get("COWITNESS_KEYS") or beside
+        return Ledger(deployment.settings.url, keys=own)
+    where, keys = deployment.locate(location, keys)
+    try:
+        return Ledger(where, keys=keys, by=admin)
+    except NotFound as error:
+        if error.code != "no-ledger" or "server" not in selection:
+            raise
+        founder, keyring = admin or "admin", Keyring(keys)
+        if keyring.newest("ledger") and not keyring.newest(founder):
+            raise  # a server's keyring: its ledger is somewhere else, or lost
+    plan(None, deployment, founder)
+    with Ledger.init(where, keys=keys, admin=founder, exist_ok=True) as made:
+        _log.info("Made a ledger at %s, with its keys in %s.", printable(made.location), keys)
+    return Ledger(where, keys=keys, by=admin)
+
+
+class LiveFile:
+    """The last good version of a file. With a `ledger`, each version is applied to that, once.
+
+    Raises if the first version does not fit the ledger. Its methods block.
+    """
+
+    def __init__(self, deployment: Deployment, ledger: Ledger | None) -> None:
+        self.deployment, self._ledger, self._settings = deployment, ledger, deployment.settings
+        self._last_stat: object = None
+        self._read_stat: object = None
+        self._mistake: str | None = None
+        self._difference: str | None = None
+        self._compare_at = 0.0
+        self._apply(deployment)
+
+    @property
+    def trouble(self) -> str | None:
+        needs_restart = self.deployment.settings != self._settings
+        restart = "The settings above its first table take a restart." if needs_restart else None
+        return " ".join(filter(None, (self._mistake, self._difference, restart))) or None
+
+    def refresh(self, *, now: bool) -> None:
+        """Reads the file if it has changed and then stood still, since it may be half written."""
+        before, self._last_stat = self._last_stat, self._stat()
+        if now or before == self._last_stat != self._read_stat:
+            self._read_stat = self._last_stat
+            self._reload(is_asked=now)
+        elif self._ledger and time.monotonic() >= self._compare_at:
+            with suppress(CowitnessError):  # the server reports a database that is away
+                self._note(plan(self._ledger, self.deployment))
+
+    def _stat(self) -> object:
+        try:
+            found = self.deployment.path.stat()
+        except OSError as error:
+            return error.errno
+        return found.st_ino, found.st_size, found.st_ctime_ns
+
+    def _reload(self, *, is_asked: bool) -> None:
+        try:
+            changed = Deployment.read(self.deployment.path)
+            if is_asked or changed != self.deployment:
+                self._apply(changed)
+                self.deployment = changed
+                _log.info("Took up %s.", quoted(changed.path, 200))
+            self._mistake = None
+        except Exception as error:  # noqa: BLE001 (the last good file stays)
+            self._mistake = f"{trouble_in(error)} The last good version stays in use."
+            if isinstance(error, Unavailable):
+                self._read_stat = None
+
+    def _apply(self, deployment: Deployment) -> None:
+        """Signs what needs no confirmation, if the admin's key is here. Raises for a mistake."""
+        if self._ledger is None:
+            return
+        if found := plan(self._ledger, deployment):
+            try:
+                self._ledger.check_signer(role="admin")
+                found = apply(self._ledger, deployment)
+            except (NotFound, Refused) as error:  # no key, or another process was quicker
+                if found := plan(self._ledger, deployment):
+                    _log.warning("Nothing was signed: %s", printable(error.message))
+        for line in (line for each in found if each.signed for line in each.lines()):
+            _log.info("Signed: %s", line)
+        self._note([each for each in found if not each.signed])
+
+    def _note(self, unsigned: list[Difference]) -> None:
+        self._compare_at = time.monotonic() + COMPARE_SECONDS
+        lines = "; ".join(line.strip() for each in unsigned for line in each.lines())
+        self._difference = (
+            f"The ledger differs, and stays in force until `cowitness apply` signs this: {lines}."
+            if unsigned
+            else None
+        )
