@@ -14,7 +14,7 @@ from cowitness.common.text import printable
 from cowitness.gateway import calls, checks
 from cowitness.gateway.admission import ADMITTED, GatedCall
 from cowitness.gateway.calls import ToolCall, ToolOutcome, spelled
-from cowitness.gateway.rules import Gated, Rules
+from cowitness.gateway.rules import Rules
 from cowitness.ledger import Action, ActionRefused, CowitnessError, Ledger, Permit, Waiting
 
 T = TypeVar("T")
@@ -100,21 +100,6 @@ class Gatekeeper:
             raise calls.timed_out() from None
         finally:
             cancelled.set()
-
-    def authorise(
-        self, rule: Gated, call: ToolCall, cancelled: Event, ref: str | None = None
-    ) -> Permit:
-        """`admit` for a caller that blocks."""
-
-        def confirm() -> None:
-            if cancelled.is_set():
-                raise ActionRefused("cancelled", "The call was cancelled.")
-
-        seconds = min(self._rules.wait, calls.WAIT_SECONDS)
-        permit = asyncio.run(self.admit(call, seconds=seconds, confirm=confirm, ref=ref))
-        if permit is None:
-            raise ActionRefused("bad-call", "The call is not gated.")
-        return permit
 
     def confirm(self, permit: Permit) -> None:
         """For a call that paused for input: raises `stale` unless its permit still holds."""

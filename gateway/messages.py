@@ -1,4 +1,4 @@
-"""MCP's JSON-RPC on standard streams: what a client may send, and what a server's answer means."""
+"""MCP's JSON-RPC: what a client may send, and what a server's answer means."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -9,21 +9,30 @@ from cowitness.common.errors import CowitnessError, InvalidInput
 from cowitness.common.text import fold, printable, quoted
 from cowitness.gateway import calls
 from cowitness.gateway.calls import ToolOutcome, not_run
+from cowitness.gateway.splicing import replaced, text_at
 
 Message = dict[str, Any]
 Id = str | int
 
 CALL = "tools/call"
+CANCELLED = "notifications/cancelled"
+LISTEN = "subscriptions/listen"
+LOG = "notifications/message"
+PROGRESS = "notifications/progress"
 
-_INVALID_REQUEST = -32600
-_NOT_COMPLETED = -32000
+CLIENT_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+VERSION = "io.modelcontextprotocol/protocolVersion"
+TASKS = "io.modelcontextprotocol/tasks"
+REPLAY = "cowitness/replay"
+
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+NOT_COMPLETED = -32000
 _URL_ELICITATION_REQUIRED = -32042
 _ENVELOPE = ("jsonrpc", "id", "method", "params")
 _CALL_PARAMS = ("name", "arguments")
-_PER_REQUEST = [
-    f"io.modelcontextprotocol/{name}"
-    for name in ("protocolVersion", "clientCapabilities", "clientInfo")
-]
+_PER_REQUEST = (VERSION, CLIENT_CAPABILITIES, "io.modelcontextprotocol/clientInfo")
 
 
 def lines(stream: IO[bytes]) -> Iterator[bytes]:
@@ -88,16 +97,13 @@ def encoded(**message: object) -> bytes:
 
 
 def invalid(request: Id | None, error: CowitnessError) -> bytes:
-    return encoded(id=request, error={"code": _INVALID_REQUEST, "message": not_run(error)})
+    return encoded(id=request, error={"code": INVALID_REQUEST, "message": not_run(error)})
 
 
-def tool_error(request: Message, text: str) -> bytes:
-    """A refusal as a result, which the model reads; or as an error, if a task was asked for."""
-    if part(request, "params").get("task") is not None:
-        return encoded(id=request["id"], error={"code": _NOT_COMPLETED, "message": text})
-    content = [{"type": "text", "text": text}]
-    result = {"resultType": "complete", "isError": True, "content": content}
-    return encoded(id=request["id"], result=result)
+def replayed(answer: str) -> bytes:
+    """A recorded result, marked as one."""
+    result = replaced(answer.encode(), ["resultType"], "complete")
+    return replaced(result, ("_meta", REPLAY), True)
 
 
 def asks_for_input(response: Message) -> bool:
@@ -108,28 +114,44 @@ def asks_for_input(response: Message) -> bool:
     )
 
 
+def body_of(message: Message) -> str:
+    return "params" if "method" in message else "result"
+
+
 def task_in(message: Message) -> Message:
     """The task that a response or a notification describes, in either version's shape."""
-    body = part(message, "params" if "method" in message else "result")
+    body = part(message, body_of(message))
     task = part(body, "task") or body
     return task if isinstance(task.get("taskId"), str) else {}
 
 
-def task_outcome(task: Message) -> ToolOutcome | None:
+def task_outcome(task: Message, text: bytes) -> ToolOutcome | None:
     status = task.get("status")
     if status == "completed" and "result" in task:
-        return outcome(task)
+        return outcome(task, text)
     if status in ("completed", "failed"):
         output = task.get("error", task.get("statusMessage", status))
         return ToolOutcome("done" if status == "completed" else "failed", output)
     return None
 
 
-def outcome(response: Message) -> ToolOutcome | None:
-    """How a call ended, or None for a kind of result that may not be its end."""
+def outcome(response: Message, line: bytes = b"") -> ToolOutcome | None:
+    """How a call ended, or None for a kind of result that may not be its end.
+
+    Given the response's `line`, the outcome also has the answer for a retry.
+    """
     if response.get("error") is not None:
         return ToolOutcome("failed", response["error"])
     result = response.get("result")
     if not isinstance(result, dict) or result.get("resultType", "complete") != "complete":
         return None
-    return ToolOutcome("failed" if result.get("isError") else "done", result.get("content"))
+    answer = text_at(line, "result").decode(errors="replace") or None
+    return ToolOutcome("failed" if result.get("isError") else "done", result.get("content"), answer)
+
+
+def text_of(response: Message) -> str:
+    """The words of an error, or the first of a tool's result."""
+    match response:
+        case {"error": {"message": str(text)}} | {"result": {"content": [{"text": str(text)}, *_]}}:
+            return text
+    return ""

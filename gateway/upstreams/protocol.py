@@ -54,7 +54,7 @@ def mirrored(message: Message, input_schema: Message | None = None) -> dict[str,
         "mcp-protocol-version": version_named_by(message),
         "mcp-method": method,
         "mcp-name": params.get(_NAMED_BY[method]) if method in _NAMED_BY else None,
-        **dict(_mirrored_arguments(input_schema or {}, part(params, "arguments"))),
+        **dict(argument_headers(input_schema or {}, part(params, "arguments"))),
     }
     return {name: value for name, value in headers.items() if isinstance(value, str)}
 
@@ -76,14 +76,13 @@ def from_header(value: str) -> str | None:
         return None
 
 
-def _mirrored_arguments(schema: Message, arguments: Message) -> Iterator[tuple[str, str]]:
-    properties = part(schema, "properties")
-    for name in properties.keys() & arguments.keys():
-        value, header = arguments[name], part(properties, name).get("x-mcp-header")
-        if isinstance(value, dict):
-            yield from _mirrored_arguments(part(properties, name), value)
-        elif isinstance(value, list | None) or not isinstance(header, str):
-            continue
-        elif HEADER_NAME.fullmatch(header):
-            text = str(value).lower() if isinstance(value, bool) else str(value)
-            yield f"mcp-param-{header.lower()}", text
+def argument_headers(schema: Message, arguments: Message) -> Iterator[tuple[str, str | None]]:
+    """Each header that a tool's schema declares, with its value, or None if it is left out."""
+    for name, described in part(schema, "properties").items():
+        if isinstance(described, dict):
+            yield from argument_headers(described, part(arguments, name))
+            value, header = arguments.get(name), described.get("x-mcp-header")
+            if isinstance(header, str) and HEADER_NAME.fullmatch(header):
+                text = str(value).lower() if isinstance(value, bool) else str(value)
+                is_plain = not isinstance(value, dict | list | None)
+                yield f"mcp-param-{header.lower()}", text if is_plain else None

@@ -7,7 +7,6 @@ import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Annotated, Any, cast
 
 from typer import Argument, Exit, Option
@@ -17,7 +16,6 @@ from cowitness.common.places import locate
 from cowitness.common.text import quoted
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.hook import HOSTS, Hook
-from cowitness.gateway.proxy import Proxy, ToolServer
 from cowitness.gateway.rules import Rules
 from cowitness.interfaces import cli
 from cowitness.interfaces.cli import signals
@@ -59,11 +57,21 @@ RulesOption = Annotated[
 @commands.add("proxy")
 def proxy(
     command: Annotated[
-        list[str], Argument(metavar="-- COMMAND…", help="The server. It is run without a shell.")
+        list[str],
+        Argument(
+            metavar="-- COMMAND…", help="The server's command, run without a shell, or its URL."
+        ),
     ],
     call: SignerOnly,
     rules_file: RulesOption,
     pass_env: PassEnvOption = None,
+    header_env: Annotated[
+        list[str] | None,
+        Option(
+            metavar="HEADER=VARIABLE",
+            help="Send a URL this header, with that variable's value. Repeatable.",
+        ),
+    ] = None,
 ) -> None:
     """Stand before an MCP server, and let a gated tool run only if the verdict permits it.
 
@@ -80,23 +88,25 @@ def proxy(
     witnesses = ["ci", "review"]
     when = ["ok == true"]
     """
-    rules = Rules.read(str(rules_file))
-    gatekeeper = Gatekeeper(call.ledger, rules)
+    import asyncio
+
+    from cowitness.common.settings import Surroundings
+    from cowitness.gateway.proxy import Proxy, connect, upstream_of
+
+    upstream = upstream_of(command, header_env or ())
+    gatekeeper = Gatekeeper(call.ledger, Rules.read(str(rules_file)))
     gatekeeper.check_rules()
-    environment = inherited(call, pass_env or ())
+    surroundings = Surroundings(Path.cwd(), inherited(call, pass_env or ()))
     # Not sys.stdin and sys.stdout, which Python cannot close while a thread waits on them.
     client = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    received: SimpleQueue[int] = SimpleQueue()  # so that one during the server's start is kept
-    with signals.handled(received.put):
-        try:
-            server = ToolServer(command, environment)
-        except OSError as error:
-            message = f"Cannot start {quoted(command[0])}: {error.strerror}."
-            hint = "Give its arguments as separate words." if " " in command[0] else ""
-            raise InvalidInput("no-such-command", message, hint) from None
-        between = Proxy(rules, gatekeeper, client, server, _remark)
-        between.relay(received)
-    code = between.finish()
+
+    async def relay() -> int:
+        interrupted, loop = asyncio.Event(), asyncio.get_running_loop()
+        with signals.handled(lambda _: loop.call_soon_threadsafe(interrupted.set)):
+            server = await connect(upstream, surroundings)
+            return await Proxy(gatekeeper, client, server, _remark).run(interrupted)
+
+    code = asyncio.run(relay())
     raise CommandExit(code if code >= 0 else 128 - code)
 
 

@@ -1,117 +1,27 @@
 """The proxy, with the test as both the client and the server."""
 
-import json
-import os
-import select
 import threading
-from queue import SimpleQueue
-from types import SimpleNamespace
 
 import pytest
 
-from cowitness.gateway import calls, messages, proxy
-from cowitness.gateway.gatekeeper import Gatekeeper
-from cowitness.ledger import Ledger, Unavailable
+from cowitness.gateway import calls, messages
+from cowitness.gateway.relay import relay
+from cowitness.ledger import Unavailable
 from cowitness.ledger.gate.permits import GateCall
 from tests.gateway.staging import (
     OWED,
     agree,
     approve,
-    read_rules,
     refund_rule,
     replace,
     states,
     write_rules,
 )
+from tests.relay.hosting import TAKES_TASKS
+from tests.relay.wires import DONE
 from tests.support import eventually
 
 META = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
-DONE = {"content": [{"type": "text", "text": "Paid."}]}
-
-
-class Side:
-    """One peer's pipes. `ends` are the proxy's."""
-
-    def __init__(self):
-        (reads, says), (hears, writes) = os.pipe(), os.pipe()
-        self.ends = os.fdopen(reads, "rb"), os.fdopen(writes, "wb")
-        self.output, self.input = os.fdopen(says, "wb", 0), os.fdopen(hears, "rb", 0)
-
-    def say(self, **message):
-        self.output.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-
-    def line(self):
-        assert select.select([self.input], [], [], 60)[0], "nothing came"
-        return self.input.readline()
-
-    def hear(self):
-        return json.loads(self.line())
-
-
-class Wires:
-    def __init__(self, rules, ledger):
-        self.client, self.server, self.remarks = Side(), Side(), []
-        self._ended = threading.Event()
-        process = SimpleNamespace(wait=self._ended.wait, kill=self._ended.set)
-        process.terminate = lambda: None
-        process.stdout, process.stdin = self.server.ends
-        self.gatekeeper = Gatekeeper(ledger, rules)
-        relay = proxy.Proxy(rules, self.gatekeeper, self.client.ends, process, self.remarks.append)
-
-        def run():
-            relay.relay(SimpleQueue())
-            relay.finish()
-
-        self._thread = threading.Thread(target=run, daemon=True)
-        self._thread.start()
-
-    def call(self, request=1, arguments=OWED, name="refund", **more):
-        params = {"name": name, "arguments": arguments, **more}
-        self.client.say(id=request, method="tools/call", params=params)
-
-    def answer(self, **response):
-        """The server answers the next request, and the client gets that very answer."""
-        request = self.server.hear()["id"]
-        self.server.say(id=request, **response)
-        assert self.client.hear() == {"jsonrpc": "2.0", "id": request, **response}
-
-    def refusal(self):
-        result = self.client.hear()["result"]
-        assert (result["isError"], result["resultType"]) == (True, "complete")
-        return result["content"][0]["text"]
-
-    def nothing_else_came(self):
-        self.client.say(id="ping", method="ping")
-        assert self.server.hear()["method"] == "ping"
-        self.server.say(id="ping", result={})
-        assert self.client.hear()["id"] == "ping"
-
-    def end_server(self):
-        self.server.output.close()
-        self._ended.set()
-        self._thread.join(60)
-        assert not self._thread.is_alive()
-
-
-@pytest.fixture
-def start(ledger, tmp_path):
-    started = []
-    with Ledger(tmp_path / "ledger", by="agent") as own:
-
-        def start(**settings):
-            started.append(Wires(read_rules(tmp_path, **settings), own))
-            return started[-1]
-
-        yield start
-        for wires in started:
-            wires.end_server()
-            wires.client.output.close()
-
-
-@pytest.fixture
-def wires(start, ledger):
-    agree(ledger)
-    return start()
 
 
 def opened(ledger):
@@ -285,8 +195,8 @@ def test_after_its_wait_a_call_is_told_to_call_again(start):
 
 def test_a_stuck_ledger_delays_no_answer_and_authorises_nothing_later(wires, ledger, monkeypatch):
     monkeypatch.setattr(calls, "ANSWER_SECONDS", 0.05)
-    free = threading.Event()
-    monkeypatch.setattr(GateCall, "wait_a_little", lambda _: not free.wait(60))
+    free, authorise = threading.Event(), GateCall.authorise
+    monkeypatch.setattr(GateCall, "authorise", lambda *given: free.wait(60) and authorise(*given))
     wires.call()
     assert wires.refusal().startswith("Not run yet (timed-out)")
     free.set()
@@ -295,7 +205,7 @@ def test_a_stuck_ledger_delays_no_answer_and_authorises_nothing_later(wires, led
 
 
 def test_only_so_many_calls_wait(start, monkeypatch):
-    monkeypatch.setattr(proxy, "WAITING_CALLS", 1)
+    monkeypatch.setattr(relay, "WAITING_CALLS", 1)
     wires = start(wait=40)
     wires.call(1)
     wires.call(2)
@@ -325,9 +235,10 @@ def test_a_call_cancelled_while_it_is_being_authorised_is_not_sent(wires, ledger
     authorise = GateCall.authorise
 
     def cancelled_meanwhile(*given):
+        permit = authorise(*given)
         wires.client.say(method="notifications/cancelled", params={"requestId": 1})
         wires.server.hear()
-        return authorise(*given)
+        return permit
 
     monkeypatch.setattr(GateCall, "authorise", cancelled_meanwhile)
     wires.call()
@@ -354,7 +265,7 @@ def test_if_the_server_dies_the_action_is_in_doubt(wires, ledger):
     wires.end_server()
     assert wires.refusal().startswith("In doubt")
     assert states(ledger) == ["in-doubt"]
-    assert "'refund/7' has no outcome" in wires.remarks[0]
+    assert "'refund/7' has no outcome" in wires.remarks[-1]
 
 
 def test_a_result_is_relayed_though_it_cannot_be_recorded(wires, ledger, monkeypatch):
@@ -549,3 +460,65 @@ def test_a_mistake_stops_the_proxy_at_its_start(old, new, code, cli, ledger, tmp
     path.write_text(path.read_text().replace(old, new))
     printed = cli("proxy --ledger ledger --as agent --rules rules.toml -- ./no-server", code=2)
     assert (printed.out, code in printed.err) == ("", True), printed
+
+
+def test_a_tool_that_is_always_denied_is_not_listed(start):
+    wires = start(default="deny")
+    for tools in (b'{"name":"rm"}, {"name":"refund", "n":1e400}', b'{"name":"refund", "n":1e400}'):
+        wires.client.say(id=1, method="tools/list")
+        wires.server.hear()
+        wires.server.output.write(b'{"id":1, "result":{"tools":[%s]}}\n' % tools)
+        assert (
+            wires.client.line() == b'{"id":1, "result":{"tools":[{"name":"refund", "n":1e400}]}}\n'
+        )
+
+
+def test_a_retry_is_refused_with_the_result(wires):
+    wires.call()
+    wires.answer(result=DONE)
+    wires.call()
+    text = wires.refusal()
+    assert (text.startswith("Not run (already-done)"), "Paid." in text) == (True, True)
+
+
+def admitted_as_a_task(wires, ledger, **more):
+    """The client's task, and the call as the server then gets it."""
+    wires.call(**more)
+    result = wires.client.hear()["result"]
+    for witness in "ab":
+        ledger.attest("refund/7", {"owed": 40}, by=witness)
+    return {"taskId": result.get("task", result)["taskId"]}, wires.server.hear()
+
+
+def test_the_servers_task_takes_over_from_the_proxys(start, ledger):
+    wires = start(wait=60)
+    named, call = admitted_as_a_task(wires, ledger, task={})
+    wires.client.say(id=1, method="tasks/result", params=named)
+    wires.nothing_else_came()
+    wires.server.say(id=call["id"], result=NESTED)
+    assert wires.server.hear()["params"] == {"taskId": "t"}
+    wires.server.say(method="notifications/tasks/status", params=WORKING)
+    assert wires.client.hear()["params"] == WORKING | named
+    wires.server.say(id=1, result=DONE)
+    assert (wires.client.hear()["result"], states(ledger)) == (DONE, ["done"])
+
+
+def test_a_task_asks_for_the_input_that_its_call_pauses_for(start, ledger):
+    wires = start(wait=60)
+    meta = META | {"io.modelcontextprotocol/clientCapabilities": TAKES_TASKS}
+    named, call = admitted_as_a_task(wires, ledger, _meta=meta)
+
+    def state():
+        wires.client.say(id=1, method="tasks/get", params=named)
+        return wires.client.hear()["result"]
+
+    questions, answers = {"q": {"method": "elicitation/create"}}, {"q": {"action": "accept"}}
+    wires.server.say(id=call["id"], result=PAUSE | {"inputRequests": questions})
+    eventually(lambda: state().get("inputRequests") == questions)
+    wires.client.say(id=2, method="tasks/update", params=named | {"inputResponses": answers})
+    wires.client.hear()
+    again = wires.server.hear()
+    assert again["params"] == call["params"] | {"requestState": "s", "inputResponses": answers}
+    wires.server.say(id=again["id"], result=DONE)
+    eventually(lambda: state().get("result") == DONE)
+    assert states(ledger) == ["done"]

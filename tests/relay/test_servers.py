@@ -186,7 +186,7 @@ def test_a_real_task_is_followed_to_its_end(ledger, tmp_path):
     assert states(ledger) == ["done"]
 
 
-@pytest.mark.parametrize(("end", "code"), [("exit 7", 7), ("echo; exec sleep 600", 143)])
+@pytest.mark.parametrize(("end", "code"), [("exit 7", 7), ("echo started; exec sleep 600", 143)])
 def test_the_proxy_and_its_server_end_together(end, code, ledger, tmp_path):
     agree(ledger)
     write_rules(tmp_path)
