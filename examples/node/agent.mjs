@@ -1,15 +1,20 @@
-// node agent.mjs NAME KEYFILE EVENT CLAIM: signs the claim, and rolls back if the ledger permits.
-import { appendFileSync, readFileSync } from "node:fs";
-import { takePart } from "./cowitness.mjs";
+// node agent.mjs INCIDENT VERSION: asks the gateway to roll back, and prints what the tool said.
+import { setTimeout as sleep } from "node:timers/promises";
 
-const [by, keyFile, event, claim] = process.argv.slice(2);
-const url = process.env.COWITNESS_LEDGER;
-try {
-  const me = await takePart({ url, event, by, privateKey: readFileSync(keyFile) });
-  await me.attest(JSON.parse(claim));
-  await me.gate({ action: "rollback", policy: "outage", wait: 30 }, ({ last_good }) =>
-    appendFileSync("rollbacks.log", `${last_good}\n`));
-} catch (error) {
-  console.error(`error (${error.code ?? error.cause?.code ?? error.name}): ${error.message}`);
-  process.exitCode = 1;
+const { url, token } = JSON.parse(process.env.GATEWAY);
+
+async function call(tool, args) {
+  for (;;) {
+    const response = await fetch(`${url}/calls/${tool}`, {
+      method: "POST", headers: { authorization: `Bearer ${token}` }, body: JSON.stringify(args),
+    });
+    const answer = await response.json();
+    if (response.status === 200) return answer;
+    if (response.status !== 202) throw new Error(answer.detail ?? JSON.stringify(answer.content));
+    await sleep(1000 * response.headers.get("retry-after"));
+  }
 }
+
+const [incident, version] = process.argv.slice(2);
+const { content } = await call("ops/rollback", { incident, version });
+console.log(content[0].text.trim());

@@ -105,7 +105,8 @@ def connect(
 ) -> None:
     """Make a token with which an agent calls the gateway, and print its host's settings.
 
-    The token is shown only now. Issuing it takes the agent's key or an admin's.
+    The token is shown only now. Without --as, the agent's own key signs it if
+    that is here, and otherwise the first admin's.
     """
     from cowitness.interfaces.deployment.file import Deployment
     from cowitness.ledger.serving import BearerTokens

@@ -1,0 +1,1 @@
+echo "Rolled back to $1 for $2." | tee -a rollbacks.log

@@ -1,0 +1,183 @@
+"""`POST /calls/SERVER/TOOL`: a tool call in plain HTTP, for a client that does not speak MCP."""
+
+import asyncio
+import json
+import logging
+import re
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from cowitness.common.errors import (
+    CowitnessError,
+    InvalidInput,
+    NotFound,
+    Refused,
+    Unavailable,
+    VerificationFailed,
+)
+from cowitness.common.text import printable, quoted
+from cowitness.gateway import calls, messages
+from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall, ToolOutcome
+from cowitness.gateway.upstreams import ToolClient, UpstreamFailed
+from cowitness.interfaces.gateway.callers import Caller, Unauthenticated
+from cowitness.interfaces.http.problems import answer_for, problem
+from cowitness.interfaces.listening import check_length, declared_length, receive_body
+from cowitness.ledger import Permit
+
+WAIT_SECONDS = 10
+"""How long a call waits for witnesses, unless the client prefers otherwise."""
+
+_ONLY_PEOPLE_HELP = (
+    "needs-approval",
+    "halted",
+    "denied",
+    "oracle-failed",
+    "ruling-unfinished",
+    "reopening-revoked",
+)
+_PREFERRED_WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?([0-9]{1,9})"?\s*(?:[;,]|$)', re.IGNORECASE)
+_READY_SECONDS = 5  # it is short, since the check holds a thread that all gated calls share
+_READ_AT_ONCE_BYTES = 64 * 1024
+
+
+class CallsEndpoint:
+    """Answers authenticated requests. A call that has started goes on without its client."""
+
+    def __init__(self) -> None:
+        self._stopping = asyncio.Event()
+        self._requests: dict[asyncio.Task[Any] | None, ToolClient | None] = {}
+        """Those that are being answered, each with the client on which its tool runs."""
+
+    async def answer(self, request: Request, caller: Caller, tool: str) -> Response:
+        """Raises what `refusal` turns into a response."""
+        if request.method != "POST":
+            return problem(405, InvalidInput("wrong-method", "Use POST."), {"Allow": "POST"})
+        check_length(declared_length(request.scope) or 0, calls.MESSAGE_BYTES)
+        body = await receive_body(request.receive, calls.MESSAGE_BYTES) or b"{}"
+        task = asyncio.create_task(self._answer(request, caller, tool, body))
+        self._requests[task] = None
+        task.add_done_callback(self._requests.pop)
+        return await asyncio.shield(task)
+
+    def stop_waiting(self) -> None:
+        """From now on, a call that has not started is told to call again."""
+        self._stopping.set()
+
+    async def finished(self, client: ToolClient | None = None) -> None:
+        """Waits for the calls that run on that client, or else for all."""
+        if tasks := [t for t, used in self._requests.items() if t and client in (None, used)]:
+            await asyncio.wait(tasks)
+
+    async def _answer(self, request: Request, caller: Caller, tool: str, body: bytes) -> Response:
+        server, is_small = caller.server, len(body) <= _READ_AT_ONCE_BYTES
+        read = calls.read_object
+        call = ToolCall.of(tool, read(body) if is_small else await asyncio.to_thread(read, body))
+        if self._stopping.is_set():
+            raise _stopping()
+        server.rules.gate_for(call)  # so that nothing tells whether a denied tool exists
+        await server.require_tool(tool)
+        permit = None
+        if server.gatekeeper(caller.name).rules.gate_for(call):  # they may have changed meanwhile
+            try:
+                permit = await self._admit(request, caller, call)
+            except AlreadyAnswered as earlier:
+                failed = earlier.code == "already-failed"
+                return _result(earlier.answer, failed, {"Idempotent-Replayed": "true"})
+            if permit is None:
+                await asyncio.to_thread(caller.confirm)
+        return await self._run(caller, tool, body, permit)
+
+    async def _admit(self, request: Request, caller: Caller, call: ToolCall) -> Permit | None:
+        """Waits until the call is decided, its time is up, its client leaves or we stop."""
+        server, loop = caller.server, asyncio.get_running_loop()
+        preferred = _PREFERRED_WAIT.search(",".join(request.headers.getlist("prefer")))
+        seconds = min(int(preferred[1]) if preferred else WAIT_SECONDS, server.rules.wait)
+
+        def on_wait(why: CowitnessError) -> None:
+            if not preferred and why.code in _ONLY_PEOPLE_HELP:
+                raise why
+
+        def confirm() -> None:
+            caller.confirm()
+            try:
+                asyncio.run_coroutine_threadsafe(server.client.ready(), loop).result(_READY_SECONDS)
+            except TimeoutError:
+                raise UpstreamFailed("The server did not answer in time.") from None
+
+        admit = server.gatekeeper(caller.name).admit
+        admitting = loop.create_task(admit(call, seconds=seconds, on_wait=on_wait, confirm=confirm))
+        ends = asyncio.ensure_future(request.receive()), loop.create_task(self._stopping.wait())
+        await asyncio.wait([admitting, *ends], return_when=asyncio.FIRST_COMPLETED)
+        for each in ends:
+            each.cancel()
+        if admitting.cancel():
+            raise _stopping()
+        return admitting.result()
+
+    async def _run(self, caller: Caller, tool: str, body: bytes, permit: Permit | None) -> Response:
+        server = caller.server
+        self._requests[asyncio.current_task()] = client = server.client
+        try:
+            outcome = _outcome(await client.call(tool, body))
+        except CowitnessError as error:
+            may_have_run = isinstance(error, UpstreamFailed) and error.may_have_run
+            failure = ToolOutcome("unknown" if may_have_run else "failed", error.message)
+            await _record(caller, permit, failure)
+            raise
+        await _record(caller, permit, outcome)
+        return _result(str(outcome.answer), outcome.result == "failed")
+
+
+def refusal(error: Exception) -> Response:
+    """What an agent is told of any failure. It never has a hint, which is for the operator."""
+    match error:
+        case Unauthenticated():
+            return problem(401, error)
+        case NotFound(code="unknown-server" | "unknown-tool" | "unknown-route"):
+            return problem(404, error)
+        case UpstreamFailed():
+            return problem(502, error)
+        case CowitnessError(code="bad-config"):  # such as a secret that cannot be read
+            return problem(502, UpstreamFailed("The gateway cannot connect to the server."))
+        case CowitnessError() if not isinstance(error, Unavailable | VerificationFailed):
+            code, words = error.code, calls.not_run(error)
+            if calls.is_temporary(error):
+                again = {"Retry-After": "5" if code in _ONLY_PEOPLE_HELP else "1"}
+                return JSONResponse({"code": code, "detail": words}, 202, again)
+            if code in calls.MALFORMED:
+                return problem(413 if code == "too-large" else 400, InvalidInput(code, words))
+            return problem(403, Refused(code, words))
+    return answer_for(error)
+
+
+def _outcome(line: bytes) -> ToolOutcome:
+    """How the call ended, with an answer in the form of a result. Raises `upstream-lost`."""
+    response = messages.leniently(line)
+    if (outcome := messages.outcome(response, line)) is None:
+        cause = "The tool gave no final result. One that asks for input needs an MCP client."
+        raise UpstreamFailed(cause, may_have_run=True)
+    if outcome.answer is not None:
+        return outcome
+    content = [{"type": "text", "text": messages.text_of(response)}]
+    return outcome._replace(answer=json.dumps({"content": content, "isError": True}))
+
+
+async def _record(caller: Caller, permit: Permit | None, outcome: ToolOutcome) -> None:
+    """If that fails the action stays in doubt, and the client still learns what happened."""
+    if permit is None:
+        return
+    try:
+        await asyncio.to_thread(caller.server.gatekeeper(caller.name).finish, permit, outcome)
+    except CowitnessError as error:
+        warning = f"{quoted(permit.action)} on {quoted(permit.event, 200)} is in doubt: {error}"
+        logging.getLogger("cowitness").warning("%s", printable(warning))
+
+
+def _result(answer: str, failed: bool, headers: dict[str, str] | None = None) -> Response:
+    return Response(answer, 502 if failed else 200, headers, "application/json")
+
+
+def _stopping() -> CallAgain:
+    return CallAgain("stopping", "The gateway is stopping.")
