@@ -1,61 +1,193 @@
-"""The incident example, run as a user runs it."""
+"""The incident example, with real Prometheus and Alertmanager, run as its README says."""
 
+import random
+import re
+import shlex
+import shutil
+import socket
 import subprocess
 import sys
+import time
+import urllib.request
+from contextlib import ExitStack
 
 import pytest
 
 from cowitness.ledger import Ledger
-from tests.support import LONG, ROOT, require
+from tests.support import COWITNESS, LONG, ROOT, absent, eventually
 
-RUN = [sys.executable, str(ROOT / "examples/incident/run.py")]
-EVENT = "db-failover-42"
-EXTRAS = ("fastapi", "mcp", "standardwebhooks")
+EXAMPLE = ROOT / "examples" / "incident"
 
-pytestmark = pytest.mark.slow  # every party is a process
+pytestmark = pytest.mark.slow
 
 
-def test_a_dispute_is_paged_ruled_on_rolled_back_once_and_audited(tmp_path):
-    require(*EXTRAS)
-    work = tmp_path / "incident"
-    done = subprocess.run([*RUN, "--keep", work], capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert f"pages the person on call: {EVENT}, HALT" in done.stdout
-    assert "No fault found" in done.stdout
-    assert done.stdout.count("stood down") == 2
+class Example:
+    """A copy of the folder, with free ports in place of the usual ones."""
 
-    with Ledger(work / "ledger", keys=tmp_path / "no-keys") as ledger:
-        status, kinds = ledger.status(EVENT), [entry.kind for entry in ledger.history(EVENT)]
-    assert (status.claim, status.ruling.by) == (
-        {"failover": "incomplete", "error_rate": 0.072, "old_primary": "db1"},
-        "on-call",
-    )
-    assert status.differing_fields == ["failover"]
-    assert sorted(status.dissenters) == ["app", "network"]
-    assert kinds.index("escalation") < kinds.index("resolution") < kinds.index("authorisation")
-    (action,) = status.actions
-    (rollback,) = (work / "rollbacks.log").read_text().splitlines()
-    assert (action.state, action.by) == ("done", rollback.split()[0])
-    assert f"approve {action.by}'s request" in done.stdout
-    assert action.arguments == {"to": rollback.split()[-1]} == {"to": "db1"}
-    assert (action.approvers, len(action.when)) == (["dba", "lead"], 2)
+    def __init__(self, folder, stack):
+        self.folder, self._stack = shutil.copytree(EXAMPLE, folder), stack
+        with ExitStack() as taken:
+            self.ports = {
+                usual: taken.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+                for usual in ("8080", "8462", "9090", "9093")
+            }
+        for path in filter(lambda each: each.is_file(), folder.iterdir()):
+            text = re.sub("|".join(self.ports), lambda m: str(self.ports[m[0]]), path.read_text())
+            path.write_text(text)
+        self.edit("[people]", f'url = "http://localhost:{self.ports["8462"]}"\n[people]')
 
-    held = {key.parts[-3:-1] for key in work.glob("keys/*/*/*.pem")}
-    owners = ("admin", "network", "database", "app", "on-call", "dba", "lead")
-    assert held == {("server", "ledger"), *((name, name) for name in owners)}
+    def edit(self, old, new):
+        path = self.folder / "cowitness.toml"
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    def start(self):
+        block = (self.folder / "README.md").read_text().split("```bash\n")[1].split("\n```")[0]
+        *lines, last = block.replace("\\\n", "").splitlines()
+        assert last == "cowitness up"
+        for line in lines:
+            if line.endswith("&"):
+                program, *words = shlex.split(line[:-1])
+                found = sys.executable if program == "python" else shutil.which(program)
+                self._run(found or absent(f"{program} is not installed"), *words)
+            else:
+                subprocess.run(["sh", "-c", line], cwd=self.folder, check=True)
+        self.start_up()
+        eventually(lambda: all(map(self._listens, self.ports.values())))
+        self.ledger = self._stack.enter_context(Ledger(self.folder / ".cowitness"))
+
+    def start_up(self):
+        self.up = self._run(*COWITNESS, "up")
+
+    def deploy(self, service, release):
+        http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        for each in ("v41", release):
+            body = f"service={service}&release={each}".encode()
+            http.open(f"http://127.0.0.1:{self.ports['8080']}/deploy", body).close()
+
+    def status(self, service):
+        found = [each for each in self.ledger.events() if each.labels["service"] == service]
+        assert len(found) <= 1
+        return found[0] if found else None
+
+    def states(self, service):
+        return [each.state for each in getattr(self.status(service), "actions", ())]
+
+    def rule(self, service, accept):
+        words = ["resolve", self.status(service).event, "--as", "on-call", "--accept", accept]
+        subprocess.run([*COWITNESS, *words, "--reason", "Seen."], cwd=self.folder, check=True)
+
+    def printed(self, start):
+        lines = (self.folder / "output").read_text().splitlines()
+        return sum(line.startswith(start) for line in lines)
+
+    def rollbacks(self, service):
+        """How many took effect, and how many more the deploy system was asked for."""
+        return self.printed(f"deployed {service} v41") - 1, self.printed(f"repeated {service} ")
+
+    def _run(self, *words):
+        with (self.folder / "output").open("a") as output:
+            process = subprocess.Popen(words, cwd=self.folder, stdout=output)
+        self._stack.enter_context(process)
+        self._stack.callback(process.terminate)
+        return process
+
+    def _listens(self, port):
+        assert self.up.poll() is None
+        with socket.socket() as probe:
+            return not probe.connect_ex(("127.0.0.1", port))
 
 
-if LONG:
+@pytest.fixture
+def example(tmp_path):
+    with ExitStack() as stack:
+        made = Example(tmp_path / "incident", stack)
+        yield made
+        made.ledger.verify()
 
-    def test_if_you_accept_the_majority_nobody_rolls_back(tmp_path, monkeypatch):
-        require(*EXTRAS)
-        monkeypatch.syspath_prepend(ROOT / "examples/incident")
-        from on_call import rule_in_console
 
-        command = [*RUN, "--interactive", "--keep", tmp_path / "incident"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
-            link = next(line for line in run.stdout if "#token=" in line).split()[-1]
-            rule_in_console(link, EVENT, accept="app", reason="Writes work now.")
-            rest = run.stdout.read()
-        assert (run.returncode, rest.count("stood down")) == (0, 3), rest
-        assert not (tmp_path / "incident" / "rollbacks.log").exists()
+def test_agreement_rolls_back_and_a_split_waits_for_the_person_who_is_paged(example):
+    example.start()
+    for service, release in ("checkout", "v42"), ("search", "v43"), ("mail", "v43"):
+        example.deploy(service, release)
+    eventually(lambda: example.states("checkout") == ["done"])
+    eventually(lambda: example.printed("paged event.escalated ManyErrors/") == 2)
+    split = example.status("search")
+    assert {each.name: each.claim for each in split.witnesses} == {
+        "metrics": {"error_rate": 0.2},
+        "health": {"error_rate": 0},
+        "deploys": {"last_good": "v41"},
+    }
+    assert (split.opened_by, split.actions) == ("alertmanager", [])
+
+    example.rule("mail", accept="health")
+    example.rule("search", accept="metrics")
+    eventually(lambda: example.states("search") == ["done"])
+    example.up.terminate()
+    assert example.up.wait() == 0
+    rollbacks = [example.rollbacks(each) for each in ("checkout", "search", "mail")]
+    assert rollbacks == [(1, 0), (1, 0), (0, 0)]
+    assert example.status("search").actions[0].arguments == {
+        "to": "v41",
+        "command": ["./roll-back"],
+    }
+
+
+MOMENTS = ("alert", "manifest", "recollection", "escalation", "resolution", "authorisation")
+"""A kill comes a random time after one of these, since most of any other time is idle."""
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+def test_it_rolls_back_once_although_up_is_killed_at_random(example, idempotent):
+    example.edit('in_doubt_after = "2m"', 'in_doubt_after = "1s"')
+    if idempotent:
+        example.edit('max_age = "15m"', 'max_age = "15m"\nidempotent = true')
+        example.edit("[actors.deployer]", '[actors.deployer]\nin_doubt_after = "1s"')
+    example.start()
+    chance = random.Random(f"kills {idempotent}")
+    services = [f"service-{number}" for number in range(30 if LONG else 6)]
+    for service in services:
+        example.deploy(service, "v43")
+        live_through(example, service, chance.sample(MOMENTS, 3), chance)
+
+    for service in services:
+        if idempotent:
+            eventually(lambda s=service: "done" in example.states(s))
+            assert example.rollbacks(service)[0] == 1
+        else:
+            told = f"paged action.in_doubt ManyErrors/{service}/"
+            for_a_lease(
+                lambda s=service, t=told: example.states(s) == ["done"] or example.printed(t)
+            )
+            possible = {"done": [(1, 0)], "in-doubt": [(0, 0), (1, 0)]}
+            (state,) = example.states(service)
+            assert example.rollbacks(service) in possible[state]
+        print(service, example.states(service), example.rollbacks(service))
+
+
+def live_through(example, service, kills, chance):
+    """Takes one incident to its authorisation, and kills `up` after each of those moments."""
+
+    def has(kind):
+        status = example.status(service)
+        return status and any(each.kind == kind for each in example.ledger.history(status.event))
+
+    for moment in MOMENTS:
+        if moment == "resolution":
+            event = example.status(service).event
+            eventually(lambda e=event: not example.ledger.status(e).silent)
+            example.ledger.resolve(event, accept="metrics", reason="Seen.", by="on-call")
+        eventually(lambda kind=moment: kind == "alert" or has(kind))
+        if moment in kills:
+            time.sleep(chance.uniform(0, 2 if moment == "alert" else 0.03))
+            example.up.kill()
+            example.up.wait()
+            example.start_up()
+
+
+def for_a_lease(condition):
+    """A notice that was on its way when `up` was killed is sent again after a minute."""
+    try:
+        eventually(condition)
+    except AssertionError:
+        eventually(condition)
