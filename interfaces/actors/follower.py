@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -27,6 +27,7 @@ IN_DOUBT_SECONDS = 15 * 60.0
 MOST_RUNNING = 64
 
 _WAIT_SECONDS = 2.0  # a write ends the wait at once
+_TURN_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15.0
 _RESTS_PER_SEARCH = 4  # after a search of all its events, it waits so many times as long
 _WORTH_WAITING = ("needs-approval", "resource-busy", "pending", "oracle-failed")
@@ -141,16 +142,22 @@ class Follower:
 
     def _wake(self, events: Iterable[str]) -> None:
         for event in events:
-            self._events.setdefault(event, _Followed()).due = 0.0
+            followed = self._events[event] = self._events.pop(event, _Followed())
+            followed.due = 0.0
 
     def _times(self) -> dict[str, float]:
         """When each event must be looked at, but for those whose command runs."""
         idle = (name for name in self._events if name not in self._running)
         return {name: max(self._events[name].due, self._events[name].not_before) for name in idle}
 
-    def _due(self) -> list[str]:
+    def _due(self) -> Iterator[str]:
+        """The last to change first, and only for a moment, so that a backlog holds up no news."""
         now = time.monotonic()
-        return [event for event, due in self._times().items() if due <= now]
+        for event, due in reversed(self._times().items()):
+            if due <= now:
+                yield event
+                if time.monotonic() > now + _TURN_SECONDS:
+                    return
 
     def _look(self, event: str) -> GateCall | None:
         """Does what an event needs. Returns the call to authorise, if it is ready for that."""

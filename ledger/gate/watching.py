@@ -86,13 +86,14 @@ class GateWatch:
             raise ActionRefused("unlisted-actor", f"{quoted(actor.name)} may not run {action}.")
 
     def events(self) -> dict[str, object]:
-        """The events that it follows, each with a mark that changes when the gate's answer may."""
+        """The events on which it may yet act, each with a mark that changes when the event does."""
         search = Search(replace(self._where, since=timedelta(seconds=self._lookback)))
         return {
             each.state.event: (next(reversed(each.state.entries)), len(each.registry.entries))
             for page in self._session.event_pages(EVENTS, None, search=search)
             for each in page
             if self._follows(each)
+            and self._retry_at(each.permission(self._action, Contents({}))) is not None
         }
 
     def look(self, event: str) -> NextStep | None:
