@@ -55,6 +55,7 @@ class Example:
         self.start_up()
         eventually(lambda: all(map(self._listens, self.ports.values())))
         self.ledger = self._stack.enter_context(Ledger(self.folder / ".cowitness"))
+        self._stack.callback(self.ledger.verify)
 
     def start_up(self):
         self.up = self._run(*COWITNESS, "up")
@@ -101,9 +102,7 @@ class Example:
 @pytest.fixture
 def example(tmp_path):
     with ExitStack() as stack:
-        made = Example(tmp_path / "incident", stack)
-        yield made
-        made.ledger.verify()
+        yield Example(tmp_path / "incident", stack)
 
 
 def test_agreement_rolls_back_and_a_split_waits_for_the_person_who_is_paged(example):
