@@ -17,7 +17,7 @@ class DryRun:
 
     def __init__(self, event: EventState, registry: Registry, size: int, time: int) -> None:
         self.event, self.registry, self.size = event, registry, size
-        self._time = max(time, next(reversed(event.entries.values())).time)
+        self.time = max([time, *(each.time for each in event.entries.values())])
 
     def get(self, subject: str) -> SubjectState:
         return self.event if subject == self.event.subject else rulebook.new_state(subject)
@@ -29,7 +29,7 @@ class DryRun:
         """Raises what the writer would, if the record came next under its signer's present key."""
         self.registry.active(record.by)
         self.registry.check_writable(record)
-        self.event.check(self._entry(record), self, documents)
+        self.event.check(self.entry(record), self, documents)
 
     def rule(self, ruling: Record, documents: Documents) -> None:
         """Goes on with a copy of the event, on which enough people have given this ruling."""
@@ -40,10 +40,10 @@ class DryRun:
         due = [ruling]
         while due:
             record = rulebook.complete(self, due.pop(0), self.size, documents)
-            due += rulebook.add(self, self._entry(record))
+            due += rulebook.add(self, self.entry(record))
             self.size += 1
 
-    def _entry(self, record: Record) -> Entry[Record]:
+    def entry(self, record: Record) -> Entry[Record]:
         """It has no envelope and no bytes, so it can be neither verified nor stored."""
         name = sha256(b"%d %b" % (self.size, record.payload())).hexdigest()
-        return Entry(cast(Verified, None), record, name, self.size, self._time, NO_PREVIOUS, b"")
+        return Entry(cast(Verified, None), record, name, self.size, self.time, NO_PREVIOUS, b"")

@@ -30,9 +30,10 @@ def as_shown(state: SubjectState, reader: Principal, subjects: Subjects, size: i
     shown = state.shown_to(reader, subjects)
     if not shown:
         return new_state(state.subject)
-    if len(shown) == len(state.entries) and not state.is_blind_to(reader.name):
+    is_blind = state.is_blind_to(reader.name)
+    if len(shown) == len(state.entries) and not is_blind:
         return state
-    return load_subject(state.subject, shown, subjects.registry, size, partial=True)
+    return load_subject(state.subject, shown, subjects.registry, size, partial=is_blind)
 
 
 def readable_content(

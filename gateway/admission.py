@@ -1,7 +1,7 @@
 """One gated call on its way through the gate, in short steps that block on the ledger."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 from weakref import WeakValueDictionary
@@ -13,6 +13,7 @@ from cowitness.gateway.arguments import require_checked, require_small
 from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall
 from cowitness.gateway.events import CallEvent
 from cowitness.gateway.rules import Gated, Rules
+from cowitness.gateway.spellings import OtherSpelling
 from cowitness.ledger import (
     OUTAGES,
     Action,
@@ -22,6 +23,7 @@ from cowitness.ledger import (
     CowitnessError,
     Ledger,
     Permit,
+    Refused,
     Status,
     Unavailable,
     Waiting,
@@ -37,6 +39,15 @@ _LOOK_AGAIN_SECONDS = 1.0
 _REOPENINGS = 8
 _MAY_BE_STALE = ("too-old", "policy-changed", "halted", "condition-failed", "wrong-argument")
 _HAS_RUN = ("in-doubt", "already-done", "already-failed")
+_RUNS_IN_SHADOW = (
+    "unlisted-action",
+    "unchecked-argument",
+    "other-spelling",
+    "event-exists",
+    "denied",
+    "erased",
+    "void",
+)
 
 
 class GatedCall:
@@ -58,6 +69,7 @@ class GatedCall:
         self._rule, self._before_authorising = rule, before_authorising
         self._in_gateway, self._reopenings = server is not None, 0
         self._has_waited = False
+        self._cause: str | None = None  # in shadow, why the call would not have reached the gate
         self._kept = kept = {
             n: value for n, value in call.arguments.items() if n not in rule.ignore
         }
@@ -66,16 +78,22 @@ class GatedCall:
         # For every call, since a hook has no start and a policy can be replaced after a proxy's.
         ledger.check_writable()
         self._caller, policy = ledger.principal(), ledger.policy(rule.policy)
-        checks.check_rule(call.tool, action, rule, policy, self._caller)
+        with self._noted_in_shadow():
+            checks.check_rule(call.tool, action, rule, policy, self._caller)
         self._event = event = CallEvent(ledger, rules, rule, call._replace(arguments=kept), server)
         listed = policy.action(action) or ActionRule()
-        require_checked(kept, rule, listed, *listed.all_grants)
-        event.require_not_denied()
+        with self._noted_in_shadow():
+            require_checked(kept, rule, listed, *listed.all_grants)
+        with self._noted_in_shadow():
+            event.require_not_denied()
         if status := event.status():
             self._arguments = _as_first_asked(status, action, self._arguments)
             nulls = {name: None for name, value in self._arguments.items() if value is None}
             event.call = event.call._replace(arguments=event.call.without_nulls().arguments | nulls)
-        event.open_or_join(status)
+        with self._noted_in_shadow():
+            event.open_or_join(status)
+        if status:
+            self._check_earlier_runs(status)
         conditions = {n: v for n, v in rule._asdict().items() if n in Conditions.__annotations__}
         conditions.update(action=action, arguments=self._arguments, ref=ref)
         self.event = event.id
@@ -94,7 +112,43 @@ class GatedCall:
         self._has_waited = True
         return found
 
+    @contextmanager
+    def _noted_in_shadow(self) -> Iterator[None]:
+        """In shadow, a refusal goes on record with the call, which runs all the same."""
+        try:
+            yield
+        except Refused as refusal:
+            if self._rule.mode != "shadow" or refusal.code not in _RUNS_IN_SHADOW:
+                raise
+            self._cause = refusal.code
+            if isinstance(refusal, OtherSpelling):
+                self._event.id = refusal.first
+
+    def _check_earlier_runs(self, status: Status) -> None:
+        """Notes a repeat in shadow. Otherwise refuses what the event's opener ran in shadow.
+
+        The ledger holds back only an actor's own repeat, so that none can block another. The opener
+        could have blocked this call anyway, by opening the event on other terms.
+        """
+        rule, action = self._rule, fold(self._event.action)
+        ungated = [e for e in status.not_gated if fold(e.action) == action and not e.released]
+        if rule.mode == "shadow":
+            gated = [
+                e for e in status.actions if fold(e.action) == action and e.state != "released"
+            ]
+            self._cause = self._cause or ("already-ran" if gated or ungated else None)
+            return
+        for run in ungated:
+            if rule.open and run.by == status.opened_by != self._caller.name:
+                message = (
+                    f"{quoted(run.by)} ran {quoted(run.action)} at entry {run.index}, in shadow."
+                )
+                raise ActionRefused("ran-in-shadow", message, "A person can release it.")
+
     def _look(self, is_last: bool) -> Permit | Waiting:
+        if self._rule.mode == "shadow":
+            self._before_authorising()
+            return self._gate.shadow(self._cause)
         if not is_last and (waiting := self._waiting()):
             return waiting
         try:

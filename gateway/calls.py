@@ -46,6 +46,7 @@ _TELL_A_PERSON = "Do not try another way. Only a person can change this."
 _ADVICE = dict.fromkeys((*MALFORMED, "cancelled"), "") | {
     "already-done": "Do not repeat it.",
     "already-ran": "Do not repeat it.",
+    "ran-in-shadow": "Do not repeat it.",
     "condition-failed": "The policy does not permit this call. Do not split or disguise it.",
     "wrong-argument": "It runs only with arguments that the policy permits.",
     "unchecked-argument": "Leave them out. If the call needs them, tell whoever set the gate up.",

@@ -15,7 +15,15 @@ from cowitness.gateway import calls, checks
 from cowitness.gateway.admission import ADMITTED, GatedCall
 from cowitness.gateway.calls import ToolCall, ToolOutcome, spelled
 from cowitness.gateway.rules import Rules
-from cowitness.ledger import Action, ActionRefused, CowitnessError, Ledger, Permit, Waiting
+from cowitness.ledger import (
+    Action,
+    ActionRefused,
+    CowitnessError,
+    Ledger,
+    Permit,
+    UngatedCall,
+    Waiting,
+)
 
 T = TypeVar("T")
 
@@ -72,6 +80,8 @@ class Gatekeeper:
     ) -> Permit | None:
         """Returns the call's permit, or None if the rules let it simply run. It can be cancelled.
 
+        Under a rule in shadow, the permit only says that the call is on record.
+
         Args:
             seconds: How long it waits for witnesses and people. By default, as the rules say.
             on_wait: It is told why the call waits, whenever that changes, and may raise.
@@ -103,23 +113,25 @@ class Gatekeeper:
 
     def confirm(self, permit: Permit) -> None:
         """For a call that paused for input: raises `stale` unless its permit still holds."""
-        actions = self._ledger.status(permit.event).actions
-        own = next(each for each in actions if each.authorisation == permit.authorisation)
+        status = self._ledger.status(permit.event)
+        if any(each.statement == permit.authorisation for each in status.not_gated):
+            return
+        own = next(each for each in status.actions if each.authorisation == permit.authorisation)
         if own.state != "in-doubt" or own.superseded:
             message = "While the call waited for input, it was released or its verdict changed."
             raise ActionRefused("stale", message)
 
-    def running(self, ref: str) -> Action | None:
+    def running(self, ref: str) -> Action | UngatedCall | None:
         """The latest action of this principal's with that `ref` and no outcome."""
         name = self._ledger.principal().name
-        found = [
-            each
-            for each in self._ledger.actions(in_doubt=True)
-            if (each.by, each.ref, each.state) == (name, ref, "in-doubt")
-        ]
+        running: list[Action | UngatedCall] = list(self._ledger.running_in_shadow())
+        running += (
+            each for each in self._ledger.actions(in_doubt=True) if each.state == "in-doubt"
+        )
+        found = [each for each in running if (each.by, each.ref) == (name, ref)]
         return max(found, key=lambda each: each.index, default=None)
 
-    def finish(self, action: Permit | Action, outcome: ToolOutcome) -> None:
+    def finish(self, action: Permit | Action | UngatedCall, outcome: ToolOutcome) -> None:
         """Keeps the start of the tool's output for people, and its whole answer for a retry."""
         failed, unknown = outcome.result == "failed", outcome.result == "unknown"
         text = outcome.output if isinstance(outcome.output, str) else spelled(outcome.output)
@@ -127,12 +139,13 @@ class Gatekeeper:
         if outcome.answer is not None and len(outcome.answer) <= _ANSWER_CHARACTERS:
             answer = calls.in_ascii(outcome.answer)  # or the ledger would normalise its text
             result |= {"answer": answer} if len(answer) <= _ANSWER_CHARACTERS else {}
+        started = action.statement if isinstance(action, UngatedCall) else action.authorisation
         try:
             self._ledger.finish(
-                action.event, action.authorisation, failed=failed, unknown=unknown, result=result
+                action.event, started, failed=failed, unknown=unknown, result=result
             )
         finally:
-            ADMITTED.pop(action.authorisation, None)
+            ADMITTED.pop(started, None)
 
     async def _wait(
         self,

@@ -25,7 +25,7 @@ _PLACE = re.compile(r"\{([^{}:/]+)(:digest)?\}")
 _FILE_BYTES = 1024 * 1024
 _WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 3600, 86_400
 _DEADLINE = "5m"
-_FILE = {"default": str, "wait": int | Decimal, "secret": str, "tools": dict}
+_FILE = {"default": str, "wait": int | Decimal, "secret": str, "mode": str, "tools": dict}
 _NEEDS_WITNESSES = ("any_claim", "open", "show", "witnesses", "oracles", "deadline")
 _OPENING = ("question", "show", "labels", "witnesses", "oracles", "deadline")
 
@@ -114,6 +114,7 @@ class Gated(NamedTuple):
     deadline: str | None = None
     approval_only: bool = False
     repeat: bool = False
+    mode: str = "enforce"
 
     def templates(self) -> list[Template]:
         return list(filter(None, (self.event, self.question, *self.labels.values())))
@@ -261,6 +262,11 @@ class Rules(NamedTuple):
         """The rules that gate, each with its tool."""
         return [(rule.tool, rule.then) for rule in self.rules if isinstance(rule.then, Gated)]
 
+    def shadow_notice(self) -> str | None:
+        """What an operator is told at the start, if any rule is in shadow."""
+        tools = ", ".join(dict.fromkeys(t for t, rule in self.gated() if rule.mode == "shadow"))
+        return f"In shadow, so recorded but NOT GATED: {printable(tools)}" if tools else None
+
 
 def rules_settings() -> Collection[str]:
     """What a rules file may have at its top, and so a server's table."""
@@ -305,12 +311,13 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
     wait = settings.get("wait", _WAIT_SECONDS)
     if not 0 <= wait <= _LONGEST_WAIT_SECONDS:
         raise ValueError(f"wait takes 0 to {_LONGEST_WAIT_SECONDS} seconds")
+    mode = _mode(settings, "enforce")
     rules, tools = [], settings.get("tools", {})
     if len(set(map(fold, tools))) < len(tools):
         raise ValueError("a tool is listed twice; case is ignored")
     for tool, tables in tools.items():
         try:
-            own = [_rule(tool, table, opens) for table in _listed(tables)]
+            own = [_rule(tool, table, opens, mode) for table in _listed(tables)]
             if not all(rule.match for rule in own[:-1]):
                 raise ValueError("a rule without `match` takes every call, so put it last")
             for (first, one), (second, other) in combinations(enumerate(own, 1), 2):
@@ -326,7 +333,7 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
     return read
 
 
-def _rule(tool: str, given: object, opens: bool) -> Rule:
+def _rule(tool: str, given: object, opens: bool, mode: str) -> Rule:
     if not isinstance(given, dict):
         raise ValueError("a rule is a table")
     table = dict(given)
@@ -343,7 +350,15 @@ def _rule(tool: str, given: object, opens: bool) -> Rule:
             table.setdefault("deadline", _DEADLINE)
     matched, runs = table.pop("match", {}), table.pop("runs", [])
     match = read_match(tool, matched, runs, exact=table.get("allow") is True)
-    return Rule(tool, match, table["allow"] if "allow" in table else _gated(tool, table))
+    if "allow" in table:
+        return Rule(tool, match, table["allow"])
+    return Rule(tool, match, _gated(tool, table | {"mode": _mode(table, mode)}))
+
+
+def _mode(table: dict[str, Any], default: str) -> str:
+    if (mode := table.get("mode", default)) not in ("enforce", "shadow"):
+        raise ValueError('mode takes "enforce" or "shadow"')
+    return str(mode)
 
 
 def _gated(tool: str, table: dict[str, Any]) -> Gated:

@@ -19,6 +19,15 @@ _PADDING = re.compile(
 )
 
 
+class OtherSpelling(ActionRefused):
+    """`first` is the event that the thing already has."""
+
+    def __init__(self, event: str, first: str) -> None:
+        message = f"{quoted(event, 200)} is another spelling of {quoted(first, 200)}."
+        super().__init__("other-spelling", message)
+        self.first = first
+
+
 class Spellings:
     """Finds the events that one template gave for other spellings of a call's values."""
 
@@ -44,10 +53,7 @@ class Spellings:
             is_first = other.reason != "void" and (own is None or other.index < own.index)
             lacks = {lack.code for action in other.listed_actions for lack in action.lacks}
             if is_first or other.actions or "denied" in lacks:  # release 0.2 allowed several
-                raise ActionRefused(
-                    "other-spelling",
-                    f"{quoted(event, 200)} is another spelling of {quoted(other.event, 200)}.",
-                )
+                raise OtherSpelling(event, other.event)
 
     def _id_with(self, change: Callable[[Any], str], call: ToolCall) -> str:
         changed = _with_each_value(change, call.without_nulls().arguments)

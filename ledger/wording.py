@@ -211,7 +211,7 @@ def ruling(ruled: RulingInfo, *, with_claim: bool = False) -> Phrase:
 
 
 def outcome(status: Status) -> Iterator[Fact]:
-    """People's rulings, the claim that stands, and what a reader cannot check."""
+    """People's rulings, the claim that stands, ungated calls, and what a reader cannot check."""
     if status.ruling:
         yield "Ruling", ruling(status.ruling)
     for begun in status.unfinished_rulings:
@@ -220,6 +220,10 @@ def outcome(status: Status) -> Iterator[Fact]:
         yield "Ruling begun", Phrase(ruling(begun, with_claim=True), warning(lacks))
     if status.claim:
         yield "Stands", _json(status.claim)
+    for call in status.not_gated:
+        notes = f"outcome {call.outcome or 'not on record'}{', released' if call.released else ''}"
+        ran = f"{call.action} by {call.by} at entry {call.index}, {notes}"
+        yield "Not gated", Phrase(ran, warning("ran in shadow, with no authorisation"))
     if status.composite:
         yield "Note", Phrase("Decided field by field: no one witness signed it whole.")
     if status.imported:

@@ -181,6 +181,8 @@ def _rounds(ledger):
     permit = ledger.authorise("reopened", **terms)
     ledger.finish("reopened", permit.authorisation, unknown=True, by="actor")
     ledger.authorise("reopened", action="note", policy="refunds", by="bot")
+    ungated = ledger.gate_call("reopened", ref="try-1", **terms).shadow("already-ran")
+    ledger.finish("reopened", ungated.authorisation, result="Paid.", by="actor")
     ledger.close_action("reopened", "note", reason="It is not needed.", by="ann")
 
 

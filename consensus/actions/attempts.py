@@ -15,6 +15,7 @@ from cowitness.consensus.records.actions import (
     Outcome,
     Release,
     Review,
+    ShadowCall,
 )
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
@@ -79,6 +80,15 @@ class Attempt:
             released_by=cause.record.by if names_person else None,
         )
         return [hold]
+
+
+@dataclass(slots=True, eq=False)
+class ShadowRun:
+    """One run of an action that was not gated. It is never among an event's attempts."""
+
+    call: Entry[ShadowCall]
+    outcome: Entry[Outcome] | None = None
+    release: Entry[Release] | None = None
 
 
 @dataclass(slots=True)

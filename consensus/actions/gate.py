@@ -14,7 +14,7 @@ from cowitness.consensus.actions.permission import ONLY_A_PERSON, Permission
 from cowitness.consensus.actions.state import ActionState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.conditions import Condition
-from cowitness.consensus.format.permissions import Grant
+from cowitness.consensus.format.permissions import Grant, Scope
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.records.actions import Authorisation, Intent, Refusal, Request
 from cowitness.consensus.records.base import LEDGER
@@ -67,6 +67,7 @@ def check_terms(
     next_attempt = len(state.attempts_at(intent.action)) + 1
     if isinstance(intent, Authorisation) and intent.attempt not in (0, next_attempt):
         raise ActionRefused("stale", "Another attempt was authorised meanwhile.", "Look again.")
+    _raise_first(_ran_in_shadow(state, intent))
     if permission.holder:
         _check_repeat(permission, permission.holder, intent)
     else:
@@ -152,22 +153,54 @@ def has_proceed(permission: Permission, grant: Grant, allow_single: bool) -> boo
     return allow_single or policy.allow_single
 
 
+def own_claim(permission: Permission, actor: str, scope: Scope, single: bool) -> Stance | None:
+    """The actor's own claim, if an action of that scope would rest on it and not on a verdict."""
+    own = permission.present.inputs.witnesses.get(actor, SILENT)
+    if scope == "shared" or has_proceed(permission, permission.rule.all_grants[0], single):
+        return None
+    return own if own.fields else None
+
+
 def check_actor(state: ActionState, name: str, registry: Registry) -> None:
     """Raises unless it is an actor, or one of the event's witnesses."""
     witness = name in state.manifest.record.witnesses and registry.principal(name).holds("witness")
     registry.require(name, "witness" if witness else "actor")
 
 
-def refusal(state: ActionState, request: Authorisation, cause: str) -> Refusal | None:
-    """The record of a refused request: one for each actor, action and cause."""
+def refusal(
+    state: ActionState, request: Authorisation, cause: str, call: str | None
+) -> Refusal | None:
+    """The record of a refused request, if one is due. `call` is the digest of what it asked."""
     header = {"origin": request.origin, "by": LEDGER, "event": request.event}
-    record = Refusal(**header, actor=request.by, action=request.action, cause=cause)
-    return record if is_new_refusal(state, record) else None
+    records = (
+        Refusal(**header, actor=request.by, action=request.action, cause=cause, content=content)
+        for content in (call, None)
+    )
+    return next((each for each in records if is_new_refusal(state, each)), None)
 
 
 def is_new_refusal(state: ActionState, record: Refusal) -> bool:
-    known = (record.actor, fold(record.action), record.cause) in state.refusals
-    return not known and len(state.refusals) < limits.REFUSALS
+    """An actor's first few calls are each kept. Then there is one refusal per action and cause."""
+    action, calls = fold(record.action), state.refused_calls.get(record.actor, ())
+    if record.content is None:
+        is_new = (record.actor, action, record.cause) not in state.refusals
+    else:
+        has_room = len(calls) < limits.REFUSED_CALLS and not state.erased
+        is_new = has_room and (action, record.cause, record.content) not in calls
+    return is_new and len(state.refusals) < limits.REFUSALS
+
+
+def _ran_in_shadow(state: ActionState, intent: Intent) -> Refusals:
+    """Only the actor's own shadow calls count, or any actor could hold up every other."""
+    for run in state.unreleased_shadow_runs(intent.action):
+        is_done = run.outcome and run.outcome.record.result == "done"
+        if run.call.record.by == intent.by and (is_done or not intent.idempotent):
+            yield ActionRefused(
+                "ran-in-shadow",
+                f"{quoted(intent.by)} ran {quoted(intent.action)} at entry {run.call.index}, "
+                "without the gate.",
+                hint="It runs again only if a person releases it.",
+            )
 
 
 def void_release(state: ActionState, action: str, registry: Registry, size: int) -> Refusals:

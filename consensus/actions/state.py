@@ -8,7 +8,7 @@ from functools import partial
 from cowitness.common.text import fold
 from cowitness.consensus import parties
 from cowitness.consensus.actions.approvals import Approvals, OpenRequest
-from cowitness.consensus.actions.attempts import Attempt
+from cowitness.consensus.actions.attempts import Attempt, ShadowRun
 from cowitness.consensus.format.digests import digest_of
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.consensus.format.rulebooks import Rulebook
@@ -37,6 +37,11 @@ class ActionState(VerdictState):
         self.released: dict[str, Entry[Release]] = {}
         """Each action's last release."""
         self.refusals: set[tuple[str, str, str]] = set()
+        """Each as its actor, folded action and cause."""
+        self.refused_calls: dict[str, set[tuple[str, str, str]]] = {}
+        """By actor, the refusals that hold their call: each as folded action, cause and digest."""
+        self.shadow_runs: dict[str, ShadowRun] = {}
+        """By the shadow call's id."""
         self.approvals = Approvals()
         self.rechecked: list[Attempt] = []
         """The attempts whose conditions are known to hold for the standing receipt."""
@@ -152,6 +157,10 @@ class ActionState(VerdictState):
 
     def attempts_at(self, action: str) -> list[Attempt]:
         return [each for each in self.attempts.values() if fold(each.action) == fold(action)]
+
+    def unreleased_shadow_runs(self, action: str) -> list[ShadowRun]:
+        runs = (each for each in self.shadow_runs.values() if not each.release)
+        return [each for each in runs if fold(each.call.record.action) == fold(action)]
 
     def tries_of(self, attempt: Attempt) -> list[Attempt]:
         """The attempts that share its idempotency key: a first try and its retries."""

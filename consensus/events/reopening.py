@@ -9,18 +9,17 @@ from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.actions.state import UNLISTED, ActionState
 from cowitness.consensus.format.teams import includes
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.consensus.records.events import ConsensusVerdict
+from cowitness.consensus.records.events import ConsensusVerdict, Manifest
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.verdict.values import Values, Withheld
 
 _TOO_FEW_WORDS = ("too-few", "too-few-orgs", "no-oracle")
 
 
-def next_speakers(state: ActionState, policy: ConsensusPolicy) -> tuple[list[str], list[str]]:
+def next_speakers(before: Manifest, policy: ConsensusPolicy) -> tuple[list[str], list[str]]:
     """The witnesses and oracles of a new round under that version. No one gets to choose them."""
     if policy.panel:
         return list(policy.panel), list(policy.fixed_oracles())
-    before = state.manifest.record
     witnesses = [name for name in before.witnesses if policy.permits("witness", name)]
     if not witnesses:
         raise Refused("no-witnesses", "The policy now permits none of the event's witnesses.")

@@ -8,6 +8,7 @@ from typing import Any, cast
 from cowitness.consensus.actions.state import ActionState
 from cowitness.consensus.events.kinds.base import RULES, EventRules
 from cowitness.consensus.events.required import receipts_due
+from cowitness.consensus.records.actions import Outcome, Refusal, ShadowCall
 from cowitness.consensus.records.admin import Revocation
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
@@ -26,8 +27,8 @@ from cowitness.consensus.subjects import Documents, Subjects
 # The lists that an event can appear in. A reader checks each event that it finds there.
 EVENTS, HALTED, DUE = "events", "halted", "due"
 BRIEFED, IN_DOUBT, SUPERSEDED = "briefed", "in-doubt", "superseded"
-REQUESTED, FAILING = "requested", "failing"
-READABLE_LISTS = (EVENTS, HALTED, IN_DOUBT, SUPERSEDED, REQUESTED, FAILING)
+REQUESTED, FAILING, SHADOWING = "requested", "failing", "shadowing"
+READABLE_LISTS = (EVENTS, HALTED, IN_DOUBT, SUPERSEDED, REQUESTED, FAILING, SHADOWING)
 """The rest are the ledger's own."""
 
 _SHOWN_TO_THE_BLIND = (Manifest, Reopening, ManifestReceipt, Erasure)
@@ -72,6 +73,8 @@ class EventState(ActionState):
             places[IN_DOUBT] = opened
         if any(map(self.needs_review, self.attempts.values())):
             places[SUPERSEDED] = opened
+        if not all(each.outcome or each.release for each in self.shadow_runs.values()):
+            places[SHADOWING] = opened
         if not self.erased and any(
             each.rules.approvals_are_personal or self._is_current(each)
             for each in self.approvals.requests.values()
@@ -101,7 +104,16 @@ class EventState(ActionState):
                 if isinstance(each.record, _SHOWN_TO_THE_BLIND)
                 or (isinstance(each.record, Failure) and each.record.by == reader.name)
             ]
+        if reader.name in self.speakers() - self.words.keys() and not reader.holds("actor"):
+            return [each for each in entries if not self.gives_away(each.record, reader.name)]
         return entries
+
+    def gives_away(self, record: Record, witness: str = "") -> bool:
+        """Whether it would show a witness the arguments of a call, which it could then echo."""
+        if isinstance(record, Refusal):
+            return record.content is not None and record.actor != witness
+        ends_shadow_call = isinstance(record, Outcome) and record.authorisation in self.shadow_runs
+        return (ends_shadow_call or isinstance(record, ShadowCall)) and record.by != witness
 
     def _may_wait_for_person(self) -> bool:
         """Whether it may be halted or held up. This errs towards yes, and a reader checks.

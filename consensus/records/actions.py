@@ -5,8 +5,18 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from cowitness.consensus.format import limits
-from cowitness.consensus.format.model import Code, Count, Digest, Id, MemoryId, Name, Nonce
+from cowitness.consensus.format.model import (
+    Code,
+    Count,
+    Digest,
+    Id,
+    MemoryId,
+    Name,
+    Nonce,
+    StrictModel,
+)
 from cowitness.consensus.format.permissions import Scope as Scope
+from cowitness.consensus.format.permissions import When
 from cowitness.consensus.records.base import REGISTRY, Record
 from cowitness.consensus.records.events import EventRecord
 
@@ -14,6 +24,7 @@ RESOURCE = "resource:"
 
 Answer = Literal["approved", "denied", "withdrawn"]
 Result = Literal["done", "failed", "unknown"]
+MaxAge = Annotated[int, Field(gt=0, le=limits.TIMEOUT_SECONDS * 10**6)]
 
 _SINCE_RULEBOOK_3 = {"grant": 3, "expected": 3, "any_claim": 3}
 
@@ -42,7 +53,7 @@ class Intent(EventRecord):
     memories: Annotated[tuple[MemoryId, ...], Field(max_length=limits.MEMORIES_PER_ACTION)] = ()
     nonce: Nonce
     conditions: Annotated[int, Field(ge=0, le=limits.CONDITIONS)] = 0
-    max_age: Annotated[int, Field(gt=0, le=limits.TIMEOUT_SECONDS * 10**6)] | None = None
+    max_age: MaxAge | None = None
     ref: Id | None = None
     grant: Annotated[int, Field(ge=0, lt=limits.GRANTS)] = 0
     expected: bool = False
@@ -136,7 +147,7 @@ class Hold(Record, kind="hold", rulebook=2):
 
 
 class Outcome(EventRecord, kind="outcome"):
-    """How an attempt ended. `unknown`: it has ended, and nothing says how."""
+    """How an attempt, or a shadow call, ended. `unknown`: it has ended, and nothing says how."""
 
     added = {"result": 3}
     parts = ("result",)
@@ -149,10 +160,47 @@ class Outcome(EventRecord, kind="outcome"):
         return 3 if self.result == "unknown" else 1
 
 
+class CallTerms(StrictModel):
+    """What a caller asked of the gate beside its arguments, as an `Intent` would have it.
+
+    `claim` is given only if the caller said what it expected.
+    """
+
+    when: When = ()
+    max_age: MaxAge | None = None
+    scope: Scope = "shared"
+    allow_single: bool = False
+    idempotent: bool = False
+    any_claim: bool = False
+    claim: Digest | None = None
+
+
 class Refusal(EventRecord, kind="refusal"):
+    """The gate refused an actor. `content` holds the call, if that was within the limits."""
+
+    added = {"content": 3}
+    parts = ("arguments", "terms")
+
     actor: Name
     action: Name
     cause: Code
+    content: Digest | None = None
+
+
+class ShadowCall(EventRecord, kind="shadow-call", rulebook=3):
+    """An actor says that it runs an action without the gate. It permits nothing.
+
+    `content` holds the call. `cause` is the code with which the actor's own checks would have
+    refused it.
+    """
+
+    parts = Refusal.parts
+
+    action: Name
+    content: Digest | None = None
+    cause: Code | None = None
+    ref: Id | None = None
+    nonce: Nonce
 
 
 class Release(Inspection, kind="release"):

@@ -17,11 +17,11 @@ from cowitness.consensus.format.digests import (
 )
 from cowitness.consensus.format.model import Count, Digest, StrictModel
 from cowitness.consensus.policy import ConsensusPolicy
-from cowitness.consensus.records.actions import Intent
+from cowitness.consensus.records.actions import CallTerms, Intent, Refusal
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import Reopening, Resolution, Testimony
 from cowitness.consensus.records.memory import NewMemory
-from cowitness.signing.canonical import MAX_DEPTH, canonical, parse_canonical
+from cowitness.signing.canonical import MAX_DEPTH, canonical, normal, parse_canonical
 
 URI_PATTERN = r"[A-Za-z][A-Za-z0-9+.-]+:[^\x00-\x20]+"
 LINES_PATTERN = r"[0-9]{1,9}(-[0-9]{1,9})?"
@@ -49,6 +49,7 @@ _PARTS: Mapping[str, type] = {
     "memory": dict,
     "question": str,
     "when": list,
+    "terms": dict,
 }
 
 
@@ -96,6 +97,18 @@ def check_document(record: Record, digest: str, data: bytes) -> None:
         raise InvalidInput("reason-required", f"A {record.kind} needs a reason.", "Say why.")
     if isinstance(record, Intent):
         own_conditions(record, document)
+    elif "terms" in document:
+        CallTerms(**document["terms"])
+    if isinstance(record, Refusal) and len(data) > limits.REFUSED_CALL_BYTES:
+        raise _wrong(record, "it is larger than a refused call may be")
+
+
+def call_of(intent: Intent, document: Mapping[str, Any]) -> dict[str, Any]:
+    """An intent and its document, as the document of a refusal or of a shadow call."""
+    given = {name: value for name, value in intent if name in CallTerms.model_fields}
+    given |= {"when": document.get("when", ()), "claim": intent.claim if intent.expected else None}
+    terms = normal(CallTerms(**given).model_dump(exclude_defaults=True))
+    return {"terms": terms} | {part: document[part] for part in document.keys() & {"arguments"}}
 
 
 def own_conditions(record: Intent, document: Mapping[str, Any]) -> list[Condition]:

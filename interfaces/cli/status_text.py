@@ -47,6 +47,7 @@ def summary(status: Status) -> str:
         f"dissent: {', '.join(status.dissenters)}" if status.dissenters else "",
         f"failed: {', '.join(status.failed)}" if status.failed else "",
         "held up" if status.held_up else "",
+        "not gated" if status.not_gated else "",
         f"round {status.round}" if status.round > 1 else "",
         *(word for word in ("imported", "erased", "withheld") if getattr(status, word)),
     ]
@@ -73,6 +74,7 @@ def _facts(status: Status) -> Iterator[Row]:
     yield from (("Action", wording.action_line(each)) for each in status.actions)
     yield from (("Request", wording.request_line(each)) for each in status.requests)
     ran = {fold(action.action) for action in status.actions if action.state != "released"}
+    ran |= {fold(call.action) for call in status.not_gated if not call.released}
     for listed in status.listed_actions:
         lacking = [lack.message for lack in listed.lacks] or ["It may run now."]
         if fold(listed.action) not in ran:

@@ -28,13 +28,12 @@ from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.format.forms import Form
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.consensus.memory.memories import MemoryState
-from cowitness.consensus.records.actions import Authorisation, Intent, Request
-from cowitness.consensus.records.content import read_document
+from cowitness.consensus.records.actions import Authorisation, Intent, Request, ShadowCall
+from cowitness.consensus.records.content import call_of, read_document
 from cowitness.consensus.records.entries import holds
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.records.memory import MEMORY
 from cowitness.consensus.subjects import SubjectState
-from cowitness.consensus.verdict.inputs import SILENT
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, recorded_arguments
 from cowitness.ledger.local.backend import LocalBackend
@@ -224,6 +223,30 @@ class GateCall:
             labels=dict(draft.loaded.state.manifest.record.labels),
         )
 
+    def shadow(self, cause: str | None) -> Permit:
+        """Records that the action runs without the gate. The permit serves only to `finish` it.
+
+        `cause` is the code with which the caller's own checks would have refused it.
+        """
+        session, draft = self._session, self._draft(self._load())
+        record, state, blobs = draft.record, draft.loaded.state, {}
+        if not state.erased:
+            call = call_of(record, draft.document())
+            blobs = dict([drafting.normal_document(draft.contents.salt(state), call)])
+        fields = record.model_dump(include={"event", "action", "ref", "nonce"})
+        fields |= {"content": next(iter(blobs), None), "cause": cause}
+        with _as_the_gates_refusal():
+            submission = session.draft(
+                ShadowCall, draft.loaded.registry, record.by, blobs, **fields
+            )
+            recorded = persistently(lambda: session.send(submission), RESEND_SECONDS)
+        return Permit(
+            **vars(replace(draft.allowed(), claim={}, receipt=None)),
+            authorisation=recorded.statement,
+            index=recorded.index,
+            idempotency_key=recorded.statement,
+        )
+
     def _load(self) -> LoadedEvent:
         with _as_the_gates_refusal():
             return self._session.event(self._event, self._by)
@@ -232,6 +255,9 @@ class GateCall:
         """What stands in the way, if that may pass with time."""
         state = loaded.state
         if state.partial or state.erased or fold(self._action) in state.held:
+            return None
+        caller = self._session.name(loaded.registry, self._by)
+        if any(run.call.record.by == caller for run in state.unreleased_shadow_runs(self._action)):
             return None
         permission, policy = loaded.permission(self._action, Contents({})), self._given["policy"]
         if any(permission.name_refusals()) or fold(policy) != fold(state.policy.name):
@@ -278,11 +304,10 @@ class GateCall:
         """The authorisation that this call would send. It is checked elsewhere."""
         state, given, contents = loaded.state, self._given, self._session.contents(loaded)
         name = self._session.name(loaded.registry, self._by)
-        own = loaded.confirmed_decision(contents).inputs.witnesses.get(name, SILENT)
+        loaded.confirmed_decision(contents)
         permission = loaded.permission(self._action, contents)
         scope, single = given.get("scope", "shared"), given.get("allow_single", False)
-        has_proceed = gate.has_proceed(permission, permission.rule.all_grants[0], single)
-        own_claim = own if scope != "shared" and own.fields and not has_proceed else None
+        own_claim = gate.own_claim(permission, name, scope, single)
         when = [each.model_dump(exclude_defaults=True) for each in self._checked.when]
         blobs, grant = {}, 0
         if not state.erased:
@@ -296,7 +321,7 @@ class GateCall:
             "by": name,
             "event": state.event,
             "receipt": state.receipt.id if state.receipt and not own_claim else None,
-            "recollection": own.words[0].id if own_claim else None,
+            "recollection": own_claim.words[0].id if own_claim else None,
             "content": next(iter(blobs), None),
             "memories": self._checked.memories,
             "nonce": drafting.new_nonce(),

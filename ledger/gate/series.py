@@ -41,7 +41,9 @@ class _EventInSeries:
         self._caller = session.name(loaded.registry, None)
         self._is_void = state.is_void(loaded.registry, loaded.size)
         self.id = state.event
-        self.has_run = any(each.state in _ENDED for each in state.held.values())
+        self.has_run = any(each.state in _ENDED for each in state.held.values()) or any(
+            each.call.record.by == self._caller for each in state.shadow_runs.values()
+        )
         self.is_over = (
             self.has_run
             or self._is_void

@@ -20,21 +20,24 @@ from cowitness.common.errors import (
 from cowitness.consensus import rulebook
 from cowitness.consensus.actions import gate
 from cowitness.consensus.events.state import event_state
+from cowitness.consensus.format import limits
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.actions import Authorisation
 from cowitness.consensus.records.admin import Successor
 from cowitness.consensus.records.base import LEDGER, Record
-from cowitness.consensus.records.content import read_document
+from cowitness.consensus.records.content import call_of, read_document
 from cowitness.consensus.records.entries import Entry, Statement, holds
 from cowitness.consensus.records.events import ConsensusVerdict, Manifest, Testimony
 from cowitness.consensus.subjects import SubjectState
 from cowitness.consensus.visibility import BlindSpeakers
 from cowitness.ledger.backend import PAGE, Ack, Rollback, Submission
+from cowitness.ledger.claims import drafting
 from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.local.checkpoint_file import CheckpointFile, genesis_of
 from cowitness.ledger.local.clock import clock_behind, needs_time
 from cowitness.ledger.local.rollback import extends, find_rollback
 from cowitness.ledger.reading.stored import open_checkpoint
+from cowitness.ledger.results.contents import Contents
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import VerifierKey
@@ -306,9 +309,7 @@ class Writer:
             if from_client:
                 rulebook.check_as_if_absent(cache, entry)
             if isinstance(error, ActionRefused) and holds(entry, Authorisation):
-                state = event_state(cache, entry.record.event)
-                if refusal := gate.refusal(state, entry.record, error.code):
-                    self._append(self._signed(refusal, time), {})
+                self._write_refusal(submission, entry, error.code)
             raise
         if submission.spoken is not None and holds(entry, Testimony):
             words = event_state(cache, entry.record.event).words.get(entry.record.by, ())
@@ -317,6 +318,17 @@ class Writer:
                     "stale", "Its signer has spoken meanwhile.", "Read it, and try again."
                 )
         return entry, self._content(submission)
+
+    def _write_refusal(self, sent: Submission, entry: Entry[Authorisation], cause: str) -> None:
+        """Keeps the call with it, unless that is too large, is not what was signed or is erased."""
+        state, call = event_state(self._cache, entry.record.event), {}
+        with suppress(CowitnessError):
+            document = self._document(sent, state, entry) if entry.record.content else {}
+            salt = Contents(self._cache.salts([state.subject])).salt(state)
+            digest, data = drafting.normal_document(salt, call_of(entry.record, document))
+            call = {digest: data} if len(data) <= limits.REFUSED_CALL_BYTES else {}
+        if refusal := gate.refusal(state, entry.record, cause, next(iter(call), None)):
+            self._append(self._signed(refusal, entry.time), call if refusal.content else {})
 
     def _content(self, submission: Submission) -> dict[str, bytes]:
         record, blobs = submission.statement.record, submission.content

@@ -288,6 +288,8 @@ class RemoteBackend:
         state = load_subject(shown.subject, entries, registry, head.size, partial=shown.partial)
         if entries and not state.partial:
             self._latest.require(state, head)
+            if isinstance(state, EventState):  # another reader, or a later round, may hide these
+                entries = [each for each in entries if not state.gives_away(each.record)]
             self._latest.note(state.subject, entries[-1], head)
         return state
 

@@ -30,6 +30,27 @@ def actions_in(loaded: LoadedEvent, contents: Contents) -> list[views.Action]:
     return [_action(loaded, contents, attempt) for attempt in loaded.state.attempts.values()]
 
 
+def ungated_calls(loaded: LoadedEvent, contents: Contents) -> list[views.UngatedCall]:
+    state = loaded.state
+    return [
+        views.UngatedCall(
+            event=state.event,
+            action=run.call.record.action,
+            by=run.call.record.by,
+            index=run.call.index,
+            time=moment(run.call.time),
+            statement=run.call.id,
+            arguments=contents.document(state, run.call).get("arguments"),
+            cause=run.call.record.cause,
+            outcome=run.outcome.record.result if run.outcome else None,
+            result=contents.document(state, run.outcome).get("result") if run.outcome else None,
+            released=run.release is not None,
+            ref=run.call.record.ref,
+        )
+        for run in state.shadow_runs.values()
+    ]
+
+
 def listed_actions(loaded: LoadedEvent, contents: Contents) -> list[views.ListedAction]:
     permission = loaded.permissions(contents)
     return [

@@ -15,7 +15,7 @@ from cowitness.consensus.verdict.scale import agreed
 from cowitness.consensus.verdict.values import Withheld
 from cowitness.consensus.verdict.vote import needs_in_words
 from cowitness.ledger.results import views
-from cowitness.ledger.results.actions import actions_in, listed_actions, requests_of
+from cowitness.ledger.results.actions import actions_in, listed_actions, requests_of, ungated_calls
 from cowitness.ledger.results.contents import Abridged, Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment
@@ -104,6 +104,7 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
         policy_version=state.round.version.number,
         failed=state.failed(),
         held_up=loaded.held_up(decision),
+        not_gated=ungated_calls(loaded, contents),
     )
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from cowitness.consensus.actions.attempts import AttemptState
-from cowitness.consensus.records.actions import Scope
+from cowitness.consensus.records.actions import Result, Scope
 from cowitness.consensus.records.admin import Role
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
@@ -17,6 +17,8 @@ from cowitness.consensus.records.events import ConsensusVerdict, FindingResult, 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 SpeakerState = Literal["claimed", "abstained", "silent", "failed", "equivocated", "revoked", "late"]
+Fate = Literal["run", "ask", "refuse", "unknown"]
+ANSWERS = get_args(Fate)
 Standing = Literal["counted", "amended", "equivocation", "late", "discounted"]
 
 
@@ -200,6 +202,27 @@ class Action(View):
 
 
 @dataclass(frozen=True, kw_only=True)
+class UngatedCall(View):
+    """An actor's word that it ran an action in shadow. Nothing authorised it.
+
+    `cause` is the code with which its gate would have refused it before asking the ledger.
+    """
+
+    event: str
+    action: str
+    by: str
+    index: int
+    time: datetime
+    statement: str
+    arguments: Any
+    cause: str | None
+    outcome: Result | None
+    result: Any
+    released: bool
+    ref: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class PersonsAnswer(View):
     """A person's last word on a request, or on its action."""
 
@@ -294,6 +317,53 @@ class Allowed(View):
     by: str
     claim: dict[str, Any]
     receipt: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallAnswer(View):
+    """What a policy does with a call: `run` it, `ask` a person, or `refuse` it.
+
+    It is `unknown` where the record cannot tell. `code` is the gate's.
+    """
+
+    answer: Fate
+    code: str | None = None
+    why: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriedCall(View):
+    """A past call, with the policy's answer `before` and the candidate's `after`.
+
+    One that was `shadowed` ran without the gate, and `before` is the present policy's answer.
+    """
+
+    event: str
+    action: str
+    by: str
+    index: int
+    time: datetime
+    arguments: Any
+    shadowed: bool
+    before: CallAnswer
+    after: CallAnswer
+    changes: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyTrial(View):
+    """`calls` are those that change or are unknown, and the shadowed ones that would not have run.
+
+    `before` and `after` count the answers to all the calls, and `shadowed` the present policy's
+    answers to the shadowed ones.
+    """
+
+    calls: list[TriedCall]
+    total: int
+    changed: int
+    before: dict[str, int]
+    after: dict[str, int]
+    shadowed: dict[str, int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -397,6 +467,7 @@ class Status(View):
     """The witnesses and oracles who have failed, and not answered since."""
     held_up: str | None = None
     """Why it waits for a person although it is not halted."""
+    not_gated: list[UngatedCall] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -202,8 +202,9 @@ def superseded(source: NoticeSource) -> Iterator[Data]:
 def unfinished(source: NoticeSource) -> Iterator[Data]:
     """The attempt that the entry began, or whose failure it reports."""
     entry, state = source.entry, source.event
-    attempt = state.attempts[entry.record.authorisation if holds(entry, Outcome) else entry.id]
-    yield {"open": state.needs_person(attempt)} | _attempt(source, attempt)
+    started = entry.record.authorisation if holds(entry, Outcome) else entry.id
+    if attempt := state.attempts.get(started):  # a shadow call waits for no one
+        yield {"open": state.needs_person(attempt)} | _attempt(source, attempt)
 
 
 def is_overdue(_: NoticeSource, data: Data) -> bool:

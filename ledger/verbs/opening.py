@@ -161,7 +161,7 @@ class OpeningVerbs(EventVerbs):
         loaded.require_whole()
         state, registry, salt = loaded.state, loaded.registry, session.salt(loaded)
         version = registry.version(state.policy.name, loaded.size)
-        witnesses, oracles = reopening.next_speakers(state, version.policy)
+        witnesses, oracles = reopening.next_speakers(state.manifest.record, version.policy)
         content, data = drafting.document(salt, reason=reason)
         asked = drafting.question(salt, question)
         timeout = state.manifest.record.timeout if deadline is None else drafting.timeout(deadline)

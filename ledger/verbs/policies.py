@@ -12,14 +12,17 @@ from cowitness.common.errors import InvalidInput
 from cowitness.common.places import Location
 from cowitness.common.text import counted, fold, printable, quoted
 from cowitness.consensus import parties
+from cowitness.consensus.events.state import EVENTS
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.consensus.format.teams import Team, includes, names_in, teams_in
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.admin import Enactment
-from cowitness.consensus.registry import Principal, Registry
+from cowitness.consensus.registry import EnactedPolicy, Principal, Registry
 from cowitness.consensus.verdict.vote import seats
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.declarations import verb
+from cowitness.ledger.results.search import EventFilter, Search
+from cowitness.ledger.results.views import PolicyTrial
 from cowitness.ledger.verbs.base import Verbs
 
 
@@ -58,10 +61,7 @@ class PolicyVerbs(Verbs):
         Raises `bad-policy`, or `policy-exists` if another has its name. A limit on only one side of
         an argument is logged as a warning.
         """
-        if not isinstance(policy, ConsensusPolicy | str | os.PathLike):
-            raise InvalidInput("bad-policy", "Give a ConsensusPolicy, or the path of a TOML file.")
-        new = policy if isinstance(policy, ConsensusPolicy) else read_policy(policy)
-        registry = self._session.registry(by)
+        new, registry = _given(policy), self._session.registry(by)
         last = registry.enacted.get(fold(new.name), [None])[-1]
         if last and last.policy == new and not replace:
             return new
@@ -72,6 +72,34 @@ class PolicyVerbs(Verbs):
             for warning in dict.fromkeys(one_sided_limits(new)):
                 logging.getLogger("cowitness").warning("%s", printable(warning))
         return new
+
+    @verb
+    def test_policy(
+        self,
+        *policies: ConsensusPolicy | Path,
+        where: EventFilter | None = None,
+        by: str | None = None,
+    ) -> PolicyTrial:
+        """Show what candidate policies would have done with past calls, and write nothing.
+
+        Each is tried on the events of the policy with its name. If you give one candidate and
+        filter by `policy`, it is tried on that policy's events, whatever its own name.
+
+        Args:
+            policies: The candidates, each a ConsensusPolicy or its TOML file.
+
+        Raises `bad-policy`.
+        """
+        from cowitness.ledger.gate.trial import Trial
+
+        registry, search = self._session.registry(by), Search.of(where, newest_first=False)
+        candidates = {}
+        for each in map(_given, policies):
+            _check_zone(each)
+            name = search.where.policy if len(policies) == 1 else None
+            version = EnactedPolicy(each, minimums=_minimums(each, registry))
+            candidates[fold(name or each.name)] = version
+        return Trial(candidates).run(self._session.events(EVENTS, by, search=search))
 
     @verb
     def policy(
@@ -107,6 +135,12 @@ class PolicyVerbs(Verbs):
                 differs = not each.decides_like(last)
                 found.append(PolicyVersion(each.policy, each.number, index, differs))
         return found
+
+
+def _given(policy: ConsensusPolicy | Path) -> ConsensusPolicy:
+    if not isinstance(policy, ConsensusPolicy | str | os.PathLike):
+        raise InvalidInput("bad-policy", "Give a ConsensusPolicy, or the path of a TOML file.")
+    return policy if isinstance(policy, ConsensusPolicy) else read_policy(policy)
 
 
 def read_policy(path: Location) -> ConsensusPolicy:
@@ -184,7 +218,7 @@ def _minimums(policy: ConsensusPolicy, registry: Registry) -> dict[str, tuple[in
     """For each field with `from`: the policy's minimums, capped at what its voters can give."""
     minimums, (most_votes, most_orgs) = {}, policy.minimums
     for field, voters in policy.form.voters.items():
-        names = sorted(voters)
+        names = sorted(filter(registry.find, voters))  # a candidate may name others
         votes = len(seats(names, registry.sharing("group", names), policy))
         orgs = len(registry.sharing("org", names))
         minimums[field] = (min(most_votes, votes), min(most_orgs, orgs))

@@ -199,3 +199,16 @@ def test_few_of_a_real_agents_wrong_calls_run_and_most_right_ones_do(shared, tmp
     assert (found["wrong"], found["right"]) == (40, 62)
     assert found["wrong_ran"] <= 3
     assert found["right_ran"] >= 38
+
+
+@pytest.mark.slow
+def test_its_own_policies_would_change_no_real_call(shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(EXAMPLE)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    example = import_module("replay")
+    with example.set_up() as ledger:
+        answers = list(example.replay(example.read(shared / "agent-calls/calls.jsonl"), ledger))
+        trial = ledger.test_policy(*example.POLICIES)
+    assert trial.calls == []
+    assert (trial.after["run"], trial.after["ask"]) == (answers.count(RAN), answers.count(ASKS))

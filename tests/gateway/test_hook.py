@@ -276,3 +276,12 @@ def test_the_printed_settings_work_in_any_folder_and_fail_closed(host, settings,
     write_rules(tmp_path, default="deny")
     for blocked in (run(command), run(command.replace(sys.executable, os.devnull))):
         assert (blocked.returncode, b"Blocked" in blocked.stderr) == (2, True)
+
+
+@every_host
+def test_in_shadow_a_call_runs_at_once_and_its_outcome_is_recorded(host, hook, ledger, tmp_path):
+    write_rules(tmp_path, 'mode = "shadow"\n' + REFUND)
+    hook(host)
+    hook(host, FAILURE)
+    (call,) = ledger.status("refund/7").not_gated
+    assert (call.arguments, call.outcome, states(ledger)) == (OWED, "failed", [])

@@ -32,6 +32,7 @@ def earlier_release(rulebook):
         patch.setattr("cowitness.ledger.ledger.LATEST_RULEBOOK", rulebook)
         patch.setattr(Registry, "check_writable", lambda *_: None)
         patch.setattr(drafts, "_version_of", lambda *_: 0)
+        patch.setattr("cowitness.consensus.format.limits.REFUSED_CALLS", 0)
         yield
 
 

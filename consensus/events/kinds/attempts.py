@@ -1,17 +1,29 @@
-"""An actor's records: it requests approval, starts an action or is refused, and reports back."""
+"""An actor's records: it requests approval, starts an action or is refused, and reports back.
+
+It may also say that it runs an action in shadow, without the gate.
+"""
 
 from typing import TypeVar
 
-from cowitness.common.errors import Refused
+from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.actions import gate
 from cowitness.consensus.actions.approvals import OpenRequest
-from cowitness.consensus.actions.attempts import Attempt
+from cowitness.consensus.actions.attempts import Attempt, ShadowRun
 from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.events.kinds.base import EventRules, LedgerOnlyRules
 from cowitness.consensus.events.story import Story, listed
+from cowitness.consensus.format import limits
 from cowitness.consensus.memory.memories import MemoryState, memory_state
-from cowitness.consensus.records.actions import Authorisation, Intent, Outcome, Refusal, Request
+from cowitness.consensus.records.actions import (
+    Authorisation,
+    CallTerms,
+    Intent,
+    Outcome,
+    Refusal,
+    Request,
+    ShadowCall,
+)
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.content import conditions_of
 from cowitness.consensus.subjects import Documents, Subjects
@@ -106,19 +118,48 @@ class AuthorisationRules(IntentRules[Authorisation], of=Authorisation):
         return f"{record.by} was authorised to run {record.action} {basis}."
 
 
+class ShadowCallRules(EventRules[ShadowCall], of=ShadowCall):
+    def check(self, subjects: Subjects, documents: Documents) -> None:
+        state, actor = self.state, self.check_signer().name
+        gate.check_actor(state, actor, self.registry)
+        if self.record.content:
+            self.check_not_erased()
+        own = [each for each in state.shadow_runs.values() if each.call.record.by == actor]
+        if len(own) >= limits.SHADOW_CALLS:
+            message = f"One actor may make {limits.SHADOW_CALLS} shadow calls on an event."
+            raise InvalidInput("too-many", message)
+
+    def apply(self) -> None:
+        self.state.shadow_runs[self.entry.id] = ShadowRun(self.entry)
+
+    def explain(self, story: Story) -> str:
+        record = self.record
+        _show_conditions(story)
+        what = f"NOT GATED: {record.by} ran {record.action} in shadow, and nothing authorised it"
+        if record.cause:
+            what += f"; it says that its gate would have refused it as {record.cause}"
+        return f"{what}."
+
+
 class OutcomeRules(EventRules[Outcome], of=Outcome):
     def check(self, subjects: Subjects, documents: Documents) -> None:
         self.check_signer()
-        record, attempt = self.record, self.state.attempts.get(self.record.authorisation)
-        if attempt is None or attempt.authorisation.record.by != record.by:
+        state, record, started = self.state, self.record, self.record.authorisation
+        attempt = state.attempts.get(started) or state.shadow_runs.get(started)
+        if attempt is None or state.entries[started].record.by != record.by:
             raise Refused("not-authorised", f"{quoted(record.by)} holds no such authorisation.")
         if attempt.outcome:
             message = f"The action was closed as {attempt.outcome.record.result}."
             raise Refused("already-closed", message)
-        if self.state.erased and record.content:
+        if state.erased and record.content:
             raise Refused("erased", "An erased event takes an outcome, but no content with it.")
 
     def apply(self) -> None:
+        if run := self.state.shadow_runs.get(self.record.authorisation):
+            run.outcome = self.entry
+            if self.record.result == "done":
+                run.release = None
+            return
         attempt = self.state.attempts[self.record.authorisation]
         attempt.outcome = self.entry
         if self.record.result == "done":  # even if it was taken for dead, or overtaken
@@ -129,6 +170,8 @@ class OutcomeRules(EventRules[Outcome], of=Outcome):
 
     def required(self) -> list[Record]:
         """The resource stays in use while another try with the same key may be running."""
+        if self.record.authorisation in self.state.shadow_runs:
+            return []
         attempt = self.state.attempts[self.record.authorisation]
         running = {each.idempotency_key for each in self.state.running(attempt.action)}
         if attempt.release or attempt.idempotency_key in running:
@@ -136,7 +179,11 @@ class OutcomeRules(EventRules[Outcome], of=Outcome):
         return attempt.holds_for("closed", self.entry, self.registry)
 
     def explain(self, story: Story) -> str:
-        record, action = self.record, self.state.attempts[self.record.authorisation].action
+        state, record = self.state, self.record
+        if run := state.shadow_runs.get(record.authorisation):
+            action = f"{run.call.record.action} (not gated)"
+        else:
+            action = state.attempts[record.authorisation].action
         if record.result == "unknown":
             return f"{record.by} reported that {action} has ended, though not how."
         return f"{record.by} {'finished' if record.result == 'done' else 'failed at'} {action}."
@@ -146,14 +193,22 @@ class RefusalRules(LedgerOnlyRules[Refusal], of=Refusal):
     def apply(self) -> None:
         record = self.record
         self.state.refusals.add((record.actor, fold(record.action), record.cause))
+        if record.content:
+            calls = self.state.refused_calls.setdefault(record.actor, set())
+            calls.add((fold(record.action), record.cause, record.content))
 
     def explain(self, story: Story) -> str:
         record = self.record
-        cause = _CAUSES.get(record.cause, record.cause)
+        _show_conditions(story)
+        cause = CAUSES.get(record.cause, record.cause)
         return f"{record.actor} was refused {record.action}: {cause}."
 
 
-_CAUSES = {
+def _show_conditions(story: Story) -> None:
+    story.details["when"] = list(map(str, CallTerms(**story.details.pop("terms", {})).when))
+
+
+CAUSES = {
     "pending": "there was no verdict yet",
     "halted": "the event was halted",
     "wrong-policy": "the event is not under the policy that it named",
@@ -197,6 +252,10 @@ _CAUSES = {
     "own-event": "it had opened the event and chosen the witnesses",
     "own-release": "it had released the action itself",
     "already-ran": "the action had run, with an unknown outcome",
+    "unchecked-argument": "no witness, condition or person checked one of its arguments",
+    "other-spelling": "it spelled the event otherwise than the first call",
+    "event-exists": "the event had been opened on other terms",
+    "ran-in-shadow": "it had already run the action, in shadow",
     "already-closed": "a person had closed the action",
     "blind": "it had yet to give its own testimony",
 }

@@ -42,7 +42,8 @@ class InspectionRules(EventRules[R]):
         if not state.rules(self.registry, self.entry.index).actors_are_independent:
             return
         refused = {actor for actor, name, _ in state.refusals if name == fold(action)}
-        for actor in sorted(state.actors(action) | refused):
+        ungated = {each.call.record.by for each in state.unreleased_shadow_runs(action)}
+        for actor in sorted(state.actors(action) | refused | ungated):
             if person in state.with_owners(actor, self.registry, self.entry.index):
                 whose = "their own" if actor == person else f"that of their agent {quoted(actor)}"
                 why = f"For {quoted(person)}, {quoted(action)} is {whose}"
@@ -116,6 +117,7 @@ class ReleaseRules(InspectionRules[Release], of=Release):
         blocked = not state.erased and (
             any(gate.void_release(state, action, registry, size))
             or any(gate.maybe_lost(state, action, registry))
+            or state.unreleased_shadow_runs(action)
             or release.lifts
             or release.waives is not None
         )
@@ -153,6 +155,8 @@ class ReleaseRules(InspectionRules[Release], of=Release):
         if state.rules(self.registry, entry.index).actions_rest_on_values:
             for attempt in state.running(action):
                 attempt.release = entry
+        for run in state.unreleased_shadow_runs(action):
+            run.release = entry
         state.approvals.releases.append(entry)
 
     def required(self) -> list[Record]:

@@ -97,10 +97,10 @@ class ReopeningRules(RoundRules[Reopening], of=Reopening):
         if (record.manifest, record.rulings, record.version) != present:
             raise Refused("stale", "The event or its policy changed meanwhile.", "Read it again.")
         given = (record.witnesses, record.oracles)
-        for own, due in zip(given, reopening.next_speakers(state, version.policy), strict=True):
+        seated = state.manifest.record
+        for own, due in zip(given, reopening.next_speakers(seated, version.policy), strict=True):
             if sorted(map(fold, own)) != sorted(map(fold, due)):
                 raise Refused("wrong-panel", "A reopening cannot choose its witnesses or oracles.")
-        seated = state.manifest.record
         parties.check_speakers(self._new_manifest(), version.policy, registry, seated)
         if len(state.rounds) >= limits.ROUNDS:
             raise InvalidInput("too-many", f"An event may have {limits.ROUNDS} rounds.")

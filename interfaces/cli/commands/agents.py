@@ -96,6 +96,8 @@ def proxy(
     upstream = upstream_of(command, header_env or ())
     gatekeeper = Gatekeeper(call.ledger, Rules.read(str(rules_file)))
     gatekeeper.check_rules()
+    if notice := gatekeeper.rules.shadow_notice():
+        _remark(notice)
     surroundings = Surroundings(Path.cwd(), inherited(call, pass_env or ()))
     # Not sys.stdin and sys.stdout, which Python cannot close while a thread waits on them.
     client = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

@@ -1,15 +1,20 @@
-"""Commands that add, replace and read policies."""
+"""Commands that add, replace, test and read policies."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from cowitness.common.text import fold
+from cowitness.common.text import counted, fold
+from cowitness.common.toml import read_toml
 from cowitness.interfaces.cli.call import AsAndJson
 from cowitness.interfaces.cli.flags import Commands
-from cowitness.interfaces.cli.output import logged_warnings, shown
-from cowitness.ledger import Ledger
+from cowitness.interfaces.cli.output import logged_warnings, shown, table
+from cowitness.ledger import Ledger, PolicyTrial, TriedCall
 
 commands = Commands("Set up")
 
@@ -31,6 +36,62 @@ def add(call: AsAndJson, **given: Any) -> None:
             else "Only its actions changed, and earlier events follow them from now on."
         )
     call.report(policy.model_dump() | {"version": newest.version}, *lines)
+
+
+@commands.add("policy test", Ledger.test_policy, without=["policies"])
+def test(
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A policy, or a cowitness.toml with policies.")
+    ],
+    call: AsAndJson,
+    **given: Any,
+) -> None:
+    """List the past calls that a candidate policy would run, ask about or refuse differently.
+
+    It writes nothing. A candidate is tried on the events of the policy with its name or, if it is
+    the only one, on those of --policy.
+    """
+    if _is_deployment(file):
+        from cowitness.interfaces.deployment.file import Deployment
+
+        deployment = Deployment.read(file)
+        location, keys = deployment.locate(call.location, call.keys)
+        ledger = replace(call, location=location, keys=keys).reading
+        trial = ledger.test_policy(*deployment.policies.values(), **given)
+    else:
+        trial = call.reading.test_policy(file, **given)
+    call.report(trial, *(line for each in trial.calls for line in _tried(each)), *_totals(trial))
+
+
+def _is_deployment(file: Path) -> bool:
+    """A file that cannot be read is taken for a policy, whose reader says what is wrong."""
+    with suppress(OSError, ValueError), file.open(encoding="utf-8-sig") as text:
+        return "policies" in read_toml(text.read(2**20))
+    return False
+
+
+def _tried(call: TriedCall) -> Iterator[str]:
+    ran = ", ran in shadow" if call.shadowed else ""
+    yield f"{call.event}: {call.action} by {call.by} at entry {call.index}{ran}"
+    rows = [] if call.arguments is None else [("arguments", shown(call.arguments, 400))]
+    for side, said in (
+        ("present" if call.shadowed else "before", call.before),
+        ("after", call.after),
+    ):
+        code = f" ({said.code})" if said.code else ""
+        rows.append((side, f"{said.answer}{code}{': ' if said.why else ''}{said.why or ''}"))
+    yield from (*table(rows, "  "), "")
+
+
+def _totals(trial: PolicyTrial) -> list[str]:
+    if not trial.total:
+        return ["No call is on record for a policy of that name. To try another's, give --policy."]
+    counts = {"before": trial.before, "after": trial.after}
+    if any(trial.shadowed.values()):
+        counts = {"before": trial.before, "  in shadow": trial.shadowed, "after": trial.after}
+    rows = [[name, *map(str, each.values())] for name, each in counts.items()]
+    summary = f"{trial.changed:,} of {counted(trial.total, 'call')} would change."
+    return [*table([["", *trial.after], *rows]), summary]
 
 
 @commands.add("policy list", Ledger.policies)

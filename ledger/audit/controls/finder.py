@@ -18,6 +18,7 @@ from cowitness.consensus.records.actions import (
     Outcome,
     Release,
     Review,
+    ShadowCall,
 )
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry, holds
@@ -52,7 +53,15 @@ _PEOPLES_STATEMENTS: dict[type[Record], str] = {
     Release: "released an action",
     Review: "reviewed an action",
 }
-_AGENTS_WORK = (Recollection, Attestation, Failure, FindingRecord, Authorisation, NewMemory)
+_AGENTS_WORK = (
+    Recollection,
+    Attestation,
+    Failure,
+    FindingRecord,
+    Authorisation,
+    ShadowCall,
+    NewMemory,
+)
 
 
 def find_exceptions(replica: Replica, visit: Callable[[EventState], None] | None) -> Found:
@@ -65,7 +74,9 @@ def find_exceptions(replica: Replica, visit: Callable[[EventState], None] | None
         # All of them first, since an event may be reopened during the halt of a later one.
         for state in replica.events(having=(Escalation,)):
             halts.add(state)
-        for state in replica.events(having=() if visit else (Authorisation, *_PEOPLES_STATEMENTS)):
+        kinds: Kinds = (Authorisation, ShadowCall, *_PEOPLES_STATEMENTS)
+        for state in replica.events(having=() if visit else kinds):
+            yield from _not_gated(state)
             yield from mixed_duties(state, registry)
             for statement in _first_statements(state):
                 yield from people.agent_as_person(state, statement)
@@ -124,6 +135,27 @@ class _PersonControls:
         return next(filter(_counts, self._replica.scan(among, kinds, by=name)), None)
 
 
+def _not_gated(state: EventState) -> Found:
+    """Finds each shadow call, and each action that the gate let run after one with no release."""
+    for run in state.shadow_runs.values():
+        actor, action = run.call.record.by, run.call.record.action
+        result = run.outcome.record.result if run.outcome else "not on record"
+        detail = f"{actor} ran {action} in shadow, without the gate. Its outcome is {result}."
+        yield exception("not-gated", state.event, actor, detail, [run.call])
+    for again in (each.authorisation for each in last_tries(state)):
+        actor, action = again.record.by, again.record.action
+        earlier = [
+            run.call
+            for run in state.shadow_runs.values()
+            if fold(run.call.record.action) == fold(action)
+            and run.call.index < again.index
+            and not (run.release and run.release.index < again.index)
+        ]
+        if earlier:
+            detail = f"{actor} ran {action}, which {earlier[0].record.by} had run in shadow."
+            yield exception("ran-after-shadow", state.event, actor, detail, [earlier[0], again])
+
+
 def _unreviewed(state: EventState, attempt: Attempt, registry: Registry, size: int) -> Found:
     """Finds a superseded action that no one but its actor, or its owner, has looked at."""
     action, receipt, actor = attempt.authorisation, state.receipt, attempt.authorisation.record.by
@@ -152,7 +184,7 @@ def _unreviewed(state: EventState, attempt: Attempt, registry: Registry, size: i
 def _erased_early(state: EventState) -> Found:
     last: Entry[Record] | None = None
     for entry in state.entries.values() if state.erased else ():
-        if isinstance(entry.record, Authorisation | Outcome):
+        if isinstance(entry.record, Authorisation | ShadowCall | Outcome):
             last = entry
         elif holds(entry, Erasure) and last and entry.time - last.time < EARLY_ERASURE:
             detail = (

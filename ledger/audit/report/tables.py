@@ -195,7 +195,7 @@ TABLES: dict[str, ReportTable[Any]] = {
     ),
     "refusals": ReportTable[EventEntry[Refusal]](
         "Refusals",
-        "What the gate stopped: once for each event, actor, action and cause.",
+        "What the gate stopped. A call that is refused again for the same cause is listed once.",
         {
             "event": _EVENT,
             "action": _ACTION,
