@@ -10,12 +10,11 @@ from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.gateway import checks
 from cowitness.gateway.arguments import require_checked, require_small
-from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall
+from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall, is_temporary
 from cowitness.gateway.events import CallEvent
 from cowitness.gateway.rules import Gated, Rules
 from cowitness.gateway.spellings import OtherSpelling
 from cowitness.ledger import (
-    OUTAGES,
     Action,
     ActionRefused,
     ApprovalRequest,
@@ -104,7 +103,7 @@ class GatedCall:
         try:
             found = self._look(is_last)
         except Unavailable as error:
-            if error.code not in OUTAGES:
+            if not is_temporary(error):
                 raise
             found = Waiting(error, seconds=_LOOK_AGAIN_SECONDS)
         if is_last and isinstance(found, Waiting):

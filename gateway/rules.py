@@ -14,7 +14,7 @@ from cowitness.common.toml import read_toml
 from cowitness.gateway.calls import ToolCall, as_text, require_distinct
 from cowitness.gateway.matching import parts
 from cowitness.gateway.matching.commands import ShellCommand
-from cowitness.gateway.matching.parts import KINDS, Match, Part
+from cowitness.gateway.matching.parts import KINDS, CallPart, Match
 from cowitness.gateway.matching.reading import read_match, shadows
 
 ALL = "*"
@@ -159,7 +159,7 @@ class Rule(NamedTuple):
 class PartAnswer(NamedTuple):
     """What the rules say of one part of a call. Without a `rule`, it is their default."""
 
-    part: Part
+    part: CallPart
     rule: Rule | None
     then: bool | Gated
 
@@ -234,7 +234,7 @@ class Rules(NamedTuple):
                 tried = rules
             yield from self._answers_on(part, call, tried)
         if is_shell and len(found) > 1:  # a pattern may span commands, as *curl*|*sh does
-            line = Part(found[0].values, ShellCommand(parts.line_of(call) or ""))
+            line = CallPart(found[0].values, ShellCommand(parts.line_of(call) or ""))
             for rule in (e for e in rules if parts.COMMAND in e.match.patterns):
                 covers = partial(rule.match.covers, call=call)
                 if rule.then is not True and covers(line) and not any(map(covers, found)):
@@ -246,7 +246,9 @@ class Rules(NamedTuple):
         named = [rule for rule in self.rules if rule.names(call.tool) or fold(rule.tool) in family]
         return sorted(named, key=lambda rule: (has_wildcards(rule.tool), not rule.names(call.tool)))
 
-    def _answers_on(self, part: Part, call: ToolCall, rules: list[Rule]) -> Iterator[PartAnswer]:
+    def _answers_on(
+        self, part: CallPart, call: ToolCall, rules: list[Rule]
+    ) -> Iterator[PartAnswer]:
         """A command that cannot be understood meets every rule, up to one for any command."""
         command = part.command
         is_guess, in_doubt = (command.is_guess, command.doubt) if command else (False, "")
@@ -273,7 +275,7 @@ def rules_settings() -> Collection[str]:
     return _FILE.keys()
 
 
-def _denial(call: ToolCall, part: Part) -> str:
+def _denial(call: ToolCall, part: CallPart) -> str:
     if part.command is None:
         return f"The rules do not allow this call of {quoted(call.tool)}."
     why = part.command.doubt and f", since {part.command.doubt}"

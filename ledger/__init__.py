@@ -52,14 +52,12 @@ from cowitness.ledger.results.views import (
     Upgraded,
     WitnessRecord,
 )
-from cowitness.ledger.retries import OUTAGES
 from cowitness.ledger.verbs.auditing import open_and_verify, verify_export
 from cowitness.ledger.verbs.batch import Batch, EventOptions
 from cowitness.ledger.verbs.policies import PolicyVersion
 from cowitness.ledger.verbs.snapshots import Snapshot
 
 __all__ = [
-    "OUTAGES",
     "Action",
     "ActionRefused",
     "Allowed",

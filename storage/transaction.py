@@ -25,7 +25,7 @@ _DATABASE_TIME = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 
 
 @dataclass(slots=True)
-class Changes:
+class PendingRows:
     """What one commit writes. Each row is a tuple in the order of its table's columns."""
 
     entries: list[tuple[int, bytes]] = field(default_factory=list)
@@ -230,7 +230,7 @@ class Transaction:
             yield from page
             page = self.run(f"{query} {after} {order}", list(page[-1][: len(key)]))
 
-    def write(self, changes: Changes, size: int, checkpoint: bytes) -> None:
+    def write(self, changes: PendingRows, size: int, checkpoint: bytes) -> None:
         """Stores one commit's changes, and the log's new head."""
         blobs = [(*key, data) for key, data in changes.content.items()]
         edits = [

@@ -23,7 +23,7 @@ _GLOBAL_OPTIONS = {
 """Options before a subcommand that say only where or how quietly it runs. `=` takes a value."""
 
 
-class Word(NamedTuple):
+class ShellWord(NamedTuple):
     """A word without its quotes. One that the shell will expand is as written, and not `known`."""
 
     text: str
@@ -34,18 +34,18 @@ class ShellCommand(NamedTuple):
     """A program with its arguments, a file that the line writes, or something unclear."""
 
     text: str
-    words: Sequence[Word] = ()
+    words: Sequence[ShellWord] = ()
     doubt: str = ""
     """Why it cannot be understood. It may then be any command."""
     altered: str = ""
     """The settings of variables that may change what it does, each followed by a space."""
     is_guess: bool = False
     """A wrapper may run it, or these words may mean something else."""
-    writes: Word | None = None
+    writes: ShellWord | None = None
 
     @classmethod
     def writing(cls, file: str, known: bool = True) -> "ShellCommand":
-        return cls(f"> {file}", writes=Word(file, known))
+        return cls(f"> {file}", writes=ShellWord(file, known))
 
     @property
     def program(self) -> str:
@@ -53,7 +53,7 @@ class ShellCommand(NamedTuple):
 
     def surely_runs(self, named: Sequence[str]) -> bool:
         """Whether it begins with those words. `git -C status push` is no `git status`."""
-        return self._is_plain() and self._essence()[: len(named)] == list(map(Word, named))
+        return self._is_plain() and self._essence()[: len(named)] == list(map(ShellWord, named))
 
     def surely_matches(self, pattern: str) -> bool:
         if self.doubt or self.is_guess or (self.altered and not pattern.startswith(self.altered)):
@@ -71,7 +71,7 @@ class ShellCommand(NamedTuple):
         program, *wanted = [fold(named[0].rpartition("/")[2]), *named[1:]]
         arguments = list(self.words[1:])
         if wanted and self.program == f"{program}-{wanted[0]}":  # such as git-push
-            arguments.append(Word(wanted[0]))
+            arguments.append(ShellWord(wanted[0]))
         elif self.program != program:
             return False
         given = [each.text for each in arguments if each.known]
@@ -79,15 +79,15 @@ class ShellCommand(NamedTuple):
         if not lacking or len(given) == len(arguments):
             return not lacking
         # An expansion can supply the rest, unless another subcommand already stands in its place.
-        first = next(iter(self._essence()[1:]), Word("", known=False))
+        first = next(iter(self._essence()[1:]), ShellWord("", known=False))
         is_other = first.known and _is_subcommand(first.text) and _is_subcommand(wanted[0])
         return not (is_other and lacking[0] == wanted[0])
 
     def may_match(self, pattern: str) -> bool:
         if self.doubt or not self.words:
             return bool(self.doubt) or fnmatchcase(fold(self.text), fold(pattern))
-        pattern, essence = fold(pattern), [Word(self.program), *self._essence()[1:]]
-        forms = [self.words, [Word(self.program), *self.words[1:]], essence]
+        pattern, essence = fold(pattern), [ShellWord(self.program), *self._essence()[1:]]
+        forms = [self.words, [ShellWord(self.program), *self.words[1:]], essence]
         texts = [self.text, *(" ".join(word.text for word in each) for each in forms)]
         if any(fnmatchcase(fold(each), pattern) for each in texts):
             return True
@@ -98,13 +98,13 @@ class ShellCommand(NamedTuple):
     def _is_plain(self) -> bool:
         return not (self.doubt or self.altered or self.is_guess)
 
-    def _essence(self) -> list[Word]:
+    def _essence(self) -> list[ShellWord]:
         """Its words, without the harmless options that stand before a subcommand."""
         options = _GLOBAL_OPTIONS.get(self.program, "")
         return [*self.words[:1], *after_options(self.words[1:], options)]
 
 
-def after_options(words: Sequence[Word], options: str) -> Sequence[Word]:
+def after_options(words: Sequence[ShellWord], options: str) -> Sequence[ShellWord]:
     """What follows those options. An option whose name ends in `=` takes a value."""
     listed, at = options.split(), 0
     while at < len(words) and words[at].known and (word := words[at].text).startswith("-"):
@@ -141,7 +141,7 @@ def _is_among(wanted: str, given: Sequence[str]) -> bool:
     return is_long or set(fold(wanted[1:])) <= set(fold("".join(short)))
 
 
-def _quoted(words: Sequence[Word]) -> str:
+def _quoted(words: Sequence[ShellWord]) -> str:
     """Words as one text, in which a word with a space cannot pass for two."""
     return " ".join(
         repr(e.text) if e.known and re.search(r"\s|^$", e.text) else e.text for e in words

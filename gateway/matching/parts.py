@@ -35,7 +35,7 @@ _PATCHED = r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*?)\s*$"
 _MOST_PARTS = 10_000
 
 
-class Part(NamedTuple):
+class CallPart(NamedTuple):
     """One value for each argument that the rules match, and one `command` if it is a shell's."""
 
     values: Mapping[str, Any]
@@ -59,14 +59,14 @@ class Match(NamedTuple):
     def reads_command(self) -> bool:
         return bool(self.runs) or COMMAND in self.patterns
 
-    def covers(self, part: Part, call: ToolCall) -> bool:
+    def covers(self, part: CallPart, call: ToolCall) -> bool:
         if self.runs:
             test = ShellCommand.surely_runs if self.exact else ShellCommand.may_run
             if not (part.command and any(test(part.command, each) for each in self.runs)):
                 return False
         return all(self._fits(part, name, call) for name in self.patterns)
 
-    def _fits(self, part: Part, name: str, call: ToolCall) -> bool:
+    def _fits(self, part: CallPart, name: str, call: ToolCall) -> bool:
         patterns, value = self.patterns[name], part.values.get(name)
         if name == COMMAND and part.command and isinstance(patterns[0], str):
             test = part.command.surely_matches if self.exact else part.command.may_match
@@ -97,7 +97,7 @@ def family_of(call: ToolCall) -> tuple[str, ...]:
     return EDITORS[:1] if tool in EDITORS + EDITORS_OF_OTHERS else ()
 
 
-def parts_of(call: ToolCall, names: Collection[str], *, is_shell: bool) -> Iterator[Part]:
+def parts_of(call: ToolCall, names: Collection[str], *, is_shell: bool) -> Iterator[CallPart]:
     """`names` are the arguments that the rules match. Raises `too-large` or `bad-call`."""
     line = line_of(call) if is_shell else None
     commands = [None] if line is None else _commands(line)
@@ -113,7 +113,7 @@ def parts_of(call: ToolCall, names: Collection[str], *, is_shell: bool) -> Itera
         given = dict(zip(others, values, strict=True)) | dict.fromkeys(files, file)
         if command and command.writes:
             given |= dict.fromkeys(_FILE_ARGUMENTS, command.writes.text)
-        yield Part(given, command)
+        yield CallPart(given, command)
 
 
 def line_of(call: ToolCall) -> str | None:

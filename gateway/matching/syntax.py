@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from cowitness.gateway.matching.commands import ShellCommand, Word
+from cowitness.gateway.matching.commands import ShellCommand, ShellWord
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -34,14 +34,14 @@ def split(line: str) -> list[ShellCommand]:
     return list(_parse(line)) if plain is None else plain
 
 
-def word_of(source: str) -> Word:
+def word_of(source: str) -> ShellWord:
     """A word as the shell would pass it on, if that can be known from the line."""
     if not re.search(r"""['"\\$`*?[{(]""", source):
-        return Word(source)
+        return ShellWord(source)
     pieces = re.findall(_QUOTING, source)
     if "".join(pieces) != source:
-        return Word(source, known=False)
-    return Word("".join(map(_unquoted, pieces)))
+        return ShellWord(source, known=False)
+    return ShellWord("".join(map(_unquoted, pieces)))
 
 
 def _unquoted(piece: str) -> str:

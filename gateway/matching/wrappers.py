@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from cowitness.common.errors import InvalidInput
-from cowitness.gateway.matching.commands import ShellCommand, Word, after_options
+from cowitness.gateway.matching.commands import ShellCommand, ShellWord, after_options
 from cowitness.gateway.matching.syntax import split
 
 LINE_CHARACTERS = 2**20
@@ -103,10 +103,10 @@ def _with_inner(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
         yield from _in_shell(command, passed_over, depth)
     elif program in _HARMLESS or program in _PRIVILEGED:
         inner = after_options(arguments, _HARMLESS.get(program) or _PRIVILEGED.get(program, ""))
-        inner = inner[1:] if inner[:1] == [Word("--")] else inner
+        inner = inner[1:] if inner[:1] == [ShellWord("--")] else inner
         if not inner or not inner[0].known or inner[0].text.startswith("-"):
             yield command
-            is_lookup = program == "command" and Word("-v") in arguments[:1]
+            is_lookup = program == "command" and ShellWord("-v") in arguments[:1]
             yield from () if is_lookup else _guesses(command, depth)
             return
         yield passed_over if program in _HARMLESS else command
@@ -159,12 +159,12 @@ def _found(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
             yield from _inner(command, [_unless_holds("{}", each) for each in inner], depth)
 
 
-def _with_input(inner: Sequence[Word], arguments: Sequence[Word]) -> list[Word]:
+def _with_input(inner: Sequence[ShellWord], arguments: Sequence[ShellWord]) -> list[ShellWord]:
     """A command of `xargs`, which adds words that no one can know, or puts them in a place."""
     options = " ".join(each.text for each in arguments[: len(arguments) - len(inner)])
     if place := re.search(r"(?:^| )-I ?(\S+)", options):
         return [_unless_holds(place[1], each) for each in inner]
-    return [*inner, Word("…", known=False)]
+    return [*inner, ShellWord("…", known=False)]
 
 
 def _guesses(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
@@ -193,20 +193,20 @@ def _runs_git_commands(command: ShellCommand) -> bool:
     )
 
 
-def _inner(outer: ShellCommand, words: Sequence[Word], depth: int) -> Iterator[ShellCommand]:
+def _inner(outer: ShellCommand, words: Sequence[ShellWord], depth: int) -> Iterator[ShellCommand]:
     text = " ".join(each.text for each in words)
     return _unwrapped(outer._replace(text=text, words=words), depth) if words else iter(())
 
 
-def _unless_holds(place: str, word: Word) -> Word:
+def _unless_holds(place: str, word: ShellWord) -> ShellWord:
     return word._replace(known=word.known and place not in word.text)
 
 
-def _is_a_file(word: Word) -> bool:
+def _is_a_file(word: ShellWord) -> bool:
     return word.known and not word.text.startswith(("-", "/dev/", "/proc/"))
 
 
-def _is_harmless(setting: Word, *, is_exported: bool) -> bool:
+def _is_harmless(setting: ShellWord, *, is_exported: bool) -> bool:
     """Whether a variable is one that no program takes for a path, a command or an option."""
     name, _, value = setting.text.partition("=")
     if name in _HARMLESS_VARIABLES.split():

@@ -18,7 +18,7 @@ from cowitness.signing.canonical import canonical_plain
 from cowitness.storage.event_index import EventIndex
 from cowitness.storage.merkle import Frontier, leaf_hash
 from cowitness.storage.schema import STORED_HEIGHT
-from cowitness.storage.transaction import Changes, Transaction
+from cowitness.storage.transaction import PendingRows, Transaction
 
 _SCAN_PAGE = 2048
 
@@ -37,7 +37,7 @@ class LogAppender(StateCache):
         self.frontier = Frontier()
         self._indexed = indexed
         self._unindexed: set[str] = set()  # the events written since the index's last step
-        self._changes = Changes()
+        self._changes = PendingRows()
 
     def resume(self, transaction: Transaction, size: int) -> None:
         has_moved = size != self._stored
@@ -109,7 +109,7 @@ class LogAppender(StateCache):
                 changes.listed += [(*place, subject) for place in after.items() - before.items()]
             slot.size, slot.places = self.size, after
         self._transaction.write(changes, self.size, checkpoint)
-        self._stored, self._changes = self.size, Changes()
+        self._stored, self._changes = self.size, PendingRows()
         self.trim()
 
     def _update_index(self) -> None:
