@@ -52,7 +52,7 @@ class CallEvent:
         if rule.approval_only:  # the caller is the one witness, and says what it wants to run
             rule, spellings = rule._replace(witnesses=[self._caller]), None
         else:
-            spellings = Spellings(ledger, rule.event, self._rules.secret)
+            spellings = Spellings(ledger, rule.event, self._rules.secret())
         if status is None:
             if spellings:
                 spellings.require_first(self.id, call, None)
@@ -110,7 +110,7 @@ class CallEvent:
 
     def _id_of(self, call: ToolCall) -> str:
         """Under `approval_only`, the id ends in a digest of the caller and its whole call."""
-        secret = self._rules.secret
+        secret = self._rules.secret()
         filled = self._rule.event.fill(call, secret)
         if not self._rule.approval_only:
             return filled
@@ -151,7 +151,7 @@ class CallEvent:
                 raise ActionRefused("event-exists", message)
 
     def _question_and_labels(self, rule: Gated) -> tuple[str | None, dict[str, str]]:
-        secret, call = self._rules.secret, self.call
+        secret, call = self._rules.secret(), self.call
         question = nfc(rule.question.fill(call, secret)) if rule.question else None
         return question, {nfc(k): nfc(text.fill(call, secret)) for k, text in rule.labels.items()}
 

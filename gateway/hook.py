@@ -162,7 +162,7 @@ class Hook:
         from cowitness.gateway.gatekeeper import Gatekeeper
         from cowitness.ledger import Ledger
 
-        ref = self._ref(call, message, rules.secret)
+        ref = self._ref(call, message, rules.secret())
         with Ledger(self._location, keys=self._keys, by=self._by) as ledger:
             gatekeeper = Gatekeeper(ledger, rules)
             if not self._has_run:

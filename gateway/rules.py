@@ -1,7 +1,7 @@
 """The rules file, which says of each tool call whether it is allowed, denied or gated."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
@@ -170,7 +170,8 @@ class Rules(NamedTuple):
     rules: list[Rule]
     allows_others: bool
     wait: float
-    secret: str
+    secret: Callable[[], str]
+    """Gives the key of digests. One that is kept outside the file is read at its first use."""
 
     @classmethod
     def read(cls, path: str) -> "Rules":
@@ -329,7 +330,8 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
             raise ValueError(f"tools.{tool}: {error}") from None
         rules += own
     rules.sort(key=lambda rule: has_wildcards(rule.tool))
-    read = Rules(rules, settings["default"] == "allow", float(wait), settings.get("secret", ""))
+    secret = settings.get("secret", "")
+    read = Rules(rules, settings["default"] == "allow", float(wait), lambda: secret)
     for pair in combinations(read.gated(), 2):
         _keep_events_apart(*pair)
     return read

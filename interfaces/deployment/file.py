@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -99,8 +100,9 @@ class EnrolledActor(Actor, _Enrolled):
     owner: Name | None = None
 
 
-class _Callers(Section):
+class _ServerExtras(Section):
     agents: list[str] | None = None
+    secret: Secret = Secret()
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,7 @@ class Deployment:
         )
         sections: dict[str, Any] = {}
         for name in _READERS:
-            sections[name] = _section(name, document.pop(name, {}), sections)
+            sections[name] = _section(name, document.pop(name, {}), sections, surroundings)
         deployment = cls(path, Settings.read(document, ""), surroundings, **sections)
         check_references(deployment)
         return deployment
@@ -197,19 +199,25 @@ def _policy(name: str, table: dict[str, Any]) -> ConsensusPolicy:
     return ConsensusPolicy(name=name, **table)
 
 
-def _server(table: dict[str, Any], agents: Collection[str]) -> ServerSettings:
-    require_known(table, [*Upstream.model_fields, *rules_settings(), "agents"])
-    upstream, rules, callers = (
-        {name: value for name, value in table.items() if name in names}
-        for names in (Upstream.model_fields, rules_settings(), ["agents"])
-    )
-    listed = _Callers.read(callers, "").agents
+def _server(
+    table: dict[str, Any], agents: Collection[str], surroundings: Surroundings
+) -> ServerSettings:
+    def take(names: Collection[str]) -> dict[str, Any]:
+        return {name: table.pop(name) for name in names if name in table}
+
+    require_known(table, [*Upstream.model_fields, *rules_settings(), *_ServerExtras.model_fields])
+    upstream = Upstream.read(take(Upstream.model_fields), "")
+    extras = _ServerExtras.read(take(_ServerExtras.model_fields), "")
+    secret = cache(lambda: surroundings.reveal(extras.secret))
+    rules = Rules.of(table, opens=True)._replace(secret=secret)
     with mistake_at("agents"):
-        allowed = [spelled_as(e, agents, "agents") for e in (agents if listed is None else listed)]
-    return ServerSettings(Upstream.read(upstream, ""), Rules.of(rules, opens=True), allowed)
+        listed = agents if extras.agents is None else extras.agents
+        return ServerSettings(upstream, rules, [spelled_as(e, agents, "agents") for e in listed])
 
 
-def _section(section: str, tables: object, earlier: Mapping[str, Any]) -> dict[str, Any]:
+def _section(
+    section: str, tables: object, earlier: Mapping[str, Any], surroundings: Surroundings
+) -> dict[str, Any]:
     """Reads each table of one section, such as `witnesses`."""
     if not isinstance(tables, dict):
         raise bad_config(section, f"write each as [{section}.NAME], in single brackets")
@@ -228,7 +236,7 @@ def _section(section: str, tables: object, earlier: Mapping[str, Any]) -> dict[s
             elif section == "policies":
                 read[name] = _policy(name, table)
             else:
-                read[name] = _server(table, earlier["agents"])
+                read[name] = _server(table, earlier["agents"], surroundings)
     return read
 
 

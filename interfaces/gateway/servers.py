@@ -71,6 +71,7 @@ class GatedServer:
             await asyncio.sleep(PROBE_SECONDS)
 
     def _check_rules(self) -> None:
+        self.rules.secret()
         for agent in sorted(self.agents):
             Gatekeeper(self._ledger.acting_as(agent), self.rules).check_rules()
 

@@ -131,6 +131,15 @@ def test_programs_inherit_no_variable_that_the_file_names(tmp_path, monkeypatch)
     assert inherited.keys() & {*secret, "HARMLESS"} == {"HARMLESS"}
 
 
+def test_the_secret_of_digests_is_read_only_when_it_is_used(tmp_path, monkeypatch):
+    path = write(tmp_path, 'default = "deny"', 'default = "deny"\nsecret = { env = "SALT" }')
+    rules = Deployment.read(path).servers["shop"].rules
+    with raises("bad-config"):
+        rules.secret()
+    monkeypatch.setenv("SALT", "pepper")
+    assert rules.secret() == "pepper"
+
+
 def test_the_ledger_is_beside_the_file_unless_something_names_another(tmp_path, monkeypatch):
     def located(setting="", flag=None):
         return Deployment.read(write(tmp_path, "[people]", f"{setting}\n[people]")).locate(
