@@ -82,7 +82,7 @@ def test_roles_follow_from_the_file(tmp_path):
         ("<= owed", "<= owned", "policies.refunds.actions.refund.when: "),
         ("[servers.shop]", '[servers."a/b"]', "servers.a/b: its name goes in a URL"),
         ("headers =", "heders =", "servers.shop.heders: .* did you mean headers"),
-        ('default = "deny"', 'agents = ["x"]', "servers.shop.agents: 'x' is not"),
+        ("headers =", 'agents = ["x"]\nheaders =', "servers.shop.agents: 'x' is not"),
         ("{ policy", "{ polcy", "servers.shop.tools.refund: .*'polcy'; did you mean policy"),
         ('= "refunds"', '= "refund"', "servers.shop.tools.refund.policy: .* did you mean refunds"),
         (RULE, f'{RULE}, action = "pay"', r"servers.shop.tools.refund: .* no \[actions.pay\]"),
