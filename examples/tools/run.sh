@@ -23,7 +23,7 @@ until url=$(sed -n 's/^Serving at //p' up.log | grep .); do
     kill -0 $gateway || { cat up.log >&2; exit 1; }
     sleep 0.2
 done
-cat up.log
+grep -v Signed: up.log
 token=$(cowitness connect support --json | python3 -c 'import json; print(json.loads(input())["token"])')
 
 # This is all that the agent has: a URL and a token.

@@ -110,8 +110,10 @@ class ServerSettings:
     """`[servers.NAME]`. `agents` are those who may call it, spelled as under `[agents]`."""
 
     upstream: Upstream
-    rules: Rules
+    rules: Rules = field(compare=False)
     agents: list[str]
+    rules_as_written: dict[str, Any] = field(repr=False)
+    """What a comparison goes by."""
 
 
 _READERS: dict[str, type[Section] | None] = {
@@ -212,7 +214,8 @@ def _server(
     rules = Rules.of(table, opens=True)._replace(secret=secret)
     with mistake_at("agents"):
         listed = agents if extras.agents is None else extras.agents
-        return ServerSettings(upstream, rules, [spelled_as(e, agents, "agents") for e in listed])
+        allowed = [spelled_as(each, agents, "agents") for each in listed]
+    return ServerSettings(upstream, rules, allowed, table | {"secret": extras.secret})
 
 
 def _section(

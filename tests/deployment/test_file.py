@@ -166,8 +166,8 @@ def test_the_ledger_is_beside_the_file_unless_something_names_another(tmp_path, 
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
     usual = Deployment.read(path := write(tmp_path))
     path.write_bytes(saved if isinstance(saved, bytes) else saved.encode())
-    again = Deployment.read(path)
-    assert (again.policies, [*members(again)]) == (usual.policies, [*members(usual)])
+    assert Deployment.read(path) == usual
+    assert Deployment.read(write(tmp_path, "refund/{order}", "repay/{order}")) != usual
 
 
 def test_the_manuals_example_is_sound(tmp_path):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from cowitness.ledger import Ledger
-from tests.support import COWITNESS, ROOT, absent, eventually
+from tests.support import ROOT, absent, eventually
 
 EXAMPLE = ROOT / "examples/tools"
 GUIDE = (ROOT / "docs/tools.md").read_text()
@@ -58,7 +58,7 @@ def test_the_guides_steps_pay_it_through_the_proxy(work, cli, monkeypatch):
         command = ["./agent.sh", "A-17", amount, *proxy]
         return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
-    with subprocess.Popen([*COWITNESS, "up", "--only", "witnesses"]) as witnesses:
+    with subprocess.Popen(shlex.split(re.search(r"\$ (cowitness up .*) &", GUIDE)[1])) as witnesses:
         try:
             assert re.search(r"  Not run \(.*\.", GUIDE)[0] in refund("400.00").communicate()[0]
             waiting = refund("40.00")

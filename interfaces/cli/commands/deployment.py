@@ -17,7 +17,7 @@ from cowitness.common.text import counted, fold, listing, quoted
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import duration
-from cowitness.interfaces.cli.output import hinting
+from cowitness.interfaces.cli.output import hinting, say
 from cowitness.interfaces.gateway.hosts import MCP_HOSTS, curl_lines
 from cowitness.ledger import InvalidInput, Ledger, NotFound, Refused
 
@@ -67,7 +67,7 @@ def apply(
         found, is_new = applying.plan(None, deployment, admin), True
         call.remark(f"There is no ledger yet. {'`apply`' if check else 'This'} makes one.")
     if not call.as_json:
-        call.report({}, *(line for each in found for line in each.lines()))
+        say(*(line for each in found for line in each.lines()))
     if not check:
         grave = [each for each in found if each.needs_confirmation]
         if grave and not yes:
