@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.gateway import checks
-from cowitness.gateway.arguments import require_checked, require_small
+from cowitness.gateway.arguments import covered_by, require_small
 from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall, is_temporary
 from cowitness.gateway.events import CallEvent
 from cowitness.gateway.rules import Gated, Rules
@@ -27,6 +27,7 @@ from cowitness.ledger import (
     Unavailable,
     Waiting,
     recorded_arguments,
+    require_checked,
 )
 
 ADMITTED: WeakValueDictionary[str, Permit] = WeakValueDictionary()
@@ -73,6 +74,7 @@ class GatedCall:
             n: value for n, value in call.arguments.items() if n not in rule.ignore
         }
         require_small(kept)
+        self._covered = covered_by(rule)
         action, self._arguments = rule.action or call.tool, recorded_arguments(kept)
         # For every call, since a hook has no start and a policy can be replaced after a proxy's.
         ledger.check_writable()
@@ -82,7 +84,7 @@ class GatedCall:
         self._event = event = CallEvent(ledger, rules, rule, call._replace(arguments=kept), server)
         listed = policy.action(action) or ActionRule()
         with self._noted_in_shadow():
-            require_checked(kept, rule, listed, *listed.all_grants)
+            require_checked(kept, self._covered, listed, *listed.all_grants)
         with self._noted_in_shadow():
             event.require_not_denied()
         if status := event.status():
@@ -96,7 +98,7 @@ class GatedCall:
         conditions = {n: v for n, v in rule._asdict().items() if n in Conditions.__annotations__}
         conditions.update(action=action, arguments=self._arguments, ref=ref)
         self.event = event.id
-        self._gate = ledger.gate_call(event.id, **cast(Conditions, conditions))
+        self._gate = ledger.gate_call(event.id, self._covered, **cast(Conditions, conditions))
 
     def look(self, is_last: bool) -> Permit | Waiting:
         """Authorises the call, or says why it waits. The last look raises that instead."""
@@ -165,7 +167,7 @@ class GatedCall:
         return waiting._replace(why=CallAgain(waiting.why.code, waiting.why.message))
 
     def _check_grant(self, terms: ActionRule, grant: Grant) -> None:
-        require_checked(self._kept, self._rule, terms, grant)
+        require_checked(self._kept, self._covered, terms, grant)
         self._event.require_not_denied()  # again, since the call may have waited
         self._before_authorising()
 

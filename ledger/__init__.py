@@ -16,6 +16,7 @@ from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.gate.blocks import Gate, current_permit
 from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, recorded_arguments
 from cowitness.ledger.gate.permits import GateCall, Permit, Waiting
+from cowitness.ledger.gate.unchecked import require_checked
 from cowitness.ledger.judging.answering import Answered
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.briefs import Brief, BriefClaim
@@ -122,5 +123,6 @@ __all__ = [
     "current_permit",
     "open_and_verify",
     "recorded_arguments",
+    "require_checked",
     "verify_export",
 ]

@@ -175,10 +175,11 @@ def _rounds(ledger):
 
     terms = {"action": "refund", "policy": "refunds", "arguments": {"amount": 40}, "by": "actor"}
     terms |= {"expect": {"owed": 50, "paid": True}, "any_claim": True}
+    refund = ledger.gate_call("reopened", [("order",)], **terms)
     with pytest.raises(ActionRefused):
-        ledger.authorise("reopened", **terms)
+        refund.authorise()
     ledger.approve("reopened", "refund", reason="It is owed.", by="ann")
-    permit = ledger.authorise("reopened", **terms)
+    permit = refund.authorise()
     ledger.finish("reopened", permit.authorisation, unknown=True, by="actor")
     ledger.authorise("reopened", action="note", policy="refunds", by="bot")
     ungated = ledger.gate_call("reopened", ref="try-1", **terms).shadow("already-ran")

@@ -24,9 +24,11 @@ RESOURCE = "resource:"
 
 Answer = Literal["approved", "denied", "withdrawn"]
 Result = Literal["done", "failed", "unknown"]
+Steps = tuple[str, ...]
+"""A dotted path, as its names."""
 MaxAge = Annotated[int, Field(gt=0, le=limits.TIMEOUT_SECONDS * 10**6)]
 
-_SINCE_RULEBOOK_3 = {"grant": 3, "expected": 3, "any_claim": 3}
+_SINCE_RULEBOOK_3 = {"grant": 3, "expected": 3, "any_claim": 3, "covered": 3}
 
 
 class Intent(EventRecord):
@@ -36,7 +38,8 @@ class Intent(EventRecord):
     many of the actor's own `conditions`. Each of its `memories` must be live, checked and
     uncontested. `max_age` is in microseconds. `grant` is the place, from 0, of the grant that
     applies. `expected` says that the actor itself gave the claim, and `any_claim` that it means
-    to act whatever the claim is.
+    to act whatever the claim is. A tool's gate gives the arguments that its own rule `covered`, and
+    so leaves the rest for the policy to check. No rule reads that.
     """
 
     parts = ("arguments", "when")
@@ -58,6 +61,10 @@ class Intent(EventRecord):
     grant: Annotated[int, Field(ge=0, lt=limits.GRANTS)] = 0
     expected: bool = False
     any_claim: bool = False
+    covered: tuple[Steps, ...] | None = None
+
+    def rulebook(self) -> int:
+        return 3 if self.covered == () else super().rulebook()
 
     @model_validator(mode="after")
     def _has_its_content(self) -> Self:
@@ -173,6 +180,7 @@ class CallTerms(StrictModel):
     idempotent: bool = False
     any_claim: bool = False
     claim: Digest | None = None
+    covered: tuple[Steps, ...] | None = None
 
 
 class Refusal(EventRecord, kind="refusal"):

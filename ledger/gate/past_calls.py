@@ -7,7 +7,6 @@ from cowitness.common.text import fold
 from cowitness.consensus.events.kinds.attempts import CAUSES
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format.digests import digest_of
-from cowitness.consensus.format.permissions import ActionRule
 from cowitness.consensus.records.actions import (
     Approval,
     CallTerms,
@@ -21,12 +20,14 @@ from cowitness.consensus.records.content import call_of
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import Resolution
 from cowitness.ledger.results.contents import Contents
-from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import CallAnswer
 
 _FOR_A_PERSON = ("needs-approval", "halted", "oracle-failed", "single-witness", "not-superseded")
 _UNDECIDED = ("pending", "stale", "policy-changed")
-_WHATEVER_THE_POLICY = ("unsound-memory", "maybe-ran", "blind", "wrong-policy", "too-many")
+_WHATEVER_THE_POLICY = (
+    *("unsound-memory", "maybe-ran", "blind", "wrong-policy", "too-many"),
+    *("other-spelling", "event-exists", "void"),  # which only a shadow call has on record
+)
 
 
 @dataclass(eq=False)
@@ -38,8 +39,6 @@ class PastCall:
     action: str
     asked: dict[str, Any]
     """Its arguments and terms. Empty if they are not on record."""
-    rule: ActionRule | None
-    """What the policy said of the action then."""
     ran: bool = False
     cause: str | None = None
     ended: Entry[Record] | None = None
@@ -58,19 +57,9 @@ class PastCall:
         """As an authorisation would have it."""
         return {"arguments": self.arguments, "when": self.asked["terms"].get("when", [])}
 
-    def beyond_policy(self, answer: CallAnswer, rule: ActionRule) -> CallAnswer:
-        """The policy's answer under that rule, unless something else refused the call."""
-        # The replay finds these two by itself, and under another policy they may not hold.
-        by_own_gate = self.is_shadow and self.cause not in ("already-ran", "unlisted-action")
-        if not self.cause or not (by_own_gate or self.cause in _WHATEVER_THE_POLICY):
-            return answer
-        if self.cause != "unchecked-argument" or rule == self.rule:
-            return answer_to(self.cause)
-        if answer.answer == "run":  # an approver would be shown every argument
-            return unknown(
-                "An argument was unchecked. Only the tool's rule can say if it still is."
-            )
-        return answer
+    def beyond_policy(self) -> CallAnswer | None:
+        """Its refusal, if no policy could have changed that."""
+        return answer_to(self.cause) if self.cause and self.cause in _WHATEVER_THE_POLICY else None
 
     def takes_effect(self, answer: CallAnswer) -> bool:
         """Whether it would have run. Its caller may have given up, and a person have said no."""
@@ -89,9 +78,9 @@ def unknown(why: str) -> CallAnswer:
     return CallAnswer(answer="unknown", why=why)
 
 
-def calls_on(loaded: LoadedEvent, contents: Contents) -> list[PastCall]:
+def calls_on(state: EventState, contents: Contents) -> list[PastCall]:
     """In the log's order. Tries that ask the same are one call, with any run that they led to."""
-    state, runs, people_spoke = loaded.state, [], False
+    runs, people_spoke = [], False
     tries: dict[tuple[str, ...], PastCall] = {}
     for entry in state.entries.values():
         record = entry.record
@@ -103,8 +92,7 @@ def calls_on(loaded: LoadedEvent, contents: Contents) -> list[PastCall]:
         if isinstance(record, Intent) and not (state.erased or state.withheld):
             asked = call_of(record, asked)
         actor = record.actor if isinstance(record, Refusal) else record.by
-        rule = state.rule(record.action, loaded.registry, entry.index)
-        call = PastCall(entry, actor, record.action, asked, rule)
+        call = PastCall(entry, actor, record.action, asked)
         _note_fate(call, state)
         if people_spoke:  # which changed what the gate said
             call.recorded = None

@@ -28,7 +28,7 @@ from cowitness.consensus.format.fields import magnitude
 from cowitness.consensus.format.forms import Form
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.consensus.memory.memories import MemoryState
-from cowitness.consensus.records.actions import Authorisation, Intent, Request, ShadowCall
+from cowitness.consensus.records.actions import Authorisation, Intent, Request, ShadowCall, Steps
 from cowitness.consensus.records.content import call_of, read_document
 from cowitness.consensus.records.entries import holds
 from cowitness.consensus.records.events import ConsensusVerdict
@@ -43,6 +43,7 @@ from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import Allowed, Receipt
 from cowitness.ledger.retries import OUTAGES, persistently, retry_on
 from cowitness.ledger.session import LOOK_AGAIN_SECONDS, Session
+from cowitness.signing.canonical import normal
 
 RESEND_SECONDS = 10.0
 """An authorisation that may have landed is sent again for this long, or it would stay in doubt."""
@@ -111,11 +112,16 @@ class GateCall:
     """Internal. One call of the gate, in steps: wait while that may help, and then authorise.
 
     The time to `wait` runs from when it is made. Given the number of its `attempt`, it is refused
-    as `stale` if another has been authorised meanwhile.
+    as `stale` if another has been authorised meanwhile. `covered` goes on record, as `Intent` says.
     """
 
     def __init__(
-        self, session: Session, event: str, conditions: Conditions, attempt: int = 0
+        self,
+        session: Session,
+        event: str,
+        conditions: Conditions,
+        attempt: int = 0,
+        covered: Sequence[Steps] | None = None,
     ) -> None:
         session.require_live()
         self._given, self._checked = conditions, CheckedConditions(conditions)
@@ -125,6 +131,7 @@ class GateCall:
         self._action, self._attempt = conditions["action"], attempt
         self._arguments = recorded_arguments(conditions.get("arguments"))
         self._end = time.monotonic() + self._checked.wait
+        self._covered = covered and normal(covered)
         self._has_asked = False
 
     def wait(self, *, write: bool = True) -> Self:
@@ -328,6 +335,7 @@ class GateCall:
             "conditions": len(when) if blobs else 0,
             "max_age": self._checked.max_age,
             "grant": grant,
+            "covered": self._covered,
             "attempt": self._attempt,
         }
         if permission.policy_sets_terms and permission.is_idempotent:

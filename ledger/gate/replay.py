@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from cowitness.common.errors import InvalidInput, Refused
@@ -41,6 +42,7 @@ from cowitness.consensus.subjects import SubjectState
 from cowitness.consensus.verdict.values import Values
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.gate.past_calls import PastCall, answer_to, unknown
+from cowitness.ledger.gate.unchecked import require_checked
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import CallAnswer
@@ -186,25 +188,34 @@ class Replay(DryRun):
 
     def _settle(self, call: PastCall, *, is_last: bool = False) -> bool:
         """Answers the call, unless later testimony may change the answer."""
-        if self._gap:
-            self.answers[call] = unknown(self._gap)
+        if settled := call.beyond_policy() or (self._gap and unknown(self._gap)):
+            self.answers[call] = settled
             return True
         values = Values(self.event, self._document)
         permission = Permission(
             self.event, call.action, self.registry, self.size, self.time, values, self.get
         )
         intent, answer = self._intent(call, permission), CallAnswer(answer="run")
+        rule, arguments = (
+            permission.rule,
+            call.arguments if isinstance(call.arguments, dict) else {},
+        )
+        check_arguments = partial(require_checked, arguments, call.terms.covered, rule)
         try:
             opener = self.event.manifest.record.by
             parties.check_permitted(self._policy, "opener", opener, permission.teams_of(opener))
             self._forget_old_uses(permission)
+            for unlisted in permission.name_refusals():
+                raise unlisted
+            check_arguments(*rule.all_grants)
             gate.check_grounds(permission, intent, call.document, ())
+            check_arguments(rule.all_grants[intent.grant])
         except Refused as refusal:
             may_change = refusal.code in _WAITS or isinstance(refusal, NotYet)
             if may_change and refusal.code != "needs-approval" and not is_last:
                 return False
             answer = self._answer(call, refusal, permission)
-        answer = self.answers[call] = call.beyond_policy(answer, permission.rule)
+        self.answers[call] = answer
         if call.takes_effect(answer):
             self._run(call, intent)
         return True

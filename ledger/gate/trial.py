@@ -52,7 +52,7 @@ class Trial:
 
     def _steps(self, loaded: LoadedEvent, contents: Contents) -> Iterator[int]:
         """Replays one event, and pauses with the index of each entry before it takes that."""
-        state, registry, calls = loaded.state, loaded.registry, calls_on(loaded, contents)
+        state, registry, calls = loaded.state, loaded.registry, calls_on(loaded.state, contents)
         known = [each for each in calls if each.asked]
         replays: dict[str, Replay] = {}
         if known:

@@ -1,12 +1,12 @@
 """Authorising actions, recording how they ended, and listing them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, Unpack
 
 from cowitness.common.errors import CowitnessError, InvalidInput
 from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SHADOWING, SUPERSEDED
-from cowitness.consensus.records.actions import Outcome
+from cowitness.consensus.records.actions import Outcome, Steps
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.events import Reopening
 from cowitness.ledger.claims import drafting
@@ -180,9 +180,11 @@ class GateVerbs(ActionVerbs):
 
         return decorate
 
-    def gate_call(self, event: str, **conditions: Unpack[Conditions]) -> GateCall:
+    def gate_call(
+        self, event: str, covered: Sequence[Steps] | None = None, **conditions: Unpack[Conditions]
+    ) -> GateCall:
         """Internal. `authorise` in short steps, for a caller that may be cancelled as it waits."""
-        return GateCall(self._session, event, conditions)
+        return GateCall(self._session, event, conditions, covered=covered)
 
     def gate_watch(
         self,

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.format import limits
 from cowitness.gateway.calls import ToolCall
 from cowitness.gateway.gatekeeper import Gatekeeper
@@ -111,14 +112,25 @@ def test_what_the_gate_would_have_refused_runs_and_says_so(tools, arguments, cau
     assert [each.index for each in trial.calls] == [second.index]
 
 
-def test_an_unchecked_argument_is_unknown_under_a_policy_that_may_check_it(run, ledger):
-    run(SHADOW, "refund", OWED | {"payee": "mallory"})
+@pytest.mark.parametrize(
+    ("refund", "gated", "shadowed"),
+    [
+        ({"when": ["arguments.amount <= owed", 'arguments.payee == "ann"']}, "refuse", "run"),
+        ({"when": "owed > 0"}, "refuse", "refuse"),
+        ({"when": "owed > 0", "approvals": 1}, "ask", "ask"),
+        ({"grants": [{"when": "arguments.amount <= owed"}, {"approvals": 1}]}, "run", "refuse"),
+    ],
+)
+def test_a_candidate_must_check_what_the_rule_does_not(refund, gated, shadowed, run, ledger):
+    agree(ledger, order=8)
+    run(REFUND, "refund", OWED | {"order": "8"})
+    run(SHADOW, "refund", OWED | {"payee": "ann"})
     answer(ledger)
-    policy = ledger.policy("refunds")
-    checks = {"refund": {"when": 'arguments.payee == "mallory"', "arguments": {"amount": "owed"}}}
-    candidate = type(policy)(**policy.model_dump(exclude_defaults=True) | {"actions": checks})
-    (call,) = ledger.test_policy(candidate).calls
-    assert (call.before.code, call.after.answer) == ("unchecked-argument", "unknown")
+    present = ledger.policy("refunds")
+    candidate = ConsensusPolicy(**present.model_dump() | {"actions": {"refund": refund}})
+    after = {each.event: each.after for each in ledger.test_policy(candidate).calls}
+    assert after[EVENT].answer == shadowed
+    assert (after["refund/8"].answer if "refund/8" in after else "run") == gated
 
 
 @pytest.mark.parametrize("result", ["done", "failed", None])

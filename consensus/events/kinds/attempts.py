@@ -252,7 +252,6 @@ CAUSES = {
     "own-event": "it had opened the event and chosen the witnesses",
     "own-release": "it had released the action itself",
     "already-ran": "the action had run, with an unknown outcome",
-    "unchecked-argument": "no witness, condition or person checked one of its arguments",
     "other-spelling": "it spelled the event otherwise than the first call",
     "event-exists": "the event had been opened on other terms",
     "ran-in-shadow": "it had already run the action, in shadow",
