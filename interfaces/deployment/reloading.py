@@ -54,19 +54,21 @@ def ledger_for(
 
 
 class LiveFile:
-    """The last good version of a file. With a `ledger`, each version is applied to that, once.
+    """The last good version of a file. Raises if the first has a mistake. Its methods block."""
 
-    Raises if the first version does not fit the ledger. Its methods block.
-    """
-
-    def __init__(self, deployment: Deployment, ledger: Ledger | None) -> None:
-        self.deployment, self._ledger, self._settings = deployment, ledger, deployment.settings
-        self._last_stat: object = None
-        self._read_stat: object = None
+    def __init__(self, path: Path) -> None:
+        self._last_stat = self._read_stat = _stat(path)
+        self.deployment = Deployment.read(path)
+        self._settings = self.deployment.settings
+        self._ledger: Ledger | None = None
         self._mistake: str | None = None
         self._difference: str | None = None
         self._compare_at = 0.0
-        self._apply(deployment)
+
+    def apply_to(self, ledger: Ledger) -> None:
+        """Applies this version, and from now on each new one, once. Raises if it does not fit."""
+        self._ledger = ledger
+        self._apply(self.deployment)
 
     @property
     def trouble(self) -> str | None:
@@ -76,28 +78,20 @@ class LiveFile:
 
     def refresh(self, *, now: bool) -> None:
         """Reads the file if it has changed and then stood still, since it may be half written."""
-        before, self._last_stat = self._last_stat, self._stat()
+        before, self._last_stat = self._last_stat, _stat(self.deployment.path)
         if now or before == self._last_stat != self._read_stat:
             self._read_stat = self._last_stat
-            self._reload(is_asked=now)
+            self._reload()
         elif self._ledger and time.monotonic() >= self._compare_at:
             with suppress(CowitnessError):  # the server reports a database that is away
                 self._note(plan(self._ledger, self.deployment))
 
-    def _stat(self) -> object:
-        try:
-            found = self.deployment.path.stat()
-        except OSError as error:
-            return error.errno
-        return found.st_ino, found.st_size, found.st_ctime_ns
-
-    def _reload(self, *, is_asked: bool) -> None:
+    def _reload(self) -> None:
         try:
             changed = Deployment.read(self.deployment.path)
-            if is_asked or changed != self.deployment:
-                self._apply(changed)
-                self.deployment = changed
-                _log.info("Took up %s.", quoted(changed.path, 200))
+            self._apply(changed)
+            self.deployment = changed
+            _log.info("Took up %s.", quoted(changed.path, 200))
             self._mistake = None
         except Exception as error:  # noqa: BLE001 (the last good file stays)
             self._mistake = f"{trouble_in(error)} The last good version stays in use."
@@ -115,15 +109,29 @@ class LiveFile:
             except (NotFound, Refused) as error:  # no key, or another process was quicker
                 if found := plan(self._ledger, deployment):
                     _log.warning("Nothing was signed: %s", printable(error.message))
-        for line in (line for each in found if each.signed for line in each.lines()):
-            _log.info("Signed: %s", line)
+        for each in (each for each in found if each.signed):
+            warnings = [line for line in each.details if line.startswith("warning:")]
+            _log.info("Signed: %s", printable("; ".join([_title(each), *warnings])))
         self._note([each for each in found if not each.signed])
 
     def _note(self, unsigned: list[Difference]) -> None:
         self._compare_at = time.monotonic() + COMPARE_SECONDS
-        lines = "; ".join(line.strip() for each in unsigned for line in each.lines())
+        lines = ", ".join(map(_title, unsigned))
         self._difference = (
-            f"The ledger differs, and stays in force until `cowitness apply` signs this: {lines}."
+            f"The ledger differs, and stays in force: {lines}. See `cowitness apply`."
             if unsigned
             else None
         )
+
+
+def _title(difference: Difference) -> str:
+    return f"{difference.action} {difference.kind} {difference.name}"
+
+
+def _stat(path: Path) -> object:
+    """What changes whenever the file does, also when a link is pointed elsewhere."""
+    try:
+        found = path.stat()
+    except OSError as error:
+        return error.errno
+    return found.st_ino, found.st_size, found.st_ctime_ns

@@ -45,15 +45,10 @@ class Process:
     """Applies the file and listens, as far as it runs the server. Raises if nothing can run."""
 
     def __init__(
-        self,
-        deployment: Deployment,
-        selection: Selection,
-        ledger: Ledger,
-        listen: str | None,
+        self, file: LiveFile, selection: Selection, ledger: Ledger, listen: str | None
     ) -> None:
-        self._selection, self._ledger = selection, ledger
+        self._file, self._selection, self._ledger = file, selection, ledger
         serves = "server" in selection
-        self._file = LiveFile(deployment, ledger if serves else None)
         self._gateway = Gateway(ledger) if selection.has_any("servers") else None
         self._parts: dict[str, Part] = {}
         self._ending: dict[str, Part] = {}
@@ -61,9 +56,11 @@ class Process:
         self._reread, self._stopping = asyncio.Event(), asyncio.Event()
         self.listener: HttpServer | None = None
         if selection.has_any("server", "servers", "alerts"):
-            self.listener = self._listen(deployment, listen, ledger if serves else None)
+            self.listener = self._listen(file.deployment, listen, ledger if serves else None)
             if self.listener.service:
                 self.listener.service.parts = self.health
+        if serves:  # last, so that a start which fails signs nothing
+            file.apply_to(ledger)
 
     def health(self) -> Health:
         found = {"file": self._file.trouble}
@@ -125,6 +122,9 @@ class Process:
             servers = deployment.servers.items()
             served = {name: each for name, each in servers if f"servers.{name}" in self._selection}
             await self._gateway.configure(replace(deployment, servers=served))
+            for name, server in served.items():
+                if notice := server.rules.shadow_notice():
+                    _log.warning("servers.%s: %s", name, notice)
 
     async def _until_started(self) -> None:
         end = time.monotonic() + _START_SECONDS

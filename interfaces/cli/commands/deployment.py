@@ -206,16 +206,15 @@ def up(
     """
     import uvloop
 
-    from cowitness.interfaces.deployment.file import Deployment
-    from cowitness.interfaces.deployment.reloading import ledger_for
+    from cowitness.interfaces.deployment.reloading import LiveFile, ledger_for
     from cowitness.interfaces.deployment.selection import Selection
     from cowitness.interfaces.deployment.up import Process
 
-    deployment = Deployment.read(file)
-    selection = Selection(only or (), deployment)
+    live = LiveFile(file)
+    selection = Selection(only or (), live.deployment)
     _prepare()
-    with ledger_for(deployment, selection, call.location, call.keys, call.by) as ledger:
-        process = Process(deployment, selection, ledger, listen)
+    with ledger_for(live.deployment, selection, call.location, call.keys, call.by) as ledger:
+        process = Process(live, selection, ledger, listen)
         gc.freeze()  # so that no collection during a commit walks through every module
         with rare_collections():
             key = ledger.key() if "server" in selection else None
