@@ -312,7 +312,7 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
     if settings.get("default") not in ("allow", "deny"):
         raise ValueError('begin with default = "allow" or "deny", for the calls with no rule')
     wait = settings.get("wait", _WAIT_SECONDS)
-    if not 0 <= wait <= _LONGEST_WAIT_SECONDS:
+    if Decimal(wait).is_nan() or not 0 <= wait <= _LONGEST_WAIT_SECONDS:
         raise ValueError(f"wait takes 0 to {_LONGEST_WAIT_SECONDS} seconds")
     mode = _mode(settings, "enforce")
     rules, tools = [], settings.get("tools", {})

@@ -80,7 +80,7 @@ def _way_out(model: type[BaseModel], place: tuple[int | str, ...]) -> str:
     """For a setting that its table does not have."""
     schema, name = model.model_json_schema(), str(place[-1])
     if len(place) > 1 and name in schema["properties"]:
-        return " in this table; move it above the first [table]"
+        return " in this table; move it above the policy's first [table]"
     tables = [schema, *schema["$defs"].values()]
     known = {setting for table in tables for setting in table["properties"]} - {name}
     return did_you_mean(name, known)

@@ -228,6 +228,8 @@ def _section(
     folded = Counter(map(fold, tables))
     for name, table in tables.items():
         with mistake_at(f"{section}.{name}"):
+            if not isinstance(table, dict) and name in Settings.model_fields:
+                raise ValueError("move that setting above the first [table]")
             if not isinstance(table, dict):
                 raise ValueError("it takes a table, which may be empty: {}")
             if folded[fold(name)] > 1:

@@ -60,6 +60,8 @@ def test_roles_follow_from_the_file(tmp_path):
         (SHOP, "# nothing yet", ".* is empty"),
         ("[people]", 'tls = { crt = "a" }\n[people]', "tls.crt: .* did you mean cert"),
         ("https://gate.", "gate.", "url: it takes http"),
+        (ANN, 'ledger = "a"\n', "people.ledger: move that setting above the first"),
+        ("headers =", "wait = nan\nheaders =", "servers.shop: wait takes 0 to"),
         (ANN, 'ann = "finance"\n', "people.ann: it takes a table"),
         (ANN, "ann = { team = [] }\n", "people.ann.team: .* did you mean teams"),
         (ANN, 'ann = { roles = ["boss"] }\n', "people.ann.roles.0: it must be 'witness'"),

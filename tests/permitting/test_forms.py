@@ -254,7 +254,7 @@ def test_the_schema_is_the_form():
         ('[fields]\nx = "note"', "neither optional nor a note"),
         ('[fields]\nx = { type = "text" }\n"x.y" = "text"', "fields.x: a dot"),
         ('compare = "whole"\n[fields]\nx = { type = "text" }', "leave compare out"),
-        ("[actions.go]\nmin_orgs = 2", "move it above the first [table]"),
+        ("[actions.go]\nmin_orgs = 2", "move it above the policy's first [table]"),
         ('[actions.go]\nwhen = ["x = 1"]', "actions.go.when: 'x = 1' cannot be read"),
         ('[actions.go]\nwhen = ["x > 1 and y > 2"]', "give several as a list"),
         ('[actions.go]\nwhen = ["x == True"]', "approve == true"),
