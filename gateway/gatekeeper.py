@@ -170,7 +170,8 @@ class Gatekeeper:
                     if found.size is None or watch.follow(found.size, self._ledger.changes):
                         with suppress(TimeoutError):
                             left = min(end - time.monotonic(), found.seconds or math.inf)
-                            await asyncio.wait_for(changed.wait(), left)
+                            async with asyncio.timeout(left):  # `wait_for` can lose a cancellation
+                                await changed.wait()
         finally:
             self._waiting.discard(wake)
         return None

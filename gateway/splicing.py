@@ -54,4 +54,5 @@ def _values(container: bytes) -> Iterator[tuple[str | None, int, int]]:
     text, end = container.decode("latin-1"), 0  # one character to a byte
     while before := _BEFORE_A_VALUE.match(text, end):
         _, end = _SKIPPING.raw_decode(text, before.end())
-        yield before[1] and json.loads(before[1]), before.end(), end
+        key = json.loads(container[slice(*before.span(1))]) if before[1] else None
+        yield key, before.end(), end

@@ -5,15 +5,13 @@ import secrets
 from collections.abc import Callable
 
 from cowitness.gateway import messages
-from cowitness.gateway.messages import Message, part
+from cowitness.gateway.messages import SUBSCRIPTION, Message, part
 from cowitness.gateway.relay.requests import Request
 from cowitness.gateway.splicing import replaced
 from cowitness.gateway.upstreams import Connection
 
 Answered = Callable[[bytes, Message], None]
 """Takes the server's answer, or nothing if the server ended without one."""
-
-_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 
 
 class Link:
@@ -38,8 +36,6 @@ class Link:
         self._outbox.put_nowait(None)
 
     def ask(self, request: Request, answered: Answered) -> None:
-        if self.has_ended:
-            return answered(b"", {})
         line = request.line
         if self._is_shared or request.is_task:
             request.key = _new_id()
@@ -48,19 +44,24 @@ class Link:
             self._by_token[self._token_of(request)] = request
             if self._is_shared:
                 line = replaced(line, ("params", "_meta", "progressToken"), request.key)
-        self._asked[request.key] = request, answered
-        self.tell(line)
+        self._send(request, line, answered)
 
     async def call(self, method: str, params: Message) -> tuple[bytes, Message]:
         """Makes a request of the relay's own, and returns the response."""
         response: asyncio.Future[tuple[bytes, Message]] = asyncio.get_running_loop().create_future()
         line = messages.encoded(id=_new_id(), method=method, params=params)
         request = Request(line, messages.leniently(line), lambda *_: None)
-        self.ask(request, lambda *answer: response.set_result(answer))
+        self._send(request, line, lambda *answer: response.set_result(answer))
         return await asyncio.shield(response)
 
     def asked(self, key: str) -> Request | None:
         return self._asked[key][0] if key in self._asked else None
+
+    def awaited_calls(self) -> bool:
+        """Whether a tool is running whose call has not been cancelled."""
+        return any(
+            e.method == messages.CALL and not e.is_cancelled for e, _ in self._asked.values()
+        )
 
     def cancel(self, request: Request) -> None:
         self.tell(messages.encoded(method=messages.CANCELLED, params={"requestId": request.key}))
@@ -80,8 +81,8 @@ class Link:
         self.forget(request)
         if request.key != str(own := request.message["id"]):
             line = replaced(line, ["id"], own)
-            if _SUBSCRIPTION in part(part(message, "result"), "_meta"):
-                line = replaced(line, ("result", "_meta", _SUBSCRIPTION), own)
+            if SUBSCRIPTION in part(part(message, "result"), "_meta"):
+                line = replaced(line, ("result", "_meta", SUBSCRIPTION), own)
         answered(line, message)
         return True
 
@@ -96,6 +97,12 @@ class Link:
         self.forget(request)
         answered(b"", {})
 
+    def _send(self, request: Request, line: bytes, answered: Answered) -> None:
+        if self.has_ended:
+            return answered(b"", {})
+        self._asked[request.key] = request, answered
+        self.tell(line)
+
     def _takes_notice(self, line: bytes, method: object, params: Message) -> bool:
         if method == messages.PROGRESS:
             if request := self._by_token.get(str(params.get("progressToken"))):
@@ -105,8 +112,8 @@ class Link:
             return request is not None
         if not self._is_shared:
             return False
-        if request := self.asked(str(part(params, "_meta").get(_SUBSCRIPTION))):
-            line = replaced(line, ("params", "_meta", _SUBSCRIPTION), request.message["id"])
+        if request := self.asked(str(part(params, "_meta").get(SUBSCRIPTION))):
+            line = replaced(line, ("params", "_meta", SUBSCRIPTION), request.message["id"])
             request.deliver(line, False)
         elif method == messages.LOG:  # it names no request, so it is safe only if there is one
             running = [e for e, _ in self._asked.values() if e.method != messages.LISTEN]

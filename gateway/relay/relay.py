@@ -1,7 +1,9 @@
 """Stands between a client and a server, and holds back each gated call until it is admitted."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,6 +19,7 @@ from cowitness.gateway.relay.requests import Request
 from cowitness.gateway.relay.tasks import Task, Tasks, accepts_task
 from cowitness.gateway.splicing import replaced, text_at, without
 from cowitness.gateway.upstreams import Connection, Failure
+from cowitness.gateway.upstreams.connection import ExchangeConnection
 from cowitness.ledger import ActionRefused, CowitnessError, InvalidInput, Permit, Refused
 
 WAITING_CALLS = 4096
@@ -24,7 +27,10 @@ WAITING_BYTES = 256 * 2**20
 QUIET_SECONDS = 0.5
 """A call that waits no longer than this gets no progress, and does not become a task."""
 PROGRESS_SECONDS = 15.0
+SILENCE_SECONDS = 1.0
+"""A remote server that has been silent for longer must answer before a call is authorised."""
 
+_PROBE_SECONDS = 5.0
 _IN_DOUBT = (
     "In doubt: the server gave no answer to the call, which may have run. A person must check."
 )
@@ -64,6 +70,8 @@ class Relay:
         self._unanswered: dict[str, Request] = {}  # the gated calls of a client that is alone
         self._jobs: set[asyncio.Task[None]] = set()
         self._stopped: CowitnessError | None = None
+        self._loop, self._heard = asyncio.get_running_loop(), 0.0
+        self._fails_unseen = isinstance(connection, ExchangeConnection)
 
     @property
     def has_stopped(self) -> bool:
@@ -110,7 +118,9 @@ class Relay:
             self._remark(line.cause)
             if line.may_have_run and self.link.asked(str(message.get("id"))) in self._running:
                 return self.link.lose(str(message["id"]))
-        if method == "notifications/tools/list_changed":
+        else:
+            self._heard = time.monotonic()
+        if method == messages.TOOLS_CHANGED:
             self.offer.changed()
         elif method.startswith("notifications/tasks"):
             if self._in_gateway and messages.task_in(message).get("taskId") not in self.tasks.known:
@@ -127,8 +137,8 @@ class Relay:
             request.refuse(not_run(self._stopped))
 
     async def drain(self) -> None:
-        """Waits for the gated calls that run, and asks after those that have become tasks."""
-        while self._outcomes.tasks or any(not each.is_cancelled for each in self._running):
+        """Waits for the calls that run, and asks after the gated ones that have become tasks."""
+        while self._outcomes.tasks or self.link.awaited_calls():
             for task_id, (_, call) in list(self._outcomes.tasks.items()):
                 meta = messages.per_request_meta(call.message)
                 line, response = await self.link.call(
@@ -183,10 +193,10 @@ class Relay:
         notices = _WaitNotices(request, task, self._as_task)
         try:
             if permit := self._outcomes.resumed(call, request):
-                await asyncio.to_thread(self._confirm, request, permit)
+                await asyncio.to_thread(self._keeper.confirm, permit)
             else:
-                admit = self._keeper.admit
-                permit = await admit(call, on_wait=notices.give, confirm=request.confirm)
+                confirm = partial(self._confirm, request)
+                permit = await self._keeper.admit(call, on_wait=notices.give, confirm=confirm)
         except Exception as error:  # noqa: BLE001 (the client is owed an answer)
             self._end_wait(request)
             return self._refuse(request, call, calls.as_refusal(error))
@@ -198,10 +208,18 @@ class Relay:
         self._running.add(request)
         self.link.ask(request, partial(self._ran, request, call, permit))
 
-    def _confirm(self, request: Request, permit: Permit) -> None:
+    def _confirm(self, request: Request) -> None:
+        """On a thread, just before authorising. No approval is spent on a server that is away."""
         if request.confirm:
             request.confirm()
-        self._keeper.confirm(permit)
+        if self._fails_unseen and time.monotonic() - self._heard >= SILENCE_SECONDS:
+            meta = messages.per_request_meta(request.message)
+            probe = self.link.call("server/discover" if meta else "ping", {"_meta": meta})
+            with suppress(TimeoutError):
+                line, _ = asyncio.run_coroutine_threadsafe(probe, self._loop).result(_PROBE_SECONDS)
+                if line and not isinstance(line, Failure):
+                    return
+            raise CallAgain("upstream-unavailable", "The server does not answer.")
 
     def _as_task(self, request: Request) -> Task:
         self._unanswered.pop(request.key, None)

@@ -16,6 +16,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from cowitness.gateway import messages
+from cowitness.gateway.calls import as_refusal, is_temporary
 from cowitness.gateway.messages import Message, part
 from cowitness.gateway.relay.relay import Relay
 from cowitness.gateway.relay.requests import Request
@@ -58,6 +59,7 @@ class McpEndpoint:
             is_same = server is session.server and server.upstream == session.upstream
             if not (is_same and session.agent in session.server.agents):
                 session.end("The server's settings have changed.")
+            session.rules_reloaded()
 
     def refusal_of_site(self, scope: Scope) -> Response | None:
         """A refusal for a request that a web page may have made."""
@@ -109,6 +111,7 @@ class McpEndpoint:
             session = self._new_session(caller, stream)
         else:
             session = self._session_named(headers, caller)
+            stream.prefers_events = headers.get("accept", "").startswith("text/event-stream")
         if (relay := await session.relay()) is None:
             raise Rejection(502, "The server cannot be started. Its operator has been told why.")
         if is_sessionless and message.get("method") == messages.CALL:
@@ -176,11 +179,17 @@ class McpEndpoint:
                 for stream in session.streams:
                     by_token.setdefault(stream.token, []).append(stream)
             for streams in by_token.values():
-                try:
-                    await asyncio.to_thread(streams[0].confirm)
-                except Exception as error:  # noqa: BLE001 (a token that cannot be checked fails)
-                    for stream in streams:
-                        stream.refuse(error)
+                await _check_token(streams)
+
+
+async def _check_token(streams: list[Stream]) -> None:
+    """While the ledger is away they stay open, since it authorises nothing then."""
+    try:
+        await asyncio.to_thread(streams[0].confirm)
+    except Exception as error:  # noqa: BLE001 (any other failure ends them)
+        if not is_temporary(refusal := as_refusal(error)):
+            for stream in streams:
+                stream.refuse(refusal)
 
 
 async def _schema_for(call: Message, relay: Relay) -> Message:

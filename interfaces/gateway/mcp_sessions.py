@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from cowitness.gateway import messages
 from cowitness.gateway.calls import as_refusal
-from cowitness.gateway.messages import Message
+from cowitness.gateway.messages import TOOLS_CHANGED, Message, part
 from cowitness.gateway.relay.relay import Relay
 from cowitness.gateway.upstreams import Connection
 from cowitness.interfaces.gateway.callers import Caller
@@ -16,7 +16,7 @@ from cowitness.interfaces.gateway.mcp_streams import Stream
 from cowitness.interfaces.gateway.servers import GatedServer
 
 RUNNING_SECONDS = 3600.0
-"""How long the server of a session that has ended is kept for the gated calls that still run."""
+"""How long the server of a session that has ended is kept for the calls that still run."""
 
 _KEPT_LINES = 100
 _CLOSING_SECONDS = 1.0
@@ -87,10 +87,18 @@ class Session:
                 if stream.request and stream.request.is_cancelled:
                     stream.end()
 
+    def rules_reloaded(self) -> None:
+        """Tells the clients that listen for it that other tools may be listed now."""
+        self._unasked(messages.encoded(method=TOOLS_CHANGED), {"method": TOOLS_CHANGED})
+        for request in filter(None, (stream.request for stream in self.streams)):
+            if part(request.params, "notifications").get("toolsListChanged"):
+                params = {"_meta": {messages.SUBSCRIPTION: request.message["id"]}}
+                request.deliver(messages.encoded(method=TOOLS_CHANGED, params=params), False)
+
     async def _live(self) -> None:
         try:
-            connection = await self.upstream.connect(self.server.surroundings)
             keeper = self.server.gatekeeper(self.agent)
+            connection = await self.upstream.connect(self.server.surroundings)
             self._relay = Relay(
                 keeper,
                 connection,

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 
 from starlette.types import Receive, Send
 
+from cowitness.common.errors import CowitnessError
 from cowitness.gateway import messages
-from cowitness.gateway.calls import as_refusal
 from cowitness.gateway.relay.requests import Request
 
 OPENING_SECONDS = 5.0
@@ -25,7 +25,7 @@ class Stream:
     def __init__(self, token: str, confirm: Callable[[], None]) -> None:
         self.token, self.confirm = token, confirm
         self.request: Request | None = None
-        self.is_answered = self.has_ended = False
+        self.prefers_events = self.is_answered = self.has_ended = False
         self.headers: list[tuple[bytes, bytes]] = [(b"cache-control", b"no-store")]
         self._lines: deque[bytes] = deque()
         self._unread = 0
@@ -43,10 +43,10 @@ class Stream:
         self.has_ended = True
         self._news.set()
 
-    def refuse(self, error: Exception) -> None:
+    def refuse(self, error: CowitnessError) -> None:
         """Ends it for a caller that may no longer be served. The request is then abandoned."""
         if self.request:
-            text = f"{as_refusal(error).message} The request is not followed any further."
+            text = f"{error.message} The request is not followed any further."
             details = {"code": messages.NOT_COMPLETED, "message": text}
             self.deliver(messages.encoded(id=self.request.message["id"], error=details))
         self.end()
@@ -55,9 +55,9 @@ class Stream:
         """Returns once it has ended or the client has gone. `statuses` are for errors, by code."""
         leaving = asyncio.create_task(self._end_with_client(receive))
         try:
-            if self.request:
+            if self.request and not self.prefers_events:
                 await self._wait(OPENING_SECONDS)
-            if self.is_answered and len(self._lines) == 1:
+            if self.is_answered and len(self._lines) == 1 and not self.prefers_events:
                 await self._send_json(send, self._lines[0], statuses)
             else:
                 await self._send_events(send)

@@ -18,6 +18,7 @@ from cowitness.common.settings import Surroundings
 from cowitness.gateway.rules import Rules
 from cowitness.gateway.upstreams import Upstream
 from cowitness.interfaces.gateway.agents import Agent
+from cowitness.interfaces.gateway.app import Gateway
 from cowitness.interfaces.listening import Listener
 from cowitness.ledger.serving import BearerTokens
 from tests.gateway.staging import REFUND
@@ -33,8 +34,6 @@ class Hosted:
     """`lends_token` gives every request the first agent's token, for a client that takes none."""
 
     def __init__(self, ledger, folder, lends_token=False, **settings):
-        from cowitness.interfaces.gateway.app import Gateway
-
         self._gateway, self._folder, self._stack = Gateway(ledger), folder, ExitStack()
         self.tokens = {name: BearerTokens(ledger).issue(name, 3600)[0] for name in AGENTS}
         lent = [(b"authorization", f"Bearer {self.tokens['agent']}".encode())] * lends_token
@@ -73,6 +72,8 @@ class Hosted:
         return self._run(self._gateway.close())
 
     def stop(self):
+        if not self._thread.is_alive():
+            return
         self._stack.close()
         self.http.close()
         self.begin_closing().result(60)

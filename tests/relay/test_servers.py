@@ -36,18 +36,27 @@ def program(name):
     return shutil.which(name) or absent(f"{name} is not on the PATH")
 
 
-def proxy_command(tmp_path, *server):
+def proxy_command(tmp_path, *server, dashes=True):
     rules = str(tmp_path / "rules.toml")
-    return [*COWITNESS, "proxy", "--as", "agent", "--rules", rules, "--", *map(str, server)]
+    return [
+        *COWITNESS,
+        "proxy",
+        "--as",
+        "agent",
+        "--rules",
+        rules,
+        *["--"] * dashes,
+        *map(str, server),
+    ]
 
 
 @asynccontextmanager
-async def connected(tmp_path, mode, *server, **callbacks):
+async def connected(tmp_path, mode, *server, dashes=True, **callbacks):
     try:
         from mcp import Client, StdioServerParameters, stdio_client
     except ImportError:
         absent("the mcp extra is not installed")
-    command, *arguments = proxy_command(tmp_path, *server)
+    command, *arguments = proxy_command(tmp_path, *server, dashes=dashes)
     own = {"COWITNESS_LEDGER": str(tmp_path / "ledger"), "KEPT": "yes"}
     parameters = StdioServerParameters(command=command, args=arguments, env=os.environ | own)
     with (tmp_path / "stderr").open("w") as log:
@@ -212,3 +221,19 @@ def test_a_server_behind_a_launcher_ends_too(end, trap, ledger, tmp_path):
         process.terminate() if end == "terminate" else process.stdin.close()
         assert process.wait(60) == 143
         assert select.select([pipe], [], [], 30)[0]
+
+
+@pytest.mark.parametrize("mode", ["legacy", NEW])
+def test_the_proxy_takes_a_url_and_a_header(mode, host, ledger, tmp_path, monkeypatch):
+    remote = host(tools="")
+    monkeypatch.setenv("SHOP_TOKEN", f"Bearer {remote.tokens['other']}")
+    agree(ledger)
+    write_rules(tmp_path, REFUND)
+
+    async def agent():
+        words = remote.url, "--header-env", "Authorization=SHOP_TOKEN"
+        async with connected(tmp_path, mode, *words, dashes=False) as client:
+            return await client.call_tool("refund", {"order": "7", "amount": 40})
+
+    assert '"amount": 40' in asyncio.run(agent()).content[0].text
+    assert states(ledger) == ["done"]

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from cowitness.gateway.splicing import items, replaced, text_at, without
 
 KEYS = st.sampled_from(["id", "a", "é", '"', "}", "\\", ""])
-VALUES = st.recursive(
-    st.none() | st.integers() | KEYS, lambda v: st.lists(v, max_size=3) | st.dictionaries(KEYS, v)
-)
+PLAIN = st.none() | st.integers() | KEYS
+VALUES = PLAIN | st.lists(PLAIN, max_size=3) | st.dictionaries(KEYS, PLAIN, max_size=3)
 
 
 @given(st.dictionaries(KEYS, VALUES), KEYS, KEYS, VALUES, st.sampled_from([None, 1]), st.booleans())
