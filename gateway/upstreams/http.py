@@ -63,7 +63,7 @@ class HttpConnection(ExchangeConnection):
         self._handshake: asyncio.Task[None] | None = None
         self._is_stateless = False
         self._schemas: dict[str, Message] = {}
-        self._listing = asyncio.Lock()
+        self._listing, self._leaving = asyncio.Lock(), asyncio.Lock()
 
     async def send(self, line: bytes) -> None:
         message = leniently(line)
@@ -84,12 +84,12 @@ class HttpConnection(ExchangeConnection):
 
     async def close(self, grace: float = GRACE_SECONDS) -> int:
         await super().close(grace)
-        session, self._session = self._session, {}
-        if _SESSION in session:
-            with suppress(aiohttp.ClientError, OSError, RuntimeError):  # or a second close came
-                async with asyncio.timeout(KILL_SECONDS):
-                    (await self._request("DELETE", session)).release()
-        await self._client.close()
+        async with self._leaving, self._client:
+            session, self._session = self._session, {}
+            if _SESSION in session:
+                with suppress(aiohttp.ClientError, OSError):
+                    async with asyncio.timeout(KILL_SECONDS):
+                        (await self._request("DELETE", session)).release()
         return 0
 
     async def _answer(

@@ -136,6 +136,7 @@ async def test_a_session_is_named_in_every_request_and_ended_on_close(monkeypatc
             await shake_hands(server, lines)
             await server.send(line)
             heard = {await anext(lines), await anext(lines)}
+            await asyncio.gather(server.close(), server.close())
     assert heard == {b'{"method":"hello"}\n', ANSWER.replace(b",", b",  ") + b"\n"}
     assert [body for _, body in seen if body][-1] == line and seen[-1][0].method == "DELETE"
     for asked, _ in seen[1:]:
