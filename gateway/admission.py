@@ -169,7 +169,12 @@ class GatedCall:
     def _check_grant(self, terms: ActionRule, grant: Grant) -> None:
         require_checked(self._kept, self._covered, terms, grant)
         self._event.require_not_denied()  # again, since the call may have waited
-        self._before_authorising()
+        try:
+            self._before_authorising()
+        except CowitnessError as error:
+            if error.code == "upstream-unavailable":
+                self._gate.check()  # a refusal or a recorded result needs no server
+            raise
 
     def _after(self, refusal: ActionRefused, is_last: bool) -> Permit | Waiting:
         """What a refusal comes to: a recorded result, a new round, more waiting, or itself."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from cowitness.common.errors import NotFound
+from cowitness.common.errors import NotFound, Refused
 from cowitness.common.text import quoted
 from cowitness.gateway.upstreams import ToolClient
 from cowitness.interfaces.gateway.callers import Authenticator, Caller
@@ -70,7 +70,10 @@ class Gateway:
         request, (door, _, rest) = Request(scope, receive), scope["path"][1:].partition("/")
         name, _, tool = rest.partition("/")
         try:
-            if not (response := self._mcp.refusal_of_site(scope)):
+            response = self._mcp.refusal_of_site(scope)
+            if response and door == "calls":
+                raise Refused("other-site", "The Origin or the Host is not the gateway's own.")
+            if not response:
                 caller = await self._caller(request, name)
                 if (door == "calls") != bool(tool):
                     raise NotFound("unknown-route", "Use /mcp/SERVER or /calls/SERVER/TOOL.")

@@ -76,17 +76,17 @@ class CallsEndpoint:
         call = ToolCall.of(tool, read(body) if is_small else await asyncio.to_thread(read, body))
         if self._stopping.is_set():
             raise _stopping()
-        server.rules.gate_for(call)  # so that nothing tells whether a denied tool exists
-        await server.require_tool(tool)
-        permit = None
-        if server.gatekeeper(caller.name).rules.gate_for(call):  # they may have changed meanwhile
-            try:
+        server.rules.gate_for(call)  # first, so that nothing tells whether a denied tool exists
+        try:
+            await _require_tool(caller, call)
+            permit = None
+            if server.gatekeeper(caller.name).rules.gate_for(call):  # they may have just changed
                 permit = await self._admit(request, caller, call)
-            except AlreadyAnswered as earlier:
-                failed = earlier.code == "already-failed"
-                return _result(earlier.answer, failed, {"Idempotent-Replayed": "true"})
-            if permit is None:
-                await asyncio.to_thread(caller.confirm)
+                if permit is None:
+                    await asyncio.to_thread(caller.confirm)
+        except AlreadyAnswered as earlier:
+            failed = earlier.code == "already-failed"
+            return _result(earlier.answer, failed, {"Idempotent-Replayed": "true"})
         return await self._run(caller, tool, body, permit)
 
     async def _admit(self, request: Request, caller: Caller, call: ToolCall) -> Permit | None:
@@ -150,6 +150,23 @@ def refusal(error: Exception) -> Response:
                 return problem(413 if code == "too-large" else 400, InvalidInput(code, words))
             return problem(403, Refused(code, words))
     return answer_for(error)
+
+
+async def _require_tool(caller: Caller, call: ToolCall) -> None:
+    """If the server is down, the retry of a call that has run still raises `AlreadyAnswered`."""
+
+    def never() -> None:
+        raise UpstreamFailed("The server is down.")
+
+    try:
+        await caller.server.require_tool(call.tool)
+    except UpstreamFailed:
+        try:
+            await caller.server.gatekeeper(caller.name).admit(call, seconds=0, confirm=never)
+        except CowitnessError as error:
+            if isinstance(error, AlreadyAnswered):
+                raise
+        raise
 
 
 def _outcome(line: bytes) -> ToolOutcome:

@@ -47,6 +47,7 @@ def test_each_refusal_has_its_status_and_runs_nothing(site, monkeypatch):
         (403, "not-permitted"): site.call("echo", token=other),
         (403, "denied-tool"): site.call("secret"),
         (403, "unchecked-argument"): site.call("refund", OWED | {"payee": "mallory"}),
+        (403, "other-site"): site.call("echo", origin="https://elsewhere.example"),
         (404, "unknown-server"): site.call("echo", server="none"),
         (404, "unknown-tool"): site.call("REFUND", OWED),
         (404, "unknown-route"): site.call(""),
@@ -59,7 +60,6 @@ def test_each_refusal_has_its_status_and_runs_nothing(site, monkeypatch):
     assert list(map(told, answers.values())) == list(answers)
     assert not any(each.json().get("hint") for each in answers.values())
     assert answers[401, "no-token"].headers["www-authenticate"] == "Bearer"
-    assert site.call("echo", origin="https://elsewhere.example").status == 403
     assert (site.ran(), list(site.ledger.events())) == ([], [])
 
 
@@ -114,6 +114,19 @@ def test_a_server_that_dies_leaves_its_call_in_doubt_and_spends_no_other(site):
     Path("down").unlink()
     assert site.call("refund", OWED).status == 200
     assert told(site.call("refund", OWED | {"order": "die"})) == (403, "already-ran")
+
+
+def test_a_server_that_never_came_up_is_502_at_once_but_hides_no_recorded_result(site):
+    call = site.waiting()
+    site.agree()
+    result = call.result().json()
+    Path("down").touch()
+    site.reload('"-S"', '"-S", "-B"')
+    assert site.call("refund", OWED).json() == result
+    for _ in "before", "after the verdict":
+        assert told(site.call("refund", OWED | {"order": "8"})) == (502, "upstream-unavailable")
+        site.agree("8")
+    assert (site.call("echo").status, site.states()) == (502, ["done"])
 
 
 def test_a_client_that_leaves_ends_its_wait_but_not_its_running_call(site):
