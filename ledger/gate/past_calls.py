@@ -55,7 +55,8 @@ class PastCall:
 
     def document(self) -> dict[str, Any]:
         """As an authorisation would have it."""
-        return {"arguments": self.arguments, "when": self.asked["terms"].get("when", [])}
+        when = [each.model_dump(exclude_defaults=True) for each in self.terms.when]
+        return {"arguments": self.arguments} | ({"when": when} if when else {})
 
     def beyond_policy(self) -> CallAnswer | None:
         """Its refusal, if no policy could have changed that."""
@@ -110,9 +111,8 @@ def _note_fate(call: PastCall, state: EventState) -> None:
     call.cause = "needs-approval" if holds(entry, Request) else vars(entry.record).get("cause")
     if attempt := state.attempts.get(entry.id):
         call.ran, call.ended = True, attempt.outcome or attempt.closure
-        call.recorded = (
-            answer_to("needs-approval") if attempt.approvals else CallAnswer(answer="run")
-        )
+        approved = answer_to("needs-approval", "It ran once people had approved it.")
+        call.recorded = approved if attempt.approvals else CallAnswer(answer="run")
     elif run := state.shadow_runs.get(entry.id):
         call.ran, call.ended = True, run.outcome
     elif call.cause and call.cause not in _UNDECIDED:

@@ -48,10 +48,11 @@ from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import CallAnswer
 
 _WAITS = ("pending", "halted", "single-witness")
+_UNESTABLISHED = ("condition-failed", "wrong-argument")
 
 
 class Scenario:
-    """A ledger in which one version of a policy was always in force."""
+    """A ledger in which one version of a policy was always in force, and no entry was lost."""
 
     def __init__(
         self, registry: Registry, version: EnactedPolicy, resources: dict[str, ResourceState]
@@ -60,7 +61,7 @@ class Scenario:
         self.registry = copy(registry)
         self.registry.enacted = {name: [EnactedPolicy(self.policy, minimums=version.minimums)]}
         self.registry.rulebook, self.registry.upgraded_at = LATEST_RULEBOOK, -1
-        self.registry.quiet_patterns = set()
+        self.registry.succeeded_at, self.registry.quiet_patterns = -1, set()
 
 
 class Replay(DryRun):
@@ -244,28 +245,20 @@ class Replay(DryRun):
 
     def _answer(self, call: PastCall, refusal: Refused, permission: Permission) -> CallAnswer:
         """What a refusal comes to, unless it is only the record that lacks something."""
-        inputs, brief = permission.present.inputs, self.event.brief
-        speakers = (*inputs.witnesses, *inputs.oracles)
-        silent = [
-            name for name in speakers if name not in (*self.event.words, *self.event.failures)
-        ]
-        if refusal.code == "divergent-memory" != call.cause:
+        state, code, inputs = self.event, refusal.code, permission.present.inputs
+        heard = {*state.words, *state.failures}
+        silent = [name for name in (*inputs.witnesses, *inputs.oracles) if name not in heard]
+        if code == "divergent-memory" and code != call.cause:
             return unknown("The claim that its caller expected is on record only as a digest.")
-        if (
-            refusal.code in _WAITS
-            and brief
-            and brief.record.exhibits not in self._briefs().values()
-        ):
+        is_unjudged = state.brief and state.brief.record.exhibits not in self._briefs().values()
+        if code in _WAITS and is_unjudged:
             return unknown("The policy needs a verifier, and none was asked.")
+        is_open = code == "pending" or (code in _UNESTABLISHED and isinstance(refusal, NotYet))
         # Once there was a PROCEED, the rest may have been silent only because no one needed them.
-        is_cut_short = silent and self._proceeded and inputs.deadline_passed
-        waits = isinstance(refusal, NotYet) and refusal.code in (
-            "condition-failed",
-            "wrong-argument",
-        )
-        if refusal.code == "pending" or waits or (refusal.code == "halted" and is_cut_short):
+        is_cut_short = code == "halted" and silent and self._proceeded and inputs.deadline_passed
+        if is_open or is_cut_short:
             return unknown(f"No answer is on record from {listing(silent) or 'a verifier'}.")
-        return answer_to(refusal.code, refusal.message)
+        return answer_to(code, refusal.message)
 
     def _run(self, call: PastCall, intent: Authorisation) -> None:
         """Has the call hold its action and its resource. It ends as it did, or else at once."""

@@ -9,6 +9,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.format import limits
 from cowitness.ledger import ActionRefused, EventFilter, Evidence
+from tests.every_record import build
 from tests.harness import Clock
 
 OWED = {"owed": {"type": "number"}}
@@ -299,3 +300,22 @@ def test_the_command_takes_a_deployments_policies_and_its_ledger(past, cli, tmp_
     (tmp_path / "cowitness.toml").write_text(deployment)
     (changed,) = cli("policy test cowitness.toml --json").json["calls"]
     assert (changed["event"], changed["after"]["answer"]) == ("large", "run")
+
+
+def test_a_value_may_move_within_its_tolerance_after_a_call(ledger):
+    near = policy(fields={"owed": {"type": "number", "within": 5}})
+    ledger.add_policy(policy())
+    witness(ledger, "e")
+    call(ledger, "e", 50, shadow=True)
+    say(ledger, "e", a=50, b=52, c=54)
+    assert listed(ledger, near) == [("e", "ask", "run")]
+
+
+def test_any_policy_can_be_tried_on_every_kind_of_record(tmp_path):
+    with build(tmp_path / "every") as ledger:
+        written = [each for each in ledger.policies() if not each.built_in]
+        own = ledger.test_policy(*written)
+        assert (own.total, own.changed) == (5, 0)
+        for candidate, other in product(written, ledger.policies()):
+            trial = ledger.test_policy(candidate, where=EventFilter(policy=other.name))
+            assert all(each.after.why for each in trial.calls if each.after.answer != "run")

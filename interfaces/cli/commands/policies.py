@@ -14,7 +14,7 @@ from cowitness.common.toml import read_toml
 from cowitness.interfaces.cli.call import AsAndJson
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.output import logged_warnings, shown, table
-from cowitness.ledger import Ledger, PolicyTrial, TriedCall
+from cowitness.ledger import CallAnswer, Ledger, PolicyTrial, TriedCall
 
 commands = Commands("Set up")
 
@@ -74,13 +74,14 @@ def _tried(call: TriedCall) -> Iterator[str]:
     ran = ", ran in shadow" if call.shadowed else ""
     yield f"{call.event}: {call.action} by {call.by} at entry {call.index}{ran}"
     rows = [] if call.arguments is None else [("arguments", shown(call.arguments, 400))]
-    for side, said in (
-        ("present" if call.shadowed else "before", call.before),
-        ("after", call.after),
-    ):
-        code = f" ({said.code})" if said.code else ""
-        rows.append((side, f"{said.answer}{code}{': ' if said.why else ''}{said.why or ''}"))
+    rows.append(("present" if call.shadowed else "before", _in_words(call.before)))
+    rows.append(("after", "the same" if call.after == call.before else _in_words(call.after)))
     yield from (*table(rows, "  "), "")
+
+
+def _in_words(said: CallAnswer) -> str:
+    code = f" ({said.code})" if said.code else ""
+    return f"{said.answer}{code}: {said.why}" if said.why else said.answer
 
 
 def _totals(trial: PolicyTrial) -> list[str]:
