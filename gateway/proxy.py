@@ -13,8 +13,8 @@ from typing import IO
 from cowitness.common.settings import Surroundings
 from cowitness.gateway import calls, messages
 from cowitness.gateway.gatekeeper import Gatekeeper
-from cowitness.gateway.relay.relay import Relay
-from cowitness.gateway.relay.requests import Request
+from cowitness.gateway.relay.relay import McpRelay
+from cowitness.gateway.relay.requests import McpRequest
 from cowitness.gateway.upstreams import Connection, Upstream, UpstreamFailed
 from cowitness.ledger import InvalidInput
 
@@ -54,7 +54,7 @@ class Proxy:
         remark: Callable[[str], None],
     ) -> None:
         (self._says, self._hears), self._server, self._remark = client, server, remark
-        self._relay = Relay(keeper, server, self._to_client, remark)
+        self._relay = McpRelay(keeper, server, self._to_client, remark)
         self._writer = ThreadPoolExecutor(1)
         self._written: Future[None] = self._writer.submit(lambda: None)
         self._failure: Exception | None = None
@@ -111,7 +111,7 @@ class Proxy:
         try:
             message = messages.from_client(line)
             if "method" in message and "id" in message:
-                self._relay.ask(Request(line, message, self._to_client))
+                self._relay.ask(McpRequest(line, message, self._to_client))
             else:
                 self._relay.tell(line, message)
         except InvalidInput as error:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cowitness.gateway import messages
 from cowitness.gateway.messages import SUBSCRIPTION, Message, part
-from cowitness.gateway.relay.requests import Request
+from cowitness.gateway.relay.requests import McpRequest
 from cowitness.gateway.splicing import replaced
 from cowitness.gateway.upstreams import Connection
 
@@ -14,14 +14,14 @@ Answered = Callable[[bytes, Message], None]
 """Takes the server's answer, or nothing if the server ended without one."""
 
 
-class Link:
+class ServerLink:
     """If clients share it, the server sees random ids and progress tokens in place of theirs."""
 
     def __init__(self, connection: Connection, is_shared: bool) -> None:
         self._connection, self._is_shared = connection, is_shared
         self._outbox: asyncio.Queue[bytes | None] = asyncio.Queue()
-        self._asked: dict[str, tuple[Request, Answered]] = {}
-        self._by_token: dict[str, Request] = {}
+        self._asked: dict[str, tuple[McpRequest, Answered]] = {}
+        self._by_token: dict[str, McpRequest] = {}
         self.has_ended = False
 
     async def write(self) -> None:
@@ -35,7 +35,7 @@ class Link:
     def hang_up(self) -> None:
         self._outbox.put_nowait(None)
 
-    def ask(self, request: Request, answered: Answered) -> None:
+    def ask(self, request: McpRequest, answered: Answered) -> None:
         line = request.line
         if self._is_shared or request.is_task:
             request.key = _new_id()
@@ -50,11 +50,11 @@ class Link:
         """Makes a request of the relay's own, and returns the response."""
         response: asyncio.Future[tuple[bytes, Message]] = asyncio.get_running_loop().create_future()
         line = messages.encoded(id=_new_id(), method=method, params=params)
-        request = Request(line, messages.leniently(line), lambda *_: None)
+        request = McpRequest(line, messages.leniently(line), lambda *_: None)
         self._send(request, line, lambda *answer: response.set_result(answer))
         return await asyncio.shield(response)
 
-    def asked(self, key: str) -> Request | None:
+    def asked(self, key: str) -> McpRequest | None:
         return self._asked[key][0] if key in self._asked else None
 
     def awaited_calls(self) -> bool:
@@ -63,10 +63,10 @@ class Link:
             e.method == messages.CALL and not e.is_cancelled for e, _ in self._asked.values()
         )
 
-    def cancel(self, request: Request) -> None:
+    def cancel(self, request: McpRequest) -> None:
         self.tell(messages.encoded(method=messages.CANCELLED, params={"requestId": request.key}))
 
-    def forget(self, request: Request) -> None:
+    def forget(self, request: McpRequest) -> None:
         self._asked.pop(request.key, None)
         if self._by_token.get(self._token_of(request)) is request:
             del self._by_token[self._token_of(request)]
@@ -97,7 +97,7 @@ class Link:
         self.forget(request)
         answered(b"", {})
 
-    def _send(self, request: Request, line: bytes, answered: Answered) -> None:
+    def _send(self, request: McpRequest, line: bytes, answered: Answered) -> None:
         if self.has_ended:
             return answered(b"", {})
         self._asked[request.key] = request, answered
@@ -121,7 +121,7 @@ class Link:
                 running[0].deliver(line, False)
         return True
 
-    def _token_of(self, request: Request) -> str:
+    def _token_of(self, request: McpRequest) -> str:
         return request.key if self._is_shared else str(request.token)
 
 

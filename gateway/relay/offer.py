@@ -7,8 +7,8 @@ from cowitness.common.text import fold
 from cowitness.gateway import messages
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.messages import Message, part
-from cowitness.gateway.relay.link import Link
-from cowitness.gateway.relay.requests import Request
+from cowitness.gateway.relay.link import ServerLink
+from cowitness.gateway.relay.requests import McpRequest
 from cowitness.gateway.rules import Gated
 from cowitness.gateway.splicing import items, replaced, text_at
 from cowitness.gateway.upstreams import UpstreamFailed
@@ -34,7 +34,7 @@ _CAPABILITIES = ("result", "capabilities")
 class Offer:
     """Lists the server's tools, first and whenever they change, and names the rules' gaps."""
 
-    def __init__(self, link: Link, keeper: Gatekeeper, remark: Callable[[str], None]) -> None:
+    def __init__(self, link: ServerLink, keeper: Gatekeeper, remark: Callable[[str], None]) -> None:
         self._link, self._keeper, self._remark = link, keeper, remark
         self._params: Message | None = None
         self._has_changed = self._adds_tasks = self._server_lacks_tasks = False
@@ -61,7 +61,7 @@ class Offer:
             return self._server_lacks_tasks or is_unable
         return False
 
-    def withholds(self, request: Request) -> bool:
+    def withholds(self, request: McpRequest) -> bool:
         """Under `default = "deny"`, answers every request that is not about tools."""
         watched = part(request.params, "notifications").get("resourceSubscriptions")
         if self._keeper.rules.allows_others or (

@@ -8,7 +8,7 @@ from cowitness.gateway import calls, messages
 from cowitness.gateway.calls import ToolCall, ToolOutcome
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.messages import Message, part
-from cowitness.gateway.relay.requests import Request
+from cowitness.gateway.relay.requests import McpRequest
 from cowitness.gateway.splicing import text_at
 from cowitness.ledger import CowitnessError, Permit
 
@@ -24,14 +24,14 @@ class Outcomes:
     def __init__(self, keeper: Gatekeeper, remark: Callable[[str], None]) -> None:
         self._keeper, self._remark = keeper, remark
         self._paused: dict[tuple[str, str], Permit] = {}
-        self.tasks: dict[str, tuple[Permit, Request]] = {}
+        self.tasks: dict[str, tuple[Permit, McpRequest]] = {}
 
-    def resumed(self, call: ToolCall, request: Request) -> Permit | None:
+    def resumed(self, call: ToolCall, request: McpRequest) -> Permit | None:
         """The permit of the paused call that this one goes on with."""
         return self._paused.pop(_retry_key(call, request.params), None) if self._paused else None
 
     def of_call(
-        self, permit: Permit, call: ToolCall, request: Request, line: bytes, response: Message
+        self, permit: Permit, call: ToolCall, request: McpRequest, line: bytes, response: Message
     ) -> Ended | None:
         if messages.asks_for_input(response):
             self._paused[_retry_key(call, part(response, "result"))] = permit

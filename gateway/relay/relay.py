@@ -12,10 +12,10 @@ from cowitness.gateway import calls, messages
 from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall, not_run
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.messages import Message, part
-from cowitness.gateway.relay.link import Link
+from cowitness.gateway.relay.link import ServerLink
 from cowitness.gateway.relay.offer import Offer
 from cowitness.gateway.relay.outcomes import Ended, Outcomes
-from cowitness.gateway.relay.requests import Request
+from cowitness.gateway.relay.requests import McpRequest
 from cowitness.gateway.relay.tasks import Task, Tasks, accepts_task
 from cowitness.gateway.splicing import replaced, text_at, without
 from cowitness.gateway.upstreams import Connection, Failure
@@ -37,7 +37,7 @@ _IN_DOUBT = (
 _ENDED = "The connection to the server has ended."
 
 
-class Relay:
+class McpRelay:
     """Its owner runs `link.write`, and gives it each side's lines. Use it on one event loop.
 
     Args:
@@ -60,14 +60,14 @@ class Relay:
     ) -> None:
         self._keeper, self._unasked, self._remark = keeper, unasked, remark
         self._in_gateway, self._is_shared = in_gateway, is_shared
-        self.link = Link(connection, is_shared)
+        self.link = ServerLink(connection, is_shared)
         self.offer = Offer(self.link, keeper, remark)
         self.tasks = Tasks(self._serve, self.cancel)
         self._outcomes = Outcomes(keeper, remark)
-        self._waiting: dict[Request, asyncio.Task[None]] = {}
+        self._waiting: dict[McpRequest, asyncio.Task[None]] = {}
         self._waiting_bytes = 0
-        self._running: set[Request] = set()
-        self._unanswered: dict[str, Request] = {}  # the gated calls of a client that is alone
+        self._running: set[McpRequest] = set()
+        self._unanswered: dict[str, McpRequest] = {}  # the gated calls of a client that is alone
         self._jobs: set[asyncio.Task[None]] = set()
         self._stopped: CowitnessError | None = None
         self._loop, self._heard = asyncio.get_running_loop(), 0.0
@@ -77,7 +77,7 @@ class Relay:
     def has_stopped(self) -> bool:
         return self._stopped is not None
 
-    def ask(self, request: Request) -> None:
+    def ask(self, request: McpRequest) -> None:
         """Takes a request, which will get one answer. Raises `bad-call` if its id is in use."""
         if self.is_open(request.key):  # its answer could pass for the other's outcome
             raise InvalidInput("bad-call", f"The id {quoted(request.key)} is in use.")
@@ -98,7 +98,7 @@ class Relay:
     def is_open(self, key: str) -> bool:
         return not self._is_shared and self._open(key) is not None
 
-    def cancel(self, request: Request) -> None:
+    def cancel(self, request: McpRequest) -> None:
         """Ends a wait, or asks the server to stop."""
         self._withdraw(request)
         if self.link.asked(request.key) is request:
@@ -106,7 +106,7 @@ class Relay:
             if request not in self._running:
                 self.link.forget(request)
 
-    def abandon(self, request: Request) -> None:
+    def abandon(self, request: McpRequest) -> None:
         """For a request whose client has gone. A gated call that runs goes on, to be recorded."""
         if request in self._waiting or (self._is_shared and request not in self._running):
             self.cancel(request)
@@ -156,10 +156,10 @@ class Relay:
         self._outcomes.leave_in_doubt()
         await asyncio.gather(*self._jobs, return_exceptions=True)
 
-    def _open(self, key: str) -> Request | None:
+    def _open(self, key: str) -> McpRequest | None:
         return self._unanswered.get(key) or self.link.asked(key)
 
-    def _serve(self, request: Request) -> None:
+    def _serve(self, request: McpRequest) -> None:
         try:
             if request.method == messages.CALL:
                 return self._call(request)
@@ -171,7 +171,7 @@ class Relay:
         except CowitnessError as error:
             request.refuse(not_run(error))
 
-    def _call(self, request: Request) -> None:
+    def _call(self, request: McpRequest) -> None:
         call = ToolCall.of(request.params.get("name"), request.params.get("arguments"))
         rule, task = self._keeper.rules.gate_for(call), None
         if request.params.get("task") is not None and self.offer.stands_in_for(call.tool):
@@ -189,7 +189,7 @@ class Relay:
         if not (self._is_shared or request.is_task):
             self._unanswered[request.key] = request
 
-    async def _admit(self, request: Request, call: ToolCall, task: Task | None) -> None:
+    async def _admit(self, request: McpRequest, call: ToolCall, task: Task | None) -> None:
         notices = _WaitNotices(request, task, self._as_task)
         try:
             if permit := self._outcomes.resumed(call, request):
@@ -208,7 +208,7 @@ class Relay:
         self._running.add(request)
         self.link.ask(request, partial(self._ran, request, call, permit))
 
-    def _confirm(self, request: Request) -> None:
+    def _confirm(self, request: McpRequest) -> None:
         """On a thread, just before authorising. No approval is spent on a server that is away."""
         if request.confirm:
             request.confirm()
@@ -221,23 +221,23 @@ class Relay:
                     return
             raise CallAgain("upstream-unavailable", "The server does not answer.")
 
-    def _as_task(self, request: Request) -> Task:
+    def _as_task(self, request: McpRequest) -> Task:
         self._unanswered.pop(request.key, None)
         return self.tasks.start(request, self._keeper.rules.wait)
 
-    def _withdraw(self, request: Request) -> None:
+    def _withdraw(self, request: McpRequest) -> None:
         request.is_cancelled = True
         if admitting := self._waiting.get(request):
             self._end_wait(request)
             admitting.cancel()
 
-    def _end_wait(self, request: Request) -> None:
+    def _end_wait(self, request: McpRequest) -> None:
         del self._waiting[request]
         self._waiting_bytes -= len(request.line)
         if not request.is_task:
             self._unanswered.pop(request.key, None)
 
-    def _refuse(self, request: Request, call: ToolCall, error: CowitnessError) -> None:
+    def _refuse(self, request: McpRequest, call: ToolCall, error: CowitnessError) -> None:
         if self._in_gateway and isinstance(error, AlreadyAnswered):
             if request.awaits_task:
                 self._as_task(request)
@@ -249,7 +249,7 @@ class Relay:
         request.refuse(not_run(error))
 
     def _ran(
-        self, request: Request, call: ToolCall, permit: Permit, line: bytes, response: Message
+        self, request: McpRequest, call: ToolCall, permit: Permit, line: bytes, response: Message
     ) -> None:
         self._running.remove(request)
         if not response:
@@ -259,7 +259,7 @@ class Relay:
         ended = self._outcomes.of_call(permit, call, request, line, response)
         self._after(ended, partial(request.answer, line))
 
-    def _answered(self, request: Request, line: bytes, response: Message) -> None:
+    def _answered(self, request: McpRequest, line: bytes, response: Message) -> None:
         if not response:
             return None if request.is_cancelled else request.refuse(_ENDED)
         result, ended = part(response, "result"), None
@@ -302,7 +302,7 @@ class _WaitNotices:
     """Tells a client what its call waits for: in a task if it takes those, or else as progress."""
 
     def __init__(
-        self, request: Request, task: Task | None, as_task: Callable[[Request], Task]
+        self, request: McpRequest, task: Task | None, as_task: Callable[[McpRequest], Task]
     ) -> None:
         self._request, self._task, self._as_task = request, task, as_task
         self._timer: asyncio.TimerHandle | None = None

@@ -15,7 +15,7 @@ _STEPS = 1_000_000
 
 
 @dataclass(eq=False)
-class Request:
+class McpRequest:
     """`confirm` blocks, and raises if the caller may no longer make the call."""
 
     line: bytes

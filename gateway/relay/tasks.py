@@ -12,7 +12,7 @@ from cachetools import TTLCache
 
 from cowitness.gateway import calls, messages
 from cowitness.gateway.messages import Message, part
-from cowitness.gateway.relay.requests import Request
+from cowitness.gateway.relay.requests import McpRequest
 from cowitness.gateway.splicing import replaced, text_at, without
 
 KEPT_SECONDS = 30 * 60
@@ -26,13 +26,13 @@ _RELATED = "io.modelcontextprotocol/related-task"
 class Task:
     """Takes the place of a call's client, and keeps the answer until it is fetched."""
 
-    def __init__(self, call: Request, seconds: float) -> None:
+    def __init__(self, call: McpRequest, seconds: float) -> None:
         self.id, self.call, self.status, self.note = secrets.token_hex(16), call, "working", ""
         self.is_extension = bool(messages.per_request_meta(call.message))
         self.created = self.updated = _now()
         self.milliseconds = int(1000 * (seconds + KEPT_SECONDS))
         self.response = b""
-        self.waiting: list[Request] = []
+        self.waiting: list[McpRequest] = []
         """The requests for its result."""
         self.questions: Message = {}
         self.responses: dict[str, bytes] = {}
@@ -52,7 +52,7 @@ class Task:
             f"pollInterval{unit}": _POLL_MILLISECONDS,
         }
 
-    def in_detail(self, asker: Request) -> bytes:
+    def in_detail(self, asker: McpRequest) -> bytes:
         """The answer to `tasks/get`."""
         result = self.described()
         if not self.is_extension:
@@ -64,13 +64,13 @@ class Task:
             line = replaced(line, ("result", ending), text_at(self.response, ending))
         return line
 
-    def as_result(self, asker: Request) -> bytes:
+    def as_result(self, asker: McpRequest) -> bytes:
         """The answer to `tasks/result`."""
         line = replaced(self.response, ["id"], asker.message["id"])
         related = ("result", "_meta", _RELATED, "taskId")
         return replaced(line, related, self.id) if text_at(line, "result") else line
 
-    def next_round(self) -> Request:
+    def next_round(self) -> McpRequest:
         """The call again, with the input that the server paused for."""
         line = self.call.line
         params = without(without(text_at(line, "params"), "inputResponses"), "requestState")
@@ -80,7 +80,7 @@ class Task:
             params = replaced(params, ("inputResponses", key), response)
         line = replaced(line, ["params"], params)
         message = messages.from_client(line)
-        self.call = Request(line, message, self.call.deliver, self.call.confirm, is_task=True)
+        self.call = McpRequest(line, message, self.call.deliver, self.call.confirm, is_task=True)
         self.responses = {}
         self.move_to("working")
         return self.call
@@ -89,7 +89,9 @@ class Task:
 class Tasks:
     """One relay's tasks. `serve` and `cancel` are the relay's own, for a request."""
 
-    def __init__(self, serve: Callable[[Request], None], cancel: Callable[[Request], None]) -> None:
+    def __init__(
+        self, serve: Callable[[McpRequest], None], cancel: Callable[[McpRequest], None]
+    ) -> None:
         self._serve, self._cancel = serve, cancel
         self._live: dict[str, Task] = {}
         self._ended: TTLCache[str, Task] = TTLCache(_KEPT_BYTES, KEPT_SECONDS, getsizeof=_size)
@@ -100,7 +102,7 @@ class Tasks:
     def __len__(self) -> int:
         return len(self._live)
 
-    def start(self, call: Request, seconds: float) -> Task:
+    def start(self, call: McpRequest, seconds: float) -> Task:
         """Answers the call with a task, which gets the call's own answer from then on."""
         task = Task(call, seconds)
         self._live[task.id] = task
@@ -110,7 +112,7 @@ class Tasks:
         call.deliver = lambda line, is_last: self._take_answer(task, line) if is_last else None
         return task
 
-    def answers(self, asker: Request, refuses_unknown: bool) -> bool:
+    def answers(self, asker: McpRequest, refuses_unknown: bool) -> bool:
         """Whether a request about a task has been dealt with, and so is not for the server."""
         calls.require_spelling(asker.params, ["taskId"])
         task_id = str(asker.params.get("taskId"))
@@ -142,7 +144,7 @@ class Tasks:
                     line = replaced(line, (side, *path, "taskId"), ours)
         return line
 
-    def listed(self, asker: Request, line: bytes, theirs: list[object], own_only: bool) -> bytes:
+    def listed(self, asker: McpRequest, line: bytes, theirs: list[object], own_only: bool) -> bytes:
         """A page of the server's `tasks/list`. The first also has the relay's tasks."""
         ours = [] if "cursor" in asker.params else [*self._live.values(), *self._ended.values()]
         shown = [task.described() for task in ours]
@@ -151,7 +153,7 @@ class Tasks:
                 shown.append(task | {"taskId": self.known.get(task_id, task_id)})
         return line if shown == theirs else replaced(line, ("result", "tasks"), shown)
 
-    def _answer(self, task: Task, asker: Request) -> None:
+    def _answer(self, task: Task, asker: McpRequest) -> None:
         is_live = task.id in self._live
         match asker.method, task.is_extension:
             case "tasks/get", _:
@@ -208,7 +210,7 @@ class Tasks:
             self._serve(task.waiting.pop())
 
 
-def accepts_task(call: Request) -> bool:
+def accepts_task(call: McpRequest) -> bool:
     """Whether the client takes a task in place of this call's result."""
     if meta := messages.per_request_meta(call.message):
         return messages.TASKS in part(part(meta, messages.CLIENT_CAPABILITIES), "extensions")

@@ -18,12 +18,12 @@ from starlette.types import Receive, Scope, Send
 from cowitness.gateway import messages
 from cowitness.gateway.calls import as_refusal, is_temporary
 from cowitness.gateway.messages import Message, part
-from cowitness.gateway.relay.relay import Relay
-from cowitness.gateway.relay.requests import Request
+from cowitness.gateway.relay.relay import McpRelay
+from cowitness.gateway.relay.requests import McpRequest
 from cowitness.interfaces.gateway import mcp_checks
 from cowitness.interfaces.gateway.callers import Caller
 from cowitness.interfaces.gateway.mcp_checks import Rejection
-from cowitness.interfaces.gateway.mcp_sessions import Session
+from cowitness.interfaces.gateway.mcp_sessions import McpSession
 from cowitness.interfaces.gateway.mcp_streams import Stream
 from cowitness.interfaces.gateway.servers import GatedServer
 from cowitness.ledger import InvalidInput
@@ -45,9 +45,11 @@ class McpEndpoint:
 
     def __init__(self) -> None:
         self._url, self._is_closing = "", False
-        self._sessions: set[Session] = set()  # also those that have ended, until their servers do
-        self._by_id: dict[str, Session] = {}
-        self._shared: dict[tuple[str, GatedServer], Session] = {}
+        self._sessions: set[McpSession] = (
+            set()
+        )  # also those that have ended, until their servers do
+        self._by_id: dict[str, McpSession] = {}
+        self._shared: dict[tuple[str, GatedServer], McpSession] = {}
         self._checking: asyncio.Task[None] | None = None
 
     def configure(self, url: str, servers: Mapping[str, GatedServer]) -> None:
@@ -102,7 +104,7 @@ class McpEndpoint:
 
     async def _post(
         self, line: bytes, message: Message, headers: Headers, stream: Stream, caller: Caller
-    ) -> tuple[Session, int | None]:
+    ) -> tuple[McpSession, int | None]:
         """Passes a message on. Returns its session, and a status if it will get no answer."""
         is_sessionless = mcp_checks.check_headers(headers, message)
         if is_sessionless:
@@ -118,7 +120,7 @@ class McpEndpoint:
             mcp_checks.check_arguments(headers, message, await _schema_for(message, relay))
         try:
             if "method" in message and "id" in message:
-                stream.request = Request(line, message, stream.deliver, caller.confirm)
+                stream.request = McpRequest(line, message, stream.deliver, caller.confirm)
                 relay.ask(stream.request)
                 return session, None
             if not is_sessionless:  # where nothing says whose request a notification is about
@@ -128,7 +130,7 @@ class McpEndpoint:
             raise Rejection(400, error.message) from None
         return session, 202
 
-    def _session_named(self, headers: Headers, caller: Caller) -> Session:
+    def _session_named(self, headers: Headers, caller: Caller) -> McpSession:
         if _SESSION_ID not in headers:
             raise Rejection(400, "Begin with initialize, and then send its Mcp-Session-Id.")
         session = self._by_id.get(headers[_SESSION_ID])
@@ -136,20 +138,20 @@ class McpEndpoint:
             raise Rejection(404, "There is no such session. Begin a new one with initialize.")
         return session
 
-    def _shared_session(self, caller: Caller) -> Session:
+    def _shared_session(self, caller: Caller) -> McpSession:
         key = caller.name, caller.server
         if key not in self._shared or self._shared[key].has_ended:
             self._shared[key] = self._start(caller, is_shared=True)
         return self._shared[key]
 
-    def _new_session(self, caller: Caller, stream: Stream) -> Session:
+    def _new_session(self, caller: Caller, stream: Stream) -> McpSession:
         session, name = self._start(caller, is_shared=False), secrets.token_urlsafe(32)
         self._by_id[name] = session
         session.life.add_done_callback(lambda _: self._by_id.pop(name))
         stream.headers.append((_SESSION_ID.encode(), name.encode()))
         return session
 
-    def _start(self, caller: Caller, is_shared: bool) -> Session:
+    def _start(self, caller: Caller, is_shared: bool) -> McpSession:
         """At the limit it ends the longest idle session, since many clients never end theirs."""
         if self._is_closing:
             raise Rejection(503, "The gateway is stopping. Call again later.")
@@ -162,7 +164,7 @@ class McpEndpoint:
         if is_full and idle:
             idle.end("The agent has too many sessions.")
         remark = partial(_remark, caller.server.name)
-        session = Session(caller.name, caller.server, is_shared, remark)
+        session = McpSession(caller.name, caller.server, is_shared, remark)
         self._sessions.add(session)
         session.life.add_done_callback(lambda _: self._sessions.remove(session))
         return session
@@ -192,7 +194,7 @@ async def _check_token(streams: list[Stream]) -> None:
                 stream.refuse(refusal)
 
 
-async def _schema_for(call: Message, relay: Relay) -> Message:
+async def _schema_for(call: Message, relay: McpRelay) -> Message:
     """The tool's input schema, which says what arguments the headers repeat."""
     relay.offer.begin(messages.per_request_meta(call))
     if (listing := relay.offer.listing) and not listing.done():

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from cowitness.gateway import messages
 from cowitness.gateway.calls import as_refusal
 from cowitness.gateway.messages import TOOLS_CHANGED, Message, part
-from cowitness.gateway.relay.relay import Relay
+from cowitness.gateway.relay.relay import McpRelay
 from cowitness.gateway.upstreams import Connection
 from cowitness.interfaces.gateway.callers import Caller
 from cowitness.interfaces.gateway.mcp_streams import Stream
@@ -22,7 +22,7 @@ _KEPT_LINES = 100
 _CLOSING_SECONDS = 1.0
 
 
-class Session:
+class McpSession:
     """A client's session under MCP 2025-11-25. One that `is_shared` serves the later protocol."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Session:
         self._kept: deque[bytes] = deque(maxlen=_KEPT_LINES)  # while no stream can take them
         self._ended, self._out_of_time = asyncio.Event(), asyncio.Event()
         self._why = "The connection to the server has ended."
-        self._relay: Relay | None = None
+        self._relay: McpRelay | None = None
         self._connected = asyncio.Event()
         self.life = asyncio.create_task(self._live())
 
@@ -50,7 +50,7 @@ class Session:
     def belongs_to(self, caller: Caller) -> bool:
         return self.agent == caller.name and self.server is caller.server
 
-    async def relay(self) -> Relay | None:
+    async def relay(self) -> McpRelay | None:
         """None if the server could not be started."""
         self.used = time.monotonic()
         await self._connected.wait()
@@ -99,7 +99,7 @@ class Session:
         try:
             keeper = self.server.gatekeeper(self.agent)
             connection = await self.upstream.connect(self.server.surroundings)
-            self._relay = Relay(
+            self._relay = McpRelay(
                 keeper,
                 connection,
                 self._unasked,
@@ -117,7 +117,7 @@ class Session:
             for stream in self.streams:
                 stream.end()
 
-    async def _run(self, relay: Relay, connection: Connection) -> None:
+    async def _run(self, relay: McpRelay, connection: Connection) -> None:
         async def read() -> None:
             async for line in connection:
                 relay.from_server(line)

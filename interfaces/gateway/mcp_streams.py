@@ -8,7 +8,7 @@ from starlette.types import Receive, Send
 
 from cowitness.common.errors import CowitnessError
 from cowitness.gateway import messages
-from cowitness.gateway.relay.requests import Request
+from cowitness.gateway.relay.requests import McpRequest
 
 OPENING_SECONDS = 5.0
 """An answer that takes longer comes on a stream, so that the client has its headers by then."""
@@ -24,7 +24,7 @@ class Stream:
 
     def __init__(self, token: str, confirm: Callable[[], None]) -> None:
         self.token, self.confirm = token, confirm
-        self.request: Request | None = None
+        self.request: McpRequest | None = None
         self.prefers_events = self.is_answered = self.has_ended = False
         self.headers: list[tuple[bytes, bytes]] = [(b"cache-control", b"no-store")]
         self._lines: deque[bytes] = deque()
