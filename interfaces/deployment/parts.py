@@ -50,17 +50,14 @@ class Recipe:
 
 
 class Part:
-    """Runs a worker on a thread, and makes a new one whenever that fails.
+    """Runs a worker on a thread, and makes a new one whenever that fails."""
 
-    It starts once the part that it `replaces` has ended, since the two would sign with one key.
-    """
-
-    def __init__(self, recipe: Recipe, ledger: Ledger, replaces: "Part | None") -> None:
+    def __init__(self, place: str, recipe: Recipe, ledger: Ledger) -> None:
         self.recipe, self.stop = recipe, threading.Event()
         self.worker: Worker | None = None
         self._failure: str | None = None
         self.is_here = True
-        self.thread = threading.Thread(target=self._run, args=(ledger, replaces))
+        self.thread = threading.Thread(target=self._run, name=place, args=[ledger])
         self.thread.start()
 
     @property
@@ -72,9 +69,7 @@ class Part:
         worker = self.worker
         return worker.trouble if worker else self._failure
 
-    def _run(self, ledger: Ledger, replaces: "Part | None") -> None:
-        if replaces:
-            replaces.thread.join()
+    def _run(self, ledger: Ledger) -> None:
         while not self.stop.is_set():
             try:
                 self.worker = self.recipe.make(ledger)

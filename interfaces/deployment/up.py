@@ -51,7 +51,7 @@ class Process:
         serves = "server" in selection
         self._gateway = Gateway(ledger) if selection.has_any("servers") else None
         self._parts: dict[str, Part] = {}
-        self._ending: dict[str, Part] = {}
+        self._ending: list[Part] = []
         self._cosigning: set[str] = set()
         self._reread, self._stopping = asyncio.Event(), asyncio.Event()
         self.listener: HttpServer | None = None
@@ -107,17 +107,18 @@ class Process:
             loop.add_signal_handler(number, stop)
 
     async def _configure(self, deployment: Deployment) -> None:
-        """Starts the parts that are new or changed, and stops those that they replace."""
+        """Starts the parts that are new or changed, while those that they replace finish."""
         wanted = {place: each for place, each in recipes(deployment) if place in self._selection}
+        self._ending = [part for part in self._ending if part.thread.is_alive()]
         for place, part in list(self._parts.items()):
             if place not in wanted or wanted[place].settings != part.recipe.settings:
-                self._ending[place] = self._parts.pop(place)
+                self._ending.append(self._parts.pop(place))
                 part.stop.set()
         for place, recipe in wanted.items():
             if place not in self._parts:
                 if self._selection.names(place):
                     recipe = replace(recipe, may_be_elsewhere=False)
-                self._parts[place] = Part(recipe, self._ledger, self._ending.pop(place, None))
+                self._parts[place] = Part(place, recipe, self._ledger)
         if self._gateway:
             servers = deployment.servers.items()
             served = {name: each for name, each in servers if f"servers.{name}" in self._selection}
@@ -148,15 +149,16 @@ class Process:
     async def _stop_parts(self) -> None:
         """The listener still answers meanwhile, so that calls which wait are told to call again."""
         _log.info("Stopping. What is running may finish.")
-        parts = {**self._ending, **self._parts}
-        for part in parts.values():
+        parts = [*self._ending, *self._parts.values()]
+        for part in parts:
             part.stop.set()
         if self._gateway:
             await self._gateway.close()
-        for place, part in parts.items():
+        for part in parts:
             await asyncio.to_thread(part.thread.join, _START_SECONDS)
             if part.thread.is_alive():
-                _log.info("Waiting for %s. Another signal ends it all at once.", printable(place))
+                place = printable(part.thread.name)
+                _log.info("Waiting for %s. Another signal ends it all at once.", place)
                 await asyncio.to_thread(part.thread.join)
 
     def _listen(

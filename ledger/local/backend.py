@@ -64,7 +64,7 @@ class LocalBackend:
         self.store, self.signers, self._clock = store, signers, clock
         self._verified = VerifiedRegistry(SavedRegistry())
         self._overdue = searching.OverdueEvents()
-        self._growth = GrowthWatch(store)
+        self.growth = GrowthWatch(store)
         self._naming, self._last_changes = Lock(), (0, Changes(0, None))
         self._skew = 0
         self.observe: Observer = lambda *_: ()
@@ -82,7 +82,7 @@ class LocalBackend:
             self.signers,
             self._clock,
             lambda *new: self.observe(*new),
-            self._growth.announce,
+            self.growth.announce,
         )
 
     def head(self) -> tuple[Sequence[VerifierKey], bytes]:
@@ -263,11 +263,11 @@ class LocalBackend:
         return [VerifierKey(origin, key) for key in keys]
 
     def wait(self, size: int, timeout: float) -> None:
-        self._growth.wait(size, timeout)
+        self.growth.wait(size, timeout)
 
     def changes(self, after: int, timeout: float) -> Changes:
         """Waits as `wait` does, and names the subjects of the entries from `after` on."""
-        size = self._growth.wait(after, timeout)
+        size = self.growth.wait(after, timeout)
         if size == after:
             return Changes(size, frozenset())
         if not 0 < size - after <= _PAGE:

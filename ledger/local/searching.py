@@ -113,7 +113,8 @@ def finder(
         terms.append(ACTED)
     unindexed: list[list[tuple[int, str]]] = []  # each in order
     if (terms or acted is not None) and is_near(progress := index.progress()):
-        unindexed.append(sorted(index.positions(touched(transaction, progress.indexed, size))))
+        recent = filter(search.may_match, touched(transaction, progress.indexed, size))
+        unindexed.append(sorted(index.positions(set(recent))))
     else:
         terms, acted = [], None
     if list_name == HALTED or (search.where.verdict and search.where.verdict.halts):

@@ -13,7 +13,7 @@ from cowitness.common.text import fold, nfc, quoted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.durations import microseconds_in
-from cowitness.consensus.records.events import ConsensusVerdict
+from cowitness.consensus.records.events import EVENT, ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment
@@ -217,20 +217,23 @@ class Search:
             terms.append(_spelling_term(self.resembling))
         return terms[::-1]
 
+    def may_match(self, subject: str) -> bool:
+        """Judges by an event's id alone, which spares loading it."""
+        return self.resembling is None or (
+            _spelling_term(subject.removeprefix(EVENT)) == _spelling_term(self.resembling)
+        )
+
     def matches(self, loaded: LoadedEvent) -> bool:
         """Judges the state as the reader is shown it, so that a match tells of nothing else."""
         state = loaded.state
         timed = (
             [a.authorisation for a in state.attempts.values()] if self.acted else [state.manifest]
         )
-        resembles = self.resembling is None or (
-            _spelling_term(state.event) == _spelling_term(self.resembling)
-        )
         return (
             any(self.covers(entry.time) for entry in timed)
             and all(how.test(value, loaded) for how, value in self._given())
             and (self.awaiting is None or self._awaits(self.awaiting, loaded))
-            and resembles
+            and self.may_match(state.subject)
         )
 
     def _awaits(self, name: str, loaded: LoadedEvent) -> bool:

@@ -74,6 +74,7 @@ class Deliverer:
         self._incidents = f"{self.name}\nincident\n"
         self._next_review = 0.0
         self._reviewed, self._next_idle_review = 0, 0.0
+        self._caught_up, self._next_look = 0, 0.0
         self._has_tried = False
         self._accepted: set[str] = set()  # of an entry's notices, while another of them fails
         self._sent = 0
@@ -84,15 +85,20 @@ class Deliverer:
     def deliver(self, stop: threading.Event | None = None, *, paced: bool = False) -> DeliveryRound:
         """Sends what is due, up to the present head or the first failure.
 
-        If `paced`, it leaves the review out when it has made one lately.
+        If `paced`, it leaves the review out when it has made one lately, and seldom looks at a log
+        that has not grown.
         """
         self._sent, error = 0, None
         try:
-            size = self._served.size()
+            size = self._backend.growth.size() if paced else self._served.size()
+            if paced and size == self._caught_up and time.monotonic() < self._next_look:
+                return DeliveryRound(destination=self.name, sent=0, behind=False, error=None)
             behind = not all(self._catch_up(name, size, stop) for name in self._audiences)
             due = max(self._next_review, self._next_idle_review if size == self._reviewed else 0)
             if not (behind or (paced and time.monotonic() < due)):
                 behind = not self._review(size, stop)
+            if not behind:
+                self._caught_up, self._next_look = size, time.monotonic() + REVIEW_SECONDS
         except CowitnessError as failure:
             behind, error = True, failure.to_json()
             if not isinstance(failure, NotDelivered | Gone):  # these have pauses of their own

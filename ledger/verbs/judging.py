@@ -14,7 +14,7 @@ from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.claims.evidence import Evidence
 from cowitness.ledger.declarations import verb
-from cowitness.ledger.drafts import Drafts
+from cowitness.ledger.drafts import Drafts, KnownEvent
 from cowitness.ledger.judging import Command, Finding, Model, Oracle, Verifier, Witness
 from cowitness.ledger.judging.answering import (
     BUDGET_SECONDS,
@@ -245,10 +245,13 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
             message = f"The manifest of {quoted(state.event)} names no {role} {quoted(name)}."
             raise Refused("not-a-witness" if role == "witness" else "not-an-oracle", message)
         contents = self._session.contents(loaded)
-        contents.salt(state)  # an erased event is refused before anyone is asked
+        salt = contents.salt(state)  # an erased event is refused before anyone is asked
         witness = name if role == "witness" else None
         question = question_for(state, contents, witness)
         spoken = state.words.get(name, [])
+        if not spoken:  # then its claim can be signed without a second read
+            known = KnownEvent(state.manifest, state.policy, salt, state.round.start.id)
+            self._recent.keep(loaded.registry, {state.subject: known})
         abstained = bool(spoken) and max(spoken, key=lambda word: word.depth).claim is None
         amend = abstained or (amend and bool(spoken))
         check = partial(drafting.normal_claim, policy=state.policy, witness=witness)

@@ -190,6 +190,10 @@ class LocalMemoryBackend:
             self._check(subject.removeprefix(MEMORY), again, done)
         return done
 
+    def log_size(self) -> int:
+        """As of the last poll that the process made, so asking often costs nothing more."""
+        return self._ledger.growth.size()
+
     def maintain(self) -> bool:
         """A little of the work that makes later searches quick. Says whether more is to do."""
         self.words.follow()

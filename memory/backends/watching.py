@@ -35,8 +35,9 @@ def _run(backend: LocalMemoryBackend, stopping: Event) -> None:
         if time.monotonic() >= retry_at:
             start, retry_at = 0, time.monotonic() + RETRY_SECONDS
         try:
-            start, busy = _work(backend, start)
-            pause = 0 if busy else IDLE_SECONDS
+            if pause != IDLE_SECONDS or start != backend.log_size():
+                start, busy = _work(backend, start)
+                pause = 0 if busy else IDLE_SECONDS
         except Exception as error:  # noqa: BLE001 (it must outlive a model or a database)
             _log.warning("Memories are not being checked. %s", cause_of(error))
             pause = min(max(2 * pause, 1), RETRY_SECONDS)
