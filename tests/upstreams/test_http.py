@@ -123,6 +123,7 @@ async def test_the_sdk_server_takes_both_versions(options):
 async def test_a_session_is_named_in_every_request_and_ended_on_close(monkeypatch):
     monkeypatch.setenv("TOKEN", "Bearer t")
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")  # not for loopback
+    monkeypatch.setattr(http, "_IDLE_SECONDS", 1e-9)  # so that the DELETE must first connect
     line = b'{"id":1, "method":"tools/call","params":{"n":0.10000000000000000001}}'
 
     async def handle(asked, _):
