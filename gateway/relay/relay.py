@@ -18,7 +18,7 @@ from cowitness.gateway.relay.outcomes import Ended, Outcomes
 from cowitness.gateway.relay.requests import McpRequest
 from cowitness.gateway.relay.tasks import Task, Tasks, accepts_task
 from cowitness.gateway.splicing import replaced, text_at, without
-from cowitness.gateway.upstreams import Connection, Failure
+from cowitness.gateway.upstreams import Connection, FailureLine
 from cowitness.gateway.upstreams.connection import ExchangeConnection
 from cowitness.ledger import ActionRefused, CowitnessError, InvalidInput, Permit, Refused
 
@@ -114,7 +114,7 @@ class McpRelay:
     def from_server(self, line: bytes) -> None:
         message = messages.leniently(line)
         method = str(message.get("method"))
-        if isinstance(line, Failure):
+        if isinstance(line, FailureLine):
             self._remark(line.cause)
             if line.may_have_run and self.link.asked(str(message.get("id"))) in self._running:
                 return self.link.lose(str(message["id"]))
@@ -217,7 +217,7 @@ class McpRelay:
             probe = self.link.call("server/discover" if meta else "ping", {"_meta": meta})
             with suppress(TimeoutError):
                 line, _ = asyncio.run_coroutine_threadsafe(probe, self._loop).result(_PROBE_SECONDS)
-                if line and not isinstance(line, Failure):
+                if line and not isinstance(line, FailureLine):
                     return
             raise CallAgain("upstream-unavailable", "The server does not answer.")
 

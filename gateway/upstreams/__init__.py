@@ -5,7 +5,7 @@ An `Upstream` is the settings of one, and makes a `Connection` that carries its 
 """
 
 from cowitness.gateway.upstreams.client import ToolClient
-from cowitness.gateway.upstreams.connection import Connection, Failure, UpstreamFailed
+from cowitness.gateway.upstreams.connection import Connection, FailureLine, UpstreamFailed
 from cowitness.gateway.upstreams.upstream import Upstream
 
-__all__ = ["Connection", "Failure", "ToolClient", "Upstream", "UpstreamFailed"]
+__all__ = ["Connection", "FailureLine", "ToolClient", "Upstream", "UpstreamFailed"]

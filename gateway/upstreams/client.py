@@ -12,7 +12,7 @@ from cowitness.gateway.messages import CALL, Message, encoded, leniently, part
 from cowitness.gateway.upstreams import protocol
 from cowitness.gateway.upstreams.connection import (
     Connection,
-    Failure,
+    FailureLine,
     UpstreamFailed,
     is_request,
     one_line,
@@ -142,7 +142,7 @@ class _ClientSession:
             raise
         finally:
             del self._waiting[str(number)]
-        if isinstance(line, Failure):
+        if isinstance(line, FailureLine):
             raise UpstreamFailed(line.cause, may_have_run=line.may_have_run)
         return line
 

@@ -15,7 +15,7 @@ import uvicorn
 from aiohttp import web
 from pydantic import Field
 
-from cowitness.gateway.upstreams import Failure, UpstreamFailed, http, protocol, sse
+from cowitness.gateway.upstreams import FailureLine, UpstreamFailed, http, protocol, sse
 from tests.http.test_limits import self_signed
 from tests.postgres import free_port
 from tests.support import absent
@@ -179,7 +179,7 @@ async def test_the_servers_own_error_is_passed_on_under_the_requests_id():
         await server.send(CALL)
         line = await anext(lines)
     assert json.loads(line) == {"jsonrpc": "2.0", "id": 1, "error": {"code": -32022}}
-    assert not isinstance(line, Failure)
+    assert not isinstance(line, FailureLine)
 
 
 @on_a_loop

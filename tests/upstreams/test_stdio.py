@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from cowitness.common.errors import InvalidInput
-from cowitness.gateway.upstreams import Failure, UpstreamFailed, program, stdio
+from cowitness.gateway.upstreams import FailureLine, UpstreamFailed, program, stdio
 from tests.support import absent
 from tests.upstreams.staging import (
     client_of,
@@ -94,7 +94,9 @@ async def test_requests_are_refused_once_too_much_is_unread(monkeypatch):
         await server.send(request(1, "ping", padding="x" * 2**21))
         await server.send(request(2, "ping"))
         failure = await anext(lines)
-        assert isinstance(failure, Failure) and b'"id": 2' in failure and not failure.may_have_run
+        assert (
+            isinstance(failure, FailureLine) and b'"id": 2' in failure and not failure.may_have_run
+        )
 
 
 @on_a_loop
