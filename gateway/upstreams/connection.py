@@ -23,7 +23,7 @@ class UpstreamFailed(CowitnessError):
         self.may_have_run = may_have_run
 
 
-class Failure(bytes):
+class FailureLine(bytes):
     """The JSON-RPC error that a connection yields in place of an answer that did not come.
 
     It is known by its class and not by its code, so that no server can pass for not having run.
@@ -74,7 +74,7 @@ class Connection(ABC):
 
     def _fail(self, message: Message, error: UpstreamFailed) -> None:
         if is_request(message):
-            self._received.put_nowait(Failure.of(message, error))
+            self._received.put_nowait(FailureLine.of(message, error))
 
     def _end(self, why: str) -> None:
         if self.ending is None:
