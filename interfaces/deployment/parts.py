@@ -39,7 +39,7 @@ class Worker(Protocol):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PartRecipe:
     """How to make a part's worker from a handle on the ledger."""
 
     settings: object
@@ -49,10 +49,10 @@ class Recipe:
     """Whether the file says that its owner holds its key, which need not then be here."""
 
 
-class Part:
+class RunningPart:
     """Runs a worker on a thread, and makes a new one whenever that fails."""
 
-    def __init__(self, place: str, recipe: Recipe, ledger: Ledger) -> None:
+    def __init__(self, place: str, recipe: PartRecipe, ledger: Ledger) -> None:
         self.recipe, self.stop = recipe, threading.Event()
         self.worker: Worker | None = None
         self._failure: str | None = None
@@ -83,20 +83,20 @@ class Part:
                 self.stop.wait(RESTART_SECONDS)
 
 
-def recipes(deployment: Deployment) -> Iterator[tuple[str, Recipe]]:
+def recipes(deployment: Deployment) -> Iterator[tuple[str, PartRecipe]]:
     """Each part that needs a thread, by its place in the file."""
     for kind, role in _ROLES.items():
         for name, source in getattr(deployment, kind).items():
             settings = source, deployment.upstreams.get(source.server)
             make = partial(_Answering, deployment, role, name, source)
-            yield f"{kind}.{name}", Recipe(settings, make, bool(source.key or not source.kind))
+            yield f"{kind}.{name}", PartRecipe(settings, make, bool(source.key or not source.kind))
     for name, alert in deployment.alerts.items():
-        yield f"alerts.{name}", Recipe(alert, partial(Alerts, deployment, name))
+        yield f"alerts.{name}", PartRecipe(alert, partial(Alerts, deployment, name))
     for name, actor in deployment.actors.items():
         act = partial(_acting, deployment, name)
-        yield f"actors.{name}", Recipe(actor, act, bool(actor.key))
+        yield f"actors.{name}", PartRecipe(actor, act, bool(actor.key))
     for name, destination in deployment.notify.items():
-        yield f"notify.{name}", Recipe(destination, partial(_sending, deployment, name))
+        yield f"notify.{name}", PartRecipe(destination, partial(_sending, deployment, name))
 
 
 class _Answering:

@@ -18,7 +18,7 @@ from cowitness.common.network import is_loopback
 from cowitness.common.settings import bad_config
 from cowitness.common.text import printable
 from cowitness.interfaces.deployment.file import Deployment
-from cowitness.interfaces.deployment.parts import Alerts, Part, recipes
+from cowitness.interfaces.deployment.parts import Alerts, RunningPart, recipes
 from cowitness.interfaces.deployment.reloading import LiveFile
 from cowitness.interfaces.deployment.selection import Selection
 from cowitness.interfaces.gateway.app import PREFIXES, Gateway
@@ -50,8 +50,8 @@ class Process:
         self._file, self._selection, self._ledger = file, selection, ledger
         serves = "server" in selection
         self._gateway = Gateway(ledger) if selection.has_any("servers") else None
-        self._parts: dict[str, Part] = {}
-        self._ending: list[Part] = []
+        self._parts: dict[str, RunningPart] = {}
+        self._ending: list[RunningPart] = []
         self._cosigning: set[str] = set()
         self._reread, self._stopping = asyncio.Event(), asyncio.Event()
         self.listener: HttpServer | None = None
@@ -118,7 +118,7 @@ class Process:
             if place not in self._parts:
                 if self._selection.names(place):
                     recipe = replace(recipe, may_be_elsewhere=False)
-                self._parts[place] = Part(place, recipe, self._ledger)
+                self._parts[place] = RunningPart(place, recipe, self._ledger)
         if self._gateway:
             servers = deployment.servers.items()
             served = {name: each for name, each in servers if f"servers.{name}" in self._selection}
