@@ -36,8 +36,8 @@ class Example:
             path.write_text(text)
         self.edit("[people]", f'url = "http://localhost:{self.ports["8462"]}"\n[people]')
 
-    def edit(self, old, new):
-        path = self.folder / "cowitness.toml"
+    def edit(self, old, new, name="cowitness.toml"):
+        path = self.folder / name
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
 
@@ -142,13 +142,18 @@ def test_it_rolls_back_once_although_up_is_killed_at_random(example, idempotent)
     if idempotent:
         example.edit('max_age = "15m"', 'max_age = "15m"\nidempotent = true')
         example.edit("[actors.deployer]", '[actors.deployer]\nin_doubt_after = "1s"')
+    example.edit("exec curl", "while [ -e hold ]; do sleep 0.01; done\nexec curl", "roll-back")
     example.start()
     chance = random.Random(f"kills {idempotent}")
-    services = [f"service-{number}" for number in range(30 if LONG else 6)]
+    services = [f"service-{number}" for number in range(30 if LONG else 5)]
+    (hold := example.folder / "hold").touch()  # so that the first is surely killed as it runs
     for service in services:
         example.deploy(service, "v43")
-        live_through(example, service, chance.sample(MOMENTS, 3), chance)
+        kills = ["authorisation"] if hold.exists() else chance.sample(MOMENTS, 3)
+        live_through(example, service, kills, chance)
+        hold.unlink(missing_ok=True)
 
+    assert example.states(services[0])[0] == "in-doubt"
     for service in services:
         if idempotent:
             eventually(lambda s=service: "done" in example.states(s))
