@@ -48,11 +48,11 @@ _REFUSAL_HINTS = {
 
 @commands.add("run", Ledger.authorise, without=["event"])
 def run(
-    words: Annotated[
-        list[str],
-        Argument(metavar="EVENT -- COMMAND…", help="No shell runs it. With --follow, no EVENT."),
-    ],
+    event: Annotated[str, Argument(metavar="EVENT", help="Leave it out with --follow.")],
     call: SignerOnly,
+    command: Annotated[
+        list[str] | None, Argument(metavar="-- COMMAND…", help="It is run without a shell.")
+    ] = None,
     secret: SecretOption = None,
     pass_env: PassEnvOption = None,
     follow: Annotated[
@@ -90,10 +90,11 @@ def run(
     if not follow and (prefix or label or lookback or in_doubt_after):
         message = "--prefix, --label, --lookback and --in-doubt-after go with --follow."
         raise InvalidInput("bad-usage", message)
-    if not follow and len(words) < 2:
+    if not (follow or command):
         raise InvalidInput("bad-usage", "Name an event or --follow, then -- and a command.")
-    command = GatedCommand(
-        words if follow else words[1:],
+    words = command or []
+    gated = GatedCommand(
+        [event, *words] if follow else words,
         inherited(call, pass_env or ()),
         check_arguments(given.get("arguments", {})),
         read_secrets(secret or ()),
@@ -101,9 +102,9 @@ def run(
     if follow:
         where = EventFilter(prefix=prefix, labels=read_labels(label or (), "bad-filter"))
         times = {"lookback": lookback, "in_doubt_after": in_doubt_after}
-        _follow(call, command, where, given, {n: duration(t) for n, t in times.items() if t})
+        _follow(call, gated, where, given, {n: duration(t) for n, t in times.items() if t})
     else:
-        _run_once(call, command, words[0], given)
+        _run_once(call, gated, event, given)
 
 
 def _run_once(call: Call, command: GatedCommand, event: str, given: dict[str, Any]) -> None:
