@@ -4,12 +4,13 @@ import logging
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from cowitness.common.text import printable, quoted
+from cowitness.common.text import fold, printable, quoted
 from cowitness.consensus.format import limits
 from cowitness.interfaces.actors.command import GatedCommand
 from cowitness.ledger import (
@@ -80,6 +81,9 @@ class Follower:
         self._events: dict[str, _Followed] = {}
         self._running: dict[str, Future[None]] = {}
         self._marks: dict[str, object] = {}
+        self._policy = fold(conditions["policy"])
+        self._others: deque[str] = deque(maxlen=1024)
+        """The latest events under other policies, which need not be read."""
         self._size = 0
         self._search_at, self._rested_at = math.inf, 0.0
         self.trouble: str | None = None
@@ -121,9 +125,11 @@ class Follower:
         soonest = min(time.monotonic() + _WAIT_SECONDS, self._search_at, *self._times().values())
         changes = self._ledger.changes(self._size, max(soonest - time.monotonic(), 0))
         self._size = changes.size
-        self._wake(changes.events or ())
+        self._others.extend(e.event for e in changes.opened if fold(e.policy) != self._policy)
+        self._wake(event for event in changes.events or () if event not in self._others)
         if changes.events is None:
             self._search_at = self._rested_at
+            self._others.clear()  # after a restore, an id may be used again
         searches = self._search_at <= time.monotonic() and not stop.is_set()
         if searches:
             self._search()

@@ -359,6 +359,18 @@ def test_it_reads_nothing_while_nothing_changes(team, monkeypatch):
     assert "request" in team.kinds("waits")
 
 
+def test_it_does_not_read_an_event_under_another_policy(team, monkeypatch):
+    real, read = watching.GateWatch.look, []
+    monkeypatch.setattr(watching.GateWatch, "look", lambda w, e: read.append(e) or real(w, e))
+    team.policy()
+    team.follow()
+    team.settle("before")
+    team.ledger.open("other", ["a", "b"])
+    team.say("other")
+    team.settle("after")
+    assert set(read) == {"before", "after"}
+
+
 def test_on_sigterm_it_starts_nothing_and_records_what_runs(team):
     team.policy()
     team.open("e")
