@@ -31,4 +31,4 @@ def test_an_approver_whose_key_was_stolen_is_marked(ledger, cli):
 def test_every_refusal_of_the_rules_is_put_in_words():
     rules = "".join(path.read_text() for path in (ROOT / "consensus/actions").glob("*.py"))
     codes = set(re.findall(r'(?:ActionRefused|NotYet)\)?\(\s*"([a-z-]+)"', rules))
-    assert (len(codes) > 30, codes - attempts._CAUSES.keys()) == (True, set())
+    assert (len(codes) > 30, codes - attempts.CAUSES.keys()) == (True, set())
