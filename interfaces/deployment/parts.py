@@ -67,7 +67,7 @@ class RunningPart:
     @property
     def trouble(self) -> str | None:
         worker = self.worker
-        return worker.trouble if worker else self._failure
+        return worker.trouble if worker else self._failure or "It is still starting."
 
     def _run(self, ledger: Ledger) -> None:
         while not self.stop.is_set():

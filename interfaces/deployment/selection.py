@@ -7,7 +7,7 @@ from cowitness.common.text import did_you_mean, fold, quoted
 from cowitness.interfaces.deployment.file import Deployment
 
 _TABLES = ("servers", "witnesses", "oracles", "verifiers", "alerts", "actors", "notify")
-_KINDS = {"server": "server", "gateway": "servers", **{table: table for table in _TABLES}}
+_KINDS = {"server": "server", "gateway": "servers", **{table: table for table in _TABLES[1:]}}
 
 
 class Selection:

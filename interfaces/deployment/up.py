@@ -5,6 +5,7 @@ import logging
 import signal
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from urllib.parse import urlsplit
@@ -31,6 +32,7 @@ from cowitness.ledger.serving import ServedLedger
 LOOK_SECONDS = 0.5
 """How often it looks at the file, and at each part's health."""
 _START_SECONDS = 5.0
+_THREADS = 32  # for steps that wait on the ledger, however few cores there are
 _ENDINGS = (signal.SIGINT, signal.SIGTERM)
 _SAME_SIGNAL_SECONDS = 1.0  # a launcher may pass on the Ctrl-C that the terminal sent to both
 _DEFAULT_ADDRESS = ("127.0.0.1", 8462)
@@ -79,6 +81,7 @@ class Process:
         """Runs until SIGTERM or Ctrl-C. It calls `on_start` once each part has been tried."""
         deployment = self._file.deployment
         self._handle_signals()
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         with ExitStack() as stack:
             if deployment.settings.cosigners and "server" in self._selection:
                 policy = deployment.surroundings.folder / deployment.settings.cosigners
@@ -114,6 +117,9 @@ class Process:
             if place not in wanted or wanted[place].settings != part.recipe.settings:
                 self._ending.append(self._parts.pop(place))
                 part.stop.set()
+                _log.info(
+                    "%s %s.", "Restarting" if place in wanted else "Stopping", printable(place)
+                )
         for place, recipe in wanted.items():
             if place not in self._parts:
                 if self._selection.names(place):
@@ -148,7 +154,7 @@ class Process:
 
     async def _stop_parts(self) -> None:
         """The listener still answers meanwhile, so that calls which wait are told to call again."""
-        _log.info("Stopping. What is running may finish.")
+        _log.info("Stopping all. What is running may finish.")
         parts = [*self._ending, *self._parts.values()]
         for part in parts:
             part.stop.set()
@@ -197,8 +203,6 @@ class Process:
 
 
 def _log_changes(known: Health, health: Health) -> None:
-    for place in known.keys() - health.keys():
-        _log.info("%s has stopped.", printable(place))
     for place, trouble in health.items():
         if trouble and trouble != known.get(place):
             _log.warning("%s is unhealthy: %s", printable(place), trouble)

@@ -1,5 +1,6 @@
 """`cowitness up`, as an operator runs it."""
 
+import re
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from cowitness.signing.keys import PrivateKey
 from cowitness.signing.signers.keyring import Keyring
 from tests.deployment.running import FILE, MONITOR, Up, acts, make_shop
 from tests.notify.receivers import SECRET, Receiver
-from tests.postgres import free_port
+from tests.postgres import Postgres, free_port
 from tests.support import eventually, raises
 
 
@@ -61,7 +62,8 @@ def test_a_waiting_call_outlives_a_bad_file_and_a_changed_one(shop, threads):
         eventually(lambda: list(ledger.approvals()))
         file.write_text(FILE + "[witnesses.typo]\nsqll = 1")
         shop.logs("file is unhealthy: witnesses.typo.sqll")
-        file.write_text(FILE.replace("ann = {}", "ann = {}\nbob = {}") + added)
+        changed = FILE.replace("///payments.db", "///./payments.db")
+        file.write_text(changed.replace("ann = {}", "ann = {}\nbob = {}") + added)
         shop.logs("notify.chat is unhealthy: The environment variable UNSET is not set.")
         assert list(shop.troubles()) == ["notify.chat"]
         assert "cowitness_unhealthy_parts 1.0" in shop.send("/v1/metrics").body.decode()
@@ -70,7 +72,8 @@ def test_a_waiting_call_outlives_a_bad_file_and_a_changed_one(shop, threads):
 
         file.write_text(FILE)
         shop.process.send_signal(signal.SIGHUP)
-        shop.logs("notify.chat has stopped")
+        shop.logs("Stopping notify.chat")
+        assert re.findall(r"Restarting (\S+)\.", shop.log) == ["witnesses.payments"] * 2
         assert ("bob" in shop.troubles()["file"], ledger.principal(by="bob").revoked) == (
             True,
             False,
@@ -207,3 +210,25 @@ def test_two_start_at_once_on_one_postgresql_and_do_nothing_twice(tmp_path, post
         assert kinds.count("recollection") == 2 * kinds.count("manifest") == 40
         assert kinds.count("policy") == 1
         ledger.verify()
+
+
+@pytest.mark.slow
+def test_a_waiting_call_outlives_a_restart_of_the_database(tmp_path, threads, request):
+    postgres = Postgres().create().start()
+    request.addfinalizer(postgres.destroy)
+    make_shop(tmp_path, f'ledger = "{(url := postgres.new_database())}"' + FILE)
+    with Up(tmp_path) as up:
+        token = up.token(url)
+        waiting = threads.submit(up.call, token, "waive", order=5)
+        with up.ledger(url) as ledger:
+            eventually(lambda: list(ledger.approvals()))
+        postgres.stop()
+        up.logs("server is unhealthy")
+        assert up.send("/v1/health").status == 503
+        postgres.start()
+        up.logs("server is ok")
+        with up.ledger(url) as ledger:
+            ledger.approve("waive/5", "waive", reason="Agreed.", by="ann")
+        assert waiting.result().status == 200
+        assert up.call(token, "refund", order=2, amount=2).status == 200
+        up.stop()
