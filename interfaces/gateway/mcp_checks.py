@@ -27,6 +27,12 @@ STATUSES = {
 """For a server's errors, under the protocol without sessions."""
 
 _VERSION = "mcp-protocol-version"
+_SESSION_METHODS = (
+    "initialize",
+    "logging/setLevel",
+    "resources/subscribe",
+    "resources/unsubscribe",
+)
 _ANSWERS = {
     "POST": ["application/json", "text/event-stream"],
     "GET": ["text/event-stream"],
@@ -110,6 +116,8 @@ def check_headers(headers: Headers, message: Message) -> bool:
         for name, value in expected.items():
             _require(headers, name, value)
     _check_version(headers, (protocol.STATELESS_VERSION,))
+    if message["method"] in _SESSION_METHODS:  # they would change a connection that others share
+        raise Rejection(404, "That method needs a session.", messages.METHOD_NOT_FOUND)
     return True
 
 
@@ -128,8 +136,7 @@ def _require(headers: Headers, name: str, value: str | None) -> None:
 
 def _check_version(headers: Headers, fitting: tuple[str, ...]) -> None:
     if (version := headers.get(_VERSION)) is not None and version not in fitting:
-        supported = [protocol.STATELESS_VERSION, *reversed(protocol.HANDSHAKE_VERSIONS)]
-        data = {"supported": supported, "requested": version}
+        data = {"supported": fitting, "requested": version}
         raise Rejection(400, "That protocol version is not supported.", _UNSUPPORTED, data=data)
 
 

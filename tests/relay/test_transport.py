@@ -78,7 +78,7 @@ def test_without_a_session_the_headers_must_repeat_the_body(host):
     wrapped = {"mcp-param-region": "=?base64?w6k=?=", "mcp-param-unknown": "1"}
     assert "result" in last(client.call("echo", {"region": "é"}, headers=wrapped))
     assert fault(client.request("POST", json={"id": 1, "method": "ping"})) == (400, -32602)
-    assert fault(client.send("no/such")) == (404, -32601)
+    assert [fault(client.send(each)) for each in ("no/such", "initialize")] == [(404, -32601)] * 2
     client._meta["io.modelcontextprotocol/protocolVersion"] = "2099-01-01"
     error = client.ask("ping", headers={"mcp-protocol-version": "2099-01-01"})["error"]
     assert (error["code"], NEW in error["data"]["supported"]) == (-32022, True)
