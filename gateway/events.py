@@ -53,27 +53,28 @@ class CallEvent:
             rule, spellings = rule._replace(witnesses=[self._caller]), None
         else:
             spellings = Spellings(ledger, rule.event, self._rules.secret())
-        if status is None:
-            if spellings:
-                spellings.require_first(self.id, call, None)
-            if rule.open:
-                question, labels = self._question_and_labels(rule)
-                ledger.open(
-                    self.id,
-                    rule.witnesses,
-                    policy=rule.policy,
-                    oracles=rule.oracles,
-                    deadline=checks.deadline(rule),
-                    question=question,
-                    arguments=None if rule.approval_only else rule.told(call),
-                    labels=labels | (spellings.label(call) if spellings else {}),
-                )
-            status = ledger.status(self.id)
+        if status is None and spellings:
+            spellings.require_first(self.id, call, None)
+        if status is None and rule.open:
+            question, labels = self._question_and_labels(rule)
+            index = ledger.open(  # which refuses an event that has other terms
+                self.id,
+                rule.witnesses,
+                policy=rule.policy,
+                oracles=rule.oracles,
+                deadline=checks.deadline(rule),
+                question=question,
+                arguments=None if rule.approval_only else rule.told(call),
+                labels=labels | (spellings.label(call) if spellings else {}),
+            ).index
+        else:
+            status = status or ledger.status(self.id)
+            index = status.index
         if spellings:  # also after opening it, since two spellings may have raced
-            spellings.require_first(self.id, call, status)
-        if rule.open:
+            spellings.require_first(self.id, call, index)
+        if status and rule.open:
             self._require_terms(status, rule)
-        elif ledger.wrote_question(self.id):  # with its key, it could have asked anything
+        elif status and ledger.wrote_question(self.id):  # with its key, it could ask anything
             same = (e for _, e in self._rules.gated() if e.open and e.event.text == rule.event.text)
             self._require_terms(status, next(same, rule))
         if rule.approval_only:

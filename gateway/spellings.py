@@ -40,8 +40,8 @@ class Spellings:
             return {}
         return {SPELLING_LABEL: digest(self._id_with(loose, call), self._secret)}
 
-    def require_first(self, event: str, call: ToolCall, own: Status | None) -> None:
-        """Raises `other-spelling` if the thing has another event. `own` is this one, if open."""
+    def require_first(self, event: str, call: ToolCall, opened: int | None) -> None:
+        """Raises `other-spelling` if the thing has another event. `opened` is this one's entry."""
         ids = [event]
         others: list[Status] = []
         if label := self.label(call):
@@ -50,7 +50,7 @@ class Spellings:
             ids += [self._id_with(loose, call), self._id_with(lambda v: loose(v).upper(), call)]
         others += map(self._ledger.status, sorted(self._alike(ids) - {event}))
         for other in (each for each in others if each.event != event):
-            is_first = other.reason != "void" and (own is None or other.index < own.index)
+            is_first = other.reason != "void" and (opened is None or other.index < opened)
             lacks = {lack.code for action in other.listed_actions for lack in action.lacks}
             if is_first or other.actions or "denied" in lacks:  # release 0.2 allowed several
                 raise OtherSpelling(event, other.event)

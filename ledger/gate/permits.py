@@ -133,6 +133,8 @@ class GateCall:
         self._end = time.monotonic() + self._checked.wait
         self._covered = covered and normal(covered)
         self._has_asked = False
+        self._passed: _Draft | None = None
+        """The draft that the last look found nothing against. `authorise` need not make another."""
 
     def wait(self, *, write: bool = True) -> Self:
         """Blocks until the time is up, or until waiting can no longer help."""
@@ -203,7 +205,7 @@ class GateCall:
     @retry_on(ActionRefused, "stale")  # the verdict changed between reading it and asking
     def authorise(self, check_grant: Callable[[ActionRule, Grant], None] | None = None) -> Permit:
         """`check_grant` is given the grant that is about to be signed, and may refuse it."""
-        draft = self._draft(self._load())
+        draft, self._passed = self._passed or self._draft(self._load()), None
         if check_grant:
             rule = draft.loaded.permission(self._action, draft.contents).rule
             try:
@@ -260,7 +262,7 @@ class GateCall:
 
     def _obstacle(self, loaded: LoadedEvent, write: bool) -> ActionRefused | None:
         """What stands in the way, if that may pass with time."""
-        state = loaded.state
+        state, self._passed = loaded.state, None
         if state.partial or state.erased or fold(self._action) in state.held:
             return None
         caller = self._session.name(loaded.registry, self._by)
@@ -294,6 +296,7 @@ class GateCall:
             # A person or an oracle may yet confirm a single witness. The ledger refuses the rest
             # too, and puts that on record.
             return refusal if refusal.code == "single-witness" else None
+        self._passed = draft
         return None
 
     def _lacking_approval(self, draft: _Draft) -> ActionRefused | None:
