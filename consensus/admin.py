@@ -6,17 +6,22 @@ from typing import Any, Generic, TypeVar
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import fold, quoted
+from cowitness.consensus.format import limits
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.admin import (
+    AboutPrincipal,
     Enactment,
     Enrolment,
     Genesis,
+    Invitation,
+    KeyAddition,
     NamesRules,
     Revocation,
     Role,
     Rotation,
     Successor,
     Upgrade,
+    addition_consent,
     rotation_consent,
 )
 from cowitness.consensus.records.base import LEDGER, Record
@@ -24,6 +29,7 @@ from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.registry import EnactedPolicy, Principal, Registry, check_not_reserved
 from cowitness.signing.keys import PublicKey
 from cowitness.signing.notes import VerifierKey
+from cowitness.signing.passkeys import Passkey, parse_key
 
 R = TypeVar("R", bound=Record)
 
@@ -36,6 +42,9 @@ class RegistryRules(ABC, Generic[R]):
     def __init__(self, registry: Registry, entry: Entry[R]) -> None:
         self.registry, self.entry, self.record = registry, entry, entry.record
 
+    def needs_admin(self) -> bool:
+        return True
+
     @abstractmethod
     def check(self) -> None:
         """Raises unless the entry may come next."""
@@ -46,6 +55,9 @@ class RegistryRules(ABC, Generic[R]):
 
 
 class GenesisRules(RegistryRules[Genesis]):
+    def needs_admin(self) -> bool:
+        return False
+
     def check(self) -> None:
         if self.registry.ledger_keys:
             raise Refused("ledger-exists", "The ledger has its genesis.")
@@ -57,8 +69,8 @@ class GenesisRules(RegistryRules[Genesis]):
         registry, record, entry = self.registry, self.record, self.entry
         registry.origin, registry.rulebook = record.origin, record.rules
         registry.founder = record.admin
-        registry.put(Principal(LEDGER, entry.envelope.key, ()), entry)
-        admin = Principal(record.admin, PublicKey.parse(record.admin_key), FOUNDING_ROLES)
+        registry.put(Principal(LEDGER, (entry.envelope.key,), ()), entry)
+        admin = Principal(record.admin, (PublicKey.parse(record.admin_key),), FOUNDING_ROLES)
         registry.put(admin, entry)
 
 
@@ -85,9 +97,11 @@ class EnrolmentRules(RegistryRules[Enrolment]):
             )
         if record.replaces != (known and known.statement):
             raise Refused("stale", f"{quoted(record.name)} changed meanwhile.", "Try again.")
-        if known is None or known.revoked or str(known.key) != record.key:
+        if not (record.key or record.human):
+            raise Refused("bad-key", "An agent needs an Ed25519 key.", "Give it a new one.")
+        if record.key and not self._keeps_keys(known):
             registry.check_new_key(record.key)
-        if known and "admin" not in record.roles:
+        if known and not ("admin" in record.roles and record.key):
             _check_not_last_admin(known, registry)
         if len(set(map(fold, record.teams))) < len(record.teams):
             raise Refused("listed-twice", "A team is given twice; case is ignored.")
@@ -99,14 +113,29 @@ class EnrolmentRules(RegistryRules[Enrolment]):
                 raise Refused("not-human", "An owner is a person, and only an agent has one.")
 
     def apply(self) -> None:
-        record, key, replaced_at = self.record, PublicKey.parse(self.record.key), -1
-        if known := self.registry.find(record.name):
-            replaced_at = known.replaced_at if known.key == key else self.entry.index
+        registry, record = self.registry, self.record
+        principal = registry.find(record.name) or Principal(record.name, (), ())
+        if not self._keeps_keys(principal):
+            principal = _with_keys_replaced(principal, registry, self.entry.index)
+            principal = replace(principal, keys=self._stated_keys())
+        elif not record.human:
+            principal = replace(principal, keys=self._stated_keys(), invitation=None)
         terms = record.model_dump(exclude={"origin", "by", "key", "replaces", "nonce"})
-        self.registry.put(Principal(**terms, key=key, replaced_at=replaced_at), self.entry)
+        registry.put(replace(principal, **terms), self.entry)
+
+    def _stated_keys(self) -> tuple[PublicKey, ...]:
+        return (PublicKey.parse(self.record.key),) if self.record.key else ()
+
+    def _keeps_keys(self, known: Principal | None) -> bool:
+        if known is None or known.revoked:
+            return False
+        return self.record.key == (str(known.key) if known.key else None)
 
 
 class RotationRules(RegistryRules[Rotation]):
+    def needs_admin(self) -> bool:
+        return False
+
     def check(self) -> None:
         record, old = self.record, self.entry.envelope.key
         self.registry.check_new_key(record.key)
@@ -115,11 +144,78 @@ class RotationRules(RegistryRules[Rotation]):
             raise Refused("bad-signature", "The new key did not sign the rotation.")
 
     def apply(self) -> None:
-        known = self.registry.principal(self.record.by)
-        self.registry.put(replace(known, key=PublicKey.parse(self.record.key)), self.entry)
+        known, old = self.registry.principal(self.record.by), self.entry.envelope.key
+        keys = (PublicKey.parse(self.record.key) if each == old else each for each in known.keys)
+        self.registry.put(replace(known, keys=tuple(keys)), self.entry)
+
+
+class KeyAdditionRules(RegistryRules[KeyAddition]):
+    def needs_admin(self) -> bool:
+        return False
+
+    def check(self) -> None:
+        registry, record, signing = self.registry, self.record, self.entry.envelope.key
+        person, new = registry.principal(record.by), parse_key(record.key)
+        _check_is_person(person)
+        _check_room_for_key(person)
+        registry.check_new_key(record.key)
+        if isinstance(new, Passkey) != bool(record.credential):
+            raise Refused("bad-record", "A passkey comes with a credential, and no other key does.")
+        if signing == person.invitation:
+            self._check_invitation(new)
+        consent = addition_consent(record.origin, record.by, str(signing), record.key)
+        proof = bytes.fromhex(record.proof)
+        if not new.verifies(consent, proof):
+            why = f": its assertion {new.fault(consent, proof)}" if isinstance(new, Passkey) else ""
+            raise Refused("bad-signature", f"The new key did not sign its consent{why}.")
+
+    def _check_invitation(self, new: PublicKey) -> None:
+        invitation: Entry[Any] = self.registry.entry_of(self.entry.envelope.key)
+        if has_lapsed(invitation, self.registry, self.entry.time):
+            raise Refused("invitation-lapsed", "The invitation has lapsed.", "Ask for another.")
+        if not isinstance(new, Passkey) or new.site != invitation.record.site:
+            message = f"The invitation can only add a passkey for {invitation.record.site}."
+            raise Refused("invitation-only", message)
+
+    def apply(self) -> None:
+        person = self.registry.principal(self.record.by)
+        if self.entry.envelope.key == person.invitation:
+            person = replace(person, invitation=None)
+        keys = (*person.keys, parse_key(self.record.key))
+        self.registry.put(replace(person, keys=keys), self.entry)
+
+
+class InvitationRules(RegistryRules[Invitation]):
+    def needs_admin(self) -> bool:
+        return self.record.by != self.record.name
+
+    def check(self) -> None:
+        registry, record = self.registry, self.record
+        person = registry.principal(record.name)
+        if person.name != record.name:
+            raise Refused("bad-record", f"The name is spelled {quoted(person.name)}.")
+        _check_is_person(person)
+        if record.replaces != person.statement:
+            raise Refused("stale", f"{quoted(record.name)} changed meanwhile.", "Try again.")
+        registry.check_new_key(record.key)
+        if self.needs_admin():
+            _check_not_last_admin(person, registry)
+        else:
+            _check_room_for_key(person)
+
+    def apply(self) -> None:
+        person = self.registry.principal(self.record.name)
+        if self.needs_admin():
+            person = _with_keys_replaced(person, self.registry, self.entry.index)
+        self.registry.put(replace(person, invitation=PublicKey.parse(self.record.key)), self.entry)
 
 
 class RevocationRules(RegistryRules[Revocation]):
+    def needs_admin(self) -> bool:
+        """A person may remove a key. With `since`, a thief could discount the person's denials."""
+        record = self.record
+        return record.by != record.name or record.key is None or record.since is not None
+
     def check(self) -> None:
         record = self.record
         check_not_reserved(record.name)
@@ -128,13 +224,44 @@ class RevocationRules(RegistryRules[Revocation]):
             raise Refused("revoked", f"{quoted(known.name)} has been revoked.")
         if record.since is not None and record.since > self.entry.index:
             raise Refused("no-such-entry", f"The log has no entry {record.since}.")
-        _check_not_last_admin(known, self.registry)
+        if record.key:
+            self._check_key(known, parse_key(record.key))
+        if not (after := self._after(known)).holds("admin") or not after.key:
+            _check_not_last_admin(known, self.registry)
+
+    def _check_key(self, person: Principal, key: PublicKey) -> None:
+        _check_is_person(person)
+        term = self.registry.key_term(key)
+        if term is None or term.name != person.name:
+            raise Refused("unknown-key", f"That was never a key of {quoted(person.name)}.")
+        if term.last is not None and self.record.since is None:
+            raise Refused("retired-key", f"That key was withdrawn at entry {term.last}.")
+        if person.keys == (key,) and not self.needs_admin():
+            raise Refused("last-key", "That is your only key.", "Add another first.")
 
     def apply(self) -> None:
         known, since = self.registry.principal(self.record.name), self.record.since
-        self.registry.put(replace(known, revoked=True), self.entry)
         if since is not None:
-            self.registry.compromises.setdefault(known.name, []).append((since, self.entry.index))
+            stolen: list[bytes | None] = [each.raw for each in self._ended_keys(known)]
+            spans = self.registry.compromises.setdefault(known.name, [])
+            spans += [(since, self.entry.index, key) for key in stolen or [None]]
+        self.registry.put(self._after(known), self.entry)
+
+    def _after(self, known: Principal) -> Principal:
+        """An open invitation ends with any key, since that key's holder may have its link."""
+        if not (ended := self._ended_keys(known)):
+            return replace(known, revoked=True)
+        return replace(known, keys=tuple(e for e in known.keys if e not in ended), invitation=None)
+
+    def _ended_keys(self, known: Principal) -> set[PublicKey]:
+        """The key that it names, those that this key brought from `since` on, and theirs."""
+        record, registry = self.record, self.registry
+        ended = {parse_key(record.key)} if record.key else set()
+        if ended and record.since is not None:
+            for key, term in registry.keys_ever(known.name).items():
+                if term.first >= record.since and registry.entry_of(key).envelope.key in ended:
+                    ended.add(key)
+        return ended
 
 
 class EnactmentRules(RegistryRules[Enactment]):
@@ -191,6 +318,8 @@ RULES: dict[type[Record], type[RegistryRules[Any]]] = {
     Upgrade: UpgradeRules,
     Enrolment: EnrolmentRules,
     Rotation: RotationRules,
+    KeyAddition: KeyAdditionRules,
+    Invitation: InvitationRules,
     Revocation: RevocationRules,
     Enactment: EnactmentRules,
     Successor: SuccessorRules,
@@ -198,26 +327,55 @@ RULES: dict[type[Record], type[RegistryRules[Any]]] = {
 
 
 def check(registry: Registry, entry: Entry[Record]) -> None:
-    """Raises unless the statement may come next. All but a genesis or a rotation take an admin."""
-    if not isinstance(entry.record, Genesis | Rotation):
+    """Raises unless the statement may come next."""
+    rules = RULES[type(entry.record)](registry, entry)
+    if rules.needs_admin():
         registry.require(entry.record.by, "admin")
-    RULES[type(entry.record)](registry, entry).check()
+    rules.check()
 
 
 def add(registry: Registry, entry: Entry[Record]) -> None:
     record = entry.record
     registry.entries[entry.id] = entry
     RULES[type(record)](registry, entry).apply()
-    if record.by == LEDGER or not isinstance(record, Enrolment | Rotation | Revocation):
+    if record.by == LEDGER or not isinstance(record, AboutPrincipal):
         registry.common.append(entry)
-    current = VerifierKey(registry.origin, registry.principal(LEDGER).key)
+    current = VerifierKey(registry.origin, registry.principal(LEDGER).keys[0])
     if current not in registry.ledger_keys:
         registry.ledger_keys.append(current)
 
 
+def lapses_at(invitation: Entry[Record]) -> int:
+    """The last time at which an invitation can be used."""
+    return invitation.time + limits.INVITATION_SECONDS * 10**6
+
+
+def has_lapsed(invitation: Entry[Record], registry: Registry, time: int) -> bool:
+    """A successor ends it too, since its use may be among the entries that were lost."""
+    return time > lapses_at(invitation) or invitation.index < registry.succeeded_at
+
+
+def _with_keys_replaced(known: Principal, registry: Registry, index: int) -> Principal:
+    """Without any key. That counts as a replacement, unless the principal has never had one."""
+    replaced_at = index if registry.has_had_key(known.name) else -1
+    return replace(known, keys=(), invitation=None, revoked=False, replaced_at=replaced_at)
+
+
+def _check_is_person(principal: Principal) -> None:
+    if not principal.human:
+        message = f"{quoted(principal.name)} is not a person, and so has one Ed25519 key."
+        raise Refused("not-human", message, "If it is one: cowitness enroll NAME --update --human")
+
+
+def _check_room_for_key(person: Principal) -> None:
+    if len(person.keys) >= limits.KEYS:
+        raise Refused("too-many-keys", f"A person has at most {limits.KEYS} keys.", "Remove one.")
+
+
 def _check_not_last_admin(leaving: Principal, registry: Registry) -> None:
-    admins = [each for each in map(registry.principal, registry.admins) if each.holds("admin")]
-    if admins == [leaving]:
+    """Only admins with an Ed25519 key count, since an admin's work is done at the command line."""
+    admins = map(registry.principal, registry.admins)
+    if [each for each in admins if each.holds("admin") and each.key] == [leaving]:
         raise Refused("last-admin", "That would leave no admin.", "Enroll another first.")
 
 

@@ -14,11 +14,12 @@ from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.packed import Packed
 from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK, RULEBOOKS, Rulebook
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
-from cowitness.consensus.records.admin import Genesis, NamesRules, Role, Successor
+from cowitness.consensus.records.admin import Genesis, KeyAddition, NamesRules, Role, Successor
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.signing.keys import PublicKey
 from cowitness.signing.notes import VerifierKey
+from cowitness.signing.passkeys import Passkey, key_from_raw, parse_key
 
 _INDEX = attrgetter("index")
 
@@ -28,7 +29,8 @@ class Principal:
     """A person or an agent, as the ledger has enrolled it."""
 
     name: str
-    key: PublicKey
+    keys: tuple[PublicKey, ...]
+    """Those that sign for it, unless it is revoked. An agent has one, and a person any number."""
     roles: tuple[Role, ...]
     org: str | None = None
     group: str | None = None
@@ -37,12 +39,23 @@ class Principal:
     statement: str = ""
     """The id of the last statement about it."""
     replaced_at: int = -1
-    """The entry at which an admin last gave it a new key without the old key's consent."""
+    """The entry at which an admin last replaced its keys without their consent."""
     teams: tuple[str, ...] = ()
     owner: str | None = None
     index: int = -1
     """The entry of that last statement."""
     managed: bool = False
+    invitation: PublicKey | None = None
+    """A one-time key that it has not used. It may have lapsed."""
+
+    @property
+    def key(self) -> PublicKey | None:
+        """Its first Ed25519 key. Only a person can be without one."""
+        return next((each for each in self.keys if not isinstance(each, Passkey)), None)
+
+    def accepted_keys(self) -> tuple[PublicKey, ...]:
+        """Those under which the ledger takes any statement in its name."""
+        return () if self.revoked else (*self.keys, *filter(None, [self.invitation]))
 
     def holds(self, role: Role) -> bool:
         return role in self.roles and not self.revoked
@@ -65,11 +78,14 @@ class EnactedPolicy:
 
 
 @dataclass(slots=True)
-class _KeyTerm:
+class KeyTerm:
     """The stretch of the log in which a key speaks for a name, both ends included."""
 
     name: str
     first: int
+    statement: str
+    """The id of the statement that brought it."""
+    is_invitation: bool
     last: int | None = None
 
 
@@ -99,16 +115,16 @@ class Registry:
         self.succeeded_at, self.succeeded_time = -1, 0
         self.admins: set[str] = set()
         """Everyone who has ever been one."""
-        self.compromises: dict[str, list[tuple[int, int]]] = {}
-        """By name, each stretch of the log in which its key is known to have been stolen."""
+        self.compromises: dict[str, list[tuple[int, int, bytes | None]]] = {}
+        """By name, each stretch of the log in which a key was stolen, or with None every key."""
         self.quiet_patterns: set[object] = set()
         """Votes that are known to need no receipt. It is only a cache: see events/patterns.py."""
         self._history: Packed[str, list[Principal]] = Packed(
-            lambda history: list(map(_as_row, history)),
-            lambda rows: [Principal(name, PublicKey(key), *rest) for name, key, *rest in rows],
+            lambda history: list(map(_principal_as_row, history)),
+            lambda rows: list(map(_principal_from_row, rows)),
         )
         """By folded name, how the principal stood after each statement about it."""
-        self._key_terms: Packed[bytes, _KeyTerm] = Packed(_as_row, lambda row: _KeyTerm(*row))
+        self._key_terms: Packed[bytes, KeyTerm] = Packed(_as_row, lambda row: KeyTerm(*row))
 
     def save(self) -> tuple[Any, ...]:
         """All that is known of principals, as plain data."""
@@ -161,6 +177,22 @@ class Registry:
         stop = bisect_left(history, size, key=_INDEX)
         first = bisect_right(history, start, hi=stop, key=_INDEX) - 1
         return history[max(first, 0) : stop]
+
+    def keys_ever(self, name: str) -> dict[PublicKey, KeyTerm]:
+        """Every key that a principal has had, invitations too, the oldest first."""
+        versions = self._history.get(fold(name)) or ()
+        return {key: self._key_terms[key.raw] for e in versions for key in e.accepted_keys()}
+
+    def has_had_key(self, name: str) -> bool:
+        """An invitation is no key of the person's, so this is false until they have used one."""
+        return any(each.keys for each in self._history.get(fold(name)) or ())
+
+    def key_term(self, key: PublicKey) -> KeyTerm | None:
+        return self._key_terms.get(key.raw)
+
+    def entry_of(self, key: PublicKey) -> Entry[Record]:
+        """The entry that brought a known key."""
+        return self.entries[self._key_terms[key.raw].statement]
 
     def signer_since(self, entry: Entry[Record], size: int) -> list[Principal]:
         """How an entry's signer was enrolled then, and after each change below `size`."""
@@ -226,7 +258,8 @@ class Registry:
         """Raises unless the entry's key spoke for its signer at that place in the log."""
         by = entry.record.by
         if not self.ledger_keys:
-            if isinstance(entry.record, Genesis) and by == LEDGER and entry.index == 0:
+            is_ledgers = by == LEDGER and not isinstance(entry.envelope.key, Passkey)
+            if isinstance(entry.record, Genesis) and is_ledgers and entry.index == 0:
                 return
             raise Refused("no-genesis", "A log begins with the ledger's genesis.")
         term = self._key_terms.get(entry.envelope.key.raw)
@@ -237,6 +270,8 @@ class Registry:
                 "revoked" if self.principal(by).revoked else "retired-key",
                 f"This key of {quoted(by)} was withdrawn at entry {term.last}.",
             )
+        if term.is_invitation and not isinstance(entry.record, KeyAddition):
+            raise Refused("invitation-only", "An invitation's key can only add a passkey.")
 
     def check_version(self, record: Record) -> None:
         """Raises for a record that needs a later rulebook than the ledger's (invariant 17)."""
@@ -266,12 +301,16 @@ class Registry:
     def discounts(self, entry: Entry[Record], size: int) -> bool:
         """Whether, in a log of `size`, the entry's key is known to have been compromised."""
         spans = self.compromises.get(entry.record.by)
-        return spans is not None and any(since <= entry.index < at < size for since, at in spans)
+        return spans is not None and any(
+            since <= entry.index < at < size and (key is None or key == entry.envelope.key.raw)
+            for since, at, key in spans
+        )
 
     def check_new_key(self, text: str, ledger_key: PublicKey | None = None) -> None:
-        key = PublicKey.parse(text)
+        key = parse_key(text)
         if not key.is_sound():
-            raise Refused("bad-key", "That is not a sound Ed25519 public key.")
+            kind = "ES256, EdDSA or RS256" if isinstance(key, Passkey) else "Ed25519"
+            raise Refused("bad-key", f"That is not a sound {kind} public key.")
         if key == ledger_key or key.raw in self._key_terms:
             owner = self._key_terms[key.raw].name if key != ledger_key else LEDGER
             raise Refused(
@@ -282,11 +321,14 @@ class Registry:
 
     def put(self, principal: Principal, entry: Entry[Record]) -> None:
         """Records how a principal stands from this entry on."""
-        known = self.find(principal.name)
-        if known and not known.revoked and (principal.revoked or known.key != principal.key):
-            self._key_terms[known.key.raw].last = entry.index
-        if principal.key.raw not in self._key_terms:
-            self._key_terms[principal.key.raw] = _KeyTerm(principal.name, entry.index)
+        known, accepted = self.find(principal.name), principal.accepted_keys()
+        for key in known.accepted_keys() if known else ():
+            if key not in accepted:
+                self._key_terms[key.raw].last = entry.index
+        for key in accepted:
+            if key.raw not in self._key_terms:
+                term = KeyTerm(principal.name, entry.index, entry.id, key == principal.invitation)
+                self._key_terms[key.raw] = term
         if "admin" in principal.roles:
             self.admins.add(principal.name)
         new = replace(principal, statement=entry.id, index=entry.index)
@@ -301,9 +343,19 @@ def check_not_reserved(name: str, hint: str = "") -> None:
         raise Refused("name-taken", "The name 'ledger' is the ledger's own.", hint)
 
 
-def _as_row(item: Principal | _KeyTerm) -> tuple[Any, ...]:
-    values = (getattr(item, each.name) for each in fields(item))
-    return tuple(each.raw if isinstance(each, PublicKey) else each for each in values)
+def _as_row(item: Principal | KeyTerm) -> tuple[Any, ...]:
+    return tuple(getattr(item, each.name) for each in fields(item))
+
+
+def _principal_as_row(principal: Principal) -> tuple[Any, ...]:
+    name, keys, *rest, invitation = _as_row(principal)
+    return name, [each.raw for each in keys], invitation and invitation.raw, rest
+
+
+def _principal_from_row(row: tuple[Any, ...]) -> Principal:
+    name, keys, invitation, rest = row
+    values: tuple[Any, ...] = (*rest, invitation and PublicKey(invitation))
+    return Principal(name, tuple(map(key_from_raw, keys)), *values)
 
 
 def _unrevoked(principal: Principal) -> Principal:

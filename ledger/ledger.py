@@ -16,6 +16,7 @@ from cowitness.consensus.records.entries import Statement
 from cowitness.ledger.backend import Changes, Submission
 from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.local.backend import LocalBackend
+from cowitness.ledger.person_keys import KeyVerbs
 from cowitness.ledger.roster import RosterVerbs
 from cowitness.ledger.session import Session
 from cowitness.ledger.verbs.actions import GateVerbs
@@ -26,7 +27,6 @@ from cowitness.ledger.verbs.judging import JudgingVerbs
 from cowitness.ledger.verbs.opening import OpeningVerbs
 from cowitness.ledger.verbs.operations import OperationVerbs
 from cowitness.ledger.verbs.policies import PolicyVerbs
-from cowitness.ledger.verbs.principals import PrincipalVerbs
 from cowitness.ledger.verbs.retention import RetentionVerbs
 from cowitness.ledger.verbs.snapshots import SnapshotVerbs
 from cowitness.ledger.watching import EventWatch
@@ -38,7 +38,7 @@ from cowitness.storage.store import Store
 
 
 class AllVerbs(
-    PrincipalVerbs,
+    KeyVerbs,
     ApprovalVerbs,
     JudgingVerbs,
     AuditVerbs,

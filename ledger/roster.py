@@ -198,32 +198,35 @@ class _Rehearsal:
         }
         if after == before:
             return None
+        makes_key = not (after["key"] or member.human)  # a person's is never made on this machine
+        is_first_key = not (self.registry.has_had_key(name) or (known and known.revoked))
         difference = Difference(
             kind="principal",
             name=name,
             action="change" if known else "add",
             details=list(_changed_terms(before, after)),
-            needs_confirmation=bool(known and new_key),
+            needs_confirmation=bool(new_key or makes_key) and not is_first_key,
         )
         if self.goes_ahead(difference):
             self.add(
                 Enrolment,
                 name=name,
-                **after | {"key": after["key"] or self._make_key(name)},
+                **after | {"key": self._make_key(name) if makes_key else after["key"]},
                 replaces=known and known.statement,
                 nonce=drafting.new_nonce(),
             )
         return difference
 
     def _keys_of(self, name: str, since: int = 0) -> set[PublicKey]:
-        return {each.key for each in self.registry.history(name, since, self._next_index)}
+        versions = self.registry.history(name, since, self._next_index)
+        return {key for each in versions for key in each.keys}
 
     def _why_to_leave(self, known: Principal, new_key: PublicKey | None) -> str | None:
         """A file that is out of date must not undo what an admin did about a stolen key."""
         if known.revoked and not new_key:
             return "It has been revoked. Take it out of the file, or give it a new key."
         if new_key in self._keys_of(known.name):
-            return f"The file's key for it has been replaced, by {known.key}."
+            return f"The file's key for it has been replaced, by {known.key or 'an invitation'}."
         if new_key and known.name == self._signer:
             return "Whoever signs moves to another key with: cowitness key rotate"
         return None
@@ -279,7 +282,8 @@ def _terms(principal: Principal | Member) -> dict[str, Any]:
     """The fields of its enrolment."""
     terms = {name: getattr(principal, name, None) for name in _TERMS}
     lists = {name: sorted(set(map(nfc, terms[name] or ()))) for name in ("roles", "teams")}
-    return terms | lists | {"org": principal.org and nfc(principal.org), "key": str(principal.key)}
+    key = principal.key and str(principal.key)
+    return terms | lists | {"org": principal.org and nfc(principal.org), "key": key}
 
 
 def _changed_terms(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:

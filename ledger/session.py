@@ -25,6 +25,7 @@ from cowitness.ledger.watching import EventWatch
 from cowitness.signing.canonical import normal
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import VerifierKey
+from cowitness.signing.passkeys import Passkey
 from cowitness.signing.signers.keyring import Keyring
 from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.store import Store
@@ -34,8 +35,18 @@ LOOK_AGAIN_SECONDS = 0.5
 """A deadline passes without a write, so even a quiet log is read again this often."""
 
 
+class Drafted(Exception):
+    """Ends a verb where it would sign, and carries what it would have signed."""
+
+    def __init__(self, record: Record, blobs: Mapping[str, bytes]) -> None:
+        self.record, self.blobs = record, blobs
+
+
 class Session:
     """Takes what `Ledger` takes. A method's `by` overrides the session's."""
+
+    only_drafts = False
+    """If set, a write raises `Drafted`."""
 
     def __init__(
         self,
@@ -152,6 +163,19 @@ class Session:
         """Who signs or reads: `by`, or else the session's own, or else the first admin."""
         return registry.principal(by or self.by or registry.founder)
 
+    def signer(self, principal: Principal) -> Signer:
+        """For the first of its Ed25519 keys that is at hand. Raises `no-private-key`."""
+        name = principal.name
+        keys = [each for each in principal.keys if not isinstance(each, Passkey)]
+        if not keys:
+            raise NotFound(
+                "no-private-key",
+                f"{quoted(name)} has no key that signs outside a browser.",
+                hint="For the command line, an admin gives them one: cowitness key add NAME",
+            )
+        held = (each for each in keys if len(keys) == 1 or self.signers.has(name, each))
+        return self.signers.get(name, next(held, keys[0]))
+
     def draft(
         self,
         kind: type[Record],
@@ -164,17 +188,15 @@ class Session:
         """Signs a record, and sends nothing."""
         self.require_live()
         record = kind(origin=registry.origin, by=self.name(registry, by), **fields)
-        return self._sign(record, registry, blobs or {})
-
-    def _sign(self, record: Record, registry: Registry, blobs: Mapping[str, bytes]) -> Submission:
+        if self.only_drafts:
+            raise Drafted(record, blobs or {})
         registry.check_writable(record)  # before a key is asked, or a backup put to use
-        signer = registry.principal(record.by)
-        statement = Statement.sign(record, self.signers.get(signer.name, signer.key))
+        statement = Statement.sign(record, self.signer(registry.principal(record.by)))
         # Read back, so that nothing is stored that a reader would refuse. Testimony is spared
         # that: it holds only digests, and names that have been through the same check.
         if not isinstance(record, Testimony):
             statement = Statement.open(statement.envelope)
-        return Submission(statement, blobs)
+        return Submission(statement, blobs or {})
 
     def send(self, submission: Submission) -> Receipt:
         return self.backend.submit([submission])[0].receipt()

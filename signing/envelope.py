@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import binascii
 import hashlib
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any, Final, NewType
 
 from cowitness.common.errors import InvalidInput, VerificationFailed
 from cowitness.signing.keys import PublicKey, Signer
+from cowitness.signing.passkeys import Passkey, parse_key
 from cowitness.signing.syntax import to_base64
 
 
@@ -34,9 +36,12 @@ class Envelope:
     def verify(self) -> Verified:
         """Checks that `key` signed it. The registry says whose key that is."""
         signed = pre_authentication(self.payload_type, self.payload)
-        if not self.key.verifies(signed, self.signature):
-            raise VerificationFailed("bad-signature", "The signature does not match the statement.")
-        return Verified(self)
+        if self.key.verifies(signed, self.signature):
+            return Verified(self)
+        if isinstance(self.key, Passkey):
+            fault = self.key.fault(signed, self.signature)
+            raise VerificationFailed("bad-signature", f"The passkey's assertion {fault}.")
+        raise VerificationFailed("bad-signature", "The signature does not match the statement.")
 
     def digest(self) -> str:
         """A hash of the key and the payload. It omits the signature, which a signer can vary."""
@@ -61,7 +66,7 @@ class Envelope:
                 return cls(
                     payload_type,
                     decode_base64(payload),
-                    PublicKey.parse(key),
+                    parse_key(key),
                     decode_base64(signature),
                 )
         raise InvalidInput(
@@ -80,3 +85,12 @@ def decode_base64(text: str) -> bytes:
         return binascii.a2b_base64(text.replace("-", "+").replace("_", "/"), strict_mode=True)
     except ValueError:
         raise InvalidInput("bad-envelope", "A value in the envelope is not base64.") from None
+
+
+def to_base64url(data: bytes) -> str:
+    """Without padding, as in a token, a link or WebAuthn's JSON."""
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+
+def from_base64url(text: str) -> bytes:
+    return decode_base64(text + "=" * (-len(text) % 4))

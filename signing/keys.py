@@ -1,6 +1,6 @@
 """Ed25519 keys, and cosigners' ML-DSA-44 keys.
 
-This is the only module that calls a signature primitive.
+Only this module and passkeys.py call a signature primitive.
 """
 
 from __future__ import annotations

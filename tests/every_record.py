@@ -8,7 +8,7 @@ from cowitness.consensus.records.entries import Statement
 from cowitness.ledger import ActionRefused, Evidence, Ledger
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
-from tests.harness import Clock, backend_of, private_key_of, registry_of, session_of
+from tests.harness import Clock, backend_of, passkey_for, private_key_of, registry_of, session_of
 from tests.specs.frozen import earlier_release
 from tests.support import TICK, enroll_cast
 
@@ -32,6 +32,7 @@ def build(location, keys=None):
     _near_values(ledger)
     _rounds(ledger)
     _corners(ledger)
+    _passkeys(ledger)
     _keys(ledger)
     return ledger
 
@@ -216,6 +217,22 @@ def _corners(ledger):
     ledger.deny("denied", "rollback", reason="Not again.", by="resolver")
     ledger.erase("denied", reason="The customer asked.")
     ledger.deny("denied", "rollback", withdraw=True, reason="It is over.", by="resolver")
+
+
+def _passkeys(ledger):
+    """A person with two keys, whose passkey approves, withdraws, and is then revoked."""
+    ledger.add_key("cy", label="spare")
+    phone = passkey_for(ledger, "cy", by="cy", label="phone")
+    ledger.open("touched", list("ab"), policy="near", labels={"service": "db"})
+    for name in "ab":
+        ledger.attest("touched", {"rate": 0.07, "release": "v41"}, by=name)
+    terms = {"action": "rollback", "policy": "near", "arguments": {"to": "v41"}, "by": "actor"}
+    with pytest.raises(ActionRefused):
+        ledger.authorise("touched", **terms)
+    answer = {"event": "touched", "action": "rollback", "reason": "Read it.", "by": "cy"}
+    approval = phone.write(ledger, "cy", lambda it: it.approve(**answer))
+    phone.write(ledger, "cy", lambda it: it.deny(withdraw=True, **answer))
+    ledger.revoke("cy", key=str(phone.public), since=approval.index, reason="It was stolen.")
 
 
 def _keys(ledger):

@@ -1,11 +1,21 @@
 """The one way for tests to reach inside a ledger, and to do what an honest client cannot."""
 
+import json
+import os
 from dataclasses import replace
+from hashlib import sha256
 from types import SimpleNamespace
+
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
 from cowitness.consensus.records.events import Attestation, Recollection
 from cowitness.ledger.local import backend as local
 from cowitness.ledger.local.backend import LocalBackend
+from cowitness.ledger.serving import Passkeys
+from cowitness.signing.envelope import from_base64url, to_base64url
+from cowitness.signing.keys import PrivateKey
+from cowitness.signing.passkeys import Assertion, Passkey, relying_party
 from cowitness.storage.store import Store
 from cowitness.storage.transaction import Transaction
 
@@ -84,3 +94,76 @@ class Clock:
 
     def advance(self, seconds):
         self.offset += int(seconds * 10**9)
+
+
+class SoftwarePasskey:
+    """An authenticator and its browser. It is also a `Signer`, whose signatures are assertions.
+
+    `faults` are what it gets wrong: members of the client data, `flags` or `party`.
+    """
+
+    def __init__(self, site="http://localhost:8462", algorithm="ES256"):
+        self._key, *self._scheme = {
+            "ES256": lambda: (ec.generate_private_key(ec.SECP256R1()), ec.ECDSA(hashes.SHA256())),
+            "EdDSA": lambda: (ed25519.Ed25519PrivateKey.generate(),),
+            "RS256": lambda: (
+                rsa.generate_private_key(65537, 2048),
+                padding.PKCS1v15(),
+                hashes.SHA256(),
+            ),
+        }[algorithm]()
+        der = self._key.public_key().public_bytes(
+            serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+        )
+        self.public, self.id, self.faults = Passkey.at(site, der), os.urandom(16), {}
+
+    def assertion(self, challenge):
+        client = {"type": "webauthn.get", "challenge": challenge, "origin": self.public.site}
+        client |= {"crossOrigin": False} | self.faults
+        party = client.pop("party", relying_party(self.public.site))
+        device = sha256(party.encode()).digest() + bytes([client.pop("flags", 0x05)]) + bytes(4)
+        data = json.dumps(client, separators=(",", ":")).encode()
+        return Assertion(
+            device, data, self._key.sign(device + sha256(data).digest(), *self._scheme)
+        )
+
+    def sign(self, message):
+        return bytes(self.assertion(to_base64url(sha256(message).digest())))
+
+    def created(self):
+        """What `navigator.credentials.create` gives, as JSON."""
+        response = {"publicKey": to_base64url(self.public.public_key)}
+        return {"id": to_base64url(self.id), "response": response}
+
+    def get(self, options):
+        """What `navigator.credentials.get` gives, as JSON."""
+        parts = map(to_base64url, self.assertion(options["challenge"]))
+        names = ("authenticatorData", "clientDataJSON", "signature")
+        return {"id": to_base64url(self.id), "response": dict(zip(names, parts, strict=True))}
+
+    def accept(self, ledger, link, label=None):
+        """Follows an invitation's link, as the page does."""
+        passkeys, own = Passkeys(ledger, self.public.site), key_in(link)
+        key, created = to_base64url(own.public.raw), self.created()
+        consent = self.get(passkeys.consent_options(key, created))
+        draft = passkeys.draft_acceptance(key, created, consent, label)
+        signature = to_base64url(own.sign(from_base64url(draft["message"])))
+        passkeys.accept(key, draft["statement"], signature)
+        return self
+
+    def write(self, ledger, name, verb):
+        """Signs what `verb` drafts on the ledger that it is given, and submits that."""
+        passkeys = Passkeys(ledger, self.public.site)
+        draft = passkeys.draft(lambda: verb(passkeys.ledger))
+        return passkeys.submit(name, draft["statement"], self.get(draft["options"]))
+
+
+def key_in(link):
+    """The private key in an invitation's link."""
+    return PrivateKey(from_base64url(link.rpartition("/")[2])[:32])
+
+
+def passkey_for(ledger, name, site="http://localhost:8462", algorithm="ES256", by=None, label=None):
+    """Invites a person, by default as the admin and so in place of any key, and accepts."""
+    link = ledger.invite(name, url=site, replace=True, by=by).link
+    return SoftwarePasskey(site, algorithm).accept(ledger, link, label)

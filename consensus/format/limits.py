@@ -26,6 +26,8 @@ GRANTS = 16  # of an action
 CONDITIONS = 32  # of an action, and again of each grant and of a caller
 CONDITION_CHARACTERS = 2048
 TEAMS = 32  # of a principal
+KEYS = 16  # that a person holds at one time
+INVITATION_SECONDS = 3 * 86_400
 PEOPLE = 16  # whose approvals or rulings a policy may need
 
 MEMORY_CHARACTERS = 65_536

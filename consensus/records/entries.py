@@ -21,6 +21,7 @@ from cowitness.consensus.records.kinds import KINDS
 from cowitness.signing.canonical import parse_json
 from cowitness.signing.envelope import Envelope, Verified
 from cowitness.signing.keys import PublicKey, Signer
+from cowitness.signing.passkeys import parse_key
 
 R_co = TypeVar("R_co", bound=Record, covariant=True)
 R = TypeVar("R", bound=Record)
@@ -34,7 +35,7 @@ _NAMES_RULES = re.compile(r"application/vnd\.cowitness\.(genesis|upgrade)\.v[0-9
 _ENTRY = re.compile(
     rb"cowitness/1 (0|[1-9][0-9]{0,14}) (0|[1-9][0-9]{0,15}) ([0-9a-f]{64})\n"
     rb"([!-~]{1,100})\n"
-    rb"(ed25519:[0-9a-f]{64}) ([0-9a-f]{128})\n"
+    rb"(?:ed25519:([0-9a-f]{64}) ([0-9a-f]{128})|(passkey:[!-~]+) ((?:[0-9a-f]{2})+))\n"
 )
 
 
@@ -81,6 +82,9 @@ class Entry(Statement[R_co]):
             f"{envelope.key} {envelope.signature.hex()}\n"
         )
         raw = header.encode() + envelope.payload
+        if len(raw) > limits.ENTRY_BYTES:  # a passkey's header is longer than PAYLOAD_BYTES allows
+            message = f"With its signature, the statement has over {limits.ENTRY_BYTES:,} bytes."
+            raise InvalidInput("too-large", message, "Use fewer or shorter names.")
         return Entry(envelope, statement.record, statement.id, index, time, previous, raw)
 
     @staticmethod
@@ -102,9 +106,10 @@ def split_entry(raw: bytes) -> Parts:
     header = _ENTRY.match(raw)
     if header is None or len(raw) > limits.ENTRY_BYTES:
         raise InvalidInput("bad-entry", "The entry is not in format cowitness/1.")
-    index, time, previous, payload_type, key, signature = header.groups()
-    payload, signer = raw[header.end() :], PublicKey.parse(key.decode())
-    envelope = Envelope(payload_type.decode(), payload, signer, unhexlify(signature))
+    index, time, previous, payload_type, key, signature, passkey, assertion = header.groups()
+    signer = PublicKey(unhexlify(key)) if key else parse_key(passkey.decode())
+    payload = raw[header.end() :]
+    envelope = Envelope(payload_type.decode(), payload, signer, unhexlify(signature or assertion))
     return int(index), int(time), unhexlify(previous), envelope, raw
 
 

@@ -38,6 +38,7 @@ refund A-17 400.00
 step "It tries 40.00, which needs a person"
 refund A-17 40.00
 cowitness approvals
+cowitness key add manager  # on this machine; `cowitness invite` would give them a passkey
 cowitness approve refund/A-17 --action refund --as manager --reason "The parcel came back."
 
 step "It calls again, and the refund is paid"

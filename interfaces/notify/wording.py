@@ -111,6 +111,10 @@ def _privilege(data: Data) -> list[str]:
     lines = [f"{data['kind'].capitalize()}: {inert(data['name'])}", f"By: {inert(data['by'])}"]
     if "version" in data:
         lines.append(f"Version: {data['version']}")
+    if "key" in data:
+        lines.append(f"Key: {data['key']}")
+    if data.get("replaces_keys"):
+        lines.append("Keys: replaced")
     before = data.get("before")
     for term, value in data.get("after", {}).items():
         if before and before[term] != value:

@@ -78,7 +78,7 @@ class GateWatch:
             registry.require(self._actor, "actor"),
             registry.policy(self._conditions["policy"]),
         )
-        self._session.signers.get(actor.name, actor.key)
+        self._session.signer(actor)
         rule = policy.action(self._action)
         if rule is None and policy.actions is not None:
             raise ActionRefused("unlisted-action", f"The policy permits no action {action}.")

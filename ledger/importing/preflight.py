@@ -143,7 +143,7 @@ class Preflight:
             self.newcomers.append(name)
             return name
         self._registry.require(known.name, "witness")
-        self._session.signers.get(known.name, known.key)
+        self._session.signer(known)
         return known.name
 
     def _check_claim(self, event: str, row: ImportedRow) -> None:

@@ -150,7 +150,7 @@ class AnswerLoop:
         """Returns the log's size. Raises unless it can still sign in its role."""
         reading = self._session.read([], self._by)
         name = self._session.name(reading.registry, self._by)
-        self._session.signers.get(name, reading.registry.require(name, self._role).key)
+        self._session.signer(reading.registry.require(name, self._role))
         return reading.size
 
     def _time_left(self) -> float:

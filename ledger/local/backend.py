@@ -1,16 +1,16 @@
 """Reads and writes a ledger in a database. A server puts this same backend behind HTTP."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from threading import Lock
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unavailable
-from cowitness.consensus import visibility
+from cowitness.consensus import rulebook, visibility
 from cowitness.consensus.events.state import (
     BRIEFED,
     DUE,
@@ -36,7 +36,9 @@ from cowitness.ledger.reading.registry import VerifiedRegistry
 from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.reading.stored import open_stored
 from cowitness.ledger.results.briefs import StoredBrief
+from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.search import Search
+from cowitness.signing.envelope import Envelope, Verified
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.signers.lookup import Signers
 from cowitness.storage import merkle
@@ -107,6 +109,23 @@ class LocalBackend:
                 except Unavailable as error:
                     outcomes[place] = error
         return outcomes
+
+    def check_unsigned(
+        self, envelope: Envelope, record: Record, blobs: Mapping[str, bytes]
+    ) -> None:
+        """Raises what the writer would if the envelope, which holds the record, were signed."""
+        with self._reading() as stored:
+
+            def document(state: SubjectState, entry: Entry[Record]) -> dict[str, Any]:
+                wanted = [(state.subject, each) for each in (state.salt, *entry.record.documents())]
+                found = stored.transaction.content([(s, digest) for s, digest in wanted if digest])
+                return Contents({**blobs, **found}).document(state, entry)
+
+            unsigned = Statement(Verified(envelope), record, envelope.digest())
+            stored.registry.check_writable(record)
+            rulebook.check(
+                stored, Entry.place(unsigned, stored.size, stored.time, _NO_HASH), document
+            )
 
     def now(self) -> int:
         """The ledger's clock, which on PostgreSQL is the database's, as of the last read."""

@@ -9,7 +9,7 @@ from datetime import timedelta
 from cowitness.common.errors import Refused
 from cowitness.consensus.format.durations import in_words, microseconds_in
 from cowitness.consensus.records.actions import Closure, Hold, Outcome, Release
-from cowitness.consensus.records.admin import Successor
+from cowitness.consensus.records.admin import Invitation, KeyAddition, Successor
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import EVENT
 from cowitness.consensus.registry import Registry
@@ -50,6 +50,10 @@ def require_no_window(transaction: Transaction, registry: Registry, clock: int) 
 
 
 def needs_time(record: Record) -> bool:
-    """Whether it needs a true clock. Records on events do, unless they erase or end an action."""
+    """Whether it needs a true clock. An invitation does, and so does its use.
+
+    So do records on events, unless they erase or end an action.
+    """
     closes = isinstance(record, Outcome | Release | Closure) or record.erases()
-    return not closes and any(subject.startswith(EVENT) for subject in record.subjects())
+    on_event = not closes and any(subject.startswith(EVENT) for subject in record.subjects())
+    return on_event or isinstance(record, Invitation | KeyAddition)

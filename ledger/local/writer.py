@@ -41,6 +41,7 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.signing.keys import Signer
 from cowitness.signing.notes import VerifierKey
+from cowitness.signing.passkeys import Passkey
 from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.store import Store
 from cowitness.storage.transaction import Transaction
@@ -270,6 +271,8 @@ class Writer:
                 statement = submission.statement
                 state = self._cache.get(statement.subjects[0])
                 if first := state.entries.get(statement.id):
+                    if isinstance(statement.envelope.key, Passkey):  # one touch, one answer
+                        raise Refused("repeated", f"It repeats entry {first.index}.")
                     job.placed.append((first, True))
                     continue
                 self._cache.registry.check_writable(statement.record)

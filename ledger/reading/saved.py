@@ -28,7 +28,7 @@ from cowitness.ledger.reading.stored import open_stored
 WORTH_SAVING = 64
 """Fewer entries than this are simply checked again."""
 
-_FORMAT = 2  # raise it when `Registry.save` or a rule of the registry changes
+_FORMAT = 3  # raise it when `Registry.save` or a rule of the registry changes
 _MOST_FILES = 16
 
 

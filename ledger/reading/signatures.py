@@ -20,7 +20,7 @@ from operator import attrgetter
 from typing import IO, TypeVar, cast
 
 from cowitness.signing.envelope import Envelope, Verified
-from cowitness.signing.keys import PublicKey
+from cowitness.signing.passkeys import key_from_raw
 
 T = TypeVar("T")
 
@@ -140,7 +140,9 @@ def _serve() -> None:
     while True:  # until the pipe closes, or a signature fails
         nonce, request = marshal.load(sys.stdin.buffer)  # noqa: S302 (from the parent)
         signed = marshal.loads(request)  # noqa: S302
-        envelopes = (Envelope(kind, data, PublicKey(key), mark) for kind, data, key, mark in signed)
+        envelopes = (
+            Envelope(kind, data, key_from_raw(key), sig) for kind, data, key, sig in signed
+        )
         lines = "".join(f"{each.verify().digest()}\n" for each in envelopes).encode()
         sys.stdout.buffer.write(lines + _tag(nonce, lines))
         sys.stdout.buffer.flush()

@@ -1,6 +1,5 @@
 """Read tokens: a principal's signed, short-lived request to be recognised by one ledger."""
 
-import base64
 import time
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,7 +9,7 @@ from cowitness.common.text import quoted
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.registry import Registry
 from cowitness.signing.canonical import canonical_plain, parse_json
-from cowitness.signing.envelope import Envelope, decode_base64
+from cowitness.signing.envelope import Envelope, from_base64url, to_base64url
 from cowitness.signing.keys import PublicKey, Signer
 
 PAYLOAD_TYPE = "application/vnd.cowitness.read-token.v1+json"
@@ -42,7 +41,7 @@ class ReadToken:
             raise Refused("bad-token", "A token may last an hour at most.", "Check your clock.")
         principal = registry.find(self.by)
         # One answer for a wrong name and a wrong key, so that strangers learn no names.
-        if principal is None or principal.key != self.key or principal.name == LEDGER:
+        if principal is None or self.key not in principal.keys or principal.name == LEDGER:
             raise Refused(
                 "unknown-key",
                 f"The signing key is not enrolled for {quoted(self.by)}.",
@@ -57,14 +56,14 @@ def sign_token(origin: str, by: str, key: Signer, seconds: float = DEFAULT_SECON
     expires = round(time.time() + seconds)
     terms = {"origin": origin, "by": by, "key": str(key.public), "expires": expires}
     envelope = Envelope.sign(PAYLOAD_TYPE, canonical_plain(terms), key)
-    return f"{_encode(envelope.payload)}.{_encode(envelope.signature)}"
+    return f"{to_base64url(envelope.payload)}.{to_base64url(envelope.signature)}"
 
 
 @lru_cache(maxsize=4096)
 def open_token(text: str) -> ReadToken:
     """Checks the signature. Whether the key may still read, `ReadToken.reader` says."""
     try:
-        payload, signature = map(_decode, text[:_MOST_CHARACTERS].split("."))
+        payload, signature = map(from_base64url, text[:_MOST_CHARACTERS].split("."))
         match parse_json(payload):
             case {"origin": str(origin), "by": str(by), "key": str(key), "expires": int(expires)}:
                 public = PublicKey.parse(key)
@@ -77,11 +76,3 @@ def open_token(text: str) -> ReadToken:
         "The token is malformed, or its signature does not hold.",
         hint="Make one with: cowitness token --as NAME",
     )
-
-
-def _encode(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).decode().rstrip("=")
-
-
-def _decode(text: str) -> bytes:
-    return decode_base64(text + "=" * (-len(text) % 4))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
+from hashlib import sha256
 from typing import Any, Literal, get_args
 
 from cowitness.consensus.actions.attempts import AttemptState
@@ -72,10 +73,10 @@ class LogEntry(View):
 
 @dataclass(frozen=True, kw_only=True)
 class PrincipalInfo(View):
-    """A principal as it is enrolled now, with its public `key`."""
+    """A principal as it is enrolled now, with its first Ed25519 `key`. A person may have none."""
 
     name: str
-    key: str
+    key: str | None
     roles: list[Role]
     org: str | None
     group: str | None
@@ -83,6 +84,37 @@ class PrincipalInfo(View):
     revoked: bool
     teams: list[str] = field(default_factory=list)
     owner: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyInfo(View):
+    """A principal's key, which entry `index` brought and entry `ended` withdrew.
+
+    A passkey signs only at its `site`.
+    """
+
+    id: str
+    key: str
+    kind: Literal["ed25519", "passkey", "invitation"]
+    label: str | None
+    site: str | None
+    index: int
+    added: datetime
+    ended: int | None
+
+
+def key_id(key: object) -> str:
+    """A short name for a key, from its text. It is unique only among one principal's keys."""
+    return sha256(str(key).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invited(Receipt):
+    """An invitation. Its `link` holds a private key, which is kept nowhere else."""
+
+    name: str
+    link: str = field(repr=False)
+    expires: datetime
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@
 | Append what clients send | `read_batch`, then `ServedLedger.append` |
 | Tell who is reading | `open_token`, then `ServedLedger.reader` |
 | Issue, check and revoke the gateway's tokens | `BearerTokens` |
+| Sign people in, and have their browsers sign | `Passkeys` |
 | Send each notice of the log once, in order | `Deliverer`, with a `Destination` and `TOPICS` |
 | Open events for a source that repeats itself | `check_can_open` and `open_once` |
 | Answer a witness's events side by side | `AnswerPool`, with `Ledger.answer_if_waiting` |
@@ -34,6 +35,7 @@ from cowitness.ledger.serving.notices import (
     Notice,
 )
 from cowitness.ledger.serving.opening import check_can_open, open_once
+from cowitness.ledger.serving.passkeys import InvitationState, Passkeys, SignedIn
 from cowitness.ledger.serving.served import ROUTES, ServedLedger, Write
 from cowitness.ledger.serving.topics import DEFAULT_TOPICS, IN_DOUBT, TOPICS
 
@@ -59,12 +61,15 @@ __all__ = [
     "Destination",
     "Difference",
     "Gone",
+    "InvitationState",
     "Member",
     "NotDelivered",
     "Notice",
+    "Passkeys",
     "ReadToken",
     "Roster",
     "ServedLedger",
+    "SignedIn",
     "TokenInfo",
     "Write",
     "WrongOldSize",

@@ -60,8 +60,8 @@ class _TokenTerms(BaseModel, frozen=True, defer_build=True):
             holder is not None
             and issuer is not None
             and self.origin == registry.origin  # a successor may have lost a revocation
-            and str(issuer.key) == signing_key
-            and str(holder.key) == self.holder_key
+            and signing_key in map(str, issuer.keys)
+            and self.holder_key in map(str, holder.keys)
             and not holder.revoked
             and (issuer.name == holder.name or issuer.holds("admin"))
         )
@@ -82,7 +82,7 @@ class BearerTokens:
         session, reading = self._session, self._session.read([])
         registry = reading.registry
         own = registry.active(holder)
-        has_own_key = by is None and session.signers.has(own.name, own.key)
+        has_own_key = by is None and own.key and session.signers.has(own.name, own.key)
         issuer = own if has_own_key else session.principal(registry, by)
         if issuer.name != own.name:
             registry.require(issuer.name, "admin")
@@ -98,7 +98,7 @@ class BearerTokens:
             issued=reading.time,
             expires=reading.time + round(seconds * 10**6),
         )
-        key = session.signers.get(issuer.name, issuer.key)
+        key = session.signer(issuer)
         envelope = Envelope.sign(_PAYLOAD_TYPE, terms.model_dump_json().encode(), key)
         self._rows.add(name, terms.expires, json.dumps(envelope.to_json()).encode(), reading.time)
         return token, _info(name, terms)

@@ -12,7 +12,14 @@ from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.consensus.memory.memories import MemoryState
 from cowitness.consensus.memory.pairs import PairState
 from cowitness.consensus.records.actions import RESOURCE, Intent, Outcome, Recheck
-from cowitness.consensus.records.admin import Enactment, Enrolment, Revocation, Rotation
+from cowitness.consensus.records.admin import (
+    Enactment,
+    Enrolment,
+    Invitation,
+    KeyAddition,
+    Revocation,
+    Rotation,
+)
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import ConsensusVerdict, Erasure, Failure
 from cowitness.consensus.records.retention import RetentionLift
@@ -24,7 +31,7 @@ from cowitness.ledger.results.actions import requests_of
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.status import status_of
-from cowitness.ledger.results.views import ApprovalRequest
+from cowitness.ledger.results.views import ApprovalRequest, key_id
 from cowitness.ledger.serving.notices import Audience
 
 CONTENT_CHARACTERS = 16_000
@@ -263,8 +270,13 @@ def privilege(source: NoticeSource) -> Iterator[Data]:
             data |= {"name": record.name, "before": before[-1] if before else None, "after": after}
         case Rotation():
             data["name"] = record.by
+        case KeyAddition():
+            data |= {"name": record.by, "key": key_id(record.key)}
+        case Invitation():
+            (invited,) = registry.history(record.name, index, index + 1)
+            data |= {"name": record.name, "replaces_keys": invited.replaced_at == index}
         case Revocation():
-            data["name"] = record.name
+            data |= {"name": record.name} | ({"key": key_id(record.key)} if record.key else {})
         case Enactment():
             version = registry.version(record.policy.name, index + 1)
             data |= {"name": record.policy.name, "version": version.number}
@@ -274,7 +286,8 @@ def privilege(source: NoticeSource) -> Iterator[Data]:
 
 
 def _terms(principal: Principal) -> Data:
-    terms: Data = {"key": str(principal.key), "roles": list(principal.roles), "org": principal.org}
+    key = str(principal.key) if principal.key else None
+    terms: Data = {"key": key, "roles": list(principal.roles), "org": principal.org}
     terms |= {"group": principal.group, "human": principal.human, "teams": list(principal.teams)}
     return terms | {"owner": principal.owner}
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 from cowitness.common.errors import CowitnessError, Refused
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import HALTED, REQUESTED, EventState
 from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK
 from cowitness.consensus.records.actions import Authorisation, Outcome, Request
-from cowitness.consensus.records.admin import Enactment, Enrolment, Revocation, Rotation, Upgrade
+from cowitness.consensus.records.admin import AboutPrincipal, Enactment, Upgrade
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry, holds
 from cowitness.consensus.records.events import (
@@ -70,7 +70,7 @@ TOPICS = {
     "failed": Topic((Outcome,), "action.failed", says.unfinished, lambda r: r.result == "failed"),
     IN_DOUBT: Topic((Authorisation,), "action.in_doubt", says.unfinished, is_news=says.is_overdue),
     "privilege": Topic(
-        (Enrolment, Rotation, Revocation, Enactment, Upgrade), "privilege.changed", says.privilege
+        (*get_args(AboutPrincipal), Enactment, Upgrade), "privilege.changed", says.privilege
     ),
     "erasure": Topic((Erasure, MemoryErasure), "content.erased", says.erasure),
     "retention": Topic((Retention, RetentionLift), "retention.changed", says.retention),

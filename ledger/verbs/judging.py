@@ -75,7 +75,7 @@ class JudgingVerbs(DisputeVerbs, OpeningVerbs):
         registry, panel = self._session.registry(by), {}
         for name, given in witnesses.items():  # nothing is opened that cannot be answered
             known = registry.principal(name)
-            self._session.signers.get(known.name, known.key)
+            self._session.signer(known)
             panel[known.name] = Model(given) if isinstance(given, str) else given
             budget_of(panel[known.name], budget)
         self.open(event, list(witnesses), question=question, **options)

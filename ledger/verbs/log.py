@@ -47,7 +47,7 @@ class LogVerbs(Verbs):
             raise InvalidInput("bad-duration", "A token lasts from a second to an hour.")
         registry = self._session.registry(by)
         reader = registry.principal(self._session.name(registry, by))
-        key = self._session.signers.get(reader.name, reader.key)
+        key = self._session.signer(reader)
         return tokens.sign_token(registry.origin, reader.name, key, seconds)
 
     @verb

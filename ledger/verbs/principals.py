@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from cowitness.common.errors import InvalidInput, Refused, VerificationFailed
+from cowitness.common.errors import InvalidInput, NotFound, Refused, VerificationFailed
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.records.admin import (
     ROLES,
@@ -18,12 +18,12 @@ from cowitness.consensus.records.admin import (
 )
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.registry import Principal, Registry, check_not_reserved
-from cowitness.ledger.backend import Ack
+from cowitness.ledger.backend import Ack, Submission
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.lookalikes import check_no_lookalikes
 from cowitness.ledger.declarations import over_http, verb
 from cowitness.ledger.gate.people import every_request
-from cowitness.ledger.results.views import PrincipalInfo, Revoked, Rotated
+from cowitness.ledger.results.views import ApprovalRequest, PrincipalInfo, Revoked, Rotated, key_id
 from cowitness.ledger.verbs.batch import listed
 from cowitness.ledger.verbs.events import EventVerbs
 from cowitness.ledger.verbs.log import LogVerbs
@@ -104,19 +104,18 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
                     f"{quoted(taken.name)} is already enrolled{how}.",
                     hint="To change its roles or key, enroll it with --update.",
                 )
-            public = key or (known.key if known else signers.newest(name))
-            if not isinstance(public, PublicKey):
-                signer = tried(public or PrivateKey.generate())
-                new_keys.append((name, signer))
-                public = signer.public
-            before = known or Principal(name, public, ("witness",))
+            public = key or (known.key if known else signers.newest(name) or PrivateKey.generate())
+            if public and not isinstance(public, PublicKey):
+                new_keys.append((name, tried(public)))
+                public = public.public
+            before = known or Principal(name, (), ("witness",))
             submissions.append(
                 self._session.draft(
                     Enrolment,
                     registry,
                     by,
                     name=before.name,
-                    key=str(public),
+                    key=public and str(public),
                     **described.applied_to(before),
                     managed=before.managed,
                     replaces=before.statement or None,
@@ -163,7 +162,7 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
         registry = self._session.registry(by)
         name = self._session.name(registry, by)
         signer = registry.require(name, role) if role else registry.principal(name)
-        self._session.signers.get(signer.name, signer.key)
+        self._session.signer(signer)
         return _info(signer)
 
     @verb
@@ -180,24 +179,24 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
         `needs-database` for the ledger's key through a server.
         """
         registry, known = self._rotating(name)
-        signers = self._session.signers
+        signers, old = self._session.signers, self._session.signer(known)
         new = signers.newest(name) if key is None else as_signer(name, key)
-        if new is None and isinstance(signers.get(known.name, known.key), PrivateKey):
+        if new is None and isinstance(old, PrivateKey):
             new = PrivateKey.generate()
-        if new is None or (key is None and new.public == known.key):
+        if new is None or (key is None and new.public in known.keys):
             raise Refused(
                 "no-new-key",
                 f"{quoted(known.name)} signs outside the keyring, and no newer signer is named.",
                 hint="Name it last, with --signer NAME=SIGNER. For a file, give --private-key.",
             )
-        consent = rotation_consent(registry.origin, known.name, str(known.key), str(new.public))
+        consent = rotation_consent(registry.origin, known.name, str(old.public), str(new.public))
         proof = new.sign(consent).hex()
         submission = self._session.draft(
             Rotation, registry, known.name, key=str(new.public), proof=proof
         )
         signers.add(known.name, new)
         receipt = self._session.send(submission)
-        old_file = self._session.keyring.file_of(known.name, known.key)
+        old_file = self._session.keyring.file_of(known.name, old.public)
         return Rotated(**vars(receipt), old_key_file=str(old_file) if old_file else None)
 
     @verb
@@ -208,21 +207,29 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
 
     @verb
     def revoke(
-        self, name: str, *, reason: str, since: int | None = None, by: str | None = None
+        self,
+        name: str,
+        *,
+        reason: str,
+        since: int | None = None,
+        key: str | None = None,
+        by: str | None = None,
     ) -> Revoked:
-        """End a principal's key, and list the policies, requests and approvals that this affects.
+        """End a principal's keys, and list the policies, requests and approvals that this affects.
 
         Args:
             name: The principal's name.
             since: The key was compromised from this entry on. Its testimony, findings and rulings
                 since then stop counting, and every verdict that they swayed is decided again.
+            key: End only a person's key with this id, as `key list` shows it. With `since`, the
+                keys that it has added since then end too.
 
-        Raises `last-admin`, `no-such-entry` or `reason-required`.
+        Raises `last-admin`, `no-such-entry`, `unknown-key`, `retired-key` or `reason-required`.
         """
         registry = self._session.registry(by)
-        fields, blobs = drafting.explanation(reason)
         known = registry.principal(name)
         name = known.name
+        submission = self._revocation(registry, name, reason, key, since, by)
         policies = [each.name for each in registry.policies.values() if counts_on(each, known)]
         requests = []
         try:
@@ -231,10 +238,9 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
                     requests.append(each)
         except VerificationFailed as error:  # a damaged event must not keep a stolen key alive
             logging.getLogger("cowitness").warning("Not every request was read: %s", error)
-        submission = self._session.draft(
-            Revocation, registry, by, blobs, name=name, since=since, **fields
-        )
         (ack,) = self._session.backend.submit([submission])
+        if key:  # the person remains, and so does what their other keys signed
+            policies, requests = [], self._with_approval_lost(requests, name, by)
         changed = [] if since is None else self._decided_again(ack, name, registry, by)
         actions = [
             action
@@ -249,6 +255,40 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
             policies=policies,
             requests=requests,
         )
+
+    def _revocation(
+        self,
+        registry: Registry,
+        name: str,
+        reason: str,
+        key: str | None,
+        since: int | None,
+        by: str | None,
+    ) -> Submission:
+        """Of a principal or, given a `key` by its id or its text, of that key alone."""
+        fields, blobs = drafting.explanation(reason)
+        if key is not None:
+            found = [str(e) for e in registry.keys_ever(name) if key in (key_id(e), str(e))]
+            if len(found) != 1:
+                message = f"{quoted(name)} has no key {quoted(key)}."
+                raise NotFound("unknown-key", message, "List them with: cowitness key list NAME")
+            key = found[0]
+        terms = {"name": name, "since": since, "key": key}
+        return self._session.draft(Revocation, registry, by, blobs, **terms, **fields)
+
+    def _with_approval_lost(
+        self, before: list[ApprovalRequest], person: str, by: str | None
+    ) -> list[ApprovalRequest]:
+        """Those of the requests that the person's approval no longer counts for."""
+
+        def approved(requests: Iterable[ApprovalRequest]) -> set[str]:
+            return {e.request for e in requests if any(one.by == person for one in e.approvals)}
+
+        try:
+            lost = approved(before) - approved(every_request(self._session, by))
+        except VerificationFailed:  # `revoke` has said so
+            return before
+        return [each for each in before if each.request in lost]
 
     def _rotating(self, name: str) -> tuple[Registry, Principal]:
         """The registry, read as one who is about to move to a new key, and that principal."""
@@ -314,7 +354,7 @@ class _Described:
             "in other teams": set(map(fold, teams)) != set(map(fold, known.teams)),
             "with another owner": differs(self.owner, known.owner),
             "as a person" if known.human else "as an agent": self.human not in (None, known.human),
-            "with another key": public not in (None, known.key),
+            "with another key": public not in (None, *known.keys),
         }
         return next((how for how, is_so in differences.items() if is_so), None)
 
@@ -332,7 +372,7 @@ def _teams(teams: Iterable[str], registry: Registry) -> list[str]:
 def _info(principal: Principal) -> PrincipalInfo:
     return PrincipalInfo(
         name=principal.name,
-        key=str(principal.key),
+        key=str(principal.key) if principal.key else None,
         roles=list(principal.roles),
         org=principal.org,
         group=principal.group,

@@ -7,8 +7,7 @@
 All of it is internal, and no promise to other programs.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from copy import copy
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Generic, Literal, Self, TypeVar
@@ -20,7 +19,6 @@ from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.dry_run import DryRun
 from cowitness.consensus.events.state import EVENTS, HALTED, IN_DOUBT, REQUESTED, SUPERSEDED
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
-from cowitness.consensus.records.base import Record
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Submission
 from cowitness.ledger.results.contents import Contents
@@ -33,8 +31,8 @@ from cowitness.ledger.results.views import (
     Receipt,
     RulingPreview,
 )
-from cowitness.ledger.session import Session, subject_of
-from cowitness.ledger.verbs.base import Verbs, session_of
+from cowitness.ledger.session import Drafted, Session, subject_of
+from cowitness.ledger.verbs.base import Verbs, session_of, with_session
 
 L = TypeVar("L", bound=Verbs)
 
@@ -51,7 +49,7 @@ class Snapshot(Generic[L]):
     def __init__(self, ledger: L, loaded: LoadedEvent, contents: Contents) -> None:
         self._loaded, self._contents = loaded, contents
         self.ledger, self._dry = (
-            _with_session(ledger, kind(session_of(ledger), loaded, contents))
+            with_session(ledger, kind(session_of(ledger), loaded, contents))
             for kind in (_PinnedSession, _UnsignedSession)
         )
         self.index = loaded.state.manifest.index
@@ -96,10 +94,10 @@ class Snapshot(Generic[L]):
                 answer = PersonsAnswer(by=each.record.by, index=each.index, reason=reason)
                 yield each.record.action, answer
 
-    def _admitted(self, write: Callable[[L], object]) -> "_Drafted":
+    def _admitted(self, write: Callable[[L], object]) -> Drafted:
         try:
             write(self._dry)
-        except _Drafted as draft:
+        except Drafted as draft:
             self._dry_run().check(draft.record, self._contents.document)
             return draft
         raise TypeError("That is no write.")
@@ -187,15 +185,10 @@ class _PinnedSession(Session):
         return self._live.send(submission)
 
 
-class _Drafted(Exception):
-    """Ends a verb where it would sign, and carries what it would have signed."""
-
-    def __init__(self, record: Record, blobs: Mapping[str, bytes]) -> None:
-        self.record, self.blobs = record, blobs
-
-
 class _UnsignedSession(_PinnedSession):
     """Holds no key and no backend, so even a verb that bypasses `draft` cannot sign or send."""
+
+    only_drafts = True
 
     def __init__(self, live: Session, loaded: LoadedEvent, contents: Contents) -> None:
         super().__init__(live, loaded, contents)
@@ -203,15 +196,6 @@ class _UnsignedSession(_PinnedSession):
 
     def send(self, submission: Submission) -> Receipt:
         raise TypeError("A dry run sends nothing.")
-
-    def _sign(self, record: Record, registry: Registry, blobs: Mapping[str, bytes]) -> Submission:
-        raise _Drafted(record, blobs)
-
-
-def _with_session(ledger: L, session: Session) -> L:
-    other = copy(ledger)
-    other._session = session  # noqa: SLF001
-    return other
 
 
 def _outlook(permission: Permission) -> ActionOutlook:

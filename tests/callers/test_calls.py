@@ -87,6 +87,7 @@ def test_it_does_not_wait_for_people_unless_the_client_prefers(site, monkeypatch
     assert (told(waits), waits.headers["retry-after"]) == ((202, "needs-approval"), "5")
     held = site.start("push", prefer="wait=60")
     (request,) = site.ledger.approvals()
+    site.ledger.add_key("ann")
     site.ledger.approve(request.event, "push", reason="Read it.", by="ann")
     assert (held.result().status, site.states()) == (200, ["done"])
 

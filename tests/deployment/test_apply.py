@@ -146,6 +146,7 @@ def test_a_revoked_name_comes_back_only_with_a_new_key(shop, cli, tmp_path):
 
 def test_a_key_is_replaced_once_confirmed_and_never_brought_back(shop, cli, tmp_path):
     first, second = PrivateKey.generate(), PrivateKey.generate()
+    shop.add_key("ann")
     (held,) = apply(shop, Deployment.read(write(tmp_path, *with_key(first))))
     assert (held.needs_confirmation, held.signed) == (True, False)
     cli("apply --yes")

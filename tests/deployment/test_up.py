@@ -67,6 +67,7 @@ def test_a_waiting_call_outlives_a_bad_file_and_a_changed_one(shop, threads):
         shop.logs("notify.chat is unhealthy: The environment variable UNSET is not set.")
         assert list(shop.troubles()) == ["notify.chat"]
         assert "cowitness_unhealthy_parts 1.0" in shop.send("/v1/metrics").body.decode()
+        ledger.add_key("bob")
         ledger.approve("waive/5", "waive", reason="Agreed.", by="bob")
         assert waiting.result().status == 200
 
@@ -228,6 +229,7 @@ def test_a_waiting_call_outlives_a_restart_of_the_database(tmp_path, threads, re
         postgres.start()
         up.logs("server is ok")
         with up.ledger(url) as ledger:
+            ledger.add_key("ann")
             ledger.approve("waive/5", "waive", reason="Agreed.", by="ann")
         assert waiting.result().status == 200
         assert up.call(token, "refund", order=2, amount=2).status == 200

@@ -56,6 +56,7 @@ class Example:
         eventually(lambda: all(map(self._listens, self.ports.values())))
         self.ledger = self._stack.enter_context(Ledger(self.folder / ".cowitness"))
         self._stack.callback(self.ledger.verify)
+        self.ledger.add_key("on-call")
 
     def start_up(self):
         self.up = self._run(*COWITNESS, "up")

@@ -109,7 +109,7 @@ def test_up_makes_its_ledger_and_keys_in_its_own_folder(machine):
     with machine.started("cowitness-up") as up:
         url = up.logged(r"Serving at (\S+)\n")[1]
         with Ledger(url, keys=machine.state / "cowitness/keys") as client:
-            assert client.check_signer(by="ann").human
+            assert client.check_signer(role="admin") and client.principal("ann").human
         up.stop()
     assert sorted(path.name for path in machine.etc.iterdir()) == ["cowitness.toml", "up.env"]
 

@@ -63,6 +63,7 @@ def test_the_guides_steps_pay_it_through_the_proxy(work, cli, monkeypatch):
             assert re.search(r"  Not run \(.*\.", GUIDE)[0] in refund("400.00").communicate()[0]
             waiting = refund("40.00")
             eventually(lambda: cli("approvals --json").out)
+            cli("key add manager")
             cli("approve refund/A-17 --action refund --as manager --reason Returned")
             assert "Successfully wrote to A-17" in waiting.communicate()[0]
             assert "Not run (already-done)" in refund("40.00").communicate()[0]

@@ -8,18 +8,18 @@ import shlex
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from cowitness.common.garbage import rare_collections
-from cowitness.common.text import counted, fold, listing, quoted
+from cowitness.common.text import counted, fold, listing, printable, quoted
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import duration
 from cowitness.interfaces.cli.output import hinting, say
 from cowitness.interfaces.gateway.hosts import MCP_HOSTS, curl_lines
-from cowitness.ledger import InvalidInput, Ledger, NotFound, Refused
+from cowitness.ledger import InvalidInput, Invited, Ledger, NotFound, Refused
 
 if TYPE_CHECKING:
     from cowitness.interfaces.deployment.up import Health, Process
@@ -61,6 +61,7 @@ def apply(
     try:
         with Ledger(where, keys=keys, by=call.by) as ledger:
             found, is_new = applying.plan(ledger, deployment), False
+            say(*applying.passkey_warnings(ledger, deployment), err=True)
     except NotFound as error:
         if error.code != "no-ledger":
             raise
@@ -80,6 +81,11 @@ def apply(
             Ledger.init(where, keys=keys, admin=admin, exist_ok=True).close()
         with Ledger(where, keys=keys, by=call.by) as ledger:
             found = applying.apply(ledger, deployment, confirmed=grave)
+            if keyless := applying.without_keys(ledger, deployment):
+                call.remark(
+                    f"No key yet: {listing(keyless)}. For a passkey: cowitness invite NAME. "
+                    "For a key on this machine: cowitness key add NAME"
+                )
     signed = sum(each.signed for each in found)
     remaining = len(found) - signed
     call.report(
@@ -91,6 +97,47 @@ def apply(
     )
     if remaining:
         raise Exit(1)
+
+
+@commands.add("invite", Ledger.invite)
+def invite(
+    call: AsAndJson,
+    url: Annotated[
+        str | None, Option(metavar="URL", help="The console's address. By default, the file's.")
+    ] = None,
+    file: FileOption = DEFAULT_FILE,
+    **given: Any,
+) -> None:
+    from cowitness.interfaces.deployment.file import Deployment
+
+    if url is None and not file.exists():
+        message = f"There is no {quoted(file, 200)} to say where the console is."
+        raise InvalidInput("bad-url", message, "Give its address with --url.")
+    url = url or Deployment.read(file).settings.url
+    with _ledger(call, file) as ledger:
+        try:
+            invited = ledger.invite(url=url, by=call.by, **given)
+        except Refused as error:
+            if error.code != "replaces-keys" or not call.can_ask:
+                raise
+            call.confirm(f"{printable(error.message)} Go on?", "Nothing was signed.")
+            invited = ledger.invite(given["name"], url=url, replace=True, by=call.by)
+    show_invitation(call, invited)
+
+
+def show_invitation(call: Call, invited: Invited) -> None:
+    """Prints the link, and on a terminal its QR code too."""
+    if not call.as_json and sys.stdout.isatty():
+        import segno
+
+        # Blocks need UTF-8. Without them the code is drawn in colours, at twice the size.
+        code = segno.make_qr(invited.link, error="L", boost_error=False)
+        code.terminal(compact=sys.stdout.encoding.lower() == "utf-8", border=2)
+    call.report(invited, invited.link)
+    call.remark(
+        f"Send this to {invited.name} alone: whoever opens it first signs as {invited.name}. "
+        f"It works once, until {invited.expires:%Y-%m-%d %H:%M} UTC."
+    )
 
 
 @commands.add("connect")

@@ -12,10 +12,10 @@ from typer import Argument, Option
 from cowitness.common.places import locate
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.records.base import LEDGER
-from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
+from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly, SignerAndJson
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.output import say
-from cowitness.ledger import CowitnessError, InvalidInput, Ledger, PrincipalInfo, Revoked
+from cowitness.ledger import CowitnessError, InvalidInput, KeyInfo, Ledger, PrincipalInfo, Revoked
 from cowitness.ledger.wording import action_line
 from cowitness.signing.keyfiles import read_public_key
 from cowitness.signing.keys import PrivateKey, PublicKey
@@ -53,7 +53,7 @@ def init(call: JsonOnly, **given: Any) -> None:
     _require_named(call, given["admin"])
     with Ledger.init(call.location, keys=call.keys, **given) as ledger:
         key, where, owners = ledger.key(), ledger.location, [LEDGER, ledger.principal().name]
-        keys = [PublicKey.parse(ledger.principal(name).key) for name in owners]
+        keys = [PublicKey.parse(ledger.principal(name).key or "") for name in owners]
     keyring, admin = _keyring(call), owners[1]
     folder = keyring.folder
     stored = [name for name, key in zip(owners, keys, strict=True) if keyring.has(name, key)]
@@ -136,6 +136,30 @@ def key_new(
     call.report({"name": name, "key": str(key.public)}, str(key.public))
 
 
+@commands.add("key add", Ledger.add_key, without=["key"])
+def key_add(call: AsAndJson, private_key: PrivateKeyOption = None, **given: Any) -> None:
+    name = given["name"]
+    _require_named(call, *(each.name for each in call.ledger.principals()))
+    if private_key:
+        given["key"] = _adopt(call, name, private_key)
+    added = call.ledger.add_key(**given)
+    call.report(added, f"Added the key {added.id} for {name}.", *_reminder(call))
+
+
+@commands.add("key list", Ledger.list_keys)
+def key_list(
+    call: AsAndJson,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="By default, you.")] = None,
+) -> None:
+    call.report_each(call.reading.list_keys(name), _key)
+
+
+@commands.add("key remove", Ledger.remove_key)
+def key_remove(call: SignerAndJson, **given: Any) -> None:
+    done = call.ledger.remove_key(**given)
+    call.report(done, f"Removed the key at entry {done.index}.")
+
+
 @commands.add("key rotate", Ledger.rotate, without=["key"])
 def key_rotate(call: JsonOnly, private_key: PrivateKeyOption = None, **given: Any) -> None:
     name = given["name"]
@@ -160,7 +184,7 @@ def key_revoke(call: AsAndJson, **given: Any) -> None:
     done = call.ledger.revoke(**given)
     call.report(
         done,
-        f"Revoked {given['name']} at entry {done.index}.",
+        f"Revoked {'that key of ' * bool(given.get('key'))}{given['name']} at entry {done.index}.",
         *(f"Verdict changed: {event}" for event in done.changed),
         *(f"Check: {each.event}, {action_line(each)}" for each in done.actions),
         *_affected(given["name"], done),
@@ -195,7 +219,15 @@ def _principal(each: PrincipalInfo) -> str:
     labelled += [("team", team) for team in each.teams]
     facts += [f"{label} {value}" for label, value in labelled if value]
     revoked = " REVOKED" if each.revoked else ""
-    return f"{each.name} ({', '.join(facts)}){revoked} {each.key[:24]}…"
+    key = f" {each.key[:24]}…" if each.key else ""
+    return f"{each.name} ({', '.join(facts)}){revoked}{key}"
+
+
+def _key(each: KeyInfo) -> str:
+    what = " ".join(filter(None, [each.kind, each.label and quoted(each.label)]))
+    site = f" for {each.site}" if each.site else ""
+    ended = "" if each.ended is None else f", ENDED at entry {each.ended}"
+    return f"{each.id} {what}{site}, added on {each.added:%Y-%m-%d} at entry {each.index}{ended}"
 
 
 def _keyring(call: Call) -> Keyring:

@@ -18,6 +18,8 @@ from cowitness.consensus.records.admin import (
     Enactment,
     Enrolment,
     Genesis,
+    Invitation,
+    KeyAddition,
     Revocation,
     Rotation,
     Upgrade,
@@ -33,6 +35,7 @@ from cowitness.ledger.audit.controls import past
 from cowitness.ledger.audit.replay.checks import is_persons_erasure
 from cowitness.ledger.audit.replay.replica import Replica
 from cowitness.ledger.results.loaded import LoadedEvent
+from cowitness.ledger.results.views import key_id
 
 R = TypeVar("R", bound=Record)
 
@@ -209,7 +212,14 @@ def privilege_changes(replica: Replica) -> Iterator[PrivilegeChange]:
                 yield PrivilegeChange(entry, "policy-replaced", f"{policy.name}, version {number}")
             case Upgrade(rules=rules):
                 yield PrivilegeChange(entry, "upgraded", f"rulebook {rules}")
-            case Genesis(admin=who) | Enrolment(name=who) | Rotation(by=who) | Revocation(name=who):
+            case (
+                Genesis(admin=who)
+                | Enrolment(name=who)
+                | Rotation(by=who)
+                | KeyAddition(by=who)
+                | Invitation(name=who)
+                | Revocation(name=who)
+            ):
                 *last, now = registry.history(who, entry.index - 1, entry.index + 1)
                 yield PrivilegeChange(entry, *_change(record, last[0] if last else None, now), now)
 
@@ -217,11 +227,21 @@ def privilege_changes(replica: Replica) -> Iterator[PrivilegeChange]:
 def _change(record: Record, last: Principal | None, now: Principal) -> tuple[str, str | None]:
     if isinstance(record, Rotation):
         return "key-rotated", None
+    if isinstance(record, KeyAddition):
+        return "key-added", f"key {key_id(record.key)}"
+    is_replaced = now.replaced_at == now.index
+    if isinstance(record, Invitation):
+        return "key-replaced" if is_replaced else "invited", f"invited to {record.site}"
     if isinstance(record, Revocation):
-        return "revoked", None if record.since is None else f"from entry {record.since} on"
+        since = "" if record.since is None else f"from entry {record.since} on"
+        if record.key:
+            return "key-revoked", f"key {key_id(record.key)} {since}".strip()
+        return "revoked", since or None
     before = last or replace(now, teams=(), org=None, group=None, owner=None)
     parts = [f"gained {role}" for role in now.roles if role not in before.roles]
     parts += [f"lost {role}" for role in before.roles if role not in now.roles]
+    if now.keys and not before.keys and not is_replaced:
+        parts.append("given a first key")
     if now.human != before.human:
         parts.append("made a person" if now.human else "made an agent")
     parts += [f"joined team {team}" for team in now.teams if team not in before.teams]
@@ -229,5 +249,5 @@ def _change(record: Record, last: Principal | None, now: Principal) -> tuple[str
     for trait in ("org", "group", "owner"):
         if (value := getattr(now, trait)) != getattr(before, trait):
             parts.append(f"{trait} {value}" if value else f"no {trait}")
-    change = "enrolled" if last is None else "changed" if last.key == now.key else "key-replaced"
+    change = "enrolled" if last is None else "key-replaced" if is_replaced else "changed"
     return change, ", ".join(parts) or None

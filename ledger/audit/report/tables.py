@@ -16,7 +16,7 @@ from cowitness.ledger.audit.findings import AuditException
 from cowitness.ledger.audit.replay.replica import Replica
 from cowitness.ledger.audit.report import items
 from cowitness.ledger.audit.report.items import ActionEntry, AuditedEvent, EventEntry, LoggedEntry
-from cowitness.ledger.results.views import moment
+from cowitness.ledger.results.views import key_id, moment
 
 T = TypeVar("T")
 
@@ -310,6 +310,7 @@ TABLES: dict[str, ReportTable[Any]] = {
             "by": _BY,
             **_PLACE,
             "since": ("Compromised since entry", lambda r: r.entry.record.since),
+            "key": ("Only the key", lambda r: r.entry.record.key and key_id(r.entry.record.key)),
         },
         in_log=items.revocations,
     ),
