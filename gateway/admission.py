@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.gateway import checks
-from cowitness.gateway.arguments import covered_by, require_small
+from cowitness.gateway.arguments import covered_by, kept_arguments, require_small
 from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall, is_temporary
 from cowitness.gateway.events import CallEvent
 from cowitness.gateway.rules import Gated, Rules
@@ -70,11 +70,9 @@ class GatedCall:
         self._in_gateway, self._reopenings = server is not None, 0
         self._has_waited = False
         self._cause: str | None = None  # in shadow, why the call would not have reached the gate
-        self._kept = kept = {
-            n: value for n, value in call.arguments.items() if n not in rule.ignore
-        }
+        self._kept = kept = kept_arguments(rule, call)
         require_small(kept)
-        self._covered = covered_by(rule)
+        self._covered = covered_by(rule, call)
         action, self._arguments = rule.action or call.tool, recorded_arguments(kept)
         # For every call, since a hook has no start and a policy can be replaced after a proxy's.
         ledger.check_writable()

@@ -20,6 +20,9 @@ WAIT_SECONDS = 40
 ANSWER_SECONDS = 45
 """A hook answers by then even if the ledger is stuck, since hosts give up after a minute."""
 
+FACTS = "facts"
+"""The argument under which a call's facts are recorded, and shown to approvers."""
+
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 _DEPTH = 100  # the ledger refuses arguments that are nested more deeply
 _INT_DIGITS = 640  # `int` is slow on long text, and can be set to refuse more than this
@@ -33,6 +36,7 @@ _TEMPORARY = (
     "oracle-failed",
     "reopening-revoked",
     "still-running",
+    "facts-changed",
     "timed-out",
     "busy",
     "rate-limited",
@@ -51,6 +55,7 @@ _ADVICE = dict.fromkeys((*MALFORMED, "cancelled"), "") | {
     "wrong-argument": "It runs only with arguments that the policy permits.",
     "unchecked-argument": "Leave them out. If the call needs them, tell whoever set the gate up.",
     "several-gates": "Make one call for each, with every command written out.",
+    "no-facts": "Correct that. Give this command a call of its own, with its words written out.",
     "replaced": "Make one call at a time for this.",
     "other-spelling": "Spell it as the first call did.",
     "bad-rules": "Do not change the gate. Tell whoever set it up, who must correct its rules.",
@@ -61,12 +66,15 @@ class ToolCall(NamedTuple):
     """A tool's name and arguments.
 
     Under a hook, `directory` is where the host runs it, if the host says, and `home` is the user's.
+    `caveat` tells an approver why a command may run elsewhere. `facts.gathering` adds the `facts`.
     """
 
     tool: str
     arguments: dict[str, Any]
     directory: str | None = None
     home: str | None = None
+    caveat: str = ""
+    facts: dict[str, str] | None = None
 
     @classmethod
     def of(cls, tool: object, arguments: object, directory: object = None) -> "ToolCall":

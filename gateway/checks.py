@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from cowitness.common.text import fold, printable, quoted
+from cowitness.common.text import fold, listing, printable, quoted
 from cowitness.consensus import ConsensusPolicy, parties
 from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import microseconds_in
@@ -65,6 +65,46 @@ def check_roles(rules: Iterable[tuple[Gated, ConsensusPolicy]], caller: Principa
             f"Under these rules, {quoted(caller.name)} must also be {' and '.join(lacking)}.",
             hint=f"An admin can run: cowitness enroll {shlex.quote(caller.name)} --update{flags}",
         )
+
+
+def check_approvers_are_elsewhere(ledger: Ledger, rules: Iterable[tuple[str, Gated]]) -> None:
+    """For a hook that signs on the agent's machine. Raises `approver-key`.
+
+    Each rule comes with its tool. One that is in shadow, or asks for no approval, is passed over.
+    """
+    grants = [
+        grant
+        for tool, rule in rules
+        if rule.mode != "shadow"
+        for policy in [ledger.policy(rule.policy)]
+        for action in actions_named(tool, rule, policy)
+        for grant in (policy.action(action) or ActionRule()).all_grants
+    ]
+    if not any(grant.approvals for grant in grants):
+        return
+    named = [member for grant in grants for member in grant.approvers or ()]
+
+    def has_a_say(one: PrincipalInfo) -> bool:
+        may_approve = "resolver" in one.roles or includes(named, one.name, one.teams)
+        return not one.revoked and ("admin" in one.roles or (one.human and may_approve))
+
+    if not (held := ledger.keys_at_hand(e.name for e in ledger.principals() if has_a_say(e))):
+        return
+    steps = []
+    if files := [str(file) for _, file in held if file]:
+        steps.append(
+            "Move their keys to another user or machine, and name that folder with --keys when you "
+            f"approve: mv {shlex.join(files)} FOLDER/"
+        )
+    if len(files) < len(held):
+        steps.append("Start the agent's host without their signers: env -u SSH_AUTH_SOCK HOST")
+    raise Refused(
+        "approver-key",
+        f"This hook can sign as {listing(dict(held))}, so an approval would prove nothing. Those "
+        "keys must move to another user or machine, out of the hook's keyring, signers and "
+        "ssh-agent. The hook's --print-config gives the steps.",
+        hint=printable("; ".join(steps)),
+    )
 
 
 def check_names(ledger: Ledger, rule: Gated) -> None:

@@ -8,13 +8,15 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
 from cowitness.common.text import printable, quoted
 from cowitness.gateway import calls
 from cowitness.gateway.calls import ToolCall, ToolOutcome, not_run
-from cowitness.gateway.rules import Rules, digest
+from cowitness.gateway.guard import guard
+from cowitness.gateway.rules import Gated, Rules, digest
 
 BLOCK = 2
 
@@ -42,6 +44,7 @@ class Host(NamedTuple):
     flat: bool = False
     silent_tool: str | None = None
     """The tool whose response does not mark a command that failed."""
+    caveat: str = ""
 
     def settings(self, command: str) -> dict[str, Any]:
         """Every tool goes to the hook, so that the rules file alone says which are gated."""
@@ -76,7 +79,12 @@ HOSTS = {
         "PostToolUseFailure",
         fail_closed=("onFailure", "block"),
     ),
-    "codex": Host(".codex/hooks.json", "PreToolUse", "PostToolUse"),
+    "codex": Host(
+        ".codex/hooks.json",
+        "PreToolUse",
+        "PostToolUse",
+        caveat="Older versions of Codex do not say where a command runs",
+    ),
     "gemini": Host(
         ".gemini/settings.json",
         "BeforeTool",
@@ -144,7 +152,14 @@ class Hook:
         rules, given = Rules.read(self._rules_file), message.get("tool_input")
         arguments = given if isinstance(given, dict | None) else {"input": given}
         call = ToolCall.of(message.get("tool_name"), arguments, message.get("cwd"))
-        call = call._replace(home=os.path.expanduser("~"))  # noqa: PTH111 (pathlib is slow to import)
+        call = call._replace(home=os.path.expanduser("~"), caveat=self._host.caveat)  # noqa: PTH111 (pathlib is slow to import)
+        if not call.directory and (roots := message.get("workspace_roots")):
+            caveat = "Cursor does not say in which folder a command runs"
+            call = call._replace(directory=roots[0], caveat=caveat)
+        if not self._has_run:
+            ledger = self._location or os.environ.get("COWITNESS_LEDGER") or ".cowitness"
+            keys = self._keys or os.environ.get("COWITNESS_KEYS") or f"{ledger}-keys"
+            guard(call, [self._rules_file, ledger], secrets=[keys], by=self._by)
         try:
             rule = rules.gate_for(call)
         except CowitnessError:
@@ -152,13 +167,17 @@ class Hook:
                 return  # the host tells of the call that was blocked
             raise
         if rule:
-            self._use_ledger(rules, call, message)
+            self._use_ledger(rules, rule, call, message)
         if not self._has_run:
             print(self._host.allow, end="", flush=True)
 
-    def _use_ledger(self, rules: Rules, call: ToolCall, message: dict[str, Any]) -> None:
+    def _use_ledger(
+        self, rules: Rules, rule: Gated, call: ToolCall, message: dict[str, Any]
+    ) -> None:
         import asyncio
 
+        from cowitness.gateway.checks import check_approvers_are_elsewhere
+        from cowitness.gateway.facts.gathering import gather, require_unchanged
         from cowitness.gateway.gatekeeper import Gatekeeper
         from cowitness.ledger import Ledger
 
@@ -167,7 +186,10 @@ class Hook:
             gatekeeper = Gatekeeper(ledger, rules)
             if not self._has_run:
                 seconds = min(rules.wait, calls.WAIT_SECONDS)
-                asyncio.run(gatekeeper.admit(call, seconds=seconds, ref=ref))
+                check_approvers_are_elsewhere(ledger, [(call.tool, rule)])
+                call = gather(rule, call)
+                confirm = partial(require_unchanged, rule, call)
+                asyncio.run(gatekeeper.admit(call, seconds=seconds, confirm=confirm, ref=ref))
                 return
             outcome = self._host.outcome(message)
             if action := gatekeeper.running(ref):

@@ -12,6 +12,7 @@ from cowitness.common.errors import ActionRefused, InvalidInput
 from cowitness.common.text import decode_text, did_you_mean, fold, nfc, printable, quoted
 from cowitness.common.toml import read_toml
 from cowitness.gateway.calls import ToolCall, as_text, require_distinct
+from cowitness.gateway.facts.reading import WantedFacts, read_facts, with_rule_sets
 from cowitness.gateway.matching import parts
 from cowitness.gateway.matching.commands import ShellCommand
 from cowitness.gateway.matching.parts import KINDS, CallPart, Match
@@ -25,7 +26,8 @@ _PLACE = re.compile(r"\{([^{}:/]+)(:digest)?\}")
 _FILE_BYTES = 1024 * 1024
 _WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 3600, 86_400
 _DEADLINE = "5m"
-_FILE = {"default": str, "wait": int | Decimal, "secret": str, "mode": str, "tools": dict}
+_FILE: dict[str, Any] = {"default": str, "wait": int | Decimal, "secret": str, "mode": str}
+_FILE |= {"tools": dict, "use": dict}
 _NEEDS_WITNESSES = ("any_claim", "open", "show", "witnesses", "oracles", "deadline")
 _OPENING = ("question", "show", "labels", "witnesses", "oracles", "deadline")
 
@@ -115,6 +117,7 @@ class Gated(NamedTuple):
     approval_only: bool = False
     repeat: bool = False
     mode: str = "enforce"
+    facts: WantedFacts | None = None
 
     def templates(self) -> list[Template]:
         return list(filter(None, (self.event, self.question, *self.labels.values())))
@@ -223,11 +226,11 @@ class Rules(NamedTuple):
         if not rules or not rules[0].match:
             rules = rules[:1]
         has_runs = any(rule.match.runs for rule in rules)
-        is_shell = has_runs or fold(call.tool) in parts.SHELLS
+        is_shell = has_runs or parts.is_shell(call)
         edits = [e for e in self.rules if family and is_shell and fold(e.tool) == "edit"]
         is_shell = is_shell and bool(edits or any(rule.match.reads_command for rule in rules))
         names = {name for rule in rules for name in rule.match.patterns}
-        found = list(parts.parts_of(call, names, is_shell=is_shell))
+        found = list(parts.parts_of(call, names, as_shell=is_shell))
         for part in found:
             if part.command and part.command.writes:
                 tried = edits + [rule for rule in rules if not rule.match.reads_command]
@@ -264,6 +267,12 @@ class Rules(NamedTuple):
     def gated(self) -> list[tuple[str, Gated]]:
         """The rules that gate, each with its tool."""
         return [(rule.tool, rule.then) for rule in self.rules if isinstance(rule.then, Gated)]
+
+    def require_no_facts(self) -> None:
+        """For an MCP server's rules. Raises ValueError."""
+        for tool in (tool for tool, rule in self.gated() if rule.facts):
+            cause = "only a hook gathers facts, since nothing else knows where a call runs"
+            raise ValueError(f"tools.{tool}: {cause}; have a witness look them up")
 
     def shadow_notice(self) -> str | None:
         """What an operator is told at the start, if any rule is in shadow."""
@@ -315,7 +324,7 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
     if Decimal(wait).is_nan() or not 0 <= wait <= _LONGEST_WAIT_SECONDS:
         raise ValueError(f"wait takes 0 to {_LONGEST_WAIT_SECONDS} seconds")
     mode = _mode(settings, "enforce")
-    rules, tools = [], settings.get("tools", {})
+    rules, tools = [], with_rule_sets(settings.get("tools", {}), settings.get("use", {}))
     if len(set(map(fold, tools))) < len(tools):
         raise ValueError("a tool is listed twice; case is ignored")
     for tool, tables in tools.items():
@@ -344,6 +353,7 @@ def _rule(tool: str, given: object, opens: bool, mode: str) -> Rule:
     table |= {name: _listed(value) for name, value in table.items() if _GATED.get(name) is list}
     if table.get("runs") == []:
         raise ValueError("runs takes one or more commands")
+    facts = None if "allow" in table else table.pop("facts", None)
     if "allow" in table:
         _check(table, _MATCH | {"allow": bool}, "a rule with `allow`")
     elif table.get("approval_only") is True:
@@ -356,6 +366,7 @@ def _rule(tool: str, given: object, opens: bool, mode: str) -> Rule:
     match = read_match(tool, matched, runs, exact=table.get("allow") is True)
     if "allow" in table:
         return Rule(tool, match, table["allow"])
+    table["facts"] = None if facts is None else read_facts(facts, match)
     return Rule(tool, match, _gated(tool, table | {"mode": _mode(table, mode)}))
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cowitness.common.text import fold
 
@@ -21,6 +21,10 @@ _GLOBAL_OPTIONS = {
     "gh": "-R= --repo=",
 }
 """Options before a subcommand that say only where or how quietly it runs. `=` takes a value."""
+
+Timing = Literal["in turn", "beside", "nested"]
+"""When a command runs: after those before it and in the line's own shell; in a pipe or after `||`;
+or at a time that is not worked out, as in a loop, a substitution or the background."""
 
 
 class ShellWord(NamedTuple):
@@ -37,11 +41,12 @@ class ShellCommand(NamedTuple):
     words: Sequence[ShellWord] = ()
     doubt: str = ""
     """Why it cannot be understood. It may then be any command."""
-    altered: str = ""
-    """The settings of variables that may change what it does, each followed by a space."""
+    settings: tuple[ShellWord, ...] = ()
+    """The assignments to variables that may change what it does."""
     is_guess: bool = False
     """A wrapper may run it, or these words may mean something else."""
     writes: ShellWord | None = None
+    timing: Timing = "in turn"
 
     @classmethod
     def writing(cls, file: str, known: bool = True) -> "ShellCommand":
@@ -53,13 +58,15 @@ class ShellCommand(NamedTuple):
 
     def surely_runs(self, named: Sequence[str]) -> bool:
         """Whether it begins with those words. `git -C status push` is no `git status`."""
-        return self._is_plain() and self._essence()[: len(named)] == list(map(ShellWord, named))
+        is_plain = not (self.doubt or self.settings or self.is_guess)
+        return is_plain and self.essence()[: len(named)] == list(map(ShellWord, named))
 
     def surely_matches(self, pattern: str) -> bool:
-        if self.doubt or self.is_guess or (self.altered and not pattern.startswith(self.altered)):
+        if self.doubt or self.is_guess:
             return False
-        if self.altered:  # the pattern spells out those variables
-            return fnmatchcase(self.altered + _quoted(self.words), pattern)
+        if self.settings:  # the pattern must spell them out
+            start = "".join(f"{each.text} " for each in self.settings)
+            return pattern.startswith(start) and fnmatchcase(start + _quoted(self.words), pattern)
         if not self.words or ("/" in self.words[0].text and "/" not in pattern.partition(" ")[0]):
             return False  # `ls*` does not mean ls/../script
         return any(fnmatchcase(each, pattern) for each in (self.text, _quoted(self.words)))
@@ -79,14 +86,14 @@ class ShellCommand(NamedTuple):
         if not lacking or len(given) == len(arguments):
             return not lacking
         # An expansion can supply the rest, unless another subcommand already stands in its place.
-        first = next(iter(self._essence()[1:]), ShellWord("", known=False))
+        first = next(iter(self.essence()[1:]), ShellWord("", known=False))
         is_other = first.known and _is_subcommand(first.text) and _is_subcommand(wanted[0])
         return not (is_other and lacking[0] == wanted[0])
 
     def may_match(self, pattern: str) -> bool:
         if self.doubt or not self.words:
             return bool(self.doubt) or fnmatchcase(fold(self.text), fold(pattern))
-        pattern, essence = fold(pattern), [ShellWord(self.program), *self._essence()[1:]]
+        pattern, essence = fold(pattern), [ShellWord(self.program), *self.essence()[1:]]
         forms = [self.words, [ShellWord(self.program), *self.words[1:]], essence]
         texts = [self.text, *(" ".join(word.text for word in each) for each in forms)]
         if any(fnmatchcase(fold(each), pattern) for each in texts):
@@ -95,10 +102,18 @@ class ShellCommand(NamedTuple):
         start = fold("".join(f"{word.text} " for word in known))
         return len(known) < len(essence) and pattern.startswith(start)
 
-    def _is_plain(self) -> bool:
-        return not (self.doubt or self.altered or self.is_guess)
+    def values_of(self, *names: str) -> list[str]:
+        """The values of an option, written as `-f x`, `-fx` or `--file=x`."""
+        found, words = [], (each.text for each in self.words[1:])
+        for word in takewhile("--".__ne__, words):
+            name, _, value = word.partition("=")
+            if word in names:
+                found.append(next(words, ""))
+            elif name in names or word[:2] in names:
+                found.append(value if name in names else word[2:])
+        return found
 
-    def _essence(self) -> list[ShellWord]:
+    def essence(self) -> list[ShellWord]:
         """Its words, without the harmless options that stand before a subcommand."""
         options = _GLOBAL_OPTIONS.get(self.program, "")
         return [*self.words[:1], *after_options(self.words[1:], options)]

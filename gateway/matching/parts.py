@@ -97,12 +97,19 @@ def family_of(call: ToolCall) -> tuple[str, ...]:
     return EDITORS[:1] if tool in EDITORS + EDITORS_OF_OTHERS else ()
 
 
-def parts_of(call: ToolCall, names: Collection[str], *, is_shell: bool) -> Iterator[CallPart]:
+def is_shell(call: ToolCall) -> bool:
+    return fold(call.tool) in SHELLS
+
+
+def is_edit(call: ToolCall) -> bool:
+    return family_of(call) == EDITORS[:1]
+
+
+def parts_of(call: ToolCall, names: Collection[str], *, as_shell: bool) -> Iterator[CallPart]:
     """`names` are the arguments that the rules match. Raises `too-large` or `bad-call`."""
-    line = line_of(call) if is_shell else None
-    commands = [None] if line is None else _commands(line)
-    is_edit = family_of(call) == EDITORS[:1]
-    files = [each for each in names if is_edit and each in _FILE_ARGUMENTS]
+    line = line_of(call) if as_shell else None
+    commands = [None] if line is None else commands_of(line)
+    files = [each for each in names if is_edit(call) and each in _FILE_ARGUMENTS]
     others = [e for e in names if e not in files and (line is None or e != COMMAND)]
     choices = [_values(call.arguments, name.split(".")) or [None] for name in others]
     choices.append((files_edited(call) if files else []) or [None])
@@ -141,9 +148,9 @@ def kind_of(value: object) -> str | None:
     return next((words for kind, words in KINDS.items() if isinstance(value, kind)), None)
 
 
-def _commands(line: str) -> list[ShellCommand]:
+def commands_of(line: str) -> list[ShellCommand]:
     """The commands and the files written. A line with neither is one command with no words."""
-    found = commands_in(line) or [ShellCommand(line)]
+    found = list(commands_in(line)) or [ShellCommand(line)]
     programs = {each.program for each in found}
     if "apply_patch" in programs:  # Codex applies a patch that its shell is given
         found += map(ShellCommand.writing, re.findall(_PATCHED, line))

@@ -9,6 +9,13 @@ from cowitness.common.text import fold
 from cowitness.gateway.calls import ToolCall
 
 _NAMES = ("path", "file", "filename", "filepath", "dir", "directory", "folder", "cwd")
+_FOLDER_ARGUMENTS = ("dir_path", "directory", "workdir", "working_directory", "cwd")
+
+
+def starting_folder(call: ToolCall) -> str:
+    """Where a shell's line begins. Some hosts let the call name a folder."""
+    named = (each for each in map(call.arguments.get, _FOLDER_ARGUMENTS) if isinstance(each, str))
+    return joined(next(filter(None, named), ""), call)
 
 
 def is_path(name: str, value: str, pattern: str) -> bool:
@@ -60,17 +67,18 @@ def _literal(path: str) -> str:
 
 def _absolute(path: str, call: ToolCall) -> str:
     """As far as the call's folder and home are known."""
-    whole = posixpath.normpath(_joined(path, call))
+    whole = posixpath.normpath(joined(path, call))
     return whole[1:] if whole.startswith("//") else whole
 
 
 def _resolved(path: str, call: ToolCall) -> str:
     """The same with its symbolic links followed, if the call is a host's."""
-    whole = _joined(path, call)
+    whole = joined(path, call)
     return os.path.realpath(whole) if call.home and whole[:1] == "/" else _absolute(path, call)
 
 
-def _joined(path: str, call: ToolCall) -> str:
+def joined(path: str, call: ToolCall) -> str:
+    """The path from the call's folder, or from its home if it begins with `~`."""
     if home := call.home:
         path = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: home, path)
     return posixpath.join(call.directory or "", path)

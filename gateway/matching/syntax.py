@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from cowitness.gateway.matching.commands import ShellCommand, ShellWord
+from cowitness.gateway.matching.commands import ShellCommand, ShellWord, Timing
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -24,6 +24,7 @@ _NOT_EXPANDED = ("raw_string", "ansi_c_string", "comment", "heredoc_start", "her
 _ONE_WORD = ("concatenation", "simple_expansion", "variable_assignment")
 _ONE_LINE = {"command", "declaration_command", "unset_command", "variable_assignments"}
 _ONE_LINE |= {"file_redirect", "herestring_redirect", "redirected_statement"}
+_SEQUENCES = ("program", "list", "pipeline", "redirected_statement", "heredoc_redirect")
 _UNPARSED = "it cannot be parsed"
 _WRITES = (">", ">>", "&>", "&>>", ">|", ">&", "<>")
 
@@ -58,14 +59,19 @@ def _split_plain(line: str) -> list[ShellCommand] | None:
     if "".join(tokens) != line:
         return None
     commands: list[list[str]] = [[]]
+    joints = [";"]
     for token in (each for each in tokens if each != "2>&1" and not each.isspace()):
         if token in _SEPARATORS:
             commands.append([])
+            joints.append(token)
         else:
             commands[-1].append(token)
     if not all(words and words[0] not in _RESERVED for words in commands):
         return None
-    return list(map(_command, commands))
+    return [
+        _command(words)._replace(timing="beside" if "|" in before or after == "|" else "in turn")
+        for words, (before, after) in zip(commands, pairwise([*joints, ";"]), strict=True)
+    ]
 
 
 def _command(sources: Sequence[str]) -> ShellCommand:
@@ -82,15 +88,16 @@ def _parse(line: str) -> Iterator[ShellCommand]:
     )
     if root.has_error or re.search(r"[\0\r\v\f]|\S\\\n\S", line):
         yield ShellCommand(line, doubt=_UNPARSED)
-    unread, stray = [root], dict[int, list["Node"]]()
+    unread: list[tuple[Node, Timing]] = [(root, "in turn")]
+    stray: dict[int, list[Node]] = {}
     while unread:
-        node = unread.pop()
+        node, timing = unread.pop()
         if node.type == "redirected_statement":
             yield from _note_stray_words(node, stray)
         elif node.type == "file_redirect":
-            yield from _written(node)
+            yield from (each._replace(timing=timing) for each in _written(node))
         elif node.type in ("command", "declaration_command", "unset_command"):
-            yield _simple(node, stray.pop(node.id, []))
+            yield _simple(node, stray.pop(node.id, []))._replace(timing=timing)
         elif node.type == "variable_assignment" and not _is_part_of_a_command(node):
             yield _command([_text(node)])
         elif node.type == "for_statement":
@@ -98,7 +105,18 @@ def _parse(line: str) -> Iterator[ShellCommand]:
         if doubt := _hidden_command(node, data):
             yield ShellCommand(_text(node), doubt=doubt)
         if not _is_quoted_document(node):
-            unread += reversed(node.children)
+            unread += reversed(list(_timed_children(node, timing, root)))
+
+
+def _timed_children(node: "Node", own: Timing, root: "Node") -> Iterator[tuple["Node", Timing]]:
+    is_whole_line = node.type == "subshell" and root.children == [node]
+    is_nested = own == "nested" or not (node.type in _SEQUENCES or is_whole_line)
+    types = ["", *(each.type for each in node.children), ""]
+    for child, before, after in zip(node.children, types, types[2:], strict=False):
+        if is_nested or after == "&":
+            yield child, "nested"
+        else:
+            yield child, "beside" if node.type == "pipeline" or before == "||" else own
 
 
 def _simple(node: "Node", stray: list["Node"]) -> ShellCommand:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import takewhile
 
 from cowitness.common.errors import InvalidInput
@@ -44,10 +45,11 @@ _ASSIGNMENT = r"(?s)([A-Za-z_]\w*)(?:\[.*?\])?\+?=(.*)"
 _HARMLESS_VARIABLES = """CGO_ENABLED CI COLUMNS DEBUG FORCE_COLOR GOARCH GOOS LANG LANGUAGE LC_ALL
     LC_COLLATE LC_CTYPE LINES LOG_LEVEL NO_COLOR NODE_ENV PORT PYTHONDONTWRITEBYTECODE
     PYTHONHASHSEED PYTHONUNBUFFERED RUST_BACKTRACE RUST_LOG TERM TF_LOG TZ VERBOSE"""
-_POWERFUL = r"(?i)PATH|LD_|ENV|HOME|DIR|CONF|FILE|RC$|^GIT_|^NPM_|OPT|IFS|PROXY|SHELL|TLS|SSL|^PS4"
+_POWERFUL = r"(?i)PATH|LD_|ENV|HOME|DIR|CONF|FILE|RC$|OPT|IFS|PROXY|SHELL|TLS|SSL|^(GIT|NPM|TF|PS4)"
 
 
-def commands_in(line: str) -> list[ShellCommand]:
+@lru_cache(maxsize=1)  # the guard, the rules and the facts each ask
+def commands_in(line: str) -> Sequence[ShellCommand]:
     """Every command that the line may run, and every file that it redirects output to."""
     if len(line) > LINE_CHARACTERS:
         raise InvalidInput("too-large", "A line of shell may have at most 1 MiB.")
@@ -55,8 +57,15 @@ def commands_in(line: str) -> list[ShellCommand]:
 
 
 def _in_line(line: str, depth: int) -> Iterator[ShellCommand]:
-    for command in split(line):
-        yield from _unwrapped(command, depth) if command.words else [command]
+    commands = split(line)
+    for command in commands:
+        if not command.words:
+            yield command
+            continue
+        for each in _unwrapped(command, depth):
+            # A `cd` that a wrapper runs, as in sh -c 'cd x', is undone before the next command.
+            is_undone = each.program == "cd" != command.program and len(commands) > 1
+            yield each._replace(timing="nested") if is_undone else each
 
 
 def _unwrapped(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
@@ -65,17 +74,16 @@ def _unwrapped(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
     words = command.words[len(settings) :]
     if words and words[0].text in _DECLARING and all(e.text[:1] != "-" for e in words):
         settings, words = [*settings, *words[1:]], ()
-    powerful = [each.text for each in settings if not _is_harmless(each, is_exported=bool(words))]
-    altered = command.altered or "".join(f"{each} " for each in powerful)
-    command = command._replace(words=words, altered=altered)
+    powerful = tuple(each for each in settings if not _is_harmless(each, is_exported=bool(words)))
+    command = command._replace(words=words, settings=command.settings + powerful)
     if any(each.known and re.search(r"`|\$\(", each.text) for each in settings):
         yield command._replace(doubt="it puts a substitution into a variable")  # $((x)) runs it
     elif not words:
-        yield from [command] if altered else ()
+        yield from [command] if command.settings else ()
     elif doubt := _doubt(command) or (not depth and "its wrappers are nested too deeply"):
         yield command._replace(doubt=doubt)
     else:
-        text = " ".join(each.text for each in words) if settings and not altered else command.text
+        text = " ".join(each.text for each in words) if settings and not powerful else command.text
         yield from _with_inner(command._replace(text=text), depth - 1)
 
 
@@ -98,7 +106,7 @@ def _with_inner(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
     program, arguments = command.program, command.words[1:]
     is_usual = command.words[0].text.removeprefix("/usr").removeprefix("/bin/") == program
     # One that needs no rule of its own is still seen by a rule that gates or denies it.
-    passed_over = command._replace(is_guess=command.is_guess or (is_usual and not command.altered))
+    passed_over = command._replace(is_guess=command.is_guess or (is_usual and not command.settings))
     if program in _SHELLS:
         yield from _in_shell(command, passed_over, depth)
     elif program in _HARMLESS or program in _PRIVILEGED:
@@ -138,7 +146,9 @@ def _in_shell(
         yield passed_over
         for each in _in_line(rest[0].text, depth):
             yield each._replace(
-                altered=command.altered or each.altered, is_guess=command.is_guess or each.is_guess
+                settings=command.settings + each.settings,
+                is_guess=command.is_guess or each.is_guess,
+                timing=each.timing if command.timing == "in turn" else "nested",
             )
     elif (
         {"c", "s"}.isdisjoint(options)

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
-from cowitness.common.errors import InvalidInput, NotFound, Refused, VerificationFailed
+from cowitness.common.errors import InvalidInput, NotFound, Refused, Unavailable, VerificationFailed
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.records.admin import (
     ROLES,
@@ -164,6 +166,17 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
         signer = registry.require(name, role) if role else registry.principal(name)
         self._session.signer(signer)
         return _info(signer)
+
+    def keys_at_hand(self, names: Iterable[str]) -> list[tuple[str, Path | None]]:
+        """Internal. For each of their keys that this process can sign with, the name and file."""
+        registry, found = self._session.registry(None), []
+        for each in map(registry.principal, names):
+            for key in each.accepted_keys():
+                with suppress(NotFound, InvalidInput, Unavailable):  # absent, or encrypted
+                    with suppress(Refused):  # for the file's mode, which its owner can change
+                        self._session.signers.get(each.name, key)
+                    found.append((each.name, self._session.keyring.file_of(each.name, key)))
+        return found
 
     @verb
     def rotate(self, name: str, *, key: Signer | str | None = None) -> Rotated:

@@ -1,6 +1,7 @@
 """Policies, rules and calls that the proxy's and the hook's tests share."""
 
 import json
+import shutil
 import tomllib
 
 from cowitness.consensus import ConsensusPolicy
@@ -64,6 +65,13 @@ def agree(ledger, order=7, owed=40, policy="refunds"):
     ledger.open(event, ["a", "b"], policy=policy, question=f"How much is owed on order {order}?")
     for witness in "ab":
         ledger.attest(event, {"owed": owed}, by=witness)
+
+
+def agents_keyring(folder):
+    """A keyring with only the keys that a local hook needs: its caller's and the ledger's."""
+    for name in ("agent", "ledger"):
+        shutil.copytree(folder / "ledger-keys" / name, folder / "agent-keys" / name)
+    return folder / "agent-keys"
 
 
 def states(ledger):

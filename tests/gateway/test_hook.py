@@ -10,7 +10,16 @@ import sys
 import pytest
 
 from cowitness.gateway.gatekeeper import Gatekeeper
-from tests.gateway.staging import MAJORITY, OWED, REFUND, agree, approve, states, write_rules
+from tests.gateway.staging import (
+    MAJORITY,
+    OWED,
+    REFUND,
+    agents_keyring,
+    agree,
+    approve,
+    states,
+    write_rules,
+)
 from tests.support import COWITNESS, eventually
 
 PUSH = {"command": "git push"}
@@ -118,10 +127,13 @@ def test_a_call_that_ran_without_leave_is_reported(hook):
     assert hook("codex", AFTER, code=2).err.startswith("The tool ran, so do not call it again.")
 
 
-def test_an_approval_holds_for_a_retry_with_a_new_id_and_ends_in_another_folder(hook, ledger):
-    assert "needs-approval" in hook("claude-code", BEFORE, "shell", PUSH, code=2).err
+def test_an_approval_holds_for_a_retry_with_a_new_id_and_ends_in_another_folder(
+    hook, ledger, tmp_path
+):
+    line = f"hook claude-code {WORDS} --keys {agents_keyring(tmp_path)}"
+    assert "needs-approval" in hook("claude-code", BEFORE, "shell", PUSH, code=2, line=line).err
     approve(ledger)
-    hook("claude-code", BEFORE, "shell", PUSH, tool_use_id="call-2")
+    hook("claude-code", BEFORE, "shell", PUSH, tool_use_id="call-2", line=line)
     hook("claude-code", AFTER, "shell", PUSH, tool_use_id="call-2", cwd="/elsewhere")
     assert [(each.state, each.ref) for each in ledger.actions()] == [("done", "call-2")]
 

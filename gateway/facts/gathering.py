@@ -1,0 +1,147 @@
+"""Gathers a gated call's facts on the agent's machine, in the folder where its command will run."""
+
+import os.path
+import re
+
+from cowitness.common.errors import ActionRefused
+from cowitness.common.text import printable, quoted
+from cowitness.gateway.calls import ToolCall
+from cowitness.gateway.facts.probe import Probe, no_facts, text_digest
+from cowitness.gateway.facts.programs import FACTS_OF
+from cowitness.gateway.facts.reading import FOLDER, UNKNOWN, WantedFacts
+from cowitness.gateway.matching import parts, paths
+from cowitness.gateway.matching.commands import ShellCommand
+from cowitness.gateway.matching.effects import folder_options, only_reads
+from cowitness.gateway.matching.parts import CallPart
+from cowitness.gateway.rules import Gated
+
+_FACT_CHARACTERS = 1000
+_PASSED = r"KUBECONFIG|TF_WORKSPACE|TF_DATA_DIR|AWS_PROFILE|AWS_(DEFAULT_)?REGION"
+"""Variables that choose a target and run no code, so the line may set them for its facts too."""
+_MISLEADING = r"PATH|HOME|(GIT_|KUBE|LD_|DYLD_|XDG_|TF_CLI_).*"
+
+
+def gather(rule: Gated, call: ToolCall) -> ToolCall:
+    """The call with its `facts`. Raises `no-facts`, except in shadow, where that is noted."""
+    try:
+        found = _facts(rule.facts, call) if rule.facts else _caveat_alone(call)
+    except ActionRefused as refusal:
+        if rule.mode != "shadow":
+            raise
+        found = {UNKNOWN: refusal.message}
+    return call._replace(facts={name: _shown(text) for name, text in found.items()} or None)
+
+
+def require_unchanged(rule: Gated, call: ToolCall) -> None:
+    """For a gathered call that is about to run, perhaps after a wait. Raises `facts-changed`."""
+    if rule.mode != "shadow" and gather(rule, call).facts != call.facts:
+        message = "What this call would act on changed while it waited, so it needs a new approval."
+        raise ActionRefused("facts-changed", message)
+
+
+def _caveat_alone(call: ToolCall) -> dict[str, str]:
+    is_line = parts.is_shell(call) and parts.line_of(call)
+    return {UNKNOWN: f"{call.caveat}."} if call.caveat and is_line else {}
+
+
+def _facts(wanted: WantedFacts, call: ToolCall) -> dict[str, str]:
+    line = parts.line_of(call) if parts.is_shell(call) else None
+    command, moves = _gated_command(wanted, call, line) if line else (ShellCommand(""), [])
+    folder = _folder(call, moves, folder_options(command))
+    variables, withheld = _variables(command, call)
+    probe = Probe(folder, variables)
+    found = {FOLDER: folder} | (FACTS_OF[wanted.program](command, probe) if wanted.program else {})
+    found |= {name: probe.output(*words) for name, words in wanted.commands.items()}
+    found |= {name: probe.digest(path) for name, path in wanted.files.items()}
+    unknown = [found.pop(UNKNOWN)] if UNKNOWN in found else []
+    is_anchored = any(each.startswith(("/", "~")) for each in [*moves, *folder_options(command)])
+    if call.caveat and line and not is_anchored:
+        unknown.append(f"{call.caveat}, so it may run in another folder than this one.")
+    if withheld:
+        unknown.append(f"The facts were gathered without the line's {', '.join(withheld)}.")
+    return found | ({UNKNOWN: " ".join(unknown)} if unknown else {})
+
+
+def _gated_command(
+    wanted: WantedFacts, call: ToolCall, line: str
+) -> tuple[ShellCommand, list[str]]:
+    """The command that the facts are about, and the folder of each `cd` before it.
+
+    Whatever may run before it or beside it must be unable to change them.
+    """
+    found = parts.commands_of(line)
+    for each in (each for each in found if each.doubt):
+        raise no_facts(f"the line is unclear, since {each.doubt}")
+    commands = [each for each in found if not each.is_guess or _clears_variables(each)]
+    moves = []
+    while len(commands) > 1 and _is_plain_move(commands[0]):
+        moves.append(commands.pop(0).words[1].text)
+    only_commands = wanted.match._replace(
+        patterns={name: e for name, e in wanted.match.patterns.items() if name == parts.COMMAND}
+    )
+    gated = [e for e in commands if e.words and only_commands.covers(CallPart({}, e), call)]
+    own = (gated or commands)[0]
+    if own.timing == "nested" or not all(word.known for word in (*own.words, *own.settings)):
+        raise no_facts(f"{quoted(own.text, 200)} has an expansion, or is inside another command")
+    is_past = False
+    for each in commands:
+        if each is own:
+            is_past = True
+        elif wanted.match.reads_command and each in gated:
+            raise no_facts("the line has several commands that each need their own facts")
+        elif not (only_reads(each) or (is_past and _comes_later(each))):
+            raise no_facts(f"{quoted(each.text, 200)} may change it before the command runs")
+    if not gated and only_commands.runs:
+        raise no_facts(f"{quoted(own.text, 200)} may run the command elsewhere")
+    return own, moves
+
+
+def _is_plain_move(command: ShellCommand) -> bool:
+    """Whether it is a `cd` to a folder that is written out, and holds for the rest of the line."""
+    match command:
+        case ShellCommand(words=[("cd", True), (folder, True)], settings=(), timing="in turn"):
+            return not folder.startswith("-")
+    return False
+
+
+def _clears_variables(command: ShellCommand) -> bool:
+    return command.program == "env" and any(e.text.startswith("-") for e in command.words[1:2])
+
+
+def _comes_later(command: ShellCommand) -> bool:
+    """A file that takes the output is emptied first, but then the command fails or does less."""
+    return command.timing == "in turn" or command.writes is not None or command.program == "tee"
+
+
+def _folder(call: ToolCall, moves: list[str], options: list[str]) -> str:
+    """To `cd`, `..` undoes the last step. To a program, it leads out of a link's target."""
+    folder = paths.starting_folder(call)
+    for step in moves:
+        folder = os.path.normpath(paths.joined(step, call._replace(directory=folder)))
+    for step in options:
+        folder = paths.joined(step, call._replace(directory=folder))
+    if not os.path.isabs(folder):
+        raise no_facts("the host names no folder, so begin the line with cd and a whole path")
+    return os.path.realpath(folder)
+
+
+def _variables(command: ShellCommand, call: ToolCall) -> tuple[dict[str, str], list[str]]:
+    """The line's variables that the facts are gathered with, and the names of the others."""
+    passed, withheld = {}, []
+    for name, _, value in (each.text.partition("=") for each in command.settings):
+        if re.fullmatch(_PASSED, name):
+            passed[name] = paths.joined(value, call._replace(directory=None))
+        elif re.fullmatch(_MISLEADING, name):
+            raise no_facts(f"the line sets {name}")
+        else:
+            withheld.append(name)
+    return passed, withheld
+
+
+def _shown(fact: str) -> str:
+    """One short line, without a URL's credentials. A digest stands for what is cut."""
+    fact = re.sub(r"(?<=://)[^/\s]*@", "", fact)
+    shown = printable(fact.replace("\n", "; "))
+    if len(shown) > _FACT_CHARACTERS:
+        return f"{shown[:_FACT_CHARACTERS]}… ({text_digest(fact)})"
+    return shown

@@ -1,0 +1,199 @@
+"""The files that a line of shell would read or change, as far as its words tell."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import NamedTuple
+
+from cowitness.common.errors import InvalidInput
+from cowitness.common.text import fold
+from cowitness.gateway.calls import ToolCall
+from cowitness.gateway.matching import parts, paths
+from cowitness.gateway.matching.commands import ShellCommand
+from cowitness.gateway.matching.effects import (
+    LISTERS,
+    folder_options,
+    has_option,
+    only_reads,
+    operands,
+)
+
+_MOST_PATHS, _MOST_SPELLINGS = 10_000, 64
+_INTERPRETER = r"(python|node|perl|ruby|php|deno|bun|[gm]?awk|sqlite|ed$|ex$|patch)[\d.]*"
+_COPIERS = ("cp", "install", "ln", "mv", "rsync", "scp")
+_REMOVERS = ("rm", "shred", "trash", "trash-put", "unlink")
+_ARCHIVERS = ("tar", "zip", "7z")
+_GIT_REWRITERS = ("checkout", "clean", "mv", "restore", "rm", "stash")
+
+
+class Touch(NamedTuple):
+    """A whole path that a call reads or `changes`. It may have a shell's wildcards.
+
+    If it `is_whole`, so is all that is below it, or just the files with one of the `names`. A
+    folder that is a copy of `source` changes only where that has a file.
+    """
+
+    path: str
+    changes: bool
+    is_whole: bool = False
+    names: Sequence[str] = ()
+    source: str = ""
+
+    @classmethod
+    def of(cls, path: str, *, changes: bool, is_whole: bool = False) -> list["Touch"]:
+        """The path as it is written, and where its links lead."""
+        forms = dict.fromkeys([os.path.abspath(path), os.path.realpath(path.replace("\0", ""))])
+        return [cls(each, changes, is_whole) for each in forms]
+
+    def reaches(self, path: str) -> bool:
+        """Whether it takes in that file or folder, or anything in it."""
+        own, other = (each.rstrip(os.sep).split(os.sep) for each in (self.path, path))
+        if not all(map(_fits, other, own)):
+            return False
+        if len(own) >= len(other):  # a wildcard finds only what is there
+            return not re.search(r"[*?[]", self.path) or os.path.lexists(path)
+        below = other[len(own) :]
+        if self.source:
+            return os.path.lexists(os.path.join(self.source, *below))
+        if not (self.is_whole and os.path.lexists(path)):
+            return False
+        below += (name for _, _, files in islice(os.walk(path), 100) for name in files)
+        return any(fnmatchcase(fold(e), fold(name)) for e in below for name in self.names or "*")
+
+
+def touches_of(line: str, call: ToolCall) -> list[Touch]:
+    """Every `cd` may or may not have happened, so a path is tried from each folder."""
+    commands, found = parts.commands_of(line), list[Touch]()
+    folders = [paths.starting_folder(call)]
+    values = dict(re.findall(r"""\b(\w+)(?:=| in )["']?([^\s;&|"']+)""", line[:100_000]))
+
+    def whole(word: str, within: Sequence[str]) -> list[str]:
+        spellings = list(islice(_expanded(word, values), _MOST_SPELLINGS))
+        return [paths.joined(e, call._replace(directory=f)) for f in within for e in spellings]
+
+    for command in commands:
+        within = folders
+        for step in folder_options(command):
+            within = whole(step, within)[:_MOST_SPELLINGS]
+        if command.program in ("cd", "pushd"):
+            moved = whole(next(iter(operands(command)), "~"), folders)
+            folders = list(dict.fromkeys([*map(os.path.normpath, moved), *folders]))
+            del folders[_MOST_SPELLINGS:]
+        for touch in _named_by(command, commands, line):
+            source = "".join(whole(touch.source, within)[:1]) if touch.source else ""
+            for path in whole(touch.path, within):
+                forms = Touch.of(path, changes=touch.changes)
+                found += (touch._replace(path=each.path, source=source) for each in forms)
+            if len(found) > _MOST_PATHS:
+                raise InvalidInput("too-large", f"The line names over {_MOST_PATHS:,} paths.")
+    for word in set(re.findall(r"(?<!<)<(?!<)\s*([^\s;&|<>()]+)", line[:100_000])):
+        found += (e for path in whole(word, folders) for e in Touch.of(path, changes=False))
+    return found
+
+
+def _named_by(command: ShellCommand, commands: Sequence[ShellCommand], line: str) -> list[Touch]:
+    """What one command touches, with its paths as they are written."""
+    program, given = command.program, operands(command)
+    if command.writes:
+        return [Touch(command.writes.text, changes=True)]
+    if command.doubt or re.fullmatch(_INTERPRETER, program):  # its program may name any file
+        text = line if command.doubt or "<<" in line else command.text
+        names = dict.fromkeys(re.findall(r"[\w~$./-]*[./][\w./-]*", text))
+        changes = "awk" not in program or bool(re.search("inplace|>|system", text))
+        return [Touch(each, changes) for each in islice(names, _MOST_PATHS // 10)]
+    if program in (*LISTERS.split(), "cd", "pushd", "cowitness") or _is_wrapper(command):
+        return []
+    if "…" in given:  # xargs takes them from another command
+        given += (word for each in commands if each is not command for word in operands(each))
+        given = [each for each in given if each != "."]
+    if program == "find":
+        return _found(command, commands)
+    if program in _COPIERS and given:
+        return list(_copied(command, given))
+    if program == "git":
+        return _under_git(command)
+    values = [each.text.partition("=")[2] for each in command.words[1:]]
+    named = [each.removeprefix("@") for each in (*given, *filter(None, values))]
+    is_recursive = program in ("chmod", "chown", "chgrp") and has_option(
+        command, "-R", "--recursive"
+    )
+    is_whole = program in _REMOVERS or is_recursive
+    touches = [Touch(each, not only_reads(command), is_whole) for each in named]
+    is_packing = program in _ARCHIVERS and not re.search(
+        r" -?[a-z]*[xt][a-z]*\b", command.text[:12]
+    )
+    return touches + [Touch(each, changes=False, is_whole=True) for each in given if is_packing]
+
+
+def _is_wrapper(command: ShellCommand) -> bool:
+    """The command that it runs is looked at alone."""
+    return command.program in ("sudo", "doas", "xargs", "env", "time", "timeout", "nice", "nohup")
+
+
+def _copied(command: ShellCommand, given: list[str]) -> Iterator[Touch]:
+    target = [*given, *command.values_of("-t", "--target-directory")][-1]
+    removes = command.program == "mv" or has_option(command, "--remove-source-files")
+    links = command.program == "ln" or (command.program == "cp" and has_option(command, "-l", "-s"))
+    if command.program == "rsync" and "--del" in command.text:
+        yield Touch(target, changes=True, is_whole=True)
+    for source in (each for each in given if each != target):
+        yield Touch(source, changes=removes or links, is_whole=not links)
+        yield Touch(target, changes=True, source=source)
+        yield Touch(os.path.join(target, os.path.basename(source.rstrip("/"))), True, source=source)
+
+
+def _found(command: ShellCommand, commands: Sequence[ShellCommand]) -> list[Touch]:
+    """What `find` deletes, or hands to another command."""
+    words = [each.text for each in command.words[1:]]
+    starts = words[: next((at for at, e in enumerate(words) if e[:1] in "-!("), len(words))]
+    fed = [each for each in commands if not {"{}", "…"}.isdisjoint(operands(each))]
+    fed = [each for each in fed if each.program != "find" and not _is_wrapper(each)]
+    changes = "-delete" in words or not all(map(only_reads, fed))
+    names = [] if {"!", "-not"} & set(words) else command.values_of("-name", "-iname")
+    names += [e.rpartition("/")[2] for e in command.values_of("-path", "-ipath") if names == []]
+    is_whole = changes or bool(fed and names)
+    return [Touch(each, changes, is_whole, names) for each in starts or "." if changes or fed]
+
+
+def _under_git(command: ShellCommand) -> list[Touch]:
+    subcommand, *given = operands(command, "-c -m --message -b -B -e --exclude") or [""]
+    written = [Touch(each, changes=True) for each in command.values_of("--output")]
+    is_index_only = has_option(command, "--cached", "--staged", "-S") and not has_option(
+        command, "--worktree", "-W"
+    )
+    if subcommand not in _GIT_REWRITERS or is_index_only or has_option(command, "-n", "--dry-run"):
+        return written + [Touch(each.rpartition(":")[2], changes=False) for each in given]
+    if subcommand == "mv":
+        return list(_copied(command._replace(words=command.essence()[1:]), given))
+    if subcommand == "stash" and has_option(command, "-u", "-a", "--include-untracked", "--all"):
+        given = given[1:] or ["."]
+    if subcommand == "clean":
+        given = given or ["."]
+    return [Touch(each.replace(":/", "./"), changes=True, is_whole=True) for each in given]
+
+
+def _expanded(word: str, values: dict[str, str]) -> Iterator[str]:
+    """What the shell may make of a word's braces and variables. Its wildcards stay."""
+    if braces := re.fullmatch(r"([^{}]{0,999})(?<!\$)\{([^{}]*,[^{}]*)\}(.{0,200})", word):
+        for choice in braces[2].split(","):
+            yield from _expanded(braces[1] + choice + braces[3], values)
+        return
+    if re.search(r"""[$`"'\\]""", word):
+        yield word
+        word = re.sub(r"""["'\\]""", "", word)
+        known = {**os.environ, **values, "HOME": "~", "PWD": "."}
+        word = re.sub(r"\$\{?(\w+)\}?", lambda found: known.get(found[1], found[0]), word)
+        word = re.sub(r"^(\$\(pwd\)|`pwd`)", ".", word)
+        word = re.sub(r"^(\$\(.*\)|\$\{?\w+\}?)(?=/[^*]+$)", ".", word)  # it may be this folder
+    if word:
+        yield word
+
+
+def _fits(name: str, pattern: str) -> bool:
+    """As in a shell, a wildcard does not stand for a name's first dot."""
+    if fold(name) == fold(pattern):
+        return True
+    is_hidden = name.startswith(".") and not pattern.startswith(".")
+    return not (is_hidden or set("*?[").isdisjoint(pattern)) and fnmatchcase(name, pattern)
