@@ -30,9 +30,9 @@ def ids_resembling(session: Session, event: str) -> list[str]:
 
 def denied_calls(session: Session, prefix: str) -> Iterator[DeniedCall]:
     """The caller's own, on events whose id has that prefix."""
-    search = Search(EventFilter(prefix=prefix))
+    search = Search(EventFilter(prefix=prefix), denied=True)
     for page in session.event_pages(REQUESTED, None, search=search):
-        for loaded in (each for each in page if each.state.approvals.answers):
+        for loaded in page:
             state, caller = loaded.state, session.name(loaded.registry, None)
             contents = session.contents(loaded)
             refusals = denials_on(loaded, contents, caller)

@@ -32,10 +32,13 @@ def is_near(progress: IndexProgress) -> bool:
     return 0 <= progress.indexed <= progress.log <= progress.indexed + 2 * STEP
 
 
-def touched(transaction: Transaction, start: int, stop: int) -> set[str]:
-    """The events that a stretch of the log is about."""
+def touched(
+    transaction: Transaction, start: int, stop: int, search: Search | None = None
+) -> set[str]:
+    """The events that a stretch of the log is about, or those that it may have made match."""
     entries = map(open_stored, transaction.entries(start, stop))
-    return {s for entry in entries for s in entry.record.subjects() if s.startswith(EVENT)}
+    relevant = (each for each in entries if not search or search.may_match_after(each.record))
+    return {s for entry in relevant for s in entry.subjects if s.startswith(EVENT)}
 
 
 def extend_index(index: EventIndex, states: Iterable[SubjectState], start: int, stop: int) -> None:
@@ -113,7 +116,7 @@ def finder(
         terms.append(ACTED)
     unindexed: list[list[tuple[int, str]]] = []  # each in order
     if (terms or acted is not None) and is_near(progress := index.progress()):
-        recent = filter(search.may_match, touched(transaction, progress.indexed, size))
+        recent = filter(search.may_match, touched(transaction, progress.indexed, size, search))
         unindexed.append(sorted(index.positions(set(recent))))
     else:
         terms, acted = [], None

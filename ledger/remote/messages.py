@@ -171,6 +171,7 @@ class SearchWanted(BaseModel, extra="forbid"):
     awaiting: bool = False
     undecided: bool = False
     resembling: str | None = None
+    denied: bool = False
 
     @classmethod
     def of(cls, search: Search) -> "SearchWanted":

@@ -13,6 +13,8 @@ from cowitness.common.text import fold, nfc, quoted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.durations import microseconds_in
+from cowitness.consensus.records.actions import Approval
+from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import EVENT, ConsensusVerdict
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.results.loaded import LoadedEvent
@@ -21,6 +23,7 @@ from cowitness.storage.event_index import action_term
 
 Time = datetime | timedelta | str
 
+_DENIED = "denied"
 ACTED = "acted"
 """The term of every event that has an action."""
 
@@ -184,6 +187,8 @@ class Search:
     """And of those, only the ones for which its word is still needed."""
     resembling: str | None = None
     """Only events whose id may be another spelling of this one."""
+    denied: bool = False
+    """Only events on which a person has ever denied an action."""
 
     @classmethod
     def of(cls, where: EventFilter | None, newest_first: bool, **more: Any) -> "Search":
@@ -215,7 +220,13 @@ class Search:
             terms.append(_term("needs" if self.undecided else "awaits", self.awaiting))
         if self.resembling is not None:
             terms.append(_spelling_term(self.resembling))
+        if self.denied:
+            terms.append(_DENIED)
         return terms[::-1]
+
+    def may_match_after(self, record: Record) -> bool:
+        """Whether a record that the index has yet to take in can have made its event a match."""
+        return _is_denial(record) or not self.denied or len(self.terms()) > 1
 
     def may_match(self, subject: str) -> bool:
         """Judges by an event's id alone, which spares loading it."""
@@ -234,6 +245,7 @@ class Search:
             and all(how.test(value, loaded) for how, value in self._given())
             and (self.awaiting is None or self._awaits(self.awaiting, loaded))
             and self.may_match(state.subject)
+            and (not self.denied or _was_denied(state))
         )
 
     def _awaits(self, name: str, loaded: LoadedEvent) -> bool:
@@ -251,6 +263,8 @@ def terms_in(state: EventState) -> set[str]:
     """The terms that an event has now. They follow from its own entries alone."""
     terms = {term for how in _FILTERS.values() for v in how.indexed(state) for term in how.terms(v)}
     terms.add(_spelling_term(state.event))
+    if _was_denied(state):
+        terms.add(_DENIED)
     for name in _unheard(state):
         terms.add(_term("awaits", name))
         if _needs(state, name):
@@ -267,6 +281,14 @@ def passing_terms(state: EventState) -> set[str]:
         *(_term("verdict", each) for each in ConsensusVerdict),
         *(_term(kind, name) for kind in ("awaits", "needs") for name in names),
     }
+
+
+def _was_denied(state: EventState) -> bool:
+    return any(_is_denial(each.record) for each in state.approvals.answers)
+
+
+def _is_denial(record: Record) -> bool:
+    return isinstance(record, Approval) and record.answer == "denied"
 
 
 def _unheard(state: EventState) -> list[str]:

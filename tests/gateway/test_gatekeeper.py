@@ -8,6 +8,8 @@ import pytest
 from cowitness.gateway.calls import ToolCall, not_run
 from cowitness.ledger import CowitnessError
 from cowitness.ledger.gate.permits import GateCall
+from cowitness.ledger.local import searching
+from cowitness.ledger.results.search import Search
 from tests.gateway.staging import (
     MAJORITY,
     OWED,
@@ -21,6 +23,7 @@ from tests.gateway.staging import (
     replace,
     states,
 )
+from tests.harness import backend_of, store_of
 from tests.support import raises
 
 
@@ -358,3 +361,19 @@ def test_it_works_through_a_server_with_the_callers_key_alone(run, ledger, serve
     deny(ledger)
     with raises("denied"):
         run(PUSH, "shell", DENIED | {"junk": 1}, ledger=remote)
+
+
+@pytest.mark.parametrize("later_calls", [0, 40])
+def test_a_denial_is_found_without_reading_the_calls_that_wait(run, ledger, later_calls):
+    with raises("needs-approval"):
+        run(PUSH, "shell", DENIED)
+    denied = deny(ledger)
+    for number in range(later_calls):  # enough for the index to take the denial in
+        with raises("needs-approval"):
+            run(PUSH, "shell", {"command": f"git push {number}"})
+    with store_of(ledger).reading() as transaction:
+        head, search = backend_of(ledger).read([], None), Search(denied=True)
+        find = searching.finder(transaction, "requested", search, head, searching.OverdueEvents())
+        assert [subject for _, subject in find(0, 100)] == [f"event:{denied.event}"]
+    with raises("denied"):
+        run(PUSH, "shell", DENIED | {"junk": 1})
