@@ -2,6 +2,7 @@
 
 A cursor counts entries of the log, or the messages about one incident. An incident's messages say
 in turn that it is open and that it is over, and its `since` is the entry that they are about.
+Between two messages, an incident's `not_before` is when the last was sent.
 """
 
 from typing import Any, NamedTuple
@@ -61,7 +62,7 @@ class Deliveries:
         with self._store.reading() as transaction:
             return [Cursor(*row) for row in transaction.connection.execute(query)]
 
-    def note(self, incident: str, entry: int, *, is_open: bool) -> None:
+    def note(self, incident: str, entry: int, now: int, *, is_open: bool) -> None:
         """Records what an entry's own message says of an incident."""
         new = [Cursor(incident, entry, 0, 0, False, 0)] if is_open else []
         position = deliveries.c.position
@@ -69,7 +70,7 @@ class Deliveries:
         values = {"since": entry, "position": position + (position + int(is_open)) % 2}
         with self._store.writing() as transaction:
             transaction.insert(deliveries, new, if_new=True)
-            transaction.connection.execute(update.values(**values))
+            transaction.connection.execute(update.values(**values, not_before=now))
 
     def lease(self, seen: Cursor, until: int) -> Cursor | None:
         """Of those who saw the same cursor, one gets it, and it alone sends the next message."""
@@ -81,9 +82,9 @@ class Deliveries:
         is_held = deliveries.c.not_before == leased.not_before
         self._change(leased, is_held, failures=leased.failures + 1, sending=False, not_before=until)
 
-    def advance(self, seen: Cursor, position: int) -> None:
+    def advance(self, seen: Cursor, position: int, sent: int = 0) -> None:
         """What was sent stays sent, even if the lease ran out meanwhile."""
-        self._change(seen, position=position, failures=0, sending=False, not_before=0)
+        self._change(seen, position=position, failures=0, sending=False, not_before=sent)
 
     def _change(self, seen: Cursor, *conditions: ColumnElement[bool], **values: Any) -> bool:
         same = deliveries.c.destination == seen.destination, deliveries.c.position == seen.position

@@ -41,6 +41,7 @@ from cowitness.interfaces.notify.alerts import AlertSettings
 from cowitness.interfaces.notify.config import DestinationSettings
 from cowitness.signing.keyfiles import parse_public_key
 from cowitness.signing.keys import PublicKey
+from cowitness.signing.passkeys import site_of
 
 
 def _public_key(text: object) -> PublicKey:
@@ -72,6 +73,13 @@ class Settings(Section):
     tls: Tls | None = None
     proxies: list[str] = []
     cosigners: str | None = None
+
+    @property
+    def console(self) -> str | None:
+        """Where the console is hosted: at `url`, if passkeys work there."""
+        with suppress(CowitnessError):
+            return self.url if site_of(self.url) else None
+        return None
 
 
 class _Enrolled(Section):

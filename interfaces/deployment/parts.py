@@ -161,5 +161,7 @@ def _acting(deployment: Deployment, name: str, ledger: Ledger) -> Worker:
 
 
 def _sending(deployment: Deployment, name: str, ledger: Ledger) -> Worker:
-    destination = deployment.notify[name].destination(name, deployment.surroundings)
+    destination = deployment.notify[name].destination(
+        name, deployment.surroundings, deployment.settings.console
+    )
     return Sender(Deliverer(ServedLedger(ledger, "Sending notifications"), destination))

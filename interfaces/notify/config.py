@@ -11,6 +11,7 @@ from cowitness.common.text import printable, quoted
 from cowitness.common.toml import read_toml
 from cowitness.consensus.format.durations import Duration, microseconds_in
 from cowitness.interfaces.notify.chat import Chat
+from cowitness.interfaces.notify.links import linking
 from cowitness.interfaces.notify.webhook import Webhook
 from cowitness.ledger.serving import DEFAULT_TOPICS, IN_DOUBT, TOPICS, Audience, Destination
 
@@ -30,6 +31,8 @@ class DestinationSettings(Section):
     content: bool = False
     endings: bool = False
     in_doubt_after: Duration = "15m"
+    after: Duration | None = None
+    remind: Duration | None = None
 
     @field_validator("topics", mode="before")
     @classmethod
@@ -45,22 +48,34 @@ class DestinationSettings(Section):
             raise ValueError("it takes either apprise, or webhook with secret")
         if "in_doubt_after" in given and IN_DOUBT not in self.topics:
             raise ValueError(f'in_doubt_after does nothing unless topics has "{IN_DOUBT}"')
+        if self.after and (facts := [each for each in self.topics if each not in DEFAULT_TOPICS]):
+            raise ValueError(
+                f'with after, "{facts[0]}" would never be sent, since it is never open'
+            )
         return self
 
-    def destination(self, name: str, surroundings: Surroundings) -> Destination:
-        """Reads its secrets. Raises `bad-config`, `insecure-url` or `missing-extra`."""
+    def destination(
+        self, name: str, surroundings: Surroundings, console: str | None
+    ) -> Destination:
+        """Reads its secrets. Its notices link to the `console`, if one is hosted.
+
+        Raises `bad-config`, `insecure-url` or `missing-extra`.
+        """
         if not 0 < len(name) <= _NAME_CHARACTERS or printable(name) != name:
             raise bad_config("", f"A name is 1 to {_NAME_CHARACTERS} printable characters")
-        patience = microseconds_in(self.in_doubt_after)
-        audience = Audience(tuple(self.topics), self.reader, self.content, patience, self.endings)
+        times = self.in_doubt_after, self.after, self.remind
+        patience, after, remind = (microseconds_in(each) if each else 0 for each in times)
+        audience = Audience(
+            tuple(self.topics), self.reader, self.content, patience, self.endings, after, remind
+        )
         given = map(surroundings.reveal, filter(None, (self.apprise, self.webhook, self.secret)))
         if self.apprise:
-            return Destination(name, Chat(*given), audience)
+            return Destination(name, linking(Chat(*given), console), audience)
         webhook = Webhook(*given)
-        return Destination(name, webhook, audience, webhook.fingerprint)
+        return Destination(name, linking(webhook, console), audience, webhook.fingerprint)
 
 
-def read_destinations(path: Path) -> list[Destination]:
+def read_destinations(path: Path, console: str | None = None) -> list[Destination]:
     try:
         document = read_toml(read_text(path))
     except ValueError as error:
@@ -74,7 +89,7 @@ def read_destinations(path: Path) -> list[Destination]:
     for name, table in tables.items():
         settings = DestinationSettings.read(table, f"destinations.{name}")
         try:
-            destinations.append(settings.destination(name, Surroundings(path.parent, {})))
+            destinations.append(settings.destination(name, Surroundings(path.parent, {}), console))
         except InvalidInput as error:
             message = f"Destination {quoted(name)}: {error.message}"
             raise InvalidInput(error.code, message, error.hint) from None

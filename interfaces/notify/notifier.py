@@ -21,9 +21,10 @@ _log = logging.getLogger("cowitness.notify")
 
 
 class Notifier:
-    def __init__(self, ledger: Ledger, config: Path) -> None:
+    def __init__(self, ledger: Ledger, config: Path, console: str | None = None) -> None:
         self._served = ServedLedger(ledger, "Sending notifications")
-        self.deliverers = [Deliverer(self._served, each) for each in read_destinations(config)]
+        destinations = read_destinations(config, console)
+        self.deliverers = [Deliverer(self._served, each) for each in destinations]
 
     def once(self) -> list[DeliveryRound]:
         try:

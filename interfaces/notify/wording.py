@@ -28,7 +28,9 @@ def worded(notice: Notice) -> tuple[str, str]:
     """
     data, (title, describe) = notice.data, _WORDING[notice.type]
     lines = ["This no longer stands."] if data["open"] is False else []
+    lines += ["Reminder: this still waits."] if data.get("reminder") else []
     lines += describe(data)
+    lines += [f"Open it: {data['link']}"] if "link" in data else []
     for source, said in list((data.get("content") or {}).items())[:_SHOWN_NAMES]:
         label = f"From {inert(source)}" if notice.type in _QUOTING else source.capitalize()
         lines.append(f"{label}: {inert(_spelled(said))}")
@@ -63,8 +65,13 @@ def _failure(data: Data) -> list[str]:
     if data["open"] is None:
         lines.append("The event was decided without it.")
     elif data["open"]:
-        lines.append("It can still answer. Read the cause with: cowitness status")
+        lines.append("It can still answer." + _without_link(data, "the cause", "status"))
     return lines
+
+
+def _without_link(data: Data, what: str, command: str) -> str:
+    """Where no console is hosted, the way to read on is a command."""
+    return "" if "link" in data else f"\nRead {what} with: cowitness {command}"
 
 
 def _conflict(data: Data) -> list[str]:
@@ -88,14 +95,13 @@ def _request(data: Data) -> list[str]:
     needs = f"It needs {counted(data['needed'], 'approval')} from: {who}"
     if not data["needed"]:
         needs = "It waits for whoever denied an earlier call."
-    return _action(
-        data, f"{needs}\nRead request {data['statement'][:12]} with: cowitness approvals"
-    )
+    read = _without_link(data, f"request {data['statement'][:12]}", "approvals")
+    return _action(data, needs + read)
 
 
 def _stranded(data: Data) -> list[str]:
-    read = f"Read request {data['statement'][:12]} with: cowitness approvals --stranded"
-    return _action(data, f"As things stand, the gate would refuse it ({data['obstacle']}).\n{read}")
+    read = _without_link(data, f"request {data['statement'][:12]}", "approvals --stranded")
+    return _action(data, f"As things stand, the gate would refuse it ({data['obstacle']}).{read}")
 
 
 def _superseded(data: Data) -> list[str]:

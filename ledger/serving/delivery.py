@@ -1,7 +1,7 @@
 """Sends one destination its notices in the log's order, moving on only when each is accepted.
 
-After that it reviews incidents: it sends those that began without an entry of their own, and says
-which of those that it has sent are over.
+After that it reviews incidents: it sends those that began without an entry of their own, reminds of
+those that stay open, and says which are over.
 """
 
 import secrets
@@ -56,7 +56,7 @@ class Deliverer:
     """Delivers to one destination. Its cursors, in the database, say how far it has come.
 
     An action is in doubt only some time after its authorisation. So that topic has a cursor of its
-    own, which trails the log and holds up no other notice.
+    own, which trails the log and holds up no other notice. With `after`, both cursors trail it.
     """
 
     def __init__(
@@ -68,7 +68,8 @@ class Deliverer:
         prompt = tuple(topic for topic in audience.topics if topic not in (IN_DOUBT, *UNRECORDED))
         self._audiences = {self.name: replace(audience, topics=prompt)}
         if IN_DOUBT in audience.topics:  # no destination's name has a line break
-            self._audiences[f"{self.name}\n{IN_DOUBT}"] = replace(audience, topics=(IN_DOUBT,))
+            late = replace(audience, after=max(audience.after, audience.in_doubt_after))
+            self._audiences[f"{self.name}\n{IN_DOUBT}"] = replace(late, topics=(IN_DOUBT,))
         recorded = (TOPICS[topic] for topic in audience.topics if topic not in UNRECORDED)
         self._types = {kind for topic in recorded for kind in topic.payload_types()}
         self._incidents = f"{self.name}\nincident\n"
@@ -161,7 +162,8 @@ class Deliverer:
         if not self._may_send(busy, [*self._cursors().values(), *busy], stop):
             return False
         for cursor in self._incidents_to_review(size):
-            if (stop and stop.is_set()) or not (self._is_due(cursor) and self._update(cursor)):
+            is_paused = cursor.is_busy and not self._is_due(cursor)
+            if (stop and stop.is_set()) or is_paused or not self._update(cursor):
                 return False
         ended = time.monotonic()
         self._next_review = ended + max(REVIEW_SECONDS, (ended - began) * _REST_FACTOR)
@@ -171,32 +173,38 @@ class Deliverer:
     def _incidents_to_review(self, size: int) -> list[Cursor]:
         audience = replace(self._destination.audience, content=False)
         found = {each.destination: each for each in self._deliveries.unsettled(self._incidents)}
+        passed = min(size, self._deliveries.cursor(self.name).position)  # it sends the rest itself
         for entry in waiting_entries(self._backend, audience):
-            for notice in notices_of(entry, self._backend, audience) if entry.index < size else ():
+            if entry.index >= passed or self._is_early(entry, audience):
+                continue
+            for notice in notices_of(entry, self._backend, audience):
                 if notice.data["open"] and (name := self._incident(notice)) not in found:
                     found[name] = self._deliveries.cursor(name, entry.index)
         due = (each for each in found.values() if each.since < size)
         return sorted(due, key=lambda each: (not each.is_busy, each.since))
 
     def _update(self, cursor: Cursor) -> bool:
-        """Says whether an incident is open, if that changed. False if another sender has its lease.
+        """Says whether an incident is open, if that changed or a reminder is due.
 
+        False if another sender has its lease.
         The ledger is read after the cursor, so no sender follows another's with an older state.
         """
-        entry = self._entry(cursor.since)
-        notices = notices_of(entry, self._backend, self._destination.audience)
+        audience = self._destination.audience
+        notices = notices_of(self._entry(cursor.since), self._backend, audience)
         notice = next((e for e in notices if self._incident(e) == cursor.destination), None)
         is_open = bool(notice and notice.data["open"])
-        if is_open == cursor.is_open and not cursor.is_busy:
+        reminds = is_open and 0 < audience.remind <= self._clock() - cursor.not_before
+        if is_open == cursor.is_open and not (cursor.is_busy or reminds):
             return True
         if (leased := self._lease(cursor)) is None:
             return False
         # An odd position means open. Two steps repeat a message that may not have arrived.
         position = cursor.position + (2 if is_open == cursor.is_open else 1)
         # With no notice, the destination has since lost the topic, or the right to read it.
-        if notice and (is_open or self._destination.audience.endings):
+        if notice and (is_open or audience.endings):
             self._has_tried = True
             follows, data = notice.follows or notice.id, notice.data | {"open": is_open}
+            data |= {"reminder": True} if is_open and cursor.is_open else {}
             update = replace(notice, id=f"{notice.id}_{position}", follows=follows, data=data)
             try:
                 self._destination.send(update)
@@ -204,7 +212,7 @@ class Deliverer:
                 self._postpone(leased, error)
                 raise
             self._sent += 1
-        self._deliveries.advance(leased, position)
+        self._deliveries.advance(leased, position, self._clock())
         return True
 
     def _incident(self, notice: Notice) -> str:
@@ -226,12 +234,14 @@ class Deliverer:
             following = self._next_wanted(here, min(here + _PAGE, size), audience)
             self._deliveries.advance(cursor, following)
             return True
-        if IN_DOUBT in audience.topics:
-            age = self._clock() - self._entry(here).time
-            if -_SKEW_SECONDS * _MICRO < age < audience.in_doubt_after:
-                return False
+        if audience.after and self._is_early(self._entry(here), audience):
+            return False
         self._send(cursor, audience)
         return True
+
+    def _is_early(self, entry: Entry[Record], audience: Audience) -> bool:
+        age = self._clock() - entry.time
+        return bool(audience.after) and -_SKEW_SECONDS * _MICRO < age < audience.after
 
     def _send(self, cursor: Cursor, audience: Audience) -> None:
         if (leased := self._lease(cursor)) is None:
@@ -255,10 +265,10 @@ class Deliverer:
         """Sends it. Its incident is first noted as open, since it may arrive unacknowledged."""
         name, index = self._incident(notice), notice.data["index"]
         if notice.data["open"]:
-            self._deliveries.note(name, index, is_open=True)
+            self._deliveries.note(name, index, self._clock(), is_open=True)
         self._destination.send(notice)
         if notice.data["open"] is False and notice.follows not in ("", notice.id):
-            self._deliveries.note(name, index, is_open=False)
+            self._deliveries.note(name, index, self._clock(), is_open=False)
 
     def _lease(self, cursor: Cursor) -> Cursor | None:
         return self._deliveries.lease(cursor, self._clock() + LEASE_SECONDS * _MICRO)
@@ -272,12 +282,12 @@ class Deliverer:
             self._deliveries.lease(leased._replace(not_before=until), until)
 
     def _notices(self, cursor: Cursor, audience: Audience) -> list[Notice]:
-        """The entry's notices. If it is older than the destination, only those still open."""
+        """The entry's notices. If it is late, or older than the destination, only those open."""
         entry = self._entry(cursor.position)
         return [
             notice
             for notice in notices_of(entry, self._backend, audience)
-            if (notice.data["open"] or entry.index >= cursor.since)
+            if (notice.data["open"] or (entry.index >= cursor.since and not audience.after))
             and notice.is_news
             and notice.id not in self._accepted
         ]

@@ -21,6 +21,10 @@ class Audience:
     """In microseconds."""
     endings: bool = False
     """Whether it is also told when an incident is over."""
+    after: int = 0
+    """If set, it is told only of what is still open so many microseconds after its entry."""
+    remind: int = 0
+    """If set, an open incident is sent again so many microseconds after its last message."""
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,8 @@ class Topic:
 IN_DOUBT, APPROVAL, STRANDED, HELD_UP = "in-doubt", "approval", "stranded", "held-up"
 UNRECORDED = (STRANDED, HELD_UP)
 """No one entry says that these have begun, so only a look at the ledger's lists finds them."""
-DEFAULT_TOPICS = ("escalation", HELD_UP, "witness-failed", STRANDED, "conflict")
+FACTS = ("privilege", "erasure", "retention")
+"""These wait for no one, so they are never open."""
 TOPICS = {
     "escalation": Topic((Escalation,), "event.escalated", says.escalation),
     HELD_UP: Topic((Manifest, Reopening), "event.held_up", says.held_up),
@@ -75,6 +76,7 @@ TOPICS = {
     "erasure": Topic((Erasure, MemoryErasure), "content.erased", says.erasure),
     "retention": Topic((Retention, RetentionLift), "retention.changed", says.retention),
 }
+DEFAULT_TOPICS = tuple(topic for topic in TOPICS if topic not in FACTS)
 
 
 def notices_of(entry: Entry[Record], backend: Backend, audience: Audience) -> list[Notice]:

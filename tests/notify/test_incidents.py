@@ -102,7 +102,7 @@ def test_a_stranded_request_is_sent_by_default_and_once(
 ):
     stage(ledger)
     ask(ledger)
-    assert news() == []
+    assert news() == [("action.requested", True)]
     lower = PAY | {"when": [*PAY["when"], "arguments.amount < 100"]}
     {
         "verdict": lambda: ledger.resolve("e", claim={"owed": 1}, reason="So.", by="resolver"),
@@ -113,9 +113,11 @@ def test_a_stranded_request_is_sent_by_default_and_once(
         "team": lambda: ledger.enroll("ann", teams=["sales"], update=True),
         "time": lambda: pass_time(49),
     }[cause]()
-    assert news("obstacle", "teams") == [("action.stranded", True, obstacle, ["finance"])]
-    assert "content" not in receiver.messages()[0]["data"]
-    assert b"amount" not in receiver.requests[0][2]
+    assert news("obstacle", "teams") == [
+        ("action.requested", False, None, ["finance"]),
+        ("action.stranded", True, obstacle, ["finance"]),
+    ]
+    assert not any(b"amount" in body or b"content" in body for _, _, body in receiver.requests)
 
 
 def test_a_request_that_is_stranded_twice_is_one_incident_with_new_messages(
@@ -123,7 +125,8 @@ def test_a_request_that_is_stranded_twice_is_one_incident_with_new_messages(
 ):
     stage(ledger)
     ask(ledger)
-    notifier = Notifier(ledger, config(chat=receiver.apprise(content=True, endings=True)))
+    chat = receiver.apprise(topics=["stranded"], content=True, endings=True)
+    notifier = Notifier(ledger, config(chat=chat))
     for team in ("sales", "finance", "sales"):
         ledger.enroll("ann", teams=[team], update=True)
         notifier.once()
@@ -283,7 +286,7 @@ def test_a_refused_incident_backs_off_keeps_its_id_and_can_be_skipped(ledger, co
 def test_servers_on_one_database_send_an_incident_and_its_end_once(
     database, tmp_path, config, receiver
 ):
-    keys, path = tmp_path / "keys", config(hook=receiver.webhook(endings=True))
+    keys, path = tmp_path / "keys", config(hook=receiver.webhook(topics=["stranded"], endings=True))
     with ExitStack() as stack:
         ledger = stack.enter_context(enroll_cast(Ledger.init(database, keys=keys)))
         stage(ledger)

@@ -55,7 +55,7 @@ def told(receiver, *names):
     return [(m["type"], *(m["data"].get(name) for name in names)) for m in receiver.messages()]
 
 
-def test_everything_is_worded_and_a_destination_without_topics_gets_none_of_it(
+def test_everything_is_worded_and_a_destination_without_topics_gets_what_waits(
     ledger, config, receiver, other
 ):
     chat = receiver.apprise(topics=list(TOPICS), content=True, in_doubt_after="0.001ms")
@@ -72,7 +72,8 @@ def test_everything_is_worded_and_a_destination_without_topics_gets_none_of_it(
     ledger.retain(reason="A lawsuit.", labels={"service": "@here"})
     ledger.lift_retention(ledger.retain(reason="Tax.", min_age=86_400).index, reason="Repealed.")
     assert [each.error for each in notifier.once()] == [None, None]
-    assert told(other) == [("event.escalated",)]
+    waits = "action.requested", "action.failed", "action.superseded", "event.escalated"
+    assert told(other) == [(each,) for each in waits]
     chats = receiver.chats()
     assert (
         len({each["title"].split(" (")[0] for each in chats}) == len(TOPICS) - 4
@@ -211,7 +212,7 @@ def test_a_legal_hold_and_its_lifting_are_sent_to_whoever_may_know(ledger, confi
 
 
 @pytest.mark.parametrize(
-    "settings", [{"in_doubt_after": "5m"}, {"topics": ["in-doubt"], "in_doubt_after": 5}]
+    "settings", [{"topics": ["failed"], "in_doubt_after": "5m"}, {"in_doubt_after": 5}]
 )
 def test_a_time_that_cannot_serve_is_refused(ledger, config, receiver, settings):
     with raises("bad-config") as caught:

@@ -31,6 +31,10 @@ commands = Commands("Serve")
 
 Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
 Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")]
+ConsoleUrl = Annotated[
+    str | None,
+    Option("--url", metavar="URL", help="The hosted console's address, to which notices link."),
+]
 
 NOT_DELIVERED = 2
 _STATE = Path(".cowitness-cosigner")
@@ -109,11 +113,12 @@ def notify(
     resume: Annotated[
         str | None, Option(metavar="NAME", help="Send again to a webhook that answered with 410.")
     ] = None,
+    url: ConsoleUrl = None,
 ) -> None:
     """Send escalations, requests for approval and more to webhooks, chat, pagers or mail."""
     from cowitness.interfaces.notify.notifier import Notifier
 
-    notifier = Notifier(call.ledger, config)
+    notifier = Notifier(call.ledger, config, url)
     if skip is not None:
         index = notifier.deliverer(skip).skip()
         said = "No message is failing." if index is None else f"Skipped entry {index}."
