@@ -125,6 +125,11 @@ class Conclusions:
             )
         if self._exception_count is None and self.resumed_at:
             self.not_checked.append("Exceptions: ask with --report or --fail-on-exception.")
+        if event is None:
+            self.not_checked.append(
+                "What went around the gate, which no log can show. `cowitness reconcile` compares "
+                "the authorisations with another system's list of what ran."
+            )
         if counts.imported:
             self.notes.append(
                 f"{counted(counts.imported, 'record')} imported: signed by the importer, "

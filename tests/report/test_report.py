@@ -5,9 +5,11 @@ import shutil
 import stat
 from dataclasses import replace
 from datetime import datetime
+from html import unescape
 
 import pytest
 
+from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Ledger, VerificationFailed, verify_export
 from cowitness.ledger.audit.replay import replica
 from cowitness.ledger.audit.report import page
@@ -322,3 +324,42 @@ def test_imports_are_listed_in_the_order_of_the_log(tmp_path):
         ledger.verify(report=tmp_path / "r.json")
     imports = read(tmp_path / "r.json")["tables"]["imports"]
     assert columns(imports, "policy") == [("unanimous",), ("majority",)]
+
+
+def test_a_ruling_that_was_overruled_or_set_aside_is_not_called_agreed(ledger, tmp_path):
+    say(ledger, "e", a=1, b=1, c=2)
+    for name in "ca":
+        ledger.resolve("e", accept=name, reason="hush", replace=True, by="resolver")
+    ledger.reopen("e", reason="hush", by="resolver")
+    ledger.verify(report=[tmp_path / "r.html", tmp_path / "r.json"])
+    shown = re.findall(r'class="overruled">([^<]*)</td>', (tmp_path / "r.html").read_text())
+    assert list(map(unescape, shown)) == ["agreed", "a person's ruling", "a person's ruling"]
+    rulings = read(tmp_path / "r.json")["tables"]["rulings"]
+    assert columns(rulings, "overruled_method") == [("majority",), ("human",)]
+
+
+def test_open_requests_denials_and_what_the_log_cannot_show_are_told(ledger, tmp_path):
+    ledger.enroll("ann", roles=["resolver"], human=True)
+    ledger.add_policy(ConsensusPolicy(name="p", actions={"pay": {"approvals": 1}}))
+    for event in ("waits", "approved", "denied", "forgiven", "void", "ran"):
+        say(ledger, event, "p", a=1, b=1)
+        with raises("needs-approval"):
+            ledger.authorise(event, action="pay", policy="p", by="actor")
+    for event in ("approved", "ran"):
+        ledger.approve(event, "pay", reason="hush", by="ann")
+    for event in ("denied", "forgiven"):
+        ledger.deny(event, "pay", reason="hush", by="ann")
+    ledger.deny("forgiven", "pay", reason="hush", withdraw=True, by="ann")
+    ledger.resolve("void", void=True, reason="hush", by="ann")
+    ledger.authorise("ran", action="pay", policy="p", by="actor")
+    ledger.export(tmp_path / "export", redact=True)
+    verify_export(tmp_path / "export", report=[tmp_path / "r.html", tmp_path / "r.json"])
+    tables = read(tmp_path / "r.json")["tables"]
+    assert columns(tables["open_requests"], "event", "needed", "approved_by", "denied_by") == [
+        ("waits", 1, [], []),
+        ("approved", 1, ["ann"], []),
+        ("denied", 1, [], ["ann"]),
+        ("forgiven", 1, [], []),
+    ]
+    assert columns(tables["denials"], "event", "stands") == [("denied", True), ("forgiven", False)]
+    assert "cowitness reconcile" in (tmp_path / "r.html").read_text()

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar, cast
 
+from cowitness.consensus.actions.approvals import OpenRequest
 from cowitness.consensus.actions.attempts import Attempt
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.memory import lists
 from cowitness.consensus.memory.pairs import PairState
 from cowitness.consensus.memory.rooms import ROOMS, RoomState
-from cowitness.consensus.records.actions import Authorisation
+from cowitness.consensus.records.actions import Approval, Authorisation, Request
 from cowitness.consensus.records.admin import (
     Enactment,
     Enrolment,
@@ -34,6 +35,7 @@ from cowitness.consensus.verdict.inputs import Blank
 from cowitness.ledger.audit.controls import past
 from cowitness.ledger.audit.replay.checks import is_persons_erasure
 from cowitness.ledger.audit.replay.replica import Replica
+from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import key_id
 
@@ -41,10 +43,10 @@ R = TypeVar("R", bound=Record)
 
 
 class AuditedEvent:
-    """An event as it stands at the audit's checkpoint."""
+    """An event as it stands at the audit's checkpoint, whose last entry is of that `time`."""
 
-    def __init__(self, state: EventState, registry: Registry, size: int) -> None:
-        self.state, self.registry, self.size = state, registry, size
+    def __init__(self, state: EventState, registry: Registry, size: int, time: int) -> None:
+        self.state, self.registry, self.size, self.time = state, registry, size, time
         self.decision = state.decision(registry, size)
         heard = {*state.words, *state.failures}
         self.silent = [name for name in self.decision.inputs.witnesses if name not in heard]
@@ -123,6 +125,28 @@ class RulingEntry(EventEntry[Resolution]):
         self.stands = self.entry.id in (e.id for e in state.standing_rulings(registry, size)[0])
 
 
+class RequestEntry(EventEntry[Request]):
+    """A request that has not run, with the approvals that count and the denials that block it."""
+
+    def __init__(self, event: AuditedEvent, request: OpenRequest) -> None:
+        super().__init__(event, request.entry)
+        state, registry, size = self.state, event.registry, event.size
+        loaded = LoadedEvent(state, registry, size, None, event.time)
+        permission = loaded.permission(self.record.action, Contents({}))
+        grants = permission.rule.all_grants
+        self.grant = grants[min(self.record.grant, len(grants) - 1)]
+        self.approvals = state.approvals_for(request, self.grant, event.time, registry, size)
+        self.denials = permission.denials(request, self.grant, self.record.by)
+        self.is_current = request in state.requests(registry, size)
+
+
+class DenialEntry(EventEntry[Approval]):
+    def stands(self) -> bool:
+        registry, size = self.event.registry, self.event.size
+        standing = self.state.approvals.denying(self.record.action, registry, size)
+        return any(each is self.entry for each in standing)
+
+
 class WitnessPart:
     """What one witness did in an event's last round."""
 
@@ -141,6 +165,17 @@ class WitnessPart:
 
 def actions(event: AuditedEvent, only: Callable[[Attempt], object] = bool) -> Iterator[ActionEntry]:
     return (ActionEntry(event, each) for each in event.state.attempts.values() if only(each))
+
+
+def open_requests(event: AuditedEvent) -> Iterator[RequestEntry]:
+    for each in event.state.open_requests(event.registry, event.size):
+        if event.outcome != "void" or each.undoes:
+            yield RequestEntry(event, each)
+
+
+def denials(event: AuditedEvent) -> Iterator[DenialEntry]:
+    answers = event.state.approvals.answers
+    return (DenialEntry(event, each) for each in answers if each.record.answer == "denied")
 
 
 def escalation(event: AuditedEvent) -> Iterator[EventEntry[Record]]:

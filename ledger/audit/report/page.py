@@ -17,6 +17,11 @@ from cowitness.ledger.wording import verdict_name
 MOST_ROWS = 100
 MOST_DAYS = 45
 
+_DECIDERS = {
+    "human": "a person's ruling",
+    "oracle": "an oracle's claim",
+    "verifier": "a verifier's finding",
+}
 _PAGE_COLUMNS = {
     "witnesses": [("rate", "Dissent rate", "number")],
     "verdicts_over_time": [("bar", "", "bar")],
@@ -65,7 +70,14 @@ def _shown_rows(key: str, rows: TableRows, most: int | None) -> Iterable[Row]:
         return _over_time(rows)
     if key == "witnesses":
         return map(_witness, sorted(rows, key=lambda row: -row["dissented"])[:most])
-    return map({"actions": _action, "rulings": _ruling}.get(key, dict), islice(rows, most))
+    worded = {"actions": _action, "rulings": _ruling, "reopenings": _with_verdict_named}
+    return map(worded.get(key, dict), islice(rows, most))
+
+
+def _with_verdict_named(row: Row) -> Row:
+    """Only what the witnesses' own vote decided is called agreed."""
+    method = row["overruled_method"]
+    return row | {"overruled": _DECIDERS.get(method) or verdict_name(row["overruled"])}
 
 
 def _witness(row: Row) -> Row:
@@ -98,7 +110,7 @@ def _action(row: Row) -> Row:
 def _ruling(row: Row) -> Row:
     told = {"accepted": f"accepted {row['accepted']}", "stated": "stated a claim", "void": "void"}
     notes = {"event": f"round {row['round']}"} if row["round"] > 1 else {}
-    return row | {"ruling": told[row["ruling"]], "notes": notes}
+    return _with_verdict_named(row) | {"ruling": told[row["ruling"]], "notes": notes}
 
 
 def _over_time(days: TableRows) -> list[Row]:
@@ -119,8 +131,6 @@ def _cell(value: object, column: str = "") -> str:
     if isinstance(value, int):
         return f"{value:,}"
     text = ", ".join(map(str, value)) if isinstance(value, list) else str(value or "")
-    if column == "overruled":
-        return verdict_name(text)
     return _when(text) if column in ("time", "deadline") else text
 
 

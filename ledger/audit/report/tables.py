@@ -64,7 +64,10 @@ _EVENT: Column[EventEntry[Any]] = ("Event", lambda r: r.state.event)
 _POLICY: Column[EventEntry[Any]] = ("Policy", lambda r: r.state.policy.name)
 _ACTION: Column[EventEntry[Any]] = ("Action", lambda r: r.record.action)
 _REASON: Column[EventEntry[Any]] = ("Why", lambda r: r.reason)
-_OVERRULED: Column[EventEntry[Any]] = ("Verdict before", lambda r: r.verdict_before)
+_OVERRULED: dict[str, Column[EventEntry[Any]]] = {
+    "overruled": ("Verdict before", lambda r: r.verdict_before),
+    "overruled_method": (None, lambda r: r.receipt and r.receipt.record.method),
+}
 _BY: Column[Any] = ("By", lambda r: r.entry.record.by)
 _PLACE: dict[str, Column[Any]] = {
     "entry": ("Entry", lambda r: r.entry.index),
@@ -151,7 +154,7 @@ TABLES: dict[str, ReportTable[Any]] = {
             "round": (None, lambda r: r.round),
             "ruling": ("Ruling", lambda r: r.ruling),
             "accepted": (None, lambda r: _signer(r.accepted)),
-            "overruled": _OVERRULED,
+            **_OVERRULED,
             "overruled_entry": ("At entry", lambda r: r.receipt and r.receipt.index),
             "against": ("Against", lambda r: r.against),
             "replaces": ("Overrules", lambda r: _signer(r.replaced)),
@@ -172,7 +175,7 @@ TABLES: dict[str, ReportTable[Any]] = {
             "as_resolver": ("As resolver", lambda r: r.record.as_resolver),
             "new_question": ("New question", lambda r: r.record.question is not None),
             "policy_version": ("Policy's version", lambda r: r.in_round.version.number),
-            "overruled": _OVERRULED,
+            **_OVERRULED,
             **_PLACE,
         },
         lambda event: event.entries(Reopening),
@@ -204,6 +207,20 @@ TABLES: dict[str, ReportTable[Any]] = {
             **_PLACE,
         },
         lambda event: event.entries(Refusal),
+        by_period=True,
+    ),
+    "denials": ReportTable[items.DenialEntry](
+        "Denials",
+        "Each time that a person forbade an action on an event. One no longer stands if they "
+        "withdrew or repeated it, a release lifted it, or its key was revoked.",
+        {
+            "event": _EVENT,
+            "action": _ACTION,
+            "by": _BY,
+            "stands": ("Stands", lambda r: r.stands()),
+            **_PLACE,
+        },
+        items.denials,
         by_period=True,
     ),
     "privilege_changes": ReportTable[items.PrivilegeChange](
@@ -263,6 +280,22 @@ TABLES: dict[str, ReportTable[Any]] = {
         "unfinished ruling. Erased events are left out, since no one can rule on them.",
         {"event": _EVENT, "policy": _POLICY, "reason": _REASON, **_PLACE},
         items.escalation,
+    ),
+    "open_requests": ReportTable[items.RequestEntry](
+        "Open requests",
+        "Requests for approval that had not run at the checkpoint: each waits, was denied, or is "
+        "approved and unused. Approvals that had lapsed by the last entry are left out.",
+        {
+            "event": _EVENT,
+            "action": _ACTION,
+            "by": ("Actor", lambda r: r.record.by),
+            "needed": ("Needs", lambda r: r.grant.approvals),
+            "approved_by": ("Approved by", lambda r: list(map(_signer, r.approvals))),
+            "denied_by": ("Denied by", lambda r: list(map(_signer, r.denials))),
+            "superseded": ("Verdict changed", lambda r: not r.is_current),
+            **_PLACE,
+        },
+        items.open_requests,
     ),
     "pending_events": ReportTable[EventEntry[Record]](
         "Pending events",

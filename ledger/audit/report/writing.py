@@ -47,7 +47,7 @@ class ReportWriter:
         }
 
     def add_event(self, replica: Replica, period: Period, state: EventState) -> None:
-        event = AuditedEvent(state, replica.cache.registry, replica.cache.size)
+        event = AuditedEvent(state, replica.cache.registry, replica.cache.size, replica.cache.time)
         for rows in self.tables.values():
             rows.add(rows.table.in_event(event), period)
 
