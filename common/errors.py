@@ -49,6 +49,9 @@ class VerificationFailed(CowitnessError):
 class Unavailable(CowitnessError):
     """The database, server or disk failed. A write may have landed; sending it again is safe."""
 
+    damaged = False
+    """Whether a database's own file is corrupt. To an audit that is a fault, and no outage."""
+
 
 def missing_extra(extra: str, purpose: str) -> InvalidInput:
     return InvalidInput(

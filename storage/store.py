@@ -27,6 +27,7 @@ _WAL_LOOK_SECONDS = 0.02  # after each stat, Linux dates the next write anew, wh
 _REVISION = "SELECT version_num FROM cowitness_version"
 _OLDER_REVISIONS = ("0001", "0002")
 _DENIED = ("42501", "25006")  # PostgreSQL's insufficient_privilege and read_only_sql_transaction
+_DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")  # the last two are PostgreSQL's
 
 _READ_ONLY_HINT = (
     "Even to read a ledger in use, SQLite writes in its folder. "
@@ -210,6 +211,8 @@ class Store:
             else:
                 connection.close()
         except (SQLAlchemyError, driver_error) as error:
+            if vars(error).get("engine", self._engine) is not self._engine:
+                raise  # an audit reads one store within another's transaction
             raise self._failed(_cause(error)) from None
 
     def _kept(self) -> Connection:
@@ -288,12 +291,14 @@ class Store:
 
     def _failed(self, cause: BaseException | None) -> Unavailable:
         first_line = str(cause).partition("\n")[0]
-        read_only = getattr(cause, "sqlite_errorname", "").startswith("SQLITE_READONLY")
-        return Unavailable(
+        kind = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
+        failure = Unavailable(
             "database-unavailable",
             printable(f"The database at {self.name} failed: {first_line}."),
-            hint=_READ_ONLY_HINT if read_only else "",
+            hint=_READ_ONLY_HINT if kind.startswith("SQLITE_READONLY") else "",
         )
+        failure.damaged = kind.startswith(_DAMAGED)
+        return failure
 
 
 def _postgres() -> ModuleType:

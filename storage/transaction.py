@@ -295,8 +295,17 @@ class Transaction:
             lists = [each if isinstance(each, list) else [each] for each in values]
             sql = sql.replace("?", "{}").format(*(", ".join("?" * len(v)) or "NULL" for v in lists))
             values = tuple(chain.from_iterable(lists))
-        cursor = self._driver.execute(self._for_driver(sql), values)
-        return cursor.fetchall() if cursor.description else []
+        try:
+            cursor = self._driver.execute(self._for_driver(sql), values)
+            return cursor.fetchall() if cursor.description else []
+        except Exception as error:
+            vars(error)["engine"] = self.connection.engine  # so that no other store takes the blame
+            raise
+
+    def damage(self) -> str | None:
+        """The first fault in any page of SQLite's file. PostgreSQL's operator checks its own."""
+        found: str = self.run("PRAGMA quick_check(1)")[0][0] if self._on_sqlite else "ok"
+        return None if found == "ok" else found.splitlines()[-1]
 
     def _run_for_each(self, sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
         self._driver.cursor().executemany(self._for_driver(sql), rows)

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any
 
-from sqlalchemy import Table, func, select
+from sqlalchemy import Table
 
 from cowitness.common.errors import Unavailable, VerificationFailed
-from cowitness.common.text import quoted
+from cowitness.common.text import printable, quoted
 from cowitness.consensus.events.state import EVENTS
 from cowitness.ledger.audit.conclusions import Conclusions
 from cowitness.ledger.audit.export.files import blaming
+from cowitness.ledger.audit.findings import damaged_database
 from cowitness.ledger.audit.history import HistoryChecker
 from cowitness.ledger.audit.replay.live import DatabaseSource
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
@@ -20,9 +21,7 @@ from cowitness.storage.event_index import EventIndex
 from cowitness.storage.schema import (
     INDEXES,
     content,
-    entries,
     event_index,
-    search_items,
     subject_index,
 )
 from cowitness.storage.transaction import Transaction
@@ -35,10 +34,8 @@ _REBUILD_HINT = "The log itself is sound. Find out who changed it, then: cowitne
 def check_head(live: DatabaseSource) -> None:
     """Raises if the database holds an entry that its checkpoint does not cover."""
     # Two queries: with OR, finding the least index reads the whole log.
-    first, scalar = select(func.min(entries.c.idx)), live.transaction.connection.scalar
-    index = scalar(first.where(entries.c.idx < 0)) or scalar(
-        first.where(entries.c.idx >= live.size)
-    )
+    first, run = "SELECT min(idx) FROM entries WHERE idx", live.transaction.run
+    index = run(f"{first} < 0")[0][0] or run(f"{first} >= ?", live.size)[0][0]
     if index is not None:
         raise VerificationFailed(
             "beyond-head",
@@ -92,7 +89,9 @@ def check_tables(said: Conclusions, live: Transaction, audited: Transaction) -> 
         message = f"No entry names the content {_shown(differing[1])}."
         raise VerificationFailed("stray-content", message)
     said.checked.append("Every row of every index, and that no content is stray or unerased.")
-    if live.connection.scalar(select(search_items).limit(1)) is not None:
+    if fault := live.damage():
+        raise damaged_database(f"The ledger's database is corrupt: {printable(fault)}.")
+    if live.run("SELECT 1 FROM search_items LIMIT 1"):
         said.not_checked.append(
             "The cache by which memories are searched. `cowitness rebuild` discards it."
         )

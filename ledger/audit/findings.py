@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
+from cowitness.common.errors import VerificationFailed
 from cowitness.common.places import Location
 from cowitness.common.text import counted
 from cowitness.consensus.records.base import Record
@@ -167,6 +168,11 @@ class AuditReport(View):
         """Internal. Returns the headline, with words that say `where` no fault was found."""
         but = f", but {' and '.join(self.caveats)}" if self.caveats else ""
         return f"No fault found{where}{but}."
+
+
+def damaged_database(message: str) -> VerificationFailed:
+    hint = "Keep a copy of it, check the disk, and restore a backup."
+    return VerificationFailed("damaged-database", message, hint)
 
 
 def to_review(exceptions: int) -> str:

@@ -1,6 +1,7 @@
 """Exports, proofs and audits. What does the work is imported only when it is asked for."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from heapq import nsmallest
 from io import BytesIO
@@ -8,9 +9,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
-from cowitness.common.errors import InvalidInput
+from cowitness.common.errors import InvalidInput, Unavailable
 from cowitness.common.places import Location
-from cowitness.ledger.audit.findings import AuditOptions, AuditReport, Progress, each_of
+from cowitness.ledger.audit.findings import (
+    AuditOptions,
+    AuditReport,
+    Progress,
+    damaged_database,
+    each_of,
+)
 from cowitness.ledger.declarations import check_keywords, verb
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.results.views import Action
@@ -79,7 +86,7 @@ class AuditVerbs(ActionVerbs):
             options["trust"] = str(session.trust)
         if export := self._export():
             return verify_export(export, **options)
-        with writing_reports(options, None) as writer:
+        with writing_reports(options, None) as writer, _failing_on_damage():
             expected = Expectations.of(options)
             with open_live(session.backend, by or session.by) as source:
                 return audit(source, expected, writer)
@@ -181,9 +188,17 @@ def open_and_verify(
     """Internal. As `Ledger.verify`, but no older report stands if the ledger cannot be opened."""
     from cowitness.ledger.audit.report.writing import writing_reports
 
-    with writing_reports(options, None):
+    with writing_reports(options, None), _failing_on_damage():
         ledger = open_ledger()
     return ledger.verify(**options)
+
+
+@contextmanager
+def _failing_on_damage() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        raise (damaged_database(error.message) if error.damaged else error) from None
 
 
 def _checked(options: AuditOptions) -> AuditOptions:

@@ -1,5 +1,7 @@
 """What someone with a ledger's database, and perhaps its key, can make of it."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from hypothesis import strategies as st
@@ -128,3 +130,14 @@ def retold(ledger, folder, keep):
     backend.submit([Submission(entry, blobs) for entry in said])
     backend.close()
     return Ledger(folder)
+
+
+def corrupt_page(folder, table):
+    """Overwrites the first page of a table in SQLite's file."""
+    with closing(sqlite3.connect(folder / "ledger.sqlite")) as database:
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        query = "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size WHERE name = ?"
+        page, size = database.execute(query, [table]).fetchone()
+    with (folder / "ledger.sqlite").open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)

@@ -1,5 +1,6 @@
 """What only a database can get wrong, and `rebuild`."""
 
+import json
 import shutil
 from threading import Thread
 
@@ -11,7 +12,7 @@ from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.storage.schema import EVENT_INDEX, metadata
 from tests import every_record
-from tests.audit.forging import Log, sql
+from tests.audit.forging import Log, corrupt_page, sql
 from tests.every_record import UP, witness
 from tests.harness import session_of, store_of
 from tests.support import TICK, raises
@@ -173,3 +174,22 @@ def test_writes_during_an_audit_do_not_disturb_it(database, tmp_path):
         assert ledger.verify(progress=write).size == size
         assert ledger.rebuild(progress=write) == size + 8
         assert ledger.verify().verdicts == {"SINGLE_WITNESS": 2}
+
+
+@pytest.mark.parametrize("table", ["cowitness_version", "entries", "content", "marks", "tokens"])
+def test_a_corrupt_page_fails_the_audit_and_the_ledger_is_blamed(ledger, cli, tmp_path, table):
+    witness(ledger, "e", a=UP)
+    ledger.close()
+    corrupt_page(tmp_path / "ledger", table)
+    said = cli("verify --ledger ledger --report r.json", code=1).err
+    assert "damaged-database" in said
+    assert "cowitness-audit-" not in said
+    assert json.loads((tmp_path / "r.json").read_text())["result"] == "failed"
+
+
+def test_a_missing_table_is_not_blamed_on_the_audits_own_copy(ledger, tmp_path):
+    witness(ledger, "e", a=UP)
+    sql(ledger, "DROP TABLE content")
+    with raises("database-unavailable") as caught:
+        ledger.verify()
+    assert str(tmp_path / "ledger") in caught.value.message
