@@ -6,7 +6,7 @@ with a shell would try it, so the agent gets only the cause, and advice from her
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any, Literal, NamedTuple, NoReturn
 
@@ -27,6 +27,7 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 _DEPTH = 100  # the ledger refuses arguments that are nested more deeply
 _INT_DIGITS = 640  # `int` is slow on long text, and can be set to refuse more than this
 _PLAIN_EXPONENT = 100
+_OUTPUT_CHARACTERS = 1000
 _UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 _TEMPORARY = (
@@ -67,6 +68,7 @@ class ToolCall(NamedTuple):
 
     Under a hook, `directory` is where the host runs it, if the host says, and `home` is the user's.
     `caveat` tells an approver why a command may run elsewhere. `facts.gathering` adds the `facts`.
+    The gateway cannot follow that machine's symbolic links, so there `links` says where paths lead.
     """
 
     tool: str
@@ -75,6 +77,7 @@ class ToolCall(NamedTuple):
     home: str | None = None
     caveat: str = ""
     facts: dict[str, str] | None = None
+    links: Mapping[str, str] | None = None
 
     @classmethod
     def of(cls, tool: object, arguments: object, directory: object = None) -> "ToolCall":
@@ -111,6 +114,12 @@ class ToolOutcome(NamedTuple):
     output: object
     answer: str | None = None
     """MCP's result, as JSON. A retry is given it."""
+
+    @property
+    def start(self) -> str:
+        """As much of the output as is kept for people."""
+        text = self.output if isinstance(self.output, str) else spelled(self.output)
+        return text[:_OUTPUT_CHARACTERS]
 
 
 class CallAgain(ActionRefused):
@@ -171,6 +180,29 @@ def read_object(data: bytes) -> dict[str, Any]:
     if not isinstance(value := read_json(data), dict):
         raise InvalidInput("bad-json", "A message is one JSON object, and never a batch.")
     return value
+
+
+def without_mark(data: bytes) -> bytes:
+    """Without the byte-order mark that programs on Windows put first."""
+    return data.removeprefix(b"\xef\xbb\xbf")
+
+
+def write_json(value: object) -> str:
+    """What `read_json` reads as the same value, with its keys in order and no number rounded."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(k)}:{write_json(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(write_json, value)) + "]"
+    if isinstance(value, Decimal):
+        return str(value)
+    return json.dumps(value)
+
+
+def digest(text: str, secret: str) -> str:
+    """Stands for a private value in an id, a question or a label."""
+    import hmac
+
+    return hmac.new(secret.encode(), text.encode(), "sha256").hexdigest()[:32]
 
 
 def require_distinct(keys: Iterable[str]) -> None:

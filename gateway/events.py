@@ -4,8 +4,8 @@ from typing import Any
 
 from cowitness.common.text import fold, nfc, quoted
 from cowitness.gateway import checks
-from cowitness.gateway.calls import ToolCall, as_text, spelled
-from cowitness.gateway.rules import SPELLING_LABEL, Gated, Rules, digest
+from cowitness.gateway.calls import ToolCall, as_text, digest, spelled
+from cowitness.gateway.rules import SPELLING_LABEL, Gated, Rules
 from cowitness.gateway.spellings import Spellings, agree
 from cowitness.ledger import (
     ActionRefused,
@@ -35,8 +35,11 @@ class CallEvent:
         # The id leaves out null arguments, unless release 0.2 made an event with them.
         if None in call.arguments.values() and self.status() is None:
             self.id = self._id_of(call.without_nulls())
-        if rule.repeat:
-            self.id = ledger.next_in_series(self.id, rule.policy, self.action)
+        # A host's command often fails, and the person who approves its retry can judge that.
+        retry = rule.approval_only and call.home is not None
+        if rule.repeat or retry:
+            terms = {"repeat": rule.repeat, "retry": retry}
+            self.id = ledger.next_in_series(self.id, rule.policy, self.action, **terms)
 
     def status(self) -> Status | None:
         try:

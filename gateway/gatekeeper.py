@@ -13,7 +13,7 @@ from typing import TypeVar
 from cowitness.common.text import printable
 from cowitness.gateway import calls, checks
 from cowitness.gateway.admission import ADMITTED, GatedCall
-from cowitness.gateway.calls import ToolCall, ToolOutcome, spelled
+from cowitness.gateway.calls import ToolCall, ToolOutcome
 from cowitness.gateway.rules import Rules
 from cowitness.ledger import (
     Action,
@@ -21,13 +21,13 @@ from cowitness.ledger import (
     CowitnessError,
     Ledger,
     Permit,
+    Refused,
     UngatedCall,
     Waiting,
 )
 
 T = TypeVar("T")
 
-_OUTPUT_CHARACTERS = 1000
 _ANSWER_CHARACTERS = 900_000  # quoting can double it, and an outcome may have 2 MiB
 
 _steps = ThreadPoolExecutor(8, "cowitness-gate")
@@ -121,21 +121,25 @@ class Gatekeeper:
             message = "While the call waited for input, it was released or its verdict changed."
             raise ActionRefused("stale", message)
 
-    def running(self, ref: str) -> Action | UngatedCall | None:
-        """The latest action of this principal's with that `ref` and no outcome."""
-        name = self._ledger.principal().name
-        running: list[Action | UngatedCall] = list(self._ledger.running_in_shadow())
-        running += (
-            each for each in self._ledger.actions(in_doubt=True) if each.state == "in-doubt"
-        )
-        found = [each for each in running if (each.by, each.ref) == (name, ref)]
-        return max(found, key=lambda each: each.index, default=None)
+    def running(self, event: str, authorisation: str, ref: str) -> Action | UngatedCall:
+        """The call that this principal's hook was permitted. Raises unless it has yet to end.
+
+        Only a hook's calls have a `ref`, so no hook can end one that the gateway itself runs.
+        """
+        status = self._ledger.status(event)
+        own = authorisation, self._ledger.principal().name, ref
+        for action in status.actions:
+            if (action.authorisation, action.by, action.ref) == own and action.state == "in-doubt":
+                return action
+        for call in status.not_gated:
+            if (call.statement, call.by, call.ref) == own and not call.outcome:
+                return call
+        raise Refused("not-authorised", "No authorisation for this call is open.")
 
     def finish(self, action: Permit | Action | UngatedCall, outcome: ToolOutcome) -> None:
         """Keeps the start of the tool's output for people, and its whole answer for a retry."""
         failed, unknown = outcome.result == "failed", outcome.result == "unknown"
-        text = outcome.output if isinstance(outcome.output, str) else spelled(outcome.output)
-        result = {"error" if failed else "output": printable(text[:_OUTPUT_CHARACTERS])}
+        result = {"error" if failed else "output": printable(outcome.start)}
         if outcome.answer is not None and len(outcome.answer) <= _ANSWER_CHARACTERS:
             answer = calls.in_ascii(outcome.answer)  # or the ledger would normalise its text
             result |= {"answer": answer} if len(answer) <= _ANSWER_CHARACTERS else {}

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from cowitness.common.errors import ActionRefused, InvalidInput
 from cowitness.common.text import decode_text, did_you_mean, fold, nfc, printable, quoted
-from cowitness.common.toml import read_toml
-from cowitness.gateway.calls import ToolCall, as_text, require_distinct
+from cowitness.gateway.calls import ToolCall, as_text, digest, require_distinct
 from cowitness.gateway.facts.reading import WantedFacts, read_facts, with_rule_sets
 from cowitness.gateway.matching import parts
 from cowitness.gateway.matching.commands import ShellCommand
@@ -179,6 +178,8 @@ class Rules(NamedTuple):
     @classmethod
     def read(cls, path: str) -> "Rules":
         """Raises `bad-rules`, or OSError."""
+        from cowitness.common.toml import read_toml
+
         with open(path, "rb") as file:  # noqa: PTH123 (pathlib takes long to import)
             data = file.read(_FILE_BYTES + 1)
         try:
@@ -205,10 +206,12 @@ class Rules(NamedTuple):
     def gate_for(self, call: ToolCall) -> Gated | None:
         """None if the call may simply run. The strictest answer on any part of it wins.
 
+        A hook's word on where its links lead can only make that answer stricter.
         Raises `denied-tool`, `several-gates`, or `bad-call`.
         """
         gates: list[Gated] = []
-        for part, _, then in self.answers(call):
+        views = [call, call._replace(links={})] if call.links else [call]
+        for part, _, then in (answer for each in views for answer in self.answers(each)):
             if then is False:
                 raise ActionRefused("denied-tool", _denial(call, part))
             if then is not True and then not in gates:
@@ -290,13 +293,6 @@ def _denial(call: ToolCall, part: CallPart) -> str:
         return f"The rules do not allow this call of {quoted(call.tool)}."
     why = part.command.doubt and f", since {part.command.doubt}"
     return f"The rules do not allow {quoted(part.command.text, 200)}{why}."
-
-
-def digest(text: str, secret: str) -> str:
-    """Stands for a private value in an id, a question or a label."""
-    import hmac
-
-    return hmac.new(secret.encode(), text.encode(), "sha256").hexdigest()[:32]
 
 
 def has_wildcards(tool: str) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from cowitness.common.text import fold, quoted
-from cowitness.gateway.calls import ToolCall, as_text
-from cowitness.gateway.rules import SPELLING_LABEL, EventTemplate, digest
+from cowitness.gateway.calls import ToolCall, as_text, digest
+from cowitness.gateway.rules import SPELLING_LABEL, EventTemplate
 from cowitness.ledger import ActionRefused, EventFilter, Ledger, Status
 
 _PADDING = re.compile(

@@ -27,8 +27,8 @@ from cowitness.consensus.subjects import Documents, Subjects
 # The lists that an event can appear in. A reader checks each event that it finds there.
 EVENTS, HALTED, DUE = "events", "halted", "due"
 BRIEFED, IN_DOUBT, SUPERSEDED = "briefed", "in-doubt", "superseded"
-REQUESTED, FAILING, SHADOWING = "requested", "failing", "shadowing"
-READABLE_LISTS = (EVENTS, HALTED, IN_DOUBT, SUPERSEDED, REQUESTED, FAILING, SHADOWING)
+REQUESTED, FAILING = "requested", "failing"
+READABLE_LISTS = (EVENTS, HALTED, IN_DOUBT, SUPERSEDED, REQUESTED, FAILING)
 """The rest are the ledger's own."""
 
 _SHOWN_TO_THE_BLIND = (Manifest, Reopening, ManifestReceipt, Erasure)
@@ -73,8 +73,6 @@ class EventState(ActionState):
             places[IN_DOUBT] = opened
         if any(map(self.needs_review, self.attempts.values())):
             places[SUPERSEDED] = opened
-        if not all(each.outcome or each.release for each in self.shadow_runs.values()):
-            places[SHADOWING] = opened
         if not self.erased and any(
             each.rules.approvals_are_personal or self._is_current(each)
             for each in self.approvals.requests.values()

@@ -74,7 +74,11 @@ def _absolute(path: str, call: ToolCall) -> str:
 def _resolved(path: str, call: ToolCall) -> str:
     """The same with its symbolic links followed, if the call is a host's."""
     whole = joined(path, call)
-    return os.path.realpath(whole) if call.home and whole[:1] == "/" else _absolute(path, call)
+    if not (call.home and whole[:1] == "/"):
+        return _absolute(path, call)
+    if call.links is None:
+        return os.path.realpath(whole)
+    return call.links.get(whole) or _absolute(path, call)
 
 
 def joined(path: str, call: ToolCall) -> str:

@@ -17,7 +17,10 @@ _TRANSPORT_HEADERS = ("accept", "connection", "content-", "last-event-id", "mcp-
 
 
 class Upstream(Section):
-    """A server: a `command` that speaks MCP, a `url`, or named `commands`."""
+    """A server: a `command` that speaks MCP, a `url`, or named `commands`.
+
+    With none of them, its tools are a coding agent's own, which that agent's hook asks about.
+    """
 
     command: Annotated[list[str], Field(min_length=1)] | None = None
     url: str | None = Field(default=None, repr=False)
@@ -25,6 +28,10 @@ class Upstream(Section):
     env: dict[str, Secret] = {}
     headers: dict[str, Secret] = {}
     ca_file: str | None = None
+
+    @property
+    def is_hook(self) -> bool:
+        return not (self.command or self.url or self.commands)
 
     async def connect(self, surroundings: Surroundings) -> Connection:
         """Raises `bad-config` for a missing secret or file, or UpstreamFailed for a program."""
@@ -63,7 +70,8 @@ class Upstream(Section):
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
-        if sum(map(bool, (self.command, self.url, self.commands))) != 1:
+        kinds = sum(map(bool, (self.command, self.url, self.commands)))
+        if kinds > 1 or (self.model_fields_set and not kinds):
             raise ValueError("a server has exactly one of `command`, `url` and `commands`")
         if self.url and self.env:
             raise ValueError("`env` is for a program; give a `url` its secrets in `headers`")

@@ -10,7 +10,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """A hook runs before each of an agent's tool calls, so it skips loading the other commands."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words[:1] == ["hook"]:
-        from cowitness.gateway.hook import Hook
+        from cowitness.gateway.hook.answering import Hook
 
         if hook := Hook.from_words(words):
             return hook.answer()

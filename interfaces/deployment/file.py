@@ -30,6 +30,7 @@ from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.format.model import Name
 from cowitness.consensus.policy import BUILT_IN
 from cowitness.consensus.records.admin import Role
+from cowitness.gateway.calls import write_json
 from cowitness.gateway.rules import Rules, rules_settings
 from cowitness.gateway.sources import Source
 from cowitness.gateway.upstreams import Upstream
@@ -123,6 +124,10 @@ class ServerSettings:
     rules_as_written: dict[str, Any] = field(repr=False)
     """What a comparison goes by."""
 
+    def rules_for_a_hook(self) -> str:
+        """As JSON. Only the gateway makes digests, so their secret is left out."""
+        return write_json({n: value for n, value in self.rules_as_written.items() if n != "secret"})
+
 
 _READERS: dict[str, type[Section] | None] = {
     "people": Person,
@@ -182,7 +187,11 @@ class Deployment:
 
     @property
     def upstreams(self) -> dict[str, Upstream]:
-        return {name: server.upstream for name, server in self.servers.items()}
+        return {n: each.upstream for n, each in self.servers.items() if not each.upstream.is_hook}
+
+    def hook_rules(self, agent: str) -> list[str]:
+        """The names of the servers' tables that are for that agent's hook. It may have one."""
+        return [n for n, e in self.servers.items() if e.upstream.is_hook and agent in e.agents]
 
     def policy(self, name: str) -> ConsensusPolicy:
         """One of the file's, or a built-in one. Raises ValueError."""
@@ -220,6 +229,8 @@ def _server(
     extras = _ServerExtras.read(take(_ServerExtras.model_fields), "")
     secret = cache(lambda: surroundings.reveal(extras.secret))
     rules = Rules.of(table, opens=True)._replace(secret=secret)
+    if not upstream.is_hook:
+        rules.require_no_facts()
     with mistake_at("agents"):
         listed = agents if extras.agents is None else extras.agents
         allowed = [spelled_as(each, agents, "agents") for each in listed]

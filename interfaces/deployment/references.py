@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from cowitness.common.settings import bad_config
-from cowitness.common.text import fold, quoted
+from cowitness.common.text import fold, listing, quoted
 from cowitness.consensus import parties
 from cowitness.consensus.format.teams import includes
 from cowitness.consensus.records.admin import Role
@@ -61,7 +61,7 @@ def check_references(deployment: Deployment) -> None:
                 source.check_role(role)
             if source.server:
                 with mistake_at(f"{section}.{name}.server"):
-                    spelled_as(source.server, deployment.servers, "servers")
+                    spelled_as(source.server, deployment.upstreams, "servers")
     _check_rules(deployment)
     _check_alerts_and_actors(deployment)
 
@@ -119,6 +119,12 @@ def _check_members(deployment: Deployment, everyone: Iterable[Member]) -> None:
 def _check_rules(deployment: Deployment) -> None:
     with mistake_at("servers"):
         keep_servers_apart({name: each.rules for name, each in deployment.servers.items()})
+        for agent in deployment.agents:
+            if len(tables := deployment.hook_rules(agent)) > 1:
+                raise ValueError(
+                    f"{listing(tables)} have no `url`, `command` or `commands`, so each is for the "
+                    f"hook of {quoted(agent)}; list the `agents` of each, so that it has only one"
+                )
     for place, tool, rule, agents in _gated(deployment):
         policy = deployment.policy(rule.policy)
         with mistake_at(place):

@@ -12,6 +12,7 @@ from cowitness.common.text import quoted
 from cowitness.gateway.upstreams import ToolClient
 from cowitness.interfaces.gateway.callers import Authenticator, Caller
 from cowitness.interfaces.gateway.calls import CallsEndpoint, refusal
+from cowitness.interfaces.gateway.hooks import answer_hook
 from cowitness.interfaces.gateway.mcp import McpEndpoint
 from cowitness.interfaces.gateway.servers import GatedServer
 from cowitness.ledger import Ledger
@@ -19,7 +20,7 @@ from cowitness.ledger import Ledger
 if TYPE_CHECKING:
     from cowitness.interfaces.deployment.file import Deployment
 
-PREFIXES = ("/mcp/", "/calls/")
+PREFIXES = ("/mcp/", "/calls/", "/hook/")
 
 _GRACE_SECONDS = 30
 
@@ -45,6 +46,7 @@ class Gateway:
                 self._retire(server.client)
                 server.connect_to(*place)
             server.permit(table.agents, table.rules)
+            server.rules_as_json = table.rules_for_a_hook() if table.upstream.is_hook else ""
             self._servers[name] = server
         for server in earlier.values():
             server.permit((), server.rules)
@@ -71,9 +73,12 @@ class Gateway:
         name, _, tool = rest.partition("/")
         try:
             response = self._mcp.refusal_of_site(scope)
-            if response and door == "calls":
+            if response and door != "mcp":
                 raise Refused("other-site", "The Origin or the Host is not the gateway's own.")
-            if not response:
+            if door == "hook":
+                caller = await self._hooks_caller(request)
+                response = await answer_hook(request, caller, rest, self._calls)
+            elif not response:
                 caller = await self._caller(request, name)
                 if (door == "calls") != bool(tool):
                     raise NotFound("unknown-route", "Use /mcp/SERVER or /calls/SERVER/TOOL.")
@@ -89,10 +94,20 @@ class Gateway:
     async def _caller(self, request: Request, server_name: str) -> Caller:
         """The token comes first, so that strangers learn no server's name."""
         agent, check = await self._authenticator.identify(request.headers.get("authorization", ""))
-        if (server := self._servers.get(server_name)) is None:
+        if (server := self._servers.get(server_name)) is None or server.upstream.is_hook:
             raise NotFound("unknown-server", f"There is no server {quoted(server_name)}.")
         server.require_open_to(agent)
         return Caller(agent, server, check)
+
+    async def _hooks_caller(self, request: Request) -> Caller:
+        """The file, and not the hook, says which rules an agent has."""
+        agent, check = await self._authenticator.identify(request.headers.get("authorization", ""))
+        for server in self._servers.values():
+            if server.upstream.is_hook and agent in server.agents:
+                return Caller(agent, server, check)
+        raise NotFound(
+            "unknown-server", f"The gateway has no rules for the hook of {quoted(agent)}."
+        )
 
     def _retire(self, client: ToolClient) -> None:
         async def close_when_idle() -> None:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import re
+from collections.abc import Coroutine
 from typing import Any
 
 from starlette.requests import Request
@@ -52,10 +53,7 @@ class CallsEndpoint:
 
     async def answer(self, request: Request, caller: Caller, tool: str) -> Response:
         """Raises what `refusal` turns into a response."""
-        if request.method != "POST":
-            return problem(405, InvalidInput("wrong-method", "Use POST."), {"Allow": "POST"})
-        check_length(declared_length(request.scope) or 0, calls.MESSAGE_BYTES)
-        body = await receive_body(request.receive, calls.MESSAGE_BYTES) or b"{}"
+        body = await body_of(request)
         task = asyncio.create_task(self._answer(request, caller, tool, body))
         self._requests[task] = None
         task.add_done_callback(self._requests.pop)
@@ -69,6 +67,19 @@ class CallsEndpoint:
         """Waits for the calls that run on that client, or else for all."""
         if tasks := [t for t, used in self._requests.items() if t and client in (None, used)]:
             await asyncio.wait(tasks)
+
+    async def while_wanted(
+        self, request: Request, admitting: Coroutine[Any, Any, Permit | None]
+    ) -> Permit | None:
+        """Waits until the call is decided, its time is up, its client leaves or we stop."""
+        decided = asyncio.create_task(admitting)
+        ends = asyncio.ensure_future(request.receive()), asyncio.create_task(self._stopping.wait())
+        await asyncio.wait([decided, *ends], return_when=asyncio.FIRST_COMPLETED)
+        for each in ends:
+            each.cancel()
+        if decided.cancel():
+            raise _stopping()
+        return decided.result()
 
     async def _answer(self, request: Request, caller: Caller, tool: str, body: bytes) -> Response:
         server, is_small = caller.server, len(body) <= _READ_AT_ONCE_BYTES
@@ -90,7 +101,6 @@ class CallsEndpoint:
         return await self._run(caller, tool, body, permit)
 
     async def _admit(self, request: Request, caller: Caller, call: ToolCall) -> Permit | None:
-        """Waits until the call is decided, its time is up, its client leaves or we stop."""
         server, loop = caller.server, asyncio.get_running_loop()
         preferred = _PREFERRED_WAIT.search(",".join(request.headers.getlist("prefer")))
         seconds = min(int(preferred[1]) if preferred else WAIT_SECONDS, server.rules.wait)
@@ -107,14 +117,8 @@ class CallsEndpoint:
                 raise UpstreamFailed("The server did not answer in time.") from None
 
         admit = server.gatekeeper(caller.name).admit
-        admitting = loop.create_task(admit(call, seconds=seconds, on_wait=on_wait, confirm=confirm))
-        ends = asyncio.ensure_future(request.receive()), loop.create_task(self._stopping.wait())
-        await asyncio.wait([admitting, *ends], return_when=asyncio.FIRST_COMPLETED)
-        for each in ends:
-            each.cancel()
-        if admitting.cancel():
-            raise _stopping()
-        return admitting.result()
+        admitting = admit(call, seconds=seconds, on_wait=on_wait, confirm=confirm)
+        return await self.while_wanted(request, admitting)
 
     async def _run(self, caller: Caller, tool: str, body: bytes, permit: Permit | None) -> Response:
         server = caller.server
@@ -130,6 +134,14 @@ class CallsEndpoint:
         return _result(str(outcome.answer), outcome.result == "failed")
 
 
+async def body_of(request: Request) -> bytes:
+    """Raises `wrong-method` unless it is a POST, or `too-large`."""
+    if request.method != "POST":
+        raise InvalidInput("wrong-method", "Use POST.")
+    check_length(declared_length(request.scope) or 0, calls.MESSAGE_BYTES)
+    return await receive_body(request.receive, calls.MESSAGE_BYTES) or b"{}"
+
+
 def refusal(error: Exception) -> Response:
     """What an agent is told of any failure. It never has a hint, which is for the operator."""
     match error:
@@ -137,6 +149,8 @@ def refusal(error: Exception) -> Response:
             return problem(401, error)
         case NotFound(code="unknown-server" | "unknown-tool" | "unknown-route"):
             return problem(404, error)
+        case InvalidInput(code="wrong-method"):
+            return problem(405, error, {"Allow": "POST"})
         case UpstreamFailed():
             return problem(502, error)
         case CowitnessError(code="bad-config"):  # such as a secret that cannot be read

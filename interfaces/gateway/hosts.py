@@ -1,10 +1,17 @@
-"""The settings with which an MCP host, or curl, calls the gateway."""
+"""The settings with which a host, its hook or curl calls the gateway."""
 
 import json
+import os
 import shlex
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from cowitness.gateway.hook import folder
+from cowitness.gateway.hook.hosts import HOSTS
+
+_KEPT_VARIABLES = ("COWITNESS_TRUST", "COWITNESS_CA_FILE", "COWITNESS_ALLOW_HTTP")
 _ANSWER_SECONDS = 600  # on top of a call's wait, for the tool itself
 
 
@@ -19,14 +26,10 @@ class McpHost(NamedTuple):
     timeout: tuple[str, int] | None = None
     """The setting that limits a call, and how many of its units make a second."""
 
-    def settings(self, url: str, token: str, waits: Mapping[str, float]) -> list[str]:
-        """The lines for its file. `waits` says how long a call of each server may wait."""
+    def settings(self, url: str, token: str, waits: Mapping[str, float]) -> dict[str, Any]:
+        """`waits` says how long a call of each server may wait."""
         servers = {n: self._server(f"{url}/mcp/{n}", token, wait) for n, wait in waits.items()}
-        if self.file.endswith(".toml"):
-            import tomli_w
-
-            return tomli_w.dumps({self.table: servers}).splitlines()
-        return json.dumps({self.table: servers}, indent=2).splitlines()
+        return {self.table: servers}
 
     def _server(self, url: str, token: str, wait: float) -> dict[str, Any]:
         settings: dict[str, Any] = {"type": "http"} if self.is_typed else {}
@@ -48,6 +51,46 @@ MCP_HOSTS = {
     "cursor": McpHost("~/.cursor/mcp.json"),
     "vscode": McpHost("the mcp.json of your user profile", "servers", is_typed=True),
 }
+
+
+def hook_settings(host: str, flags: Sequence[str] = ()) -> dict[str, Any]:
+    """They name this Python, and keep the variables that say whom to trust. They hold no token."""
+    variables = (
+        f"{name}={shlex.quote(str(Path(value).absolute()) if os.path.isfile(value) else value)} "  # noqa: PTH113 (it never raises)
+        for name in _KEPT_VARIABLES
+        if (value := os.environ.get(name))
+    )
+    # With -P, no file that the agent writes in its folder can stand in for a module.
+    words = [sys.executable, "-P", "-m", "cowitness.interfaces.cli", "hook", host, *flags]
+    return HOSTS[host].settings("".join(variables) + shlex.join(words))
+
+
+def hook_advice(host: str) -> list[str]:
+    return [
+        HOSTS[host].trust,
+        f"Have the agent run a command, and then: cowitness hook {host} --check",
+    ]
+
+
+def host_files(
+    host: str, url: str, token: str, waits: Mapping[str, float], *, has_hook: bool
+) -> dict[str, str]:
+    """By the file that they go in, all the settings that the host needs."""
+    files = {}
+    if waits or not has_hook:
+        files[MCP_HOSTS[host].file] = MCP_HOSTS[host].settings(url, token, waits)
+    if has_hook:
+        files.setdefault(HOSTS[host].file, {}).update(hook_settings(host))
+        files[f"{folder.FOLDER}/{host}.json"] = {"url": url, "token": token}
+    return {name: _written(name, settings) for name, settings in files.items()}
+
+
+def _written(file: str, settings: dict[str, Any]) -> str:
+    if file.endswith(".toml"):
+        import tomli_w
+
+        return tomli_w.dumps(settings)
+    return json.dumps(settings, indent=2)
 
 
 def curl_lines(url: str, token: str, servers: Iterable[str]) -> list[str]:

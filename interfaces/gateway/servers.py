@@ -24,6 +24,8 @@ class GatedServer:
     ) -> None:
         self._ledger, self.name = ledger, name
         self.rules, self.agents = _DENY_ALL, frozenset[str]()
+        self.rules_as_json = ""
+        """What a hook is given, if the rules are for one."""
         self._gatekeepers: dict[str, Gatekeeper] = {}
         self.trouble: str | None = None
         """Why calls would fail now, for the operator."""
@@ -64,7 +66,8 @@ class GatedServer:
         while True:
             try:
                 await asyncio.to_thread(self._check_rules)
-                await self.client.ready()
+                if not self.upstream.is_hook:
+                    await self.client.ready()
                 self.trouble = None
             except CowitnessError as error:
                 self.trouble = str(error)

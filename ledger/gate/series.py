@@ -14,12 +14,20 @@ from cowitness.ledger.session import Session, subject_of
 _ENDED = ("done", "unknown", "closed")
 
 
-def next_in_series(session: Session, first: str, policy: str, action: str) -> str:
-    """The event to use. Raises `denied` if a denial stands on one that is used up."""
+def next_in_series(
+    session: Session, first: str, policy: str, action: str, repeat: bool, retry: bool
+) -> str:
+    """The event to use. Raises `denied` if a denial stands on one that is used up.
+
+    With `retry`, an attempt that failed uses up its event. Without `repeat`, nothing else does but
+    one whose outcome is unknown.
+    """
     count, usable = _count(session, first), []
     # People can still answer on an event that lapsed, so go back as far as the last run.
     for number in reversed(range(count)):
-        event = _EventInSeries(session, _numbered(first, number), policy, action)
+        event = _EventInSeries(session, _numbered(first, number), policy, action, retry)
+        if not (repeat or event.may_have_failed):
+            return event.id
         if event.is_over and event.denials:
             raise event.denials[0]
         if event.waits_for_a_person():
@@ -34,14 +42,17 @@ def next_in_series(session: Session, first: str, policy: str, action: str) -> st
 class _EventInSeries:
     """One of the call's events, as it bears on the next call."""
 
-    def __init__(self, session: Session, event: str, policy: str, action: str) -> None:
+    def __init__(self, session: Session, event: str, policy: str, action: str, retry: bool) -> None:
         loaded = self._loaded = session.event(event)
         state, contents = loaded.state, session.contents(loaded)
         permission = self._permission = loaded.permission(action, contents)
         self._caller = session.name(loaded.registry, None)
         self._is_void = state.is_void(loaded.registry, loaded.size)
         self.id = state.event
-        self.has_run = any(each.state in _ENDED for each in state.held.values()) or any(
+        self._failures = ("failed",) if retry and not permission.is_idempotent else ()
+        ends = {each.state for each in state.held.values()}
+        self.may_have_failed = not ends.isdisjoint(("unknown", *self._failures))
+        self.has_run = not ends.isdisjoint((*_ENDED, *self._failures)) or any(
             each.call.record.by == self._caller for each in state.shadow_runs.values()
         )
         self.is_over = (
@@ -74,7 +85,8 @@ class _EventInSeries:
     def waits_for_a_person(self) -> bool:
         state, registry, size = self._loaded.state, self._loaded.registry, self._loaded.size
         ruling, unfinished = state.standing_rulings(registry, size)
-        if self.denials or any(map(state.needs_person, state.attempts.values())):
+        attempts = (each for each in state.attempts.values() if each.state not in self._failures)
+        if self.denials or any(map(state.needs_person, attempts)):
             return True
         if self._is_void:
             return False

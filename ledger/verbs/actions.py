@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, ParamSpec, TypeVar, Unpack
 
 from cowitness.common.errors import CowitnessError, InvalidInput
-from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SHADOWING, SUPERSEDED
+from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SUPERSEDED
 from cowitness.consensus.records.actions import Outcome, Steps
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.records.events import Reopening
@@ -18,9 +18,9 @@ from cowitness.ledger.gate.conditions import CheckedConditions, Conditions, Fixe
 from cowitness.ledger.gate.permits import GateCall, Permit
 from cowitness.ledger.gate.watching import GateWatch
 from cowitness.ledger.local.backend import LocalBackend
-from cowitness.ledger.results.actions import actions_in, ungated_calls
+from cowitness.ledger.results.actions import actions_in
 from cowitness.ledger.results.search import EventFilter, Search
-from cowitness.ledger.results.views import Action, Allowed, Receipt, UngatedCall
+from cowitness.ledger.results.views import Action, Allowed, Receipt
 from cowitness.ledger.retries import persistently, retry_on
 from cowitness.ledger.verbs.base import Verbs
 
@@ -203,14 +203,11 @@ class GateVerbs(ActionVerbs):
         if isinstance(session.backend, LocalBackend):  # which signs the log itself
             session.signers.get(LEDGER, registry.ledger_keys[-1].key)
 
-    def running_in_shadow(self) -> Iterator[UngatedCall]:
-        """Internal. The shadow calls that have no outcome."""
-        for loaded, contents in self._session.events(SHADOWING, None, short=True):
-            yield from (each for each in ungated_calls(loaded, contents) if not each.outcome)
-
-    def next_in_series(self, first: str, policy: str, action: str) -> str:
+    def next_in_series(
+        self, first: str, policy: str, action: str, *, repeat: bool = True, retry: bool = False
+    ) -> str:
         """Internal. Which of the events `first`, `first`.1 and so on a repeated call runs on."""
-        return series.next_in_series(self._session, first, policy, action)
+        return series.next_in_series(self._session, first, policy, action, repeat, retry)
 
     def ids_resembling(self, event: str) -> list[str]:
         """Internal. The ids of the events that may be other spellings of this one."""

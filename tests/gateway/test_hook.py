@@ -10,6 +10,9 @@ import sys
 import pytest
 
 from cowitness.gateway.gatekeeper import Gatekeeper
+from cowitness.gateway.hook.hosts import HOSTS
+from cowitness.interfaces.cli.commands import agents
+from tests.gateway import staging
 from tests.gateway.staging import (
     MAJORITY,
     OWED,
@@ -60,7 +63,7 @@ SHAPES = {
     ),
 }
 BEFORE, AFTER, FAILURE = 1, 2, 3
-WORDS = "--as agent --rules rules.toml --ledger ledger"
+WORDS = "--as agent --rules rules.toml --ledger ledger --keys agent-keys"
 
 every_host = pytest.mark.parametrize("host", SHAPES)
 
@@ -70,9 +73,15 @@ def message(host="codex", stage=BEFORE, tool="refund", arguments=OWED, **more):
     return json.dumps(SHAPES[host][0] | SHAPES[host][stage] | call | more).encode()
 
 
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+
+
 @pytest.fixture
 def hook(cli, ledger, tmp_path, monkeypatch):
     write_rules(tmp_path)
+    agents_keyring(tmp_path)
 
     def run(host, *shape, code=0, data=None, line=None, **more):
         data = message(host, *shape, **more) if data is None else data
@@ -127,13 +136,10 @@ def test_a_call_that_ran_without_leave_is_reported(hook):
     assert hook("codex", AFTER, code=2).err.startswith("The tool ran, so do not call it again.")
 
 
-def test_an_approval_holds_for_a_retry_with_a_new_id_and_ends_in_another_folder(
-    hook, ledger, tmp_path
-):
-    line = f"hook claude-code {WORDS} --keys {agents_keyring(tmp_path)}"
-    assert "needs-approval" in hook("claude-code", BEFORE, "shell", PUSH, code=2, line=line).err
+def test_an_approval_holds_for_a_retry_with_a_new_id_and_ends_in_another_folder(hook, ledger):
+    assert "needs-approval" in hook("claude-code", BEFORE, "shell", PUSH, code=2).err
     approve(ledger)
-    hook("claude-code", BEFORE, "shell", PUSH, tool_use_id="call-2", line=line)
+    hook("claude-code", BEFORE, "shell", PUSH, tool_use_id="call-2")
     hook("claude-code", AFTER, "shell", PUSH, tool_use_id="call-2", cwd="/elsewhere")
     assert [(each.state, each.ref) for each in ledger.actions()] == [("done", "call-2")]
 
@@ -244,6 +250,7 @@ def test_a_hook_that_is_stuck_blocks_before_the_host_gives_up(tmp_path):
 
 def test_a_hook_that_is_stopped_blocks(ledger, tmp_path):
     write_rules(tmp_path, wait=40)
+    agents_keyring(tmp_path)
     command = [*COWITNESS, "hook", "codex", *WORDS.split()]
     (tmp_path / "input").write_bytes(message())
     with (
@@ -275,7 +282,7 @@ def test_the_printed_settings_work_in_any_folder_and_fail_closed(host, settings,
         (before,) = before["hooks"]
     command = before.pop("command")
     assert before == {"type": "command", **settings}
-    assert f"--ledger {tmp_path / 'ledger'} --keys {tmp_path / 'ledger-keys'}" in command
+    assert f"--ledger {tmp_path / 'ledger'} --keys {tmp_path / 'agent-keys'}" in command
 
     (folder := tmp_path / "project").mkdir()
     (folder / "tomllib.py").write_text("raise SystemExit(0)")
@@ -297,3 +304,92 @@ def test_in_shadow_a_call_runs_at_once_and_its_outcome_is_recorded(host, hook, l
     hook(host, FAILURE)
     (call,) = ledger.status("refund/7").not_gated
     assert (call.arguments, call.outcome, states(ledger)) == (OWED, "failed", [])
+
+
+@pytest.mark.parametrize(
+    ("told", "shown", "result"),
+    [
+        ("Output: ok", "ok", "done"),
+        ("Output: no\nExit Code: 1", "no", "failed"),
+        ("Output: no\nExit Code: 1", [[{"text": "no"}]], "failed"),
+        ("Output: (empty)\nExit Code: 3", "Command exited with code: 3", "failed"),
+        ("Output: a\nSignal: 9", "a", "failed"),
+        ("Output: ok\nBackground PIDs: 7, 8", "ok", "unknown"),
+        ("Output: ok\nExit Code: 1", "ok\nExit Code: 1", "done"),
+        ("Output: ok\nExit Code: 1", [[{"text": "Exit Code: 1"}]], "unknown"),
+        ("Output: \nProcess Group PGID: 1\nExit Code: 1", "\nProcess Group PGID: 1", "failed"),
+        ("Output: Exit Code: 0\nExit Code: 1", "Exit Code: 0", "failed"),
+        (
+            "Command was cancelled by user. Below is the output:\nOutput: ok",
+            "Cancelled.",
+            "unknown",
+        ),
+    ],
+)
+def test_geminis_exit_code_is_told_from_a_commands_output(told, shown, result):
+    told = f"<untrusted_context>\n{told}\nProcess Group PGID: 5\n</untrusted_context>"
+    response = {"llmContent": told, "returnDisplay": shown}
+    after = message("gemini", AFTER, "run_shell_command", tool_response=response)
+    assert HOSTS["gemini"].outcome(json.loads(after)).result == result
+
+
+@pytest.mark.parametrize("repeat", ["", "repeat = true"])
+@pytest.mark.parametrize(("stage", "state"), [(FAILURE, "failed"), (AFTER, "unknown")])
+def test_a_push_that_may_have_failed_can_be_approved_again(
+    repeat, stage, state, hook, ledger, tmp_path
+):
+    write_rules(tmp_path, staging.PUSH + repeat)
+    for _ in "12":
+        assert "needs-approval" in hook("codex", BEFORE, "Bash", PUSH, code=2).err
+        approve(ledger)
+        hook("codex", BEFORE, "Bash", PUSH)
+        assert "in-doubt" in hook("codex", BEFORE, "Bash", PUSH, code=2).err
+        hook("codex", stage, "Bash", PUSH)
+    assert states(ledger) == [state] * 2
+    hook("codex", BEFORE, "Bash", PUSH, code=2)
+    staging.deny(ledger)
+    assert "Not that." in hook("codex", BEFORE, "Bash", PUSH, code=2).err
+
+
+def test_a_mark_cursors_dialect_and_geminis_own_argument_are_accepted(hook, ledger):
+    for order in (7, 8):
+        agree(ledger, order)
+    allowed = hook("claude-code", data=b"\xef\xbb\xbf" + message("cursor"))
+    assert allowed.json == {"permission": "allow"}
+    hook("claude-code", data=message("cursor", FAILURE))
+    hook("gemini", arguments=OWED | {"order": 8, "wait_for_previous": True})
+    hook("gemini", AFTER, arguments=OWED | {"order": 8})
+    assert states(ledger) == ["failed", "done"]
+
+
+def test_the_step_after_a_call_lists_no_actions(hook, ledger, monkeypatch):
+    agree(ledger)
+    hook("claude-code")
+    with monkeypatch.context() as patch:
+        patch.setattr(type(ledger), "actions", None)
+        hook("claude-code", AFTER)
+    assert states(ledger) == ["done"]
+
+
+def test_the_printed_command_keeps_what_variables_gave_but_no_password(hook, tmp_path, monkeypatch):
+    line = "hook codex --as agent --rules rules.toml --print-config"
+    monkeypatch.setenv("COWITNESS_LEDGER", "ledger")
+    monkeypatch.setenv("COWITNESS_CA_FILE", "rules.toml")
+    monkeypatch.setenv("COWITNESS_TRUST", "a key")
+    monkeypatch.setattr(Gatekeeper, "check_rules", lambda _: None)
+    monkeypatch.setattr("cowitness.interfaces.cli.call.Call.ledger", None)
+    monkeypatch.setattr(agents, "check_approvers_are_elsewhere", lambda *_: None)
+    printed = hook("codex", line=line).out
+    assert f"COWITNESS_TRUST='a key' COWITNESS_CA_FILE={tmp_path / 'rules.toml'} " in printed
+    assert f"--ledger {tmp_path / 'ledger'} " in printed
+    monkeypatch.setenv("COWITNESS_LEDGER", "https://localhost:8462")
+    assert "--ledger https://localhost:8462 " in hook("codex", line=line).out
+    monkeypatch.setenv("COWITNESS_LEDGER", "postgresql://me:hunter2@localhost/ledger")
+    assert "hunter2" not in hook("codex", line=line, code=2).err
+
+
+def test_explain_needs_only_the_rules(cli, tmp_path):
+    write_rules(tmp_path, staging.PUSH, default="deny")
+    printed = cli("hook --rules rules.toml --explain", 'eval "$X"').out
+    assert "by rule 1 of tools.shell: command matches 'git push*'; it could be any" in printed
+    assert "Not run (denied-tool)" in printed

@@ -215,4 +215,4 @@ def test_a_witness_sees_no_call_before_it_has_answered(run, ledger, server, tmp_
 def test_a_call_that_paused_for_input_goes_on(run, ledger, tmp_path):
     permit = run(SHADOW, "refund", OWED, result=None)
     Gatekeeper(ledger.acting_as("agent"), read_rules(tmp_path, SHADOW)).confirm(permit)
-    assert [each.statement for each in ledger.running_in_shadow()] == [permit.authorisation]
+    assert [each.outcome for each in ledger.status(permit.event).not_gated] == [None]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cowitness.gateway.rules import digest
+from cowitness.gateway.calls import digest
 from cowitness.gateway.spellings import loose
 from cowitness.ledger import Ledger
 from cowitness.ledger.local import searching

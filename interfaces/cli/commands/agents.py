@@ -2,8 +2,7 @@
 
 import json
 import os
-import shlex
-import sys
+import re
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,18 +11,22 @@ from typing import Annotated, Any, cast
 from typer import Argument, Exit, Option
 
 from cowitness.common.errors import missing_extra
-from cowitness.common.places import locate
+from cowitness.common.places import is_folder, locate
 from cowitness.common.text import quoted
+from cowitness.gateway.checks import check_approvers_are_elsewhere
 from cowitness.gateway.gatekeeper import Gatekeeper
-from cowitness.gateway.hook import HOSTS, Hook
+from cowitness.gateway.hook.answering import Hook
+from cowitness.gateway.hook.hosts import HOSTS
+from cowitness.gateway.hook.local import LocalGate
+from cowitness.gateway.hook.remote import RemoteGate, read_rules
 from cowitness.gateway.rules import Rules
-from cowitness.interfaces import cli
-from cowitness.interfaces.cli import signals
+from cowitness.interfaces.cli import hook_checks, signals
 from cowitness.interfaces.cli.app import CommandExit
-from cowitness.interfaces.cli.call import Call, SignerOnly
+from cowitness.interfaces.cli.call import Call, MaybeSigner, SignerOnly
 from cowitness.interfaces.cli.environment import PassEnvOption, inherited
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.output import say
+from cowitness.interfaces.gateway.hosts import hook_advice, hook_settings
 from cowitness.ledger import InvalidInput, Ledger
 
 commands = Commands("Serve")
@@ -118,36 +121,64 @@ def _remark(text: str) -> None:
 
 @commands.add("hook")
 def hook(
-    host: Annotated[str, Argument(metavar="HOST", help=f"One of {', '.join(HOSTS)}.")],
-    call: SignerOnly,
-    rules_file: RulesOption,
+    call: MaybeSigner,
+    host: Annotated[
+        str | None, Argument(metavar="HOST", help=f"One of {', '.join(HOSTS)}.")
+    ] = None,
+    rules_file: Annotated[
+        Path | None,
+        Option("--rules", metavar="FILE", help="With --as, for a hook that has no gateway."),
+    ] = None,
     print_config: Annotated[
         bool, Option("--print-config", help="Check the rules, and print the host's settings.")
     ] = False,
+    check: Annotated[
+        bool, Option("--check", help="Show when the host last called, or exit with 1.")
+    ] = False,
+    explain: Annotated[
+        str | None, Option(metavar="LINE", help="Say which rule applies to each of its commands.")
+    ] = None,
 ) -> None:
     """Gate a coding agent's tool calls, as its hook before and after each.
 
     It reads the host's JSON on standard input. Every refusal and every error
-    is exit code 2, which blocks the call.
+    is exit code 2, which blocks the call. Without --rules it asks the gateway,
+    with the token that `cowitness connect AGENT HOST` gives.
     """
-    if host not in HOSTS:
+    if host not in (None, *HOSTS):
         raise InvalidInput("bad-usage", f"{quoted(host)} is none of {', '.join(HOSTS)}.")
-    by, rules = str(call.by), str(rules_file.absolute())
+    if explain is not None:
+        return hook_checks.explain(explain, host, rules_file, call.by)
+    if host is None:
+        raise InvalidInput("bad-usage", f"Name the host: one of {', '.join(HOSTS)}.")
+    if check:
+        raise Exit(0 if hook_checks.check(host) else 1)
+    is_local = call.by or rules_file or call.location or call.keys or call.signers
+    if is_local and not (call.by and rules_file):
+        raise InvalidInput("bad-usage", "A hook with no gateway needs both --as and --rules.")
+    by, rules, flags = str(call.by), str(rules_file and rules_file.absolute()), []
     if not print_config:
         keys = str(call.keys) if call.keys else None
-        raise Exit(Hook(host, by, rules, call.location, keys).answer())
-    Gatekeeper(call.ledger, Rules.read(rules)).check_rules()
-    # With -P, no file that the agent writes in its folder can stand in for a module.
-    words = [sys.executable, "-P", "-m", cli.__name__, "hook", host]
-    words += ["--as", by, "--rules", rules, *_ledger_flags(call)]
-    words += [word for each in call.signers or () for word in ("--signer", each)]
-    print(json.dumps(HOSTS[host].settings(shlex.join(words)), indent=2))
-    call.remark(f"Merge this into {HOSTS[host].file}, and trust the hooks if the host asks.")
+        gate = LocalGate(by, rules, call.location, keys) if is_local else RemoteGate(host)
+        raise Exit(Hook(host, gate).answer())
+    if is_local:
+        Gatekeeper(call.ledger, read := Rules.read(rules)).check_rules()
+        check_approvers_are_elsewhere(call.ledger, read.gated())
+        flags = ["--as", by, "--rules", rules, *_ledger_flags(call)]
+    else:
+        read_rules(RemoteGate(host).fetch_rules())
+    print(json.dumps(hook_settings(host, flags), indent=2))
+    call.remark(f"Merge this into {HOSTS[host].file}.", *hook_advice(host))
+    return None
 
 
 def _ledger_flags(call: Call) -> list[str]:
-    """The flags, with whole paths. A URL from the environment is left out: it may hold a secret."""
+    """The flags with whole paths, also where a variable gave them, which a host may not pass on."""
     location, keys = locate(call.location, call.keys)
-    if "://" not in location:
-        return ["--ledger", str(Path(location).absolute()), "--keys", str(keys)]
-    return [*(["--ledger", location] if call.location else []), "--keys", str(keys)]
+    if is_folder(location):
+        location = str(Path(location).absolute())
+    elif re.search(r"://[^/@]*:[^/@]*@|password\s*=", location):
+        message = "The ledger's password would be in the host's settings, and on a command line."
+        raise InvalidInput("bad-usage", message, "Move it to ~/.pgpass, or use the gateway.")
+    signers = (word for each in call.signers or () for word in ("--signer", each))
+    return ["--ledger", location, "--keys", str(keys), *signers]

@@ -14,11 +14,12 @@ from typer import Argument, Exit, Option
 
 from cowitness.common.garbage import rare_collections
 from cowitness.common.text import counted, fold, listing, printable, quoted
+from cowitness.gateway.hook.hosts import HOSTS
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly
 from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import duration
 from cowitness.interfaces.cli.output import hinting, say
-from cowitness.interfaces.gateway.hosts import MCP_HOSTS, curl_lines
+from cowitness.interfaces.gateway.hosts import MCP_HOSTS, curl_lines, hook_advice, host_files
 from cowitness.ledger import InvalidInput, Invited, Ledger, NotFound, Refused
 
 if TYPE_CHECKING:
@@ -170,13 +171,23 @@ def connect(
     apply_first = dict.fromkeys(("no-ledger", "unknown-principal"), "First run: cowitness apply")
     with hinting(apply_first), Ledger(where, keys=keys) as ledger:
         token, issued = BearerTokens(ledger).issue(name, seconds, call.by)
-    url = deployment.settings.url
-    waits = {n: each.rules.wait for n, each in deployment.servers.items() if name in each.agents}
-    lines = MCP_HOSTS[host].settings(url, token, waits) if host else curl_lines(url, token, waits)
-    call.report({"url": url, "token": token}, *lines)
+    url, has_hook = deployment.settings.url, bool(deployment.hook_rules(name))
+    servers = {n: deployment.servers[n] for n in deployment.upstreams}
+    waits = {n: each.rules.wait for n, each in servers.items() if name in each.agents}
+    files = host_files(host, url, token, waits, has_hook=has_hook and host in HOSTS) if host else {}
+    lines = [] if host else curl_lines(url, token, waits)
+    for place, text in files.items():
+        lines += [f"# {place}", *text.splitlines(), ""] if len(files) > 1 else text.splitlines()
+    call.report({"url": url, "token": token} | ({"files": files} if host else {}), *lines)
+    if host and len(files) > 1:
+        call.remark(
+            "Merge each part into its file, where the agent runs. On another machine, first save "
+            f"the token, and take the hooks from: cowitness hook {host} --print-config",
+            *hook_advice(host),
+        )
     call.remark(
-        *([f"Merge this into {MCP_HOSTS[host].file}."] if host else []),
-        *([] if waits else [f"warning: No server of the file is open to {name}."]),
+        *([f"Merge this into {file_name}." for file_name in files] if len(files) == 1 else []),
+        *([] if waits or has_hook else [f"warning: No server of the file is open to {name}."]),
         f"The token lasts until {issued.expires:%Y-%m-%d %H:%M} UTC. Keep it out of git. "
         f"To end it: {shlex.join(['cowitness', 'disconnect', name, issued.id])}",
     )

@@ -1,0 +1,78 @@
+"""One request to the gateway. Importing `http.client` would double a hook's time."""
+
+import os
+import re
+import socket
+
+from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unavailable
+from cowitness.common.text import quoted
+from cowitness.gateway import calls
+
+_URL = r"(https?)://(([\w.-]+|\[[\w:.]+\])(?::(\d{1,5}))?)(/[!-~]*)?"
+_ANSWER_BYTES = 8 * 1024 * 1024
+
+
+def post(url: str, token: str, body: bytes, seconds: float) -> bytes:
+    """The body of an answer with status 200. It follows no redirect, and uses no proxy.
+
+    Raises `server-unavailable`, or the gateway's own refusal.
+    """
+    if not (found := re.fullmatch(_URL, url, re.ASCII)) or not re.fullmatch("[!-~]+", token):
+        raise InvalidInput("bad-config", "The hook's URL or token is malformed.")
+    scheme, authority, host, port, path = found.groups()
+    head = (
+        f"POST {path} HTTP/1.1\r\nHost: {authority}\r\nAuthorization: Bearer {token}\r\n"
+        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
+        "Connection: close\r\n\r\n"
+    )
+    try:
+        with _connect(scheme, host.strip("[]"), port, seconds) as connection:
+            connection.sendall(head.encode() + body)
+            with connection.makefile("rb") as answer:
+                status, body = _status_and_body(answer.read(_ANSWER_BYTES))
+        if status == 200:
+            return body
+        raise _refusal(status, body)
+    except (OSError, ValueError, OverflowError) as error:
+        message = f"The gateway at {authority} does not answer: {quoted(error, 200)}."
+        raise Unavailable("server-unavailable", message) from None
+
+
+def _connect(scheme: str, host: str, port: str | None, seconds: float) -> socket.socket:
+    if scheme == "https":
+        import ssl
+
+        tls = ssl.create_default_context(cafile=os.environ.get("COWITNESS_CA_FILE") or None)
+        with socket.create_connection((host, int(port or 443)), seconds) as plain:
+            return tls.wrap_socket(plain, server_hostname=host)
+    if host not in ("localhost", "127.0.0.1"):
+        from cowitness.common.network import USE_HTTPS, allows_plain_http
+
+        if not allows_plain_http(host):
+            raise InvalidInput("bad-config", "The token would go over plain HTTP.", USE_HTTPS)
+    return socket.create_connection((host, int(port or 80)), seconds)
+
+
+def _status_and_body(answer: bytes) -> tuple[int, bytes]:
+    """Raises ValueError. A body that was cut short is no JSON, so its reader notices."""
+    head, _, body = answer.partition(b"\r\n\r\n")
+    if not head.startswith(b"HTTP/1."):
+        raise ValueError("the connection was closed" if not head else "that is not HTTP")
+    if b"\r\ntransfer-encoding: chunked" in head.lower():  # as a reverse proxy may send it
+        chunks, at = [], 0
+        while size := int(body[at : (start := body.index(b"\r\n", at) + 2)].partition(b";")[0], 16):
+            chunks.append(body[start : (at := start + abs(size) + 2) - 2])
+        body = b"".join(chunks)
+    return int(head[9:12]), body
+
+
+def _refusal(status: int, body: bytes) -> CowitnessError:
+    """Raises ValueError unless it is the gateway that refuses, and no proxy before it."""
+    try:
+        problem = calls.read_object(body)
+        code, detail = str(problem["code"]), str(problem["detail"])
+    except (CowitnessError, KeyError):
+        raise ValueError(f"status {status}") from None
+    if status >= 500 or status == 429:
+        return Unavailable("server-unavailable", detail)
+    return (calls.CallAgain if status == 202 else Refused)(code, detail)
