@@ -33,11 +33,22 @@ class DryRun:
 
     def rule(self, ruling: Record, documents: Documents) -> None:
         """Goes on with a copy of the event, on which enough people have given this ruling."""
+        self._copy_event()
+        self.event.policy = self.event.policy.model_copy(update={"rulings_needed": 1})
+        self._append(ruling, documents)
+
+    def add(self, record: Record, documents: Documents) -> None:
+        """Goes on with a copy of the event, which has this record too."""
+        self._copy_event()
+        self._append(record, documents)
+
+    def _copy_event(self) -> None:
         earlier, self.event = self.event.entries.values(), EventState(self.event.subject)
         for entry in earlier:
             self.event.add(entry, self.registry)
-        self.event.policy = self.event.policy.model_copy(update={"rulings_needed": 1})
-        due = [ruling]
+
+    def _append(self, first: Record, documents: Documents) -> None:
+        due = [first]
         while due:
             record = rulebook.complete(self, due.pop(0), self.size, documents)
             due += rulebook.add(self, self.entry(record))

@@ -21,6 +21,7 @@ from cowitness.ledger.judging.answering import Answered
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.briefs import Brief, BriefClaim
 from cowitness.ledger.results.explain import Step
+from cowitness.ledger.results.requests import RequestStory
 from cowitness.ledger.results.retention import Erased, Mention, RetentionRule
 from cowitness.ledger.results.search import EventFilter
 from cowitness.ledger.results.views import (
@@ -106,6 +107,7 @@ __all__ = [
     "Receipt",
     "Refused",
     "RefusedAction",
+    "RequestStory",
     "Restored",
     "RetentionRule",
     "Revoked",

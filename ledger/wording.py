@@ -9,7 +9,7 @@ apart and a terminal can cut long ones. A `Fact` is a row: a term, and a phrase.
     Its story    step_facts
     A ruling     ruling, ruling_effects
     An attempt   attempt_state, attempt_facts, action_line, basis
-    A request    request_state, request_facts, request_line
+    A request    request_state, request_facts, request_terms, request_line, request_fate
 """
 
 import json
@@ -20,6 +20,7 @@ from typing import Any, Literal, NamedTuple, Self
 from cowitness.common.text import clipped, counted, when
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.ledger.results.explain import Step
+from cowitness.ledger.results.requests import RequestStory
 from cowitness.ledger.results.views import (
     Action,
     ActionOutlook,
@@ -89,6 +90,13 @@ _ATTEMPTS = {
     "unknown": "ended with an unknown outcome",
     "closed": "closed by a person",
 }
+_ENDS = {
+    "replaced": " made a newer request in its place.",
+    "void": "A person voided its event.",
+    "erased": "Its event was erased.",
+    "ended": "An upgrade, or a change of policy, ended it.",
+}
+_FOR_APPROVERS = ("needs-approval", "denied")
 
 
 def names(*given: str) -> Phrase:
@@ -332,6 +340,11 @@ def request_facts(request: ApprovalRequest) -> Iterator[Fact]:
         yield "Question", _text(request.question)
     yield "Arguments", Phrase("None") if request.arguments is None else _json(request.arguments)
     yield "On the claim", _json(request.claim)
+    yield from request_terms(request)
+
+
+def request_terms(request: ApprovalRequest) -> Iterator[Fact]:
+    """On what conditions it would run, who may answer, and who has."""
     if conditions := " and ".join(request.when):
         checked = ", checked again when it runs"
         yield "Conditions", Phrase(Part("code", conditions, conditions), checked)
@@ -363,6 +376,39 @@ def request_line(request: ApprovalRequest) -> str:
         state += f"; it must be approved by {deniers}, who denied an earlier call"
     arguments = _json(request.arguments).clipped(200)
     return f"{request.action} by {request.by}, with {arguments}: {state}"
+
+
+def request_fate(story: RequestStory) -> Phrase:
+    """How a request stands with the gate, or what became of it."""
+    actor, request, attempt = names(story.by), story.open, story.attempt
+    if attempt:
+        how = Phrase(f"started at {when(attempt.time)}, and is {attempt_state(attempt.state)}.")
+        if attempt.state in ("failed", "unknown"):
+            how = Phrase(f"started at {when(attempt.time)}, and {attempt_state(attempt.state)}.")
+        if story.state == "started":
+            return Phrase("It ", how)
+        return Phrase("It did not run. Another call of the action by ", names(attempt.by), " ", how)
+    if request is None:
+        return Phrase("It did not run. ", actor if story.successor else None, _ENDS[story.state])
+    deniers = names(*(each.by for each in request.denials))
+    if request.state == "denied":
+        return Phrase("It does not run: ", deniers, " denied it.")
+    if obstacle := request.obstacle:
+        return Phrase(f"It cannot run, even if approved. {obstacle.message}")
+    refusal = story.refusal
+    besides = refusal.message if refusal and refusal.code not in _FOR_APPROVERS else None
+    if request.state == "approved" and besides:
+        return Phrase(f"It is approved, but cannot start yet. {besides}")
+    if request.state == "approved":
+        return Phrase("It is approved, and starts when ", actor, " next tries it.")
+    lacking = request.needed - len(request.approvals)
+    more = counted(lacking, "more approval" if request.approvals else "approval")
+    needs = [
+        Phrase(more if lacking > 0 else None),
+        deniers and Phrase("the approval of ", deniers, ", who denied an earlier call"),
+    ]
+    waits = Phrase("It waits for ", _joined(", and needs ", filter(None, needs)), ".")
+    return Phrase(waits, besides and f" Even then it cannot start yet. {besides}")
 
 
 def _outlook(outlook: ActionOutlook) -> Phrase:

@@ -37,17 +37,21 @@ class Approvals:
     def __init__(self) -> None:
         self.requests: dict[str, OpenRequest] = {}
         """By id, those that nothing has ended."""
-        self.filed: list[Entry[Request]] = []
+        self.ever: dict[str, OpenRequest] = {}
+        """By id, all that were filed."""
         self.answers: list[Entry[Approval]] = []
         self.releases: list[Entry[Release]] = []
         self._replacing: set[str] = set()  # the answers that end all their signer's earlier ones
+
+    @property
+    def filed(self) -> list[Entry[Request]]:
+        return [each.entry for each in self.ever.values()]
 
     def file(self, request: OpenRequest) -> None:
         record = request.entry.record
         if request.rules.approvals_are_personal:
             self.end(record.action, record.by)
-        self.requests[request.entry.id] = request
-        self.filed.append(request.entry)
+        self.requests[request.entry.id] = self.ever[request.entry.id] = request
 
     def answer(self, entry: Entry[Approval], rules: Rulebook) -> None:
         self.answers.append(entry)

@@ -287,7 +287,7 @@ def _check_new_request(permission: Permission, request: Request, grant: Grant) -
         raise Refused("needs-no-approval", f"{quoted(request.action)} needs no approval.")
     if matching_requests(permission, request):
         raise Refused("already-requested", "The same request waits already.")
-    if len(permission.state.approvals.filed) >= limits.REQUESTS:
+    if len(permission.state.approvals.ever) >= limits.REQUESTS:
         raise ActionRefused("too-many", f"An event allows {limits.REQUESTS} requests.")
 
 

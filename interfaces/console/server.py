@@ -35,8 +35,8 @@ _MAX_TOKEN_BODY_BYTES = 1024
 
 # The page can make these calls of `ConsoleApi`, and no others.
 _READS = (
-    *("head", "overview", "events", "event", "evidence", "witnesses", "actions", "approvals"),
-    *("conflicts", "room", "recall", "memory_evidence"),
+    *("head", "overview", "events", "event", "evidence", "witnesses", "actions", "activity"),
+    *("requests", "request", "conflicts", "room", "recall", "memory_evidence"),
 )
 _POSTS = (
     *("preview", "resolve", "reopen", "approve", "deny", "close", "release", "review", "audit"),

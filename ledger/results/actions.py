@@ -169,6 +169,13 @@ def _request(
     )
 
 
+def intent_of(permission: Permission, request: OpenRequest, grant: int) -> Authorisation:
+    """What the actor would sign now, to run what it requested."""
+    entry, receipt = request.entry, permission.state.receipt
+    now = {"receipt": receipt and receipt.id, "request": entry.id, "grant": grant}
+    return Authorisation(**(dict(entry.record) | now))
+
+
 def _was_denied(permission: Permission, request: OpenRequest, denial: Entry[Approval]) -> bool:
     """Whether the denier saw these very arguments. If not, it is a corrected call, which waits."""
     earlier = permission.state.approvals.filed_for(permission.action, denial.index)
@@ -187,8 +194,7 @@ def _obstacle(
         verdict = permission.present.verdict
         how = "another claim" if state.verdict.proceeds else f"no PROCEED ({verdict})"
         return Refused("verdict-changed", f"The event now has {how}.")
-    now = {"receipt": state.receipt and state.receipt.id, "request": entry.id, "grant": place}
-    intent = Authorisation(**(dict(entry.record) | now))
+    intent = intent_of(permission, request, place)
     try:
         gate.check_actor(state, actor, permission.registry)
         gate.check_terms(permission, intent, lambda: permission.values.document(entry))

@@ -21,12 +21,16 @@ from cowitness.consensus.events.state import EVENTS, HALTED, IN_DOUBT, REQUESTED
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Submission
+from cowitness.ledger.gate.activity import Activity, activity_in
+from cowitness.ledger.results.actions import requests_of
 from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
+from cowitness.ledger.results.requests import RequestStory, own_requests, story_of
 from cowitness.ledger.results.search import EventFilter, Search
 from cowitness.ledger.results.views import (
     Action,
     ActionOutlook,
+    ApprovalRequest,
     PersonsAnswer,
     Receipt,
     RulingPreview,
@@ -36,7 +40,15 @@ from cowitness.ledger.verbs.base import Verbs, session_of, with_session
 
 L = TypeVar("L", bound=Verbs)
 
-_LISTS = {"actions": EVENTS, "in_doubt": IN_DOUBT, "superseded": SUPERSEDED, "requests": REQUESTED}
+_LISTS = {
+    "actions": EVENTS,
+    "in_doubt": IN_DOUBT,
+    "superseded": SUPERSEDED,
+    "requests": REQUESTED,
+    "halted": HALTED,
+}
+_EVENTS_BACK = 200
+"""How many earlier events are searched for an actor's last request."""
 
 
 class Snapshot(Generic[L]):
@@ -52,7 +64,8 @@ class Snapshot(Generic[L]):
             with_session(ledger, kind(session_of(ledger), loaded, contents))
             for kind in (_PinnedSession, _UnsignedSession)
         )
-        self.index = loaded.state.manifest.index
+        self.event, self.index = loaded.state.event, loaded.state.manifest.index
+        self.policy, self.erased = loaded.state.policy.name, loaded.state.erased
         self.verdict_index = (loaded.state.receipt or loaded.state.manifest).index
         self.newest_version = loaded.registry.version(loaded.state.policy.name, loaded.size).number
 
@@ -78,6 +91,20 @@ class Snapshot(Generic[L]):
             left_open=list(decision.left_open),
             actions=None if listed is None else [_outlook(permission(name)) for name in listed],
         )
+
+    def requests(self) -> list[ApprovalRequest]:
+        """Those that have not run, answered or not."""
+        self._loaded.confirmed_decision(self._contents)
+        return requests_of(self._loaded, self._contents)
+
+    def request(self, request: str, after: Callable[[L], object] | None = None) -> RequestStory:
+        """A request by its id, as it is or as it would be `after` a write. Raises its refusal."""
+        if after is None:
+            return story_of(self._loaded, self._contents, request)
+        draft, run = self._admitted(after), self._dry_run()
+        contents = self._contents.including(Contents(draft.blobs))
+        run.add(draft.record, contents.document)
+        return story_of(replace(self._loaded, state=run.event, size=run.size), contents, request)
 
     def seen(self, action: Action) -> str:
         """What `release` and `close_action` take as `seen`, for the attempt as it is here."""
@@ -116,17 +143,36 @@ class SnapshotVerbs(Verbs):
 
     def snapshots(
         self,
-        having: Literal["actions", "in_doubt", "superseded", "requests"],
+        having: Literal["actions", "in_doubt", "superseded", "requests", "halted"],
         *,
         where: EventFilter,
         start: int = 0,
         by: str | None = None,
     ) -> Iterator[Snapshot[Self]]:
-        """Internal. Read the events that have such actions, or requests, newest first."""
-        of_actions = having != "requests"
+        """Internal. Read the events with such actions or requests, or halted, newest first."""
+        of_actions = having not in ("requests", "halted")
         search = Search(where, newest_first=True, acted=of_actions)
         found = self._session.events(_LISTS[having], by, start, search, short=of_actions)
         return (Snapshot(self, loaded, contents) for loaded, contents in found)
+
+    def request_before(
+        self, later: RequestStory, shown: Snapshot[Self], *, by: str | None = None
+    ) -> RequestStory | None:
+        """Internal. The actor's last request for the action, on the event `shown` or a recent one.
+
+        Under a rule's `approval_only`, each changed call has an event of its own.
+        """
+        search = Search(EventFilter(policy=shown.policy), newest_first=True)
+        pages = self._session.event_pages(EVENTS, by, shown.index, search)
+        for loaded in islice(chain.from_iterable(pages), _EVENTS_BACK):
+            own = own_requests(loaded, later.action, later.by)
+            if earlier := [each.id for each in own if each.index < later.index]:
+                return story_of(loaded, self._session.contents(loaded), earlier[-1])
+        return None
+
+    def activity(self, *, where: EventFilter, by: str | None = None) -> Activity:
+        """Internal. Count the calls on these events by their fate, and time people's answers."""
+        return activity_in(self._session.events(EVENTS, by, search=Search(where), short=True))
 
     def count_waiting(self, most: int, *, by: str | None = None) -> tuple[int, int]:
         """Internal. Count the disputes, and the attempts that need a person, each up to `most`.

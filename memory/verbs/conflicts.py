@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from cowitness.common.errors import InvalidInput, Refused, Unavailable
@@ -12,6 +12,7 @@ from cowitness.consensus.memory.pairs import PairState, unknown_conflict
 from cowitness.consensus.records.memory import Settlement, pair_id
 from cowitness.ledger.declarations import verb
 from cowitness.ledger.retries import retry_on
+from cowitness.ledger.verbs.batch import listed
 from cowitness.memory.backends.messages import CheckedSlice, Supersession
 from cowitness.memory.detection import values_differ
 from cowitness.memory.linking.links import same_key
@@ -61,7 +62,13 @@ class ConflictVerbs(RoomVerbs):
     @verb
     @retry_on(Refused, "already-closed", "erased")  # perhaps another value ended meanwhile
     def resolve(
-        self, conflict: str, *, keep: str, reason: str | None = None, by: str | None = None
+        self,
+        conflict: str,
+        *,
+        keep: str,
+        only: Iterable[str] = (),
+        reason: str | None = None,
+        by: str | None = None,
     ) -> Conflict:
         """As a person, settle a conflict: one memory stands, and the other is superseded.
 
@@ -70,6 +77,7 @@ class ConflictVerbs(RoomVerbs):
 
         Args:
             keep: The id of the memory that stands.
+            only: The ids of the memories that you read. No other value under the key is superseded.
 
         Returns the `Conflict`, with the ids of those superseded.
         Raises `not-in-conflict` if `keep` is neither side, or what `dismiss` raises.
@@ -86,6 +94,8 @@ class ConflictVerbs(RoomVerbs):
         notes = loader.notes(loader.memories([keep, other]))
         if len(notes) == 2 and same_key(*notes.values()):
             plan = self._backend.link_rivals(loader.reader, pair.id, keep).items
+            if read := set(listed(only)):
+                plan = [each for each in plan if read | {keep, other} >= {each.memory, each.stands}]
             _check_rivals(loader, keep, plan)
         plan.append(Supersession(memory=other, stands=keep))
         ids = [pair_id(each.memory, each.stands) for each in plan]

@@ -78,6 +78,7 @@ def visit(browser, spare_pages, serve):
             stack.callback(page.remove_listener, name, listener)
         page.goto(link or server.new_link())
         if event:
+            go(page, "disputes")
             page.get_by_label("Open any event").fill(event)
             page.keyboard.press("Enter")
             page.get_by_role("heading", name="Timeline").wait_for()
@@ -91,6 +92,12 @@ def visit(browser, spare_pages, serve):
     with ExitStack() as stack:
         yield follow
     assert faults == []
+
+
+def go(page, place):
+    """Follows a link to that place, once the page has signed in."""
+    page.locator("#identity b").wait_for()
+    page.evaluate("place => location.hash = `#/${place}`", place)
 
 
 def poll(page):

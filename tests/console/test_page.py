@@ -5,18 +5,20 @@ from contextlib import closing
 
 from cowitness.ledger import Evidence
 from cowitness.memory import SharedMemory
-from tests.console.conftest import dispute, poll, sign
+from tests.console.conftest import dispute, go, poll, sign
 
 SCRIPT = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 
 
 def test_a_dispute_arrives_live_and_is_resolved_by_keyboard(ledger, visit, expect):
     page = visit()
+    go(page, "disputes")
     expect(page.get_by_role("heading", name="No dispute is open")).to_be_visible()
     assert "token" not in page.url
     assert page.context.cookies() == []
-    dispute(ledger, "older")
-    dispute(ledger, "a/b #1+%", {"db": "db-1.eu", "n": 1}, {"db": "db-2.eu", "n": 1})
+    with ledger.batch() as batch:
+        dispute(batch, "older")
+        dispute(batch, "a/b #1+%", {"db": "db-1.eu", "n": 1}, {"db": "db-2.eu", "n": 1})
     expect(page).to_have_title("(2) Disputes · cowitness")
 
     page.get_by_role("link", name="older").focus()
@@ -132,24 +134,23 @@ def test_actions_are_released_and_a_typed_reason_outlives_its_action(ledger, vis
     ledger.open("e", ["a", "b", "c"])
     for name in "ab":
         ledger.attest("e", {"n": 1}, by=name)
-    slow, _ = (
+    for each in ("slow", "dead"):
         ledger.authorise("e", action=each, policy="majority", when=["n == 1"], by="actor")
-        for each in ("slow", "dead")
-    )
     ledger.attest("e", {"n": 2}, by="b", amend=True)
     page = visit()
     page.get_by_role("link", name="Actions 2").click()
-    rows = page.get_by_role("list", name="In doubt or failed").get_by_role("listitem")
+    rows = page.get_by_role("list", name="Actions").get_by_role("listitem")
     for action in ("slow", "dead"):
         rows.filter(has_text=action).get_by_text("Review, release or close…").click()
         rows.filter(has_text=action).get_by_label("What you checked").fill(f"no {action} trace")
-    ledger.finish("e", slow.authorisation, by="actor")
+    ledger.close_action("e", "slow", reason="Gone.", by="resolver")
+    ledger.review("e", "slow", reason="Gone.", by="resolver")
     poll(page)
     expect(page.get_by_text("left the list while you were writing: no slow trace")).to_be_visible()
     rows.get_by_role("radio", name="Release").check()
     sign(rows).click()
-    expect(rows).to_have_count(0)
-    assert [each.state for each in ledger.status("e").actions] == ["done", "released"]
+    expect(page.get_by_role("link", name="Actions 0")).to_be_visible()
+    assert [each.state for each in ledger.status("e").actions] == ["closed", "released"]
 
 
 def test_rooms_are_counted_and_searched_and_an_auditor_gets_no_form(ledger, serve, visit, expect):
@@ -160,6 +161,7 @@ def test_rooms_are_counted_and_searched_and_an_auditor_gets_no_form(ledger, serv
     memory.add("The canteen opens at noon.", room="office", by="b")
     page = visit(server=serve("reader"))
     page.get_by_role("link", name="Memory 1").click()
+    page.get_by_text("Rooms").click()
     rooms = page.get_by_role("list", name="Rooms").get_by_role("listitem")
     expect(rooms).to_have_text(["pilot: 1 open conflict", "office: 0 open conflicts"])
     expect(page.get_by_text("only as an auditor")).to_be_visible()
@@ -207,7 +209,7 @@ def test_a_used_link_a_missing_role_and_a_stopped_console_are_named(serve, visit
     expect(page.get_by_text("this console cannot vouch for the ledger")).to_be_visible()
     expect(visit(server=server, link=link).get_by_text("was used already")).to_be_visible()
     page.goto(link)
-    expect(page.get_by_role("heading", name="No dispute is open")).to_be_visible()
+    expect(page.get_by_text("Nothing waits for you.")).to_be_visible()
     server.stop()
     poll(page)
     expect(page.get_by_text("Not live. The console does not answer.")).to_be_visible()

@@ -97,16 +97,17 @@ def test_a_corrected_call_is_approved_and_then_stranded(ledger, serve, visit, ex
     ask(ledger, 40)
     page = visit("e", server=serve("ann"))
     expect(page.locator("#identity")).to_contain_text("ann (finance)")
-    expect(fact(page, "May answer")).to_have_text("team finance")
-    card = page.get_by_role("listitem").filter(has_text="May answer")
-    answer(card, "Change your answer…", "Your denial stands for every other request")
-    expect(fact(page, "Approved")).to_contain_text("Lapses at")
     expect(page.get_by_role("listitem").filter(has_text="It stands until")).to_have_count(1)
+    page.get_by_role("link", name="amount: 40").click()
+    expect(fact(page, "May answer")).to_have_text("team finance")
+    expect(page.get_by_text("the approval of ann, who denied an earlier call")).to_be_visible()
+    page.get_by_role("button", name="Approve").click()
+    expect(fact(page, "Approved")).to_contain_text("Lapses at")
     assert ledger.status("e").requests[0].state == "approved"
     ledger.add_policy(policy(blind=True), replace=True)
-    page.get_by_role("link", name="Approvals").click()
-    expect(page.get_by_role("list", name="Stranded")).to_contain_text("has changed how events")
-    expect(page.get_by_role("list", name="Requests").get_by_role("listitem")).to_have_count(0)
+    page.get_by_role("link", name="Requests").click()
+    page.get_by_role("main").get_by_label("Show").select_option("Stranded: cannot run")
+    expect(page.get_by_role("list", name="Requests")).to_contain_text("has changed how events")
 
 
 def test_a_denial_is_withdrawn_with_no_request_and_after_leaving_the_team(
@@ -131,14 +132,13 @@ def test_an_owner_may_deny_their_agents_request_and_no_more(ledger):
     ledger.enroll("actor", owner="ann", update=True)
     ask(ledger)
 
-    def offered(name, part):
-        (row,) = ConsoleApi(ledger, name).event("e")[part]
-        return [choice for choice, why_not in row["choices"].items() if not why_not]
-
-    names = ("ann", "bob", "resolver")
-    assert [offered(each, "requests") for each in names] == [["deny"], ["approve", "deny"], []]
+    consoles = [ConsoleApi(ledger, name) for name in ("ann", "bob", "resolver")]
+    request = ledger.status("e").requests[0].request
+    offered = [list(each.request("e", request)["choices"]) for each in consoles]
+    assert offered == [["deny"], ["approve", "deny"], []]
     start(ledger)
-    assert [offered(each, "actions") for each in names[:2]] == [[], ["release", "close"]]
+    rows = [each.event("e")["actions"][0]["choices"] for each in consoles[:2]]
+    assert [[e for e in row if not row[e]] for row in rows] == [[], ["release", "close"]]
 
 
 def test_an_attempt_is_closed_and_an_unknown_one_waits_for_no_one(ledger, visit, expect):
@@ -150,10 +150,10 @@ def test_an_attempt_is_closed_and_an_unknown_one_waits_for_no_one(ledger, visit,
     ledger.finish("e", ended, unknown=True, by="actor")
     page = visit()
     page.get_by_role("link", name="Actions 1").click()
-    answer(page.get_by_role("list", name="In doubt or failed"), "Release or close…", "Close")
+    answer(page.get_by_role("list", name="Actions"), "Release or close…", "Close")
     expect(page.get_by_role("link", name="Actions 0")).to_be_visible()
-    page.get_by_role("heading", name="All actions").click()
-    tags = page.get_by_role("list", name="All actions").locator(".tag")
+    page.get_by_role("main").get_by_label("Show").select_option("All actions, by event")
+    tags = page.get_by_role("list", name="Actions").locator(".tag")
     expect(tags).to_have_text(["ended with an unknown outcome", "closed by a person"])
     assert [each.state for each in ledger.status("e").actions] == ["closed", "unknown"]
 
@@ -193,7 +193,7 @@ def test_an_older_ledger_is_shown_with_no_form_until_it_is_upgraded(
         console = ConsoleApi(old, name)
         events = [each["event"] for each in console.events("all")["items"]]
         assert all(console.event(each, "yes")["steps"] for each in events)
-        assert console.approvals("stranded")["items"] == []
+        assert console.requests("stranded")["items"] == []
         event = next(each.event for each in old.events(by=name) if not each.closed)
         assert not any(console.event(each)["reopenable"] for each in events)
         page = visit(event, server=serve(name, old))

@@ -9,6 +9,7 @@ import pytest
 
 from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.console import api
+from cowitness.interfaces.console.calls import waiting
 from cowitness.ledger import Evidence, Ledger, Refused
 from tests.console.conftest import Caller, dispute
 from tests.console.shift import prepare
@@ -147,7 +148,7 @@ def test_what_changes_just_after_the_consoles_check_is_not_signed(signed, ledger
 
 
 def test_counting_stops_and_says_so(ledger, caller, monkeypatch):
-    monkeypatch.setattr(api, "COUNTED", 2)
+    monkeypatch.setattr(waiting, "COUNTED", 2)
     for event, counted in zip("xyz", [(1, False), (2, False), (2, True)], strict=True):
         dispute(ledger, event)
         assert tuple(caller.ask("/api/overview").json["disputes"].values()) == counted
@@ -240,8 +241,10 @@ def test_a_shift_reads_and_signs_the_same_through_a_server(ledger, server):
             "disputes": console.events(),
             "event": console.event("eu/swap", "yes"),
             "preview": console.preview("eu/swap", '{"lag": 1}'),
-            "actions": console.actions("superseded"),
-            "approvals": console.approvals(),
+            "actions": console.actions(),
+            "requests": console.requests(),
+            "request": console.request("asked", ledger.status("asked").requests[0].request),
+            "activity": console.activity(),
             "conflicts": console.conflicts(),
             "room": [console.room("pilot"), console.room("pilot", "links")],
             "recalled": console.recall("canteen"),
@@ -250,13 +253,13 @@ def test_a_shift_reads_and_signs_the_same_through_a_server(ledger, server):
 
     shown = read(there)
     assert shown == read(here)
-    (request,), (conflict,) = shown["approvals"]["items"], shown["conflicts"]["items"]
+    (request,), (conflict,) = shown["requests"]["items"], shown["conflicts"]["items"]
     mail, refund = shown["actions"]["items"]
     there.resolve("eu/swap", shown["event"]["status"]["seen"], "why", accept="a")
     there.deny(event="asked", action="failover", reason="why")
     there.review("acted", "mail", mail["review"], "why")
     there.release("acted", "refund", refund["seen"], "why", refund["review"])
-    there.keep(conflict["id"], conflict["memories"][0]["id"], "why")
+    there.keep(conflict["id"], conflict["memories"][0]["id"], "why", [])
     there.deprecate(conflict["memories"][0]["id"], "why")
     there.deny(event="asked", action="failover", reason="why", withdraw=True)
     there.approve(event="asked", action="failover", reason="why", request=request["request"])
@@ -264,5 +267,5 @@ def test_a_shift_reads_and_signs_the_same_through_a_server(ledger, server):
     there.reopen("form", ledger.status("form").seen, 1, None, "why")
     after = read(there)
     assert after == read(here)
-    waiting = [after["overview"][each]["count"] for each in ("approvals", "actions", "conflicts")]
-    assert (waiting, ledger.status("eu/swap").ruling.accepts) == ([0, 0, 0], "a")
+    counts = [after["overview"][each]["count"] for each in ("requests", "actions", "conflicts")]
+    assert (counts, ledger.status("eu/swap").ruling.accepts) == ([0, 0, 0], "a")

@@ -8,7 +8,7 @@ import pytest
 from cowitness.interfaces.console.calls import base
 from cowitness.ledger import Ledger
 from cowitness.memory import SharedMemory
-from tests.console.conftest import poll, sign
+from tests.console.conftest import go, poll, sign
 from tests.console.shift import prepare
 from tests.harness import backend_of
 from tests.support import absent, enroll_cast
@@ -51,15 +51,17 @@ def test_every_screen_passes_an_accessibility_check_and_fits(ledger, serve, visi
     for place, text in {
         "event/eu/swap": "10:00:46",
         "event/form": "Timeline",
-        "approvals": "waiting",
+        "": "To approve",
+        "requests": "0 of 2 approvals",
+        f"requests/{ledger.status('asked').requests[0].request}?event=asked": "If you approve",
+        "activity": "Ran with no person",
         "actions": "verdict superseded",
         "memory": "Memory A",
         "room/pilot": "canteen",
         "witnesses": "Dissented",
         "audit": "No audit has been run",
     }.items():
-        expect(page.locator("#identity")).to_contain_text("lead")
-        page.evaluate("place => location.hash = `#/${place}`", place)
+        go(page, place)
         expect(page.get_by_role("main").get_by_text(text).first).to_be_visible()
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         check(place, 1280, "light")
@@ -125,24 +127,23 @@ def test_two_people_fill_in_a_form_and_approve(ledger, serve, visit, expect):
     agreed = {"error_rate": 0.071, "paged": True, "hosts": ["h1"]}
     assert ledger.status("form").claim == {**agreed, "primary": "db-3"}
 
-    page.get_by_role("link", name="Disputes").first.click()
-    page.get_by_role("link", name="requests that wait for approval").click()
-    card = page.get_by_role("list", name="Requests").get_by_role("listitem")
-    expect(card).to_contain_text('{ "to": "db-2" }')
-    answer(card, "Approve or deny…", "Approve")
-    expect(page.get_by_text("You approved it: it still waits for others.")).to_be_visible()
-    second.get_by_role("link", name="Approvals 1").click()
-    card = second.get_by_role("list", name="Requests").get_by_role("listitem")
-    expect(card).to_contain_text("Approvedresolver: checked")
-    answer(card, "Approve or deny…", "Deny")
-    expect(second.get_by_text("You denied it.")).to_be_visible()
+    page.get_by_role("link", name="For you").click()
+    page.get_by_role("list", name="To approve").get_by_role("link", name="failover").click()
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("status").get_by_text("It waits for 1 more approval.")).to_be_visible()
+    second.get_by_role("link", name="Requests 1").click()
+    second.get_by_role("link", name="1 of 2 approvals").click()
+    second.get_by_label("Reason").fill("not now")
+    second.get_by_role("button", name="Deny").click()
+    expect(second.get_by_text("Your denial is recorded")).to_be_visible()
     poll(page)
-    expect(page.get_by_role("link", name="Approvals 0")).to_be_visible()
+    expect(page.get_by_role("link", name="Requests 0")).to_be_visible()
     assert ledger.status("asked").requests[0].state == "denied"
 
 
 def test_lists_are_paged_and_filtered_and_the_badges_return_to_zero(ledger, visit, expect):
     page = visit()
+    go(page, "disputes")
     inbox = page.get_by_role("navigation", name="Events")
     inbox.get_by_role("button", name="Older").click()
     expect(inbox.get_by_role("link").last).to_contain_text("old-0")
@@ -157,7 +158,7 @@ def test_lists_are_paged_and_filtered_and_the_badges_return_to_zero(ledger, visi
     expect(inbox.locator("li b")).to_have_text(["asked"])
 
     page.get_by_role("link", name="Actions 2").click()
-    cards = page.get_by_role("list", name="On superseded verdicts").get_by_role("listitem")
+    cards = page.get_by_role("list", name="Actions").get_by_role("listitem")
     answer(cards.filter(has_text="mail"), "Review or release…", "Mark as reviewed")
     answer(cards.filter(has_text="refund"), "Review or release…", "Release")
     expect(page.get_by_role("link", name="Actions 0")).to_be_visible()
@@ -176,6 +177,7 @@ def test_memory_is_browsed_settled_and_deprecated_and_follows_the_log(ledger, vi
     card = page.get_by_role("list", name="Open conflicts").get_by_role("listitem")
     expect(card.locator("mark")).to_have_text(["12", "19"])
     answer(card, "Settle…", "Memory B stands")
+    page.get_by_text("Rooms", exact=True).click()
     page.get_by_role("list", name="Rooms").get_by_role("link", name="pilot").click()
     expect(page.get_by_text("3 in all.")).to_be_visible()
     cards = page.get_by_role("list", name="History").get_by_role("listitem")
@@ -184,6 +186,7 @@ def test_memory_is_browsed_settled_and_deprecated_and_follows_the_log(ledger, vi
     expect(cards.filter(has_text="19 March")).to_contain_text("deprecated by resolver")
     page.get_by_role("main").get_by_label("Show").select_option("Conflicts, open or closed")
     expect(cards).to_contain_text(["stands: checked"])
+    expect(cards.locator("h4")).to_have_text(["Memory Asuperseded", "Memory Bdeprecated"])
 
     page.get_by_label("Recall by words").fill("canteen")
     page.keyboard.press("Enter")

@@ -13,7 +13,7 @@ class VerdictReceiptRules(LedgerOnlyRules[VerdictReceipt], of=VerdictReceipt):
         state = self.state
         state.receipt = self.entry
         state.was_disputed |= self.record.verdict is ConsensusVerdict.DIVERGENCE_ESCALATED
-        if state.attempts or state.approvals.filed:
+        if state.attempts or state.approvals.ever:
             state.standing_fields = state.decision(self.registry, self.entry.index).fields
             state.rechecked = []
 

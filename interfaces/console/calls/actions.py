@@ -1,70 +1,61 @@
-"""Actions that need a second look, and requests that wait for approval.
+"""Actions: those that need a second look, and all that were authorised.
 
 A row's `choices` say, for each thing that can be signed, why the ledger would refuse it from this
 person, or None if it would not.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
 
-from cowitness.common.text import fold
 from cowitness.consensus.format.model import Digest
 from cowitness.interfaces.console.calls.base import (
     ANY_REASON,
+    CallFilter,
     Calls,
     Json,
     fact_rows,
     filter_in,
+    newest_from,
     paged,
     position,
+    why_not,
 )
-from cowitness.ledger import (
-    Action,
-    ApprovalRequest,
-    CowitnessError,
-    Ledger,
-    Refused,
-    Snapshot,
-    wording,
-)
+from cowitness.ledger import Action, CowitnessError, Ledger, Refused, Snapshot, wording
 
 
 class ActionCalls(Calls):
     def __init__(self, ledger: Ledger, name: str) -> None:
         super().__init__(ledger, name)
-        self.approve = self.offered(ledger.approve, "event", "action", "reason", "request")
-        self.deny = self.offered(ledger.deny, "event", "action", "reason", "withdraw")
         self.close = self.offered(ledger.close_action, "event", "action", "reason", "seen")
 
     def actions(
-        self, show: Literal["in_doubt", "superseded", "all"], start: str = "0", **filters: str
+        self, show: Literal["waiting", "all"] = "waiting", start: str = "0", **filters: str
     ) -> Json:
-        where = filter_in(filters)
+        """Those that wait for a person, the latest first. All of them go by their events' age."""
+        if show == "waiting":
+            return paged((row["index"], [row]) for row in self._waiting_actions(filters, start))
+        where, wanted = filter_in(filters), CallFilter(filters)
 
         def rows(shown: Snapshot[Ledger]) -> list[Json]:
-            found = shown.ledger.actions(
-                in_doubt=show == "in_doubt",
-                superseded=show == "superseded",
-                where=where,
-                newest_first=True,
-            )
-            return [action_row(shown, each) for each in found]
+            found = shown.ledger.actions(where=where, newest_first=True)
+            return [action_row(shown, each) for each in found if wanted.matches(each)]
 
-        having: Literal["actions", "in_doubt", "superseded"] = "actions" if show == "all" else show
-        events = self._ledger.snapshots(having, where=where, start=position(start), by=self._name)
+        events = self._ledger.snapshots(
+            "actions", where=where, start=position(start), by=self._name
+        )
         return paged((each.index, rows(each)) for each in events)
 
-    def approvals(
-        self, show: Literal["waiting", "stranded"] = "waiting", start: str = "0", **filters: str
-    ) -> Json:
-        def rows(shown: Snapshot[Ledger]) -> list[Json]:
-            found = shown.ledger.approvals(stranded=show == "stranded")
-            return [request_row(shown, each) for each in found]
-
-        where, first = filter_in(filters), position(start)
-        events = self._ledger.snapshots("requests", where=where, start=first, by=self._name)
-        return paged((each.index, rows(each)) for each in events)
+    def _waiting_actions(self, filters: dict[str, str], start: str = "0") -> Iterator[Json]:
+        where, wanted = filter_in(filters), CallFilter(filters)
+        found = {
+            each.index: (shown, each)
+            for having in ("in_doubt", "superseded")
+            for shown in self._ledger.snapshots(having, where=where, by=self._name)
+            for each in shown.ledger.actions(where=where)
+            if (each.needs_person or _is_unreviewed(each)) and wanted.matches(each)
+        }
+        return (action_row(*each) for each in newest_from(found.values(), start))
 
     def release(
         self, event: str, action: str, seen: Digest, reason: str, verdict: int | None = None
@@ -89,14 +80,13 @@ class ActionCalls(Calls):
         return shown.ledger
 
 
-def why_not(shown: Snapshot[Ledger], write: Callable[[Ledger], object]) -> str | None:
-    refusal = shown.refusal(write)
-    return refusal.message if refusal else None
+def _is_unreviewed(attempt: Action) -> bool:
+    return attempt.superseded and not (attempt.reviewed or attempt.undone)
 
 
 def action_row(shown: Snapshot[Ledger], attempt: Action) -> Json:
     event, action, seen = attempt.event, attempt.action, shown.seen(attempt)
-    unreviewed = attempt.superseded and not (attempt.reviewed or attempt.undone)
+    unreviewed = _is_unreviewed(attempt)
     choices = {}
     if unreviewed:
         choices["review"] = why_not(shown, lambda it: it.review(event, action, reason=ANY_REASON))
@@ -113,32 +103,7 @@ def action_row(shown: Snapshot[Ledger], attempt: Action) -> Json:
         "basis": wording.basis(attempt),
         "facts": fact_rows(wording.attempt_facts(attempt)),
         "seen": seen,
+        "erased": shown.erased,
         "review": shown.verdict_index if unreviewed else None,
         "choices": choices,
     }
-
-
-def request_row(shown: Snapshot[Ledger], request: ApprovalRequest) -> Json:
-    event, action = request.event, request.action
-    writes: dict[str, Callable[[Ledger], object]] = {
-        "approve": lambda it: it.approve(event, action, reason=ANY_REASON, request=request.request),
-        "deny": lambda it: it.deny(event, action, reason=ANY_REASON),
-        "withdraw": _withdrawal(event, action),
-    }
-    return request.to_json() | {
-        "standing": wording.request_state(request),
-        "facts": fact_rows(wording.request_facts(request)),
-        "choices": {choice: why_not(shown, write) for choice, write in writes.items()},
-    }
-
-
-def denial_rows(shown: Snapshot[Ledger], event: str, name: str) -> list[Json]:
-    rows = []
-    for action, denial in shown.denials():
-        may = fold(denial.by) == fold(name) and not shown.refusal(_withdrawal(event, action))
-        rows.append(denial.to_json() | {"event": event, "action": action, "withdrawable": may})
-    return rows
-
-
-def _withdrawal(event: str, action: str) -> Callable[[Ledger], object]:
-    return lambda it: it.deny(event, action, reason=ANY_REASON, withdraw=True)

@@ -1,10 +1,12 @@
 """What the groups of calls share: the ledger, the person, filters, pages and phrases."""
 
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
+from cowitness.common.text import fold
 from cowitness.consensus.format.model import Digest
+from cowitness.interfaces.console.arguments import texts_in
 from cowitness.interfaces.parameters import (
     REQUIRED,
     Function,
@@ -14,10 +16,11 @@ from cowitness.interfaces.parameters import (
     read_labels,
     with_parameters,
 )
-from cowitness.ledger import EventFilter, InvalidInput, Ledger
+from cowitness.ledger import Action, ApprovalRequest, EventFilter, InvalidInput, Ledger, Snapshot
 from cowitness.ledger.wording import Fact, Phrase
 
 Json = dict[str, Any]
+C = TypeVar("C", Action, ApprovalRequest)
 
 PAGE = 50
 ANY_REASON = "Only asking."
@@ -48,6 +51,40 @@ class Calls:
             return Offered(parameter.name, parameter.json_type, parameter.default)
 
         return with_parameters(call, parameters_of(verb, names), offer)
+
+
+class CallFilter:
+    """The filter form's fields that choose among calls, where the others choose their events."""
+
+    def __init__(self, typed: Mapping[str, str]) -> None:
+        given = (fold(typed.get(name, "").strip()) for name in ("action", "actor", "text"))
+        self._action, self._actor, self._text = given
+
+    def matches(self, call: Action | ApprovalRequest) -> bool:
+        """Each field may be any part of what it is matched with."""
+        if self._action not in fold(call.action) or self._actor not in fold(call.by):
+            return False
+        values = [
+            call.event,
+            call.arguments,
+            call.result if isinstance(call, Action) else call.claim,
+        ]
+        texts = (text for value in values for _, text in texts_in(value))
+        return any(self._text in fold(text) for text in texts)
+
+
+def newest_from(
+    calls: Iterable[tuple[Snapshot[Ledger], C]], start: str = "0"
+) -> list[tuple[Snapshot[Ledger], C]]:
+    """By their own entries, and not their events', from a page's start on."""
+    first = position(start)
+    kept = (each for each in calls if not first or each[1].index <= first)
+    return sorted(kept, key=lambda each: -each[1].index)
+
+
+def why_not(shown: Snapshot[Ledger], write: Callable[[Ledger], object]) -> str | None:
+    refusal = shown.refusal(write)
+    return refusal.message if refusal else None
 
 
 def paged(events: Iterable[tuple[int, list[Json]]]) -> Json:

@@ -7,12 +7,7 @@ from typing import Any, Literal
 from cowitness.consensus import ConsensusPolicy, ConsensusVerdict
 from cowitness.consensus.format.model import Digest
 from cowitness.consensus.format.teams import names_in, teams_in
-from cowitness.interfaces.console.calls.actions import (
-    action_row,
-    denial_rows,
-    request_row,
-    why_not,
-)
+from cowitness.interfaces.console.calls.actions import action_row
 from cowitness.interfaces.console.calls.base import (
     ANY_REASON,
     Calls,
@@ -22,7 +17,9 @@ from cowitness.interfaces.console.calls.base import (
     paged,
     parts,
     position,
+    why_not,
 )
+from cowitness.interfaces.console.calls.requests import denial_rows, request_row
 from cowitness.interfaces.console.comparison import ClaimComparison
 from cowitness.interfaces.console.differences import leaves
 from cowitness.ledger import InvalidInput, Ledger, Refused, Status, wording
@@ -51,7 +48,7 @@ class EventCalls(Calls):
             else partial(ledger.events, failed=show == "failed")
         )
         found = find(where=where, newest_first=True, short=True, start=first, by=self._name)
-        return paged((status.index, [_inbox_row(status)]) for status in found)
+        return paged((status.index, [inbox_row(status)]) for status in found)
 
     def event(self, event: str, compare: Literal["yes", "no"] = "no") -> Json:
         """All its parts are of one reading. The comparison reads files, so it is asked for."""
@@ -75,7 +72,7 @@ class EventCalls(Calls):
             "may_reword": not shown.refusal(partial(reopen, question="Another question?")),
             "denials": denial_rows(shown, status.event, self._name),
             "actions": [action_row(shown, each) for each in status.actions],
-            "requests": [request_row(shown, each) for each in status.requests],
+            "requests": [request_row(each) for each in status.requests],
         }
         if compare == "yes":
             policy = shown.ledger.policy(status.policy, version=status.policy_version)
@@ -176,7 +173,7 @@ class EventCalls(Calls):
         return {"index": reopenings[number - 1]}
 
 
-def _inbox_row(status: Status) -> Json:
+def inbox_row(status: Status) -> Json:
     fields = [name for name in status.undecided if name in status.differing_fields]
     fields = fields or status.differing_fields
     lines = [Phrase(f"Held up: {status.held_up}" if status.held_up else wording.standing(status))]

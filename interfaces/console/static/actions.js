@@ -1,10 +1,8 @@
 // Actions that need a second look: in doubt, failed, or resting on a superseded verdict.
 
 import { post } from "./api.js";
-import { h } from "./dom.js";
 import { cannot, card, cardForm, option } from "./forms.js";
-import { page, pagedList } from "./lists.js";
-import { refresh } from "./live.js";
+import { CALL_FILTERS, page, pagedList } from "./lists.js";
 import { phrased } from "./phrases.js";
 import { ago, eventLink, facts, name, tag } from "./words.js";
 
@@ -14,10 +12,9 @@ const RISKS = {
   failed: "It may have partly taken effect.",
   done: "It has already taken effect once.",
 };
-const PARTS = [
-  ["in_doubt", "In doubt or failed", "Each waits until it ends, or is released or closed."],
-  ["superseded", "On superseded verdicts", "The verdict changed. Check whether they need undoing."],
-  ["all", "All actions", "Every one that was authorised."],
+const SHOWN = [
+  ["Need a person", { show: "waiting" }],
+  ["All actions, by event", { show: "all" }],
 ];
 
 function form({ event, action, authorisation, seen, state, choices, review: verdict }, person) {
@@ -43,28 +40,29 @@ function form({ event, action, authorisation, seen, state, choices, review: verd
   });
 }
 
+export const actionTags = (action) => [
+  tag(action.standing, TONES[action.state]),
+  action.superseded && tag("verdict superseded", action.reviewed ? "" : "bad"),
+  action.undone ? tag("undone") : action.reviewed && tag("reviewed"),
+];
+
 export function actionCard(action, person, { linked = true } = {}) {
-  const tags = [
-    tag(action.standing, TONES[action.state]),
-    action.superseded && tag("verdict superseded", action.reviewed ? "" : "bad"),
-    action.undone ? tag("undone") : action.reviewed && tag("reviewed"),
-  ];
   const rows = [
     linked && ["Event", eventLink(action.event)],
     ["Started", ago(action.time), " by ", name(action.by), `, ${action.basis}`],
     ...phrased(action.facts),
   ];
-  return card("h3", action.action, tags, facts(rows), form(action, person));
+  const level = linked ? "h2" : "h3";
+  return card(level, action.action, actionTags(action), facts(rows), form(action, person));
 }
 
 export function actionsView() {
-  const parts = PARTS.map(([show, label, text]) => {
-    const settings = { label, path: "actions", query: { show }, key: "authorisation" };
-    const list = pagedList({ ...settings, draw: actionCard });
-    const folding = { open: show !== "all", ontoggle: refresh };
-    const title = h("summary", {}, h("h2", {}, label));
-    const element = h("details", folding, title, h("p", {}, text), list.element);
-    return { element, read: (head) => element.open && list.read(head) };
-  });
-  return page("Actions", ...parts);
+  const settings = {
+    path: "actions",
+    key: "authorisation",
+    draw: actionCard,
+    filters: CALL_FILTERS,
+  };
+  const none = "None. An action needs a person if it failed, is in doubt, or its verdict changed.";
+  return page("Actions", pagedList({ ...settings, label: "Actions", choices: SHOWN, none }));
 }

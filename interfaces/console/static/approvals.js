@@ -1,48 +1,30 @@
-// Requests to run an action, which wait for people.
+// The list of requests for approval, and the rows for a request and for a denial.
 
 import { post } from "./api.js";
 import { h } from "./dom.js";
-import { cannot, card, cardForm, option } from "./forms.js";
-import { page, pagedList } from "./lists.js";
-import { because, phrased } from "./phrases.js";
-import { ago, eventLink, facts, name, quiet, tag } from "./words.js";
+import { card, cardForm, option } from "./forms.js";
+import { CALL_FILTERS, linkRow, page, pagedList } from "./lists.js";
+import { because } from "./phrases.js";
+import { facts, name, quiet, tag } from "./words.js";
 
-const TONES = { waiting: "warn", approved: "good", denied: "bad", stranded: "bad" };
-const WITHDRAW = ": it ends any denial or approval of yours on this action";
+export const TONES = { waiting: "warn", approved: "good", denied: "bad", stranded: "bad" };
+const SHOWN = [
+  ["Waiting for anyone", { show: "waiting" }],
+  ["Waiting for you", { show: "mine" }],
+  ["Approved, and not yet run", { show: "approved" }],
+  ["Denied", { show: "denied" }],
+  ["Stranded: cannot run", { show: "stranded" }],
+  ["All that have not run", { show: "all" }],
+];
 
-/** `choices` says for each answer why this person cannot give it, or null if they can. */
-function form({ event, action, request, needed, approvals, denials, obstacle, choices }, person) {
-  const [approved, denied] = [approvals, denials].map((all) =>
-    all.some((each) => each.by === person.name),
-  );
-  const last = approvals.length + 1 >= needed && denials.every((each) => each.by === person.name);
-  const next = last ? "it may start at once" : "it still waits for others";
-  const then = obstacle ? "as things stand, it still cannot run" : next;
-  const lifts = denied && ". Your denial stands for every other request";
-  const blocks = ": blocked on this event, whatever its arguments";
-  const options = [
-    !choices.approve && !approved && option("approve", "Approve", ` this one run: ${then}`, lifts),
-    !choices.deny && !denied && option("deny", "Deny", blocks),
-    !choices.withdraw && option("withdraw", "Withdraw your answer", WITHDRAW),
-  ].filter(Boolean);
-  const first = choices.approve ? "Deny…" : "Approve or deny…";
-  return [
-    choices.approve && !approved && cannot(`You cannot approve it. ${choices.approve}`),
-    options.length > 0 &&
-      cardForm({
-        key: request,
-        summary: choices.withdraw ? first : "Change your answer…",
-        label: `Answer to ${action} on ${event}`,
-        person,
-        options,
-        sign: async (answer, reason) => ({
-          ...(await (answer === "approve"
-            ? post("approve", { event, action, reason, request })
-            : post("deny", { event, action, reason, withdraw: answer === "withdraw" }))),
-          note: { approve: `You approved it: ${then}.`, deny: "You denied it." }[answer],
-        }),
-      }),
-  ];
+export const requestHref = ({ request, event }) =>
+  `#/requests/${request}?${new URLSearchParams({ event })}`;
+
+/** No list has a form for a request: it is answered on its own page, where all of it is shown. */
+export function requestCard(request) {
+  const { action, time, gist, state, standing, by, obstacle } = request;
+  const who = [tag(state, TONES[state]), " ", name(by), ` · ${standing}`];
+  return linkRow(requestHref(request), action, time, gist && h("code", {}, gist), who, obstacle);
 }
 
 export function denialCard({ event, action, by, index, reason, withdrawable }, person) {
@@ -58,31 +40,14 @@ export function denialCard({ event, action, by, index, reason, withdrawable }, p
         summary: "Withdraw…",
         label: `Denial of ${action} on ${event}`,
         person,
-        options: option("withdraw", "Withdraw", WITHDRAW),
+        options: option("withdraw", "Withdraw", " your denial and your approvals of this action"),
         sign: (_, why) => post("deny", { event, action, reason: why, withdraw: true }),
       }),
   );
 }
 
-/** On its event's page it is not `linked`, and the question is there already. */
-export function requestCard(request, person, { linked = true } = {}) {
-  const state = tag(`${request.state}: ${request.standing}`, TONES[request.state]);
-  const rows = [
-    linked && ["Event", eventLink(request.event)],
-    ["Asked", ago(request.time), " by ", name(request.by)],
-    ...phrased(request.facts).filter(([term]) => linked || term !== "Question"),
-  ];
-  return card(linked ? "h2" : "h3", request.action, state, facts(rows), form(request, person));
-}
-
-export function approvalsView() {
-  const settings = { path: "approvals", key: "request", draw: requestCard };
-  const none = "No request waits. One that was approved or denied is on its event's page.";
-  return page(
-    "Approvals",
-    pagedList({ ...settings, label: "Requests", query: { show: "waiting" }, none }),
-    h("h2", {}, "Stranded"),
-    h("p", {}, "As things stand, these would not run even if they were approved."),
-    pagedList({ ...settings, label: "Stranded", query: { show: "stranded" } }),
-  );
+export function requestsView() {
+  const settings = { path: "requests", key: "request", draw: requestCard, filters: CALL_FILTERS };
+  const none = "None. Those that ran are under Actions.";
+  return page("Requests", pagedList({ ...settings, label: "Requests", choices: SHOWN, none }));
 }

@@ -5,6 +5,10 @@ const HIDDEN = /(?![\t\n ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Poi
 // Some of it is ordinary: within an emoji, at a line's end, and as a narrow space.
 const ORDINARY = /\p{RGI_Emoji}|\r\n|[\u2009\u202f]/v;
 const UNUSUAL = new RegExp(`${ORDINARY.source}|(${HIDDEN.source})`, "gv");
+const ANY_HIDDEN = new RegExp(`(${HIDDEN.source})`, "gv");
+// Letters that are written from right to left, and so can reorder the signs and digits beside them.
+const RIGHT_TO_LEFT =
+  /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]+)/v;
 const MOST_BADGES = 200;
 
 function codePoint(character) {
@@ -12,9 +16,9 @@ function codePoint(character) {
 }
 
 /** For places that take no elements, such as a title or a label. */
-export function plain(text) {
+export function plain(text, unusual = UNUSUAL) {
   if (text.search(HIDDEN) < 0) return text;
-  return text.replace(UNUSUAL, (all, hidden) => (hidden ? `‹${codePoint(hidden)}›` : all));
+  return text.replace(unusual, (all, hidden) => (hidden ? `‹${codePoint(hidden)}›` : all));
 }
 
 /** Spells out ordinary spaces and line ends too, for where they are the whole difference. */
@@ -22,10 +26,16 @@ export function exact(text) {
   return text.trim() ? text : text.replace(HIDDEN, (each) => `‹${codePoint(each)}›`);
 }
 
-function visible(text) {
+/** For what will run. No hidden character is ordinary there, and no word moves another. */
+export function literal(text) {
+  const pieces = text.split(RIGHT_TO_LEFT).map((each) => visible(each, ANY_HIDDEN));
+  return pieces.map((each, at) => (at % 2 ? h("bdi", {}, each) : each));
+}
+
+function visible(text, unusual = UNUSUAL) {
   if (text.search(HIDDEN) < 0) return [text];
-  const found = [...text.matchAll(UNUSUAL)].filter(([, hidden]) => hidden);
-  if (found.length > MOST_BADGES) return [plain(text)];
+  const found = [...text.matchAll(unusual)].filter(([, hidden]) => hidden);
+  if (found.length > MOST_BADGES) return [plain(text, unusual)];
   let at = 0;
   const parts = found.flatMap(({ 1: hidden, index }) => {
     const before = text.slice(at, index);
@@ -59,6 +69,8 @@ export const button = (text, onclick, attributes = {}) =>
   h("button", { type: "button", onclick, ...attributes }, text);
 
 const drawnFrom = new WeakMap();
+
+export const isDrawnFrom = (element, data) => drawnFrom.get(element) === JSON.stringify(data);
 
 /** Redraws only when `data` changed, so that selection, focus and screen readers are left alone. */
 export function redraw(element, data, draw) {
@@ -97,7 +109,7 @@ export function reconcile(list, items, key, draw) {
 }
 
 /** Nothing of a row that has gone stays on screen, except what someone was typing in it. */
-function retire(row) {
+export function retire(row) {
   const typed = row.querySelector("form:not([aria-busy]) textarea")?.value;
   row.remove();
   if (typed) tell("warn", "An item left the list while you were writing: ", h("q", {}, typed));
@@ -114,7 +126,6 @@ export function tell(tone, ...text) {
   const dismiss = button("Dismiss message", () => message.remove(), { class: "link" });
   const message = h("p", { class: tone }, h("span", {}, text), dismiss);
   document.getElementById("messages").append(message);
-  if (message.getBoundingClientRect().top < 0) scrollTo(0, 0); // on a phone it scrolls away
 }
 
 export function forgetGoodNews() {

@@ -52,7 +52,7 @@ export function signingForm(label, children, button, sign) {
     const waiting = "No answer yet. It may still be recorded, so do not sign it elsewhere.";
     const slow = setTimeout(() => fill(progress, waiting), SLOW_MS);
     try {
-      await sign(new FormData(form).get("choice"));
+      await sign(new FormData(form, event.submitter).get("choice"));
     } catch (error) {
       const outcome = error.status < 500 ? "Not recorded. " : "It may or may not be recorded. ";
       if (form.checkVisibility()) fill(problem, outcome, error.message);
@@ -72,7 +72,7 @@ export const cannot = (...why) => h("p", { class: "quiet signing" }, why);
 
 /** One item of a list: a heading of this `level` with its tags, and then the rest. */
 export const card = (level, title, tags, ...rest) =>
-  h("li", {}, h(level, {}, name(title), tags), rest);
+  h("li", {}, h(level, {}, h("bdi", { class: "title" }, title), tags), rest);
 
 /** A card's form, folded away. `sign(choice, reason)` answers with the entry that it made. */
 export function cardForm({ key, summary, label, prompt, person, options, sign }) {
@@ -82,6 +82,7 @@ export function cardForm({ key, summary, label, prompt, person, options, sign })
   const form = signingForm(label, [choices, reason.element], button, async (choice) => {
     const { index, note } = await sign(choice, reason.box.value);
     reason.clear();
+    form.dataset.signed = index;
     if (form.isConnected) document.getElementById("view").focus({ preventScroll: true });
     tell("good", name(label), `: recorded as entry ${index}. `, note);
   });

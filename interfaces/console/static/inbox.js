@@ -2,9 +2,9 @@
 
 import { get } from "./api.js";
 import { h, redraw } from "./dom.js";
-import { pagedList } from "./lists.js";
+import { linkRow, pagedList } from "./lists.js";
 import { phrase } from "./phrases.js";
-import { ago, eventHref, heading, quiet } from "./words.js";
+import { eventHref, heading, quiet } from "./words.js";
 
 const STEPS = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" };
 const SHOWN = [
@@ -14,20 +14,13 @@ const SHOWN = [
   ["Failed witnesses", { show: "failed" }],
   ["All events", { show: "all" }],
 ];
-const ELSEWHERE = [
-  ["approvals", "#/approvals", "Answer the requests that wait for approval"],
-  ["actions", "#/actions", "Check the actions that need a second look"],
-  ["conflicts", "#/memory", "Settle the conflicts in shared memory"],
-];
 
-function row({ event, opened, lines }) {
-  const why = lines.map((line) => h("span", {}, phrase(line)));
-  return h("li", {}, h("a", { href: eventHref(event) }, h("b", {}, event), why, ago(opened)));
-}
+export const disputeRow = ({ event, opened, lines }) =>
+  linkRow(eventHref(event), event, opened, ...lines.map(phrase));
 
-const list = h("ul", { "aria-label": "Events" });
+const list = h("ul", { class: "cards", "aria-label": "Events" });
 const settings = { label: "Events", path: "events", choices: SHOWN, key: "event" };
-const events = pagedList({ ...settings, draw: row, list });
+const events = pagedList({ ...settings, draw: disputeRow, list });
 document.getElementById("inbox").append(events.element);
 
 export async function readInbox() {
@@ -53,8 +46,8 @@ export function markCurrent() {
 }
 
 export function inboxView() {
-  const [title, hint, others] = [heading("Disputes"), quiet(), h("ul")];
-  const showOverview = ({ disputes: { count, more }, ...overview }) => {
+  const [title, hint] = [heading("Disputes"), quiet()];
+  const showOverview = ({ disputes: { count, more } }) => {
     redraw(title, [count, more], () => {
       if (count === 0) return "No dispute is open";
       const many = `${more ? "Over " : ""}${count} disputes wait`;
@@ -63,19 +56,15 @@ export function inboxView() {
     redraw(hint, count > 0, (any) =>
       any ? "Choose one to compare its claims." : "New ones appear here as they come.",
     );
-    const waiting = ELSEWHERE.filter(([list]) => overview[list].count > 0);
-    redraw(others, waiting, () =>
-      waiting.map(([, href, text]) => h("li", {}, h("a", { href }, text))),
-    );
   };
-  const element = h("article", { class: "idle" }, title, hint, others);
+  const element = h("article", { class: "idle" }, title, hint);
   return { title: "Disputes", element, showOverview };
 }
 
 list.addEventListener("keydown", (event) => {
   if (!(event.key in STEPS)) return;
   event.preventDefault();
-  event.target.closest("li")[STEPS[event.key]]?.firstChild.focus();
+  event.target.closest("li")[STEPS[event.key]]?.querySelector("a")?.focus();
 });
 
 document.getElementById("find").addEventListener("submit", (event) => {

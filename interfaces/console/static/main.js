@@ -1,27 +1,33 @@
 // Signing in, moving between views, and keeping them up to date.
 
 import { actionsView } from "./actions.js";
+import { activityView } from "./activity.js";
 import { get, signIn } from "./api.js";
-import { approvalsView } from "./approvals.js";
+import { requestsView } from "./approvals.js";
 import { auditBadge, auditView } from "./audit.js";
 import { announce, fill, forgetGoodNews, h, plain, redraw } from "./dom.js";
 import { eventView } from "./event.js";
+import { homeView } from "./home.js";
 import { inboxView, markCurrent, readInbox } from "./inbox.js";
 import { Watch } from "./live.js";
+import { requestView } from "./request.js";
 import { memoryView, roomView } from "./rooms.js";
+import { catchUp } from "./steady.js";
 import { witnessesView } from "./witnesses.js";
 import { name, names, number, refreshTimes } from "./words.js";
 
 // A view has a `title` and an `element`, and any of: `showHead(head)`, `showOverview(overview)`,
 // and `read(head)` for what it fetches itself.
 const VIEWS = new Map([
+  ["", homeView],
+  ["requests", (id, query) => (id ? requestView(id, query) : requestsView())],
   ["disputes", inboxView],
   ["event", eventView],
-  ["approvals", approvalsView],
   ["actions", actionsView],
   ["memory", memoryView],
   ["room", roomView],
   ["witnesses", witnessesView],
+  ["activity", activityView],
   ["audit", auditView],
 ]);
 const SECTIONS = { event: "disputes", room: "memory" };
@@ -34,33 +40,36 @@ let overview = null;
 
 // The lists have a watch of their own: a long inbox must not hold up the event on screen.
 const listWatch = new Watch(async () => {
-  const before = overview;
+  const [before, reader] = [overview, view];
   overview = await get("overview");
-  if (overview.disputes.count > before?.disputes.count) announce("A dispute came in.");
-  if (overview.approvals.count > before?.approvals.count) announce("A request came in.");
+  if (before && mine(overview).count > mine(before).count) announce("More waits for you.");
   drawOverview();
+  reader.showOverview?.(overview);
   if (!byId("inbox").hidden) await readInbox();
 });
 const viewWatch = new Watch(() => view.read?.(head));
 const headWatch = new Watch(readHead, { always: true });
 
 function route() {
-  const [, place, ...rest] = location.hash.split("/");
+  const [, path, query] = location.hash.match(/([^?]*)(.*)/);
+  const [, place, ...rest] = path.split("/");
   const id = new URLSearchParams(`id=${rest.join("/").replace(/[+&]/g, encodeURIComponent)}`);
-  const kind = VIEWS.has(place) ? place : "disputes";
+  const kind = VIEWS.has(place) ? place : "";
   const section = SECTIONS[kind] ?? kind;
   const first = view === null;
-  view = VIEWS.get(kind)(id.get("id").trim());
+  view = VIEWS.get(kind)(id.get("id").trim(), new URLSearchParams(query));
   document.body.dataset.view = kind;
   byId("sections").hidden = false;
-  if (head && byId("inbox").hidden) listWatch.now();
+  byId("sections").hidePopover();
+  if (head && (view.showOverview || section === "disputes")) listWatch.now();
   byId("inbox").hidden = section !== "disputes";
   for (const link of byId("sections").children) {
     link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
   }
-  markCurrent();
   forgetGoodNews();
   fill(byId("view"), view.element);
+  catchUp();
+  markCurrent();
   if (!first) view.element.querySelector("h1").focus({ preventScroll: true });
   scrollTo(0, 0);
   if (head) drawHead();
@@ -87,18 +96,19 @@ function drawHead() {
   view.showHead?.(head);
 }
 
+function mine(overview) {
+  const kinds = Object.values(overview.mine);
+  const count = kinds.reduce((sum, { items }) => sum + items.length, 0);
+  return { count, more: kinds.some((each) => each.more) };
+}
+
 function drawOverview() {
   const spelled = ({ count, more }) => `${number(count)}${more ? "+" : ""}`;
-  const { disputes, approvals, actions, conflicts: memory } = overview;
-  for (const [id, waiting] of Object.entries({ disputes, approvals, actions, memory })) {
-    const tone = id === "disputes" ? "bad" : "warn";
-    count(`${id}-count`, spelled(waiting), waiting.count ? tone : "");
+  const [{ requests, disputes, actions, conflicts: memory }, home] = [overview, mine(overview)];
+  for (const [id, waiting] of Object.entries({ home, requests, disputes, actions, memory })) {
+    count(`${id}-count`, spelled(waiting), id === "home" && waiting.count ? "warn" : "");
   }
-  // Both hold up an agent, so a tab in the background tells of both.
-  const both = { count: disputes.count + approvals.count, more: disputes.more || approvals.more };
-  const waiting = both.count ? `(${spelled(both)}) ` : "";
-  document.title = plain(`${waiting}${view.title} · cowitness`);
-  view.showOverview?.(overview);
+  document.title = plain(`${home.count ? `(${spelled(home)}) ` : ""}${view.title} · cowitness`);
 }
 
 async function readHead() {

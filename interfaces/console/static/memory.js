@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { evidenceList } from "./evidence.js";
 import { cardForm, option } from "./forms.js";
 import { phrase } from "./phrases.js";
-import { name, names, quiet, tag, when } from "./words.js";
+import { bullets, name, names, quiet, tag, when } from "./words.js";
 
 const LABELS = ["Memory A", "Memory B"];
 const TONES = { contested: "warn", "revoked key": "bad" };
@@ -58,14 +58,15 @@ export function memoryCard(memory, person, { linked = true } = {}) {
   );
 }
 
-function settlingForm({ id, memories, detector }, person) {
-  const others = detector === "key" ? ", or any other value under this key" : "";
+function settlingForm({ id, memories, rivals }, person) {
+  const others = rivals.length > 0 && ", or the other values listed above that differ from it";
   const keep = (memory, at) =>
-    option(memory.id, `${LABELS[at]} stands`, `: agents no longer read ${LABELS[1 - at]}${others}`);
+    option(memory.id, `${LABELS[at]} stands`, `: agents no longer read ${LABELS[1 - at]}`, others);
+  const only = [...memories, ...rivals].map((each) => each.id);
   const sign = async (choice, reason) => {
     const { closed, superseded } = await (choice === "dismiss"
       ? post("dismiss", { conflict: id, reason })
-      : post("keep", { conflict: id, reason, memory: choice }));
+      : post("keep", { conflict: id, reason, memory: choice, only }));
     const note = superseded.length > 1 && `It superseded ${superseded.length} memories.`;
     return { index: closed.index, note };
   };
@@ -78,15 +79,21 @@ function settlingForm({ id, memories, detector }, person) {
 }
 
 export function conflictCard(conflict, person) {
-  const { room, finding, memories, closed, barred } = conflict;
+  const { room, finding, memories, rivals, closed, barred } = conflict;
+  const fate = ({ id, state }) => {
+    if (state !== "live") return tag(state, "bad");
+    return closed?.stands === id && tag("stands", "good");
+  };
   const side = (memory, at) =>
-    h("div", { class: "claim" }, h("h4", {}, LABELS[at]), described(memory));
+    h("div", { class: "claim" }, h("h4", {}, LABELS[at], fate(memory)), described(memory));
+  const rival = ({ text, author }) => [h("q", {}, text), " by ", name(author)];
   return h(
     "li",
     {},
     h("h3", {}, "In ", roomLink(room)),
     h("p", {}, phrase(finding)),
     h("div", { class: "claims" }, memories.map(side)),
+    rivals.length > 0 && [h("h4", {}, "Other values under this key"), bullets(rivals.map(rival))],
     ended(conflict),
     !closed &&
       (barred ? quiet(`You cannot settle this. ${barred}`) : settlingForm(conflict, person)),

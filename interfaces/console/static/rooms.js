@@ -16,15 +16,22 @@ function roomRow(room) {
 function search(room = "") {
   const input = h("input", { id: "recall-query", autocomplete: "off" });
   const results = h("div");
+  const place = `recall ${room}`;
   let found = null;
-  const onsubmit = (event) => {
-    event.preventDefault();
+  const start = () => {
     const query = { query: input.value, room };
     const settings = { label: "Recalled", path: "recall", query, filters: null, draw: memoryCard };
     found = input.value.trim() ? pagedList(settings) : null;
     fill(results, found?.element);
+  };
+  const onsubmit = (event) => {
+    event.preventDefault();
+    sessionStorage.setItem(place, input.value);
+    start();
     refresh();
   };
+  input.value = sessionStorage.getItem(place) ?? "";
+  start();
   const form = h(
     "form",
     { class: "lookup", role: "search", onsubmit },
@@ -46,7 +53,9 @@ export function memoryView() {
   });
   const draw = (all) => (all.length ? all.map(roomRow) : h("li", {}, "You are in no room."));
   const showOverview = (overview) => redraw(rooms, overview.rooms, draw);
-  return { ...page("Memory", rooms, search(), h("h2", {}, "Open conflicts"), conflicts), showOverview };
+  const folded = h("details", {}, h("summary", {}, "Rooms"), rooms);
+  const parts = [search(), folded, h("h2", {}, "Open conflicts"), conflicts];
+  return { ...page("Memory", ...parts), showOverview };
 }
 
 export function roomView(room) {
