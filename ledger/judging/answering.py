@@ -168,6 +168,13 @@ def finding_from(
     return said
 
 
+def conflict_from(asked: Model, notes: tuple[str, str], seconds: float) -> dict[str, Any]:
+    """Whether two notes contradict each other, as `find_conflict` gives it. Raises `NoAnswer`."""
+    from cowitness.ledger.judging.agents import find_conflict
+
+    return cast(dict[str, Any], _from_model(seconds, partial(find_conflict, asked, seconds), notes))
+
+
 def cause_of(failure: NoAnswer | InvalidInput) -> str:
     """The text that is signed for a failure."""
     return str(failure if isinstance(failure, NoAnswer) else NoAnswer.unusable(failure.message))

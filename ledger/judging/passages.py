@@ -52,9 +52,8 @@ class Passages:
     def source_of(self, quote: str) -> str:
         """The item that has these whole words, in any spacing. "paid 48" is not in "paid 480"."""
         words = _spaced(quote)
-        pattern = re.compile(rf"(?<![0-9A-Za-z]){re.escape(words)}(?![0-9A-Za-z])")
         for name, text in self.texts.items():
-            if len(words) >= SHORTEST_QUOTE and pattern.search(_spaced(text)):
+            if len(words) >= SHORTEST_QUOTE and is_quoted(words, text):
                 return name
             if 0 < len(words) < SHORTEST_QUOTE and words in map(_spaced, text.splitlines()):
                 return name
@@ -70,6 +69,13 @@ class Passages:
         if text := self.texts.get(name):
             shown |= {"characters": len(text), "text": text[: PAGE_CHARACTERS // len(self.texts)]}
         return shown
+
+
+def is_quoted(quote: str, text: str) -> bool:
+    """Whether the text has these whole words, in any spacing."""
+    words = _spaced(quote)
+    pattern = rf"(?<![0-9A-Za-z]){re.escape(words)}(?![0-9A-Za-z])"
+    return bool(words and re.search(pattern, _spaced(text)))
 
 
 def _text(item: Evidence) -> str:

@@ -197,6 +197,8 @@ def _holds_sole_role(side: Side) -> bool:
 
 def _is_sole_value(side: Side) -> bool:
     approach = _approach(side)
+    if _has_identifier(side, approach):
+        return True
     words = [t for t in approach if t.role in ("word", "name") and t.lower not in lexicon.NUMBERED]
     if not words:
         return any(token.lower in _LINKS for token in approach) and _identifies(side, approach)
@@ -205,6 +207,10 @@ def _is_sole_value(side: Side) -> bool:
     placed = link in _PLACES
     if link == "by" and verb.key in lexicon.SOLE_ROLES:
         return True
+    if verb.key in lexicon.TIES:  # "Ada works for", but not "the fix works for" or "worked for"
+        is_person = {term.role for term in side.claim.subject} == {"name"}
+        is_past = side.claim.has(("was", "were", "has", "had")) or verb.lower.startswith("worked")
+        return is_person and not is_past and not side.claim.has(("also",))
     at_first = any(t.lower in lexicon.AT_FIRST | {"first"} for t in side.claim.neighbours(verb))
     if verb.key in lexicon.ONCE or at_first:
         return placed or link == "by" or "_" in verb.key
@@ -215,6 +221,16 @@ def _is_sole_value(side: Side) -> bool:
     if (verb.key, after.lower) == ("use", "for") or (placed and after.key in lexicon.ATTRIBUTES):
         return True
     return verb.key in lexicon.SINGLE_VALUED and link not in {"for", "with"} | lexicon.INDEFINITE
+
+
+def _has_identifier(side: Side, approach: list[Token]) -> bool:
+    """Whether it reads like "has the address X" or "has an address of X", and no "also"."""
+    words = [token.lower for token in approach]
+    if not words or words[0] not in ("has", "have", "uses", "got") or side.claim.has(("also",)):
+        return False
+    noun = approach[-2 if words[-1] in ("of", ":") else -1]
+    is_definite = words[-1] == "of" or lexicon.INDEFINITE.isdisjoint(words)
+    return noun.key in lexicon.IDENTIFIERS and is_definite and side.rest[-1].role != "word"
 
 
 def _identifies(side: Side, approach: list[Token]) -> bool:

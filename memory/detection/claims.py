@@ -19,12 +19,20 @@ from cowitness.memory.words import stem
 
 Role = Literal["function", "negator", "word", "name", "label", "value", "mark"]
 
+_BEFORE_A_VERB = lexicon.PRONOUNS | lexicon.AT_FIRST | lexicon.AT_PRESENT
 _TYPOGRAPHY = str.maketrans(
     {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-", "\u2212": "-"}
 )
 _CONTRACTIONS = {"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not"}
 _CONTRACTION = re.compile(r"\b(?:can't|cannot|won't)\b|n't\b", re.IGNORECASE | re.ASCII)
 _CHUNK = re.compile(r"#?\w+(?:(?:[-./@+]|://)\w+){0,32}[+#]*|\S")
+_ADDRESS = re.compile(
+    r"""(?:[0-9a-f]{2}(?:[-:][0-9a-f]{2}){5}                       # MAC
+    | (?:[0-9a-f]{1,4}:){1,6}(?::[0-9a-f]{1,4}){1,6}               # IPv6
+    | \+\d{1,3}(?:[- ]\d{2,6}){2,4} | (?:\d{3}-\d{3}-\d|\d{3}-0)\d{3}   # telephone
+    )(?![-\w])""",
+    re.VERBOSE | re.IGNORECASE,
+)
 _HYPHENATED = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)+")
 _AS_OF = re.compile(r"\bas (?:of|at) (?:the )?(?:end of )?$", re.IGNORECASE)
 _REPLACED = re.compile(
@@ -112,6 +120,11 @@ def tokenize(text: str) -> list[Token]:
         start = chunk.start()
         if start in rate:
             position = rate.stop
+        elif address := _ADDRESS.match(text, start):
+            tokens.append(
+                Token(address[0], start, "label", re.sub("[-:() ]", "", address[0].lower()))
+            )
+            position = address.end()
         elif found := read_date(text, start) or read_amount(text, start):
             value, position = found
             if value.kind == "amount" and value.plain:
@@ -261,7 +274,10 @@ def _find_verb(tokens: list[Token]) -> int:
     signs = [token.start for token in tokens[1:4] if token.text in (":", "=")]
     has_auxiliary = any(token.lower in lexicon.AUXILIARIES for token in tokens)
     if signs and not has_auxiliary and len(tokens) < 9:
-        return signs[0]  # "Owner: Ada"
+        heading = [token for token in tokens if token.start < signs[0]]
+        is_attribute = any(token.key in lexicon.ATTRIBUTES for token in heading)
+        if is_attribute or not _is_statement(tokens[len(heading) + 1 :]):
+            return signs[0]  # "Owner: Ada", but not "Monday's call: Ada owns the plan"
     likely = 0
     for before, token, after in zip(tokens, tokens[1:], [*tokens[2:], None], strict=False):
         if token.lower in lexicon.AUXILIARIES and not token.value:
@@ -270,7 +286,7 @@ def _find_verb(tokens: list[Token]) -> int:
             if likely and (token.role != "word" or token.lower in ("that", "which")):
                 return likely
             continue
-        if before.role == "function" and before.lower not in lexicon.PRONOUNS | lexicon.AT_FIRST:
+        if before.role == "function" and before.lower not in _BEFORE_A_VERB:
             continue
         verb = token.lower.split()[0]
         plural_subject = before.lower.endswith("s") and before.role == "word"
@@ -278,6 +294,11 @@ def _find_verb(tokens: list[Token]) -> int:
         if (looks_right or plural_subject) and not (after and after.lower in lexicon.AUXILIARIES):
             likely = token.start
     return likely
+
+
+def _is_statement(tokens: list[Token]) -> bool:
+    """Whether there is a subject, a verb and more."""
+    return 0 < _find_verb(tokens) < (tokens[-1].start if tokens else 0)
 
 
 def _subject_span(tokens: list[Token], verb: int) -> range:

@@ -6,18 +6,23 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 
 from cowitness.common.errors import InvalidInput, missing_extra
+from cowitness.memory.detection.language_model import ModelJudge
 from cowitness.memory.detection.models import MiniLMEmbedder
 from cowitness.memory.detection.protocols import Embedder, Judge
 from cowitness.memory.detection.rules import RuleJudge
 from cowitness.memory.detection.semantic import SemanticJudge
 
 _EXTRA = ("huggingface_hub", "numpy", "safetensors", "tokenizers", "usearch")
-_HINT = "Set COWITNESS_DETECTOR to rules, semantic or module:attribute."
+_PROVIDERS = """model anthropic azure bedrock cohere deepseek google groq mistral ollama openai
+    openai-chat openrouter""".split()  # noqa: SIM905
+"""These name no module of yours. Any other provider is written model:PROVIDER:MODEL."""
+_HINT = "Set COWITNESS_DETECTOR to rules, semantic, PROVIDER:MODEL or module:attribute."
 
 
 def default_judge() -> Judge:
-    """Returns the judge that COWITNESS_DETECTOR names: rules, semantic or module:attribute.
+    """Returns the judge that COWITNESS_DETECTOR names.
 
+    That is rules, semantic, a language model as PROVIDER:MODEL, or your own as module:attribute.
     The default is semantic with that extra, and else rules.
     Raises `missing-extra`, or `bad-detector` if what it names does not load or is no judge.
     """
@@ -28,6 +33,8 @@ def default_judge() -> Judge:
             if not _has_extra():
                 raise missing_extra("semantic", "COWITNESS_DETECTOR=semantic")
             return SemanticJudge()
+        case name if name.partition(":")[0] in _PROVIDERS:
+            return _model_judge(name)
         case path:
             return _plugged_in(path)
 
@@ -43,6 +50,11 @@ def _choice() -> str:
 
 def _has_extra() -> bool:
     return all(find_spec(module) for module in _EXTRA)
+
+
+@cache
+def _model_judge(name: str) -> Judge:
+    return ModelJudge(name.removeprefix("model:"))
 
 
 @cache

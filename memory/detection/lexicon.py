@@ -51,6 +51,8 @@ NEGATORS = _words("not no never none nobody nothing neither nor without")
 # A sentence with one of these does not assert what it says.
 HEDGES = _words("may might could if unless whether maybe perhaps possibly sometimes some")
 AT_FIRST = _words("originally initially")
+# These may stand between a subject and its verb, and change nothing.
+AT_PRESENT = _words("now currently still actually already")
 FORMERLY = AT_FIRST | _words("previously formerly")
 BOUNDS = _words("before after until till since")
 COMPARISONS = BOUNDS | _words("over under above below near plus minus up down another")
@@ -77,6 +79,13 @@ NUMBERED = _words(
     season episode track platform terminal machine pump truck sev severity priority"""
 )
 
+# Before a colon, these say what kind of note follows, and nothing of its subject.
+HEADINGS = _words(
+    """action_item aside attention context correction decision fact follow_up fyi heads_up idea
+    important info memo n.b. nb next_step note note_to_self notice observation ps reminder summary
+    takeaway task tip to_do todo update urgent warning"""
+)
+
 # Words that carry a value without changing what it is the value of.
 LIGHT = _stems(
     """schedule plan set expect size length level confirm agree move reschedule postpone push change
@@ -98,7 +107,7 @@ SOLE_ROLES = _stems(
 SINGLE_VALUED = _stems(
     """assign host locate situate base headquarter run store written built held point listen default
     report_to belong live sit move pin choose chose select pick award price bill set take_place
-    took_place maintain ships_from goes_by"""
+    took_place maintain reachable ships_from goes_by"""
 )
 # Done again and again, so that another date means another occasion.
 REPEATED = _stems("visit attend met travel flew play call watch")
@@ -108,6 +117,13 @@ ATTRIBUTES = _stems(
     currency method mode type default location venue region algorithm protocol assign own written
     store locate goes_by"""
 )
+# What has one of these has only one: "has the IP address", but not "has the key".
+IDENTIFIERS = _stems(
+    """address ip ipv4 ipv6 mac hostname domain url id identifier number serial extension code
+    version port username title"""
+)
+# A person stands in each of these to one other at a time.
+TIES = _stems("works_for works_at employed_by employed_at married_to engaged_to")
 # States that come and go.
 TRANSIENT = _stems(
     """up down online offline healthy unhealthy available unavailable reachable unreachable working
@@ -156,6 +172,7 @@ _SYNONYMS = _table(f"""
     cause root_cause reason
     buy bought purchase
     need require
+    works_for works_at employed_by employed_at
     weigh weight
     revenue sales turnover
     outage downtime
@@ -255,7 +272,7 @@ _SIBLINGS = _table("""
 
 PHRASES = frozenset(
     entry
-    for entry in (*LIGHT, *ONCE, *SOLE_ROLES, *SINGLE_VALUED, *_SYNONYMS, *_STATES)
+    for entry in (*LIGHT, *ONCE, *SOLE_ROLES, *SINGLE_VALUED, *TIES, *_SYNONYMS, *_STATES)
     if "_" in entry
 )
 

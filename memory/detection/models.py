@@ -155,3 +155,8 @@ class InferenceModel(_Model):
         """The probability that `hypothesis` is false if `premise` is true."""
         [(_, _, contradiction)] = self._run([(premise, hypothesis)])
         return contradiction
+
+    def entailment(self, premise: str, hypothesis: str) -> float:
+        """The probability that `hypothesis` is true if `premise` is."""
+        [(entailment, _, _)] = self._run([(premise, hypothesis)])
+        return entailment

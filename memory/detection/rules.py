@@ -1,11 +1,13 @@
 """The judge that needs no model."""
 
 import re
+from itertools import starmap
 
 from cowitness.memory.detection import lexicon, sentences
 from cowitness.memory.detection.alignment import Alignment, Side, align, is_reassignment
 from cowitness.memory.detection.claims import Claim, Token, tidy, tokenize
 from cowitness.memory.detection.protocols import Judgement
+from cowitness.memory.detection.sentences import Passage
 from cowitness.memory.detection.values import identical
 from cowitness.memory.detection.vetoes import veto
 
@@ -22,16 +24,22 @@ class RuleJudge:
     """
 
     name = "rules"
-    version = "2"
+    version = "3"
 
     def compare(self, a: str, b: str) -> Judgement:
         first, second = (sentences.read(text) for text in sorted((a, b)))
-        # Two lone sentences are always compared, as they may share nothing but synonyms.
-        floor = 0 if len(first.claims) == len(second.claims) == 1 else 0.15
-        pairs, partial = sentences.closest_pairs(first, second, _overlap, floor)
-        judgements = [judge(align(x, y)) for x, y in pairs]
-        best = max(judgements, key=lambda judgement: judgement.score, default=NOTHING_FOUND)
+        judged, partial = judgements(first, second)
+        found = (judgement for _, judgement in judged)
+        best = max(found, key=lambda judgement: judgement.score, default=NOTHING_FOUND)
         return sentences.with_caveat(best, partial)
+
+
+def judgements(a: Passage, b: Passage) -> tuple[list[tuple[Alignment, Judgement]], bool]:
+    """Each pair of sentences on one subject, judged, and whether a limit left some out."""
+    # Two lone sentences are always compared, as they may share nothing but synonyms.
+    floor = 0 if len(a.claims) == len(b.claims) == 1 else 0.15
+    pairs, partial = sentences.closest_pairs(a, b, _overlap, floor)
+    return [(pair, judge(pair)) for pair in starmap(align, pairs)], partial
 
 
 def _overlap(x: Claim, y: Claim) -> float:

@@ -37,7 +37,7 @@ class SemanticJudge:
     """
 
     name = "semantic"
-    version = f"2+{InferenceModel.pin.name}"
+    version = f"3+{InferenceModel.pin.name}"
     candidates = 8
     """How many of the closest memories a check gives it: farther ones add mostly false alarms."""
 
@@ -51,15 +51,21 @@ class SemanticJudge:
         first, second = (sentences.read(text) for text in sorted((a, b)))
         pairs, partial = sentences.closest_pairs(first, second, self._cosine, self._embedder.floor)
         best = Judgement(False, 0.0, "no two different sentences are on one subject")
-        asked = 0
-        for x, y in pairs:
+        asked, overruled = 0, set()
+        for pair, by_rule in rules.judgements(first, second)[0]:
+            if by_rule.conflict:
+                is_settled = by_rule.score >= rules.EXACT or (asked := asked + 1) > MAX_MODEL_PAIRS
+                if is_settled or not self._one_follows(pair):
+                    return by_rule
+                overruled.add((pair.a.claim.text, pair.b.claim.text))
+        for x, y in ((x, y) for x, y in pairs if (x.text, y.text) not in overruled):
             pair = align(x, y)
             judgement = rules.judge(pair)
-            if judgement.score < rules.EXACT and not veto(pair):
-                if not judgement.conflict and not _one_matter(pair, self._cosine(x, y)):
+            if not judgement.conflict and not veto(pair):
+                if not _one_matter(pair, self._cosine(x, y)):
                     judgement = _OTHER_MATTER
                 elif (asked := asked + 1) <= MAX_MODEL_PAIRS:
-                    judgement = self._ask(pair, judgement)
+                    judgement = self._ask(pair)
             if judgement.conflict:
                 return judgement
             best = max(judgement, best, key=lambda candidate: candidate.score)
@@ -74,12 +80,22 @@ class SemanticJudge:
     def _cosine(self, x: Claim, y: Claim) -> float:
         return float(self._vector(x.text) @ self._vector(y.text))
 
-    def _ask(self, pair: Alignment, by_rule: Judgement) -> Judgement:
+    def _one_follows(self, pair: Alignment) -> bool:
+        """Whether one follows from the other, as "in Germany" does from "in Frankfurt".
+
+        Only that overrules the rules. The model knows nothing of addresses and other labels.
+        """
+        if any(term.role == "label" for side in pair.sides for term in side.rest):
+            return False
+        a, b = pair.a.claim.text, pair.b.claim.text
+        return any(self._model.entailment(*way) >= THRESHOLD for way in ((a, b), (b, a)))
+
+    def _ask(self, pair: Alignment) -> Judgement:
         a, b = pair.a.claim, pair.b.claim
         texts = a.text, _respelled(b, like=a)
         longer, shorter = sorted(texts, key=lambda text: -len(text.split()))
-        if by_rule.conflict or (pair.clashes and _own_terms(pair) <= 1):
-            # The rules found an attribute that has only one value, so "Also," does not fit.
+        if pair.clashes and _own_terms(pair) <= 1:
+            # One value stands against another, so "Also," does not fit.
             both_ways = (longer, shorter), (shorter, longer)
             score = fmean(self._model.contradiction(*way) for way in both_ways)
         else:
@@ -90,8 +106,7 @@ class SemanticJudge:
                 score = score if reverse >= _LEAST_IN_REVERSE else reverse
         if score < THRESHOLD:
             return Judgement(False, score, "the model found no contradiction")
-        reason = by_rule.reason if by_rule.conflict else f'"{a.text}" contradicts "{b.text}"'
-        return Judgement(True, score, reason)
+        return Judgement(True, score, f'"{a.text}" contradicts "{b.text}"')
 
 
 def _one_matter(pair: Alignment, cosine: float) -> bool:

@@ -52,10 +52,16 @@ def _clauses(sentence: str) -> Iterator[str]:
         yield from clauses if whole and not parse(part).has(lexicon.HEDGES) else [part]
 
 
+def _without_heading(sentence: str) -> str:
+    heading, colon, rest = sentence.partition(": ")
+    is_one = colon and "_".join(re.findall(r"[\w.]+", heading.lower())) in lexicon.HEADINGS
+    return rest if is_one else sentence
+
+
 def _split(text: str) -> Iterator[str]:
     for line in _LINE_BREAK.split(text):
         sentence = ""
-        for piece in _BOUNDARY.split(_BULLET.sub("", tidy(line))):
+        for piece in map(_without_heading, _BOUNDARY.split(_BULLET.sub("", tidy(line)))):
             sentence = f"{sentence} {piece}".strip()
             if not _UNFINISHED.search(sentence[-120:]):
                 yield from _clauses(sentence.removesuffix(";"))

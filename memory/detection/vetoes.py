@@ -63,15 +63,25 @@ def _earlier_state(pair: Alignment) -> str | None:
         current = present.claim.has(_IS) and not any(map(_is_temporal, present.claim.values))
         origin = any(term.key in lexicon.ONCE for term in present.claim.predicate[:3])
         former = _looks_back(past.claim) and not (_looks_back(present.claim) or origin)
+        has_moved = present.claim.has(("now", "currently")) and not pair.clashes
+        former = former or (
+            has_moved and _is_in_the_past(past.claim) and not _is_in_the_past(present.claim)
+        )
         if former or (transient and dated and current):
             return "one of them describes an earlier state"
     return None
+
+
+def _is_in_the_past(claim: Claim) -> bool:
+    return any(map(is_past, claim.predicate[:1]))
 
 
 def _looks_back(claim: Claim) -> bool:
     """True of "it was formerly in Oslo", but not of the asides in "Corvid, formerly Crow, is"
     and "it is a tool that was originally free".
     """
+    if [token.lower for token in claim.predicate[:2]] == ["used", "to"]:
+        return True
     for token in claim.tokens:
         if token.lower in ("that", "which", "who") and claim.has(_IS):
             return False

@@ -107,7 +107,8 @@ class Checker:
         among = Among(audience, before=state.written.index, lacking=lacking)
         texts = [claim.text for claim in sentences.read(note.text).claims]
         wanted = getattr(self.judge, "candidates", CANDIDATES)
-        most = min(wanted + CANDIDATES_PER_SENTENCE * (len(texts) - 1), MOST_CANDIDATES)
+        limit = getattr(self.judge, "most_candidates", MOST_CANDIDATES)
+        most = min(wanted + CANDIDATES_PER_SENTENCE * (len(texts) - 1), limit)
         depth = max(most // (len(texts) or 1), CANDIDATES_PER_SENTENCE)
         rankings: list[Iterable[int]] = []
         if self.vectors and texts:

@@ -20,13 +20,13 @@ def test_prints_one_line_for_each_pair():
             "conflict": True,
             "score": 0.95,
             "reason": 'opposite states: "down" against "up"',
-            "detector": "rules/2",
+            "detector": "rules/3",
         },
         {
             "conflict": False,
             "score": 0,
             "reason": "they state the same values",
-            "detector": "rules/2",
+            "detector": "rules/3",
         },
     ]
 

@@ -34,6 +34,7 @@ def wrong(rows):
         "opposite states",
         "attributes",
         "what happens once",
+        "addresses, ties and headings",
     ],
 )
 def test_finds_every_conflict_of_the_kinds_it_claims(kind):

@@ -106,10 +106,17 @@ def test_the_model_is_asked_once_with_equal_values_in_one_spelling(questions):
     ]
 
 
-def test_a_place_that_holds_one_thing_is_asked_about_both_ways_and_without_also(questions):
-    a, b = "The data is hosted in Dublin.", "The data is hosted in Oslo."
-    assert not SemanticJudge().compare(a, b).conflict
-    assert questions == [(a, b), (b, a)]
+@pytest.mark.parametrize(("follows", "conflict"), [(0.1, True), (0.9, False)])
+def test_only_a_sentence_that_follows_overrules_the_rules(
+    questions, monkeypatch, follows, conflict
+):
+    monkeypatch.setattr(InferenceModel, "entailment", lambda *_: follows)
+    compare = SemanticJudge().compare
+    assert compare("Data is hosted in Dublin.", "Data is hosted in Ireland.").conflict == conflict
+    assert compare(
+        "The gateway listens on 192.0.2.10", "The gateway listens on 192.0.2.44"
+    ).conflict
+    assert questions == []
 
 
 @pytest.mark.parametrize(("answers", "conflict"), [((0.8, 0.2), True), ((0.8, 0.01), False)])
