@@ -1,6 +1,6 @@
 """Measures the time that the proxy, the hook and the gateway add to a tool call.
 
-    python -m benchmarks.gateway [--repeats 15] [--fastmcp PYTHON]
+    python -m benchmarks.gateway [--repeats 15] [--fastmcp PYTHON] [--hooks]
 
 PYTHON is the interpreter of an environment that has FastMCP, whose proxy is then measured too.
 It prints a Markdown table of medians. Each ratio is the median of the repeats' own ratios.
@@ -11,6 +11,7 @@ import asyncio
 import json
 import os
 import resource
+import shlex
 import socket
 import sqlite3
 import subprocess
@@ -18,6 +19,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -43,13 +45,17 @@ import json, sys
 for line in sys.stdin:
     print(json.dumps({"id": json.loads(line)["id"], "result": {"content": []}}), flush=True)
 """
-READ_RULES = "import tomllib; tomllib.load(open('rules.toml', 'rb'))"
-GATE = """
-import sys
-from cowitness.ledger import Ledger
-ledger = Ledger("ledger", by="agent")
-ledger.authorise(sys.argv[1], action="refund", policy="majority", when="owed > 0")
+HOOK_RULES = """
+default = "allow"
+tools.refund = { policy = "majority", event = "refund/{order}", open = false, when = ["owed > 0"] }
+tools.shell = [{ runs = "git push --force", allow = false }, { runs = "npm test", allow = true }]
 """
+HOOK_DEPLOYMENT = """
+url = "http://localhost:{port}"
+agents.agent = {{}}
+witnesses = {{ a = {{}}, b = {{}} }}
+
+[servers.laptop]"""
 COWITNESS = [sys.executable, "-c", "from cowitness.interfaces.cli import main; exit(main())"]
 FLAGS = ["--as", "agent", "--rules", "rules.toml", "--ledger", "ledger"]
 CALLS = 20
@@ -138,10 +144,16 @@ def cpu_time(command, given=b""):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def hook(name, tool, order=0):
-    call = {"tool_name": tool, "tool_input": {"order": order}, "tool_use_id": f"call-{order}"}
-    message = json.dumps({"hook_event_name": name, **call}).encode()
-    return cpu_time([*COWITNESS, "hook", "claude-code", *FLAGS], message)
+def hook(settings, name, tool, **arguments):
+    """Runs the command that the host's settings give, without the host's shell."""
+    command = shlex.split(settings["hooks"]["PostToolUse"][0]["hooks"][0]["command"])
+    call = {
+        "tool_name": tool,
+        "tool_input": arguments,
+        "tool_use_id": "call",
+        "cwd": str(Path.cwd()),
+    }
+    return cpu_time(command, json.dumps({"hook_event_name": name, **call}).encode())
 
 
 def compare(work, ours, reference, theirs, repeats):
@@ -173,25 +185,39 @@ def measure(ledger, repeats):
             lambda: gate(ledger, agreed(ledger)),
             repeats,
         )
-    compare(
-        "Hook, a call with no rule",
-        lambda: hook("PreToolUse", "read"),
-        "starting Python and reading the rules",
-        lambda: cpu_time([sys.executable, "-c", READ_RULES]),
-        repeats,
-    )
 
-    def both_hooks():
+
+def measure_hooks(repeats):
+    """The CPU time of the hook's processes, against that of starting Python."""
+
+    def printed(*words):
+        return subprocess.check_output([*COWITNESS, *words], stderr=subprocess.DEVNULL)
+
+    def row(work, ours):
+        bare = partial(cpu_time, [sys.executable, "-c", "pass"])
+        compare(work, ours, "starting Python", bare, repeats)
+
+    def gated(settings, ledger):
         order = agreed(ledger)
-        return hook("PreToolUse", "refund", order) + hook("PostToolUse", "refund", order)
+        return sum(hook(settings, e, "refund", order=order) for e in ("PreToolUse", "PostToolUse"))
 
-    compare(
-        "Hook, before and after a gated call",
-        both_hooks,
-        "a script that authorises",
-        lambda: cpu_time([sys.executable, "-c", GATE, f"refund/{agreed(ledger)}"]),
-        max(repeats // 5, 1),
-    )
+    port, config = free_port(), ["hook", "claude-code", "--print-config"]
+    Path("hook.toml").write_text(HOOK_RULES)
+    Path("cowitness.toml").write_text(HOOK_DEPLOYMENT.format(port=port) + HOOK_RULES)
+    with serving(port, *COWITNESS, "up", "--ledger", "hooks"), Ledger("hooks") as ledger:
+        (token := Path.home() / ".cowitness-hook/claude-code.json").parent.mkdir()
+        token.write_bytes(printed("connect", "agent", "--json", "--ledger", "hooks"))
+        local = ["--as", "agent", "--rules", "hook.toml", "--ledger", "hooks"]
+        for kind, flags in ("Hook", []), ("Local hook", [*local, "--signer", "c=command:true"]):
+            settings = json.loads(printed(*config, *flags))
+            before = partial(hook, settings, "PreToolUse")
+            row(f"{kind}, before a call with no rule", partial(before, "Read", file_path="a.py"))
+            row(f"{kind}, before a plain line", partial(before, "Bash", command="ls && npm test"))
+            row(
+                f"{kind}, before a line that is parsed",
+                partial(before, "Bash", command="ls $(pwd)"),
+            )
+            row(f"{kind}, before and after a gated call", partial(gated, settings, ledger))
 
 
 def free_port():
@@ -339,6 +365,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=15)
     parser.add_argument("--fastmcp", type=os.path.abspath, metavar="PYTHON")
+    parser.add_argument("--hooks", action="store_true", help="measure only the hooks")
     options = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -346,6 +373,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ.pop("COWITNESS_KEYS", None)
+        os.environ["HOME"] = folder  # where a hook keeps its files
+        measure_hooks(options.repeats)
+        if options.hooks:
+            return
         Path("rules.toml").write_text(RULES)
         with Ledger.init("ledger") as ledger:
             ledger.enroll("a", "b")

@@ -102,7 +102,7 @@ HOSTS = {
     ),
     "gemini": Host(
         "~/.gemini/settings.json",
-        "Restart Gemini CLI, and trust the folder if it asks.",
+        "Restart Gemini CLI, and trust the folder: it runs no hook in one that is not trusted.",
         "BeforeTool",
         "AfterTool",
         has_ids=False,
