@@ -2,17 +2,19 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
-from datetime import datetime
 
 from cowitness.common.errors import InvalidInput
+from cowitness.common.quick_typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from datetime import datetime
 
 # Controls, line separators, and the invisible characters that hide or reorder text.
 HIDDEN = "\x00-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff"
 HIDDEN += "\U000e0000-\U000e007f"  # tags, which spell out text that only a model sees
-_UNPRINTABLE = re.compile(f"[{HIDDEN}\ud800-\udfff]")
-_FENCED = re.compile(r"(```++|~~~++) ?(?:[A-Za-z]++)?(.*)\1", re.DOTALL)
+_UNPRINTABLE = f"[{HIDDEN}\ud800-\udfff]"
+_FENCED = r"(?s)(```++|~~~++) ?(?:[A-Za-z]++)?(.*)\1"
 
 
 def encoding_of(data: bytes, stated: str | None = None) -> str:
@@ -40,7 +42,7 @@ def decode_text(data: bytes | str, code: str, what: str) -> str:
 
 def unfenced(text: str) -> str:
     """The text without a Markdown code fence around it. Its lines keep their numbers."""
-    found = _FENCED.fullmatch(text.strip())
+    found = re.fullmatch(_FENCED, text.strip())
     return text[: text.index(found[1])] + found[2] if found else text
 
 
@@ -55,7 +57,9 @@ def fold(name: str) -> str:
 
 def printable(text: str) -> str:
     """One line that cannot move a terminal's cursor or change the order of what is around it."""
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    if text.isascii() and text.isprintable():
+        return text
+    return re.sub(_UNPRINTABLE, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def quoted(text: object, limit: int = 80) -> str:
@@ -84,7 +88,7 @@ def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
-def when(moment: datetime) -> str:
+def when(moment: "datetime") -> str:
     """A time in UTC, as people read it."""
     return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
 
@@ -100,10 +104,14 @@ def letter(place: int) -> str:
 
 
 def _nfc(text: str) -> str:
+    import unicodedata
+
     return unicodedata.normalize("NFC", text)
 
 
 def _fold(text: str) -> str:
+    import unicodedata
+
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 

@@ -7,11 +7,14 @@ with a shell would try it, so the agent gets only the cause, and advice from her
 import json
 import re
 from collections.abc import Iterable, Mapping
-from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
-from typing import Any, Literal, NamedTuple, NoReturn
+from numbers import Number
 
 from cowitness.common.errors import ActionRefused, CowitnessError, InvalidInput
+from cowitness.common.quick_typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 from cowitness.common.text import fold, printable, quoted
+
+if TYPE_CHECKING:
+    from decimal import Decimal
 
 MESSAGE_BYTES = 64 * 1024 * 1024
 
@@ -23,12 +26,11 @@ ANSWER_SECONDS = 45
 FACTS = "facts"
 """The argument under which a call's facts are recorded, and shown to approvers."""
 
-_NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
+_NOT_ASCII = r"[^\x00-\x7e]+"
 _DEPTH = 100  # the ledger refuses arguments that are nested more deeply
 _INT_DIGITS = 640  # `int` is slow on long text, and can be set to refuse more than this
 _PLAIN_EXPONENT = 100
 _OUTPUT_CHARACTERS = 1000
-_UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 _TEMPORARY = (
     "pending",
@@ -193,7 +195,7 @@ def write_json(value: object) -> str:
         return "{" + ",".join(f"{json.dumps(k)}:{write_json(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(write_json, value)) + "]"
-    if isinstance(value, Decimal):
+    if isinstance(value, Number) and not isinstance(value, bool):
         return str(value)
     return json.dumps(value)
 
@@ -236,7 +238,7 @@ def as_text(value: object) -> str:
 
 def in_ascii(json_text: str) -> str:
     """The same JSON, with every other character escaped."""
-    return _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], json_text)
+    return re.sub(_NOT_ASCII, lambda found: json.dumps(found[0])[1:-1], json_text)
 
 
 def exact(value: Any, depth: int = _DEPTH) -> Any:
@@ -248,22 +250,32 @@ def exact(value: Any, depth: int = _DEPTH) -> Any:
         return {key: exact(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list) and depth:
         return [exact(item, depth - 1) for item in value]
+    if not isinstance(value, Number):
+        return value
+    from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
+
     if not isinstance(value, int | Decimal) or Decimal(repr(float(Decimal(value)))) == value:
         return value
-    number = _UNROUNDED.normalize(value)
+    number = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN).normalize(value)
     is_plain = abs(int(number.as_tuple().exponent)) <= _PLAIN_EXPONENT
     return f"{number:f}" if is_plain else str(number)
 
 
-def whole_number(digits: str) -> int | Decimal:
-    return int(digits) if len(digits) <= _INT_DIGITS else Decimal(digits)
+def whole_number(digits: str) -> "int | Decimal":
+    return int(digits) if len(digits) <= _INT_DIGITS else _decimal(digits)
+
+
+def _decimal(text: str) -> "Decimal":
+    from decimal import Decimal  # only now, since few of a hook's calls have such a number
+
+    return Decimal(text)
 
 
 def timed_out() -> CowitnessError:
     return CowitnessError("timed-out", "The ledger gave the gate no answer in time.")
 
 
-def _plain_number(number: Decimal) -> int | float:
+def _plain_number(number: "Decimal") -> int | float:
     return int(double) if (double := float(number)).is_integer() else double
 
 
@@ -278,5 +290,8 @@ def _constant(name: str) -> NoReturn:
 
 
 _STRICT = json.JSONDecoder(
-    object_pairs_hook=_object, parse_float=Decimal, parse_int=whole_number, parse_constant=_constant
+    object_pairs_hook=_object,
+    parse_float=_decimal,
+    parse_int=whole_number,
+    parse_constant=_constant,
 )

@@ -7,9 +7,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from cowitness.common.errors import ActionRefused
+from cowitness.common.quick_typing import NamedTuple
 from cowitness.common.text import fold, quoted
 from cowitness.gateway.calls import ToolCall
 from cowitness.gateway.matching import parts, paths

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from itertools import combinations, product
-from typing import Any, NamedTuple
+from numbers import Number
 
 from cowitness.common.errors import ActionRefused, InvalidInput
+from cowitness.common.quick_typing import Any, NamedTuple
 from cowitness.common.text import decode_text, did_you_mean, fold, nfc, printable, quoted
 from cowitness.gateway.calls import ToolCall, as_text, digest, require_distinct
 from cowitness.gateway.facts.reading import WantedFacts, read_facts, with_rule_sets
@@ -25,7 +25,7 @@ _PLACE = re.compile(r"\{([^{}:/]+)(:digest)?\}")
 _FILE_BYTES = 1024 * 1024
 _WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 3600, 86_400
 _DEADLINE = "5m"
-_FILE: dict[str, Any] = {"default": str, "wait": int | Decimal, "secret": str, "mode": str}
+_FILE: dict[str, Any] = {"default": str, "wait": Number, "secret": str, "mode": str}
 _FILE |= {"tools": dict, "use": dict}
 _NEEDS_WITNESSES = ("any_claim", "open", "show", "witnesses", "oracles", "deadline")
 _OPENING = ("question", "show", "labels", "witnesses", "oracles", "deadline")
@@ -174,14 +174,19 @@ class Rules(NamedTuple):
     wait: float
     secret: Callable[[], str]
     """Gives the key of digests. One that is kept outside the file is read at its first use."""
+    table: dict[str, Any]
+    """What they were read from, with its rule sets written out, and without its secret."""
 
     @classmethod
     def read(cls, path: str) -> "Rules":
         """Raises `bad-rules`, or OSError."""
+        return cls.parse(read_file(path), path)
+
+    @classmethod
+    def parse(cls, data: bytes, path: str) -> "Rules":
+        """Raises `bad-rules`."""
         from cowitness.common.toml import read_toml
 
-        with open(path, "rb") as file:  # noqa: PTH123 (pathlib takes long to import)
-            data = file.read(_FILE_BYTES + 1)
         try:
             if len(data) > _FILE_BYTES:
                 raise ValueError("the file may have at most 1 MiB")
@@ -283,6 +288,12 @@ class Rules(NamedTuple):
         return f"In shadow, so recorded but NOT GATED: {printable(tools)}" if tools else None
 
 
+def read_file(path: str) -> bytes:
+    """Enough of a rules file to tell whether it is too large."""
+    with open(path, "rb") as file:  # noqa: PTH123 (pathlib takes long to import)
+        return file.read(_FILE_BYTES + 1)
+
+
 def rules_settings() -> Collection[str]:
     """What a rules file may have at its top, and so a server's table."""
     return _FILE.keys()
@@ -317,7 +328,7 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
     if settings.get("default") not in ("allow", "deny"):
         raise ValueError('begin with default = "allow" or "deny", for the calls with no rule')
     wait = settings.get("wait", _WAIT_SECONDS)
-    if Decimal(wait).is_nan() or not 0 <= wait <= _LONGEST_WAIT_SECONDS:
+    if wait != wait or not 0 <= wait <= _LONGEST_WAIT_SECONDS:  # the first is true of NaN
         raise ValueError(f"wait takes 0 to {_LONGEST_WAIT_SECONDS} seconds")
     mode = _mode(settings, "enforce")
     rules, tools = [], with_rule_sets(settings.get("tools", {}), settings.get("use", {}))
@@ -336,7 +347,8 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
         rules += own
     rules.sort(key=lambda rule: has_wildcards(rule.tool))
     secret = settings.get("secret", "")
-    read = Rules(rules, settings["default"] == "allow", float(wait), lambda: secret)
+    table = {n: v for n, v in settings.items() if n not in ("secret", "use")} | {"tools": tools}
+    read = Rules(rules, settings["default"] == "allow", float(wait), lambda: secret, table)
     for pair in combinations(read.gated(), 2):
         _keep_events_apart(*pair)
     return read

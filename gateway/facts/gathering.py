@@ -7,7 +7,6 @@ from cowitness.common.errors import ActionRefused
 from cowitness.common.text import printable, quoted
 from cowitness.gateway.calls import ToolCall
 from cowitness.gateway.facts.probe import Probe, no_facts, text_digest
-from cowitness.gateway.facts.programs import FACTS_OF
 from cowitness.gateway.facts.reading import FOLDER, UNKNOWN, WantedFacts
 from cowitness.gateway.matching import parts, paths
 from cowitness.gateway.matching.commands import ShellCommand
@@ -45,6 +44,8 @@ def _caveat_alone(call: ToolCall) -> dict[str, str]:
 
 
 def _facts(wanted: WantedFacts, call: ToolCall) -> dict[str, str]:
+    from cowitness.gateway.facts.programs import FACTS_OF
+
     line = parts.line_of(call) if parts.is_shell(call) else None
     command, moves = _gated_command(wanted, call, line) if line else (ShellCommand(""), [])
     folder = _folder(call, moves, folder_options(command))

@@ -1,11 +1,7 @@
 """Runs the commands and reads the files from which facts come, within limits of time and size."""
 
-import hashlib
 import os
 import re
-import shlex
-import subprocess
-import threading
 import time
 from collections.abc import Iterator, Mapping
 
@@ -42,6 +38,10 @@ class Probe:
 
     def output(self, *words: str, may_fail: bool = False) -> str:
         """What a command prints. With `may_fail`, one that fails has printed nothing."""
+        import shlex
+        import subprocess
+        import threading
+
         named, printed = quoted(shlex.join(words), 200), list[bytes]()
         try:
             process = subprocess.Popen(
@@ -90,11 +90,15 @@ class Probe:
             raise no_facts(f"{quoted(path, 200)} is not a file")
         if os.path.getsize(path) > FILE_BYTES or time.monotonic() > self._end:
             raise no_facts(f"{quoted(path, 200)} is too large, or one of too many files")
+        import hashlib
+
         with open(path, "rb") as file:
             return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
 def text_digest(text: str) -> str:
+    import hashlib
+
     return f"sha256:{hashlib.sha256(text.encode(errors='backslashreplace')).hexdigest()}"
 
 

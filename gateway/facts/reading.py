@@ -3,8 +3,8 @@
 import os.path
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
 
+from cowitness.common.quick_typing import Any, NamedTuple
 from cowitness.common.text import fold, quoted
 from cowitness.gateway.matching.parts import SHELLS, Match
 

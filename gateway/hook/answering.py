@@ -5,13 +5,11 @@ Hosts run the tool on any exit code but 2, so every refusal and every failure ex
 
 import json
 import os
-import signal
 import sys
-import threading
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NoReturn
+from _thread import allocate_lock, start_new_thread  # `threading` is slow to import
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused
+from cowitness.common.quick_typing import TYPE_CHECKING, Any, NoReturn
 from cowitness.common.text import printable, quoted
 from cowitness.gateway import calls
 from cowitness.gateway.calls import ToolCall, ToolOutcome, not_run
@@ -21,6 +19,7 @@ from cowitness.gateway.hook.hosts import HOSTS, Host, sender
 if TYPE_CHECKING:
     from cowitness.gateway.hook.local import LocalGate
     from cowitness.gateway.hook.remote import RemoteGate
+    from cowitness.gateway.rules import Gated
 
 BLOCK = 2
 
@@ -57,17 +56,18 @@ class Hook:
 
     def answer(self) -> int:
         """Reads the host's message from standard input, and returns the exit code."""
-        timer = threading.Timer(calls.ANSWER_SECONDS, lambda: self._give_up(calls.timed_out()))
-        stopped = CowitnessError("interrupted", "The hook was stopped.")
-        before = signal.signal(signal.SIGTERM, lambda *_: self._give_up(stopped))
+        answering = allocate_lock()
+
+        def watch() -> None:
+            if not answering.acquire(timeout=calls.ANSWER_SECONDS):
+                self._give_up(calls.timed_out())
+
         try:
-            timer.start()
-            self._answer()
+            with answering:
+                start_new_thread(watch, ())
+                self._answer()
         except BaseException as error:  # noqa: BLE001 (a crash would let the tool run)
             return self._block(calls.as_refusal(error))
-        finally:
-            timer.cancel()
-            signal.signal(signal.SIGTERM, before)
         return 0
 
     def _answer(self) -> None:
@@ -78,20 +78,30 @@ class Hook:
             raise InvalidInput("bad-call", f"{quoted(step)} is none of {', '.join(host.steps)}.")
         self._has_run = step != host.before
         call = _call_in(message, host)
-        with suppress(OSError):  # for --check
-            note = f"{self._host}.{'after' if self._has_run else 'before'}"
-            folder.write(note, printable(f"{call.tool} in {call.directory}").encode())
+        note = f"{self._host}.{'after' if self._has_run else 'before'}"  # for --check
+        folder.write_if_possible(note, printable(f"{call.tool} in {call.directory}").encode())
         if self._has_run:
             self._after(call, _ref(call, message, host), host.outcome(message))
             return
         self._gate.guard(call)
         if rule := self._gate.gate_for(call):
-            if not (ref := _ref(call, message, host)):
-                raise InvalidInput("bad-call", "The host gave the call no tool_use_id.")
-            folder.prepare()  # or else the call could be authorised, and then blocked
+            self._admit(rule, call, _ref(call, message, host))
+        print(host.allow, end="", flush=True)
+
+    def _admit(self, rule: "Gated", call: ToolCall, ref: str) -> None:
+        """It may wait, so it also blocks the call if it is told to stop."""
+        import signal
+
+        if not ref:
+            raise InvalidInput("bad-call", "The host gave the call no tool_use_id.")
+        folder.prepare()  # or else the call could be authorised, and then blocked
+        stopped = CowitnessError("interrupted", "The hook was stopped.")
+        before = signal.signal(signal.SIGTERM, lambda *_: self._give_up(stopped))
+        try:
             if permit := self._gate.admit(rule, call, ref):
                 folder.write(self._permit_file(ref), json.dumps(permit).encode())
-        print(host.allow, end="", flush=True)
+        finally:
+            signal.signal(signal.SIGTERM, before)
 
     def _after(self, call: ToolCall, ref: str, outcome: ToolOutcome) -> None:
         """A failure with no permit is no news, since a host tells of a blocked call in that way."""
@@ -106,6 +116,8 @@ class Hook:
 
     def _block(self, error: CowitnessError) -> int:
         """Says why in plain text, since a host may take JSON, or silence, for an answer."""
+        from contextlib import suppress
+
         text = not_run(error)
         if self._has_run:
             cause = printable(f"Not recorded ({error.code}): {error.message}")

@@ -50,7 +50,8 @@ def _connect(scheme: str, host: str, port: str | None, seconds: float) -> socket
 
         if not allows_plain_http(host):
             raise InvalidInput("bad-config", "The token would go over plain HTTP.", USE_HTTPS)
-    return socket.create_connection((host, int(port or 80)), seconds)
+    # As bytes, or Python would import its codec for international names.
+    return socket.create_connection((host.encode(), int(port or 80)), seconds)  # type: ignore[arg-type]
 
 
 def _status_and_body(answer: bytes) -> tuple[int, bytes]:

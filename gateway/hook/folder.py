@@ -2,7 +2,8 @@
 
 HOST.json is what `connect --json` prints, HOST.rules is the gateway's rules, and HOST.before and
 HOST.after say when and where the host last called. `running/` has a file for each gated call that
-has yet to end. The folder follows no variable, since hosts start hooks with few of them.
+has yet to end, and `rules-…` is a copy of a local rules file. The folder follows no variable,
+since hosts start hooks with few of them.
 """
 
 import os
@@ -18,7 +19,7 @@ def read(name: str) -> bytes | None:
     try:
         with open(path_of(name), "rb") as file:
             return file.read()
-    except (FileNotFoundError, NotADirectoryError):
+    except OSError:
         return None
 
 
@@ -26,7 +27,7 @@ def written(name: str) -> float:
     """When the file was last written, or 0."""
     try:
         return os.stat(path_of(name)).st_mtime
-    except FileNotFoundError:
+    except OSError:
         return 0
 
 
@@ -42,6 +43,14 @@ def write(name: str, data: bytes) -> None:
     with open(draft := path_of(f"{name}.{os.getpid()}"), "wb") as file:
         file.write(data)
     os.replace(draft, path_of(name))
+
+
+def write_if_possible(name: str, data: bytes) -> None:
+    """For what no decision needs, so that a full disk blocks no ungated call."""
+    try:
+        write(name, data)
+    except OSError:
+        return
 
 
 def remove(name: str) -> None:

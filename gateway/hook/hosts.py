@@ -1,8 +1,8 @@
 """What differs between hosts: their settings, their messages, and how they report a call's end."""
 
 import re
-from typing import Any, NamedTuple
 
+from cowitness.common.quick_typing import Any, NamedTuple
 from cowitness.gateway.calls import ToolOutcome, spelled
 
 _TIMEOUT_SECONDS = 60

@@ -1,20 +1,25 @@
 """A hook that has a rules file and a key of its own, and opens the ledger itself."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+import time
+from binascii import crc32
+from collections.abc import Sequence
+from functools import partial
 
+from cowitness.common.quick_typing import TYPE_CHECKING
 from cowitness.gateway import calls
 from cowitness.gateway.calls import ToolCall, ToolOutcome
 from cowitness.gateway.guard import guard
 from cowitness.gateway.hook import folder
-from cowitness.gateway.rules import Gated, Rules
+from cowitness.gateway.rules import Gated, Rules, read_file
 
 if TYPE_CHECKING:
+    from contextlib import ExitStack
+
     from cowitness.gateway.gatekeeper import Gatekeeper
     from cowitness.ledger import Ledger
+
+_COPY_SECONDS = 3600  # an upgrade may change the rule sets that a copy holds
 
 
 class LocalGate:
@@ -40,39 +45,44 @@ class LocalGate:
         guard(call, [self._rules_file, ledger], secrets, by=self._by)
 
     def gate_for(self, call: ToolCall) -> Gated | None:
-        return self._rules.gate_for(call)
+        """By a copy of the file as JSON, since importing `tomllib` takes longer than judging."""
+        data = read_file(self._rules_file)
+        name = f"rules-{crc32(data):08x}-{len(data)}"
+        if time.time() - folder.written(name) < _COPY_SECONDS and (copy := folder.read(name)):
+            return Rules.of(calls.read_object(copy)).gate_for(call)
+        rules = Rules.parse(data, self._rules_file)
+        folder.write_if_possible(name, calls.write_json(rules.table).encode())
+        return rules.gate_for(call)
 
     def admit(self, rule: Gated, call: ToolCall, ref: str) -> list[str] | None:
         """The ids of the event and of the authorisation, or None if the call may simply run."""
         import asyncio
+        from contextlib import ExitStack
 
         from cowitness.gateway.checks import check_approvers_are_elsewhere
         from cowitness.gateway.facts.gathering import gather, require_unchanged
 
-        with self._opened() as (ledger, gatekeeper):
+        with ExitStack() as closing:
+            ledger, gatekeeper = self._opened(closing)
             check_approvers_are_elsewhere(ledger, [(call.tool, rule)])
-            call, seconds = gather(rule, call), min(self._rules.wait, calls.WAIT_SECONDS)
+            call, seconds = gather(rule, call), min(gatekeeper.rules.wait, calls.WAIT_SECONDS)
             confirm = partial(require_unchanged, rule, call)
             permit = asyncio.run(gatekeeper.admit(call, seconds=seconds, confirm=confirm, ref=ref))
         return [permit.event, permit.authorisation] if permit else None
 
     def finish(self, permit: list[str], ref: str, outcome: ToolOutcome) -> None:
+        from contextlib import ExitStack
+
         event, authorisation = permit
-        with self._opened() as (_, gatekeeper):
+        with ExitStack() as closing:
+            _, gatekeeper = self._opened(closing)
             gatekeeper.finish(gatekeeper.running(event, authorisation, ref), outcome)
 
-    @cached_property
-    def _rules(self) -> Rules:
-        return Rules.read(self._rules_file)
-
-    @contextmanager
-    def _opened(self) -> Iterator[tuple["Ledger", "Gatekeeper"]]:
+    def _opened(self, closing: "ExitStack") -> tuple["Ledger", "Gatekeeper"]:
         from cowitness.gateway.gatekeeper import Gatekeeper
         from cowitness.ledger import Ledger
         from cowitness.signing.signers.lookup import also_named
 
-        with (
-            also_named(self._signers),
-            Ledger(self._location, keys=self._keys, by=self._by) as ledger,
-        ):
-            yield ledger, Gatekeeper(ledger, self._rules)
+        closing.enter_context(also_named(self._signers))
+        ledger = closing.enter_context(Ledger(self._location, keys=self._keys, by=self._by))
+        return ledger, Gatekeeper(ledger, Rules.read(self._rules_file))

@@ -2,9 +2,9 @@
 
 import os
 import time
-from typing import TYPE_CHECKING
 
 from cowitness.common.errors import InvalidInput, Refused, Unavailable
+from cowitness.common.quick_typing import TYPE_CHECKING
 from cowitness.gateway import calls
 from cowitness.gateway.calls import ToolCall, ToolOutcome
 from cowitness.gateway.hook import folder

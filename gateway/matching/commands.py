@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
-from typing import Literal, NamedTuple
 
+from cowitness.common.quick_typing import Literal, NamedTuple
 from cowitness.common.text import fold
 
 _GLOBAL_OPTIONS = {

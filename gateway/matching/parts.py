@@ -1,21 +1,22 @@
 """Splits a call into parts that are judged one by one: each command, and each item of a list."""
 
-import math
 import re
 from collections.abc import Collection, Iterator, Mapping
-from decimal import Decimal
 from fnmatch import fnmatchcase
+from functools import reduce
 from itertools import product
-from typing import Any, NamedTuple
+from numbers import Number
+from operator import mul
 
 from cowitness.common.errors import InvalidInput
+from cowitness.common.quick_typing import Any, NamedTuple
 from cowitness.common.text import fold, quoted
 from cowitness.gateway.calls import ToolCall, require_spelling
 from cowitness.gateway.matching import paths
 from cowitness.gateway.matching.commands import ShellCommand
 from cowitness.gateway.matching.wrappers import commands_in
 
-Pattern = str | bool | int | Decimal
+Pattern = str | bool | Number
 
 SHELLS = ("shell", "bash", "run_shell_command", "shell_command", "exec_command", "local_shell")
 EDITORS = ("edit", "write", "multiedit", "notebookedit", "strreplace", "delete", "editnotebook")
@@ -27,7 +28,7 @@ KINDS: dict[Any, str] = {
     bool: "true or false",
     list: "a list of texts, in brackets",
     dict: "a table",
-    int | Decimal: "a number",
+    Number: "a number",
 }
 
 _FILE_ARGUMENTS = ("path", "file_path", "notebook_path", "target_file", "target_notebook")
@@ -113,7 +114,7 @@ def parts_of(call: ToolCall, names: Collection[str], *, as_shell: bool) -> Itera
     others = [e for e in names if e not in files and (line is None or e != COMMAND)]
     choices = [_values(call.arguments, name.split(".")) or [None] for name in others]
     choices.append((files_edited(call) if files else []) or [None])
-    if len(commands) * math.prod(map(len, choices)) > _MOST_PARTS:
+    if reduce(mul, map(len, choices), len(commands)) > _MOST_PARTS:
         message = f"The rules would have to judge over {_MOST_PARTS:,} commands or values."
         raise InvalidInput("too-large", message)
     for command, (*values, file) in product(commands, product(*choices)):

@@ -2,8 +2,8 @@
 
 import re
 from fnmatch import fnmatchcase
-from typing import Any
 
+from cowitness.common.quick_typing import Any
 from cowitness.common.text import fold, quoted
 from cowitness.gateway.matching.parts import COMMAND, SHELLS, Match, Pattern, kind_of
 

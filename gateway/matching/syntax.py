@@ -6,8 +6,8 @@ Wherever the parser and Bash might read a line differently, the result has a com
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
+from cowitness.common.quick_typing import TYPE_CHECKING
 from cowitness.gateway.matching.commands import ShellCommand, ShellWord, Timing
 
 if TYPE_CHECKING:

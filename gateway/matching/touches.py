@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
-from typing import NamedTuple
 
 from cowitness.common.errors import InvalidInput
+from cowitness.common.quick_typing import NamedTuple
 from cowitness.common.text import fold
 from cowitness.gateway.calls import ToolCall
 from cowitness.gateway.matching import parts, paths

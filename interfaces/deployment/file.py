@@ -30,7 +30,6 @@ from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.format.model import Name
 from cowitness.consensus.policy import BUILT_IN
 from cowitness.consensus.records.admin import Role
-from cowitness.gateway.calls import write_json
 from cowitness.gateway.rules import Rules, rules_settings
 from cowitness.gateway.sources import Source
 from cowitness.gateway.upstreams import Upstream
@@ -123,10 +122,6 @@ class ServerSettings:
     agents: list[str]
     rules_as_written: dict[str, Any] = field(repr=False)
     """What a comparison goes by."""
-
-    def rules_for_a_hook(self) -> str:
-        """As JSON. Only the gateway makes digests, so their secret is left out."""
-        return write_json({n: value for n, value in self.rules_as_written.items() if n != "secret"})
 
 
 _READERS: dict[str, type[Section] | None] = {

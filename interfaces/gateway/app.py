@@ -46,7 +46,6 @@ class Gateway:
                 self._retire(server.client)
                 server.connect_to(*place)
             server.permit(table.agents, table.rules)
-            server.rules_as_json = table.rules_for_a_hook() if table.upstream.is_hook else ""
             self._servers[name] = server
         for server in earlier.values():
             server.permit((), server.rules)

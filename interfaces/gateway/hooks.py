@@ -52,7 +52,8 @@ async def answer_hook(
         raise NotFound("unknown-route", "Use /hook/rules, /hook/before or /hook/after.")
     body = await body_of(request)
     if step == "rules":
-        return Response(f"{caller.server.rules_as_json}\n", media_type="application/json")
+        rules = calls.write_json(caller.server.rules.table)
+        return Response(f"{rules}\n", media_type="application/json")
     try:
         given = await asyncio.to_thread(calls.read_object, body)
         if step == "after":

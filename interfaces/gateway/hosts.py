@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from cowitness.gateway.hook import folder
 from cowitness.gateway.hook.hosts import HOSTS
 
+_START = "from cowitness.interfaces.cli import main; raise SystemExit(main())"  # quicker than -m
 _KEPT_VARIABLES = ("COWITNESS_TRUST", "COWITNESS_CA_FILE", "COWITNESS_ALLOW_HTTP")
 _ANSWER_SECONDS = 600  # on top of a call's wait, for the tool itself
 
@@ -61,7 +62,7 @@ def hook_settings(host: str, flags: Sequence[str] = ()) -> dict[str, Any]:
         if (value := os.environ.get(name))
     )
     # With -P, no file that the agent writes in its folder can stand in for a module.
-    words = [sys.executable, "-P", "-m", "cowitness.interfaces.cli", "hook", host, *flags]
+    words = [sys.executable, "-P", "-c", _START, "hook", host, *flags]
     return HOSTS[host].settings("".join(variables) + shlex.join(words))
 
 

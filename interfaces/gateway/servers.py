@@ -24,8 +24,6 @@ class GatedServer:
     ) -> None:
         self._ledger, self.name = ledger, name
         self.rules, self.agents = _DENY_ALL, frozenset[str]()
-        self.rules_as_json = ""
-        """What a hook is given, if the rules are for one."""
         self._gatekeepers: dict[str, Gatekeeper] = {}
         self.trouble: str | None = None
         """Why calls would fail now, for the operator."""

@@ -255,8 +255,9 @@ sys.modules.update(dict.fromkeys({UNIX_ONLY}))
 for name in "fork", "geteuid", "getuid", "killpg", "setsid", "O_NOFOLLOW", "O_NONBLOCK":
     delattr(os, name)
 del signal.SIGALRM, signal.SIGHUP, signal.SIGKILL, signal.alarm
+at_first = set(sys.modules)
 from cowitness.interfaces.cli import main
-print(main(["hook", "claude-code"]), *sys.modules)
+print(main(["hook", "claude-code"]), *sys.modules.keys() - at_first)
 """
 
 
@@ -268,6 +269,7 @@ def test_a_gated_call_imports_nothing_heavy_and_nothing_that_windows_lacks(lapto
         printed = subprocess.check_output([sys.executable, "-c", AS_ON_WINDOWS], input=data)
         code, *loaded = printed.decode().split()
         heavy = {"cowitness.ledger", "asyncio", "http.client", "pathlib", "ssl", "tomllib", "typer"}
+        heavy |= {"datetime", "decimal", "subprocess", "threading", "typing"}
         assert (code, heavy.intersection(loaded)) == ("0", set())
     assert site.states() == ["done"]
 

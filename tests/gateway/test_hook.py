@@ -234,7 +234,7 @@ def python(script, tmp_path):
 @pytest.mark.parametrize(("default", "code"), [("allow", "0"), ("deny", "2")])
 def test_a_call_that_no_rule_matches_does_not_load_the_ledger(default, code, tmp_path):
     write_rules(tmp_path, default=default)
-    with python("print(main(), *sys.modules)", tmp_path) as process:
+    with python("print(main(sys.argv[1:]), *sys.modules)", tmp_path) as process:
         out, _ = process.communicate(message(tool="shell", arguments={"command": "ls"}))
     got, *loaded = out.decode().split()
     assert got == code
