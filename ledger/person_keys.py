@@ -8,11 +8,11 @@ from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger.declarations import verb
 from cowitness.ledger.results.views import Invited, KeyInfo, Receipt, key_id, moment
 from cowitness.ledger.verbs.principals import PrincipalVerbs
-from cowitness.signing.envelope import to_base64url
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
 from cowitness.signing.passkeys import Passkey, site_of
 from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.lookup import as_signer
+from cowitness.signing.syntax import to_base64url
 
 
 class KeyVerbs(PrincipalVerbs):

@@ -168,11 +168,11 @@ class Session:
         name = principal.name
         keys = [each for each in principal.keys if not isinstance(each, Passkey)]
         if not keys:
-            raise NotFound(
-                "no-private-key",
-                f"{quoted(name)} has no key that signs outside a browser.",
-                hint="For the command line, an admin gives them one: cowitness key add NAME",
-            )
+            hint = "An admin gives them a first key with: cowitness key add NAME"
+            if principal.keys or principal.replaced_at >= 0:
+                hint = "An admin can replace their keys: cowitness enroll --update --public-key …"
+            message = f"{quoted(name)} has no key that signs outside a browser."
+            raise NotFound("no-private-key", message, hint)
         held = (each for each in keys if len(keys) == 1 or self.signers.has(name, each))
         return self.signers.get(name, next(held, keys[0]))
 

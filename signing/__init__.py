@@ -1,4 +1,4 @@
-"""Keys, canonical JSON, envelopes and signed notes."""
+"""Keys, passkeys, canonical JSON, envelopes and signed notes."""
 
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
 

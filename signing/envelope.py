@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import binascii
 import hashlib
 from dataclasses import dataclass
@@ -85,11 +84,6 @@ def decode_base64(text: str) -> bytes:
         return binascii.a2b_base64(text.replace("-", "+").replace("_", "/"), strict_mode=True)
     except ValueError:
         raise InvalidInput("bad-envelope", "A value in the envelope is not base64.") from None
-
-
-def to_base64url(data: bytes) -> str:
-    """Without padding, as in a token, a link or WebAuthn's JSON."""
-    return base64.urlsafe_b64encode(data).decode().rstrip("=")
 
 
 def from_base64url(text: str) -> bytes:

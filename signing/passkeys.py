@@ -1,7 +1,7 @@
 """Passkeys: public keys whose signatures are WebAuthn assertions.
 
 An assertion signs a message by having the message's SHA-256 as its challenge. The libraries that
-parse and verify one are imported only when a passkey is met.
+verify one are imported only when a passkey is met.
 """
 
 from __future__ import annotations
@@ -19,7 +19,9 @@ from urllib.parse import urlsplit
 from cowitness.common.errors import InvalidInput
 from cowitness.common.network import BASE_URL, split_base_url
 from cowitness.common.text import quoted
+from cowitness.signing.canonical import parse_json
 from cowitness.signing.keys import KEY_BYTES, PublicKey
+from cowitness.signing.syntax import to_base64url
 
 if TYPE_CHECKING:
     from fido2.cose import CoseKey
@@ -38,6 +40,7 @@ SITE_PATTERN = (
 PASSKEY_PATTERN = rf"passkey:({SITE_PATTERN}):((?:[0-9a-f]{{2}}){{44,600}})"
 
 _LENGTHS = struct.Struct(">HH")
+_AUTHENTICATOR_DATA = struct.Struct(">32sBI")  # the relying party's hash, flags and a counter
 _RSA_BITS = range(2048, 4096 + 1)
 
 
@@ -93,38 +96,44 @@ class Passkey(PublicKey):
         return self.fault(message, signature) is None
 
     def fault(self, message: bytes, signature: bytes) -> str | None:
-        """What is wrong with the assertion as a signature of this message, if anything is."""
+        """What is wrong with the assertion as a signature of this message, if anything is.
+
+        The format fixes how its parts are read. A library's lenient parser could grow stricter,
+        and would then fail a log that was sound when it was written.
+        """
         from cryptography.exceptions import InvalidSignature
-        from fido2.webauthn import AuthenticatorData, CollectedClientData
+        from fido2.webauthn import AuthenticatorData
 
         key = _cose_key(self.public_key)
         if key is None or len(signature) > ASSERTION_BYTES:
             return "is malformed"
         try:
-            assertion = Assertion.parse(signature)
-            signed = assertion.authenticator_data + sha256(assertion.client_data).digest()
-            key.verify(signed, assertion.signature)
-            client = CollectedClientData(assertion.client_data)
-            device = AuthenticatorData(assertion.authenticator_data)
+            device, client_data, mark = Assertion.parse(signature)
+            party, flags, _ = _AUTHENTICATOR_DATA.unpack_from(device)
+            key.verify(device + sha256(client_data).digest(), mark)
+            client = parse_json(client_data)
         except InvalidSignature:
             return "was not made by this passkey"
-        except Exception:  # noqa: BLE001 (the library names no errors for what it cannot parse)
+        except (InvalidInput, ValueError, struct.error):
             return "is malformed"
-        party = sha256(relying_party(self.site).encode()).digest()
+        if not isinstance(client, dict):
+            return "is malformed"
+        own_party = sha256(relying_party(self.site).encode()).digest()
+        is_framed = client.get("crossOrigin", False) is not False or "topOrigin" in client
         checks = {
-            "is not of the type webauthn.get": client.type == "webauthn.get",
-            "is for another challenge": client.challenge == challenge_of(message),
-            "was made at another origin": client.origin == self.site,
-            "was made in another origin's frame": not (client.cross_origin or client.top_origin),
-            "is for another relying party": device.rp_id_hash == party,
-            "was made without the user's presence": device.is_user_present(),
-            "was made without user verification": device.is_user_verified(),
+            "is not of the type webauthn.get": client.get("type") == "webauthn.get",
+            "is for another challenge": client.get("challenge") == challenge_of(message),
+            "was made at another origin": client.get("origin") == self.site,
+            "was made in another origin's frame": not is_framed,
+            "is for another relying party": party == own_party,
+            "was made without the user's presence": flags & AuthenticatorData.FLAG.UP,
+            "was made without user verification": flags & AuthenticatorData.FLAG.UV,
         }
         return next((fault for fault, holds in checks.items() if not holds), None)
 
 
-def challenge_of(message: bytes) -> bytes:
-    return sha256(message).digest()
+def challenge_of(message: bytes) -> str:
+    return to_base64url(sha256(message).digest())
 
 
 def relying_party(site: str) -> str:

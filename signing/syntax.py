@@ -47,3 +47,8 @@ def parse_utf8(data: bytes, code: str, what: str) -> str:
         return data.decode("utf-8")
     except UnicodeDecodeError as error:
         raise InvalidInput(code, f"{what} is not UTF-8 at byte {error.start}.") from None
+
+
+def to_base64url(data: bytes) -> str:
+    """Without padding, as in a token, a link or WebAuthn's JSON."""
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")

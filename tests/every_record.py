@@ -4,17 +4,16 @@ import pytest
 
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records import memory
-from cowitness.consensus.records.entries import Statement
 from cowitness.ledger import ActionRefused, Evidence, Ledger
-from cowitness.ledger.backend import Submission
 from cowitness.ledger.claims import drafting
-from tests.harness import Clock, backend_of, passkey_for, private_key_of, registry_of, session_of
+from tests.harness import Clock, SoftwarePasskey, backend_of, private_key_of, signed_by
 from tests.specs.frozen import earlier_release
 from tests.support import TICK, enroll_cast
 
 UP, DOWN = {"status": "up"}, {"status": "down"}
 ERASED_TEXT = "a customer's home address"
 PICTURE = b"\x89PNG\r\n\x1a\n\xff not text"
+PHONE = SoftwarePasskey()
 
 
 def build(location, keys=None):
@@ -95,9 +94,7 @@ def _time_outs(ledger):
 
 def _memories(ledger):
     def send(kind, by, blobs=None, **fields):
-        record = kind(origin=registry_of(ledger).origin, by=by, **fields)
-        signed = Statement.sign(record, private_key_of(ledger, by))
-        return session_of(ledger).send(Submission(signed, blobs or {}))
+        return signed_by(ledger, private_key_of(ledger, by), kind, by, blobs, **fields)
 
     def link(*memories):
         fields, blobs = drafting.explanation("They name different days.")
@@ -222,7 +219,7 @@ def _corners(ledger):
 def _passkeys(ledger):
     """A person with two keys, whose passkey approves, withdraws, and is then revoked."""
     ledger.add_key("cy", label="spare")
-    phone = passkey_for(ledger, "cy", by="cy", label="phone")
+    phone = PHONE.accept(ledger, ledger.invite("cy", url=PHONE.public.site, by="cy").link, "phone")
     ledger.open("touched", list("ab"), policy="near", labels={"service": "db"})
     for name in "ab":
         ledger.attest("touched", {"rate": 0.07, "release": "v41"}, by=name)

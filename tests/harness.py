@@ -9,13 +9,16 @@ from types import SimpleNamespace
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
+from cowitness.consensus.records.entries import Statement
 from cowitness.consensus.records.events import Attestation, Recollection
+from cowitness.ledger.backend import Submission
 from cowitness.ledger.local import backend as local
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.serving import Passkeys
-from cowitness.signing.envelope import from_base64url, to_base64url
+from cowitness.signing.envelope import from_base64url
 from cowitness.signing.keys import PrivateKey
 from cowitness.signing.passkeys import Assertion, Passkey, relying_party
+from cowitness.signing.syntax import to_base64url
 from cowitness.storage.store import Store
 from cowitness.storage.transaction import Transaction
 
@@ -96,6 +99,25 @@ class Clock:
         self.offset += int(seconds * 10**9)
 
 
+def signed_by(ledger, signer, kind, by, blobs=None, **fields):
+    """Sends a record under any key, whoever's it is."""
+    record = kind(origin=registry_of(ledger).origin, by=by, **fields)
+    return session_of(ledger).send(Submission(Statement.sign(record, signer), blobs or {}))
+
+
+BAD_ASSERTIONS = [
+    ({"type": "webauthn.create"}, "type"),
+    ({"challenge": "A" * 43}, "another challenge"),
+    ({"origin": "http://localhost:1"}, "another origin"),
+    ({"crossOrigin": True}, "frame"),
+    ({"topOrigin": "https://elsewhere.example"}, "frame"),
+    ({"party": "elsewhere.example"}, "relying party"),
+    ({"flags": 0x04}, "presence"),
+    ({"flags": 0x01}, "user verification"),
+]
+"""A `SoftwarePasskey`'s faults, each with words from its refusal."""
+
+
 class SoftwarePasskey:
     """An authenticator and its browser. It is also a `Signer`, whose signatures are assertions.
 
@@ -122,10 +144,11 @@ class SoftwarePasskey:
         client |= {"crossOrigin": False} | self.faults
         party = client.pop("party", relying_party(self.public.site))
         device = sha256(party.encode()).digest() + bytes([client.pop("flags", 0x05)]) + bytes(4)
-        data = json.dumps(client, separators=(",", ":")).encode()
-        return Assertion(
-            device, data, self._key.sign(device + sha256(data).digest(), *self._scheme)
-        )
+        return self.signed(device, json.dumps(client, separators=(",", ":")).encode())
+
+    def signed(self, device, client):
+        signature = self._key.sign(device + sha256(client).digest(), *self._scheme)
+        return Assertion(device, client, signature)
 
     def sign(self, message):
         return bytes(self.assertion(to_base64url(sha256(message).digest())))
@@ -151,6 +174,13 @@ class SoftwarePasskey:
         passkeys.accept(key, draft["statement"], signature)
         return self
 
+    def link_for_device(self, ledger, name):
+        """Authorises an invitation whose key it has made, as the page does."""
+        passkeys, key = Passkeys(ledger, self.public.site), PrivateKey.generate()
+        draft = passkeys.draft_invitation(name, to_base64url(key.public.raw))
+        passkeys.submit(name, draft["statement"], self.get(draft["options"]))
+        return f"{self.public.site}/#/invitation/{to_base64url(key.seed() + key.public.raw)}"
+
     def write(self, ledger, name, verb):
         """Signs what `verb` drafts on the ledger that it is given, and submits that."""
         passkeys = Passkeys(ledger, self.public.site)
@@ -163,7 +193,7 @@ def key_in(link):
     return PrivateKey(from_base64url(link.rpartition("/")[2])[:32])
 
 
-def passkey_for(ledger, name, site="http://localhost:8462", algorithm="ES256", by=None, label=None):
+def passkey_for(ledger, name, site="http://localhost:8462", algorithm="ES256", by=None):
     """Invites a person, by default as the admin and so in place of any key, and accepts."""
     link = ledger.invite(name, url=site, replace=True, by=by).link
-    return SoftwarePasskey(site, algorithm).accept(ledger, link, label)
+    return SoftwarePasskey(site, algorithm).accept(ledger, link)

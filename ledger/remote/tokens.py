@@ -9,8 +9,9 @@ from cowitness.common.text import quoted
 from cowitness.consensus.records.base import LEDGER
 from cowitness.consensus.registry import Registry
 from cowitness.signing.canonical import canonical_plain, parse_json
-from cowitness.signing.envelope import Envelope, from_base64url, to_base64url
+from cowitness.signing.envelope import Envelope, from_base64url
 from cowitness.signing.keys import PublicKey, Signer
+from cowitness.signing.syntax import to_base64url
 
 PAYLOAD_TYPE = "application/vnd.cowitness.read-token.v1+json"
 """No record has this type, so a token is never a statement, nor a statement a token."""

@@ -24,7 +24,7 @@ from cowitness.ledger.remote.wire import read_submissions
 from cowitness.ledger.results.views import Receipt, View, moment
 from cowitness.ledger.session import Drafted
 from cowitness.ledger.verbs.base import session_of, with_session
-from cowitness.signing.envelope import Envelope, from_base64url, pre_authentication, to_base64url
+from cowitness.signing.envelope import Envelope, from_base64url, pre_authentication
 from cowitness.signing.keys import PublicKey
 from cowitness.signing.passkeys import (
     ALGORITHMS,
@@ -34,7 +34,7 @@ from cowitness.signing.passkeys import (
     relying_party,
     site_of,
 )
-from cowitness.signing.syntax import to_base64
+from cowitness.signing.syntax import to_base64, to_base64url
 
 Json = dict[str, Any]
 
@@ -235,7 +235,7 @@ class Passkeys:
 
     def _options(self, message: bytes, credentials: Iterable[bytes]) -> Json:
         return {
-            "challenge": to_base64url(challenge_of(message)),
+            "challenge": challenge_of(message),
             "rpId": relying_party(self.site),
             "allowCredentials": _descriptors(credentials),
             "userVerification": "required",

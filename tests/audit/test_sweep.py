@@ -9,6 +9,7 @@ import re
 import shutil
 from collections import Counter
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -20,7 +21,8 @@ from cowitness.signing.keys import PrivateKey
 from cowitness.storage.schema import entries as entries_table
 from cowitness.storage.tiles import Tile, pack_entries
 from tests.audit.forging import sql
-from tests.harness import store_of
+from tests.every_record import PHONE
+from tests.harness import BAD_ASSERTIONS, store_of
 from tests.support import LONG
 
 
@@ -119,6 +121,18 @@ def test_without_the_key_every_change_is_named_at_its_entry(original, tmp_path, 
             assert error.message.startswith(f"Entry {error.index}: ")
             codes[error.code] += 1
     print(f"\n{change.__name__}: {codes.total()} {dict(codes)}")
+
+
+@pytest.mark.parametrize(("faults", "why"), [*BAD_ASSERTIONS, ({}, "repeats")])
+def test_an_assertion_that_is_wrong_or_replayed_is_named_at_its_entry(original, faults, why):
+    """The operator has the ledger's key, and here even the passkey makes what they ask."""
+    log, entries = original.log, original.log.parsed()
+    approval, withdrawal = (each for each in entries if each.envelope.key == PHONE.public)
+    at = approval.index if faults else withdrawal.index + 1
+    with mock.patch.object(PHONE, "faults", faults):
+        changed = [*entries[:at], log.forge(approval, PHONE)]
+    error = caught(audit, log.rewritten(changed), Expectations())
+    assert error.index == at and why in error.message
 
 
 def test_content_that_is_swapped_or_deleted_is_named_at_its_entry(original):
