@@ -6,6 +6,7 @@ from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records import memory
 from cowitness.ledger import ActionRefused, Evidence, Ledger
 from cowitness.ledger.claims import drafting
+from cowitness.ledger.serving import Member, Roster
 from tests.harness import Clock, SoftwarePasskey, backend_of, private_key_of, signed_by
 from tests.specs.frozen import earlier_release
 from tests.support import TICK, enroll_cast
@@ -31,7 +32,6 @@ def build(location, keys=None):
     _near_values(ledger)
     _rounds(ledger)
     _corners(ledger)
-    _passkeys(ledger)
     _keys(ledger)
     return ledger
 
@@ -216,26 +216,27 @@ def _corners(ledger):
     ledger.deny("denied", "rollback", withdraw=True, reason="It is over.", by="resolver")
 
 
+def _keys(ledger):
+    ledger.rotate("a")
+    ledger.rotate("ledger")
+    witness(ledger, "swayed", d=UP, e=UP)
+    ledger.revoke("e", reason="Its key leaked.", since=0)
+    _passkeys(ledger)
+    ledger.start_successor(reason="A disk was lost.", force=True)
+    witness(ledger, "afterwards", a=UP, b=UP)
+
+
 def _passkeys(ledger):
-    """A person with two keys, whose passkey approves, withdraws, and is then revoked."""
-    ledger.add_key("cy", label="spare")
-    phone = PHONE.accept(ledger, ledger.invite("cy", url=PHONE.public.site, by="cy").link, "phone")
+    """An invited person, whose passkey approves, withdraws, and is then revoked."""
+    ledger.apply_roster(Roster([Member("people.dee", "dee", ["resolver"], human=True)], []))
+    phone = PHONE.accept(ledger, ledger.invite("dee", url=PHONE.public.site).link, "phone")
     ledger.open("touched", list("ab"), policy="near", labels={"service": "db"})
     for name in "ab":
         ledger.attest("touched", {"rate": 0.07, "release": "v41"}, by=name)
     terms = {"action": "rollback", "policy": "near", "arguments": {"to": "v41"}, "by": "actor"}
     with pytest.raises(ActionRefused):
         ledger.authorise("touched", **terms)
-    answer = {"event": "touched", "action": "rollback", "reason": "Read it.", "by": "cy"}
-    approval = phone.write(ledger, "cy", lambda it: it.approve(**answer))
-    phone.write(ledger, "cy", lambda it: it.deny(withdraw=True, **answer))
-    ledger.revoke("cy", key=str(phone.public), since=approval.index, reason="It was stolen.")
-
-
-def _keys(ledger):
-    ledger.rotate("a")
-    ledger.rotate("ledger")
-    witness(ledger, "swayed", d=UP, e=UP)
-    ledger.revoke("e", reason="Its key leaked.", since=0)
-    ledger.start_successor(reason="A disk was lost.", force=True)
-    witness(ledger, "afterwards", a=UP, b=UP)
+    answer = {"event": "touched", "action": "rollback", "reason": "Read it.", "by": "dee"}
+    approval = phone.write(ledger, "dee", lambda it: it.approve(**answer))
+    phone.write(ledger, "dee", lambda it: it.deny(withdraw=True, **answer))
+    ledger.revoke("dee", key=str(phone.public), since=approval.index, reason="It was stolen.")

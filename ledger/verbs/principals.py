@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from cowitness.common.errors import InvalidInput, NotFound, Refused, Unavailable, VerificationFailed
+from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Refused, Unavailable, VerificationFailed
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.records.admin import (
     ROLES,
@@ -299,7 +299,7 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
 
         try:
             lost = approved(before) - approved(every_request(self._session, by))
-        except VerificationFailed:  # `revoke` has said so
+        except CowitnessError:  # the revocation is written, and no failed read may hide that
             return before
         return [each for each in before if each.request in lost]
 

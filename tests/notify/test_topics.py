@@ -197,6 +197,21 @@ def test_privilege_changes_and_erasures_are_sent_from_now_on(ledger, config, rec
     assert other.requests == []
 
 
+def test_invitations_and_a_persons_keys_are_privilege_changes(ledger, config, receiver):
+    notifier = Notifier(ledger, config(own=receiver.webhook(topics=["privilege"])))
+    spare = ledger.add_key("resolver").id
+    ledger.remove_key(spare, by="resolver")
+    for by in ("resolver", "admin"):
+        ledger.invite("resolver", url="https://gate.example.com", replace=True, by=by)
+    notifier.once()
+    assert told(receiver, "kind", "name", "key", "replaces_keys") == [
+        ("privilege.changed", "key-addition", "resolver", spare, None),
+        ("privilege.changed", "revocation", "resolver", spare, None),
+        ("privilege.changed", "invitation", "resolver", None, False),
+        ("privilege.changed", "invitation", "resolver", None, True),
+    ]
+
+
 def test_a_legal_hold_and_its_lifting_are_sent_to_whoever_may_know(ledger, config, receiver, other):
     topics = {"topics": ["retention"], "content": True}
     path = config(own=receiver.webhook(**topics), party=other.webhook(**topics, reader="a"))
