@@ -4,10 +4,10 @@ import pytest
 
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records import memory
-from cowitness.ledger import ActionRefused, Evidence, Ledger
+from cowitness.ledger import ActionRefused, Evidence, GateCall, Ledger
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.serving import Member, Roster
-from tests.harness import Clock, SoftwarePasskey, backend_of, private_key_of, signed_by
+from tests.harness import Clock, SoftwarePasskey, backend_of, private_key_of, session_of, signed_by
 from tests.specs.frozen import earlier_release
 from tests.support import TICK, enroll_cast
 
@@ -179,7 +179,8 @@ def _rounds(ledger):
     ledger.approve("reopened", "refund", reason="It is owed.", by="ann")
     permit = refund.authorise()
     ledger.finish("reopened", permit.authorisation, unknown=True, by="actor")
-    ledger.authorise("reopened", action="note", policy="refunds", by="bot")
+    note = {"action": "note", "policy": "refunds", "by": "bot"}
+    GateCall(session_of(ledger), "reopened", note, attempt=1).authorise()
     ungated = ledger.gate_call("reopened", ref="try-1", **terms).shadow("already-ran")
     ledger.finish("reopened", ungated.authorisation, result="Paid.", by="actor")
     ledger.close_action("reopened", "note", reason="It is not needed.", by="ann")

@@ -8,7 +8,14 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Refused, Unavailable, VerificationFailed
+from cowitness.common.errors import (
+    CowitnessError,
+    InvalidInput,
+    NotFound,
+    Refused,
+    Unavailable,
+    VerificationFailed,
+)
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.records.admin import (
     ROLES,

@@ -315,7 +315,7 @@ def test_any_policy_can_be_tried_on_every_kind_of_record(tmp_path):
     with build(tmp_path / "every") as ledger:
         written = [each for each in ledger.policies() if not each.built_in]
         own = ledger.test_policy(*written)
-        assert (own.total, own.changed) == (5, 0)
+        assert (own.total, own.changed) == (6, 0)
         for candidate, other in product(written, ledger.policies()):
             trial = ledger.test_policy(candidate, where=EventFilter(policy=other.name))
             assert all(each.after.why for each in trial.calls if each.after.answer != "run")
