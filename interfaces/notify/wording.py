@@ -8,12 +8,14 @@ from typing import Any
 from cowitness.common.text import counted, printable
 from cowitness.consensus import ConsensusVerdict
 from cowitness.consensus.format.durations import in_words
+from cowitness.gateway.calls import FACTS
 from cowitness.ledger import wording
 from cowitness.ledger.serving import Notice
 
 Data = dict[str, Any]
 
 _SHOWN_NAMES = 8
+_SHOWN_FACTS = 12
 _SHOWN_CHARACTERS = 200
 _QUOTING = ("event.escalated", "memory.conflict")
 """The types whose content is listed by who said it."""
@@ -34,8 +36,17 @@ def worded(notice: Notice) -> tuple[str, str]:
     for source, said in list((data.get("content") or {}).items())[:_SHOWN_NAMES]:
         label = f"From {inert(source)}" if notice.type in _QUOTING else source.capitalize()
         lines.append(f"{label}: {inert(_spelled(said))}")
+        if label == "Arguments":
+            lines += _facts(said)
     lines.append(f"Entry {data['index']} of {inert(data['origin'])}, at {notice.timestamp}")
     return f"cowitness: {title} ({notice.incident})", "\n".join(lines)
+
+
+def _facts(arguments: object) -> list[str]:
+    """Each has a line of its own, since the arguments are cut short."""
+    facts = arguments.get(FACTS) if isinstance(arguments, dict) else None
+    listed = list(facts.items())[:_SHOWN_FACTS] if isinstance(facts, dict) else []
+    return [f"{FACTS}.{inert(name)}: {inert(_spelled(fact))}" for name, fact in listed]
 
 
 def _escalation(data: Data) -> list[str]:

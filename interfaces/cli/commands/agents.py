@@ -98,6 +98,8 @@ def proxy(
 
     upstream = upstream_of(command, header_env or ())
     gatekeeper = Gatekeeper(call.ledger, Rules.read(str(rules_file)))
+    with mistake_at(str(rules_file)):
+        gatekeeper.rules.require_no_facts()
     gatekeeper.check_rules()
     if notice := gatekeeper.rules.shadow_notice():
         _remark(notice)
