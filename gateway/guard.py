@@ -6,7 +6,6 @@ It goes by the paths that a call names, so it stops a careless agent and not a d
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from cowitness.common.errors import ActionRefused
 from cowitness.common.quick_typing import NamedTuple
@@ -90,19 +89,20 @@ def _host_files(call: ToolCall) -> Iterator[str]:
 
 def _named_by_tool(call: ToolCall) -> Iterator[Touch]:
     """The files of a host's tool, or of an MCP server's, which is taken to change them."""
-    changes = parts.is_edit(call) or not re.search(_READING_TOOL, fold(call.tool))
+    tool = fold(call.tool).rpartition("__")[2]  # without its server's name
+    changes = parts.is_edit(call) or not re.search(_READING_TOOL, tool)
     named = parts.files_edited(call) if parts.is_edit(call) else []
     for name, value in call.arguments.items():
         if paths.is_path(name, "", "") or name in ("source", "destination", "include"):
             named += value if isinstance(value, list) else [value]
-    removes = changes and bool(re.search("delete|remove|move", fold(call.tool)))
+    removes = changes and bool(re.search("delete|remove|move", tool))
     for each in (each for each in named if isinstance(each, str)):
         yield from Touch.of(paths.joined(each, call), changes=changes, is_whole=removes)
 
 
 def _check_own_command(command: ShellCommand, by: str) -> None:
     words = _own_words(command.words)
-    if words is None or not {"-h", "--help", "--explain"}.isdisjoint(e.text for e in words[-2:]):
+    if words is None or _asks_for_help(words):
         return
     own = ShellCommand("", [ShellWord("cowitness"), *words])
     given = operands(own, _COMMAND_OPTIONS)
@@ -116,10 +116,15 @@ def _check_own_command(command: ShellCommand, by: str) -> None:
         raise ActionRefused("protected", "That use of cowitness is for people, not for an agent.")
 
 
+def _asks_for_help(words: Sequence[ShellWord]) -> bool:
+    first_option = next((each.text for each in words if each.text.startswith("-")), "")
+    return first_option in ("-h", "--help", "--explain") and all(each.known for each in words)
+
+
 def _own_words(words: Sequence[ShellWord]) -> Sequence[ShellWord] | None:
     """The arguments of `cowitness`, or of its module after `python -m`."""
     for at, word in enumerate(words[:4]):
-        if at == 0 and fnmatchcase(f"/{fold(word.text)}", "*/cowitness"):
+        if at == 0 and fold(word.text).rpartition("/")[2] == "cowitness":
             return words[1:]
         if word.text.startswith("cowitness.interfaces") and words[at - 1].text.endswith("m"):
             return words[at + 1 :]

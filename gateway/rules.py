@@ -253,10 +253,18 @@ class Rules(NamedTuple):
                     yield PartAnswer(line, rule, rule.then)
 
     def _naming(self, call: ToolCall) -> list[Rule]:
-        """Those with the tool's own name, then those for its kind, then those with wildcards."""
+        """Those with the tool's own name, then those for its kind, then those with wildcards.
+
+        A rule that allows any call does not hide the rules for the tool's kind.
+        """
+
+        def rank(rule: Rule) -> tuple[int, bool]:
+            allows_any = rule.then is True and not rule.match
+            return 2 if has_wildcards(rule.tool) else allows_any, not rule.names(call.tool)
+
         family = parts.family_of(call)
         named = [rule for rule in self.rules if rule.names(call.tool) or fold(rule.tool) in family]
-        return sorted(named, key=lambda rule: (has_wildcards(rule.tool), not rule.names(call.tool)))
+        return sorted(named, key=rank)
 
     def _answers_on(
         self, part: CallPart, call: ToolCall, rules: list[Rule]
@@ -341,7 +349,9 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
                 raise ValueError("a rule without `match` takes every call, so put it last")
             for (first, one), (second, other) in combinations(enumerate(own, 1), 2):
                 if shadows(one.match, other.match):
-                    raise ValueError(f"rule {second} can never match, unless it is before {first}")
+                    which = f", for {' '.join(other.match.runs[0])}," if other.match.runs else ""
+                    cause = f"can never match, unless it is before {first}"
+                    raise ValueError(f"rule {second}{which} {cause}")
         except ValueError as error:
             raise ValueError(f"tools.{tool}: {error}") from None
         rules += own

@@ -17,6 +17,7 @@ from cowitness.gateway.rules import Gated
 _FACT_CHARACTERS = 1000
 _PASSED = r"KUBECONFIG|TF_WORKSPACE|TF_DATA_DIR|AWS_PROFILE|AWS_(DEFAULT_)?REGION"
 """Variables that choose a target and run no code, so the line may set them for its facts too."""
+_INPUT = r"^(-\w|.*[=,])?(-|/dev/stdin|/dev/fd/0)$(?<!^--)"
 _MISLEADING = r"PATH|HOME|(GIT_|KUBE|LD_|DYLD_|XDG_|TF_CLI_).*"
 
 
@@ -48,6 +49,8 @@ def _facts(wanted: WantedFacts, call: ToolCall) -> dict[str, str]:
 
     line = parts.line_of(call) if parts.is_shell(call) else None
     command, moves = _gated_command(wanted, call, line) if line else (ShellCommand(""), [])
+    if any(re.search(_INPUT, each.text) for each in command.words) and not _holds_input(line or ""):
+        raise no_facts("it reads input that is neither a file that it names nor a here-document")
     folder = _folder(call, moves, folder_options(command))
     variables, withheld = _variables(command, call)
     probe = Probe(folder, variables)
@@ -103,6 +106,16 @@ def _is_plain_move(command: ShellCommand) -> bool:
         case ShellCommand(words=[("cd", True), (folder, True)], settings=(), timing="in turn"):
             return not folder.startswith("-")
     return False
+
+
+def _holds_input(line: str) -> bool:
+    """Whether its one command gets a here-document in which nothing is expanded, perhaps by cat."""
+    start, _, document = line.partition("\n")
+    is_literal = re.search(r"""<<-? *['"]""", start) or {"$", "`"}.isdisjoint(document)
+    others = [
+        each for each in parts.commands_of(line) if each.program != "cd" and each.text != "cat"
+    ]
+    return start.count("<") == 2 * start.count("<<") == 2 and len(others) == 1 and bool(is_literal)
 
 
 def _clears_variables(command: ShellCommand) -> bool:

@@ -15,6 +15,7 @@ _PUSH_VALUES = "-o --push-option --repo --receive-pack --exec --recurse-submodul
 _PUSH_SETTINGS = r"^(push\..*|url\..*\.pushinsteadof|remote\..*\.(push|mirror|receivepack|vcs))$"
 _KUBECTL_TARGET = ("--kubeconfig", "--context", "--cluster", "--user", "--namespace", "--server")
 _KUBECTL_FILES = ("--from-file", "--from-env-file", "--patch-file", "--cert", "--key")
+_STDIN = ["-", "/dev/stdin"]
 _TERRAFORM_VALUES = "-var -var-file -target -replace -state -state-out -backup -parallelism"
 _TERRAFORM_FILES = r".*\.(tf|tofu|tfvars)(\.json)?|\.terraform\.lock\.hcl"
 
@@ -109,8 +110,8 @@ def _kubectl(command: ShellCommand, probe: Probe) -> dict[str, str]:
         each for value in command.values_of("-f", "--filename") for each in value.split(",")
     ] + [value.rpartition("=")[2] for value in command.values_of(*_KUBECTL_FILES)]
     files += [each for each in operands(command)[1:2] if "cp" in operands(command)[:1]]
-    elsewhere = [each for each in files if each == "-" or ":" in each or each == "/dev/stdin"]
-    digests = [f"{each} {probe.digest(each)}" for each in files if each not in elsewhere]
+    elsewhere = [each for each in files if ":" in each]
+    digests = [f"{each} {probe.digest(each)}" for each in files if each not in elsewhere + _STDIN]
     for folder in command.values_of("-k", "--kustomize"):
         digests.append(
             f"{folder} {text_digest(probe.output('kubectl', 'kustomize', '--', folder))}"
@@ -118,9 +119,7 @@ def _kubectl(command: ShellCommand, probe: Probe) -> dict[str, str]:
     if digests:
         facts["manifests"] = "\n".join(digests)
     if elsewhere:
-        facts[UNKNOWN] = (
-            "It reads a URL or its input, and only what the line itself holds is bound."
-        )
+        facts[UNKNOWN] = f"What {', '.join(elsewhere)} holds is not known."
     return facts
 
 

@@ -33,6 +33,11 @@ class ShellWord(NamedTuple):
     text: str
     known: bool = True
 
+    @property
+    def is_single(self) -> bool:
+        """Whether it stays one word, as "$folder" does and $folder may not."""
+        return self.known or bool(re.fullmatch(r'"[^"@]*"', self.text))
+
 
 class ShellCommand(NamedTuple):
     """A program with its arguments, a file that the line writes, or something unclear."""
@@ -54,7 +59,8 @@ class ShellCommand(NamedTuple):
 
     @property
     def program(self) -> str:
-        return fold(self.words[0].text.rpartition("/")[2]) if self.words else ""
+        name = self.words[0].text.rpartition("/")[2] if self.words else ""
+        return fold(name).removesuffix(".exe")
 
     def surely_runs(self, named: Sequence[str]) -> bool:
         """Whether it begins with those words. `git -C status push` is no `git status`."""
@@ -75,7 +81,7 @@ class ShellCommand(NamedTuple):
         """Whether it may be that program, with those words among its arguments."""
         if self.doubt or not self.words:
             return bool(self.doubt)
-        program, *wanted = [fold(named[0].rpartition("/")[2]), *named[1:]]
+        program, *wanted = ShellCommand("", [ShellWord(named[0])]).program, *named[1:]
         arguments = list(self.words[1:])
         if wanted and self.program == f"{program}-{wanted[0]}":  # such as git-push
             arguments.append(ShellWord(wanted[0]))
@@ -126,7 +132,7 @@ def after_options(words: Sequence[ShellWord], options: str) -> Sequence[ShellWor
         if word in listed and not word.endswith("="):
             at += 1
         elif f"{word}=" in listed:
-            if not all(each.known for each in words[at + 1 : at + 2]):
+            if not all(each.is_single for each in words[at + 1 : at + 2]):
                 break
             at += 2
         elif (

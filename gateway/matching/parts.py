@@ -13,7 +13,7 @@ from cowitness.common.quick_typing import Any, NamedTuple
 from cowitness.common.text import fold, quoted
 from cowitness.gateway.calls import ToolCall, require_spelling
 from cowitness.gateway.matching import paths
-from cowitness.gateway.matching.commands import ShellCommand
+from cowitness.gateway.matching.commands import ShellCommand, ShellWord
 from cowitness.gateway.matching.wrappers import commands_in
 
 Pattern = str | bool | Number
@@ -34,6 +34,7 @@ KINDS: dict[Any, str] = {
 _FILE_ARGUMENTS = ("path", "file_path", "notebook_path", "target_file", "target_notebook")
 _PATCHED = r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*?)\s*$"
 _MOST_PARTS = 10_000
+_PATH_CHARACTERS = 4096
 
 
 class CallPart(NamedTuple):
@@ -109,7 +110,7 @@ def is_edit(call: ToolCall) -> bool:
 def parts_of(call: ToolCall, names: Collection[str], *, as_shell: bool) -> Iterator[CallPart]:
     """`names` are the arguments that the rules match. Raises `too-large` or `bad-call`."""
     line = line_of(call) if as_shell else None
-    commands = [None] if line is None else commands_of(line)
+    commands = [None] if line is None else list(_with_folders(commands_of(line), call))
     files = [each for each in names if is_edit(call) and each in _FILE_ARGUMENTS]
     others = [e for e in names if e not in files and (line is None or e != COMMAND)]
     choices = [_values(call.arguments, name.split(".")) or [None] for name in others]
@@ -126,7 +127,8 @@ def parts_of(call: ToolCall, names: Collection[str], *, as_shell: bool) -> Itera
 
 def line_of(call: ToolCall) -> str | None:
     """A shell's line. Some hosts give a program's words in a list."""
-    given = call.argument(COMMAND)
+    given = call.argument(COMMAND if COMMAND in call.arguments else "cmd")
+    require_spelling(call.arguments, [COMMAND])
     is_words = isinstance(given, list) and all(isinstance(each, str) for each in given)
     if is_words and given and len(given[0].split()) == 1:  # or else it may be a list of lines
         import shlex
@@ -152,17 +154,27 @@ def kind_of(value: object) -> str | None:
 def commands_of(line: str) -> list[ShellCommand]:
     """The commands and the files written. A line with neither is one command with no words."""
     found = list(commands_in(line)) or [ShellCommand(line)]
-    programs = {each.program for each in found}
-    if "apply_patch" in programs:  # Codex applies a patch that its shell is given
+    if any(each.program == "apply_patch" for each in found):  # Codex applies one given to its shell
         found += map(ShellCommand.writing, re.findall(_PATCHED, line))
-    if programs.isdisjoint(("cd", "pushd")):
-        return found
-    return [  # where a relative path then leads is not worked out
-        e._replace(writes=e.writes._replace(known=e.writes.known and e.writes.text[:1] == "/"))
-        if e.writes
-        else e
-        for e in found
-    ]
+    return found
+
+
+def _with_folders(commands: list[ShellCommand], call: ToolCall) -> Iterator[ShellCommand]:
+    """Gives each written file its folder. After a `cd`, it may be in the first or the latest."""
+    start = folder = paths.starting_folder(call._replace(directory=None))
+    has_moves = any(each.program in ("cd", "pushd") for each in commands)
+    for command in commands:
+        if command.program in ("cd", "pushd"):
+            step = command.words[-1].text if command.words[1:] else "~"
+            folder = paths.joined(step, call._replace(directory=folder))[:_PATH_CHARACTERS]
+        if not command.writes:
+            yield command
+            continue
+        file, known = command.writes
+        known = known and (file.startswith("/") or not has_moves)
+        for each in dict.fromkeys([start, folder]):
+            path = paths.joined(file, call._replace(directory=each))
+            yield command._replace(writes=ShellWord(path, known))
 
 
 def _values(value: Any, steps: list[str]) -> list[Any]:

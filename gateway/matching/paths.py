@@ -27,9 +27,9 @@ def is_path(name: str, value: str, pattern: str) -> bool:
 
 def may_be(path: str, pattern: str, call: ToolCall) -> bool:
     """For a rule that gates or denies. A relative pattern is looked for in every folder."""
-    whole = _absolute(path.replace("\\", "/"), call)
+    whole = _absolute(path.removeprefix("file://").replace("\\", "/"), call)
     paths = {path, whole, f"{whole}/", f"/{whole}", _resolved(path, call)}
-    anchored = _absolute(pattern, call._replace(directory=None))
+    anchored = _absolute(pattern, call if pattern[:3] == "../" else call._replace(directory=None))
     if anchored.startswith("/"):
         patterns = {anchored, _resolved(anchored, call)}
     else:
@@ -57,8 +57,9 @@ def surely_is(path: str, pattern: str, call: ToolCall) -> bool:
 
 
 def _fits(path: str, pattern: str) -> bool:
-    """Brackets are a wildcard, or else themselves, as in `app/[id]/page.tsx`."""
-    return fnmatchcase(path, pattern) or fnmatchcase(path, pattern.replace("[", "[[]"))
+    """Brackets are a wildcard or themselves, as in `app/[id]`. `**/` may stand for no folder."""
+    forms = {pattern, pattern.replace("/**/", "/")}
+    return any(fnmatchcase(path, e) or fnmatchcase(path, e.replace("[", "[[]")) for e in forms)
 
 
 def _literal(path: str) -> str:

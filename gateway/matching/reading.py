@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from cowitness.common.quick_typing import Any
 from cowitness.common.text import fold, quoted
 from cowitness.gateway.matching.parts import COMMAND, SHELLS, Match, Pattern, kind_of
+from cowitness.gateway.matching.paths import is_path
 
 _OPERATOR = r"&&|[;|`\n]|\$\("
 
@@ -22,6 +23,9 @@ def read_match(tool: str, given: dict[str, Any], runs: list[str], *, exact: bool
             raise ValueError(f'match.{name} takes text, numbers or booleans; quote a name as "a.b"')
         if len(set(map(kind_of, values))) != 1:
             raise ValueError(f"match.{name} takes one or more values of one kind")
+        for each in (each for each in map(str, values) if is_path(name, "", each)):
+            if re.search(r"\{[^{}]*,[^{}]*\}", each):
+                raise ValueError(f"braces are no wildcard in {quoted(each)}, so give a list")
     if fold(tool) in SHELLS:
         for pattern in patterns.get(COMMAND, ()):
             _check_pattern(pattern, exact)

@@ -82,7 +82,7 @@ def _parse(line: str) -> Iterator[ShellCommand]:
     import tree_sitter
     import tree_sitter_bash
 
-    data = line.encode(errors="replace")
+    data = line.replace(" - <<", " '-' <<").encode(errors="replace")  # or the parser drops the dash
     root = (
         tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language())).parse(data).root_node
     )
@@ -102,6 +102,9 @@ def _parse(line: str) -> Iterator[ShellCommand]:
             yield _command([_text(node)])
         elif node.type == "for_statement":
             yield _command([f"{_text(node.child_by_field_name('variable'))}=$_"])
+        elif node.type in ("((", "$((") and node.parent:
+            names = re.findall(r"(\w+)\s*=(?!=)", _text(node.parent)[:1000])
+            yield from (_command([f"{name}=$_"]) for name in names)
         if doubt := _hidden_command(node, data):
             yield ShellCommand(_text(node), doubt=doubt)
         if not _is_quoted_document(node):

@@ -21,6 +21,7 @@ from cowitness.gateway.matching.effects import (
 )
 
 _MOST_PATHS, _MOST_SPELLINGS = 10_000, 64
+_SCANNED, _PATH_CHARACTERS = 100_000, 4096
 _INTERPRETER = r"(python|node|perl|ruby|php|deno|bun|[gm]?awk|sqlite|ed$|ex$|patch)[\d.]*"
 _COPIERS = ("cp", "install", "ln", "mv", "rsync", "scp")
 _REMOVERS = ("rm", "shred", "trash", "trash-put", "unlink")
@@ -64,13 +65,15 @@ class Touch(NamedTuple):
 
 
 def touches_of(line: str, call: ToolCall) -> list[Touch]:
-    """Every `cd` may or may not have happened, so a path is tried from each folder."""
+    """After a `cd` that may not have happened, a path is tried from both folders."""
     commands, found = parts.commands_of(line), list[Touch]()
     folders = [paths.starting_folder(call)]
-    values = dict(re.findall(r"""\b(\w+)(?:=| in )["']?([^\s;&|"']+)""", line[:100_000]))
+    values = dict(re.findall(r"""\b(\w+)=["']?([^\s;&|"']+)""", line[:_SCANNED]))
+    for name, items in re.findall(r"\bfor (\w+) in ([^;\n]+)", line[:_SCANNED]):
+        values[name] = f"{{{','.join(items.split())},}}"
 
     def whole(word: str, within: Sequence[str]) -> list[str]:
-        spellings = list(islice(_expanded(word, values), _MOST_SPELLINGS))
+        spellings = list(_expanded(word, values)) if len(word) < _PATH_CHARACTERS else []
         return [paths.joined(e, call._replace(directory=f)) for f in within for e in spellings]
 
     for command in commands:
@@ -79,8 +82,9 @@ def touches_of(line: str, call: ToolCall) -> list[Touch]:
             within = whole(step, within)[:_MOST_SPELLINGS]
         if command.program in ("cd", "pushd"):
             moved = whole(next(iter(operands(command)), "~"), folders)
-            folders = list(dict.fromkeys([*map(os.path.normpath, moved), *folders]))
-            del folders[_MOST_SPELLINGS:]
+            must_work = f"{command.text} &&" in line or all(map(os.path.isdir, moved))
+            stayed = [] if must_work and command.timing == "in turn" else folders
+            folders = list(dict.fromkeys(map(os.path.normpath, moved + stayed)))[:_MOST_SPELLINGS]
         for touch in _named_by(command, commands, line):
             source = "".join(whole(touch.source, within)[:1]) if touch.source else ""
             for path in whole(touch.path, within):
@@ -88,7 +92,7 @@ def touches_of(line: str, call: ToolCall) -> list[Touch]:
                 found += (touch._replace(path=each.path, source=source) for each in forms)
             if len(found) > _MOST_PATHS:
                 raise InvalidInput("too-large", f"The line names over {_MOST_PATHS:,} paths.")
-    for word in set(re.findall(r"(?<!<)<(?!<)\s*([^\s;&|<>()]+)", line[:100_000])):
+    for word in set(re.findall(r"(?<!<)<(?!<)\s*([^\s;&|<>()]+)", line[:_SCANNED])):
         found += (e for path in whole(word, folders) for e in Touch.of(path, changes=False))
     return found
 
@@ -114,7 +118,7 @@ def _named_by(command: ShellCommand, commands: Sequence[ShellCommand], line: str
         return list(_copied(command, given))
     if program == "git":
         return _under_git(command)
-    values = [each.text.partition("=")[2] for each in command.words[1:]]
+    values = [re.sub(r"^-[a-zA-Z]*?[oO]|^[^=]*=?", "", each.text) for each in command.words[1:]]
     named = [each.removeprefix("@") for each in (*given, *filter(None, values))]
     is_recursive = program in ("chmod", "chown", "chgrp") and has_option(
         command, "-R", "--recursive"
@@ -175,20 +179,23 @@ def _under_git(command: ShellCommand) -> list[Touch]:
 
 
 def _expanded(word: str, values: dict[str, str]) -> Iterator[str]:
-    """What the shell may make of a word's braces and variables. Its wildcards stay."""
-    if braces := re.fullmatch(r"([^{}]{0,999})(?<!\$)\{([^{}]*,[^{}]*)\}(.{0,200})", word):
-        for choice in braces[2].split(","):
-            yield from _expanded(braces[1] + choice + braces[3], values)
-        return
+    """What the shell may make of a word's variables and braces. Its wildcards stay."""
     if re.search(r"""[$`"'\\]""", word):
         yield word
         word = re.sub(r"""["'\\]""", "", word)
         known = {**os.environ, **values, "HOME": "~", "PWD": "."}
         word = re.sub(r"\$\{?(\w+)\}?", lambda found: known.get(found[1], found[0]), word)
         word = re.sub(r"^(\$\(pwd\)|`pwd`)", ".", word)
-        word = re.sub(r"^(\$\(.*\)|\$\{?\w+\}?)(?=/[^*]+$)", ".", word)  # it may be this folder
-    if word:
-        yield word
+        word = re.sub(r"^(\$\([^()]*\)|\$\{?\w+\}?)(?=/[^*]+$)", ".", word)  # it may be here
+    unread = [word]
+    for _ in range(_MOST_SPELLINGS):
+        if braces := re.search(r"\{([^{},]*,[^{}]*)\}", word := unread.pop()):
+            start, end = word[: braces.start()], word[braces.end() :]
+            unread += (start + each + end for each in braces[1].split(",")[:_MOST_SPELLINGS])
+        elif word:
+            yield word
+        if not unread:
+            return
 
 
 def _fits(name: str, pattern: str) -> bool:

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from cowitness.common.errors import InvalidInput
 from cowitness.gateway.matching.commands import ShellCommand, ShellWord, after_options
+from cowitness.gateway.matching.effects import only_reads
 from cowitness.gateway.matching.syntax import split
 
 LINE_CHARACTERS = 2**20
@@ -32,11 +33,19 @@ _PRIVILEGED = {
     "xargs": "-0 -r -t -d= -I= -L= -n= -P= --null --no-run-if-empty",
 }
 """Wrappers that a rule must allow too."""
-_OTHERS = """bundle bunx busybox caffeinate chroot chrt conda coproc direnv docker dotenv entr
-    fakeroot flock gdb ionice kubectl ltrace mise nix-shell noglob npx nsenter parallel pipenv pipx
-    pkexec pnpm podman poetry proxychains runuser screen script sg ssh strace su systemd-run taskset
-    tmux unbuffer unshare uv uvx valgrind watch xvfb-run yarn"""
+_OTHERS = """arch bundle bunx busybox caffeinate chronic chroot chrt conda coproc direnv docker
+    dotenv entr fakeroot flock gdb gtimeout ionice kubectl ltrace mise nix-shell noglob npx nsenter
+    parallel pipenv pipx pkexec pnpm podman poetry proxychains retry runuser screen script setarch
+    sg ssh sshpass strace su systemd-run taskset tmux torsocks trap unbuffer unshare uv uvx valgrind
+    watch wsl xcrun xvfb-run yarn"""
 """Programs that may run some of their arguments. Which ones is not worked out."""
+_RUNNERS = {
+    "git": "foreach bisect --exec -x",
+    "npm": "exec x",
+    "nix": "-c --command",
+    "fd": "-x -X",
+}
+"""Programs that do so if they are given one of these words."""
 _SHELLS = ("ash", "bash", "dash", "ksh", "sh", "zsh")
 _OTHER_SHELLS = ("cmd", "csh", "fish", "nu", "powershell", "pwsh", "tcsh")
 _DECLARING = ("declare", "export", "local", "readonly", "typeset")
@@ -126,8 +135,12 @@ def _with_inner(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
         yield command
         if program == "find":
             yield from _found(command, depth)
-        elif program in ("trap", *_OTHERS.split()) or _runs_git_commands(command):
+        elif program in _OTHERS.split() or _has_runner(command):
             yield from _guesses(command, depth)
+        elif ShellWord("--") in arguments and program != "git" and not only_reads(command):
+            after = arguments[arguments.index(ShellWord("--")) + 1 :]  # as in `op run -- COMMAND`
+            if after and after[0].known:
+                yield from _inner(command._replace(is_guess=True), after, min(depth, 2))
 
 
 def _in_shell(
@@ -196,11 +209,9 @@ def _guesses(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
             )
 
 
-def _runs_git_commands(command: ShellCommand) -> bool:
-    runners = {"foreach", "bisect", "--exec", "-x"}
-    return command.program == "git" and any(
-        e.text.partition("=")[0] in runners for e in command.words
-    )
+def _has_runner(command: ShellCommand) -> bool:
+    runners = _RUNNERS.get(command.program, "").split()
+    return any(each.text.partition("=")[0] in runners for each in command.words[1:])
 
 
 def _inner(outer: ShellCommand, words: Sequence[ShellWord], depth: int) -> Iterator[ShellCommand]:
@@ -213,7 +224,8 @@ def _unless_holds(place: str, word: ShellWord) -> ShellWord:
 
 
 def _is_a_file(word: ShellWord) -> bool:
-    return word.known and not word.text.startswith(("-", "/dev/", "/proc/"))
+    is_at_home = re.fullmatch(r'"?\$(HOME|\{HOME\})(/\.?\w[\w.-]*)+"?', word.text)
+    return bool(is_at_home) or (word.known and not word.text.startswith(("-", "/dev/", "/proc/")))
 
 
 def _is_harmless(setting: ShellWord, *, is_exported: bool) -> bool:

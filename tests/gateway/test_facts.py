@@ -120,7 +120,7 @@ def test_a_call_cannot_leave_out_its_facts_or_bring_its_own(gathered, admit):
     ("setup", "line"),
     [
         ("true", "git push -u origin main"),
-        ("true", "git push -o ci.skip --force-with-lease origin +side:other 2>&1 | tail -1"),
+        ("git -C ../remote config receive.advertisePushOptions 1", "git push -o a origin +side:b"),
         ("true", "git push origin main~:refs/heads/old tag v1"),
         ("true", "git push --all"),
         ("true", "git push origin --tags"),
@@ -134,7 +134,7 @@ def test_whatever_git_sends_was_among_the_facts(setup, line, sh, facts):
     sh("git commit -q --allow-empty -m two && git tag -am v1 v1 && git checkout -qb side")
     sh(f"git commit -q --allow-empty -m three && git checkout -q main && {setup}")
     found = facts(line)
-    sh(line.replace("git push", "git -c remote.origin.tagOpt=--no-tags push -q"))
+    sh(line)
     sent = set(sh("git -C ../remote for-each-ref --format='%(objectname)'").split())
     assert sent and sent <= set(found["commit"].split("; "))
     assert found["remote"] == "../remote"
@@ -151,7 +151,7 @@ def test_the_remote_is_the_one_that_git_would_use_without_its_password(sh, facts
     ("line", "more"),
     [
         ("git -C ../other push", {}),
-        ("git -C .. -C other push", {}),
+        ("git -C .. -C other push 2>&1 | tail -1", {}),
         ("cd .. && cd other; git status && git push && git commit -m next", {}),
         ("(cd ~/other && timeout 9 git push > log)", {}),
         (["bash", "-lc", "cd ../other && git push"], {}),
@@ -248,10 +248,12 @@ def test_a_fact_that_cannot_be_gathered_refuses_the_call(source, cause, facts, m
 
 def test_gathering_runs_none_of_the_agents_code_and_shows_it_no_secret(sh, facts, monkeypatch):
     sh("printf '#!/bin/sh\\ntouch ran' > git && chmod +x git && git config core.fsmonitor ./git")
-    monkeypatch.setenv("COWITNESS_PASSPHRASE", "secret")
+    monkeypatch.setenv("COWITNESS_PASSPHRASE", "hunter2")
     with monkeypatch.context() as patch:
         patch.setenv("PATH", f".:{os.environ['PATH']}")
-        shown = json.dumps([sys.executable, "-Ic", "import os; print('secret' in str(os.environ))"])
+        shown = json.dumps(
+            [sys.executable, "-Ic", "import os; print('hunter2' in str(os.environ))"]
+        )
         found = facts("deploy", own_rule(f'{{a = "git status -s", b = {shown}}}'))
     assert (found["a"], found["b"], sh("ls")) == ("?? git", "False", "git")
 
@@ -347,12 +349,19 @@ def test_kubectl_is_bound_to_its_cluster_and_manifests(sh, facts, tmp_path):
 
     assert target("kubectl delete pod a") == ["test", "https://test.invalid", "default"]
     assert target("kubectl --context live delete pod a") == ["live", "https://live.invalid", "shop"]
-    assert target("KUBECONFIG=~/other kubectl delete -nb pod a")[1:] == ["https://other.invalid", "b"]
+    assert target("KUBECONFIG=~/other kubectl delete -nb pod a")[1:] == [
+        "https://other.invalid",
+        "b",
+    ]
     lines = [f"kubectl apply {each}" for each in ("-f pod.yaml", "--filename=app", "-k app")]
     before = list(map(facts, lines))
     sh("sed -i s/Pod/Job/ pod.yaml app/pod.yaml")
-    assert all(facts(e)["manifests"] != old["manifests"] for e, old in zip(lines, before, strict=True))
-    assert "unknown" in facts("kubectl apply -f - <<'END'\nkind: Pod\nEND")
+    assert all(
+        facts(e)["manifests"] != old["manifests"] for e, old in zip(lines, before, strict=True)
+    )
+    assert "unknown" in facts("kubectl apply -f https://test.invalid/pod.yaml")
+    assert "unknown" not in facts("kubectl apply -f - <<'END'\nkind: $Pod\nEND")
+    assert "unknown" not in facts("cat <<END | kubectl apply -f -\nkind: Pod\nEND")
     for line in (
         "kubectl config use-context live && kubectl delete pod a",
         "cat pod.yaml | kubectl apply -f -",

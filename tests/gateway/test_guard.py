@@ -9,6 +9,7 @@ from cowitness.gateway.calls import ToolCall
 from cowitness.gateway.checks import check_approvers_are_elsewhere
 from cowitness.gateway.guard import guard
 from cowitness.ledger import CowitnessError, Ledger
+from cowitness.signing.signers.keyring import Keyring
 from tests.gateway.staging import PUSH, REFUND, agents_keyring, read_rules
 from tests.support import raises
 
@@ -141,7 +142,7 @@ cat rules.toml .claude/settings.json
 sed -n 1,5p rules.toml
 sed -i s/a/b/ notes.md
 awk '{print $1}' rules.toml
-python3 -m json.tool .claude/settings.json
+jq . .claude/settings.json
 cp rules.toml /tmp/copy.toml
 cp ../new/notes.md .
 cp -r src/. .
@@ -231,8 +232,6 @@ def test_a_hook_that_could_approve_refuses_until_the_keys_are_moved_as_it_says(l
 
 
 def test_a_signer_counts_as_the_keyring_does(ledger, tmp_path):
-    from cowitness.signing.signers.keyring import Keyring
-
     signers = {"resolver": Keyring(tmp_path / "ledger-keys").newest("resolver")}
     keys = agents_keyring(tmp_path)
     with (

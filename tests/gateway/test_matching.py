@@ -92,6 +92,7 @@ flock . sh -c "$(echo git push)"
 """.strip().split("\n")
 ELSEWHERE = ["sudo -u deploy git push", "ssh build 'cd site && git push'", "git-push"]
 ELSEWHERE += ["git -c alias.p=push p", "git submodule foreach 'git push'", "git push 'unclosed"]
+ELSEWHERE += ["op run -- git push", "npm exec -c 'git push'", "Git.exe push", "git -C $A log"]
 OTHERS = r"""
 grep -r "git push" .
 echo git push
@@ -111,6 +112,10 @@ bash build.sh
 . ./settings.sh
 find . -name push -exec cat {} +
 docker run --rm $IMAGE true
+git -C "$SITE" log
+grep -r -- git push
+. "$HOME/.no-such-file"
+cat - <<END⏎git push⏎END
 """.strip().split("\n")
 
 
@@ -210,6 +215,7 @@ def test_the_shortcut_for_plain_lines_reads_them_as_the_parser_does():
         ("export PATH=.; npm test", "denied"),
         ("PATH=.; npm test", "denied"),
         ("for PATH in .; do npm test; done", "denied"),
+        ("((PATH = 1)); npm test", "denied"),
         ("", "denied"),
     ],
 )
@@ -296,6 +302,8 @@ def test_a_servers_tool_is_named_only_by_its_own_name():
             ["app/page.tsx"],
         ),
         ("**/.env", [".env", "/a/.env"], ["a.env"]),
+        ("ci/**/*.yml", ["ci/a.yml", "ci/b/a.yml"], ["a.yml"]),
+        ("../keys/*", ["/work/keys/a"], ["keys/a"]),
         ("/etc", ["/etc/hosts", "//etc/hosts"], ["etc/hosts"]),
     ],
 )
@@ -328,6 +336,22 @@ def test_neither_dots_nor_links_lead_out_of_an_allowed_folder(tmp_path):
             assert fate(each, {"file_path": path}, "Edit", str(tmp_path)) == expected, path
 
 
+def test_output_goes_to_the_folder_in_which_the_line_runs():
+    denying = rules('tools.edit = {match.path = "config/*", allow = false}')
+    elsewhere = {"command": "echo > src/a", "dir_path": "../config"}
+    assert [fate(denying, each) for each in ("cd config && echo > a", elsewhere)] == ["denied"] * 2
+    allowing = 'tools.edit = {match.path = "src/*", allow = true}\n' + NPM.replace(
+        "npm test", "echo"
+    )
+    found = [fate(rules(allowing, "deny"), each) for each in ("echo > src/a", elsewhere)]
+    assert found == ["runs", "denied"]
+
+
+def test_allowing_one_name_of_a_tool_does_not_hide_the_rules_for_its_kind():
+    assert fate(rules("tools.Bash.allow = true\n" + PUSH), "git push") == "gated"
+    assert fate(rules(PUSH), {"cmd": "git push"}, "exec_command") == "gated"
+
+
 def test_each_item_of_a_list_is_judged():
     def listing(*paths):
         return {"files": [{"path": each} for each in paths]}
@@ -349,10 +373,11 @@ def test_each_item_of_a_list_is_judged():
         ('tools.shell = {runs = "a && b", allow = false}', "one program"),
         ('tools.shell = {runs = "", allow = false}', "one program"),
         ("tools.shell = {runs = [], allow = true}", "one or more"),
+        ('tools.edit = {match.path = "*.{a,b}", allow = false}', "give a list"),
         ('tools.edit = {runs = "rm", allow = false}', "runs no command"),
         ('tools.shell = {match.command = "a && b", allow = true}', "several commands"),
         ('tools.shell = {match.command = "git push:*", allow = false}', "runs = 'git push'"),
-        ('[[tools.shell]]\nruns = "git"\nallow = true\n' + PUSH, "rule 2 can never match"),
+        ('[[tools.shell]]\nruns = "git"\nallow = true\n' + PUSH, "rule 2, for git push, can never"),
         (
             NPM.replace("npm test", "git ")
             + NPM.replace("npm test", "git push").replace("true", "false"),

@@ -14,6 +14,7 @@ from cowitness.common.errors import missing_extra
 from cowitness.common.places import is_folder, locate
 from cowitness.common.text import quoted
 from cowitness.gateway.checks import check_approvers_are_elsewhere
+from cowitness.gateway.facts.reading import RULE_SETS, rule_set
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.hook.answering import Hook
 from cowitness.gateway.hook.hosts import HOSTS
@@ -98,8 +99,10 @@ def proxy(
 
     upstream = upstream_of(command, header_env or ())
     gatekeeper = Gatekeeper(call.ledger, Rules.read(str(rules_file)))
-    with mistake_at(str(rules_file)):
+    try:
         gatekeeper.rules.require_no_facts()
+    except ValueError as error:
+        raise InvalidInput("bad-rules", f"Invalid rules for a proxy: {error}.") from None
     gatekeeper.check_rules()
     if notice := gatekeeper.rules.shadow_notice():
         _remark(notice)
@@ -115,6 +118,17 @@ def proxy(
 
     code = asyncio.run(relay())
     raise CommandExit(code if code >= 0 else 128 - code)
+
+
+@commands.add("rules")
+def rules(
+    name: Annotated[str, Argument(metavar="SET", help=f"One of {', '.join(RULE_SETS)}.")],
+) -> None:
+    """Print a rule set for a hook, which a rules file takes in with use.SET = "POLICY"."""
+    try:
+        print(rule_set(name), end="")
+    except ValueError as error:
+        raise InvalidInput("bad-usage", f"{error}.") from None
 
 
 def _remark(text: str) -> None:
