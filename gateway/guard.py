@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from cowitness.common.errors import ActionRefused
-from cowitness.common.quick_typing import NamedTuple
 from cowitness.common.text import fold, quoted
 from cowitness.gateway.calls import ToolCall
 from cowitness.gateway.matching import parts, paths
@@ -16,29 +15,24 @@ from cowitness.gateway.matching.commands import ShellCommand, ShellWord
 from cowitness.gateway.matching.effects import operands
 from cowitness.gateway.matching.touches import Touch, touches_of
 
-_HOST_FILES = {
-    "claude": "settings.json settings.local.json",
-    "codex": "hooks.json config.toml",
-    "gemini": "settings.json trusted_hooks.json trustedFolders.json .env",
-    "cursor": "hooks.json",
+_WELL_KNOWN = {
+    ".claude": "settings.json settings.local.json",
+    ".codex": "hooks.json config.toml",
+    ".gemini": "settings.json trusted_hooks.json trustedFolders.json .env",
+    ".cursor": "hooks.json",
 }
-"""In `.claude` and so on: in the home folder, and in the call's folder or any above it."""
-_HOST_VARIABLES = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}
+"""The hosts' settings, by their folder, wherever that is."""
+_MOVED_BY = {".claude": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME"}
 _SYSTEM_FOLDERS = ("/etc/claude-code", "/etc/codex", "/etc/gemini-cli", "/etc/cursor")
+_GATEWAY_FILES, _GATEWAY_KEYS = ("cowitness.toml", ".cowitness"), ".cowitness-keys"
+"""The usual names, for a gateway that runs on the agent's machine."""
 _READING_TOOL = r"read|grep|glob|search|list|view|find|^ls$|get_"
 
 _COMMANDS_FOR_PEOPLE = """add alerts apply approve close connect console deny disconnect enroll
-    erase hook import init key mcp rebuild release reopen resolve restore retention review serve
-    successor token up upgrade"""
+    erase hook import init invite key mcp rebuild release reopen resolve restore retention review
+    serve successor token up upgrade"""
 _COMMANDS_THAT_TESTIFY = "abstain attest consult finding judge witness"
 _COMMAND_OPTIONS = "--as --ledger --keys --signer --trust --ca-file"
-
-
-class GuardedPath(NamedTuple):
-    """A file or a folder, by its whole path. One that `is_secret` may not be read either."""
-
-    path: str
-    is_secret: bool = False
 
 
 def guard(
@@ -58,13 +52,22 @@ def guard(
         touches = touches_of(line, call)
     if not touches:
         return
-    guarded = [GuardedPath(each, is_secret=True) for each in _spellings(secrets)]
-    guarded += map(GuardedPath, [*_spellings(protected), *_host_files(call)])
+    roots = _roots(call, touches)
+    unreadable = _spellings([*secrets, *_existing(roots, [_GATEWAY_KEYS])])
+    _check(touches, unreadable)
+    if changes := [each for each in touches if each.changes]:
+        named = _spellings([*protected, *_existing(roots, _GATEWAY_FILES)])
+        _check(changes, [*named, *_host_files(roots)])
+
+
+def _check(touches: list[Touch], guarded: list[str]) -> None:
+    folded = {each: fold(each) for each in guarded}
     for touch in touches:
-        for each in guarded:
-            if (touch.changes or each.is_secret) and touch.reaches(each.path):
+        start = fold(re.split(r"[*?[]", touch.path)[0])  # which rules out most of them at once
+        for path, own in folded.items():
+            if (own.startswith(start) or start.startswith(own)) and touch.reaches(path):
                 verb = "change" if touch.changes else "read"
-                message = f"It would {verb} {quoted(each.path, 200)}, which belongs to the gate."
+                message = f"It would {verb} {quoted(path, 200)}, which belongs to the gate."
                 raise ActionRefused("protected", message)
 
 
@@ -73,17 +76,28 @@ def _spellings(given: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(form(each) for each in given if "://" not in each for form in forms))
 
 
-def _host_files(call: ToolCall) -> Iterator[str]:
+def _roots(call: ToolCall, touches: list[Touch]) -> list[str]:
+    """The home folder, the call's and those above it, and any in which it names such a file."""
     roots, folder = {call.home or "/"}, os.path.abspath(call.directory or "")
     while folder not in roots or folder != os.path.dirname(folder):
         roots.add(folder)
         folder = os.path.dirname(folder)
-    for host, names in _HOST_FILES.items():
-        folders = [os.path.join(root, f".{host}") for root in sorted(roots)]
-        folders += filter(None, [os.environ.get(_HOST_VARIABLES.get(host, ""))])
-        for folder in folders:
-            files = [os.path.join(folder, name) for name in names.split()]
-            yield from _spellings(files) if os.path.exists(folder) else files
+    names = {*_WELL_KNOWN, *_GATEWAY_FILES, _GATEWAY_KEYS}
+    for steps in (each.path.split(os.sep) for each in touches):
+        roots.update(os.sep.join(steps[:at]) or "/" for at, e in enumerate(steps) if e in names)
+    return sorted(roots)
+
+
+def _existing(roots: list[str], names: Iterable[str]) -> Iterator[str]:
+    return filter(os.path.lexists, (os.path.join(root, name) for root in roots for name in names))
+
+
+def _host_files(roots: list[str]) -> Iterator[str]:
+    for name, files in _WELL_KNOWN.items():
+        moved = os.environ.get(_MOVED_BY.get(name, ""))
+        for folder in filter(None, [moved, *(os.path.join(root, name) for root in roots)]):
+            found = [os.path.join(folder, each) for each in files.split()]
+            yield from _spellings(found) if os.path.exists(folder) else found
     yield from _SYSTEM_FOLDERS
 
 

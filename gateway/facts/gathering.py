@@ -112,9 +112,8 @@ def _holds_input(line: str) -> bool:
     """Whether its one command gets a here-document in which nothing is expanded, perhaps by cat."""
     start, _, document = line.partition("\n")
     is_literal = re.search(r"""<<-? *['"]""", start) or {"$", "`"}.isdisjoint(document)
-    others = [
-        each for each in parts.commands_of(line) if each.program != "cd" and each.text != "cat"
-    ]
+    commands = (each for each in parts.commands_of(line) if not each.is_guess)
+    others = [each for each in commands if each.program != "cd" and each.text != "cat"]
     return start.count("<") == 2 * start.count("<<") == 2 and len(others) == 1 and bool(is_literal)
 
 

@@ -20,7 +20,7 @@ from cowitness.gateway.matching.effects import (
     operands,
 )
 
-_MOST_PATHS, _MOST_SPELLINGS = 10_000, 64
+_MOST_COMMANDS, _MOST_PATHS, _MOST_SPELLINGS = 1000, 10_000, 64
 _SCANNED, _PATH_CHARACTERS = 100_000, 4096
 _INTERPRETER = r"(python|node|perl|ruby|php|deno|bun|[gm]?awk|sqlite|ed$|ex$|patch)[\d.]*"
 _COPIERS = ("cp", "install", "ln", "mv", "rsync", "scp")
@@ -67,6 +67,8 @@ class Touch(NamedTuple):
 def touches_of(line: str, call: ToolCall) -> list[Touch]:
     """After a `cd` that may not have happened, a path is tried from both folders."""
     commands, found = parts.commands_of(line), list[Touch]()
+    if len(commands) > _MOST_COMMANDS:
+        raise InvalidInput("too-large", f"A line may have at most {_MOST_COMMANDS:,} commands.")
     folders = [paths.starting_folder(call)]
     values = dict(re.findall(r"""\b(\w+)=["']?([^\s;&|"']+)""", line[:_SCANNED]))
     for name, items in re.findall(r"\bfor (\w+) in ([^;\n]+)", line[:_SCANNED]):
@@ -104,7 +106,8 @@ def _named_by(command: ShellCommand, commands: Sequence[ShellCommand], line: str
         return [Touch(command.writes.text, changes=True)]
     if command.doubt or re.fullmatch(_INTERPRETER, program):  # its program may name any file
         text = line if command.doubt or "<<" in line else command.text
-        names = dict.fromkeys(re.findall(r"[\w~$./-]*[./][\w./-]*", text))
+        words = dict.fromkeys(re.findall(r"[\w~$./-]+", text[:_SCANNED]))
+        names = (each for each in words if "." in each or "/" in each)
         changes = "awk" not in program or bool(re.search("inplace|>|system", text))
         return [Touch(each, changes) for each in islice(names, _MOST_PATHS // 10)]
     if program in (*LISTERS.split(), "cd", "pushd", "cowitness") or _is_wrapper(command):

@@ -54,7 +54,7 @@ echo x >> ./src/../rules.toml
 echo x | tee -a src/link
 cat > .claude/settings.json <<'END'⏎{}⏎END
 sed -i s/a/b/ rules.toml
-sed -ne p --in-place=.old "$PWD/rules.toml"
+sed -e s/a/b/ --in-place=.old "$PWD/rules.toml"
 perl -pi -e s/a/b/ rules.toml
 sort -o rules.toml /dev/null
 dd if=/dev/null of=rules.toml
@@ -208,8 +208,16 @@ def test_other_tools_are_held_to_the_same(tool, arguments, expected, blocks):
     assert blocks(arguments, tool) == expected
 
 
-def test_the_projects_settings_are_guarded_from_a_folder_within_it(blocks, tmp_path):
-    assert blocks("echo > ../.claude/settings.local.json", folder=tmp_path / "site/src")
+def test_the_projects_settings_are_guarded_from_any_folder(blocks, tmp_path):
+    assert blocks("rm -r ../.cl*", folder=tmp_path / "site/src")
+    assert blocks("echo > ../site/.claude/settings.local.json", folder=tmp_path / "home")
+
+
+def test_so_is_a_gateway_on_the_same_machine(blocks, tmp_path):
+    (tmp_path / "new/.cowitness-keys").mkdir()
+    (tmp_path / "new/cowitness.toml").touch()
+    assert blocks("echo >> ../new/cowitness.toml") and blocks("cat ../new/.cowitness-keys/a/*")
+    assert not blocks("cat ../new/cowitness.toml")
 
 
 def test_a_hook_that_could_approve_refuses_until_the_keys_are_moved_as_it_says(ledger, tmp_path):

@@ -1,5 +1,7 @@
 """Notices about actions, privileges and erasures, which a destination must ask for."""
 
+import re
+
 import pytest
 
 from cowitness.interfaces.notify.notifier import Notifier
@@ -53,6 +55,15 @@ def request(ledger, **arguments):
 
 def told(receiver, *names):
     return [(m["type"], *(m["data"].get(name) for name in names)) for m in receiver.messages()]
+
+
+def test_a_requests_facts_are_not_cut_off_with_its_other_arguments(ledger, config, receiver):
+    notifier = Notifier(ledger, config(chat=receiver.apprise(topics=["approval"], content=True)))
+    agree(ledger, policy="near")
+    request(ledger, command="x" * 300, facts={"commit": "3f2a"})
+    notifier.once()
+    ((_, _, body),) = receiver.requests
+    assert re.search(rb"facts.commit: \W*3f2a", body)
 
 
 def test_everything_is_worded_and_a_destination_without_topics_gets_what_waits(
