@@ -56,6 +56,7 @@ class Example:
         eventually(lambda: all(map(self._listens, self.ports.values())))
         self.ledger = self._stack.enter_context(Ledger(self.folder / ".cowitness"))
         self._stack.callback(self.ledger.verify)
+        eventually(lambda: "on-call" in (each.name for each in self.ledger.principals()))
         self.ledger.add_key("on-call")
 
     def start_up(self):
