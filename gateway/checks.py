@@ -7,6 +7,7 @@ cause, which an agent may read too. The remedy goes in the hint, which only the 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from cowitness.common.text import fold, listing, printable, quoted
 from cowitness.consensus import ConsensusPolicy, parties
@@ -92,9 +93,11 @@ def check_approvers_are_elsewhere(ledger: Ledger, rules: Iterable[tuple[str, Gat
         return
     steps = []
     if files := [str(file) for _, file in held if file]:
+        step = f"mv {shlex.join(files)} FOLDER/"
+        if (own := Path(files[0]).parent.with_name("ledger")).is_dir():  # every writer needs it
+            step += f" && cp -Rp {shlex.quote(str(own))} FOLDER/"
         steps.append(
-            "Move their keys to another user or machine, and name that folder with --keys when you "
-            f"approve: mv {shlex.join(files)} FOLDER/"
+            f"Move their keys to a FOLDER of another user's, who names it with --keys: {step}"
         )
     if len(files) < len(held):
         steps.append("Start the agent's host without their signers: env -u SSH_AUTH_SOCK HOST")

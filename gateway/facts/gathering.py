@@ -2,6 +2,7 @@
 
 import os.path
 import re
+from collections.abc import Iterator
 
 from cowitness.common.errors import ActionRefused
 from cowitness.common.text import printable, quoted
@@ -87,13 +88,10 @@ def _gated_command(
     own = (gated or commands)[0]
     if own.timing == "nested" or not all(word.known for word in (*own.words, *own.settings)):
         raise no_facts(f"{quoted(own.text, 200)} has an expansion, or is inside another command")
-    is_past = False
-    for each in commands:
-        if each is own:
-            is_past = True
-        elif wanted.match.reads_command and each in gated:
-            raise no_facts("the line has several commands that each need their own facts")
-        elif not (only_reads(each) or (is_past and _comes_later(each))):
+    if wanted.match.reads_command and len(gated) > 1:
+        raise no_facts("the line has several commands that each need their own facts")
+    for each in _before_or_beside(own, commands):
+        if each.settings or not only_reads(each) or "/" in each.words[0].text:
             raise no_facts(f"{quoted(each.text, 200)} may change it before the command runs")
     if not gated and only_commands.runs:
         raise no_facts(f"{quoted(own.text, 200)} may run the command elsewhere")
@@ -121,9 +119,15 @@ def _clears_variables(command: ShellCommand) -> bool:
     return command.program == "env" and any(e.text.startswith("-") for e in command.words[1:2])
 
 
-def _comes_later(command: ShellCommand) -> bool:
-    """A file that takes the output is emptied first, but then the command fails or does less."""
-    return command.timing == "in turn" or command.writes is not None or command.program == "tee"
+def _before_or_beside(own: ShellCommand, commands: list[ShellCommand]) -> Iterator[ShellCommand]:
+    """The other commands that may start before it has ended, and the files that they write."""
+    at, is_later = commands.index(own), True
+    yield from commands[:at]
+    for each in commands[at + 1 :]:
+        if not each.writes:  # a file is written when the command before it runs
+            is_later = each.timing == "in turn"
+        if not is_later:
+            yield each
 
 
 def _folder(call: ToolCall, moves: list[str], options: list[str]) -> str:

@@ -13,9 +13,8 @@ from cowitness.gateway.matching.commands import ShellCommand, ShellWord, Timing
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_PLAIN_PIECE = (
-    r"""(?:[-A-Za-z0-9_./:@%+,=]++|'[^']*+'|"[^"$`\\]*+")++|&&|\|\|?|;|2>&1(?!\S)|[ \t]++"""
-)
+_PLAIN_WORD = r"""(?:[-A-Za-z0-9_./:@%+,=*?~^]++|'[^']*+'|"[^"$`\\]*+")++"""
+_PLAIN_PIECE = rf"2>&1(?![^\s;|&])|[0-9]*+>>?+|{_PLAIN_WORD}|&&|\|\|?|;|[ \t]++"
 _QUOTING = r"""(?s)'[^']*'|"(?:[^"\\$`]|\\.)*"|\\.|[^'"\\$`*?[{(]+|\{\}|\[$"""
 _RESERVED = {"case", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if", "in"}
 _RESERVED |= {"select", "then", "until", "while", "{", "}", "!"}
@@ -26,6 +25,7 @@ _ONE_LINE = {"command", "declaration_command", "unset_command", "variable_assign
 _ONE_LINE |= {"file_redirect", "herestring_redirect", "redirected_statement"}
 _SEQUENCES = ("program", "list", "pipeline", "redirected_statement", "heredoc_redirect")
 _UNPARSED = "it cannot be parsed"
+_STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _WRITES = (">", ">>", "&>", "&>>", ">|", ">&", "<>")
 
 
@@ -54,24 +54,28 @@ def _unquoted(piece: str) -> str:
 
 
 def _split_plain(line: str) -> list[ShellCommand] | None:
-    """For a line of words, quotes and separators. The parser would double the hook's time."""
-    tokens = re.findall(_PLAIN_PIECE, line)
-    if "".join(tokens) != line:
+    """For a line of words, separators and `>`. The parser would double the hook's time."""
+    pieces = re.findall(_PLAIN_PIECE, line)
+    if "".join(pieces) != line:
         return None
-    commands: list[list[str]] = [[]]
-    joints = [";"]
-    for token in (each for each in tokens if each != "2>&1" and not each.isspace()):
-        if token in _SEPARATORS:
-            commands.append([])
-            joints.append(token)
+    found: list[ShellCommand] = []
+    words, files, joint = list[str](), list[str](), ";"
+    unread = (each for each in [*pieces, ";"] if each != "2>&1" and not each.isspace())
+    for piece in unread:
+        if piece.endswith(">"):
+            files.append(next(unread))
+            if files[-1] in _SEPARATORS or files[-1].endswith(">"):
+                return None
+        elif piece not in _SEPARATORS:
+            words.append(piece)
+        elif not words or words[0] in _RESERVED:
+            return None
         else:
-            commands[-1].append(token)
-    if not all(words and words[0] not in _RESERVED for words in commands):
-        return None
-    return [
-        _command(words)._replace(timing="beside" if "|" in before or after == "|" else "in turn")
-        for words, (before, after) in zip(commands, pairwise([*joints, ";"]), strict=True)
-    ]
+            timing: Timing = "beside" if "|" in joint or piece == "|" else "in turn"
+            found.append(_command(words)._replace(timing=timing))
+            found += (ShellCommand.writing(*word_of(e)) for e in files if e not in _STREAMS)
+            words, files, joint = [], [], piece
+    return found
 
 
 def _command(sources: Sequence[str]) -> ShellCommand:
@@ -156,7 +160,7 @@ def _written(redirect: "Node") -> Iterator[ShellCommand]:
     if operator in _WRITES and target and target.type != "process_substitution":
         file = word_of(_text(target))
         is_stream = operator == ">&" and file.text.rstrip("-").isdigit()
-        if not (is_stream or file.text in ("/dev/null", "/dev/stdout", "/dev/stderr")):
+        if not (is_stream or file.text in _STREAMS):
             yield ShellCommand.writing(*file)
 
 

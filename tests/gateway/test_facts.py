@@ -171,6 +171,8 @@ git commit -am x && git push
 echo a > .git/HEAD; git push
 git push & git commit -am x
 git push | git commit -am x
+git push | echo a > .git/HEAD
+./cat a && git push
 git push origin $(git commit -am x)
 git push origin $BRANCH
 git push origin main && git push origin side

@@ -237,6 +237,7 @@ def test_a_hook_that_could_approve_refuses_until_the_keys_are_moved_as_it_says(l
     check()
     with Ledger(tmp_path / "ledger", keys=mine) as theirs:
         assert theirs.check_signer(by="resolver").human
+        theirs.enroll("newcomer", roles=["witness"])
 
 
 def test_a_signer_counts_as_the_keyring_does(ledger, tmp_path):

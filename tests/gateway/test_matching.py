@@ -175,15 +175,23 @@ def test_no_scrambled_line_pushes_unseen(pushes):
 def test_the_shortcut_for_plain_lines_reads_them_as_the_parser_does():
     choose, pieces = random.Random(2), ["git", "-C", "a/b", "'x y'", '"a;b"', "A=1", "&&", "|", ";"]
     lines = (
-        " ".join(choose.choices([*pieces, "2>&1", "if"], k=choose.randint(1, 6)))
+        " ".join(
+            choose.choices(
+                [*pieces, "2>&1", "if", "*.py", "~/a", "2>/dev/null", ">> b"],
+                k=choose.randint(1, 6),
+            )
+        )
         for _ in range(2000)
     )
     plain = {line: found for line in lines if (found := syntax._split_plain(line))}
     parsed = {line: list(syntax._parse(line)) for line in plain}
     alike = [line for line in plain if plain[line] == parsed[line]]
-    assert len(alike) > 200
+    assert len(alike) > 200 and any("2>&1" in line and ">>" in line for line in alike)
     for line in plain.keys() - alike:  # the parser gives up, or gives each assignment alone
-        words = [[word for each in found[line] for word in each.words] for found in (plain, parsed)]
+        words = [
+            sorted(word for each in found[line] for word in each.words or [each.writes] if word)
+            for found in (plain, parsed)
+        ]
         assert any(each.doubt for each in parsed[line]) or words[0] == words[1], line
 
 
