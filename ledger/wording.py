@@ -9,7 +9,8 @@ apart and a terminal can cut long ones. A `Fact` is a row: a term, and a phrase.
     Its story    step_facts
     A ruling     ruling, ruling_effects
     An attempt   attempt_state, attempt_facts, action_line, basis
-    A request    request_state, request_facts, request_terms, request_line, request_fate
+    A request    request_state, request_facts, request_terms, request_line, request_fate,
+                 claim_source
 """
 
 import json
@@ -378,13 +379,24 @@ def request_line(request: ApprovalRequest) -> str:
     return f"{request.action} by {request.by}, with {arguments}: {state}"
 
 
+def claim_source(status: Status, actor: str) -> Phrase:
+    """Whose word an event's claim rests on, for someone who is asked to approve acting on it."""
+    spoke = [each.name for each in (*status.witnesses, *status.oracles) if each.statements]
+    if spoke == [actor] and not status.ruling:
+        return Phrase("Only ", names(actor), " itself says so.")
+    return Phrase(
+        Phrase("Witnesses: ", names(*spoke), ".") if spoke else "No witness spoke.",
+        Phrase(" Dissenting: ", names(*status.dissenters), ".") if status.dissenters else None,
+        Phrase(" ", ruling(status.ruling)) if status.ruling else None,
+    )
+
+
 def request_fate(story: RequestStory) -> Phrase:
     """How a request stands with the gate, or what became of it."""
     actor, request, attempt = names(story.by), story.open, story.attempt
     if attempt:
-        how = Phrase(f"started at {when(attempt.time)}, and is {attempt_state(attempt.state)}.")
-        if attempt.state in ("failed", "unknown"):
-            how = Phrase(f"started at {when(attempt.time)}, and {attempt_state(attempt.state)}.")
+        verb = "" if attempt.state in ("failed", "unknown") else "is "
+        how = f"started at {when(attempt.time)}, and {verb}{attempt_state(attempt.state)}."
         if story.state == "started":
             return Phrase("It ", how)
         return Phrase("It did not run. Another call of the action by ", names(attempt.by), " ", how)
@@ -400,7 +412,8 @@ def request_fate(story: RequestStory) -> Phrase:
     if request.state == "approved" and besides:
         return Phrase(f"It is approved, but cannot start yet. {besides}")
     if request.state == "approved":
-        return Phrase("It is approved, and starts when ", actor, " next tries it.")
+        sound = ", if the memories that it cites are still sound" if story.memories else ""
+        return Phrase("It is approved, and starts when ", actor, f" next tries it{sound}.")
     lacking = request.needed - len(request.approvals)
     more = counted(lacking, "more approval" if request.approvals else "approval")
     needs = [

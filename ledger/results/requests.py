@@ -48,6 +48,7 @@ class RequestStory(View):
     labels: dict[str, str]
     arguments: Any
     claim: dict[str, Any] | None
+    memories: list[str]
     max_age: str | None
     answers: list[GivenAnswer]
     open: ApprovalRequest | None
@@ -88,6 +89,7 @@ def story_of(loaded: LoadedEvent, contents: Contents, request: str) -> RequestSt
         labels=dict(state.manifest.record.labels),
         arguments=contents.document(state, entry).get("arguments"),
         claim=loaded.claim(contents, asked.basis.fields, asked.basis.policy),
+        memories=list(record.memories),
         max_age=state.rule(record.action, registry, loaded.size).max_age,
         answers=[
             GivenAnswer(

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from cowitness.common.errors import InvalidInput, Refused, Unavailable
@@ -12,7 +12,6 @@ from cowitness.consensus.memory.pairs import PairState, unknown_conflict
 from cowitness.consensus.records.memory import Settlement, pair_id
 from cowitness.ledger.declarations import verb
 from cowitness.ledger.retries import retry_on
-from cowitness.ledger.verbs.batch import listed
 from cowitness.memory.backends.messages import CheckedSlice, Supersession
 from cowitness.memory.detection import values_differ
 from cowitness.memory.linking.links import same_key
@@ -66,7 +65,7 @@ class ConflictVerbs(RoomVerbs):
         conflict: str,
         *,
         keep: str,
-        only: Iterable[str] = (),
+        only_pair: bool = False,
         reason: str | None = None,
         by: str | None = None,
     ) -> Conflict:
@@ -77,7 +76,7 @@ class ConflictVerbs(RoomVerbs):
 
         Args:
             keep: The id of the memory that stands.
-            only: The ids of the memories that you read. No other value under the key is superseded.
+            only_pair: Leave the key's other values contested, and sign for these two alone.
 
         Returns the `Conflict`, with the ids of those superseded.
         Raises `not-in-conflict` if `keep` is neither side, or what `dismiss` raises.
@@ -94,8 +93,7 @@ class ConflictVerbs(RoomVerbs):
         notes = loader.notes(loader.memories([keep, other]))
         if len(notes) == 2 and same_key(*notes.values()):
             plan = self._backend.link_rivals(loader.reader, pair.id, keep).items
-            if read := set(listed(only)):
-                plan = [each for each in plan if read | {keep, other} >= {each.memory, each.stands}]
+            plan = [] if only_pair else plan  # they are linked all the same, so none goes unnoticed
             _check_rivals(loader, keep, plan)
         plan.append(Supersession(memory=other, stands=keep))
         ids = [pair_id(each.memory, each.stands) for each in plan]

@@ -107,7 +107,7 @@ def test_a_corrected_call_is_approved_and_then_stranded(ledger, serve, visit, ex
     ledger.add_policy(policy(blind=True), replace=True)
     page.get_by_role("link", name="Requests").click()
     page.get_by_role("main").get_by_label("Show").select_option("Stranded: cannot run")
-    expect(page.get_by_role("list", name="Requests")).to_contain_text("has changed how events")
+    expect(page.get_by_role("list", name="Requests")).to_contain_text("policy-changed")
 
 
 def test_a_denial_is_withdrawn_with_no_request_and_after_leaving_the_team(

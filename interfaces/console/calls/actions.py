@@ -5,10 +5,10 @@ person, or None if it would not.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Literal
 
 from cowitness.consensus.format.model import Digest
+from cowitness.interfaces.console.arguments import argument_rows
 from cowitness.interfaces.console.calls.base import (
     ANY_REASON,
     CallFilter,
@@ -21,7 +21,7 @@ from cowitness.interfaces.console.calls.base import (
     position,
     why_not,
 )
-from cowitness.ledger import Action, CowitnessError, Ledger, Refused, Snapshot, wording
+from cowitness.ledger import Action, Ledger, Refused, Snapshot, wording
 
 
 class ActionCalls(Calls):
@@ -60,13 +60,9 @@ class ActionCalls(Calls):
     def release(
         self, event: str, action: str, seen: Digest, reason: str, verdict: int | None = None
     ) -> Json:
-        """`seen` is the attempt that was shown. With `verdict` it reviews too."""
-        receipt = self._as_shown(event, verdict).release(event, action, reason=reason, seen=seen)
-        if verdict is not None:
-            # The release stands whatever becomes of this, and the action then stays listed.
-            with suppress(CowitnessError):
-                self.review(event, action, verdict, reason)
-        return receipt.to_json()
+        """`seen` is the attempt that was shown, and `verdict` as for `review`."""
+        ledger = self._as_shown(event, verdict)
+        return ledger.release(event, action, reason=reason, seen=seen).to_json()
 
     def review(self, event: str, action: str, verdict: int, reason: str) -> Json:
         """`verdict` is the entry of the verdict that stood when the action was shown."""
@@ -101,7 +97,8 @@ def action_row(shown: Snapshot[Ledger], attempt: Action) -> Json:
     return attempt.to_json() | {
         "standing": wording.attempt_state(attempt.state),
         "basis": wording.basis(attempt),
-        "facts": fact_rows(wording.attempt_facts(attempt)),
+        "facts": fact_rows(e for e in wording.attempt_facts(attempt) if e[0] != "Arguments"),
+        "arguments": argument_rows(attempt.arguments),
         "seen": seen,
         "erased": shown.erased,
         "review": shown.verdict_index if unreviewed else None,

@@ -1,18 +1,15 @@
 """Browsing and searching shared memory, settling its conflicts, and deprecating."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
-from cowitness.common.text import fold
 from cowitness.consensus.records.memory import is_memory_id
 from cowitness.interfaces.console.calls.base import PAGE, Calls, Json, parts, position
 from cowitness.interfaces.console.differences import marked
 from cowitness.interfaces.console.excerpts import Excerpts
 from cowitness.ledger import Ledger
-from cowitness.memory import Conflict, Memory, SharedMemory
-
-_RIVALS_SHOWN = 20
+from cowitness.memory import Conflict, Ending, Memory, SharedMemory
 
 
 class MemoryCalls(Calls):
@@ -45,16 +42,16 @@ class MemoryCalls(Calls):
     def memory_evidence(self, memory: str, digest: str) -> bytes:
         return self._memory.evidence(memory, digest, by=self._name)
 
-    def keep(self, conflict: str, memory: str, reason: str, only: list[str]) -> Json:
-        """`only` are the memories that were shown. No other is superseded."""
-        settle = self._memory.resolve
-        return settle(conflict, keep=memory, only=only, reason=reason, by=self._name).to_json()
+    def keep(self, conflict: str, memory: str, reason: str) -> Json:
+        """It supersedes only the other side that was shown, and not all values under their key."""
+        settle = partial(self._memory.resolve, keep=memory, only_pair=True)
+        return _entry(settle(conflict, reason=reason, by=self._name).closed)
 
     def dismiss(self, conflict: str, reason: str) -> Json:
-        return self._memory.dismiss(conflict, reason=reason, by=self._name).to_json()
+        return _entry(self._memory.dismiss(conflict, reason=reason, by=self._name).closed)
 
     def deprecate(self, memory: str, reason: str) -> Json:
-        return self._memory.deprecate(memory, reason=reason, by=self._name).to_json()
+        return _entry(self._memory.deprecate(memory, reason=reason, by=self._name).ended)
 
     def _newest(
         self, what: Literal["memories", "links", "conflicts"], room: str | None, skip: int
@@ -66,25 +63,18 @@ class MemoryCalls(Calls):
     def _memory_rows(self, found: Sequence[Memory | Conflict]) -> list[Json]:
         """`barred` says why the person cannot deprecate a memory, or settle a conflict."""
         refusals = self._memory.refusals(found, by=self._name)
-        under_key = cache(self._under_key)
-        return [_row(each, under_key) | {"barred": refusals.get(each.id)} for each in found]
-
-    def _under_key(self, room: str, key: str) -> list[Json]:
-        found = self._memory.recall(room=room, key=key, limit=_RIVALS_SHOWN, by=self._name)
-        live = (each for each in found.memories if each.id in found.matched)
-        return [{"id": each.id, "author": each.author, "text": each.text} for each in live]
+        return [_row(each) | {"barred": refusals.get(each.id)} for each in found]
 
 
-def _row(found: Memory | Conflict, under_key: Callable[[str, str], list[Json]]) -> Json:
-    """An open conflict's `rivals` are the other memories that settling it could supersede."""
+def _entry(ending: Ending | None) -> Json:
+    return {"index": ending and ending.index}
+
+
+def _row(found: Memory | Conflict) -> Json:
     if isinstance(found, Memory):
         return _shown(found, None)
-    first, second = found.memories
-    key = None if found.closed else first.key
-    keyed = under_key(found.room, key) if key and fold(key) == fold(second.key or "") else []
     return found.to_json() | {
-        "rivals": [each for each in keyed if each["id"] not in (first.id, second.id)],
-        "erased": None in (first.text, second.text),
+        "erased": any(each.text is None for each in found.memories),
         "memories": list(map(_shown, found.memories, found.memories[::-1])),
         "finding": parts(found.finding),
         "ending": found.closed and parts(found.closed.phrase),

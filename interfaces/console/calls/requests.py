@@ -17,7 +17,7 @@ from cowitness.interfaces.console.calls.base import (
     parts,
     why_not,
 )
-from cowitness.ledger import ApprovalRequest, Ledger, Snapshot, wording
+from cowitness.ledger import ApprovalRequest, Ledger, RequestStory, Snapshot, wording
 
 Write = Callable[[Ledger], object]
 Show = Literal["mine", "waiting", "approved", "denied", "stranded", "all"]
@@ -39,26 +39,27 @@ class RequestCalls(Calls):
         )
 
     def request(self, event: str, request: str) -> Json:
-        """`choices` has, for each that the person can give, how the request would then stand."""
+        """`choices` has, for each answer that the person can give, how it would then stand.
+
+        The `outlook` is the same without its words. It changes only when something has happened.
+        """
         shown = self._ledger.snapshot(event, by=self._name)
         story, status = shown.request(request), shown.ledger.status(event)
         last = self._ledger.request_before(story, shown, by=self._name)
         writes = _writes(story.open, self._name) if story.open else {}
         barred = {answer: why_not(shown, write) for answer, write in writes.items()}
+        after = {e: shown.request(request, after=writes[e]) for e in writes if not barred[e]}
         return {
             **{name: value for name, value in story.to_json().items() if name != "open"},
             "arguments": argument_rows(story.arguments, last and last.arguments),
             "claim": argument_rows(story.claim, last and last.claim),
-            "witnesses": [each.name for each in status.witnesses if each.statements],
+            "source": parts(wording.claim_source(status, story.by)),
             "last": last and {"event": last.event, "request": last.request, "state": last.state},
             "fate": parts(wording.request_fate(story)),
             "terms": fact_rows(wording.request_terms(story.open) if story.open else ()),
             "barred": barred.get("approve"),
-            "choices": {
-                answer: parts(wording.request_fate(shown.request(request, after=write)))
-                for answer, write in writes.items()
-                if not barred[answer]
-            },
+            "choices": {e: parts(wording.request_fate(then)) for e, then in after.items()},
+            "outlook": {e: _outlook(then) for e, then in {"now": story, **after}.items()},
         }
 
     def _open_requests(
@@ -76,13 +77,18 @@ class RequestCalls(Calls):
         return bool(request.state == "waiting" and helps and approve and not shown.refusal(approve))
 
 
+def _outlook(story: RequestStory) -> list[object]:
+    counts = story.open and [len(story.open.approvals), story.open.needed]
+    return [story.state, counts, story.refusal and story.refusal.code]
+
+
 def request_row(request: ApprovalRequest) -> Json:
     """Enough to choose a request by, and too little to approve it."""
     named = ("event", "action", "request", "by", "time", "state")
     return {name: value for name, value in request.to_json().items() if name in named} | {
         "gist": gist(request.arguments),
         "standing": wording.request_state(request),
-        "obstacle": request.obstacle and request.obstacle.message,
+        "obstacle": request.obstacle and request.obstacle.code,
     }
 
 

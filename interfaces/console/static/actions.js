@@ -1,6 +1,8 @@
 // Actions that need a second look: in doubt, failed, or resting on a superseded verdict.
 
 import { post } from "./api.js";
+import { values } from "./arguments.js";
+import { h } from "./dom.js";
 import { cannot, card, cardForm, option } from "./forms.js";
 import { CALL_FILTERS, page, pagedList } from "./lists.js";
 import { phrased } from "./phrases.js";
@@ -12,6 +14,7 @@ const RISKS = {
   failed: "It may have partly taken effect.",
   done: "It has already taken effect once.",
 };
+const FEW_CHARACTERS = 600;
 const SHOWN = [
   ["Need a person", { show: "waiting" }],
   ["All actions, by event", { show: "all" }],
@@ -36,7 +39,14 @@ function form({ event, action, authorisation, seen, state, choices, review: verd
     prompt: "What you checked",
     person,
     options: may.map((choice) => option(choice, ...labels[choice])),
-    sign: (choice, reason) => post(choice, { event, action, reason, ...shown[choice] }),
+    sign: async (choice, reason) => {
+      const send = (verb) => post(verb, { event, action, reason, ...shown[verb] });
+      const { index } = await send(choice);
+      if (choice !== "release" || !may.includes("review")) return { index };
+      // The release stands whatever becomes of its review, and the action then stays listed.
+      const unreviewed = (error) => ({ note: `It is not marked as reviewed. ${error.message}` });
+      return { index, note: (await send("review").catch(unreviewed)).note };
+    },
   });
 }
 
@@ -46,6 +56,12 @@ export const actionTags = (action) => [
   action.undone ? tag("undone") : action.reviewed && tag("reviewed"),
 ];
 
+function ranWith({ arguments: rows }) {
+  const open = JSON.stringify(rows).length < FEW_CHARACTERS;
+  const summary = h("summary", {}, "Arguments");
+  return rows.length > 0 && h("details", { open }, summary, values("Arguments", rows));
+}
+
 export function actionCard(action, person, { linked = true } = {}) {
   const rows = [
     linked && ["Event", eventLink(action.event)],
@@ -53,7 +69,14 @@ export function actionCard(action, person, { linked = true } = {}) {
     ...phrased(action.facts),
   ];
   const level = linked ? "h2" : "h3";
-  return card(level, action.action, actionTags(action), facts(rows), form(action, person));
+  return card(
+    level,
+    action.action,
+    actionTags(action),
+    facts(rows),
+    ranWith(action),
+    form(action, person),
+  );
 }
 
 export function actionsView() {

@@ -23,8 +23,8 @@ export const requestHref = ({ request, event }) =>
 /** No list has a form for a request: it is answered on its own page, where all of it is shown. */
 export function requestCard(request) {
   const { action, time, gist, state, standing, by, obstacle } = request;
-  const who = [tag(state, TONES[state]), " ", name(by), ` · ${standing}`];
-  return linkRow(requestHref(request), action, time, gist && h("code", {}, gist), who, obstacle);
+  const who = [tag(state, TONES[state]), " ", name(by), ` · ${obstacle ?? standing}`];
+  return linkRow(requestHref(request), action, time, gist && h("code", {}, gist), who);
 }
 
 export function denialCard({ event, action, by, index, reason, withdrawable }, person) {

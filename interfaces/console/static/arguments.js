@@ -78,7 +78,7 @@ export function values(label, rows, onwhole) {
     currentTarget.parentElement.remove();
     add(rows.slice(cut));
     list.focus({ preventScroll: true });
-    onwhole();
+    onwhole?.();
   };
   list.append(h("li", { class: "rest" }, button("It is very long. Show all of it", onclick)));
   return list;

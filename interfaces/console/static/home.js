@@ -24,7 +24,7 @@ function part({ kind, title, key, draw, place = kind }) {
   const all = h("a", { href: `#/${place}` }, `All ${kind}`);
   return {
     element: h("section", {}, h("header", {}, h("h2", {}, title), all), list),
-    update: (mine) => follow(list, mine[kind].items, key, draw),
+    update: (mine) => follow(list, mine[kind].items, key, draw, mine[kind].more),
   };
 }
 
@@ -34,11 +34,12 @@ export function homeView() {
     for (const each of parts) each.update(mine);
     const cut = KINDS.map(({ kind }) => kind).filter((kind) => mine[kind].more);
     const isEmpty = Object.values(mine).every(({ items }) => items.length === 0);
-    redraw(note, [cut, isEmpty], () => {
-      if (cut.length === 0)
-        return isEmpty && h("p", { class: "at-rest" }, "Nothing waits for you.");
-      return quiet(`Older ${new Intl.ListFormat("en-GB").format(cut)} are not shown here.`);
-    });
+    redraw(note, [cut, isEmpty], () => [
+      isEmpty &&
+        h("p", { class: "at-rest" }, `Nothing ${cut.length ? "recent " : ""}waits for you.`),
+      cut.length > 0 &&
+        quiet(`Older ${new Intl.ListFormat("en-GB").format(cut)} are not shown here.`),
+    ]);
   };
   const sections = parts.map((each) => each.element);
   const element = h("article", { class: "home" }, heading("For you"), sections, note);

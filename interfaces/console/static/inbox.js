@@ -51,7 +51,7 @@ export function inboxView() {
     redraw(title, [count, more], () => {
       if (count === 0) return "No dispute is open";
       const many = `${more ? "Over " : ""}${count} disputes wait`;
-      return `${count === 1 ? "1 dispute waits" : many} for a person`;
+      return count === 1 ? "1 dispute waits" : many;
     });
     redraw(hint, count > 0, (any) =>
       any ? "Choose one to compare its claims." : "New ones appear here as they come.",

@@ -119,7 +119,7 @@ export function pagedList({
     );
     if (state !== asked) return;
     next = found.next;
-    follow(list, found.items, key, (item) => draw(item, head?.person));
+    follow(list, found.items, key, (item) => draw(item, head?.person), next !== null);
     [newer.hidden, older.hidden] = [starts.length === 0, next === null];
     const words = [
       found.problem ?? (found.items.length === 0 && whyEmpty(asked)),

@@ -8,6 +8,9 @@ export const SLOW_MS = 6000;
 // A deadline passes without a write, so even a quiet log is read again this often.
 const REREAD_MS = 10_000;
 
+// Unless it is asked to read `now`, a watch rests this many times as long as its last read took.
+const REST = 4;
+
 const watches = [];
 
 /** Runs `read` one at a time, so that an older answer never overwrites a newer one. */
@@ -17,6 +20,7 @@ export class Watch {
   #read;
   #wanted = false;
   #wake = null;
+  #restsUntil = 0;
 
   /** With `always` it reads at every poll, and otherwise when it is asked to. */
   constructor(read, { always = false } = {}) {
@@ -32,6 +36,7 @@ export class Watch {
 
   now() {
     this.soon();
+    this.#restsUntil = 0;
     this.#wake?.();
   }
 
@@ -39,7 +44,11 @@ export class Watch {
     for (;;) {
       await new Promise((resume) => setTimeout((this.#wake = resume), POLL_MS));
       const old = this.readAt && (always || Date.now() - this.readAt > REREAD_MS);
-      if (this.#wanted || this.error || old) await this.#attempt();
+      const isDue = (this.#wanted || this.error || old) && Date.now() >= this.#restsUntil;
+      if (!isDue) continue;
+      const began = Date.now();
+      await this.#attempt();
+      this.#restsUntil = Date.now() + Math.min(REST * (Date.now() - began), REREAD_MS);
     }
   }
 

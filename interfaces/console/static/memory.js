@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { evidenceList } from "./evidence.js";
 import { cardForm, option } from "./forms.js";
 import { phrase } from "./phrases.js";
-import { bullets, name, names, quiet, tag, when } from "./words.js";
+import { name, names, quiet, tag, when } from "./words.js";
 
 const LABELS = ["Memory A", "Memory B"];
 const TONES = { contested: "warn", "revoked key": "bad" };
@@ -43,7 +43,7 @@ function deprecatingForm({ id }, person) {
     label: `Deprecation of ${id}`,
     person,
     options: h("p", {}, "Agents will no longer recall it. This cannot be undone."),
-    sign: async (_, reason) => (await post("deprecate", { memory: id, reason })).ended,
+    sign: (_, reason) => post("deprecate", { memory: id, reason }),
   });
 }
 
@@ -58,18 +58,13 @@ export function memoryCard(memory, person, { linked = true } = {}) {
   );
 }
 
-function settlingForm({ id, memories, rivals }, person) {
-  const others = rivals.length > 0 && ", or the other values listed above that differ from it";
+function settlingForm({ id, memories }, person) {
   const keep = (memory, at) =>
-    option(memory.id, `${LABELS[at]} stands`, `: agents no longer read ${LABELS[1 - at]}`, others);
-  const only = [...memories, ...rivals].map((each) => each.id);
-  const sign = async (choice, reason) => {
-    const { closed, superseded } = await (choice === "dismiss"
+    option(memory.id, `${LABELS[at]} stands`, `: agents no longer read ${LABELS[1 - at]}`);
+  const sign = (choice, reason) =>
+    choice === "dismiss"
       ? post("dismiss", { conflict: id, reason })
-      : post("keep", { conflict: id, reason, memory: choice, only }));
-    const note = superseded.length > 1 && `It superseded ${superseded.length} memories.`;
-    return { index: closed.index, note };
-  };
+      : post("keep", { conflict: id, reason, memory: choice });
   const options = [
     memories.map(keep),
     option("dismiss", "Dismiss", ": they agree, and are never paired again"),
@@ -79,21 +74,19 @@ function settlingForm({ id, memories, rivals }, person) {
 }
 
 export function conflictCard(conflict, person) {
-  const { room, finding, memories, rivals, closed, barred } = conflict;
+  const { room, finding, memories, closed, barred } = conflict;
   const fate = ({ id, state }) => {
     if (state !== "live") return tag(state, "bad");
     return closed?.stands === id && tag("stands", "good");
   };
   const side = (memory, at) =>
     h("div", { class: "claim" }, h("h4", {}, LABELS[at], fate(memory)), described(memory));
-  const rival = ({ text, author }) => [h("q", {}, text), " by ", name(author)];
   return h(
     "li",
     {},
     h("h3", {}, "In ", roomLink(room)),
     h("p", {}, phrase(finding)),
     h("div", { class: "claims" }, memories.map(side)),
-    rivals.length > 0 && [h("h4", {}, "Other values under this key"), bullets(rivals.map(rival))],
     ended(conflict),
     !closed &&
       (barred ? quiet(`You cannot settle this. ${barred}`) : settlingForm(conflict, person)),

@@ -20,10 +20,9 @@ const PLAIN_APPROVAL = "Read and approved.";
 const section = (title, ...parts) => h("section", {}, h("h2", {}, title), parts);
 
 /** What the request asks for. Only an erasure changes it. */
-function asked({ question, arguments: given, claim, witnesses, by, last }, onwhole) {
+function asked({ question, arguments: given, claim, source, last }, onwhole) {
   const differs = [...given, ...claim].some((each) => each.change);
   const lastLink = last && h("a", { href: requestHref(last) }, "its last request");
-  const isOwnWord = witnesses.length === 1 && witnesses[0] === by;
   return [
     question && h("p", { class: "question", dir: "auto" }, question),
     section(
@@ -33,13 +32,7 @@ function asked({ question, arguments: given, claim, witnesses, by, last }, onwho
       given.length > 0 ? values("Arguments", given, onwhole) : quiet("No arguments are on record."),
     ),
     claim.length > 0 &&
-      section(
-        "The claim that it rests on",
-        quiet(
-          isOwnWord ? ["Only ", name(by), " itself says so."] : ["Witnesses: ", names(witnesses)],
-        ),
-        values("Claim", claim, onwhole),
-      ),
+      section("The claim that it rests on", quiet(phrase(source)), values("Claim", claim, onwhole)),
   ];
 }
 
@@ -79,7 +72,11 @@ function answerForm({ request, action, state, choices, barred }, person, sign) {
       const lacks = value !== "approve" && !box.value.trim();
       box.setCustomValidity(lacks ? "Say why. The agent and your colleagues read this." : "");
     };
-    return h("button", { name: "choice", value, class: tone, onclick }, title);
+    return h(
+      "button",
+      { name: "choice", value, class: state === "waiting" && tone, onclick },
+      title,
+    );
   };
   const effect = ([answer, { also }]) => [`If you ${answer}`, phrase(choices[answer]), also];
   const form = signingForm(
@@ -94,6 +91,10 @@ function answerForm({ request, action, state, choices, barred }, person, sign) {
   return [why, h("section", { class: "signing answering" }, h("h2", {}, "Your answer"), form)];
 }
 
+/** What an answer rests on. The sentences are left out, since some tell how long ago it was. */
+const weighed = ({ outlook, answers, attempt, arguments: given, claim, source }) =>
+  JSON.stringify([outlook, answers, attempt?.state, given, claim, source]);
+
 export function requestView(request, query) {
   const event = query.get("event") ?? "";
   const title = heading("Request");
@@ -106,7 +107,7 @@ export function requestView(request, query) {
   let [shown, person, isStale, readings] = [null, null, false, 0];
 
   const load = () => get("request", { event, request });
-  const differs = (found) => JSON.stringify(found) !== JSON.stringify(shown);
+  const differs = (found) => weighed(found) !== weighed(shown);
 
   function enable() {
     for (const each of answering.querySelectorAll("button")) {
@@ -119,9 +120,10 @@ export function requestView(request, query) {
     holdBack(element, null);
     const { action, by, owner, time, question, claim, state: now, choices, barred } = found;
     fill(title, name(action));
-    fill(byline, "Asked by ", name(by), owner && [", owned by ", name(owner)], " · ", ago(time));
+    const ownedBy = owner && [", owned by ", name(owner)];
+    fill(byline, "Asked by ", name(by), ownedBy, h("br"), ago(time));
     redraw(state, found.fate, () => standing(found));
-    redraw(call, [question, found.arguments, claim], () => asked(found, enable));
+    redraw(call, [question, found.arguments, claim, found.source], () => asked(found, enable));
     fill(about, section("Details", details(found)));
     redraw(answering, [now, choices, barred], () => answerForm(found, person, sign));
     enable();
@@ -183,7 +185,7 @@ export function requestView(request, query) {
 }
 
 function news(before, { answers, fate }) {
-  const latest = answers.slice(before.answers.length).map(({ by, answer }) => `${by}: ${answer}.`);
+  const latest = answers.slice(before.answers.length).map(({ by }) => `${by} answered.`);
   const words = fate.map(([kind, value]) => (kind === "names" ? value.join(", ") : value));
   return [...latest, words.join("")].join(" ");
 }

@@ -18,7 +18,7 @@ export function holdBack(element, news) {
     const count = all.reduce((total, each) => total + (each[kind] ?? 0), 0);
     return count > 0 && `${number(count)} ${word}`;
   };
-  const words = [...all.map((each) => each.text), sum("added", "new"), sum("changed", "changed")];
+  const words = [...all.map((each) => each.text), sum("added", "more"), sum("changed", "changed")];
   const text = words.filter(Boolean).join(", ");
   const onclick = () => {
     catchUp();
@@ -46,8 +46,9 @@ export function startOver(list) {
 /**
  * As `reconcile`, but no row joins or changes unasked, and one that leaves keeps its space.
  * Only erased text, and what the person has just signed for, is redrawn at once.
+ * If the items are `cut` short, a row that is missing from their end may only have been pushed off.
  */
-export function follow(list, items, key, draw) {
+export function follow(list, items, key, draw, cut = false) {
   const show = () => reconcile(list, items, key, draw);
   const isBeingRead = paneOf(list)?.querySelector("[data-id]:not(.gone)");
   if (!started.has(list) || !isBeingRead) {
@@ -55,17 +56,23 @@ export function follow(list, items, key, draw) {
     holdBack(list, null);
     return show();
   }
-  const unseen = new Map(items.map((item) => [String(item[key]), item]));
-  for (const row of [...list.children]) {
-    const item = unseen.get(row.dataset.id);
+  const [rows, unseen] = [[...list.children], new Map(items.map((it) => [String(it[key]), it]))];
+  const end = cut ? rows.findLastIndex((row) => unseen.has(row.dataset.id)) : rows.length;
+  let changed = 0;
+  for (const [at, row] of rows.entries()) {
+    const [item, isSigned] = [unseen.get(row.dataset.id), row.querySelector("[data-signed]")];
     unseen.delete(row.dataset.id);
     if (row.querySelector("[aria-busy]")) continue;
-    if (!item) vacate(row);
+    if (!item && at > end && !isSigned) markStale(row, true);
+    else if (!item) vacate(row);
     else if (isDrawnFrom(row, item)) markStale(row, false);
-    else if (item.erased || row.querySelector("[data-signed]")) redrawRow(row, item, key, draw);
-    else markStale(row, true);
+    else if (item.erased || isSigned) redrawRow(row, item, key, draw);
+    else {
+      markStale(row, true);
+      changed += 1;
+    }
   }
-  holdBack(list, { added: unseen.size, changed: list.querySelectorAll(".stale").length, show });
+  holdBack(list, { added: unseen.size, changed, show });
 }
 
 function markStale(row, isStale) {
