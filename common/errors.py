@@ -1,10 +1,6 @@
 """The one family of exceptions. It lives in the lowest layer so that every layer can raise it."""
 
-from __future__ import annotations
-
-TYPE_CHECKING = False  # `typing` would slow the start of a hook
-if TYPE_CHECKING:
-    from typing import Any
+from cowitness.common.quick_typing import Any
 
 
 class CowitnessError(Exception):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import urllib3
 
-from cowitness.common.errors import Unavailable
+from cowitness.common.errors import InvalidInput, Unavailable
 from cowitness.gateway.hook import exchange, remote
 from tests.callers.conftest import FILE
 from tests.gateway.test_hook import AFTER, BEFORE, FAILURE, message
@@ -108,6 +108,43 @@ def test_a_push_needs_an_approval_for_each_try_until_it_is_done(laptop, site):
     assert site.states() == ["failed", "done"]
     assert "already-done" in laptop.hook("git push", code=2)
     assert not list((laptop.folder / "running").iterdir())
+
+
+def test_a_rule_sets_facts_reach_the_approver_and_are_checked_again(laptop, site, monkeypatch):
+    def git(line):
+        subprocess.run(
+            ["git", "-c", "user.name=a", "-c", "user.email=a@b", *line.split()], check=True
+        )
+
+    for line in "init -q -b main", "commit --allow-empty -m a", "remote add origin ../remote":
+        git(line)
+    sets = '[servers.laptop]\ndefault = "deny"\nwait = 0\nuse.git = { policy = "people", action = "push" }'
+    site.reload("[servers.shop]", f"{sets}\n[servers.shop]")
+    laptop.hook("git status")
+    assert "needs-approval" in laptop.hook("git push origin main", code=2)
+    assert next(site.ledger.approvals()).arguments["facts"]["refs"] == "refs/heads/main"
+    assert laptop.ask(command="git push origin main")["code"] == "bad-rules"  # with no facts
+    allow(site)
+
+    def commit_meanwhile(url, *request, post=exchange.post):
+        if url.endswith("/before"):
+            git("commit --allow-empty -m b")
+        return post(url, *request)
+
+    monkeypatch.setattr(exchange, "post", commit_meanwhile)
+    assert "facts-changed" in laptop.hook("git push origin main", code=2)
+    assert site.states() == ["failed"]
+
+
+def test_the_token_and_the_hosts_settings_are_guarded(laptop):
+    for line in "cat ~/.cowitness-hook/claude-code.json", "echo > ~/.claude/settings.json":
+        assert "(protected)" in laptop.hook(line, code=2)
+
+
+def test_the_token_goes_over_plain_http_only_to_this_machine(monkeypatch):
+    monkeypatch.setattr(socket, "create_connection", None)
+    with pytest.raises(InvalidInput, match="plain HTTP"):
+        exchange.post("http://gate.invalid/hook/rules", "t", b"", 60)
 
 
 def test_a_number_reaches_the_approver_as_it_was_written(laptop, site, monkeypatch):
