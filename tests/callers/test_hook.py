@@ -118,7 +118,8 @@ def test_a_rule_sets_facts_reach_the_approver_and_are_checked_again(laptop, site
 
     for line in "init -q -b main", "commit --allow-empty -m a", "remote add origin ../remote":
         git(line)
-    sets = '[servers.laptop]\ndefault = "deny"\nwait = 0\nuse.git = { policy = "people", action = "push" }'
+    sets = '[servers.laptop]\ndefault = "deny"\nwait = 0\n'
+    sets += 'use.git = { policy = "people", action = "push" }'
     site.reload("[servers.shop]", f"{sets}\n[servers.shop]")
     laptop.hook("git status")
     assert "needs-approval" in laptop.hook("git push origin main", code=2)
