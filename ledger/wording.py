@@ -7,7 +7,7 @@ apart and a terminal can cut long ones. A `Fact` is a row: a term, and a phrase.
     In general   names, people, labels, because, warning, verdict_name
     An event     headline, event_state, standing, held_up, terms, failures, tally, finding, outcome
     Its story    step_facts
-    A ruling     ruling, ruling_effects
+    A ruling     ruling, effects
     An attempt   attempt_state, attempt_facts, action_line, basis
     A request    request_state, request_facts, request_terms, request_line, request_fate,
                  claim_source
@@ -29,8 +29,8 @@ from cowitness.ledger.results.views import (
     Count,
     FindingInfo,
     PersonsAnswer,
+    Preview,
     RulingInfo,
-    RulingPreview,
     Status,
 )
 
@@ -267,25 +267,41 @@ def step_facts(step: Step) -> Iterator[Fact]:
         yield f"the claim of {lost['by']} (entry {lost['index']}) lost", _text(lost["why"])
 
 
-def ruling_effects(
-    status: Status, preview: RulingPreview, refused: Sequence[str]
-) -> Iterator[Phrase]:
-    """What signing a ruling would start. `refused` are the actions refused on the event so far."""
-    if status.rulings_needed > 1:
-        enough = f"{status.rulings_needed} people have given the same ruling"
+def effects(before: Status, preview: Preview, refused: Sequence[str]) -> Iterator[Phrase]:
+    """What would follow a ruling or a reopening. `refused` are the actions refused so far."""
+    after = preview.status
+    if preview.waits:
+        enough = f"{before.rulings_needed} people have given the same ruling"
         yield Phrase(f"It takes effect only when {enough}. Then:")
+    if after.round > before.round:
+        asked = names(*(each.name for each in (*after.witnesses, *after.oracles)))
+        policy = f"under version {after.policy_version} of the policy"
+        yield Phrase(f"Round {after.round} begins, {policy}. Asked again: ", asked, ".")
+        yield Phrase("Earlier testimony stops counting. Attempts and denials stay.")
+    elif after.closed:
+        yield Phrase("The event is void for good, and no claim stands.")
+    elif after.held_up or not after.verdict.proceeds:
+        yield Phrase(f"The event is not settled by it. {after.held_up or standing(after)}")
+    if before.ruling:
+        yield Phrase("The ruling of ", names(*before.ruling.people), " stops counting.")
     if preview.left_open:
         yield Phrase("It leaves ", names(*preview.left_open), " to other witnesses.")
-    yield from map(_outlook, preview.actions or ())
-    if preview.actions is None:
-        yield Phrase("Any action that waits on this event may start at once.")
-        if refused:
-            yield Phrase("Refused so far: ", names(*refused), ".")
-    elif any(any(each.approvals) for each in preview.actions if not each.blocked):
-        bars = "If you overrule a PROCEED or state a claim that no witness gave"
-        yield Phrase(f"{bars}, you may be barred from approving.")
-    if ran := dict.fromkeys(each.action for each in status.actions):
-        yield Phrase("Already authorised, and not undone by a ruling: ", names(*ran), ".")
+    if preview.actions is not None:
+        yield from _outlooks(preview.actions)
+    elif after.verdict.proceeds and not after.held_up:
+        so_far = Phrase(" Refused so far: ", names(*refused), ".") if refused else None
+        yield Phrase("Any action may start at once, if its actor's conditions hold.", so_far)
+    else:
+        yield Phrase("No action can start on a verdict.")
+    held = dict.fromkeys((e.action, e.by) for e in after.not_gated if not e.released)
+    for action, actor in held if after.verdict.proceeds else ():
+        call = Phrase(names(actor), " ran ", names(action), " in shadow")
+        yield Phrase(call, ", and needs a person's release to run it again.")
+    yield from _changed_requests(before, after)
+    if ran := dict.fromkeys(each.action for each in after.actions if each.superseded):
+        yield Phrase("Already authorised, on a verdict that no longer stands: ", names(*ran), ".")
+    if preview.bars_approving and any(any(each.approvals) for each in preview.actions or ()):
+        yield Phrase("You can then approve no action on this event.")
 
 
 def attempt_state(state: str) -> str:
@@ -424,12 +440,37 @@ def request_fate(story: RequestStory) -> Phrase:
     return Phrase(waits, besides and f" Even then it cannot start yet. {besides}")
 
 
-def _outlook(outlook: ActionOutlook) -> Phrase:
-    if outlook.blocked:
-        return Phrase(names(outlook.action), f" stays blocked. {outlook.blocked}")
-    times = [f"once it has {counted(n, 'approval')}" if n else "at once" for n in outlook.approvals]
-    which = ", as its arguments decide" if len(times) > 1 else ""
-    return Phrase(names(outlook.action), f" may start {' or '.join(times)}{which}.")
+def _outlooks(outlooks: Iterable[ActionOutlook]) -> Iterator[Phrase]:
+    """Those that may start come first. The rest are grouped by what blocks them."""
+    blocked: dict[str, list[str]] = {}
+    for each in outlooks:
+        if each.blocked:
+            blocked.setdefault(each.blocked, []).append(each.action)
+            continue
+        times = [
+            f"once it has {counted(n, 'approval')}" if n else "at once" for n in each.approvals
+        ]
+        which = ", as its arguments decide" if len(times) > 1 else ""
+        undoes = each.undoes and warning(f"undoes {each.undoes}")
+        yield Phrase(names(each.action), f" may start {' or '.join(times)}{which}.", undoes)
+    yield from (
+        Phrase(names(*actions), " cannot start. ", _text(why)) for why, actions in blocked.items()
+    )
+
+
+def _changed_requests(before: Status, after: Status) -> Iterator[Phrase]:
+    later = {each.request: each for each in after.requests}
+    for request in before.requests:
+        now = later.get(request.request)
+        whose = Phrase("The request of ", names(request.by), " for ", names(request.action))
+        if now is None:
+            yield Phrase(whose, " ends.")
+        elif now.state == "approved":
+            yield Phrase(whose, " has its approvals, and needs no one further.")
+        elif now.state != request.state:
+            may_return = now.obstacle and now.obstacle.code == "verdict-changed"
+            until = ", until a verdict has its values again" if may_return else ""
+            yield Phrase(whose, f" is then {now.state}{until}.")
 
 
 def _approvers(action: Action) -> Phrase:

@@ -140,7 +140,7 @@ class Permission:
                 "policy-changed",
                 f"The policy {quoted(self.policy.name)} has changed how events are decided, "
                 "since the witnesses were asked.",
-                hint="They must be asked again: see `cowitness reopen`.",
+                hint="They must be asked again, by reopening the event.",
             )
 
     def undo_refusals(self) -> Refusals:

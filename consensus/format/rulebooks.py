@@ -29,6 +29,8 @@ class Rulebook:
         """An unfinished ruling ends when its author may no longer rule."""
         self.lists_begun_rulings = number >= 3
         """An event with an unfinished ruling is listed among those that wait for a person."""
+        self.seen_names_ruling = number >= 3
+        """A ruling changes its event's `seen`. Before, that named the testimony alone."""
         self.policy_sets_terms = number >= 3
         """A written policy alone permits a single witness, an oracle, a retry or a scope, and an
         action needs a condition. Before, the caller chose."""

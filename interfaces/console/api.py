@@ -4,7 +4,7 @@ from cowitness.interfaces.console.auditing import BackgroundAudit
 from cowitness.interfaces.console.calls.base import Json
 from cowitness.interfaces.console.calls.events import EventCalls
 from cowitness.interfaces.console.calls.waiting import WaitingCalls
-from cowitness.ledger import Ledger
+from cowitness.ledger import InvalidInput, Ledger, VerificationFailed
 from cowitness.signing.checkpoints import Checkpoint
 
 
@@ -16,10 +16,15 @@ class ConsoleApi(EventCalls, WaitingCalls):
     def head(self) -> Json:
         """Cheap enough to ask for every second."""
         audit = self._auditing.state  # first, so that it never covers more than the checkpoint
-        head = Checkpoint.peek(self._ledger.checkpoint().encode())
+        note = self._ledger.checkpoint()
+        try:
+            head = Checkpoint.peek(note.encode())
+        except InvalidInput as error:
+            raise VerificationFailed(error.code, f"Its checkpoint: {error.message}") from None
         return {
             "origin": head.origin,
             "size": head.size,
+            "checkpoint": note,
             "person": self._ledger.principal(by=self._name).to_json(),
             "audit": audit,
             "read_only": self._ledger.needs_upgrade(by=self._name),

@@ -4,6 +4,7 @@ import threading
 from datetime import UTC, datetime
 from typing import Any
 
+from cowitness.interfaces.console.calls.base import without_flags
 from cowitness.ledger import CowitnessError, Ledger, VerificationFailed
 
 
@@ -34,8 +35,10 @@ class BackgroundAudit:
                 by=self._name,
             )
             self._checkpoint = report.checkpoint
+            not_checked = list(filter(None, map(without_flags, report.not_checked)))
+            shown = report.to_json() | {"not_checked": not_checked}
             said = {"headline": report.headline, "caveats": report.caveats}
-            self._set(last={"time": time, "report": report.to_json(), **said})
+            self._set(last={"time": time, "report": shown, **said})
         except VerificationFailed as error:
             self._set(last={"time": time, "failure": error.to_json()})
         except CowitnessError as error:

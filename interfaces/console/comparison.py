@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
-from statistics import median_low
 from typing import Any
 
 from cowitness.common.text import letter
@@ -45,18 +44,16 @@ class ClaimComparison:
         self._keys = [key for key in self._labels if key in self._backers]
         self._claims: list[Json] = [json.loads(key) for key in self._keys]
 
-    def to_json(self, load: Callable[[str], bytes]) -> Json:
+    def to_json(self, load: Callable[[str], bytes], won: Json) -> Json:
+        """`load` gives a file by its digest, and `won` has the value that each vote gave."""
         rows, excerpts = self._rows(), Excerpts(load)
 
-        def statement(name: str, said: Said, key: str | None) -> Json:
-            rivals = (each for other in self._keys if other != key for each in self._backers[other])
-            others = [item for _, rival in rivals for item in rival.evidence] if key else []
+        def statement(name: str, said: Said) -> Json:
             flat, voted = self._form.flat(said.claim or {}), self._form.voted(said.claim or {})
             return said.to_json() | {
                 "by": name,
                 "not_counted": wording.NOT_COUNTED.get(said.standing),
                 "notes": {field: flat[field] for field in flat if field not in voted},
-                "evidence": [excerpts.shown(item, others) for item in said.evidence],
             }
 
         return {
@@ -64,13 +61,17 @@ class ClaimComparison:
                 {
                     "label": self._labels[key],
                     "gist": _gist(rows, at),
-                    "backers": [statement(*each, key) for each in self._backers[key]],
+                    "backers": [statement(*each) for each in self._backers[key]],
+                    "cited": self._cited(key, excerpts),
                 }
                 for at, key in enumerate(self._keys)
             ],
             "rows": rows,
-            "aside": [statement(*each, None) for each in self._aside],
-            "draft": self._draft(),
+            "aside": [
+                statement(name, said) | {"evidence": excerpts.shown(said.evidence, [])}
+                for name, said in self._aside
+            ],
+            "draft": self._draft(won),
         }
 
     def finding(self, found: FindingInfo) -> wording.Phrase:
@@ -85,6 +86,21 @@ class ClaimComparison:
             return said
         letters = (f"its {a} is {f'{b} here' if b else 'since amended'}" for a, b in now.items())
         return wording.Phrase(said, wording.warning(f"of an earlier brief: {', '.join(letters)}"))
+
+    def _cited(self, key: str, excerpts: Excerpts) -> list[Json]:
+        """A claim's evidence against the other claims', once for all who gave the very same."""
+        rivals = [
+            (f"Claim {self._labels[other]}", said.evidence)
+            for other in self._keys
+            for _, said in self._backers[other]
+            if other != key
+        ]
+        groups: dict[str, Json] = {}
+        for name, said in self._backers[key]:
+            if (text := spelled(said.evidence)) not in groups:
+                groups[text] = {"by": [], "evidence": excerpts.shown(said.evidence, rivals)}
+            groups[text]["by"].append(name)
+        return list(groups.values())
 
     def _key(self, claim: Mapping[str, Any]) -> str:
         return json.dumps(self._form.voted(claim), sort_keys=True)
@@ -126,11 +142,15 @@ class ClaimComparison:
                 "asked": asked,
             }
 
-    def _draft(self) -> Json:
+    def _draft(self, won: Json) -> Json:
         """Where a stated claim starts: the form's `fields`, or else JSON `text` with gaps."""
-        agreed = self._agreed()
+        agreed = self._form.flat(self._status.claim) if self._status.claim else won
         if not self._form.closed:
             return {"text": _template(self._claims or [{}], agreed, "")}
+        for name in self._form.specs.keys() - agreed.keys():
+            stated = [claim[name] for claim in self._claims if name in claim]
+            if len(set(map(spelled, stated))) == 1 and not self._status.claim:
+                agreed = {**agreed, name: stated[0]}  # too few gave it, but no one differs
         return {
             "fields": [
                 {
@@ -143,20 +163,6 @@ class ClaimComparison:
                 for name, spec in self._form.specs.items()
             ]
         }
-
-    def _agreed(self) -> Json:
-        """The fields that stand or that a vote has won, each with a value that was signed."""
-        status = self._status
-        if status.claim:
-            return self._form.flat(status.claim)
-        said = {each.name: self._form.flat(each.claim) for each in status.witnesses if each.claim}
-        agreed = {}
-        for tally in status.tally:
-            if tally.field and tally.camps and (tally.decided or len(tally.camps) == 1):
-                claims = (said.get(name, {}) for name in tally.camps[0])
-                if values := [claim[tally.field] for claim in claims if tally.field in claim]:
-                    agreed[tally.field] = median_low(values) if tally.within else values[0]
-        return agreed
 
 
 def _template(values: list[Any], agreed: Json, indent: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, islice
@@ -10,6 +10,8 @@ from typing import Any
 
 Runs = list[str]
 """A text in pieces, of which every second one differs. An empty one is where another has more."""
+Sides = Mapping[int, Any]
+"""A value for each of those that are compared."""
 Block = tuple[int, int, int, int]
 
 _MOST_RIVALS = 8
@@ -19,24 +21,66 @@ _WORD = re.compile(r"\w+|\r\n|.(?:[\ufe0f\U0001f3fb-\U0001f3ff]|\u200d\W)*", re.
 _PLAIN_KEY = re.compile(r"[\w-]+")
 
 
-def leaves(path: str, values: Mapping[int, Any]) -> Iterator[tuple[str, Mapping[int, Any]]]:
+def leaves(path: str, values: Sides) -> Iterator[tuple[str, Sides]]:
     """Each path inside the values, with what those that reach it have there.
 
-    It goes no deeper than all have one shape. A list of plain values is one value.
+    It goes no deeper than all have one shape. A list of plain values is one value. In another list,
+    an item that has different places is at a path such as `hosts[2 or 1]`.
     """
-    kinds, inner = set(map(type, values.values())), defaultdict[str, dict[int, Any]](dict)
+    kinds = set(map(type, values.values()))
     if kinds == {dict} and all(values.values()):
-        for side, value in values.items():
-            for key, each in value.items():
-                inner[f".{key}" if _PLAIN_KEY.fullmatch(key) else f"[{spelled(key)}]"][side] = each
+        for key in dict.fromkeys(key for value in values.values() for key in value):
+            step = f".{key}" if _PLAIN_KEY.fullmatch(key) else f"[{spelled(key)}]"
+            yield from leaves(path + step, {s: v[key] for s, v in values.items() if key in v})
     elif kinds == {list} and all(any(type(e) in (dict, list) for e in v) for v in values.values()):
-        for side, value in values.items():
-            for at, each in enumerate(value):
-                inner[f"[{at}]"][side] = each
+        for places in _aligned(values):
+            step = f"[{' or '.join(dict.fromkeys(map(str, places.values())))}]"
+            yield from leaves(path + step, {side: values[side][at] for side, at in places.items()})
     else:
         yield path, values
-    for step, found in inner.items():
-        yield from leaves(path + step, found)
+
+
+def _aligned(lists: Sides) -> list[dict[int, int]]:
+    """For each item, its place in each list that has it, so that a missing one shifts no other."""
+    rows: list[dict[int, int]] = []
+    for side, items in lists.items():
+        known = [next(spelled(lists[first][at]) for first, at in row.items()) for row in rows]
+        row_of = dict(_pairs(known, list(map(spelled, items))))
+        merged, done = [], 0
+        for at in range(len(items)):
+            if at in row_of:
+                merged += rows[done : (done := row_of[at] + 1)]
+                merged[-1][side] = at
+            else:
+                merged.append({side: at})
+        rows = merged + rows[done:]
+    return rows
+
+
+def _pairs(known: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """The place of each new text that is equal to a known one or stands for it, and that one's."""
+    done = known_done = 0
+    end = (len(new), len(new), len(known), len(known))
+    for start, stop, known_start, known_stop in (*_unequal(new, known), end):
+        yield from zip(range(done, start), range(known_done, known_start), strict=True)
+        ours, theirs = new[start:stop], known[known_start:known_stop]
+        if len(ours) <= len(theirs):
+            yield from enumerate((known_start + at for at in _likest(ours, theirs)), start)
+        else:
+            yield from ((start + at, k) for k, at in enumerate(_likest(theirs, ours), known_start))
+        done, known_done = stop, known_stop
+
+
+def _likest(few: Sequence[str], many: Sequence[str]) -> Iterator[int]:
+    """For each of a few texts in turn, the place among many of the one with most of its words."""
+    spare, start = len(many) - len(few), 0
+    spare = spare if spare * len(few) <= _MOST_PAIRS else 0
+    words = [set(_WORD.findall(text)) for text in many]
+    for at, text in enumerate(few):
+        own = set(_WORD.findall(text))
+        unlike = [len(own ^ each) for each in words[start : at + spare + 1]]
+        start += unlike.index(min(unlike)) + 1
+        yield start - 1
 
 
 def spelled(value: Any) -> str:
@@ -83,8 +127,11 @@ def _unequal(ours: Sequence[str], theirs: Sequence[str]) -> list[Block]:
     a, b = ours[start : len(ours) - end], theirs[start : len(theirs) - end]
     counts = Counter(b)
     blocks: list[Block]
-    if sum(counts[item] for item in a) <= _MOST_PAIRS:
-        changes = SequenceMatcher(None, a, b, autojunk=False).get_opcodes()
+    pairs = [counts[item] for item in a]
+    # With `autojunk`, difflib begins no match at an item that is frequent in a long sequence.
+    rare = [count for count in pairs if len(b) < 200 or count <= len(b) // 100 + 1]
+    if (is_cheap := sum(pairs) <= _MOST_PAIRS) or (len(a) != len(b) and sum(rare) <= _MOST_PAIRS):
+        changes = SequenceMatcher(None, a, b, autojunk=not is_cheap).get_opcodes()
         blocks = [change[1:] for change in changes if change[0] != "equal"]
     elif len(a) == len(b):
         blocks = [(at, at + 1, at, at + 1) for at in range(len(a)) if a[at] != b[at]]

@@ -26,7 +26,7 @@ from cowitness.common.text import quoted
 from cowitness.consensus.format import limits
 from cowitness.interfaces.console.access import Access
 from cowitness.interfaces.console.api import ConsoleApi
-from cowitness.interfaces.console.calls.base import filters_script
+from cowitness.interfaces.console.calls.base import filters_script, without_flags
 from cowitness.interfaces.listening import HEADERS, OneRequestListener, Rejected, read_body
 from cowitness.signing.canonical import parse_json
 
@@ -39,7 +39,8 @@ _READS = (
     *("requests", "request", "conflicts", "room", "recall", "memory_evidence"),
 )
 _POSTS = (
-    *("preview", "resolve", "reopen", "approve", "deny", "close", "release", "review", "audit"),
+    *("preview", "preview_reopening", "resolve", "reopen"),
+    *("approve", "deny", "close", "release", "review", "audit"),
     *("keep", "dismiss", "deprecate"),
 )
 _JSON = "application/json"
@@ -94,12 +95,13 @@ class ConsoleServer(OneRequestListener):
         except Rejected as rejected:
             status, fault = rejected.status, rejected.error
         except CowitnessError as error:
-            status, fault = _STATUS.get(type(error), 409), error
+            kind = VerificationFailed if getattr(error, "damaged", False) else type(error)
+            status, fault = _STATUS.get(kind, 409), error
         except Exception:  # noqa: BLE001 (it is logged, and the page is told)
             _log.exception("The console could not answer a request.")
             status = 500
             fault = Unavailable("console-error", "The console met an error.", "See its terminal.")
-        return _json({"error": fault.to_json()}, status)
+        return _json({"error": fault.to_json() | {"hint": without_flags(fault.hint)}}, status)
 
     async def _answer(self, request: Request) -> Response:
         method, path = request.method, request.scope["path"]

@@ -8,6 +8,7 @@ from cowitness.common.errors import Refused
 from cowitness.common.text import quoted
 from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.events.state import DUE, HALTED, EventState
+from cowitness.consensus.format.digests import digest_of
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.consensus.records.events import ConsensusVerdict
 from cowitness.consensus.registry import Registry
@@ -61,6 +62,21 @@ class LoadedEvent:
 
     def inputs(self) -> VerdictInputs:
         return self.state.inputs(self.registry, self.size)
+
+    def seen(self, *, with_ruling: bool = True) -> str:
+        """Names what a person weighs: the testimony, the round, and the ruling that stands."""
+        state, testimony = self.state, self.inputs().testimony()
+        more = [state.round.start.id] if len(state.rounds) > 1 else []
+        ruling = state.ruling(self.registry, self.size) if with_ruling else None
+        if ruling and self.registry.rulebook_for(state.policy, ruling.index).seen_names_ruling:
+            more.append(ruling.id)
+        return digest_of("seen", [testimony, *more]) if more else testimony
+
+    def require_seen(self, seen: str | None, *, with_ruling: bool = True) -> None:
+        """Raises `stale` unless the event is as someone has `seen` it, where they say so."""
+        if seen not in (None, self.seen(), self.seen(with_ruling=with_ruling)):
+            message = "The testimony, the ruling or the round changed since you read it."
+            raise Refused("stale", message, "Read it again.")
 
     def decision(self) -> Decision:
         """Counts a deadline or a verifier's time-out that has passed, whether recorded or not."""

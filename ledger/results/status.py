@@ -85,7 +85,7 @@ def status_of(loaded: LoadedEvent, contents: Contents) -> views.Status:
         ruling=_ruling(loaded, contents, standing, None) if standing else None,
         receipt=_receipt(state),
         actions=actions_in(loaded, contents),
-        seen=seen,
+        seen=loaded.seen(),
         question=question,
         arguments=arguments,
         labels=dict(manifest.record.labels),

@@ -326,18 +326,24 @@ class ActionOutlook(View):
     action: str
     blocked: str | None
     approvals: list[int]
+    undoes: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class RulingPreview(View):
-    """Internal. A ruling's `claim` as it would be signed, and the outlook for listed `actions`.
+class Preview(View):
+    """Internal. An event's `status` after a ruling or a reopening, and its listed `actions` then.
 
-    `left_open` are the fields that it leaves to other witnesses.
+    A ruling has its `claim` as it would be signed, and the fields that are `left_open` to other
+    witnesses. If it `waits` for more people, all this is as it would be once they have given it.
     """
 
+    status: Status
     claim: dict[str, Any]
     left_open: list[str]
     actions: list[ActionOutlook] | None
+    waits: bool
+    bars_approving: bool
+    """Whether its signer could then approve no action on the event."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -446,7 +452,7 @@ class Revoked(Receipt):
 
 @dataclass(frozen=True, kw_only=True)
 class Status(View):
-    """An event as it stands. `seen` names its testimony, for `resolve` to detect a change."""
+    """An event as it stands. With `seen`, `resolve` and `reopen` detect a change since."""
 
     event: str
     verdict: ConsensusVerdict

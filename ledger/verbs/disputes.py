@@ -73,7 +73,8 @@ class DisputeVerbs(EventVerbs):
             void: Nothing stands. This is final.
             replace: Overrule an earlier ruling.
             seen: The "seen" field in the JSON of the status that you read. The ruling is refused if
-                the testimony has changed since, so a name can then stand for an amended claim.
+                the testimony, the ruling or the round has changed since, so a name can then stand
+                for an amended claim.
 
         Raises `stale`, `bad-ruling`, `no-such-claim`, `ambiguous-claim`, `not-human`,
         `not-permitted`, `party-to-event`, `reason-required` or `void`.
@@ -84,6 +85,8 @@ class DisputeVerbs(EventVerbs):
         if (accept is not None) + (claim is not None) + void != 1:
             raise InvalidInput("bad-ruling", "A ruling takes just one of accept, claim and void.")
         loaded.require_whole()
+        # Unless it replaces one, the rules refuse it after another's ruling, and know a repeat.
+        loaded.require_seen(seen, with_ruling=replace)
         state, salt = loaded.state, self._session.salt(loaded)
         stated, spelled = ({}, {}) if claim is None else drafting.normal_claim(claim, state.policy)
         digest, data = drafting.document(
@@ -98,7 +101,7 @@ class DisputeVerbs(EventVerbs):
             {digest: data},
             event=state.event,
             manifest=state.round.start.id,
-            seen=seen or loaded.inputs().testimony(),
+            seen=loaded.inputs().testimony(),
             accepts=None
             if accept is None
             else _statement_of(loaded, accept, pinned=seen is not None),

@@ -137,6 +137,7 @@ class OpeningVerbs(EventVerbs):
         deadline: Duration | None = None,
         question: str | None = None,
         as_opener: bool = False,
+        seen: str | None = None,
         by: str | None = None,
     ) -> Terms:
         """Ask an event's witnesses again, under its policy's newest version.
@@ -153,12 +154,15 @@ class OpeningVerbs(EventVerbs):
             deadline: From now. By default, as long as the last.
             question: A new question. Only for a person who may rule.
             as_opener: Use only an opener's right to reopen, and never a resolver's.
+            seen: The "seen" field in the JSON of the status that you read. The reopening is refused
+                if the testimony, the ruling or the round has changed since.
 
         Raises `cannot-reopen`, `void`, `party-to-event`, `stale` or `reason-required`.
         """
         session = self._session
         loaded = session.event(event, by)
         loaded.require_whole()
+        loaded.require_seen(seen)
         state, registry, salt = loaded.state, loaded.registry, session.salt(loaded)
         version = registry.version(state.policy.name, loaded.size)
         witnesses, oracles = reopening.next_speakers(state.manifest.record, version.policy)

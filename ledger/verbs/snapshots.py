@@ -10,7 +10,7 @@ All of it is internal, and no promise to other programs.
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from cowitness.common.errors import CowitnessError, InvalidInput, NotFound, Refused
 from cowitness.common.text import fold
@@ -27,13 +27,14 @@ from cowitness.ledger.results.contents import Contents
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.requests import RequestStory, own_requests, story_of
 from cowitness.ledger.results.search import EventFilter, Search
+from cowitness.ledger.results.status import status_of
 from cowitness.ledger.results.views import (
     Action,
     ActionOutlook,
     ApprovalRequest,
     PersonsAnswer,
+    Preview,
     Receipt,
-    RulingPreview,
 )
 from cowitness.ledger.session import Drafted, Session, subject_of
 from cowitness.ledger.verbs.base import Verbs, session_of, with_session
@@ -77,20 +78,37 @@ class Snapshot(Generic[L]):
             return refusal
         return None
 
-    def preview(self, rule: Callable[[L], object]) -> RulingPreview:
-        """What would follow from a ruling, once enough people have given it. Raises its refusal."""
-        draft, run = self._admitted(rule), self._dry_run()
+    def preview(self, write: Callable[[L], object]) -> Preview:
+        """What would follow from a ruling or a reopening. Raises its refusal."""
+        draft, run = self._admitted(write), self._dry_run()
         contents = self._contents.including(Contents(draft.blobs))
-        run.rule(draft.record, contents.document)
-        after = replace(self._loaded, state=run.event, size=run.size)
-        listed = run.event.newest_policy(run.registry, run.size).actions
-        decision, permission = after.decision(), after.permissions(contents)
-        ruling = run.event.rulings[-1]
-        return RulingPreview(
-            claim=after.claim(contents, run.event.ruled(ruling)) or {},
-            left_open=list(decision.left_open),
-            actions=None if listed is None else [_outlook(permission(name)) for name in listed],
+        run.add(draft.record, contents.document)
+        if waits := bool(run.event.standing_rulings(run.registry, run.size)[1]):
+            (run := self._dry_run()).rule(draft.record, contents.document)
+        state, registry, size = run.event, run.registry, run.size
+        after = replace(self._loaded, state=state, size=size)
+        listed, permission = (
+            state.newest_policy(registry, size).actions,
+            after.permissions(contents),
         )
+        status = status_of(after, contents)
+        return Preview(
+            status=status,
+            claim=(status.ruling and status.ruling.claim) or {},
+            left_open=list(after.decision().left_open),
+            actions=None if listed is None else [_outlook(permission(name)) for name in listed],
+            waits=waits,
+            bars_approving=not state.policy.parties_may_rule
+            and draft.record.by in state.authors(registry, size),
+        )
+
+    def won(self) -> dict[str, Any]:
+        """The value that each field's vote gave, though the event as a whole may have none."""
+        tallies = (
+            () if self.erased or self._loaded.state.withheld else self._loaded.decision().tallies
+        )
+        winners = {each.field: each.winner for each in tallies if each.field and each.winner}
+        return self._loaded.values(self._contents).of(winners)
 
     def requests(self) -> list[ApprovalRequest]:
         """Those that have not run, answered or not."""
@@ -248,4 +266,9 @@ def _outlook(permission: Permission) -> ActionOutlook:
     lacks = (each.message for each in outlook(permission) if each.code != "needs-approval")
     grants = permission.possible_grants(permission.claim_checks())
     approvals = sorted({grant.approvals for grant in grants})
-    return ActionOutlook(action=permission.action, blocked=next(lacks, None), approvals=approvals)
+    return ActionOutlook(
+        action=permission.action,
+        blocked=next(lacks, None),
+        approvals=approvals,
+        undoes=permission.rule.undoes,
+    )

@@ -116,6 +116,13 @@ def dispute(ledger, event="e", *claims, **evidence):
         ledger.attest(event, claim, by=name, evidence=evidence.get(name, ()))
 
 
+def as_shown(console, event, preview="preview", **choice):
+    """What the page sends with a ruling, or a reopening, to say what was on screen."""
+    foreseen = getattr(console, preview)(event, **choice)["foreseen"]
+    seen = console.event(event)["status"]["seen"]
+    return {"event": event, "seen": seen, "foreseen": foreseen, "reason": "why", **choice}
+
+
 class Caller:
     """A client that is no browser."""
 

@@ -116,12 +116,3 @@ def test_a_dry_run_signs_nothing_sends_nothing_and_changes_no_reading(ledger):
             shown.refusal(signs_without_a_draft)
     assert (ledger.checkpoint(), shown.ledger.status("e"), shown.ledger.explain("e")) == before
     assert ledger.status("e", by="resolver") == before[1]
-
-
-def test_a_ruling_does_not_fall_on_a_later_round_that_has_no_testimony_either(ledger):
-    ledger.open("e", ["a", "b"], policy="human", question="Is it up?")
-    console, shown = ConsoleApi(ledger, "resolver"), ledger.status("e")
-    ledger.reopen("e", reason="Wrong question.", question="Is it down?", by="resolver")
-    with raises("stale"):
-        console.resolve("e", shown.seen, "It is.", claim='{"so": true}', number=shown.round)
-    assert ledger.status("e").ruling is None

@@ -27,7 +27,10 @@ def test_a_dispute_arrives_live_and_is_resolved_by_keyboard(ledger, visit, expec
     expect(page.get_by_role("heading", name="a/b #1+%")).to_be_focused()
     expect(page.locator("mark")).to_have_text(["1", "2"])
     expect(page.get_by_role("radio", checked=True)).to_have_count(0)
-    for key in ("Tab", "Tab", "ArrowDown", "Tab", *"ok", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "ArrowDown", "Tab", *"ok"):
+        page.keyboard.press(key)
+    expect(sign(page)).to_be_enabled()  # once it has said what would follow
+    for key in ("Tab", "Enter"):
         page.keyboard.press(key)
 
     expect(page.get_by_text("Your ruling is recorded")).to_be_visible()
@@ -42,18 +45,19 @@ def test_new_testimony_changes_neither_what_is_signed_nor_what_is_typed(ledger, 
     page = visit("e")
     page.get_by_label("Accept Claim A").check()
     page.get_by_label("Reason").fill("half a thou")
+    expect(sign(page)).to_be_enabled()
     ledger.attest("e", {"state": "swapped"}, by="a", amend=True)
 
     # As if the click had come just before the page heard of the amendment.
     page.get_by_role("form", name="Ruling").evaluate("form => form.requestSubmit()")
-    expect(page.get_by_text("Not recorded. The testimony changed")).to_be_visible()
+    expect(page.get_by_text("Not recorded. The event changed")).to_be_visible()
     expect(page.get_by_text("changed while you were reading")).to_be_visible()
     expect(sign(page)).to_be_disabled()
     expect(page.get_by_label("Reason")).to_be_focused()
     expect(page.get_by_role("region", name="Claim A")).not_to_contain_text("amended")
     assert ledger.status("e").ruling is None
 
-    page.get_by_role("button", name="as it stands now").click()
+    page.get_by_role("button", name="Show", exact=True).click()
     expect(page.get_by_role("region", name="Claim A")).to_contain_text("new")
     expect(page.get_by_role("radio", checked=True)).to_have_count(0)
     expect(page.get_by_label("Reason")).to_have_value("half a thou")
@@ -84,8 +88,8 @@ def test_stating_a_claim_and_voiding_at_phone_width(ledger, visit, expect):
     page.get_by_label("State another claim").check()
     page.get_by_label("Reason").fill("measured")
     page.get_by_label("The claim, as").fill('{"n": 9007199254740993}')
-    sign(page).click()
-    expect(page.get_by_text("Not recorded.")).to_be_visible()
+    expect(page.get_by_text("Not ready to sign.")).to_be_visible()
+    expect(sign(page)).to_be_disabled()
     page.get_by_label("The claim, as").fill('{"state": "degraded"}')
     sign(page).click()
     page.get_by_role("link", name="Next dispute").click()

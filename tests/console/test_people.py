@@ -5,7 +5,7 @@ import pytest
 from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.console.api import ConsoleApi
 from cowitness.ledger import Refused
-from tests.console.conftest import dispute, sign
+from tests.console.conftest import as_shown, sign
 from tests.console.test_shift import answer
 from tests.notify.test_incidents import agree, ask, fail, policy, stage
 from tests.specs import frozen
@@ -45,14 +45,18 @@ def test_a_halt_by_a_failure_is_reopened_under_a_newer_version(ledger, visit, ex
     expect(earlier).to_contain_text(['"owed": 7', "confidential cause"])
 
 
-def test_a_reopening_is_of_the_event_that_was_shown(ledger):
-    dispute(ledger)
-    console, seen = ConsoleApi(ledger, "resolver"), ledger.status("e").seen
-    ruled = ledger.resolve("e", accept="a", reason="So.", by="resolver").index
-    for shown in ((seen, 1, None), (seen, 2, ruled), ("0" * 64, 1, ruled)):
-        with raises("stale"):
-            console.reopen("e", *shown, "Why.")
-    index = console.reopen("e", seen, 1, ruled, "Why.")["index"]
+def test_a_reopening_is_of_the_event_and_the_version_that_were_shown(ledger):
+    stage(ledger)
+    console = ConsoleApi(ledger, "resolver")
+    shown = as_shown(console, "e", "preview_reopening")
+    ledger.resolve("e", accept="a", reason="So.", by="ann")
+    with raises("stale"):
+        console.reopen(**shown)
+    shown = as_shown(console, "e", "preview_reopening")
+    ledger.add_policy(policy(blind=True), replace=True)
+    with raises("unforeseen"):
+        console.reopen(**shown)
+    index = console.reopen(**as_shown(console, "e", "preview_reopening"))["index"]
     assert [e.index for e in ledger.explain("e") if e.kind == "reopening"] == [index]
 
 
@@ -177,7 +181,7 @@ def test_a_field_names_its_witnesses_and_accepting_a_claim_leaves_the_rest(ledge
         ["down: true", "down: false", 'last_good: "v7"']
     )
     page.get_by_label("Accept Claim A").check()
-    expect(page.locator(".preview")).to_contain_text("It leaves last_good to other witnesses.")
+    expect(page.locator(".preview").first).to_contain_text("It leaves last_good to other witnesses.")
     page.get_by_label("Reason").fill("it is down")
     sign(page).click()
     expect(fact(page, "Stands")).to_contain_text('"last_good": "v7"')

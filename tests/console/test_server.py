@@ -11,7 +11,7 @@ from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.console import api
 from cowitness.interfaces.console.calls import waiting
 from cowitness.ledger import Evidence, Ledger, Refused
-from tests.console.conftest import Caller, dispute
+from tests.console.conftest import Caller, as_shown, dispute
 from tests.console.shift import prepare
 from tests.harness import session_of
 from tests.support import COWITNESS, raises
@@ -72,16 +72,18 @@ def test_evidence_is_never_served_as_a_page(ledger, caller):
 
 def test_bad_rulings_write_nothing(ledger, caller):
     dispute(ledger)
+    shown = as_shown(api.ConsoleApi(ledger, "resolver"), "e", claim='{"staet": "up"}')
     before = ledger.checkpoint()
     for body, code in [
-        (ruling(ledger), "bad-ruling"),
-        (ruling(ledger, accept="a", seen="0" * 64), "stale"),
-        (ruling(ledger, accept="a", seen=""), "bad-request"),
-        (ruling(ledger, accept="a", by="admin"), "bad-request"),
-        (ruling(ledger, void="no"), "bad-request"),
-        (ruling(ledger, claim="null"), "bad-claim"),
-        (ruling(ledger, claim='{"staet": "up"}'), "other-fields"),
-        (ruling(ledger, claim='{"n": 1, "n": 2}'), "duplicate-key"),
+        (shown | {"claim": None}, "bad-ruling"),
+        (shown | {"seen": "0" * 64}, "stale"),
+        (shown | {"foreseen": "0" * 64}, "unforeseen"),
+        (shown | {"seen": ""}, "bad-request"),
+        (shown | {"by": "admin"}, "bad-request"),
+        (shown | {"void": "no"}, "bad-request"),
+        (shown | {"claim": "null"}, "bad-claim"),
+        (shown, "other-fields"),
+        (shown | {"claim": '{"n": 1, "n": 2}'}, "duplicate-key"),
         ([], "bad-request"),
         (b"{", "bad-json"),
     ]:
@@ -135,12 +137,13 @@ def test_what_changes_just_after_the_consoles_check_is_not_signed(signed, ledger
     ledger.open("e", "a")
     ledger.attest("e", {"n": 1}, by="a")
     run()
-    ruled, console, session = rule(2), api.ConsoleApi(ledger, "resolver"), session_of(ledger)
-    (row,), seen = console.actions("all")["items"], ledger.status("e").seen
+    rule(2)
+    console, session = api.ConsoleApi(ledger, "resolver"), session_of(ledger)
+    (row,), void = console.actions("all")["items"], as_shown(console, "e", void=True)
     sign = {
         "release": lambda: console.release("e", "go", row["seen"], "why"),
         "review": lambda: console.review("e", "go", row["review"], "why"),
-        "overruling": lambda: console.resolve("e", seen, "why", void=True, replaces=ruled.index),
+        "overruling": lambda: console.resolve(**void),
     }[signed]
     monkeypatch.setattr(session, "event", read_and_then_change)
     with raises("stale"):
@@ -156,11 +159,24 @@ def test_counting_stops_and_says_so(ledger, caller, monkeypatch):
 
 def test_only_the_ruling_that_was_seen_is_overruled(ledger, caller):
     dispute(ledger)
-    first = ledger.resolve("e", accept="a", reason="one", by="resolver").index
-    second = ledger.resolve("e", accept="b", reason="two", replace=True, by="resolver").index
-    for replaces, code in ((None, "stale"), (first, "stale"), (second, None)):
-        body = ruling(ledger, void=True, replaces=replaces)
-        assert caller.ask("/api/resolve", body).refusal[1] == code
+    console, shown = api.ConsoleApi(ledger, "resolver"), []
+    for name in "ab":
+        shown.append(as_shown(console, "e", void=True))
+        ledger.resolve("e", accept=name, reason="so", replace=True, by="resolver")
+    for body in shown:
+        error = caller.ask("/api/resolve", body).json["error"]
+        assert error["code"] == "stale"
+        assert error["message"].endswith("resolver accepted the claim of b: so")
+    assert caller.ask("/api/resolve", as_shown(console, "e", void=True)).status == 200
+
+
+def test_no_advice_names_a_flag(ledger, serve):
+    dispute(ledger)
+    admin = Caller(serve("admin").new_link()).sign_in()
+    error = admin.ask("/api/preview", {"event": "e", "void": True}).json["error"]
+    with pytest.raises(Refused, match="--update"):
+        ledger.resolve("e", void=True, reason="why", by="admin")
+    assert (error["code"], error["hint"]) == ("missing-role", "")
 
 
 def test_a_person_whom_the_policy_bars_is_told_why(ledger):
@@ -219,12 +235,14 @@ def test_the_command_on_a_server_with_only_the_persons_key(ledger, server, tmp_p
         caller = Caller(next(links)).sign_in()
         assert caller.ask("/api/overview").json["disputes"]["count"] == 1
         seen = caller.ask("/api/event?event=e").json["status"]["seen"]
-        assert caller.ask("/api/resolve", ruling(ledger, seen=seen, accept="b")).status == 200
+        preview = caller.ask("/api/preview", {"event": "e", "accept": "b"}).json
+        body = ruling(ledger, seen=seen, foreseen=preview["foreseen"], accept="b")
+        assert caller.ask("/api/resolve", body).status == 200
         caller.ask("/api/audit", {})
         while (head := caller.ask("/api/head").json)["audit"]["running"]:
             time.sleep(0.05)
         report = head["audit"]["last"]["report"]
-        assert (report["scope"], report["size"]) == ("server", head["size"])
+        assert (report["scope"], report["checkpoint"]) == ("server", head["checkpoint"])
     status = ledger.status("e")
     assert (status.ruling.by, status.claim) == ("on-call", {"state": "down"})
 
@@ -255,7 +273,7 @@ def test_a_shift_reads_and_signs_the_same_through_a_server(ledger, server):
     assert shown == read(here)
     (request,), (conflict,) = shown["requests"]["items"], shown["conflicts"]["items"]
     mail, refund = shown["actions"]["items"]
-    there.resolve("eu/swap", shown["event"]["status"]["seen"], "why", accept="a")
+    there.resolve(**as_shown(there, "eu/swap", accept="a"))
     there.deny(event="asked", action="failover", reason="why")
     there.review("acted", "mail", mail["review"], "why")
     there.release("acted", "refund", refund["seen"], "why", refund["review"])
@@ -265,7 +283,7 @@ def test_a_shift_reads_and_signs_the_same_through_a_server(ledger, server):
     there.deny(event="asked", action="failover", reason="why", withdraw=True)
     there.approve(event="asked", action="failover", reason="why", request=request["request"])
     there.deny(event="asked", action="failover", reason="on second thoughts")
-    there.reopen("form", ledger.status("form").seen, 1, None, "why")
+    there.reopen(**as_shown(there, "form", "preview_reopening"))
     after = read(there)
     assert after == read(here)
     counts = [after["overview"][each]["count"] for each in ("requests", "actions", "conflicts")]

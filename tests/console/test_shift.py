@@ -114,7 +114,7 @@ def test_two_people_fill_in_a_form_and_approve(ledger, serve, visit, expect):
     expect(page.get_by_label("error_rate (number)")).to_have_value("0.071")
     page.get_by_label("primary (choice)").select_option("db-3")
     expect(page.get_by_text("failover may start once it has 2 approvals.")).to_be_visible()
-    expect(page.get_by_text("relax stays blocked")).to_be_visible()
+    expect(page.get_by_text("relax cannot start")).to_be_visible()
     page.get_by_label("Reason").fill("asked the database")
     sign(page).click()
     expect(page.get_by_text("It waits for another person.")).to_be_visible()

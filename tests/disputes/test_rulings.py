@@ -87,3 +87,22 @@ def test_a_ruling_on_testimony_that_has_changed_is_refused(ledger, cli):
     ledger.attest("e", {"units": 1}, by="a", amend=True)
     assert "stale" in cli(f"{RESOLVE} --accept a --seen {seen}", code=2).err
     assert waiting(ledger) == ["e"]
+
+
+def test_seen_tells_apart_two_rounds_without_testimony(ledger, cli):
+    ledger.open("quiet", ["a", "b"], policy="human", question="Is it up?")
+    seen = ledger.status("quiet").seen
+    ledger.reopen("quiet", reason="Wrong question.", question="Is it down?", by="resolver")
+    said = f"quiet --as resolver --reason so --seen {seen}"
+    assert "stale" in cli(f"resolve {said} --claim", '{"so": true}', code=2).err
+    assert "stale" in cli(f"reopen {said}", code=2).err
+    assert (ledger.status("quiet").ruling, ledger.status("quiet").round) == (None, 2)
+
+
+def test_seen_replaces_no_ruling_that_came_later_and_allows_a_repeat(ledger):
+    said = {"reason": "So.", "seen": ledger.status("e").seen, "by": "resolver"}
+    ledger.resolve("e", accept="a", **said)
+    assert ledger.resolve("e", accept="a", **said).repeated
+    for replace in (True, False):
+        with raises("stale"):
+            ledger.resolve("e", accept="b", replace=replace, **said)

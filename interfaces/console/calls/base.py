@@ -1,6 +1,7 @@
 """What the groups of calls share: the ledger, the person, filters, pages and phrases."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -120,6 +121,11 @@ def position(start: str) -> int:
     if not (start.isdecimal() and len(start) < 19):
         raise InvalidInput("bad-request", "`start` is a page's `next`.")
     return int(start)
+
+
+def without_flags(advice: str) -> str:
+    """Leaves out the sentences that name a flag, which no one can follow on a page."""
+    return " ".join(each for each in re.split(r"(?<=\.) ", advice) if " --" not in f" {each}")
 
 
 def parts(phrase: Phrase) -> list[tuple[str, Any]]:

@@ -1,10 +1,12 @@
 """Listing events, reading one, and ruling on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 from cowitness.consensus import ConsensusPolicy, ConsensusVerdict
+from cowitness.consensus.format.digests import digest_of
 from cowitness.consensus.format.model import Digest
 from cowitness.consensus.format.teams import names_in, teams_in
 from cowitness.interfaces.console.calls.actions import action_row
@@ -22,7 +24,7 @@ from cowitness.interfaces.console.calls.base import (
 from cowitness.interfaces.console.calls.requests import denial_rows, request_row
 from cowitness.interfaces.console.comparison import ClaimComparison
 from cowitness.interfaces.console.differences import leaves
-from cowitness.ledger import InvalidInput, Ledger, Refused, Status, wording
+from cowitness.ledger import InvalidInput, Ledger, Refused, Snapshot, Status, wording
 from cowitness.ledger.wording import Fact, Phrase, names
 from cowitness.signing.canonical import parse_json
 
@@ -77,7 +79,7 @@ class EventCalls(Calls):
         if compare == "yes":
             policy = shown.ledger.policy(status.policy, version=status.policy_version)
             claims = ClaimComparison(status, [e for e in steps if (e.index or 0) >= began], policy)
-            found["comparison"] = claims.to_json(partial(shown.ledger.evidence, event))
+            found["comparison"] = claims.to_json(partial(shown.ledger.evidence, event), shown.won())
             held_up = status.held_up and Phrase(" Held up: ", wording.held_up(status.held_up), ".")
             found["summary"] = {
                 "state": wording.event_state(status),
@@ -90,87 +92,103 @@ class EventCalls(Calls):
         records = self._ledger.witnesses(where=filter_in(filters), by=self._name)
         return {"items": [record.to_json() for record in records], "next": None}
 
-    def preview(self, event: str, claim: str | None = None, accept: str | None = None) -> Json:
-        """What a ruling would put in force, and what the gate would then say of each action."""
-        shown, stated = self._ledger.snapshot(event, by=self._name), _claim_in(claim)
-        status = shown.ledger.status(event)
-        preview = shown.preview(
-            lambda it: it.resolve(
-                event, reason=ANY_REASON, accept=accept, claim=stated, replace=True
-            )
-        )
-        refused = {e.record["action"] for e in shown.ledger.history(event) if e.kind == "refusal"}
-        effects = wording.ruling_effects(status, preview, sorted(refused))
-        found = preview.to_json() | {
-            "effects": list(map(parts, effects)),
-            "dropped": [],
-            "added": [],
-        }
-        # A closed form refuses a wrong field itself.
-        policy = shown.ledger.policy(status.policy, version=status.policy_version)
-        return (
-            found
-            if stated is None or policy.form.closed
-            else found | _other_fields(status, preview.claim)
-        )
+    def preview(
+        self, event: str, claim: str | None = None, accept: str | None = None, void: bool = False
+    ) -> Json:
+        """What a ruling would put in force, and what would follow."""
+        return _ruling_preview(self._ledger.snapshot(event, by=self._name), claim, accept, void)
+
+    def preview_reopening(self, event: str, question: str | None = None) -> Json:
+        return _reopening_preview(self._ledger.snapshot(event, by=self._name), question)
 
     def resolve(
         self,
         event: str,
         seen: Digest,
+        foreseen: Digest,
         reason: str,
         accept: str | None = None,
         claim: str | None = None,
         void: bool = False,
-        replaces: int | None = None,
         other_fields: bool = False,
-        number: int | None = None,
     ) -> Json:
-        """`claim` is the text as typed: a browser's parser would round numbers and drop keys.
+        """`seen` is of the status that was shown, and `foreseen` of the preview.
 
-        `replaces` is the entry of the ruling that the person means to overrule, and `other_fields`
-        their word that the claim is meant to have other fields than the witnesses' claims.
-        `number` is the round that was shown, since rounds without testimony have the same `seen`.
+        `claim` is the text as typed: a browser's parser would round numbers and drop keys.
+        `other_fields` is the person's word that it is meant to have other fields than the
+        witnesses' claims.
         """
-        if claim is not None and not other_fields:
-            preview = self.preview(event, claim)
-            if preview["dropped"] or preview["added"]:
-                message = "The claim has other fields than the witnesses gave."
-                raise Refused("other-fields", message, "Correct it, or confirm that you mean it.")
-        ledger = self._ledger.snapshot(event, by=self._name).ledger
-        status = ledger.status(event)
-        if number not in (None, status.round):
-            raise Refused("stale", "The event was reopened since you read it.", "Read it again.")
-        if replaces not in (None, status.ruling and status.ruling.index):
-            raise Refused("stale", "The ruling changed since you read it.", "Read it again.")
-        return ledger.resolve(
-            event,
-            reason=reason,
-            accept=accept,
-            claim=_claim_in(claim),
-            void=void,
-            replace=replaces is not None,
-            seen=seen,
+        shown = self._as_seen(event, seen)
+        preview = _require_foreseen(foreseen, _ruling_preview(shown, claim, accept, void))
+        if (preview["dropped"] or preview["added"]) and not other_fields:
+            message = "The claim has other fields than the witnesses gave."
+            raise Refused("other-fields", message, "Correct it, or confirm that you mean it.")
+        ruled: Json = {"accept": accept, "claim": _claim_in(claim), "void": void}
+        return shown.ledger.resolve(
+            event, reason=reason, replace=True, seen=seen, **ruled
         ).to_json()
 
     def reopen(
-        self,
-        event: str,
-        seen: Digest,
-        number: int,
-        ruling: int | None,
-        reason: str,
-        question: str | None = None,
+        self, event: str, seen: Digest, foreseen: Digest, reason: str, question: str | None = None
     ) -> Json:
-        """`seen`, the round's `number` and the entry of the `ruling` are as they were shown."""
-        ledger = self._ledger.snapshot(event, by=self._name).ledger
-        status = ledger.status(event)
-        now = (status.seen, status.round, status.ruling and status.ruling.index)
-        if now != (seen, number, ruling):
-            raise Refused("stale", "The event changed since you read it.", "Read it again.")
-        ledger.reopen(event, reason=reason, question=question)
-        reopenings = [each.index for each in ledger.history(event) if each.kind == "reopening"]
+        """`seen` and `foreseen` are as for `resolve`."""
+        shown = self._as_seen(event, seen)
+        _require_foreseen(foreseen, _reopening_preview(shown, question))
+        number = shown.ledger.status(event).round
+        shown.ledger.reopen(event, reason=reason, question=question, seen=seen)
+        reopenings = [e.index for e in shown.ledger.history(event) if e.kind == "reopening"]
         return {"index": reopenings[number - 1]}
+
+    def _as_seen(self, event: str, seen: str) -> Snapshot[Ledger]:
+        """Whoever lost a race is told to whom, before any other refusal."""
+        shown = self._ledger.snapshot(event, by=self._name)
+        status = shown.ledger.status(event)
+        if status.seen != seen:
+            ruled = status.ruling and Phrase(" ", wording.ruling(status.ruling)).clipped(200)
+            now = f"It is now {wording.event_state(status).lower()}, in round {status.round}."
+            raise Refused("stale", f"The event changed since you read it. {now}{ruled or ''}")
+        return shown
+
+
+def _ruling_preview(
+    shown: Snapshot[Ledger], claim: str | None, accept: str | None, void: bool
+) -> Json:
+    status, stated = shown.ledger.status(shown.event), _claim_in(claim)
+    ruled: Json = {"accept": accept, "claim": stated, "void": void, "seen": status.seen}
+    found = _preview(
+        shown, lambda it: it.resolve(shown.event, reason=ANY_REASON, replace=True, **ruled)
+    )
+    # A closed form refuses a wrong field itself.
+    policy = shown.ledger.policy(status.policy, version=status.policy_version)
+    is_free = stated is not None and not policy.form.closed
+    dropped, added = _other_fields(status, found["claim"]) if is_free else ([], [])
+    return found | {"dropped": dropped, "added": added}
+
+
+def _reopening_preview(shown: Snapshot[Ledger], question: str | None) -> Json:
+    return _preview(shown, lambda it: it.reopen(shown.event, reason=ANY_REASON, question=question))
+
+
+def _preview(shown: Snapshot[Ledger], write: Callable[[Ledger], object]) -> Json:
+    """`foreseen` names the effects, but not why an action is blocked, which may cite the time."""
+    preview, history = shown.preview(write), shown.ledger.history(shown.event)
+    refused = sorted({each.record["action"] for each in history if each.kind == "refusal"})
+    effects = list(wording.effects(shown.ledger.status(shown.event), preview, refused))
+    lasting = [[text for kind, text, _ in each.parts if kind != "text"] for each in effects]
+    return {
+        "claim": preview.claim,
+        "actions": preview.to_json()["actions"],
+        "effects": list(map(parts, effects)),
+        "foreseen": digest_of("foreseen", lasting),
+    }
+
+
+def _require_foreseen(foreseen: str, preview: Json) -> Json:
+    if preview["foreseen"] != foreseen:
+        raise Refused(
+            "unforeseen", "What would follow has changed since you read it.", "Read it again."
+        )
+    return preview
 
 
 def inbox_row(status: Status) -> Json:
@@ -199,7 +217,9 @@ def _facts(
         yield "May rule", wording.people(names_in(policy.resolvers), teams_in(policy.resolvers))
     yield from wording.failures(status)
     yield from (("Finding", claims.finding(each)) for each in status.findings)
-    yield from wording.outcome(status)
+    yield from wording.outcome(replace(status, not_gated=[]))
+    if in_shadow := dict.fromkeys(each.action for each in status.not_gated):
+        yield "Not gated", Phrase(names(*in_shadow), ": see Ran in shadow below")
     if acted := dict.fromkeys(each.action for each in status.actions):
         yield "Acted on", Phrase(names(*acted), ": see Actions below")
 
@@ -211,15 +231,15 @@ def _claim_in(text: str | None) -> Any:
     return None if text is None else claim
 
 
-def _other_fields(status: Status, claim: Json) -> Json:
-    """The fields that a stated claim has `dropped` from the witnesses' claims, and `added`."""
+def _other_fields(status: Status, claim: Json) -> tuple[list[str], list[str]]:
+    """The fields that a stated claim has dropped from the witnesses' claims, and those it adds."""
     said = (each for speaker in (*status.witnesses, *status.oracles) for each in speaker.statements)
     known = [_paths(each.claim) for each in said if each.claim and each.standing != "amended"]
     paths = _paths(claim)
     if not known or paths in known:
-        return {}
+        return [], []
     given = set.union(*known)
-    return {"dropped": sorted(given - paths), "added": sorted(paths - given)}
+    return sorted(given - paths), sorted(paths - given)
 
 
 def _paths(claim: Json) -> set[str]:

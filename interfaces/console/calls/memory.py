@@ -82,11 +82,12 @@ def _row(found: Memory | Conflict) -> Json:
 
 
 def _shown(memory: Memory, rival: Memory | None) -> Json:
-    texts, items = ([rival.text] if rival.text else [], rival.evidence) if rival else ([], [])
+    texts = [rival.text] if rival and rival.text else []
+    rivals = [("the other memory", rival.evidence)] if rival else []
     return memory.to_json() | {
         "flags": memory.flags,
         "erased": memory.text is None,
         "ending": memory.ended and parts(memory.ended.phrase),
         "text": None if memory.text is None else marked(memory.text, texts),
-        "evidence": [Excerpts().shown(item, items) for item in memory.evidence],
+        "evidence": Excerpts().shown(memory.evidence, rivals),
     }

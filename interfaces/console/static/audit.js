@@ -3,14 +3,41 @@
 import { post } from "./api.js";
 import { button, fill, h, redraw } from "./dom.js";
 import { page } from "./lists.js";
-import { refresh } from "./live.js";
-import { ago, bullets, counted, facts, name, notice, number, utc } from "./words.js";
+import { NOT_VERIFIED, refresh, trouble } from "./live.js";
+import {
+  ago,
+  bullets,
+  counted,
+  eventLink,
+  facts,
+  name,
+  notice,
+  number,
+  quiet,
+  utc,
+} from "./words.js";
 
 const entries = (count) => counted(count, "entry", "entries");
 
-/** Green only while the audit covers the whole log, and its headline has no "but". */
-export function auditBadge({ audit: { running, last }, size }) {
-  if (last?.failure || last?.report.size > size) return ["failed", "bad"];
+/** Why the last audit's result no longer tells how the ledger is, in a word and in a sentence. */
+function doubt({ audit, size, checkpoint }) {
+  const [error, report] = [trouble(), audit.last?.report];
+  if (error?.status === NOT_VERIFIED)
+    return ["failed", `The ledger fails a check. ${error.message}`];
+  if (report && report.size >= size && report.checkpoint !== checkpoint) {
+    return ["failed", `The log, of ${entries(size)}, is no longer the one that was audited.`];
+  }
+  if (audit.trouble) return ["unfinished", `The audit could not be made. ${audit.trouble}`];
+  return error && report && ["unknown", `The ledger cannot be read now. ${error.message}`];
+}
+
+/** Green only while the audit covers the whole log as it is now, and its headline has no "but". */
+export function auditBadge(head) {
+  const { audit, size } = head;
+  const { running, last } = audit;
+  if (last?.failure) return ["failed", "bad"];
+  const [state, why] = doubt(head) ?? [];
+  if (state) return [state, state === "unknown" ? "warn" : "bad", why];
   if (last?.report.successors.length) return ["entries lost", "bad", last.headline];
   if (running) return ["running", ""];
   if (!last) return ["not run", ""];
@@ -20,13 +47,29 @@ export function auditBadge({ audit: { running, last }, size }) {
 }
 
 function details(report) {
-  const lists = { Checked: report.checked, "Not checked": report.not_checked, Notes: report.notes };
+  const exception = ({ code, event, by, detail, entries: shown, time }) => [
+    [h("b", {}, code), " on ", eventLink(event), ": ", detail],
+    quiet("Ask ", name(by), `. Entries ${shown.join(", ")}, `, ago(time), "."),
+  ];
+  const unlisted = report.exception_count - report.exceptions.length;
+  const more =
+    unlisted > 0 ? [`And ${number(unlisted)} more, which an auditor's report lists.`] : [];
+  const lists = {
+    Exceptions: [...report.exceptions.map(exception), ...more],
+    Checked: report.checked,
+    "Not checked": report.not_checked,
+    Notes: report.notes,
+  };
   return Object.entries(lists).map(
     ([title, lines]) => lines.length > 0 && [h("h2", {}, title), bullets(lines)],
   );
 }
 
-function result(last) {
+function result([last, doubted]) {
+  if (doubted && !last?.failure) {
+    const earlier = last && quiet("The audit of ", utc(last.time), " no longer vouches for it.");
+    return [notice("bad", doubted), earlier];
+  }
   if (!last) return h("p", {}, "No audit has been run from this console.");
   const { time, report, failure } = last;
   const when = [ago(time), ` (${utc(time)})`];
@@ -52,14 +95,11 @@ function result(last) {
 }
 
 function since(report, size) {
-  if (!report || report.size === size) return null;
-  return size > report.size
-    ? notice("warn", `Not audited: the ${entries(size - report.size)} since.`)
-    : notice("bad", `The log now has only ${entries(size)}. Audit it again.`);
+  const later = size - report?.size;
+  return later > 0 && notice("warn", `Not audited: the ${entries(later)} since.`);
 }
 
-function status({ running, trouble }) {
-  if (trouble) return h("span", { class: "problem" }, `The audit could not be made. ${trouble}`);
+function status({ running }) {
   if (!running) return null;
   return running.total
     ? `Auditing: ${number(running.done)} of ${entries(running.total)}…`
@@ -70,9 +110,11 @@ export function auditView() {
   const outcome = h("div", { role: "status" });
   const [behind, control, progress, detail] = [h("div"), h("p"), h("p"), h("div")];
   const onclick = () => post("audit").then(refresh, (error) => fill(progress, error.message));
-  const showHead = ({ audit, size, person }) => {
-    const report = audit.last?.report;
-    redraw(outcome, audit.last, result);
+  const showHead = (head) => {
+    const { audit, size, person } = head;
+    const doubted = doubt(head)?.[1];
+    const report = doubted ? undefined : audit.last?.report;
+    redraw(outcome, [audit.last, doubted], result);
     redraw(behind, [report?.size, size], () => since(report, size));
     redraw(control, person, () =>
       person.roles.includes("auditor")

@@ -9,6 +9,7 @@ import { counted, name, names, quiet, tag } from "./words.js";
 const STANDINGS = { undecided: "bad", differs: "warn", near: "" };
 const WITHOUT_CLAIM = { silent: "Silent: ", abstained: "Abstained: ", revoked: "Key revoked: " };
 const FEW_EQUAL = 3;
+const FIRST_CITED = 3;
 
 const columns = (cells) => h("div", { class: "claims" }, cells);
 
@@ -99,14 +100,20 @@ function pathRow({ path, standing, values, tally, voters, asked }, claims) {
   );
 }
 
-function evidenceFor({ label, backers }, load) {
+function evidenceFor({ label, cited }, load) {
+  const letter = () => h("b", { class: "letter" }, label);
+  const draw = ({ by, evidence }) => [
+    h("h3", {}, letter(), names(by), !evidence.length && " gave none"),
+    evidenceList(load, evidence),
+  ];
+  const [first, rest] = [cited.slice(0, FIRST_CITED), cited.slice(FIRST_CITED)];
+  const others = rest.flatMap((each) => each.by).length;
+  const more = h("summary", {}, `Evidence of ${counted(others, "more witness", "more witnesses")}`);
   return h(
     "section",
     { class: "claim", "aria-label": `Evidence for ${label}` },
-    backers.map(({ by, evidence }) => [
-      h("h3", {}, h("b", { class: "letter" }, label), name(by), !evidence.length && " gave none"),
-      evidenceList(load, evidence),
-    ]),
+    first.map(draw),
+    others > 0 && h("details", {}, more, rest.map(draw)),
   );
 }
 

@@ -1,26 +1,34 @@
-// One event. While a person can rule on it, the claims on screen change only when they ask.
+// One event. For someone who can sign on it, nothing on screen changes until they ask.
 
 import { actionCard } from "./actions.js";
 import { get, getBytes } from "./api.js";
 import { denialCard, requestCard } from "./approvals.js";
 import { claimsCompared } from "./claims.js";
-import { button, fill, h, reconcile, redraw, tell } from "./dom.js";
-import { cannot } from "./forms.js";
+import { json } from "./diff.js";
+import { fill, h, reconcile, redraw, tell } from "./dom.js";
+import { cannot, card, folding } from "./forms.js";
 import { disputeAfter } from "./inbox.js";
 import { phrase, phrased } from "./phrases.js";
 import { reopeningForm } from "./reopening.js";
 import { rulingForm } from "./ruling.js";
-import { ago, eventHref, facts, heading, name, notice, quiet, tag, when } from "./words.js";
+import { holdBack } from "./steady.js";
+import { ago, bullets, eventHref, facts, heading, name, names, quiet, tag, when } from "./words.js";
 
-const OPEN_FORM = "form:not(details:not([open]) form)";
 const TONES = { Settled: "good", "One witness": "warn", Halted: "bad", "Held up": "bad" };
+const MOST_TOLD = 6;
 
 const halted = (status) =>
   (status.directive.startsWith("HALT") || status.held_up) && !status.closed;
 
-/** What a ruling rests on. The rest follows the log without asking. */
-function weighed({ status: { actions, requests, listed_actions, ...rest }, barred, version }) {
-  return JSON.stringify([rest, barred, version]);
+/** What the claims and the forms are drawn from. */
+function weighed({ status: { actions, requests, listed_actions, ...rest }, ...found }) {
+  return JSON.stringify([rest, found.barred, found.version, found.reopenable, found.may_reword]);
+}
+
+/** All that is on screen. Why an action cannot run is left out, since that may cite the time. */
+function whole(found) {
+  const requests = found.requests.map(({ request, state, standing }) => [request, state, standing]);
+  return JSON.stringify([weighed(found), found.steps, found.actions, found.denials, requests]);
 }
 
 function summary({ state, meaning, facts: rows }, { receipt }) {
@@ -41,37 +49,70 @@ function step({ index, time, kind, sentence, facts: rows, set_aside: setAside })
   );
 }
 
+function shadowCard({ action, by, time, index, arguments: given, cause, outcome, ...call }) {
+  const tags = [tag("not gated", "warn"), call.released && tag("released")];
+  const rows = [
+    ["Ran", ago(time), " by ", name(by), `, at entry ${index}, with no authorisation`],
+    given !== null && ["Arguments", json(given)],
+    cause && ["The gate would refuse it as", h("code", {}, cause)],
+    ["Outcome", outcome ?? "not on record"],
+    call.result !== null && ["Result", json(call.result)],
+  ];
+  return card("h3", action, tags, facts(rows));
+}
+
 /** A list under a heading, which is hidden while the list is empty. */
-function section(title, key, draw, list = h("ul", { class: "cards" })) {
+function section(title, itemsOf, key, draw, list = h("ul", { class: "cards" })) {
   const element = h("section", { hidden: true }, h("h2", {}, title), list);
-  const update = (items, person) => {
-    reconcile(list, items, key, (item) => draw(item, person, { linked: false }));
-    element.hidden = items.length === 0;
+  const update = (found, person) => {
+    reconcile(list, itemsOf(found), key, (item) => draw(item, person, { linked: false }));
+    element.hidden = itemsOf(found).length === 0;
   };
   return { element, update };
+}
+
+/** What has followed from the person's own entry, by the log. */
+function followed({ what, index, next }, { status, steps }) {
+  const since = steps.filter((each) => each.index > index).map((each) => each.sentence);
+  const inShadow = status.not_gated.filter((each) => !each.released).map((each) => each.action);
+  const free = status.listed_actions.filter((e) => !e.lacks.length && !inShadow.includes(e.action));
+  const waits = status.unfinished_rulings.some((each) => each.index === index);
+  const superseded = status.actions.some(
+    (each) => each.superseded && !each.reviewed && !each.undone,
+  );
+  return h(
+    "div",
+    { class: `notice ${waits ? "warn" : "good"}` },
+    h("p", {}, h("b", {}, `Your ${what} is recorded as entry ${index}.`)),
+    bullets([
+      waits && "It waits for another person.",
+      ...since.slice(0, MOST_TOLD),
+      since.length > MOST_TOLD && "The timeline has the rest.",
+      free.length > 0 && ["Free to start: ", names(free.map((each) => each.action)), "."],
+      superseded && h("b", {}, "An action relied on an earlier verdict: see below."),
+    ]),
+    next && h("a", { href: eventHref(next) }, "Next dispute"),
+    next === "" && "No other dispute is in the list.",
+  );
 }
 
 export function eventView(event) {
   const title = heading(event);
   const outcome = h("div", { tabindex: "-1" });
   const body = h("div", {}, quiet("Reading the event…"));
-  const changed = h("div", { class: "changed", role: "alert" });
-  const reopening = h("div", { class: "reopening" });
-  const sections = {
-    requests: section("Requests for approval", "request", requestCard),
-    denials: section("Denials", "index", denialCard),
-    actions: section("Actions", "authorisation", actionCard),
-    steps: section("Timeline", "index", step, h("ol", { class: "timeline" })),
-  };
+  const sections = [
+    section("Requests for approval", (found) => found.requests, "request", requestCard),
+    section("Denials", (found) => found.denials, "index", denialCard),
+    section("Actions", (found) => found.actions, "authorisation", actionCard),
+    section("Ran in shadow", (found) => found.status.not_gated, "index", shadowCard),
+    section("Timeline", (found) => found.steps, "index", step, h("ol", { class: "timeline" })),
+  ];
   let [shown, person, recorded] = [null, null, null];
 
-  async function show() {
-    const found = await get("event", { event, compare: "yes" });
+  function drawBody(found) {
     const { status, comparison } = found;
     const load = (digest) => getBytes("evidence", { event, digest });
     const known = shown && new Set(statementsOf(shown.status).map((said) => said.statement));
-    shown = found;
-    redraw(changed, null, () => null);
     fill(
       body,
       summary(found.summary, status),
@@ -80,52 +121,52 @@ export function eventView(event) {
         h("p", {}, status.erased ? "They were erased." : "No one has given a claim."),
       claimsCompared(status, comparison, { load, known }),
       ruling(found, person, signed),
+      found.reopenable && reopeningForm(status, found.may_reword, person, signed),
     );
+    body.classList.remove("outdated");
   }
 
-  /** The next update then draws the event anew, with no warning that it has changed. */
-  function forget() {
-    fill(body);
-    shown = null;
+  async function show() {
+    const found = await get("event", { event, compare: "yes" });
+    const isOutdated = !shown || body.matches(".outdated") || weighed(found) !== weighed(shown);
+    if (isOutdated) drawBody(found);
+    else
+      for (const each of body.querySelectorAll(".preview")) each.dispatchEvent(new Event("renew"));
+    shown = found;
+    holdBack(body, null);
+    for (const { update } of sections) update(found, person);
+    if (recorded) fill(outcome, followed(recorded, found));
   }
 
-  async function signed(receipt) {
-    const text = `recorded as entry ${receipt.index}.`;
-    if (!title.isConnected) return tell("good", "Your ruling on ", name(event), ` is ${text}`);
-    recorded = `Your ruling is ${text} `;
-    redraw(outcome, recorded, () => notice("good", recorded));
-    await show().catch(forget); // the ruling stands all the same
+  async function signed(what, { index }) {
+    const text = ` is recorded as entry ${index}.`;
+    if (!title.isConnected) return tell("good", name(event), `: your ${what}${text}`);
+    recorded = { what, index, next: await disputeAfter(shown.status).catch(() => null) };
+    body.classList.add("outdated");
+    await show().catch(() => {
+      // It stands all the same, and the next reading draws the event anew.
+      fill(outcome, h("p", { class: "notice good" }, `Your ${what}${text}`));
+      fill(body);
+      shown = null;
+    });
     outcome.focus();
     scrollTo(0, 0);
   }
 
-  async function drawOutcome(status) {
-    const superseded = status.actions.some((each) => each.superseded && !each.reviewed);
-    const waits = status.unfinished_rulings.some((each) => each.by === person.name);
-    const next = await disputeAfter(status).catch(() => null);
-    redraw(outcome, { recorded, next, superseded, waits }, () =>
-      notice(
-        waits ? "warn" : "good",
-        recorded,
-        waits && h("b", {}, "It waits for another person. "),
-        superseded && h("b", {}, "An action relied on an earlier verdict: see below. "),
-        next && h("a", { href: eventHref(next) }, "Next dispute"),
-        next === "" && "No other dispute is in the list.",
-      ),
-    );
+  function offer(found) {
+    if (weighed(found) !== weighed(shown)) {
+      body.classList.add("outdated");
+      for (const each of body.querySelectorAll("form > button")) each.disabled = true;
+    }
+    const showOrTell = () => show().catch((error) => tell("bad", error.message));
+    holdBack(body, { text: whatChanged(shown, found), show: showOrTell });
   }
 
-  function offer(found) {
-    const onclick = () =>
-      show().then(
-        () => title.focus(),
-        (error) => tell("bad", error.message),
-      );
-    for (const each of body.querySelectorAll("form > button")) each.disabled = true;
-    redraw(changed, weighed(found), () => [
-      h("p", {}, h("b", {}, whatChanged(shown.status, found.status)), " What you typed is kept."),
-      button("Show it as it stands now", onclick),
-    ]);
+  /** Someone who has just signed is watching what follows, until they open another form. */
+  function isReading() {
+    if (element.querySelector("[data-signed]")) return false;
+    const forms = [...element.querySelectorAll("form")];
+    return recorded ? forms.some((each) => each.checkVisibility()) : forms.length > 0;
   }
 
   async function read(head) {
@@ -136,24 +177,17 @@ export function eventView(event) {
       found = await get("event", { event });
     } catch (error) {
       if (shown || !error.definite) throw error;
-      return redraw(body, error.message, (text) => notice("bad", text));
+      return redraw(body, error.message, (text) => h("p", { class: "notice bad" }, text));
     }
-    if (shown !== before || body.querySelector("form[aria-busy]")) return;
-    if (!shown || weighed(found) !== weighed(shown)) {
-      const signing = [body, reopening].some((each) => each.querySelector(OPEN_FORM));
-      await (shown && signing && !found.status.erased ? offer(found) : show());
-    }
-    const { reopenable, may_reword: mayReword, status } = found;
-    redraw(reopening, [reopenable, mayReword, status.round], () => {
-      return reopenable && reopeningForm(event, () => shown.status, mayReword, person, forget);
-    });
-    for (const [part, { update }] of Object.entries(sections)) update(found[part], person);
-    if (recorded) await drawOutcome(found.status);
+    if (shown !== before || element.querySelector("form[aria-busy]")) return;
+    if (shown && whole(found) === whole(shown)) return;
+    await (shown && isReading() && !found.status.erased ? offer(found) : show());
+    for (const each of element.querySelectorAll("[data-signed]")) delete each.dataset.signed;
   }
 
   const back = h("a", { class: "back", href: "#/disputes" }, "All disputes");
-  const lists = Object.values(sections).map((each) => each.element);
-  const element = h("article", {}, back, outcome, title, body, reopening, lists, changed);
+  const lists = sections.map((each) => each.element);
+  const element = h("article", {}, back, outcome, title, body, lists);
   return { title: event, element, read };
 }
 
@@ -164,21 +198,24 @@ function statementsOf({ witnesses, oracles }) {
 const discounted = (status) =>
   statementsOf(status).filter((said) => said.standing === "discounted").length;
 
+/** The first new entry is the cause of the others, and an action that started matters most. */
 function whatChanged(before, now) {
-  if (now.round !== before.round) return "This event was reopened while you were reading.";
-  const what =
-    now.ruling && now.ruling.index !== before.ruling?.index
-      ? `${now.ruling.by} ruled on this event`
-      : `${now.seen === before.seen ? "This event" : "The testimony"} changed`;
-  const revoked = discounted(now) > discounted(before) ? " A witness's key was revoked." : "";
-  return `${what} while you were reading.${revoked}`;
+  const known = new Set(before.steps.map((each) => each.index));
+  const added = now.steps.filter((each) => !known.has(each.index));
+  const telling = ({ kind }, at) => at === 0 || ["resolution", "authorisation"].includes(kind);
+  const told = added.filter(telling).slice(-2);
+  const revoked = discounted(now.status) > discounted(before.status);
+  return [
+    "This event changed while you were reading.",
+    ...(revoked ? ["A witness's key was revoked."] : told.map((each) => each.sentence)),
+  ].join(" ");
 }
 
 function ruling({ status, comparison, barred }, person, signed) {
   if (status.closed) return null;
   if (barred) return halted(status) && cannot(`You cannot rule on this. ${barred}`);
   const form = rulingForm(status, comparison, person, signed);
-  const folded = (text) => h("details", { class: "signing" }, h("summary", {}, text), form);
+  const folded = (text) => folding(text, form);
   if (status.unfinished_rulings.some((each) => each.current && each.by === person.name)) {
     return folded("Change your ruling");
   }

@@ -3,7 +3,7 @@
 
 import { compared, numbered } from "./diff.js";
 import { button, fill, h, plain } from "./dom.js";
-import { counted, name, quiet } from "./words.js";
+import { counted, name, names, quiet, tag } from "./words.js";
 
 const MOST_SHOWN_BYTES = 1024 * 1024;
 
@@ -35,7 +35,20 @@ function evidenceItem(load, item) {
     !item.file && item.lines && quiet(`Lines ${item.lines}`),
     item.output && block("Output", compared(item.output)),
     item.file && file(load, item),
+    (item.file || item.output) && comparison(item),
   );
+}
+
+/** Said of every item, since one without marks would pass for identical. */
+function comparison({ same, differs, output, text }) {
+  if (!same.length && !differs.length) return h("p", {}, tag("not compared"));
+  const unmarked = ![output, text].some((runs) => runs?.length > 1);
+  const where = text ? ", though nothing is marked here" : ", and is not compared by line";
+  return [
+    same.length > 0 && quiet("Identical to that for ", names(same), "."),
+    differs.length > 0 &&
+      h("p", {}, tag("differs", "warn"), " from that for ", names(differs), unmarked && where, "."),
+  ];
 }
 
 function file(load, item) {
@@ -55,7 +68,7 @@ function file(load, item) {
   const show = (bytes) => {
     const text = asText(bytes);
     if (text === null) throw new Error("This file is not text. Download it instead.");
-    fill(caption, item.lines && `, whole; lines ${item.lines} are cited`);
+    fill(caption, item.lines && `, whole and unmarked; lines ${item.lines} are cited`);
     fill(shown, block(label, numbered([text]))).firstChild.focus();
   };
   const download = (bytes) => {

@@ -86,6 +86,12 @@ export function cardForm({ key, summary, label, prompt, person, options, sign })
     if (form.isConnected) document.getElementById("view").focus({ preventScroll: true });
     tell("good", name(label), `: recorded as entry ${index}. `, note);
   });
-  const folding = { class: "signing", open: reason.box.value !== "" };
-  return h("details", folding, h("summary", {}, summary), form);
+  return folding(summary, form);
+}
+
+/** A form under its summary. It is open if a choice was made or its reason begun. */
+export function folding(summary, form) {
+  const reason = [...form.querySelectorAll("textarea")].at(-1);
+  const open = reason.value !== "" || form.querySelector("input:checked") !== null;
+  return h("details", { class: "signing", open }, h("summary", {}, summary), form);
 }

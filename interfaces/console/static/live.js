@@ -4,6 +4,7 @@ import { redraw } from "./dom.js";
 import { utc } from "./words.js";
 
 const POLL_MS = 1000;
+export const NOT_VERIFIED = 502;
 export const SLOW_MS = 6000;
 // A deadline passes without a write, so even a quiet log is read again this often.
 const REREAD_MS = 10_000;
@@ -75,7 +76,14 @@ export class Watch {
 
 export const refresh = () => dispatchEvent(new Event("refresh"));
 
+/** Why the page is not live, if it is not. An answer that did not verify comes first. */
+export function trouble() {
+  const errors = watches.map((watch) => watch.error).filter(Boolean);
+  return errors.find((error) => error.status === NOT_VERIFIED) ?? errors[0];
+}
+
 function drawTrouble() {
+  dispatchEvent(new Event("trouble"));
   const { error, readAt } = watches.find((watch) => watch.error) ?? {};
   const asOf = readAt ? ` Last read at ${utc(readAt.toISOString())}.` : "";
   const text = error ? `Not live. ${error.message}${asOf}` : "";

@@ -153,6 +153,7 @@ async function arrive() {
 
 addEventListener("hashchange", arrive);
 addEventListener("refresh", refresh);
+addEventListener("trouble", () => head && drawHead());
 document.addEventListener("visibilitychange", refresh);
 byId("skip").addEventListener("click", () => byId("view").focus());
 arrive();

@@ -2,33 +2,31 @@
 
 import { post } from "./api.js";
 import { h } from "./dom.js";
-import { cardForm, labelled, remember } from "./forms.js";
-import { bullets } from "./words.js";
+import { folding, labelled, reasonBox, remember, signingForm } from "./forms.js";
+import { previewFor } from "./preview.js";
+import { name } from "./words.js";
 
-/** `shown()` is the status on screen. Someone who `mayReword` can change the question. */
-export function reopeningForm(event, shown, mayReword, person, reopened) {
+/** Someone who `mayReword` can change the question. */
+export function reopeningForm({ event, seen }, mayReword, person, signed) {
   const question = h("textarea", { rows: "1" });
   const forget = remember(question, [event, "question"]);
-  const effects = [
-    "The witnesses are asked again, under the policy's newest version.",
-    "Earlier testimony and any ruling stop counting. Attempts and denials stay.",
-    mayReword && "A new question ends every request, and may bar you from approving.",
-  ];
-  return cardForm({
-    key: `reopen ${event}`,
-    summary: "Reopen…",
-    label: `Reopening of ${event}`,
-    prompt: "Why",
-    person,
-    options: [bullets(effects), mayReword && labelled("A new question (optional)", question)],
-    sign: async (_, reason) => {
-      const { seen, round: number, ruling } = shown();
-      const asked = (mayReword && question.value.trim()) || null;
-      const values = { event, seen, number, ruling: ruling?.index ?? null, reason };
-      const receipt = await post("reopen", { ...values, question: asked });
-      forget();
-      reopened();
-      return { ...receipt, note: `Round ${number + 1} has begun.` };
-    },
-  });
+  const reason = reasonBox([event, "reopening"], "Why");
+  const button = h("button", { class: "primary" }, "Sign as ", name(person.name), ": reopen");
+  const values = () => ({ event, question: (mayReword && question.value.trim()) || null });
+  const preview = previewFor(button, () => post("preview_reopening", values()));
+
+  async function sign() {
+    const given = { ...values(), seen, reason: reason.box.value };
+    const receipt = await preview.sign((foreseen) => post("reopen", { ...given, foreseen }));
+    forget();
+    reason.clear();
+    await signed("reopening", receipt);
+  }
+
+  question.addEventListener("input", preview.typed);
+  const asked = mayReword && labelled("A new question (optional)", question);
+  const parts = [asked, reason.element, preview.element];
+  const element = folding("Reopen…", signingForm(`Reopening of ${event}`, parts, button, sign));
+  element.addEventListener("toggle", () => element.open && preview.show());
+  return h("div", { class: "reopening" }, element);
 }

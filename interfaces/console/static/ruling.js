@@ -4,11 +4,12 @@ import { post } from "./api.js";
 import { json } from "./diff.js";
 import { fill, h } from "./dom.js";
 import { option, reasonBox, signingForm } from "./forms.js";
-import { phrase } from "./phrases.js";
+import { previewFor } from "./preview.js";
 import { statedClaim } from "./stating.js";
-import { bullets, name, names } from "./words.js";
+import { name, names } from "./words.js";
 
-const TYPING_MS = 300;
+// The choice that was made on each event as it was seen, which a redrawn form keeps.
+const chosen = new Map();
 
 function choicesOf(status, claims) {
   const choices = new Map();
@@ -23,7 +24,7 @@ function choicesOf(status, claims) {
   }
   for (const { index, by, claim, accepts, current } of status.unfinished_rulings) {
     if (!current || !claim || accepts) continue;
-    choices.set(String(index), {
+    choices.set(`ruling ${index}`, {
       label: [["State the same claim as ", name(by)], json(claim)],
       verb: "state the same claim",
       claim: JSON.stringify(claim),
@@ -31,7 +32,7 @@ function choicesOf(status, claims) {
   }
   choices.set("state", { label: ["State another claim"], verb: "state this claim" });
   choices.set("void", {
-    label: ["Void the event", ": nothing stands, and this cannot be undone"],
+    label: ["Void the event", ": nothing stands, and this is final"],
     verb: "void the event for good",
   });
   return choices;
@@ -58,62 +59,52 @@ export function rulingForm(status, { claims, draft }, person, signed) {
   const choices = choicesOf(status, claims);
   const reason = reasonBox([event, "reason"]);
   const stated = statedClaim(event, draft);
-  const preview = h("div", { class: "preview", role: "status" });
-  const button = h("button", { class: "primary" });
-  let previews = 0;
+  const button = h("button", { class: "primary" }, "Sign as ", name(person.name));
 
-  const valuesOf = (choice) => {
+  const values = (choice = chosen.get(seen)) => {
     const { accept, claim } = choices.get(choice);
-    return { event, accept, claim: choice === "state" ? stated.text() : claim };
+    const text = choice === "state" ? stated.text() : claim;
+    return { event, accept, claim: text, void: choice === "void" };
   };
-
-  async function showPreview(choice, pause) {
-    const mine = ++previews;
-    fill(preview);
-    await new Promise((resume) => setTimeout(resume, pause));
-    if (mine !== previews || !choice || choice === "void") return;
-    const parts = await post("preview", valuesOf(choice)).then(
-      (found) => [
-        choice === "state" && h("p", {}, "As it will be signed: ", json(found.claim)),
-        h("b", {}, "What signing starts"),
-        bullets(found.effects.map(phrase)),
-        otherFields(found),
-      ],
-      (error) => ["Not ready to sign. ", error.message],
-    );
-    if (mine === previews) fill(preview, parts);
-  }
+  const preview = previewFor(
+    button,
+    async () => post("preview", values()),
+    (found) => [
+      chosen.get(seen) === "state" && h("p", {}, "As it will be signed: ", json(found.claim)),
+      otherFields(found),
+    ],
+  );
 
   function choose(choice) {
+    chosen.set(seen, choice);
     stated.element.hidden = stated.element.disabled = choice !== "state";
     button.classList.toggle("danger", choice === "void");
-    fill(button, "Sign as ", name(person.name), choice && `: ${choices.get(choice).verb}`);
-    showPreview(choice, 0);
+    fill(button, "Sign as ", name(person.name), `: ${choices.get(choice).verb}`);
+    preview.show();
   }
 
-  async function sign(choice) {
-    const receipt = await post("resolve", {
-      ...valuesOf(choice),
-      seen,
-      number: status.round,
-      reason: reason.box.value,
-      void: choice === "void",
-      replaces: status.ruling?.index,
-      other_fields: preview.querySelector(":checked") !== null,
-    });
+  async function sign() {
+    const confirmed = preview.element.querySelector(":checked") !== null;
+    const given = { ...values(), seen, reason: reason.box.value, other_fields: confirmed };
+    const receipt = await preview.sign((foreseen) => post("resolve", { ...given, foreseen }));
+    chosen.delete(seen);
     reason.clear();
     stated.clear();
-    await signed(receipt);
+    await signed("ruling", receipt);
   }
 
-  choose(null);
-  stated.element.addEventListener("input", () => showPreview("state", TYPING_MS));
+  stated.element.hidden = stated.element.disabled = true;
+  stated.element.addEventListener("input", preview.typed);
   const options = h(
     "fieldset",
     { onchange: ({ target }) => choose(target.value) },
     h("legend", { class: "unseen" }, "What stands"),
     [...choices].map(([value, { label }]) => option(value, ...label)),
   );
-  const parts = [options, stated.element, preview, reason.element];
+  if (choices.has(chosen.get(seen))) {
+    [...options.elements].find((each) => each.value === chosen.get(seen)).checked = true;
+    choose(chosen.get(seen));
+  }
+  const parts = [options, stated.element, reason.element, preview.element];
   return signingForm(`Ruling on ${event}`, parts, button, sign);
 }

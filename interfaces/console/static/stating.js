@@ -4,6 +4,8 @@ import { h } from "./dom.js";
 import { labelled, remember } from "./forms.js";
 import { name } from "./words.js";
 
+const NUMBER = /^(?:\+|(-))?(?=\.?\d)0*(\d*)((?:\.\d+)?(?:e[+-]?\d+)?)$/i;
+
 function control({ type, of, required, value }) {
   // An input would drop an agreed text's line ends.
   if (type === "note" || /[\r\n]/.test(value)) return h("textarea", { required });
@@ -13,6 +15,28 @@ function control({ type, of, required, value }) {
   return h("select", { required }, options);
 }
 
+/** A number goes as one, digit for digit: as text, 104.375 could also mean 104,375. */
+function spell(type, key, typed) {
+  const text = typed.trim();
+  const refuse = (advice) => {
+    throw Object.assign(new Error(`Write ${key} ${advice}.`), { definite: true });
+  };
+  if (type === "number") {
+    const [, minus, whole, rest] = text.match(NUMBER) ?? refuse("in digits, like 1234.5 or -0.25");
+    return `${minus ?? ""}${whole || 0}${rest}`;
+  }
+  if (type === "set" && !isList(text)) refuse('as a list, like ["a", "b"]');
+  return type === "set" ? text : JSON.stringify(typed);
+}
+
+function isList(text) {
+  try {
+    return Array.isArray(JSON.parse(text));
+  } catch {
+    return false;
+  }
+}
+
 function fromForm(event, fields) {
   const parts = fields.map((field) => {
     const { name: key, type, required, value } = field;
@@ -20,9 +44,8 @@ function fromForm(event, fields) {
     const initial = value === null ? "" : type === "set" ? JSON.stringify(value) : String(value);
     const hint = ` (${type === "set" ? "a JSON list" : type}${required ? "" : ", optional"})`;
     const spelled = () => {
-      if (type === "set") return input.value;
       const untouched = input.value === initial.replace(/\r\n?/g, "\n");
-      return JSON.stringify(untouched ? value : input.value);
+      return untouched ? JSON.stringify(value) : spell(type, key, input.value);
     };
     return {
       clear: remember(input, [event, "field", key], initial),
