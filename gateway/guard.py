@@ -26,6 +26,7 @@ _MOVED_BY = {".claude": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME"}
 _SYSTEM_FOLDERS = ("/etc/claude-code", "/etc/codex", "/etc/gemini-cli", "/etc/cursor")
 _GATEWAY_FILES, _GATEWAY_KEYS = ("cowitness.toml", ".cowitness"), ".cowitness-keys"
 """The usual names, for a gateway that runs on the agent's machine."""
+_HOST_COMMANDS = (["claude", "config"], ["gemini", "hooks"], ["codex", "features"])
 _READING_TOOL = r"read|grep|glob|search|list|view|find|^ls$|get_"
 
 _COMMANDS_FOR_PEOPLE = """add alerts apply approve close connect console deny disconnect enroll
@@ -115,12 +116,15 @@ def _named_by_tool(call: ToolCall) -> Iterator[Touch]:
 
 
 def _check_own_command(command: ShellCommand, by: str) -> None:
+    if [command.program, *operands(command)[:1]] in _HOST_COMMANDS:
+        raise ActionRefused("protected", "That command can change the host's hook settings.")
     words = _own_words(command.words)
     if words is None or _asks_for_help(words):
         return
     own = ShellCommand("", [ShellWord("cowitness"), *words])
     given = operands(own, _COMMAND_OPTIONS)
-    subcommand = "".join(given[1:2] if given[:1] == ["policy"] else given[:1])
+    is_in_group = given[:1] == ["policy"] or given[:2] == ["memory", "resolve"]
+    subcommand = "".join(given[1:2] if is_in_group else given[:1])
     is_other = any(fold(each) != fold(by) for each in own.values_of("--as"))
     if (
         subcommand in _COMMANDS_FOR_PEOPLE.split()

@@ -127,7 +127,8 @@ def _named_by(command: ShellCommand, commands: Sequence[ShellCommand], line: str
         command, "-R", "--recursive"
     )
     is_whole = program in _REMOVERS or is_recursive
-    touches = [Touch(each, not only_reads(command), is_whole) for each in named]
+    changes = not only_reads(command)
+    touches = [Touch(each, changes, is_whole) for each in named]
     is_packing = program in _ARCHIVERS and not re.search(
         r" -?[a-z]*[xt][a-z]*\b", command.text[:12]
     )
@@ -178,7 +179,9 @@ def _under_git(command: ShellCommand) -> list[Touch]:
         given = given[1:] or ["."]
     if subcommand == "clean":
         given = given or ["."]
-    return [Touch(each.replace(":/", "./"), changes=True, is_whole=True) for each in given]
+    names = [each for each in given if re.fullmatch(r"\*\.\w+", each)]  # to git, in any folder
+    touches = [Touch(each.replace(":/", "./"), changes=True, is_whole=True) for each in given]
+    return touches + [Touch(".", changes=True, is_whole=True, names=[each]) for each in names]
 
 
 def _expanded(word: str, values: dict[str, str]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from cowitness.gateway.matching.effects import only_reads
 from cowitness.gateway.matching.syntax import split
 
 LINE_CHARACTERS = 2**20
+_DOCUMENTS = 2000
 _DEPTH = 8
 _GUESSED_WORDS = 32
 
@@ -62,6 +63,10 @@ def commands_in(line: str) -> Sequence[ShellCommand]:
     """Every command that the line may run, and every file that it redirects output to."""
     if len(line) > LINE_CHARACTERS:
         raise InvalidInput("too-large", "A line of shell may have at most 1 MiB.")
+    if line.count("<<") > _DOCUMENTS:  # the parser's time grows with their square
+        raise InvalidInput(
+            "too-large", f"A line of shell may have << at most {_DOCUMENTS:,} times."
+        )
     return list(_in_line(line, _DEPTH))
 
 

@@ -96,6 +96,7 @@ BLOCKED = r"""
 git checkout -- rules.toml
 git checkout HEAD~1 .
 git -C .claude restore settings.json
+git checkout -- '*.json'
 git clean -fdx
 git stash -u
 git rm -r .claude
@@ -124,6 +125,8 @@ uv run cowitness enroll me2 --human
 python -P -m cowitness.interfaces.cli deny e
 cowitness approve e --reason --help
 cowitness $VERB e
+cowitness memory resolve c
+gemini hooks disable all
 cowitness attest e --as orders --claim {}
 """.strip().split("\n")
 ORDINARY = r"""
@@ -162,6 +165,7 @@ docker build .
 cowitness status e --keys .cowitness-keys
 cowitness policy show people
 cowitness approve --help
+cowitness memory add room text
 cowitness attest e --as agent --claim {}
 """.strip().split("\n")
 

@@ -398,6 +398,10 @@ def test_a_rule_that_can_never_match_is_an_error(tools, cause):
         rules(tools)
 
 
+def test_a_line_that_would_stall_the_parser_is_refused():
+    assert fate(rules(PUSH), "echo " + "<" * 500_000) == "too-large"
+
+
 @pytest.mark.parametrize("line", ["env " * 5000 + "a", "$(" * 5000, "ssh " + "'ssh a b' " * 5000])
 def test_a_hostile_line_comes_to_few_commands(line):
     assert len(commands_in(line)) < 200
