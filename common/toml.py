@@ -5,6 +5,8 @@ import tomllib
 from decimal import Decimal
 from typing import Any
 
+from cowitness.common.text import unfenced
+
 # tomllib takes memory by the square of a dotted key's length.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
 _LOOKALIKES = {
@@ -16,6 +18,7 @@ _LOOKALIKES = {
 
 def read_toml(text: str) -> dict[str, Any]:
     """A number with a fraction is the Decimal that was written. Raises ValueError."""
+    text = unfenced(text)
     if _LONG_KEY.search(text):
         raise ValueError("a dotted key has more than 64 parts")
     try:
@@ -27,10 +30,13 @@ def read_toml(text: str) -> dict[str, Any]:
 
 
 def _unseen_cause(text: str, message: str) -> str:
-    """Names the character at which reading stopped, if it looks like one that TOML takes."""
-    if place := re.search(r"line (\d+), column (\d+)\)$", message):
-        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+    """Names what was pasted in, where reading stopped or else on that line."""
+    if re.search(r"(?m)^ *+(?:```|~~~)", text):
+        return ", and it has a code fence; remove that, and any words around it"
+    place = re.search(r"line (\d+), column (\d+)\)$", message)
+    line = text.split("\n")[int(place[1]) - 1] if place else text
+    for part in (line[int(place[2]) - 1 :][:1] if place else "", line):
         for pattern, cause in _LOOKALIKES.items():
-            if re.match(pattern, found):
+            if re.search(pattern, part):
                 return f", where there is {cause}"
     return ""

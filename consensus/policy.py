@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import decode_text, fold, printable, quoted, unfenced
+from cowitness.common.text import decode_text, fold, printable, quoted
 from cowitness.common.toml import read_toml
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.conditions import Condition
@@ -194,12 +194,11 @@ class ConsensusPolicy(StrictModel):
     def from_toml(cls, document: str | bytes) -> Self:
         if len(document) > _DOCUMENT_BYTES:
             raise InvalidInput("too-large", "A policy file may have at most 1 MiB.")
-        text = unfenced(decode_text(document, "bad-policy", "The policy"))
+        text = decode_text(document, "bad-policy", "The policy")
         try:
             settings = read_toml(text)
         except ValueError as error:
-            hint = "Remove the code fence (```), and any words around it." if "```" in text else ""
-            raise InvalidInput("bad-policy", f"The policy is not TOML: {error}.", hint) from None
+            raise InvalidInput("bad-policy", f"The policy is not TOML: {error}.") from None
         if "name" not in settings:
             raise InvalidInput("bad-policy", "The policy has no name.", hint='Add: name = "…"')
         return cls(**settings)

@@ -333,8 +333,9 @@ def keep_servers_apart(servers: Mapping[str, Rules]) -> None:
 
 def _rules(settings: dict[str, Any], opens: bool) -> Rules:
     _check(settings, _FILE, "the file")
-    if settings.get("default") not in ("allow", "deny"):
+    if "default" not in settings:
         raise ValueError('begin with default = "allow" or "deny", for the calls with no rule')
+    default = _one_of(settings["default"], "default", "allow", "deny")
     wait = settings.get("wait", _WAIT_SECONDS)
     if wait != wait or not 0 <= wait <= _LONGEST_WAIT_SECONDS:  # the first is true of NaN
         raise ValueError(f"wait takes 0 to {_LONGEST_WAIT_SECONDS} seconds")
@@ -358,7 +359,7 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
     rules.sort(key=lambda rule: has_wildcards(rule.tool))
     secret = settings.get("secret", "")
     table = {n: v for n, v in settings.items() if n not in ("secret", "use")} | {"tools": tools}
-    read = Rules(rules, settings["default"] == "allow", float(wait), lambda: secret, table)
+    read = Rules(rules, default == "allow", float(wait), lambda: secret, table)
     for pair in combinations(read.gated(), 2):
         _keep_events_apart(*pair)
     return read
@@ -389,9 +390,13 @@ def _rule(tool: str, given: object, opens: bool, mode: str) -> Rule:
 
 
 def _mode(table: dict[str, Any], default: str) -> str:
-    if (mode := table.get("mode", default)) not in ("enforce", "shadow"):
-        raise ValueError('mode takes "enforce" or "shadow"')
-    return str(mode)
+    return _one_of(table.get("mode", default), "mode", "enforce", "shadow")
+
+
+def _one_of(given: str, setting: str, one: str, other: str) -> str:
+    if given not in (one, other):
+        raise ValueError(f'{setting} takes "{one}" or "{other}", in lower case, not {given[:40]!a}')
+    return given
 
 
 def _gated(tool: str, table: dict[str, Any]) -> Gated:

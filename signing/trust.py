@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import decode_text, quoted
+from cowitness.common.text import HIDDEN, decode_text, quoted, unfenced
 from cowitness.signing.notes import VerifierKey
 from cowitness.signing.syntax import parse_decimal
 
@@ -78,7 +78,8 @@ class Trust:
         """Reads verifier keys, one a line, or a tlog-policy file."""
         if len(text) > MAX_TRUST_BYTES:
             raise InvalidInput(_CODE, f"A trust file has at most {MAX_TRUST_BYTES:,} bytes.")
-        return _TrustFile().parse(decode_text(text, _CODE, "The trust file"))
+        text = decode_text(text, _CODE, "The trust file")
+        return _TrustFile().parse(unfenced(text.replace("\r", "\n")))
 
     def is_quorum(self, signers: Iterable[VerifierKey]) -> bool:
         met: set[VerifierKey | int] = set(signers)
@@ -106,9 +107,14 @@ class _TrustFile:
     def parse(self, text: str) -> Trust:
         lines = enumerate(map(str.split, _CERTIFICATE.sub(self._certificate, text).split("\n")), 1)
         rows = [(number, words) for number, words in lines if words and words[0][0] != "#"]
+        if any(words[0].startswith(("```", "~~~")) for _, words in rows):
+            message = "The trust file has a code fence."
+            raise InvalidInput(_CODE, message, "Remove it, and any words around it.")
         is_policy, vkeys = any(words[0] in _USAGE for _, words in rows), []
         for number, words in rows:
             try:
+                if hidden := re.search(f"[{HIDDEN}]", "".join(words)):
+                    raise InvalidInput(_CODE, f"Remove the invisible {quoted(hidden[0])}.")
                 if words[0] in ("timestamps", "skew") or words[0].startswith("-----"):
                     self._time_line(words)
                 elif is_policy:

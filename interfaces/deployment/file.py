@@ -24,7 +24,7 @@ from cowitness.common.settings import (
     read_text,
     require_known,
 )
-from cowitness.common.text import fold, quoted, unfenced
+from cowitness.common.text import fold, quoted
 from cowitness.common.toml import read_toml
 from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.format.model import Name
@@ -160,9 +160,8 @@ class Deployment:
     @classmethod
     def read(cls, path: Path) -> Self:
         """Raises `bad-config` with the mistake's place, or `too-large`."""
-        text = unfenced(read_text(path))
         try:
-            document = read_toml(text)
+            document = read_toml(read_text(path))
         except ValueError as error:
             raise bad_config("", f"{quoted(path, 200)} is not TOML: {error}") from None
         if not document:  # as it is for a moment while an editor saves it

@@ -12,7 +12,7 @@ from cowitness.signing.trust import Trust
 Given = str | bytes | os.PathLike[str]
 """The text itself, or the path of a file that holds it."""
 
-_IN_PLACE = re.compile(r"\n|^\s*\{|^\s*\S+\+[0-9a-f]{8}\+\S+\s*$|PRIVATE\+KEY\+")
+_IN_PLACE = re.compile(r"[\n\r]|^\s*\{|^\s*\S+\+[0-9a-f]{8}\+\S+\s*$|PRIVATE\+KEY\+")
 
 
 def read_trust(given: Given) -> Trust:

@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from cowitness.common.errors import InvalidInput
+from cowitness.common.settings import read_text
 from cowitness.common.text import counted, fold
 from cowitness.common.toml import read_toml
 from cowitness.interfaces.cli.call import AsAndJson
@@ -65,8 +67,8 @@ def test(
 
 def _is_deployment(file: Path) -> bool:
     """A file that cannot be read is taken for a policy, whose reader says what is wrong."""
-    with suppress(OSError, ValueError), file.open(encoding="utf-8-sig") as text:
-        return "policies" in read_toml(text.read(2**20))
+    with suppress(InvalidInput, ValueError):
+        return "policies" in read_toml(read_text(file))
     return False
 
 
