@@ -27,7 +27,7 @@ def parse_json(text: str | bytes, *, depth: int = MAX_DEPTH) -> Any:
     try:
         value = json.loads(
             text if isinstance(text, str) else text.decode(),
-            object_pairs_hook=_object,
+            object_pairs_hook=unique_keys,
             parse_float=_number,
             parse_int=_number,
             parse_constant=_not_a_number,
@@ -62,7 +62,7 @@ def normal(value: object, *, depth: int = MAX_DEPTH) -> Any:
     if depth == 0:
         raise _too_deep()
     if isinstance(value, Mapping):
-        return _object([(_key(key), normal(item, depth=depth - 1)) for key, item in value.items()])
+        return unique_keys([(_key(k), normal(item, depth=depth - 1)) for k, item in value.items()])
     return [normal(item, depth=depth - 1) for item in value]
 
 
@@ -149,7 +149,7 @@ def _key(key: object) -> str:
     return _text(key)
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in pairs:
         if key in result:

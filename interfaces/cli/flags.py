@@ -40,6 +40,7 @@ _OWN_PLACEHOLDERS = {
     "index": "ENTRY",
     "min_age": "365d",
     "when": "CONDITION",
+    "where": "COLUMN=VALUE",
     "wide": "FIELD",
 }
 _FLAGS = {"start": "--from"}
@@ -118,6 +119,7 @@ def _offer(parameter: Parameter, flags: Mapping[str, str]) -> Offered:
         given, text = list[str], f"{text} Repeatable." if flag else text
         code = "bad-filter" if parameter.group else "bad-record"
         read = partial(read_labels, code=code) if kind == "labels" else tuple
+        default = [default] if isinstance(default, str) else default
     elif kind == "duration":
         given, read = str, duration
         if isinstance(default, int | float):

@@ -1,4 +1,4 @@
-"""Imports testimony, and reconciles actions, from CSV, TSV, JSON Lines and xlsx files."""
+"""Imports testimony, and reconciles actions, from CSV, TSV, JSON and xlsx files."""
 
 from cowitness.ledger.importing.importer import ImportReport, import_files
 from cowitness.ledger.importing.options import ImportOptions

@@ -1,13 +1,17 @@
 """What all table formats share: rows, limits, column names, and how a header names the cells."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time
+from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import fold, listing, nfc, printable
+from cowitness.common.text import fold, listing, nfc, printable, quoted
+from cowitness.signing.canonical import is_exact, normal, unique_keys
 
 MAX_ROW = 4 * 2**20
 """Characters in a row: room for the largest claim, however it is quoted."""
@@ -31,6 +35,14 @@ _ERROR = re.compile(
     r"|NULLO|WAARDE|VERW|NAAM|GETAL|LEEG|ARG|ADR|NAZWA|LICZBA|VÄRDEFEL|ЗНАЧ|ССЫЛКА|ИМЯ|ЧИСЛО)[!?]"
 )
 
+
+def _fraction(literal: str) -> float | Decimal:
+    return float(literal) if is_exact(number := Decimal(literal)) else number
+
+
+JSON = json.JSONDecoder(object_pairs_hook=unique_keys, parse_float=_fraction)
+"""It rounds nothing. A number that a claim cannot carry is refused only if it is to be signed."""
+
 Grid = Iterator[tuple[int, Sequence[object]]]
 """Numbered rows, starting with the header."""
 
@@ -40,7 +52,7 @@ class Place(NamedTuple):
 
     file: str
     row: int
-    """As a spreadsheet numbers it; in a text file, the line on which the row starts."""
+    """As a spreadsheet numbers it, the line on which it starts, or its place in a JSON list."""
 
     def __str__(self) -> str:
         return f"{self.file}, row {self.row}"
@@ -56,12 +68,16 @@ class Row(NamedTuple):
     """Every column's name as it was written, by `column_name`."""
 
     def text(self, column: str) -> str | None:
-        """A cell as plain text, or None if it is blank. Raises for a `BrokenCell`."""
+        """A cell as plain text, or None if it is blank. Raises unless it is one value."""
         cell = self.cells.get(column)
+        if isinstance(cell, dict | list):
+            inner = f"{column}.{next(iter(cell), 'id') if isinstance(cell, dict) else 0}"
+            hint = f"Name a value inside it, as in {quoted(inner)}."
+            cell = BrokenCell("It is a JSON object or array.", hint)
         if isinstance(cell, BrokenCell):
             message = f"{at(self.place, column)}: {cell.reason}"
             raise InvalidInput("unreadable-value", message, cell.hint)
-        return None if cell is None else plain(as_text(cell))
+        return None if cell is None else plain(normal(as_text(cell)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,9 +131,20 @@ def column_key(header: object) -> str:
     return fold(column_name(header))
 
 
+def column_names(given: str | Sequence[str]) -> list[str]:
+    """The one column or the several that an option names."""
+    return [column_name(each) for each in ([given] if isinstance(given, str) else given)]
+
+
+def parents_of(name: str) -> list[str]:
+    """The columns that a dotted name may reach into: a and a.b for a.b.c."""
+    return [name[:place] for place, character in enumerate(name) if character == "."]
+
+
 def is_header(cells: Sequence[object], required: Sequence[str]) -> bool:
     names = {column_key(cell) for cell in cells if cell} - {""}
-    return len(names) > 1 and names.issuperset(map(column_key, required))
+    keys = map(column_key, required)
+    return len(names) > 1 and all(names.intersection([key, *parents_of(key)]) for key in keys)
 
 
 def at(place: Place, column: str) -> str:
@@ -194,6 +221,25 @@ def name_cells(grid: Grid, file: str, required: Sequence[str]) -> Iterator[Row]:
             yield Row(place, cells, written)
 
 
+def json_row(place: Place, record: Mapping[str, object], beside: tuple[str, ...] = ()) -> Row:
+    """A JSON object as a row. Its header begins with the columns that it stands `beside`."""
+    try:
+        header = _json_header((*beside, *record))
+    except InvalidInput as error:
+        raise InvalidInput(error.code, f"{place}: {error.message}", error.hint) from None
+    named = zip(list(header)[len(beside) :], map(content, record.values()), strict=True)
+    return Row(place, {name: cell for name, cell in named if cell is not None}, header)
+
+
+@lru_cache(maxsize=64)  # rows repeat their keys
+def _json_header(keys: tuple[str, ...]) -> Mapping[str, str]:
+    names = [column_name(normal(key)) for key in keys]
+    check_distinct(names, "It")
+    if "" in names:
+        raise InvalidInput("malformed-table", "It has a blank key.", "Name it.")
+    return dict(zip(names, map(unpad, keys), strict=True))
+
+
 def _names(header: Sequence[object], place: Place) -> list[str]:
     if len(header) > MAX_COLUMNS:
         raise InvalidInput("too-large", f"{place} has more than {MAX_COLUMNS:,} columns.")
@@ -204,7 +250,7 @@ def _names(header: Sequence[object], place: Place) -> list[str]:
     return names
 
 
-def check_distinct(names: Sequence[str], place: Place) -> None:
+def check_distinct(names: Iterable[str], place: Place | str) -> None:
     seen = set()
     for name in names:
         if (key := column_key(name)) in seen:

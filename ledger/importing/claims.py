@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, time
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
@@ -13,12 +14,14 @@ from cowitness.common.text import quoted
 from cowitness.consensus.format.forms import FieldSpec
 from cowitness.consensus.policy import ConsensusPolicy
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Conventions, Unreadable
+from cowitness.ledger.claims.normalising.times import zone_in
 from cowitness.ledger.claims.normalising.values import MAX_SPELLING, explain, option_for, read_value
-from cowitness.ledger.importing.cells import BrokenCell, Place, as_text, at, empty_file, plain
+from cowitness.ledger.importing.cells import BrokenCell, Place, Row, as_text, at, empty_file, plain
 from cowitness.ledger.importing.columns import Columns
 from cowitness.ledger.importing.options import ImportOptions
+from cowitness.ledger.importing.selection import RowSelection
 from cowitness.ledger.importing.tables import File, OpenTable, open_table
-from cowitness.signing.canonical import canonical, parse_json
+from cowitness.signing.canonical import canonical, normal, parse_json
 
 _CHOICES = {
     "date_order": {
@@ -47,6 +50,9 @@ _SEPARATORS = {
 }
 _WITH_OPTIONS = (re.compile("/"), re.compile(r"\+"), re.compile(r"\s"), re.compile(r"[#;|,\n\t]"))
 """Separators that also occur inside labels, so they count only if every part is a known option."""
+_LISTED = r""" *+(?:"(?:[^"]|"")*+"|'[^']*+'|(?!')[^"\[\]{},]*+) *+"""
+_PRINTED_LIST = re.compile(rf"{_LISTED}(?:,{_LISTED})*+")
+_AS_A_LIST = 'Write the labels as a JSON list, like ["a", "b"].'
 
 
 class ClaimRow(NamedTuple):
@@ -68,6 +74,8 @@ class ClaimReader:
     ) -> None:
         self.policy, self.options = policy, options
         self.columns = Columns(policy.form, options, truths=truths)
+        self._where = () if truths else options.where
+        self._left_out = 0
         self.unreadable = 0
         self.assumed: list[str] = []
         """The date orders and decimal marks that no option named."""
@@ -85,18 +93,21 @@ class ClaimReader:
     def read(self, file: File) -> Iterator[ClaimRow]:
         with open_table(file, self.columns.required, self.options) as table:
             infer = cache(partial(self._infer, table))  # once for each column
-            row = None
-            for source in map(self.columns.flat, table.rows()):
+            row, selection = None, RowSelection(self.columns.wanted, self._where)
+            for source in selection.rows(table.rows()):
                 for keys, columns in self.columns.by_agent(source):
                     skipped = self.unreadable
                     row = ClaimRow(keys, {}, {}, source.place)
                     for column, name in columns.items():
-                        if (cell := source.cells.get(column)) is not None:
+                        if column in source.cells:
                             self._stated.add(name)
-                            self._add(row, name, column, cell, table.is_json, infer)
+                            self._add(row, name, source, column, table.is_json, infer)
                     if self._is_only_notes(row) or (self._whole and self.unreadable > skipped):
                         row = row._replace(claim={}, spelled={})
                     yield row
+            self._left_out += selection.left_out
+            if row is None and selection.left_out:
+                raise InvalidInput("empty-file", f"--where leaves out every row of {table.name}.")
             if row is None:
                 raise empty_file(table.name)
 
@@ -107,6 +118,8 @@ class ClaimReader:
         for name, separators in self._separators.items():
             at_each = " and ".join(map(repr, sorted(separators)))
             yield f"The labels of {name!r} were split at {at_each}. --separator names another."
+        if self._left_out:
+            yield f"Rows that --where left out: {self._left_out:,}."
         if self._only_notes:
             yield f"Rows with nothing but notes, which abstain without them: {self._only_notes:,}."
 
@@ -120,20 +133,28 @@ class ClaimReader:
         self,
         row: ClaimRow,
         name: str,
+        source: Row,
         column: str,
-        cell: object,
         is_json: bool,
-        infer: Callable[[str, str, str], Conventions | None],
+        infer: Callable[[str, str, str, Conventions], Conventions | None],
     ) -> None:
-        spec = self.policy.form.specs.get(name)
-        kind = spec.type if spec else "text"
+        spec, cell = self.policy.form.specs.get(name), source.cells[column]
+        kind, given = spec.type if spec else "text", self._conventions
+        if kind == "datetime":
+            given = replace(given, zone=zone_in(source.header[column]))
+        if isinstance(cell, dict | list) or (is_json and not isinstance(cell, BrokenCell)):
+            try:
+                cell = normal(cell)
+            except InvalidInput as error:
+                message = f"{at(row.place, column)}: {error.message}"
+                raise InvalidInput(error.code, message, error.hint) from None
         if kind in _TEXTUAL and not isinstance(cell, BrokenCell | dict | list):
             cell = cell if is_json and not spec else as_text(cell)
         value = plain(cell) if kind in _TEXTUAL and isinstance(cell, str) else cell
         if spec and not isinstance(cell, BrokenCell):
-            value = self._read_cell(name, value, self._conventions)
+            value = self._read_cell(name, value, given)
             setting = value.setting if isinstance(value, Ambiguous) else ""
-            if setting in _CHOICES and (convention := infer(column, name, setting)):
+            if setting in _CHOICES and (convention := infer(column, name, setting, given)):
                 value = self._read_cell(name, cell, convention)
 
         if not isinstance(value, BrokenCell | Unreadable):
@@ -146,13 +167,15 @@ class ClaimReader:
         else:
             raise _refusal(row.place, column, kind, cell, value)
 
-    def _infer(self, table: OpenTable, column: str, name: str, setting: str) -> Conventions | None:
+    def _infer(
+        self, table: OpenTable, column: str, name: str, setting: str, given: Conventions
+    ) -> Conventions | None:
         """The one convention that the column's unambiguous cells follow, if there is just one."""
-        choices = _CHOICES[setting]
+        choices = {replace(each, zone=given.zone): how for each, how in _CHOICES[setting].items()}
         shown: dict[Conventions, Place] = {}
-        for place, cells, _ in map(self.columns.flat, table.rows()):
+        for place, cells, _ in RowSelection(self.columns.wanted, self._where).rows(table.rows()):
             cell = cells.get(column)
-            if not isinstance(cell, str) or self._fails(name, cell, self._conventions):
+            if not isinstance(cell, str) or self._fails(name, cell, given):
                 continue
             fitting = [choice for choice in choices if not self._fails(name, cell, choice)]
             if len(fitting) == 1:
@@ -177,7 +200,9 @@ class ClaimReader:
     def _try(self, name: str, cell: object, conventions: Conventions) -> object:
         try:
             spec = self.policy.form.specs[name]
-            if spec.type == "set" and isinstance(cell, str):
+            if spec.type == "set" and isinstance(cell, dict):
+                cell = _choices(cell)
+            elif spec.type == "set" and isinstance(cell, str):
                 cell, assumed = split_labels(cell, spec, self.options.separator)
                 if assumed:
                     self._separators.setdefault(name, set()).add(assumed)
@@ -234,13 +259,17 @@ def read_truths(
 
 
 def split_labels(text: str, spec: FieldSpec, stated: str | None) -> tuple[list[Any], str | None]:
-    """The labels, and the separator if one had to be assumed. Raises `Ambiguous`."""
-    if stated:
-        return _trimmed(text.split(stated)), None
-    if option_for(spec, text) is not None:
+    """The labels, and the separator if one had to be assumed. Raises `Unreadable`."""
+    if not stated and option_for(spec, text) is not None:
         return [text], None
     if text[:1] + text[-1:] in ("[]", "{}"):
-        return _listed(text), None
+        with suppress(InvalidInput):
+            value = parse_json(text)
+            return _choices(value) if isinstance(value, dict) else value, None
+        if not stated:
+            return _listed(text), None
+    if stated:
+        return _whole_labels(text.split(stated), spec), None
     for pattern in (*_SEPARATORS.values(), *_WITH_OPTIONS) if spec.of else ():
         labels = _trimmed(pattern.split(text))
         if labels and all(option_for(spec, label) is not None for label in labels):
@@ -249,17 +278,37 @@ def split_labels(text: str, spec: FieldSpec, stated: str | None) -> tuple[list[A
     if len(found) > 1:
         either = " or ".join(map(repr, found))
         raise Ambiguous(f"{either} could part its labels", "Name one with --separator.")
-    return (_trimmed(_SEPARATORS[found[0]].split(text)), found[0]) if found else ([text], None)
+    parts = _SEPARATORS[found[0]].split(text) if found else [text]
+    return _whole_labels(parts, spec), next(iter(found), None)
 
 
-def _listed(text: str) -> list[Any]:
-    """Reads a list as JSON, Python or PostgreSQL prints one."""
-    with suppress(InvalidInput):
-        if isinstance(labels := parse_json(text), list):
-            return labels
+def _choices(cell: dict[str, Any]) -> list[Any]:
+    """Reads {"choices": [...]}, as Label Studio writes a set."""
+    labels = cell.get("choices") if cell else []
+    if len(cell) > 1 or not isinstance(labels, list):
+        raise Unreadable(
+            "it is a JSON object", "Name the list in it with --field FIELD=COLUMN.KEY."
+        )
+    return labels
+
+
+def _listed(text: str) -> list[str]:
+    """Reads a list as Python or PostgreSQL prints one."""
     inner = " ".join(text[1:-1].splitlines()).strip()
-    mark = "'" if inner.startswith("'") else '"'
+    mark, other = "'\"" if inner.startswith("'") else "\"'"
+    if not _PRINTED_LIST.fullmatch(inner) or re.search(rf", *+{other}", inner):
+        raise Unreadable("it is not a plain list", _AS_A_LIST)
     return _trimmed(next(csv.reader([inner], quotechar=mark, skipinitialspace=True)))
+
+
+def _whole_labels(parts: list[str], spec: FieldSpec) -> list[str]:
+    """Refuses what is left of a list in an unknown notation, or of a label that was cut in two."""
+    labels = _trimmed(parts)
+    for label in () if spec.of else labels:
+        is_open = any(label.count(opens) > label.count(ends) for opens, ends in ("()", "[]", "{}"))
+        if is_open or (len(labels) > 1 and label[0] == label[-1] in "\"'"):
+            raise Unreadable(f"{quoted(label)} does not seem to be a whole label", _AS_A_LIST)
+    return labels
 
 
 def _trimmed(labels: list[str]) -> list[str]:

@@ -8,11 +8,10 @@ from cowitness.consensus.format.forms import Form
 from cowitness.ledger.importing.cells import (
     WIDE_HINT,
     Row,
-    at,
     check_distinct,
     column_key,
     column_name,
-    content,
+    column_names,
     looks_wide,
     plain,
 )
@@ -25,55 +24,56 @@ class Columns:
     def __init__(self, form: Form, options: ImportOptions, *, truths: bool) -> None:
         self._options, self._form = options, form
         self._wide = None if truths or options.wide is None else column_name(options.wide)
-        self.required = [options.event_column]
-        """The columns that every table must have."""
+        self._groups = [column_names(options.event_column)]
+        """The columns that make up the event's id, and those that make up the agent's name."""
         if not truths and not self._wide:
-            self.required.append(options.agent_column)
+            self._groups.append(column_names(options.agent_column))
+        self.required = [name for group in self._groups for name in group]
+        """The columns that every table must have."""
         self._keys = list(map(column_key, self.required))
-        if len(set(self._keys)) < len(self._keys) or "" in self._keys:
+        if len(set(self._keys)) < len(self._keys) or "" in self._keys or [] in self._groups:
             raise InvalidInput("bad-option", "The event and the agent each need their own column.")
-        self._ignored = set(map(column_key, options.ignore))
-        self._kept = set(map(column_key, () if truths and options.wide else options.fields))
+        self._ignored = tuple(f"{column_key(name)}." for name in options.ignore)  # members too
+        self._kept: dict[str, str] = {}
+        """By `column_key`: the columns that --field keeps, each with its new name if it has one."""
+        for each in () if truths and options.wide else options.fields:
+            name, _, column = each.partition("=")
+            self._kept[column_key(each)] = ""
+            if column:
+                self._kept |= dict.fromkeys(map(column_key, [column, name][: 1 + truths]), name)
+        self.wanted = [*self.required, *options.ignore, *self._kept, *form.specs]
+        """The names that may reach into a nested value."""
+        self._joined: dict[tuple[str, ...], list[str]] = {}
         self._field_names: dict[str, list[str]] = {}
-        self._parents = set(map(column_key, form.parents)) - self._ignored - set(self._keys)
         self._found: set[str] = set()
         for name in form.specs:
             self._field_names.setdefault(column_key(name), []).append(name)
         self.written: dict[str, str] = {}
         """Each column's name as it was first written, by `column_key`."""
         self._header: Mapping[str, str] = {}
-        self._layout: tuple[list[str], dict[str, str]] = [], {}
-
-    def flat(self, row: Row) -> Row:
-        """Gives each member of a JSON object that a dotted field reaches into its own column."""
-        for column in row.header if self._parents else ():
-            inner = row.cells.get(column, {})
-            if column_key(column) in self._parents and isinstance(inner, dict):
-                names = [column_name(f"{column}.{key}") for key in inner]
-                check_distinct([*row.header, *names], row.place)
-                header = {**row.header, **dict(zip(names, names, strict=True))}
-                cells = row.cells | dict(zip(names, map(content, inner.values()), strict=True))
-                del header[column]
-                cells = {n: cell for n, cell in cells.items() if n != column and cell is not None}
-                return self.flat(Row(row.place, cells, header))
-        return row
+        self._layout: tuple[list[list[str]], dict[str, str]] = [], {}
 
     def by_agent(self, row: Row) -> Iterator[tuple[list[str], Mapping[str, str]]]:
         """For each claim in a row: its event and agent, and its columns, each with its field."""
         if row.header is not self._header:
             self._header, self._layout = row.header, self._lay_out(row)
         key_columns, fields = self._layout
-        keys = [self._key(row, *each) for each in zip(key_columns, self.required, strict=True)]
+        keys = [self._id(row, columns) for columns in key_columns]
         if self._wide:
             for column, field in fields.items():
-                yield [*keys, plain(row.header[column])], {column: field}
+                yield (
+                    [*keys, self._kept.get(column_key(column)) or plain(row.header[column])],
+                    {column: field},
+                )
         else:
             yield keys, fields
 
     def check_complete(self) -> None:
         """Once all is read, refuses a misspelt name that would leave out a field or an agent."""
         columns = f"The columns are: {listing(self.written.values(), 40)}."
-        if absent := [n for n in self._options.fields if column_key(n) not in self.written]:
+        found = {name for key, name in self._kept.items() if key in self.written}
+        fields = [each for each in self._options.fields if each.partition("=")[0] not in found]
+        if absent := [each for each in fields if column_key(each) not in self.written]:
             message = f"--field names what is no column: {listing(absent)}."
             raise InvalidInput("missing-column", message, columns)
         if absent := [name for name in self._form.required if name not in self._found]:
@@ -89,16 +89,16 @@ class Columns:
             if column_key(name) not in self.written:
                 yield f"No row has a value for the ignored column {name!r}."
 
-    def _lay_out(self, row: Row) -> tuple[list[str], dict[str, str]]:
+    def _lay_out(self, row: Row) -> tuple[list[list[str]], dict[str, str]]:
         """The columns of the event and the agent, and the field of each other column."""
         columns = {column_key(column): column for column in row.header}
         for key, column in columns.items():
             self.written.setdefault(key, row.header[column])
         fields = {
-            column: self._field(self._wide or column_name(self.written[key]))
+            column: self._field(self._wide or column_name(self._kept.get(key) or self.written[key]))
             for key, column in columns.items()
             if key not in self._keys
-            and key not in self._ignored
+            and not f"{key}.".startswith(self._ignored)
             and (key in self._kept or not self._kept)
         }
         if self._wide and (not fields or columns.get(column_key("agent")) in fields):
@@ -108,8 +108,10 @@ class Columns:
                 f"{listing(row.header.values())}.",
                 "Leave --wide out for a table that has a row for each agent.",
             )
-        keys = [columns.get(key, "") for key in self._keys]
-        if self._form.closed and all(keys):
+        if not self._wide:
+            check_distinct(fields.values(), row.place)
+        keys = [[columns.get(column_key(name), name) for name in group] for group in self._groups]
+        if self._form.closed and columns.keys() >= set(self._keys):
             self._check_known(row, fields)
         self._found.update(fields.values())
         return keys, fields
@@ -137,17 +139,26 @@ class Columns:
             )
         return names[0]
 
-    def _key(self, row: Row, column: str, wanted: str) -> str:
-        if isinstance(row.cells.get(column), dict | list):
-            message = f"{at(row.place, column)}: It is a JSON object or array."
-            raise InvalidInput("unreadable-value", message, "Write a name.")
+    def _id(self, row: Row, columns: list[str]) -> str:
+        """Joins the columns' cells, unless other cells have made the same id."""
+        parts = [self._part(row, column) for column in columns]
+        joined = "/".join(parts)
+        if 1 < len(parts) <= joined.count("/"):
+            earlier = self._joined.setdefault((joined, *columns), parts)
+            if earlier != parts:
+                message = f"{row.place}: {quoted(parts)} and {quoted(earlier)} would be one id."
+                raise InvalidInput("bad-name", message, "Name the columns in another order.")
+        return joined
+
+    def _part(self, row: Row, column: str) -> str:
         if (text := row.text(column)) is None:
             hint = (
-                "Fill it in, or remove the row if it is a total or a remark. "
+                "Fill it in, or leave the row out with --where if it is a total or a remark. "
                 "--event-column and --agent-column name other columns."
             )
-            if not column and wanted != self.required[0] and looks_wide([[*row.cells.values()]]):
+            lacks_agent = column not in row.header and column not in self._groups[0]
+            if lacks_agent and looks_wide([[*row.cells.values()]]):
                 hint = WIDE_HINT
-            message = f"{row.place} has no {wanted!r}. It has values for: {listing(row.cells)}."
+            message = f"{row.place} has no {column!r}. It has values for: {listing(row.cells)}."
             raise InvalidInput("missing-value", message, hint)
         return text

@@ -58,7 +58,7 @@ def import_files(
     whole or not at all, so running it again finishes an interrupted import.
 
     Args:
-        files: One path or several: CSV, TSV, JSON Lines or xlsx.
+        files: One path or several: CSV, TSV, JSON or xlsx.
         policy: How the new events are decided, and their fields' types.
         progress: Called with a stage and its counts.
         by: The opener.

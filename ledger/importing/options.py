@@ -1,6 +1,6 @@
 """The options of an import: which columns to use, and how to read ambiguous files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,12 +16,13 @@ class ImportOptions:
     """How tables are read.
 
     Attributes:
-        event_column: The events' column.
-        agent_column: The agents' column.
+        event_column: The events' column, or a path such as data.id. Several are joined by a /.
+        agent_column: The agents' column, or several.
+        where: Read only the rows with COLUMN=VALUE, or COLUMN!=VALUE. A * stands for any text.
         ignore: A column to leave out of the claims.
-        fields: A column to keep, besides the event and the agent. By default, all are kept.
+        fields: A column to keep, or FIELD=COLUMN to rename it too. By default, all are kept.
         wide: Each agent has a column, which holds this field.
-        sheet: The workbook's sheet.
+        sheet: The workbook's sheet, or the key of the JSON list, that has the rows.
         encoding: Such as cp1252, for text that is not UTF-8 and has no byte-order mark.
         quotes: Whether quotation marks enclose cells. By default they do, unless that hides rows.
         date_order: Settles dates such as 03/04/2026.
@@ -31,8 +32,9 @@ class ImportOptions:
         skip_conflicting: Have an agent abstain from an event for which its rows differ.
     """
 
-    event_column: str = "event"
-    agent_column: str = "agent"
+    event_column: str | Sequence[str] = "event"
+    agent_column: str | Sequence[str] = "agent"
+    where: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
     wide: str | None = None

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import groupby
 from pathlib import Path
 from typing import Literal, cast
 
@@ -18,10 +17,11 @@ from cowitness.consensus.events.state import EVENTS, EventState
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.claims.drafting import Duration
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, Unreadable
-from cowitness.ledger.claims.normalising.times import read_instant
+from cowitness.ledger.claims.normalising.times import read_instant, zone_in
 from cowitness.ledger.claims.normalising.zones import load_zone
-from cowitness.ledger.importing.cells import Row, at, column_key
+from cowitness.ledger.importing.cells import Row, at, column_names
 from cowitness.ledger.importing.options import ImportOptions
+from cowitness.ledger.importing.selection import RowSelection
 from cowitness.ledger.importing.tables import File, open_table
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.search import EventFilter, Time
@@ -49,7 +49,7 @@ _MAY_HAVE_RUN = {
 _FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Run:
     """One row of the list: something that the other system ran."""
 
@@ -60,41 +60,38 @@ class Run:
     time: datetime | None
 
 
-def read_runs(
-    path: File, columns: Mapping[str, str], zone: str | None, options: ImportOptions
-) -> list[Run]:
-    """`columns` renames some of `COLUMNS`, which the table must then have. "" leaves one out."""
-    if unknown := columns.keys() - COLUMNS:
+def _read_runs(
+    path: File, named: Mapping[str, list[str]], zone: str | None, options: ImportOptions
+) -> tuple[list[Run], int]:
+    """The runs, and how many rows `options.where` left out. The table needs each `named` column."""
+    if unknown := named.keys() - COLUMNS:
         raise InvalidInput("bad-option", f"A run has no {listing(unknown)}.", _NAME_COLUMNS)
     if zone is not None:
         load_zone(zone)
-    names = {each: column_key(columns.get(each, each)) for each in COLUMNS}
-    runs, seen = [], set[str]()
-    rows = _rows(path, [name for name in (names["ref"], names["event"]) if name], options)
-    for header, group in groupby(rows, key=lambda row: row.header):  # JSON Lines may have many
-        by_key = {column_key(name): name for name in header}
-        seen.update(by_key)
-        *texts, timed = (by_key.get(names[each], "") for each in COLUMNS)
-        for row in group:
-            ref, event, action = map(row.text, texts)
-            time = _instant(row, timed, zone, options) if timed else None
-            runs.append(Run(row.place.row, ref, event, action, time))
-    lacking = [quoted(name) for name in columns.values() if name and column_key(name) not in seen]
-    if runs and (lacking or seen.isdisjoint((names["ref"], names["event"]))):
-        wanted = " or ".join(lacking or ("'ref'", "'event'"))
-        message = f"The table has no column {wanted}. It has: {listing(sorted(seen))}."
-        raise InvalidInput("missing-column", message, _NAME_COLUMNS)
+    ref, event, action, time = (named.get(each, [each]) for each in COLUMNS)
+    wanted = [*ref, *event, *action, *time]
+    selection, runs = RowSelection(wanted, options.where), []
+    keys = [named[each] for each in ("ref", "event") if named.get(each)] or [ref, event]
+    for row in selection.rows(_rows(path, keys, wanted, options)):
+        ids = {part: _joined(row, named, part) for part in ("ref", "event", "action")}
+        runs.append(Run(row.place.row, time=_instant(row, time, zone, options), **ids))
+    selection.require([name for names in named.values() for name in names], _NAME_COLUMNS)
+    if not any(map(selection.has, ref + event)):
+        selection.require(["ref", "event"], _NAME_COLUMNS)
     untimed = [run for run in runs if run.time is None]
     if 0 < len(untimed) < len(runs):
-        raise InvalidInput("unreadable-value", f"Row {untimed[0].row} has no time, as others do.")
-    return runs
+        message = f"Row {untimed[0].row} has no time, as others do."
+        raise InvalidInput("unreadable-value", message, "If it is no run, see --where.")
+    return runs, selection.left_out
 
 
-def _rows(path: File, keys: list[str], options: ImportOptions) -> Iterator[Row]:
+def _rows(
+    path: File, keys: list[list[str]], wanted: list[str], options: ImportOptions
+) -> Iterator[Row]:
     """The header is the first row with one of the `keys`. A pipe allows only one look for it."""
-    for required in [[]] if Path(path).is_fifo() else [*([key] for key in keys), []]:
+    for required in [[]] if Path(path).is_fifo() else [*filter(None, keys), []]:
         try:
-            with open_table(path, required, options) as table:
+            with open_table(path, required, options, wanted) as table:
                 yield from table.rows()
             return
         except InvalidInput as error:
@@ -104,18 +101,37 @@ def _rows(path: File, keys: list[str], options: ImportOptions) -> Iterator[Row]:
     raise InvalidInput("missing-column", message, _NAME_COLUMNS)
 
 
-def _instant(row: Row, column: str, zone: str | None, options: ImportOptions) -> datetime:
-    text = row.text(column) or ""
+def _joined(row: Row, named: Mapping[str, list[str]], part: str) -> str | None:
+    """A run's ref, event or action. A column that merely has that name may hold anything."""
+    if part not in named and isinstance(row.cells.get(part), dict | list):
+        return None
+    cells = [row.text(column) or "" for column in named.get(part, [part])]
+    return "/".join(cells) if any(cells) else None
+
+
+def _instant(
+    row: Row, columns: list[str], zone: str | None, options: ImportOptions
+) -> datetime | None:
+    """A run's time, whose date may have a column of its own."""
+    if not (headers := [row.header[each] for each in columns if each in row.header]):
+        return None
+    text = " ".join(row.text(each) or "" for each in columns)
+    stated = zone_in(" ".join(headers))
     try:
-        return datetime.fromisoformat(read_instant(text, options.date_order, zone))
+        instant = read_instant(text, options.date_order, zone, stated)
+        if stated and zone and instant != read_instant(text, options.date_order, zone):
+            message = f"{at(row.place, columns[-1])} is in {stated}, and --zone says {zone}."
+            raise InvalidInput("bad-option", message, "Leave --zone out.")
     except Unreadable as error:
         raise InvalidInput(
             "ambiguous-value" if isinstance(error, Ambiguous) else "unreadable-value",
-            f"{at(row.place, column)}: {quoted(text)} is not one moment, since {error.reason}.",
+            f"{at(row.place, columns[-1])}: {quoted(text)} is not one moment, since "
+            f"{error.reason}.",
             _SETTLED_BY.get(error.setting)
             or error.hint
-            or "Correct it, or do without times: --time-column ''",
+            or "Correct it, leave the row out with --where, or do without times: --time-column ''",
         ) from None
+    return datetime.fromisoformat(instant)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +161,8 @@ class Reconciled(View):
     outside: int
     """Authorisations with no row that are not `missing`, since they lie outside that period."""
     discrepancies: list[Discrepancy]
+    notes: list[str]
+    """What was left out of the comparison."""
 
 
 @dataclass(slots=True, eq=False)
@@ -179,7 +197,7 @@ def reconcile(
     ledger: Ledger,
     file: File,
     *,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
     actions: Sequence[str] = (),
     since: Time | None = None,
     until: Time | None = None,
@@ -196,7 +214,7 @@ def reconcile(
 
     Args:
         file: A row for each run: ref or event, action and time.
-        columns: The table's own names for those four.
+        columns: The table's own names for those four. Several names are joined, and "" is none.
         actions: An action that the table lists in full. No other is then missing, or matches a row
             without an action.
         since: The start of the table's period. By default, its first time.
@@ -214,9 +232,19 @@ def reconcile(
     if since and until and since > until:
         raise InvalidInput("bad-filter", "The period ends before it starts.")
     leeway, late = (timedelta(seconds=drafting.seconds(each, "A time")) for each in (skew, delay))
-    runs = read_runs(file, columns or {}, zone, options or ImportOptions())
+    named = {part: [*filter(None, column_names(names))] for part, names in (columns or {}).items()}
+    runs, left_out = _read_runs(file, named, zone, options or ImportOptions())
     runs.sort(key=lambda run: run.time or _FIRST)
     every = list(_authorisations(ledger, by, leeway, late))
+    notes = [f"Rows that --where left out: {left_out:,}."] if left_out else []
+    for part in ("event", "action"):
+        if named.get("ref") and part not in named and _is_foreign(part, runs, every):
+            for run in runs:
+                setattr(run, part, None)
+            notes.append(
+                f"The column {part!r} names no {part} that was authorised, so it was not compared. "
+                f"To compare it, pass --{part}-column {part}."
+            )
     wanted = {fold(each) for each in ([actions] if isinstance(actions, str) else actions)}
 
     def is_covered(action: str | None) -> bool:
@@ -242,7 +270,14 @@ def reconcile(
         until=until,
         outside=len(absent) - len(missing),
         discrepancies=[*found, *map(_missing, missing)],
+        notes=notes,
     )
+
+
+def _is_foreign(part: str, runs: list[Run], authorised: list[_Authorised]) -> bool:
+    """Whether a column is the other system's own, as GitHub's `event` is, which holds "push"."""
+    values = {fold(value) for run in runs if (value := getattr(run, part))}
+    return bool(values) and values.isdisjoint(fold(getattr(each, part)) for each in authorised)
 
 
 def _authorisations(
@@ -321,6 +356,9 @@ def _explain(
             other = named[0]
             what = f"{quoted(other.action)} on {quoted(other.event)}"
             return "unauthorised", other, f"Entry {other.index} has this ref, but for {what}."
+        if named:
+            actions = listing(dict.fromkeys(each.action for each in named), 3)
+            return "unauthorised", None, f"Its event authorised only: {actions}."
         return "unauthorised", None, "The ledger has no authorisation for it."
     time = run.time or _LAST
     earlier = [each for each in candidates if each.opens <= time]

@@ -1,4 +1,4 @@
-"""Opens a table in any format, which its content decides. Reads text files and JSON Lines."""
+"""Opens a table in any format, which its content decides. Decodes text files."""
 
 import codecs
 import os
@@ -8,27 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import encoding_of, printable
-from cowitness.ledger.importing.cells import (
-    FENCE,
-    HEADER_WITHIN,
-    MAX_ROW,
-    Place,
-    Row,
-    check_distinct,
-    column_name,
-    content,
-    name_cells,
-    too_long,
-    unpad,
-)
+from cowitness.ledger.importing.cells import MAX_ROW, Place, Row, name_cells, too_long
 from cowitness.ledger.importing.delimited import read_delimited
+from cowitness.ledger.importing.json_rows import LOOKS_LIKE_JSON, open_json
 from cowitness.ledger.importing.options import ImportOptions
-from cowitness.signing.canonical import parse_json
 
 File = str | os.PathLike[str]
 
@@ -45,8 +33,6 @@ _NAME_IT = "Save it as UTF-8, or name its encoding, such as --encoding cp1252 fo
 # Undecodable bytes become a lone surrogate, so that the error can name their row.
 codecs.register_error("cowitness-surrogate", lambda error: ("\udcff", getattr(error, "end", 0)))
 
-_ONE_A_LINE = "Write one JSON object a line. `jq -c '.[]'` turns an array into that."
-
 
 @dataclass(frozen=True, slots=True)
 class OpenTable:
@@ -59,20 +45,23 @@ class OpenTable:
 
 
 @contextmanager
-def open_table(path: File, required: Sequence[str], options: ImportOptions) -> Iterator[OpenTable]:
+def open_table(
+    path: File, required: Sequence[str], options: ImportOptions, optional: Sequence[str] = ()
+) -> Iterator[OpenTable]:
     """Opens a table, whose header is the first row that has the `required` columns.
 
+    The `optional` ones help to find the rows in JSON.
     Of the `options`, the sheet, the encoding and the quotes apply. A cell may be `BrokenCell`.
     """
     name = printable(os.fspath(path))
     with ExitStack() as stack:
         try:
-            table = _open(_rereadable(Path(path), stack), name, required, options)
+            table = _open(_rereadable(Path(path), stack), name, required, optional, options)
         except OSError as error:
             raise InvalidInput(
                 "unreadable-file",
                 f"{name} cannot be read: {error.strerror}.",
-                "Give the path of a CSV, TSV, JSON Lines or xlsx file.",
+                "Give the path of a CSV, TSV, JSON or xlsx file.",
             ) from None
         yield table
 
@@ -86,7 +75,9 @@ def _rereadable(path: Path, stack: ExitStack) -> Path:
     return copy
 
 
-def _open(path: Path, name: str, required: Sequence[str], options: ImportOptions) -> OpenTable:
+def _open(
+    path: Path, name: str, required: Sequence[str], optional: Sequence[str], options: ImportOptions
+) -> OpenTable:
     with path.open("rb") as file:
         head = file.read(16)
     if not path.is_file():
@@ -98,7 +89,7 @@ def _open(path: Path, name: str, required: Sequence[str], options: ImportOptions
         return OpenTable(found.name, lambda: name_cells(found.grid(), found.name, required))
     for magic, what in _FOREIGN.items():
         if head.startswith(magic):
-            hint = "Convert it to CSV, TSV, JSON Lines or xlsx."
+            hint = "Convert it to CSV, TSV, JSON or xlsx."
             raise InvalidInput("unknown-format", f"{name} is {what}.", hint)
 
     encoding = encoding_of(head, options.encoding)
@@ -108,59 +99,32 @@ def _open(path: Path, name: str, required: Sequence[str], options: ImportOptions
             f"{name}, row 1 is not text in utf-8: it has a zero byte.",
             "Save it as UTF-8, or name its encoding, such as --encoding utf-16-le.",
         )
-    lines = partial(read_lines, path, name, encoding)
-    if _is_json(lines()):
-        return OpenTable(name, lambda: read_json_lines(lines(), name), is_json=True)
+    chunks = partial(_read, path, name, encoding, lambda file: file.read(MAX_ROW))
+    if LOOKS_LIKE_JSON.match(next(chunks(), "")):
+        rows = open_json(chunks, name, [*required, *optional], options.sheet)
+        return OpenTable(name, rows, is_json=True)
     grid = partial(read_delimited, file=name, required=required, quotes=options.quotes)
-    return OpenTable(name, lambda: name_cells(grid(lines()), name, required))
+    return OpenTable(name, lambda: name_cells(grid(_lines(path, name, encoding)), name, required))
 
 
-def _is_json(lines: Iterator[tuple[int, str]]) -> bool:
-    for _, line in islice(lines, HEADER_WITHIN):
-        text = unpad(line)
-        if text and not text.startswith(("//", "#", "```", "~~~")):
-            return text in ("[", "{") or text[:40].replace(" ", "").startswith(('{"', "[{", "{}"))
-    return False
+def _lines(path: Path, name: str, encoding: str) -> Iterator[tuple[int, str]]:
+    lines = _read(path, name, encoding, lambda file: file.readline(MAX_ROW + 1))
+    for number, line in enumerate(lines, 1):
+        if len(line) > MAX_ROW:
+            raise too_long(Place(name, number))
+        yield number, line.removeprefix("\ufeff")  # not only on line 1: files get joined
 
 
-def read_lines(path: Path, name: str, encoding: str) -> Iterator[tuple[int, str]]:
-    """Numbered lines, with every kind of line end turned into a line feed."""
-    number = 1
+def _read(path: Path, name: str, encoding: str, piece: Callable[[TextIO], str]) -> Iterator[str]:
+    """The file's text, a `piece` at a time, with every kind of line end turned into a line feed."""
+    number, text = 1, ""
     try:
         with path.open(encoding=encoding, errors="cowitness-surrogate") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), 1):
-                if len(line) > MAX_ROW:
-                    raise too_long(Place(name, number))
-                line.encode()  # raises at a surrogate
-                yield number, line.removeprefix("\ufeff")  # not only on line 1: files get joined
+            while text := piece(file):
+                text.encode()  # raises at a surrogate
+                number += text.count("\n")
+                yield text
     except UnicodeError:
+        number += text.partition("\udcff")[0].count("\n")
         message = f"{Place(name, number)} is not valid {encoding}."
         raise InvalidInput("unknown-encoding", message, _NAME_IT) from None
-
-
-def read_json_lines(lines: Iterator[tuple[int, str]], file: str) -> Iterator[Row]:
-    keys: list[str] = []
-    names: list[str] = []
-    header: dict[str, str] = {}
-    for number, line in lines:
-        text = unpad(line)
-        if not text or FENCE.fullmatch(text):
-            continue
-        place = Place(file, number)
-        if not (text.startswith("{") and text.endswith("}")):
-            raise InvalidInput("malformed-table", f"{place} is not a JSON object.", _ONE_A_LINE)
-        try:
-            record = parse_json(text)
-        except InvalidInput as error:
-            raise InvalidInput(error.code, f"{place}: {error.message}", error.hint) from None
-        if list(record) != keys:
-            keys = list(record)
-            names = [column_name(key) for key in keys]
-            check_distinct(names, place)
-            if "" in names:
-                raise InvalidInput("malformed-table", f"{place} has a blank key.", "Name it.")
-            header = dict(zip(names, map(unpad, keys), strict=True))
-        values = map(content, record.values())
-        cells = {n: v for n, v in zip(names, values, strict=True) if v is not None}
-        if cells:
-            yield Row(place, cells, header)

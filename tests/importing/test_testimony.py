@@ -129,7 +129,7 @@ def test_skipped_cells_are_counted_and_abstain(load):
     [
         ("event,agent,n\ne,a,1\nTotal,,1\n", "row 3 has no 'agent'"),
         ("event,agent,n\n", "holds no rows"),
-        ('{"event": "e", "agent": "a"}\n{"event": "e", "agent": "b", "n": NaN}', "row 2: "),
+        ('{"event": "e", "agent": "a"}\n{"event": "e", "agent": "b", "n": NaN}', "row 2, "),
         ('{"event": ["e"], "agent": "a"}', "column event"),
     ],
 )

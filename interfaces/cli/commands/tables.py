@@ -20,7 +20,7 @@ commands = Commands("Tables")
 def import_tables(
     files: Annotated[
         list[Path],
-        Argument(metavar="FILE...", help="CSV, TSV, JSON Lines or xlsx: event, agent, and fields."),
+        Argument(metavar="FILE...", help="CSV, TSV, JSON or xlsx: event, agent, and fields."),
     ],
     call: AsAndJson,
     **given: Any,
@@ -68,9 +68,14 @@ def _summary(done: importing.ImportReport) -> Iterator[str]:
 
 
 _Column = Annotated[
-    str | None, Option(metavar="NAME", help="The column's name in the table, if it has another.")
+    list[str] | None,
+    Option(
+        metavar="COLUMN",
+        help="Its name in the table, a path such as objectRef.name, or '' for none. Repeat it to "
+        "join columns.",
+    ),
 ]
-_OF_THE_TABLE = ["file", "sheet", "encoding", "quotes", "date_order"]
+_OF_THE_TABLE = ["file", "where", "sheet", "encoding", "quotes", "date_order"]
 _OF_THE_RUNS = ["actions", "since", "until", "zone", "skew", "delay"]
 
 
@@ -84,7 +89,7 @@ def reconcile(
     **given: Any,
 ) -> None:
     names = {"ref": ref_column, "event": event_column, "action": action_column, "time": time_column}
-    columns = {column: name for column, name in names.items() if name is not None}
+    columns = {column: name for column, name in names.items() if name}
     result = importing.reconcile(call.reading, columns=columns, **given)
     call.report(result, *_lines(result))
     raise Exit(1 if result.discrepancies else 0)
@@ -98,8 +103,14 @@ def _lines(result: importing.Reconciled) -> Iterator[str]:
         ]
         yield from table([["", "row", "ref", "event", "action", ""], *rows])
     yield f"Rows: {result.rows:,}. Matched: {result.matched:,}. Discrepancies: {len(found):,}."
+    yield from result.notes
+    if any(each.code == "unauthorised" for each in found):
+        yield "If the table also lists other activity, choose its rows with --where COLUMN=VALUE."
     if not result.timed:
-        yield "The table has no column 'time', so no run was checked for being early or late."
+        yield (
+            "The table has no column 'time', so no run was checked for being early or late. "
+            "--time-column names another."
+        )
     if result.since or result.until:
         since, until = (when(each) if each else "any time" for each in (result.since, result.until))
         yield f"Period: {since} to {until}."

@@ -17,6 +17,8 @@ class Conventions:
 
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
+    zone: str | None = None
+    """The zone or the offset that the value's column names, as in "Created (UTC)"."""
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, "dmy", "mdy"):

@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 
 from cowitness.ledger.claims.normalising.conventions import Ambiguous, DateOrder, Unreadable
 from cowitness.ledger.claims.normalising.dates import could_be_date, read_date
@@ -33,17 +34,30 @@ _OFFSET = re.compile(  # "-1:00" is one only after UTC or GMT, since 11:30-1:00 
     r"(?::?(?P<minutes>[0-5]\d))?\)?(?![\d:/.-])",
     _FLAGS,
 )
-_ZONE = re.compile(
-    r"[(\[]?\b((?:Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US)"
-    rf"(?:/[\w+-]+)+|{'|'.join(ABBREVIATIONS)})\b[)\]]?",
-    _FLAGS,
-)
+_REGIONS = "Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US"
+_IANA = rf"(?:{_REGIONS})(?:/[\w+-]+)+"
+_ZONE = re.compile(rf"[(\[]?\b({_IANA}|{'|'.join(ABBREVIATIONS)})\b[)\]]?", _FLAGS)
 _REMARK = re.compile(r"\([^\d()]*\)|\[[^\d\[\]]*\]|\*+$")
 # A remark such as "(estimated)" leaves the time as it is. One with these words may not.
 _ALTERING = re.compile(
     r"\b(?:[ap]\.?m|morning|afternoon|evening|night|no|not|never|before|after|or)\b", _FLAGS
 )
 _MAX_FRACTION = 9
+# Seconds since 1970 have ten digits from 2001 to 2103. A finer unit adds three, six or nine.
+_UNIX_TIME = re.compile(r"((?:[1-3]\d|4[01])\d{8})((?:\d{3}){0,3})(?:\.(\d+))?", re.ASCII)
+_DATE_AND_HOUR = re.compile(r"20\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:[01]\d|2[0-3])")
+_IN_A_HEADER = re.compile(
+    rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?:(?i:(?P<base>UTC|GMT))(?![a-z])|(?P<named>{_IANA}"
+    # Other abbreviations are also words, so they count only in capitals, and at the end.
+    rf"|(?:{'|'.join(name for name in ABBREVIATIONS if len(name) > 2)})(?=\W*$)))"
+    r"|(?<=[(\[])(?:(?P<short>[ECMP]T|Z)|(?=[+-]\d\d:?\d\d))(?=[^A-Za-z]*$)"
+)
+_US_ZONES = {
+    "ET": "America/New_York",
+    "CT": "America/Chicago",
+    "MT": "America/Denver",
+    "PT": "America/Los_Angeles",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +86,29 @@ def read_day(text: str, order: DateOrder | None) -> date:
     return read_date(written.rest if written else text, order)
 
 
-def read_instant(text: str, order: DateOrder | None, zone: str | None) -> str:
+@lru_cache(maxsize=64)
+def zone_in(header: str) -> str | None:
+    """The zone or the offset in a column's name, such as "Created (UTC)" or "time_utc"."""
+    header = header.replace("\u2212", "-")
+    if not (found := _IN_A_HEADER.search(header)):
+        return None
+    shift = re.match(r" ?[+-] ?[\d:.]+", header[found.end() :])
+    named = found["named"] or _US_ZONES.get(found["short"])
+    return named or "UTC" + (shift[0].replace(" ", "") if shift else "")
+
+
+def read_instant(
+    text: str, order: DateOrder | None, zone: str | None, header: str | None = None
+) -> str:
+    """`zone` is for a time that names none. `header` is the zone that its column names."""
+    if _DATE_AND_HOUR.fullmatch(text):
+        raise Ambiguous("it could be a date with an hour, or seconds since 1970")
+    if unix := _UNIX_TIME.fullmatch(text):
+        moment = datetime.fromtimestamp(int(unix[1]), UTC)
+        text, header = f"{moment:%Y-%m-%dT%H:%M:%S}.{unix[2]}{unix[3] or 0}Z", None
     written = _take_apart(text)
+    if written is None and text.isdecimal():
+        raise Unreadable("it is no time from 2001 to 2103 in seconds or milliseconds since 1970")
     if written is None:
         raise Unreadable("it holds no time of day")
     if not written.rest.strip():
@@ -83,10 +118,19 @@ def read_instant(text: str, order: DateOrder | None, zone: str | None) -> str:
         raise Ambiguous("its remark may name a zone, as in (Tokyo time)")
     try:
         wall = datetime.combine(day, time()) + written.since_midnight
-        instant = to_utc(wall, written.offset, written.zone, zone)
+        own, named = (written.offset, written.zone), header and _offset_or_name(header)
+        stated = [each for each in (own, named) if each and each != (None, None)]
+        instant, *others = {to_utc(wall, *each, zone) for each in stated or [own]}
     except OverflowError:
         raise Unreadable("it lies outside the years 1 to 9999") from None
+    if others:
+        raise Ambiguous(f"its column is in {header}", "Correct the time, or the column's name.")
     return f"{instant.replace(tzinfo=None).isoformat()}{written.fraction}Z"
+
+
+def _offset_or_name(zone: str) -> tuple[timedelta | None, str | None]:
+    shift = _OFFSET.fullmatch(zone)
+    return (_offset(shift), None) if shift else (None, zone)
 
 
 def _take_apart(text: str) -> _Written | None:

@@ -99,7 +99,7 @@ def option_for(spec: FieldSpec, value: object) -> str | int | None:
 
 def read(kind: FieldType, value: object, zone: str | None, conventions: Conventions) -> Value:
     """Raises `Unreadable` or `Ambiguous` rather than guess, round or fill in."""
-    if isinstance(value, str | bool) and is_normal(kind, value):
+    if isinstance(value, str | bool) and is_normal(kind, value) and not conventions.zone:
         return value
     if isinstance(value, str):
         if kind == "text":
@@ -150,7 +150,7 @@ def _from_text(kind: FieldType, text: str, zone: str | None, conventions: Conven
     if kind == "time":
         return read_time(text)
     if kind == "datetime":
-        return read_instant(text, conventions.date_order, zone)
+        return read_instant(text, conventions.date_order, zone, conventions.zone)
     if text.lower() not in _BOOLEANS:
         raise Unreadable()
     return _BOOLEANS[text.lower()]
@@ -167,6 +167,8 @@ def _from_number(kind: FieldType, value: Integral | float | Decimal) -> Value:
         return exact(number)
     if kind == "boolean" and number.is_finite() and number in (0, 1):
         return number == 1
+    if kind == "datetime":
+        return read_instant(str(number), None, None)
     if kind == "text" and isinstance(value, Integral):
         return str(number)
     raise Unreadable()
