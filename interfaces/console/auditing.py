@@ -35,7 +35,7 @@ class BackgroundAudit:
                 by=self._name,
             )
             self._checkpoint = report.checkpoint
-            not_checked = list(filter(None, map(without_flags, report.not_checked)))
+            not_checked = [without_flags(each) or each for each in report.not_checked]
             shown = report.to_json() | {"not_checked": not_checked}
             said = {"headline": report.headline, "caveats": report.caveats}
             self._set(last={"time": time, "report": shown, **said})

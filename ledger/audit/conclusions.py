@@ -70,7 +70,7 @@ class Conclusions:
         self._cosigned = size
         if size is None:
             self.not_checked.append(
-                "That others are shown this same history: that takes cosigners, named in --trust."
+                "That others are shown this same history. That takes cosigners, named in --trust."
             )
             return
         self.checked.append(f"A quorum ({', '.join(names)}) cosigned the first {entries(size)}.")

@@ -183,6 +183,7 @@ def test_no_badge_of_a_pass_outlasts_damage(ledger, serve, visit, expect, tmp_pa
     page.get_by_role("button", name="Audit the whole log").click()
     expect(page.get_by_role("listitem").filter(has_text="through-halt")).to_contain_text("Ask a.")
     expect(page.get_by_role("main")).not_to_contain_text("--")
+    expect(page.get_by_text("That others are shown this same history.")).to_be_visible()
     if damage == "page":
         corrupt_page(tmp_path / "ledger", "tokens")
         ledger.close()  # or the page would be read from a cache
