@@ -119,12 +119,24 @@ class FieldSpec(StrictModel):
 
     def schema_of_values(self) -> dict[str, Any]:
         if self.type == "set":
-            items = {"enum": list(self.of)} if self.of else {"type": ["string", "number"]}
-            return {"type": "array", "items": items}
+            any_member = {"anyOf": [{"type": "string"}, {"type": "number"}]}
+            return {"type": "array", "items": schema_of_options(self.of) if self.of else any_member}
         if self.of:
-            return {"enum": list(self.of)}
+            return schema_of_options(self.of)
         how = {"description": _HOW_WRITTEN[self.type]} if self.type in _HOW_WRITTEN else {}
         return {"type": _JSON_TYPES.get(self.type, "string"), **how}
+
+
+def schema_of_options(options: Collection[str | int | None]) -> dict[str, Any]:
+    """JSON Schema in which each `enum` has one `type`, as the providers of models require."""
+    branches: list[dict[str, Any]] = [
+        {"type": name, "enum": some}
+        for name, kind in (("string", str), ("integer", int))
+        if (some := [each for each in options if isinstance(each, kind)])
+    ]
+    if None in options:
+        branches.append({"type": "null"})
+    return branches[0] if len(branches) == 1 else {"anyOf": branches}
 
 
 def as_set(members: Iterable[Any]) -> list[Any]:

@@ -33,6 +33,7 @@ from pydantic_ai.exceptions import (
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import quoted
+from cowitness.consensus.format.forms import schema_of_options
 from cowitness.ledger.claims.drafting import Claim
 from cowitness.ledger.judging.interface import (
     DoesNotKnow,
@@ -141,8 +142,8 @@ async def verify(model: Model, seconds: float, brief: Brief) -> Finding:
     properties = {
         "quote": {"type": "string"},
         "reason": {"type": "string"},
-        "result": {"enum": ["upheld", "equal", "neither", "unable"]},
-        "claim": {"enum": [*(each.label for each in brief.claims), None]},
+        "result": schema_of_options(["upheld", "equal", "neither", "unable"]),
+        "claim": schema_of_options([*(each.label for each in brief.claims), None]),
     }
     said = await _run(
         model,
