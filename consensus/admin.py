@@ -19,6 +19,7 @@ from cowitness.consensus.records.admin import (
     Revocation,
     Role,
     Rotation,
+    SetAside,
     Successor,
     Upgrade,
     addition_consent,
@@ -313,6 +314,17 @@ class SuccessorRules(RegistryRules[Successor]):
         registry.succeeded_at, registry.succeeded_time = self.entry.index, self.entry.time
 
 
+class SetAsideRules(RegistryRules[SetAside]):
+    def check(self) -> None:
+        entries = self.record.entries
+        if max(entries) >= self.entry.index or not self.registry.set_aside.isdisjoint(entries):
+            raise Refused("bad-record", "It may name only earlier entries that still count.")
+
+    def apply(self) -> None:
+        self.registry.set_aside.update(self.record.entries)
+        self.registry.doubted |= dict.fromkeys(self.record.about, self.entry)
+
+
 RULES: dict[type[Record], type[RegistryRules[Any]]] = {
     Genesis: GenesisRules,
     Upgrade: UpgradeRules,
@@ -323,6 +335,7 @@ RULES: dict[type[Record], type[RegistryRules[Any]]] = {
     Revocation: RevocationRules,
     Enactment: EnactmentRules,
     Successor: SuccessorRules,
+    SetAside: SetAsideRules,
 }
 
 

@@ -14,7 +14,14 @@ from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.packed import Packed
 from cowitness.consensus.format.rulebooks import LATEST, LATEST_RULEBOOK, RULEBOOKS, Rulebook
 from cowitness.consensus.policy import BUILT_IN, ConsensusPolicy
-from cowitness.consensus.records.admin import Genesis, KeyAddition, NamesRules, Role, Successor
+from cowitness.consensus.records.admin import (
+    Genesis,
+    KeyAddition,
+    NamesRules,
+    Role,
+    SetAside,
+    Successor,
+)
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.signing.keys import PublicKey
@@ -113,6 +120,10 @@ class Registry:
         self.closed_origins: set[str] = set()
         """Those under which a successor has owned up to a loss."""
         self.succeeded_at, self.succeeded_time = -1, 0
+        self.set_aside: set[int] = set()
+        """The entries that got in against the rules, and count for nothing."""
+        self.doubted: dict[str, Entry[Record]] = {}
+        """By subject, the last record that set aside some of its entries."""
         self.admins: set[str] = set()
         """Everyone who has ever been one."""
         self.compromises: dict[str, list[tuple[int, int, bytes | None]]] = {}
@@ -276,7 +287,8 @@ class Registry:
     def check_version(self, record: Record) -> None:
         """Raises for a record that needs a later rulebook than the ledger's (invariant 17)."""
         is_old = self.rulebook < LATEST_RULEBOOK
-        if is_old and self.rulebook < record.rulebook() and not isinstance(record, NamesRules):
+        is_exempt = isinstance(record, NamesRules | SetAside)
+        if is_old and self.rulebook < record.rulebook() and not is_exempt:
             raise Refused(
                 "needs-upgrade",
                 f"This {record.kind} needs rulebook {record.rulebook()}, and the ledger has "
@@ -286,10 +298,10 @@ class Registry:
     def check_writable(self, record: Record | None = None) -> None:
         """Only the latest rulebook is written. This binds writers, and not a replay.
 
-        A successor is let through, since a ledger that has lost entries signs nothing before one.
+        The records that mend a damaged ledger are let through, since it cannot be upgraded before.
         """
         rules = record.rules if isinstance(record, NamesRules) else self.rulebook
-        if rules < LATEST_RULEBOOK and not isinstance(record, Successor):
+        if rules < LATEST_RULEBOOK and not isinstance(record, Successor | SetAside):
             raise Refused(
                 "needs-upgrade",
                 f"The ledger has rulebook {rules}, and this release writes only rulebook "
@@ -297,6 +309,11 @@ class Registry:
                 hint="It can be read, exported and audited as it is. To write, an admin runs: "
                 "cowitness upgrade",
             )
+
+    def last_loss(self, subject: str) -> tuple[int, int]:
+        """The index and time at which a subject's entries were last given up, or -1 and 0."""
+        succeeded, doubt = (self.succeeded_at, self.succeeded_time), self.doubted.get(subject)
+        return max(succeeded, (doubt.index, doubt.time)) if doubt else succeeded
 
     def discounts(self, entry: Entry[Record], size: int) -> bool:
         """Whether, in a log of `size`, the entry's key is known to have been compromised."""

@@ -61,6 +61,7 @@ class Gatekeeper:
         caller = ledger.principal()
         if gated:
             ledger.check_writable()
+            ledger.check_index()
             ledger.check_signer()
         for tool, rule in gated:
             policy = ledger.policy(rule.policy)

@@ -76,15 +76,15 @@ class Transaction:
     def __init__(self, connection: Connection, *, locks_head: bool) -> None:
         self.connection = connection
         self._driver = cast(Any, connection.connection.driver_connection)
-        self._on_sqlite = connection.dialect.name == "sqlite"
-        self._locks_head = locks_head and not self._on_sqlite
+        self.on_sqlite = connection.dialect.name == "sqlite"
+        self._locks_head = locks_head and not self.on_sqlite
 
     def head(self) -> tuple[int, bytes]:
         """The log's size and its checkpoint. In a write, this takes the writers' lock.
 
         It also reads `contested`, `clock_offset` and the database's clock.
         """
-        clock = "NULL" if self._on_sqlite else _DATABASE_TIME
+        clock = "NULL" if self.on_sqlite else _DATABASE_TIME
         lock = "FOR UPDATE" if self._locks_head else ""
         # The outer query reads the clock only once the inner one has been granted its lock.
         rows = self.run(f"SELECT *, {clock} FROM ({_HEAD} {lock}) h")
@@ -274,7 +274,7 @@ class Transaction:
         statement for each row or table, a server takes about 1.2 times as long over a write.
         """
         edits = [each for each in edits if each.rows]
-        by_row = self._on_sqlite or any(each.exceeds_array() for each in edits)
+        by_row = self.on_sqlite or any(each.exceeds_array() for each in edits)
         if last and not by_row and 0 < sum(len(each.rows) for each in edits) <= _ROWS_AT_ONCE:
             parts = ", ".join(f"e{at} AS ({each.for_arrays()})" for at, each in enumerate(edits))
             arrays = [array for each in edits for array in _columns(each.rows)]
@@ -304,14 +304,14 @@ class Transaction:
 
     def damage(self) -> str | None:
         """The first fault in any page of SQLite's file. PostgreSQL's operator checks its own."""
-        found: str = self.run("PRAGMA quick_check(1)")[0][0] if self._on_sqlite else "ok"
+        found: str = self.run("PRAGMA quick_check(1)")[0][0] if self.on_sqlite else "ok"
         return None if found == "ok" else found.splitlines()[-1]
 
     def _run_for_each(self, sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
         self._driver.cursor().executemany(self._for_driver(sql), rows)
 
     def _for_driver(self, sql: str) -> str:
-        return sql if self._on_sqlite else sql.replace("?", "%s")
+        return sql if self.on_sqlite else sql.replace("?", "%s")
 
 
 def _columns(rows: Sequence[tuple[Any, ...]]) -> list[list[Any]]:

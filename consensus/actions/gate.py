@@ -211,7 +211,11 @@ def void_release(state: ActionState, action: str, registry: Registry, size: int)
 
 
 def maybe_lost(state: ActionState, action: str, registry: Registry) -> Refusals:
-    if state.released.get(fold(action), state.manifest).index < registry.succeeded_at:
+    release, doubt = state.released.get(fold(action)), registry.doubted.get(state.subject)
+    if doubt and (release is None or release.index < doubt.index):
+        message = f"Entry {doubt.index} set aside entries of {quoted(state.event)}, so"
+        yield ActionRefused("maybe-ran", f"{message} {quoted(action)} may have run.", ONLY_A_PERSON)
+    elif (release or state.manifest).index < registry.succeeded_at:
         yield ActionRefused(
             "maybe-ran",
             f"The ledger lost entries after {quoted(state.event)} was opened, "

@@ -273,7 +273,8 @@ class Permission:
                 message = f"{what} was authorised {since}, and {how}."
                 yield ActionRefused("resource-busy", message, hint)
                 return
-        if registry.succeeded_at >= max(waived, 1) and self.time - registry.succeeded_time < window:
+        lost_at, lost_time = registry.last_loss(f"{RESOURCE}{name}")
+        if lost_at >= max(waived, 1) and self.time - lost_time < window:
             message = f"{what} may have run in entries lost less than {once.window} ago."
             yield ActionRefused("resource-busy", message, hint)
 

@@ -51,3 +51,4 @@ REFUSED_CALL_BYTES = 65_536
 SHADOW_CALLS = 4096  # of one actor
 REQUESTS = 256
 ANSWERS_PER_PERSON = 64
+SET_ASIDE = 64  # entries, in one record

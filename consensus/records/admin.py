@@ -160,3 +160,13 @@ class Successor(Explained, kind="successor"):
     lost_size: Count
     lost_root: Digest
     lost_origin: Origin | None = None
+
+
+class SetAside(Explained, kind="set-aside", rulebook=3):
+    """Earlier `entries` got in against the rules, and count for nothing. They stay in the log.
+
+    `about` has their subjects, on which actions may have run.
+    """
+
+    entries: Annotated[tuple[Count, ...], Field(min_length=1, max_length=limits.SET_ASIDE)]
+    about: tuple[str, ...]

@@ -69,6 +69,7 @@ class Follower:
         self._ledger, self._command, self._action = ledger, command, conditions["action"]
         CheckedConditions(conditions)
         ledger.check_writable()
+        ledger.check_index()
         self._name = ledger.principal().name
         self._watch = ledger.gate_watch(
             where,

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from cowitness.common.errors import NotFound, Unavailable
+from cowitness.common.errors import InvalidInput, NotFound, Unavailable
 from cowitness.common.network import is_loopback
 from cowitness.common.settings import bad_config
 from cowitness.common.text import printable
@@ -26,6 +26,7 @@ from cowitness.interfaces.gateway.app import PREFIXES, Gateway
 from cowitness.interfaces.http.admission import Limits
 from cowitness.interfaces.http.problems import answer_for, problem
 from cowitness.interfaces.http.server import HttpServer
+from cowitness.interfaces.http.shared import HealthCheck
 from cowitness.ledger import Ledger
 from cowitness.ledger.serving import ServedLedger
 
@@ -56,6 +57,9 @@ class Process:
         self._ending: list[RunningPart] = []
         self._cosigning: set[str] = set()
         self._reread, self._stopping = asyncio.Event(), asyncio.Event()
+        self._writes: HealthCheck | None = None
+        with suppress(InvalidInput):  # a ledger on another server has its health there
+            self._writes = HealthCheck(ServedLedger(ledger))
         self.listener: HttpServer | None = None
         if selection.has_any("server", "servers", "alerts"):
             self.listener = self._listen(file.deployment, listen, ledger if serves else None)
@@ -192,7 +196,10 @@ class Process:
     async def _answer(self, request: Request) -> Response:
         path = request.scope["path"]
         if (request.method, path) == ("GET", "/v1/health"):  # without the server
-            return JSONResponse({})
+            try:
+                return JSONResponse({"entries": await self._writes.size()} if self._writes else {})
+            except Unavailable as error:
+                return answer_for(error)
         if request.method != "POST" or not path.startswith("/alerts/"):
             return answer_for(NotFound("unknown-route", "There is no such route."))
         part = self._parts.get(f"alerts.{path.removeprefix('/alerts/')}")

@@ -133,7 +133,7 @@ class Health(BaseModel):
 
 @router.get("/health", response_model_exclude_none=True)
 async def health(service: Served, request: Request) -> Health:
-    """Succeeds if in three seconds the database gives a signed checkpoint and a turn to write."""
+    """Succeeds if the ledger could take a write: it is not stopped, and its key signs."""
     health = Health(entries=await service.health.size(), healthy=None, parts=None)
     if service.parts:
         parts = service.parts()

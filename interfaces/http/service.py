@@ -29,7 +29,7 @@ class Service:
     def __init__(self, ledger: Ledger, *, is_public: bool) -> None:
         self.ledger, self.is_public = ledger, is_public
         self.served = ServedLedger(ledger)
-        self.served.check_can_sign()  # fails now, rather than at the first write
+        self.served.check_can_start()  # fails now, rather than at the first write
         self.troubles: set[str] = set()
         """What keeps it from recording deadlines, such as a database that is away."""
         self.parts: Callable[[], Mapping[str, str | None]] | None = None

@@ -135,7 +135,7 @@ class HealthCheck:
         self._next_turn = 0.0
 
     async def size(self) -> int:
-        """The log's size. Raises `Unavailable` if the database fails or is slow."""
+        """The log's size. Raises `Unavailable` if a write would fail or be slow."""
         if self._probe is None or self._probe.done():
             self._probe = asyncio.wrap_future(self._thread.submit(self._look))
             self._probe.add_done_callback(asyncio.Future.exception)  # even if no one waits by then
@@ -143,13 +143,16 @@ class HealthCheck:
         if not done:
             raise Unavailable(
                 "database-unavailable",
-                f"The database gave no answer, or no turn to write, in {HEALTH_SECONDS:g} seconds.",
+                f"The database or the signer gave no answer in {HEALTH_SECONDS:g} seconds.",
             )
         return done.pop().result()
 
     def _look(self) -> int:
-        size = self._served.check_reads()
-        if time.monotonic() >= self._next_turn:
-            self._served.check_writes()
-            self._next_turn = time.monotonic() + _TURN_EVERY_SECONDS
+        try:
+            size = self._served.check_reads()
+            if time.monotonic() >= self._next_turn:
+                self._served.check_writes()
+                self._next_turn = time.monotonic() + _TURN_EVERY_SECONDS
+        except CowitnessError as error:  # whatever the cause, the answer is 503 and keeps it back
+            raise Unavailable(error.code, error.message, error.hint) from None
         return size

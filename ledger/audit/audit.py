@@ -57,6 +57,10 @@ def check_log(replica: Replica, source: LogSource, expected: Expectations) -> Co
     # 1. The log in itself: signatures, chain, rules, content, tree and checkpoint.
     with_content = replica.follow(source, expected.progress)
     said = Conclusions(source.scope, cache.registry, source.checkpoint, source.redacted, start)
+    for index in sorted(replica.refused.keys() - cache.registry.set_aside):
+        message = f"Entry {index}: The record that sets it aside is itself set aside."
+        raise VerificationFailed("bad-record", message, index=index)
+    said.notes += [each.detail for each in replica.refused.values()]
     if new := source.size - start:
         events = counted(replica.counts.verdicts.total(), "event")
         said.checked += [

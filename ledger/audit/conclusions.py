@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from cowitness.common.errors import VerificationFailed
 from cowitness.common.text import counted
+from cowitness.consensus.records.admin import SetAside
+from cowitness.consensus.records.entries import holds
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.expectations import Period
 from cowitness.ledger.audit.findings import (
@@ -147,6 +149,13 @@ class Conclusions:
             "Actions in the lost tail may have run."
             for entry in successors(self.registry)
         ]
+        self.notes[:0] = [
+            f"At entry {entry.index}, {entry.record.by} set aside what the ledger had admitted "
+            f"against its rules: entry {', '.join(map(str, entry.record.entries))}. "
+            "No figure or table counts those, and their content was not checked."
+            for entry in self.registry.common
+            if holds(entry, SetAside)
+        ]
         return AuditReport(
             scope=self.scope,
             origin=head.origin,
@@ -161,6 +170,7 @@ class Conclusions:
             imported=counts.imported,
             erasures=counts.erasures,
             successors=len(successors(self.registry)),
+            set_aside=len(self.registry.set_aside),
             redacted=self.redacted,
             withheld=counts.withheld,
             checked=self.checked,

@@ -9,11 +9,13 @@ from sqlalchemy import Table
 from cowitness.common.errors import Unavailable, VerificationFailed
 from cowitness.common.text import printable, quoted
 from cowitness.consensus.events.state import EVENTS
+from cowitness.consensus.records.entries import Entry
 from cowitness.ledger.audit.conclusions import Conclusions
 from cowitness.ledger.audit.export.files import blaming
 from cowitness.ledger.audit.findings import damaged_database
 from cowitness.ledger.audit.history import HistoryChecker
 from cowitness.ledger.audit.replay.live import DatabaseSource
+from cowitness.ledger.audit.replay.source import content_keys
 from cowitness.ledger.local.checkpoint_file import CheckpointFile
 from cowitness.ledger.local.rollback import require_extends
 from cowitness.signing.checkpoints import Checkpoint
@@ -84,7 +86,10 @@ def check_tables(said: Conclusions, live: Transaction, audited: Transaction) -> 
     stale = EventIndex(audited).changed_since(EVENTS, indexed)
     rows = ((r for r in each.rows(event_index) if r[1] not in stale) for each in (audited, live))
     _check_rows(event_index, *rows)
-    keys = (each.rows(content, "subject", "digest") for each in (audited, live))
+    raws = (audited.entries(at, at + 1)[0] for at in said.registry.set_aside)
+    unchecked = {key for raw in raws for key in content_keys(Entry.parse(raw).record)}
+    stored = (each.rows(content, "subject", "digest") for each in (audited, live))
+    keys = ((key for key in each if key not in unchecked) for each in stored)
     if differing := _first_difference(*keys):
         message = f"No entry names the content {_shown(differing[1])}."
         raise VerificationFailed("stray-content", message)

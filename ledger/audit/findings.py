@@ -142,6 +142,8 @@ class AuditReport(View):
     """The latest rulebook that the ledger admits."""
     on_trust: int = 0
     """Entries that rest on values which were withheld or erased, and so on the ledger's word."""
+    set_aside: int = 0
+    """Entries that got in against the rules, as a later record admits. The `notes` name them."""
     exception_count: int | None = None
     """In the period, if one was given. None if they were not looked for."""
     exceptions: list[AuditException] = field(default_factory=list)
@@ -155,6 +157,8 @@ class AuditReport(View):
             found.append(to_review(self.exception_count))
         if self.successors:
             found.append("the ledger admits that it lost entries")
+        if self.set_aside:
+            found.append("the ledger admits that it broke its rules, so see the notes")
         if self.trusted_key is None:
             found.append("whose ledger this is was not checked")
         return found

@@ -1,21 +1,29 @@
 """Rebuilds a database's indexes, and restores a backup. Each relies only on an audited replay."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
 from cowitness.common.errors import Refused, VerificationFailed
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
+from cowitness.consensus.registry import Registry
 from cowitness.ledger.audit.database import check_head
 from cowitness.ledger.audit.findings import Progress
 from cowitness.ledger.audit.replay.live import DatabaseSource
 from cowitness.ledger.audit.replay.replica import open_replica
+from cowitness.ledger.audit.replay.set_aside import RuleBroken
+from cowitness.ledger.audit.replay.source import content_keys
 from cowitness.ledger.cosigning.collecting import keep
 from cowitness.ledger.cosigning.timestamps import is_overtaken
 from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.local.backend import LocalBackend
 from cowitness.ledger.local.rollback import extends
+from cowitness.ledger.results.views import RefusedEntry
 from cowitness.signing.checkpoints import Checkpoint
 from cowitness.storage.merkle import root_at
-from cowitness.storage.schema import EVENT_INDEX, INDEXES, SEARCH
+from cowitness.storage.schema import EVENT_INDEX, INDEXES, SEARCH, subject_index
 from cowitness.storage.store import Store
+from cowitness.storage.subject_index import protect, unprotect
 from cowitness.storage.timestamps import Timestamps
 from cowitness.storage.transaction import Transaction
 
@@ -23,27 +31,51 @@ _PAGE = 128
 _ROWS_PER_INSERT = 10_000
 
 
-def rebuild(backend: LocalBackend, progress: Progress | None) -> int:
-    """Remakes the indexes from a replay, and returns the log's size.
+@contextmanager
+def _showing_the_way() -> Iterator[None]:
+    try:
+        yield
+    except RuleBroken as broken:
+        broken.hint = "To go on with that log, see: cowitness set-aside --dry-run"
+        raise
+
+
+def find_refused(
+    backend: LocalBackend, progress: Progress | None
+) -> tuple[list[RefusedEntry], Registry]:
+    """The entries that keep the log from passing an audit, and the registry without them."""
+    with open_replica(None) as replica, backend.store.reading(snapshot=True) as transaction:
+        found = replica.find_refused(DatabaseSource(backend, transaction), progress)
+        return found, replica.cache.registry
+
+
+@_showing_the_way()
+def rebuild(backend: LocalBackend, progress: Progress | None, without: Iterable[int] = ()) -> int:
+    """Remakes the indexes from a replay `without` some entries, and returns the log's size.
 
     It replays most of the log before it takes the writers' lock, and the rest under it.
     """
     with open_replica(None, indexed=True) as replica:
+        replica.cache.set_aside.update(without)
         with backend.store.reading(snapshot=True) as transaction:
             replica.follow(DatabaseSource(backend, transaction), progress, with_content=False)
         with backend.store.writing(bulk=True) as transaction:
             live = DatabaseSource(backend, transaction)
             replica.follow(live, with_content=False)
             check_head(live)
+            subject_index.create(transaction.connection, checkfirst=True)
+            unprotect(transaction)
             for table in (*INDEXES, *EVENT_INDEX, *SEARCH):  # a search refills the last
                 table.create(transaction.connection, checkfirst=True)
                 transaction.connection.execute(table.delete())
             for table in (*INDEXES, *EVENT_INDEX):
                 transaction.insert_all(table, replica.transaction.rows(table), _ROWS_PER_INSERT)
+            protect(transaction)
     backend.forget()
     return live.size
 
 
+@_showing_the_way()
 def load(backup: LocalBackend, store: Store, progress: Progress | None) -> int:
     """Appends what `store` lacks, all or nothing, and returns how many entries that was.
 
@@ -59,6 +91,10 @@ def load(backup: LocalBackend, store: Store, progress: Progress | None) -> int:
             _require_one_history(audited, target, min(start, size))
             cache, erased = LogAppender(), False
             cache.resume(target, start)
+            cache.set_aside = replica.cache.set_aside - cache.registry.set_aside
+            if min(cache.set_aside, default=start) < start:
+                message = "The backup sets aside entries that still count in the database."
+                raise Refused("wrong-ledger", message, "Restore it into an empty database.")
             for first in range(start, size, _PAGE):
                 raws = audited.entries(first, min(first + _PAGE, size))
                 page = [Entry.parse(raw, verified=True) for raw in raws]
@@ -93,15 +129,10 @@ def _append(cache: LogAppender, page: list[Entry[Record]], source: Transaction) 
     """An entry's required records are among those that follow, as the audit has shown."""
     records = [entry.record for entry in page]
     cache.preload({subject for record in records for subject in record.subjects()})
-    blobs = source.content(
-        {(each.content_subject(), name) for each in records for name in _brought(each)}
-    )
+    blobs = source.content({key for each in records for key in content_keys(each)})
     for entry in page:
-        cache.append(entry, {name: blobs[name] for name in _brought(entry.record) if name in blobs})
-
-
-def _brought(record: Record) -> list[str]:
-    return [digest for digest in (record.own_salt(), *record.digests()) if digest]
+        brought = (name for _, name in content_keys(entry.record))
+        cache.append(entry, {name: blobs[name] for name in brought if name in blobs})
 
 
 def _copy_checkpoints(source: Transaction, target: Transaction) -> None:

@@ -62,6 +62,7 @@ class Scenario:
         self.registry.enacted = {name: [EnactedPolicy(self.policy, minimums=version.minimums)]}
         self.registry.rulebook, self.registry.upgraded_at = LATEST_RULEBOOK, -1
         self.registry.succeeded_at, self.registry.quiet_patterns = -1, set()
+        self.registry.doubted = {}
 
 
 class Replay(DryRun):

@@ -222,4 +222,5 @@ def _moments(loaded: LoadedEvent, permission: Permission) -> Iterator[int]:
         resources = (e for e in loaded.resources.values() if isinstance(e, ResourceState))
         used = [use.time for each in resources for use in each.uses.values()]
         window = microseconds_in(rule.once_per.window)
-        yield from (time + window for time in (*used, loaded.registry.succeeded_time))
+        lost = [loaded.registry.last_loss(subject)[1] for subject in loaded.resources]
+        yield from (time + window for time in (*used, *lost))

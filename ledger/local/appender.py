@@ -35,6 +35,8 @@ class LogAppender(StateCache):
         self.size = 0
         self.previous, self.time = NO_PREVIOUS, 0  # the last entry's leaf hash, and its time
         self.frontier = Frontier()
+        self.set_aside: set[int] = set()
+        """The entries to append under no subject, as a later record says."""
         self._indexed = indexed
         self._unindexed: set[str] = set()  # the events written since the index's last step
         self._changes = PendingRows()
@@ -70,24 +72,25 @@ class LogAppender(StateCache):
             if entry.record.by == name and entry.index >= since:
                 subjects.update(entry.subjects)
         self.preload(subjects)
-        return sorted(subjects)
+        return sorted(each for each in subjects if self.get(each).entries)  # or all are set aside
 
     def append(self, entry: Entry[Record], content: Mapping[str, bytes]) -> list[Record]:
         """Takes in a checked entry, and returns what the ledger must write next."""
         self._transaction.keep_alive()
         record, changes = entry.record, self._changes
-        required = rulebook.add(self, entry)
+        counts = entry.index not in self.set_aside
+        required = rulebook.add(self, entry) if counts else []
         self.previous, self.time = leaf_hash(entry.raw), entry.time
         self.size += 1
         changes.entries.append((entry.index, entry.raw))
-        for subject in entry.subjects:
+        for subject in entry.subjects if counts else ():
             changes.subject_index.append((subject, entry.index))
         changes.nodes += self.frontier.append(self.previous)[STORED_HEIGHT:]
         if content:
             subject = record.content_subject()
             for digest, data in content.items():
                 changes.content[subject, digest] = data
-            if subject != REGISTRY and (salt := record.own_salt()):
+            if counts and subject != REGISTRY and (salt := record.own_salt()):
                 self._slot(subject).salt = content.get(salt)
         if erased := record.erases():
             changes.erased.append(erased)

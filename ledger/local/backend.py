@@ -43,6 +43,7 @@ from cowitness.signing.notes import VerifierKey
 from cowitness.signing.signers.lookup import Signers
 from cowitness.storage import merkle
 from cowitness.storage.store import Store
+from cowitness.storage.subject_index import require_complete, require_protected
 from cowitness.storage.timestamps import Timestamp, Timestamps
 from cowitness.storage.transaction import Transaction
 
@@ -68,7 +69,7 @@ class LocalBackend:
         self._overdue = searching.OverdueEvents()
         self.growth = GrowthWatch(store)
         self._naming, self._last_changes = Lock(), (0, Changes(0, None))
-        self._skew = 0
+        self._skew, self._index_checked = 0, False
         self.observe: Observer = lambda *_: ()
         """Shared memory sets this, since it lies above the ledger."""
         # Without the index, searches are slower and just as right. An audit names any damage.
@@ -270,6 +271,18 @@ class LocalBackend:
         kept = CheckpointFile(self.signers.keyring.folder)
         with self._reading() as stored:
             return known_losses(stored.transaction, stored.registry, kept)
+
+    def check_index(self) -> None:
+        """Raises `bad-index` if entries may be hidden from the rules. It looks until it passes."""
+        if self._index_checked:
+            return
+        is_backup = self.store.is_backup()  # one of an earlier release has no triggers yet
+        with self.store.reading(snapshot=True) as transaction:
+            stored = self._subjects(transaction)
+            require_complete(transaction, stored.size, stored.registry.set_aside)
+            if not is_backup:
+                require_protected(transaction)
+        self._index_checked = True
 
     def own_keys(self, origin: str) -> list[VerifierKey]:
         """The keys whose checkpoints under `origin` are this ledger's, lost entries or not."""

@@ -23,7 +23,7 @@ from cowitness.consensus.events.state import event_state
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.records.actions import Authorisation
-from cowitness.consensus.records.admin import Successor
+from cowitness.consensus.records.admin import SetAside, Successor
 from cowitness.consensus.records.base import LEDGER, Record
 from cowitness.consensus.records.content import call_of, read_document
 from cowitness.consensus.records.entries import Entry, Statement, holds
@@ -44,6 +44,7 @@ from cowitness.signing.notes import VerifierKey
 from cowitness.signing.passkeys import Passkey
 from cowitness.signing.signers.lookup import Signers
 from cowitness.storage.store import Store
+from cowitness.storage.subject_index import require_protected
 from cowitness.storage.transaction import Transaction
 
 _OVERLAPPING_KEYS = 4
@@ -210,6 +211,8 @@ class Writer:
         self, transaction: Transaction, size: int, note: bytes, shown: dict[bytes, str]
     ) -> Rollback | None:
         """Catches up with other writers, and signs nothing on top of a tree it cannot vouch for."""
+        if not self._head:
+            require_protected(transaction)
         moved = note != self._head or size != self._cache.size
         seen, lost = Checkpoint.peek(self._head) if moved and self._head else None, None
         if seen and not extends(seen, size, transaction.hashes):
@@ -306,6 +309,8 @@ class Writer:
     ) -> tuple[Entry[Record], dict[str, bytes]]:
         cache = self._cache
         entry = Entry.place(submission.statement, cache.size, time, cache.previous)
+        if from_client and holds(entry, SetAside):  # only a replay can tell what it must name
+            raise InvalidInput("needs-database", "Setting entries aside needs the database itself.")
         try:
             rulebook.check(cache, entry, partial(self._document, submission))
         except (InvalidInput, NotFound, Refused) as error:

@@ -591,6 +591,15 @@ class Backup(View):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RefusedEntry(View):
+    """An entry that got into the log against the rules. `detail` says what it did, in words."""
+
+    index: int
+    subjects: list[str]
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Restored(View):
     """`rollback` says what is still missing, if anything is known to be: then nothing is signed."""
 

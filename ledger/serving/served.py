@@ -24,9 +24,12 @@ from cowitness.ledger.serving.proofs import Proofs, Prover
 from cowitness.ledger.session import PAGE, subject_of
 from cowitness.ledger.verbs.base import session_of
 from cowitness.ledger.verbs.operations import COSIGN_TIMEOUT_SECONDS
+from cowitness.signing.keys import Signer
+from cowitness.signing.signers.external import tried
 from cowitness.signing.syntax import to_base64
 from cowitness.signing.trust import Trust
 from cowitness.storage import tiles
+from cowitness.storage.subject_index import require_protected
 
 P = ParamSpec("P")
 
@@ -77,19 +80,25 @@ class ServedLedger:
         with self.backend.store.reading() as transaction:
             return transaction.head()[0]
 
-    def check_can_sign(self) -> None:
-        """Raises unless the ledger's private key is at hand."""
-        self.backend.signers.get(LEDGER, self.backend.head()[0][-1].key)
+    def check_can_start(self) -> None:
+        """Raises unless the ledger's private key is at hand, and its index hides no entry."""
+        self._signer()
+        self.backend.check_index()
 
     def check_reads(self, reader: str | None = None) -> int:
         """Verifies the checkpoint and returns its size. Raises if `reader` may not read."""
         return self.backend.read([], reader).size
 
     def check_writes(self) -> None:
-        """Takes a turn among the writers, unless this is a backup. It writes nothing."""
-        if not self.backend.store.is_backup():
-            with self.backend.store.writing() as transaction:
-                transaction.head()
+        """Raises what would stop any write, unless this is a backup. It writes nothing."""
+        if self.backend.store.is_backup():
+            return
+        with self.backend.store.writing() as transaction:
+            transaction.head()
+            require_protected(transaction)
+        if rollback := self.backend.rollback():
+            raise rollback
+        tried(self._signer())
 
     def reader(self, token: ReadToken) -> str:
         """The principal for whom the token speaks, so a revocation holds from the next call on."""
@@ -257,6 +266,9 @@ class ServedLedger:
         proofs = self._prover.prove(self.backend.read([], reader).checkpoint, [stop - 1], [since])
         proof = proofs.inclusion(stop - 1)
         return messages.EntryRange(**proofs.head(since), entries=found, proof=proof)
+
+    def _signer(self) -> Signer:
+        return self.backend.signers.get(LEDGER, self.backend.head()[0][-1].key)
 
     def _existing_tile(self, path: str) -> tiles.Tile:
         tile, size = tiles.Tile.parse(path), self.size()

@@ -82,6 +82,8 @@ DEFAULT_TOPICS = tuple(topic for topic in TOPICS if topic not in FACTS)
 def notices_of(entry: Entry[Record], backend: Backend, audience: Audience) -> list[Notice]:
     """The notices that an entry makes for this audience: one for each incident."""
     source, record = NoticeSource(entry, backend, audience), entry.record
+    if entry.index in source.reading.registry.set_aside:
+        return []
     try:
         source.reading.registry.check_signer(entry)
         if isinstance(record, VerdictReceipt | Link) and record.by != LEDGER:

@@ -203,6 +203,11 @@ class GateVerbs(ActionVerbs):
         if isinstance(session.backend, LocalBackend):  # which signs the log itself
             session.signers.get(LEDGER, registry.ledger_keys[-1].key)
 
+    def check_index(self) -> None:
+        """Internal. Raise if the database's index hides entries. A server checks its own."""
+        if isinstance(backend := self._session.backend, LocalBackend):
+            backend.check_index()
+
     def next_in_series(
         self, first: str, policy: str, action: str, *, repeat: bool = True, retry: bool = False
     ) -> str:

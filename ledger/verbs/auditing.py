@@ -11,6 +11,8 @@ from typing import Unpack
 
 from cowitness.common.errors import InvalidInput, Unavailable
 from cowitness.common.places import Location
+from cowitness.consensus.format import limits
+from cowitness.consensus.records.admin import SetAside
 from cowitness.ledger.audit.findings import (
     AuditOptions,
     AuditReport,
@@ -18,9 +20,10 @@ from cowitness.ledger.audit.findings import (
     damaged_database,
     each_of,
 )
+from cowitness.ledger.claims import drafting
 from cowitness.ledger.declarations import check_keywords, verb
 from cowitness.ledger.results.search import EventFilter
-from cowitness.ledger.results.views import Action
+from cowitness.ledger.results.views import Action, RefusedEntry
 from cowitness.ledger.session import event_in, subject_of
 from cowitness.ledger.verbs.actions import ActionVerbs
 from cowitness.signing.checkpoints import Checkpoint
@@ -146,6 +149,44 @@ class AuditVerbs(ActionVerbs):
         from cowitness.ledger.audit.recovery import rebuild
 
         return rebuild(self._session.local("Rebuilding the indexes"), progress)
+
+    @verb
+    def set_aside(
+        self,
+        *,
+        reason: str | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        by: str | None = None,
+    ) -> list[RefusedEntry]:
+        """Go on with a log that holds entries against the rules, such as a payment's second run.
+
+        An admin signs a record that names them, and the indexes are rebuilt without them. They stay
+        in the log, and every audit reports them. Stop all other writers first.
+
+        Args:
+            dry_run: Only list them, and write nothing.
+
+        Returns those entries. Raises `needs-database` or `reason-required`.
+        """
+        from cowitness.ledger.audit.recovery import find_refused, rebuild
+
+        session, records = self._session, []
+        backend = session.local("Setting entries aside")
+        fields, blobs = ({}, {}) if dry_run else drafting.explanation(reason or "")
+        found, registry = find_refused(backend, progress)
+        if dry_run or not found:
+            return found
+        registry.require(session.name(registry, by), "admin")
+        for at in range(0, len(found), limits.SET_ASIDE):
+            some = found[at : at + limits.SET_ASIDE]
+            about = sorted({subject for each in some for subject in each.subjects})
+            named = {"entries": [each.index for each in some], "about": about}
+            records.append(session.draft(SetAside, registry, by, blobs, **named, **fields))
+        # If it stops between these two, servers find the index short, and it can be run again.
+        rebuild(backend, progress, (each.index for each in found))
+        backend.submit(records)
+        return found
 
     def _export(self) -> Path | None:
         """Returns the folder, if this handle reads an export."""

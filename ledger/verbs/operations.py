@@ -268,6 +268,8 @@ class OperationVerbs(ActionVerbs):
             named = [each for each in registry.common if holds(each, NamesRules)]
             return Upgraded(rules=registry.rulebook, index=named[-1].index, repeated=True)
         registry.require(session.name(registry, by), "admin")
+        if isinstance(session.backend, LocalBackend):
+            session.backend.check_index()  # earlier releases did not protect it
         running = [each for each in self.actions(in_doubt=True, by=by) if each.state == "in-doubt"]
         ended = list(every_request(session, by))
         done = None

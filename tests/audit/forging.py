@@ -20,6 +20,7 @@ from cowitness.storage.merkle import Frontier, inclusion_proof, leaf_hash, subtr
 from cowitness.storage.proofs import InclusionProof
 from cowitness.storage.schema import content
 from cowitness.storage.store import Store
+from cowitness.storage.subject_index import protect
 from tests.harness import session_of, store_of
 
 damages = st.tuples(
@@ -36,12 +37,17 @@ def damaged(data, damage):
     return changed if changed != data else data[:-1]
 
 
+FILING = ("filing_no_update", "filing_no_delete")
+
+
 def sql(ledger, statement, *values):
     """Runs a statement as the owner of a SQLite file can, without the triggers."""
     with store_of(ledger).writing() as transaction:
-        for trigger in ("no_update", "no_delete", "no_replace"):
+        for trigger in ("no_update", "no_delete", "no_replace", *FILING):
             transaction.connection.exec_driver_sql(f"DROP TRIGGER IF EXISTS {trigger}")
         assert transaction.connection.exec_driver_sql(statement, values).rowcount != 0
+        if statement != "DROP TABLE filing":
+            protect(transaction)  # which hides that they were gone
 
 
 @dataclass

@@ -11,6 +11,7 @@ from cowitness.ledger.claims import drafting
 from cowitness.ledger.drafts import Drafts
 from cowitness.ledger.verbs.batch import Batch
 from cowitness.storage.schema import EVENT_INDEX, metadata
+from cowitness.storage.subject_index import unprotect
 from tests import every_record
 from tests.audit.forging import Log, corrupt_page, sql
 from tests.every_record import UP, witness
@@ -37,6 +38,7 @@ def dump(ledger):
 
 def damage_and_mend(ledger, *damages):
     with store_of(ledger).writing() as transaction:
+        unprotect(transaction)
         for damage in damages:
             assert transaction.connection.exec_driver_sql(damage).rowcount
     with raises("bad-index", VerificationFailed):

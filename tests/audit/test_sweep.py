@@ -62,13 +62,17 @@ def reorder(items, at):
     return [*items[:at], items[at + 1], items[at], *items[at + 2 :]]
 
 
+SOUND_KINDS = {kind for kind in KINDS.values() if kind.kind != "set-aside"}
+"""That one needs a log which breaks the rules, and has tests of its own."""
+
+
 def cut(items, at):
     return items[:at]
 
 
 def test_the_ledger_holds_every_kind_of_record_and_passes(original):
     report = verify_export(original.export, trust=original.key, since=original.checkpoint)
-    assert set(report.kinds) == {kind.kind for kind in KINDS.values()}
+    assert set(report.kinds) == {kind.kind for kind in SOUND_KINDS}
     print(f"\n{report.size} entries of {len(report.kinds)} kinds")
 
 
@@ -78,7 +82,7 @@ def test_the_ledger_holds_every_field_of_rulebook_3(original):
         for entry in original.log.parsed()
         for name in json.loads(entry.envelope.payload)
     }
-    kinds = set(KINDS.values())
+    kinds = SOUND_KINDS
     new = {(k.kind, name) for k in kinds for name, since in k.added.items() if since == 3}
     new |= {(k.kind, name) for k in kinds if k.first_rulebook == 3 for name in k.model_fields}
     assert new - given == set()

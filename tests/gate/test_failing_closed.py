@@ -9,6 +9,7 @@ import pytest
 from cowitness.ledger import Ledger, Unavailable, VerificationFailed
 from cowitness.ledger.claims import drafting
 from cowitness.ledger.verbs import actions
+from tests.audit.forging import sql
 from tests.gate.scenes import ROLLBACK, agreed, halted, refused, states
 from tests.postgres import free_port
 from tests.support import enroll_cast, raises
@@ -57,7 +58,7 @@ def test_a_halt_edited_into_a_proceed(ledger, edit, tmp_path):
 def test_a_receipt_hidden_so_that_the_one_it_superseded_shows(ledger, edit, tmp_path):
     agreed(ledger)
     ledger.resolve("e", void=True, reason="a drill", by="resolver")
-    edit("DELETE FROM filing WHERE idx = ?", ledger.status("e").receipt.index)
+    sql(ledger, "DELETE FROM filing WHERE idx = ?", ledger.status("e").receipt.index)
     assert_closed(ledger, tmp_path)
 
 

@@ -9,7 +9,8 @@ import pytest
 from cowitness.consensus import ConsensusPolicy, rulebook
 from cowitness.ledger import Ledger, VerificationFailed
 from cowitness.ledger.reading import saved
-from tests.harness import registry_of
+from tests.audit.forging import sql
+from tests.harness import backend_of, registry_of
 from tests.serving import Serving
 from tests.support import raises
 
@@ -119,8 +120,9 @@ def test_a_revocation_that_a_server_once_left_out_is_not_lost_for_good(ledger, t
 
     index = ledger.revoke("a", reason="left").index
     ledger.open("e", ["b"])
-    edit(tmp_path / "ledger", f"DELETE FROM filing WHERE idx = {index}")
     with Serving(tmp_path / "ledger", tmp_path / "ledger-keys") as server:
+        sql(ledger, "DELETE FROM filing WHERE idx = ?", index)
+        backend_of(server.service.ledger).forget()
         assert revoked() == []
         server.service.ledger.rebuild()
         assert revoked() == ["a"]

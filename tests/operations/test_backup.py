@@ -109,7 +109,10 @@ def test_a_damaged_backup_loads_nothing(ledger, tmp_path, sql, code):
 def test_a_backups_indexes_are_not_believed(ledger, tmp_path):
     agree(ledger, "x")
     ledger.backup(tmp_path / "backup")
-    damage(tmp_path / "backup", "DELETE FROM marks; DELETE FROM filing; DELETE FROM nodes")
+    damage(
+        tmp_path / "backup",
+        "DELETE FROM marks; DROP TRIGGER filing_no_delete; DELETE FROM filing; DELETE FROM nodes",
+    )
     Ledger.restore(tmp_path / "backup", tmp_path / "new")
     with Ledger(tmp_path / "new") as restored:
         assert state(restored) == state(ledger)

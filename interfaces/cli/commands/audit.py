@@ -132,6 +132,19 @@ def rebuild(call: JsonOnly) -> None:
     )
 
 
+@commands.add("set-aside", Ledger.set_aside)
+def set_aside(call: AsAndJson, **given: Any) -> None:
+    with progress("Replaying") as advance:
+        found = call.ledger.set_aside(**given, progress=advance)
+    call.report_each(found, lambda each: each.detail, "No entry breaks the rules.")
+    if found and not given["dry_run"]:
+        call.remark(
+            "Those entries are set aside. Restart whatever has the ledger open.",
+            "Actions on their events may have run, and now need: cowitness release",
+            "Repeat any denial, revocation or other change among them that should stand.",
+        )
+
+
 def _report_lines(report: AuditReport) -> list[str]:
     what = f"{'redacted ' if report.redacted else ''}{report.scope}"
     lines = [report.conclusion(f" in this {what} of {report.origin}, at {report.size:,} entries")]

@@ -26,6 +26,7 @@ from cowitness.ledger.audit.export.reading import (
     inline_text,
 )
 from cowitness.ledger.audit.findings import Progress
+from cowitness.ledger.audit.replay.set_aside import look_ahead
 from cowitness.ledger.audit.replay.source import (
     Blobs,
     ContentRef,
@@ -53,13 +54,14 @@ def write_export(
     with _empty_folder(folder):
         if disclosed is not None:
             _write(folder / REDACTED, b"Content was withheld from this export.\n")
-        salts, roots = _Salts(read), []
+        salts, roots, set_aside = _Salts(read), [], look_ahead(source, 0)
         for stretch in stretches(0, source.size):
             raws, number = source.entries(stretch), stretch.start // TILE_WIDTH
             _write(folder / Tile(None, number, len(stretch)).path, pack_entries(raws))
             roots += _write_tiles(folder, 0, number, list(map(leaf_hash, raws)))
             if disclosed is None or disclosed:
-                refs = salts.content_refs(_readable(stretch, raws, disclosed))
+                readable = _readable(stretch, raws, disclosed)
+                refs = salts.content_refs(e for e in readable if e.index not in set_aside)
                 found = zip(refs, source.content(stretch, refs), strict=True)
                 files = folder / CONTENT / str(number)
                 if lines := [_content_line(files, ref, blobs) for ref, blobs in found if blobs]:

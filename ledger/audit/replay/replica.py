@@ -11,16 +11,24 @@ from typing import Any, cast
 
 from sqlalchemy import Column, MetaData, Table, Text, select
 
-from cowitness.common.errors import CowitnessError, InvalidInput, VerificationFailed
+from cowitness.common.errors import (
+    CowitnessError,
+    InvalidInput,
+    NotFound,
+    Refused,
+    VerificationFailed,
+)
 from cowitness.common.text import quoted
 from cowitness.consensus import rulebook
 from cowitness.consensus.events.state import EVENTS, EventState
+from cowitness.consensus.records.admin import SetAside
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.entries import Entry
 from cowitness.consensus.subjects import SubjectState
 from cowitness.ledger.audit.findings import Progress
 from cowitness.ledger.audit.replay.checks import EntryChecker, LogCounts, blame, check_order
 from cowitness.ledger.audit.replay.parsing import ParsedStretch, parsed_stretches
+from cowitness.ledger.audit.replay.set_aside import RuleBroken, describe, look_ahead
 from cowitness.ledger.audit.replay.source import (
     SMALL_BYTES,
     Blobs,
@@ -31,6 +39,7 @@ from cowitness.ledger.audit.replay.source import (
 )
 from cowitness.ledger.local.appender import LogAppender
 from cowitness.ledger.results.contents import Contents
+from cowitness.ledger.results.views import RefusedEntry
 from cowitness.signing.canonical import canonical_plain
 from cowitness.storage.store import Store
 from cowitness.storage.transaction import Transaction
@@ -77,9 +86,16 @@ class Replica:
 
     def __init__(self, transaction: Transaction, counts: LogCounts, *, indexed: bool) -> None:
         self.transaction, self.counts, self.indexed = transaction, counts, indexed
-        size, self.checkpoint = transaction.head()
-        self.cache = LogAppender(verified=True, indexed=indexed)
-        self.cache.resume(transaction, size)
+        self.refused: dict[int, RefusedEntry] = {}
+        """By index, the entries that this process has passed over, since they are set aside."""
+        self._rewind(set())
+
+    def _rewind(self, set_aside: set[int]) -> None:
+        """Starts from what the transaction holds, and so forgets what was not flushed."""
+        size, self.checkpoint = self.transaction.head()
+        self.cache = LogAppender(verified=True, indexed=self.indexed)
+        self.cache.set_aside = set_aside
+        self.cache.resume(self.transaction, size)
 
     def states(self, list_name: str, having: Kinds = ()) -> Iterator[SubjectState]:
         """Yields the subjects on a list, or only those `having` a record of one of some kinds."""
@@ -103,7 +119,8 @@ class Replica:
         for stretch in stretches(among.start, among.stop):
             raws = self.transaction.entries(stretch.start, stretch.stop)
             for raw in (each for each in raws if signer in each and wanted.match(each)):
-                if (entry := Entry.parse(raw, verified=True)).record.by == by or not by:
+                entry = Entry.parse(raw, verified=True)
+                if by in ("", entry.record.by) and entry.index not in self.cache.registry.set_aside:
                     yield entry
 
     def follow(
@@ -113,6 +130,26 @@ class Replica:
 
         Returns how many entries' content was checked.
         """
+        self.cache.set_aside |= look_ahead(source, self.cache.size)
+        return self._replay(source, progress, with_content=with_content)
+
+    def find_refused(self, source: LogSource, progress: Progress | None) -> list[RefusedEntry]:
+        """Follows the source, and returns the entries that have yet to be set aside for that."""
+        set_aside = look_ahead(source, 0)
+        while True:
+            self._rewind(set_aside)
+            try:
+                self._replay(source, progress, with_content=True)
+            except RuleBroken as broken:
+                if set_aside.issuperset(broken.culprits):
+                    raise
+                set_aside.update(broken.culprits)
+            else:
+                return [
+                    self.refused[at] for at in sorted(set_aside - self.cache.registry.set_aside)
+                ]
+
+    def _replay(self, source: LogSource, progress: Progress | None, *, with_content: bool) -> int:
         if source.size <= 0:
             message = "The log is empty, though a ledger never is."
             raise VerificationFailed("no-genesis", message, index=0)
@@ -125,6 +162,7 @@ class Replica:
                     run.checker.check_waiting()  # a fault that it finds is the earlier one
                 if progress:
                     progress(cache.size, source.size)
+        run.check_end()
         size, root, note = cache.size, cache.frontier.root(), source.checkpoint
         try:
             checked = run.checker.finish(size, note, size, root, redacted=source.redacted)
@@ -142,7 +180,8 @@ class _ReplayRun:
 
     def __init__(self, replica: Replica, content: LogSource | None) -> None:
         self._cache, self._indexed, self._content = replica.cache, replica.indexed, content
-        self._flushed = self._cache.size
+        self._refused = replica.refused
+        self._flushed = self._cause = self._cache.size  # the entry whose required records are due
         self._recent: OrderedDict[int, Blobs] = OrderedDict()
         self.checker = EntryChecker(self._cache, self._document, replica.counts)
 
@@ -152,17 +191,21 @@ class _ReplayRun:
         refs, found = {}, iter(list[Blobs]())
         # Past a fault the entries are unknown, and so is what content they name.
         if self._content and not stretch.fault:
-            refs = content_refs(parsed, lambda subject: cache.get(subject).salt)
+            counted = (each for each in parsed if each.index not in cache.set_aside)
+            refs = content_refs(counted, lambda subject: cache.get(subject).salt)
             found = self._content.content(stretch.indexes, list(refs.values()))
         for index, entry in enumerate(parsed, stretch.indexes.start):
             try:
                 check_order(entry, cache.previous, cache.time)
+                if index in cache.set_aside:
+                    self._pass_over(entry)
+                    continue
                 blobs = next(found) if (ref := refs.get(index)) else {}
                 if ref and ref.digests and size_of(blobs) <= SMALL_BYTES:
                     self._recent[index] = blobs
                     if len(self._recent) > _CACHED_DOCUMENTS:
                         self._recent.popitem(last=False)
-                rules.check(entry)
+                self._check(entry)
                 self.checker.accept(entry, ref, blobs)
                 places = dict.fromkeys(blobs, b"%d" % index) if self._indexed else {}
                 rules.require(cache.append(entry, places))
@@ -173,6 +216,48 @@ class _ReplayRun:
                 self._flushed = index
         if stretch.fault:
             raise stretch.fault
+
+    def _check(self, entry: Entry[Record]) -> None:
+        """If a required record is missing, the fault lies with the entry that requires it."""
+        rules, index, record = self.checker.rules, entry.index, entry.record
+        if not (was_due := rules.due):
+            self._cause = index
+        try:
+            if was_due and index in self._cache.set_aside:
+                rules.finish()
+            rules.check(entry)
+        except (InvalidInput, NotFound, Refused) as error:
+            culprits = range(self._cause, index if was_due else index + 1)
+            raise RuleBroken(index, error, culprits) from None
+        if not isinstance(record, SetAside):
+            return
+        for at in record.entries:
+            if at not in self._refused or not set(record.about) >= set(self._refused[at].subjects):
+                message = f"It sets aside entry {at}, which was counted or has another subject."
+                raise Refused("bad-record", message)
+
+    def _pass_over(self, entry: Entry[Record]) -> None:
+        """Appends an entry that is set aside, and notes what the rules say of it."""
+        if entry.record.erases():
+            raise Refused("bad-record", "An erasure cannot be set aside, as its content is gone.")
+        cause = "The rules alone do not refuse it, on what is at hand."
+        try:
+            self._check(entry)
+        except RuleBroken as broken:
+            if entry.index not in broken.culprits:
+                raise
+            cause = f"The rules refuse it as {broken.code}."
+        self._refused[entry.index] = describe(entry, self._cache, cause)
+        self._cache.append(entry, {})
+        self._cache.flush(b"")  # so that `find_refused` goes on from here
+
+    def check_end(self) -> None:
+        """Raises if the log ends where a record is due."""
+        try:
+            self.checker.rules.finish()
+        except Refused as error:
+            end = self._cache.size
+            raise RuleBroken(end, error, range(self._cause, end)) from None
 
     def _document(self, state: SubjectState, entry: Entry[Record]) -> dict[str, Any]:
         """Returns a document that the rules need. An old one is read from the source again."""

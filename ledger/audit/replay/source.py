@@ -52,6 +52,12 @@ def content_refs(
     return found
 
 
+def content_keys(record: Record) -> list[tuple[str, str]]:
+    """The pairs of subject and digest under which a ledger stores what a record brings."""
+    brought = (record.own_salt(), *record.digests())
+    return [(record.content_subject(), digest) for digest in brought if digest]
+
+
 def size_of(blobs: Blobs) -> int:
     return sum(map(len, blobs.values()))
 
