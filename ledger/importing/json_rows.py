@@ -15,7 +15,8 @@ from cowitness.signing.canonical import unique_keys
 Keys = tuple[str, ...]
 """The way to a list, through the objects around it. With none, the rows are at the top."""
 
-_GAP = re.compile(r"(?:[\s\ufeff\u200b\0]++|(?:```++|~~~++) ?\w*+)*+")  # with any code fence
+_GAP = re.compile(r"(?:[\s\ufeff\u200b\0]++|(?:```++|~~~++) ?\w*+|(?://|#).*+\n)*+")
+"""Spaces, code fences and lines of comment."""
 LOOKS_LIKE_JSON = re.compile(rf'{_GAP.pattern}(?:\[\s*+)*+(?:\{{\s*+["}}]|(?<=[\[\s])\])')
 
 

@@ -6,7 +6,15 @@ from fnmatch import translate
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.text import fold, listing, quoted
-from cowitness.ledger.importing.cells import JSON, Row, at, column_name, json_row, parents_of
+from cowitness.ledger.importing.cells import (
+    JSON,
+    Row,
+    at,
+    column_key,
+    column_name,
+    json_row,
+    parents_of,
+)
 
 
 class RowSelection:
@@ -27,13 +35,14 @@ class RowSelection:
             patterns = self._barred if column.endswith("!") else self._allowed
             patterns.setdefault(name, []).append(re.compile(pattern))
         self._wanted = {*map(column_name, wanted), *self._allowed, *self._barred}
+        self._by_key = {column_key(name): name for name in self._wanted}
         self._parents = sorted({each for name in self._wanted for each in parents_of(name)})
         splits = (name.rpartition(".") for name in self._wanted.union(self._parents))
         self._indexed = {parent for parent, _, last in splits if last.isdecimal()}
 
     def rows(self, rows: Iterable[Row]) -> Iterator[Row]:
         for source in rows:
-            for row in self._opened(source, self._parents, None):
+            for row in self._opened(self._respelled(source), self._parents, None):
                 if row.header is not self._header:
                     self._header = row.header
                     self._seen.update(row.header)
@@ -53,6 +62,15 @@ class RowSelection:
             wanted, found = " or ".join(map(quoted, absent)), listing(self._seen.values(), 40)
             message = f"The table has no column {wanted}. It has: {found}."
             raise InvalidInput("missing-column", message, hint)
+
+    def _respelled(self, row: Row) -> Row:
+        """Gives a column its wanted name, if the two differ only in their Unicode form."""
+        if "".join([*row.header, *self._wanted]).isascii():
+            return row
+        names = {name: self._by_key.get(fold(name), name) for name in row.header}
+        cells = {names[name]: cell for name, cell in row.cells.items()}
+        header = {names[name]: written for name, written in row.header.items()}
+        return row if header == row.header else Row(row.place, cells, header)
 
     def _is_chosen(self, row: Row) -> bool:
         def matches(test: tuple[str, list[re.Pattern[str]]]) -> bool:

@@ -42,6 +42,7 @@ EXPORTS = {
     "GitHub, pages": (lines({"runs": [RUN]}, {"runs": []}).replace("\n", ""), BY_ID),
     "GitHub, a list of pages": (lines([{"runs": []}, {"runs": [RUN]}]), f"{BY_ID} --sheet runs"),
     "GitHub, one run": (lines(RUN), BY_ID),
+    "pasted": (f"```json\n// Runs\n{lines([RUN])}\n```".replace("id", "\uff49d"), BY_ID),
     "GitHub's audit log": (
         lines(
             {"action": "org.add_member", "@timestamp": 1},

@@ -105,7 +105,10 @@ def _lines(result: importing.Reconciled) -> Iterator[str]:
     yield f"Rows: {result.rows:,}. Matched: {result.matched:,}. Discrepancies: {len(found):,}."
     yield from result.notes
     if any(each.code == "unauthorised" for each in found):
-        yield "If the table also lists other activity, choose its rows with --where COLUMN=VALUE."
+        yield (
+            "If the table also lists other activity, choose its rows with --where COLUMN=VALUE. "
+            "If its 'action' or 'event' means something else, pass '' as that column's name."
+        )
     if not result.timed:
         yield (
             "The table has no column 'time', so no run was checked for being early or late. "
