@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
@@ -97,10 +97,7 @@ class Listener:
 
 
 class OneRequestListener(Listener):
-    """Plain HTTP on the default install, with one request to a connection.
-
-    Every answer of the application's has `headers`.
-    """
+    """Plain HTTP on the default install, with one request to a connection."""
 
     def __init__(
         self,
@@ -110,9 +107,8 @@ class OneRequestListener(Listener):
         *,
         seconds: float = _REQUEST_SECONDS,
         most_connections: int = 512,
-        headers: Mapping[str, str] = HEADERS,
     ) -> None:
-        always = [*headers.items(), ("Server", "cowitness"), ("Connection", "close")]
+        always = [*HEADERS.items(), ("Server", "cowitness"), ("Connection", "close")]
         super().__init__(
             app, host, port, H11Protocol, seconds, most_connections, lifespan="off", headers=always
         )

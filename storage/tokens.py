@@ -1,6 +1,5 @@
 """Stores the signed terms of bearer tokens. A token is revoked by deleting its row."""
 
-from cowitness.storage.schema import tokens
 from cowitness.storage.store import Store
 
 
@@ -10,11 +9,12 @@ class TokenRows:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def add(self, name: str, expires: int, terms: bytes, now: int) -> None:
-        """It also drops those that have expired."""
+    def add(self, name: str, expires: int, terms: bytes, now: int) -> bool:
+        """False if the name is taken. It also drops those that have expired."""
         with self._store.writing() as transaction:
             transaction.run("DELETE FROM tokens WHERE expires <= ?", now)
-            transaction.insert(tokens, [(name, expires, terms)])
+            insert = "INSERT INTO tokens VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING id"
+            return bool(transaction.run(insert, name, expires, terms))
 
     def get(self, name: str) -> bytes | None:
         with self._store.reading() as transaction:

@@ -5,12 +5,15 @@ from cowitness.interfaces.console.calls.base import Json
 from cowitness.interfaces.console.calls.events import EventCalls
 from cowitness.interfaces.console.calls.waiting import WaitingCalls
 from cowitness.ledger import InvalidInput, Ledger, VerificationFailed
+from cowitness.memory import SharedMemory
 from cowitness.signing.checkpoints import Checkpoint
 
 
 class ConsoleApi(EventCalls, WaitingCalls):
-    def __init__(self, ledger: Ledger, name: str) -> None:
+    def __init__(self, ledger: Ledger, name: str, memory: SharedMemory | None = None) -> None:
+        """Several people's calls share one `memory`, and so its models and its index."""
         super().__init__(ledger, name)
+        self._memory = memory or self._memory
         self._auditing = BackgroundAudit(ledger, name)
 
     def head(self) -> Json:

@@ -18,6 +18,7 @@ from cowitness.common.errors import InvalidInput, NotFound, Unavailable
 from cowitness.common.network import is_loopback
 from cowitness.common.settings import bad_config
 from cowitness.common.text import printable
+from cowitness.interfaces.console.hosted import HostedConsole
 from cowitness.interfaces.deployment.file import Deployment
 from cowitness.interfaces.deployment.parts import Alerts, RunningPart, recipes
 from cowitness.interfaces.deployment.reloading import LiveFile
@@ -61,6 +62,8 @@ class Process:
         with suppress(InvalidInput):  # a ledger on another server has its health there
             self._writes = HealthCheck(ServedLedger(ledger))
         self.listener: HttpServer | None = None
+        self.console = file.deployment.settings.console if serves else None
+        """The console's address, if this process hosts it."""
         if selection.has_any("server", "servers", "alerts"):
             self.listener = self._listen(file.deployment, listen, ledger if serves else None)
             if self.listener.service:
@@ -185,6 +188,7 @@ class Process:
             proxies=settings.proxies,
             is_public=not is_loopback(urlsplit(settings.url).hostname or ""),
             beside=self._route,
+            console=HostedConsole(ledger, self.console) if ledger and self.console else None,
         )
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:

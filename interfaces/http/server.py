@@ -1,7 +1,7 @@
 """The server that `serve` and `up` run: the routes, behind their limits, on a listener."""
 
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -26,8 +26,16 @@ _HEAD_SECONDS = 90  # longer than a connection is kept alive
 _CALL_LIMITS = Limits(requests=16384)
 
 
+class Pages(Protocol):
+    """An application that has some paths of its own."""
+
+    app: ASGIApp
+
+    def serves(self, path: str) -> bool: ...
+
+
 class HttpServer(Listener):
-    """Serves a ledger under /v1, and gives any other path to the application `beside` it.
+    """Serves a ledger under /v1, and its `console`. Other paths go to the application `beside`.
 
     `proxies` are the addresses whose X-Forwarded-For is believed. A server `is_public` if a proxy
     that is not named may stand before it. Raises `insecure-url` or `bad-certificate`.
@@ -45,6 +53,7 @@ class HttpServer(Listener):
         proxies: list[str] | None = None,
         is_public: bool = False,
         beside: ASGIApp | None = None,
+        console: Pages | None = None,
     ) -> None:
         if tls_key and not tls_cert:
             raise InvalidInput("bad-certificate", "--tls-key goes with --tls-cert.")
@@ -61,10 +70,14 @@ class HttpServer(Listener):
         own = Admission(self._routes(self.service), limits, metrics) if self.service else None
         # Calls wait for minutes. With room of their own, they never keep an approver out.
         other = Admission(beside, _CALL_LIMITS, metrics, reads_bodies=False) if beside else None
+        pages = Admission(console.app, limits, metrics, reads_bodies=False) if console else None
 
         async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            if console and pages and scope["type"] == "http" and console.serves(scope["path"]):
+                return await pages(scope, receive, send)
             is_own = scope["type"] != "http" or scope["path"].startswith("/v1/")
-            await cast(ASGIApp, own or other if is_own else other or own)(scope, receive, send)
+            rest = cast(ASGIApp, own or other if is_own else other or own)
+            return await rest(scope, receive, send)
 
         super().__init__(
             cast(ASGIApp, ProxyHeadersMiddleware(cast(Any, app), proxies)) if proxies else app,

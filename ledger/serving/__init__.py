@@ -7,6 +7,7 @@
 | Tell who is reading | `open_token`, then `ServedLedger.reader` |
 | Issue, check and revoke the gateway's tokens | `BearerTokens` |
 | Sign people in, and have their browsers sign | `Passkeys` |
+| Keep people signed in to a hosted console | `ConsoleSessions` |
 | Send each notice of the log once, in order | `Deliverer`, with a `Destination` and `TOPICS` |
 | Open events for a source that repeats itself | `check_can_open` and `open_once` |
 | Answer a witness's events side by side | `AnswerPool`, with `Ledger.answer_if_waiting` |
@@ -23,7 +24,7 @@ from cowitness.ledger.remote import messages
 from cowitness.ledger.remote.tokens import ReadToken, open_token
 from cowitness.ledger.remote.wire import BATCH_SCHEMA, STATEMENTS, WRITE_BYTES, read_batch
 from cowitness.ledger.roster import Difference, Member, Roster, differences_from_new_ledger
-from cowitness.ledger.serving.bearers import TOKEN_PREFIX, BearerTokens, TokenInfo
+from cowitness.ledger.serving.bearers import TOKEN_PREFIX, BearerTokens, ConsoleSessions, TokenInfo
 from cowitness.ledger.serving.cosigner import Cosigner, read_conflicts, read_logs
 from cowitness.ledger.serving.delivery import Deliverer, DeliveryRound
 from cowitness.ledger.serving.notices import (
@@ -55,6 +56,7 @@ __all__ = [
     "AnsweringRole",
     "Audience",
     "BearerTokens",
+    "ConsoleSessions",
     "Cosigner",
     "Deliverer",
     "DeliveryRound",

@@ -10,6 +10,7 @@ import hmac
 import json
 import re
 import secrets
+import struct
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,9 +20,12 @@ from pydantic import BaseModel
 
 from cowitness.common.errors import CowitnessError, NotFound, Refused
 from cowitness.common.text import fold, quoted
-from cowitness.consensus.registry import Registry
+from cowitness.consensus.records.base import LEDGER
+from cowitness.consensus.registry import Principal, Registry
+from cowitness.ledger.backend import Reading
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.results.views import View, moment
+from cowitness.ledger.serving.passkeys import SignedIn
 from cowitness.ledger.verbs.base import session_of
 from cowitness.signing.envelope import Envelope
 from cowitness.storage.tokens import TokenRows
@@ -30,6 +34,9 @@ TOKEN_PREFIX = "cwt_"  # noqa: S105 (it is no secret)
 
 _PAYLOAD_TYPE = "application/vnd.cowitness.bearer-token.v1+json"
 _TOKEN = re.compile(TOKEN_PREFIX + "([0-9a-f]{12})_[0-9a-f]{64}")
+_CONSOLE = "console"
+_NONCE = struct.Struct(">q16s")  # when it was made, and random bytes
+_NONCE_LASTS = 10 * 60 * 10**6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +63,7 @@ class _TokenTerms(BaseModel, frozen=True, defer_build=True):
     def are_backed_by(self, registry: Registry, signing_key: str) -> bool:
         """Whether holder and issuer still have the same keys, and the issuer may still issue."""
         holder, issuer = registry.find(self.holder), registry.find(self.by)
+        is_session = (self.by, self.purpose) == (LEDGER, _CONSOLE)
         return (
             holder is not None
             and issuer is not None
@@ -63,7 +71,7 @@ class _TokenTerms(BaseModel, frozen=True, defer_build=True):
             and signing_key in map(str, issuer.keys)
             and self.holder_key in map(str, holder.keys)
             and not holder.revoked
-            and (issuer.name == holder.name or issuer.holds("admin"))
+            and (issuer.name == holder.name or issuer.holds("admin") or is_session)
         )
 
 
@@ -86,19 +94,24 @@ class BearerTokens:
         issuer = own if has_own_key else session.principal(registry, by)
         if issuer.name != own.name:
             registry.require(issuer.name, "admin")
+        return self._issue(reading, own.name, str(own.key), issuer, seconds)
+
+    def _issue(
+        self, reading: Reading, holder: str, holder_key: str, issuer: Principal, seconds: float
+    ) -> tuple[str, TokenInfo]:
         name = secrets.token_hex(6)
         token = f"{TOKEN_PREFIX}{name}_{secrets.token_hex(32)}"
         terms = _TokenTerms(
-            origin=registry.origin,
+            origin=reading.registry.origin,
             purpose=self._purpose,
             sha256=_hashed(token),
-            holder=own.name,
-            holder_key=str(own.key),
+            holder=holder,
+            holder_key=holder_key,
             by=issuer.name,
             issued=reading.time,
             expires=reading.time + round(seconds * 10**6),
         )
-        key = session.signer(issuer)
+        key = self._session.signer(issuer)
         envelope = Envelope.sign(_PAYLOAD_TYPE, terms.model_dump_json().encode(), key)
         self._rows.add(name, terms.expires, json.dumps(envelope.to_json()).encode(), reading.time)
         return token, _info(name, terms)
@@ -151,6 +164,32 @@ class BearerTokens:
         terms, signing_key = opened
         holds = terms.purpose == self._purpose and terms.are_backed_by(registry, signing_key)
         return terms if holds else None
+
+
+class ConsoleSessions(BearerTokens):
+    """The hosted console's sessions. The ledger's key signs each, and it ends with its passkey."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger, _CONSOLE)
+
+    def new_nonce(self) -> bytes:
+        """For a sign-in. Nothing is stored until it is spent, so strangers can fill no table."""
+        return _NONCE.pack(self._session.read([]).time, secrets.token_bytes(16))
+
+    def spend(self, nonce: bytes) -> None:
+        """Raises `bad-token` unless the nonce is recent, and no server has spent it."""
+        now = self._session.read([]).time
+        made = _NONCE.unpack(nonce)[0] if len(nonce) == _NONCE.size else 0
+        is_recent = abs(now - made) < _NONCE_LASTS
+        # Its row outlasts it, so that a server whose clock is ahead does not free it for another.
+        if not (is_recent and self._rows.add(nonce.hex(), made + 2 * _NONCE_LASTS, b"", now)):
+            raise Refused("bad-token", "That sign-in is too old, or was used.", "Sign in again.")
+
+    def start(self, person: SignedIn, seconds: float) -> str:
+        """Returns the session's token."""
+        reading = self._session.read([])
+        issuer = reading.registry.principal(LEDGER)
+        return self._issue(reading, person.name, person.key, issuer, seconds)[0]
 
 
 @lru_cache(maxsize=4096)

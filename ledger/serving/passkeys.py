@@ -10,7 +10,7 @@ from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from cowitness.common.errors import InvalidInput, NotFound, Refused
 from cowitness.common.text import quoted
@@ -89,23 +89,16 @@ class Passkeys:
             raise Refused("bad-signature", f"The passkey's assertion {fault}.")
         raise _unknown_passkey()
 
-    def holds(self, signed_in: SignedIn) -> bool:
-        """Whether that passkey still signs for that person. Ask before every read."""
-        registry = self._registry()
-        person = registry.find(signed_in.name)
-        return person is not None and signed_in.key in map(str, self._held(person, registry))
-
-    def draft(self, write: Callable[[], object]) -> Json:
+    def draft(self, write: Callable[[], Any]) -> Json:
         """Runs a write on `ledger` up to its signature, and raises whatever the rules would.
 
-        Returns the `statement` to give back to `submit`, and the `options` for its touch.
+        Returns the `statement` to give back to `submit`, and the `options` for its touch. If
+        `write` comes to no signature, it returns what `write` does.
         """
         try:
-            write()
+            return cast(Json, write())
         except Drafted as drafted:
             record, blobs = drafted.record, drafted.blobs
-        else:
-            raise TypeError("That is no write.")
         registry = self._registry()
         if not (held := self._held(registry.active(record.by), registry)):
             raise _unknown_passkey()

@@ -7,7 +7,11 @@ from importlib.util import find_spec
 import pytest
 
 from cowitness.interfaces.console.api import ConsoleApi
+from cowitness.interfaces.console.hosted import HostedConsole
 from cowitness.interfaces.console.server import ConsoleServer
+from cowitness.interfaces.http.admission import Limits
+from cowitness.interfaces.http.server import HttpServer
+from tests.postgres import free_port
 from tests.serving import running
 from tests.support import absent
 
@@ -49,6 +53,26 @@ def serve(ledger):
             return stack.enter_context(running(ConsoleServer(ConsoleApi(of, name))))
 
         yield start
+
+
+@pytest.fixture
+def host():
+    """Starts a server that hosts the console, at its own address or at another server's `site`."""
+    with ExitStack() as stack:
+
+        def start(of, site=None):
+            port = free_port()  # a passkey's address has the port in it
+            site = site or f"http://localhost:{port}"
+            server = HttpServer(of, "127.0.0.1", port, Limits(), console=HostedConsole(of, site))
+            server.site = site
+            return stack.enter_context(running(server))
+
+        yield start
+
+
+@pytest.fixture
+def hosted(ledger, host):
+    return host(ledger)
 
 
 @pytest.fixture(scope="package")
@@ -143,7 +167,7 @@ class Caller:
         answer = connection.getresponse()
         answer.data = answer.read()
         connection.close()
-        if answer.headers["Content-Type"] == "application/json":
+        if answer.headers["Content-Type"].endswith("json"):
             answer.json = json.loads(answer.data)
-            answer.refusal = answer.status, answer.json.get("error", {}).get("code")
+            answer.refusal = answer.status, answer.json.get("error", answer.json).get("code")
         return answer

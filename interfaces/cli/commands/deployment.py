@@ -6,6 +6,7 @@ import os
 import resource
 import shlex
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -20,9 +21,10 @@ from cowitness.interfaces.cli.flags import Commands
 from cowitness.interfaces.cli.options import duration
 from cowitness.interfaces.cli.output import hinting, say
 from cowitness.interfaces.gateway.hosts import MCP_HOSTS, curl_lines, hook_advice, host_files
-from cowitness.ledger import InvalidInput, Invited, Ledger, NotFound, Refused
+from cowitness.ledger import CowitnessError, InvalidInput, Invited, Ledger, NotFound, Refused
 
 if TYPE_CHECKING:
+    from cowitness.interfaces.deployment.file import Deployment
     from cowitness.interfaces.deployment.up import Health, Process
     from cowitness.ledger.serving import TokenInfo
 
@@ -273,10 +275,32 @@ def up(
     _prepare()
     with ledger_for(live.deployment, selection, call.location, call.keys, call.by) as ledger:
         process = Process(live, selection, ledger, listen)
+        if "server" in selection and live.deployment.people:
+            _invite_newcomers(call, ledger, live.deployment)
         gc.freeze()  # so that no collection during a commit walks through every module
         with rare_collections():
             key = ledger.key() if "server" in selection else None
             uvloop.run(process.run(partial(_announce, call, key, process)))
+
+
+def _invite_newcomers(call: Call, ledger: Ledger, deployment: "Deployment") -> None:
+    """A link lets its reader sign as a person, so it is printed on a terminal and into no log."""
+    from cowitness.interfaces.deployment.apply import passkey_warnings, without_keys
+    from cowitness.signing.passkeys import site_of
+
+    say(*passkey_warnings(ledger, deployment), err=True)
+    try:
+        site_of(url := deployment.settings.url)
+    except InvalidInput as error:
+        return say(f"warning: The console is not hosted. {error}", err=True)
+    if sys.stdout.isatty() and not call.as_json:
+        for name in without_keys(ledger, deployment):
+            with suppress(CowitnessError):  # no admin's key, or another process was quicker
+                link = ledger.invite(name, url=url).link
+                say(f"Send this to {name} alone. It makes their passkey, once:", f"  {link}")
+    if keyless := without_keys(ledger, deployment):
+        say(f"No key yet: {listing(keyless)}. For a passkey: cowitness invite NAME", err=True)
+    return None
 
 
 def _prepare() -> None:
@@ -303,6 +327,7 @@ def _announce(call: Call, key: str | None, process: "Process", health: "Health")
         {"url": url, "key": key, "parts": states, "elsewhere": process.elsewhere()},
         *(f"{place:{width}}  {state}" for place, state in shown.items()),
         *([f"Clients pin this key as COWITNESS_TRUST: {key}"] if key else []),
+        *([f"The console is at {process.console}"] if process.console else []),
         f"Serving at {url}" if url else "Running. Ctrl-C stops.",
     )
     sys.stdout.flush()

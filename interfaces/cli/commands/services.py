@@ -11,12 +11,13 @@ from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from typer import Argument, Exit, Option
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.garbage import rare_collections
-from cowitness.common.network import allows_plain_http
+from cowitness.common.network import allows_plain_http, is_loopback
 from cowitness.common.text import decode_text, fold, quoted
 from cowitness.interfaces.cli import signals
 from cowitness.interfaces.cli.call import AsAndJson, Call, JsonOnly, SignerAndJson
@@ -31,10 +32,6 @@ commands = Commands("Serve")
 
 Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
 Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")]
-ConsoleUrl = Annotated[
-    str | None,
-    Option("--url", metavar="URL", help="The hosted console's address, to which notices link."),
-]
 
 NOT_DELIVERED = 2
 _STATE = Path(".cowitness-cosigner")
@@ -69,24 +66,41 @@ def serve(
     notify: Annotated[
         Path | None, Option(metavar="CONFIG", help="Also do what `cowitness notify` does.")
     ] = None,
+    url: Annotated[
+        str | None,
+        Option(
+            "--url", metavar="URL", help="Host the console, which people reach at this address."
+        ),
+    ] = None,
 ) -> None:
     """Serve the ledger over HTTP. It needs the ledger's key, and signs with no other."""
+    from cowitness.interfaces.console.hosted import HostedConsole
     from cowitness.interfaces.http.admission import Limits
     from cowitness.interfaces.http.server import HttpServer
     from cowitness.ledger.serving import ServedLedger
 
     logging.basicConfig(format=LOG_FORMAT)
     ledger = call.ledger
+    console = HostedConsole(ledger, url) if url else None
     with (
         ServedLedger(ledger).cosigning(cosigners) if cosigners else nullcontext(),
-        _notifying(ledger, notify) if notify else nullcontext(),
+        _notifying(ledger, notify, url) if notify else nullcontext(),
     ):
         server = HttpServer(
-            ledger, host, port, Limits(rate), tls_cert=tls_cert, tls_key=tls_key, proxies=proxy
+            ledger,
+            host,
+            port,
+            Limits(rate),
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+            proxies=proxy,
+            console=console,
+            is_public=not is_loopback(urlsplit(url).hostname or "") if url else False,
         )
         call.report(
             {"url": server.url, "key": ledger.key()},
             f"Serving at {server.url}",
+            *([f"The console is at {url}"] if url else []),
             f"Clients pin this key as COWITNESS_TRUST: {ledger.key()}",
         )
         sys.stdout.flush()
@@ -113,7 +127,10 @@ def notify(
     resume: Annotated[
         str | None, Option(metavar="NAME", help="Send again to a webhook that answered with 410.")
     ] = None,
-    url: ConsoleUrl = None,
+    url: Annotated[
+        str | None,
+        Option("--url", metavar="URL", help="The hosted console's address, to which notices link."),
+    ] = None,
 ) -> None:
     """Send escalations, requests for approval and more to webhooks, chat, pagers or mail."""
     from cowitness.interfaces.notify.notifier import Notifier
@@ -195,11 +212,11 @@ def alerts(
 
 
 @contextmanager
-def _notifying(ledger: Ledger, config: Path) -> Iterator[None]:
+def _notifying(ledger: Ledger, config: Path, url: str | None) -> Iterator[None]:
     """Sends in the background. A signal lets a message under way finish, and frees its lease."""
     from cowitness.interfaces.notify.notifier import Notifier
 
-    notifier = Notifier(ledger, config)
+    notifier = Notifier(ledger, config, url)
     with _as_a_service(), notifier.running():
         yield
 

@@ -2,14 +2,17 @@
 
 import { actionsView } from "./actions.js";
 import { activityView } from "./activity.js";
-import { get, signIn } from "./api.js";
+import { get, hasSession, signIn } from "./api.js";
 import { requestsView } from "./approvals.js";
 import { auditBadge, auditView } from "./audit.js";
 import { announce, fill, forgetGoodNews, h, plain, redraw } from "./dom.js";
+import { invitationPage, signInPage } from "./entrance.js";
 import { eventView } from "./event.js";
 import { homeView } from "./home.js";
 import { inboxView, markCurrent, readInbox } from "./inbox.js";
+import { keysView } from "./keys.js";
 import { Watch } from "./live.js";
+import { HOSTED } from "./mode.js";
 import { requestView } from "./request.js";
 import { memoryView, roomView } from "./rooms.js";
 import { catchUp } from "./steady.js";
@@ -29,6 +32,7 @@ const VIEWS = new Map([
   ["witnesses", witnessesView],
   ["activity", activityView],
   ["audit", auditView],
+  ...(HOSTED ? [["keys", keysView]] : []),
 ]);
 const SECTIONS = { event: "disputes", room: "memory" };
 const GREETING_MS = 3000;
@@ -118,7 +122,7 @@ async function readHead() {
   refreshTimes();
   if (!before) refresh();
   if (before && before.size !== head.size) {
-    viewWatch.now();
+    viewWatch.unlessResting();
     listWatch.soon();
   }
 }
@@ -128,16 +132,23 @@ function refresh() {
   for (const watch of head ? [headWatch, viewWatch, listWatch] : [headWatch]) watch.now();
 }
 
-function lockOut(error) {
+function lockOut(page) {
   byId("sections").hidden = byId("inbox").hidden = true;
   document.body.dataset.view = "locked";
-  fill(
-    byId("view"),
-    h("article", { class: "idle" }, h("h1", {}, "Locked"), h("p", {}, error.message)),
-  );
+  fill(byId("view"), page);
+}
+
+/** The address stays as it is through signing in, so a notice's link ends at its request. */
+async function arriveHosted() {
+  const [, secret] = location.hash.match(/^#\/invitation\/?(.*)/) ?? [];
+  if (secret === undefined) return hasSession() ? route() : lockOut(signInPage(route));
+  if (view) return location.reload(); // to be rid of whoever is signed in
+  history.replaceState(null, "", location.pathname);
+  lockOut(await invitationPage(secret, route));
 }
 
 async function arrive() {
+  if (HOSTED) return arriveHosted();
   const [, token] = location.hash.match(/^#token=(.*)/) ?? [];
   try {
     if (token) history.replaceState(null, "", "/");
@@ -145,12 +156,14 @@ async function arrive() {
     const pause = new Promise((resume) => setTimeout(resume, GREETING_MS));
     await Promise.race([token ? signIn(token) : view || get("head"), pause]);
   } catch (error) {
-    if (error.status === 401) return lockOut(error);
+    const locked = [h("h1", {}, "Locked"), h("p", {}, error.message)];
+    if (error.status === 401) return lockOut(h("article", { class: "idle" }, locked));
   }
   route();
   if (token) refresh();
 }
 
+byId("keys-link").hidden = !HOSTED;
 addEventListener("hashchange", arrive);
 addEventListener("refresh", refresh);
 addEventListener("trouble", () => head && drawHead());
