@@ -181,7 +181,9 @@ def test_a_field_names_its_witnesses_and_accepting_a_claim_leaves_the_rest(ledge
         ["down: true", "down: false", 'last_good: "v7"']
     )
     page.get_by_label("Accept Claim A").check()
-    expect(page.locator(".preview").first).to_contain_text("It leaves last_good to other witnesses.")
+    expect(page.locator(".preview").first).to_contain_text(
+        "It leaves last_good to other witnesses."
+    )
     page.get_by_label("Reason").fill("it is down")
     sign(page).click()
     expect(fact(page, "Stands")).to_contain_text('"last_good": "v7"')

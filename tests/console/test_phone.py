@@ -171,6 +171,19 @@ def test_a_denial_a_ruling_and_a_settlement_each_take_a_touch(ledger, hosted, an
     assert ann.touches == 1 + 3
 
 
+def test_a_reopening_keeps_what_was_typed_through_a_failed_touch(ledger, hosted, ann):
+    dispute(ledger)
+    ann.page.goto(f"{hosted.site}/#/event/e")
+    ann.page.get_by_text("Reopen…").click()
+    ann.page.get_by_label("A new question").fill("And now?")
+    ann.page.get_by_label("Why").fill("It was restarted.")
+    for is_recognised, said in ((False, "Not recorded."), (True, "Your reopening is recorded")):
+        ann.recognises_its_owner(is_recognised)
+        ann.tap("Sign as ann: reopen")
+        ann.sees(said)
+    assert (ledger.status("e").round, ledger.status("e").question) == (2, "And now?")
+
+
 def test_a_second_device_is_added_and_a_removed_key_is_shut_out(ledger, hosted, ann, phone, expect):
     ann.page.goto(f"{hosted.site}/#/keys")
     ann.tap("Add a device")
