@@ -1,6 +1,7 @@
 """Requests and checks RFC 3161 timestamps. It needs the 'timestamps' extra."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from cowitness.common.text import quoted
 
 try:
     import rfc3161_client as rfc3161
+    from asn1crypto import tsp
 except ModuleNotFoundError:
     raise missing_extra("timestamps", "A timestamp authority in the trust file") from None
 
@@ -44,7 +46,7 @@ def open_timestamp(
     certificates = list(map(load_der_x509_certificate, roots))
     verifier = rfc3161.VerifierBuilder(roots=certificates, nonce=nonce).build()
     try:
-        response = rfc3161.decode_timestamp_response(token)
+        response = rfc3161.decode_timestamp_response(_in_order(token))
         if response.status != rfc3161.PKIStatus.GRANTED:
             raise ValueError(f"the request was refused, with status {response.status}")
         verifier.verify_message(response, message)
@@ -59,3 +61,13 @@ def open_timestamp(
         reason = quoted(error, 200)
         raise VerificationFailed("bad-timestamp", f"The timestamp fails: {reason}.") from None
     return Stamped((time - _EPOCH) // timedelta(microseconds=1), authority)
+
+
+def _in_order(token: bytes) -> bytes:
+    """Sorts the sets that no signature covers. The verifier demands DER, and DigiCert sends BER."""
+    with suppress(ValueError, TypeError):  # the verifier says what is wrong with it
+        signed = tsp.TimeStampResp.load(token)["time_stamp_token"]["content"]
+        for name in ("digest_algorithms", "certificates", "crls"):
+            members = [each.dump() for each in signed[name]]
+            token = token.replace(b"".join(members), b"".join(sorted(members)), 1)
+    return token

@@ -16,6 +16,7 @@ serial = serial
 signer_cert = signer.pem
 signer_key = signer.key
 signer_digest = sha256
+certs = root.pem
 default_policy = 1.2.3.4
 digests = sha256
 ess_cert_id_alg = sha256

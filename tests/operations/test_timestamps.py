@@ -4,6 +4,7 @@ import base64
 import json
 import random
 import shutil
+import ssl
 import threading
 import time
 from contextlib import contextmanager
@@ -311,3 +312,18 @@ def test_a_trust_file_that_is_wrong_about_time_says_how(more, why):
 def test_a_trust_file_saved_on_windows_reads_alike(ledger, trusting):
     text = trusting(ledger).read_text()
     assert Trust.parse(text.replace("\n", "\r\n").encode("utf-8-sig")) == Trust.parse(text)
+
+
+def test_a_tokens_certificates_may_come_in_any_order(authority):
+    from asn1crypto import tsp
+
+    from cowitness.signing.authorities import open_timestamp, timestamp_request
+
+    token = authority.answer(timestamp_request(b"checkpoint")[0])
+    signed = tsp.TimeStampResp.load(token)["time_stamp_token"]["content"]
+    one, other = (each.dump() for each in signed["certificates"])
+    roots = [ssl.PEM_cert_to_DER_cert(authority.root)]
+    for each in token, token.replace(one + other, other + one):
+        assert open_timestamp(each, b"checkpoint", roots).authority == "CN=Clock"
+        with raises("bad-timestamp"):
+            open_timestamp(each, b"another", roots)
