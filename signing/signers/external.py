@@ -25,6 +25,7 @@ FORMS = "ssh-agent:FILE.pub, pkcs11:token=…;object=…?module-path=… or comm
 
 _MOST_SECONDS = 3600
 _MOST_CALLS = 64  # at one time, so that a signer that hangs cannot take every thread
+_KMS_BYTES = 4096  # all that AWS KMS signs, and Ed25519 cannot sign a digest instead
 _TRIAL = b"cowitness: does this key sign?\0"  # no note, envelope or consent has this form
 
 
@@ -48,6 +49,27 @@ class CheckedSigner:
         self._name, self.public, self._sign = name, public, sign
 
     def sign(self, message: bytes) -> bytes:
+        """Raises `too-large` if it is the length that the signer refuses, as two trials show."""
+        try:
+            return self._signature(message)
+        except Unavailable as error:
+            size = len(message)
+            may_be_length = size > _KMS_BYTES and error.code != "signer-timeout"
+            if not (may_be_length and self._signs(_KMS_BYTES) and not self._signs(size)):
+                raise
+        raise InvalidInput(
+            "too-large",
+            f"The signer for {quoted(self._name)} signs {_KMS_BYTES:,} bytes, but not the {size:,} "
+            f"that this takes. AWS KMS signs at most {_KMS_BYTES:,}.",
+            "Trying again will not help. Use fewer fields or names, or keep this key elsewhere.",
+        )
+
+    def _signs(self, size: int) -> bool:
+        with suppress(Unavailable):
+            return bool(self._signature(_TRIAL.ljust(size, b"\0")))
+        return False
+
+    def _signature(self, message: bytes) -> bytes:
         with _blaming_signer(self._name, self.public):
             signature = self._sign(message)
         if not isinstance(signature, bytes) or not self.public.verifies(message, signature):

@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from cowitness.ledger import AsyncLedger, InvalidInput, Ledger, Unavailable
 from cowitness.memory import SharedMemory
 from cowitness.signing import PrivateKey
-from tests.harness import registry_of
+from tests.harness import private_key_of, registry_of
 from tests.support import raises
 
 
@@ -138,3 +139,20 @@ def test_a_signer_with_another_key_is_told_from_the_enrolled_one(keyless, signer
     ):
         mixed_up.attest("e", {"up": True}, by="a")
     assert f"has the key {signers['b'].public}" in caught.value.message
+
+
+@pytest.mark.parametrize(("most", "code"), [(4096, "too-large"), (0, "signer-failed")])
+def test_a_limit_on_length_is_told_from_an_outage(ledger, tmp_path, most, code):
+    key = private_key_of(ledger, "a")
+
+    def sign(message):
+        if len(message) > most:
+            raise RuntimeError("ValidationException")
+        return key.sign(message)
+
+    ledger.open("e", ["a", "b"])
+    signers = {"a": SimpleNamespace(public=key.public, sign=sign)}
+    with Ledger(tmp_path / "ledger", signers=signers) as limited, raises(code) as caught:
+        limited.attest("e", {f"field_number_{n}": n for n in range(50)}, by="a")
+    assert isinstance(caught.value, Unavailable) == (code == "signer-failed")
+    assert ("AWS KMS signs at most 4,096" in caught.value.message) == (code == "too-large")
