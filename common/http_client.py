@@ -1,6 +1,6 @@
 """The HTTP client for servers, cosigners and webhooks.
 
-It bounds each exchange in time and size, and follows no redirect or proxy. Import it only where
+It bounds each exchange in time and size, and follows no redirect. Import it only where
 a request is about to be made: urllib3 would slow the start of every local command.
 """
 
@@ -12,12 +12,22 @@ import time
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
-from urllib.parse import SplitResult
+from urllib.parse import SplitResult, unquote, urlsplit
 
-from urllib3 import BaseHTTPResponse, HTTPConnectionPool, HTTPSConnectionPool, Retry
+from urllib3 import (
+    BaseHTTPResponse,
+    HTTPConnectionPool,
+    HTTPHeaderDict,
+    PoolManager,
+    ProxyManager,
+    Retry,
+)
 from urllib3.connection import HTTPConnection
-from urllib3.exceptions import HTTPError, InvalidHeader
-from urllib3.util import SKIP_HEADER
+from urllib3.exceptions import HTTPError, InvalidHeader, ProxyError
+from urllib3.util import make_headers
+
+from cowitness.common.errors import InvalidInput
+from cowitness.common.network import proxy_for, tls_context
 
 _CONNECT_SECONDS = 10.0
 _IDLE = 64  # connections that are kept for later
@@ -51,8 +61,9 @@ class Client:
     """Keeps connections to one host alive, for any number of threads."""
 
     def __init__(self, url: SplitResult, tls: ssl.SSLContext | None = None) -> None:
-        self._tls = (tls or ssl.create_default_context()) if url.scheme == "https" else None
-        self._address = url.hostname or "", url.port or (443 if self._tls else 80)
+        self._url, self._tls, self._proxy = url, tls, proxy_for(url)
+        # Plain HTTP is not tunnelled: the proxy is sent the whole URL.
+        self._prefix = f"http://{url.netloc}" if self._proxy and url.scheme == "http" else ""
         self._pools: dict[int, HTTPConnectionPool] = {}  # a forked child must not use its parent's
 
     def request(
@@ -72,25 +83,27 @@ class Client:
         try:
             with self._pool().urlopen(
                 "GET" if body is None else "POST",
-                target,
+                self._prefix + target,
                 body,
-                {"User-Agent": SKIP_HEADER, **headers},
+                HTTPHeaderDict({"User-Agent": "cowitness"}) | headers,
                 timeout=min(_seconds_left(), _CONNECT_SECONDS),
                 retries=_NO_RETRY,
                 redirect=False,
+                assert_same_host=False,
                 preload_content=False,
                 decode_content=False,
             ) as response:
                 answer = b"" if most_bytes is None else _read(response, most_bytes)
-                return HttpAnswer(response.status, answer, _retry_after(response))
-        except (OSError, ValueError, HTTPError) as error:
+                return HttpAnswer(response.status, answer, retry_after(response))
+        except (OSError, ValueError, HTTPError, InvalidInput) as error:
             raise _failure(error) from None
 
     def reach(self, seconds: float) -> None:
-        """Raises RequestFailed unless the host takes a connection. Nothing is sent."""
+        """Raises RequestFailed unless the host, or its proxy, takes a connection."""
         try:
-            socket.create_connection(self._address, min(seconds, _CONNECT_SECONDS)).close()
-        except OSError as error:
+            address = _address(urlsplit(self._proxy) if self._proxy else self._url)
+            socket.create_connection(address, min(seconds, _CONNECT_SECONDS)).close()
+        except (OSError, ValueError) as error:
             raise _failure(error) from None
 
     def close(self) -> None:
@@ -101,11 +114,13 @@ class Client:
     def _pool(self) -> HTTPConnectionPool:
         if pool := self._pools.get(os.getpid()):
             return pool
-        if self._tls:
+        settings: dict[str, Any] = {"maxsize": _IDLE}
+        if self._url.scheme == "https":
+            self._tls = settings["ssl_context"] = self._tls or tls_context()
             self._tls.sslsocket_class = _TimedTlsSocket
-            pool = HTTPSConnectionPool(*self._address, maxsize=_IDLE, ssl_context=self._tls)
-        else:
-            pool = HTTPConnectionPool(*self._address, maxsize=_IDLE)
+        manager = _through(self._proxy, **settings) if self._proxy else PoolManager(**settings)
+        pool = manager.connection_from_host(*_address(self._url), self._url.scheme)
+        if pool.scheme == "http":
             pool.ConnectionCls = _TimedHttpConnection
         return self._pools.setdefault(os.getpid(), pool)
 
@@ -122,6 +137,10 @@ class _TimedSocket(socket.socket):
             self.settimeout(_seconds_left())
             rest = rest[self.send(rest) :]
 
+    def recv(self, *args: Any, **kwargs: Any) -> bytes:  # for TLS within a proxy's TLS
+        self.settimeout(_seconds_left())
+        return super().recv(*args, **kwargs)
+
     def recv_into(self, *args: Any, **kwargs: Any) -> int:
         self.settimeout(_seconds_left())
         return super().recv_into(*args, **kwargs)
@@ -135,6 +154,21 @@ class _TimedHttpConnection(HTTPConnection):
     def connect(self) -> None:
         super().connect()
         self.sock = _TimedSocket(fileno=self.sock.detach())
+
+
+def _address(url: SplitResult) -> tuple[str, int]:
+    return url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+
+
+def _through(proxy: str, **settings: Any) -> ProxyManager:
+    url = urlsplit(proxy)
+    if url.scheme not in ("http", "https"):
+        raise RequestFailed("a proxy's URL must be http:// or https://")
+    login = url.username and f"{unquote(url.username)}:{unquote(url.password or '')}"
+    headers = make_headers(proxy_basic_auth=login)
+    if tls := tls_context() if url.scheme == "https" else None:
+        tls.sslsocket_class = _TimedTlsSocket
+    return ProxyManager(proxy, proxy_headers=headers, proxy_ssl_context=tls, **settings)
 
 
 def _seconds_left() -> float:
@@ -154,7 +188,8 @@ def _read(response: BaseHTTPResponse, most: int) -> bytes:
     raise Oversized(f"its answer has over {most:,} bytes")
 
 
-def _retry_after(response: BaseHTTPResponse) -> float:
+def retry_after(response: BaseHTTPResponse) -> float:
+    """The seconds that its Retry-After asks for, or 0."""
     try:
         return float(_NO_RETRY.get_retry_after(response) or 0)
     except (InvalidHeader, ValueError, OverflowError):
@@ -165,6 +200,10 @@ def _failure(error: BaseException) -> RequestFailed:
     match error:
         case ssl.SSLCertVerificationError():
             return Untrusted(error.verify_message)
+        case InvalidInput():
+            return RequestFailed(error.message.rstrip("."))
+        case ProxyError():
+            return RequestFailed(f"the proxy failed or refused ({_failure(error.original_error)})")
         case TimeoutError():
             return RequestFailed("it timed out")
         case http.client.IncompleteRead():

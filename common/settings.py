@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationErro
 from pydantic_core import CoreSchema, core_schema
 
 from cowitness.common.errors import InvalidInput
+from cowitness.common.network import tls_context
 from cowitness.common.text import decode_text, did_you_mean, printable, quoted
 
 if TYPE_CHECKING:
@@ -90,12 +91,13 @@ class Surroundings:
         return secret.text or ""
 
     def trusting(self, ca_file: str | None) -> "ssl.SSLContext | None":
-        """TLS settings that trust only that file's authorities, or else COWITNESS_CA_FILE's."""
+        """TLS settings that trust only that file's authorities, or else the usual ones."""
         import ssl
 
-        path = self.folder / ca_file if ca_file else os.environ.get("COWITNESS_CA_FILE")
+        if not ca_file:
+            return tls_context() if os.environ.get("COWITNESS_CA_FILE") else None
         try:
-            return ssl.create_default_context(cafile=path) if path else None
+            return ssl.create_default_context(cafile=(path := self.folder / ca_file))
         except OSError as error:
             cause = f"cannot use {quoted(path, 200)}: {error.strerror}"
             raise bad_config("ca_file", cause) from None

@@ -58,7 +58,7 @@ class Sender:
     """Delivers to one destination until it is stopped."""
 
     def __init__(self, deliverer: Deliverer) -> None:
-        self._deliverer = deliverer
+        self._deliverer, self._has_lost = deliverer, False
         self.trouble: str | None = None
         """Why a message was not taken. It stands through the pause before the next try."""
 
@@ -72,9 +72,14 @@ class Sender:
         done = self._deliverer.deliver(stop, paced=True)
         if done.sent:
             _log.info("Destination %s: Sent %d.", quoted(done.destination), done.sent)
+        for loss in done.lost:
+            _log.error("Destination %s: %s", quoted(done.destination), loss)
+        self._has_lost = bool(done.lost) or (self._has_lost and not done.sent)
         if error := done.error:
             then = "" if error["code"] == "gone" else "It will be tried again."
             self.trouble = " ".join(filter(None, (error["message"], error["hint"], then)))
+        elif self._has_lost:
+            self.trouble = "It has refused a message for good. The log says which."
         elif self.trouble and not self._deliverer.is_failing():
             self.trouble = None
         return [self.trouble] if self.trouble else []

@@ -32,7 +32,6 @@ class Webhook:
         signature = hmac.digest(self._key, f"{notice.id}.{sent}.".encode() + body, "sha256")
         headers = {
             "Content-Type": "application/json",
-            "User-Agent": "cowitness",
             "webhook-id": notice.id,
             "webhook-timestamp": sent,
             "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
@@ -48,7 +47,7 @@ class Webhook:
             raise Gone
         if not 200 <= status < 300:
             moved = ", and redirects are not followed" if 300 <= status < 400 else ""
-            raise NotDelivered(f"It answered with HTTP status {status}{moved}.", asked)
+            raise NotDelivered(f"It answered with HTTP status {status}{moved}.", asked, status)
 
 
 def _split(url: str) -> SplitResult:

@@ -8,7 +8,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cowitness.common.errors import CowitnessError
 from cowitness.consensus.records.base import Record
@@ -50,6 +50,8 @@ class DeliveryRound:
     sent: int
     behind: bool
     error: dict[str, str] | None
+    lost: list[str] = field(default_factory=list)
+    """A sentence on each message that was given up, since the destination will never take it."""
 
 
 class Deliverer:
@@ -78,7 +80,7 @@ class Deliverer:
         self._caught_up, self._next_look = 0, 0.0
         self._has_tried = False
         self._accepted: set[str] = set()  # of an entry's notices, while another of them fails
-        self._sent = 0
+        self._sent, self._lost = 0, list[str]()
         self._gone = _GONE + destination.fingerprint
         served.check_reads(audience.reader)  # an unknown reader fails now
         self._cursors()  # a new destination is told of all that happens from here on
@@ -89,7 +91,7 @@ class Deliverer:
         If `paced`, it leaves the review out when it has made one lately, and seldom looks at a log
         that has not grown.
         """
-        self._sent, error = 0, None
+        self._sent, self._lost, error = 0, [], None
         try:
             size = self._backend.growth.size() if paced else self._served.size()
             if paced and size == self._caught_up and time.monotonic() < self._next_look:
@@ -104,7 +106,9 @@ class Deliverer:
             behind, error = True, failure.to_json()
             if not isinstance(failure, NotDelivered | Gone):  # these have pauses of their own
                 self._next_review = time.monotonic() + REVIEW_SECONDS
-        return DeliveryRound(destination=self.name, sent=self._sent, behind=behind, error=error)
+        return DeliveryRound(
+            destination=self.name, sent=self._sent, behind=behind, error=error, lost=self._lost
+        )
 
     def is_failing(self) -> bool:
         """Whether a message that was refused has yet to be taken."""
@@ -207,11 +211,10 @@ class Deliverer:
             data |= {"reminder": True} if is_open and cursor.is_open else {}
             update = replace(notice, id=f"{notice.id}_{position}", follows=follows, data=data)
             try:
-                self._destination.send(update)
+                self._offer(update)
             except BaseException as error:
                 self._postpone(leased, error)
                 raise
-            self._sent += 1
         self._deliveries.advance(leased, position, self._clock())
         return True
 
@@ -254,7 +257,6 @@ class Deliverer:
                 leased = renewed
                 self._tell(notice)
                 self._accepted.add(notice.id)
-                self._sent += 1
         except BaseException as error:
             self._postpone(leased, error)
             raise
@@ -266,9 +268,20 @@ class Deliverer:
         name, index = self._incident(notice), notice.data["index"]
         if notice.data["open"]:
             self._deliveries.note(name, index, self._clock(), is_open=True)
-        self._destination.send(notice)
+        self._offer(notice)
         if notice.data["open"] is False and notice.follows not in ("", notice.id):
             self._deliveries.note(name, index, self._clock(), is_open=False)
+
+    def _offer(self, notice: Notice) -> None:
+        """Sends it, and gives it up if it could only hold up the rest."""
+        try:
+            self._destination.send(notice)
+            self._sent += 1
+        except NotDelivered as error:
+            if not error.is_final:
+                raise
+            what = f"{notice.type} for entry {notice.data['index']}"
+            self._lost.append(f"The message {what} is lost, and is not tried again. {error}")
 
     def _lease(self, cursor: Cursor) -> Cursor | None:
         return self._deliveries.lease(cursor, self._clock() + LEASE_SECONDS * _MICRO)

@@ -8,6 +8,7 @@ from typing import Any
 from cowitness.common.errors import Unavailable
 
 SEND_SECONDS = 15.0
+_FAULTS_OF_THE_MESSAGE = (400, 413, 414, 422)
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,12 @@ class Notice:
 
 
 class NotDelivered(Unavailable):
-    """The message will be sent again, though not within `retry_after` seconds."""
+    """Unless it `is_final`, the message will be sent again, though not within `retry_after` s."""
 
-    def __init__(self, message: str, retry_after: float = 0) -> None:
+    def __init__(self, message: str, retry_after: float = 0, status: int | None = None) -> None:
         super().__init__("not-delivered", message)
         self.retry_after = retry_after
+        self.is_final = status in _FAULTS_OF_THE_MESSAGE and not retry_after
 
 
 class Gone(Unavailable):

@@ -32,9 +32,8 @@ def logs(caplog):
 
 
 @pytest.fixture
-def config(tmp_path, monkeypatch):
+def config(tmp_path):
     """Writes a file with these destinations."""
-    monkeypatch.setenv("no_proxy", "127.0.0.1")  # Apprise follows the environment's proxies
 
     def write(**destinations):
         lines = []

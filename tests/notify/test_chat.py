@@ -121,3 +121,46 @@ def test_each_halt_pages_and_one_that_is_over_opens_no_incident(paged, url, key,
     assert len({body[key] for _, body in (first, second, third)}) == 3
     assert over[1].get(key, first[1][key]) == first[1][key]
     assert [closing in str(each) for each in paged] == [False, False, True, False]
+
+
+@pytest.mark.parametrize(("limit", "form"), [(1024, "text"), (1024, "html"), (160, "text")])
+def test_a_long_message_is_cut_and_keeps_its_link(
+    ledger, config, receiver, monkeypatch, limit, form
+):
+    destination = receiver.apprise(f"?format={form}", content=True)
+    from apprise.plugins.custom_json import NotifyJSON
+
+    monkeypatch.setattr(NotifyJSON, "body_maxlen", limit)
+    monkeypatch.setattr(NotifyJSON, "title_maxlen", 0)  # as PagerDuty's
+    ledger.open("e", list("abcde"))
+    for name in "abcde":
+        ledger.attest("e", {"said": f"{name}é " * 200}, by=name)
+    Notifier(ledger, config(chat=destination), "https://gate.example.com").once()
+    (chat,) = receiver.chats()
+    assert limit - 60 < len(chat["message"].encode()) <= limit
+    assert "https://gate.example.com/" in chat["message"] and chat["message"].endswith("…")
+
+
+@pytest.mark.parametrize("kind", ["apprise", "webhook"])
+@pytest.mark.parametrize(("status", "is_lost"), [(400, True), (413, True), (401, False)])
+def test_a_message_that_will_never_be_taken_holds_up_no_other(
+    ledger, config, receiver, kind, status, is_lost
+):
+    notifier = Notifier(ledger, config(pager=getattr(receiver, kind)()))
+    escalate(ledger, "first")
+    receiver.status = status
+    (done,) = notifier.once()
+    assert (done.sent, done.behind, len(done.lost)) == (0, not is_lost, is_lost)
+    assert all(f"status {status}" in each and "event.escalated" in each for each in done.lost)
+    escalate(ledger, "second")
+    receiver.status = 200
+    (done,) = Notifier(ledger, config(pager=getattr(receiver, kind)())).once()
+    assert (done.sent, done.lost) == (1 if is_lost else 2, [])
+
+
+def test_retry_after_holds_through_apprise(ledger, config, receiver):
+    escalate(ledger, "e")
+    receiver.status, receiver.retry_after = 429, "600"
+    for _ in range(2):  # a new process would otherwise try at once
+        assert Notifier(ledger, config(pager=receiver.apprise())).once()[0].behind
+    assert len(receiver.requests) == 1

@@ -154,8 +154,8 @@ def notify(
     for each in rounds:
         waiting = " The rest waits for another sender, or a Retry-After." if each.behind else ""
         rest = f" Then: {each.error['message']} {each.error['hint']}" if each.error else waiting
-        call.report(vars(each), f"{each.destination}: Sent {each.sent}.{rest}".rstrip())
-    if any(each.error for each in rounds):
+        call.report(vars(each), f"{each.destination}: Sent {each.sent}.{rest}".rstrip(), *each.lost)
+    if any(each.error or each.lost for each in rounds):
         raise Exit(NOT_DELIVERED)
     return None
 
