@@ -13,23 +13,28 @@ _ANSWER_BYTES = 8 * 1024 * 1024
 
 
 def post(url: str, token: str, body: bytes, seconds: float) -> bytes:
-    """The body of an answer with status 200. It follows no redirect, and uses no proxy.
+    """The body of an answer with status 200. It follows no redirect.
 
     Raises `server-unavailable`, or the gateway's own refusal.
     """
     if not (found := re.fullmatch(_URL, url, re.ASCII)) or not re.fullmatch("[!-~]+", token):
         raise InvalidInput("bad-config", "The hook's URL or token is malformed.")
     scheme, authority, host, port, path = found.groups()
-    head = (
-        f"POST {path} HTTP/1.1\r\nHost: {authority}\r\nAuthorization: Bearer {token}\r\n"
-        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
-        "Connection: close\r\n\r\n"
-    )
+    host = host.strip("[]")
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     try:
-        with _connect(scheme, host.strip("[]"), port, seconds) as connection:
-            connection.sendall(head.encode() + body)
-            with connection.makefile("rb") as answer:
-                status, body = _status_and_body(answer.read(_ANSWER_BYTES))
+        if _needs_proxy(url, scheme, host):
+            status, body = _through_proxy(url, headers, body, seconds)
+        else:
+            lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+            head = (
+                f"POST {path} HTTP/1.1\r\nHost: {authority}\r\nUser-Agent: cowitness\r\n{lines}"
+                f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+            )
+            with _connect(scheme, host, port, seconds) as connection:
+                connection.sendall(head.encode() + body)
+                with connection.makefile("rb") as answer:
+                    status, body = _status_and_body(answer.read(_ANSWER_BYTES))
         if status == 200:
             return body
         raise _refusal(status, body)
@@ -38,18 +43,43 @@ def post(url: str, token: str, body: bytes, seconds: float) -> bytes:
         raise Unavailable("server-unavailable", message) from None
 
 
+def _needs_proxy(url: str, scheme: str, host: str) -> bool:
+    """Raises if the token may not go to that URL at all."""
+    if host in ("localhost", "127.0.0.1"):
+        return False
+    from urllib.parse import urlsplit
+
+    from cowitness.common.network import USE_HTTPS, allows_plain_http, proxy_for
+
+    if scheme == "http" and not allows_plain_http(host):
+        raise InvalidInput("bad-config", "The token would go over plain HTTP.", USE_HTTPS)
+    has_proxies = any(name.lower().endswith("_proxy") for name in os.environ)
+    return has_proxies and bool(proxy_for(urlsplit(url)))
+
+
+def _through_proxy(
+    url: str, headers: dict[str, str], body: bytes, seconds: float
+) -> tuple[int, bytes]:
+    from urllib.parse import urlsplit
+
+    from cowitness.common.http_client import Client, RequestFailed
+
+    client = Client(parts := urlsplit(url))
+    try:
+        said = client.request(parts.path, body, headers, seconds=seconds, most_bytes=_ANSWER_BYTES)
+        return said.status, said.body
+    except RequestFailed as error:
+        raise OSError(str(error)) from None
+    finally:
+        client.close()
+
+
 def _connect(scheme: str, host: str, port: str | None, seconds: float) -> socket.socket:
     if scheme == "https":
-        import ssl
+        from cowitness.common.network import tls_context
 
-        tls = ssl.create_default_context(cafile=os.environ.get("COWITNESS_CA_FILE") or None)
         with socket.create_connection((host, int(port or 443)), seconds) as plain:
-            return tls.wrap_socket(plain, server_hostname=host)
-    if host not in ("localhost", "127.0.0.1"):
-        from cowitness.common.network import USE_HTTPS, allows_plain_http
-
-        if not allows_plain_http(host):
-            raise InvalidInput("bad-config", "The token would go over plain HTTP.", USE_HTTPS)
+            return tls_context().wrap_socket(plain, server_hostname=host)
     # As bytes, or Python would import its codec for international names.
     return socket.create_connection((host.encode(), int(port or 80)), seconds)  # type: ignore[arg-type]
 

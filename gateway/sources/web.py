@@ -38,7 +38,7 @@ class _WebLookup(Lookup):
         if login := self._url.login:
             pair = unquote(login if ":" in login else f"{login}:").encode()
             given.setdefault("authorization", Secret(f"Basic {b64encode(pair).decode()}"))
-        self._headers = {"accept": "application/json", "user-agent": "cowitness"}
+        self._headers = {"accept": "application/json"}
         for name, secret in given.items():
             self._headers[name] = value = surroundings.reveal(secret)
             if not (value.isascii() and value.isprintable()):

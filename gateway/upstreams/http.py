@@ -10,11 +10,10 @@ import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
-from cowitness.common.network import is_loopback
+from cowitness.common.network import proxy_for
 from cowitness.gateway.messages import CALL, Message, encoded, leniently, part, per_request_meta
 from cowitness.gateway.upstreams import protocol
 from cowitness.gateway.upstreams.connection import (
@@ -55,7 +54,7 @@ class HttpConnection(ExchangeConnection):
                 "accept": f"application/json, {_EVENTS}",
                 "accept-encoding": "identity",
             },
-            proxy=_proxy_for(url),
+            proxy=proxy_for(urlsplit(url)),  # aiohttp's own reading would also send ~/.netrc
             timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
             auto_decompress=False,
         )
@@ -227,15 +226,6 @@ class HttpConnection(ExchangeConnection):
         return await self._client.request(
             method, self._url, headers=headers, data=body, allow_redirects=False
         )
-
-
-def _proxy_for(url: str) -> str | None:
-    """As the proxy variables say. aiohttp's own reading of them would also send ~/.netrc."""
-    parts = urlsplit(url)
-    if is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc):
-        return None
-    proxy = getproxies().get(parts.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 async def _body(reply: aiohttp.ClientResponse) -> bytes:

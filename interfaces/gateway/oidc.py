@@ -117,7 +117,7 @@ def _document(address: str) -> dict[str, Any]:
     if not (url := split_url(address)):
         raise RequestFailed("it names no valid URL for them")
     target = f"{url.path or '/'}?{url.query}".removesuffix("?")
-    headers = {"Accept": "application/json", "User-Agent": "cowitness"}
+    headers = {"Accept": "application/json"}
     with closing(Client(url)) as client:
         answer = client.request(
             target, None, headers, seconds=_FETCH_SECONDS, most_bytes=_DOCUMENT_BYTES

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Literal, get_args
+from inspect import signature
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from cowitness.common.errors import InvalidInput, missing_extra
+from cowitness.common.network import httpx_settings
 from cowitness.common.text import quoted
 
 if TYPE_CHECKING:
-    from pydantic_ai import models
+    from pydantic_ai import models, providers
 
 Output = Literal["tool", "native", "prompted"]
 
@@ -38,7 +40,7 @@ class Model:
             message = 'A model has a name, and the output "tool", "native" or "prompted".'
             raise InvalidInput("bad-model", message)
         try:
-            self.model = models.infer_model(model)
+            self.model = models.infer_model(model, _provider)
         except (UserError, ImportError, ValueError) as error:
             raise InvalidInput(
                 "bad-model",
@@ -47,3 +49,19 @@ class Model:
                 "For a server of your own, that is openai-chat:MODEL, with OPENAI_BASE_URL.",
             ) from None
         self.instructions, self.output = instructions, output
+
+
+def _provider(name: str) -> providers.Provider[Any]:
+    """The provider, with our proxy and TLS settings unless it has a transport of its own."""
+    from httpx2 import AsyncClient, Limits, Timeout
+    from pydantic_ai.providers import infer_provider, infer_provider_class
+
+    kind: Any = infer_provider_class(name)
+    if name.startswith("gateway/") or "http_client" not in signature(kind).parameters:
+        return infer_provider(name)
+    # No connection is kept, since each question may run in another event loop.
+    limits, timeout = Limits(max_keepalive_connections=0), Timeout(600, connect=5)
+    provider: providers.Provider[Any] = kind(
+        http_client=AsyncClient(limits=limits, timeout=timeout, **httpx_settings())
+    )
+    return provider

@@ -5,13 +5,15 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from threading import Lock
 from typing import Any
+from urllib.parse import urlsplit
 
 from cowitness.common.errors import Unavailable, VerificationFailed, missing_extra
+from cowitness.common.network import httpx_settings, is_loopback
 
 MAX_TOKENS = 256
 _BATCH_TOKENS = 1024
@@ -77,8 +79,14 @@ def fetch(pin: Pin, file: str, folder: Path | None) -> Path:
 
 
 def _download(pin: Pin, file: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, get_session, hf_hub_download, set_client_factory
 
+    hub = urlsplit(constants.ENDPOINT).hostname or ""
+    if os.environ.get("COWITNESS_CA_FILE") or is_loopback(hub):
+        usual, settings = get_session(), httpx_settings()
+        settings.update(event_hooks=usual.event_hooks, timeout=usual.timeout)
+        set_client_factory(partial(type(usual), follow_redirects=True, **settings))
+        constants.HF_HUB_DISABLE_XET = True  # a second client, which takes no settings
     try:
         return Path(hf_hub_download(pin.repository, file, revision=pin.revision))
     except Exception as error:  # The client raises its own, its transport's and the system's.

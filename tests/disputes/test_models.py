@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from cowitness.consensus import ConsensusPolicy
 from cowitness.ledger import Evidence
 from cowitness.ledger.judging import Model, Question
 from cowitness.ledger.judging.answering import claim_from
@@ -199,6 +200,50 @@ def test_the_command_line_asks_a_provider_for_each_event(ledger, cli, provider, 
     assert [each["claim"] for each in printed.lines] == [OWED, OWED]
     assert len(provider.asked) == 2
     assert ("tools" in provider.asked[0]) == (output == "tool")
+
+
+def check_subset(schema):
+    """What OpenAI's strict mode and Anthropic's structured outputs both document."""
+    if "anyOf" in schema:
+        assert schema.keys() <= {"anyOf", "description"}
+        return list(map(check_subset, schema["anyOf"]))
+    allowed = {"type", "enum", "items", "properties", "required", "additionalProperties"}
+    assert schema.keys() <= allowed | {"description", "title"} and isinstance(schema["type"], str)
+    for value in schema.get("enum", ()):
+        assert type(value) is {"string": str, "integer": int}[schema["type"]]
+    assert schema["type"] != "object" or schema["additionalProperties"] is False
+    inner = (
+        [schema["items"]] if schema["type"] == "array" else schema.get("properties", {}).values()
+    )
+    return list(map(check_subset, inner))
+
+
+@pytest.mark.parametrize("output", ["tool", "native"])
+def test_schemas_keep_to_what_providers_take(ledger, provider, output, monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")  # which loopback never uses
+    monkeypatch.setenv("no_proxy", "")
+    fields = {
+        "words": {"type": "choice", "of": ["a", "b"]},
+        "deep.mixed": {"type": "choice", "of": [1, "none"]},
+        "some": {"type": "set", "of": [1, 2]},
+        "any": {"type": "set"},
+    }
+    ledger.add_policy(ConsensusPolicy(name="all", fields=fields))
+    ledger.open("typed", ["a", "b"], policy="all")
+    model = Model("openai-chat:gpt-4o", output=output)
+    provider.says = {"words": "a", "deep": {"mixed": 1}, "some": [2], "any": [1, "x"]}
+    assert ledger.witness("typed", model, by="a").claim == provider.says
+    ledger.open("e", ["a", "b"], policy="evidence")
+    for name, claim in ("a", ORDERED), ("b", RECEIVED):
+        ledger.attest("e", claim, by=name, evidence=Evidence(output=f"seen by {name}"))
+    provider.says = {"result": "unable", "claim": None, "reason": "Unclear.", "quote": ""}
+    assert ledger.judge("e", model, by="verifier").reason == "Unclear."
+    for asked in provider.asked:
+        if output == "native":
+            check_subset(asked["response_format"]["json_schema"]["schema"])
+        else:
+            (answer,) = (e["function"] for e in asked["tools"] if e["function"]["name"] == "answer")
+            check_subset(answer["parameters"])
 
 
 def test_a_provider_judges_and_answers_a_panel_through_a_server(ledger, cli, provider, server):

@@ -82,7 +82,7 @@ def test_a_bad_answer_is_named_and_not_repeated(answer, cause):
         ask(url)
 
 
-def test_an_answer_is_not_inflated_and_no_proxy_is_used(monkeypatch):
+def test_an_answer_is_not_inflated_and_loopback_takes_no_proxy(monkeypatch):
     packed = gzip.compress(bytes(100_000))
     with peer(OK + b"Content-Encoding: gzip\r\n\r\n" + packed) as url, peer(OK + b"\r\n") as proxy:
         monkeypatch.setenv("http_proxy", proxy)

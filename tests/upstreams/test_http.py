@@ -305,8 +305,6 @@ async def test_proxy_variables_apply_beyond_loopback(monkeypatch):
     async with scripted(always(status=403)) as (proxy, seen):
         monkeypatch.setenv("https_proxy", proxy.removesuffix("/mcp"))
         monkeypatch.setenv("no_proxy", "direct.invalid")
-        assert http._proxy_for("https://direct.invalid/") is None
-        assert http._proxy_for("https://localhost/") is None
         table = {"url": "https://shop.invalid/mcp", "headers": {"Authorization": "Bearer t"}}
         async with connected(**table) as (server, lines):
             await server.send(CALL)
