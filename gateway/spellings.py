@@ -1,22 +1,13 @@
 """Keeps an agent from getting a second event for one thing by spelling it in another way."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
-from cowitness.common.text import fold, quoted
+from cowitness.common.text import quoted
+from cowitness.consensus.format.spellings import loosely
 from cowitness.gateway.calls import ToolCall, as_text, digest
 from cowitness.gateway.rules import SPELLING_LABEL, EventTemplate
 from cowitness.ledger import ActionRefused, EventFilter, Ledger, Status
-
-_PADDING = re.compile(
-    r"""
-    ^(?:\s|\./+|0(?=.))++       # before the value
-    | (?<=/)\./+                # within a path
-    | (?<![\d.])0+(?=\d)        # before a number in it, as in A-017 but not 1.05
-    """,
-    re.VERBOSE,
-)
 
 
 class OtherSpelling(ActionRefused):
@@ -70,8 +61,8 @@ class Spellings:
 
 
 def loose(value: object) -> str:
-    """The same for values that differ only by case, outer spaces, Unicode form, zeros or `./`."""
-    return _PADDING.sub("", fold(as_text(value)).strip())
+    """The same for every spelling of a value."""
+    return loosely(as_text(value))
 
 
 def agree(one: Any, other: Any) -> bool:

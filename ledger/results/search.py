@@ -13,6 +13,7 @@ from cowitness.common.text import fold, nfc, quoted
 from cowitness.consensus.events.state import EventState
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.durations import microseconds_in
+from cowitness.consensus.format.spellings import loosely
 from cowitness.consensus.records.actions import Approval
 from cowitness.consensus.records.base import Record
 from cowitness.consensus.records.events import EVENT, ConsensusVerdict
@@ -305,8 +306,9 @@ def _needs(state: EventState, unheard: str) -> bool:
 
 
 def _spelling_term(event: str) -> str:
-    """The same for ids that differ only by case, Unicode form, spaces, zeros, dots or slashes."""
-    return _term("id", _PADDING.sub("", fold(unquote(event))))
+    """The same for ids whose parts are spelled `loosely` alike, and for some others."""
+    parts = (loosely(unquote(part)) for part in event.split("/"))
+    return _term("id", _PADDING.sub("", "".join(parts)))
 
 
 def _term(kind: str, value: str) -> str:

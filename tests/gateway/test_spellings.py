@@ -30,6 +30,7 @@ def test_these_are_one_thing(one, other):
 
 def test_these_are_not():
     values = ["1.5", "1.05", "15", "105", "150", "a b", "ab", "a", "../a", ".a", "a/../b", "a/.b"]
+    values += ["1.50", "-15", "inf", "nan", "1e999999999", "1e-999999999", "9" * 5000, "9" * 30]
     assert len(set(map(loose, values))) == len(values)
 
 
@@ -45,6 +46,15 @@ def test_only_the_first_spelling_has_an_event(event, refund, ledger):
         with raises("pending"):
             refund(order, tools)
     assert len(list(ledger.events())) == 2
+
+
+@pytest.mark.parametrize("first", [1, "+1", "0x1"])
+def test_a_whole_number_has_one_event_however_it_is_written(first, refund):
+    with raises("pending"):
+        refund(first)
+    for order in ["1.0", "1.", "+01", "10e-1", "0_1", "0b1", "1.00000000000000000001", True]:
+        with raises("other-spelling"):
+            refund(order)
 
 
 @pytest.mark.parametrize("tools", [REFUND, refund_rule(open=None, question=None)])
