@@ -4,11 +4,12 @@ import asyncio
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
-from cowitness.common.errors import CowitnessError
+from cowitness.common.errors import fit_to_show
 from cowitness.common.text import printable
 
 Job = Callable[[], Iterable[str] | None]
@@ -45,6 +46,15 @@ def repeating(
         thread.join()
 
 
+class Jobs(set[asyncio.Task[None]]):
+    """The tasks that have yet to end. asyncio itself would let them be collected."""
+
+    def start(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self.add(task := asyncio.create_task(job))
+        task.add_done_callback(self.discard)
+        return task
+
+
 def shared_loop() -> asyncio.AbstractEventLoop:
     """One lasting loop, for clients whose connections belong to the loop that made them."""
     with _starting:
@@ -62,12 +72,5 @@ def _loop_of(process: int) -> asyncio.AbstractEventLoop:
 def _troubles_of(job: Job) -> set[str]:
     try:
         return set(job() or ())
-    except Exception as error:  # noqa: BLE001 (the thread must live, and the text may hold a secret)
-        return {trouble_in(error)}
-
-
-def trouble_in(error: Exception) -> str:
-    """A sentence for the operator. It leaves out the text of another library's error."""
-    if isinstance(error, CowitnessError):
-        return str(error)
-    return f"Failed with {type(error).__name__}. It will be tried again."
+    except Exception as error:  # noqa: BLE001 (the thread must live)
+        return {str(fit_to_show(error))}

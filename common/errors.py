@@ -53,6 +53,12 @@ class Unavailable(CowitnessError):
     """Whether a database's own file is corrupt. To an audit that is a fault, and no outage."""
 
 
+def fit_to_show(error: BaseException) -> CowitnessError:
+    """Leaves out the text of any other library's error, which might hold a secret."""
+    other = CowitnessError("internal", f"It failed with {type(error).__name__}.")
+    return error if isinstance(error, CowitnessError) else other
+
+
 def missing_extra(extra: str, purpose: str) -> InvalidInput:
     return InvalidInput(
         "missing-extra",

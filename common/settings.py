@@ -1,12 +1,14 @@
 """What the tables of `cowitness.toml` are made of: strict sections, secrets and lengths of time."""
 
 import os
+import re
+from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError
 from pydantic_core import CoreSchema, core_schema
 
 from cowitness.common.errors import InvalidInput
@@ -15,6 +17,8 @@ from cowitness.common.text import decode_text, did_you_mean, printable, quoted
 
 if TYPE_CHECKING:
     import ssl
+
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 _FILE_BYTES = 2**20
 
@@ -70,12 +74,24 @@ class Secret:
         return core_schema.no_info_plain_validator_function(cls.of)
 
 
+def _named_as_headers(headers: dict[str, Secret]) -> dict[str, Secret]:
+    if not all(map(HEADER_NAME.fullmatch, headers)):  # not quoted, as it may hold the value too
+        raise ValueError("a header's name has no space or colon")
+    return headers
+
+
+SecretHeaders = Annotated[dict[str, Secret], AfterValidator(_named_as_headers)]
+
+
 @dataclass(frozen=True)
 class Surroundings:
-    """The file's folder, and the variables that a program which it names may inherit."""
+    """The file's folder, and the variables that a program which it names may inherit.
+
+    Every version of a file shares the `environment`, from which each removes its secrets.
+    """
 
     folder: Path
-    environment: Mapping[str, str] = field(repr=False)
+    environment: dict[str, str] = field(repr=False)
 
     def reveal(self, secret: Secret) -> str:
         """Raises `bad-config`."""
@@ -89,6 +105,18 @@ class Surroundings:
         if secret.file is not None:
             return read_text(self.folder / secret.file).strip()
         return secret.text or ""
+
+    def headers(self, given: Mapping[str, Secret]) -> dict[str, str]:
+        """HTTP headers with their values. Raises `bad-config`."""
+        headers = {name: self.reveal(secret) for name, secret in given.items()}
+        for name, value in headers.items():
+            if not (value.isascii() and value.isprintable()):
+                raise bad_config(f"headers.{name}", "it takes one line of ASCII")
+        return headers
+
+    def environment_with(self, env: Mapping[str, Secret]) -> Mapping[str, str]:
+        """All the variables of a program that is given `env`. Raises `bad-config`."""
+        return ChainMap({name: self.reveal(each) for name, each in env.items()}, self.environment)
 
     def trusting(self, ca_file: str | None) -> "ssl.SSLContext | None":
         """TLS settings that trust only that file's authorities, or else the usual ones."""

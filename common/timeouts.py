@@ -35,7 +35,7 @@ def call_within(seconds: float, call: Callable[[], T], turn: "Lock | Semaphore |
     return outcome.result(end - time.monotonic())
 
 
-def kill_group(pid: int) -> None:
+def kill_group(pid: int, number: int = signal.SIGKILL) -> None:
     """Ends a program that was started with `start_new_session`, and its children."""
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
+        os.killpg(pid, number)

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from numbers import Number
 
-from cowitness.common.errors import ActionRefused, CowitnessError, InvalidInput
+from cowitness.common.errors import ActionRefused, CowitnessError, InvalidInput, fit_to_show
 from cowitness.common.quick_typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 from cowitness.common.text import fold, printable, quoted
 
@@ -46,7 +46,7 @@ _TEMPORARY = (
     "database-unavailable",
     "server-unavailable",
 )
-MALFORMED = ("bad-call", "bad-json", "duplicate-key", "too-large", "too-deep")
+MALFORMED = ("bad-call", "bad-json", "bad-text", "duplicate-key", "too-large", "too-deep")
 """The codes of the mistakes that the agent can correct itself."""
 
 _TELL_A_PERSON = "Do not try another way. Only a person can change this."
@@ -152,8 +152,7 @@ def as_refusal(error: BaseException) -> CowitnessError:
     """Whatever goes wrong in the gate refuses the call, and the agent is told so."""
     if isinstance(error, OSError):
         return CowitnessError("io-error", f"{error}.")
-    failed = CowitnessError("internal", f"The gate failed: {error!r}.")
-    return error if isinstance(error, CowitnessError) else failed
+    return fit_to_show(error)
 
 
 def not_run(error: CowitnessError) -> str:

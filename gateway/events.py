@@ -37,9 +37,11 @@ class CallEvent:
             self.id = self._id_of(call.without_nulls())
         # A host's command often fails, and the person who approves its retry can judge that.
         retry = rule.approval_only and call.home is not None
+        self._denial: ActionRefused | None = None
         if rule.repeat or retry:
-            terms = {"repeat": rule.repeat, "retry": retry}
-            self.id = ledger.next_in_series(self.id, rule.policy, self.action, **terms)
+            self.id, self._denial = ledger.next_in_series(
+                self.id, rule.policy, self.action, repeat=rule.repeat, retry=retry
+            )
 
     def status(self) -> Status | None:
         try:
@@ -104,6 +106,8 @@ class CallEvent:
     def require_not_denied(self) -> None:
         """Under `approval_only` a changed call has a new event, which knows of no denial."""
         rule = self._rule
+        if self._denial:
+            raise self._denial
         if not rule.approval_only:
             return
         bound = {n: value for n, value in self.call.arguments.items() if n not in rule.free}

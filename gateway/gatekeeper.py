@@ -86,7 +86,7 @@ class Gatekeeper:
         Args:
             seconds: How long it waits for witnesses and people. By default, as the rules say.
             on_wait: It is told why the call waits, whenever that changes, and may raise.
-            confirm: It is called on a thread just before the call is authorised, and may raise.
+            confirm: It is called on a thread just before a gated call may run, and may raise.
 
         Raises `CowitnessError`, and `AlreadyAnswered` for the retry of a call that has run.
         """
@@ -101,11 +101,14 @@ class Gatekeeper:
 
         try:
             async with asyncio.timeout(max(seconds - calls.WAIT_SECONDS, 0) + calls.ANSWER_SECONDS):
+                gated = None
                 while rule := (rules := self._rules).gate_for(call):
                     parts = self._ledger, rules, rule, call, self._server, ref, before_authorising
                     gated = await self._step(partial(GatedCall, *parts))
                     if permit := await self._wait(gated, rules, end, on_wait):
                         return permit
+                if gated:  # it has waited, under earlier rules
+                    await self._step(before_authorising)
                 return None
         except TimeoutError:
             raise calls.timed_out() from None
@@ -151,6 +154,10 @@ class Gatekeeper:
             )
         finally:
             ADMITTED.pop(started, None)
+
+    def give_up(self, permit: Permit) -> None:
+        """For a call that will get no outcome. A retry no longer waits for one."""
+        ADMITTED.pop(permit.authorisation, None)
 
     async def _wait(
         self,

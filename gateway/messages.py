@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
-from cowitness.common.errors import CowitnessError, InvalidInput
+from cowitness.common.errors import InvalidInput
 from cowitness.common.text import fold, printable, quoted
 from cowitness.gateway import calls
-from cowitness.gateway.calls import ToolOutcome, not_run
+from cowitness.gateway.calls import ToolOutcome
 from cowitness.gateway.splicing import replaced, text_at
 
 Message = dict[str, Any]
@@ -23,18 +23,25 @@ TOOLS_CHANGED = "notifications/tools/list_changed"
 
 SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 CLIENT_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
+SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 VERSION = "io.modelcontextprotocol/protocolVersion"
 TASKS = "io.modelcontextprotocol/tasks"
 REPLAY = "cowitness/replay"
+UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 
+PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 NOT_COMPLETED = -32000
+HEADER_MISMATCH = -32020
+LACKS_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
 _URL_ELICITATION_REQUIRED = -32042
 _ENVELOPE = ("jsonrpc", "id", "method", "params")
 _CALL_PARAMS = ("name", "arguments")
-_PER_REQUEST = (VERSION, CLIENT_CAPABILITIES, "io.modelcontextprotocol/clientInfo")
+_PER_REQUEST = (VERSION, CLIENT_CAPABILITIES, CLIENT_INFO)
 
 
 def lines(stream: IO[bytes]) -> Iterator[bytes]:
@@ -83,6 +90,10 @@ def id_of(message: Message) -> Id | None:
     return found if isinstance(found, Id) and not isinstance(found, bool) else None
 
 
+def is_request(message: Message) -> bool:
+    return "method" in message and id_of(message) is not None
+
+
 def part(message: Message, name: str) -> Message:
     found = message.get(name)
     return found if isinstance(found, dict) else {}
@@ -98,8 +109,12 @@ def encoded(**message: object) -> bytes:
     return json.dumps({"jsonrpc": "2.0", **message}, default=float).encode() + b"\n"
 
 
-def invalid(request: Id | None, error: CowitnessError) -> bytes:
-    return encoded(id=request, error={"code": INVALID_REQUEST, "message": not_run(error)})
+def failure(request: Id | None, code: int, text: str, **more: object) -> bytes:
+    return encoded(id=request, error={"code": code, "message": text, **more})
+
+
+def tool_result(*texts: str, is_error: bool) -> Message:
+    return {"content": [{"type": "text", "text": text} for text in texts], "isError": is_error}
 
 
 def replayed(answer: str) -> bytes:

@@ -110,7 +110,7 @@ class Proxy:
     def _from_client(self, line: bytes) -> None:
         try:
             message = messages.from_client(line)
-            if "method" in message and "id" in message:
+            if messages.is_request(message):
                 self._relay.ask(McpRequest(line, message, self._to_client))
             else:
                 self._relay.tell(line, message)
@@ -118,9 +118,8 @@ class Proxy:
             message = messages.leniently(line, parse_float=lambda _: None)  # memory may be short
             answerable = "method" in message and not self._relay.is_open(str(message.get("id")))
             self._remark(f"Refused a message: {error}")
-            self._to_client(
-                messages.invalid(messages.id_of(message) if answerable else None, error)
-            )
+            asker = messages.id_of(message) if answerable else None
+            self._to_client(messages.failure(asker, messages.INVALID_REQUEST, calls.not_run(error)))
         except Exception as error:  # noqa: BLE001 (`run` raises it)
             self._failure = error
             self._hang_up()

@@ -69,8 +69,7 @@ class Offer:
         ):
             return False
         if name := _LISTS.get(request.method):
-            uncached = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
-            request.reply(result={name: [], **uncached})
+            request.reply({name: [], "resultType": "complete", **messages.UNCACHED})
         else:
             request.refuse("The rules allow only this server's tools.", messages.METHOD_NOT_FOUND)
         return True

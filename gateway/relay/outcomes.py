@@ -62,12 +62,14 @@ class Outcomes:
 
     async def record(self, ended: Ended, then: Callable[[], None] = lambda: None) -> None:
         """Calls `then` once the outcome is on record, or has taken too long."""
-        recording = asyncio.ensure_future(self._finish(*ended))
+        recording = asyncio.ensure_future(self.finish(*ended))
         await asyncio.wait([recording], timeout=RECORDING_SECONDS)
         then()
         await recording
 
     def doubt(self, permit: Permit, why: object = "") -> None:
+        """Nothing is recorded, so that people are told, and no retry runs until they say so."""
+        self._keeper.give_up(permit)
         what = f"{quoted(permit.action)} on {quoted(permit.event, 200)}"
         self._remark(f"{what} has no outcome: it is in doubt. {why}".rstrip())
 
@@ -80,7 +82,8 @@ class Outcomes:
             self.doubt(permit)
         self._paused, self.tasks = {}, {}
 
-    async def _finish(self, permit: Permit, outcome: ToolOutcome) -> None:
+    async def finish(self, permit: Permit, outcome: ToolOutcome) -> None:
+        """If it cannot be recorded, the action stays in doubt."""
         try:
             await asyncio.to_thread(self._keeper.finish, permit, outcome)
         except CowitnessError as error:

@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
+from cowitness.common.background import Jobs
 from cowitness.common.text import fold, quoted
 from cowitness.gateway import calls, messages
 from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall, not_run
@@ -34,7 +34,7 @@ _PROBE_SECONDS = 5.0
 _IN_DOUBT = (
     "In doubt: the server gave no answer to the call, which may have run. A person must check."
 )
-_ENDED = "The connection to the server has ended."
+ENDED = "The connection to the server has ended."
 
 
 class McpRelay:
@@ -68,7 +68,7 @@ class McpRelay:
         self._waiting_bytes = 0
         self._running: set[McpRequest] = set()
         self._unanswered: dict[str, McpRequest] = {}  # the gated calls of a client that is alone
-        self._jobs: set[asyncio.Task[None]] = set()
+        self._jobs = Jobs()  # which must end before the relay does
         self._stopped: CowitnessError | None = None
         self._loop, self._heard = asyncio.get_running_loop(), 0.0
         self._fails_unseen = isinstance(connection, ExchangeConnection)
@@ -129,7 +129,7 @@ class McpRelay:
             return self._after(ended, partial(self._pass_on, line, message))
         self._pass_on(line, message)
 
-    def stop(self, why: str = _ENDED) -> None:
+    def stop(self, why: str = ENDED) -> None:
         """Authorises nothing more, and tells the calls that wait to call again."""
         self._stopped = self._stopped or CallAgain("cancelled", why)
         for request in list(self._waiting):
@@ -184,7 +184,7 @@ class McpRelay:
             raise self._stopped
         if len(self._waiting) >= WAITING_CALLS or self._waiting_bytes > WAITING_BYTES:
             raise Refused("busy", "Too many calls wait.")
-        self._waiting[request] = self._start(self._admit(request, call, task))
+        self._waiting[request] = self._jobs.start(self._admit(request, call, task))
         self._waiting_bytes += len(request.line)
         if not (self._is_shared or request.is_task):
             self._unanswered[request.key] = request
@@ -261,7 +261,7 @@ class McpRelay:
 
     def _answered(self, request: McpRequest, line: bytes, response: Message) -> None:
         if not response:
-            return None if request.is_cancelled else request.refuse(_ENDED)
+            return None if request.is_cancelled else request.refuse(ENDED)
         result, ended = part(response, "result"), None
         if "result" in response and (meta := messages.per_request_meta(request.message)):
             self.offer.begin(meta)
@@ -286,16 +286,9 @@ class McpRelay:
     def _after(self, ended: Ended | None, then: Callable[[], None]) -> None:
         """Records the outcome first, if there is one."""
         if ended:
-            self._start(self._outcomes.record(ended, then))
+            self._jobs.start(self._outcomes.record(ended, then))
         else:
             then()
-
-    def _start(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Starts a job that must end before the relay does."""
-        task = asyncio.create_task(job)
-        self._jobs.add(task)
-        task.add_done_callback(self._jobs.discard)
-        return task
 
 
 class _WaitNotices:

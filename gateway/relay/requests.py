@@ -42,16 +42,15 @@ class McpRequest:
     def answer(self, line: bytes) -> None:
         self.deliver(line, True)
 
-    def reply(self, **result_or_error: object) -> None:
-        self.answer(messages.encoded(id=self.message["id"], **result_or_error))
+    def reply(self, result: Message) -> None:
+        self.answer(messages.encoded(id=self.message["id"], result=result))
 
     def refuse(self, text: str, code: int = messages.NOT_COMPLETED) -> None:
         """A tool's refusal is a result, which the model reads, unless a task is expected."""
         if self.method == messages.CALL and not self.awaits_task:
-            content = [{"type": "text", "text": text}]
-            self.reply(result={"resultType": "complete", "isError": True, "content": content})
+            self.reply({"resultType": "complete", **messages.tool_result(text, is_error=True)})
         else:
-            self.reply(error={"code": code, "message": text})
+            self.answer(messages.failure(self.message["id"], code, text))
 
     def report_waiting(self, text: str) -> None:
         params = {"progressToken": self.token, "progress": self._step(), "message": text}

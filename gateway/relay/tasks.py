@@ -20,6 +20,7 @@ KEPT_SECONDS = 30 * 60
 
 _KEPT_BYTES = 64 * 2**20
 _POLL_MILLISECONDS = 2000
+_UNKNOWN = "There is no such task, or no longer. A gated call can safely be made again."
 _RELATED = "io.modelcontextprotocol/related-task"
 
 
@@ -107,7 +108,7 @@ class Tasks:
         task = Task(call, seconds)
         self._live[task.id] = task
         created = {"resultType": "task", **task.described()}
-        call.reply(result=created if task.is_extension else {"task": task.described()})
+        call.reply(created if task.is_extension else {"task": task.described()})
         call.is_task = True
         call.deliver = lambda line, is_last: self._take_answer(task, line) if is_last else None
         return task
@@ -124,7 +125,7 @@ class Tasks:
             asker.line = replaced(asker.line, ("params", "taskId"), theirs)
             asker.params["taskId"] = theirs
         elif refuses_unknown and task_id not in self.known and asker.method != "tasks/list":
-            asker.refuse("There is no such task.", messages.INVALID_PARAMS)
+            asker.refuse(_UNKNOWN, messages.INVALID_PARAMS)
             return True
         return False
 
@@ -168,13 +169,13 @@ class Tasks:
                     task.responses[key] = text_at(asker.line, "params", "inputResponses", key)
                     del task.questions[key]
                 self._go_on(task)
-                asker.reply(result={"resultType": "complete"})
+                asker.reply({"resultType": "complete"})
             case "tasks/cancel", is_extension if is_live or is_extension:
                 if is_live:
                     self._cancel(task.call)
-                    error = {"code": messages.NOT_COMPLETED, "message": "The task was cancelled."}
-                    self._end(task, messages.encoded(id=0, error=error), "cancelled")
-                asker.reply(result={"resultType": "complete"} if is_extension else task.described())
+                    line = messages.failure(0, messages.NOT_COMPLETED, "The task was cancelled.")
+                    self._end(task, line, "cancelled")
+                asker.reply({"resultType": "complete"} if is_extension else task.described())
             case _:
                 asker.refuse("That does not apply to this task.", messages.INVALID_PARAMS)
 

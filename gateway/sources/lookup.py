@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from cowitness.common.errors import CowitnessError
+from cowitness.common.settings import Surroundings
 from cowitness.common.text import listing, quoted
 from cowitness.common.timeouts import call_within
 from cowitness.consensus.format.limits import MIB
 from cowitness.gateway.calls import read_json
 from cowitness.gateway.sources.fields import picked, plain
 from cowitness.gateway.sources.parameters import Parameters, parameters_of
+from cowitness.gateway.sources.queries import JsonTemplate
 from cowitness.gateway.upstreams.redaction import Redactor
 from cowitness.ledger import Evidence
 from cowitness.ledger.judging import Answer, NoAnswer, Question
@@ -29,10 +31,14 @@ class Lookup(ABC):
     may_echo = True
     """Whether the server could put the secrets that it was sent into an answer."""
 
-    def __init__(self, source: "Source") -> None:
+    def __init__(self, source: "Source", surroundings: Surroundings) -> None:
         self.source, self.names = source, source.parameters
         self.secrets = Redactor()
         self.secrets.add_json([source.body, source.arguments])
+        wanted = JsonTemplate([source.body or "", source.arguments]).secrets
+        self._revealed = {each: surroundings.reveal(each) for each in wanted}
+        for value in self._revealed.values():
+            self.secrets.add(value)
 
     def __call__(self, question: Question) -> Answer:
         """Raises `NoAnswer`, and nothing that could hold a secret."""
@@ -65,6 +71,10 @@ class Lookup(ABC):
     @abstractmethod
     def close(self) -> None:
         """Closes its connections, and ends any program that it started."""
+
+    def json_for(self, template: object, parameters: Parameters) -> str:
+        """Its `body` or its `arguments`, with the parameters and the secrets in their places."""
+        return JsonTemplate(template).fill(parameters, self._revealed)
 
     def paths(self, question: Question) -> dict[str, str]:
         """Where each field is in the answer. With none, the answer's own keys are the fields."""

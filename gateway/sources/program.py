@@ -51,14 +51,13 @@ class SourceCommand(Command):
         self.words += words[1:]
         self._template = CommandTemplate(words)
         self.folder = surroundings.folder
-        given = {name: surroundings.reveal(secret) for name, secret in source.env.items()}
-        self.environment = {**surroundings.environment, **given}
+        self.environment = surroundings.environment_with(source.env)
         self.cited_as = words[0] if source.evidence else None
         self._secrets = Redactor()
-        self._secrets.add_json(given)
         for name, secret in source.env.items():
-            if secret.text is None and len(given[name]) >= _SECRET_CHARACTERS:
-                self._secrets.add_header(name, secret, given[name])
+            self._secrets.add_json(value := self.environment[name], name)
+            if secret.text is None and len(value) >= _SECRET_CHARACTERS:
+                self._secrets.add_settings({name: secret}, surroundings)
 
     def checked(self, output: str) -> str:
         if self._secrets.mask(output) != output:

@@ -6,12 +6,14 @@ repeat the query, which may hold a secret.
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from cowitness.common.network import split_url
+from cowitness.common.settings import Secret
 from cowitness.gateway.sources.parameters import Parameters, as_text, bad_parameter
 
 _NAME = r"[^\W\d]\w*(?:\.\w+)*"
@@ -132,28 +134,34 @@ class PromQuery:
 class JsonTemplate:
     """JSON in which a whole string, `"{name}"`, stands for a parameter and keeps its type.
 
-    A longer string may be SQL, GraphQL or a path to whoever reads it, so it takes none.
+    A longer string may be SQL, GraphQL or a path to whoever reads it, so it takes none. A key's
+    value may be a secret: `{ env = "NAME" }` or `{ file = "PATH" }`.
     """
 
     def __init__(self, template: object) -> None:
         self._template = template
-        self.names: set[str] = set()
-        _filled(template, self.names.add)
+        places: set[str | Secret] = set()
+        _filled(template, places.add)
+        self.names = {each for each in places if isinstance(each, str)}
+        self.secrets = {each for each in places if isinstance(each, Secret)}
 
-    def fill(self, parameters: Parameters) -> str:
-        return json.dumps(_filled(self._template, parameters.get), ensure_ascii=False)
+    def fill(self, parameters: Parameters, secrets: Mapping[Secret, str]) -> str:
+        values: dict[object, object] = dict([*parameters.items(), *secrets.items()])
+        return json.dumps(_filled(self._template, values.get), ensure_ascii=False)
 
 
-def _filled(template: object, value_of: Callable[[str], object]) -> Any:
+def _filled(template: object, value_of: Callable[[str | Secret], object]) -> Any:
     match template:
         case str() if place := PLACE.fullmatch(template):
             return value_of(place[1])
         case str() if PLACE.search(template):
             raise ValueError('a "{parameter}" must be a whole value; write other braces { so }')
+        case Secret():
+            return value_of(template)
         case dict() if any(map(PLACE.search, template)):
             raise ValueError("a {parameter} may not stand in a key")
         case dict():
-            return {key: _filled(item, value_of) for key, item in template.items()}
+            return {key: _filled(_or_secret(item), value_of) for key, item in template.items()}
         case list():
             return [_filled(item, value_of) for item in template]
         case Decimal() if Decimal(repr(float(template))) == template and template.is_finite():
@@ -161,3 +169,11 @@ def _filled(template: object, value_of: Callable[[str], object]) -> Any:
         case str() | int() | float():
             return template
     raise ValueError("put a date, a time or a number of more than 15 digits in quotes")
+
+
+def _or_secret(value: object) -> object:
+    """The secret that a table names, or else the value itself."""
+    with suppress(ValueError):
+        if isinstance(value, dict) and not PLACE.search(str(value)):
+            return Secret.of(value)
+    return value

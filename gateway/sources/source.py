@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from cowitness.common.settings import Secret, Section, Surroundings, bad_config
+from cowitness.common.settings import Secret, SecretHeaders, Section, Surroundings, bad_config
 from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.durations import Seconds
 from cowitness.gateway.sources.fields import check_paths
@@ -14,7 +14,6 @@ from cowitness.gateway.sources.parameters import EVENT
 from cowitness.gateway.sources.program import CommandTemplate, SourceCommand
 from cowitness.gateway.sources.queries import PLACE, JsonTemplate, PromQuery, SqlQuery, UrlTemplate
 from cowitness.gateway.upstreams import Upstream
-from cowitness.gateway.upstreams.protocol import HEADER_NAME
 from cowitness.ledger.judging import Command, Model
 
 _SETTINGS = {
@@ -45,8 +44,6 @@ def _names_in(url: Secret | None) -> set[str]:
 
 
 def _check_headers(headers: dict[str, Secret]) -> None:
-    if not all(map(HEADER_NAME.fullmatch, headers)):  # not quoted, as it may hold the value too
-        raise ValueError("a header's name has no space or colon")
     if any(PLACE.search(secret.text or "") for secret in headers.values()):
         raise ValueError("a {parameter} may not stand in a header")
 
@@ -61,7 +58,7 @@ class Source(Section):
     body: Annotated[Any, _checked_by(JsonTemplate)] = None
     prometheus: Annotated[Secret, _checked_by(_names_in)] | None = None
     query: Annotated[str, _checked_by(PromQuery)] | None = None
-    headers: Annotated[dict[str, Secret], _checked_by(_check_headers)] = {}
+    headers: Annotated[SecretHeaders, _checked_by(_check_headers)] = {}
     ca_file: str | None = None
     tool: str | None = None
     server: str | None = None
@@ -117,7 +114,7 @@ class Source(Section):
         if self.sql and self.database:
             from cowitness.gateway.sources.sql import SqlLookup
 
-            return SqlLookup(self, surroundings.reveal(self.database), surroundings.folder)
+            return SqlLookup(self, surroundings.reveal(self.database), surroundings)
         if url := self.http or self.prometheus:
             from cowitness.gateway.sources.web import HttpLookup, PrometheusLookup
 

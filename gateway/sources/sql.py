@@ -24,7 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 
 from cowitness.common.errors import missing_extra
-from cowitness.common.settings import bad_config
+from cowitness.common.settings import Surroundings, bad_config
 from cowitness.common.text import quoted
 from cowitness.gateway.sources.lookup import Lookup
 from cowitness.gateway.sources.parameters import Parameter, Parameters, as_text
@@ -44,12 +44,12 @@ class SqlLookup(Lookup):
 
     may_echo = False
 
-    def __init__(self, source: Source, database: str, folder: Path) -> None:
-        super().__init__(source)
+    def __init__(self, source: Source, database: str, surroundings: Surroundings) -> None:
+        super().__init__(source, surroundings)
         self._query = SqlQuery(sql := str(source.sql))
         self._sql = sql.strip()
         self.secrets.add_url(database)
-        self._engine = _engine(database, folder, source.budget)
+        self._engine = _engine(database, surroundings.folder, source.budget)
         self.secrets.add(self._engine.url.password or "")
         inner = text(self._query.text).columns().subquery("answer")
         self._statement = select(text("*")).select_from(inner).limit(2)

@@ -8,7 +8,6 @@ from cowitness.common.background import shared_loop
 from cowitness.common.settings import Surroundings
 from cowitness.gateway.sources.lookup import Lookup, read_answer
 from cowitness.gateway.sources.parameters import Parameters
-from cowitness.gateway.sources.queries import JsonTemplate
 from cowitness.gateway.sources.source import Source
 from cowitness.gateway.upstreams import ToolClient, Upstream
 from cowitness.ledger.judging import NoAnswer
@@ -23,18 +22,16 @@ class ToolLookup(Lookup):
     """
 
     def __init__(self, source: Source, upstream: Upstream, surroundings: Surroundings) -> None:
-        super().__init__(source)
-        self._arguments = JsonTemplate(source.arguments)
+        super().__init__(source, surroundings)
         self.secrets.add_url(upstream.url or "")
-        for name, secret in (upstream.headers | upstream.env).items():
-            self.secrets.add_header(name, secret, surroundings.reveal(secret))
+        self.secrets.add_settings(upstream.headers | upstream.env, surroundings)
         self._client = ToolClient(upstream, surroundings)
 
     def connect(self) -> None:
         self._in_time(self._client.ready())
 
     def fetch(self, parameters: Parameters) -> tuple[str, object]:
-        arguments = self._arguments.fill(parameters)
+        arguments = self.json_for(self.source.arguments, parameters)
         response = self._in_time(self._call(arguments))
         return f"{self.source.server}: {self.source.tool} {arguments}", _content(response)
 

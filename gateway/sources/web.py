@@ -12,7 +12,7 @@ from cowitness.common.network import USE_HTTPS, allows_plain_http
 from cowitness.common.settings import Secret, Surroundings, bad_config
 from cowitness.gateway.sources.lookup import ANSWER_BYTES, Lookup, read_answer
 from cowitness.gateway.sources.parameters import Parameters
-from cowitness.gateway.sources.queries import PLACE, JsonTemplate, PromQuery, UrlTemplate
+from cowitness.gateway.sources.queries import PLACE, PromQuery, UrlTemplate
 from cowitness.gateway.sources.source import Source
 from cowitness.ledger.judging import NoAnswer, Question
 
@@ -30,7 +30,7 @@ class _WebLookup(Lookup):
         origin = self._url.origin
         if origin.scheme == "http" and not allows_plain_http(origin.hostname or ""):
             raise bad_config(setting, "plain HTTP is only for this machine", USE_HTTPS)
-        super().__init__(source)
+        super().__init__(source, surroundings)
         self.names |= self._url.names
         self._is_secret = url.text is None
         self.secrets.add_url(PLACE.sub("", text), is_secret=self._is_secret)
@@ -38,12 +38,8 @@ class _WebLookup(Lookup):
         if login := self._url.login:
             pair = unquote(login if ":" in login else f"{login}:").encode()
             given.setdefault("authorization", Secret(f"Basic {b64encode(pair).decode()}"))
-        self._headers = {"accept": "application/json"}
-        for name, secret in given.items():
-            self._headers[name] = value = surroundings.reveal(secret)
-            if not (value.isascii() and value.isprintable()):
-                raise bad_config(f"headers.{name}", "it takes one line of ASCII")
-            self.secrets.add_header(name, secret, value)
+        self._headers = {"accept": "application/json"} | surroundings.headers(given)
+        self.secrets.add_settings(given, surroundings)
         self._client = Client(origin, surroundings.trusting(source.ca_file))
 
     def connect(self) -> None:
@@ -75,7 +71,7 @@ class HttpLookup(_WebLookup):
         source, target = self.source, self._url.fill(parameters)
         body = None if source.method != "POST" else ""
         if source.body is not None:
-            body = JsonTemplate(source.body).fill(parameters)
+            body = self.json_for(source.body, parameters)
         answer = self._send(target, None if body is None else body.encode())
         _require_success(answer)
         # Any part of a URL that is kept outside the file may be the secret.

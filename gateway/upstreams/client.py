@@ -7,25 +7,18 @@ from itertools import count
 import orjson
 
 from cowitness.common.settings import Surroundings
-from cowitness.gateway import calls
-from cowitness.gateway.messages import CALL, Message, encoded, leniently, part
+from cowitness.gateway import calls, messages
+from cowitness.gateway.messages import CALL, Message, encoded, is_request, leniently, part
 from cowitness.gateway.upstreams import protocol
-from cowitness.gateway.upstreams.connection import (
-    Connection,
-    FailureLine,
-    UpstreamFailed,
-    is_request,
-    one_line,
-)
+from cowitness.gateway.upstreams.connection import Connection, FailureLine, UpstreamFailed, one_line
 from cowitness.gateway.upstreams.upstream import Upstream
 
 HANDSHAKE_SECONDS = 60.0  # a launcher such as npx may first have to fetch the server
 _CHECK_SECONDS = 10.0
-_METHOD_NOT_FOUND = -32601
 _STATELESS = {
-    f"{protocol.META}protocolVersion": protocol.STATELESS_VERSION,
-    f"{protocol.META}clientCapabilities": {},
-    f"{protocol.META}clientInfo": protocol.IMPLEMENTATION,
+    messages.VERSION: protocol.STATELESS_VERSION,
+    messages.CLIENT_CAPABILITIES: {},
+    messages.CLIENT_INFO: protocol.IMPLEMENTATION,
 }
 
 
@@ -137,7 +130,7 @@ class _ClientSession:
             line: bytes = await response
         except asyncio.CancelledError:
             if method != "initialize":  # which MCP lets no one cancel
-                notice = encoded(method="notifications/cancelled", params={"requestId": number})
+                notice = encoded(method=messages.CANCELLED, params={"requestId": number})
                 await self.connection.send(notice)
             raise
         finally:
@@ -168,8 +161,7 @@ def _reply_to(request: Message) -> bytes:
     """There is no model to sample, no person to ask and no root to list."""
     if request["method"] == "ping":
         return encoded(id=request["id"], result={})
-    error = {"code": _METHOD_NOT_FOUND, "message": "This client only calls tools."}
-    return encoded(id=request["id"], error=error)
+    return messages.failure(request["id"], messages.METHOD_NOT_FOUND, "It only calls tools.")
 
 
 def _unavailable(error: UpstreamFailed | TimeoutError) -> UpstreamFailed:

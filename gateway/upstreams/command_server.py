@@ -2,20 +2,24 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.settings import Secret, Surroundings
 from cowitness.common.text import quoted
-from cowitness.gateway import calls
-from cowitness.gateway.messages import CALL, Message, encoded, leniently, part
+from cowitness.gateway import calls, messages
+from cowitness.gateway.messages import (
+    CALL,
+    Message,
+    encoded,
+    is_request,
+    leniently,
+    part,
+    tool_result,
+)
 from cowitness.gateway.splicing import text_at
 from cowitness.gateway.upstreams import protocol
-from cowitness.gateway.upstreams.connection import (
-    ExchangeConnection,
-    UpstreamFailed,
-    is_request,
-    one_line,
-)
+from cowitness.gateway.upstreams.connection import ExchangeConnection, UpstreamFailed, one_line
 from cowitness.gateway.upstreams.named_command import NamedCommand
 from cowitness.gateway.upstreams.program import Program
 from cowitness.gateway.upstreams.redaction import Redactor
@@ -25,8 +29,6 @@ OUTPUT_BYTES = 256 * 1024
 
 _LAST_OUTPUT_SECONDS = 1.0  # a service that it started may keep the pipes open
 _CAPABILITIES: Message = {"capabilities": {"tools": {}}}
-_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
-_METHOD_NOT_FOUND, _INVALID_PARAMS, _UNSUPPORTED_VERSION = -32601, -32602, -32022
 
 
 class CommandConnection(ExchangeConnection):
@@ -55,13 +57,11 @@ class CommandConnection(ExchangeConnection):
 
     async def _answer(self, line: bytes, request: Message) -> bytes:
         params, version = part(request, "params"), protocol.version_named_by(request)
-
-        def error(code: int, message: str, **more: object) -> bytes:
-            return encoded(id=request["id"], error={"code": code, "message": message, **more})
-
+        error = partial(messages.failure, request["id"])
         if version not in (None, protocol.STATELESS_VERSION):
             data = {"supported": [protocol.STATELESS_VERSION], "requested": version}
-            return error(_UNSUPPORTED_VERSION, "Unsupported protocol version", data=data)
+            return error(messages.UNSUPPORTED_VERSION, "Unsupported protocol version", data=data)
+        name = params.get("name")
         result: Message
         match request["method"]:
             case "initialize":
@@ -70,20 +70,20 @@ class CommandConnection(ExchangeConnection):
                 result |= {"serverInfo": protocol.IMPLEMENTATION, **_CAPABILITIES}
             case "server/discover":
                 result = {"supportedVersions": [protocol.STATELESS_VERSION]}
-                result |= _CAPABILITIES | _UNCACHED
+                result |= _CAPABILITIES | messages.UNCACHED
             case "ping":
                 result = {}
             case "tools/list":
                 result = {"tools": [each.as_tool(name) for name, each in self._commands.items()]}
-                result |= _UNCACHED if version else {}
+                result |= messages.UNCACHED if version else {}
             case method if method != CALL:
-                return error(_METHOD_NOT_FOUND, "This server has only tools.")
-            case _ if isinstance(name := params.get("name"), str) and name in self._commands:
+                return error(messages.METHOD_NOT_FOUND, "This server has only tools.")
+            case _ if isinstance(name, str) and name in self._commands:
                 result = await self._call(name, text_at(line, "params", "arguments"))
             case _:
-                return error(_INVALID_PARAMS, f"There is no tool {quoted(params.get('name'))}.")
+                return error(messages.INVALID_PARAMS, f"There is no tool {quoted(name)}.")
         if version:
-            meta = {f"{protocol.META}serverInfo": protocol.IMPLEMENTATION}
+            meta = {messages.SERVER_INFO: protocol.IMPLEMENTATION}
             result |= {"resultType": "complete", "_meta": meta}
         return encoded(id=request["id"], result=result)
 
@@ -96,16 +96,15 @@ class CommandConnection(ExchangeConnection):
             env = {**self._env, **command.env}
             program = Program(command_line, env, self._surroundings, reads_errors=True)
         except InvalidInput as error:
-            return _result([calls.not_run(error)], is_error=True)
+            return tool_result(calls.not_run(error), is_error=True)
         code, outputs = await _run(program, one_line(arguments_json), command.timeout)
         output, errors = (_shown(each, secrets) for each in outputs)
         notes = [errors, f"The command exited with code {code}." if code else ""]
-        return _result([output, *filter(None, notes)], is_error=code != 0)
+        return tool_result(output, *filter(None, notes), is_error=code != 0)
 
     def _secrets_of(self, name: str) -> Redactor:
         secrets = Redactor()
-        for variable, secret in {**self._env, **self._commands[name].env}.items():
-            secrets.add_header(variable, secret, self._surroundings.reveal(secret))
+        secrets.add_settings({**self._env, **self._commands[name].env}, self._surroundings)
         return secrets
 
 
@@ -143,7 +142,3 @@ def _shown(output: bytes, secrets: Redactor) -> str:
     if len(output) > OUTPUT_BYTES:
         return f"{secrets.mask_beginning(text)}\n[The rest is left out.]"
     return secrets.mask(text)
-
-
-def _result(texts: list[str], *, is_error: bool) -> Message:
-    return {"content": [{"type": "text", "text": text} for text in texts], "isError": is_error}

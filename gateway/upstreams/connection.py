@@ -2,16 +2,16 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from typing import Any, Self
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Self
 
+from cowitness.common.background import Jobs
 from cowitness.common.errors import CowitnessError
-from cowitness.gateway.messages import Message, encoded, id_of, part
+from cowitness.gateway.messages import CANCELLED, NOT_COMPLETED, Message, failure, is_request, part
 
 GRACE_SECONDS = 5.0
 """For a server to answer what it was sent, once its input has been closed."""
 
-_NOT_COMPLETED = -32000
 _UNREAD_LINES = 16  # beyond these the server must wait, so that it cannot fill the memory
 
 
@@ -35,10 +35,9 @@ class FailureLine(bytes):
     @classmethod
     def of(cls, request: Message, error: UpstreamFailed) -> Self:
         fate = "It may have run." if error.may_have_run else "It did not run."
-        details = {"code": _NOT_COMPLETED, "message": f"{error.message} {fate}"}
-        failure = cls(encoded(id=request["id"], error=details))
-        failure.cause, failure.may_have_run = error.message, error.may_have_run
-        return failure
+        line = cls(failure(request["id"], NOT_COMPLETED, f"{error.message} {fate}"))
+        line.cause, line.may_have_run = error.message, error.may_have_run
+        return line
 
 
 class Connection(ABC):
@@ -48,7 +47,7 @@ class Connection(ABC):
         self.ending: str | None = None
         """Why the connection has ended, once it has."""
         self._received: asyncio.Queue[bytes | None] = asyncio.Queue()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._jobs = Jobs()
 
     @abstractmethod
     async def send(self, line: bytes) -> None:
@@ -81,12 +80,6 @@ class Connection(ABC):
             self.ending = why
             self._received.put_nowait(None)
 
-    def _start(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(job)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
 
 class ExchangeConnection(Connection):
     """A connection on which each message is an exchange of its own: a POST, or a command's run."""
@@ -102,9 +95,9 @@ class ExchangeConnection(Connection):
         self._closing = self._closing or "The connection was closed."
         if self._exchanges:
             await asyncio.wait(self._exchanges, timeout=grace)
-        for task in self._tasks:
+        for task in self._jobs:
             task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*self._jobs, return_exceptions=True)
         self._end(self._closing)
         return 0
 
@@ -132,21 +125,17 @@ class ExchangeConnection(Connection):
             if self._closing and not self._exchanges:
                 self._end(self._closing)
 
-        task = self._start(run())
+        task = self._jobs.start(run())
         self._exchanges[task] = str(message["id"]) if is_request(message) else None
         task.add_done_callback(finish)
         return task
 
     def _cancelled_by(self, message: Message) -> asyncio.Task[None] | None:
         """The exchange that this message cancels, if any."""
-        if message.get("method") != "notifications/cancelled":
+        if message.get("method") != CANCELLED:
             return None
         key = str(part(message, "params").get("requestId"))
         return next((task for task, each in self._exchanges.items() if each == key), None)
-
-
-def is_request(message: Message) -> bool:
-    return "method" in message and id_of(message) is not None
 
 
 def one_line(message: bytes) -> bytes:

@@ -14,21 +14,20 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from cowitness.common.network import proxy_for
-from cowitness.gateway.messages import CALL, Message, encoded, leniently, part, per_request_meta
+from cowitness.gateway import messages
+from cowitness.gateway.messages import CALL, Message, encoded, is_request, leniently, part
 from cowitness.gateway.upstreams import protocol
 from cowitness.gateway.upstreams.connection import (
     GRACE_SECONDS,
     ExchangeConnection,
     UpstreamFailed,
-    is_request,
     one_line,
 )
 from cowitness.gateway.upstreams.program import KILL_SECONDS
+from cowitness.gateway.upstreams.protocol import SESSION_HEADER, VERSION_HEADER
 from cowitness.gateway.upstreams.sse import EventStream, append
 
-_SESSION, _VERSION = "mcp-session-id", "mcp-protocol-version"
 _EVENTS = "text/event-stream"
-_HEADER_MISMATCH = -32020
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 4  # many servers close after 5, and a call that crossed that would be in doubt
 _RESUMPTIONS = 3  # that fail in a row
@@ -74,7 +73,7 @@ class HttpConnection(ExchangeConnection):
             # still answer, or may leave the stream open for ever.
             delay = 0 if self._is_stateless else GRACE_SECONDS
             asyncio.get_running_loop().call_later(delay, cancelled.cancel)
-        if method == "notifications/cancelled" and self._is_stateless:
+        if method == messages.CANCELLED and self._is_stateless:
             return
         after = self._handshake if method else None  # a server may ping before it is initialised
         task = self._exchange(message, lambda: self._answer(line, message, after))
@@ -85,7 +84,7 @@ class HttpConnection(ExchangeConnection):
         await super().close(grace)
         async with self._leaving, self._client:
             session, self._session = self._session, {}
-            if _SESSION in session:
+            if SESSION_HEADER in session:
                 with suppress(aiohttp.ClientError, OSError):
                     async with asyncio.timeout(KILL_SECONDS):
                         (await self._request("DELETE", session)).release()
@@ -96,14 +95,14 @@ class HttpConnection(ExchangeConnection):
     ) -> bytes | None:
         if after and not after.done():
             await asyncio.wait([after])
-        if message.get("method") == "initialize" and _SESSION in self._session:
+        if message.get("method") == "initialize" and SESSION_HEADER in self._session:
             raise UpstreamFailed("The session has already begun.")
         answer, response = await self._post(line, message)
         version = part(response, "result").get("protocolVersion")
         if message.get("method") == "initialize" and isinstance(version, str):
-            self._session[_VERSION] = protocol.to_header(version)
-            self._start(self._listen())
-        if part(response, "error").get("code") == _HEADER_MISMATCH:
+            self._session[VERSION_HEADER] = protocol.to_header(version)
+            self._jobs.start(self._listen())
+        if part(response, "error").get("code") == messages.HEADER_MISMATCH:
             self._schemas = {}  # the tool has changed, so the next call lists it again
         return answer
 
@@ -115,8 +114,8 @@ class HttpConnection(ExchangeConnection):
             async with await self._request("POST", headers, line) as reply:
                 if reply.status not in range(200, 300):
                     return await self._refusal(reply, message)
-                if message.get("method") == "initialize" and _SESSION in reply.headers:
-                    self._session[_SESSION] = reply.headers[_SESSION]
+                if message.get("method") == "initialize" and SESSION_HEADER in reply.headers:
+                    self._session[SESSION_HEADER] = reply.headers[SESSION_HEADER]
                 if not is_request(message):
                     return None, {}
                 if reply.content_type == _EVENTS:
@@ -139,7 +138,7 @@ class HttpConnection(ExchangeConnection):
         """The tool's input schema, which names the arguments that are repeated in headers."""
 
         async def ask(params: Message) -> Message:
-            params = {**params, "_meta": per_request_meta(call)}
+            params = {**params, "_meta": messages.per_request_meta(call)}
             line = encoded(id=secrets.token_hex(8), method="tools/list", params=params)
             return (await self._post(line, leniently(line)))[1]
 
@@ -158,7 +157,7 @@ class HttpConnection(ExchangeConnection):
         """The server's own JSON-RPC error, if it turned the request away with one."""
         # Many servers say 400, in place of 404, to a session that they do not know.
         is_unknown = reply.status == 404 or (reply.status, request.get("method")) == (400, "ping")
-        if is_unknown and _SESSION in reply.request_info.headers:
+        if is_unknown and SESSION_HEADER in reply.request_info.headers:
             raise UpstreamFailed(self._expire())
         if reply.status in (400, 404):
             found = _response_to(request, await _body(reply))
@@ -202,7 +201,7 @@ class HttpConnection(ExchangeConnection):
                     if reply.status == 200 and reply.content_type == _EVENTS:
                         was_open = True
                         await self._follow(reply, stream, {})
-                    elif reply.status == 404 and was_open and _SESSION in self._session:
+                    elif reply.status == 404 and was_open and SESSION_HEADER in self._session:
                         self._expire()
                         return
                     elif reply.status < 500 and reply.status not in (409, 429):

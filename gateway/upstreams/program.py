@@ -11,6 +11,7 @@ from typing import IO, cast
 
 from cowitness.common.settings import Secret, Surroundings
 from cowitness.common.text import quoted
+from cowitness.common.timeouts import kill_group
 from cowitness.gateway.calls import MESSAGE_BYTES
 from cowitness.gateway.upstreams.connection import UpstreamFailed
 
@@ -35,7 +36,6 @@ class Program:
         reads_errors: bool = False,
     ) -> None:
         """Starts it, or raises `bad-config` or UpstreamFailed."""
-        given = {name: surroundings.reveal(secret) for name, secret in env.items()}
         try:
             self._process = subprocess.Popen(
                 command,
@@ -43,7 +43,7 @@ class Program:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE if reads_errors else None,
                 cwd=surroundings.folder,
-                env={**surroundings.environment, **given},
+                env=surroundings.environment_with(env),
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
@@ -72,10 +72,10 @@ class Program:
         """Ends the whole process group, and detaches from it."""
         try:
             for number in (signal.SIGTERM, signal.SIGKILL):
-                self._signal(number)
+                kill_group(self._process.pid, number)
                 await self.settle(KILL_SECONDS)
         except asyncio.CancelledError:
-            self._signal(signal.SIGKILL)
+            kill_group(self._process.pid)
             raise
         finally:
             self.detach()
@@ -86,10 +86,6 @@ class Program:
         self.input.close()
         for pipe in self._outputs:
             pipe.close()
-
-    def _signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         self._process.wait()

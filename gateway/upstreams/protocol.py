@@ -5,13 +5,14 @@ from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable, Iterator
 from importlib.metadata import version
 
-from cowitness.gateway.messages import CALL, Message, part
+from cowitness.common.settings import HEADER_NAME
+from cowitness.gateway.messages import CALL, VERSION, Message, part
 from cowitness.gateway.upstreams.connection import UpstreamFailed
 
 HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 STATELESS_VERSION = "2026-07-28"
 """It has no handshake and no session. Each request names the version in its `_meta`."""
-META = "io.modelcontextprotocol/"
+SESSION_HEADER, VERSION_HEADER = "mcp-session-id", "mcp-protocol-version"
 IMPLEMENTATION = {"name": "cowitness", "version": version("cowitness")}
 
 _TOOL_PAGES = 100
@@ -19,12 +20,11 @@ _NAMED_BY = {CALL: "name", "prompts/get": "name", "resources/read": "uri"} | dic
     ("tasks/get", "tasks/update", "tasks/cancel"), "taskId"
 )
 _WRAPPED = re.compile(r"=\?base64\?(.*)\?=")
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def version_named_by(message: Message) -> str | None:
     """The version that a stateless request names, or None for a message of a session."""
-    named = part(part(message, "params"), "_meta").get(f"{META}protocolVersion")
+    named = part(part(message, "params"), "_meta").get(VERSION)
     return named if isinstance(named, str) else None
 
 
@@ -51,7 +51,7 @@ def mirrored(message: Message, input_schema: Message | None = None) -> dict[str,
     """
     method, params = str(message.get("method")), part(message, "params")
     headers = {
-        "mcp-protocol-version": version_named_by(message),
+        VERSION_HEADER: version_named_by(message),
         "mcp-method": method,
         "mcp-name": params.get(_NAMED_BY[method]) if method in _NAMED_BY else None,
         **dict(argument_headers(input_schema or {}, part(params, "arguments"))),

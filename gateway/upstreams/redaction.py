@@ -3,10 +3,11 @@
 import json
 import re
 from base64 import b64decode, b64encode
+from collections.abc import Mapping
 from contextlib import suppress
 from urllib.parse import quote, quote_plus, unquote
 
-from cowitness.common.settings import Secret
+from cowitness.common.settings import Secret, Surroundings
 
 _CREDENTIAL = re.compile("auth|cookie|credential|key|pass|pwd|secret|sig|token", re.IGNORECASE)
 _SHORTEST = 3  # masking anything shorter would garble the text, and give the secret away
@@ -30,17 +31,10 @@ class Redactor:
                 self._spellings |= {in_json, in_json.replace("/", r"\/")}
                 self._spellings.add(b64encode(text.encode(errors="replace")).decode())
 
-    def add_header(self, name: str, given: Secret, value: str) -> None:
-        """Only a short value that is written in the file, such as a version, is no secret."""
-        if "://" in value:
-            self.add_url(value)
-        if given.text is None or _CREDENTIAL.search(name) or len(value) >= _HEADER_CHARACTERS:
-            scheme, _, token = value.rpartition(" ")
-            for part in (value, token, *re.findall(r'="?([^=;,"\s]{8,})', value)):
-                self.add(part)
-            if scheme.lower() == "basic":
-                with suppress(ValueError):
-                    self._add_login(b64decode(token).decode())
+    def add_settings(self, settings: Mapping[str, Secret], surroundings: Surroundings) -> None:
+        """Adds a table of headers or variables. Raises `bad-config` if one cannot be read."""
+        for name, given in settings.items():
+            self._add_setting(name, given, surroundings.reveal(given))
 
     def add_url(self, url: str, *, is_secret: bool = False) -> None:
         """Adds its password, each value with a name like a secret's, and each part like a token.
@@ -74,6 +68,18 @@ class Redactor:
     def mask_beginning(self, text: str) -> str:
         """Masks a text that was cut short, and drops its end, where half a secret may stand."""
         return self.mask(text)[: -max(map(len, self._spellings), default=1)]
+
+    def _add_setting(self, name: str, given: Secret, value: str) -> None:
+        """Only a short value that is written in the file, such as a version, is no secret."""
+        if "://" in value:
+            self.add_url(value)
+        if given.text is None or _CREDENTIAL.search(name) or len(value) >= _HEADER_CHARACTERS:
+            scheme, _, token = value.rpartition(" ")
+            for part in (value, token, *re.findall(r'="?([^=;,"\s]{8,})', value)):
+                self.add(part)
+            if scheme.lower() == "basic":
+                with suppress(ValueError):
+                    self._add_login(b64decode(token).decode())
 
     def _add_login(self, login: str) -> None:
         user, _, password = login.partition(":")

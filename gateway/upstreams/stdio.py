@@ -16,9 +16,9 @@ class StdioConnection(Connection):
         super().__init__()
         self._program = program
         self._stopping = asyncio.Event()
-        self._reading = self._start(self._read(*program.readers))
-        self._running = self._start(self._stop_when_due())
-        self._start(self._await_exit())
+        self._reading = self._jobs.start(self._read(*program.readers))
+        self._running = self._jobs.start(self._stop_when_due())
+        self._jobs.start(self._await_exit())
 
     async def send(self, line: bytes) -> None:
         pipe = self._program.input

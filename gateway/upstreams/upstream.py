@@ -5,12 +5,11 @@ from typing import Annotated, Self
 from pydantic import Field, field_validator, model_validator
 
 from cowitness.common.network import USE_HTTPS, allows_plain_http, split_url
-from cowitness.common.settings import Secret, Section, Surroundings, bad_config
+from cowitness.common.settings import Secret, SecretHeaders, Section, Surroundings
 from cowitness.gateway.upstreams.command_server import CommandConnection
 from cowitness.gateway.upstreams.connection import Connection
 from cowitness.gateway.upstreams.named_command import NamedCommand
 from cowitness.gateway.upstreams.program import Program
-from cowitness.gateway.upstreams.protocol import HEADER_NAME
 from cowitness.gateway.upstreams.stdio import StdioConnection
 
 _TRANSPORT_HEADERS = ("accept", "connection", "content-", "last-event-id", "mcp-", "transfer-")
@@ -26,7 +25,7 @@ class Upstream(Section):
     url: str | None = Field(default=None, repr=False)
     commands: dict[str, NamedCommand] = {}
     env: dict[str, Secret] = {}
-    headers: dict[str, Secret] = {}
+    headers: SecretHeaders = {}
     ca_file: str | None = None
 
     @property
@@ -41,10 +40,7 @@ class Upstream(Section):
             return CommandConnection(self.commands, self.env, surroundings)
         from cowitness.gateway.upstreams.http import HttpConnection
 
-        headers = {name: surroundings.reveal(secret) for name, secret in self.headers.items()}
-        for name, value in headers.items():
-            if not value.isprintable():
-                raise bad_config(f"headers.{name}", "its value holds a control character")
+        headers = surroundings.headers(self.headers)
         return HttpConnection(self.url, headers, surroundings.trusting(self.ca_file))
 
     @field_validator("url")
@@ -62,8 +58,6 @@ class Upstream(Section):
     @classmethod
     def _check_headers(cls, headers: dict[str, Secret]) -> dict[str, Secret]:
         for name in headers:
-            if not HEADER_NAME.fullmatch(name):  # not quoted, as it may hold the value too
-                raise ValueError("a header's name has no space or colon")
             if name.lower().startswith(_TRANSPORT_HEADERS):
                 raise ValueError(f"{name} belongs to the protocol, and cannot be set")
         return headers

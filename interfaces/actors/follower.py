@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
+from cowitness.common.errors import fit_to_show
 from cowitness.common.text import fold, printable, quoted
 from cowitness.consensus.format import limits
 from cowitness.interfaces.actors.command import GatedCommand
@@ -110,7 +111,7 @@ class Follower:
                         self._running[event] = pool.submit(self._attempt, event, call, stop)
                 self.trouble, pause = None, 0.0
             except Exception as error:  # noqa: BLE001 (the thread must live)
-                trouble = printable(_fit_to_log(error).message)
+                trouble = printable(fit_to_show(error).message)
                 if trouble != self.trouble and not stop.is_set():
                     _log.warning("%s: %s Trying again until that changes.", self._name, trouble)
                 self.trouble, self._size = trouble, 0
@@ -208,7 +209,7 @@ class Follower:
         )
 
     def _failed(self, event: str, error: BaseException) -> None:
-        error = _fit_to_log(error)
+        error = fit_to_show(error)
         if error.code != "cannot-reopen":  # that changes only when the event or the policy does
             self._events[event].back_off()
         if error.code != "stale":  # another follower was quicker
@@ -225,12 +226,6 @@ class Follower:
 
     def _say(self, level: int, event: str, text: str) -> None:
         _log.log(level, "%s on %s: %s", self._name, quoted(event, limits.ID_BYTES), printable(text))
-
-
-def _fit_to_log(error: BaseException) -> CowitnessError:
-    """The text of any other error might hold a secret."""
-    other = CowitnessError("internal", f"It failed with {type(error).__name__}.")
-    return error if isinstance(error, CowitnessError) else other
 
 
 def _longer(pause: float) -> float:

@@ -44,8 +44,7 @@ class Actor(Section):
 
     def follower(self, ledger: Ledger, surroundings: Surroundings) -> Follower:
         """`ledger` signs as the actor. Raises if it could not run on any event."""
-        own = {name: surroundings.reveal(secret) for name, secret in self.env.items()}
-        environment = {**surroundings.environment, **own}
+        environment = surroundings.environment_with(self.env)
         return Follower(
             ledger,
             GatedCommand(self.command, environment, self.arguments, folder=surroundings.folder),

@@ -158,8 +158,11 @@ class Deployment:
     notify: Mapping[str, DestinationSettings]
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        """Raises `bad-config` with the mistake's place, or `too-large`."""
+    def read(cls, path: Path, surroundings: Surroundings | None = None) -> Self:
+        """Raises `bad-config` with the mistake's place, or `too-large`.
+
+        Given an earlier version's `surroundings`, what is a secret in either is one in both.
+        """
         try:
             document = read_toml(read_text(path))
         except ValueError as error:
@@ -167,11 +170,10 @@ class Deployment:
         if not document:  # as it is for a moment while an editor saves it
             raise bad_config("", f"{quoted(path, 200)} is empty")
         require_known(document, [*Settings.model_fields, *_READERS])
-        secret = set(_variables_in(document))
         inherited = environment((), ledger_on_postgres=True)
-        surroundings = Surroundings(
-            path.absolute().parent, {n: value for n, value in inherited.items() if n not in secret}
-        )
+        surroundings = surroundings or Surroundings(path.absolute().parent, inherited)
+        for name in _variables_in(document):
+            surroundings.environment.pop(name, None)
         sections: dict[str, Any] = {}
         for name in _READERS:
             sections[name] = _section(name, document.pop(name, {}), sections, surroundings)
@@ -194,14 +196,14 @@ class Deployment:
 
     def locate(self, location: str | None, keys: Path | None) -> tuple[str, Path]:
         """The ledger and its keyring. The flags and their variables come before the file."""
-        if location or os.environ.get("COWITNESS_LEDGER"):
-            return locate(location, keys)
         folder, named = self.surroundings.folder, self.settings.ledger
-        with mistake_at("ledger"):
-            where = self.surroundings.reveal(named) if named else DEFAULT_LEDGER
-        if is_folder(where):
-            return locate(folder / os.path.expanduser(where), keys)  # noqa: PTH111 (never raises)
-        return locate(where, keys or os.environ.get("COWITNESS_KEYS") or folder / DEFAULT_KEYRING)
+        if not (where := location or os.environ.get("COWITNESS_LEDGER")):
+            with mistake_at("ledger"):
+                where = self.surroundings.reveal(named) if named else DEFAULT_LEDGER
+            if is_folder(where):
+                where = str(folder / os.path.expanduser(where))  # noqa: PTH111 (never raises)
+        beside = None if is_folder(where) else folder / DEFAULT_KEYRING
+        return locate(where, keys or os.environ.get("COWITNESS_KEYS") or beside)
 
 
 def _policy(name: str, table: dict[str, Any]) -> ConsensusPolicy:
@@ -259,13 +261,15 @@ def _section(
 
 
 def _variables_in(document: dict[str, Any]) -> Iterator[str]:
-    """The variables that `{ env = "NAME" }` names, at any depth."""
+    """The variables that `{ env = "NAME" }` names, at any depth, and those that a `model` reads."""
     unread: list[Any] = [document]
     while unread:
         match unread.pop():
             case {"env": str(name), **more} if not more:
                 yield name
             case dict(table):
+                if "model" in table:
+                    yield from (name for name in os.environ if name.endswith("_API_KEY"))
                 unread += table.values()
             case list(items):
                 unread += items

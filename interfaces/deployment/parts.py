@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from cowitness.common.background import repeating, trouble_in
-from cowitness.common.errors import CowitnessError
+from cowitness.common.background import repeating
+from cowitness.common.errors import CowitnessError, fit_to_show
 from cowitness.gateway.sources import Lookup
 from cowitness.interfaces.deployment.file import Deployment, EnrolledSource
 from cowitness.interfaces.notify.notifier import Sender
@@ -75,7 +75,7 @@ class RunningPart:
                 self.worker = self.recipe.make(ledger)
                 self.worker.run(self.stop)
             except Exception as error:  # noqa: BLE001 (no part may stop another)
-                self._failure, self.worker = trouble_in(error), None
+                self._failure, self.worker = str(fit_to_show(error)), None
                 lacks_key = isinstance(error, CowitnessError) and error.code == _NO_KEY
                 if lacks_key and self.recipe.may_be_elsewhere:
                     self.is_here = False

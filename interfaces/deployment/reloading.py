@@ -6,9 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from cowitness.common.background import trouble_in
-from cowitness.common.errors import CowitnessError, NotFound, Refused, Unavailable
-from cowitness.common.places import DEFAULT_KEYRING
+from cowitness.common.errors import CowitnessError, NotFound, Refused, Unavailable, fit_to_show
 from cowitness.common.text import printable, quoted
 from cowitness.interfaces.deployment.apply import apply, plan
 from cowitness.interfaces.deployment.file import Deployment
@@ -35,9 +33,7 @@ def ledger_for(
     """
     is_named = location or os.environ.get("COWITNESS_LEDGER")
     if not (is_named or selection.has_any("server", "servers", "notify")):
-        beside = deployment.surroundings.folder / DEFAULT_KEYRING
-        own = keys or os.environ.get("COWITNESS_KEYS") or beside
-        return Ledger(deployment.settings.url, keys=own)
+        location, admin = deployment.settings.url, None
     where, keys = deployment.locate(location, keys)
     try:
         return Ledger(where, keys=keys, by=admin)
@@ -63,7 +59,7 @@ class LiveFile:
         self._ledger: Ledger | None = None
         self._mistake: str | None = None
         self._difference: str | None = None
-        self._compare_at = 0.0
+        self._compare_at, self._size = 0.0, 0
 
     def apply_to(self, ledger: Ledger) -> None:
         """Applies this version, and from now on each new one, once. Raises if it does not fit."""
@@ -84,17 +80,25 @@ class LiveFile:
             self._reload()
         elif self._ledger and time.monotonic() >= self._compare_at:
             with suppress(CowitnessError):  # the server reports a database that is away
-                self._note(plan(self._ledger, self.deployment))
+                self._compare(self._ledger)
+
+    def _compare(self, ledger: Ledger) -> None:
+        """Plans again only if the registry may have changed, since that replays all of it."""
+        self._compare_at = time.monotonic() + COMPARE_SECONDS
+        changes = ledger.changes(self._size, 0)
+        if changes.events is None:
+            self._note(plan(ledger, self.deployment))
+        self._size = changes.size
 
     def _reload(self) -> None:
         try:
-            changed = Deployment.read(self.deployment.path)
+            changed = Deployment.read(self.deployment.path, self.deployment.surroundings)
             self._apply(changed)
             self.deployment = changed
             _log.info("Took up %s.", quoted(changed.path, 200))
             self._mistake = None
         except Exception as error:  # noqa: BLE001 (the last good file stays)
-            self._mistake = f"{trouble_in(error)} The last good version stays in use."
+            self._mistake = f"{fit_to_show(error)} The last good version stays in use."
             if isinstance(error, Unavailable):
                 self._read_stat = None
 
@@ -115,7 +119,6 @@ class LiveFile:
         self._note([each for each in found if not each.signed])
 
     def _note(self, unsigned: list[Difference]) -> None:
-        self._compare_at = time.monotonic() + COMPARE_SECONDS
         lines = ", ".join(map(_title, unsigned))
         self._difference = (
             f"The ledger differs, and stays in force: {lines}. See `cowitness apply`."

@@ -2,18 +2,20 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from starlette.requests import Request
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from cowitness.common.errors import NotFound, Refused
+from cowitness.common.errors import NotFound
 from cowitness.common.text import quoted
 from cowitness.gateway.upstreams import ToolClient
 from cowitness.interfaces.gateway.callers import Authenticator, Caller
 from cowitness.interfaces.gateway.calls import CallsEndpoint, refusal
 from cowitness.interfaces.gateway.hooks import answer_hook
 from cowitness.interfaces.gateway.mcp import McpEndpoint
+from cowitness.interfaces.gateway.mcp_checks import check_site
 from cowitness.interfaces.gateway.servers import GatedServer
 from cowitness.ledger import Ledger
 
@@ -32,6 +34,7 @@ class Gateway:
         """Raises `needs-database`, since tokens are kept there."""
         self._ledger, self._authenticator = ledger, Authenticator(ledger)
         self._mcp, self._calls = McpEndpoint(), CallsEndpoint()
+        self._url = ""
         self._servers: dict[str, GatedServer] = {}
         self._probes: list[asyncio.Task[None]] = []
         self._retiring: dict[ToolClient, asyncio.Task[None]] = {}
@@ -50,7 +53,8 @@ class Gateway:
         for server in earlier.values():
             server.permit((), server.rules)
             self._retire(server.client)
-        self._mcp.configure(deployment.settings.url, self._servers)
+        self._url = deployment.settings.url
+        self._mcp.configure(self._servers)
         for probe in self._probes:
             probe.cancel()
         self._probes = [asyncio.create_task(each.probe()) for each in self._servers.values()]
@@ -70,25 +74,23 @@ class Gateway:
     async def app(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, (door, _, rest) = Request(scope, receive), scope["path"][1:].partition("/")
         name, _, tool = rest.partition("/")
+        answer: ASGIApp
         try:
-            response = self._mcp.refusal_of_site(scope)
-            if response and door != "mcp":
-                raise Refused("other-site", "The Origin or the Host is not the gateway's own.")
+            check_site(request.headers, self._url)
             if door == "hook":
                 caller = await self._hooks_caller(request)
-                response = await answer_hook(request, caller, rest, self._calls)
-            elif not response:
+                answer = await answer_hook(request, caller, rest, self._calls)
+            else:
                 caller = await self._caller(request, name)
-                if (door == "calls") != bool(tool):
+                if door == "calls" and tool:
+                    answer = await self._calls.answer(request, caller, tool)
+                elif door == "mcp" and not tool:
+                    answer = partial(self._mcp.serve, caller)
+                else:
                     raise NotFound("unknown-route", "Use /mcp/SERVER or /calls/SERVER/TOOL.")
-                if door == "calls":
-                    response = await self._calls.answer(request, caller, tool)
         except Exception as error:  # noqa: BLE001 (each is answered, and logged if it is ours)
-            response = refusal(error)
-        if response:
-            await response(scope, receive, send)
-        else:
-            await self._mcp.serve(scope, receive, send, caller, caller.server)
+            answer = refusal(error)
+        await answer(scope, receive, send)
 
     async def _caller(self, request: Request, server_name: str) -> Caller:
         """The token comes first, so that strangers learn no server's name."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import re
 from collections.abc import Coroutine
 from typing import Any
@@ -18,9 +17,9 @@ from cowitness.common.errors import (
     Unavailable,
     VerificationFailed,
 )
-from cowitness.common.text import printable, quoted
 from cowitness.gateway import calls, messages
 from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall, ToolOutcome
+from cowitness.gateway.relay.outcomes import Outcomes
 from cowitness.gateway.upstreams import ToolClient, UpstreamFailed
 from cowitness.interfaces.gateway.callers import Caller, Unauthenticated
 from cowitness.interfaces.http.problems import answer_for, problem
@@ -90,11 +89,8 @@ class CallsEndpoint:
         server.rules.gate_for(call)  # first, so that nothing tells whether a denied tool exists
         try:
             await _require_tool(caller, call)
-            permit = None
-            if server.gatekeeper(caller.name).rules.gate_for(call):  # they may have just changed
-                permit = await self._admit(request, caller, call)
-                if permit is None:
-                    await asyncio.to_thread(caller.confirm)
+            is_gated = server.gatekeeper(caller.name).rules.gate_for(call)  # they may have changed
+            permit = await self._admit(request, caller, call) if is_gated else None
         except AlreadyAnswered as earlier:
             failed = earlier.code == "already-failed"
             return _result(earlier.answer, failed, {"Idempotent-Replayed": "true"})
@@ -123,14 +119,17 @@ class CallsEndpoint:
     async def _run(self, caller: Caller, tool: str, body: bytes, permit: Permit | None) -> Response:
         server = caller.server
         self._requests[asyncio.current_task()] = client = server.client
+        outcomes = Outcomes(server.gatekeeper(caller.name), server.remark)
         try:
             outcome = _outcome(await client.call(tool, body))
         except CowitnessError as error:
-            may_have_run = isinstance(error, UpstreamFailed) and error.may_have_run
-            failure = ToolOutcome("unknown" if may_have_run else "failed", error.message)
-            await _record(caller, permit, failure)
+            if permit and isinstance(error, UpstreamFailed) and error.may_have_run:
+                outcomes.doubt(permit, error)
+            elif permit:
+                await outcomes.finish(permit, ToolOutcome("failed", error.message))
             raise
-        await _record(caller, permit, outcome)
+        if permit:
+            await outcomes.finish(permit, outcome)
         return _result(str(outcome.answer), outcome.result == "failed")
 
 
@@ -191,19 +190,8 @@ def _outcome(line: bytes) -> ToolOutcome:
         raise UpstreamFailed(cause, may_have_run=True)
     if outcome.answer is not None:
         return outcome
-    content = [{"type": "text", "text": messages.text_of(response)}]
-    return outcome._replace(answer=json.dumps({"content": content, "isError": True}))
-
-
-async def _record(caller: Caller, permit: Permit | None, outcome: ToolOutcome) -> None:
-    """If that fails the action stays in doubt, and the client still learns what happened."""
-    if permit is None:
-        return
-    try:
-        await asyncio.to_thread(caller.server.gatekeeper(caller.name).finish, permit, outcome)
-    except CowitnessError as error:
-        warning = f"{quoted(permit.action)} on {quoted(permit.event, 200)} is in doubt: {error}"
-        logging.getLogger("cowitness").warning("%s", printable(warning))
+    result = messages.tool_result(messages.text_of(response), is_error=True)
+    return outcome._replace(answer=json.dumps(result))
 
 
 def _result(answer: str, failed: bool, headers: dict[str, str] | None = None) -> Response:

@@ -5,11 +5,9 @@ one, and no two agents ever do.
 """
 
 import asyncio
-import logging
 import secrets
 import time
 from collections.abc import Mapping
-from functools import lru_cache, partial
 
 from starlette.datastructures import Headers
 from starlette.responses import Response
@@ -20,6 +18,7 @@ from cowitness.gateway.calls import as_refusal, is_temporary
 from cowitness.gateway.messages import Message, part
 from cowitness.gateway.relay.relay import McpRelay
 from cowitness.gateway.relay.requests import McpRequest
+from cowitness.gateway.upstreams.protocol import SESSION_HEADER
 from cowitness.interfaces.gateway import mcp_checks
 from cowitness.interfaces.gateway.callers import Caller
 from cowitness.interfaces.gateway.mcp_checks import Rejection
@@ -36,25 +35,19 @@ CHECK_SECONDS = 5.0
 SHUTDOWN_SECONDS = 30.0
 LISTING_SECONDS = 10.0
 
-_SESSION_ID = "mcp-session-id"
-_log = logging.getLogger("cowitness.gateway")
-
 
 class McpEndpoint:
     """Serves callers that have been authenticated. Use it on one event loop."""
 
     def __init__(self) -> None:
-        self._url, self._is_closing = "", False
-        self._sessions: set[McpSession] = (
-            set()
-        )  # also those that have ended, until their servers do
+        self._is_closing = False
+        self._sessions: set[McpSession] = set()  # one that has ended stays until its server has
         self._by_id: dict[str, McpSession] = {}
         self._shared: dict[tuple[str, GatedServer], McpSession] = {}
         self._checking: asyncio.Task[None] | None = None
 
-    def configure(self, url: str, servers: Mapping[str, GatedServer]) -> None:
+    def configure(self, servers: Mapping[str, GatedServer]) -> None:
         """Ends the sessions whose server has gone or moved, or is closed to their agent."""
-        self._url = url
         self._checking = self._checking or asyncio.create_task(self._keep_checking())
         for session in self._sessions:
             server = servers.get(session.server.name)
@@ -63,19 +56,9 @@ class McpEndpoint:
                 session.end("The server's settings have changed.")
             session.rules_reloaded()
 
-    def refusal_of_site(self, scope: Scope) -> Response | None:
-        """A refusal for a request that a web page may have made."""
-        try:
-            mcp_checks.check_site(Headers(scope=scope), self._url)
-        except Rejection as rejection:
-            return rejection.response({})
-        return None
-
-    async def serve(
-        self, scope: Scope, receive: Receive, send: Send, caller: Caller, server: GatedServer
-    ) -> None:
+    async def serve(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
         headers, message = Headers(scope=scope), Message()
-        stream = Stream(f"{server.name} {headers.get('authorization')}", caller.confirm)
+        stream = Stream(f"{caller.server.name} {headers.get('authorization')}", caller.confirm)
         try:
             mcp_checks.check_method(scope["method"], headers)
             if scope["method"] == "POST":
@@ -119,7 +102,7 @@ class McpEndpoint:
         if is_sessionless and message.get("method") == messages.CALL:
             mcp_checks.check_arguments(headers, message, await _schema_for(message, relay))
         try:
-            if "method" in message and "id" in message:
+            if messages.is_request(message):
                 stream.request = McpRequest(line, message, stream.deliver, caller.confirm)
                 relay.ask(stream.request)
                 return session, None
@@ -131,9 +114,9 @@ class McpEndpoint:
         return session, 202
 
     def _session_named(self, headers: Headers, caller: Caller) -> McpSession:
-        if _SESSION_ID not in headers:
+        if SESSION_HEADER not in headers:
             raise Rejection(400, "Begin with initialize, and then send its Mcp-Session-Id.")
-        session = self._by_id.get(headers[_SESSION_ID])
+        session = self._by_id.get(headers[SESSION_HEADER])
         if not session or session.has_ended or not session.belongs_to(caller):
             raise Rejection(404, "There is no such session. Begin a new one with initialize.")
         return session
@@ -148,7 +131,7 @@ class McpEndpoint:
         session, name = self._start(caller, is_shared=False), secrets.token_urlsafe(32)
         self._by_id[name] = session
         session.life.add_done_callback(lambda _: self._by_id.pop(name))
-        stream.headers.append((_SESSION_ID.encode(), name.encode()))
+        stream.headers.append((SESSION_HEADER.encode(), name.encode()))
         return session
 
     def _start(self, caller: Caller, is_shared: bool) -> McpSession:
@@ -163,8 +146,7 @@ class McpEndpoint:
             raise Rejection(429, f"An agent may have {SESSIONS} sessions with a server.")
         if is_full and idle:
             idle.end("The agent has too many sessions.")
-        remark = partial(_remark, caller.server.name)
-        session = McpSession(caller.name, caller.server, is_shared, remark)
+        session = McpSession(caller.name, caller.server, is_shared)
         self._sessions.add(session)
         session.life.add_done_callback(lambda _: self._sessions.remove(session))
         return session
@@ -200,13 +182,3 @@ async def _schema_for(call: Message, relay: McpRelay) -> Message:
     if (listing := relay.offer.listing) and not listing.done():
         await asyncio.wait([listing], timeout=LISTING_SECONDS)
     return part(relay.offer.tools.get(str(part(call, "params").get("name")), {}), "inputSchema")
-
-
-def _remark(server: str, text: str) -> None:
-    _warn_once(f"servers.{server}: {text}", time.monotonic() // 3600)
-
-
-@lru_cache(1024)
-def _warn_once(text: str, _hour: float) -> None:
-    """Every session would name the same gaps in the rules."""
-    _log.warning("%s", text)

@@ -8,25 +8,24 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import Receive, Scope
 
-from cowitness.common.errors import InvalidInput
+from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import quoted
 from cowitness.gateway import messages
-from cowitness.gateway.messages import Message, part
+from cowitness.gateway.messages import HEADER_MISMATCH, UNSUPPORTED_VERSION, Message, part
 from cowitness.gateway.upstreams import protocol
+from cowitness.gateway.upstreams.protocol import SESSION_HEADER, VERSION_HEADER
 from cowitness.interfaces import listening
 
 BODY_BYTES = 4 * 2**20
 
-_PARSE_ERROR, _MISMATCH, _LACKS_CAPABILITY, _UNSUPPORTED = -32700, -32020, -32021, -32022
 STATUSES = {
     messages.METHOD_NOT_FOUND: 404,
-    _MISMATCH: 400,
-    _LACKS_CAPABILITY: 400,
-    _UNSUPPORTED: 400,
+    HEADER_MISMATCH: 400,
+    messages.LACKS_CAPABILITY: 400,
+    UNSUPPORTED_VERSION: 400,
 }
 """For a server's errors, under the protocol without sessions."""
 
-_VERSION = "mcp-protocol-version"
 _SESSION_METHODS = (
     "initialize",
     "logging/setLevel",
@@ -60,19 +59,19 @@ def check_site(headers: Headers, url: str) -> None:
     """Refuses a page of another site, and a host name that an attacker may have pointed here."""
     host, origin, own = headers.get("host", ""), headers.get("origin"), urlsplit(url.lower())
     if not _is_safe_host(host, own.hostname):
-        raise Rejection(403, f"The Host {quoted(host)} is not that of the gateway's `url`.")
+        raise Refused("other-site", f"The Host {quoted(host)} is not that of the gateway's `url`.")
     own_origins = f"{own.scheme}://{own.netloc}", f"{own.scheme}://{host.lower()}"
     if origin is not None and origin.lower() not in own_origins:
-        raise Rejection(403, f"The Origin {quoted(origin)} is not the gateway's own.")
+        raise Refused("other-site", f"The Origin {quoted(origin)} is not the gateway's own.")
 
 
 def check_method(method: str, headers: Headers) -> None:
     """Also checks the headers that every request of that method has."""
-    if method not in _ANSWERS or (method != "POST" and "mcp-session-id" not in headers):
+    if method not in _ANSWERS or (method != "POST" and SESSION_HEADER not in headers):
         raise Rejection(405, "Use POST, or GET and DELETE with a session.")
     names = [name for name in headers if name.startswith("mcp-")]
     if len(set(names)) < len(names):
-        raise Rejection(400, "An MCP header appears twice.", _MISMATCH)
+        raise Rejection(400, "An MCP header appears twice.", HEADER_MISMATCH)
     accepted = {_media_type(each) for each in ",".join(headers.getlist("accept")).split(",")}
     for kind in _ANSWERS[method]:
         if accepted.isdisjoint(("", "*/*", f"{kind.partition('/')[0]}/*", kind)):
@@ -93,14 +92,14 @@ async def read_message(scope: Scope, receive: Receive) -> tuple[bytes, Message]:
     except listening.Rejected as rejected:
         raise Rejection(rejected.status, rejected.error.message) from None
     except InvalidInput as error:
-        code = _PARSE_ERROR if error.code == "bad-json" else messages.INVALID_REQUEST
+        code = messages.PARSE_ERROR if error.code == "bad-json" else messages.INVALID_REQUEST
         raise Rejection(400, error.message, code) from None
 
 
 def check_headers(headers: Headers, message: Message) -> bool:
     """Refuses headers that disagree with the body. Returns whether it is sent without a session."""
-    version, expected = headers.get(_VERSION), protocol.mirrored(message)
-    if _VERSION not in expected and version != protocol.STATELESS_VERSION:
+    version, expected = headers.get(VERSION_HEADER), protocol.mirrored(message)
+    if VERSION_HEADER not in expected and version != protocol.STATELESS_VERSION:
         _check_version(headers, protocol.HANDSHAKE_VERSIONS)
         for name in ("mcp-method", "mcp-name"):  # optional here, but a balancer may trust them
             if name in headers:
@@ -110,7 +109,7 @@ def check_headers(headers: Headers, message: Message) -> bool:
         raise Rejection(400, "Without a session, a client sends no responses.")
     if "id" in message:
         meta = messages.per_request_meta(message)
-        if _VERSION not in expected or messages.CLIENT_CAPABILITIES not in meta:
+        if VERSION_HEADER not in expected or messages.CLIENT_CAPABILITIES not in meta:
             text = f"_meta needs {messages.VERSION} and {messages.CLIENT_CAPABILITIES}."
             raise Rejection(400, text, messages.INVALID_PARAMS)
         for name, value in expected.items():
@@ -131,13 +130,13 @@ def check_arguments(headers: Headers, call: Message, input_schema: Message) -> N
 def _require(headers: Headers, name: str, value: str | None) -> None:
     is_equal = name in headers and protocol.from_header(headers[name]) == value
     if not (name not in headers if value is None else is_equal):
-        raise Rejection(400, f"The header {name} is missing, or differs from the body.", _MISMATCH)
+        raise Rejection(400, f"{name} is missing, or differs from the body.", HEADER_MISMATCH)
 
 
 def _check_version(headers: Headers, fitting: tuple[str, ...]) -> None:
-    if (version := headers.get(_VERSION)) is not None and version not in fitting:
+    if (version := headers.get(VERSION_HEADER)) is not None and version not in fitting:
         data = {"supported": fitting, "requested": version}
-        raise Rejection(400, "That protocol version is not supported.", _UNSUPPORTED, data=data)
+        raise Rejection(400, "That version is not supported.", UNSUPPORTED_VERSION, data=data)
 
 
 def _is_safe_host(host: str, own: str | None) -> bool:

@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cowitness.gateway import messages
 from cowitness.gateway.calls import as_refusal
 from cowitness.gateway.messages import TOOLS_CHANGED, Message, part
-from cowitness.gateway.relay.relay import McpRelay
+from cowitness.gateway.relay.relay import ENDED, McpRelay
 from cowitness.gateway.upstreams import Connection
 from cowitness.interfaces.gateway.callers import Caller
 from cowitness.interfaces.gateway.mcp_streams import Stream
@@ -25,16 +25,14 @@ _CLOSING_SECONDS = 1.0
 class McpSession:
     """A client's session under MCP 2025-11-25. One that `is_shared` serves the later protocol."""
 
-    def __init__(
-        self, agent: str, server: GatedServer, is_shared: bool, remark: Callable[[str], None]
-    ) -> None:
+    def __init__(self, agent: str, server: GatedServer, is_shared: bool) -> None:
         self.agent, self.server, self.upstream = agent, server, server.upstream
         self.streams: dict[Stream, None] = {}  # in the order of their arrival
         self.used = time.monotonic()
-        self.is_shared, self._remark = is_shared, remark
+        self.is_shared = is_shared
         self._kept: deque[bytes] = deque(maxlen=_KEPT_LINES)  # while no stream can take them
         self._ended, self._out_of_time = asyncio.Event(), asyncio.Event()
-        self._why = "The connection to the server has ended."
+        self._why = ENDED
         self._relay: McpRelay | None = None
         self._connected = asyncio.Event()
         self.life = asyncio.create_task(self._live())
@@ -103,14 +101,14 @@ class McpSession:
                 keeper,
                 connection,
                 self._unasked,
-                self._remark,
+                self.server.remark,
                 in_gateway=True,
                 is_shared=self.is_shared,
             )
             self._connected.set()
             await self._run(self._relay, connection)
         except Exception as error:  # noqa: BLE001 (one session's failure ends no other)
-            self._remark(str(as_refusal(error)))
+            self.server.remark(str(as_refusal(error)))
         finally:
             self._ended.set()
             self._connected.set()
@@ -132,7 +130,7 @@ class McpSession:
         try:
             await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
             if not self.has_ended:
-                self._remark(str(connection.ending))
+                self.server.remark(str(connection.ending))
             self._ended.set()
             relay.stop()
             await connection.close(_CLOSING_SECONDS)

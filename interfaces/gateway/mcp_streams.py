@@ -47,8 +47,7 @@ class Stream:
         """Ends it for a caller that may no longer be served. The request is then abandoned."""
         if self.request:
             text = f"{error.message} The request is not followed any further."
-            details = {"code": messages.NOT_COMPLETED, "message": text}
-            self.deliver(messages.encoded(id=self.request.message["id"], error=details))
+            self.deliver(messages.failure(self.request.message["id"], messages.NOT_COMPLETED, text))
         self.end()
 
     async def respond(self, receive: Receive, send: Send, statuses: Mapping[int, int]) -> None:

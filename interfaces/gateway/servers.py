@@ -1,11 +1,14 @@
 """A server behind the gateway: its rules, who may use it, and the client that `/calls` shares."""
 
 import asyncio
+import logging
+import time
 from collections.abc import Collection
+from functools import lru_cache
 
 from cowitness.common.errors import CowitnessError, NotFound, Refused
 from cowitness.common.settings import Surroundings
-from cowitness.common.text import quoted
+from cowitness.common.text import printable, quoted
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.rules import Rules
 from cowitness.gateway.upstreams import ToolClient, Upstream
@@ -52,6 +55,10 @@ class GatedServer:
             message = f"{quoted(agent)} may not use the server {quoted(self.name)}."
             raise Refused("not-permitted", message)
 
+    def remark(self, text: str) -> None:
+        """Logs a line for the operator."""
+        _warn_once(printable(f"servers.{self.name}: {text}"), time.monotonic() // 3600)
+
     async def require_tool(self, tool: str) -> None:
         """Raises `unknown-tool`. The server is asked only about a tool that it has not listed."""
         if tool not in self._tools:
@@ -78,3 +85,9 @@ class GatedServer:
 
     def _rules_for(self, agent: str) -> Rules:
         return self.rules if agent in self.agents else _DENY_ALL
+
+
+@lru_cache(1024)
+def _warn_once(text: str, _hour: float) -> None:
+    """Every session would name the same gaps in the rules."""
+    logging.getLogger("cowitness.gateway").warning("%s", text)

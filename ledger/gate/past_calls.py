@@ -24,8 +24,10 @@ from cowitness.ledger.results.views import CallAnswer
 
 _FOR_A_PERSON = ("needs-approval", "halted", "oracle-failed", "single-witness", "not-superseded")
 _UNDECIDED = ("pending", "stale", "policy-changed")
+_UNTIL_MORE_IS_SAID = ("halted", "oracle-failed", "single-witness")
+"""A replay judges these by later testimony, so it must do that for both policies."""
 _WHATEVER_THE_POLICY = (
-    *("unsound-memory", "maybe-ran", "blind", "wrong-policy", "too-many"),
+    *("unsound-memory", "maybe-ran", "blind", "wrong-policy", "too-many", "ran-in-shadow"),
     *("other-spelling", "event-exists", "void"),  # which only a shadow call has on record
 )
 
@@ -115,5 +117,5 @@ def _note_fate(call: PastCall, state: EventState) -> None:
         call.recorded = approved if attempt.approvals else CallAnswer(answer="run")
     elif run := state.shadow_runs.get(entry.id):
         call.ran, call.ended = True, run.outcome
-    elif call.cause and call.cause not in _UNDECIDED:
+    elif call.cause and call.cause not in (*_UNDECIDED, *_UNTIL_MORE_IS_SAID):
         call.recorded = answer_to(call.cause)

@@ -6,6 +6,7 @@ earlier ones, so it is here that a denial, a dispute or a failed attempt holds t
 
 from bisect import bisect_left
 
+from cowitness.common.errors import ActionRefused
 from cowitness.common.text import fold
 from cowitness.consensus.actions.gate import maybe_lost, present_grant
 from cowitness.ledger.gate.related import denials_on
@@ -16,8 +17,8 @@ _ENDED = ("done", "unknown", "closed")
 
 def next_in_series(
     session: Session, first: str, policy: str, action: str, repeat: bool, retry: bool
-) -> str:
-    """The event to use. Raises `denied` if a denial stands on one that is used up.
+) -> tuple[str, ActionRefused | None]:
+    """The event to use, or else one that is used up, with the denial that stands on it.
 
     With `retry`, an attempt that failed uses up its event. Without `repeat`, nothing else does but
     one whose outcome is unknown.
@@ -27,16 +28,17 @@ def next_in_series(
     for number in reversed(range(count)):
         event = _EventInSeries(session, _numbered(first, number), policy, action, retry)
         if not (repeat or event.may_have_failed):
-            return event.id
+            return event.id, None
         if event.is_over and event.denials:
-            raise event.denials[0]
+            return event.id, event.denials[0]
         if event.waits_for_a_person():
-            return event.id
+            return event.id, None
         if event.has_run:
             break
         if not (event.is_over or event.has_lapsed()):
             usable.append(event)
-    return max(usable, key=_EventInSeries.approvals).id if usable else _numbered(first, count)
+    best = max(usable, key=_EventInSeries.approvals, default=None)
+    return best.id if best else _numbered(first, count), None
 
 
 class _EventInSeries:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, Unpack
 
-from cowitness.common.errors import CowitnessError, InvalidInput
+from cowitness.common.errors import ActionRefused, CowitnessError, InvalidInput
 from cowitness.consensus.events.state import EVENTS, IN_DOUBT, SUPERSEDED
 from cowitness.consensus.records.actions import Outcome, Steps
 from cowitness.consensus.records.base import LEDGER
@@ -210,8 +210,8 @@ class GateVerbs(ActionVerbs):
 
     def next_in_series(
         self, first: str, policy: str, action: str, *, repeat: bool = True, retry: bool = False
-    ) -> str:
-        """Internal. Which of the events `first`, `first`.1 and so on a repeated call runs on."""
+    ) -> tuple[str, ActionRefused | None]:
+        """Internal. A repeated call's event among `first`, `first`.1 and so on, and any denial."""
         return series.next_in_series(self._session, first, policy, action, repeat, retry)
 
     def ids_resembling(self, event: str) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import socket
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -102,7 +103,8 @@ def test_a_tool_that_failed_is_502_and_is_not_run_again(site, order):
     assert (len(site.ran()), site.states()) == (1, ["failed"])
 
 
-def test_a_server_that_dies_leaves_its_call_in_doubt_and_spends_no_other(site):
+def test_a_server_that_dies_leaves_its_call_in_doubt_and_spends_no_other(site, monkeypatch):
+    monkeypatch.setattr("cowitness.gateway.admission._RUNS_ELSEWHERE", timedelta(0))
     call, dying = site.waiting(), site.waiting("die")
     Path("down").touch()
     site.agree("die")
@@ -111,10 +113,10 @@ def test_a_server_that_dies_leaves_its_call_in_doubt_and_spends_no_other(site):
     assert told(call.result()) == (502, "upstream-unavailable")
     site.reload()
     eventually(lambda: site.gateway.health()["servers.shop"])
-    assert site.states() == ["unknown"]
+    assert site.states() == ["in-doubt"]
     Path("down").unlink()
     assert site.call("refund", OWED).status == 200
-    assert told(site.call("refund", OWED | {"order": "die"})) == (403, "already-ran")
+    assert told(site.call("refund", OWED | {"order": "die"})) == (403, "in-doubt")
 
 
 def test_a_server_that_never_came_up_is_502_at_once_but_hides_no_recorded_result(site):

@@ -6,6 +6,7 @@ import pytest
 
 from cowitness.interfaces.deployment.file import Deployment
 from cowitness.interfaces.deployment.references import members
+from cowitness.interfaces.deployment.reloading import LiveFile
 from tests.deployment.shop import ANN, SHOP, write
 from tests.support import ROOT, raises
 
@@ -131,6 +132,24 @@ def test_programs_inherit_no_variable_that_the_file_names(tmp_path, monkeypatch)
         monkeypatch.setenv(name, "x")
     inherited = Deployment.read(write(tmp_path)).surroundings.environment
     assert inherited.keys() & {*secret, "HARMLESS"} == {"HARMLESS"}
+
+
+def test_what_any_version_of_the_file_keeps_secret_reaches_no_program(tmp_path, monkeypatch):
+    names = {"SHOP_TOKEN", "NEXT_TOKEN", "OPENAI_API_KEY"}
+    for name in names:
+        monkeypatch.setenv(name, "x")
+    live = LiveFile(write(tmp_path))
+    earlier = live.deployment.surroundings.environment_with({})
+    write(tmp_path, "SHOP_TOKEN", "NEXT_TOKEN", more='[oracles.judge]\nmodel = "openai:any"')
+    live.refresh(now=True)
+    assert live.trouble is None
+    assert names.isdisjoint([*earlier, *live.deployment.surroundings.environment_with({})])
+
+
+@pytest.mark.parametrize("url", ["postgresql://localhost/ledger", "https://localhost"])
+def test_the_keyring_of_a_ledger_at_a_url_is_beside_the_file(tmp_path, url):
+    (folder := tmp_path / "etc").mkdir()
+    assert Deployment.read(write(folder)).locate(url, None) == (url, folder / ".cowitness-keys")
 
 
 def test_the_secret_of_digests_is_read_only_when_it_is_used(tmp_path, monkeypatch):

@@ -212,6 +212,35 @@ def test_a_witness_sees_no_call_before_it_has_answered(run, ledger, server, tmp_
     assert list(filter(None, amounts)) == [4001, 4002]
 
 
+def test_a_denied_call_runs_in_shadow_and_stays_denied_afterwards(run, ledger):
+    repeated, push = PUSH + "repeat = true", {"command": "git push"}
+    with raises("needs-approval"):
+        run(repeated, "shell", push)
+    (request,) = ledger.approvals()
+    ledger.deny(request.event, "push", reason="Not now.", by="resolver")
+    for _ in range(3):
+        run(IN_SHADOW + repeated, "shell", push)
+    assert len(ledger.status(request.event).not_gated) == 3
+    with raises("denied"):
+        run(repeated, "shell", push)
+
+
+def test_the_policy_in_force_changes_no_call_that_was_refused(run, ledger):
+    run(SHADOW, "refund", OWED)
+    answer(ledger)
+    with raises("ran-in-shadow"):
+        run(REFUND, "refund", OWED | {"amount": 39})
+    with raises("pending"):
+        run(REFUND, "refund", OWED | {"order": 8})
+    for witness in "ab":
+        ledger.witness("refund/8", lambda _: 1 / 0, by=witness)
+    with raises("halted"):
+        run(REFUND, "refund", OWED | {"order": 8})
+    answer(ledger, "refund/8")
+    trial = ledger.test_policy(ledger.policy("refunds"))
+    assert (trial.total, trial.changed) == (3, 0)
+
+
 def test_a_call_that_paused_for_input_goes_on(run, ledger, tmp_path):
     permit = run(SHADOW, "refund", OWED, result=None)
     Gatekeeper(ledger.acting_as("agent"), read_rules(tmp_path, SHADOW)).confirm(permit)

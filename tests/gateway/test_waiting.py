@@ -197,6 +197,17 @@ def test_a_caller_that_is_no_longer_confirmed_authorises_nothing(ledger, keeper)
     assert states(ledger) == []
 
 
+def test_nor_does_its_waiting_call_run_when_the_rules_come_to_allow_it(keeper):
+    def allow(_):
+        keeper.rules = rules("tools.refund.allow = true")
+
+    def confirm():
+        raise ActionRefused("bad-token", "It was revoked.")
+
+    with raises("bad-token"):
+        asyncio.run(keeper.admit(REFUND, on_wait=allow, confirm=confirm))
+
+
 def test_a_later_call_with_other_arguments_ends_the_earlier_ones_wait(ledger, keeper):
     terms = {"when": ["arguments.amount <= owed"], "approvals": 1}
     replace(ledger, "refunds", **PANEL, actions={"refund": terms})

@@ -48,6 +48,14 @@ def test_a_comparison_with_a_missing_value_is_not_false(source, api):
     assert asked.claim() == {"ok": True, "new": True}
 
 
+def test_a_body_takes_a_secret_and_the_evidence_leaves_it_out(source, api, monkeypatch):
+    monkeypatch.setenv("PIN", "hunter2")
+    body = 'body = { login = { pin = { env = "PIN" } }, at = { file = "{a}" } }\nevidence = true'
+    [evidence] = source(f'http = "{api.url}"\n{body}').answer(a="x").evidence
+    assert json.loads(api.requests[0].body) == {"login": {"pin": "hunter2"}, "at": {"file": "x"}}
+    assert '{"pin": "***"}' in evidence.step
+
+
 def test_a_body_keeps_each_values_type(source, api):
     body = 'body = { ids = ["{a}", "{b}"], limit = 1.5, token = "hunter2" }\nevidence = true'
     [evidence] = source(f'http = "{api.url}"\n{body}').answer(a=17, b='", "x').evidence
