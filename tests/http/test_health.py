@@ -25,17 +25,17 @@ def test_a_rollback(ledger, tmp_path):
     with Serving(tmp_path / "set-back", tmp_path / "ledger-keys") as server:
         assert call(server, "health").status == 200
         ledger.open("lost", ["a"])
+        shutil.copytree(tmp_path / "ledger-keys", server.own_keys, dirs_exist_ok=True)
         assert call(server, "health").problem == (503, "rollback")
-        server.service.ledger.start_successor(reason="It is lost.")
+        with Ledger(tmp_path / "set-back", keys=tmp_path / "ledger-keys") as admin:
+            admin.start_successor(reason="It is lost.")
         assert call(server, "health").status == 200
 
 
 def test_a_key_that_the_server_lacks(ledger, server, tmp_path):
-    shutil.copytree(tmp_path / "ledger-keys", tmp_path / "other-keys")
-    with Ledger(tmp_path / "ledger", keys=tmp_path / "other-keys") as elsewhere:
-        elsewhere.rotate("ledger")
+    ledger.rotate("ledger")
     assert call(server, "health").status == 503
-    shutil.copytree(tmp_path / "other-keys", tmp_path / "ledger-keys", dirs_exist_ok=True)
+    shutil.copytree(tmp_path / "ledger-keys", server.own_keys, dirs_exist_ok=True)
     eventually(lambda: call(server, "health").status == 200)
 
 

@@ -36,7 +36,8 @@ def test_an_escalation_is_one_signed_webhook_without_claims(ledger, config, rece
     escalate(ledger, "e")
     ledger.open("pending", ["a", "b"])
     line = f"notify {config(hook=receiver.webhook())} --ledger ledger --once --json"
-    assert cli(line).json == {"destination": "hook", "sent": 1, "behind": False, "error": None}
+    done = {"destination": "hook", "sent": 1, "behind": False, "error": None, "lost": []}
+    assert cli(line).json == done
     assert cli(line).json["sent"] == 0
     receipt = ledger.status("e").receipt
     assert receiver.messages() == [
