@@ -68,7 +68,8 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
 }
-_STATUS = {InvalidInput: 400, NotFound: 404, Unavailable: 503, VerificationFailed: 502}
+_STATUS = {InvalidInput: 400, NotFound: 404, Unavailable: 503}
+_NOT_VERIFIED = 502
 _NEW_LINK = "Press Enter in the console's terminal for a new link, or start the console again."
 
 _log = logging.getLogger("cowitness.console")
@@ -124,6 +125,8 @@ class ConsoleApp(ABC):
             if isinstance(error, CowitnessError):
                 error.hint = without_flags(error.hint)
             response = self._refusal(error)
+            if isinstance(error, VerificationFailed) or getattr(error, "damaged", False):
+                response.status_code = _NOT_VERIFIED
         response.headers.update(_HEADERS)
         return response
 
@@ -186,8 +189,7 @@ class ConsoleServer(OneRequestListener, ConsoleApp):
         if isinstance(error, Rejected):
             return _json({"error": error.error.to_json()}, error.status)
         if isinstance(error, CowitnessError):
-            kind = VerificationFailed if getattr(error, "damaged", False) else type(error)
-            return _json({"error": error.to_json()}, _STATUS.get(kind, 409))
+            return _json({"error": error.to_json()}, _STATUS.get(type(error), 409))
         _log.error("The console could not answer a request.", exc_info=error)
         fault = Unavailable("console-error", "The console met an error.", "See its terminal.")
         return _json({"error": fault.to_json()}, 500)

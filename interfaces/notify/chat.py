@@ -40,14 +40,17 @@ class Chat:
     def __call__(self, notice: Notice) -> None:
         from cowitness.interfaces.notify.apprise_http import watched
 
-        title, body = self._cut(*worded(notice), notice.data.get("link"))
+        title, body = self._cut(*worded(notice), link := notice.data.get("link"))
+        form = "text"
+        if link and self._service.resolve_format(form) == "markdown":
+            body, form = _in_markdown(body, link), "markdown"
         self._name_incident(notice)
         with watched() as answers:
             result = self._apprise.notify(
                 body,
                 title,
                 notify_type=_SEVERITY[notice.data["open"]],
-                body_format="text",
+                body_format=form,
                 timeout=2 * SEND_SECONDS,
             )
         if not result:
@@ -92,3 +95,11 @@ class Chat:
             else:
                 value = f"{given or 'cowitness'}-{notice.incident}"
             setattr(self._service, name, value)
+
+
+def _in_markdown(body: str, link: str) -> str:
+    """Left to itself, Apprise escapes the link with the rest, and no one can then tap it."""
+    from apprise.conversion import text_to_markdown
+
+    parts = body.replace(f"Open it: {link}", link).split(link)
+    return f"[Open it]({link})".join(map(text_to_markdown, parts))

@@ -12,7 +12,7 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Any, Literal, cast
 
-from cowitness.common.errors import InvalidInput, NotFound, Refused
+from cowitness.common.errors import InvalidInput, NotFound, Refused, VerificationFailed
 from cowitness.common.text import quoted
 from cowitness.consensus.admin import has_lapsed, lapses_at
 from cowitness.consensus.records.admin import Invitation, KeyAddition, addition_consent
@@ -242,7 +242,10 @@ def _signed(statement: object, key: PublicKey, signature: bytes) -> Submission:
     """Raises unless the signature holds."""
     given = statement if isinstance(statement, dict) else {}
     envelope = given | {"signatures": [{"keyid": str(key), "sig": to_base64(signature)}]}
-    return next(read_submissions([{"envelope": envelope, "content": given.get("content", {})}]))
+    try:
+        return next(read_submissions([{"envelope": envelope, "content": given.get("content", {})}]))
+    except VerificationFailed as error:  # the browser's fault, and no sign of a damaged ledger
+        raise Refused(error.code, error.message, error.hint) from None
 
 
 def _assertion_in(credential: object) -> tuple[bytes, bytes]:

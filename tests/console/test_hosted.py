@@ -14,7 +14,7 @@ from cowitness.interfaces.console.api import ConsoleApi
 from cowitness.interfaces.console.server import routes_of
 from cowitness.ledger import Ledger
 from cowitness.ledger.serving import BearerTokens
-from tests.console.conftest import Caller, dispute
+from tests.console.conftest import Caller, as_shown, dispute
 from tests.deployment.running import make_shop
 from tests.harness import Clock, SoftwarePasskey, passkey_for
 from tests.notify.test_incidents import ask, stage
@@ -79,7 +79,7 @@ def test_a_session_alone_signs_nothing_though_the_server_holds_the_person_s_key(
     passkey = passkey_for(ledger, "resolver", hosted.site, by="resolver")
     dispute(ledger)
     person, before = Visitor(hosted).sign_in(passkey), ledger.checkpoint()
-    ruling = {"event": "e", "seen": ledger.status("e").seen, "reason": "why", "void": True}
+    ruling = as_shown(ConsoleApi(ledger, "resolver"), "e", void=True)
     draft = person.ask("/api/resolve", ruling).json
 
     def submit(credential):
@@ -87,7 +87,7 @@ def test_a_session_alone_signs_nothing_though_the_server_holds_the_person_s_key(
             "/api/submit", {"statement": draft["statement"], "credential": credential}
         )
 
-    assert submit(person.proof(passkey)["credential"]).refusal[1] == "bad-signature"
+    assert submit(person.proof(passkey)["credential"]).refusal == (409, "bad-signature")
     assert submit(SoftwarePasskey(hosted.site).get(draft["options"])).refusal[1] == "unknown-key"
     assert ledger.checkpoint() == before
     touch = passkey.get(draft["options"])

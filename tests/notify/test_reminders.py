@@ -69,6 +69,13 @@ def test_a_link_replaces_the_command_and_holds_no_markup(ledger, config, receive
     assert ("amount" in plain, "with: cowitness approvals" in plain) == (False, True)
 
 
+def test_a_service_that_reads_only_markdown_gets_a_link_to_tap(ledger, config, receiver):
+    escalate(ledger, "e-1")
+    Notifier(ledger, config(chat=receiver.apprise("?format=markdown")), URL).once()
+    message = receiver.chats()[0]["message"]
+    assert ("Event: e\\-1" in message, f"]({URL}/#/event/e%2D1)" in message) == (True, True)
+
+
 def test_a_reminder_comes_once_a_period_until_the_answer(ledger, config, receiver, sent_at):
     path = config(hook=receiver.webhook(remind="15m"))
     stage(ledger)
