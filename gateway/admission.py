@@ -68,7 +68,6 @@ class GatedCall:
     ) -> None:
         self._rule, self._before_authorising = rule, before_authorising
         self._in_gateway, self._reopenings = server is not None, 0
-        self._has_waited = False
         self._cause: str | None = None  # in shadow, why the call would not have reached the gate
         self._kept = kept = kept_arguments(rule, call)
         require_small(kept)
@@ -91,6 +90,7 @@ class GatedCall:
             event.call = event.call._replace(arguments=event.call.without_nulls().arguments | nulls)
         with self._noted_in_shadow():
             event.open_or_join(status)
+        self._has_waited = status is None  # the witnesses of a new event were asked for this call
         if status:
             self._check_earlier_runs(status)
         conditions = {n: v for n, v in rule._asdict().items() if n in Conditions.__annotations__}

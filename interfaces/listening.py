@@ -4,9 +4,9 @@ import asyncio
 import logging
 import math
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, cast
 
@@ -37,10 +37,11 @@ class Rejected(Exception):
 
 
 class Listener:
-    """Serves an application. It listens at once, and answers in `run`. `settings` are uvicorn's.
+    """Serves an application. It takes its port at once, and answers in `run`.
 
-    `protocol` is one of uvicorn's for HTTP. A client has `seconds` to send a request's line and
-    headers. A connection beyond `most_connections` is closed at once.
+    `protocol` and `settings` are uvicorn's. A client has `seconds` to send a request's line and
+    headers. A connection beyond `most_connections` is closed at once. Unless it `listens` from
+    the start, connections are refused until `listen`.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Listener:
         protocol: type[asyncio.Protocol],
         seconds: float,
         most_connections: float = math.inf,
+        listens: bool = True,
         **settings: Any,
     ) -> None:
         connections: dict[object, _Connection] = {}  # by the addresses of their two ends
@@ -80,10 +82,16 @@ class Listener:
         logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
         self.uvicorn = uvicorn.Server(config)
         """Set its `should_exit` to end `run`."""
-        self._socket = _listen(host, port)
+        self._socket = _bound(host, port)
         self.server_address = self._socket.getsockname()[:2]
         shown = f"[{host}]" if ":" in host else host
         self.url = f"http{'s' if config.ssl else ''}://{shown}:{self.server_address[1]}"
+        if listens:
+            self.listen()
+
+    def listen(self) -> None:
+        with _taking(*self.server_address):
+            self._socket.listen(self.uvicorn.config.backlog)
 
     def run(self) -> None:
         with self._socket:
@@ -241,15 +249,25 @@ def check_length(length: int, most: int, what: str = "This request") -> None:
         raise Rejected(413, InvalidInput("too-large", f"{what} may have at most {most:,} bytes."))
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _bound(host: str, port: int) -> socket.socket:
+    """As `socket.create_server`, which would also listen."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with _taking(host, port), socket.socket(family) as new:
+        new.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        new.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+        if family == socket.AF_INET6:
+            new.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        new.bind((host, port))
+        return new.dup()
+
+
+@contextmanager
+def _taking(host: str, port: int) -> Iterator[None]:
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        yield
     except (OSError, OverflowError, TypeError) as error:
         raise Unavailable(
             "cannot-listen",
             f"Cannot listen on {quoted(host)}, port {port}: {printable(str(error))}.",
             hint="Choose another address, with --port, --host or --listen.",
         ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
-    return listener

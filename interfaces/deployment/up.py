@@ -93,9 +93,12 @@ class Process:
             if deployment.settings.cosigners and "server" in self._selection:
                 policy = deployment.surroundings.folder / deployment.settings.cosigners
                 self._cosigning = stack.enter_context(ServedLedger(self._ledger).cosigning(policy))
-            serving = asyncio.create_task(self.listener.serve()) if self.listener else None
+            serving = None
             try:
                 await self._configure(deployment)
+                if self.listener:  # only now, so that whoever can connect finds the file in force
+                    self.listener.listen()
+                    serving = asyncio.create_task(self.listener.serve())
                 await self._until_started()
                 on_start(health := self.health())
                 await self._watch(health)
@@ -187,6 +190,7 @@ class Process:
             tls_key=folder / tls.key if tls and tls.key else None,
             proxies=settings.proxies,
             is_public=not is_loopback(urlsplit(settings.url).hostname or ""),
+            listens=False,
             beside=self._route,
             console=HostedConsole(ledger, self.console) if ledger and self.console else None,
         )

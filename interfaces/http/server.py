@@ -54,6 +54,7 @@ class HttpServer(Listener):
         is_public: bool = False,
         beside: ASGIApp | None = None,
         console: Pages | None = None,
+        listens: bool = True,
     ) -> None:
         if tls_key and not tls_cert:
             raise InvalidInput("bad-certificate", "--tls-key goes with --tls-cert.")
@@ -85,6 +86,7 @@ class HttpServer(Listener):
             port,
             HttpToolsProtocol,
             _HEAD_SECONDS,
+            listens=listens,
             lifespan="on" if own else "off",
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             ssl_certfile=tls_cert,

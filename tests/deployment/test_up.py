@@ -3,6 +3,7 @@
 import re
 import shutil
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -119,6 +120,18 @@ def test_only_refuses_what_is_no_part_or_may_be_two(tmp_path, word):
     (path := tmp_path / "cowitness.toml").write_text(FILE + '[notify.shop]\napprise = "x"')
     with raises("bad-usage"):
         Selection([word], Deployment.read(path))
+
+
+@pytest.mark.slow
+def test_the_first_connection_finds_the_file_applied(tmp_path):
+    def connects():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    make_shop(tmp_path)
+    with Up(tmp_path, "--listen", f"127.0.0.1:{(port := free_port())}") as up:
+        eventually(connects)
+        assert "Signed: add policy refunds" in up.log
 
 
 def refusal_of(folder, *options):

@@ -83,7 +83,7 @@ def test_a_pattern_or_an_enum_says_what_may_stand_but_never_admits_an_option():
 @pytest.mark.parametrize(
     ("table", "said"),
     [
-        ({}, "s: a server has exactly one"),
+        ({"env": {"A": "b"}}, "s: a server has exactly one"),
         ({"command": ["a"], "url": "https://a.example"}, "exactly one"),
         ({"command": []}, "s.command"),
         ({"url": "http://shop.example/mcp"}, "s.url: plain HTTP"),
