@@ -202,4 +202,7 @@ class Backend(Protocol):
     def wait(self, size: int, timeout: float) -> None:
         """Returns when the log has grown past `size`, or at the latest after `timeout` seconds."""
 
+    def changes(self, after: int, timeout: float, reader: str | None) -> Changes:
+        """Waits as `wait` does, and says what was appended. Unchecked."""
+
     def close(self) -> None: ...

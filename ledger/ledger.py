@@ -169,12 +169,7 @@ class Ledger(AllVerbs, GateVerbs, RosterVerbs, SnapshotVerbs):
 
         Begin with an `after` of 0, for which any event may have changed.
         """
-        backend = self._session.backend
-        if isinstance(backend, LocalBackend):
-            return backend.changes(after, timeout)
-        backend.wait(after, timeout)
-        size = self._session.read([]).size
-        return Changes(size, frozenset() if size == after else None)
+        return self._session.backend.changes(after, timeout, self._session.by)
 
     def batch(self) -> Batch:
         """Returns a `Batch`, in which `open`, `attest` and `abstain` share one commit."""

@@ -297,8 +297,8 @@ class LocalBackend:
     def wait(self, size: int, timeout: float) -> None:
         self.growth.wait(size, timeout)
 
-    def changes(self, after: int, timeout: float) -> Changes:
-        """Waits as `wait` does, and names the subjects of the entries from `after` on."""
+    def changes(self, after: int, timeout: float, reader: str | None = None) -> Changes:
+        """It names every event, since whoever can open the database can read them all."""
         size = self.growth.wait(after, timeout)
         if size == after:
             return Changes(size, frozenset())

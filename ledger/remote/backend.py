@@ -21,7 +21,7 @@ from cowitness.consensus.records.events import BriefRecord
 from cowitness.consensus.registry import Registry
 from cowitness.consensus.rulebook import load_subject
 from cowitness.consensus.subjects import RegistryState, SubjectState
-from cowitness.ledger.backend import Ack, Reading, Rollback, Submission
+from cowitness.ledger.backend import Ack, Changes, Reading, Rollback, Submission
 from cowitness.ledger.reading.registry import VerifiedRegistry
 from cowitness.ledger.reading.saved import SavedRegistry
 from cowitness.ledger.remote import messages, tokens
@@ -176,6 +176,16 @@ class RemoteBackend:
     def wait(self, size: int, timeout: float) -> None:
         seconds = min(max(timeout, 0), messages.WAIT_SECONDS)
         self._transport.call("checkpoint", {"after": size, "wait": f"{seconds:.3f}"})
+
+    def changes(self, after: int, timeout: float, reader: str | None) -> Changes:
+        self.wait(after, timeout)
+        answer = self.call(messages.CHANGES.path, {"after": after}, None, reader)
+        found = self._transport.parse(messages.CHANGES, answer)
+        events, grew = (
+            None if found.events is None else frozenset(found.events),
+            found.size != after,
+        )
+        return Changes(found.size, events, resources=grew, asks_again=grew)
 
     def close(self) -> None:
         self._transport.close()

@@ -114,6 +114,11 @@ class ShownBrief(Checkpointed):
     content: dict[str, Binary]
 
 
+class ChangedEvents(BaseModel):
+    size: int
+    events: list[str] | None = Field(description="Null if any may have changed.")
+
+
 class BriefedEvents(BaseModel):
     events: list[str]
 
@@ -195,6 +200,7 @@ READ_FILES = Route("files/read", Files)
 LIST_FILES = Route("files", Files)
 READ_CONTENT = Route("content/read", Blobs)
 BRIEF = Route("brief", ShownBrief)
+CHANGES = Route("changes", ChangedEvents)
 BRIEFS = Route("briefs", BriefedEvents)
 READ_ENTRIES = Route("entries", EntryRange)
 INCLUSION = Route("proofs/inclusion", Proof)

@@ -12,7 +12,7 @@ from cowitness.common.background import repeating
 from cowitness.common.errors import InvalidInput, NotFound
 from cowitness.consensus.records.base import LEDGER, REGISTRY, Record
 from cowitness.consensus.records.entries import Entry
-from cowitness.ledger.backend import Ack, Reading, Submission
+from cowitness.ledger.backend import Ack, Changes, Reading, Submission
 from cowitness.ledger.cosigning.collecting import collect, read_cosigners
 from cowitness.ledger.ledger import Ledger
 from cowitness.ledger.remote import messages
@@ -237,6 +237,15 @@ class ServedLedger:
         most = messages.CONTENT_BYTES
         found = self.backend.content(asked.wanted, reader, most, first=asked.first)
         return messages.Blobs(content=found)
+
+    @_answers(messages.CHANGES)
+    def changes(self, reader: str, after: Position) -> messages.ChangedEvents:
+        """The events that have entries which you may see, since the log's size was `after`."""
+        found = self.backend.changes(after, 0)
+        if found.events:
+            found = Changes.of(found.size, self.backend.shown(after, found.size - after, reader)[0])
+        events = None if found.events is None else sorted(found.events)
+        return messages.ChangedEvents(size=found.size, events=events)
 
     @_answers(messages.BRIEFS)
     def briefs(self, reader: str) -> messages.BriefedEvents:

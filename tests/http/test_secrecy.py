@@ -101,6 +101,10 @@ def test_to_an_outsider_a_hidden_event_is_an_absent_one(ledger, server, hidden, 
     assert call(server, "briefs", token).json.get("events", []) == []
     assert call(server, "entries", token, start=0, stop=1).problem == (403, "missing-role")
     assert streamed(ledger, server, outsider) == []
+    size = ledger.changes(0, 0).size
+    ledger.attest("EV-quiet", UP, by="x")
+    assert call(server, "changes", token, after=size).json["events"] == []
+    assert server.client("x").changes(size, 0).events == {"EV-quiet"}
     assert b"EV-" not in call(server, "metrics").body + call(server, "ledger").body
 
 
@@ -116,6 +120,9 @@ def test_to_a_blind_witness_all_states_look_alike(ledger, server, hidden):
     for route in "events", "disputes", "actions":
         assert call(server, route, token, limit=1).json == {"items": [], "next": None}
     assert call(server, "briefs", token).json == {"events": []}
+    size = ledger.changes(0, 0).size
+    ledger.attest("EV-quiet", UP, by="x")
+    assert call(server, "changes", token, after=size).json["events"] == []
     assert {kind for _, kind in streamed(ledger, server, "mute")} == {
         "manifest",
         "manifest-receipt",
