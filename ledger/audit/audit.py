@@ -66,7 +66,8 @@ def check_log(replica: Replica, source: LogSource, expected: Expectations) -> Co
         said.checked += [
             f"{entries(new)}: each one's signature, signer's role and place in the chain.",
             f"Every verdict and authorisation {'in them' if start else f'of {events}'}, "
-            "recomputed from the signed statements: none is wrong and none is missing.",
+            "recomputed from the signed statements: none is wrong and none is missing"
+            f"{', apart from the entries that were set aside' if replica.refused else ''}.",
         ]
     said.checked.append("The Merkle tree, and the ledger's signature on its checkpoint.")
     said.content(with_content, replica.counts.withheld, required=expected.require_content)

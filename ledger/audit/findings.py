@@ -158,7 +158,7 @@ class AuditReport(View):
         if self.successors:
             found.append("the ledger admits that it lost entries")
         if self.set_aside:
-            found.append("the ledger admits that it broke its rules, so see the notes")
+            found.append("the ledger admits that it broke its rules (see the notes)")
         if self.trusted_key is None:
             found.append("whose ledger this is was not checked")
         return found
