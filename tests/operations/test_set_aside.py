@@ -224,3 +224,18 @@ def test_a_server_does_not_start_on_an_index_that_hides_entries(ledger, tmp_path
     hide(ledger, where)
     with raises("bad-index"), Serving(tmp_path / "ledger", tmp_path / "ledger-keys"):
         pass
+
+
+def test_many_entries_and_an_auditor_who_kept_a_state(ledger, tmp_path):
+    ledger.verify(state=tmp_path / "state")
+    hide(ledger, "idx = ?", ledger.revoke("c", reason="It left.").index)
+    with ledger.batch() as batch:
+        for number in range(20):
+            batch.open(f"e{number}", ["a", "c"])
+            for name in "ac":
+                batch.attest(f"e{number}", {"ok": True}, by=name)
+    assert len(ledger.set_aside(reason="Rows were deleted.")) == 100
+    report = ledger.verify(state=tmp_path / "state")
+    assert (report.set_aside, report.kinds["set-aside"]) == (100, 2)
+    ledger.revoke("a", since=0, reason="It was stolen.")  # of one who spoke in what is set aside
+    assert ledger.verify().set_aside == 100 and not list(ledger.events())
