@@ -222,7 +222,7 @@ def require_spelling(keys: Iterable[str], names: Iterable[str]) -> None:
     spellings = {fold(name): name for name in names}
     for key in keys:
         if (name := spellings.get(fold(key), key)) != key:
-            raise InvalidInput("bad-call", f"The key {quoted(key)} is spelled {quoted(name)}.")
+            raise InvalidInput("bad-call", f"{quoted(key)} is spelled {quoted(name)}.")
 
 
 def spelled(value: object) -> str:

@@ -54,6 +54,7 @@ class Proxy:
         remark: Callable[[str], None],
     ) -> None:
         (self._says, self._hears), self._server, self._remark = client, server, remark
+        server.renews_sessions = True
         self._relay = McpRelay(keeper, server, self._to_client, remark)
         self._writer = ThreadPoolExecutor(1)
         self._written: Future[None] = self._writer.submit(lambda: None)

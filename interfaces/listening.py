@@ -219,21 +219,20 @@ def declared_length(scope: Scope) -> int | None:
 
 
 async def read_body(request: Request, most: int, seconds: float = _REQUEST_SECONDS) -> bytes:
-    """As `receive_body`, but it must have a Content-Length, and is refused unread if too long."""
-    length = declared_length(request.scope)
-    if length is None or "Content-Length" not in request.headers:
+    """As `receive_body`, but it must have a Content-Length."""
+    if declared_length(request.scope) is None or "Content-Length" not in request.headers:
         raise Rejected(411, InvalidInput("bad-request", "Send one Content-Length."))
-    check_length(length, most)
-    return await receive_body(request.receive, most, seconds)
+    return await receive_body(request, most, seconds)
 
 
-async def receive_body(receive: Receive, most: int, seconds: float = _REQUEST_SECONDS) -> bytes:
+async def receive_body(request: Request, most: int, seconds: float = _REQUEST_SECONDS) -> bytes:
     """A body of at most `most` bytes, sent within `seconds`. Raises `Rejected` for any other."""
+    check_length(declared_length(request.scope) or 0, most)
     body, more = bytearray(), True
     try:
         async with asyncio.timeout(seconds):
             while more:
-                message = await receive()
+                message = await request.receive()
                 if message["type"] != "http.request":
                     raise Rejected(400, InvalidInput("bad-request", "The body was cut short."))
                 body += message.get("body", b"")

@@ -182,6 +182,8 @@ class McpRelay:
             return self.link.ask(request, partial(self._answered, request))
         if self._stopped:
             raise self._stopped
+        if call.tool not in self.offer.tools:  # or its one run would go on an unknown tool
+            calls.require_spelling([call.tool], self.offer.tools)
         if len(self._waiting) >= WAITING_CALLS or self._waiting_bytes > WAITING_BYTES:
             raise Refused("busy", "Too many calls wait.")
         self._waiting[request] = self._jobs.start(self._admit(request, call, task))

@@ -46,6 +46,8 @@ class Connection(ABC):
     def __init__(self) -> None:
         self.ending: str | None = None
         """Why the connection has ended, once it has."""
+        self.renews_sessions = False
+        """For a client that knows nothing of sessions, and so cannot begin the next one itself."""
         self._received: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._jobs = Jobs()
 
@@ -122,13 +124,18 @@ class ExchangeConnection(Connection):
             elif error:  # its text may hold a secret
                 cause = f"The request failed with {type(error).__name__}."
                 self._fail(message, UpstreamFailed(cause, may_have_run=True))
-            if self._closing and not self._exchanges:
-                self._end(self._closing)
+            if self._closing:
+                self._end_when_idle(self._closing)
 
         task = self._jobs.start(run())
         self._exchanges[task] = str(message["id"]) if is_request(message) else None
         task.add_done_callback(finish)
         return task
+
+    def _end_when_idle(self, why: str) -> None:
+        self._closing = why
+        if not self._exchanges:
+            self._end(why)
 
     def _cancelled_by(self, message: Message) -> asyncio.Task[None] | None:
         """The exchange that this message cancels, if any."""

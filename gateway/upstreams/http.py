@@ -28,6 +28,7 @@ from cowitness.gateway.upstreams.protocol import SESSION_HEADER, VERSION_HEADER
 from cowitness.gateway.upstreams.sse import EventStream, append
 
 _EVENTS = "text/event-stream"
+_EXPIRED = "The server no longer knows the session."
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 4  # many servers close after 5, and a call that crossed that would be in doubt
 _RESUMPTIONS = 3  # that fail in a row
@@ -36,7 +37,7 @@ _TURNED_AWAY = (301, 307, 308, 400, 401, 403, 404, 405, 406, 407, 411, 413, 414,
 
 
 class HttpConnection(ExchangeConnection):
-    """Ends when the server no longer knows its session."""
+    """Ends when the server no longer knows its session, unless it `renews_sessions`."""
 
     most_exchanges = 1024
 
@@ -59,6 +60,7 @@ class HttpConnection(ExchangeConnection):
         )
         self._session: dict[str, str] = {}  # the headers that the handshake has settled
         self._handshake: asyncio.Task[None] | None = None
+        self._greetings: dict[str, bytes] = {}  # the client's side of the handshake, by method
         self._is_stateless = False
         self._schemas: dict[str, Message] = {}
         self._listing, self._leaving = asyncio.Lock(), asyncio.Lock()
@@ -79,6 +81,7 @@ class HttpConnection(ExchangeConnection):
         task = self._exchange(message, lambda: self._answer(line, message, after))
         if method in ("initialize", "notifications/initialized"):
             self._handshake = task
+            self._greetings[method] = line
 
     async def close(self, grace: float = GRACE_SECONDS) -> int:
         await super().close(grace)
@@ -158,7 +161,8 @@ class HttpConnection(ExchangeConnection):
         # Many servers say 400, in place of 404, to a session that they do not know.
         is_unknown = reply.status == 404 or (reply.status, request.get("method")) == (400, "ping")
         if is_unknown and SESSION_HEADER in reply.request_info.headers:
-            raise UpstreamFailed(self._expire())
+            self._expire(reply.request_info.headers[SESSION_HEADER])
+            raise UpstreamFailed(_EXPIRED)
         if reply.status in (400, 404):
             found = _response_to(request, await _body(reply))
             if found and "error" in found[1]:
@@ -194,26 +198,34 @@ class HttpConnection(ExchangeConnection):
 
     async def _listen(self) -> None:
         """Keeps a stream open for what the server says of its own accord, if it offers one."""
-        stream, was_open = EventStream(), False
-        while True:
+        stream, was_open, session = EventStream(), False, self._session
+        while self._session is session:
             with suppress(aiohttp.ClientError, OSError, ValueError, UpstreamFailed):
                 async with await self._open(stream) as reply:
                     if reply.status == 200 and reply.content_type == _EVENTS:
                         was_open = True
                         await self._follow(reply, stream, {})
-                    elif reply.status == 404 and was_open and SESSION_HEADER in self._session:
-                        self._expire()
+                    elif reply.status == 404 and was_open and SESSION_HEADER in session:
+                        self._expire(session[SESSION_HEADER])
                         return
                     elif reply.status < 500 and reply.status not in (409, 429):
                         return
             await asyncio.sleep(stream.retry_seconds)
 
-    def _expire(self) -> str:
-        """Ends the connection, as soon as each request under way has learned its own fate."""
-        self._closing = "The server no longer knows the session."
-        if not self._exchanges:
-            self._end(self._closing)
-        return self._closing
+    def _expire(self, session: str) -> None:
+        """Renews it, or else ends the connection once each request has learned its own fate."""
+        if not self.renews_sessions:
+            self._end_when_idle(_EXPIRED)
+        elif session == self._session.get(SESSION_HEADER):
+            self._session = {}
+            self._handshake = self._jobs.start(self._shake_hands_again())
+
+    async def _shake_hands_again(self) -> None:
+        try:
+            for line in self._greetings.values():
+                await self._answer(line, leniently(line), None)
+        except UpstreamFailed:
+            self._end_when_idle(_EXPIRED)
 
     async def _open(self, stream: EventStream) -> aiohttp.ClientResponse:
         place = {"last-event-id": stream.last_id} if stream.last_id else {}

@@ -23,7 +23,7 @@ from cowitness.gateway.relay.outcomes import Outcomes
 from cowitness.gateway.upstreams import ToolClient, UpstreamFailed
 from cowitness.interfaces.gateway.callers import Caller, Unauthenticated
 from cowitness.interfaces.http.problems import answer_for, problem
-from cowitness.interfaces.listening import check_length, declared_length, receive_body
+from cowitness.interfaces.listening import receive_body
 from cowitness.ledger import Permit
 
 WAIT_SECONDS = 10
@@ -137,8 +137,7 @@ async def body_of(request: Request) -> bytes:
     """Raises `wrong-method` unless it is a POST, or `too-large`."""
     if request.method != "POST":
         raise InvalidInput("wrong-method", "Use POST.")
-    check_length(declared_length(request.scope) or 0, calls.MESSAGE_BYTES)
-    return await receive_body(request.receive, calls.MESSAGE_BYTES) or b"{}"
+    return await receive_body(request, calls.MESSAGE_BYTES) or b"{}"
 
 
 def refusal(error: Exception) -> Response:

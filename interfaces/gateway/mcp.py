@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -62,7 +63,7 @@ class McpEndpoint:
         try:
             mcp_checks.check_method(scope["method"], headers)
             if scope["method"] == "POST":
-                line, message = await mcp_checks.read_message(scope, receive)
+                line, message = await mcp_checks.read_message(Request(scope, receive))
                 session, status = await self._post(line, message, headers, stream, caller)
             else:
                 session, status = self._session_named(headers, caller), None

@@ -5,8 +5,8 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope
 
 from cowitness.common.errors import InvalidInput, Refused
 from cowitness.common.text import quoted
@@ -82,11 +82,10 @@ def check_method(method: str, headers: Headers) -> None:
         raise Rejection(415, "The Content-Type must be application/json.")
 
 
-async def read_message(scope: Scope, receive: Receive) -> tuple[bytes, Message]:
+async def read_message(request: Request) -> tuple[bytes, Message]:
     """The body as one line, and what it says."""
     try:
-        listening.check_length(listening.declared_length(scope) or 0, BODY_BYTES)
-        body = await listening.receive_body(receive, BODY_BYTES)
+        body = await listening.receive_body(request, BODY_BYTES)
         line = body.strip().translate(_BREAKS_TO_TABS) + b"\n"
         return line, messages.from_client(line)
     except listening.Rejected as rejected:

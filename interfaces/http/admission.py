@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cowitness.common.errors import Unavailable
@@ -82,7 +83,8 @@ class Admission:
         try:
             if self._reads_bodies:
                 most = reserved or messages.QUERY_BYTES
-                unread.append(await receive_body(receive, most, self._limits.body_seconds))
+                request = Request(scope, receive)
+                unread.append(await receive_body(request, most, self._limits.body_seconds))
             await self._app(scope, replay, send)
         finally:
             self._gauge.dec()

@@ -22,7 +22,7 @@ from cowitness.common.text import nfc, printable, quoted
 from cowitness.consensus.format import limits
 from cowitness.consensus.format.durations import Seconds
 from cowitness.interfaces.http.problems import answer_for, problem
-from cowitness.interfaces.listening import Rejected, check_length, declared_length, receive_body
+from cowitness.interfaces.listening import Rejected, receive_body
 from cowitness.ledger import Ledger, Opened
 from cowitness.ledger.serving import check_can_open, open_once
 
@@ -120,8 +120,7 @@ class AlertReceiver:
         if not hmac.compare_digest(given, self._authorization):
             return problem(401, Refused("bad-token", "The bearer secret is missing or wrong."))
         try:
-            check_length(declared_length(request.scope) or 0, BODY_BYTES)
-            events, truncated = self._firing(await receive_body(request.receive, BODY_BYTES))
+            events, truncated = self._firing(await receive_body(request, BODY_BYTES))
             if truncated:
                 _log.warning(
                     "The sender left %d alerts out, so no event is opened for them. Raise its "

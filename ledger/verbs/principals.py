@@ -174,6 +174,7 @@ class PrincipalVerbs(EventVerbs, LogVerbs):
         self._session.signer(signer)
         return _info(signer)
 
+    @verb
     def keys_at_hand(self, names: Iterable[str]) -> list[tuple[str, Path | None]]:
         """Internal. For each of their keys that this process can sign with, the name and file."""
         registry, found = self._session.registry(None), []

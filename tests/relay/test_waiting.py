@@ -26,6 +26,13 @@ def waiting_call(client, **more):
     return call
 
 
+def test_a_tools_name_in_another_case_does_not_use_up_its_action(host, ledger):
+    agree(ledger)
+    client = host().client(NEW)
+    assert "is spelled 'refund'" in text_in(last(client.call("REFUND", OWED)))
+    assert states(ledger) == []
+
+
 @both_versions
 def test_progress_rises_through_the_wait_and_a_retry_is_replayed(
     version, host, ledger, monkeypatch

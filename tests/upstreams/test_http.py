@@ -260,6 +260,25 @@ async def test_ready_renews_a_session_that_has_expired(status):
 
 
 @on_a_loop
+async def test_a_proxys_session_is_renewed_once_and_no_call_is_sent_twice():
+    async def handle(asked, message):
+        if asked.method == "GET" or asked.headers["Mcp-Session-Id"] == "s1":
+            return web.Response(status=404)
+        return web.json_response({"id": message["id"], "result": {}})
+
+    async with scripted(handle) as (url, seen), connected(url=url) as (server, lines):
+        server.renews_sessions = True
+        await shake_hands(server, lines)
+        for number in 1, 2:
+            await server.send(request(number, "tools/call"))
+        assert [(await anext(lines)).may_have_run for _ in range(2)] == [False] * 2
+        await server.send(request(3, "tools/call"))
+        assert json.loads(await anext(lines)) == {"id": 3, "result": {}}
+    methods = [json.loads(body)["method"] for _, body in seen if body]
+    assert (methods.count("initialize"), methods.count("tools/call")) == (2, 3)
+
+
+@on_a_loop
 async def test_a_server_without_a_handshake_is_found_and_cancelled_by_closing_the_stream():
     closed = asyncio.Event()
 
