@@ -37,11 +37,19 @@ _steps = ThreadPoolExecutor(8, "cowitness-gate")
 class Gatekeeper:
     """Decides calls for the principal that `ledger` acts as. Threads and tasks may share it.
 
-    In the gateway, `server` names the server whose tools these are.
+    In the gateway, `server` names the server whose tools these are, and `check_call` raises for a
+    call that it would not take, so that no approval and no attempt is spent on that.
     """
 
-    def __init__(self, ledger: Ledger, rules: Rules, server: str | None = None) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        rules: Rules,
+        server: str | None = None,
+        check_call: Callable[[ToolCall], object] = lambda _: None,
+    ) -> None:
         self._ledger, self._rules, self._server = ledger, rules, server
+        self._check_call = check_call
         self._waiting: set[Callable[[], object]] = set()
 
     @property
@@ -104,6 +112,7 @@ class Gatekeeper:
                 gated = None
                 while rule := (rules := self._rules).gate_for(call):
                     parts = self._ledger, rules, rule, call, self._server, ref, before_authorising
+                    self._check_call(call)
                     gated = await self._step(partial(GatedCall, *parts))
                     if permit := await self._wait(gated, rules, end, on_wait):
                         return permit

@@ -1,6 +1,7 @@
 """A server behind the gateway: its rules, who may use it, and the client that `/calls` shares."""
 
 import asyncio
+import json
 import logging
 import time
 from collections.abc import Collection
@@ -9,6 +10,7 @@ from functools import lru_cache
 from cowitness.common.errors import CowitnessError, NotFound, Refused
 from cowitness.common.settings import Surroundings
 from cowitness.common.text import printable, quoted
+from cowitness.gateway.calls import ToolCall
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.rules import Rules
 from cowitness.gateway.upstreams import ToolClient, Upstream
@@ -47,7 +49,7 @@ class GatedServer:
     def gatekeeper(self, agent: str) -> Gatekeeper:
         if agent not in self._gatekeepers:
             ledger, rules = self._ledger.acting_as(agent), self._rules_for(agent)
-            self._gatekeepers[agent] = Gatekeeper(ledger, rules, server=self.name)
+            self._gatekeepers[agent] = Gatekeeper(ledger, rules, self.name, self._check_call)
         return self._gatekeepers[agent]
 
     def require_open_to(self, agent: str) -> None:
@@ -77,6 +79,11 @@ class GatedServer:
             except CowitnessError as error:
                 self.trouble = str(error)
             await asyncio.sleep(PROBE_SECONDS)
+
+    def _check_call(self, call: ToolCall) -> None:
+        if command := self.upstream.commands.get(call.tool):
+            # How a fraction was written is no longer known here, so the run itself checks that.
+            command.command_line(json.dumps(call.arguments, default=lambda _: 0).encode())
 
     def _check_rules(self) -> None:
         self.rules.secret()

@@ -42,6 +42,12 @@ def test_it_makes_the_ledger_and_gates_a_call(shop):
     assert acts(shop.folder).count("refund 17 17") == 1
 
 
+def test_no_one_is_asked_about_a_call_that_its_command_would_not_take(shop):
+    assert shop.call(shop.token(), "waive", order="--all").problem == (400, "bad-call")
+    with shop.ledger() as ledger:
+        assert "waive/--all" not in [each.event for each in ledger.events()]
+
+
 def test_an_alerts_labels_reach_the_witnesses_and_an_actor_follows(shop):
     assert shop.alert(600, secret="not-the-secret-at-all").status == 401
     assert shop.alert(600).status == 200
