@@ -8,7 +8,8 @@ from cowitness.consensus.format.limits import CLAIM_BYTES, MIB
 from cowitness.consensus.records.actions import Steps
 from cowitness.gateway.calls import FACTS, ToolCall
 from cowitness.gateway.facts.reading import UNKNOWN
-from cowitness.gateway.rules import ALL, Gated
+from cowitness.gateway.rules import Gated
+from cowitness.gateway.templates import ALL
 from cowitness.ledger import CheckedConditions
 
 

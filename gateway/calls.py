@@ -58,6 +58,7 @@ _ADVICE = dict.fromkeys((*MALFORMED, "cancelled"), "") | {
     "wrong-argument": "It runs only with arguments that the policy permits.",
     "unchecked-argument": "Leave them out. If the call needs them, tell whoever set the gate up.",
     "several-gates": "Make one call for each, with every command written out.",
+    "unclear-line": "Write each command out in plain words, and the rules will judge those.",
     "no-facts": "Correct that. Give this command a call of its own, with its words written out.",
     "replaced": "Make one call at a time for this.",
     "other-spelling": "Spell it as the first call did.",

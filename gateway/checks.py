@@ -15,7 +15,8 @@ from cowitness.consensus.format.conditions import Condition
 from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.format.permissions import ActionRule
 from cowitness.consensus.format.teams import includes
-from cowitness.gateway.rules import Gated, has_wildcards
+from cowitness.gateway.matching.paths import has_wildcards
+from cowitness.gateway.rules import Gated
 from cowitness.ledger import (
     ActionRefused,
     CheckedConditions,

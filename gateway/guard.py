@@ -4,7 +4,6 @@ It goes by the paths that a call names, so it stops a careless agent and not a d
 """
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from cowitness.common.errors import ActionRefused
@@ -26,13 +25,15 @@ _MOVED_BY = {".claude": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME"}
 _SYSTEM_FOLDERS = ("/etc/claude-code", "/etc/codex", "/etc/gemini-cli", "/etc/cursor")
 _GATEWAY_FILES, _GATEWAY_KEYS = ("cowitness.toml", ".cowitness"), ".cowitness-keys"
 """The usual names, for a gateway that runs on the agent's machine."""
+_FILE_VARIABLES = ("COWITNESS_SIGNERS", "COWITNESS_TRUST", "COWITNESS_CA_FILE")
 _HOST_COMMANDS = (["claude", "config"], ["gemini", "hooks"], ["codex", "features"])
-_READING_TOOL = r"read|grep|glob|search|list|view|find|^ls$|get_"
+_READING_TOOLS = ("read", "grep", "glob", "search", "list", "view", "find", "get_")
 
 _COMMANDS_FOR_PEOPLE = """add alerts apply approve close connect console deny disconnect enroll
     erase hook import init invite key mcp rebuild release reopen resolve restore retention review
     serve successor token up upgrade"""
 _COMMANDS_THAT_TESTIFY = "abstain attest consult finding judge witness"
+_ASKING = ("-h", "--help", "--explain", "--check")
 _COMMAND_OPTIONS = "--as --ledger --keys --signer --trust --ca-file"
 
 
@@ -48,28 +49,43 @@ def guard(
     if line is None:
         touches = list(_named_by_tool(call))
     else:
-        for command in parts.commands_of(line):
+        for command in (commands := parts.commands_of(line)):
             _check_own_command(command, by)
-        touches = touches_of(line, call)
+        touches = touches_of(commands, line, call)
     if not touches:
         return
     roots = _roots(call, touches)
     unreadable = _spellings([*secrets, *_existing(roots, [_GATEWAY_KEYS])])
     _check(touches, unreadable)
     if changes := [each for each in touches if each.changes]:
-        named = _spellings([*protected, *_existing(roots, _GATEWAY_FILES)])
+        named = _spellings([*protected, *_files_of_variables(), *_existing(roots, _GATEWAY_FILES)])
         _check(changes, [*named, *_host_files(roots)])
 
 
 def _check(touches: list[Touch], guarded: list[str]) -> None:
     folded = {each: fold(each) for each in guarded}
     for touch in touches:
-        start = fold(re.split(r"[*?[]", touch.path)[0])  # which rules out most of them at once
+        start = fold(paths.fixed_start(touch.path))  # which rules out most of them at once
         for path, own in folded.items():
-            if (own.startswith(start) or start.startswith(own)) and touch.reaches(path):
+            is_near = own.startswith(start) or start.startswith(own)
+            if is_near and touch.reaches(path) and not _git_spares(path, touch):
                 verb = "change" if touch.changes else "read"
                 message = f"It would {verb} {quoted(path, 200)}, which belongs to the gate."
                 raise ActionRefused("protected", message)
+
+
+def _git_spares(path: str, touch: Touch) -> bool:
+    """As `git clean` spares a file that is committed, and `git restore` one that is unchanged."""
+    if not touch.git_options:
+        return False
+    from cowitness.gateway.facts.probe import Probe
+    from cowitness.gateway.facts.programs import own_fact
+
+    try:
+        probe = Probe(os.path.dirname(path), {})
+        return not own_fact(["git", "ls-files", *touch.git_options, "--", path], probe)
+    except ActionRefused:
+        return False
 
 
 def _spellings(given: Iterable[str]) -> list[str]:
@@ -89,6 +105,12 @@ def _roots(call: ToolCall, touches: list[Touch]) -> list[str]:
     return sorted(roots)
 
 
+def _files_of_variables() -> list[str]:
+    """The files that say whom the hook trusts, and which programs sign for it."""
+    lines = "\n".join(os.environ.get(each, "") for each in _FILE_VARIABLES).split("\n")
+    return [each for each in map(str.strip, lines) if os.path.isfile(each)]
+
+
 def _existing(roots: list[str], names: Iterable[str]) -> Iterator[str]:
     return filter(os.path.lexists, (os.path.join(root, name) for root in roots for name in names))
 
@@ -105,12 +127,13 @@ def _host_files(roots: list[str]) -> Iterator[str]:
 def _named_by_tool(call: ToolCall) -> Iterator[Touch]:
     """The files of a host's tool, or of an MCP server's, which is taken to change them."""
     tool = fold(call.tool).rpartition("__")[2]  # without its server's name
-    changes = parts.is_edit(call) or not re.search(_READING_TOOL, tool)
+    reads = tool == "ls" or any(each in tool for each in _READING_TOOLS)
+    changes = parts.is_edit(call) or not reads
     named = parts.files_edited(call) if parts.is_edit(call) else []
     for name, value in call.arguments.items():
         if paths.is_path(name, "", "") or name in ("source", "destination", "include"):
             named += value if isinstance(value, list) else [value]
-    removes = changes and bool(re.search("delete|remove|move", tool))
+    removes = changes and ("delete" in tool or "move" in tool)
     for each in (each for each in named if isinstance(each, str)):
         yield from Touch.of(paths.joined(each, call), changes=changes, is_whole=removes)
 
@@ -119,7 +142,7 @@ def _check_own_command(command: ShellCommand, by: str) -> None:
     if [command.program, *operands(command)[:1]] in _HOST_COMMANDS:
         raise ActionRefused("protected", "That command can change the host's hook settings.")
     words = _own_words(command.words)
-    if words is None or _asks_for_help(words):
+    if words is None or _only_asks(words):
         return
     own = ShellCommand("", [ShellWord("cowitness"), *words])
     given = operands(own, _COMMAND_OPTIONS)
@@ -134,9 +157,9 @@ def _check_own_command(command: ShellCommand, by: str) -> None:
         raise ActionRefused("protected", "That use of cowitness is for people, not for an agent.")
 
 
-def _asks_for_help(words: Sequence[ShellWord]) -> bool:
+def _only_asks(words: Sequence[ShellWord]) -> bool:
     first_option = next((each.text for each in words if each.text.startswith("-")), "")
-    return first_option in ("-h", "--help", "--explain") and all(each.known for each in words)
+    return first_option in _ASKING and all(each.known for each in words)
 
 
 def _own_words(words: Sequence[ShellWord]) -> Sequence[ShellWord] | None:

@@ -1,27 +1,24 @@
 """The rules file, which says of each tool call whether it is allowed, denied or gated."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
-from functools import cached_property, partial
+from functools import partial
 from itertools import combinations, product
 from numbers import Number
 
 from cowitness.common.errors import ActionRefused, InvalidInput
 from cowitness.common.quick_typing import Any, NamedTuple
 from cowitness.common.text import decode_text, did_you_mean, fold, nfc, printable, quoted
-from cowitness.gateway.calls import ToolCall, as_text, digest, require_distinct
+from cowitness.gateway.calls import ToolCall, require_distinct
 from cowitness.gateway.facts.reading import WantedFacts, read_facts, with_rule_sets
 from cowitness.gateway.matching import parts
 from cowitness.gateway.matching.commands import ShellCommand
 from cowitness.gateway.matching.parts import KINDS, CallPart, Match
+from cowitness.gateway.matching.paths import has_wildcards, matches
 from cowitness.gateway.matching.reading import read_match, shadows
+from cowitness.gateway.templates import ALL, EventTemplate, Template
 
-ALL = "*"
-"""In a template, it stands for all the arguments."""
 SPELLING_LABEL = "cowitness-spelling"
 
-_PLACE = re.compile(r"\{([^{}:/]+)(:digest)?\}")
 _FILE_BYTES = 1024 * 1024
 _WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 3600, 86_400
 _DEADLINE = "5m"
@@ -29,67 +26,6 @@ _FILE: dict[str, Any] = {"default": str, "wait": Number, "secret": str, "mode": 
 _FILE |= {"tools": dict, "use": dict}
 _NEEDS_WITNESSES = ("any_claim", "open", "show", "witnesses", "oracles", "deadline")
 _OPENING = ("question", "show", "labels", "witnesses", "oracles", "deadline")
-
-
-class Template:
-    """Text with places for a call's arguments: `{order}`, `{customer.email:digest}` or `{*}`."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self._places = _PLACE.findall(text)
-        self.arguments = {name for name, _ in self._places}
-        self.told = {name for name, is_digest in self._places if not (name == ALL and is_digest)}
-        """What a witness learns of. A digest of all the arguments names none of them."""
-        if {"{", "}"} & set(_PLACE.sub("", text)):
-            raise ValueError("braces hold an argument's name, like {order} or {order:digest}")
-
-    def escape(self, value: str) -> str:
-        return printable(value)
-
-    def fill(self, call: ToolCall, secret: str) -> str:
-        def value(place: re.Match[str]) -> str:
-            found = call.arguments if place[1] == ALL else call.argument(place[1])
-            if found is None or found == "":
-                raise InvalidInput("bad-call", f"The call needs the argument {quoted(place[1])}.")
-            text = as_text(found)
-            return digest(text, secret) if place[2] else self.escape(text)
-
-        return _PLACE.sub(value, self.text)
-
-
-class EventTemplate(Template):
-    """A template for an event's id. Values are percent-encoded, so none can add a slash."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        self.prefix = text.partition("{")[0]
-        self.hides_values = any(name == ALL or is_digest for name, is_digest in self._places)
-        self.parts = [_PLACE.split(part)[::3] for part in text.split("/")]
-        if any(len(fixed) > 2 for fixed in self.parts):
-            raise ValueError(
-                "put a slash between two arguments, or their values could run together"
-            )
-
-    def escape(self, value: str) -> str:
-        from urllib.parse import quote
-
-        return quote(value, safe="@:+")
-
-    def values_in(self, event: str) -> list[str]:
-        """The values that give that id. Empty if none do."""
-        from urllib.parse import unquote
-
-        found = self._pattern.fullmatch(event)
-        return list(map(unquote, found.groups())) if found else []
-
-    @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        return re.compile("([^/]*)".join(map(re.escape, _PLACE.split(self.text)[::3])))
-
-    def overlaps(self, other: "EventTemplate") -> bool:
-        """Whether some arguments could make both give one id."""
-        mine, theirs = self.parts, other.parts
-        return len(mine) == len(theirs) and all(map(_may_be_equal, mine, theirs))
 
 
 class Gated(NamedTuple):
@@ -146,7 +82,7 @@ class Rule(NamedTuple):
     then: bool | Gated
 
     def names(self, tool: str) -> bool:
-        return fnmatchcase(fold(tool), fold(self.tool))
+        return matches(fold(tool), fold(self.tool))
 
     def arguments(self) -> set[str]:
         """The outermost names of the arguments that it reads."""
@@ -212,15 +148,15 @@ class Rules(NamedTuple):
         """None if the call may simply run. The strictest answer on any part of it wins.
 
         A hook's word on where its links lead can only make that answer stricter.
-        Raises `denied-tool`, `several-gates`, or `bad-call`.
+        Raises `denied-tool`, `unclear-line`, `several-gates`, or `bad-call`.
         """
         gates: list[Gated] = []
         views = [call, call._replace(links={})] if call.links else [call]
-        for part, _, then in (answer for each in views for answer in self.answers(each)):
-            if then is False:
-                raise ActionRefused("denied-tool", _denial(call, part))
-            if then is not True and then not in gates:
-                gates.append(then)
+        for answer in (answer for each in views for answer in self.answers(each)):
+            if answer.then is False:
+                raise _denial(call, answer)
+            if answer.then is not True and answer.then not in gates:
+                gates.append(answer.then)
         if len(gates) > 1:
             message = "Its parts may fall under several rules, and each needs its own call."
             raise ActionRefused("several-gates", message)
@@ -307,15 +243,19 @@ def rules_settings() -> Collection[str]:
     return _FILE.keys()
 
 
-def _denial(call: ToolCall, part: CallPart) -> str:
-    if part.command is None:
-        return f"The rules do not allow this call of {quoted(call.tool)}."
-    why = part.command.doubt and f", since {part.command.doubt}"
-    return f"The rules do not allow {quoted(part.command.text, 200)}{why}."
-
-
-def has_wildcards(tool: str) -> bool:
-    return any(each in tool for each in "*?[")
+def _denial(call: ToolCall, answer: PartAnswer) -> ActionRefused:
+    """It is `unclear-line` if the command might run once it is written out."""
+    part, rule, _ = answer
+    if (command := part.command) is None:
+        message = f"The rules do not allow this call of {quoted(call.tool)}."
+        return ActionRefused("denied-tool", message)
+    message, doubt = f"The rules do not allow {quoted(command.text, 200)}", command.doubt
+    written = [*command.words[:1], *(each for each in command.words[1:] if each.known)]
+    if rule and not rule.match.covers(part._replace(command=command._replace(words=written)), call):
+        doubt = "an expansion could make it a command that they deny"
+    if doubt:
+        return ActionRefused("unclear-line", f"{message}, since {doubt}.")
+    return ActionRefused("denied-tool", f"{message}.")
 
 
 def keep_servers_apart(servers: Mapping[str, Rules]) -> None:
@@ -452,15 +392,3 @@ def _keep_events_apart(first: tuple[str, Gated], second: tuple[str, Gated]) -> N
 
 def _listed(given: Any) -> list[Any]:
     return given if isinstance(given, list) else [given]
-
-
-def _may_be_equal(one: list[str], other: list[str]) -> bool:
-    """Compares two parts of ids. Each is a fixed text, or the texts before and after a value."""
-    if len(one) > len(other):
-        one, other = other, one
-    if len(other) == 1:
-        return one == other
-    starts, ends = one[0].startswith(other[0]), one[-1].endswith(other[-1])
-    if len(one) == 1:
-        return starts and ends
-    return (starts or other[0].startswith(one[0])) and (ends or other[-1].endswith(one[-1]))

@@ -6,7 +6,8 @@ from typing import Any
 from cowitness.common.text import quoted
 from cowitness.consensus.format.spellings import loosely
 from cowitness.gateway.calls import ToolCall, as_text, digest
-from cowitness.gateway.rules import SPELLING_LABEL, EventTemplate
+from cowitness.gateway.rules import SPELLING_LABEL
+from cowitness.gateway.templates import EventTemplate
 from cowitness.ledger import ActionRefused, EventFilter, Ledger, Status
 
 

@@ -11,14 +11,16 @@ from cowitness.gateway.facts.probe import Probe, no_facts, text_digest
 from cowitness.gateway.facts.reading import FOLDER, UNKNOWN, WantedFacts
 from cowitness.gateway.matching import parts, paths
 from cowitness.gateway.matching.commands import ShellCommand
-from cowitness.gateway.matching.effects import folder_options, only_reads
+from cowitness.gateway.matching.effects import changes_state, folder_options, only_reads
 from cowitness.gateway.matching.parts import CallPart
+from cowitness.gateway.matching.touches import touches_of
 from cowitness.gateway.rules import Gated
 
 _FACT_CHARACTERS = 1000
-_PASSED = r"KUBECONFIG|TF_WORKSPACE|TF_DATA_DIR|AWS_PROFILE|AWS_(DEFAULT_)?REGION"
+_PASSED = r"TF_WORKSPACE|TF_DATA_DIR|AWS_PROFILE|AWS_(DEFAULT_)?REGION"
 """Variables that choose a target and run no code, so the line may set them for its facts too."""
 _INPUT = r"^(-\w|.*[=,])?(-|/dev/stdin|/dev/fd/0)$(?<!^--)"
+_SOURCES = {".git", ".gitconfig", ".kube", ".terraform"}
 _MISLEADING = r"PATH|HOME|(GIT_|KUBE|LD_|DYLD_|XDG_|TF_CLI_).*"
 
 
@@ -46,19 +48,31 @@ def _caveat_alone(call: ToolCall) -> dict[str, str]:
 
 
 def _facts(wanted: WantedFacts, call: ToolCall) -> dict[str, str]:
-    from cowitness.gateway.facts.programs import FACTS_OF
+    from cowitness.gateway.facts.programs import FACTS_OF, own_fact
 
-    line = parts.line_of(call) if parts.is_shell(call) else None
-    command, moves = _gated_command(wanted, call, line) if line else (ShellCommand(""), [])
-    if any(re.search(_INPUT, each.text) for each in command.words) and not _holds_input(line or ""):
+    line = (parts.line_of(call) if parts.is_shell(call) else None) or ""
+    moves, commands = _split_moves(line)
+    command = _gated_command(wanted, call, commands)
+    others = list(_before_or_beside(command, commands))
+    for each in filter(changes_state, others):
+        raise _changed_by(each)
+    if any(re.search(_INPUT, each.text) for each in command.words) and not _holds_input(line):
         raise no_facts("it reads input that is neither a file that it names nor a here-document")
-    folder = _folder(call, moves, folder_options(command))
-    variables, withheld = _variables(command, call)
-    probe = Probe(folder, variables)
-    found = {FOLDER: folder} | (FACTS_OF[wanted.program](command, probe) if wanted.program else {})
-    found |= {name: probe.output(*words) for name, words in wanted.commands.items()}
+    start = _after_moves(call, moves)
+    variables, withheld = _variables(command, call, wanted)
+    probe = Probe(_folder(start, folder_options(command)), variables)
+    found = {FOLDER: probe.folder}
+    found |= FACTS_OF[wanted.program](command, probe) if wanted.program else {}
+    found |= {name: own_fact(words, probe) for name, words in wanted.commands.items()}
     found |= {name: probe.digest(path) for name, path in wanted.files.items()}
+    others = [each for each in others if not each.is_guess]
+    for each in (each for each in others if _changes_a_source(each, start, probe)):
+        raise _changed_by(each)
+
     unknown = [found.pop(UNKNOWN)] if UNKNOWN in found else []
+    if unseen := [quoted(each.text) for each in others if not _is_harmless(each)]:
+        listed = ", ".join(unseen)
+        unknown.append(f"The facts are from before the line runs, and {listed} may change them.")
     is_anchored = any(each.startswith(("/", "~")) for each in [*moves, *folder_options(command)])
     if call.caveat and line and not is_anchored:
         unknown.append(f"{call.caveat}, so it may run in another folder than this one.")
@@ -67,35 +81,51 @@ def _facts(wanted: WantedFacts, call: ToolCall) -> dict[str, str]:
     return found | ({UNKNOWN: " ".join(unknown)} if unknown else {})
 
 
-def _gated_command(
-    wanted: WantedFacts, call: ToolCall, line: str
-) -> tuple[ShellCommand, list[str]]:
-    """The command that the facts are about, and the folder of each `cd` before it.
-
-    Whatever may run before it or beside it must be unable to change them.
-    """
-    found = parts.commands_of(line)
-    for each in (each for each in found if each.doubt):
+def _split_moves(line: str) -> tuple[list[str], list[ShellCommand]]:
+    """The folder of each `cd` that begins the line, and its other commands."""
+    commands, moves = parts.commands_of(line), []
+    for each in (each for each in commands if each.doubt):
         raise no_facts(f"the line is unclear, since {each.doubt}")
-    commands = [each for each in found if not each.is_guess or _clears_variables(each)]
-    moves = []
-    while len(commands) > 1 and _is_plain_move(commands[0]):
-        moves.append(commands.pop(0).words[1].text)
-    only_commands = wanted.match._replace(
-        patterns={name: e for name, e in wanted.match.patterns.items() if name == parts.COMMAND}
-    )
-    gated = [e for e in commands if e.words and only_commands.covers(CallPart({}, e), call)]
-    own = (gated or commands)[0]
+    while len(commands) > 1 and (commands[0].is_guess or _is_plain_move(commands[0])):
+        if not (first := commands.pop(0)).is_guess:
+            moves.append(first.words[1].text)
+    return moves, commands
+
+
+def _gated_command(
+    wanted: WantedFacts, call: ToolCall, commands: list[ShellCommand]
+) -> ShellCommand:
+    """The one command that the facts are about. It must be written out, and run in this shell."""
+    patterns = {name: e for name, e in wanted.match.patterns.items() if name == parts.COMMAND}
+    match = wanted.match._replace(patterns=patterns)
+    covered = [each for each in commands if each.words and match.covers(CallPart({}, each), call)]
+    gated = [each for each in covered if not each.is_guess]
+    if match.reads_command and len(gated) > 1:
+        raise no_facts("the line has several commands that each need their own facts")
+    own = (gated or covered or commands)[0]
+    for each in (each for each in covered if match.runs and each.is_guess):
+        raise no_facts(f"{quoted(each.text, 200)} may run the command elsewhere")
     if own.timing == "nested" or not all(word.known for word in (*own.words, *own.settings)):
         raise no_facts(f"{quoted(own.text, 200)} has an expansion, or is inside another command")
-    if wanted.match.reads_command and len(gated) > 1:
-        raise no_facts("the line has several commands that each need their own facts")
-    for each in _before_or_beside(own, commands):
-        if each.settings or not only_reads(each) or "/" in each.words[0].text:
-            raise no_facts(f"{quoted(each.text, 200)} may change it before the command runs")
-    if not gated and only_commands.runs:
-        raise no_facts(f"{quoted(own.text, 200)} may run the command elsewhere")
-    return own, moves
+    return own
+
+
+def _is_harmless(command: ShellCommand) -> bool:
+    """Whether it is surely a program that only reads, and not a script of the same name."""
+    return only_reads(command) and not command.settings and "/" not in command.words[0].text
+
+
+def _changes_a_source(command: ShellCommand, call: ToolCall, probe: Probe) -> bool:
+    """Whether it may change a file from which a fact came."""
+    return any(
+        not _SOURCES.isdisjoint(each.path.split(os.sep)) or any(map(each.reaches, probe.sources))
+        for each in touches_of([command], command.text, call)
+        if each.changes
+    )
+
+
+def _changed_by(command: ShellCommand) -> ActionRefused:
+    return no_facts(f"{quoted(command.text, 200)} may change it before the command runs")
 
 
 def _is_plain_move(command: ShellCommand) -> bool:
@@ -115,10 +145,6 @@ def _holds_input(line: str) -> bool:
     return start.count("<") == 2 * start.count("<<") == 2 and len(others) == 1 and bool(is_literal)
 
 
-def _clears_variables(command: ShellCommand) -> bool:
-    return command.program == "env" and any(e.text.startswith("-") for e in command.words[1:2])
-
-
 def _before_or_beside(own: ShellCommand, commands: list[ShellCommand]) -> Iterator[ShellCommand]:
     """The other commands that may start before it has ended, and the files that they write."""
     at, is_later = commands.index(own), True
@@ -130,23 +156,31 @@ def _before_or_beside(own: ShellCommand, commands: list[ShellCommand]) -> Iterat
             yield each
 
 
-def _folder(call: ToolCall, moves: list[str], options: list[str]) -> str:
-    """To `cd`, `..` undoes the last step. To a program, it leads out of a link's target."""
-    folder = paths.starting_folder(call)
+def _after_moves(call: ToolCall, moves: list[str]) -> ToolCall:
+    """A call in the folder to which they lead. To `cd`, `..` undoes the last step."""
+    call = call._replace(arguments={}, directory=paths.starting_folder(call))
     for step in moves:
-        folder = os.path.normpath(paths.joined(step, call._replace(directory=folder)))
+        call = call._replace(directory=os.path.normpath(paths.joined(step, call)))
+    return call
+
+
+def _folder(call: ToolCall, options: list[str]) -> str:
+    """Where a program's own options lead. To a program, `..` leads out of a link's target."""
     for step in options:
-        folder = paths.joined(step, call._replace(directory=folder))
-    if not os.path.isabs(folder):
+        call = call._replace(directory=paths.joined(step, call))
+    if not os.path.isabs(folder := call.directory or ""):
         raise no_facts("the host names no folder, so begin the line with cd and a whole path")
     return os.path.realpath(folder)
 
 
-def _variables(command: ShellCommand, call: ToolCall) -> tuple[dict[str, str], list[str]]:
+def _variables(
+    command: ShellCommand, call: ToolCall, wanted: WantedFacts
+) -> tuple[dict[str, str], list[str]]:
     """The line's variables that the facts are gathered with, and the names of the others."""
     passed, withheld = {}, []
     for name, _, value in (each.text.partition("=") for each in command.settings):
-        if re.fullmatch(_PASSED, name):
+        # A kubeconfig can name a program, which a rule's own command might run.
+        if re.fullmatch(_PASSED, name) or (name == "KUBECONFIG" and not wanted.commands):
             passed[name] = paths.joined(value, call._replace(directory=None))
         elif re.fullmatch(_MISLEADING, name):
             raise no_facts(f"the line sets {name}")

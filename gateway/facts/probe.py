@@ -13,11 +13,12 @@ SECONDS = 5.0
 OUTPUT_BYTES = 16 * 2**20
 FILE_BYTES = 256 * 2**20
 
-# The agent can write a repository's settings, and these would have git run its programs.
-_GIT = {
+# The agent can write settings with which git or kubectl would run its programs.
+_SAFE_SETTINGS = {
     "GIT_CONFIG_PARAMETERS": "'core.fsmonitor=false' 'core.hooksPath=/dev/null'",
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_OPTIONAL_LOCKS": "0",
+    "KUBERC": "off",
 }
 
 
@@ -26,17 +27,20 @@ def no_facts(cause: str) -> ActionRefused:
 
 
 class Probe:
-    """Looks at one `folder`. Its methods raise `no-facts`."""
+    """Looks at one `folder`. Its methods raise `no-facts`. `sources` are the paths it has read."""
 
     def __init__(self, folder: str, variables: Mapping[str, str]) -> None:
         if not os.path.isdir(folder):
             raise no_facts(f"there is no folder {quoted(folder, 200)}")
         self.folder, self._end = folder, time.monotonic() + SECONDS
         inherited = {n: v for n, v in os.environ.items() if not re.match("COWITNESS_|SSH_AUTH_", n)}
-        search = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
-        self.environment = inherited | _GIT | {"PATH": search, "PWD": folder} | dict(variables)
+        whole = (os.path.realpath(each) for each in os.get_exec_path() if os.path.isabs(each))
+        search = (each for each in whole if not f"{each}{os.sep}".startswith(folder + os.sep))
+        own = {"PATH": os.pathsep.join(search) or os.defpath, "PWD": folder}
+        self.environment = inherited | _SAFE_SETTINGS | own | dict(variables)
+        self.sources: list[str] = []
 
-    def output(self, *words: str, may_fail: bool = False) -> str:
+    def output(self, *words: str, may_fail: bool = False, **variables: str) -> str:
         """What a command prints. With `may_fail`, one that fails has printed nothing."""
         import shlex
         import subprocess
@@ -47,7 +51,7 @@ class Probe:
             process = subprocess.Popen(
                 words,
                 cwd=self.folder,
-                env=self.environment,
+                env=self.environment | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -75,7 +79,17 @@ class Probe:
         return "" if process.returncode else printed[0].decode(errors="backslashreplace").strip()
 
     def path(self, name: str) -> str:
-        return os.path.join(self.folder, os.path.expanduser(name))
+        """The whole path of a file or folder that a fact depends on."""
+        path = os.path.join(self.folder, os.path.expanduser(name))
+        self.sources.append(os.path.realpath(path))
+        return path
+
+    def text(self, name: str) -> str:
+        """The start of a file. Empty if there is none."""
+        if not os.path.isfile(path := self.path(name)):
+            return ""
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read(OUTPUT_BYTES)
 
     def digest(self, name: str) -> str:
         """The SHA-256 of a file, or of the names and digests of all the files in a folder."""

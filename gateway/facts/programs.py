@@ -1,6 +1,5 @@
 """The facts that matter before a command of git, kubectl or terraform. None needs the network."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -13,11 +12,25 @@ from cowitness.gateway.matching.effects import has_option, operands
 
 _PUSH_VALUES = "-o --push-option --repo --receive-pack --exec --recurse-submodules"
 _PUSH_SETTINGS = r"^(push\..*|url\..*\.pushinsteadof|remote\..*\.(push|mirror|receivepack|vcs))$"
+_GIT_PROGRAMS = r"^(filter|diff|gpg|credential)\..*(clean|process|textconv|command|external|program"
+_GIT_PROGRAMS += r"|helper)$|^core\.(sshcommand|gitproxy|askpass)$|^remote\..*\.(uploadpack|vcs)$"
+"""The settings in which a repository can name a program for git to run."""
 _KUBECTL_TARGET = ("--kubeconfig", "--context", "--cluster", "--user", "--namespace", "--server")
 _KUBECTL_FILES = ("--from-file", "--from-env-file", "--patch-file", "--cert", "--key")
+_CURRENT = ("current", "context")
 _STDIN = ["-", "/dev/stdin"]
 _TERRAFORM_VALUES = "-var -var-file -target -replace -state -state-out -backup -parallelism"
 _TERRAFORM_FILES = r".*\.(tf|tofu|tfvars)(\.json)?|\.terraform\.lock\.hcl"
+
+
+def own_fact(words: list[str], probe: Probe) -> str:
+    """The output of a rule's own command, unless it is git in a repository that names a program."""
+    if os.path.basename(words[0]) == "git" and words[1:2] != ["rev-parse"]:
+        asked = ("config", "--show-scope", "--name-only", "--get-regexp", _GIT_PROGRAMS)
+        named = probe.output(words[0], *asked, may_fail=True)
+        for setting in re.findall(r"(?m)^(?:local|worktree)\t(.*)", named):
+            raise no_facts(f"git might run the repository's {quoted(setting)}")
+    return probe.output(*words)
 
 
 def _git(command: ShellCommand, probe: Probe) -> dict[str, str]:
@@ -87,18 +100,17 @@ def _kubectl(command: ShellCommand, probe: Probe) -> dict[str, str]:
         raise no_facts("-f or -k is joined to another option")
     short = {"--namespace": "-n", "--server": "-s"}
     chosen = {name: command.values_of(name, short.get(name, name))[-1:] for name in _KUBECTL_TARGET}
-    flags = [f"{name}={value}" for name in _KUBECTL_TARGET[:2] for value in chosen[name]]
-    config = json.loads(probe.output("kubectl", "config", "view", "--output=json", *flags))
+    config = _kubeconfig(chosen["--kubeconfig"], probe)
 
     def entry(kind: str, name: str) -> dict[str, str]:
-        for each in (each for each in config.get(f"{kind}s") or () if each["name"] == name):
-            return dict(each[kind])
-        raise no_facts(f"kubectl has no {kind} {quoted(name)}")
+        if (kind, name) not in config:
+            raise no_facts(f"kubectl has no {kind} {quoted(name)}")
+        return config[kind, name]
 
     def target(name: str, otherwise: dict[str, str], usual: str = "") -> str:
-        return "".join(chosen[f"--{name}"]) or otherwise.get(name, usual)
+        return "".join(chosen[f"--{name}"]) or otherwise.get(name) or usual
 
-    name = target("context", {}, config.get("current-context", ""))
+    name = target("context", config.get(_CURRENT, {}))
     context = entry("context", name)
     facts = {
         "context": name,
@@ -106,18 +118,46 @@ def _kubectl(command: ShellCommand, probe: Probe) -> dict[str, str]:
         "user": target("user", context),
         "namespace": target("namespace", context, "default"),
     }
-    files = [
-        each for value in command.values_of("-f", "--filename") for each in value.split(",")
-    ] + [value.rpartition("=")[2] for value in command.values_of(*_KUBECTL_FILES)]
-    files += [each for each in operands(command)[1:2] if "cp" in operands(command)[:1]]
+    return facts | _manifests(command, probe)
+
+
+def _kubeconfig(named: list[str], probe: Probe) -> dict[tuple[str, str], dict[str, str]]:
+    """Each context and cluster by its kind and name, from the first file that has it.
+
+    kubectl is not asked: Google Cloud's runs a user's `exec` plugin even for `config view`.
+    """
+    import yaml
+
+    listed = probe.environment.get("KUBECONFIG") or "~/.kube/config"
+    found: dict[tuple[str, str], dict[str, str]] = {}
+    for file in filter(None, named or listed.split(os.pathsep)):
+        try:
+            config = yaml.safe_load(probe.text(file)) or {}
+            if current := config.get("current-context"):
+                found.setdefault(_CURRENT, _texts({"context": current}))
+            for kind in ("context", "cluster"):
+                for each in config.get(f"{kind}s") or ():
+                    found.setdefault((kind, each["name"]), _texts(each[kind]))
+        except (yaml.YAMLError, AttributeError, LookupError, TypeError, ValueError):
+            # The error's own text may quote a credential.
+            raise no_facts(f"{quoted(file, 200)} is no kubeconfig") from None
+    return found
+
+
+def _texts(table: dict[str, object]) -> dict[str, str]:
+    return {name: value for name, value in table.items() if isinstance(value, str)}
+
+
+def _manifests(command: ShellCommand, probe: Probe) -> dict[str, str]:
+    files = [each for value in command.values_of("-f", "--filename") for each in value.split(",")]
+    files += [value.rpartition("=")[2] for value in command.values_of(*_KUBECTL_FILES)]
+    files += operands(command)[1:2] if command.subcommand == "cp" else []
     elsewhere = [each for each in files if ":" in each]
     digests = [f"{each} {probe.digest(each)}" for each in files if each not in elsewhere + _STDIN]
     for folder in command.values_of("-k", "--kustomize"):
-        digests.append(
-            f"{folder} {text_digest(probe.output('kubectl', 'kustomize', '--', folder))}"
-        )
-    if digests:
-        facts["manifests"] = "\n".join(digests)
+        built = probe.output("kubectl", "kustomize", probe.path(folder), KUBECONFIG=os.devnull)
+        digests.append(f"{folder} {text_digest(built)}")
+    facts = {"manifests": "\n".join(digests)} if digests else {}
     if elsewhere:
         facts[UNKNOWN] = f"What {', '.join(elsewhere)} holds is not known."
     return facts
@@ -126,11 +166,8 @@ def _kubectl(command: ShellCommand, probe: Probe) -> dict[str, str]:
 def _terraform(command: ShellCommand, probe: Probe) -> dict[str, str]:
     """The workspace, and a digest of the saved plan or else of the folder's own configuration."""
     data = probe.environment.get("TF_DATA_DIR") or ".terraform"
-    facts = {"workspace": "default"}
-    if os.path.isfile(chosen := probe.path(f"{data}/environment")):
-        with open(chosen, errors="replace") as file:
-            facts["workspace"] = file.read(1000).strip() or "default"
-    facts["workspace"] = probe.environment.get("TF_WORKSPACE") or facts["workspace"]
+    chosen = probe.environment.get("TF_WORKSPACE") or probe.text(f"{data}/environment").strip()
+    facts = {"workspace": chosen or "default"}
     if os.path.isfile(probe.path(backend := f"{data}/terraform.tfstate")):
         facts["backend"] = probe.digest(backend)
     match operands(command, f"{_TERRAFORM_VALUES} -lock-timeout"):
@@ -138,9 +175,7 @@ def _terraform(command: ShellCommand, probe: Probe) -> dict[str, str]:
             return facts | {"plan": probe.digest(plan)}
         case ["state", "push", state]:
             return facts | {"state": probe.digest(state)}
-    files = sorted(
-        each for each in os.listdir(probe.folder) if re.fullmatch(_TERRAFORM_FILES, each)
-    )
+    files = sorted(e for e in os.listdir(probe.folder) if re.fullmatch(_TERRAFORM_FILES, e))
     files += command.values_of("-var-file", "--var-file")
     return facts | {
         "configuration": text_digest(repr([(each, probe.digest(each)) for each in files])),

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from cowitness.common.quick_typing import Any, NamedTuple
 from cowitness.common.text import fold, quoted
 from cowitness.gateway.matching.parts import SHELLS, Match
+from cowitness.gateway.matching.reading import plain_words
 
 RULE_SETS = ("git", "kubectl", "terraform")
 FOLDER, UNKNOWN = "folder", "unknown"
@@ -81,10 +82,8 @@ def with_rule_sets(tools: dict[str, Any], use: dict[str, Any]) -> dict[str, Any]
 
 
 def _command(name: str, source: object) -> list[str]:
-    if isinstance(source, str):
-        if re.search(r"""[*?$`'"\\;&|<>()]|^\s*\w+=""", source):
-            raise ValueError(f"facts.{name} is run without a shell, so give its words as a list")
-        source = source.split()
+    if isinstance(source, str) and not (source := plain_words(source)):
+        raise ValueError(f"facts.{name} is run without a shell, so give its words as a list")
     if not (isinstance(source, list) and source and all(isinstance(e, str) for e in source)):
         raise ValueError(f'facts.{name} takes a command, or {{ digest = "FILE" }}')
     if "/" in source[0] and not source[0].startswith("/"):

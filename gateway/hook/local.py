@@ -42,7 +42,8 @@ class LocalGate:
         beside = ".cowitness" if "://" in ledger else os.path.abspath(ledger)
         keys = self._keys or os.environ.get("COWITNESS_KEYS") or f"{beside}-keys"
         secrets = [os.path.expanduser(keys), folder.path_of()]
-        guard(call, [self._rules_file, ledger], secrets, by=self._by)
+        signers = (each.strip() for each in self._signers if each.lstrip().startswith("/"))
+        guard(call, [self._rules_file, ledger, *signers], secrets, by=self._by)
 
     def gate_for(self, call: ToolCall) -> Gated | None:
         """By a copy of the file as JSON, since importing `tomllib` takes longer than judging."""

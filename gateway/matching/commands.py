@@ -6,11 +6,12 @@ A rule that gates or denies it applies whenever it may be.
 
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import takewhile
 
 from cowitness.common.quick_typing import Literal, NamedTuple
 from cowitness.common.text import fold
+from cowitness.gateway.matching.paths import matches
 
 _GLOBAL_OPTIONS = {
     "git": "-C= -P --no-pager --no-optional-locks --literal-pathspecs",
@@ -22,9 +23,20 @@ _GLOBAL_OPTIONS = {
 }
 """Options before a subcommand that say only where or how quietly it runs. `=` takes a value."""
 
+_OTHER_OPTIONS = {"git": "-c= --git-dir= --work-tree=", "kubectl": "--kubeconfig="}
+"""Those that can change what it does."""
+_TERRAFORM = "apply destroy fmt import init plan refresh show test validate workspace"
+_SUBCOMMANDS = {
+    "git": """add blame branch checkout clean commit diff fetch grep help log merge mv pull push
+        reset restore rm show stash switch tag""",
+    "terraform": _TERRAFORM,
+    "tofu": _TERRAFORM,
+}
+"""Subcommands that never run one another, so that `git commit -m push` is no `git push`."""
+
 Timing = Literal["in turn", "beside", "nested"]
 """When a command runs: after those before it and in the line's own shell; in a pipe or after `||`;
-or at a time that is not worked out, as in a loop, a substitution or the background."""
+or in a way that is not worked out, as in a loop, a substitution, the background or `sudo`."""
 
 
 class ShellWord(NamedTuple):
@@ -59,50 +71,59 @@ class ShellCommand(NamedTuple):
 
     @property
     def program(self) -> str:
-        name = self.words[0].text.rpartition("/")[2] if self.words else ""
-        return fold(name).removesuffix(".exe")
+        return _program_named(self.words[0].text) if self.words else ""
+
+    @property
+    def subcommand(self) -> str:
+        """Its first argument after the options that are known. Empty if there is no such word."""
+        options = " ".join(e.get(self.program, "") for e in (_GLOBAL_OPTIONS, _OTHER_OPTIONS))
+        text, known = next(iter(after_options(self.words[1:], options)), ShellWord(""))
+        return text if known and _is_subcommand(text) else ""
 
     def surely_runs(self, named: Sequence[str]) -> bool:
         """Whether it begins with those words. `git -C status push` is no `git status`."""
-        is_plain = not (self.doubt or self.settings or self.is_guess)
-        return is_plain and self.essence()[: len(named)] == list(map(ShellWord, named))
+        if self.doubt or self.settings or self.is_guess or (named[0], True) not in self.words[:1]:
+            return False
+        return self.essence()[: len(named)] == list(map(ShellWord, named))
 
     def surely_matches(self, pattern: str) -> bool:
-        if self.doubt or self.is_guess:
+        if self.doubt or self.is_guess or not all(each.known for each in self.words[:1]):
             return False
         if self.settings:  # the pattern must spell them out
             start = "".join(f"{each.text} " for each in self.settings)
-            return pattern.startswith(start) and fnmatchcase(start + _quoted(self.words), pattern)
+            return pattern.startswith(start) and matches(start + _quoted(self.words), pattern)
         if not self.words or ("/" in self.words[0].text and "/" not in pattern.partition(" ")[0]):
             return False  # `ls*` does not mean ls/../script
-        return any(fnmatchcase(each, pattern) for each in (self.text, _quoted(self.words)))
+        return any(matches(each, pattern) for each in (self.text, _quoted(self.words)))
 
     def may_run(self, named: Sequence[str]) -> bool:
         """Whether it may be that program, with those words among its arguments."""
         if self.doubt or not self.words:
             return bool(self.doubt)
-        program, *wanted = ShellCommand("", [ShellWord(named[0])]).program, *named[1:]
-        arguments = list(self.words[1:])
+        if not self.program.startswith(program := _program_named(named[0])):
+            return False
+        wanted, arguments = named[1:], list(self.words[1:])
         if wanted and self.program == f"{program}-{wanted[0]}":  # such as git-push
             arguments.append(ShellWord(wanted[0]))
         elif self.program != program:
+            return False
+        own, apart = self.subcommand, _SUBCOMMANDS.get(program, "").split()
+        if wanted and own != wanted[0] and own in apart and wanted[0] in apart:
             return False
         given = [each.text for each in arguments if each.known]
         lacking = [each for each in wanted if not _is_among(each, given)]
         if not lacking or len(given) == len(arguments):
             return not lacking
         # An expansion can supply the rest, unless another subcommand already stands in its place.
-        first = next(iter(self.essence()[1:]), ShellWord("", known=False))
-        is_other = first.known and _is_subcommand(first.text) and _is_subcommand(wanted[0])
-        return not (is_other and lacking[0] == wanted[0])
+        return not (own and _is_subcommand(wanted[0]) and lacking[0] == wanted[0])
 
     def may_match(self, pattern: str) -> bool:
         if self.doubt or not self.words:
-            return bool(self.doubt) or fnmatchcase(fold(self.text), fold(pattern))
+            return bool(self.doubt) or matches(fold(self.text), fold(pattern))
         pattern, essence = fold(pattern), [ShellWord(self.program), *self.essence()[1:]]
         forms = [self.words, [ShellWord(self.program), *self.words[1:]], essence]
         texts = [self.text, *(" ".join(word.text for word in each) for each in forms)]
-        if any(fnmatchcase(fold(each), pattern) for each in texts):
+        if any(matches(fold(each), pattern) for each in texts):
             return True
         known = list(takewhile(lambda word: word.known, essence))
         start = fold("".join(f"{word.text} " for word in known))
@@ -129,19 +150,24 @@ def after_options(words: Sequence[ShellWord], options: str) -> Sequence[ShellWor
     """What follows those options. An option whose name ends in `=` takes a value."""
     listed, at = options.split(), 0
     while at < len(words) and words[at].known and (word := words[at].text).startswith("-"):
+        joined = word.partition("=")[0] if word.startswith("--") or "=" in word else word[:2]
         if word in listed and not word.endswith("="):
             at += 1
         elif f"{word}=" in listed:
             if not all(each.is_single for each in words[at + 1 : at + 2]):
                 break
             at += 2
-        elif (
-            f"{word.partition('=')[0] if word[1:2] == '-' or '=' in word else word[:2]}=" in listed
-        ):
+        elif f"{joined}=" in listed:  # with its value, as in -nshop or --namespace=shop
             at += 1
         else:
             break
     return words[at:]
+
+
+@lru_cache(maxsize=256)  # each `runs` of each rule asks
+def _program_named(word: str) -> str:
+    """Without its folder, as in "$VENV/bin/python", where the quote is still in the word."""
+    return fold(word.rpartition("/")[2]).removesuffix('"').removesuffix(".exe")
 
 
 def _is_subcommand(word: str) -> bool:
@@ -165,5 +191,5 @@ def _is_among(wanted: str, given: Sequence[str]) -> bool:
 def _quoted(words: Sequence[ShellWord]) -> str:
     """Words as one text, in which a word with a space cannot pass for two."""
     return " ".join(
-        repr(e.text) if e.known and re.search(r"\s|^$", e.text) else e.text for e in words
+        repr(text) if known and text.split() != [text] else text for text, known in words
     )

@@ -1,6 +1,5 @@
 """What well-known programs do with the files and folders that they are given."""
 
-import re
 from itertools import takewhile
 
 from cowitness.gateway.matching.commands import ShellCommand
@@ -12,6 +11,18 @@ _READERS = """ag bat cat cksum cmp column cut diff egrep fgrep file grep head he
     md5sum more nl od rg sha1sum sha256sum shasum strings tac tail tr wc"""
 _GIT_READERS = "blame cat-file check-ignore diff grep log ls-files ls-tree rev-parse show status"
 _EDITS_IN_PLACE = {"sed": "-i", "yq": "-i", "sort": "-o", "base64": "-o", "tree": "-o"}
+_GIT_LISTERS = ("branch", "remote", "tag")
+_STATE_CHANGERS = {
+    "git": """am apply branch checkout cherry-pick clean commit config filter-branch filter-repo
+        merge pull rebase remote reset restore revert stash switch symbolic-ref tag update-ref""",
+    "kubectl": "config",
+    "terraform": "init plan workspace",
+    "tofu": "init plan workspace",
+    "npm": "version",
+    "pnpm": "version",
+    "yarn": "version",
+}
+_SHELL_CHANGERS = "cd declare export kubectx kubens popd pushd readonly typeset unset"
 _FOLDER_OPTIONS = {"git": "-C", "terraform": "-chdir", "tofu": "-chdir", "make": "-C"}
 
 
@@ -21,10 +32,21 @@ def only_reads(command: ShellCommand) -> bool:
     if has_option(command, "--output", "--in-place", "--inplace", whole=True):
         return False
     if program == "git":
-        return "".join(operands(command)[:1]) in _GIT_READERS.split()
+        given = operands(command) or [""]
+        options = {each.text for each in command.essence()[2:]}
+        is_listing = given[0] in _GIT_LISTERS and options <= {"-a", "-r", "-v", "--show-current"}
+        return is_listing or given[0] in _GIT_READERS.split()
     if program in _EDITS_IN_PLACE:
         return not has_option(command, _EDITS_IN_PLACE[program])
     return program in LISTERS.split() or program in _READERS.split()
+
+
+def changes_state(command: ShellCommand) -> bool:
+    """Whether it is known to change a commit, a plan, a context, or the shell's own settings."""
+    if command.program in _SHELL_CHANGERS.split() or (command.settings and not command.words):
+        return True
+    changers = _STATE_CHANGERS.get(command.program, "").split()
+    return command.subcommand in changers and not only_reads(command)
 
 
 def has_option(command: ShellCommand, *names: str, whole: bool = False) -> bool:
@@ -34,7 +56,7 @@ def has_option(command: ShellCommand, *names: str, whole: bool = False) -> bool:
             given = word.partition("=")[0]
             if any(name == given or (not whole and name.startswith(given)) for name in names):
                 return True
-        elif any(f"-{each}" in names for each in "".join(re.findall(r"^-([A-Za-z]+)", word))):
+        elif word[:1] == "-" and any(f"-{e}" in names for e in takewhile(str.isalpha, word[1:])):
             return True
     return False
 

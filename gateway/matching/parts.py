@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from fnmatch import fnmatchcase
 from functools import reduce
 from itertools import product
 from numbers import Number
@@ -88,7 +87,7 @@ class Match(NamedTuple):
         if paths.is_path(name, value, pattern):
             return (paths.surely_is if self.exact else paths.may_be)(value, pattern, call)
         form = str if self.exact else fold
-        return fnmatchcase(form(value), form(pattern))
+        return paths.matches(form(value), form(pattern))
 
 
 def family_of(call: ToolCall) -> tuple[str, ...]:

@@ -3,13 +3,33 @@
 import os.path
 import posixpath
 import re
-from fnmatch import fnmatchcase
 
 from cowitness.common.text import fold
 from cowitness.gateway.calls import ToolCall
 
 _NAMES = ("path", "file", "filename", "filepath", "dir", "directory", "folder", "cwd")
 _FOLDER_ARGUMENTS = ("dir_path", "directory", "workdir", "working_directory", "cwd")
+
+
+def has_wildcards(pattern: str) -> bool:
+    return "*" in pattern or "?" in pattern or "[" in pattern
+
+
+def matches(text: str, pattern: str) -> bool:
+    """As `fnmatchcase`, which would compile even a plain name or prefix at every call's start."""
+    start = fixed_start(pattern)
+    if start == pattern:
+        return text == pattern
+    if pattern == f"{start}*" or not text.startswith(start):
+        return text.startswith(start)
+    from fnmatch import fnmatchcase
+
+    return fnmatchcase(text, pattern)
+
+
+def fixed_start(pattern: str) -> str:
+    """What comes before its first wildcard."""
+    return pattern.partition("*")[0].partition("?")[0].partition("[")[0]
 
 
 def starting_folder(call: ToolCall) -> str:
@@ -20,7 +40,8 @@ def starting_folder(call: ToolCall) -> str:
 
 def is_path(name: str, value: str, pattern: str) -> bool:
     """Going by the argument's name, such as `file_path`, or else by the look of both texts."""
-    last = re.split(r"[-_.]|(?<=[a-z])(?=[A-Z])", name)[-1].lower().removesuffix("s")
+    name = name if name.islower() else re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    last = name.replace("-", "_").replace(".", "_").rpartition("_")[2].removesuffix("s")
     looks_it = value.startswith(("/", "~/", "./", "../")) or "/../" in f"{value}/"
     return "://" not in pattern and (last in _NAMES or (looks_it and "/" in pattern))
 
@@ -59,7 +80,7 @@ def surely_is(path: str, pattern: str, call: ToolCall) -> bool:
 def _fits(path: str, pattern: str) -> bool:
     """Brackets are a wildcard or themselves, as in `app/[id]`. `**/` may stand for no folder."""
     forms = {pattern, pattern.replace("/**/", "/")}
-    return any(fnmatchcase(path, e) or fnmatchcase(path, e.replace("[", "[[]")) for e in forms)
+    return any(matches(path, e) or matches(path, e.replace("[", "[[]")) for e in forms)
 
 
 def _literal(path: str) -> str:
@@ -84,6 +105,7 @@ def _resolved(path: str, call: ToolCall) -> str:
 
 def joined(path: str, call: ToolCall) -> str:
     """The path from the call's folder, or from its home if it begins with `~`."""
-    if home := call.home:
-        path = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: home, path)
+    first, slash, rest = path.partition("/")
+    if call.home and first in ("~", "$HOME", "${HOME}"):
+        path = call.home + slash + rest
     return posixpath.join(call.directory or "", path)

@@ -4,97 +4,47 @@ Wherever the parser and Bash might read a line differently, the result has a com
 """
 
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 from itertools import pairwise
 
-from cowitness.common.quick_typing import TYPE_CHECKING
-from cowitness.gateway.matching.commands import ShellCommand, ShellWord, Timing
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
 
-if TYPE_CHECKING:
-    from tree_sitter import Node
+from cowitness.common.errors import InvalidInput
+from cowitness.gateway.matching.commands import ShellCommand, Timing
+from cowitness.gateway.matching.words import RESERVED, STREAMS, command_of, word_of
 
-_PLAIN_WORD = r"""(?:[-A-Za-z0-9_./:@%+,=*?~^]++|'[^']*+'|"[^"$`\\]*+")++"""
-_PLAIN_PIECE = rf"2>&1(?![^\s;|&])|[0-9]*+>>?+|{_PLAIN_WORD}|&&|\|\|?|;|[ \t]++"
-_QUOTING = r"""(?s)'[^']*'|"(?:[^"\\$`]|\\.)*"|\\.|[^'"\\$`*?[{(]+|\{\}|\[$"""
-_RESERVED = {"case", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if", "in"}
-_RESERVED |= {"select", "then", "until", "while", "{", "}", "!"}
-_SEPARATORS = {"&&", "||", "|", ";"}
+SECONDS = 2.0
+"""The CPU time for parsing a line. For some lines it grows with the square of their length."""
+_CHUNK_BYTES = 256
 _NOT_EXPANDED = ("raw_string", "ansi_c_string", "comment", "heredoc_start", "heredoc_end")
 _ONE_WORD = ("concatenation", "simple_expansion", "variable_assignment")
 _ONE_LINE = {"command", "declaration_command", "unset_command", "variable_assignments"}
 _ONE_LINE |= {"file_redirect", "herestring_redirect", "redirected_statement"}
 _SEQUENCES = ("program", "list", "pipeline", "redirected_statement", "heredoc_redirect")
 _UNPARSED = "it cannot be parsed"
-_STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _WRITES = (">", ">>", "&>", "&>>", ">|", ">&", "<>")
 
 
-def split(line: str) -> list[ShellCommand]:
-    """Assignments come as a command's first words. Its wrappers are not looked into."""
-    plain = _split_plain(line)
-    return list(_parse(line)) if plain is None else plain
-
-
-def word_of(source: str) -> ShellWord:
-    """A word as the shell would pass it on, if that can be known from the line."""
-    if not re.search(r"""['"\\$`*?[{(]""", source):
-        return ShellWord(source)
-    pieces = re.findall(_QUOTING, source)
-    if "".join(pieces) != source:
-        return ShellWord(source, known=False)
-    return ShellWord("".join(map(_unquoted, pieces)))
-
-
-def _unquoted(piece: str) -> str:
-    if piece[0] == '"':
-        return re.sub(r'\\(?:\n|([$`"\\]))', lambda found: found[1] or "", piece[1:-1])
-    if piece[0] == "\\":
-        return piece[1:].strip("\n")
-    return piece[1:-1] if piece[0] == "'" else piece
-
-
-def _split_plain(line: str) -> list[ShellCommand] | None:
-    """For a line of words, separators and `>`. The parser would double the hook's time."""
-    pieces = re.findall(_PLAIN_PIECE, line)
-    if "".join(pieces) != line:
-        return None
-    found: list[ShellCommand] = []
-    words, files, joint = list[str](), list[str](), ";"
-    unread = (each for each in [*pieces, ";"] if each != "2>&1" and not each.isspace())
-    for piece in unread:
-        if piece.endswith(">"):
-            files.append(next(unread))
-            if files[-1] in _SEPARATORS or files[-1].endswith(">"):
-                return None
-        elif piece not in _SEPARATORS:
-            words.append(piece)
-        elif not words or words[0] in _RESERVED:
-            return None
-        else:
-            timing: Timing = "beside" if "|" in joint or piece == "|" else "in turn"
-            found.append(_command(words)._replace(timing=timing))
-            found += (ShellCommand.writing(*word_of(e)) for e in files if e not in _STREAMS)
-            words, files, joint = [], [], piece
-    return found
-
-
-def _command(sources: Sequence[str]) -> ShellCommand:
-    return ShellCommand(" ".join(sources), list(map(word_of, sources)))
-
-
-def _parse(line: str) -> Iterator[ShellCommand]:
-    import tree_sitter
-    import tree_sitter_bash
-
+def parse(line: str) -> Iterator[ShellCommand]:
+    """Assignments come as a command's first words. Raises `too-large` if it takes too long."""
     data = line.replace(" - <<", " '-' <<").encode(errors="replace")  # or the parser drops the dash
-    root = (
-        tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language())).parse(data).root_node
-    )
+    end, is_parsed = time.thread_time() + SECONDS, False
+
+    def read(at: int, _: object) -> bytes:
+        """Once the time is up, the parser is told that the line ends here."""
+        return data[at : at + _CHUNK_BYTES] if is_parsed or time.thread_time() < end else b""
+
+    root = Parser(Language(tree_sitter_bash.language())).parse(read).root_node
+    is_parsed = True
     if root.has_error or re.search(r"[\0\r\v\f]|\S\\\n\S", line):
         yield ShellCommand(line, doubt=_UNPARSED)
     unread: list[tuple[Node, Timing]] = [(root, "in turn")]
     stray: dict[int, list[Node]] = {}
     while unread:
+        if time.thread_time() >= end:
+            raise InvalidInput("too-large", "The line takes too long to parse, so split it up.")
         node, timing = unread.pop()
         if node.type == "redirected_statement":
             yield from _note_stray_words(node, stray)
@@ -103,19 +53,19 @@ def _parse(line: str) -> Iterator[ShellCommand]:
         elif node.type in ("command", "declaration_command", "unset_command"):
             yield _simple(node, stray.pop(node.id, []))._replace(timing=timing)
         elif node.type == "variable_assignment" and not _is_part_of_a_command(node):
-            yield _command([_text(node)])
+            yield command_of([_text(node)])
         elif node.type == "for_statement":
-            yield _command([f"{_text(node.child_by_field_name('variable'))}=$_"])
+            yield command_of([f"{_text(node.child_by_field_name('variable'))}=$_"])
         elif node.type in ("((", "$((") and node.parent:
             names = re.findall(r"(\w+)\s*=(?!=)", _text(node.parent)[:1000])
-            yield from (_command([f"{name}=$_"]) for name in names)
+            yield from (command_of([f"{name}=$_"]) for name in names)
         if doubt := _hidden_command(node, data):
             yield ShellCommand(_text(node), doubt=doubt)
         if not _is_quoted_document(node):
             unread += reversed(list(_timed_children(node, timing, root)))
 
 
-def _timed_children(node: "Node", own: Timing, root: "Node") -> Iterator[tuple["Node", Timing]]:
+def _timed_children(node: Node, own: Timing, root: Node) -> Iterator[tuple[Node, Timing]]:
     is_whole_line = node.type == "subshell" and root.children == [node]
     is_nested = own == "nested" or not (node.type in _SEQUENCES or is_whole_line)
     types = ["", *(each.type for each in node.children), ""]
@@ -126,18 +76,18 @@ def _timed_children(node: "Node", own: Timing, root: "Node") -> Iterator[tuple["
             yield child, "beside" if node.type == "pipeline" or before == "||" else own
 
 
-def _simple(node: "Node", stray: list["Node"]) -> ShellCommand:
+def _simple(node: Node, stray: list[Node]) -> ShellCommand:
     parts = [each for each in node.children if not each.type.endswith("_redirect")] + stray
     sources, end = list[str](), -1
     for part in parts:  # the parser splits some words in two, such as $"text"
         sources.append(sources.pop() + _text(part) if part.start_byte == end else _text(part))
         end = part.end_byte
-    if sources and sources[0] in _RESERVED:
+    if sources and sources[0] in RESERVED:
         return ShellCommand(_text(node), doubt=_UNPARSED)
-    return _command(sources)
+    return command_of(sources)
 
 
-def _note_stray_words(node: "Node", stray: dict[int, list["Node"]]) -> Iterator[ShellCommand]:
+def _note_stray_words(node: Node, stray: dict[int, list[Node]]) -> Iterator[ShellCommand]:
     """In `git >log push`, the parser takes `push` for a second file. It is an argument."""
     redirects = [each for each in node.children if each.type.endswith("_redirect")]
     redirects += [inner for each in redirects for inner in each.children_by_field_name("redirect")]
@@ -154,17 +104,17 @@ def _note_stray_words(node: "Node", stray: dict[int, list["Node"]]) -> Iterator[
         yield ShellCommand(_text(node), doubt=_UNPARSED)
 
 
-def _written(redirect: "Node") -> Iterator[ShellCommand]:
+def _written(redirect: Node) -> Iterator[ShellCommand]:
     operator = next((each.type for each in redirect.children if not each.is_named), "")
     target = redirect.child_by_field_name("destination")
     if operator in _WRITES and target and target.type != "process_substitution":
         file = word_of(_text(target))
         is_stream = operator == ">&" and file.text.rstrip("-").isdigit()
-        if not (is_stream or file.text in _STREAMS):
+        if not (is_stream or file.text in STREAMS):
             yield ShellCommand.writing(*file)
 
 
-def _is_misread(node: "Node", data: bytes) -> bool:
+def _is_misread(node: Node, data: bytes) -> bool:
     """The parser passes over some characters that, to Bash, end a command or belong to a word."""
     if node.type == "comment":
         before = data[max(node.start_byte - 2, 0) : node.start_byte]
@@ -177,7 +127,7 @@ def _is_misread(node: "Node", data: bytes) -> bool:
     return node.type in _ONE_LINE and any(e.replace(b"\\\n", b"").strip(b" \t") for e in gaps)
 
 
-def _hidden_command(node: "Node", data: bytes) -> str:
+def _hidden_command(node: Node, data: bytes) -> str:
     """Why the shell might run something here that the parser has not seen."""
     if _is_misread(node, data):
         return _UNPARSED
@@ -199,7 +149,7 @@ def _hidden_command(node: "Node", data: bytes) -> str:
     return "it has a substitution that cannot be parsed" if hides else ""
 
 
-def _is_within_double_quotes(node: "Node") -> bool:
+def _is_within_double_quotes(node: Node) -> bool:
     """There, as in "${x:-'$(command)'}", single quotes protect nothing."""
     parent = node.parent
     while parent and parent.type in ("expansion", "concatenation"):
@@ -207,17 +157,17 @@ def _is_within_double_quotes(node: "Node") -> bool:
     return parent is not None and parent.type in ("string", "heredoc_body", "subscript")
 
 
-def _is_quoted_document(node: "Node") -> bool:
+def _is_quoted_document(node: Node) -> bool:
     if node.type != "heredoc_body" or node.parent is None:
         return False
     start = next((e for e in node.parent.children if e.type == "heredoc_start"), None)
     return any(quote in _text(start) for quote in "'\"\\")
 
 
-def _is_part_of_a_command(assignment: "Node") -> bool:
+def _is_part_of_a_command(assignment: Node) -> bool:
     parent = assignment.parent
     return parent is not None and parent.type in ("command", "declaration_command")
 
 
-def _text(node: "Node | None") -> str:
+def _text(node: Node | None) -> str:
     return node.text.decode() if node and node.text else ""

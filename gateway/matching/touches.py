@@ -3,14 +3,13 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from itertools import islice
 
 from cowitness.common.errors import InvalidInput
 from cowitness.common.quick_typing import NamedTuple
 from cowitness.common.text import fold
 from cowitness.gateway.calls import ToolCall
-from cowitness.gateway.matching import parts, paths
+from cowitness.gateway.matching import paths
 from cowitness.gateway.matching.commands import ShellCommand
 from cowitness.gateway.matching.effects import (
     LISTERS,
@@ -20,12 +19,14 @@ from cowitness.gateway.matching.effects import (
     operands,
 )
 
-_MOST_COMMANDS, _MOST_PATHS, _MOST_SPELLINGS = 1000, 10_000, 64
+_MOST_PATHS, _MOST_SPELLINGS = 10_000, 64
 _SCANNED, _PATH_CHARACTERS = 100_000, 4096
-_INTERPRETER = r"(python|node|perl|ruby|php|deno|bun|[gm]?awk|sqlite|ed$|ex$|patch)[\d.]*"
+_INTERPRETERS = "awk bun deno ed ex gawk mawk node patch perl php python ruby sqlite"
 _COPIERS = ("cp", "install", "ln", "mv", "rsync", "scp")
 _REMOVERS = ("rm", "shred", "trash", "trash-put", "unlink")
 _ARCHIVERS = ("tar", "zip", "7z")
+_UNPACKING = r" -?[a-z]*[xt][a-z]*\b"
+_OWNERSHIP = ("chmod", "chown", "chgrp")
 _GIT_REWRITERS = ("checkout", "clean", "mv", "restore", "rm", "stash")
 
 
@@ -33,7 +34,8 @@ class Touch(NamedTuple):
     """A whole path that a call reads or `changes`. It may have a shell's wildcards.
 
     If it `is_whole`, so is all that is below it, or just the files with one of the `names`. A
-    folder that is a copy of `source` changes only where that has a file.
+    folder that is a copy of `source` changes only where that has a file. With `git_options`, only
+    the files change that `git ls-files` lists with them.
     """
 
     path: str
@@ -41,6 +43,7 @@ class Touch(NamedTuple):
     is_whole: bool = False
     names: Sequence[str] = ()
     source: str = ""
+    git_options: Sequence[str] = ()
 
     @classmethod
     def of(cls, path: str, *, changes: bool, is_whole: bool = False) -> list["Touch"]:
@@ -54,25 +57,21 @@ class Touch(NamedTuple):
         if not all(map(_fits, other, own)):
             return False
         if len(own) >= len(other):  # a wildcard finds only what is there
-            return not re.search(r"[*?[]", self.path) or os.path.lexists(path)
+            return not paths.has_wildcards(self.path) or os.path.lexists(path)
         below = other[len(own) :]
         if self.source:
             return os.path.lexists(os.path.join(self.source, *below))
         if not (self.is_whole and os.path.lexists(path)):
             return False
         below += (name for _, _, files in islice(os.walk(path), 100) for name in files)
-        return any(fnmatchcase(fold(e), fold(name)) for e in below for name in self.names or "*")
+        return any(paths.matches(fold(e), fold(name)) for e in below for name in self.names or "*")
 
 
-def touches_of(line: str, call: ToolCall) -> list[Touch]:
-    """After a `cd` that may not have happened, a path is tried from both folders."""
-    commands, found = parts.commands_of(line), list[Touch]()
-    if len(commands) > _MOST_COMMANDS:
-        raise InvalidInput("too-large", f"A line may have at most {_MOST_COMMANDS:,} commands.")
+def touches_of(commands: Sequence[ShellCommand], line: str, call: ToolCall) -> list[Touch]:
+    """What those commands of the line touch. After a `cd` that may fail, both folders count."""
+    found: list[Touch] = []
     folders = [paths.starting_folder(call)]
-    values = dict(re.findall(r"""\b(\w+)=["']?([^\s;&|"']+)""", line[:_SCANNED]))
-    for name, items in re.findall(r"\bfor (\w+) in ([^;\n]+)", line[:_SCANNED]):
-        values[name] = f"{{{','.join(items.split())},}}"
+    values = _variables_in(line[:_SCANNED]) if "$" in line else {}
 
     def whole(word: str, within: Sequence[str]) -> list[str]:
         spellings = list(_expanded(word, values)) if len(word) < _PATH_CHARACTERS else []
@@ -94,9 +93,18 @@ def touches_of(line: str, call: ToolCall) -> list[Touch]:
                 found += (touch._replace(path=each.path, source=source) for each in forms)
             if len(found) > _MOST_PATHS:
                 raise InvalidInput("too-large", f"The line names over {_MOST_PATHS:,} paths.")
-    for word in set(re.findall(r"(?<!<)<(?!<)\s*([^\s;&|<>()]+)", line[:_SCANNED])):
+    inputs = re.findall(r"(?<!<)<(?!<)\s*([^\s;&|<>()]+)", line[:_SCANNED]) if "<" in line else []
+    for word in set(inputs):
         found += (e for path in whole(word, folders) for e in Touch.of(path, changes=False))
     return found
+
+
+def _variables_in(line: str) -> dict[str, str]:
+    """The values that the line seems to give them. A loop's variable has its items in braces."""
+    values = dict(re.findall(r"""\b(\w+)=["']?([^\s;&|"']+)""", line))
+    for name, items in re.findall(r"\bfor (\w+) in ([^;\n]+)", line):
+        values[name] = f"{{{','.join(items.split())},}}"
+    return values
 
 
 def _named_by(command: ShellCommand, commands: Sequence[ShellCommand], line: str) -> list[Touch]:
@@ -104,12 +112,8 @@ def _named_by(command: ShellCommand, commands: Sequence[ShellCommand], line: str
     program, given = command.program, operands(command)
     if command.writes:
         return [Touch(command.writes.text, changes=True)]
-    if command.doubt or re.fullmatch(_INTERPRETER, program):  # its program may name any file
-        text = line if command.doubt or "<<" in line else command.text
-        words = dict.fromkeys(re.findall(r"[\w~$./-]+", text[:_SCANNED]))
-        names = (each for each in words if "." in each or "/" in each)
-        changes = "awk" not in program or bool(re.search("inplace|>|system", text))
-        return [Touch(each, changes) for each in islice(names, _MOST_PATHS // 10)]
+    if command.doubt or program.rstrip("0123456789.") in _INTERPRETERS.split():
+        return _in_script(program, line if command.doubt or "<<" in line else command.text)
     if program in (*LISTERS.split(), "cd", "pushd", "cowitness") or _is_wrapper(command):
         return []
     if "…" in given:  # xargs takes them from another command
@@ -121,18 +125,32 @@ def _named_by(command: ShellCommand, commands: Sequence[ShellCommand], line: str
         return list(_copied(command, given))
     if program == "git":
         return _under_git(command)
-    values = [re.sub(r"^-[a-zA-Z]*?[oO]|^[^=]*=?", "", each.text) for each in command.words[1:]]
-    named = [each.removeprefix("@") for each in (*given, *filter(None, values))]
-    is_recursive = program in ("chmod", "chown", "chgrp") and has_option(
-        command, "-R", "--recursive"
-    )
+    return _by_any_program(command, given)
+
+
+def _in_script(program: str, text: str) -> list[Touch]:
+    """Whatever looks like a path in the text of a script, which is taken to change it."""
+    words = dict.fromkeys(re.findall(r"[\w~$./-]+", text[:_SCANNED]))
+    names = (each for each in words if "." in each or "/" in each)
+    changes = "awk" not in program or bool(re.search("inplace|>|system", text))
+    return [Touch(each, changes) for each in islice(names, _MOST_PATHS // 10)]
+
+
+def _by_any_program(command: ShellCommand, given: list[str]) -> list[Touch]:
+    """Its operands, and the values in words such as `of=FILE`, `-oFILE` and `@FILE`."""
+    program, changes = command.program, not only_reads(command)
+    values = filter(None, (_value_in(each.text) for each in command.words[1:]))
+    is_recursive = program in _OWNERSHIP and has_option(command, "-R", "--recursive")
     is_whole = program in _REMOVERS or is_recursive
-    changes = not only_reads(command)
-    touches = [Touch(each, changes, is_whole) for each in named]
-    is_packing = program in _ARCHIVERS and not re.search(
-        r" -?[a-z]*[xt][a-z]*\b", command.text[:12]
-    )
-    return touches + [Touch(each, changes=False, is_whole=True) for each in given if is_packing]
+    touches = [Touch(each.removeprefix("@"), changes, is_whole) for each in (*given, *values)]
+    if program in _ARCHIVERS and not re.search(_UNPACKING, command.text[:12]):
+        touches += (Touch(each, changes=False, is_whole=True) for each in given)
+    return touches
+
+
+def _value_in(word: str) -> str:
+    joined = word.startswith("-") and re.match(r"(?s)-[a-zA-Z]*?[oO](.*)", word)
+    return joined[1] if joined else word.partition("=")[2]
 
 
 def _is_wrapper(command: ShellCommand) -> bool:
@@ -159,6 +177,8 @@ def _found(command: ShellCommand, commands: Sequence[ShellCommand]) -> list[Touc
     fed = [each for each in commands if not {"{}", "…"}.isdisjoint(operands(each))]
     fed = [each for each in fed if each.program != "find" and not _is_wrapper(each)]
     changes = "-delete" in words or not all(map(only_reads, fed))
+    if "-empty" in words and {"!", "-not", "-o", "-or"}.isdisjoint(words):
+        return []
     names = [] if {"!", "-not"} & set(words) else command.values_of("-name", "-iname")
     names += [e.rpartition("/")[2] for e in command.values_of("-path", "-ipath") if names == []]
     is_whole = changes or bool(fed and names)
@@ -168,9 +188,8 @@ def _found(command: ShellCommand, commands: Sequence[ShellCommand]) -> list[Touc
 def _under_git(command: ShellCommand) -> list[Touch]:
     subcommand, *given = operands(command, "-c -m --message -b -B -e --exclude") or [""]
     written = [Touch(each, changes=True) for each in command.values_of("--output")]
-    is_index_only = has_option(command, "--cached", "--staged", "-S") and not has_option(
-        command, "--worktree", "-W"
-    )
+    is_staged = has_option(command, "--cached", "--staged", "-S")
+    is_index_only = is_staged and not has_option(command, "--worktree", "-W")
     if subcommand not in _GIT_REWRITERS or is_index_only or has_option(command, "-n", "--dry-run"):
         return written + [Touch(each.rpartition(":")[2], changes=False) for each in given]
     if subcommand == "mv":
@@ -180,13 +199,24 @@ def _under_git(command: ShellCommand) -> list[Touch]:
     if subcommand == "clean":
         given = given or ["."]
     names = [each for each in given if re.fullmatch(r"\*\.\w+", each)]  # to git, in any folder
-    touches = [Touch(each.replace(":/", "./"), changes=True, is_whole=True) for each in given]
-    return touches + [Touch(".", changes=True, is_whole=True, names=[each]) for each in names]
+    all_below = Touch(".", changes=True, is_whole=True, git_options=_files_at_stake(command, given))
+    touches = [all_below._replace(path=each.replace(":/", "./")) for each in given]
+    return touches + [all_below._replace(names=[each]) for each in names]
+
+
+def _files_at_stake(command: ShellCommand, given: list[str]) -> Sequence[str]:
+    """The options of `git ls-files` that list what it can change. Empty if it can change any."""
+    if command.subcommand in ("clean", "stash"):
+        takes_ignored = has_option(command, "-x", "-X", "-a", "--all")
+        return ["--others"] if takes_ignored else ["--others", "--exclude-standard"]
+    words = [each.text for each in command.essence()[2:]]
+    has_no_source = words in (given[:1], ["--", *given])
+    return ["--modified"] if command.subcommand in ("checkout", "restore") and has_no_source else ()
 
 
 def _expanded(word: str, values: dict[str, str]) -> Iterator[str]:
     """What the shell may make of a word's variables and braces. Its wildcards stay."""
-    if re.search(r"""[$`"'\\]""", word):
+    if not set("""$`"'\\""").isdisjoint(word):
         yield word
         word = re.sub(r"""["'\\]""", "", word)
         known = {**os.environ, **values, "HOME": "~", "PWD": "."}
@@ -195,7 +225,8 @@ def _expanded(word: str, values: dict[str, str]) -> Iterator[str]:
         word = re.sub(r"^(\$\([^()]*\)|\$\{?\w+\}?)(?=/[^*]+$)", ".", word)  # it may be here
     unread = [word]
     for _ in range(_MOST_SPELLINGS):
-        if braces := re.search(r"\{([^{},]*,[^{}]*)\}", word := unread.pop()):
+        word = unread.pop()
+        if "{" in word and (braces := re.search(r"\{([^{},]*,[^{}]*)\}", word)):
             start, end = word[: braces.start()], word[braces.end() :]
             unread += (start + each + end for each in braces[1].split(",")[:_MOST_SPELLINGS])
         elif word:
@@ -209,4 +240,4 @@ def _fits(name: str, pattern: str) -> bool:
     if fold(name) == fold(pattern):
         return True
     is_hidden = name.startswith(".") and not pattern.startswith(".")
-    return not (is_hidden or set("*?[").isdisjoint(pattern)) and fnmatchcase(name, pattern)
+    return not is_hidden and paths.matches(name, pattern)

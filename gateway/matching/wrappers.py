@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from cowitness.common.errors import InvalidInput
 from cowitness.gateway.matching.commands import ShellCommand, ShellWord, after_options
 from cowitness.gateway.matching.effects import only_reads
-from cowitness.gateway.matching.syntax import split
+from cowitness.gateway.matching.words import split_plain
 
 LINE_CHARACTERS = 2**20
-_DOCUMENTS = 2000
+_MOST_COMMANDS = 1000
 _DEPTH = 8
 _GUESSED_WORDS = 32
 
@@ -34,27 +34,34 @@ _PRIVILEGED = {
     "xargs": "-0 -r -t -d= -I= -L= -n= -P= --null --no-run-if-empty",
 }
 """Wrappers that a rule must allow too."""
-_OTHERS = """arch bundle bunx busybox caffeinate chronic chroot chrt conda coproc direnv docker
-    dotenv entr fakeroot flock gdb gtimeout ionice kubectl ltrace mise nix-shell noglob npx nsenter
-    parallel pipenv pipx pkexec pnpm podman poetry proxychains retry runuser screen script setarch
-    sg ssh sshpass strace su systemd-run taskset tmux torsocks trap unbuffer unshare uv uvx valgrind
-    watch wsl xcrun xvfb-run yarn"""
+_OTHERS = """arch bundle bunx busybox caffeinate chronic chroot chrt concurrently conda coproc
+    cross-env direnv docker dotenv entr fakeroot flock gdb gtimeout hyperfine ionice k3s kubectl
+    ltrace microk8s minikube mise nix-shell nodemon noglob npx nsenter parallel pipenv pipx pkexec
+    pnpm podman poetry proxychains retry runuser screen script setarch sg ssh sshpass strace su
+    systemd-run taskset tmux torsocks trap unbuffer unshare uv uvx valgrind watch watchexec wsl
+    xcrun xvfb-run yarn"""
 """Programs that may run some of their arguments. Which ones is not worked out."""
 _RUNNERS = {
     "git": "foreach bisect --exec -x",
     "npm": "exec x",
     "nix": "-c --command",
     "fd": "-x -X",
+    "cargo": "watch",
 }
 """Programs that do so if they are given one of these words."""
 _SHELLS = ("ash", "bash", "dash", "ksh", "sh", "zsh")
 _OTHER_SHELLS = ("cmd", "csh", "fish", "nu", "powershell", "pwsh", "tcsh")
+_INPUT = ShellWord("…", known=False)
+"""The words that `xargs` adds."""
 _DECLARING = ("declare", "export", "local", "readonly", "typeset")
 
-_ASSIGNMENT = r"(?s)([A-Za-z_]\w*)(?:\[.*?\])?\+?=(.*)"
+_PROGRAM_IN_ANY_FOLDER = r'"[^"@]*/[\w.-]++"|("[^"@]*"|\$HOME|\$PWD)(/[\w.-]++)++'
+"""As in "$VENV/bin/python". Without the quotes, a variable could hold a whole command."""
+_FILE_IN_ANY_FOLDER = r'[^<]*(?:/(?!stdin)[A-Za-z_.][\w.-]*+|\.sh)"?'
 _HARMLESS_VARIABLES = """CGO_ENABLED CI COLUMNS DEBUG FORCE_COLOR GOARCH GOOS LANG LANGUAGE LC_ALL
     LC_COLLATE LC_CTYPE LINES LOG_LEVEL NO_COLOR NODE_ENV PORT PYTHONDONTWRITEBYTECODE
     PYTHONHASHSEED PYTHONUNBUFFERED RUST_BACKTRACE RUST_LOG TERM TF_LOG TZ VERBOSE"""
+_HARMLESS_SETTINGS = ("GIT_EDITOR=true", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0", "PAGER=cat")
 _POWERFUL = r"(?i)PATH|LD_|ENV|HOME|DIR|CONF|FILE|RC$|OPT|IFS|PROXY|SHELL|TLS|SSL|^(GIT|NPM|TF|PS4)"
 
 
@@ -63,15 +70,16 @@ def commands_in(line: str) -> Sequence[ShellCommand]:
     """Every command that the line may run, and every file that it redirects output to."""
     if len(line) > LINE_CHARACTERS:
         raise InvalidInput("too-large", "A line of shell may have at most 1 MiB.")
-    if line.count("<<") > _DOCUMENTS:  # the parser's time grows with their square
-        raise InvalidInput(
-            "too-large", f"A line of shell may have << at most {_DOCUMENTS:,} times."
-        )
-    return list(_in_line(line, _DEPTH))
+    if len(commands := list(islice(_in_line(line, _DEPTH), _MOST_COMMANDS + 1))) > _MOST_COMMANDS:
+        raise InvalidInput("too-large", f"A line may have at most {_MOST_COMMANDS:,} commands.")
+    return commands
 
 
 def _in_line(line: str, depth: int) -> Iterator[ShellCommand]:
-    commands = split(line)
+    if (commands := split_plain(line)) is None:
+        from cowitness.gateway.matching.syntax import parse
+
+        commands = list(parse(line))
     for command in commands:
         if not command.words:
             yield command
@@ -84,12 +92,14 @@ def _in_line(line: str, depth: int) -> Iterator[ShellCommand]:
 
 def _unwrapped(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
     """The command without its assignments, and what it runs in turn."""
-    settings = list(takewhile(lambda word: re.match(_ASSIGNMENT, word.text), command.words))
+    settings = list(takewhile(_is_assignment, command.words))
     words = command.words[len(settings) :]
     if words and words[0].text in _DECLARING and all(e.text[:1] != "-" for e in words):
         settings, words = [*settings, *words[1:]], ()
     powerful = tuple(each for each in settings if not _is_harmless(each, is_exported=bool(words)))
     command = command._replace(words=words, settings=command.settings + powerful)
+    for each in settings:
+        yield from _in_setting(each, depth)
     if any(each.known and re.search(r"`|\$\(", each.text) for each in settings):
         yield command._replace(doubt="it puts a substitution into a variable")  # $((x)) runs it
     elif not words:
@@ -102,18 +112,34 @@ def _unwrapped(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
 
 
 def _doubt(command: ShellCommand) -> str:
+    """Why it cannot be known what the command runs, if that is so."""
     program, (first, *arguments) = command.program, command.words
-    if not first.known:
+    given = [each.text for each in arguments]
+    if not (first.known or re.fullmatch(_PROGRAM_IN_ANY_FOLDER, first.text)):
         return "its program is not written out"
-    if program in ("eval", "alias", "hash", "enable", *_OTHER_SHELLS):
+    if program in ("eval", "at", "batch", *_OTHER_SHELLS):
         return f"`{program}` can run anything"
+    if program in ("alias", "hash", "enable") and given not in ([], ["-r"]):
+        return f"`{program}` can change what a name runs"
     if program in ("source", ".") and not all(map(_is_a_file, arguments[:1])):
         return "it runs a script that is not in a file"
-    if program == "git" and any(
-        re.match(r"(?i)(--config-env=)?alias\.", e.text) for e in arguments
-    ):
+    if program in ("sudo", "su") and {"-", "-s", "-i"}.issuperset(given):
+        return "it starts a shell that reads its input"
+    if program == "git" and any(map(_may_define_alias, _settings_of_git(command))):
         return "it defines an alias"
     return ""
+
+
+def _settings_of_git(command: ShellCommand) -> list[str]:
+    """Those that it is given before its subcommand, or that `git config` gives a value."""
+    given = [each.text for each in command.words[1:]]
+    if command.subcommand == "config":
+        return given[:-1]
+    return list(takewhile(command.subcommand.__ne__, given))
+
+
+def _may_define_alias(setting: str) -> bool:
+    return setting.lower().removeprefix("--config-env=").startswith("alias.")
 
 
 def _with_inner(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
@@ -121,25 +147,32 @@ def _with_inner(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
     is_usual = command.words[0].text.removeprefix("/usr").removeprefix("/bin/") == program
     # One that needs no rule of its own is still seen by a rule that gates or denies it.
     passed_over = command._replace(is_guess=command.is_guess or (is_usual and not command.settings))
+    if not is_usual or program in (*_PRIVILEGED, "find") or _changes_environment(command):
+        outer = command._replace(timing="nested")
+    else:
+        outer = command
     if program in _SHELLS:
-        yield from _in_shell(command, passed_over, depth)
+        yield from _in_shell(outer, passed_over, depth)
     elif program in _HARMLESS or program in _PRIVILEGED:
         inner = after_options(arguments, _HARMLESS.get(program) or _PRIVILEGED.get(program, ""))
         inner = inner[1:] if inner[:1] == [ShellWord("--")] else inner
         if not inner or not inner[0].known or inner[0].text.startswith("-"):
             yield command
-            is_lookup = program == "command" and ShellWord("-v") in arguments[:1]
-            yield from () if is_lookup else _guesses(command, depth)
+            if program == "xargs":
+                yield from _guesses(command._replace(words=[*command.words, _INPUT]), depth)
+            elif program != "command" or ShellWord("-v") not in arguments[:1]:
+                yield from _guesses(command, depth)
             return
         yield passed_over if program in _HARMLESS else command
         inner = inner[1:] if program == "timeout" else inner
-        yield from _inner(
-            command, _with_input(inner, arguments) if program == "xargs" else inner, depth
-        )
+        inner = _with_input(inner, arguments) if program == "xargs" else inner
+        yield from _inner(outer, inner, depth)
     else:
         yield command
+        for each in command.values_of("-c") if program == "git" else ():
+            yield from _in_setting(ShellWord(each), depth)
         if program == "find":
-            yield from _found(command, depth)
+            yield from _found(outer, depth)
         elif program in _OTHERS.split() or _has_runner(command):
             yield from _guesses(command, depth)
         elif ShellWord("--") in arguments and program != "git" and not only_reads(command):
@@ -192,7 +225,7 @@ def _with_input(inner: Sequence[ShellWord], arguments: Sequence[ShellWord]) -> l
     options = " ".join(each.text for each in arguments[: len(arguments) - len(inner)])
     if place := re.search(r"(?:^| )-I ?(\S+)", options):
         return [_unless_holds(place[1], each) for each in inner]
-    return [*inner, ShellWord("…", known=False)]
+    return [*inner, _INPUT]
 
 
 def _guesses(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
@@ -200,9 +233,7 @@ def _guesses(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
     guess, words = command._replace(is_guess=True), command.words
     for at, word in enumerate(words[1:_GUESSED_WORDS], 1):
         if word.known and re.search(r"\s", word.text):
-            line = re.sub(r"^-S|^--[-a-z]+=", "", word.text)
-            found = _in_line(line, min(depth, 2))
-            yield from (e._replace(is_guess=True) for e in found if e.words and e.words[0].known)
+            yield from _guessed_line(re.sub(r"^-[a-zA-Z]|^--[-a-z]+=", "", word.text), depth)
         elif word.known and not word.text.startswith("-"):
             inner = guess._replace(words=words[at:])
             is_shell = inner.program in _SHELLS and at + 1 < len(words)
@@ -216,7 +247,28 @@ def _guesses(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
 
 def _has_runner(command: ShellCommand) -> bool:
     runners = _RUNNERS.get(command.program, "").split()
-    return any(each.text.partition("=")[0] in runners for each in command.words[1:])
+    given = (each.text for each in command.words[1:])
+    return any(each.partition("=")[0] in runners or each[:2] in runners for each in given)
+
+
+def _guessed_line(line: str, depth: int) -> Iterator[ShellCommand]:
+    found = _in_line(line, min(depth, 2))
+    return (each._replace(is_guess=True) for each in found if each.words and each.words[0].known)
+
+
+def _in_setting(setting: ShellWord, depth: int) -> Iterator[ShellCommand]:
+    """What a program may run because of a setting such as EDITOR or git's core.pager."""
+    name, _, value = setting.text.partition("=")
+    if depth and " " in value and re.search("(?i)editor|pager|command|monitor|external", name):
+        yield from _guessed_line(value, depth - 1)
+
+
+def _changes_environment(command: ShellCommand) -> bool:
+    return command.program == "env" and any(e.text.startswith("-") for e in command.words[1:2])
+
+
+def _is_assignment(word: ShellWord) -> bool:
+    return "=" in word.text and bool(re.match(r"(?s)[A-Za-z_]\w*(\[.*?\])?\+?=", word.text))
 
 
 def _inner(outer: ShellCommand, words: Sequence[ShellWord], depth: int) -> Iterator[ShellCommand]:
@@ -229,14 +281,15 @@ def _unless_holds(place: str, word: ShellWord) -> ShellWord:
 
 
 def _is_a_file(word: ShellWord) -> bool:
-    is_at_home = re.fullmatch(r'"?\$(HOME|\{HOME\})(/\.?\w[\w.-]*)+"?', word.text)
-    return bool(is_at_home) or (word.known and not word.text.startswith(("-", "/dev/", "/proc/")))
+    """Whether it names a script, and neither an option nor a stream such as /dev/stdin."""
+    is_named = word.known or re.fullmatch(_FILE_IN_ANY_FOLDER, word.text)
+    return bool(is_named) and not word.text.startswith(("-", "/dev/", "/proc/"))
 
 
 def _is_harmless(setting: ShellWord, *, is_exported: bool) -> bool:
     """Whether a variable is one that no program takes for a path, a command or an option."""
     name, _, value = setting.text.partition("=")
-    if name in _HARMLESS_VARIABLES.split():
+    if name in _HARMLESS_VARIABLES.split() or setting.text in _HARMLESS_SETTINGS:
         return setting.known and "/" not in value.replace("/", "", name == "TZ")
     if not name.isidentifier() or re.search(_POWERFUL, name):
         return False

@@ -11,7 +11,8 @@ from cowitness.consensus import parties
 from cowitness.consensus.format.teams import includes
 from cowitness.consensus.records.admin import Role
 from cowitness.gateway.checks import actions_named, check_rule, roles_for
-from cowitness.gateway.rules import ALL, Gated, keep_servers_apart
+from cowitness.gateway.rules import Gated, keep_servers_apart
+from cowitness.gateway.templates import ALL
 from cowitness.interfaces.deployment.mistakes import mistake_at, spelled_as
 from cowitness.ledger import PrincipalInfo
 from cowitness.ledger.serving import Member

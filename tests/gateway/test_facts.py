@@ -167,12 +167,15 @@ def test_facts_come_from_the_folder_in_which_it_runs(line, more, sh, facts, tmp_
 
 UNKNOWABLE = """
 git commit -am x && git push
-./release.sh; git push
+npm version patch; git push
+uv run git checkout side && git push
+npm test && cd .. && git push
 echo a > .git/HEAD; git push
 git push & git commit -am x
 git push | git commit -am x
 git push | echo a > .git/HEAD
-./cat a && git push
+cp a ~/.gitconfig && git push
+unset GIT_DIR; git push
 git push origin $(git commit -am x)
 git push origin $BRANCH
 git push origin main && git push origin side
@@ -191,6 +194,9 @@ export GIT_DIR=../x; git push
 env -C .. git push
 env -u HOME git push
 sudo git push
+sudo sh -c 'git push'
+./env git push
+git push; ssh build git push
 ssh build git push
 """.strip().split("\n")
 
@@ -213,6 +219,31 @@ def test_the_approver_is_told_what_is_not_known(facts, tmp_path):
     with raises("no-facts"):
         facts("git push", directory=None)
     assert "exited" in facts("deploy", own_rule('{a = "false"}\nmode = "shadow"'))["unknown"]
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("npm test && git push origin main", "'npm test'"),
+        ("cd . && sudo make > log; ./cat a && git push", "'sudo make', 'make', '> log', './cat a'"),
+        ("git push 2>&1 | tee log", "'tee log'"),
+        ("git branch --show-current && GIT_TERMINAL_PROMPT=0 git push && npm test", None),
+    ],
+)
+def test_the_approver_is_told_of_commands_that_run_first(line, named, sh, facts):
+    found = facts(line)
+    assert found["commit"] == sh("git rev-parse HEAD")
+    told = f"The facts are from before the line runs, and {named} may change them."
+    assert found.get("unknown") == (named and told)
+
+
+def test_a_line_may_not_change_the_files_that_its_approval_binds(sh, facts):
+    sh("mkdir dist && touch dist/a")
+    rule = own_rule('{a = {digest = "dist"}}')
+    assert "unknown" in facts("touch log && deploy", rule)
+    for first in ("echo > dist/b", "sed -i s/a/b/ dist/a", "rm -r d*", "cp a dist"):
+        with raises("no-facts"):
+            facts(f"{first} && deploy", rule)
 
 
 def test_a_rule_names_its_own_facts(sh, facts, tmp_path):
@@ -252,12 +283,16 @@ def test_gathering_runs_none_of_the_agents_code_and_shows_it_no_secret(sh, facts
     sh("printf '#!/bin/sh\\ntouch ran' > git && chmod +x git && git config core.fsmonitor ./git")
     monkeypatch.setenv("COWITNESS_PASSPHRASE", "hunter2")
     with monkeypatch.context() as patch:
-        patch.setenv("PATH", f".:{os.environ['PATH']}")
+        patch.setenv("PATH", f".:{sh('pwd')}:{os.environ['PATH']}")
         shown = json.dumps(
             [sys.executable, "-Ic", "import os; print('hunter2' in str(os.environ))"]
         )
         found = facts("deploy", own_rule(f'{{a = "git status -s", b = {shown}}}'))
     assert (found["a"], found["b"], sh("ls")) == ("?? git", "False", "git")
+    sh("git config filter.a.clean ./git")
+    for line, fact in ("deploy", "git status"), ("KUBECONFIG=a deploy", "true"):
+        with raises("no-facts"):
+            facts(line, own_rule(f'{{a = "{fact}"}}'))
 
 
 @pytest.mark.parametrize(
@@ -355,7 +390,7 @@ def test_kubectl_is_bound_to_its_cluster_and_manifests(sh, facts, tmp_path):
         "https://other.invalid",
         "b",
     ]
-    lines = [f"kubectl apply {each}" for each in ("-f pod.yaml", "--filename=app", "-k app")]
+    lines = [f"kubectl apply {each}" for each in ("-f pod.yaml | cat", "--filename=app", "-k app")]
     before = list(map(facts, lines))
     sh("sed -i s/Pod/Job/ pod.yaml app/pod.yaml")
     assert all(
@@ -376,6 +411,21 @@ def test_kubectl_is_bound_to_its_cluster_and_manifests(sh, facts, tmp_path):
     sh("kubectl config use-context live")
     assert target("kubectl delete pod a")[0] == "live"
     assert "ran" not in sh("ls")
+
+
+def test_no_kubectl_is_given_a_kubeconfig_that_names_a_program(sh, facts, tmp_path, monkeypatch):
+    (kubectl := tmp_path / "kubectl").write_text('#!/bin/sh\necho "$KUBECONFIG $*" >> ../calls')
+    kubectl.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    (tmp_path / "site/first").write_text("current-context: live\ncontexts: null")
+    (tmp_path / "site/second").write_text(KUBECONFIG)
+    found = facts("KUBECONFIG=first:gone:second kubectl apply -k .")
+    assert (found["context"], found["cluster"]) == ("live", "https://live.invalid")
+    assert sh("cat ../calls") == f"/dev/null kustomize {tmp_path}/site/."
+    (tmp_path / "site/first").write_text("token: [hunter2")
+    with raises("no-facts") as refusal:
+        facts("kubectl --kubeconfig first delete pod a")
+    assert "hunter2" not in str(refusal.value)
 
 
 def test_terraform_is_bound_to_its_plan_and_workspace(sh, facts):

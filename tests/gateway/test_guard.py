@@ -8,6 +8,7 @@ import pytest
 from cowitness.gateway.calls import ToolCall
 from cowitness.gateway.checks import check_approvers_are_elsewhere
 from cowitness.gateway.guard import guard
+from cowitness.gateway.hook.local import LocalGate
 from cowitness.ledger import CowitnessError, Ledger
 from cowitness.signing.signers.keyring import Keyring
 from tests.gateway.staging import PUSH, REFUND, agents_keyring, read_rules
@@ -156,6 +157,8 @@ cd src && rm -rf *
 echo rules.toml >> .gitignore
 mkdir -p .claude/commands && echo x > .claude/commands/x.md
 find . -name '*.pyc' -delete
+find . -type d -empty -delete
+cowitness hook codex --check
 find . -name '*.py' | xargs sed -i s/a/b/
 find . -type f | xargs wc -l
 tar czf src.tgz src
@@ -217,11 +220,36 @@ def test_the_projects_settings_are_guarded_from_any_folder(blocks, tmp_path):
     assert blocks("echo > ../site/.claude/settings.local.json", folder=tmp_path / "home")
 
 
+def test_git_may_tidy_up_where_that_spares_the_gate(blocks, tmp_path):
+    def sh(line):
+        subprocess.run(line, shell=True, cwd=tmp_path / "site", check=True)
+
+    sh("git init -q && echo '.cowitness*' > .gitignore && git add .")
+    restoring, cleaning = ["git checkout .", "git restore -- ."], ["git clean -fd", "git stash -u"]
+    always = ["git clean -fdx", "git stash -a", "git checkout HEAD~ -- .", "git restore -s a ."]
+    lines = restoring + cleaning + always
+    assert list(filter(blocks, lines)) == always
+    sh("echo b >> rules.toml")
+    assert list(filter(blocks, lines)) == restoring + always
+    sh("git rm -qf --cached rules.toml")
+    assert list(filter(blocks, lines)) == cleaning + always
+
+
 def test_so_is_a_gateway_on_the_same_machine(blocks, tmp_path):
     (tmp_path / "new/.cowitness-keys").mkdir()
     (tmp_path / "new/cowitness.toml").touch()
     assert blocks("echo >> ../new/cowitness.toml") and blocks("cat ../new/.cowitness-keys/a/*")
     assert not blocks("cat ../new/cowitness.toml")
+
+
+def test_so_are_the_files_that_name_its_signers_and_whom_it_trusts(tmp_path, monkeypatch):
+    for name in "SIGNERS", "TRUST", "CA_FILE":
+        (tmp_path / name).touch()
+        monkeypatch.setenv(f"COWITNESS_{name}", str(tmp_path / name))
+    gate = LocalGate("agent", "rules.toml", signers=[f"{tmp_path}/flag", "a=ssh-agent:b"])
+    for name in "SIGNERS", "TRUST", "CA_FILE", "flag":
+        with raises("protected"):
+            gate.guard(ToolCall("Write", {"file_path": name}, str(tmp_path), "/home"))
 
 
 def test_a_hook_that_could_approve_refuses_until_the_keys_are_moved_as_it_says(ledger, tmp_path):

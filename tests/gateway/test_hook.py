@@ -392,4 +392,4 @@ def test_explain_needs_only_the_rules(cli, tmp_path):
     write_rules(tmp_path, staging.PUSH, default="deny")
     printed = cli("hook --rules rules.toml --explain", 'eval "$X"').out
     assert "by rule 1 of tools.shell: command matches 'git push*'; it could be any" in printed
-    assert "Not run (denied-tool)" in printed
+    assert "Not run (unclear-line)" in printed

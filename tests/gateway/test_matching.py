@@ -8,10 +8,11 @@ import tomllib
 import pytest
 
 from cowitness.gateway.calls import ToolCall
-from cowitness.gateway.matching import syntax
+from cowitness.gateway.matching import syntax, words
 from cowitness.gateway.matching.wrappers import commands_in
 from cowitness.gateway.rules import Rules
 from cowitness.ledger import CowitnessError
+from tests.support import raises
 
 GATE = 'policy = "people"\napproval_only = true\n'
 PUSH = f'[[tools.shell]]\nruns = "git push"\n{GATE}'
@@ -27,7 +28,7 @@ def fate(rules, arguments, tool="Bash", directory="/work/site", home="/home/dev"
     try:
         return "gated" if rules.gate_for(ToolCall(tool, arguments, directory, home)) else "runs"
     except CowitnessError as error:
-        return "denied" if error.code == "denied-tool" else error.code
+        return "denied" if error.code in ("denied-tool", "unclear-line") else error.code
 
 
 PUSHES = r"""
@@ -88,11 +89,21 @@ $'git' push
 source <(echo git push)
 x='a[$(git push)]'; echo $((x))
 flock . git push
+echo push > list; xargs -a list git
+D=.; "$D/git" push
+python3 -V <<'END' 2>&1 | git push⏎a⏎END
+cat <<A <<-'B'; true⏎a⏎A⏎	B⏎git push
+cat <<'' # a⏎⏎git push
+cat <<END⏎EN\⏎D⏎git push⏎END
+echo a#b; git push
 flock . sh -c "$(echo git push)"
 """.strip().split("\n")
 ELSEWHERE = ["sudo -u deploy git push", "ssh build 'cd site && git push'", "git-push"]
 ELSEWHERE += ["git -c alias.p=push p", "git submodule foreach 'git push'", "git push 'unclosed"]
 ELSEWHERE += ["op run -- git push", "npm exec -c 'git push'", "Git.exe push", "git -C $A log"]
+ELSEWHERE += ["git rebase -x'git push'", "sudo -s <<< 'git push'", "cross-env A=1 git push"]
+ELSEWHERE += ["GIT_EDITOR='git push' git commit", "git -c core.pager='git push' log", "$D/ls"]
+ELSEWHERE += ["git config alias.p push", "git lfs push", "bash $D/stdin", "git -c a=b $X"]
 OTHERS = r"""
 grep -r "git push" .
 echo git push
@@ -116,6 +127,12 @@ git -C "$SITE" log
 grep -r -- git push
 . "$HOME/.no-such-file"
 cat - <<END⏎git push⏎END
+cat - <<'END' 2>&1 | tail -5⏎git push⏎END
+cat > a <<'A' && cat > b <<'B'; true⏎\section{a} b\⏎c⏎A⏎git push⏎B
+git add alias.py && git config --get alias.st && hash -r
+git -c user.name=a commit -m "$TEXT"
+"$VENV/bin/python" -V; $HOME/go/bin/lint; "$(pwd)"/lint
+source $VENV/bin/activate; bash -n scripts/*.sh
 """.strip().split("\n")
 
 
@@ -127,6 +144,22 @@ def test_a_push_is_gated_wherever_it_stands(line):
 @pytest.mark.parametrize("line", OTHERS)
 def test_a_line_that_only_mentions_one_runs(line):
     assert fate(rules(PUSH), line.replace("⏎", "\n")) == "runs"
+
+
+def test_another_subcommand_may_be_given_the_word():
+    lines = ["git commit -m push", "git checkout -b push", "git -c a=b grep -n push"]
+    assert {fate(rules(PUSH), line) for line in lines} == {"runs"}
+
+
+def test_an_agent_is_told_when_writing_a_line_out_may_help():
+    denying = rules('tools.shell = {runs = "git push -f", allow = false}')
+    for code, line in [
+        ("unclear-line", "git push origin $BRANCH"),
+        ("unclear-line", "$PYTHON -V"),
+        ("denied-tool", "git push -f origin $BRANCH"),
+    ]:
+        with raises(code):
+            denying.gate_for(ToolCall("shell", {"command": line}))
 
 
 @pytest.fixture
@@ -153,6 +186,7 @@ def test_bash_agrees_with_both_lists(pushes):
 
 
 PIECES = [*" \n;|&'\"\\`#(){}$<=!", " ", " ", "$(", "${x:-", "\\\n", "<<E\n", "\nE\n", "<<'E'\n"]
+PIECES += ["<<-E\n", "\n\tE\n", " <<E ", "$x", " 2>&1"]
 PIECES += ["echo ", "a", " >o ", "&&", "<(", "x=", "$((", "))", "[[ ", " ]]", "[", "]", "<<<"]
 
 
@@ -183,16 +217,16 @@ def test_the_shortcut_for_plain_lines_reads_them_as_the_parser_does():
         )
         for _ in range(2000)
     )
-    plain = {line: found for line in lines if (found := syntax._split_plain(line))}
-    parsed = {line: list(syntax._parse(line)) for line in plain}
+    plain = {line: found for line in lines if (found := words.split_plain(line))}
+    parsed = {line: list(syntax.parse(line)) for line in plain}
     alike = [line for line in plain if plain[line] == parsed[line]]
     assert len(alike) > 200 and any("2>&1" in line and ">>" in line for line in alike)
     for line in plain.keys() - alike:  # the parser gives up, or gives each assignment alone
-        words = [
+        both = [
             sorted(word for each in found[line] for word in each.words or [each.writes] if word)
             for found in (plain, parsed)
         ]
-        assert any(each.doubt for each in parsed[line]) or words[0] == words[1], line
+        assert any(each.doubt for each in parsed[line]) or both[0] == both[1], line
 
 
 @pytest.mark.parametrize(
@@ -398,7 +432,8 @@ def test_a_rule_that_can_never_match_is_an_error(tools, cause):
         rules(tools)
 
 
-def test_a_line_that_would_stall_the_parser_is_refused():
+def test_a_line_that_would_stall_the_parser_is_refused(monkeypatch):
+    monkeypatch.setattr(syntax, "SECONDS", 0.05)
     assert fate(rules(PUSH), "echo " + "<" * 500_000) == "too-large"
 
 

@@ -6,7 +6,8 @@ from itertools import product
 import pytest
 
 from cowitness.gateway.calls import ToolCall, read_object
-from cowitness.gateway.rules import EventTemplate, Rules, Template
+from cowitness.gateway.rules import Rules
+from cowitness.gateway.templates import EventTemplate, Template
 from tests.gateway.staging import PUSH, REFUND, read_rules, write_rules
 from tests.support import raises
 

@@ -175,8 +175,8 @@ def hook(
     by, rules, flags = str(call.by), str(rules_file and rules_file.absolute()), []
     if not print_config:
         keys = str(call.keys) if call.keys else None
-        gate = LocalGate(by, rules, call.location, keys) if is_local else RemoteGate(host)
-        raise Exit(Hook(host, gate).answer())
+        gate = LocalGate(by, rules, call.location, keys, call.signers or ())
+        raise Exit(Hook(host, gate if is_local else RemoteGate(host)).answer())
     if is_local:
         Gatekeeper(call.ledger, read := Rules.read(rules)).check_rules()
         check_approvers_are_elsewhere(call.ledger, read.gated())
