@@ -37,8 +37,8 @@ def touched(
 ) -> set[str]:
     """The events that a stretch of the log is about, or those that it may have made match."""
     entries = map(open_stored, transaction.entries(start, stop))
-    relevant = (each for each in entries if not search or search.may_match_after(each.record))
-    return {s for entry in relevant for s in entry.subjects if s.startswith(EVENT)}
+    counts = (search or Search()).can_make_a_match()
+    return {s for e in entries if counts(e.record) for s in e.subjects if s.startswith(EVENT)}
 
 
 def extend_index(index: EventIndex, states: Iterable[SubjectState], start: int, stop: int) -> None:
@@ -116,8 +116,8 @@ def finder(
         terms.append(ACTED)
     unindexed: list[list[tuple[int, str]]] = []  # each in order
     if (terms or acted is not None) and is_near(progress := index.progress()):
-        recent = filter(search.may_match, touched(transaction, progress.indexed, size, search))
-        unindexed.append(sorted(index.positions(set(recent))))
+        recent = touched(transaction, progress.indexed, size, search)
+        unindexed.append(sorted(index.positions(recent)))
     else:
         terms, acted = [], None
     if list_name == HALTED or (search.where.verdict and search.where.verdict.halts):

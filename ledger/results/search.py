@@ -16,7 +16,7 @@ from cowitness.consensus.format.durations import microseconds_in
 from cowitness.consensus.format.spellings import loosely
 from cowitness.consensus.records.actions import Approval
 from cowitness.consensus.records.base import Record
-from cowitness.consensus.records.events import EVENT, ConsensusVerdict
+from cowitness.consensus.records.events import ConsensusVerdict, Manifest
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.results.loaded import LoadedEvent
 from cowitness.ledger.results.views import moment
@@ -225,15 +225,13 @@ class Search:
             terms.append(_DENIED)
         return terms[::-1]
 
-    def may_match_after(self, record: Record) -> bool:
-        """Whether a record that the index has yet to take in can have made its event a match."""
-        return _is_denial(record) or not self.denied or len(self.terms()) > 1
-
-    def may_match(self, subject: str) -> bool:
-        """Judges by an event's id alone, which spares loading it."""
-        return self.resembling is None or (
-            _spelling_term(subject.removeprefix(EVENT)) == _spelling_term(self.resembling)
-        )
+    def can_make_a_match(self) -> Callable[[Record], bool]:
+        """A test for the records that the index has yet to take in, which spares loading events."""
+        if self.acted or len(terms := self.terms()) != 1:
+            return lambda _: True
+        if self.resembling is not None:
+            return lambda r: isinstance(r, Manifest) and _spelling_term(r.event) == terms[0]
+        return _is_denial if self.denied else lambda _: True
 
     def matches(self, loaded: LoadedEvent) -> bool:
         """Judges the state as the reader is shown it, so that a match tells of nothing else."""
@@ -245,7 +243,7 @@ class Search:
             any(self.covers(entry.time) for entry in timed)
             and all(how.test(value, loaded) for how, value in self._given())
             and (self.awaiting is None or self._awaits(self.awaiting, loaded))
-            and self.may_match(state.subject)
+            and (self.resembling is None or _spelling_term(state.event) in self.terms())
             and (not self.denied or _was_denied(state))
         )
 
