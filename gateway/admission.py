@@ -10,7 +10,13 @@ from cowitness.common.text import fold, quoted
 from cowitness.consensus.format.permissions import ActionRule, Grant
 from cowitness.gateway import checks
 from cowitness.gateway.arguments import covered_by, kept_arguments, require_small
-from cowitness.gateway.calls import AlreadyAnswered, CallAgain, ToolCall, is_temporary
+from cowitness.gateway.calls import (
+    AlreadyAnswered,
+    CallAgain,
+    ToolCall,
+    WitnessFailed,
+    is_temporary,
+)
 from cowitness.gateway.events import CallEvent
 from cowitness.gateway.rules import Gated, Rules
 from cowitness.gateway.spellings import OtherSpelling
@@ -182,6 +188,8 @@ class GatedCall:
         if code in (*_HAS_RUN, *_MAY_BE_STALE) and (status := self._event.status()):
             if code in _HAS_RUN and (waiting := self._own_attempt(status, refusal)):
                 return waiting
+            if code == "halted" and status.failed and status.verdict == "CONSENSUS_FAILED":
+                refusal = WitnessFailed(code, refusal.message, refusal.hint)
             # Witnesses who have just let this call wait in vain are not asked again for it.
             is_worth_it = self._reopenings < _REOPENINGS and not (
                 code == "halted" and self._has_waited

@@ -129,6 +129,10 @@ class CallAgain(ActionRefused):
     """A refusal that is temporary for this call, although its code usually means a final one."""
 
 
+class WitnessFailed(ActionRefused):
+    """The event has halted because a witness failed. The same call passes if it yet answers."""
+
+
 class AlreadyAnswered(ActionRefused):
     """The caller has made this very call before. `answer` is MCP's result of it, as JSON."""
 
@@ -162,6 +166,8 @@ def not_run(error: CowitnessError) -> str:
         advice = "Call again later, with the same arguments."
         return printable(f"Not run yet ({error.code}): {error.message} {advice}")
     advice = _ADVICE.get(error.code, _TELL_A_PERSON)
+    if isinstance(error, WitnessFailed):
+        advice = "Check the arguments. If they are right, call again later, or tell a person."
     return printable(f"Not run ({error.code}): {error.message} {advice}".rstrip())
 
 

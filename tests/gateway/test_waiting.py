@@ -8,7 +8,7 @@ from threading import Thread
 import pytest
 
 from cowitness.gateway import admission
-from cowitness.gateway.calls import AlreadyAnswered, ToolCall, ToolOutcome, is_temporary
+from cowitness.gateway.calls import AlreadyAnswered, ToolCall, ToolOutcome, is_temporary, not_run
 from cowitness.gateway.gatekeeper import Gatekeeper
 from cowitness.gateway.rules import Rules, keep_servers_apart
 from cowitness.ledger import ActionRefused, Ledger
@@ -130,6 +130,7 @@ def test_failed_witnesses_end_the_wait_and_are_asked_again_only_after_the_deadli
     with raises("halted") as caught:
         admit(keeper, pending=[lambda: ledger.witness("refund/7", lambda _: 1 / 0, by="a")])
     assert not is_temporary(caught.value)
+    assert not_run(caught.value).endswith("call again later, or tell a person.")
     assert (refused(keeper).code, ledger.status("refund/7").round) == ("halted", 1)
     clock.advance(301)
     admit(keeper, pending=[lambda: answer(ledger)])

@@ -105,6 +105,7 @@ def test_17_each_record_names_the_first_rulebook_that_has_it(stage, rates):
     fail(stage, team.event, "e")
     team.reopen(panel="abcde", by="resolver")
     first = {"placement": 2, "request": 2, "manifest": 3, "failure": 3, "reopening": 3}
+    first["refusal"] = 3  # since it keeps the call
     for entry in session_of(stage).event(team.event).state.entries.values():
         assert KINDS[entry.envelope.payload_type] is type(entry.record)
         for rulebook in (1, 2):
