@@ -66,9 +66,9 @@ def import_files(
     Raises `import-conflict` if the ledger has an event in another form, `conflicting-rows` if an
     agent has two claims in one, `ambiguous-value`, `unreadable-value`, `missing-value` or
     `bad-name` for a cell, `unreadable-file`, `unknown-format`, `unknown-encoding`, `empty-file`,
-    `malformed-table`, `missing-column`, `duplicate-column`, `unknown-sheet`, `ambiguous-sheet` or
-    `too-large` for a file, `unknown-field` for a column that the policy's form lacks, `bad-option`,
-    `no-temporary-space`, or what `open` and `attest` raise.
+    `malformed-table`, `missing-column`, `duplicate-column`, `unknown-sheet`, `ambiguous-sheet`,
+    `incomplete-export` or `too-large` for a file, `unknown-field` for a column that the policy's
+    form lacks, `bad-option`, `no-temporary-space`, or what `open` and `attest` raise.
     """
     report = progress or (lambda stage, done, total: None)
     preflight = Preflight(session_of(ledger), policy, by)

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from cowitness.common.errors import InvalidInput
-from cowitness.common.text import listing, quoted
+from cowitness.common.text import fold, listing, quoted
 from cowitness.ledger.importing.cells import JSON, MAX_ROW, Place, Row, json_row, too_long
+from cowitness.ledger.importing.pages import ExportPages
 from cowitness.ledger.importing.selection import RowSelection
 from cowitness.signing.canonical import unique_keys
 
@@ -26,6 +27,7 @@ class _Scanner:
     def __init__(self, chunks: Iterator[str], file: str) -> None:
         self._chunks, self._file = chunks, file
         self._text, self._at, self._line = "", 0, 1
+        self.pages = ExportPages(file)
 
     @property
     def place(self) -> Place:
@@ -79,11 +81,13 @@ class _Scanner:
         items = (self.value() for _ in self.members())
         return [item for place, item in enumerate(items) if not place]
 
-    def rows(self, keys: Keys, *, listed: bool = False) -> Iterator[tuple[dict[str, Any], bool]]:
+    def rows(
+        self, keys: Keys, *, listed: bool = False, is_page: bool = True
+    ) -> Iterator[tuple[dict[str, Any], bool]]:
         """The objects at those keys of the next value, each with whether it is in a list."""
         if self.peek() == "[":
             for _ in self.members():
-                yield from self.rows(keys, listed=True)
+                yield from self.rows(keys, listed=True, is_page=is_page)
         elif self.peek() != "{":
             raise ValueError("a JSON object or a list of them should begin here")
         elif not keys:
@@ -93,11 +97,13 @@ class _Scanner:
             for key in self.members():
                 found += key == keys[0]
                 if key == keys[0]:
-                    yield from self.rows(keys[1:])
+                    yield from self.rows(keys[1:], is_page=False)
                 else:
-                    self.outline()
+                    self.pages.note({key: self.outline()})
             if found != 1:
                 raise ValueError(f"the object that ends here needs one {quoted(keys[0])}")
+            if is_page:
+                self.pages.end_page()
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -136,7 +142,8 @@ def open_json(
         while first.peek() == "[":
             next(first.members(), None)
         top = first.outline() if first.peek() == "{" else {}
-        keys = _choose(top, first.place, wanted, sheet, is_alone=not (is_listed or first.peek()))
+        is_alone = not (is_listed or first.peek())
+        keys = _choose(top, first.place, wanted, sheet, is_alone=is_alone)
 
     def rows() -> Iterator[Row]:
         scanner, count = _Scanner(chunks(), file), 0
@@ -147,6 +154,10 @@ def open_json(
                     count += 1
                     if (row := json_row(Place(file, count) if listed else line, record)).cells:
                         yield row
+        if is_alone and not keys and _reaches_a_list(top, wanted):
+            scanner.pages.note(top)
+            scanner.pages.end_page()
+        scanner.pages.require_all(count if keys else None)
 
     return rows
 
@@ -179,6 +190,12 @@ def _choose(
         f"The rows of {place.file} could be in: {listing(map('.'.join, best))}.",
         "Name one of these lists with --sheet. If the object itself is the row, pass --sheet .",
     )
+
+
+def _reaches_a_list(record: dict[str, Any], wanted: Sequence[str]) -> bool:
+    """Whether a column such as data.id makes the object a page of rows, and not one row."""
+    starts = tuple(fold(".".join((*keys, ""))) for keys, _ in _lists(record, ()))
+    return any(fold(name).startswith(starts) for name in wanted)
 
 
 def _lists(record: dict[str, Any], keys: Keys) -> Iterator[tuple[Keys, dict[str, Any]]]:

@@ -89,15 +89,17 @@ def _rows(
     path: File, keys: list[list[str]], wanted: list[str], options: ImportOptions
 ) -> Iterator[Row]:
     """The header is the first row with one of the `keys`. A pipe allows only one look for it."""
-    for required in [[]] if Path(path).is_fifo() else [*filter(None, keys), []]:
+    is_pipe = Path(path).is_fifo()
+    for required in [[]] if is_pipe else [*filter(None, keys), []]:
         try:
             with open_table(path, required, options, wanted) as table:
-                yield from table.rows()
-            return
+                if required or is_pipe or next(table.rows(), None):  # or else it is no table
+                    yield from table.rows()
+                    return
         except InvalidInput as error:
             if error.code != "missing-column":  # which is raised before the first row
                 raise
-    message = f"{quoted(path, 200)} has no header row with two or more columns."
+    message = f"{quoted(path, 200)} has no header row that names a ref or an event."
     raise InvalidInput("missing-column", message, _NAME_COLUMNS)
 
 

@@ -69,6 +69,14 @@ EXPORTS = {
         lines({"data": [{"created": SECONDS, "metadata": {"job": "7"}}], "has_more": False}),
         "--ref-column metadata.job --time-column created",
     ),
+    "pages in any order, whose last still has a link": (
+        lines(
+            {"meta": {"has_more": False}, "links": {"next": "/3"}, "runs": [RUN]},
+            {"meta": {"has_more": True}, "runs": []},
+        ),
+        BY_ID,
+    ),
+    "a row with a next of its own": (lines(RUN | {"next": 8}), BY_ID),
     "Stripe's dashboard": (
         sheet(["id", "Created date (UTC)"], [7, f"{START:%Y-%m-%d %H:%M:%S}"]),
         "--ref-column id --time-column 'Created date (UTC)' --zone Etc/UTC",
@@ -119,6 +127,18 @@ def test_a_column_that_names_the_ledgers_events_is_still_compared(office):
         ("ref,time\n1,179819520000", "", "seconds or milliseconds"),
         ("ref,time\n1,2026122510", "", "a date with an hour"),
         ("ref,verb\n1,get", "--where verbs=get", "no column 'verbs'"),
+        (
+            "ref,At (Pacific Time)\n1,2099-03-04 09:00",
+            "--time-column 'At (Pacific Time)' --zone UTC",
+            "America/Los_Angeles",
+        ),
+        ('[["ref", "time"], [7, 1798195200]]', "", "no header row"),
+        (lines({"data": [{"ref": 1}], "has_more": True}), "", "'has_more' says"),
+        (lines({"data": [{"id": 1}], "has_more": True}), "--ref-column data.id", "'has_more'"),
+        (lines(*[{"NextToken": "x", "Events": [{"ref": 1}]}] * 2), "", "'NextToken'"),
+        (lines({"a": {"nodes": [{"ref": 1}], "pageInfo": {"hasNextPage": True}}}), "", "a part"),
+        (lines({"metadata": {"continue": "x"}, "items": [{"ref": 1}]}), "", "a part"),
+        (lines([{"total_count": 3, "runs": [{"ref": 1}]}] * 2), "--sheet runs", "2 of 3 rows"),
         ("ref,verb\n1,get", "--where verb", "COLUMN=VALUE"),
         ('ref,raw\n1,"{""verb"": ""ge"', "--where raw.verb=get", "begins as JSON"),
         (lines(PATCH), "--event-column objectRef", "'objectref.namespace'"),

@@ -52,6 +52,7 @@ _IN_A_HEADER = re.compile(
     rf"|(?:{'|'.join(name for name in ABBREVIATIONS if len(name) > 2)})(?=\W*$)))"
     r"|(?<=[(\[])(?:(?P<short>[ECMP]T|Z)|(?=[+-]\d\d:?\d\d))(?=[^A-Za-z]*$)"
 )
+_US_ZONE_IN_WORDS = re.compile(r"[(\[](Eastern|Central|Mountain|Pacific)(?: Time)?[)\]]", _FLAGS)
 _US_ZONES = {
     "ET": "America/New_York",
     "CT": "America/Chicago",
@@ -89,6 +90,7 @@ def read_day(text: str, order: DateOrder | None) -> date:
 @lru_cache(maxsize=64)
 def zone_in(header: str) -> str | None:
     """The zone or the offset in a column's name, such as "Created (UTC)" or "time_utc"."""
+    header = _US_ZONE_IN_WORDS.sub(lambda name: f"({name[1][0].upper()}T)", header)
     header = header.replace("\u2212", "-")
     if not (found := _IN_A_HEADER.search(header)):
         return None
