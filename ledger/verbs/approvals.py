@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cowitness.consensus.actions.gate import maybe_lost
 from cowitness.consensus.format import limits
 from cowitness.consensus.records.actions import Approval, Closure, Release, Review
 from cowitness.ledger.claims.drafting import new_nonce
@@ -89,8 +90,8 @@ class ApprovalVerbs(Verbs):
     ) -> Receipt:
         """As a person who has checked what happened, let an action be authorised once more.
 
-        With no attempt and no `waive`, it lifts the denials. On an erased event it closes the
-        action.
+        With no attempt, none that may have been lost, and no `waive`, it lifts the denials. On an
+        erased event it closes the action.
 
         Args:
             seen: The authorisation of the attempt that you checked. It is needed where that may
@@ -107,11 +108,13 @@ class ApprovalVerbs(Verbs):
         people.check_seen(loaded.state, action, seen, person)
         held, outcome = loaded.state.holder(action)
         denials = loaded.state.approvals.denying(action, loaded.registry, loaded.size)
+        is_lost = not loaded.state.erased and any(maybe_lost(loaded.state, action, loaded.registry))
+        lifted = [] if held or is_lost or waive else denials[: limits.REQUESTS]
         fields = {
             "action": action,
             "authorisation": held,
             "outcome": outcome,
-            "lifts": [] if held or waive else [each.id for each in denials[: limits.REQUESTS]],
+            "lifts": [each.id for each in lifted],
             "waives": loaded.size if waive else None,
         }
         return people.send_statement(self._session, Release, loaded, reason, **fields)

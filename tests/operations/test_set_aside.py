@@ -1,5 +1,7 @@
 """The index `filing` is guarded, and a log that was written while it hid entries can go on."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from cowitness.consensus import ConsensusPolicy
@@ -18,6 +20,7 @@ openers = ["admin"]
 fields.ok = { type = "boolean" }
 actions.pay = { when = ["ok == true"] }
 actions.daily = { when = ["ok == true"], once_per = { label = "payee", for = "1d" } }
+actions.refund = { when = ["ok == true"], approvals = 1 }
 """
 
 
@@ -94,6 +97,20 @@ def ruling_hidden(ledger):
     pay(ledger)
 
 
+def denial_hidden(ledger):
+    ledger.enroll("ann", "bob", human=True, roles=["resolver"])
+    agree(ledger)
+    with raises("needs-approval"):
+        pay(ledger, action="refund")
+    ledger.approve("e", "refund", reason="It is owed.", by="ann")
+    start = size(ledger)
+    ledger.deny("e", "refund", reason="It is a fraud.", by="bob")
+    with raises("denied"):
+        pay(ledger, action="refund")
+    hide(ledger, "idx >= ?", start)
+    pay(ledger, action="refund")
+
+
 def witness_hidden(ledger):
     """The next witness is rightly admitted, but the receipt that it calls for is never written."""
     agree(ledger, names="a")
@@ -109,6 +126,7 @@ def witness_hidden(ledger):
         resource_used_twice,
         revocation_hidden,
         ruling_hidden,
+        denial_hidden,
         witness_hidden,
     ],
 )
@@ -156,6 +174,30 @@ def test_a_second_run_is_named_and_no_third_follows(ledger, tmp_path, damage):
     assert verify_export(tmp_path / "export").set_aside == len(found)
     ledger.erase("e", reason="It is over.")
     assert ledger.verify().set_aside == len(found)
+
+
+def test_a_hidden_denial_is_named_and_holds_again(ledger):
+    denial_hidden(ledger)
+    with raises("bad-index"):
+        ledger.check_index()
+    run, _ = ledger.set_aside(reason="Rows were deleted.")
+    assert "WAS LET RUN 'refund' on 'e'. The rules refuse it as denied." in run.detail
+    with raises("maybe-ran"):
+        pay(ledger, action="refund")
+    ledger.release("e", "refund", reason="It never ran.", by="resolver")
+    with raises("denied"):
+        pay(ledger, action="refund")
+    ledger.release("e", "refund", reason="It is no fraud.", by="resolver")
+    pay(ledger, action="refund")
+
+
+def test_a_server_that_has_set_nothing_aside_sends_its_log_once(ledger, server, monkeypatch):
+    agree(ledger)
+    with server.client("admin") as client:
+        monkeypatch.setattr(backend_of(client), "entries", Mock(wraps=backend_of(client).entries))
+        client.verify()
+        asked = [call.args[:2] for call in backend_of(client).entries.call_args_list]
+    assert asked.count((0, size(ledger))) == 1
 
 
 def test_a_resource_that_may_have_been_used_is_held(ledger):

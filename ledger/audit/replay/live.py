@@ -67,6 +67,7 @@ class ServerSource(LogSource):
         self.backend, self._reader, self.cosigned = backend, reader, cosigned
         head = backend.read([], reader)
         self.size, self.checkpoint = head.size, head.checkpoint
+        self.may_set_aside = bool(head.registry.set_aside)
 
     def entries(self, stretch: range) -> list[bytes]:
         return self.backend.entries(stretch.start, stretch.stop, self._reader)

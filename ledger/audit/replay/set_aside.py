@@ -27,6 +27,8 @@ class RuleBroken(VerificationFailed):
 def look_ahead(source: LogSource, start: int) -> set[int]:
     """The entries that the records from `start` on set aside. The replay checks those records."""
     found: set[int] = set()
+    if not source.may_set_aside:
+        return found
     with suppress(InvalidInput, VerificationFailed):  # the replay names damage, in the log's order
         for stretch in stretches(start, source.size):
             for raw in source.entries(stretch):

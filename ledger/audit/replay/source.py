@@ -77,6 +77,8 @@ class LogSource(ABC):
     checkpoint: bytes
     cosigned: Sequence[bytes] = ()
     redacted = False
+    may_set_aside = True
+    """False spares a search for set-aside records. If that is untrue, the replay fails at one."""
 
     @abstractmethod
     def entries(self, stretch: range) -> list[bytes]: ...
