@@ -1,5 +1,6 @@
 """Lines up two claims: what they share, what is left over, and whether an attribute changed."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,6 +14,7 @@ Pair = tuple[Token, Token]
 _LINKS = lexicon.COPULAS | {":", "="}
 _ADJECTIVES = ("an", "ish", "ese", "ic", "ist", "ch")
 _PLACES = frozenset(("in", "at", "on", "from", "to", "within"))
+_HAS_MOVED = re.compile(r"\bha(?:s|ve) (?:just |now |recently )?moved to [A-Z]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +129,8 @@ def align(a: Claim, b: Claim) -> Alignment:
         lambda x, y: "label" not in (x.role, y.role) and lexicon.opposites(x.key, y.key),
     )
     shared += _take(ours, theirs, lambda x, y: lexicon.synonyms(x.key, y.key))
+    if _HAS_MOVED.search(a.text) or _HAS_MOVED.search(b.text):
+        shared += _take(ours, theirs, lambda x, y: {x.lower, y.lower} == {"lives", "moved"})
 
     our_values, their_values = list(a.values), list(b.values)
     # If the words are all the same, values are paired by position, unless they are merely listed.
@@ -208,9 +212,10 @@ def _is_sole_value(side: Side) -> bool:
     if link == "by" and verb.key in lexicon.SOLE_ROLES:
         return True
     if verb.key in lexicon.TIES:  # "Ada works for", but not "the fix works for" or "worked for"
-        is_person = {term.role for term in side.claim.subject} == {"name"}
+        nouns = [term.lower for term in side.claim.subject if term.role != "name"]
+        is_person = bool(side.claim.subject) and lexicon.PEOPLE.issuperset(nouns)
         is_past = side.claim.has(("was", "were", "has", "had")) or verb.lower.startswith("worked")
-        return is_person and not is_past and not side.claim.has(("also",))
+        return is_person and not is_past and not side.claim.has(("also", "to"))
     at_first = any(t.lower in lexicon.AT_FIRST | {"first"} for t in side.claim.neighbours(verb))
     if verb.key in lexicon.ONCE or at_first:
         return placed or link == "by" or "_" in verb.key
@@ -227,6 +232,8 @@ def _has_identifier(side: Side, approach: list[Token]) -> bool:
     """Whether it reads like "has the address X" or "has an address of X", and no "also"."""
     words = [token.lower for token in approach]
     if not words or words[0] not in ("has", "have", "uses", "got") or side.claim.has(("also",)):
+        return False
+    if side.claim.neighbours(side.rest[-1])[1].role == "word":  # "has port 22 open"
         return False
     noun = approach[-2 if words[-1] in ("of", ":") else -1]
     is_definite = words[-1] == "of" or lexicon.INDEFINITE.isdisjoint(words)

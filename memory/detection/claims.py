@@ -6,8 +6,10 @@ There is no parser here. The subject is whatever precedes the first word that lo
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from ipaddress import IPv6Address
 from itertools import takewhile
 from typing import Literal
 
@@ -28,7 +30,7 @@ _CONTRACTION = re.compile(r"\b(?:can't|cannot|won't)\b|n't\b", re.IGNORECASE | r
 _CHUNK = re.compile(r"#?\w+(?:(?:[-./@+]|://)\w+){0,32}[+#]*|\S")
 _ADDRESS = re.compile(
     r"""(?:[0-9a-f]{2}(?:[-:][0-9a-f]{2}){5}                       # MAC
-    | (?:[0-9a-f]{1,4}:){1,6}(?::[0-9a-f]{1,4}){1,6}               # IPv6
+    | (?P<ipv6>(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4} | (?:[0-9a-f]{1,4}:){1,6}(?::[0-9a-f]{1,4}){1,6})
     | \+\d{1,3}(?:[- ]\d{2,6}){2,4} | (?:\d{3}-\d{3}-\d|\d{3}-0)\d{3}   # telephone
     )(?![-\w])""",
     re.VERBOSE | re.IGNORECASE,
@@ -121,9 +123,7 @@ def tokenize(text: str) -> list[Token]:
         if start in rate:
             position = rate.stop
         elif address := _ADDRESS.match(text, start):
-            tokens.append(
-                Token(address[0], start, "label", re.sub("[-:() ]", "", address[0].lower()))
-            )
+            tokens.append(Token(address[0], start, "label", _address_key(address)))
             position = address.end()
         elif found := read_date(text, start) or read_amount(text, start):
             value, position = found
@@ -138,6 +138,13 @@ def tokenize(text: str) -> list[Token]:
             tokens.append(_word(chunk[0], start))
             position = chunk.end()
     return _in_context(_join_phrases(text, tokens))
+
+
+def _address_key(address: re.Match[str]) -> str:
+    """The same for each spelling of an address."""
+    with suppress(ValueError):
+        return str(IPv6Address(address["ipv6"]))
+    return re.sub("[-: ]", "", address[0].lower())
 
 
 def _word(text: str, start: int) -> Token:

@@ -1,6 +1,7 @@
 """The judge that asks a language model, for what word lists will never cover."""
 
 import logging
+import re
 
 from cowitness.common.errors import Unavailable
 from cowitness.common.text import printable, quoted
@@ -33,10 +34,12 @@ class ModelJudge:
     def compare(self, a: str, b: str) -> Judgement:
         try:
             said = conflict_from(self._model, (min(a, b), max(a, b)), BUDGET_SECONDS)
-        except NoAnswer as failure:  # its text may quote a note, so only the log has it
+        except NoAnswer as failure:  # what follows its colon may quote a note, so is only logged
             logging.getLogger("cowitness").info("%s", printable(str(failure)))
-            message = f"The model {quoted(self.version)} gave no judgement that can be used."
-            raise Unavailable("model-unavailable", message, "Check its provider.") from None
+            cause = re.split("[:.] ", str(failure))[0].rstrip(".")
+            message = f"The model {quoted(self.version)} gave no judgement. {cause}."
+            hint = "It must be reachable, call tools, and quote the notes word for word."
+            raise Unavailable("model-unavailable", message, hint) from None
         if not said["conflict"]:
             return Judgement(False, 0.0, "the model found no contradiction")
         one, other = (said[name][:_QUOTE_CHARACTERS] for name in ("quote_a", "quote_b"))

@@ -81,9 +81,9 @@ NUMBERED = _words(
 
 # Before a colon, these say what kind of note follows, and nothing of its subject.
 HEADINGS = _words(
-    """action_item aside attention context correction decision fact follow_up fyi heads_up idea
-    important info memo n.b. nb next_step note note_to_self notice observation ps reminder summary
-    takeaway task tip to_do todo update urgent warning"""
+    """action_item aside attention blocker context correction decision fact follow_up fyi heads_up
+    idea important info memo n.b. nb next_step note note_to_self notice observation ps re reminder
+    status_update summary takeaway task tip to_do todo update urgent warning"""
 )
 
 # Words that carry a value without changing what it is the value of.
@@ -107,7 +107,7 @@ SOLE_ROLES = _stems(
 SINGLE_VALUED = _stems(
     """assign host locate situate base headquarter run store written built held point listen default
     report_to belong live sit move pin choose chose select pick award price bill set take_place
-    took_place maintain reachable ships_from goes_by"""
+    took_place maintain reachable reside resolves_to ships_from goes_by"""
 )
 # Done again and again, so that another date means another occasion.
 REPEATED = _stems("visit attend met travel flew play call watch")
@@ -120,10 +120,11 @@ ATTRIBUTES = _stems(
 # What has one of these has only one: "has the IP address", but not "has the key".
 IDENTIFIERS = _stems(
     """address ip ipv4 ipv6 mac hostname domain url id identifier number serial extension code
-    version port username title"""
+    version port username title subnet postcode zip plate iban vin isbn sku email phone"""
 )
 # A person stands in each of these to one other at a time.
 TIES = _stems("works_for works_at employed_by employed_at married_to engaged_to")
+PEOPLE = _words("user customer candidate applicant")
 # States that come and go.
 TRANSIENT = _stems(
     """up down online offline healthy unhealthy available unavailable reachable unreachable working
@@ -173,6 +174,7 @@ _SYNONYMS = _table(f"""
     buy bought purchase
     need require
     works_for works_at employed_by employed_at
+    live reside
     weigh weight
     revenue sales turnover
     outage downtime

@@ -124,6 +124,8 @@ def _changed_attribute(pair: Alignment) -> str | None:
         return None
     if _abbreviates(pair.a.rest, pair.b.rest) or _abbreviates(pair.b.rest, pair.a.rest):
         return None
+    if (":" in pair.a.rest[-1].key) != (":" in pair.b.rest[-1].key):
+        return None  # a host has an IPv6 address beside its others
     named = all(side.rest[0].role != "word" or side.rest[-1].role == "label" for side in pair.sides)
     # "A bad config" and "a faulty config" may be one answer in two wordings.
     whole = all(x.start < pair.a.rest[-1].start for x, _ in pair.shared)

@@ -53,9 +53,9 @@ def _clauses(sentence: str) -> Iterator[str]:
 
 
 def _without_heading(sentence: str) -> str:
-    heading, colon, rest = sentence.partition(": ")
-    is_one = colon and "_".join(re.findall(r"[\w.]+", heading.lower())) in lexicon.HEADINGS
-    return rest if is_one else sentence
+    heading, *rest = re.split(r":\** ", sentence, maxsplit=1)  # it may be in bold
+    is_one = rest and "_".join(re.findall(r"[\w.]+", heading.lower())) in lexicon.HEADINGS
+    return rest[0] if is_one else sentence
 
 
 def _split(text: str) -> Iterator[str]:

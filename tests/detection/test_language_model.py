@@ -9,7 +9,6 @@ from cowitness.ledger import Unavailable
 from cowitness.memory import SharedMemory
 from cowitness.memory.detection import ModelJudge, default_judge
 from tests.disputes.test_models import Scripted, installed  # noqa: F401 (a fixture)
-from tests.support import raises
 
 A, B = "Der Vertrag endet im Mai. Bitte prüfen.", "Der Vertrag läuft bis Dezember."
 FINE = {"conflict": False, "quote_a": "", "quote_b": "", "reason": ""}
@@ -40,8 +39,9 @@ def test_notes_are_data():
 def test_a_passage_that_is_not_in_its_note_is_sent_back_and_never_taken(quote):
     wrong = CONFLICT | {"quote_a": quote}
     assert ModelJudge(Scripted(wrong, CONFLICT)).compare(A, B).conflict
-    with raises("model-unavailable"):
+    with pytest.raises(Unavailable, match=r"It gave no answer that can be used\.") as caught:
         ModelJudge(Scripted(wrong)).compare(A, B)
+    assert caught.value.code == "model-unavailable" and "quote_a" not in str(caught.value)
 
 
 def test_it_is_asked_about_a_few_memories_and_one_that_it_fails_on_stays_unchecked(ledger):
