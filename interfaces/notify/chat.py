@@ -20,8 +20,9 @@ class Chat:
             import apprise
         except ImportError:
             raise missing_extra("notify", "Sending through Apprise") from None
-        for name in ("apprise", "urllib3"):  # both log URLs, whole or in part
-            logging.getLogger(name).propagate = False
+        # Both log URLs, whole or in part. Apprise sets its own level while it sends.
+        logging.getLogger("apprise").propagate = False
+        logging.getLogger("urllib3").setLevel(logging.ERROR)
         asset = apprise.AppriseAsset(http_redirects=False, secure_logging=True)
         service = apprise.Apprise.instantiate(url, asset=asset)
         if service is None:

@@ -24,7 +24,7 @@ class Webhook:
         """Tells this endpoint from the next one under the same name, and reveals neither."""
         self._client = Client(parts)
         self._target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        logging.getLogger("urllib3").propagate = False  # it may log the URL, which is a secret
+        logging.getLogger("urllib3").setLevel(logging.ERROR)  # below that it logs the secret URL
 
     def __call__(self, notice: Notice) -> None:
         message = {"type": notice.type, "timestamp": notice.timestamp, "data": notice.data}

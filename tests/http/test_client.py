@@ -99,7 +99,7 @@ def test_a_connection_is_used_again():
 
 
 def test_a_webhook_s_url_stays_out_of_the_log(caplog):
-    caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "urllib3")  # whatever an earlier test has left
     with peer(OK + b"no header\r\n\r\n", drip=b"x") as url:
         Webhook(f"{url}/hunter2", SECRET)(Notice("id", "type", "time", {}))
     assert "hunter2" not in caplog.text
