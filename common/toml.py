@@ -13,6 +13,7 @@ _LOOKALIKES = {
     "\r": "a carriage return with no line feed; save it with LF or CRLF line ends",
     r"[^\S\x00-\x7f]|[\u200b\u2060\ufeff]": "a no-break or invisible space; type a plain one",
     r"[\u2018-\u201f]": "a curly quote; type a straight one",
+    r"=\s*(?:True|TRUE|False|FALSE|yes|no)\b": "a yes or a no; write true or false",
 }
 
 

@@ -26,6 +26,7 @@ PASTED = {
     "no-break": lambda text: text.replace(" = ", "\xa0= "),
     "invisible": lambda text: text.replace(" = ", " = \u200b"),
     "curly quote": lambda text: text.replace('"\n', "\u201d\n"),
+    "true or false": lambda text: f"{text}quiet = True\n",
     "code fence": lambda text: f"Try this:\n```toml\n{text}```\n",
 }
 
