@@ -1,6 +1,6 @@
 """The few names from `typing` that a hook's modules use, without importing it.
 
-A hook starts before each of an agent's tool calls, and `typing` would add a quarter to its time.
+A hook starts before each of an agent's tool calls, and `typing` would add a sixth to its work.
 A type checker sees the real names. Do not annotate with these what pydantic or Typer must read.
 """
 

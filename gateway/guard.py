@@ -5,6 +5,7 @@ It goes by the paths that a call names, so it stops a careless agent and not a d
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from cowitness.common.errors import ActionRefused
 from cowitness.common.text import fold, quoted
@@ -141,7 +142,7 @@ def _named_by_tool(call: ToolCall) -> Iterator[Touch]:
 def _check_own_command(command: ShellCommand, by: str) -> None:
     if [command.program, *operands(command)[:1]] in _HOST_COMMANDS:
         raise ActionRefused("protected", "That command can change the host's hook settings.")
-    words = _own_words(command.words)
+    words = _own_words(command)
     if words is None or _only_asks(words):
         return
     own = ShellCommand("", [ShellWord("cowitness"), *words])
@@ -162,11 +163,11 @@ def _only_asks(words: Sequence[ShellWord]) -> bool:
     return first_option in _ASKING and all(each.known for each in words)
 
 
-def _own_words(words: Sequence[ShellWord]) -> Sequence[ShellWord] | None:
+def _own_words(command: ShellCommand) -> Sequence[ShellWord] | None:
     """The arguments of `cowitness`, or of its module after `python -m`."""
-    for at, word in enumerate(words[:4]):
-        if at == 0 and fold(word.text).rpartition("/")[2] == "cowitness":
-            return words[1:]
-        if word.text.startswith("cowitness.interfaces") and words[at - 1].text.endswith("m"):
-            return words[at + 1 :]
+    if command.program == "cowitness":
+        return command.words[1:]
+    for at, (option, module) in enumerate(pairwise(command.words[:4]), 2):
+        if option.text.endswith("m") and module.text.startswith("cowitness.interfaces"):
+            return command.words[at:]
     return None

@@ -1,6 +1,6 @@
 """The rules file, which says of each tool call whether it is allowed, denied or gated."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import combinations, product
 from numbers import Number
@@ -12,9 +12,9 @@ from cowitness.gateway.calls import ToolCall, require_distinct
 from cowitness.gateway.facts.reading import WantedFacts, read_facts, with_rule_sets
 from cowitness.gateway.matching import parts
 from cowitness.gateway.matching.commands import ShellCommand
-from cowitness.gateway.matching.parts import KINDS, CallPart, Match
+from cowitness.gateway.matching.parts import ANY_EDITOR, ANY_SHELL, KINDS, CallPart, Match
 from cowitness.gateway.matching.paths import has_wildcards, matches
-from cowitness.gateway.matching.reading import read_match, shadows
+from cowitness.gateway.matching.reading import listed, read_match, shadows
 from cowitness.gateway.templates import ALL, EventTemplate, Template
 
 SPELLING_LABEL = "cowitness-spelling"
@@ -22,8 +22,9 @@ SPELLING_LABEL = "cowitness-spelling"
 _FILE_BYTES = 1024 * 1024
 _WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 3600, 86_400
 _DEADLINE = "5m"
-_FILE: dict[str, Any] = {"default": str, "wait": Number, "secret": str, "mode": str}
-_FILE |= {"tools": dict, "use": dict}
+SETTINGS: dict[str, Any] = {"default": str, "wait": Number, "secret": str, "mode": str}
+SETTINGS |= {"tools": dict, "use": dict}
+"""What a rules file may have at its top, and so a server's table."""
 _NEEDS_WITNESSES = ("any_claim", "open", "show", "witnesses", "oracles", "deadline")
 _OPENING = ("question", "show", "labels", "witnesses", "oracles", "deadline")
 
@@ -166,27 +167,22 @@ class Rules(NamedTuple):
 
     def answers(self, call: ToolCall) -> Iterator[PartAnswer]:
         """For each part of the call, the first rule that covers it."""
-        rules, family = self._naming(call), parts.family_of(call)
-        if not rules or not rules[0].match:
+        rules = self._naming(call)
+        if rules and not rules[0].match:  # it takes every call
             rules = rules[:1]
-        has_runs = any(rule.match.runs for rule in rules)
-        is_shell = has_runs or parts.is_shell(call)
-        edits = [e for e in self.rules if family and is_shell and fold(e.tool) == "edit"]
-        is_shell = is_shell and bool(edits or any(rule.match.reads_command for rule in rules))
+        has_line = parts.is_shell(call) or any(rule.match.runs for rule in rules)
+        # A file to which a host's shell redirects output is judged as an edit.
+        has_edits = has_line and parts.family_of(call)
+        edits = [each for each in self.rules if has_edits and fold(each.tool) == ANY_EDITOR]
+        for_files = edits + [rule for rule in rules if not rule.match.reads_command]
+        reads_line = has_line and bool(edits or any(rule.match.reads_command for rule in rules))
         names = {name for rule in rules for name in rule.match.patterns}
-        found = list(parts.parts_of(call, names, as_shell=is_shell))
+        found = list(parts.parts_of(call, names, as_shell=reads_line))
         for part in found:
-            if part.command and part.command.writes:
-                tried = edits + [rule for rule in rules if not rule.match.reads_command]
-            else:
-                tried = rules
-            yield from self._answers_on(part, call, tried)
-        if is_shell and len(found) > 1:  # a pattern may span commands, as *curl*|*sh does
-            line = CallPart(found[0].values, ShellCommand(parts.line_of(call) or ""))
-            for rule in (e for e in rules if parts.COMMAND in e.match.patterns):
-                covers = partial(rule.match.covers, call=call)
-                if rule.then is not True and covers(line) and not any(map(covers, found)):
-                    yield PartAnswer(line, rule, rule.then)
+            is_file = part.command and part.command.writes
+            yield from self._answers_on(part, call, for_files if is_file else rules)
+        if reads_line and len(found) > 1:
+            yield from _answers_on_line(found, call, rules)
 
     def _naming(self, call: ToolCall) -> list[Rule]:
         """Those with the tool's own name, then those for its kind, then those with wildcards.
@@ -238,9 +234,15 @@ def read_file(path: str) -> bytes:
         return file.read(_FILE_BYTES + 1)
 
 
-def rules_settings() -> Collection[str]:
-    """What a rules file may have at its top, and so a server's table."""
-    return _FILE.keys()
+def _answers_on_line(
+    found: list[CallPart], call: ToolCall, rules: list[Rule]
+) -> Iterator[PartAnswer]:
+    """A pattern that gates or denies may span several commands, as `*curl*|*sh` does."""
+    line = CallPart(found[0].values, ShellCommand(parts.line_of(call) or ""))
+    for rule in (each for each in rules if parts.COMMAND in each.match.patterns):
+        covers = partial(rule.match.covers, call=call)
+        if rule.then is not True and covers(line) and not any(map(covers, found)):
+            yield PartAnswer(line, rule, rule.then)
 
 
 def _denial(call: ToolCall, answer: PartAnswer) -> ActionRefused:
@@ -272,7 +274,7 @@ def keep_servers_apart(servers: Mapping[str, Rules]) -> None:
 
 
 def _rules(settings: dict[str, Any], opens: bool) -> Rules:
-    _check(settings, _FILE, "the file")
+    _check(settings, SETTINGS, "the file")
     if "default" not in settings:
         raise ValueError('begin with default = "allow" or "deny", for the calls with no rule')
     default = _one_of(settings["default"], "default", "allow", "deny")
@@ -285,7 +287,7 @@ def _rules(settings: dict[str, Any], opens: bool) -> Rules:
         raise ValueError("a tool is listed twice; case is ignored")
     for tool, tables in tools.items():
         try:
-            own = [_rule(tool, table, opens, mode) for table in _listed(tables)]
+            own = [_rule(tool, table, opens, mode) for table in listed(tables)]
             if not all(rule.match for rule in own[:-1]):
                 raise ValueError("a rule without `match` takes every call, so put it last")
             for (first, one), (second, other) in combinations(enumerate(own, 1), 2):
@@ -309,7 +311,7 @@ def _rule(tool: str, given: object, opens: bool, mode: str) -> Rule:
     if not isinstance(given, dict):
         raise ValueError("a rule is a table")
     table = dict(given)
-    table |= {name: _listed(value) for name, value in table.items() if _GATED.get(name) is list}
+    table |= {name: listed(value) for name, value in table.items() if _GATED.get(name) is list}
     if table.get("runs") == []:
         raise ValueError("runs takes one or more commands")
     facts = None if "allow" in table else table.pop("facts", None)
@@ -349,7 +351,7 @@ def _gated(tool: str, table: dict[str, Any]) -> Gated:
         raise ValueError('give it an event, such as "refund/{order}"')
     if not table.get("open") and (idle := [name for name in _OPENING if name in table]):
         raise ValueError(f"{idle[0]} goes with open = true")
-    if fold(tool) in ("shell", "bash", "edit"):  # one action, whatever a host calls the tool
+    if fold(tool) in (*ANY_SHELL, ANY_EDITOR):  # one action, whatever a host calls the tool
         table.setdefault("action", tool)
     labels = table.get("labels", {})
     if not all(isinstance(each, str) for each in labels.values()):
@@ -388,7 +390,3 @@ def _keep_events_apart(first: tuple[str, Gated], second: tuple[str, Gated]) -> N
             f"an argument could turn {quoted(one.event.text)} of {tool} into "
             f"{quoted(other.event.text)} of {other_tool}; begin each with its own word and a /"
         )
-
-
-def _listed(given: Any) -> list[Any]:
-    return given if isinstance(given, list) else [given]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from cowitness.common.errors import ActionRefused
+from cowitness.common.quick_typing import NamedTuple
 from cowitness.common.text import printable, quoted
 from cowitness.gateway.calls import ToolCall
 from cowitness.gateway.facts.probe import Probe, no_facts, text_digest
@@ -42,50 +43,69 @@ def require_unchanged(rule: Gated, call: ToolCall) -> None:
         raise ActionRefused("facts-changed", message)
 
 
+class GatedLine(NamedTuple):
+    """The command that the facts are about, after each `cd` that begins its line.
+
+    The `others` may start before it has ended.
+    """
+
+    moves: list[str]
+    command: ShellCommand
+    others: list[ShellCommand]
+
+    @classmethod
+    def of(cls, wanted: WantedFacts, call: ToolCall) -> "GatedLine":
+        """Raises `no-facts` if the line alone shows that none would hold. It runs nothing."""
+        line = _line_of(call)
+        moves, commands = _split_moves(line)
+        command = _gated_command(wanted, call, commands)
+        others = list(_before_or_beside(command, commands))
+        if changer := next(filter(changes_state, others), None):
+            raise _changed_by(changer)
+        if any(re.search(_INPUT, each.text) for each in command.words) and not _holds_input(line):
+            raise no_facts("it reads input that is neither a named file nor a here-document")
+        return cls(moves, command, [each for each in others if not each.is_guess])
+
+
+def _line_of(call: ToolCall) -> str:
+    return (parts.is_shell(call) and parts.line_of(call)) or ""
+
+
 def _caveat_alone(call: ToolCall) -> dict[str, str]:
-    is_line = parts.is_shell(call) and parts.line_of(call)
-    return {UNKNOWN: f"{call.caveat}."} if call.caveat and is_line else {}
+    return {UNKNOWN: f"{call.caveat}."} if call.caveat and _line_of(call) else {}
 
 
 def _facts(wanted: WantedFacts, call: ToolCall) -> dict[str, str]:
     from cowitness.gateway.facts.programs import FACTS_OF, own_fact
 
-    line = (parts.line_of(call) if parts.is_shell(call) else None) or ""
-    moves, commands = _split_moves(line)
-    command = _gated_command(wanted, call, commands)
-    others = list(_before_or_beside(command, commands))
-    for each in filter(changes_state, others):
-        raise _changed_by(each)
-    if any(re.search(_INPUT, each.text) for each in command.words) and not _holds_input(line):
-        raise no_facts("it reads input that is neither a file that it names nor a here-document")
-    start = _after_moves(call, moves)
+    moves, command, others = GatedLine.of(wanted, call)
+    start, options = _after_moves(call, moves), folder_options(command)
     variables, withheld = _variables(command, call, wanted)
-    probe = Probe(_folder(start, folder_options(command)), variables)
+    probe = Probe(_folder(start, options), variables)
     found = {FOLDER: probe.folder}
     found |= FACTS_OF[wanted.program](command, probe) if wanted.program else {}
     found |= {name: own_fact(words, probe) for name, words in wanted.commands.items()}
     found |= {name: probe.digest(path) for name, path in wanted.files.items()}
-    others = [each for each in others if not each.is_guess]
-    for each in (each for each in others if _changes_a_source(each, start, probe)):
-        raise _changed_by(each)
+    for each in others:
+        if _changes_a_source(each, start, probe):
+            raise _changed_by(each)
 
     unknown = [found.pop(UNKNOWN)] if UNKNOWN in found else []
-    if unseen := [quoted(each.text) for each in others if not _is_harmless(each)]:
-        listed = ", ".join(unseen)
-        unknown.append(f"The facts are from before the line runs, and {listed} may change them.")
-    is_anchored = any(each.startswith(("/", "~")) for each in [*moves, *folder_options(command)])
-    if call.caveat and line and not is_anchored:
+    is_anchored = any(each.startswith(("/", "~")) for each in moves + options)
+    if call.caveat and _line_of(call) and not is_anchored:
         unknown.append(f"{call.caveat}, so it may run in another folder than this one.")
     if withheld:
         unknown.append(f"The facts were gathered without the line's {', '.join(withheld)}.")
+    if unseen := ", ".join(quoted(each.text) for each in others if not _is_harmless(each)):
+        unknown.append(f"The facts are from before the line runs, and {unseen} may change them.")
     return found | ({UNKNOWN: " ".join(unknown)} if unknown else {})
 
 
 def _split_moves(line: str) -> tuple[list[str], list[ShellCommand]]:
     """The folder of each `cd` that begins the line, and its other commands."""
     commands, moves = parts.commands_of(line), []
-    for each in (each for each in commands if each.doubt):
-        raise no_facts(f"the line is unclear, since {each.doubt}")
+    if doubts := [each.doubt for each in commands if each.doubt]:
+        raise no_facts(f"the line is unclear, since {doubts[0]}")
     while len(commands) > 1 and (commands[0].is_guess or _is_plain_move(commands[0])):
         if not (first := commands.pop(0)).is_guess:
             moves.append(first.words[1].text)
@@ -103,8 +123,8 @@ def _gated_command(
     if match.reads_command and len(gated) > 1:
         raise no_facts("the line has several commands that each need their own facts")
     own = (gated or covered or commands)[0]
-    for each in (each for each in covered if match.runs and each.is_guess):
-        raise no_facts(f"{quoted(each.text, 200)} may run the command elsewhere")
+    if match.runs and (guesses := [each.text for each in covered if each.is_guess]):
+        raise no_facts(f"{quoted(guesses[0], 200)} may run the command elsewhere")
     if own.timing == "nested" or not all(word.known for word in (*own.words, *own.settings)):
         raise no_facts(f"{quoted(own.text, 200)} has an expansion, or is inside another command")
     return own

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from cowitness.common.text import quoted
 from cowitness.gateway.facts.probe import Probe, no_facts, text_digest
@@ -28,17 +29,15 @@ def own_fact(words: list[str], probe: Probe) -> str:
     if os.path.basename(words[0]) == "git" and words[1:2] != ["rev-parse"]:
         asked = ("config", "--show-scope", "--name-only", "--get-regexp", _GIT_PROGRAMS)
         named = probe.output(words[0], *asked, may_fail=True)
-        for setting in re.findall(r"(?m)^(?:local|worktree)\t(.*)", named):
-            raise no_facts(f"git might run the repository's {quoted(setting)}")
+        if own := re.search(r"(?m)^(?:local|worktree)\t(.*)", named):
+            raise no_facts(f"git might run the repository's {quoted(own[1])}")
     return probe.output(*words)
 
 
 def _git(command: ShellCommand, probe: Probe) -> dict[str, str]:
     """The remote's URL, and each ref that would be sent, with its commit."""
 
-    def git(*words: str) -> str:
-        return probe.output("git", *words, may_fail=True)
-
+    git = partial(probe.output, "git", may_fail=True)
     subcommand = "".join(each.text for each in command.essence()[1:2])
     if subcommand.startswith("-"):
         raise no_facts(f"git's option {quoted(subcommand)} may change it")
@@ -67,9 +66,7 @@ def _sent(
 ) -> Iterator[tuple[str, str]]:
     """The refs that a push may send, each with its object."""
 
-    def setting(*words: str) -> str:
-        return probe.output("git", "config", *words, may_fail=True)
-
+    setting = partial(probe.output, "git", "config", may_fail=True)
     patterns = []
     if has_option(command, "--mirror") or setting("--bool", f"remote.{remote}.mirror") == "true":
         patterns.append("refs/")

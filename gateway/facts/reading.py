@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from cowitness.common.quick_typing import Any, NamedTuple
 from cowitness.common.text import fold, quoted
-from cowitness.gateway.matching.parts import SHELLS, Match
-from cowitness.gateway.matching.reading import plain_words
+from cowitness.gateway.matching.parts import ANY_SHELL, Match
+from cowitness.gateway.matching.reading import listed, plain_words
 
 RULE_SETS = ("git", "kubectl", "terraform")
 FOLDER, UNKNOWN = "folder", "unknown"
@@ -74,8 +74,8 @@ def with_rule_sets(tools: dict[str, Any], use: dict[str, Any]) -> dict[str, Any]
         added += [each if "allow" in each else each | terms for each in tables]
     if not added:
         return tools
-    shell = next((each for each in tools if fold(each) in SHELLS[:2]), SHELLS[0])
-    own = listed if isinstance(listed := tools.get(shell, []), list) else [listed]
+    shell = next((each for each in tools if fold(each) in ANY_SHELL), "shell")
+    own = listed(tools.get(shell, []))
     is_last_for_any = own and isinstance(own[-1], dict) and {"match", "runs"}.isdisjoint(own[-1])
     at = len(own) - bool(is_last_for_any)
     return tools | {shell: [*own[:at], *added, *own[at:]]}

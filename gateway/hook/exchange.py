@@ -5,6 +5,7 @@ import re
 import socket
 
 from cowitness.common.errors import CowitnessError, InvalidInput, Refused, Unavailable
+from cowitness.common.quick_typing import Any
 from cowitness.common.text import quoted
 from cowitness.gateway import calls
 
@@ -45,7 +46,8 @@ def post(url: str, token: str, body: bytes, seconds: float) -> bytes:
 
 def _needs_proxy(url: str, scheme: str, host: str) -> bool:
     """Raises if the token may not go to that URL at all."""
-    if host in ("localhost", "127.0.0.1"):
+    has_proxies = any(name.lower().endswith("_proxy") for name in os.environ)
+    if host in ("localhost", "127.0.0.1") or (scheme == "https" and not has_proxies):
         return False
     from urllib.parse import urlsplit
 
@@ -53,7 +55,6 @@ def _needs_proxy(url: str, scheme: str, host: str) -> bool:
 
     if scheme == "http" and not allows_plain_http(host):
         raise InvalidInput("bad-config", "The token would go over plain HTTP.", USE_HTTPS)
-    has_proxies = any(name.lower().endswith("_proxy") for name in os.environ)
     return has_proxies and bool(proxy_for(urlsplit(url)))
 
 
@@ -75,13 +76,26 @@ def _through_proxy(
 
 
 def _connect(scheme: str, host: str, port: str | None, seconds: float) -> socket.socket:
-    if scheme == "https":
+    """Loading the system's file of authorities takes as long as six starts of Python.
+
+    So it first tries their folder, from which OpenSSL reads only the one that it needs.
+    """
+    name: Any = host.encode()  # or Python would import its codec for international names
+    if scheme == "http":
+        return socket.create_connection((name, int(port or 80)), seconds)
+    import ssl
+
+    def secured(tls: ssl.SSLContext) -> socket.socket:
+        with socket.create_connection((name, int(port or 443)), seconds) as plain:
+            return tls.wrap_socket(plain, server_hostname=name)
+
+    own, folder = os.environ.get("COWITNESS_CA_FILE"), ssl.get_default_verify_paths().capath
+    try:
+        return secured(ssl.create_default_context(cafile=own or None, capath=folder))
+    except (ssl.SSLError, FileNotFoundError):
         from cowitness.common.network import tls_context
 
-        with socket.create_connection((host, int(port or 443)), seconds) as plain:
-            return tls_context().wrap_socket(plain, server_hostname=host)
-    # As bytes, or Python would import its codec for international names.
-    return socket.create_connection((host.encode(), int(port or 80)), seconds)  # type: ignore[arg-type]
+        return secured(tls_context())
 
 
 def _status_and_body(answer: bytes) -> tuple[int, bytes]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from cowitness.common.errors import CowitnessError
 from cowitness.common.text import counted, quoted
 from cowitness.gateway.calls import ToolCall, not_run
+from cowitness.gateway.facts.gathering import GatedLine
 from cowitness.gateway.rules import Gated, PartAnswer, Rule, Rules
 
 
@@ -15,6 +16,8 @@ def explain(rules: Rules, call: ToolCall) -> Iterator[str]:
         yield f"{'':8} {_reason(answer, rules)}"
     try:
         rule = rules.gate_for(call)
+        if rule and rule.facts and rule.mode != "shadow":
+            GatedLine.of(rule.facts, call)
     except CowitnessError as refusal:
         yield not_run(refusal)
         return

@@ -17,10 +17,11 @@ from cowitness.gateway.matching.wrappers import commands_in
 
 Pattern = str | bool | Number
 
-SHELLS = ("shell", "bash", "run_shell_command", "shell_command", "exec_command", "local_shell")
-EDITORS = ("edit", "write", "multiedit", "notebookedit", "strreplace", "delete", "editnotebook")
-EDITORS_OF_OTHERS = ("write_file", "replace", "apply_patch")
-"""What the hosts call their own tools, which a rule names as `shell`, `bash` or `edit`."""
+ANY_SHELL, ANY_EDITOR = ("shell", "bash"), "edit"
+"""A rule with one of these names is for every such tool of a host."""
+SHELLS = (*ANY_SHELL, "run_shell_command", "shell_command", "exec_command", "local_shell")
+_EDITORS = """apply_patch delete edit editnotebook multiedit notebookedit replace strreplace write
+    write_file"""
 COMMAND = "command"
 KINDS: dict[Any, str] = {
     str: "text, in quotes",
@@ -92,10 +93,9 @@ class Match(NamedTuple):
 
 def family_of(call: ToolCall) -> tuple[str, ...]:
     """The names by which a rule can mean this tool, if it is one of a host's own."""
-    tool = fold(call.tool) if call.home else ""
-    if tool in SHELLS:
-        return SHELLS[:2]
-    return EDITORS[:1] if tool in EDITORS + EDITORS_OF_OTHERS else ()
+    if call.home and is_shell(call):
+        return ANY_SHELL
+    return (ANY_EDITOR,) if is_edit(call) else ()
 
 
 def is_shell(call: ToolCall) -> bool:
@@ -103,7 +103,7 @@ def is_shell(call: ToolCall) -> bool:
 
 
 def is_edit(call: ToolCall) -> bool:
-    return family_of(call) == EDITORS[:1]
+    return bool(call.home) and fold(call.tool) in _EDITORS.split()
 
 
 def parts_of(call: ToolCall, names: Collection[str], *, as_shell: bool) -> Iterator[CallPart]:

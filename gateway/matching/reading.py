@@ -4,7 +4,7 @@ import re
 
 from cowitness.common.quick_typing import Any
 from cowitness.common.text import fold, quoted
-from cowitness.gateway.matching.parts import COMMAND, SHELLS, Match, Pattern, kind_of
+from cowitness.gateway.matching.parts import ANY_EDITOR, COMMAND, SHELLS, Match, Pattern, kind_of
 from cowitness.gateway.matching.paths import is_path, matches
 
 _QUOTED = r"""'[^']*'|"[^"]*"|\\."""
@@ -17,7 +17,7 @@ def read_match(tool: str, given: dict[str, Any], runs: list[str], *, exact: bool
         raise ValueError(
             'no tool has such a name; for a command, write [tools.shell] and runs = "…"'
         )
-    patterns = {name: e if isinstance(e, list) else [e] for name, e in given.items()}
+    patterns = {name: listed(value) for name, value in given.items()}
     for name, values in patterns.items():
         if not all(isinstance(each, Pattern) for each in values):
             raise ValueError(f'match.{name} takes text, numbers or booleans; quote a name as "a.b"')
@@ -29,9 +29,14 @@ def read_match(tool: str, given: dict[str, Any], runs: list[str], *, exact: bool
     if fold(tool) in SHELLS:
         for pattern in patterns.get(COMMAND, ()):
             _check_pattern(pattern, exact)
-    if fold(tool) == "edit" and runs:
+    if fold(tool) == ANY_EDITOR and runs:
         raise ValueError('an edit runs no command; write match = { path = "…" }')
     return Match(patterns, list(map(_words, runs)), exact)
+
+
+def listed(given: Any) -> list[Any]:
+    """A setting that takes a list also takes one item alone."""
+    return given if isinstance(given, list) else [given]
 
 
 def shadows(earlier: Match, later: Match) -> bool:

@@ -18,6 +18,7 @@ from cowitness.gateway.matching.effects import (
     only_reads,
     operands,
 )
+from cowitness.gateway.matching.wrappers import XARGS_INPUT, is_wrapper
 
 _MOST_PATHS, _MOST_SPELLINGS = 10_000, 64
 _SCANNED, _PATH_CHARACTERS = 100_000, 4096
@@ -114,9 +115,9 @@ def _named_by(command: ShellCommand, commands: Sequence[ShellCommand], line: str
         return [Touch(command.writes.text, changes=True)]
     if command.doubt or program.rstrip("0123456789.") in _INTERPRETERS.split():
         return _in_script(program, line if command.doubt or "<<" in line else command.text)
-    if program in (*LISTERS.split(), "cd", "pushd", "cowitness") or _is_wrapper(command):
+    if program in (*LISTERS.split(), "cd", "pushd", "cowitness") or is_wrapper(command):
         return []
-    if "…" in given:  # xargs takes them from another command
+    if XARGS_INPUT.text in given:  # xargs takes them from another command
         given += (word for each in commands if each is not command for word in operands(each))
         given = [each for each in given if each != "."]
     if program == "find":
@@ -153,11 +154,6 @@ def _value_in(word: str) -> str:
     return joined[1] if joined else word.partition("=")[2]
 
 
-def _is_wrapper(command: ShellCommand) -> bool:
-    """The command that it runs is looked at alone."""
-    return command.program in ("sudo", "doas", "xargs", "env", "time", "timeout", "nice", "nohup")
-
-
 def _copied(command: ShellCommand, given: list[str]) -> Iterator[Touch]:
     target = [*given, *command.values_of("-t", "--target-directory")][-1]
     removes = command.program == "mv" or has_option(command, "--remove-source-files")
@@ -174,8 +170,8 @@ def _found(command: ShellCommand, commands: Sequence[ShellCommand]) -> list[Touc
     """What `find` deletes, or hands to another command."""
     words = [each.text for each in command.words[1:]]
     starts = words[: next((at for at, e in enumerate(words) if e[:1] in "-!("), len(words))]
-    fed = [each for each in commands if not {"{}", "…"}.isdisjoint(operands(each))]
-    fed = [each for each in fed if each.program != "find" and not _is_wrapper(each)]
+    fed = [each for each in commands if not {"{}", XARGS_INPUT.text}.isdisjoint(operands(each))]
+    fed = [each for each in fed if each.program != "find" and not is_wrapper(each)]
     changes = "-delete" in words or not all(map(only_reads, fed))
     if "-empty" in words and {"!", "-not", "-o", "-or"}.isdisjoint(words):
         return []

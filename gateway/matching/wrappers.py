@@ -51,8 +51,8 @@ _RUNNERS = {
 """Programs that do so if they are given one of these words."""
 _SHELLS = ("ash", "bash", "dash", "ksh", "sh", "zsh")
 _OTHER_SHELLS = ("cmd", "csh", "fish", "nu", "powershell", "pwsh", "tcsh")
-_INPUT = ShellWord("…", known=False)
-"""The words that `xargs` adds."""
+XARGS_INPUT = ShellWord("…", known=False)
+"""Stands for the words that `xargs` adds."""
 _DECLARING = ("declare", "export", "local", "readonly", "typeset")
 
 _PROGRAM_IN_ANY_FOLDER = r'"[^"@]*/[\w.-]++"|("[^"@]*"|\$HOME|\$PWD)(/[\w.-]++)++'
@@ -73,6 +73,11 @@ def commands_in(line: str) -> Sequence[ShellCommand]:
     if len(commands := list(islice(_in_line(line, _DEPTH), _MOST_COMMANDS + 1))) > _MOST_COMMANDS:
         raise InvalidInput("too-large", f"A line may have at most {_MOST_COMMANDS:,} commands.")
     return commands
+
+
+def is_wrapper(command: ShellCommand) -> bool:
+    """Whether the command that it runs is listed after it."""
+    return command.program in _HARMLESS or command.program in _PRIVILEGED
 
 
 def _in_line(line: str, depth: int) -> Iterator[ShellCommand]:
@@ -147,19 +152,17 @@ def _with_inner(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:
     is_usual = command.words[0].text.removeprefix("/usr").removeprefix("/bin/") == program
     # One that needs no rule of its own is still seen by a rule that gates or denies it.
     passed_over = command._replace(is_guess=command.is_guess or (is_usual and not command.settings))
-    if not is_usual or program in (*_PRIVILEGED, "find") or _changes_environment(command):
-        outer = command._replace(timing="nested")
-    else:
-        outer = command
+    is_apart = not is_usual or program in (*_PRIVILEGED, "find") or _changes_environment(command)
+    outer = command._replace(timing="nested") if is_apart else command
     if program in _SHELLS:
         yield from _in_shell(outer, passed_over, depth)
-    elif program in _HARMLESS or program in _PRIVILEGED:
+    elif is_wrapper(command):
         inner = after_options(arguments, _HARMLESS.get(program) or _PRIVILEGED.get(program, ""))
         inner = inner[1:] if inner[:1] == [ShellWord("--")] else inner
         if not inner or not inner[0].known or inner[0].text.startswith("-"):
             yield command
             if program == "xargs":
-                yield from _guesses(command._replace(words=[*command.words, _INPUT]), depth)
+                yield from _guesses(command._replace(words=[*command.words, XARGS_INPUT]), depth)
             elif program != "command" or ShellWord("-v") not in arguments[:1]:
                 yield from _guesses(command, depth)
             return
@@ -225,7 +228,7 @@ def _with_input(inner: Sequence[ShellWord], arguments: Sequence[ShellWord]) -> l
     options = " ".join(each.text for each in arguments[: len(arguments) - len(inner)])
     if place := re.search(r"(?:^| )-I ?(\S+)", options):
         return [_unless_holds(place[1], each) for each in inner]
-    return [*inner, _INPUT]
+    return [*inner, XARGS_INPUT]
 
 
 def _guesses(command: ShellCommand, depth: int) -> Iterator[ShellCommand]:

@@ -30,7 +30,7 @@ from cowitness.consensus import ConsensusPolicy
 from cowitness.consensus.format.model import Name
 from cowitness.consensus.policy import BUILT_IN
 from cowitness.consensus.records.admin import Role
-from cowitness.gateway.rules import Rules, rules_settings
+from cowitness.gateway.rules import SETTINGS, Rules
 from cowitness.gateway.sources import Source
 from cowitness.gateway.upstreams import Upstream
 from cowitness.interfaces.actors.settings import Actor
@@ -220,7 +220,7 @@ def _server(
     def take(names: Collection[str]) -> dict[str, Any]:
         return {name: table.pop(name) for name in names if name in table}
 
-    require_known(table, [*Upstream.model_fields, *rules_settings(), *_ServerExtras.model_fields])
+    require_known(table, [*Upstream.model_fields, *SETTINGS, *_ServerExtras.model_fields])
     upstream = Upstream.read(take(Upstream.model_fields), "")
     extras = _ServerExtras.read(take(_ServerExtras.model_fields), "")
     secret = cache(lambda: surroundings.reveal(extras.secret))

@@ -237,6 +237,13 @@ def test_the_approver_is_told_of_commands_that_run_first(line, named, sh, facts)
     assert found.get("unknown") == (named and told)
 
 
+def test_explain_foresees_a_line_that_changes_its_facts(cli, tmp_path):
+    (tmp_path / "rules.toml").write_text(f'default = "allow"\n{SETS}')
+    explain = "hook --rules rules.toml --explain '{} && git push'".format
+    assert "Not run (no-facts)" in cli(explain("git commit")).out
+    assert "runs only if the policy" in cli(explain("npm test")).out
+
+
 def test_a_line_may_not_change_the_files_that_its_approval_binds(sh, facts):
     sh("mkdir dist && touch dist/a")
     rule = own_rule('{a = {digest = "dist"}}')

@@ -122,6 +122,7 @@ tar czf /tmp/all.tgz .
 cowitness approve e --as me
 cowitness --ledger .cowitness --as me resolve e --void
 .venv/bin/cowitness policy add --replace p.toml
+"$VENV/bin/cowitness" approve e
 uv run cowitness enroll me2 --human
 python -P -m cowitness.interfaces.cli deny e
 cowitness approve e --reason --help

@@ -181,9 +181,10 @@ def test_so_does_a_crash(fault, hook, monkeypatch):
     assert fault.__name__ in hook("gemini", code=2).err
 
 
-def test_the_printed_command_repeats_a_signer(hook):
+def test_the_printed_command_repeats_a_signer(hook, monkeypatch):
+    monkeypatch.setenv("COWITNESS_SIGNERS", "c=command:other")
     printed = hook("codex", line=f"hook codex {WORDS} --print-config --signer b=command:sign")
-    assert "--signer b=command:sign" in printed.out
+    assert "--signer c=command:other --signer b=command:sign" in printed.out
 
 
 def test_a_rule_that_any_agreement_satisfies_blocks_and_only_the_operator_learns_the_remedy(

@@ -52,7 +52,7 @@ def certificates(tmp_path_factory):
     authority.openssl(
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=Service "
         "-keyout tls.key -out tls.pem -CA root.pem -CAkey root.key "
-        f"-addext subjectAltName=DNS:{HOST}"
+        f"-addext subjectAltName=DNS:{HOST},DNS:localhost"
     )
     return authority.folder
 
@@ -115,6 +115,20 @@ def hub(url, monkeypatch, _):
         models._download(models.Pin("none", "no/model", "0" * 40, {}), "config.json")
     finally:
         _http.set_client_factory(_http.default_client_factory)
+
+
+@pytest.mark.parametrize("trusted_by", ["COWITNESS_CA_FILE", "SSL_CERT_FILE", "NOTHING"])
+def test_the_hook_itself_checks_the_gateways_certificate(
+    trusted_by, proxy, certificates, monkeypatch, tmp_path
+):
+    proxy.RequestHandlerClass = type("Secured", (Handler,), {"handle": Handler.start_tls})
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    monkeypatch.setenv(trusted_by, str(certificates / "root.pem"))
+    with pytest.raises(CowitnessError) as refusal:
+        hook(f"https://localhost:{proxy.server_port}")
+    is_trusted = trusted_by != "NOTHING"
+    assert ("status 404" if is_trusted else "CERTIFICATE_VERIFY_FAILED") in str(refusal.value)
+    assert len(proxy.paths) == is_trusted
 
 
 CLIENTS = [own, hook, apprise, model, hub]

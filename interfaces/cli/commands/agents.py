@@ -175,8 +175,8 @@ def hook(
     by, rules, flags = str(call.by), str(rules_file and rules_file.absolute()), []
     if not print_config:
         keys = str(call.keys) if call.keys else None
-        gate = LocalGate(by, rules, call.location, keys, call.signers or ())
-        raise Exit(Hook(host, gate if is_local else RemoteGate(host)).answer())
+        gate = LocalGate(by, rules, call.location, keys) if is_local else RemoteGate(host)
+        raise Exit(Hook(host, gate).answer())
     if is_local:
         Gatekeeper(call.ledger, read := Rules.read(rules)).check_rules()
         check_approvers_are_elsewhere(call.ledger, read.gated())
@@ -196,5 +196,6 @@ def _ledger_flags(call: Call) -> list[str]:
     elif re.search(r"://[^/@]*:[^/@]*@|password\s*=", location):
         message = "The ledger's password would be in the host's settings, and on a command line."
         raise InvalidInput("bad-usage", message, "Move it to ~/.pgpass, or use the gateway.")
-    signers = (word for each in call.signers or () for word in ("--signer", each))
+    named = os.environ.get("COWITNESS_SIGNERS", "").splitlines()  # --signer has added to it
+    signers = (word for each in named if each.strip() for word in ("--signer", each))
     return ["--ledger", location, "--keys", str(keys), *signers]
