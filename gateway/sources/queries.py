@@ -69,6 +69,8 @@ class SqlQuery:
             raise ValueError("write a parameter as :name, not in braces")
         if part[0] in "'\"`":  # from here on, what is a literal could not be told
             raise ValueError("a quote is not closed; double one that is part of a text")
+        if part[0].isspace() and not part[0].isascii():
+            raise ValueError("it has a no-break or other unusual space; type a plain one")
         return part[0]
 
 

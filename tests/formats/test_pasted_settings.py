@@ -4,6 +4,7 @@ import pytest
 
 from cowitness.common.errors import InvalidInput
 from cowitness.gateway.rules import Rules
+from cowitness.gateway.sources.queries import SqlQuery
 from cowitness.interfaces.deployment.file import Deployment
 from cowitness.interfaces.notify.config import read_destinations
 from cowitness.ledger.reading.trust import read_trust
@@ -55,6 +56,12 @@ def test_pasted_toml_is_read_or_the_cause_is_named(file, kind):
 def test_a_default_that_is_nearly_right_is_cited(file, value, says):
     with pytest.raises(InvalidInput, match=says):
         Rules.read(file(f'default = "{value}"'))
+
+
+def test_a_no_break_space_in_sql_is_named_unless_it_is_quoted():
+    with pytest.raises(ValueError, match="no-break"):
+        SqlQuery("SELECT\xa0owed FROM orders")
+    assert SqlQuery("SELECT 'a\xa0b'").text == "SELECT 'a\xa0b'"
 
 
 def test_a_pasted_trust_file_is_read_or_the_cause_is_named(file, ledger):
