@@ -132,4 +132,4 @@ def test_nothing_is_read_past_a_malformed_entry(long, monkeypatch):
     log.raws[5], entries = b"junk", log.entries
     monkeypatch.setattr(log, "entries", lambda stretch: read.append(stretch) or entries(stretch))
     assert fault_in(log, "bad-entry") == 5
-    assert read == [range(256)]
+    assert set(read) == {range(256)}

@@ -32,6 +32,8 @@ def look_ahead(source: LogSource, start: int) -> set[int]:
     with suppress(InvalidInput, VerificationFailed):  # the replay names damage, in the log's order
         for stretch in stretches(start, source.size):
             for raw in source.entries(stretch):
+                if not raw.startswith(b"cowitness/1 "):  # the replay cannot get past it either
+                    return found
                 if _TYPE in raw and holds(entry := Entry.parse(raw), SetAside):
                     found.update(entry.record.entries)
     return found
