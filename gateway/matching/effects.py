@@ -46,7 +46,8 @@ def changes_state(command: ShellCommand) -> bool:
     if command.program in _SHELL_CHANGERS.split() or (command.settings and not command.words):
         return True
     changers = _STATE_CHANGERS.get(command.program, "").split()
-    return command.subcommand in changers and not only_reads(command)
+    given = [command.subcommand] if command.subcommand else operands(command)
+    return any(each in changers for each in given) and not only_reads(command)
 
 
 def has_option(command: ShellCommand, *names: str, whole: bool = False) -> bool:

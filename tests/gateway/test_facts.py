@@ -168,6 +168,7 @@ def test_facts_come_from_the_folder_in_which_it_runs(line, more, sh, facts, tmp_
 UNKNOWABLE = """
 git commit -am x && git push
 npm version patch; git push
+git -p commit; git push
 uv run git checkout side && git push
 npm test && cd .. && git push
 echo a > .git/HEAD; git push
