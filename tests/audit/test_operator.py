@@ -217,7 +217,7 @@ def action_after_an_unknown_outcome(log):
 
 def retry_after_a_closure(log):
     closure, action = log.find("closure"), log.find("authorisation", action="note")
-    again = log.forge(action, nonce="0" * 32)
+    again = log.forge(action, nonce="0" * 32, attempt=2)
     return swapped(log, closure, closure, again), closure.index + 1, "already-closed"
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from cowitness.consensus.records.entries import Entry
+from cowitness.signing.passkeys import Passkey
 from tests.audit.forging import Log
 from tests.support import absent
 
@@ -37,7 +38,7 @@ def test_go_checks_inclusion_and_consistency_from_our_tiles(long, tmp_path):
     assert "invalid transparency proof" in run(tmp_path / "export", entries[:300]).stderr
 
 
-def test_securesystemslib_verifies_every_statement_as_a_dsse_envelope(original):
+def test_securesystemslib_verifies_every_ed25519_statement_as_a_dsse_envelope(original):
     try:
         from securesystemslib.dsse import Envelope
         from securesystemslib.exceptions import VerificationError
@@ -45,8 +46,9 @@ def test_securesystemslib_verifies_every_statement_as_a_dsse_envelope(original):
     except ImportError:
         absent("securesystemslib is not installed")
 
-    for raw in original.log.raws:
-        ours = Entry.parse(raw).envelope
+    for ours in (Entry.parse(raw).envelope for raw in original.log.raws):
+        if isinstance(ours.key, Passkey):
+            continue  # it signs an assertion, which DSSE's libraries do not read
         key = SSlibKey(str(ours.key), "ed25519", "ed25519", {"public": ours.key.raw.hex()})
         theirs = Envelope.from_dict(ours.to_json())
         assert theirs.verify([key], 1) == {key.keyid: key}
