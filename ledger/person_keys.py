@@ -12,7 +12,6 @@ from cowitness.signing.keys import PrivateKey, PublicKey, Signer
 from cowitness.signing.passkeys import Passkey, site_of
 from cowitness.signing.signers.external import tried
 from cowitness.signing.signers.lookup import as_signer
-from cowitness.signing.syntax import to_base64url
 
 
 class KeyVerbs(PrincipalVerbs):
@@ -46,7 +45,7 @@ class KeyVerbs(PrincipalVerbs):
         terms = {"name": person.name, "key": str(key.public), "replaces": person.statement}
         draft = self._session.draft(Invitation, registry, by, site=site, **terms)
         (ack,) = self._session.backend.submit([draft])
-        secret = to_base64url(key.seed() + key.public.raw)
+        secret = (key.seed() + key.public.raw).hex()  # chat markup would eat base64's underscores
         return Invited(
             **vars(ack.receipt()),
             name=person.name,

@@ -179,7 +179,7 @@ class SoftwarePasskey:
         passkeys, key = Passkeys(ledger, self.public.site), PrivateKey.generate()
         draft = passkeys.draft_invitation(name, to_base64url(key.public.raw))
         passkeys.submit(name, draft["statement"], self.get(draft["options"]))
-        return f"{self.public.site}/#/invitation/{to_base64url(key.seed() + key.public.raw)}"
+        return f"{self.public.site}/#/invitation/{(key.seed() + key.public.raw).hex()}"
 
     def write(self, ledger, name, verb):
         """Signs what `verb` drafts on the ledger that it is given, and submits that."""
@@ -190,7 +190,7 @@ class SoftwarePasskey:
 
 def key_in(link):
     """The private key in an invitation's link."""
-    return PrivateKey(from_base64url(link.rpartition("/")[2])[:32])
+    return PrivateKey(bytes.fromhex(link.rpartition("/")[2])[:32])
 
 
 def passkey_for(ledger, name, site="http://localhost:8462", algorithm="ES256", by=None):

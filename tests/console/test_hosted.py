@@ -195,15 +195,17 @@ def test_a_crowd_of_polls_is_put_off_and_a_person_is_not():
 
 
 @pytest.mark.slow
-def test_up_invites_once_and_only_on_a_terminal(tmp_path):
+def test_up_invites_once_and_never_into_the_journal(tmp_path):
     port = free_port()
     make_shop(tmp_path, f'url = "http://localhost:{port}"\n[people]\nann = {{}}\n')
 
-    def printed(is_terminal):
-        reading, writing = os.openpty() if is_terminal else os.pipe()
+    def printed(is_journal):
+        reading, writing = os.pipe()
+        stream = os.fstat(writing)
+        inherited = os.environ | {"JOURNAL_STREAM": f"{stream.st_dev}:{stream.st_ino * is_journal}"}
         command = [*COWITNESS, "up", tmp_path / "cowitness.toml"]
         with (
-            subprocess.Popen(command, stdout=writing, stderr=writing) as up,
+            subprocess.Popen(command, stdout=writing, stderr=writing, env=inherited) as up,
             os.fdopen(reading) as out,
         ):
             os.close(writing)
@@ -215,4 +217,4 @@ def test_up_invites_once_and_only_on_a_terminal(tmp_path):
         assert f"The console is at http://localhost:{port}" in text
         return text.count("/#/invitation/"), "cowitness invite NAME" in text
 
-    assert list(map(printed, (False, True, True))) == [(0, True), (1, False), (0, False)]
+    assert list(map(printed, (True, False, False))) == [(0, True), (1, False), (0, False)]

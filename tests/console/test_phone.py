@@ -89,7 +89,7 @@ def ann(ledger, hosted, phone):
 
 
 @pytest.mark.slow
-def test_from_an_invitation_and_a_notice_to_an_action_and_its_audit(database, tmp_path, phone, cli):
+def test_from_an_invitation_and_a_notice_to_an_action_and_its_audit(database, tmp_path, phone):
     port = free_port()
     url, receiver = f"http://localhost:{port}", Receiver()
     notify = f'[notify.chat]\nwebhook = "http://{receiver.address}/"\nsecret = "{SECRET}"\n'
@@ -97,8 +97,7 @@ def test_from_an_invitation_and_a_notice_to_an_action_and_its_audit(database, tm
     make_shop(tmp_path, f'url = "{url}"\nledger = {json.dumps(database)}\n{FILE}\n{notify}')
     with Up(tmp_path, "--listen", f"127.0.0.1:{port}") as up, ThreadPoolExecutor() as pool:
         token = up.token(database)
-        assert "No key yet: ann" in up.log
-        link = cli(f"invite ann --file {tmp_path / 'cowitness.toml'} --json").json["link"]
+        link = up.started["invitations"]["ann"]
         ann = phone().accept(link)
         ann.page.goto(f"{url}/#/keys")
         ann.tap("Sign out")
@@ -213,7 +212,7 @@ def test_a_link_that_cannot_serve_says_why(ledger, hosted, phone, monkeypatch):
     ledger.enroll("ann", roles=["resolver"], human=True)
     replaced, link = (ledger.invite("ann", url=hosted.site, replace=True).link for _ in range(2))
     ann, at = phone(), len(link) - 70
-    swapped = link[:at] + ("A" if link[at] != "A" else "B") + link[at + 1 :]
+    swapped = link[:at] + ("a" if link[at] != "a" else "b") + link[at + 1 :]
     for each, said in {
         swapped: "This link is no invitation",
         replaced: "This invitation has lapsed",

@@ -161,7 +161,7 @@ def test_a_first_key_costs_nothing_even_after_a_lapsed_invitation(applied, cli, 
     cli("invite ann")
     Clock(monkeypatch).advance(limits.INVITATION_SECONDS + 1)
     link = cli("invite ann").out.strip()
-    assert link.startswith(f"{SITE}/#/invitation/")
+    assert link.removeprefix(f"{SITE}/#/invitation/").isalnum()  # chat markup leaves it whole
     SoftwarePasskey().accept(applied, link).write(applied, "ann", approval(team))
     assert "key add" in cli(f"approve {team.event} --action go --as bob --reason Yes", code=2).err
     cli("key add bob")

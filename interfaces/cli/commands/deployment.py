@@ -276,31 +276,37 @@ def up(
     with ledger_for(live.deployment, selection, call.location, call.keys, call.by) as ledger:
         process = Process(live, selection, ledger, listen)
         if "server" in selection and live.deployment.people:
-            _invite_newcomers(call, ledger, live.deployment)
+            _warn_of_address(ledger, live.deployment)
         gc.freeze()  # so that no collection during a commit walks through every module
         with rare_collections():
-            key = ledger.key() if "server" in selection else None
-            uvloop.run(process.run(partial(_announce, call, key, process)))
+            served = ledger if "server" in selection else None
+            uvloop.run(process.run(partial(_announce, call, served, live.deployment, process)))
 
 
-def _invite_newcomers(call: Call, ledger: Ledger, deployment: "Deployment") -> None:
-    """A link lets its reader sign as a person, so it is printed on a terminal and into no log."""
-    from cowitness.interfaces.deployment.apply import passkey_warnings, without_keys
+def _warn_of_address(ledger: Ledger, deployment: "Deployment") -> None:
+    from cowitness.interfaces.deployment.apply import passkey_warnings
     from cowitness.signing.passkeys import site_of
 
     say(*passkey_warnings(ledger, deployment), err=True)
     try:
-        site_of(url := deployment.settings.url)
+        site_of(deployment.settings.url)
     except InvalidInput as error:
-        return say(f"warning: The console is not hosted. {error}", err=True)
-    if sys.stdout.isatty() and not call.as_json:
+        say(f"warning: The console is not hosted. {error}", err=True)
+
+
+def _invite_newcomers(ledger: Ledger, deployment: "Deployment") -> dict[str, str]:
+    """Their links, by name. Whoever reads one can sign as that person, so the journal gets none."""
+    from cowitness.interfaces.deployment.apply import without_keys
+
+    links, output = {}, os.fstat(sys.stdout.fileno())
+    # A service's children inherit the variable, so it counts only if it names this very stream.
+    if os.environ.get("JOURNAL_STREAM") != f"{output.st_dev}:{output.st_ino}":
         for name in without_keys(ledger, deployment):
             with suppress(CowitnessError):  # no admin's key, or another process was quicker
-                link = ledger.invite(name, url=url).link
-                say(f"Send this to {name} alone. It makes their passkey, once:", f"  {link}")
+                links[name] = ledger.invite(name, url=deployment.settings.url).link
     if keyless := without_keys(ledger, deployment):
         say(f"No key yet: {listing(keyless)}. For a passkey: cowitness invite NAME", err=True)
-    return None
+    return links
 
 
 def _prepare() -> None:
@@ -317,16 +323,31 @@ def _prepare() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
 
-def _announce(call: Call, key: str | None, process: "Process", health: "Health") -> None:
-    url = process.listener.url if process.listener else None
+def _announce(
+    call: Call,
+    served: Ledger | None,
+    deployment: "Deployment",
+    process: "Process",
+    health: "Health",
+) -> None:
+    """It invites only now, so that a start that fails leaves no link open that no one has seen."""
+    url, key = process.listener.url if process.listener else None, served and served.key()
+    links = _invite_newcomers(served, deployment) if served and process.console else {}
     states = {place: trouble or "ok" for place, trouble in health.items()}
     shown = {place: f"unhealthy: {why}" if why else "ok" for place, why in health.items()}
     shown |= dict.fromkeys(process.elsewhere(), "runs elsewhere")
     width = max(map(len, shown))
     call.report(
-        {"url": url, "key": key, "parts": states, "elsewhere": process.elsewhere()},
+        {
+            "url": url,
+            "key": key,
+            "parts": states,
+            "elsewhere": process.elsewhere(),
+            "invitations": links,
+        },
         *(f"{place:{width}}  {state}" for place, state in shown.items()),
         *([f"Clients pin this key as COWITNESS_TRUST: {key}"] if key else []),
+        *(f"Send this to {name} alone, to make a passkey: {link}" for name, link in links.items()),
         *([f"The console is at {process.console}"] if process.console else []),
         f"Serving at {url}" if url else "Running. Ctrl-C stops.",
     )

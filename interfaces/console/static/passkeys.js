@@ -43,18 +43,19 @@ export async function makePasskey(options) {
   return { id, response: { publicKey: encode(response.getPublicKey()) } };
 }
 
-/** A `secret` for a link, which is a seed and then its public `key`. */
+/** A `secret` for a link, which is a seed and then its public `key`, in hex. */
 export async function newInvitationKey() {
   const { privateKey } = await crypto.subtle.generateKey(ED25519, true, ["sign", "verify"]);
   const { d, x } = await crypto.subtle.exportKey("jwk", privateKey);
-  return { key: x, secret: encode([...decode(d), ...decode(x)]) };
+  const digits = [...decode(d), ...decode(x)].map((byte) => byte.toString(16).padStart(2, "0"));
+  return { key: x, secret: digits.join("") };
 }
 
 /** The public `key` in a link's secret, and what can `sign` with it. Null if it is mistyped. */
 export async function invitationKey(secret) {
   const subtle = crypto.subtle;
   try {
-    const bytes = decode(secret);
+    const bytes = secret.match(/[0-9a-f]{2}/gi).map((digits) => parseInt(digits, 16));
     const [d, x] = [bytes.slice(0, SEED_BYTES), bytes.slice(SEED_BYTES)].map(encode);
     const jwk = { kty: "OKP", crv: "Ed25519", x };
     const own = await subtle.importKey("jwk", { ...jwk, d }, ED25519, false, ["sign"]);
