@@ -255,12 +255,17 @@ class RevocationRules(RegistryRules[Revocation]):
         return replace(known, keys=tuple(e for e in known.keys if e not in ended), invitation=None)
 
     def _ended_keys(self, known: Principal) -> set[PublicKey]:
-        """The key that it names, those that this key brought from `since` on, and theirs."""
+        """The key that it names, those that this key brought from `since` on, and theirs.
+
+        An earlier invitation counts if it was still open then, since the thief may have its link.
+        """
         record, registry = self.record, self.registry
         ended = {parse_key(record.key)} if record.key else set()
         if ended and record.since is not None:
             for key, term in registry.keys_ever(known.name).items():
-                if term.first >= record.since and registry.entry_of(key).envelope.key in ended:
+                was_open = term.is_invitation and (term.last or self.entry.index) >= record.since
+                is_since = term.first >= record.since or was_open
+                if is_since and registry.entry_of(key).envelope.key in ended:
                     ended.add(key)
         return ended
 

@@ -157,6 +157,18 @@ def test_revoking_a_key_since_discounts_it_and_the_keys_that_it_added_since(peop
     assert verify_export(tmp_path / "proof", trust=people.key()).kinds["authorisation"] == 1
 
 
+@pytest.mark.parametrize("is_used", [False, True])
+def test_a_thief_does_not_escape_by_a_link_that_was_open_on_the_stolen_phone(people, is_used):
+    file, stolen = people.principal("ann").key, passkey_for(people, "ann", by="ann")
+    link, team = stolen.link_for_device(people, "ann"), waiting(people)
+    since = len(list(people.log()))
+    if is_used:
+        SoftwarePasskey().accept(people, link).write(people, "ann", approval(team))
+    people.revoke("ann", key=str(stolen.public), since=since, reason="It was stolen.")
+    assert live(people) == [file]
+    team.refused("needs-approval")
+
+
 def test_a_thief_does_not_escape_by_rotating_and_a_ruling_is_decided_again(people, tmp_path):
     phone, first = passkey_for(people, "ann", by="ann"), people.list_keys("ann")[0]
     team = Team(people).open(1, 2, 3)
