@@ -450,7 +450,8 @@ def _outlooks(outlooks: Iterable[ActionOutlook]) -> Iterator[Phrase]:
         times = [
             f"once it has {counted(n, 'approval')}" if n else "at once" for n in each.approvals
         ]
-        which = ", as its arguments decide" if len(times) > 1 else ""
+        limit = ", if the policy permits its arguments" if each.limits_arguments else ""
+        which = ", as its arguments decide" if len(times) > 1 else limit
         undoes = each.undoes and warning(f"undoes {each.undoes}")
         yield Phrase(names(each.action), f" may start {' or '.join(times)}{which}.", undoes)
     yield from (

@@ -67,6 +67,16 @@ class Approvals:
     def requests_for(self, action: str) -> list[OpenRequest]:
         return [r for r in self.requests.values() if fold(r.entry.record.action) == fold(action)]
 
+    def undenied(self) -> Iterator[OpenRequest]:
+        """The requests, but for those whose action's last word is a denial that followed them."""
+        for request in self.requests.values():
+            action, since = fold(request.entry.record.action), request.entry.index
+            words = [e for e in (*self.answers, *self.releases) if fold(e.record.action) == action]
+            last = max(words, key=lambda each: each.index, default=request.entry)
+            is_denial = isinstance(last.record, Approval) and last.record.answer == "denied"
+            if not (is_denial and last.index > since):
+                yield request
+
     def filed_for(self, action: str, size: int) -> list[Entry[Request]]:
         """Every request that there has been for an action."""
         return list(_about(self.filed, action, size))

@@ -28,7 +28,8 @@ from cowitness.consensus.subjects import Documents, Subjects
 EVENTS, HALTED, DUE = "events", "halted", "due"
 BRIEFED, IN_DOUBT, SUPERSEDED = "briefed", "in-doubt", "superseded"
 REQUESTED, FAILING = "requested", "failing"
-READABLE_LISTS = (EVENTS, HALTED, IN_DOUBT, SUPERSEDED, REQUESTED, FAILING)
+UNDENIED = "undenied"  # by the latest request's entry and not the event's, so it takes no filter
+READABLE_LISTS = (EVENTS, HALTED, IN_DOUBT, SUPERSEDED, REQUESTED, FAILING, UNDENIED)
 """The rest are the ledger's own."""
 
 _SHOWN_TO_THE_BLIND = (Manifest, Reopening, ManifestReceipt, Erasure)
@@ -78,6 +79,9 @@ class EventState(ActionState):
             for each in self.approvals.requests.values()
         ):
             places[REQUESTED] = opened
+            latest = (e for e in self.approvals.undenied() if e.rules.approvals_are_personal)
+            if asked := [each.entry.index for each in latest if self._is_current(each)]:
+                places[UNDENIED] = max(asked)
         return places
 
     def known_to(self, principal: Principal, subjects: Subjects) -> bool:

@@ -3,9 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from cowitness.common.errors import InvalidInput
 from cowitness.interfaces.console.differences import marked
+from cowitness.signing.canonical import parse_json
 
 _GIST_CHARACTERS = 160
 _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
@@ -31,6 +34,15 @@ def argument_rows(value: Any, earlier: Any = None) -> list[dict[str, Any]]:
             row |= {"runs": marked(text, [old]), "was": marked(old, [text]), "change": "changed"}
         rows.append(row)
     return rows
+
+
+def result_rows(result: Any) -> list[dict[str, Any]]:
+    """The gateway keeps a tool's `answer` as JSON in a text, beside its start. That is unpacked."""
+    match result:
+        case {"answer": str(answer), **start} if start.keys() in ({"output"}, {"error"}):
+            with suppress(InvalidInput):
+                return argument_rows(parse_json(answer))
+    return argument_rows(result)
 
 
 def gist(value: Any) -> str:

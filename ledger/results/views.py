@@ -326,6 +326,7 @@ class ActionOutlook(View):
     action: str
     blocked: str | None
     approvals: list[int]
+    limits_arguments: bool
     undoes: str | None
 
 

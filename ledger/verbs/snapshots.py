@@ -17,7 +17,14 @@ from cowitness.common.text import fold
 from cowitness.consensus.actions.gate import outlook
 from cowitness.consensus.actions.permission import Permission
 from cowitness.consensus.dry_run import DryRun
-from cowitness.consensus.events.state import EVENTS, HALTED, IN_DOUBT, REQUESTED, SUPERSEDED
+from cowitness.consensus.events.state import (
+    EVENTS,
+    HALTED,
+    IN_DOUBT,
+    REQUESTED,
+    SUPERSEDED,
+    UNDENIED,
+)
 from cowitness.consensus.format.rulebooks import LATEST_RULEBOOK
 from cowitness.consensus.registry import Registry
 from cowitness.ledger.backend import Submission
@@ -46,6 +53,7 @@ _LISTS = {
     "in_doubt": IN_DOUBT,
     "superseded": SUPERSEDED,
     "requests": REQUESTED,
+    "undenied": UNDENIED,
     "halted": HALTED,
 }
 _EVENTS_BACK = 200
@@ -67,6 +75,7 @@ class Snapshot(Generic[L]):
         )
         self.event, self.index = loaded.state.event, loaded.state.manifest.index
         self.policy, self.erased = loaded.state.policy.name, loaded.state.erased
+        self.is_void = loaded.state.is_void(loaded.registry, loaded.size)
         self.verdict_index = (loaded.state.receipt or loaded.state.manifest).index
         self.newest_version = loaded.registry.version(loaded.state.policy.name, loaded.size).number
 
@@ -161,14 +170,14 @@ class SnapshotVerbs(Verbs):
 
     def snapshots(
         self,
-        having: Literal["actions", "in_doubt", "superseded", "requests", "halted"],
+        having: Literal["actions", "in_doubt", "superseded", "requests", "undenied", "halted"],
         *,
         where: EventFilter,
         start: int = 0,
         by: str | None = None,
     ) -> Iterator[Snapshot[Self]]:
         """Internal. Read the events with such actions or requests, or halted, newest first."""
-        of_actions = having not in ("requests", "halted")
+        of_actions = having in ("actions", "in_doubt", "superseded")
         search = Search(where, newest_first=True, acted=of_actions)
         found = self._session.events(_LISTS[having], by, start, search, short=of_actions)
         return (Snapshot(self, loaded, contents) for loaded, contents in found)
@@ -191,29 +200,6 @@ class SnapshotVerbs(Verbs):
     def activity(self, *, where: EventFilter, by: str | None = None) -> Activity:
         """Internal. Count the calls on these events by their fate, and time people's answers."""
         return activity_in(self._session.events(EVENTS, by, search=Search(where), short=True))
-
-    def count_waiting(self, most: int, *, by: str | None = None) -> tuple[int, int]:
-        """Internal. Count the disputes, and the attempts that need a person, each up to `most`.
-
-        It reads no content, as listing them would.
-        """
-
-        def listed(name: str) -> Iterator[LoadedEvent]:
-            return chain.from_iterable(self._session.event_pages(name, by))
-
-        disputes = (
-            each
-            for each in listed(HALTED)
-            if not (each.state.erased or each.state.is_void(each.registry, each.size))
-        )
-        attempts: set[str] = set()
-        for state in (each.state for each in chain(listed(IN_DOUBT), listed(SUPERSEDED))):
-            for name, attempt in state.attempts.items():
-                if state.needs_person(attempt) or state.needs_review(attempt):
-                    attempts.add(name)
-            if len(attempts) >= most:
-                break
-        return len(list(islice(disputes, most))), min(len(attempts), most)
 
     def needs_upgrade(self, *, by: str | None = None) -> bool:
         """Internal. Say whether the ledger is of an earlier rulebook, and so takes no write."""
@@ -264,11 +250,14 @@ class _UnsignedSession(_PinnedSession):
 
 def _outlook(permission: Permission) -> ActionOutlook:
     lacks = (each.message for each in outlook(permission) if each.code != "needs-approval")
-    grants = permission.possible_grants(permission.claim_checks())
+    grants = list(permission.possible_grants(permission.claim_checks()))
+    # The last grant that could apply is for all other arguments, unless it has conditions too.
+    conditions = (*permission.rule.when, *(grants[-1].when if grants else ()))
     approvals = sorted({grant.approvals for grant in grants})
     return ActionOutlook(
         action=permission.action,
         blocked=next(lacks, None),
         approvals=approvals,
+        limits_arguments=bool(permission.rule.arguments) or any(e.argument for e in conditions),
         undoes=permission.rule.undoes,
     )

@@ -167,7 +167,7 @@ def test_told_arguments_shadow_calls_and_files_that_were_not_compared_show(ledge
     ledger.gate_call("e", **call).shadow(None)
     page = visit("e")
     expect(page.locator("dt:text-is('Told') + dd")).to_contain_text('"order": "A-17"')
-    expect(page.locator("section", has_text="Ran in shadow")).to_contain_text('"amount": 40')
+    expect(page.locator("section", has_text="Ran in shadow")).to_contain_text("amount40")
     expect(page.get_by_text("not compared")).to_have_count(2)
     lines = told(ConsoleApi(ledger, "resolver").preview("e", accept="a"))
     assert "actor ran refund in shadow, and needs a person's release to run it again." in lines

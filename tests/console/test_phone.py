@@ -10,6 +10,7 @@ import segno
 from cowitness.ledger import Ledger, verify_export
 from cowitness.memory import SharedMemory
 from tests.console.conftest import WAIT_MS, dispute, poll
+from tests.console.test_event import run, shippable
 from tests.deployment.running import FILE, Up, acts, make_shop
 from tests.notify.receivers import SECRET, Receiver
 from tests.notify.test_delivery import contradict
@@ -181,6 +182,26 @@ def test_a_reopening_keeps_what_was_typed_through_a_failed_touch(ledger, hosted,
         ann.tap("Sign as ann: reopen")
         ann.sees(said)
     assert (ledger.status("e").round, ledger.status("e").question) == (2, "And now?")
+
+
+def test_a_void_is_dropped_if_it_would_start_an_undo_by_the_end_of_its_touch(ledger, hosted, ann):
+    shippable(ledger)
+    page = ann.page
+    page.goto(f"{hosted.site}/#/event/e")
+    page.get_by_text("Rule on it anyway").click()
+    page.get_by_label("Void the event").check()
+    page.get_by_label("Reason").fill("A drill.")
+    ann.sees("recall cannot start.")
+    page.expose_function("meanwhile", lambda: run(ledger, "ship"))
+    page.evaluate(
+        """() => {
+          const get = navigator.credentials.get.bind(navigator.credentials);
+          navigator.credentials.get = (options) => meanwhile().then(() => get(options));
+        }"""
+    )
+    ann.tap("Sign as")
+    ann.sees("Not recorded. What would follow has changed")
+    assert ledger.status("e").ruling is None
 
 
 def test_a_second_device_is_added_and_a_removed_key_is_shut_out(ledger, hosted, ann, phone, expect):

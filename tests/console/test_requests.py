@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from cowitness.consensus import ConsensusPolicy
 from cowitness.interfaces.console.api import ConsoleApi
-from cowitness.interfaces.console.arguments import texts_in
-from cowitness.ledger import ActionRefused
+from cowitness.interfaces.console.arguments import result_rows, texts_in
+from cowitness.interfaces.console.calls import waiting
+from cowitness.ledger import ActionRefused, EventFilter
 from tests.console.conftest import dispute, go, poll
 from tests.harness import Clock
 
@@ -251,6 +252,51 @@ def test_the_home_screen_has_only_what_waits_for_this_person(ledger):
     assert mine("bob") == ["open", "answered", "differ"]
     assert mine("resolver") == ["differ"]
     assert mine("reader") == []
+
+
+def test_the_home_screen_reads_the_latest_requests_and_no_denied_one(ledger, monkeypatch):
+    shell(ledger)
+    for event in ("corrected", "withdrawn", "older", "newer", "denied"):
+        call(ledger, event, "ls")
+    for event in ("corrected", "withdrawn", "denied"):
+        ledger.deny(event, "run", reason="No.", by="ann")
+    ledger.deny("withdrawn", "run", reason="Sorry.", withdraw=True, by="ann")
+    call(ledger, "corrected", "ls -l")
+    read = [each.event for each in ledger.snapshots("undenied", where=EventFilter())]
+    assert read == ["corrected", "newer", "older", "withdrawn"]
+    monkeypatch.setattr(waiting, "COUNTED", 2)
+    overview = ConsoleApi(ledger, "ann").overview()
+    mine = overview["mine"]["requests"]
+    assert ([each["event"] for each in mine["items"]], mine["more"]) == (read[:2], True)
+    assert overview["requests"] == {"count": 2, "more": True}
+
+
+@pytest.mark.parametrize(
+    ("terms", "is_limited"),
+    [
+        ({"when": ["n > 0"]}, False),
+        ({"when": ["arguments.amount <= n"]}, True),
+        ({"arguments": {"amount": "n"}}, True),
+    ],
+)
+def test_a_ruling_promises_no_start_to_arguments_that_the_policy_refuses(ledger, terms, is_limited):
+    ledger.add_policy(ConsensusPolicy(name="p", actions={"pay": terms}))
+    ledger.open("e", ["a", "b"], policy="p")
+    for name, n in ("a", 1), ("b", 2):
+        ledger.attest("e", {"n": n}, by=name)
+    effects = str(ConsoleApi(ledger, "resolver").preview("e", accept="a")["effects"])
+    assert "may start at once" in effects
+    assert ("if the policy permits its arguments" in effects) is is_limited
+
+
+def test_a_tools_answer_is_shown_as_its_lines_and_any_other_result_whole():
+    def shown(**result):
+        return {row["path"]: row["runs"] for row in result_rows(result)}
+
+    answer = '{"content": [{"text": "one\\ntwo"}]}'
+    assert shown(answer=answer, output="one") == {"content[0].text": ["one\ntwo"]}
+    assert shown(answer="yes", error="one") == {"answer": ["yes"], "error": ["one"]}
+    assert shown(answer="{}", paid=5).keys() == {"answer", "paid"}
 
 
 def test_calls_are_counted_by_their_fate_and_people_are_timed(

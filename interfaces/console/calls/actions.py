@@ -4,11 +4,10 @@ A row's `choices` say, for each thing that can be signed, why the ledger would r
 person, or None if it would not.
 """
 
-from collections.abc import Iterator
 from typing import Literal
 
 from cowitness.consensus.format.model import Digest
-from cowitness.interfaces.console.arguments import argument_rows
+from cowitness.interfaces.console.arguments import argument_rows, result_rows
 from cowitness.interfaces.console.calls.base import (
     ANY_REASON,
     CallFilter,
@@ -21,7 +20,7 @@ from cowitness.interfaces.console.calls.base import (
     position,
     why_not,
 )
-from cowitness.ledger import Action, Ledger, Refused, Snapshot, wording
+from cowitness.ledger import Action, Ledger, Refused, Snapshot, UngatedCall, wording
 
 
 class ActionCalls(Calls):
@@ -34,7 +33,8 @@ class ActionCalls(Calls):
     ) -> Json:
         """Those that wait for a person, the latest first. All of them go by their events' age."""
         if show == "waiting":
-            return paged((row["index"], [row]) for row in self._waiting_actions(filters, start))
+            waiting = self._waiting_actions(filters, start)
+            return paged((each.index, [action_row(shown, each)]) for shown, each in waiting)
         where, wanted = filter_in(filters), CallFilter(filters)
 
         def rows(shown: Snapshot[Ledger]) -> list[Json]:
@@ -46,7 +46,9 @@ class ActionCalls(Calls):
         )
         return paged((each.index, rows(each)) for each in events)
 
-    def _waiting_actions(self, filters: dict[str, str], start: str = "0") -> Iterator[Json]:
+    def _waiting_actions(
+        self, filters: dict[str, str], start: str = "0"
+    ) -> list[tuple[Snapshot[Ledger], Action]]:
         where, wanted = filter_in(filters), CallFilter(filters)
         found = {
             each.index: (shown, each)
@@ -55,7 +57,7 @@ class ActionCalls(Calls):
             for each in shown.ledger.actions(where=where)
             if (each.needs_person or _is_unreviewed(each)) and wanted.matches(each)
         }
-        return (action_row(*each) for each in newest_from(found.values(), start))
+        return newest_from(found.values(), start)
 
     def release(
         self, event: str, action: str, seen: Digest, reason: str, verdict: int | None = None
@@ -80,6 +82,11 @@ def _is_unreviewed(attempt: Action) -> bool:
     return attempt.superseded and not (attempt.reviewed or attempt.undone)
 
 
+def call_row(call: Action | UngatedCall) -> Json:
+    texts = {"arguments": argument_rows(call.arguments), "result": result_rows(call.result)}
+    return call.to_json() | texts
+
+
 def action_row(shown: Snapshot[Ledger], attempt: Action) -> Json:
     event, action, seen = attempt.event, attempt.action, shown.seen(attempt)
     unreviewed = _is_unreviewed(attempt)
@@ -94,11 +101,11 @@ def action_row(shown: Snapshot[Ledger], attempt: Action) -> Json:
         choices["close"] = why_not(
             shown, lambda it: it.close_action(event, action, reason=ANY_REASON, seen=seen)
         )
-    return attempt.to_json() | {
+    facts = (e for e in wording.attempt_facts(attempt) if e[0] not in ("Arguments", "Result"))
+    return call_row(attempt) | {
         "standing": wording.attempt_state(attempt.state),
         "basis": wording.basis(attempt),
-        "facts": fact_rows(e for e in wording.attempt_facts(attempt) if e[0] != "Arguments"),
-        "arguments": argument_rows(attempt.arguments),
+        "facts": fact_rows(facts),
         "seen": seen,
         "erased": shown.erased,
         "review": shown.verdict_index if unreviewed else None,

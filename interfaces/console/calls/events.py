@@ -9,7 +9,7 @@ from cowitness.consensus import ConsensusPolicy, ConsensusVerdict
 from cowitness.consensus.format.digests import digest_of
 from cowitness.consensus.format.model import Digest
 from cowitness.consensus.format.teams import names_in, teams_in
-from cowitness.interfaces.console.calls.actions import action_row
+from cowitness.interfaces.console.calls.actions import action_row, call_row
 from cowitness.interfaces.console.calls.base import (
     ANY_REASON,
     Calls,
@@ -59,7 +59,6 @@ class EventCalls(Calls):
         status, steps = shown.ledger.status(event), shown.ledger.explain(event)
         began = max((step.index or 0 for step in steps if step.kind == "reopening"), default=0)
         reopen = partial(Ledger.reopen, event=event, reason=ANY_REASON)
-        void = partial(Ledger.resolve, event=event, reason=ANY_REASON, void=True, replace=True)
         found: Json = {
             "status": status.to_json(),
             "version": shown.newest_version,
@@ -69,11 +68,12 @@ class EventCalls(Calls):
                 | {"set_aside": step.kind in _OF_A_ROUND and (step.index or 0) < began}
                 for step in steps
             ],
-            "barred": why_not(shown, void),
+            "barred": why_not(shown, voiding(event)),
             "reopenable": not shown.refusal(reopen),
             "may_reword": not shown.refusal(partial(reopen, question="Another question?")),
             "denials": denial_rows(shown, status.event, self._name),
             "actions": [action_row(shown, each) for each in status.actions],
+            "not_gated": [call_row(each) for each in status.not_gated],
             "requests": [request_row(each) for each in status.requests],
         }
         if compare == "yes":
@@ -148,6 +148,11 @@ class EventCalls(Calls):
             now = f"It is now {wording.event_state(status).lower()}, in round {status.round}."
             raise Refused("stale", f"The event changed since you read it. {now}{ruled or ''}")
         return shown
+
+
+def voiding(event: str) -> Callable[[Ledger], object]:
+    """The ruling that anyone who may rule could give. Trying it tells whether the person may."""
+    return partial(Ledger.resolve, event=event, reason=ANY_REASON, void=True, replace=True)
 
 
 def _ruling_preview(

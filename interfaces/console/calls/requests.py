@@ -1,10 +1,10 @@
 """Requests for approval: their lists, and one request with all that a person must read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal
 
 from cowitness.common.text import fold
-from cowitness.interfaces.console.arguments import argument_rows, gist
+from cowitness.interfaces.console.arguments import argument_rows, gist, result_rows
 from cowitness.interfaces.console.calls.base import (
     ANY_REASON,
     CallFilter,
@@ -31,10 +31,12 @@ class RequestCalls(Calls):
 
     def requests(self, show: Show = "waiting", start: str = "0", **filters: str) -> Json:
         """Those that have not run, the latest to be filed first."""
-        found = newest_from(self._open_requests(filters), start)
+        events = self._ledger.snapshots("requests", where=filter_in(filters), by=self._name)
+        wanted = CallFilter(filters)
+        found = ((shown, e) for shown in events for e in shown.requests() if wanted.matches(e))
         return paged(
             (each.index, [request_row(each)])
-            for shown, each in found
+            for shown, each in newest_from(found, start)
             if show in ("all", each.state) or (show == "mine" and self._is_asked(shown, each))
         )
 
@@ -53,6 +55,7 @@ class RequestCalls(Calls):
             **{name: value for name, value in story.to_json().items() if name != "open"},
             "arguments": argument_rows(story.arguments, last and last.arguments),
             "claim": argument_rows(story.claim, last and last.claim),
+            "result": result_rows(story.attempt and story.attempt.result),
             "source": parts(wording.claim_source(status, story.by)),
             "last": last and {"event": last.event, "request": last.request, "state": last.state},
             "fate": parts(wording.request_fate(story)),
@@ -61,13 +64,6 @@ class RequestCalls(Calls):
             "choices": {e: parts(wording.request_fate(then)) for e, then in after.items()},
             "outlook": {e: _outlook(then) for e, then in {"now": story, **after}.items()},
         }
-
-    def _open_requests(
-        self, filters: dict[str, str]
-    ) -> Iterator[tuple[Snapshot[Ledger], ApprovalRequest]]:
-        wanted = CallFilter(filters)
-        for shown in self._ledger.snapshots("requests", where=filter_in(filters), by=self._name):
-            yield from ((shown, each) for each in shown.requests() if wanted.matches(each))
 
     def _is_asked(self, shown: Snapshot[Ledger], request: ApprovalRequest) -> bool:
         """Whether it waits, and this person's approval would bring it nearer to running."""

@@ -1,8 +1,7 @@
 // Actions that need a second look: in doubt, failed, or resting on a superseded verdict.
 
 import { post } from "./api.js";
-import { values } from "./arguments.js";
-import { h } from "./dom.js";
+import { ranWith } from "./arguments.js";
 import { cannot, card, cardForm, option } from "./forms.js";
 import { CALL_FILTERS, page, pagedList } from "./lists.js";
 import { phrased } from "./phrases.js";
@@ -14,7 +13,6 @@ const RISKS = {
   failed: "It may have partly taken effect.",
   done: "It has already taken effect once.",
 };
-const FEW_CHARACTERS = 600;
 const SHOWN = [
   ["Need a person", { show: "waiting" }],
   ["All actions, by event", { show: "all" }],
@@ -56,27 +54,14 @@ export const actionTags = (action) => [
   action.undone ? tag("undone") : action.reviewed && tag("reviewed"),
 ];
 
-function ranWith({ arguments: rows }) {
-  const open = JSON.stringify(rows).length < FEW_CHARACTERS;
-  const summary = h("summary", {}, "Arguments");
-  return rows.length > 0 && h("details", { open }, summary, values("Arguments", rows));
-}
-
 export function actionCard(action, person, { linked = true } = {}) {
   const rows = [
     linked && ["Event", eventLink(action.event)],
     ["Started", ago(action.time), " by ", name(action.by), `, ${action.basis}`],
     ...phrased(action.facts),
   ];
-  const level = linked ? "h2" : "h3";
-  return card(
-    level,
-    action.action,
-    actionTags(action),
-    facts(rows),
-    ranWith(action),
-    form(action, person),
-  );
+  const parts = [facts(rows), ranWith(action), form(action, person)];
+  return card(linked ? "h2" : "h3", action.action, actionTags(action), parts);
 }
 
 export function actionsView() {

@@ -12,17 +12,17 @@ const PATIENCE_MS = 120_000;
 export let restMs = 0;
 let isPolling = false;
 
-/** Marks the requests with which `read` begins as ones that a busy server may put off. */
-export function polling(read) {
+/** Marks the requests that `begin` makes at once as ones that a busy server may put off. */
+export function polling(begin) {
   isPolling = true;
   try {
-    return read();
+    return begin();
   } finally {
     isPolling = false;
   }
 }
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor({ code, detail, message = detail, hint = "" }, status) {
     super(`${message} ${hint}`.trim());
     this.code = code;
@@ -51,21 +51,19 @@ async function ask(path, options = {}) {
   return response;
 }
 
-export async function get(path, query = {}) {
-  return (await ask(`${path}?${new URLSearchParams(query)}`)).json();
-}
-
-export async function getBytes(path, query) {
-  return (await ask(`${path}?${new URLSearchParams(query)}`)).arrayBuffer();
-}
+const read = (path, query) => ask(`${path}?${new URLSearchParams(query)}`);
+export const get = async (path, query) => (await read(path, query)).json();
+export const getBytes = async (path, query) => (await read(path, query)).arrayBuffer();
 
 /** A hosted console answers a write with its draft, which then takes a touch of the passkey. */
 export async function post(path, values = {}) {
   const headers = { "Content-Type": "application/json" };
-  const response = await ask(path, { method: "POST", headers, body: JSON.stringify(values) });
-  const answer = await response.json();
+  const send = () => ask(path, { method: "POST", headers, body: JSON.stringify(values) });
+  const answer = await (await send()).json();
   if (!(answer.statement && answer.options)) return answer;
-  return post("submit", { statement: answer.statement, credential: await touch(answer.options) });
+  const credential = await touch(answer.options);
+  await send(); // a touch can take minutes, and this refuses if what was shown has changed since
+  return post("submit", { statement: answer.statement, credential });
 }
 
 /** Keeps a new session's secret, and the passkey that began it. */

@@ -8,6 +8,7 @@ import { counted, tag } from "./words.js";
 const MOST_LINES = 2000;
 const MOST_CHARACTERS = 200_000;
 const SHORT = 200;
+const FEW_CHARACTERS = 600;
 
 const length = (runs) => runs.reduce((sum, run) => sum + run.length, 0);
 
@@ -83,3 +84,14 @@ export function values(label, rows, onwhole) {
   list.append(h("li", { class: "rest" }, button("It is very long. Show all of it", onclick)));
   return list;
 }
+
+/** For a call that has run. Only what is short starts open. */
+export function foldedValues(label, rows) {
+  const open = JSON.stringify(rows).length < FEW_CHARACTERS;
+  return rows.length > 0 && h("details", { open }, h("summary", {}, label), values(label, rows));
+}
+
+export const ranWith = (call) => [
+  foldedValues("Arguments", call.arguments),
+  foldedValues("Result", call.result),
+];

@@ -3,8 +3,8 @@
 import { actionCard } from "./actions.js";
 import { get, getBytes } from "./api.js";
 import { denialCard, requestCard } from "./approvals.js";
+import { ranWith } from "./arguments.js";
 import { claimsCompared } from "./claims.js";
-import { json } from "./diff.js";
 import { fill, h, reconcile, redraw, tell } from "./dom.js";
 import { cannot, card, folding } from "./forms.js";
 import { disputeAfter } from "./inbox.js";
@@ -49,16 +49,14 @@ function step({ index, time, kind, sentence, facts: rows, set_aside: setAside })
   );
 }
 
-function shadowCard({ action, by, time, index, arguments: given, cause, outcome, ...call }) {
+function shadowCard({ action, by, time, index, cause, outcome, ...call }) {
   const tags = [tag("not gated", "warn"), call.released && tag("released")];
   const rows = [
     ["Ran", ago(time), " by ", name(by), `, at entry ${index}, with no authorisation`],
-    given !== null && ["Arguments", json(given)],
     cause && ["The gate would refuse it as", h("code", {}, cause)],
     ["Outcome", outcome ?? "not on record"],
-    call.result !== null && ["Result", json(call.result)],
   ];
-  return card("h3", action, tags, facts(rows));
+  return card("h3", action, tags, facts(rows), ranWith(call));
 }
 
 /** A list under a heading, which is hidden while the list is empty. */
@@ -88,7 +86,10 @@ function followed({ what, index, next }, { status, steps }) {
       waits && "It waits for another person.",
       ...since.slice(0, MOST_TOLD),
       since.length > MOST_TOLD && "The timeline has the rest.",
-      free.length > 0 && ["Free to start: ", names(free.map((each) => each.action)), "."],
+      free.length > 0 && [
+        ["Free to start: ", names(free.map((each) => each.action))],
+        ". Each call is still checked against the policy.",
+      ],
       superseded && h("b", {}, "An action relied on an earlier verdict: see below."),
     ]),
     next && h("a", { href: eventHref(next) }, "Next dispute"),
@@ -104,7 +105,7 @@ export function eventView(event) {
     section("Requests for approval", (found) => found.requests, "request", requestCard),
     section("Denials", (found) => found.denials, "index", denialCard),
     section("Actions", (found) => found.actions, "authorisation", actionCard),
-    section("Ran in shadow", (found) => found.status.not_gated, "index", shadowCard),
+    section("Ran in shadow", (found) => found.not_gated, "index", shadowCard),
     section("Timeline", (found) => found.steps, "index", step, h("ol", { class: "timeline" })),
   ];
   let [shown, person, recorded] = [null, null, null];

@@ -92,6 +92,6 @@ export function cardForm({ key, summary, label, prompt, person, options, sign })
 /** A form under its summary. It is open if a choice was made or its reason begun. */
 export function folding(summary, form) {
   const reason = [...form.querySelectorAll("textarea")].at(-1);
-  const open = reason.value !== "" || form.querySelector("input:checked") !== null;
+  const open = Boolean(reason?.value) || form.querySelector("input:checked") !== null;
   return h("details", { class: "signing", open }, h("summary", {}, summary), form);
 }

@@ -3,7 +3,7 @@
 import { get, post, sessionKey, signOut } from "./api.js";
 import { fill, h, reconcile, tell } from "./dom.js";
 import { actionButton } from "./entrance.js";
-import { card, signingForm } from "./forms.js";
+import { card, folding, signingForm } from "./forms.js";
 import { page } from "./lists.js";
 import { refresh } from "./live.js";
 import { newInvitationKey } from "./passkeys.js";
@@ -33,8 +33,7 @@ function keyCard(key) {
     const { index } = await post("remove_key", { key: key.id });
     tell("good", name(title), `: removed at entry ${index}.`);
   });
-  const folded = h("details", { class: "signing" }, h("summary", {}, "Remove…"), form);
-  return card("h3", title, tags, facts, folded);
+  return card("h3", title, tags, facts, folding("Remove…", form));
 }
 
 export function keysView() {

@@ -2,9 +2,9 @@
 
 import { get, post } from "./api.js";
 import { TONES, requestHref } from "./approvals.js";
-import { values } from "./arguments.js";
+import { foldedValues, values } from "./arguments.js";
 import { fill, h, redraw, tell } from "./dom.js";
-import { cannot, labelled, remember, signingForm } from "./forms.js";
+import { cannot, folding, labelled, remember, signingForm } from "./forms.js";
 import { because, phrase, phrased } from "./phrases.js";
 import { holdBack } from "./steady.js";
 import { ago, eventLink, facts, heading, name, names, notice, quiet, tag } from "./words.js";
@@ -43,7 +43,7 @@ function standing({ state, fate, attempt, successor, event }) {
   return notice(tone, phrase(fate), " ", newer);
 }
 
-function details({ event, labels, terms, max_age: maxAge, answers, attempt }) {
+function details({ event, labels, terms, max_age: maxAge, answers }) {
   const pairs = Object.entries(labels).map((pair) => pair.join("="));
   const given = ({ by, answer, reason, time, late }) => [
     answer[0].toUpperCase() + answer.slice(1),
@@ -55,7 +55,6 @@ function details({ event, labels, terms, max_age: maxAge, answers, attempt }) {
     pairs.length > 0 && ["Labels", names(pairs)],
     ...(isOpen ? phrased(terms) : answers.map(given)),
     isOpen && maxAge && ["Goes stale", `A witness's statement counts for ${maxAge} once given.`],
-    attempt?.result != null && ["Result", phrase([["json", attempt.result]])],
   ]);
 }
 
@@ -85,9 +84,8 @@ function answerForm({ request, action, state, choices, barred }, person, sign) {
     h("p", { class: "answers" }, offered.map(control)),
     (answer) => sign(answer, box.value.trim() ? box.value : PLAIN_APPROVAL, clear),
   );
-  if (choices.withdraw && !(choices.approve && state === "waiting")) {
-    return h("details", { class: "signing" }, h("summary", {}, "Change your answer…"), form);
-  }
+  const hasAnswered = choices.withdraw && !(choices.approve && state === "waiting");
+  if (hasAnswered) return folding("Change your answer…", form);
   return [why, h("section", { class: "signing answering" }, h("h2", {}, "Your answer"), form)];
 }
 
@@ -124,7 +122,7 @@ export function requestView(request, query) {
     fill(byline, "Asked by ", name(by), ownedBy, h("br"), ago(time));
     redraw(state, found.fate, () => standing(found));
     redraw(call, [question, found.arguments, claim, found.source], () => asked(found, enable));
-    fill(about, section("Details", details(found)));
+    fill(about, section("Details", details(found), foldedValues("Result", found.result)));
     redraw(answering, [now, choices, barred], () => answerForm(found, person, sign));
     enable();
   }

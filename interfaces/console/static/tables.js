@@ -30,13 +30,8 @@ export function sortedTable(label, titles) {
     return element;
   }
 
-  const heading = (title, at) =>
-    h(
-      "th",
-      { scope: "col" },
-      button(title, () => choose(at)),
-    );
-  const headings = titles.map(heading);
+  const sorter = (title, at) => button(title, () => choose(at));
+  const headings = titles.map((title, at) => h("th", { scope: "col" }, sorter(title, at)));
   const table = h("table", {}, h("thead", {}, h("tr", {}, headings)), list);
   const frame = h("div", { class: "scrolls", role: "group", "aria-label": label }, table);
   return { frame, list, row, sort };
