@@ -177,6 +177,10 @@ class SnapshotVerbs(Verbs):
         by: str | None = None,
     ) -> Iterator[Snapshot[Self]]:
         """Internal. Read the events with such actions or requests, or halted, newest first."""
+        if having == "undenied":  # that list does not know which denials a thief signed
+            registry = self._session.registry(by)
+            if any(registry.principal(name).human for name in registry.compromises):
+                having = "requests"
         of_actions = having in ("actions", "in_doubt", "superseded")
         search = Search(where, newest_first=True, acted=of_actions)
         found = self._session.events(_LISTS[having], by, start, search, short=of_actions)

@@ -271,6 +271,16 @@ def test_the_home_screen_reads_the_latest_requests_and_no_denied_one(ledger, mon
     assert overview["requests"] == {"count": 2, "more": True}
 
 
+def test_a_request_that_a_thief_denied_comes_back_to_the_home_screen(ledger):
+    shell(ledger)
+    call(ledger, "e", "ls")
+    denial = ledger.deny("e", "run", reason="No.", by="ann")
+    console = ConsoleApi(ledger, "bob")
+    assert console.overview()["mine"]["requests"]["items"] == []
+    ledger.revoke("ann", since=denial.index, reason="Her key was stolen.")
+    assert [each["event"] for each in console.overview()["mine"]["requests"]["items"]] == ["e"]
+
+
 @pytest.mark.parametrize(
     ("terms", "is_limited"),
     [
