@@ -7,6 +7,7 @@ from cowitness.consensus.records.admin import Invitation, KeyAddition, addition_
 from cowitness.consensus.registry import Principal, Registry
 from cowitness.ledger.declarations import verb
 from cowitness.ledger.results.views import Invited, KeyInfo, Receipt, key_id, moment
+from cowitness.ledger.retries import retry_on
 from cowitness.ledger.verbs.principals import PrincipalVerbs
 from cowitness.signing.keys import PrivateKey, PublicKey, Signer
 from cowitness.signing.passkeys import Passkey, site_of
@@ -54,6 +55,7 @@ class KeyVerbs(PrincipalVerbs):
         )
 
     @verb
+    @retry_on(Refused, "stale")  # `up` may be inviting them at this moment
     def add_key(
         self,
         name: str,

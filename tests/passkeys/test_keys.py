@@ -14,6 +14,7 @@ from cowitness.memory import SharedMemory
 from cowitness.signing.keys import PrivateKey
 from tests.harness import (
     SoftwarePasskey,
+    backend_of,
     key_in,
     passkey_for,
     private_key_of,
@@ -287,3 +288,20 @@ def test_the_report_lists_each_change_and_only_a_replacement_is_an_exception(peo
         ("key-revoked", "ann"),
     ]
     assert rows[-1]["detail"] == f"key {key}"
+
+
+def test_a_first_key_is_added_although_an_invitation_comes_between(
+    ledger, monkeypatch, cli, tmp_path
+):
+    (tmp_path / "cowitness.toml").write_text("people.newcomer = {}")
+    cli("apply", tmp_path / "cowitness.toml", "--ledger", tmp_path / "ledger")
+    backend = backend_of(ledger)
+
+    def after_an_invitation(submissions):
+        monkeypatch.delattr(backend, "submit")
+        ledger.invite("newcomer", url="http://localhost:8462")
+        return backend.submit(submissions)
+
+    monkeypatch.setattr(backend, "submit", after_an_invitation)
+    ledger.add_key("newcomer")
+    assert ledger.check_signer(by="newcomer").key is not None

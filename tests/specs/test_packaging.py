@@ -78,6 +78,12 @@ def test_a_clean_install_runs_the_demo_outside_the_checkout(source, clone, tmp_p
     assert "DIVERGENCE_ESCALATED" in run(cowitness, "demo", cwd=tmp_path)
     assert "memory" in run(cowitness, "--help", cwd=tmp_path)
     run(cowitness, "init", cwd=tmp_path)
-    for command in (["serve"], ["mcp", "--as", "admin"]):
-        done = subprocess.run([cowitness, *command], cwd=tmp_path, capture_output=True, timeout=60)
-        assert (done.returncode, b'pip install ".[' in done.stderr) == (2, True), done.stderr
+    command = [cowitness, "mcp", "--as", "admin"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=60)
+    assert (done.returncode, b'pip install ".[mcp]"' in done.stderr) == (2, True), done.stderr
+    (tmp_path / "cowitness.toml").write_text("people.ann = {}")
+    command = [cowitness, "up", "--json", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as up:  # with no extra
+        started = up.stdout.readline()
+        up.terminate()
+    assert (list(json.loads(started)["invitations"]), up.returncode) == (["ann"], 0)
