@@ -232,8 +232,7 @@ def test_waiting_ends_with_a_verdict_from_any_writer(ledger, server):
 
 
 def test_a_deadline_passes_without_a_reader(ledger, server):
-    ledger.open("e", ["a", "b"], deadline=TICK)
-    size = session_of(ledger).read([]).size
+    size = ledger.open("e", ["a", "b"], deadline=TICK).index + 2  # with the manifest's receipt
     assert Checkpoint.peek(call(server, "checkpoint", after=size, wait=50).body).size > size
     assert [each.kind for each in ledger.log(start=size)] == ["deadline", "escalation"]
 
