@@ -84,7 +84,9 @@ class GatedCall:
         self._caller, policy = ledger.principal(), ledger.policy(rule.policy)
         with self._noted_in_shadow():
             checks.check_rule(call.tool, action, rule, policy, self._caller)
-        self._event = event = CallEvent(ledger, rules, rule, call._replace(arguments=kept), server)
+        self._event = event = CallEvent(
+            ledger, self._caller.name, rules, rule, call._replace(arguments=kept), server
+        )
         listed = policy.action(action) or ActionRule()
         with self._noted_in_shadow():
             require_checked(kept, self._covered, listed, *listed.all_grants)

@@ -23,14 +23,20 @@ _STALE = {
 
 
 class CallEvent:
-    """The event of one call by the principal that `ledger` acts as, to a tool of `server`."""
+    """The event of one call by `caller`, whom `ledger` acts as, to a tool of `server`."""
 
     def __init__(
-        self, ledger: Ledger, rules: Rules, rule: Gated, call: ToolCall, server: str | None
+        self,
+        ledger: Ledger,
+        caller: str,
+        rules: Rules,
+        rule: Gated,
+        call: ToolCall,
+        server: str | None,
     ) -> None:
         self._ledger, self._rules, self._rule, self._server = ledger, rules, rule, server
         self.call, self.action = call, rule.action or call.tool
-        self._caller = ledger.principal().name
+        self._caller = caller
         self.id = self._id_of(call)
         # The id leaves out null arguments, unless release 0.2 made an event with them.
         if None in call.arguments.values() and self.status() is None:

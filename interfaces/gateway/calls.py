@@ -86,10 +86,12 @@ class CallsEndpoint:
         call = ToolCall.of(tool, read(body) if is_small else await asyncio.to_thread(read, body))
         if self._stopping.is_set():
             raise _stopping()
-        server.rules.gate_for(call)  # first, so that nothing tells whether a denied tool exists
+        rules = server.rules
+        is_gated = rules.gate_for(call)  # first, so that nothing tells whether a denied tool exists
         try:
             await _require_tool(caller, call)
-            is_gated = server.gatekeeper(caller.name).rules.gate_for(call)  # they may have changed
+            if (present := server.gatekeeper(caller.name).rules) is not rules:
+                is_gated = present.gate_for(call)
             permit = await self._admit(request, caller, call) if is_gated else None
         except AlreadyAnswered as earlier:
             failed = earlier.code == "already-failed"
